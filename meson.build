@@ -1,0 +1,38 @@
+project('stile', 'c', version: '0.1.0', license: 'MIT', meson_version: '>= 1.0',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'werror=true', 'buildtype=debugoptimized', 'b_pie=true'])
+
+fs = import('fs')
+cc = meson.get_compiler('c')
+add_project_arguments('-D_GNU_SOURCE', '-DSTILE_VERSION="@0@"'.format(meson.project_version()),
+  '-fstack-protector-strong', '-ffunction-sections', '-Wshadow', '-Wformat=2', '-Wstrict-prototypes',
+  '-Wmissing-prototypes', '-Wvla', '-Wno-missing-field-initializers', language: 'c')
+if get_option('optimization') != '0' and get_option('b_sanitize') == 'none'
+  add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2', language: 'c')
+endif
+if get_option('fuzz')
+  add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
+  add_project_link_arguments('-fsanitize=fuzzer-no-link', language: 'c')
+endif
+add_project_link_arguments('-Wl,-z,relro,-z,now', '-Wl,--gc-sections', language: 'c')
+
+includes = include_directories('src')
+libraries = [dependency('jansson'), dependency('libsodium'), dependency('threads')]
+helper_folder = get_option('libexecdir') / 'stile'
+
+listed = run_command('sh', '-c', 'find src -name "*.c" ! -name main.c ! -path "src/helpers/*" ! -path "src/library/*" ! -name "generate_*" | sort', check: true).stdout().split()
+generated = []
+if fs.exists('src/sandbox/meson.build')
+  subdir('src/sandbox')
+endif
+core = declare_dependency(include_directories: includes, dependencies: libraries,
+  link_with: static_library('core', listed, generated, include_directories: includes, dependencies: libraries))
+
+if fs.exists('src/cli/main.c')
+  stile = executable('stile', 'src/cli/main.c', dependencies: core, install: true)
+endif
+foreach part : ['src/helpers/scope', 'src/helpers/web', 'src/library', 'examples', 'bench']
+  if fs.exists(part / 'meson.build')
+    subdir(part)
+  endif
+endforeach
+subdir('tests')

@@ -1,0 +1,38 @@
+#include "base/error.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/alloc.h"
+
+int error_fill(struct error *error, int code, int describe, const char *step, const char *format, ...)
+{
+    /* Built aside, so that the arguments may quote the error that is being replaced. */
+    struct error made = {.code = code ? code : errno};
+    char what[sizeof made.cause - 64];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(what, sizeof what, format, arguments);
+    va_end(arguments);
+    snprintf(made.step, sizeof made.step, "%s", step);
+    snprintf(made.cause, sizeof made.cause, "%s%s%.60s", what, describe ? ": " : "",
+             describe ? strerror(made.code) : "");
+    *error = made;
+    return made.code;
+}
+
+int error_fill_remedy(struct error *error, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(error->remedy, sizeof error->remedy, format, arguments);
+    va_end(arguments);
+    return error->code;
+}
+
+char *error_message(const struct error *error)
+{
+    return xformat("%s: %s%s%s", error->step, error->cause, error->remedy[0] ? ". " : "", error->remedy);
+}

@@ -1,0 +1,29 @@
+/* Descriptors. Every function returns a negative errno on failure, and opens close-on-exec.
+ * All but fd_read_all are safe in a forked child: they do not allocate. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/buf.h"
+
+/* Closes the descriptor unless it is negative, keeps errno, and leaves -1. */
+void fd_close(int *fd);
+#define AUTO_CLOSE AUTO(fd_close)
+/* Hands over ownership: gives the descriptor and leaves -1 in its place. */
+int fd_take(int *fd);
+
+/* openat2, with RESOLVE_* flags. */
+MUST_CHECK int fd_open(int dir, const char *path, int flags, mode_t mode, uint64_t resolve);
+MUST_CHECK int fd_write_all(int fd, const void *bytes, size_t length);
+/* Appends the rest of the file; -EFBIG if that is more than `limit` bytes. */
+MUST_CHECK int fd_read_all(int fd, size_t limit, struct buf *into);
+MUST_CHECK int fd_set_nonblocking(int fd);
+
+#define FD_PASS_MAX 12
+/* One message on a unix socket, with descriptors. Never raises SIGPIPE. */
+MUST_CHECK int fd_send(int socket, const void *bytes, size_t length, const int *fds, size_t count);
+/* Returns the bytes received, 0 at end-of-file. `*count` is the room in `fds`, and then the number received.
+ */
+MUST_CHECK ssize_t fd_receive(int socket, void *bytes, size_t length, int *fds, size_t *count);

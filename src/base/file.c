@@ -1,0 +1,133 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/fd.h"
+
+/* Deeper trees are removed in several passes, so that depth costs neither stack nor descriptors. */
+#define REMOVE_DEPTH 32
+
+int file_read(int dir, const char *path, size_t limit, struct buf *into)
+{
+    AUTO_CLOSE int fd = openat(dir, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    return fd < 0 ? -errno : fd_read_all(fd, limit, into);
+}
+
+int file_poke(int dir, const char *path, const char *text)
+{
+    AUTO_CLOSE int fd = openat(dir, path, O_WRONLY | O_CLOEXEC);
+    return fd < 0 ? -errno : fd_write_all(fd, text, strlen(text));
+}
+
+int file_replace(int dir, const char *name, const void *bytes, size_t length, mode_t mode)
+{
+    AUTO_FREE char *draft = xformat("%s.%d.new", name, gettid());
+    AUTO_CLOSE int fd = openat(dir, draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, mode);
+    if (fd < 0)
+        return -errno;
+    int r = fd_write_all(fd, bytes, length);
+    if (r == 0 && renameat(dir, draft, dir, name) < 0)
+        r = -errno;
+    if (r < 0)
+        unlinkat(dir, draft, 0);
+    return r;
+}
+
+int folder_make(int dir, const char *path, mode_t mode)
+{
+    if (mkdirat(dir, path, mode) == 0 || errno == EEXIST)
+        return 0;
+    const char *slash = strrchr(path, '/');
+    if (errno != ENOENT || !slash || slash == path)
+        return -errno;
+    AUTO_FREE char *parent = xstrndup(path, (size_t)(slash - path));
+    int r = folder_make(dir, parent, mode);
+    if (r < 0)
+        return r;
+    return mkdirat(dir, path, mode) == 0 || errno == EEXIST ? 0 : -errno;
+}
+
+static DIR *adopt(int fd)
+{
+    DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+    if (!folder)
+        fd_close(&fd);
+    return folder;
+}
+
+DIR *folder_open(int dir, const char *path)
+{
+    return adopt(openat(dir, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+}
+
+struct dirent *folder_next(DIR *folder)
+{
+    struct dirent *entry;
+    do
+        entry = readdir(folder);
+    while (entry && (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0));
+    struct stat status;
+    if (entry && entry->d_type == DT_UNKNOWN &&
+        fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+        entry->d_type = IFTODT(status.st_mode);
+    return entry;
+}
+
+void folder_close(DIR **folder)
+{
+    int saved = errno;
+    if (*folder)
+        closedir(*folder);
+    *folder = NULL;
+    errno = saved;
+}
+
+struct removal {
+    int top;          /* the tree's own folder */
+    unsigned hoisted; /* subtrees that were moved up into it */
+};
+
+static int remove_entry(struct removal *removal, int dir, const char *name, unsigned depth)
+{
+    if (unlinkat(dir, name, 0) == 0 || errno == ENOENT)
+        return 0;
+    if (errno != EISDIR)
+        return -errno;
+    if (faccessat(dir, name, R_OK | W_OK | X_OK, AT_EACCESS) < 0 &&
+        fchmodat(dir, name, S_IRWXU, AT_SYMLINK_NOFOLLOW) < 0)
+        return errno == ENOENT ? 0 : -errno;
+    if (depth == REMOVE_DEPTH) {
+        AUTO_FREE char *hoisted = xformat(".deep.%d.%u", gettid(), removal->hoisted++);
+        return renameat(dir, name, removal->top, hoisted) < 0 ? -errno : 0;
+    }
+    int fd = fd_open(dir, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, 0, depth ? RESOLVE_NO_XDEV : 0);
+    AUTO_DIR DIR *folder = adopt(fd);
+    if (!folder)
+        return fd < 0 ? fd : -errno;
+    if (depth == 0)
+        removal->top = fd;
+    unsigned before;
+    do {
+        before = removal->hoisted;
+        rewinddir(folder);
+        for (struct dirent *entry; (entry = folder_next(folder));) {
+            int r = remove_entry(removal, fd, entry->d_name, depth + 1);
+            if (r < 0)
+                return r;
+        }
+    } while (depth == 0 && before != removal->hoisted);
+    return unlinkat(dir, name, AT_REMOVEDIR) == 0 || errno == ENOENT ? 0 : -errno;
+}
+
+int tree_remove(int dir, const char *name)
+{
+    struct removal removal = {.top = -1};
+    return remove_entry(&removal, dir, name, 0);
+}

@@ -1,0 +1,26 @@
+/* Whole files and folders. Every function returns a negative errno on failure. */
+#pragma once
+
+#include <dirent.h>
+#include <sys/types.h>
+
+#include "base/buf.h"
+
+/* Appends a file's content; -EFBIG past `limit`. Never waits for a FIFO's writer. */
+MUST_CHECK int file_read(int dir, const char *path, size_t limit, struct buf *into);
+/* One write to a file that exists, as kernel control files want it. Does not allocate. */
+MUST_CHECK int file_poke(int dir, const char *path, const char *text);
+/* Puts new content under `name` in one step, by rename. For stile's own files: it keeps no attributes. */
+MUST_CHECK int file_replace(int dir, const char *name, const void *bytes, size_t length, mode_t mode);
+/* Like mkdir -p. */
+MUST_CHECK int folder_make(int dir, const char *path, mode_t mode);
+/* Removes a file or a tree, whatever its modes, without following links or entering mounts. A missing one is
+ * no failure. */
+MUST_CHECK int tree_remove(int dir, const char *name);
+
+/* Opens a folder for listing; NULL with errno set on failure. Does not follow a final link. */
+DIR *folder_open(int dir, const char *path);
+/* The next entry other than "." and "..", with d_type always known. */
+struct dirent *folder_next(DIR *folder);
+void folder_close(DIR **folder);
+#define AUTO_DIR AUTO(folder_close)

@@ -1,0 +1,18 @@
+/* Paths as text. Nothing here touches the file system. Returned strings are to be freed. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/strv.h"
+
+/* `path` itself if it is absolute, otherwise beneath `base`. */
+char *path_join(const char *base, const char *path);
+/* The same, without ".", ".." or doubled and final slashes. `base` is absolute. */
+char *path_clean(const char *base, const char *path);
+/* The parent of a clean absolute path; "/" is its own. */
+char *path_parent(const char *path);
+const char *path_name(const char *path);
+/* The part of `path` beneath `folder`: "" if they are equal, NULL if it is elsewhere. Both are clean. */
+const char *path_beneath(const char *path, const char *folder);
+/* The first of `folders` that is or contains `path`, or NULL. */
+const char *path_within(const char *path, const struct strv *folders);

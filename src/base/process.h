@@ -1,0 +1,23 @@
+/* Host-side programs and pidfds. */
+#pragma once
+
+#include <signal.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "base/strv.h"
+
+MUST_CHECK int pidfd_signal(int pidfd, int signal);
+/* Waits for a child and reaps it; -ETIMEDOUT at the deadline (see clock.h). `how` may be NULL. */
+MUST_CHECK int pidfd_reap(int pidfd, int64_t deadline, siginfo_t *how);
+
+/* Finds a program on PATH or in the system folders, as a resolved path to be freed. Places within `writable`
+ * (what a call can write) are passed over, even if a link there leads elsewhere. NULL if there is none. */
+char *program_find(const char *name, const struct strv *writable);
+/* Finds one of stile's own helpers: beside the executable in a build tree, in libexec once installed. */
+MUST_CHECK int program_find_helper(const char *name, char **path, struct error *error);
+
+/* Starts a program unconfined, with `fds` as its descriptors 0, 1, 2... (-1: the null device) and no others,
+ * with default signal handling, in a session of its own. Returns its pidfd. */
+MUST_CHECK int program_start(const char *path, char *const argv[], char *const environment[], const int *fds,
+                             size_t count, struct error *error);

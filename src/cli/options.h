@@ -1,0 +1,40 @@
+/* What the commands share: flags, and messages for the operator. */
+#pragma once
+
+#include "base/error.h"
+#include "policy/policy.h"
+#include "session/session.h"
+#include "workspace/workspace.h"
+
+/* stile refused, could not confine, or was misused. */
+#define EXIT_REFUSED 125
+
+/* A flag of one command's own: `set` for a switch, `value` for one with an argument. */
+struct own_option {
+    const char *name; /* "--json" */
+    bool *set;
+    const char **value;
+};
+
+struct options {
+    const char *help;             /* printed for --help, before the policy flags */
+    const struct own_option *own; /* ends with a zeroed entry; may be NULL */
+    bool mixed;                   /* whether flags may follow operands; otherwise they end at the first */
+};
+
+#define OPTIONS_CONTINUE (-1)
+/* Reads the flags after argv[0], which is the command's name, and loads the policy. Returns OPTIONS_CONTINUE
+ * with both outputs filled; otherwise it has printed help or an error, and returns the exit status. */
+MUST_CHECK int options_parse(const struct options *options, int argc, char **argv, struct policy *policy,
+                             struct strv *operands);
+
+/* Print "stile: ..." on standard error, with control characters made visible, and return EXIT_REFUSED. */
+int complain(const char *format, ...) PRINTF(1, 2);
+int complain_error(const struct error *error);
+/* Prints the value and a newline on standard output. Returns 0, or complains. */
+MUST_CHECK int print_json(const json_t *value);
+
+/* workspace_open, for a policy. */
+MUST_CHECK int open_workspace(const struct policy *policy, struct workspace *workspace, struct error *error);
+/* A caller that asks on the controlling terminal, never on standard input. */
+struct caller terminal_caller(void);

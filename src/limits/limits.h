@@ -1,0 +1,23 @@
+/* What a call may use. Two contracts, kept apart: whole-tree limits are a cgroup's, per-process limits are
+ * rlimits with hard equal to soft. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define LIMIT_NONE UINT64_MAX          /* the operator switched this limit off */
+#define LIMIT_DEFAULT (UINT64_MAX - 1) /* the operator said nothing */
+
+struct limits {
+    /* The whole tree. */
+    uint64_t memory, swap; /* bytes; swap is on top of memory */
+    uint64_t tasks;
+    uint64_t cpu; /* percent of one core */
+    /* Each process. */
+    uint64_t nofile, cpu_seconds, file_size;
+};
+
+/* Replaces each LIMIT_DEFAULT by a value that suits this host. */
+void limits_apply_defaults(struct limits *limits);
+/* The size of the sandbox's /tmp, /var/tmp and /dev/shm together. Always finite. Defaults are applied. */
+uint64_t limits_scratch_size(const struct limits *limits);

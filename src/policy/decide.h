@@ -1,0 +1,50 @@
+/* From a policy and a call to a profile. Pure: nothing here touches the system. */
+#pragma once
+
+#include "base/error.h"
+#include "policy/policy.h"
+
+/* All that a sandbox is built from. A zeroed profile grants nothing. */
+struct profile {
+    unsigned capabilities;
+    struct strv
+        host_paths; /* under CAP_HOST_READ: the outside paths that the call named, absolute and clean */
+};
+
+enum verdict {
+    VERDICT_DENY,
+    VERDICT_ASK,
+    VERDICT_ALLOW,
+};
+
+/* What a call would like. A command has `script` or `argv`; any other tool has neither. */
+struct request {
+    const char *script;
+    size_t script_length;
+    char *const *argv;     /* run as it is, without a shell */
+    const char *directory; /* where it starts, absolute */
+    unsigned capabilities; /* asked for outright: by the tool, or by its `capabilities` argument */
+    const char *path;      /* a file tool's target, absolute and clean, or NULL */
+    /* The places that every sandbox shows. A path elsewhere needs CAP_HOST_READ. */
+    const struct strv *visible;
+    /* Whether a path exists on the host, so that nobody is asked about one that does not. NULL: all do. */
+    bool (*exists)(const char *path);
+};
+
+struct decision {
+    enum verdict verdict;
+    const char *class_name; /* "read_only", "mutating", "complex" or "dangerous" */
+    bool parsed;
+    unsigned wanted;         /* what the call asked for */
+    unsigned to_confirm;     /* under VERDICT_ASK: the part of the profile that needs the answer */
+    struct profile profile;  /* what it gets, once allowed or confirmed */
+    struct strv named_paths; /* the literal paths that it names, absolute and clean */
+    char *reason;            /* for a refusal, it names the flag that would allow the call */
+};
+
+void decide(const struct policy *policy, const struct request *request, struct decision *decision);
+void decision_free(struct decision *decision);
+
+/* Fails with a clear cause for an unknown or a reserved name. */
+MUST_CHECK int capability_parse(const char *name, unsigned *capability, struct error *error);
+void capability_list(unsigned capabilities, struct strv *names);

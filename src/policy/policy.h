@@ -1,0 +1,77 @@
+/* The operator's settings. Paths are absolute and clean, but links in them are not resolved. */
+#pragma once
+
+#include "base/strv.h"
+#include "limits/limits.h"
+
+enum mode {
+    MODE_SAFE,
+    MODE_ASK,
+    MODE_AUTO,
+};
+
+/* Bits of a capability set. */
+enum capability {
+    CAP_FILESYSTEM_READ = 1 << 0,
+    CAP_SHELL_COMPLEX = 1 << 1,
+    CAP_WORKSPACE_WRITE = 1 << 2,
+    CAP_GIT_WRITE = 1 << 3,
+    CAP_HOST_READ = 1 << 4,
+    CAP_NETWORK = 1 << 5,
+};
+
+enum surface {
+    SURFACE_CODING,
+    SURFACE_RESEARCH,
+};
+
+enum choice {
+    CHOICE_DEFAULT,
+    CHOICE_ON,
+    CHOICE_OFF,
+};
+
+struct rules;
+
+struct network_policy {
+    struct strv hosts, addresses;    /* NAME[:PORT] and CIDR, as written */
+    struct strv publish, host_ports; /* decimal port numbers */
+    char *proxy;                     /* the operator's own HTTP proxy, or NULL */
+    bool open, off;                  /* `off` overrides all the rest, and the web tools */
+};
+
+struct search_policy {
+    char *provider; /* "searxng", "brave" or NULL */
+    char *url, *key_file, *key_variable;
+};
+
+struct policy {
+    enum mode mode;
+    char *workspace;
+    struct strv add_dirs, read, hide, writable;
+    struct strv protect; /* paths or globs, as written: relative ones are beneath the workspace */
+    struct strv env;     /* NAME or NAME=VALUE */
+    unsigned granted, revoked;
+    struct rules *rules; /* NULL if there are none */
+    struct network_policy network;
+    struct search_policy search;
+    enum surface surface;
+    bool web;
+    struct limits limits;
+    enum choice checkpoint;
+    bool stage;
+    uint64_t checkpoint_budget, audit_budget; /* bytes, or LIMIT_DEFAULT */
+    bool waive_cgroup, waive_landlock, require_unix_sockets;
+    struct strv files; /* every policy file that was loaded, or would be if it existed */
+    char *home;        /* the caller's HOME */
+};
+
+/* Whether any network flag is set and not overridden. */
+static inline bool policy_has_network(const struct policy *policy)
+{
+    const struct network_policy *network = &policy->network;
+    return !network->off &&
+           (network->open || network->hosts.count || network->publish.count || network->host_ports.count);
+}
+
+void policy_free(struct policy *policy);

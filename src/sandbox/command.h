@@ -1,0 +1,46 @@
+/* A command for a sandbox, and what became of it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/strv.h"
+
+/* Takes a command's output as it comes, on the thread that waits. */
+struct sink {
+    void (*write)(void *context, const char *bytes, size_t length);
+    void *context;
+};
+
+/* A descriptor that the supervisor polls while the command runs. `ready` must not block. It may change `fd`
+ * (-1: no longer polled) and `events`, and returns false to have the command killed. */
+struct watch {
+    int fd;
+    short events;
+    bool (*ready)(struct watch *watch, short events);
+    void *context;
+};
+
+struct command {
+    char *const *argv;              /* argv[0] is looked up on the sandbox's PATH */
+    const char *directory;          /* absolute; NULL for the workspace */
+    const struct strv *environment; /* NAME=VALUE on top of the sandbox's own, or NULL */
+    int input;                      /* a pipe or socket that stays the caller's, or -1 for the null device */
+    struct sink out, err;           /* without `err.write`, both streams go to `out` in the order written */
+};
+
+enum ending {
+    ENDED_BY_ITSELF,
+    ENDED_BY_TIMEOUT,
+    ENDED_BY_CANCEL,
+    ENDED_BY_WATCH,
+};
+
+struct outcome {
+    enum ending ending;
+    int exit_code;     /* -1 after a signal */
+    int signal;        /* 0 after an exit */
+    unsigned strays;   /* processes that outlived the main one, and were killed */
+    int64_t wall, cpu; /* microseconds */
+};

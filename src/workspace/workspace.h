@@ -1,0 +1,32 @@
+/* Where a session works, with every path resolved. It does not change once it is open. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "base/strv.h"
+
+struct workspace {
+    char *path;           /* the workspace itself */
+    struct strv roots;    /* the workspace, then each further root */
+    struct strv writable; /* what a call that may write can write: the roots, or the listed parts of them */
+    struct strv read;     /* shown read-only */
+    struct strv hidden;   /* may name paths that do not exist */
+    struct strv protect;  /* literal paths, absolute and clean; links in them are not resolved */
+    struct strv protect_globs; /* as written; relative ones are beneath `path` */
+    char *home;                /* the caller's HOME, where the private one is mounted */
+    char *state_root;          /* $XDG_STATE_HOME/stile, which no call can see */
+    char *state;               /* this workspace's folder in it, mode 0700 */
+    uid_t uid;                 /* who commands run as: the caller, or for root the workspace's owner */
+    gid_t gid;
+};
+
+/* What the operator asked for; see struct policy. */
+struct workspace_request {
+    const char *path, *home;
+    const struct strv *add_dirs, *writable, *read, *hide, *protect, *policy_files;
+};
+
+MUST_CHECK int workspace_open(const struct workspace_request *request, struct workspace *workspace,
+                              struct error *error);
+void workspace_close(struct workspace *workspace);

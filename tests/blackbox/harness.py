@@ -1,0 +1,96 @@
+"""A scratch HOME and workspace around the built stile. STILE_BUILD names the build folder."""
+import json
+import os
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+SOURCE = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("STILE_BUILD", SOURCE / "build")).resolve()
+STILE = str(BUILD / "stile")
+IS_ROOT = os.geteuid() == 0
+# Emulated guests and sanitizers are slow. No test asserts on speed: this only ends a hang.
+PATIENCE = float(os.environ.get("STILE_PATIENCE", "60"))
+
+
+def program(name):
+    """A static program built from tests/programs."""
+    return str(BUILD / "tests" / name)
+
+
+def need(condition, why):
+    """Skips the test where a mechanism or tool is missing, and fails it in CI."""
+    if not condition:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {why}")
+
+
+def eventually(check, what="the condition"):
+    deadline = time.monotonic() + PATIENCE
+    while not (value := check()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.01)
+    return value
+
+
+class Box:
+    def __init__(self, top):
+        self.top = top
+        self.home = top / "home"
+        self.ws = top / "ws"
+        self.state = self.home / ".local/state/stile"
+        self.home.mkdir()
+        self.ws.mkdir()
+        (self.home / ".gitconfig").write_text(
+            "[user]\nname = Fake Dev\nemail = dev@example.invalid\n[init]\ndefaultBranch = main\n")
+        self.env = {"HOME": str(self.home), "PATH": "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin", "LANG": "C.UTF-8"}
+        for name in ("XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS", "ASAN_OPTIONS", "UBSAN_OPTIONS"):
+            if name in os.environ:
+                self.env[name] = os.environ[name]
+
+    def _options(self, options):
+        # A session of its own, so that stile has no terminal to ask on unless the test gives it one.
+        defaults = {"cwd": self.ws, "text": True, "start_new_session": True}
+        if "input" not in options:
+            defaults["stdin"] = subprocess.DEVNULL
+        return {**defaults, **options, "env": {**self.env, **options.get("env", {})}}
+
+    def stile(self, *args, wrapper=(), **options):
+        """Runs stile to its end, behind `wrapper` if there is one."""
+        command = [*map(str, wrapper), STILE, *map(str, args)]
+        return subprocess.run(command, capture_output=True, timeout=PATIENCE, **self._options(options))
+
+    def start(self, *args, wrapper=(), **options):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen([*map(str, wrapper), STILE, *map(str, args)], **self._options({**pipes, **options}))
+
+    def _result(self, done):
+        assert done.stdout.startswith("{"), f"status {done.returncode}: {done.stderr}"
+        return json.loads(done.stdout)
+
+    def run(self, script, *flags, **options):
+        """The result object of `stile run --json -c SCRIPT`."""
+        return self._result(self.stile("run", "--json", *flags, "-c", script, **options))
+
+    def out(self, script, *flags, **options):
+        """The output of a script that must succeed."""
+        result = self.run(script, *flags, **options)
+        assert (result["status"], result["exit_code"]) == ("ok", 0), result
+        return result["stdout"]
+
+    def call(self, tool, arguments, *flags, **options):
+        """The result object of `stile call`."""
+        return self._result(self.stile("call", *flags, tool, "-", input=json.dumps(arguments), **options))
+
+    def host(self, script, **options):
+        """The output of a script run unconfined in the workspace."""
+        done = subprocess.run(["bash", "-ec", script], capture_output=True, timeout=PATIENCE, **self._options(options))
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def policy(self, **settings):
+        """Writes a policy file outside the workspace, and gives the flags that load it."""
+        path = self.top / "policy.json"
+        path.write_text(json.dumps({"version": 1, **settings}))
+        return "--policy", str(path)
