@@ -6,7 +6,23 @@
 #include "base/error.h"
 #include "base/json.h"
 
-struct rules;
+/* From the weakest to the strongest: where several rules match, the strongest decides. */
+enum rule_effect {
+    RULE_ALLOW,
+    RULE_ASK,
+    RULE_DENY,
+};
+
+struct rule {
+    enum rule_effect effect;
+    struct strv prefix;
+    char *reason; /* for the model, or NULL */
+};
+
+struct rules {
+    struct rule *items;
+    size_t count;
+};
 
 /* Adds the rules of one policy file's "rules" array to `*rules`, which may be NULL, and checks their
  * examples. The cause names the place: "rules[2].prefix: ...". With `tighten_only`, an allow rule is an
