@@ -1,0 +1,39 @@
+/* Checkpoints and the index of the tree, around each call that may write. Every function may be called from
+ * any thread, and accepts a NULL `undo` or `call`: that is a session that needs neither. */
+#pragma once
+
+#include "policy/policy.h"
+#include "tools/result.h"
+#include "workspace/workspace.h"
+
+struct undo;
+struct undo_call;
+
+struct undo_request {
+    const struct policy *policy;
+    const struct workspace *workspace; /* must outlive the undo */
+    bool checkpoints;                  /* policy->stage implies them */
+    bool warm;                         /* many calls will follow: watch the tree instead of scanning it */
+};
+
+/* Scans nothing, but completes an undo or apply that was killed. Gives NULL for a one-shot session without
+ * checkpoints or globs. */
+struct undo *undo_open(const struct undo_request *request);
+/* No call may be open. */
+void undo_close(struct undo *undo);
+
+/* Makes the checkpoint. If it fails, the call must not run. `id` is the call's name in the audit trail, and
+ * `summary` is raw text: the command, or the tool and its path. */
+MUST_CHECK int undo_before(struct undo *undo, const char *id, const char *summary, bool background,
+                           struct undo_call **call, struct error *error);
+/* Once the call's processes are dead and its guard has finished; also if it never started. Frees the call.
+ * Reverts changes to protected paths, and fills `changed`, `changed_complete`, notes and the field
+ * "checkpoint". Paths that a file tool already put in `changed` tell its changes from those of a call that
+ * overlapped. The status becomes STATUS_FAILED if a protected path could not be made safe. */
+void undo_after(struct undo_call *call, struct result *result);
+
+/* Changes whenever undo_protected would answer differently; 0 before the first undo_before. A view that may
+ * write is current if it was built from the generation that holds after its call's undo_before. */
+uint64_t undo_generation(struct undo *undo);
+/* Appends what the index found, for guard_request, and returns its generation. Never waits for a scan. */
+uint64_t undo_protected(struct undo *undo, struct strv *more_protected, struct strv *more_repositories);
