@@ -12,12 +12,14 @@ struct process;
 /* What the tools keep for the length of a session (see tools/table.h). */
 struct tool_state;
 struct tool_host;
+struct tool_intent;
 
 struct tool_call {
     const json_t *arguments; /* valid against the tool's schema */
     const struct policy *policy;
     const struct workspace *workspace;
-    const struct profile *profile; /* what was authorized */
+    const struct profile *profile;    /* what was authorized */
+    const struct tool_intent *intent; /* set by tool_run */
     struct tool_state *state;
     bool one_shot; /* the session ends with this call: `stile call` */
     int cancel_fd; /* readable once the caller gave up, or -1 */
@@ -53,6 +55,9 @@ struct tool_host {
      * NULL. */
     void (*wait)(struct process *process, int64_t timeout, int cancel_fd, struct watch *watch,
                  struct result *result);
+
+    /* A descriptor of TOOL_EXCHANGE_FOLDER, borrowed and valid for the session. Asked for after `start`. */
+    int (*exchange)(struct tool_call *call, struct error *error);
 
     /* Why the view does not show, or may not write, this absolute path, with the flag that would change it.
      * To be freed; NULL if stile knows of no reason. */

@@ -16,6 +16,7 @@ struct tool_intent {
         request; /* without `visible` and `exists`; it points into the arguments and the fields below */
     char *directory, *path;
     char *summary;   /* the exact command, or "write_file src/a.c" */
+    char *preview;   /* for a prompt alone: the diff, content or input, as untrusted lines; or NULL */
     json_t *details; /* the arguments as metadata: no file contents or input */
     bool command;    /* whether it runs a command, so that the call's sandbox does the protecting */
 };
@@ -23,8 +24,8 @@ struct tool_intent {
 MUST_CHECK int tool_describe(const struct tool *tool, const struct tool_call *call,
                              struct tool_intent *intent, struct error *error);
 void tool_intent_free(struct tool_intent *intent);
-/* Runs an authorized call, and fills its result. */
-void tool_run(const struct tool *tool, struct tool_call *call);
+/* Runs an authorized call as its intent described it, and fills its result. */
+void tool_run(const struct tool *tool, const struct tool_intent *intent, struct tool_call *call);
 
 struct tool_state *tool_state_new(const struct workspace *workspace);
 /* Stops every job, and waits for it. */

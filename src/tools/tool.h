@@ -20,6 +20,7 @@ struct parameter {
     /* For a string, its length in bytes. */
     double minimum, maximum;
     const char *const *choices; /* for a string: all that it may be, NULL-terminated; or NULL */
+    bool quotable;              /* for an integer: a string of digits will do */
     bool content;               /* the audit trail gets its length alone */
 };
 
