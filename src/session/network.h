@@ -1,0 +1,31 @@
+/* A session's network: the policy's settings, attached once to the session's network namespace. */
+#pragma once
+
+#include "base/health.h"
+#include "net/net.h"
+#include "policy/policy.h"
+
+struct network;
+
+/* Parses the policy's settings into a zeroed config, which stays empty under --no-network. */
+MUST_CHECK int network_configure(const struct policy *policy, struct net_config *config, struct error *error);
+
+/* Makes no system call. The policy and `writable` (what a call can write) must outlive the network; the hooks
+ * are copied. `ask` is used in ask mode only. */
+MUST_CHECK int network_open(const struct policy *policy, const struct strv *writable,
+                            const struct net_hooks *hooks, struct network **network, struct error *error);
+/* The sandbox's /etc/resolv.conf. */
+const char *network_resolver_file(const struct policy *policy);
+/* Call it before releasing any command that holds the network capability, from any thread. The first call
+ * attaches; later ones repeat its result. The descriptor stays the caller's. */
+MUST_CHECK int network_attach(struct network *network, int namespace_fd, struct error *error);
+/* A mark to take when a call begins, and the notes that arose since, to collect once its command has ended.
+ */
+uint64_t network_mark(struct network *network);
+void network_notes(struct network *network, uint64_t mark, struct strv *notes);
+/* Whether a helper's death could not be confirmed: the session must start nothing more. */
+bool network_poisoned(struct network *network);
+/* Call it once the commands are dead. No hook runs afterwards. Accepts NULL. */
+void network_close(struct network *network);
+
+void network_diagnose(const struct policy *policy, const struct strv *writable, struct health_report *report);
