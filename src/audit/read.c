@@ -235,7 +235,8 @@ int audit_read(const char *state, const struct audit_reader *reader, struct audi
         return error_set(error, -r, "read audit trail", "%s was written by another version of stile", path);
     if (r < 0)
         return error_from(error, r, "read audit trail", "%s", path);
-    close_gap(&walk, walk.head.last + 1, FAULT_CUT_OFF);
+    if (walk.has_head)
+        close_gap(&walk, walk.head.last + 1, FAULT_CUT_OFF);
     found.first = walk.head.first;
     found.last = walk.expected > walk.head.last ? walk.expected - 1 : walk.head.last;
     found.mac = walk.previous;
