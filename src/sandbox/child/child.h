@@ -1,0 +1,70 @@
+/* The code that runs between clone and exec. It is a fork of a threaded process, so it uses no malloc, stdio or
+ * locks. Each step returns 0 or a negative errno. */
+#pragma once
+
+#include <errno.h>
+#include <stdnoreturn.h>
+
+#include "limits/cgroup.h"
+#include "sandbox/plan.h"
+#include "sandbox/protocol.h"
+
+/* Folders that every /proc has and that no view takes from the host. While a view is built they hold the
+ * sandbox's own memory file system, and the one that its session shares. */
+#define STAGE_PLACE "/proc/fs"
+#define SHARED_PLACE "/proc/driver"
+
+struct child {
+    const struct plan *plan;
+    const struct order *order;
+    int control;
+    bool privileged;                /* the supervisor writes the id maps, and says when */
+    char uid_map[32], gid_map[32];  /* otherwise, these */
+    char scratch_size[24];
+
+    int stage, root, network, ruleset;
+    struct cgroup_door door;
+    unsigned mount_index;
+    int streams[3];
+};
+
+struct child_step {
+    enum step step;
+    int (*apply)(struct child *child);
+};
+
+/* Applies the steps in order. At the first failure it reports to the supervisor and exits. */
+void child_apply(struct child *child, const struct child_step *steps, size_t count);
+noreturn void child_fail(struct child *child, enum step step, int code);
+/* Waits for one message of this kind. */
+int child_receive(struct child *child, enum message_kind kind, struct message *message, int *fds, size_t *count);
+
+/* 0, or the negative errno of a system call that failed. */
+static inline int checked(long result)
+{
+    return result < 0 ? -errno : 0;
+}
+
+/* Process 1 of a sandbox. */
+noreturn void child_init(struct child *child);
+/* Makes the namespaces that a session's sandboxes share, hands them over, and exits. */
+noreturn void child_share(struct child *child);
+/* Confines itself, waits for the release, and becomes the command. */
+noreturn void child_run(struct child *child);
+/* Waits for the command, ends what it left running, reports, and exits. */
+noreturn void child_reap(struct child *child, pid_t command);
+
+int child_isolate_descriptors(struct child *child);
+int child_map_identity(struct child *child);
+int child_make_network(struct child *child);
+int child_raise_loopback(struct child *child);
+
+/* Mounts a memory file system of the plan's size at `place`, and returns it. */
+int child_mount_scratch(struct child *child, const char *place);
+int child_make_root(struct child *child);
+int child_mount_all(struct child *child);
+int child_pivot(struct child *child);
+
+int child_landlock_open(struct child *child);
+int child_landlock_grant(struct child *child, int fd, unsigned mount_flags);
+int child_landlock_enforce(struct child *child);

@@ -1,0 +1,56 @@
+/* Landlock, as a second fence behind the mounts: the command may read the view and nothing else, and write only
+ * beneath the folders that are granted. It also keeps the command from tracing any process outside. */
+#include "sandbox/child/child.h"
+
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/kernel.h"
+
+#define ACCESS_READ (LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
+#define ACCESS_WRITE_FILE (LANDLOCK_ACCESS_FS_WRITE_FILE | LANDLOCK_ACCESS_FS_TRUNCATE | LANDLOCK_ACCESS_FS_IOCTL_DEV)
+#define ACCESS_FIRST_ABI ((LANDLOCK_ACCESS_FS_MAKE_SYM << 1) - 1)
+
+static uint64_t handled_access(int abi)
+{
+    return ACCESS_FIRST_ABI | (abi >= LANDLOCK_ABI_REFER ? LANDLOCK_ACCESS_FS_REFER : 0) |
+           (abi >= LANDLOCK_ABI_TRUNCATE ? LANDLOCK_ACCESS_FS_TRUNCATE : 0) |
+           (abi >= LANDLOCK_ABI_IOCTL_DEV ? LANDLOCK_ACCESS_FS_IOCTL_DEV : 0) |
+           (abi >= LANDLOCK_ABI_RESOLVE_UNIX ? LANDLOCK_ACCESS_FS_RESOLVE_UNIX : 0);
+}
+
+static int allow(struct child *child, int fd, uint64_t access)
+{
+    struct landlock_path_beneath_attr rule = {access & handled_access(child->plan->landlock_abi), fd};
+    return checked(syscall(SYS_landlock_add_rule, child->ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0));
+}
+
+int child_landlock_open(struct child *child)
+{
+    if (!child->plan->landlock_abi)
+        return 0;
+    struct landlock_ruleset_attr ruleset = {.handled_access_fs = handled_access(child->plan->landlock_abi)};
+    child->ruleset = (int)syscall(SYS_landlock_create_ruleset, &ruleset, sizeof ruleset, 0);
+    return checked(child->ruleset);
+}
+
+int child_landlock_grant(struct child *child, int fd, unsigned mount_flags)
+{
+    struct stat status;
+    if (!child->plan->landlock_abi)
+        return 0;
+    if (fstat(fd, &status) < 0)
+        return -errno;
+    if (mount_flags & MOUNT_FILES_ONLY || !S_ISDIR(status.st_mode))
+        return allow(child, fd, ACCESS_WRITE_FILE);
+    return allow(child, fd, mount_flags & MOUNT_SOCKETS ? ~0ULL : ~LANDLOCK_ACCESS_FS_RESOLVE_UNIX);
+}
+
+int child_landlock_enforce(struct child *child)
+{
+    if (!child->plan->landlock_abi)
+        return 0;
+    int r = allow(child, child->root, ACCESS_READ);
+    return r < 0 ? r : checked(syscall(SYS_landlock_restrict_self, child->ruleset, 0));
+}

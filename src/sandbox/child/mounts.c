@@ -1,0 +1,312 @@
+/* Applies the plan's mounts.
+ *
+ * The new root is a folder in a memory file system, and is the working directory throughout: relative paths are
+ * in the view, absolute ones on the host. The plan starts with the system's own files, whose paths only root can
+ * change, and binds them by name. Everything after is opened without following links and mounted by descriptor,
+ * because a command may have been there. */
+#include "sandbox/child/child.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+
+#define HARMLESS (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
+
+static int open_place(int dir, const char *path)
+{
+    return fd_open(dir, path, O_PATH | O_NOFOLLOW, 0, RESOLVE_NO_SYMLINKS);
+}
+
+/* A link at the end may be covered, but is never what a mount shows. */
+static int open_source(const char *path)
+{
+    return fd_open(AT_FDCWD, path, O_PATH, 0, RESOLVE_NO_SYMLINKS);
+}
+
+static int set_attributes(int dir, const char *path, unsigned recursive, uint64_t set, uint64_t clear)
+{
+    struct mount_attr attributes = {.attr_set = set, .attr_clr = clear};
+    return checked(mount_setattr(dir, path, AT_EMPTY_PATH | recursive, &attributes, sizeof attributes));
+}
+
+/* `options` holds pairs of name and value (NULL for a flag), and ends with a NULL name. */
+static int new_mount(const char *type, const char *const *options, unsigned attributes)
+{
+    AUTO_CLOSE int context = fsopen(type, FSOPEN_CLOEXEC);
+    if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "source", type, 0) < 0)
+        return -errno;
+    for (; options[0]; options += 2)
+        if (fsconfig(context, options[1] ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG, options[0], options[1], 0) < 0)
+            return -errno;
+    if (fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+        return -errno;
+    int fd = fsmount(context, FSMOUNT_CLOEXEC, attributes);
+    return fd < 0 ? -errno : fd;
+}
+
+/* Takes over `tree`, which may be a negative errno. */
+static int attach(int tree, const struct mount_step *step)
+{
+    AUTO_CLOSE int owned = tree;
+    if (tree < 0)
+        return tree;
+    AUTO_CLOSE int target = open_place(AT_FDCWD, step->path);
+    if (target < 0)
+        return target;
+    return checked(move_mount(tree, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH));
+}
+
+/* Takes over `source`, which may be a negative errno. */
+static int bind(int source, const struct mount_step *step)
+{
+    AUTO_CLOSE int owned = source;
+    if (source < 0)
+        return source;
+    AUTO_CLOSE int tree = open_tree(source, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH);
+    if (tree < 0)
+        return -errno;
+    int r = set_attributes(tree, "", AT_RECURSIVE, HARMLESS | (step->flags & MOUNT_READ_ONLY ? MOUNT_ATTR_RDONLY : 0), 0);
+    return r < 0 ? r : attach(fd_take(&tree), step);
+}
+
+static int create(int dir, const char *name, mode_t type, const char *target)
+{
+    if (type == S_IFLNK)
+        return checked(symlinkat(target, dir, name));
+    return checked(type == S_IFDIR ? mkdirat(dir, name, 0755) : mknodat(dir, name, S_IFREG | 0644, 0));
+}
+
+static int give_to_owner(const struct child *child, int dir, const char *name)
+{
+    if (!child->privileged)
+        return 0;
+    return checked(fchownat(dir, name, child->plan->uid, child->plan->gid, AT_SYMLINK_NOFOLLOW));
+}
+
+static bool is_as_wanted(int dir, const char *name, mode_t type, const char *target)
+{
+    char found[PATH_MAX];
+    struct stat status;
+    if (type != S_IFLNK)
+        return fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && (status.st_mode & S_IFMT) == type;
+    ssize_t length = readlinkat(dir, name, found, sizeof found);
+    return length == (ssize_t)strlen(target) && memcmp(found, target, (size_t)length) == 0;
+}
+
+/* Renames what a command left in the way, to the first free "NAME.displaced-LETTER". */
+static int displace(int dir, const char *name)
+{
+    char aside[NAME_MAX + 16];
+    if (strlen(name) > NAME_MAX)
+        return -ENAMETOOLONG;
+    char *letter = stpcpy(stpcpy(aside, name), ".displaced-a") - 1;
+    for (; *letter <= 'z'; (*letter)++)
+        if (renameat2(dir, name, dir, aside, RENAME_NOREPLACE) == 0 || errno == ENOENT)
+            return 0;
+    return checked(unlinkat(dir, name, 0));
+}
+
+static int make_untrusted(const struct child *child, const char *path, mode_t type, const char *target)
+{
+    char parent[PATH_MAX];
+    const char *name = strrchr(path, '/');
+    if (!name || name - path >= PATH_MAX)
+        return -ENAMETOOLONG;
+    *(char *)mempcpy(parent, path, (size_t)(name++ - path)) = '\0';
+    AUTO_CLOSE int dir = open_source(parent);
+    if (dir < 0)
+        return dir;
+    /* Another sandbox may be making the same thing. */
+    for (int tries = 0; tries < 4; tries++) {
+        int r = create(dir, name, type, target);
+        if (r != -EEXIST)
+            return r < 0 ? r : give_to_owner(child, dir, name);
+        if (is_as_wanted(dir, name, type, target))
+            return 0;
+        if ((r = displace(dir, name)) < 0)
+            return r;
+    }
+    return -EEXIST;
+}
+
+static int make(const struct child *child, const struct mount_step *step, mode_t type)
+{
+    if (step->flags & MOUNT_UNTRUSTED)
+        return make_untrusted(child, step->path, type, step->source);
+    return create(AT_FDCWD, step->path, type, step->source);
+}
+
+static int write_file(const struct mount_step *step)
+{
+    AUTO_CLOSE int fd = open(step->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    return fd < 0 ? -errno : fd_write_all(fd, step->source, strlen(step->source));
+}
+
+static int open_scratch(const struct child *child, const char *name, unsigned flags)
+{
+    bool shared = flags & MOUNT_SHARED;
+    AUTO_CLOSE int session = shared && child->plan->shared ? open_source(SHARED_PLACE) : -1;
+    int dir = shared && child->plan->shared ? session : child->stage;
+    if (dir < 0)
+        return dir;
+    int r = checked(mkdirat(dir, name, shared ? 01777 : 0755));
+    if (r == 0 && !shared)
+        r = give_to_owner(child, dir, name);
+    return r < 0 && r != -EEXIST ? r : open_place(dir, name);
+}
+
+static int open_blank(const struct child *child, const char *name)
+{
+    int r = create(child->stage, name, S_IFREG, NULL);
+    return r < 0 && r != -EEXIST ? r : open_place(child->stage, name);
+}
+
+/* "/proc/self/fd/N" and a suffix. Overlay options cannot carry every path, and would follow its links. */
+static const char *name_descriptor(char text[static 48], int fd, const char *suffix)
+{
+    char *end = stpcpy(text, "/proc/self/fd/");
+    int place = 1;
+    while (fd / place >= 10)
+        place *= 10;
+    for (; place; place /= 10)
+        *end++ = (char)('0' + fd / place % 10);
+    stpcpy(end, suffix);
+    return text;
+}
+
+/* Takes over both descriptors, which may be negative errnos. */
+static int new_overlay(int lower, int changes)
+{
+    AUTO_CLOSE int owned_lower = lower;
+    AUTO_CLOSE int owned_changes = changes;
+    char names[3][48];
+    if (lower < 0 || changes < 0)
+        return lower < 0 ? lower : changes;
+    const char *options[] = {"lowerdir",  name_descriptor(names[0], lower, ""),
+                             "upperdir",  name_descriptor(names[1], changes, "/upper"),
+                             "workdir",   name_descriptor(names[2], changes, "/work"),
+                             "userxattr", NULL, NULL};
+    return new_mount("overlay", options, HARMLESS);
+}
+
+static int mount_overlay(const struct mount_step *step)
+{
+    char path[PATH_MAX + 1] = "/";
+    if (strlen(step->path) >= PATH_MAX)
+        return -ENAMETOOLONG;
+    stpcpy(path + 1, step->path);
+    return attach(new_overlay(open_source(path), open_source(step->source)), step);
+}
+
+/* Without overlayfs the folder starts empty, which shows less and allows no more. */
+static int mount_disposable(const struct child *child, const struct mount_step *step)
+{
+    AUTO_CLOSE int upper = open_scratch(child, "upper", 0);
+    AUTO_CLOSE int work = open_scratch(child, "work", 0);
+    int overlay = new_overlay(open_source(step->source), open_place(child->stage, "."));
+    return overlay < 0 ? bind(fd_take(&upper), step) : attach(overlay, step);
+}
+
+static int grant(struct child *child, const struct mount_step *step)
+{
+    AUTO_CLOSE int fd = open_source(step->path);
+    return fd < 0 ? fd : child_landlock_grant(child, fd, step->flags);
+}
+
+static int apply(struct child *child, const struct mount_step *step)
+{
+    static const char *const pts[] = {"ptmxmode", "0666", "mode", "0620", "max", "256", NULL};
+    switch (step->action) {
+    case MOUNT_FOLDER:
+        return make(child, step, S_IFDIR);
+    case MOUNT_FILE:
+        return write_file(step);
+    case MOUNT_LINK:
+        return make(child, step, S_IFLNK);
+    case MOUNT_SYSTEM:
+        return checked(mount(step->source, step->path, NULL, MS_BIND | MS_REC, NULL));
+    case MOUNT_PROC:
+        return checked(mount("proc", step->path, "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL));
+    case MOUNT_FREEZE:
+        return set_attributes(AT_FDCWD, step->path, AT_RECURSIVE, MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID, 0);
+    case MOUNT_THAW:
+        return set_attributes(AT_FDCWD, step->path, 0, 0, MOUNT_ATTR_RDONLY);
+    case MOUNT_SEAL: {
+        AUTO_CLOSE int fd = open_source(step->path);
+        return fd < 0 ? fd : set_attributes(fd, "", 0, MOUNT_ATTR_RDONLY, 0);
+    }
+    case MOUNT_PTS:
+        return attach(new_mount("devpts", pts, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC), step);
+    case MOUNT_BIND:
+        return bind(open_source(step->source), step);
+    case MOUNT_REBIND:
+        return bind(open_place(AT_FDCWD, step->path), step);
+    case MOUNT_SCRATCH:
+        return bind(open_scratch(child, step->source, step->flags), step);
+    case MOUNT_BLANK:
+        return bind(open_blank(child, step->source), step);
+    case MOUNT_OVERLAY:
+        return mount_overlay(step);
+    case MOUNT_DISPOSABLE:
+        return mount_disposable(child, step);
+    case MOUNT_GRANT:
+        return grant(child, step);
+    }
+    return -EINVAL;
+}
+
+int child_mount_scratch(struct child *child, const char *place)
+{
+    const char *options[] = {"size", child->scratch_size, "mode", "0755", NULL};
+    AUTO_CLOSE int fd = new_mount("tmpfs", options, HARMLESS);
+    if (fd < 0)
+        return fd;
+    return move_mount(fd, "", AT_FDCWD, place, MOVE_MOUNT_F_EMPTY_PATH) < 0 ? -errno : fd_take(&fd);
+}
+
+int child_make_root(struct child *child)
+{
+    /* What the host mounts later would arrive writable. */
+    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
+        return -errno;
+    if ((child->stage = child_mount_scratch(child, STAGE_PLACE)) < 0)
+        return child->stage;
+    if (fchdir(child->stage) < 0 || mkdir("root", 0) < 0 || chmod("root", 0755) < 0 ||
+        mount("root", "root", NULL, MS_BIND, NULL) < 0 || chdir("root") < 0)
+        return -errno;
+    return checked(child->root = open(".", O_PATH | O_CLOEXEC));
+}
+
+int child_mount_all(struct child *child)
+{
+    mode_t callers = umask(0);
+    for (; child->mount_index < child->plan->mount_count; child->mount_index++) {
+        const struct mount_step *step = &child->plan->mounts[child->mount_index];
+        int r = 0;
+        if (step->flags & (MOUNT_ON_NEW_FOLDER | MOUNT_ON_NEW_FILE))
+            r = make(child, step, step->flags & MOUNT_ON_NEW_FOLDER ? S_IFDIR : S_IFREG);
+        if (r == 0)
+            r = apply(child, step);
+        if (r < 0 && !(r == -ENOENT && step->flags & MOUNT_OPTIONAL))
+            return r;
+    }
+    umask(callers);
+    return 0;
+}
+
+/* The old root ends up on top of the new one, from where it is detached. */
+int child_pivot(struct child *child)
+{
+    fd_close(&child->stage);
+    if (syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0)
+        return -errno;
+    return checked(chdir("/"));
+}

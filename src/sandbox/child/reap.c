@@ -1,0 +1,106 @@
+/* Init, while the command runs. The numbers that it signals belong to its own pid namespace and to children
+ * that it has not reaped, so they cannot name anyone else. */
+#include "sandbox/child/child.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+
+/* How long what outlives the main process may take to finish, as the tee in `make > >(tee log)` must. */
+#define STRAY_GRACE (50 * MILLISECOND)
+
+struct reaper {
+    int control, children;
+    pid_t command; /* 0 once it is reaped */
+    int status;
+    bool kill;
+};
+
+/* Reaps what has ended. Returns whether any process is left. */
+static bool reap_ended(struct reaper *reaper)
+{
+    for (;;) {
+        int status;
+        pid_t pid = waitpid(-1, &status, WNOHANG | __WALL);
+        if (pid <= 0)
+            return pid == 0;
+        /* A process that asked to be traced by its parent reports stops here, too. */
+        if (pid == reaper->command && !WIFSTOPPED(status)) {
+            reaper->status = status;
+            reaper->command = 0;
+        }
+    }
+}
+
+static void obey(struct reaper *reaper)
+{
+    struct message message;
+    if (fd_receive(reaper->control, &message, sizeof message, NULL, &(size_t){0}) != sizeof message)
+        _exit(125);
+    if (message.kind != MESSAGE_SIGNAL)
+        reaper->kill = true;
+    else if (reaper->command)
+        kill(-reaper->command, message.number);
+}
+
+/* Returns false at the deadline. */
+static bool await_event(struct reaper *reaper, int64_t deadline)
+{
+    struct pollfd fds[] = {{.fd = reaper->control, .events = POLLIN}, {.fd = reaper->children, .events = POLLIN}};
+    struct signalfd_siginfo ignored;
+    int ready = TEMP_FAILURE_RETRY(poll(fds, COUNT(fds), clock_poll_timeout(deadline)));
+    if (ready < 0 || (fds[1].revents && read(reaper->children, &ignored, sizeof ignored) < 0))
+        _exit(125);
+    if (fds[0].revents)
+        obey(reaper);
+    return ready > 0 && (!deadline || clock_now() < deadline);
+}
+
+/* Returns how many it killed besides the command. Every process descends from init, so ECHILD means none. */
+static unsigned kill_all(struct reaper *reaper)
+{
+    unsigned strays = 0;
+    int status;
+    kill(-1, SIGKILL);
+    for (pid_t pid; (pid = TEMP_FAILURE_RETRY(waitpid(-1, &status, __WALL))) > 0;) {
+        if (pid == reaper->command)
+            reaper->status = status;
+        else
+            strays++;
+    }
+    if (errno != ECHILD)
+        _exit(125);
+    return strays;
+}
+
+void child_reap(struct child *child, pid_t command)
+{
+    sigset_t wanted;
+    sigemptyset(&wanted);
+    sigaddset(&wanted, SIGCHLD);
+    struct reaper reaper = {child->control, signalfd(-1, &wanted, SFD_CLOEXEC), command};
+    if (reaper.children < 0)
+        _exit(125);
+
+    bool alive = true;
+    while (reaper.command && alive && !reaper.kill) {
+        await_event(&reaper, 0);
+        alive = reap_ended(&reaper);
+    }
+    for (int64_t deadline = clock_now() + STRAY_GRACE; alive && !reaper.kill;) {
+        reaper.kill = !await_event(&reaper, deadline) || reaper.kill;
+        alive = reap_ended(&reaper);
+    }
+    struct message ended = {.kind = MESSAGE_ENDED, .index = alive ? kill_all(&reaper) : 0};
+    struct rusage used = {0};
+    getrusage(RUSAGE_CHILDREN, &used);
+    ended.number = reaper.status;
+    ended.cpu = (used.ru_utime.tv_sec + used.ru_stime.tv_sec) * SECOND + used.ru_utime.tv_usec + used.ru_stime.tv_usec;
+    _exit(fd_send(child->control, &ended, sizeof ended, NULL, 0) < 0 ? 125 : 0);
+}

@@ -1,0 +1,159 @@
+/* The process that becomes the command. It is wholly confined before it learns what it will run. */
+#include "sandbox/child/child.h"
+
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "sandbox/filter.h"
+
+static int enter_cgroup(struct child *child)
+{
+    for (unsigned i = 0; i < child->door.join_count; i++) {
+        int r = fd_write_all(child->door.join[i], "0", 1);
+        if (r < 0)
+            return r;
+    }
+    /* Only now, so that the namespace's root is the call's own cgroup. */
+    return checked(unshare(CLONE_NEWCGROUP));
+}
+
+/* Away from the caller's terminal, and with the signal handling that a new process expects. */
+static int start_session(struct child *child)
+{
+    (void)child;
+    sigset_t none;
+    sigemptyset(&none);
+    for (int number = 1; number <= SIGSYS; number++)
+        if (number != SIGKILL && number != SIGSTOP && signal(number, SIG_DFL) == SIG_ERR)
+            return -errno;
+    return checked(setsid() < 0 ? -1 : sigprocmask(SIG_SETMASK, &none, NULL));
+}
+
+static int set_limit(int resource, uint64_t value)
+{
+    return value == LIMIT_NONE ? 0 : checked(setrlimit(resource, &(struct rlimit){value, value}));
+}
+
+static int set_limits(struct child *child)
+{
+    const struct limits *limits = &child->plan->limits;
+    int r = set_limit(RLIMIT_CORE, 0);
+    if (r == 0)
+        r = set_limit(RLIMIT_CPU, limits->cpu_seconds);
+    if (r == 0)
+        r = set_limit(RLIMIT_FSIZE, limits->file_size);
+    return r < 0 ? r : set_limit(RLIMIT_NOFILE, limits->nofile);
+}
+
+/* Raw calls: glibc's would signal the threads of the supervisor, whose list this process inherited. */
+static int become_owner(const struct plan *plan)
+{
+    if (plan->uid == geteuid())
+        return 0;
+    if (syscall(SYS_setgroups, 0, NULL) < 0 || syscall(SYS_setresgid, plan->gid, plan->gid, plan->gid) < 0)
+        return -errno;
+    return checked(syscall(SYS_setresuid, plan->uid, plan->uid, plan->uid));
+}
+
+static int drop_privileges(struct child *child)
+{
+    /* With an empty bounding set, uid 0 regains nothing at exec. The first unknown number ends the list. */
+    int capability = 0;
+    while (prctl(PR_CAPBSET_DROP, capability) == 0)
+        capability++;
+    if (errno != EINVAL || capability <= CAP_AUDIT_READ)
+        return -errno;
+    int r = become_owner(child->plan);
+    if (r < 0)
+        return r;
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+    if (syscall(SYS_capset, &header, none) < 0)
+        return -errno;
+    return checked(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+}
+
+static int filter_system_calls(struct child *child)
+{
+    (void)child;
+    struct sock_fprog program = {filter_length, (struct sock_filter *)filter_program};
+    return checked(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program));
+}
+
+static int await_release(struct child *child)
+{
+    struct message ready = {.kind = MESSAGE_READY};
+    int r = fd_send(child->control, &ready, sizeof ready, (int[]){child->root, child->network}, 2);
+    /* Nothing but the control socket stays open, which also makes room under a small descriptor limit. */
+    if (r < 0 || (r = checked(close_range((unsigned)child->control + 1, ~0U, 0))) < 0)
+        return r;
+    char byte = 0;
+    size_t count = COUNT(child->streams);
+    ssize_t got = fd_receive(child->control, &byte, 1, child->streams, &count);
+    if (got != 1 || byte != RELEASE_BYTE)
+        return got < 0 ? (int)got : -EPIPE;
+    const bool *has = child->order->has_stream;
+    return count == (size_t)has[0] + has[1] + has[2] ? 0 : -EPROTO;
+}
+
+static int connect_streams(struct child *child)
+{
+    const int *next = child->streams;
+    for (int stream = 0; stream < 3; stream++) {
+        AUTO_CLOSE int fd = child->order->has_stream[stream] ? *next++ : open("/dev/null", O_RDWR | O_CLOEXEC);
+        if (fd < 0 || dup2(fd, stream) < 0)
+            return -errno;
+    }
+    return child->order->terminal < 0 ? 0 : checked(ioctl(child->order->terminal, TIOCSCTTY, 0));
+}
+
+static int enter_directory(struct child *child)
+{
+    return checked(chdir(child->order->directory));
+}
+
+/* A program that cannot be run is the command's failure, as in a shell, and not the sandbox's. */
+static noreturn void execute(const struct order *order)
+{
+    environ = order->environment;
+    execvp(order->program, order->argv);
+    int status = errno == ENOENT ? 127 : 126;
+    const char *parts[] = {"stile: ", order->program, ": ",
+                           status == 127 ? "command not found" : strerrordesc_np(errno), "\n"};
+    struct iovec line[COUNT(parts)];
+    for (size_t i = 0; i < COUNT(parts); i++)
+        line[i] = (struct iovec){(void *)parts[i], strlen(parts[i])};
+    while (writev(STDERR_FILENO, line, COUNT(line)) < 0 && errno == EINTR)
+        continue;
+    _exit(status);
+}
+
+void child_run(struct child *child)
+{
+    static const struct child_step steps[] = {
+        /* Outermost first: whole-tree limits, then this process's own. */
+        {STEP_CGROUP, enter_cgroup},
+        {STEP_SESSION, start_session},
+        {STEP_RLIMITS, set_limits},
+        /* Landlock and seccomp both need no_new_privs, and seccomp forbids the calls above. */
+        {STEP_PRIVILEGES, drop_privileges},
+        {STEP_LANDLOCK, child_landlock_enforce},
+        {STEP_SECCOMP, filter_system_calls},
+        {STEP_RELEASE, await_release},
+        {STEP_STREAMS, connect_streams},
+        {STEP_DIRECTORY, enter_directory},
+    };
+    child_apply(child, steps, COUNT(steps));
+    execute(child->order);
+}

@@ -1,0 +1,73 @@
+/* What the supervisor and a sandbox say to each other, over one SOCK_SEQPACKET pair.
+ *
+ *   supervisor                          sandbox
+ *   MAPPED (privileged callers)  ->     init builds the view
+ *   DOOR + cgroup descriptors    ->     init starts the runner, which confines itself
+ *                                <-     READY + the view's root and the network namespace
+ *   RELEASE + three streams      ->     the runner becomes the command
+ *   SIGNAL, KILL                 ->
+ *                                <-     ENDED, once init has no process left to wait for
+ *
+ * FAILED may come at any point before the command runs. End-of-file ends the sandbox and releases nothing. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/macros.h"
+
+enum step {
+    STEP_NAMESPACES,
+    STEP_JOIN,
+    STEP_DESCRIPTORS,
+    STEP_SIGNALS,
+    STEP_IDENTITY,
+    STEP_NETWORK,
+    STEP_LOOPBACK,
+    STEP_ROOT,
+    STEP_MOUNT,
+    STEP_PIVOT,
+    STEP_RUNNER,
+    STEP_CGROUP,
+    STEP_SESSION,
+    STEP_RLIMITS,
+    STEP_PRIVILEGES,
+    STEP_LANDLOCK,
+    STEP_SECCOMP,
+    STEP_RELEASE,
+    STEP_STREAMS,
+    STEP_DIRECTORY,
+    STEP_COUNT,
+};
+
+enum message_kind {
+    MESSAGE_MAPPED = 1,
+    MESSAGE_DOOR,
+    MESSAGE_READY,
+    MESSAGE_SIGNAL,
+    MESSAGE_KILL,
+    MESSAGE_FAILED,
+    MESSAGE_ENDED,
+};
+
+struct message {
+    enum message_kind kind;
+    enum step step; /* FAILED */
+    int number;     /* FAILED: errno. SIGNAL: the signal. ENDED: the wait status. DOOR: whether the first
+                       descriptor is for CLONE_INTO_CGROUP */
+    unsigned index; /* FAILED at STEP_MOUNT: which. ENDED: the number of strays */
+    int64_t cpu;    /* ENDED */
+};
+
+#define RELEASE_BYTE 'G'
+
+/* The command, in memory that both sides map at one address. The strings and lists follow it. */
+struct order {
+    const char *program, *directory;
+    char **argv, **environment;
+    bool has_stream[3]; /* those that are not sent are the null device */
+    int terminal;       /* the stream that becomes the controlling terminal, or -1 */
+};
+
+/* The kernel takes no more than this for arguments and variables together. */
+#define ORDER_SIZE (8 * MIB)

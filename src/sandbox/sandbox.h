@@ -1,0 +1,56 @@
+/* One sandbox, for one command: start, admit, await, release, wait, close. A sandbox is used by one thread at a
+ * time, and dies with the supervisor. */
+#pragma once
+
+#include "base/error.h"
+#include "limits/cgroup.h"
+#include "sandbox/command.h"
+#include "sandbox/plan.h"
+
+struct sandbox;
+
+/* The newest Landlock ABI that the kernel offers. */
+MUST_CHECK int sandbox_landlock_abi(struct error *error);
+
+/* Starts building. It returns at once, so that the caller can make the cgroup meanwhile. The plan must live until
+ * sandbox_await has returned. */
+MUST_CHECK int sandbox_start(const struct plan *plan, struct sandbox **sandbox, struct error *error);
+/* `door` is NULL for a sandbox without a cgroup. A failure shows in sandbox_await. */
+void sandbox_admit(struct sandbox *sandbox, const struct cgroup_door *door);
+/* Returns once every step has reported success. */
+MUST_CHECK int sandbox_await(struct sandbox *sandbox, struct error *error);
+/* Whether a sandbox that was ready has died since. */
+bool sandbox_is_broken(const struct sandbox *sandbox);
+
+/* The root of the view, and the network namespace. They stay the sandbox's. */
+int sandbox_root(const struct sandbox *sandbox);
+int sandbox_network(const struct sandbox *sandbox);
+
+struct release {
+    const char *program; /* looked up on the PATH in `environment` */
+    char *const *argv;
+    const struct strv *environment;
+    const char *directory;
+    int streams[3]; /* they stay the caller's; -1 for the null device */
+    int terminal;   /* which of them becomes the controlling terminal, or -1 */
+};
+
+MUST_CHECK int sandbox_release(struct sandbox *sandbox, const struct release *release, struct error *error);
+
+#define SANDBOX_WATCH_MAX 12
+struct supervision {
+    int64_t deadline; /* 0 for none; a watch may move it */
+    int cancel_fd;
+    struct watch *watches[SANDBOX_WATCH_MAX];
+    size_t watch_count;
+};
+
+/* Serves the watches until no process of the command is left. It fails if the command never started, and with
+ * -ECHILD if its death could not be confirmed. */
+MUST_CHECK int sandbox_wait(struct sandbox *sandbox, struct supervision *supervision, struct outcome *outcome,
+                            struct error *error);
+/* Passes a signal to the command's process group. */
+void sandbox_signal(struct sandbox *sandbox, int signal);
+
+/* Kills the sandbox and frees it. Fails with -ECHILD if its death could not be confirmed. Accepts NULL. */
+MUST_CHECK int sandbox_close(struct sandbox *sandbox, struct error *error);
