@@ -15,9 +15,22 @@ struct limits {
     uint64_t cpu; /* percent of one core */
     /* Each process. */
     uint64_t nofile, cpu_seconds, file_size;
+    /* The operator asked for no CPU limit, so it holds only where the controller is to be had: systemd before
+     * version 252 does not give it to users. Set by limits_apply_defaults. */
+    bool cpu_optional;
 };
 
-/* Replaces each LIMIT_DEFAULT by a value that suits this host. */
+/* What the defaults are relative to. */
+struct host_size {
+    uint64_t memory; /* bytes: the machine's, or its container's if that is less */
+    uint64_t cores;
+    uint64_t nofile; /* the caller's hard limit */
+};
+
+struct host_size limits_measure_host(void);
+/* Replaces each LIMIT_DEFAULT by a value that suits a host of this size. */
+void limits_fit_defaults(struct limits *limits, const struct host_size *host);
+/* The same for this host. */
 void limits_apply_defaults(struct limits *limits);
 /* The size of the sandbox's /tmp, /var/tmp and /dev/shm together. Always finite. Defaults are applied. */
 uint64_t limits_scratch_size(const struct limits *limits);

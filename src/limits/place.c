@@ -1,0 +1,67 @@
+#include "limits/place.h"
+
+#include <errno.h>
+
+#include "base/alloc.h"
+#include "base/fd.h"
+
+void place_add(struct place *place, int dir, const char *path, unsigned controllers)
+{
+    place->sites[place->site_count++] = (struct site){dir, xstrdup(path), controllers};
+    place->controllers |= controllers;
+}
+
+char *place_flags_without(unsigned controllers)
+{
+    static const char *const flags[CONTROLLER_COUNT] = {"--memory none", "--tasks none", "--cpu none"};
+    AUTO_STRV struct strv chosen = {0};
+    for (enum controller each = 0; each < CONTROLLER_COUNT; each++)
+        if (controllers & CONTROLLER_BIT(each))
+            strv_add(&chosen, flags[each]);
+    return strv_join(&chosen, " ");
+}
+
+static struct place_request request_for(const struct limits *limits, const struct strv *writable)
+{
+    struct place_request request = {.writable = writable};
+    if (limits->memory != LIMIT_NONE || limits->swap != LIMIT_NONE)
+        request.wanted |= CONTROLLER_BIT(CONTROLLER_MEMORY);
+    if (limits->tasks != LIMIT_NONE)
+        request.wanted |= CONTROLLER_BIT(CONTROLLER_PIDS);
+    if (limits->cpu != LIMIT_NONE)
+        request.wanted |= CONTROLLER_BIT(CONTROLLER_CPU);
+    request.required = request.wanted & ~(limits->cpu_optional ? CONTROLLER_BIT(CONTROLLER_CPU) : 0);
+    return request;
+}
+
+int place_open(const struct limits *limits, const struct strv *writable, struct place *place,
+               struct error *error)
+{
+    struct place_request request = request_for(limits, writable);
+    if (!request.wanted)
+        return 0;
+    AUTO_MEMBERSHIP struct membership membership = {0};
+    int r = membership_read(&membership, error);
+    if (r < 0)
+        return r;
+    /* A controller that is bound to v1 cannot be had from v2, even where both are mounted. */
+    bool legacy = false;
+    for (enum controller each = 0; each < CONTROLLER_COUNT; each++)
+        legacy |= (request.wanted & CONTROLLER_BIT(each)) && membership.v1[each].path;
+    r = (legacy ? v1_open : v2_open)(&membership, &request, place, error);
+    if (r < 0)
+        place_close(place);
+    /* With only the default CPU limit left, there is nothing that the operator asked for. */
+    return request.required ? r : 0;
+}
+
+void place_close(struct place *place)
+{
+    if (place->in_leaf)
+        v2_leave_leaf(&place->sites[0]);
+    for (unsigned i = 0; i < place->site_count; i++) {
+        fd_close(&place->sites[i].dir);
+        free(place->sites[i].path);
+    }
+    *place = (struct place){0};
+}
