@@ -1,6 +1,7 @@
 /* Limits, in the words of each cgroup version. */
 #include <errno.h>
 #include <sys/param.h>
+#include <sys/resource.h>
 #include <sys/sysinfo.h>
 
 #include "limits/tree.h"
@@ -52,10 +53,28 @@ int apply_memory(const struct cgroup_tree *tree, const struct node *node, uint64
     return tree->limits.swap == LIMIT_NONE ? 0 : apply_swap(tree, dir, memory, error);
 }
 
+/* A cgroup competes by its own weight, so `nice stile` would otherwise mean nothing to the command. */
+static int apply_niceness(const struct cgroup_tree *tree, int dir)
+{
+    /* The scheduler's weight for niceness 0, which each step divides by 1.25. */
+    uint64_t shares = 1024;
+    int niceness = getpriority(PRIO_PROCESS, 0);
+    if (niceness <= 0)
+        return 0;
+    if (!tree_is_v1(tree))
+        return control_write(dir, "cpu.weight.nice", (uint64_t)niceness);
+    while (niceness-- > 0)
+        shares = (shares * 4 + 2) / 5;
+    return control_write(dir, "cpu.shares", shares);
+}
+
 static int apply_cpu(const struct cgroup_tree *tree, int dir, struct error *error)
 {
+    int r = apply_niceness(tree, dir);
+    if (r < 0)
+        return failed(r, "the weight for this process's niceness", "--cpu", error);
     const char *file = tree_is_v1(tree) ? "cpu.cfs_quota_us" : "cpu.max";
-    int r = control_write(dir, file, MIN(tree->limits.cpu, PERCENT_MOST) * (CPU_PERIOD / 100));
+    r = control_write(dir, file, MIN(tree->limits.cpu, PERCENT_MOST) * (CPU_PERIOD / 100));
     /* v1 refuses a valid quota only if an ancestor's is smaller, and then that one holds. */
     if (r == -EINVAL && tree_is_v1(tree) && tree->limits.cpu > 0)
         return 0;

@@ -84,7 +84,8 @@ static int run_helper(char *helper, char *manager, struct error *error)
     AUTO_CLOSE int output = ends[0];
     AUTO_CLOSE int helper_end = ends[1];
     AUTO_FREE char *unit = xformat("%s.scope", claim_name().text);
-    char *const argv[] = {helper, manager, unit, NULL}, *const environment[] = {NULL};
+    AUTO_FREE char *self = xformat("%d", getpid());
+    char *const argv[] = {helper, manager, unit, self, NULL}, *const environment[] = {NULL};
     const int fds[] = {-1, helper_end, helper_end};
     AUTO_CLOSE int pidfd = program_start(helper, argv, environment, fds, COUNT(fds), error);
     if (pidfd < 0)
