@@ -1,0 +1,90 @@
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/options.h"
+#include "cli/stop.h"
+#include "mcp/frame.h"
+
+static const char help[] =
+    "Usage: stile call [POLICY] TOOL JSON\n"
+    "\n"
+    "Makes one tool call and prints its result object. JSON holds the arguments; with \"-\"\n"
+    "they are read from standard input. `stile tools` lists the tools.\n"
+    "Exits with 0 if the status is ok, 1 if it is not, and 125 if there is no result.\n"
+    "\n"
+    "  stile call read_file '{\"path\": \"README.md\"}'\n";
+
+/* NULL, with the result saying why, if there are no usable arguments. */
+static json_t *read_arguments(const char *operand, struct result *result)
+{
+    AUTO_BUF struct buf text = {0};
+    int code = 0;
+    if (text_equal(operand, "-"))
+        code = fd_read_all(STDIN_FILENO, FRAME_BYTES_MAX, &text);
+    else
+        buf_add_text(&text, operand);
+    if (code < 0) {
+        result_refuse(result, STATUS_INVALID, "cannot read the arguments: %s",
+                      code == -EFBIG ? "they are larger than 16 MiB" : strerror(-code));
+        return NULL;
+    }
+    json_error_t error;
+    size_t mark = text_after(buf_text(&text), "\xef\xbb\xbf") ? 3 : 0;
+    AUTO_JSON json_t *arguments = json_loadb(buf_text(&text) + mark, text.length - mark,
+                                             JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &error);
+    if (json_is_object(arguments))
+        return json_incref(arguments);
+    if (arguments)
+        result_refuse(result, STATUS_INVALID, "the arguments must be a JSON object");
+    else
+        result_refuse(result, STATUS_INVALID, "the arguments are not valid JSON: line %d, column %d: %s",
+                      error.line, error.column,
+                      json_error_code(&error) == json_error_null_character ? "a string holds \\u0000"
+                                                                           : error.text);
+    return NULL;
+}
+
+static int report(const struct result *result)
+{
+    AUTO_JSON json_t *object = result_json(result);
+    int status = print_json(object);
+    return status ? status : result->status != STATUS_OK;
+}
+
+static int call(const struct policy *policy, const char *tool, const char *operand)
+{
+    AUTO(result_free) struct result result = {0};
+    AUTO_JSON json_t *arguments = read_arguments(operand, &result);
+    if (!arguments)
+        return report(&result);
+
+    struct error error = {0};
+    struct session *session = NULL;
+    AUTO_CLOSE int stop = stop_watch(&error);
+    if (stop < 0 || session_open(policy, SESSION_CALL, &session, &error) < 0)
+        return complain_error(&error);
+    struct caller caller = terminal_caller();
+    caller.cancel_fd = stop;
+    session_call(session, tool, arguments, &caller, &result);
+    session_close(session);
+    int status = report(&result);
+    return status ? stop_status(stop, status) : 0;
+}
+
+int command_call(int argc, char **argv)
+{
+    AUTO(policy_free) struct policy policy = {0};
+    AUTO_STRV struct strv operands = {0};
+    int status =
+        options_parse(&(struct options){.help = help, .mixed = true}, argc, argv, &policy, &operands);
+    if (status != OPTIONS_CONTINUE)
+        return status;
+    if (operands.count != 2)
+        return complain(
+            "call takes a tool and its arguments: stile call read_file '{\"path\": \"README.md\"}'");
+    return call(&policy, operands.items[0], operands.items[1]);
+}

@@ -1,0 +1,63 @@
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/fd.h"
+#include "cli/commands.h"
+#include "cli/options.h"
+#include "cli/stop.h"
+#include "mcp/server.h"
+#include "tools/table.h"
+
+static const char help[] = "Usage: stile mcp [POLICY]\n"
+                           "\n"
+                           "Serves one session to an MCP client on standard input and output.\n"
+                           "`stile setup CLIENT` prints the settings that make a client start it.\n";
+
+static char *instructions(const struct policy *policy)
+{
+    static const char *const modes[] = {
+        [MODE_SAFE] =
+            "Calls have only the access that the user granted beforehand; by default that is read-only.",
+        [MODE_ASK] = "The user is asked before a call writes or uses the network.",
+        [MODE_AUTO] = "Calls run without asking the user.",
+    };
+    return xformat(
+        "These tools work inside a sandbox, on the workspace %s. %s A refusal states its reason and "
+        "what would allow the call: tell the user, rather than trying another way around it.",
+        policy->workspace ? policy->workspace : "where the server started", modes[policy->mode]);
+}
+
+static void call_session(void *session, const char *tool, const json_t *arguments,
+                         const struct caller *caller, struct result *result)
+{
+    session_call(session, tool, arguments, caller, result);
+}
+
+static int serve(const struct policy *policy)
+{
+    struct error error = {0};
+    struct session *session = NULL;
+    AUTO_CLOSE int stop = stop_watch(&error);
+    if (stop < 0 || session_open(policy, SESSION_WARM, &session, &error) < 0)
+        return complain_error(&error);
+    AUTO_JSON json_t *tools = tool_list(policy);
+    AUTO_FREE char *text = instructions(policy);
+    const struct mcp_options options = {STDIN_FILENO, STDOUT_FILENO, stop,   tools,
+                                        text,         call_session,  session};
+    int served = mcp_serve(&options, &error);
+    session_close(session);
+    return served < 0 ? complain_error(&error) : stop_status(stop, 0);
+}
+
+int command_mcp(int argc, char **argv)
+{
+    AUTO(policy_free) struct policy policy = {0};
+    AUTO_STRV struct strv operands = {0};
+    int status =
+        options_parse(&(struct options){.help = help, .mixed = true}, argc, argv, &policy, &operands);
+    if (status != OPTIONS_CONTINUE)
+        return status;
+    if (operands.count)
+        return complain("mcp takes flags only, not \"%s\"", operands.items[0]);
+    return serve(&policy);
+}
