@@ -17,15 +17,18 @@ struct guard_request {
 };
 
 /* Adds the guard's entries to a view that gets its roots elsewhere: git folders outside the roots, covers,
- * pins, the workspace's hidden paths and known sockets. */
+ * pins, the workspace's hidden paths and known sockets. Call it once the view has its other entries, since
+ * only what they would show is hidden. */
 MUST_CHECK int guard_open(const struct guard_request *request, struct view *view, struct guard **guard,
                           struct error *error);
 /* Whether the view still fits the tree. If not, a sandbox that has not started is thrown away. Quick. */
 bool guard_is_current(struct guard *guard);
 /* Call it right before the command is released. From here on, a killed stile is recovered by guard_sweep. */
 MUST_CHECK int guard_begin(struct guard *guard, struct error *error);
-/* Readable when guard_check has something to look at; -1 if there is nothing to watch. */
-int guard_fd(const struct guard *guard);
+/* Readable when guard_check has something to look at; -1 if there is nothing to watch. It works only in the
+ * thread that last asked for it, with poll, and a thread can serve one running guard at a time. That thread
+ * keeps SIGURG blocked. */
+int guard_fd(struct guard *guard);
 /* Fails when a cover fell away, and the call must end at once. */
 MUST_CHECK int guard_check(struct guard *guard, struct error *error);
 /* Once the call's processes are dead: lands its git changes, and moves away protected names that appeared.
@@ -37,5 +40,6 @@ void guard_close(struct guard *guard);
 /* Finishes for the calls whose stile was killed. Cheap when there are none. */
 void guard_sweep(const struct workspace *workspace, struct strv *notes);
 
-/* Why no tool may create or change this resolved, absolute path, or NULL if one may. It need not exist. */
+/* Why no tool may create or change this resolved, absolute path, or NULL if one may. It need not exist.
+ * The reason completes "it is ...". Protected names count at any depth; globs are not looked at. */
 const char *guard_refusal(const struct workspace *workspace, const char *path);

@@ -1,0 +1,229 @@
+/* A protected path that exists is covered by a read-only mount, and the folders above it are pinned by mounts
+ * of their own. One that does not exist cannot be covered without a placeholder, so it goes in the journal
+ * and is looked for afterwards. A mount sticks to a file, not to its name: when the host gives the name to
+ * another file, the cover is gone, so the folders are watched while the call runs. */
+#include "workspace/guard.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#include "base/alloc.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "workspace/guard_aside.h"
+#include "workspace/guard_plan.h"
+#include "workspace/guard_settle.h"
+#include "workspace/guard_watch.h"
+#include "workspace/protect_names.h"
+
+struct guard {
+    struct guard_plan plan;
+    bool git_write, begun;
+    struct strv watched; /* the folders that hold covers and pins */
+    struct watch watch;
+    struct duties duties;
+    struct journal journal;
+};
+
+static bool is_cover(const struct fact *fact)
+{
+    return fact->kind == FACT_PROTECTED || fact->kind == FACT_HIDDEN;
+}
+
+/* Watches the folders from a cover up to its root, and pins those that a command could rename. */
+static void secure_parents(struct guard *guard, struct view *view, const char *path)
+{
+    const struct workspace *workspace = guard->plan.workspace;
+    AUTO_FREE char *folder = path_parent(path), *above = path_parent(folder);
+    if (strv_has(&guard->watched, folder))
+        return;
+    strv_add(&guard->watched, folder);
+    if (guard->plan.write && path_within(above, &workspace->writable))
+        view_add(view, VIEW_PIN, folder, NULL);
+    if (path_within(above, &workspace->roots))
+        secure_parents(guard, view, folder);
+}
+
+static void add_absent(const struct guard *guard, struct duties *duties, const char *path)
+{
+    bool may_stay = guard->git_write && text_equal(path_name(path), ".git");
+    strv_add(&duties->of[may_stay ? DUTY_NEW_GIT : DUTY_ABSENT], path);
+}
+
+static void apply_facts(struct guard *guard, struct view *view)
+{
+    for (size_t i = 0; i < guard->plan.fact_count; i++) {
+        const struct fact *fact = &guard->plan.facts[i];
+        if (fact->kind == FACT_ABSENT)
+            add_absent(guard, &guard->duties, fact->path);
+        else if (fact->kind == FACT_HIDDEN || fact->kind == FACT_SOCKET)
+            view_add(view, VIEW_HIDE, fact->path, NULL);
+        else if (fact->kind == FACT_PROTECTED && !strv_has(&guard->duties.of[DUTY_LAND], fact->path))
+            view_add(view, VIEW_PROTECT, fact->path, NULL);
+        if (is_cover(fact))
+            secure_parents(guard, view, fact->path);
+    }
+    strv_add_all(&guard->duties.of[DUTY_NOT_BARE], &guard->plan.not_bare);
+}
+
+static void show_read_only(struct guard *guard, struct view *view, const char *common)
+{
+    struct identity identity;
+    if (!path_within(common, &guard->plan.workspace->roots))
+        view_add(view, VIEW_READ, common, NULL);
+    /* Even `git status` makes LFS write there. */
+    AUTO_FREE char *lfs = path_join(common, "lfs");
+    if (identity_read(AT_FDCWD, lfs, &identity) == 0 && identity.type == S_IFDIR)
+        view_add(view, VIEW_SCRATCH, lfs, NULL);
+}
+
+static int add_repositories(struct guard *guard, struct view *view, struct error *error)
+{
+    (void)error;
+    for (size_t i = 0; i < guard->plan.repository_count; i++)
+        show_read_only(guard, view, guard->plan.repositories[i].common);
+    return 0;
+}
+
+int guard_open(const struct guard_request *request, struct view *view, struct guard **guard,
+               struct error *error)
+{
+    struct guard *made = xalloc(sizeof *made);
+    made->git_write = request->git_write;
+    made->watch.fd = made->journal.fd = -1;
+    int r = guard_plan_make(request, view, &made->plan, error);
+    if (r == 0)
+        r = add_repositories(made, view, error);
+    if (r < 0) {
+        guard_close(made);
+        return r;
+    }
+    apply_facts(made, view);
+    *guard = made;
+    return 0;
+}
+
+static bool holds(const struct fact *fact)
+{
+    struct identity now;
+    if (identity_read(AT_FDCWD, fact->path, &now) < 0)
+        return !fact->identity.type;
+    return identity_same(&now, &fact->identity) &&
+           (fact->kind != FACT_CONSULTED || now.changed == fact->identity.changed);
+}
+
+bool guard_is_current(struct guard *guard)
+{
+    for (size_t i = 0; i < guard->plan.fact_count; i++)
+        if (!holds(&guard->plan.facts[i]))
+            return false;
+    return true;
+}
+
+static int record(struct guard *guard, const struct duties *duties, struct error *error)
+{
+    int r = journal_open(&guard->journal, guard->plan.workspace, error);
+    return r < 0 ? r : journal_append(&guard->journal, duties, error);
+}
+
+int guard_begin(struct guard *guard, struct error *error)
+{
+    int r = watch_start(&guard->watch, &guard->watched, error);
+    if (r == 0 && (guard->plan.write || guard->duties.of[DUTY_LAND].count))
+        r = record(guard, &guard->duties, error);
+    if (r == 0)
+        r = guard_check(guard, error);
+    guard->begun = r == 0;
+    return r;
+}
+
+int guard_fd(struct guard *guard)
+{
+    watch_claim(&guard->watch);
+    return guard->watch.fd;
+}
+
+/* The covered file was another call's doing, and that call's guard took it away: its name is free again. */
+static int treat_as_absent(struct guard *guard, struct fact *fact, struct error *error)
+{
+    AUTO_DUTIES struct duties more = {0};
+    add_absent(guard, &more, fact->path);
+    add_absent(guard, &guard->duties, fact->path);
+    fact->kind = FACT_ABSENT;
+    return record(guard, &more, error);
+}
+
+int guard_check(struct guard *guard, struct error *error)
+{
+    watch_drain(&guard->watch);
+    for (size_t i = 0; i < guard->plan.fact_count; i++) {
+        struct fact *fact = &guard->plan.facts[i];
+        if (!is_cover(fact) || holds(fact))
+            continue;
+        if (fact->kind == FACT_PROTECTED &&
+            aside_is_marked(guard->plan.workspace, &fact->identity, VERDICT_MOVED)) {
+            int r = treat_as_absent(guard, fact, error);
+            if (r < 0)
+                return r;
+            continue;
+        }
+        AUTO_FREE char *shown = text_visible(fact->path);
+        error_set(error, ESTALE, "keep protected files covered",
+                  "%s was replaced or removed from outside the sandbox, so it was no longer %s", shown,
+                  fact->kind == FACT_HIDDEN ? "hidden" : "read-only");
+        return error_remedy(error, "Check that file, and run the command again");
+    }
+    return 0;
+}
+
+int guard_finish(struct guard *guard, bool failed, struct strv *notes, struct error *error)
+{
+    if (!guard->begun)
+        return 0;
+    guard->begun = false;
+    watch_stop(&guard->watch);
+    if (failed)
+        strv_add_all(notes, &guard->plan.hints);
+    if (failed && guard->plan.write && !guard->git_write && guard->plan.repository_count)
+        strv_add(notes,
+                 "Git metadata was read-only. If the command had to change it (add, commit, checkout), "
+                 "it needs the git:write capability: --grant git:write.");
+    return guard_settle(guard->plan.workspace, &guard->duties, &guard->journal, notes, error);
+}
+
+void guard_close(struct guard *guard)
+{
+    if (!guard)
+        return;
+    watch_stop(&guard->watch);
+    journal_close(&guard->journal, !guard->begun);
+    duties_free(&guard->duties);
+    strv_free(&guard->watched);
+    guard_plan_free(&guard->plan);
+    free(guard);
+}
+
+const char *guard_refusal(const struct workspace *workspace, const char *path)
+{
+    STRV_FOREACH (root, &workspace->roots) {
+        const char *inner = path_beneath(path, root), *why = inner ? protected_name_match(inner, NULL) : NULL;
+        if (why)
+            return why;
+    }
+    if (path_within(path, &workspace->hidden))
+        return "hidden";
+    struct error error;
+    AUTO_GUARD_PLAN struct guard_plan plan = {0};
+    if (guard_plan_make(&(struct guard_request){.workspace = workspace, .write = true}, NULL, &plan, &error) <
+        0)
+        return "in a workspace whose protected files cannot be examined";
+    for (size_t i = 0; i < plan.fact_count; i++)
+        if (plan.facts[i].kind != FACT_CONSULTED && path_beneath(path, plan.facts[i].path))
+            return plan.facts[i].why;
+    STRV_FOREACH (root, &plan.not_bare) {
+        const char *inner = path_beneath(path, root);
+        if (inner && text_equal(inner, "HEAD"))
+            return "a file that would make git take its folder for a repository";
+    }
+    return NULL;
+}

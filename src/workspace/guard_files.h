@@ -1,0 +1,62 @@
+/* Files in places that a command could write. No function follows a link in any part of a path, or opens
+ * anything but a regular file. Each returns a negative errno on failure. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/stat.h>
+
+#include "base/buf.h"
+#include "base/strv.h"
+
+/* Tells one file from the next that takes its name, even if that reuses its inode number. */
+struct identity {
+    mode_t type; /* S_IFREG and so on; 0 if there is no file */
+    uint64_t device, inode;
+    int64_t born, changed;
+};
+
+/* A missing file is no failure. Links before the last part are followed, since this only looks. */
+MUST_CHECK int identity_read(int dir, const char *path, struct identity *identity);
+bool identity_same(const struct identity *left, const struct identity *right);
+/* One word that can be a file name; to be freed. */
+char *identity_text(const struct identity *identity);
+
+/* Who gets the files that stile makes, and the mode of the folders; files get it without the x bits. */
+struct owner {
+    uid_t uid;
+    gid_t gid;
+    mode_t mode;
+};
+
+MUST_CHECK int plain_open_folder(int dir, const char *path);
+/* Opens the folder that holds `path`. With an owner, makes the folders that are missing. */
+MUST_CHECK int plain_open_parent(int dir, const char *path, const struct owner *owner);
+MUST_CHECK int plain_make_folder(int dir, const char *path, const struct owner *owner);
+/* -EINVAL if it is not a regular file. `status` may be NULL. */
+MUST_CHECK int plain_open(int dir, const char *path, struct stat *status);
+MUST_CHECK int plain_read(int dir, const char *path, size_t limit, struct buf *into);
+/* The first line of a short file, to be freed; NULL if it cannot be read. */
+char *plain_read_line(int dir, const char *path);
+/* Makes a new file, and the folders above it, and returns it open for writing. */
+MUST_CHECK int plain_create(int dir, const char *path, const struct owner *owner);
+MUST_CHECK int plain_write(int dir, const char *path, const struct buf *content, const struct owner *owner);
+/* Copies content and modification time, sharing blocks where the file system can. */
+MUST_CHECK int plain_copy_content(int from, const struct stat *status, int to);
+MUST_CHECK int plain_copy(int from_dir, const char *from, int to_dir, const char *to,
+                          const struct owner *owner);
+MUST_CHECK int plain_remove(int dir, const char *path);
+
+#define PLAIN_DEPTH_LIMIT 64
+struct listing {
+    struct strv files, folders;
+    struct strv others; /* links, FIFOs and the like, and folders past the depth limit */
+};
+/* Lists the tree at `path` ("" for `dir` itself), relative to `dir`. A missing one is empty. With `reclaim`,
+ * gives the owner back the access that a command took away. */
+MUST_CHECK int listing_add(struct listing *listing, int dir, const char *path, bool reclaim);
+void listing_free(struct listing *listing);
+#define AUTO_LISTING AUTO(listing_free)
+
+/* Gives the owner full access to a folder, or read access to a file. `fd` may be an O_PATH descriptor. */
+void plain_reclaim(int fd);
