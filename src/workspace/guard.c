@@ -14,7 +14,7 @@
 #include "workspace/guard_plan.h"
 #include "workspace/guard_settle.h"
 #include "workspace/guard_watch.h"
-#include "workspace/protect_names.h"
+#include "workspace/protect.h"
 
 struct guard {
     struct guard_plan plan;
@@ -205,11 +205,9 @@ void guard_close(struct guard *guard)
 
 const char *guard_refusal(const struct workspace *workspace, const char *path)
 {
-    STRV_FOREACH (root, &workspace->roots) {
-        const char *inner = path_beneath(path, root), *why = inner ? protected_name_match(inner, NULL) : NULL;
-        if (why)
-            return why;
-    }
+    const char *why = protect_reason(workspace, path);
+    if (why)
+        return why;
     if (path_within(path, &workspace->hidden))
         return "hidden";
     struct error error;

@@ -40,6 +40,11 @@ void guard_close(struct guard *guard);
 /* Finishes for the calls whose stile was killed. Cheap when there are none. */
 void guard_sweep(const struct workspace *workspace, struct strv *notes);
 
+/* For a ".git" that appeared in `tree` during a call, deeper than a guard looks. If it `may_stay` and is a
+ * repository, it is made harmless in place; otherwise it is moved to the state folder. */
+MUST_CHECK int guard_adopt_repository(const struct workspace *workspace, const char *tree, bool may_stay,
+                                      struct strv *notes, struct error *error);
+
 /* Why no tool may create or change this resolved, absolute path, or NULL if one may. It need not exist.
- * The reason completes "it is ...". Protected names count at any depth; globs are not looked at. */
+ * The reason completes "it is ...". Protected names count at any depth. */
 const char *guard_refusal(const struct workspace *workspace, const char *path);

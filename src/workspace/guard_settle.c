@@ -33,6 +33,8 @@ int guard_settle(const struct workspace *workspace, const struct duties *duties,
     struct aside aside = {.workspace = workspace, .notes = notes};
     STRV_FOREACH (path, &duties->of[DUTY_ABSENT])
         clear(&aside, path, "is protected");
+    STRV_FOREACH (path, &duties->of[DUTY_NEW_GIT])
+        clear(&aside, path, "is protected");
     STRV_FOREACH (root, &duties->of[DUTY_NOT_BARE]) {
         AUTO_FREE char *head = path_join(root, "HEAD");
         if (guard_looks_bare(root))
@@ -43,6 +45,15 @@ int guard_settle(const struct workspace *workspace, const struct duties *duties,
     if (aside.error.code)
         *error = aside.error;
     return -aside.error.code;
+}
+
+int guard_adopt_repository(const struct workspace *workspace, const char *tree, bool may_stay,
+                           struct strv *notes, struct error *error)
+{
+    AUTO_DUTIES struct duties duties = {0};
+    strv_add_owned(&duties.of[may_stay ? DUTY_NEW_GIT : DUTY_ABSENT], path_join(tree, ".git"));
+    strv_add_all(&duties.of[DUTY_WRITABLE], &workspace->writable);
+    return guard_settle(workspace, &duties, &(struct journal){.fd = -1}, notes, error);
 }
 
 void guard_sweep(const struct workspace *workspace, struct strv *notes)

@@ -1,0 +1,90 @@
+#include "workspace/protect.h"
+
+#include <fnmatch.h>
+#include <limits.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "workspace/protect_names.h"
+
+#define BY_POLICY "protected by the policy"
+
+static const char *after_part(const char *text)
+{
+    text = strchrnul(text, '/');
+    return text + strspn(text, "/");
+}
+
+static bool part_matches(const char *glob, const char *path)
+{
+    char pattern[PATH_MAX], name[NAME_MAX + 1];
+    *(char *)mempcpy(pattern, glob, strnlen(glob, sizeof pattern - 1)) = '\0';
+    *(char *)mempcpy(name, path, strnlen(path, sizeof name - 1)) = '\0';
+    *strchrnul(pattern, '/') = *strchrnul(name, '/') = '\0';
+    return fnmatch(pattern, name, 0) == 0;
+}
+
+bool protect_glob_matches(const char *glob, const char *path)
+{
+    /* On a mismatch, the last "**" takes one more folder. */
+    const char *retry_glob = *after_part(glob) ? NULL : glob, *retry_path = path;
+    while (*glob) {
+        if (text_after(glob, "./")) {
+            glob = after_part(glob);
+        } else if (text_after(glob, "**/") || text_equal(glob, "**")) {
+            retry_glob = glob = after_part(glob);
+            retry_path = path;
+        } else if (*path && part_matches(glob, path)) {
+            glob = after_part(glob);
+            path = after_part(path);
+        } else if (retry_glob && *retry_path) {
+            glob = retry_glob;
+            path = retry_path = after_part(retry_path);
+        } else {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool glob_matches(const struct workspace *workspace, const char *glob, const char *path)
+{
+    if (glob[0] != '/') {
+        const char *inner = path_beneath(path, workspace->path);
+        return inner && protect_glob_matches(glob, inner);
+    }
+    AUTO_FREE char *anchored = xformat(".%s", glob);
+    return protect_glob_matches(anchored, path + 1);
+}
+
+const char *protect_reason(const struct workspace *workspace, const char *path)
+{
+    if (path_within(path, &workspace->protect))
+        return BY_POLICY;
+    STRV_FOREACH (glob, &workspace->protect_globs)
+        if (glob_matches(workspace, glob, path))
+            return BY_POLICY;
+    STRV_FOREACH (root, &workspace->roots) {
+        const char *inner = path_beneath(path, root), *why = inner ? protected_name_match(inner, NULL) : NULL;
+        if (why)
+            return why;
+    }
+    return NULL;
+}
+
+bool protect_matches(const struct workspace *workspace, const char *path)
+{
+    return !text_equal(path_name(path), ".git") && protect_reason(workspace, path);
+}
+
+bool protect_is_parent(const char *path)
+{
+    const char *last = path_name(path);
+    size_t length = strlen(last);
+    for (const struct protected_name *name = protected_names; last[0] == '.' && name->path; name++)
+        if (strncasecmp(name->path, last, length) == 0 && name->path[length] == '/')
+            return true;
+    return false;
+}

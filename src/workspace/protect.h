@@ -1,0 +1,16 @@
+/* Whether a path is protected, judged from its text alone. Paths are absolute and clean. */
+#pragma once
+
+#include "workspace/workspace.h"
+
+/* Why it is protected, or NULL: it is or lies beneath a protected name (at any depth in a root, ".git"
+ * included), a literal --protect path or a match of a --protect glob. The reason completes "it is ...". */
+const char *protect_reason(const struct workspace *workspace, const char *path);
+/* The same as a yes or no, but false for a ".git" itself, which is handled as a repository. */
+bool protect_matches(const struct workspace *workspace, const char *path);
+/* Whether protected names lie directly in a folder of this name, as in ".vscode". */
+bool protect_is_parent(const char *path);
+
+/* Whether a glob matches a relative path or a folder above it. "**" stands for any number of folders, and a
+ * glob without a slash matches at any depth. Takes time proportional to the product of their depths. */
+bool protect_glob_matches(const char *glob, const char *path);
