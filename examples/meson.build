@@ -1,0 +1,1 @@
+executable('call_tool', 'call_tool.c', dependencies: libstile_dependency)
