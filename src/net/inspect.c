@@ -1,0 +1,55 @@
+#include "net/inspect.h"
+
+#include <string.h>
+
+static enum verdict refuse(struct inspector *inspector, const char *why)
+{
+    inspector->refusal = why;
+    return VERDICT_REFUSED;
+}
+
+static enum verdict judge(struct inspector *inspector, enum claim claim, bool tls)
+{
+    bool web_port = inspector->port == PORT_HTTP || inspector->port == PORT_HTTPS;
+    switch (claim) {
+    case CLAIM_PENDING:
+        return VERDICT_CONTINUE;
+    case CLAIM_MATCHES:
+        return VERDICT_FINISHED;
+    case CLAIM_OTHER:
+        return refuse(inspector,
+                      tls ? "its TLS server name is another host's" : "its HTTP Host is another's");
+    case CLAIM_NAMELESS:
+        /* Java sends no server name for a host without a dot. */
+        if (!web_port || (tls && !strchr(inspector->name.text, '.')))
+            return VERDICT_FINISHED;
+        return refuse(inspector, tls ? "its TLS hello names no server" : "cleartext HTTP/2 hides its host");
+    case CLAIM_FOREIGN:
+        if (!web_port)
+            return VERDICT_FINISHED;
+        return refuse(inspector, "ports 80 and 443 carry only HTTP, TLS and SSH");
+    default:
+        return refuse(inspector, tls ? "its TLS hello is malformed" : "its HTTP request is malformed");
+    }
+}
+
+enum verdict inspector_read(struct inspector *inspector, const uint8_t *bytes, size_t length)
+{
+    if (!inspector->started)
+        inspector->tls = bytes[0] == TLS_HANDSHAKE_RECORD;
+    inspector->started = true;
+    bool tls = inspector->tls;
+    enum claim claim =
+        tls ? hello_read(&inspector->hello, bytes, length, &inspector->name, &inspector->other)
+            : request_read(&inspector->request, bytes, length, &inspector->name, &inspector->other);
+    if (claim != CLAIM_OTHER)
+        inspector->other.text[0] = 0;
+    if (claim != CLAIM_PENDING)
+        inspector_free(inspector);
+    return judge(inspector, claim, tls);
+}
+
+void inspector_free(struct inspector *inspector)
+{
+    buf_free(&inspector->hello.message);
+}

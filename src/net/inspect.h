@@ -1,0 +1,31 @@
+/* Holds a client to the name that it connected to. One address often serves many names, so the address alone
+ * does not say who is being addressed.
+ *
+ * Ports 80 and 443 carry only TLS with that server name, HTTP/1 for that host, or SSH. Other ports carry
+ * anything, but what is recognisably TLS or HTTP must not name another host. */
+#pragma once
+
+#include "net/hello.h"
+#include "net/request.h"
+
+enum verdict {
+    VERDICT_CONTINUE, /* these bytes may pass */
+    VERDICT_FINISHED, /* so may all that follow */
+    VERDICT_REFUSED,  /* none of these bytes may pass */
+};
+
+/* Set `name` and `port`, and zero the rest. */
+struct inspector {
+    struct host_name name;
+    uint16_t port;
+    bool started, tls;
+    struct hello_reader hello;
+    struct request_reader request;
+    const char *refusal;    /* why, in words */
+    struct host_name other; /* the name that was asked for instead, or empty */
+};
+
+/* Takes the client's next bytes, at least one. No byte waits for a later one, so no protocol is stalled: a
+ * server gets an unfinished hello or request at worst. */
+enum verdict inspector_read(struct inspector *inspector, const uint8_t *bytes, size_t length);
+void inspector_free(struct inspector *inspector);
