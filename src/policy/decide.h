@@ -25,7 +25,8 @@ struct request {
     const char *directory; /* where it starts, absolute */
     unsigned capabilities; /* asked for outright: by the tool, or by its `capabilities` argument */
     const char *path;      /* a file tool's target, absolute and clean, or NULL */
-    /* The places that every sandbox shows. A path elsewhere needs CAP_HOST_READ. */
+    /* The host's places that every sandbox shows. A path elsewhere needs CAP_HOST_READ. NULL: no path does.
+     */
     const struct strv *visible;
     /* Whether a path exists on the host, so that nobody is asked about one that does not. NULL: all do. */
     bool (*exists)(const char *path);
@@ -35,11 +36,16 @@ struct decision {
     enum verdict verdict;
     const char *class_name; /* "read_only", "mutating", "complex" or "dangerous" */
     bool parsed;
-    unsigned wanted;         /* what the call asked for */
-    unsigned to_confirm;     /* under VERDICT_ASK: the part of the profile that needs the answer */
-    struct profile profile;  /* what it gets, once allowed or confirmed */
-    struct strv named_paths; /* the literal paths that it names, absolute and clean */
-    char *reason;            /* for a refusal, it names the flag that would allow the call */
+    unsigned wanted;           /* what the call asked for */
+    unsigned to_confirm;       /* under VERDICT_ASK: the part of the profile that needs the answer */
+    struct profile profile;    /* what it gets, once allowed or confirmed */
+    struct strv named_paths;   /* the literal paths that it names, absolute and clean */
+    struct strv written_paths; /* those of them that it is seen to write */
+    bool asked_by_rule;        /* under VERDICT_ASK: an ask rule matched, so ask even if `to_confirm` is 0 */
+    char *reason; /* one line, safe to show; for a refusal, it names the flag that would allow the call */
+    /* What a command that runs goes without, and the flag that would give it; or NULL. Worth a note if it
+     * fails. */
+    char *withheld;
 };
 
 void decide(const struct policy *policy, const struct request *request, struct decision *decision);

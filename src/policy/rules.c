@@ -68,8 +68,10 @@ static int load_effect(const json_t *value, size_t index, enum rule_effect *effe
     return rule_error(error, index, ".decision: expected \"allow\", \"ask\" or \"deny\"");
 }
 
-static int check_examples(const json_t *object, const char *key, size_t index, struct error *error)
+static int check_examples(const json_t *object, const struct rule *rule, bool should_match, size_t index,
+                          struct error *error)
 {
+    const char *key = should_match ? "match" : "not_match";
     const json_t *examples = json_object_get(object, key);
     if (examples && !json_is_array(examples))
         return rule_error(error, index, ".%s: expected a list of scripts", key);
@@ -77,6 +79,15 @@ static int check_examples(const json_t *object, const char *key, size_t index, s
         const json_t *example = json_array_get(examples, i);
         if (!json_is_string(example))
             return rule_error(error, index, ".%s[%zu]: expected a script, as a string", key, i);
+        AUTO_CLASSIFICATION struct classification script;
+        classify_script(&(struct surroundings){.directory = "/"}, json_string_value(example),
+                        json_string_length(example), &script);
+        AUTO_FREE char *shown = text_visible(json_string_value(example));
+        if (script.status != PARSE_OK)
+            return rule_error(error, index, ".%s[%zu]: \"%.200s\" does not parse", key, i, shown);
+        if (rule_matches(rule, &script) != should_match)
+            return rule_error(error, index, ".%s[%zu]: the rule %s \"%.200s\"", key, i,
+                              should_match ? "does not match" : "matches", shown);
     }
     return 0;
 }
@@ -92,9 +103,9 @@ static int load_rule(const json_t *object, size_t index, struct rule *rule, stru
         return rule_error(error, index, ".reason: expected a string");
     if (json_string_length(reason))
         rule->reason = xstrdup(json_string_value(reason));
-    if (check_examples(object, "match", index, error) < 0)
+    if (check_examples(object, rule, true, index, error) < 0)
         return -EINVAL;
-    return check_examples(object, "not_match", index, error);
+    return check_examples(object, rule, false, index, error);
 }
 
 static void drop_from(struct rules *rules, size_t first)

@@ -1,0 +1,264 @@
+/* Theory of operation. A call *wants* capabilities: those that its text suggests and those that it asks for
+ * outright. The policy *offers* some freely and some on confirmation. The call gets what is both wanted and
+ * offered, and what was granted. Of the rest, it *requires* what it certainly cannot do without, and is then
+ * refused with the flag that would help; otherwise it runs without. Rules come last and only move the
+ * verdict. */
+#include "policy/decide.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "policy/credentials.h"
+#include "policy/rules.h"
+#include "shell/classify.h"
+
+#define CAP_WRITES (CAP_WORKSPACE_WRITE | CAP_GIT_WRITE)
+#define CAP_EFFECTS (CAP_WRITES | CAP_NETWORK)
+
+static const struct offer {
+    unsigned freely, confirmed;
+} offers[] = {
+    [MODE_SAFE] = {CAP_FILESYSTEM_READ | CAP_SHELL_COMPLEX, 0},
+    [MODE_ASK] = {CAP_FILESYSTEM_READ | CAP_SHELL_COMPLEX, CAP_EFFECTS | CAP_HOST_READ},
+    [MODE_AUTO] = {CAP_FILESYSTEM_READ | CAP_SHELL_COMPLEX | CAP_EFFECTS, 0},
+};
+
+struct call {
+    const struct policy *policy;
+    const struct request *request;
+    struct classification text; /* for a tool, only its class and reason are set */
+    bool is_command;
+    unsigned suggested; /* by the text */
+    unsigned required;
+    struct strv outside; /* the paths that want CAP_HOST_READ */
+    const char *store;   /* a credential store that it names, or NULL */
+};
+
+/* Whether the path lies in a host folder that is mounted within `scratch`, or above one. */
+static bool meets_mount(const char *path, const char *scratch, const char *mount)
+{
+    const char *rest = mount ? path_beneath(mount, scratch) : NULL;
+    return rest && *rest && (path_beneath(path, mount) || path_beneath(mount, path));
+}
+
+static bool is_scratch(const void *context, const char *path)
+{
+    static const char *const folders[] = {"/tmp", "/var/tmp", "/dev/shm"};
+    const struct call *call = context;
+    const struct policy *policy = call->policy;
+    const char *scratch = NULL;
+    for (size_t i = 0; i < COUNT(folders); i++)
+        scratch = path_beneath(path, folders[i]) ? folders[i] : scratch;
+    if (!scratch || (policy->workspace && path_beneath(path, policy->workspace)) ||
+        path_within(path, &policy->add_dirs) || meets_mount(path, scratch, policy->workspace) ||
+        meets_mount(path, scratch, policy->home))
+        return false;
+    for (size_t i = 0; call->request->visible && i < call->request->visible->count; i++)
+        if (meets_mount(path, scratch, call->request->visible->items[i]))
+            return false;
+    return true;
+}
+
+static void read_command(struct call *call)
+{
+    const struct request *request = call->request;
+    struct surroundings surroundings = {request->directory ? request->directory : "/", call->policy->home,
+                                        is_scratch, call};
+    if (request->script)
+        classify_script(&surroundings, request->script, request->script_length, &call->text);
+    else
+        classify_argv(&surroundings, request->argv, &call->text);
+    unsigned needs = call->text.needs;
+    call->suggested = CAP_FILESYSTEM_READ | (call->text.class == CLASS_COMPLEX ? CAP_SHELL_COMPLEX : 0) |
+                      (needs & NEED_WRITE ? CAP_WORKSPACE_WRITE : 0) |
+                      (needs & NEED_GIT ? CAP_GIT_WRITE : 0) |
+                      ((needs & NEED_NETWORK) && policy_has_network(call->policy) ? CAP_NETWORK : 0);
+    /* A complex command may never write, and git's remote may be a folder. */
+    call->required =
+        call->suggested & ~(unsigned)(call->text.class == CLASS_COMPLEX ? CAP_EFFECTS : CAP_NETWORK);
+}
+
+static void read_tool(struct call *call)
+{
+    bool writes = call->request->capabilities & CAP_WRITES;
+    call->text.class = writes ? CLASS_MUTATING : CLASS_READ_ONLY;
+    call->text.reason = writes ? "it changes files" : "it only reads";
+    /* A tool that writes is refused by the view, which knows why. */
+    if (call->request->path)
+        strv_add(&call->text.paths, call->request->path);
+    if (call->request->path && writes)
+        strv_add(&call->text.written, call->request->path);
+}
+
+static void find_outside_paths(struct call *call)
+{
+    const struct request *request = call->request;
+    if (!request->visible)
+        return;
+    STRV_FOREACH (path, &call->text.paths) {
+        if (path_within(path, request->visible) || strv_has(&call->text.written, path) ||
+            path_within(path, &call->policy->hide) || (request->exists && !request->exists(path)))
+            continue;
+        if (!credential_store(path, call->policy->home))
+            strv_add(&call->outside, path);
+        else if (!call->store)
+            call->store = path;
+    }
+    call->suggested |= call->outside.count ? CAP_HOST_READ : 0;
+    call->required |= call->outside.count && !call->is_command ? CAP_HOST_READ : 0;
+}
+
+/* Why the lowest of the missing capabilities is not to be had, and what would change that. To be freed. */
+static char *explain_missing(const struct call *call, unsigned missing)
+{
+    unsigned capability = missing & -missing;
+    AUTO_STRV struct strv name = {0};
+    capability_list(capability, &name);
+    if (call->policy->revoked & capability)
+        return xformat("the operator took %s away with --revoke %s", name.items[0], name.items[0]);
+    if (capability == CAP_NETWORK && call->policy->network.off)
+        return xstrdup("the operator turned the network off with --no-network");
+    if (capability == CAP_NETWORK && !policy_has_network(call->policy))
+        return xstrdup("no network is set up; --allow-host NAME or --open-network would give one");
+    if (capability == CAP_NETWORK)
+        return xstrdup("safe mode has no network; --auto, --ask or --grant network would give it");
+    if (capability == CAP_HOST_READ)
+        return xformat("%.200s is outside the sandbox's view; --read PATH or --grant host:read would show it",
+                       call->outside.count ? call->outside.items[0] : "the rest of the host");
+    if (capability == CAP_GIT_WRITE)
+        return xstrdup(
+            "the repository is read-only in safe mode; --auto, --ask or --grant git:write would allow it");
+    return xformat("the workspace is read-only in safe mode; --auto or --ask would give workspace:write%s",
+                   missing & CAP_GIT_WRITE ? " and git:write" : "");
+}
+
+static char *explain_store(const char *path)
+{
+    return xformat(
+        "%.200s is outside the sandbox's view, and may hold credentials, so host:read never shows it; "
+        "only --read PATH does",
+        path);
+}
+
+static char *explain_rule(const struct rule *rule, const char *effect)
+{
+    AUTO_FREE char *prefix = strv_join(&rule->prefix, " ");
+    return xformat("the operator's rule %s \"%s\"%s%s", effect, prefix, rule->reason ? ": " : "",
+                   rule->reason ? rule->reason : "");
+}
+
+/* A refusal that no capability would lift, or NULL. */
+static char *refuse_outright(const struct call *call)
+{
+    if (call->text.status == PARSE_TOO_LARGE)
+        return xformat(
+            "the script is too large: the limit is %zu bytes (128 KiB); put it in a file and run that",
+            SHELL_SIZE_MAX);
+    if (call->text.status == PARSE_TOO_DEEP)
+        return xformat("the script is nested too deeply: the depth limit is %d levels", SHELL_DEPTH_MAX);
+    if (call->text.status == PARSE_HAS_NUL)
+        return xstrdup("the script holds a NUL byte, which no shell can be given");
+    const struct rule *rule = rules_find(call->policy->rules, RULE_DENY, &call->text);
+    if (rule)
+        return explain_rule(rule, "denies");
+    if (call->text.class == CLASS_DANGEROUS)
+        return xformat("dangerous: %s; no mode or flag allows that", call->text.reason);
+    return call->store && !call->is_command ? explain_store(call->store) : NULL;
+}
+
+static struct offer offer_of(const struct policy *policy)
+{
+    unsigned barred = policy->revoked | (policy_has_network(policy) ? 0 : CAP_NETWORK);
+    unsigned freely = (offers[policy->mode].freely | policy->granted) & ~barred;
+    return (struct offer){freely, offers[policy->mode].confirmed & ~barred & ~freely};
+}
+
+static void build_profile(struct call *call, struct offer offer, struct decision *decision)
+{
+    unsigned wanted = decision->wanted, granted = call->policy->granted & offer.freely;
+    if (call->is_command && call->text.class == CLASS_READ_ONLY) {
+        wanted &= ~(unsigned)CAP_EFFECTS;
+        granted &= ~(unsigned)CAP_WRITES;
+    }
+    if (!call->outside.count)
+        wanted &= ~(unsigned)CAP_HOST_READ;
+    decision->profile.capabilities = (wanted & (offer.freely | offer.confirmed)) | granted;
+    decision->to_confirm = wanted & offer.confirmed;
+    if (decision->profile.capabilities & CAP_HOST_READ)
+        strv_add_all(&decision->profile.host_paths, &call->outside);
+    unsigned missing = wanted & ~decision->profile.capabilities;
+    if (call->store)
+        decision->withheld = explain_store(call->store);
+    else if (missing)
+        decision->withheld = explain_missing(call, missing & CAP_HOST_READ ? CAP_HOST_READ : missing);
+}
+
+/* Sets the verdict, and returns the reason. */
+static char *settle(struct call *call, struct decision *decision)
+{
+    char *refusal = refuse_outright(call);
+    if (refusal)
+        return refusal;
+    struct offer offer = offer_of(call->policy);
+    unsigned missing = (call->required | call->request->capabilities) & ~(offer.freely | offer.confirmed);
+    if (missing) {
+        AUTO_FREE char *why = explain_missing(call, missing);
+        return missing & call->suggested & CAP_WRITES ? xformat("%s, but %s", call->text.reason, why)
+                                                      : TAKE(why);
+    }
+    build_profile(call, offer, decision);
+    const struct rule *rule = rules_find(call->policy->rules, RULE_ASK, &call->text);
+    /* An allow rule speaks for the command, not for the outside paths or further access that come with it. */
+    unsigned spared = decision->to_confirm & call->suggested & CAP_EFFECTS;
+    if (rule || !spared || !rules_allow(call->policy->rules, &call->text))
+        spared = 0;
+    decision->to_confirm &= ~spared;
+    decision->asked_by_rule = rule;
+    decision->verdict = rule || decision->to_confirm ? VERDICT_ASK : VERDICT_ALLOW;
+    if (rule)
+        return explain_rule(rule, "asks about");
+    if (decision->to_confirm == CAP_HOST_READ)
+        return xformat("it reads %.200s, which is outside the sandbox's view", call->outside.items[0]);
+    if (spared && !decision->to_confirm)
+        return xstrdup("the operator's rules allow every command in it");
+    return decision->withheld ? xformat("%s; %s", call->text.reason, decision->withheld)
+                              : xstrdup(call->text.reason);
+}
+
+static char *make_visible(char *text)
+{
+    AUTO_FREE char *raw = text;
+    return raw ? text_visible(raw) : NULL;
+}
+
+void decide(const struct policy *policy, const struct request *request, struct decision *decision)
+{
+    struct call call = {.policy = policy, .request = request, .is_command = request->script || request->argv};
+    if (call.is_command)
+        read_command(&call);
+    else
+        read_tool(&call);
+    find_outside_paths(&call);
+    *decision = (struct decision){.class_name = class_name(call.text.class),
+                                  .parsed = call.text.status == PARSE_OK,
+                                  .wanted = call.suggested | request->capabilities};
+    decision->reason = make_visible(settle(&call, decision));
+    decision->withheld = make_visible(decision->withheld);
+    decision->named_paths = call.text.paths;
+    decision->written_paths = call.text.written;
+    call.text.paths = call.text.written = (struct strv){0};
+    classification_free(&call.text);
+    strv_free(&call.outside);
+}
+
+void decision_free(struct decision *decision)
+{
+    strv_free(&decision->profile.host_paths);
+    strv_free(&decision->named_paths);
+    strv_free(&decision->written_paths);
+    free(decision->reason);
+    free(decision->withheld);
+    *decision = (struct decision){0};
+}
