@@ -25,13 +25,21 @@ void call_attach(struct call *call, struct request_message *request)
     call->progress_due = clock_now() + PROGRESS_INTERVAL;
 }
 
+/* The reader is still freeing the message when another thread may start the call: they share no value. */
+static json_t *detach(json_t *object, const char *name)
+{
+    json_t *value = json_incref(json_object_get(object, name));
+    json_object_del(object, name);
+    return value;
+}
+
 static void enlist(struct server *server, struct request_message *request)
 {
     struct call *call = xalloc(sizeof *call), **end = &server->calls;
     *call = (struct call){
         .server = server,
-        .tool = json_incref(json_object_get(request->params, "name")),
-        .arguments = json_incref(json_object_get(request->params, "arguments")),
+        .tool = detach(request->params, "name"),
+        .arguments = detach(request->params, "arguments"),
         .size = request->size,
         .keeper = server->keeper && !request->route.modern,
         .can_ask = request->can_ask,
