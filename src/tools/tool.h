@@ -56,3 +56,8 @@ char *tool_path(const struct tool_call *call, const char *path);
 /* The intent of a call on one path: sets the path, adds the capabilities, and has "VERB PATH" as summary. */
 void tool_intend_path(const struct tool_call *call, const char *verb, const char *path, unsigned capabilities,
                       struct tool_intent *intent);
+/* A clean absolute path as a caller would write it: relative, if it is in the workspace. */
+const char *tool_short_path(const struct tool_call *call, const char *path);
+/* Appends the first lines of the text, each after the prefix, and says how much was left out. */
+void tool_add_preview(struct buf *preview, const char *prefix, const char *text);
+bool tool_cancelled(const struct tool_call *call);

@@ -1,0 +1,254 @@
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/text.h"
+#include "tools/builtin.h"
+#include "tools/state.h"
+
+/* How long a wait goes on before it looks for a cancellation. */
+#define WAIT_STEP (50 * MILLISECOND)
+#define WRITE_STEP (2 * MILLISECOND)
+#define WRITE_TIME (2 * SECOND)
+#define COMMAND_SHOWN 200
+
+static struct job *hold(const struct tool_call *call)
+{
+    int64_t id = argument_integer(call, "id", 0);
+    struct job *job = jobs_hold_from(&call->state->jobs, id);
+    if (job && job->id != id)
+        job_release(&job);
+    return job;
+}
+
+static void add_command(struct buf *text, const struct job *job)
+{
+    size_t length = strlen(job->command);
+    text_add_visible(text, job->command,
+                     length > COMMAND_SHOWN ? utf8_boundary(job->command, COMMAND_SHOWN) : length);
+    buf_add_text(text, length > COMMAND_SHOWN ? "..." : "");
+}
+
+/* The caller has the job's lock. */
+static void add_state(struct buf *text, const struct job *job)
+{
+    buf_format(text, "job %" PRId64 " ", job->id);
+    if (job->running) {
+        buf_add_text(text, "is running");
+    } else if (job->result.status == STATUS_OK) {
+        buf_add_text(text, "has ended: ");
+        capture_add_ending(text, &job->result);
+    } else if (job->result.status == STATUS_CANCELLED) {
+        buf_add_text(text, "was stopped");
+    } else {
+        buf_format(text, "was ended: %s",
+                   job->result.reason ? job->result.reason : status_name(job->result.status));
+    }
+}
+
+static void copy_outcome(struct result *to, const struct result *from)
+{
+    to->ran = from->ran;
+    to->exit_code = from->exit_code;
+    to->signal = from->signal;
+    to->limit = from->limit;
+    to->wall = from->wall;
+    to->cpu = from->cpu;
+    to->throttled = from->throttled;
+    to->peak_memory = from->peak_memory;
+    to->peak_tasks = from->peak_tasks;
+    to->changed_complete = from->changed_complete;
+    strv_add_all(&to->changed, &from->changed);
+    strv_add_all(&to->notes, &from->notes);
+    STRV_FOREACH (name, &from->enforced)
+        strv_add_once(&to->enforced, name);
+    STRV_FOREACH (name, &from->waived)
+        strv_add_once(&to->waived, name);
+}
+
+static void report(struct job *job, struct result *result)
+{
+    struct buf *text = &result->text;
+    pthread_mutex_lock(&job->lock);
+    capture_fill_result(&job->out, &job->err, result);
+    job->unread = false;
+    if (!job->running)
+        copy_outcome(result, &job->result);
+    buf_add_text(text, !text->length                          ? "[no new output; "
+                       : text->data[text->length - 1] == '\n' ? "["
+                                                              : "\n[");
+    add_state(text, job);
+    buf_add_char(text, ']');
+    result_set(result, "job_id", json_integer(job->id));
+    result_set(result, "running", json_boolean(job->running));
+    pthread_mutex_unlock(&job->lock);
+    result->status = STATUS_OK;
+}
+
+static void list_jobs(struct tool_call *call)
+{
+    struct buf *text = &call->result->text;
+    json_t *list = json_array();
+    for (struct job *job = jobs_hold_from(&call->state->jobs, 0), *next; job; job = next) {
+        AUTO_BUF struct buf command = {0};
+        add_command(&command, job);
+        pthread_mutex_lock(&job->lock);
+        add_state(text, job);
+        buf_format(text, "%s: %s\n", job->unread ? ", with unread output" : "", buf_text(&command));
+        json_array_append_new(list, json_pack("{sI sb so}", "id", (json_int_t)job->id, "running",
+                                              job->running, "command", json_text(buf_text(&command))));
+        pthread_mutex_unlock(&job->lock);
+        next = jobs_hold_from(&call->state->jobs, job->id + 1);
+        job_release(&job);
+    }
+    if (!text->length)
+        buf_add_text(text, "There are no jobs.");
+    result_set(call->result, "jobs", list);
+    call->result->status = STATUS_OK;
+}
+
+static void read_job(struct tool_call *call, struct job *job)
+{
+    int64_t deadline = clock_now() + (int64_t)(argument_number(call, "wait", 0) * SECOND);
+    for (int64_t now; (now = clock_now()) < deadline && !tool_cancelled(call);)
+        if (job_await_news(job, deadline - now < WAIT_STEP ? deadline : now + WAIT_STEP))
+            break;
+    /* Nobody would see the output, so it stays unread. */
+    if (tool_cancelled(call))
+        result_refuse(call->result, STATUS_CANCELLED, "the call was cancelled");
+    else
+        report(job, call->result);
+}
+
+/* Counts in `*written` what the job took. Returns a negative errno. */
+static int feed(const struct tool_call *call, struct job *job, const char *input, size_t *written)
+{
+    size_t length = strlen(input);
+    for (int64_t deadline = clock_now() + WRITE_TIME; *written < length;) {
+        pthread_mutex_lock(&job->lock);
+        ssize_t taken = write(job->input, input + *written, length - *written);
+        int failure = taken < 0 ? -errno : 0;
+        pthread_mutex_unlock(&job->lock);
+        if (!failure)
+            *written += (size_t)taken;
+        else if (failure != -EAGAIN || clock_now() > deadline || tool_cancelled(call))
+            return failure;
+        else
+            usleep(WRITE_STEP);
+    }
+    return 0;
+}
+
+static void write_job(struct tool_call *call, struct job *job)
+{
+    struct result *result = call->result;
+    const char *input = argument_string(call, "input");
+    bool close_input = argument_boolean(call, "close_input");
+    size_t written = 0;
+    /* The job may not have existed yet when the call was judged. */
+    if (job->capabilities & ~call->profile->capabilities) {
+        result_refuse(result, STATUS_DENIED, "job %" PRId64 " has more access than this call was given",
+                      job->id);
+        return;
+    }
+    int failure = feed(call, job, input ? input : "", &written);
+    if (failure) {
+        result_refuse(result, failure == -EAGAIN ? STATUS_TIMEOUT : STATUS_FAILED,
+                      "job %" PRId64 " %s; %zu bytes were sent", job->id,
+                      failure == -EAGAIN ? "is not reading its input" : "has ended, or its input is closed",
+                      written);
+        return;
+    }
+    pthread_mutex_lock(&job->lock);
+    if (close_input)
+        fd_close(&job->input);
+    pthread_mutex_unlock(&job->lock);
+    result->status = STATUS_OK;
+    buf_format(&result->text, "Sent %zu byte%s to job %" PRId64 "%s.", written, written == 1 ? "" : "s",
+               job->id, close_input ? ", and closed its input" : "");
+    if (written && input[written - 1] != '\n' && !close_input)
+        strv_add(&result->notes, "the input did not end in a newline, which most programs wait for");
+}
+
+static void run(struct tool_call *call)
+{
+    const char *action = argument_string(call, "action");
+    if (text_equal(action, "list")) {
+        list_jobs(call);
+        return;
+    }
+    AUTO_JOB struct job *job = hold(call);
+    if (!job) {
+        result_refuse(call->result, STATUS_NOT_FOUND, "there is no job %" PRId64 " in this session",
+                      argument_integer(call, "id", 0));
+    } else if (text_equal(action, "write")) {
+        write_job(call, job);
+    } else if (text_equal(action, "read")) {
+        read_job(call, job);
+    } else {
+        job_stop(job);
+        report(job, call->result);
+    }
+}
+
+static int describe(const struct tool_call *call, struct tool_intent *intent, struct error *error)
+{
+    const char *action = argument_string(call, "action"), *input = argument_string(call, "input");
+    int64_t id = argument_integer(call, "id", -1);
+    bool writing = text_equal(action, "write"),
+         has_input = (input && input[0]) || argument_boolean(call, "close_input");
+    if (id < 0 && !text_equal(action, "list"))
+        return error_set(error, EINVAL, "job", "\"%s\" needs an \"id\"", action);
+    if (writing != has_input)
+        return error_set(error, EINVAL, "job",
+                         writing ? "\"write\" needs \"input\" or \"close_input\""
+                                 : "only \"write\" takes input");
+
+    struct buf summary = {0}, preview = {0};
+    AUTO_JOB struct job *job = writing ? hold(call) : NULL;
+    buf_format(&summary, "job %s", action);
+    if (id >= 0)
+        buf_format(&summary, " %" PRId64, id);
+    if (job) {
+        /* Typing into a shell is as good as running a command with its access. */
+        intent->request.capabilities = job->capabilities;
+        buf_add_text(&preview, "Input for: ");
+        add_command(&preview, job);
+        buf_add_char(&preview, '\n');
+        tool_add_preview(&preview, "> ", input ? input : "");
+        intent->preview = buf_take(&preview);
+    }
+    intent->summary = buf_take(&summary);
+    intent->request.directory = call->workspace->path;
+    return 0;
+}
+
+static const char *const actions[] = {"list", "read", "write", "stop", NULL};
+
+static const struct parameter parameters[] = {
+    {"action", PARAMETER_STRING, "What to do.", .required = true, .choices = actions},
+    {"id", PARAMETER_INTEGER, "The job's number, for all but list.", .maximum = 1e15, .quotable = true},
+    {"input", PARAMETER_STRING, "For write: what to send, exactly as given. End a line with \\n.",
+     .maximum = MIB, .content = true},
+    {"close_input", PARAMETER_BOOLEAN, "For write: then close the job's standard input."},
+    {"wait", PARAMETER_NUMBER, "For read: seconds to wait for new output or for the job's end. Default: 0.",
+     .maximum = 600},
+    {0},
+};
+
+const struct tool job_tool = {
+    .name = "job",
+    .title = "Manage background jobs",
+    .description =
+        "Manages the jobs that terminal started with background set. list shows them, read gives a job's "
+        "output since the last read and says whether it still runs, write sends to its standard input, "
+        "and stop kills it with all of its children.",
+    .parameters = parameters,
+    .destructive = true,
+    .describe = describe,
+    .run = run,
+};

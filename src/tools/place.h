@@ -1,0 +1,34 @@
+/* A path argument, found in the call's view.
+ *
+ * Links are followed by hand, to learn the path that the protection rules must judge. From then on that path
+ * is only ever opened with links forbidden, so a link that appears meanwhile makes the call fail. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "tools/tool.h"
+
+struct place {
+    struct tool_call *call;
+    const char *given; /* as the caller wrote it */
+    int root;          /* the view's */
+    bool entered;
+    char *path;         /* absolute, clean and without links; its last parts need not exist */
+    bool exists;        /* then `status` holds */
+    struct stat status; /* of a final link itself, if that was not to be followed */
+};
+
+/* Enters the view and resolves the path. False after a refusal in call->result; a missing file is none. */
+MUST_CHECK bool place_find(struct tool_call *call, const char *given, bool follow_last, struct place *place);
+/* Opens the place itself for reading, and renews `status`. -ESTALE unless it is a regular file. */
+MUST_CHECK int place_open(struct place *place);
+/* Opens a path that has no links in it. */
+MUST_CHECK int place_open_path(const struct place *place, const char *path, int flags);
+/* Refuses the call for this negative errno, with what stile knows of the cause. Returns false. */
+bool place_refuse(const struct place *place, int negative, bool write);
+/* Leaves the view. Accepts a zeroed place, and one that was left. */
+void place_leave(struct place *place);
+#define AUTO_PLACE AUTO(place_leave)
+
+/* "a folder", "a named pipe" and so on. */
+const char *place_kind(const struct place *place);
