@@ -140,7 +140,7 @@ static json_t *suggest(const struct peaks *peaks)
     json_t *policy = json_pack("{si}", "version", 1);
     if (peaks->memory >= 0)
         json_object_set_new(
-            limits, "memory",
+            policy, "memory",
             json_sprintf("%lluM", roundup(MAX(peaks->memory, 1) * HEADROOM, MEMORY_STEP) / MIB));
     if (peaks->tasks >= 0)
         json_object_set_new(policy, "tasks",
