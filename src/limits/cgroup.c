@@ -37,14 +37,14 @@ static int node_remove(struct node *node)
     return first;
 }
 
-/* Makes a node beneath `parent`, or in the place itself if that has no folders. */
-static int node_make(const struct place *place, const struct node *parent, struct node *node,
+/* Makes a node beneath `parent`, or in the ground itself if that has no folders. */
+static int node_make(const struct ground *ground, const struct node *parent, struct node *node,
                      struct error *error)
 {
     node->name = claim_name();
-    for (unsigned attempts = 1; node->count < place->site_count;) {
+    for (unsigned attempts = 1; node->count < ground->site_count;) {
         unsigned i = node->count;
-        node->parents[i] = parent->count ? parent->dirs[i] : place->sites[i].dir;
+        node->parents[i] = parent->count ? parent->dirs[i] : ground->sites[i].dir;
         int dir = claim_make(node->parents[i], node->name.text);
         if (dir >= 0) {
             node->dirs[node->count++] = dir;
@@ -52,7 +52,7 @@ static int node_make(const struct place *place, const struct node *parent, struc
         }
         node_remove(node);
         if (dir != -EAGAIN || attempts++ == MAKE_ATTEMPTS) {
-            (void)error_from(error, dir, "make cgroup", "cannot make a cgroup in %s", place->sites[i].path);
+            (void)error_from(error, dir, "make cgroup", "cannot make a cgroup in %s", ground->sites[i].path);
             return error_remedy(error, "Check that this user may write there, and that it has room for more");
         }
         node->name = claim_name();
@@ -62,13 +62,13 @@ static int node_make(const struct place *place, const struct node *parent, struc
 
 static int open_session(struct cgroup_tree *tree, struct error *error)
 {
-    int r = node_make(&tree->place, &(struct node){0}, &tree->session, error);
+    int r = node_make(&tree->ground, &(struct node){0}, &tree->session, error);
     if (r < 0 || !tree->session.count)
         return r;
     int memory = tree_dir(tree, &tree->session, CONTROLLER_MEMORY);
     if (!tree_is_v1(tree))
         r = file_poke(tree->session.dirs[0], "cgroup.subtree_control",
-                      controllers_format(tree->place.controllers, "+").text);
+                      controllers_format(tree->ground.controllers, "+").text);
     else if (memory >= 0 && control_number(memory, "memory.use_hierarchy", NULL) == 0)
         r = file_poke(memory, "memory.use_hierarchy", "1"); /* before Linux 5.11, children may go uncounted */
     if (r < 0)
@@ -82,7 +82,7 @@ int cgroup_tree_open(const struct limits *limits, bool shared, const struct strv
     struct cgroup_tree *made = xalloc(sizeof *made);
     made->limits = *limits;
     made->shared = shared;
-    int r = place_open(limits, writable, &made->place, error);
+    int r = ground_open(limits, writable, &made->ground, error);
     if (r < 0)
         container_explain(error);
     else if (shared)
@@ -97,8 +97,8 @@ int cgroup_tree_open(const struct limits *limits, bool shared, const struct strv
 
 void cgroup_tree_sweep(struct cgroup_tree *tree)
 {
-    for (unsigned i = 0; i < tree->place.site_count; i++)
-        claim_sweep(tree->place.sites[i].dir);
+    for (unsigned i = 0; i < tree->ground.site_count; i++)
+        claim_sweep(tree->ground.sites[i].dir);
 }
 
 void cgroup_tree_list_enforced(const struct cgroup_tree *tree, struct strv *enforced)
@@ -107,11 +107,11 @@ void cgroup_tree_list_enforced(const struct cgroup_tree *tree, struct strv *enfo
         const char *name;
         bool holds;
     } limits[] = {
-        {"cgroup", tree->place.controllers != 0},
+        {"cgroup", tree->ground.controllers != 0},
         {"memory", tree->limits.memory != LIMIT_NONE},
         {"swap", tree->limits.swap != LIMIT_NONE},
         {"tasks", tree->limits.tasks != LIMIT_NONE},
-        {"cpu", tree->place.controllers & CONTROLLER_BIT(CONTROLLER_CPU)},
+        {"cpu", tree->ground.controllers & CONTROLLER_BIT(CONTROLLER_CPU)},
     };
     for (size_t i = 0; i < COUNT(limits); i++)
         if (limits[i].holds)
@@ -123,7 +123,7 @@ void cgroup_tree_close(struct cgroup_tree *tree)
     if (!tree)
         return;
     node_remove(&tree->session); /* what will not go now is swept by a later run */
-    place_close(&tree->place);
+    ground_close(&tree->ground);
     free(tree);
 }
 
@@ -156,7 +156,7 @@ int cgroup_create(struct cgroup_tree *tree, struct cgroup **cgroup, struct error
 {
     struct cgroup *made = xalloc(sizeof *made);
     *made = (struct cgroup){.tree = tree, .door.clone_into = -1, .memory = tree->limits.memory};
-    int r = node_make(&tree->place, &tree->session, &made->node, error);
+    int r = node_make(&tree->ground, &tree->session, &made->node, error);
     if (r == 0 && !tree->shared)
         r = apply_limits(tree, &made->node, error);
     if (r == 0)

@@ -10,17 +10,17 @@ static void report_tree(const struct cgroup_tree *tree, struct health_report *re
         [BACKEND_DELEGATED] = "delegated cgroup v2",
         [BACKEND_SCOPE] = "systemd scope",
     };
-    if (!tree->place.controllers) {
+    if (!tree->ground.controllers) {
         report->add(report, "cgroup", HEALTH_NOTICE, "every whole-tree limit is switched off",
                     "Give --memory, --tasks or --cpu a value");
         return;
     }
     struct limits held = tree->limits;
-    if (!(tree->place.controllers & CONTROLLER_BIT(CONTROLLER_CPU)))
+    if (!(tree->ground.controllers & CONTROLLER_BIT(CONTROLLER_CPU)))
         held.cpu = LIMIT_NONE;
     AUTO_FREE char *limits = limits_describe(&held);
     AUTO_FREE char *detail =
-        xformat("%s in %s: %s", backends[tree->place.backend], tree->place.sites[0].path, limits);
+        xformat("%s in %s: %s", backends[tree->ground.backend], tree->ground.sites[0].path, limits);
     report->add(report, "cgroup", HEALTH_OK, detail, NULL);
     if (held.cpu != tree->limits.cpu)
         report->add(

@@ -3,12 +3,12 @@
 
 #include "limits/cgroup.h"
 #include "limits/claim.h"
-#include "limits/place.h"
+#include "limits/ground.h"
 
 /* The period of the CPU limit, in microseconds: the kernel's default. */
 #define CPU_PERIOD 100000
 
-/* One cgroup: a folder of the same name in each of the place's sites. */
+/* One cgroup: a folder of the same name in each of the ground's sites. */
 struct node {
     struct claim_name name;
     int parents[CONTROLLER_COUNT]; /* by site; borrowed */
@@ -19,7 +19,7 @@ struct node {
 /* Nothing in it changes once it is open, so threads need no lock. */
 struct cgroup_tree {
     struct limits limits;
-    struct place place;
+    struct ground ground;
     bool shared;
     struct node session; /* holds the limits, if `shared` */
 };
@@ -39,7 +39,7 @@ struct cgroup {
 
 static inline bool tree_is_v1(const struct cgroup_tree *tree)
 {
-    return tree->place.backend == BACKEND_V1;
+    return tree->ground.backend == BACKEND_V1;
 }
 
 /* The node's folder that has this controller's files, or -1. */
@@ -47,7 +47,7 @@ static inline int tree_dir(const struct cgroup_tree *tree, const struct node *no
                            enum controller controller)
 {
     for (unsigned i = 0; i < node->count; i++)
-        if (tree->place.sites[i].controllers & CONTROLLER_BIT(controller))
+        if (tree->ground.sites[i].controllers & CONTROLLER_BIT(controller))
             return node->dirs[i];
     return -1;
 }

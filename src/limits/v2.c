@@ -19,7 +19,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "limits/place.h"
+#include "limits/ground.h"
 #include "limits/scope.h"
 
 #define LEAF "stile-supervisor"
@@ -58,7 +58,7 @@ static bool was_delegated(int dir)
 
 static int not_delegated(const char *folder, unsigned missing, struct error *error)
 {
-    AUTO_FREE char *flags = place_flags_without(missing);
+    AUTO_FREE char *flags = ground_flags_without(missing);
     (void)error_set(error, EOPNOTSUPP, STEP, "a controller is not delegated to %s: %s", folder,
                     controllers_format(missing, "").text);
     if (!systemd_is_running())
@@ -72,15 +72,15 @@ static int not_delegated(const char *folder, unsigned missing, struct error *err
         flags);
 }
 
-/* Takes `*dir`, which holds no process, as the place. */
-static int settle(int *dir, const char *folder, const struct place_request *request, struct place *place,
+/* Takes `*dir`, which holds no process, as the ground. */
+static int settle(int *dir, const char *folder, const struct ground_request *request, struct ground *ground,
                   struct error *error)
 {
     unsigned usable = read_controllers(*dir, "cgroup.controllers") & request->wanted;
-    place_add(place, fd_take(dir), folder, usable);
+    ground_add(ground, fd_take(dir), folder, usable);
     if (request->required & ~usable)
         return not_delegated(folder, request->required & ~usable, error);
-    int r = file_poke(place->sites[0].dir, "cgroup.subtree_control", controllers_format(usable, "+").text);
+    int r = file_poke(ground->sites[0].dir, "cgroup.subtree_control", controllers_format(usable, "+").text);
     if (r < 0) {
         (void)error_from(error, r, STEP, "cannot enable controllers in %s", folder);
         return error_remedy(
@@ -122,7 +122,7 @@ static int open_own(const struct membership *membership, char **folder, struct e
     return error_remedy(error, "Mount cgroup2 at " CGROUP_MOUNT);
 }
 
-static int use_scope(const struct place_request *request, struct place *place, struct error *error)
+static int use_scope(const struct ground_request *request, struct ground *ground, struct error *error)
 {
     AUTO_MEMBERSHIP struct membership moved = {0};
     int r;
@@ -137,30 +137,30 @@ static int use_scope(const struct place_request *request, struct place *place, s
         return error_remedy(error, "Run stile in systemd's pid namespace, or as a service with Delegate=yes");
     }
     /* systemd removes the scope and its leaf once this process has ended, however it ends. */
-    place->backend = BACKEND_SCOPE;
+    ground->backend = BACKEND_SCOPE;
     r = enter_leaf(dir, folder, error);
-    return r < 0 ? r : settle(&dir, folder, request, place, error);
+    return r < 0 ? r : settle(&dir, folder, request, ground, error);
 }
 
-static int use_parent(int leaf, const char *folder, const struct place_request *request, struct place *place,
-                      struct error *error)
+static int use_parent(int leaf, const char *folder, const struct ground_request *request,
+                      struct ground *ground, struct error *error)
 {
     AUTO_FREE char *parent = path_parent(folder);
     AUTO_CLOSE int dir = openat(leaf, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (dir < 0)
         return error_system(error, STEP, "cannot open %s", parent);
-    return settle(&dir, parent, request, place, error);
+    return settle(&dir, parent, request, ground, error);
 }
 
 /* The machine's root cgroup may have both processes and children. Its controllers are the host's to choose.
  */
-static int use_root(int *dir, const char *folder, const struct place_request *request, struct place *place,
+static int use_root(int *dir, const char *folder, const struct ground_request *request, struct ground *ground,
                     struct error *error)
 {
     unsigned usable = read_controllers(*dir, "cgroup.subtree_control") & request->wanted;
     if (request->required & ~usable)
         return not_delegated("the children of the root cgroup", request->required & ~usable, error);
-    place_add(place, fd_take(dir), folder, usable);
+    ground_add(ground, fd_take(dir), folder, usable);
     return 0;
 }
 
@@ -174,25 +174,25 @@ static int no_systemd(const char *folder, bool writable, struct error *error)
                         "cgroup in a child named " LEAF);
 }
 
-int v2_open(const struct membership *membership, const struct place_request *request, struct place *place,
+int v2_open(const struct membership *membership, const struct ground_request *request, struct ground *ground,
             struct error *error)
 {
     AUTO_FREE char *folder = NULL;
     AUTO_CLOSE int dir = open_own(membership, &folder, error);
     if (dir < 0)
         return dir;
-    place->backend = BACKEND_DELEGATED;
+    ground->backend = BACKEND_DELEGATED;
     if (text_equal(path_name(folder), LEAF))
-        return use_parent(dir, folder, request, place, error);
+        return use_parent(dir, folder, request, ground, error);
     bool systemd = systemd_is_running(), writable = is_writable(dir);
     if (writable && (!systemd || was_delegated(dir)) && holds_only_this_process(dir, "cgroup.procs")) {
         int r = enter_leaf(dir, folder, error);
-        place->in_leaf = r == 0;
-        return r < 0 ? r : settle(&dir, folder, request, place, error);
+        ground->in_leaf = r == 0;
+        return r < 0 ? r : settle(&dir, folder, request, ground, error);
     }
     if (systemd)
-        return use_scope(request, place, error);
+        return use_scope(request, ground, error);
     if (writable && faccessat(dir, "cgroup.type", F_OK, 0) < 0)
-        return use_root(&dir, folder, request, place, error);
+        return use_root(&dir, folder, request, ground, error);
     return no_systemd(folder, writable, error);
 }

@@ -1,4 +1,5 @@
-/* The backends. Each finds a place where this process may make cgroups that have the controllers it needs. */
+/* The backends. Each finds ground on which this process may make cgroups that have the controllers it needs.
+ */
 #pragma once
 
 #include "base/error.h"
@@ -20,7 +21,7 @@ struct site {
     unsigned controllers;
 };
 
-struct place {
+struct ground {
     enum backend backend;
     struct site sites[CONTROLLER_COUNT];
     unsigned site_count;
@@ -28,22 +29,22 @@ struct place {
     bool in_leaf;         /* this process moved into a leaf to make room, and moves back when it is done */
 };
 
-struct place_request {
+struct ground_request {
     unsigned required, wanted; /* controllers; `wanted` includes `required` */
     const struct strv *writable;
 };
 
-/* Fills a zeroed place. */
-MUST_CHECK int place_open(const struct limits *limits, const struct strv *writable, struct place *place,
-                          struct error *error);
-void place_close(struct place *place);
+/* Fills a zeroed ground. */
+MUST_CHECK int ground_open(const struct limits *limits, const struct strv *writable, struct ground *ground,
+                           struct error *error);
+void ground_close(struct ground *ground);
 
 /* For the backends. */
-void place_add(struct place *place, int dir, const char *path, unsigned controllers);
+void ground_add(struct ground *ground, int dir, const char *path, unsigned controllers);
 /* Names the flags that switch off the limits which need these controllers. To be freed. */
-char *place_flags_without(unsigned controllers);
-MUST_CHECK int v1_open(const struct membership *membership, const struct place_request *request,
-                       struct place *place, struct error *error);
-MUST_CHECK int v2_open(const struct membership *membership, const struct place_request *request,
-                       struct place *place, struct error *error);
+char *ground_flags_without(unsigned controllers);
+MUST_CHECK int v1_open(const struct membership *membership, const struct ground_request *request,
+                       struct ground *ground, struct error *error);
+MUST_CHECK int v2_open(const struct membership *membership, const struct ground_request *request,
+                       struct ground *ground, struct error *error);
 void v2_leave_leaf(const struct site *site);

@@ -1,17 +1,17 @@
-#include "limits/place.h"
+#include "limits/ground.h"
 
 #include <errno.h>
 
 #include "base/alloc.h"
 #include "base/fd.h"
 
-void place_add(struct place *place, int dir, const char *path, unsigned controllers)
+void ground_add(struct ground *ground, int dir, const char *path, unsigned controllers)
 {
-    place->sites[place->site_count++] = (struct site){dir, xstrdup(path), controllers};
-    place->controllers |= controllers;
+    ground->sites[ground->site_count++] = (struct site){dir, xstrdup(path), controllers};
+    ground->controllers |= controllers;
 }
 
-char *place_flags_without(unsigned controllers)
+char *ground_flags_without(unsigned controllers)
 {
     static const char *const flags[CONTROLLER_COUNT] = {"--memory none", "--tasks none", "--cpu none"};
     AUTO_STRV struct strv chosen = {0};
@@ -21,9 +21,9 @@ char *place_flags_without(unsigned controllers)
     return strv_join(&chosen, " ");
 }
 
-static struct place_request request_for(const struct limits *limits, const struct strv *writable)
+static struct ground_request request_for(const struct limits *limits, const struct strv *writable)
 {
-    struct place_request request = {.writable = writable};
+    struct ground_request request = {.writable = writable};
     if (limits->memory != LIMIT_NONE || limits->swap != LIMIT_NONE)
         request.wanted |= CONTROLLER_BIT(CONTROLLER_MEMORY);
     if (limits->tasks != LIMIT_NONE)
@@ -34,10 +34,10 @@ static struct place_request request_for(const struct limits *limits, const struc
     return request;
 }
 
-int place_open(const struct limits *limits, const struct strv *writable, struct place *place,
-               struct error *error)
+int ground_open(const struct limits *limits, const struct strv *writable, struct ground *ground,
+                struct error *error)
 {
-    struct place_request request = request_for(limits, writable);
+    struct ground_request request = request_for(limits, writable);
     if (!request.wanted)
         return 0;
     AUTO_MEMBERSHIP struct membership membership = {0};
@@ -48,20 +48,20 @@ int place_open(const struct limits *limits, const struct strv *writable, struct 
     bool legacy = false;
     for (enum controller each = 0; each < CONTROLLER_COUNT; each++)
         legacy |= (request.wanted & CONTROLLER_BIT(each)) && membership.v1[each].path;
-    r = (legacy ? v1_open : v2_open)(&membership, &request, place, error);
+    r = (legacy ? v1_open : v2_open)(&membership, &request, ground, error);
     if (r < 0)
-        place_close(place);
+        ground_close(ground);
     /* With only the default CPU limit left, there is nothing that the operator asked for. */
     return request.required ? r : 0;
 }
 
-void place_close(struct place *place)
+void ground_close(struct ground *ground)
 {
-    if (place->in_leaf)
-        v2_leave_leaf(&place->sites[0]);
-    for (unsigned i = 0; i < place->site_count; i++) {
-        fd_close(&place->sites[i].dir);
-        free(place->sites[i].path);
+    if (ground->in_leaf)
+        v2_leave_leaf(&ground->sites[0]);
+    for (unsigned i = 0; i < ground->site_count; i++) {
+        fd_close(&ground->sites[i].dir);
+        free(ground->sites[i].path);
     }
-    *place = (struct place){0};
+    *ground = (struct ground){0};
 }
