@@ -13,3 +13,4 @@ int command_redo(int argc, char **argv);
 int command_calibrate(int argc, char **argv);
 int command_tools(int argc, char **argv);
 int command_setup(int argc, char **argv);
+int command_schema(int argc, char **argv);

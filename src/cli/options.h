@@ -34,7 +34,5 @@ int complain_error(const struct error *error);
 /* Prints the value and a newline on standard output. Returns 0, or complains. */
 MUST_CHECK int print_json(const json_t *value);
 
-/* workspace_open, for a policy. */
-MUST_CHECK int open_workspace(const struct policy *policy, struct workspace *workspace, struct error *error);
 /* A caller that asks on the controlling terminal, never on standard input. */
 struct caller terminal_caller(void);

@@ -49,6 +49,8 @@ struct supervision {
  * -ECHILD if its death could not be confirmed. */
 MUST_CHECK int sandbox_wait(struct sandbox *sandbox, struct supervision *supervision, struct outcome *outcome,
                             struct error *error);
+/* Whether sandbox_wait has seen the end of every process but init. Accepts NULL. */
+bool sandbox_has_ended(const struct sandbox *sandbox);
 /* Passes a signal to the command's process group. */
 void sandbox_signal(struct sandbox *sandbox, int signal);
 

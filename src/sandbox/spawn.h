@@ -29,4 +29,5 @@ struct sandbox {
     struct order *order;
     int root, network;
     int64_t released;
+    bool ended;
 };

@@ -22,6 +22,11 @@ static bool tell(struct sandbox *sandbox, enum message_kind kind, int number)
     return send(sandbox->init.control, &message, sizeof message, MSG_NOSIGNAL | MSG_DONTWAIT) == sizeof message;
 }
 
+bool sandbox_has_ended(const struct sandbox *sandbox)
+{
+    return sandbox && sandbox->ended;
+}
+
 void sandbox_signal(struct sandbox *sandbox, int signal)
 {
     tell(sandbox, MESSAGE_SIGNAL, signal);
@@ -83,6 +88,7 @@ int sandbox_wait(struct sandbox *sandbox, struct supervision *supervision, struc
         outcome->signal = WIFSIGNALED(message.number) ? WTERMSIG(message.number) : 0;
         outcome->strays = message.index;
         outcome->cpu = message.cpu;
+        sandbox->ended = true;
         return 0;
     }
     /* Init is reaped only after every process in its namespace. */

@@ -4,8 +4,12 @@
 #include "base/health.h"
 #include "policy/policy.h"
 #include "tools/result.h"
+#include "workspace/workspace.h"
 
 struct session;
+
+/* workspace_open, for a policy. */
+MUST_CHECK int open_workspace(const struct policy *policy, struct workspace *workspace, struct error *error);
 
 enum session_kind {
     SESSION_RUN,  /* one command; no checkpoint unless the policy asks */
@@ -63,3 +67,6 @@ void session_run(struct session *session, const struct run_request *request, con
                  struct result *result);
 /* No call may be running. Ends every job. Accepts NULL. */
 void session_close(struct session *session);
+
+/* Tries each mechanism for real, and reports on it. */
+void session_diagnose(const struct policy *policy, struct health_report *report);

@@ -4,15 +4,20 @@
 
 #include "base/error.h"
 #include "base/strv.h"
+#include "workspace/workspace.h"
 
 /* Where two entries share a path, the later kind here wins. */
 enum view_kind {
+    VIEW_SEALED,    /* an empty read-only folder in scratch space or HOME, above what is mounted there */
+    VIEW_SYSTEM_FILE,   /* host `source` (default: `path`), read-only. Only root can change the way to it */
+    VIEW_SYSTEM_FOLDER, /* likewise */
     VIEW_LINK,      /* a symbolic link; `source` is its target */
     VIEW_FILE,      /* a generated read-only file; `source` is its content */
     VIEW_DEVICE,    /* a host device node */
     VIEW_PROC,      /* the sandbox's own */
     VIEW_PTS,       /* the sandbox's own */
     VIEW_SHARED,    /* scratch space that a session's calls share; `source` names it */
+    VIEW_DISPOSABLE_HOME, /* like VIEW_HOME, but changes end with the call; `source` is NULL if there is none yet */
     VIEW_HOME,      /* the private HOME; `source` is the host folder that holds it */
     VIEW_SCRATCH,   /* an empty writable folder that ends with the call */
     VIEW_TOOLCHAIN, /* like VIEW_READ, but the folders above it in HOME stay writable, for caches */
@@ -21,7 +26,7 @@ enum view_kind {
     VIEW_WRITE,     /* host `source` (default: `path`), writable */
     VIEW_OVERLAY, /* host `path` under an overlay; `source` is a host folder with "upper" and "work" in it */
     VIEW_PROTECT, /* a file, folder or link in a root, read-only and fixed in place */
-    VIEW_HIDE,    /* an empty, unreadable file or folder in the place of what is there */
+    VIEW_HIDE,    /* an empty, read-only file or folder in the place of what is there */
 };
 
 struct view_entry {
@@ -39,4 +44,13 @@ struct view {
  * what the view does not show. A protection or pin inside a folder that comes from another `source` applies
  * to that source's file. */
 void view_add(struct view *view, enum view_kind kind, const char *path, const char *source);
+void view_add_all(struct view *view, const struct view *more);
 void view_free(struct view *view);
+
+/* The entry that decides what is at this absolute path, or NULL if the view shows nothing there. */
+const struct view_entry *view_find(const struct view *view, const char *path);
+/* Whether an entry of this kind shows the host's files. */
+bool view_kind_shows_host(enum view_kind kind);
+
+/* The places that every sandbox of this workspace shows, or has private ones of. */
+void view_visible_places(const struct workspace *workspace, struct strv *places);

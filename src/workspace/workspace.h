@@ -14,6 +14,7 @@ struct workspace {
     struct strv hidden;   /* may name paths that do not exist */
     struct strv protect;  /* literal paths, absolute and clean; links in them are not resolved */
     struct strv protect_globs; /* as written; relative ones are beneath `path` */
+    struct strv links;         /* links on the way to what the operator named, and to HOME */
     char *home;                /* the caller's HOME, where the private one is mounted */
     char *state_root;          /* $XDG_STATE_HOME/stile, which no call can see */
     char *state;               /* this workspace's folder in it, mode 0700 */

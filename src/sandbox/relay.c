@@ -1,0 +1,101 @@
+#include "sandbox/relay.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/fd.h"
+
+#define PAUSE_NAP_MS 10
+
+static void end(struct relay *relay)
+{
+    fd_close(&relay->from);
+    fd_close(&relay->to);
+}
+
+/* The caller's socket cannot be made non-blocking without changing it for the caller too. */
+static ssize_t put(int fd, const char *bytes, size_t length)
+{
+    ssize_t sent = send(fd, bytes, length, MSG_DONTWAIT | MSG_NOSIGNAL);
+    return sent < 0 && errno == ENOTSOCK ? write(fd, bytes, length) : sent;
+}
+
+/* Returns whether anything moved. */
+static bool advance(struct relay *relay)
+{
+    bool moved = false;
+    if (!relay->length) {
+        ssize_t got = read(relay->from, relay->bytes, sizeof relay->bytes);
+        if (got == 0 && relay->end_of_file >= 0 && isatty(relay->from))
+            relay->bytes[got++] = (char)relay->end_of_file;
+        if (got <= 0) {
+            if (got == 0 || (errno != EAGAIN && errno != EINTR))
+                end(relay);
+            return false;
+        }
+        relay->start = 0;
+        relay->length = (size_t)got;
+        moved = true;
+    }
+    ssize_t written = put(relay->to, relay->bytes + relay->start, relay->length);
+    if (written < 0 && errno != EAGAIN && errno != EINTR) {
+        /* Closing the other end gives the writer the broken pipe that it would have met itself. */
+        relay->failure = errno;
+        end(relay);
+    } else if (written > 0) {
+        relay->start += (size_t)written;
+        relay->length -= (size_t)written;
+    }
+    return moved || written > 0;
+}
+
+static bool ready(struct watch *watch, short events)
+{
+    (void)events;
+    struct relay *relay = watch->context;
+    if (relay->pause && pthread_mutex_trylock(relay->pause) != 0) {
+        poll(NULL, 0, PAUSE_NAP_MS);
+        return true;
+    }
+    advance(relay);
+    if (relay->pause)
+        pthread_mutex_unlock(relay->pause);
+    watch->fd = relay->length ? relay->to : relay->from;
+    watch->events = relay->length ? POLLOUT : POLLIN;
+    return true;
+}
+
+struct relay *relay_new(int from, int to)
+{
+    struct relay *relay = xresize(NULL, 1, sizeof *relay);
+    relay->watch = (struct watch){from, POLLIN, ready, relay};
+    relay->from = from;
+    relay->to = to;
+    relay->end_of_file = -1;
+    relay->pause = NULL;
+    relay->failure = 0;
+    relay->start = relay->length = 0;
+    return relay;
+}
+
+void relay_drain(struct relay *relay, int64_t deadline)
+{
+    while (relay->from >= 0) {
+        if (advance(relay))
+            continue;
+        struct pollfd room = {.fd = relay->to, .events = POLLOUT};
+        if (!relay->length || relay->to < 0 || TEMP_FAILURE_RETRY(poll(&room, 1, clock_poll_timeout(deadline))) <= 0)
+            return;
+    }
+}
+
+void relay_free(struct relay *relay)
+{
+    if (relay)
+        end(relay);
+    free(relay);
+}

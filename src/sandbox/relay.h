@@ -1,0 +1,24 @@
+/* Copies one stream, in bounded memory, without ever blocking the supervisor. */
+#pragma once
+
+#include <pthread.h>
+
+#include "base/macros.h"
+#include "sandbox/command.h"
+
+struct relay {
+    struct watch watch; /* on `from` while the buffer is empty, then on `to` */
+    int from, to;       /* both are the relay's own; -1 once it has ended */
+    int end_of_file;    /* for a terminal: the character that passes end-of-file on; otherwise -1 */
+    pthread_mutex_t *pause; /* nothing moves while another thread holds it; may be NULL */
+    int failure;            /* the errno of a write that failed */
+    size_t start, length;
+    char bytes[64 * KIB];
+};
+
+/* Takes over both descriptors. */
+struct relay *relay_new(int from, int to);
+/* Copies what can still be read, waiting for `to` until the deadline (see clock.h). */
+void relay_drain(struct relay *relay, int64_t deadline);
+/* Accepts NULL. */
+void relay_free(struct relay *relay);

@@ -1,0 +1,254 @@
+#include "sandbox/streams.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <sys/vfs.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/fd.h"
+#include "sandbox/relay.h"
+
+#define STEP "connect streams"
+#define IMPATIENT_DRAIN (200 * MILLISECOND)
+
+enum stream_kind {
+    STREAM_NULL,
+    STREAM_PIPE,
+    STREAM_TERMINAL,
+    STREAM_OTHER,
+};
+
+struct streams {
+    struct streams_request request;
+    int inside[3];
+    struct relay *relays[3];
+    struct watch *watches[4];
+    int unread; /* the reading end of the pipe that relays a file on standard input */
+
+    int terminal; /* the first stream that is a terminal, or -1 */
+    int master, slave;
+    bool interactive, raw; /* keys are passed one by one; the caller's terminal is set for that now */
+    struct termios original;
+};
+
+static enum stream_kind kind_of(int fd, struct stat *status)
+{
+    struct statfs system;
+    if (fstat(fd, status) < 0 || S_ISDIR(status->st_mode) ||
+        (S_ISCHR(status->st_mode) && status->st_rdev == makedev(1, 3)))
+        return STREAM_NULL;
+    if (S_ISFIFO(status->st_mode) && fstatfs(fd, &system) == 0 && system.f_type == PIPEFS_MAGIC)
+        return STREAM_PIPE;
+    return S_ISCHR(status->st_mode) && isatty(fd) ? STREAM_TERMINAL : STREAM_OTHER;
+}
+
+static int duplicate(int fd)
+{
+    return fcntl(fd, F_DUPFD_CLOEXEC, 3);
+}
+
+/* The caller's stream. A terminal or pipe is opened anew where that is allowed, so that it can be non-blocking
+ * here and stay as it is for the caller. */
+static int open_outside(int stream, const struct stat *status)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", stream);
+    bool reopen = (S_ISFIFO(status->st_mode) && stream) || (S_ISCHR(status->st_mode) && major(status->st_rdev) != 5);
+    int fd = reopen ? open(path, (stream ? O_WRONLY : O_RDONLY) | O_NONBLOCK | O_NOCTTY | O_CLOEXEC) : -1;
+    return fd < 0 ? duplicate(stream) : fd;
+}
+
+/* So that /dev/stdout and its like open for a command that runs as another user. */
+static int give(const struct streams *streams, int fd)
+{
+    return streams->request.uid == geteuid() ? 0 : fchown(fd, streams->request.uid, streams->request.gid);
+}
+
+/* Takes over `near`, this side's end. */
+static int add_relay(struct streams *streams, int stream, int near, const struct stat *status)
+{
+    int outside = near < 0 ? -1 : open_outside(stream, status);
+    if (outside < 0) {
+        fd_close(&near);
+        return -1;
+    }
+    streams->relays[stream] = stream ? relay_new(near, outside) : relay_new(outside, near);
+    streams->relays[stream]->pause = streams->request.pause;
+    return fcntl(near, F_SETFL, O_NONBLOCK);
+}
+
+static int connect_pipe(struct streams *streams, int stream, const struct stat *status)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -1;
+    streams->inside[stream] = ends[stream ? 1 : 0];
+    if (add_relay(streams, stream, ends[stream ? 0 : 1], status) < 0)
+        return -1;
+    if (!stream && S_ISREG(status->st_mode) && (streams->unread = duplicate(ends[0])) < 0)
+        return -1;
+    return give(streams, streams->inside[stream]);
+}
+
+static bool is_foreground(void)
+{
+    pid_t group = tcgetpgrp(STDIN_FILENO);
+    return group < 0 || group == getpgrp();
+}
+
+static int open_pty(struct streams *streams, int stream)
+{
+    int unlocked = 0;
+    streams->terminal = stream;
+    streams->master = fd_open(streams->request.root, "dev/pts/ptmx", O_RDWR | O_NOCTTY, 0, RESOLVE_NO_SYMLINKS);
+    if (streams->master < 0) {
+        errno = -streams->master;
+        return -1;
+    }
+    if (ioctl(streams->master, TIOCSPTLCK, &unlocked) < 0 || tcgetattr(stream, &streams->original) < 0 ||
+        (streams->slave = ioctl(streams->master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC)) < 0)
+        return -1;
+    /* With its output piped, as into a pager, the caller's terminal keeps editing lines and echoing them. */
+    struct termios settings = streams->original;
+    streams->interactive = stream == STDIN_FILENO && isatty(STDOUT_FILENO);
+    if (!streams->interactive) {
+        settings.c_lflag &= ~(tcflag_t)ECHO;
+        settings.c_oflag &= ~(tcflag_t)OPOST;
+    }
+    return tcsetattr(streams->slave, TCSANOW, &settings) < 0 ? -1 : give(streams, streams->slave);
+}
+
+static int connect_terminal(struct streams *streams, int stream, const struct stat *status)
+{
+    if ((streams->terminal < 0 && open_pty(streams, stream) < 0) || (streams->inside[stream] = duplicate(streams->slave)) < 0)
+        return -1;
+    if (stream == STDERR_FILENO && streams->relays[STDOUT_FILENO] && isatty(STDOUT_FILENO))
+        return 0;
+    if (add_relay(streams, stream, duplicate(streams->master), status) < 0)
+        return -1;
+    if (stream == STDIN_FILENO)
+        streams->relays[stream]->end_of_file = streams->original.c_cc[VEOF];
+    return 0;
+}
+
+static int connect_all(struct streams *streams)
+{
+    struct stat status[3] = {0};
+    for (int stream = 0; stream < (streams->request.outputs ? 3 : 1); stream++) {
+        enum stream_kind kind = kind_of(stream, &status[stream]);
+        int r = 0;
+        if (kind == STREAM_NULL || (kind == STREAM_TERMINAL && !streams->request.outputs))
+            continue;
+        if (kind == STREAM_TERMINAL)
+            r = connect_terminal(streams, stream, &status[stream]);
+        /* Relaying input would read ahead, and take what the command leaves for the next reader. */
+        else if (kind == STREAM_PIPE && (!stream || streams->request.uid == geteuid()))
+            r = streams->inside[stream] = duplicate(stream);
+        /* One pipe for both keeps their order. */
+        else if (stream == STDERR_FILENO && status[1].st_dev == status[2].st_dev && status[1].st_ino == status[2].st_ino)
+            r = streams->inside[stream] = duplicate(streams->inside[STDOUT_FILENO]);
+        else
+            r = connect_pipe(streams, stream, &status[stream]);
+        if (r < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int streams_open(const struct streams_request *request, struct streams **streams, struct error *error)
+{
+    struct streams *made = xalloc(sizeof *made);
+    *made = (struct streams){*request, {-1, -1, -1}, .unread = -1, .terminal = -1, .master = -1, .slave = -1};
+    if (connect_all(made) == 0) {
+        streams_refresh(made);
+        *streams = made;
+        return 0;
+    }
+    int code = errno;
+    int r = streams_close(made, false, error);
+    return r < 0 ? r : error_from(error, -code, STEP, "cannot connect the command's input and output");
+}
+
+const int *streams_inside(const struct streams *streams)
+{
+    return streams->inside;
+}
+
+int streams_terminal(const struct streams *streams)
+{
+    return streams->terminal;
+}
+
+struct watch **streams_start(struct streams *streams)
+{
+    size_t count = 0;
+    for (int stream = 0; stream < 3; stream++) {
+        fd_close(&streams->inside[stream]);
+        if (streams->relays[stream])
+            streams->watches[count++] = &streams->relays[stream]->watch;
+    }
+    return streams->watches;
+}
+
+void streams_refresh(struct streams *streams)
+{
+    struct winsize size;
+    if (streams->terminal >= 0 && ioctl(streams->terminal, TIOCGWINSZ, &size) == 0)
+        ioctl(streams->master, TIOCSWINSZ, &size);
+    if (streams->terminal != STDIN_FILENO)
+        return;
+    /* In the background, reading the terminal or setting it would stop this process, and its timeout with it. */
+    struct relay *input = streams->relays[STDIN_FILENO];
+    bool foreground = is_foreground();
+    if (!input->length)
+        input->watch.fd = foreground ? input->from : -1;
+    if (foreground && streams->interactive) {
+        struct termios raw = streams->original;
+        cfmakeraw(&raw);
+        streams->raw = tcsetattr(STDIN_FILENO, TCSADRAIN, &raw) == 0;
+    }
+}
+
+/* Leaves a file on standard input positioned after what the command really read. */
+static void return_unread(struct streams *streams)
+{
+    int queued = 0;
+    if (streams->unread >= 0 && ioctl(streams->unread, FIONREAD, &queued) == 0)
+        lseek(STDIN_FILENO, -(off_t)((size_t)queued + streams->relays[STDIN_FILENO]->length), SEEK_CUR);
+    fd_close(&streams->unread);
+}
+
+int streams_close(struct streams *streams, bool patient, struct error *error)
+{
+    int failure = 0;
+    return_unread(streams);
+    /* With no slave left, reading the master gives all that was written, and then fails. */
+    fd_close(&streams->slave);
+    for (int stream = 0; stream < 3; stream++)
+        fd_close(&streams->inside[stream]);
+    pthread_mutex_lock(streams->request.pause);
+    for (int stream = 0; stream < 3; stream++) {
+        struct relay *relay = streams->relays[stream];
+        if (relay && stream) {
+            relay_drain(relay, patient ? 0 : clock_now() + IMPATIENT_DRAIN);
+            if (relay->failure && relay->failure != EPIPE && relay->failure != ECONNRESET)
+                failure = relay->failure;
+        }
+        relay_free(relay);
+    }
+    if (streams->raw && is_foreground())
+        tcsetattr(STDIN_FILENO, TCSADRAIN, &streams->original);
+    pthread_mutex_unlock(streams->request.pause);
+    fd_close(&streams->master);
+    free(streams);
+    return failure ? error_from(error, -failure, "relay output", "some of the command's output was lost") : 0;
+}

@@ -1,0 +1,199 @@
+/* The one path: validate, classify, authorize, confirm, record, run, record. */
+#include "session/state.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/path.h"
+#include "policy/credentials.h"
+#include "session/stage.h"
+#include "workspace/resolve.h"
+#include "workspace/toolchain.h"
+
+void call_init(struct call *call, struct session *session, const char *name, const struct caller *caller,
+               struct result *result)
+{
+    *call = (struct call){
+        .tool = {.policy = session->policy,
+                 .workspace = &session->workspace,
+                 .profile = &call->decision.profile,
+                 .state = session->tools,
+                 .one_shot = session->kind != SESSION_WARM,
+                 .cancel_fd = caller->cancel_fd,
+                 .result = result,
+                 .host = &session_tool_host},
+        .session = session,
+        .caller = caller,
+        .name = name,
+        .number = ++session->calls,
+    };
+}
+
+static bool holds(const struct call *call, unsigned capability)
+{
+    return call->decision.profile.capabilities & capability;
+}
+
+static bool may_write(const struct call *call)
+{
+    return holds(call, CAP_WORKSPACE_WRITE);
+}
+
+struct cell_request call_cell(const struct call *call, enum cell_kind kind)
+{
+    return (struct cell_request){
+        .kind = kind,
+        .write = may_write(call),
+        .git_write = kind == CELL_COMMAND && holds(call, CAP_GIT_WRITE),
+        .host_paths = call->host_paths.count ? &call->host_paths : NULL,
+        .stage = call->stage,
+    };
+}
+
+int call_checkpoint(struct call *call, bool background, struct error *error)
+{
+    struct session *session = call->session;
+    char id[16];
+    if (!may_write(call) || call->checkpointed)
+        return 0;
+    snprintf(id, sizeof id, "%u", call->number);
+    const char *refusal = session->policy->stage ? stage_refusal(background, false) : NULL;
+    if (refusal)
+        return error_set(error, EPERM, "stage", "%s", refusal);
+    int r = session->policy->stage ? stage_begin(session->undo, id, call->intent.summary, &call->stage, error)
+                                   : undo_before(session->undo, id, call->intent.summary, background, &call->undo, error);
+    call->checkpointed = r == 0;
+    return r;
+}
+
+static bool exists_on_host(const char *path)
+{
+    return access(path, F_OK) == 0;
+}
+
+/* The decision judged each path as written. Here it is judged again, as it resolves. */
+static void resolve_host_paths(struct call *call)
+{
+    const struct workspace *workspace = &call->session->workspace;
+    STRV_FOREACH (path, &call->decision.profile.host_paths) {
+        AUTO_STRV struct strv links = {0};
+        AUTO_FREE char *real = resolve_path(path, false, &links);
+        struct stat status;
+        if (!holds(call, CAP_HOST_READ) || !real || stat(real, &status) < 0)
+            continue;
+        if (credential_store(real, workspace->home) || path_beneath(real, workspace->state_root) ||
+            resolve_link_within(&links, &workspace->roots) || !(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode))) {
+            strv_format(&call->tool.result->notes, "%s is not shown: it leads to %s, which host:read never shows", path, real);
+            continue;
+        }
+        toolchains_add_links(&links, &call->host_paths);
+        if (!path_within(real, &workspace->roots))
+            view_add(&call->host_paths, VIEW_READ, real, NULL);
+    }
+}
+
+static bool authorize(struct call *call)
+{
+    struct session *session = call->session;
+    struct result *result = call->tool.result;
+    struct request request = call->intent.request;
+    request.visible = &session->visible;
+    request.exists = exists_on_host;
+    decide(session->policy, &request, &call->decision);
+    const char *refusal = call->decision.verdict == VERDICT_DENY ? call->decision.reason : NULL;
+    if (!refusal && session->policy->stage && call->intent.command && holds(call, CAP_GIT_WRITE))
+        refusal = stage_refusal(false, true);
+    if (refusal || call->decision.verdict == VERDICT_DENY) {
+        result_refuse(result, STATUS_DENIED, "%s", refusal ? refusal : "the policy does not allow it");
+        return false;
+    }
+    resolve_host_paths(call);
+    return true;
+}
+
+/* A file is not written while the sandbox is down, since nobody could test the change. */
+static bool check_latches(struct call *call)
+{
+    struct session *session = call->session;
+    struct result *result = call->tool.result;
+    bool file_write = !call->intent.command && may_write(call);
+    struct error error;
+    int r = session_check_poison(session, &error);
+    if (r == 0)
+        r = session_found(session, &result->notes, &error);
+    if (r == 0 && (file_write || call->intent.command))
+        r = session_check_sandbox(session, file_write || session->kind == SESSION_WARM, &error);
+    if (r < 0 && file_write) {
+        AUTO_FREE char *message = error_message(&error);
+        result_refuse(result, STATUS_DENIED, "nothing is written while the sandbox is down: %s", message);
+    } else if (r < 0) {
+        result_fail(result, STATUS_FAILED, &error);
+    }
+    return r == 0;
+}
+
+static bool is_wanted(struct call *call)
+{
+    int cancel_fd = call->caller->cancel_fd;
+    if (cancel_fd < 0 || poll(&(struct pollfd){.fd = cancel_fd, .events = POLLIN}, 1, 0) == 0)
+        return true;
+    result_refuse(call->tool.result, STATUS_CANCELLED, "the call was cancelled before it started");
+    return false;
+}
+
+static void settle_changes(struct call *call)
+{
+    if (call->stage)
+        stage_finish(call->stage, call->caller, call->tool.result);
+    else if (call->undo)
+        undo_after(call->undo, call->tool.result);
+    else if (!may_write(call) || !call->checkpointed)
+        call->tool.result->changed_complete = call->session->checkpoints;
+}
+
+/* `run` is NULL for a call that was refused before it could be classified. */
+void call_perform(struct call *call, void (*run)(struct call *call, const void *context), const void *context)
+{
+    struct result *result = call->tool.result;
+    struct error error;
+    bool go = run && authorize(call) && check_latches(call) && call_confirm(call) && is_wanted(call);
+    strv_add_all(&result->waived, &call->session->waived);
+    bool recorded = call_record_intent(call, &error) == 0;
+    if (!recorded && go) {
+        result_fail(result, STATUS_FAILED, &error);
+    } else if (go) {
+        call_join_callers(call);
+        run(call, context);
+        call_leave_callers(call);
+    }
+    settle_changes(call);
+    call_count_refusal(call);
+    if (recorded || !go)
+        session_record_outcome(call->session, "outcome", call->number, result);
+    view_free(&call->host_paths);
+    decision_free(&call->decision);
+    tool_intent_free(&call->intent);
+}
+
+static void run_tool(struct call *call, const void *tool)
+{
+    tool_run(tool, &call->intent, &call->tool);
+}
+
+void session_call(struct session *session, const char *name, const json_t *arguments, const struct caller *caller,
+                  struct result *result)
+{
+    struct call call;
+    struct error error;
+    call_init(&call, session, name, caller, result);
+    call.tool.arguments = arguments;
+    const struct tool *tool = tool_find(session->policy, name, result);
+    if (tool && (tool_validate(tool, arguments, &error) < 0 || tool_describe(tool, &call.tool, &call.intent, &error) < 0)) {
+        result_fail(result, STATUS_INVALID, &error);
+        tool = NULL;
+    }
+    call_perform(&call, tool ? run_tool : NULL, tool);
+}

@@ -1,0 +1,82 @@
+/* Notes on why something failed. They come from the view, never from a command's output. */
+#include "session/state.h"
+
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "policy/credentials.h"
+
+#define PATH_NOTES_MAX 3
+
+static char *explain_unseen(const struct session *session, const char *path, bool write)
+{
+    const struct workspace *workspace = &session->workspace;
+    AUTO_FREE char *parent = path_parent(path);
+    bool exists = access(path, F_OK) == 0;
+    if (!exists && !(write && access(parent, F_OK) == 0))
+        return NULL;
+    if (credential_store(path, workspace->home))
+        return exists ? xformat("the host's %s is not shown, since it is or holds private data; "
+                                "only the operator's --read would show it", path) : NULL;
+    if (write)
+        return xformat("%s is outside the workspace; --read would show it, and --add-dir would let it be written", path);
+    return xformat("%s is outside the sandbox's view; --read %s would show it", path, path);
+}
+
+/* Scratch space and HOME are private, so the host's files there are not shown either. */
+static bool is_private(const struct view_entry *entry)
+{
+    return entry->kind == VIEW_SHARED || entry->kind == VIEW_HOME || entry->kind == VIEW_DISPOSABLE_HOME;
+}
+
+char *session_explain_path(const struct session *session, const struct view *view, const char *path, bool write)
+{
+    const struct workspace *workspace = &session->workspace;
+    if (path_beneath(path, workspace->state_root))
+        return xformat("%s is stile's own state, which no call can see", path);
+    if (path_within(path, &workspace->hidden))
+        return xformat("%s is hidden by --hide or the policy's \"hide\", so it looks empty and is read-only", path);
+    if (path_within(path, &workspace->roots)) {
+        const char *refusal = write ? guard_refusal(workspace, path) : NULL;
+        if (refusal)
+            return xformat("%s is protected: %s", path, refusal);
+        if (write && !path_within(path, &workspace->writable))
+            return xformat("%s is read-only, since --writable does not list it", path);
+        return NULL;
+    }
+    const struct view_entry *entry = view_find(view, path);
+    if (!entry || entry->kind == VIEW_SEALED)
+        return explain_unseen(session, path, write);
+    if (is_private(entry))
+        return text_equal(path, entry->path) || access(path, F_OK) < 0 ? NULL : explain_unseen(session, path, false);
+    if (entry->kind == VIEW_HIDE)
+        return xformat("%s is hidden, since it may hold a secret", path);
+    if (write && view_kind_shows_host(entry->kind) && entry->kind != VIEW_WRITE)
+        return xformat("%s is read-only in the sandbox; --add-dir would let a folder be written", path);
+    return NULL;
+}
+
+void call_explain_failure(const struct call *call, const struct view *view, struct strv *notes)
+{
+    const struct session *session = call->session;
+    const struct decision *decision = &call->decision;
+    bool reads = text_equal(decision->class_name, "read_only");
+    unsigned count = 0;
+    STRV_FOREACH (path, &decision->named_paths) {
+        /* A program that was named is run, not written. */
+        bool write = !reads && (access(path, X_OK) < 0 || text_equal(decision->class_name, "mutating"));
+        AUTO_FREE char *note = count < PATH_NOTES_MAX ? session_explain_path(session, view, path, write) : NULL;
+        if (note) {
+            strv_add_once(notes, note);
+            count++;
+        }
+    }
+    if (reads || decision->profile.capabilities & CAP_WORKSPACE_WRITE)
+        return;
+    if (session->policy->revoked & CAP_WORKSPACE_WRITE)
+        strv_add(notes, "the workspace was read-only, since workspace:write is revoked");
+    else if (session->policy->mode == MODE_SAFE)
+        strv_add(notes, "the workspace was read-only (--safe); --auto lets a command write there");
+}

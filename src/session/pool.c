@@ -1,0 +1,203 @@
+#include "session/pool.h"
+
+#include <signal.h>
+
+#include "base/alloc.h"
+#include "session/state.h"
+
+/* Spares of each kind. */
+#define SPARES 2
+/* A spare has one process in the session's cgroup. Under a tight limit the command needs that room. */
+#define SPARES_NEED_TASKS 64
+/* If more cells than this wait to be destroyed, their calls do it themselves. */
+#define RETIRED_MAX 4
+
+/* For calls that may write, or for those that may not. */
+struct shelf {
+    struct cell *spares;
+    unsigned count;
+    bool wanted;
+    struct cell *files; /* the view that the file tools share */
+};
+
+struct pool {
+    struct session *session;
+    pthread_mutex_t lock;
+    pthread_cond_t work;
+    pthread_t thread;
+    bool started, closing;
+    struct shelf shelves[2];
+    struct cell *retired;
+    unsigned retired_count;
+};
+
+struct pool *pool_new(struct session *session)
+{
+    struct pool *pool = xalloc(sizeof *pool);
+    *pool = (struct pool){session, .lock = PTHREAD_MUTEX_INITIALIZER, .work = PTHREAD_COND_INITIALIZER};
+    return pool;
+}
+
+static void push(struct cell **list, unsigned *count, struct cell *cell)
+{
+    cell->next = *list;
+    *list = cell;
+    ++*count;
+}
+
+static struct cell *pop(struct cell **list, unsigned *count)
+{
+    struct cell *cell = *list;
+    if (cell) {
+        *list = cell->next;
+        --*count;
+    }
+    return cell;
+}
+
+/* These run with the lock held, release it while they work, and return whether there was any to do. */
+
+static bool restock(struct pool *pool, bool write)
+{
+    struct shelf *shelf = &pool->shelves[write];
+    struct cell *cell;
+    struct error error;
+    if (!shelf->wanted || shelf->count >= SPARES || pool->closing)
+        return false;
+    pthread_mutex_unlock(&pool->lock);
+    int r = session_check_poison(pool->session, &error);
+    if (r == 0)
+        r = cell_build(pool->session, &(struct cell_request){.write = write, .kept = true}, &cell, &error);
+    pthread_mutex_lock(&pool->lock);
+    /* After a failure the next call builds its own cell, and so reports why. */
+    if (r < 0)
+        shelf->wanted = false;
+    else
+        push(&shelf->spares, &shelf->count, cell);
+    return true;
+}
+
+static bool destroy_retired(struct pool *pool)
+{
+    struct cell *cell = pop(&pool->retired, &pool->retired_count);
+    if (!cell)
+        return false;
+    pthread_mutex_unlock(&pool->lock);
+    cell_destroy(pool->session, cell);
+    pthread_mutex_lock(&pool->lock);
+    return true;
+}
+
+static void *keep(void *argument)
+{
+    struct pool *pool = argument;
+    pthread_mutex_lock(&pool->lock);
+    while (!pool->closing)
+        if (!destroy_retired(pool) && !restock(pool, false) && !restock(pool, true) && !pool->closing)
+            pthread_cond_wait(&pool->work, &pool->lock);
+    pthread_mutex_unlock(&pool->lock);
+    return NULL;
+}
+
+static bool has_thread(struct pool *pool)
+{
+    sigset_t all, before;
+    if (pool->started || pool->session->kind != SESSION_WARM)
+        return pool->started;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pool->started = pthread_create(&pool->thread, NULL, keep, pool) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return pool->started;
+}
+
+void pool_return(struct pool *pool, struct cell *cell)
+{
+    pthread_mutex_lock(&pool->lock);
+    bool last = --cell->users == 0;
+    /* A one-shot session is about to close, and does it then, after the result is out. */
+    bool later = last && pool->retired_count < RETIRED_MAX && (has_thread(pool) || pool->session->kind == SESSION_RUN);
+    if (later) {
+        push(&pool->retired, &pool->retired_count, cell);
+        pthread_cond_signal(&pool->work);
+    }
+    pthread_mutex_unlock(&pool->lock);
+    if (last && !later)
+        cell_destroy(pool->session, cell);
+}
+
+static struct cell *take_spare(struct pool *pool, struct shelf *shelf)
+{
+    for (;;) {
+        pthread_mutex_lock(&pool->lock);
+        struct cell *cell = pop(&shelf->spares, &shelf->count);
+        shelf->wanted = pool->session->policy->limits.tasks >= SPARES_NEED_TASKS && has_thread(pool);
+        /* While there is one more, restocking waits for the call to end, and does not compete with it. */
+        if (!shelf->count)
+            pthread_cond_signal(&pool->work);
+        pthread_mutex_unlock(&pool->lock);
+        if (!cell)
+            return NULL;
+        cell->users = 1;
+        if (cell_is_current(pool->session, cell))
+            return cell;
+        pool_return(pool, cell);
+    }
+}
+
+static struct cell *share_view(struct pool *pool, struct shelf *shelf)
+{
+    pthread_mutex_lock(&pool->lock);
+    struct cell *cell = shelf->files;
+    struct cell *stale = cell && !cell_is_current(pool->session, cell) ? TAKE(shelf->files) : NULL;
+    if (cell && !stale)
+        cell->users++;
+    pthread_mutex_unlock(&pool->lock);
+    if (stale)
+        pool_return(pool, stale);
+    return stale ? NULL : cell;
+}
+
+int pool_take(struct pool *pool, const struct cell_request *request, struct cell **cell, struct error *error)
+{
+    struct shelf *shelf = &pool->shelves[request->write];
+    struct cell_request asked = *request;
+    bool ordinary = pool->session->kind == SESSION_WARM && !request->git_write && !request->stage && !request->host_paths;
+    if (ordinary && request->kind == CELL_COMMAND && (*cell = take_spare(pool, shelf)))
+        return 0;
+    asked.kept = ordinary && request->kind == CELL_FILES;
+    if (asked.kept && (*cell = share_view(pool, shelf)))
+        return 0;
+    int r = cell_build(pool->session, &asked, cell, error);
+    if (r < 0)
+        return r;
+    pthread_mutex_lock(&pool->lock);
+    (*cell)->users = 1;
+    if (asked.kept && !shelf->files) {
+        shelf->files = *cell;
+        (*cell)->users++;
+    }
+    pthread_mutex_unlock(&pool->lock);
+    return 0;
+}
+
+void pool_free(struct pool *pool)
+{
+    if (!pool)
+        return;
+    pthread_mutex_lock(&pool->lock);
+    pool->closing = true;
+    pthread_cond_signal(&pool->work);
+    pthread_mutex_unlock(&pool->lock);
+    if (pool->started)
+        pthread_join(pool->thread, NULL);
+    for (size_t i = 0; i < COUNT(pool->shelves); i++) {
+        struct shelf *shelf = &pool->shelves[i];
+        cell_destroy(pool->session, shelf->files);
+        while (shelf->spares)
+            cell_destroy(pool->session, pop(&shelf->spares, &shelf->count));
+    }
+    while (pool->retired)
+        cell_destroy(pool->session, pop(&pool->retired, &pool->retired_count));
+    free(pool);
+}

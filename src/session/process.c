@@ -1,0 +1,256 @@
+#include "session/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/text.h"
+#include "session/network.h"
+#include "session/pool.h"
+#include "workspace/environment.h"
+
+int process_open(struct call *call, const struct process_request *request, struct process **process,
+                 struct error *error)
+{
+    struct session *session = call->session;
+    bool helper = request->view == PROCESS_HELPER;
+    struct cell *cell;
+    int r;
+    if ((r = session_check_poison(session, error)) < 0 || (r = session_check_sandbox(session, false, error)) < 0 ||
+        (!helper && (r = call_checkpoint(call, request->background, error)) < 0))
+        return r;
+    struct cell_request wanted = call_cell(call, CELL_COMMAND);
+    if (helper)
+        wanted = (struct cell_request){CELL_HELPER, .helper = request->command.argv[0], .memory = request->memory};
+    if ((r = pool_take(session->pool, &wanted, &cell, error)) < 0)
+        return r;
+    *process = xalloc(sizeof **process);
+    **process = (struct process){
+        .session = session,
+        .call = call,
+        .number = call->number,
+        .cell = cell,
+        .background = request->background,
+        .helper = helper,
+        .network = !helper && call->decision.profile.capabilities & CAP_NETWORK,
+        .outputs = {{.fd = -1}, {.fd = -1}},
+    };
+    return 0;
+}
+
+void process_abandon(struct process *process)
+{
+    fd_close(&process->outputs[0].fd);
+    fd_close(&process->outputs[1].fd);
+    /* An overlay must be gone before its changes are read. */
+    if (process->session->policy->stage)
+        cell_destroy(process->session, process->cell);
+    else
+        pool_return(process->session->pool, process->cell);
+    free(process);
+}
+
+void process_watch(struct process *process, struct watch *watch)
+{
+    if (process->supervision.watch_count == SANDBOX_WATCH_MAX)
+        abort();
+    process->supervision.watches[process->supervision.watch_count++] = watch;
+}
+
+/* Returns whether there may be more to read right now. */
+static bool pass_output(struct watch *watch)
+{
+    const struct sink *sink = watch->context;
+    char bytes[64 * KIB];
+    ssize_t got = read(watch->fd, bytes, sizeof bytes);
+    if (got > 0)
+        sink->write(sink->context, bytes, (size_t)got);
+    else if (got == 0 || (errno != EAGAIN && errno != EINTR))
+        fd_close(&watch->fd);
+    return got > 0;
+}
+
+static bool output_ready(struct watch *watch, short events)
+{
+    (void)events;
+    pass_output(watch);
+    return true;
+}
+
+static bool guard_ready(struct watch *watch, short events)
+{
+    (void)events;
+    struct process *process = watch->context;
+    return guard_check(process->cell->guard, &process->breach) == 0;
+}
+
+/* Returns the end that the command writes. It must be the command's own, for /dev/stdout to open. */
+static int open_output(struct process *process, size_t index, struct sink sink)
+{
+    const struct workspace *workspace = &process->session->workspace;
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -errno;
+    AUTO_CLOSE int writer = ends[1];
+    process->sinks[index] = sink;
+    process->outputs[index] = (struct watch){ends[0], POLLIN, output_ready, &process->sinks[index]};
+    process_watch(process, &process->outputs[index]);
+    if (fcntl(ends[0], F_SETFL, O_NONBLOCK) < 0 ||
+        (workspace->uid != geteuid() && fchown(writer, workspace->uid, workspace->gid) < 0))
+        return -errno;
+    return fd_take(&writer);
+}
+
+static void build_environment(const struct process *process, const struct command *command, const char *directory,
+                              bool attended, struct strv *environment)
+{
+    if (process->helper)
+        strv_split(environment, "PATH=/usr/bin:/bin LANG=C.UTF-8", ' ');
+    else
+        strv_add_all(environment, &process->session->environment);
+    AUTO_FREE char *place = xformat("PWD=%s", directory);
+    environment_set(environment, place);
+    if (!attended && !process->helper)
+        environment_add_unattended(environment);
+    for (size_t i = 0; command->environment && i < command->environment->count; i++)
+        environment_set(environment, command->environment->items[i]);
+}
+
+static int release(struct process *process, struct release *order, struct error *error)
+{
+    struct session *session = process->session;
+    struct cell *cell = process->cell;
+    int r;
+    process->network_mark = network_mark(session->network);
+    if ((process->network && (r = network_attach(session->network, sandbox_network(cell->sandbox), error)) < 0) ||
+        (cell->guard && (r = guard_begin(cell->guard, error)) < 0))
+        return r;
+    if (cell->cgroup)
+        cgroup_begin(cell->cgroup);
+    return sandbox_release(cell->sandbox, order, error);
+}
+
+static int launch(struct process *process, const struct command *command, const int outputs[2], int terminal,
+                  struct error *error)
+{
+    struct session *session = process->session;
+    AUTO_CLOSE int out = outputs ? -1 : open_output(process, 0, command->out);
+    AUTO_CLOSE int err = outputs || !command->err.write ? -1 : open_output(process, 1, command->err);
+    if (!outputs && (out < 0 || (command->err.write && err < 0)))
+        return error_from(error, out < 0 ? out : err, "connect streams", "cannot make a pipe");
+    AUTO_STRV struct strv environment = {0};
+    struct release order = {
+        .program = text_equal(command->argv[0], "bash") ? session->shell : command->argv[0],
+        .argv = command->argv,
+        .environment = &environment,
+        .directory = command->directory ? command->directory : process->helper ? "/tmp" : session->workspace.path,
+        .streams = {command->input, outputs ? outputs[0] : out, outputs ? outputs[1] : err < 0 ? out : err},
+        .terminal = terminal,
+    };
+    build_environment(process, command, order.directory, terminal == STDIN_FILENO, &environment);
+    return release(process, &order, error);
+}
+
+int process_launch(struct process *process, const struct command *command, const int outputs[2], int terminal,
+                   struct error *error)
+{
+    int r = launch(process, command, outputs, terminal, error);
+    if (r < 0) {
+        process_abandon(process);
+        return r;
+    }
+    if (process->cell->guard) {
+        process->guard_watch = (struct watch){guard_fd(process->cell->guard), POLLIN, guard_ready, process};
+        process_watch(process, &process->guard_watch);
+    }
+    if (process->background) {
+        process->undo = TAKE(process->call->undo);
+        process->call = NULL;
+    }
+    return 0;
+}
+
+static void report_ending(const struct process *process, const struct outcome *outcome, int64_t timeout,
+                          struct result *result)
+{
+    result->ran = true;
+    result->status = STATUS_OK;
+    result->exit_code = outcome->exit_code;
+    result->signal = outcome->signal;
+    result->wall = outcome->wall;
+    result->cpu = outcome->cpu;
+    if (process->breach.code) {
+        result_fail(result, STATUS_FAILED, &process->breach);
+    } else if (outcome->ending == ENDED_BY_TIMEOUT) {
+        result_refuse(result, STATUS_TIMEOUT, "the command was killed at its time limit of %g s", (double)timeout / SECOND);
+        result->limit = "timeout";
+    } else if (outcome->ending != ENDED_BY_ITSELF) {
+        result_refuse(result, STATUS_CANCELLED, "the command was cancelled, and killed");
+    } else if (outcome->strays) {
+        strv_format(&result->notes, "%u stray process%s still running when the command ended, and %s killed%s",
+                    outcome->strays, outcome->strays == 1 ? " was" : "es were", outcome->strays == 1 ? "was" : "were",
+                    process->session->kind == SESSION_WARM ? "; use `background` for what must keep running" : "");
+    }
+}
+
+static void report_usage(const struct process *process, struct result *result)
+{
+    struct cgroup_usage usage = {.peak_memory = -1, .peak_tasks = -1, .throttled = -1};
+    if (process->cell->cgroup)
+        cgroup_account(process->cell->cgroup, result->wall, &usage, &result->notes);
+    result->peak_memory = usage.peak_memory;
+    result->peak_tasks = usage.peak_tasks;
+    result->throttled = usage.throttled;
+    if (usage.out_of_memory || usage.out_of_tasks)
+        result->limit = usage.out_of_memory ? "memory" : "tasks";
+    if (!result->enforced.count)
+        strv_add_all(&result->enforced, &process->session->enforced);
+    if (process->cell->guard && !process->cell->write)
+        strv_add_once(&result->enforced, "read-only-workspace");
+}
+
+static void finish(struct process *process, struct result *result)
+{
+    struct cell *cell = process->cell;
+    struct error error;
+    bool failed = result->ran && result->status == STATUS_OK && result->exit_code != 0;
+    if (failed && process->call && process->call->intent.command && !process->helper)
+        call_explain_failure(process->call, &cell->view, &result->notes);
+    if (!process->helper)
+        network_notes(process->session->network, process->network_mark, &result->notes);
+    if (cell->guard && guard_finish(cell->guard, failed, &result->notes, &error) < 0)
+        result_fail(result, STATUS_FAILED, &error);
+    if (process->background) {
+        undo_after(process->undo, result);
+        session_record_outcome(process->session, "job_ended", process->number, result);
+    }
+}
+
+void process_wait(struct process *process, int64_t timeout, int cancel_fd, struct result *result)
+{
+    struct outcome outcome;
+    struct error error;
+    process->supervision.deadline = timeout ? clock_now() + timeout : 0;
+    process->supervision.cancel_fd = cancel_fd;
+    int r = sandbox_wait(process->cell->sandbox, &process->supervision, &outcome, &error);
+    /* Bounded, in case the command handed its pipe to a process of another call. */
+    for (size_t i = 0; i < COUNT(process->outputs); i++)
+        for (int reads = 0; reads < 32 && process->outputs[i].fd >= 0 && pass_output(&process->outputs[i]);)
+            reads++;
+    if (r < 0) {
+        result_fail(result, STATUS_FAILED, &error);
+    } else {
+        report_ending(process, &outcome, timeout, result);
+        report_usage(process, result);
+    }
+    if (r == -ECHILD)
+        session_poison(process->session, &error);
+    else
+        finish(process, result);
+    process_abandon(process);
+}

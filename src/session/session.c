@@ -1,0 +1,105 @@
+#include "session/session.h"
+
+#include <errno.h>
+
+#include "audit/audit.h"
+#include "base/alloc.h"
+#include "base/fd.h"
+#include "base/process.h"
+#include "sandbox/shared.h"
+#include "session/network.h"
+#include "session/pool.h"
+#include "session/state.h"
+#include "workspace/environment.h"
+#include "workspace/view_base.h"
+
+int open_workspace(const struct policy *policy, struct workspace *workspace, struct error *error)
+{
+    struct workspace_request request = {
+        .path = policy->workspace,
+        .home = policy->home,
+        .add_dirs = &policy->add_dirs,
+        .writable = &policy->writable,
+        .read = &policy->read,
+        .hide = &policy->hide,
+        .protect = &policy->protect,
+        .policy_files = &policy->files,
+    };
+    return workspace_open(&request, workspace, error);
+}
+
+NETHOOKS
+
+static int fill(struct session *session, struct error *error)
+{
+    const struct policy *policy = session->policy;
+    struct workspace *workspace = &session->workspace;
+    struct net_hooks hooks = {.record = record_connection, .ask = ask_about_host, .context = session};
+    int r;
+    if ((r = open_workspace(policy, workspace, error)) < 0 ||
+        (r = network_open(policy, &workspace->roots, &hooks, &session->network, error)) < 0)
+        return r;
+    if (!(session->shell = program_find("bash", &workspace->roots))) {
+        (void)error_set(error, ENOENT, "find the shell", "there is no bash on PATH, outside the workspace");
+        return error_remedy(error, "Install bash");
+    }
+    view_add_base(workspace, session->shell, &session->base);
+    view_list_places(&session->base, workspace, &session->visible);
+    environment_build(workspace, session->shell, &policy->env, &session->environment);
+    if (policy->waive_cgroup)
+        strv_add(&session->waived, "cgroup");
+    if (policy->waive_landlock)
+        strv_add(&session->waived, "landlock");
+
+    session->checkpoints = policy->stage || policy->checkpoint == CHOICE_ON || (policy->checkpoint == CHOICE_DEFAULT && session->kind != SESSION_RUN);
+    session->undo = undo_open(&(struct undo_request){policy, workspace, session->checkpoints, session->kind == SESSION_WARM});
+    session->tools = session->kind == SESSION_RUN ? NULL : tool_state_new(workspace);
+    session->pool = pool_new(session);
+    return 0;
+}
+
+int session_open(const struct policy *policy, enum session_kind kind, struct session **session, struct error *error)
+{
+    struct session *made = xalloc(sizeof *made);
+    *made = (struct session){
+        .policy = policy,
+        .kind = kind,
+        .exchange = -1,
+        .setup = PTHREAD_MUTEX_INITIALIZER,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .asked = PTHREAD_COND_INITIALIZER,
+        .terminal = PTHREAD_MUTEX_INITIALIZER,
+    };
+    int r = fill(made, error);
+    if (r < 0)
+        session_close(made);
+    else
+        *session = made;
+    return r;
+}
+
+void session_close(struct session *session)
+{
+    if (!session)
+        return;
+    /* Processes first, then what served them, and last the trail that all of it writes to. */
+    if (session->tools)
+        tool_state_free(session->tools);
+    pool_free(session->pool);
+    network_close(session->network);
+    undo_close(session->undo);
+    fd_close(&session->exchange);
+    shared_namespaces_close(session->shared);
+    cgroup_tree_close(session->cgroups);
+    audit_close(session->audit);
+
+    struct strv *lists[] = {&session->visible, &session->environment, &session->enforced, &session->waived,
+                            &session->approvals};
+    for (size_t i = 0; i < COUNT(lists); i++)
+        strv_free(lists[i]);
+    view_free(&session->base);
+    workspace_close(&session->workspace);
+    free(session->last_refusal);
+    free(session->shell);
+    free(session);
+}

@@ -1,0 +1,84 @@
+#include "workspace/environment.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "workspace/system.h"
+
+#define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
+
+/* CARGO_HOME, GOPATH and their like are left out: they name caches, which belong in the private HOME. */
+/* clang-format off */
+static const char *const kept_names[] = {
+    "PATH", "LANG", "LANGUAGE", "LC_ALL", "LC_ADDRESS", "LC_COLLATE", "LC_CTYPE", "LC_IDENTIFICATION",
+    "LC_MEASUREMENT", "LC_MESSAGES", "LC_MONETARY", "LC_NAME", "LC_NUMERIC", "LC_PAPER", "LC_TELEPHONE", "LC_TIME",
+    "LOCALE_ARCHIVE", "TZ", "TZDIR", "TERM", "COLORTERM", "NO_COLOR", "COLUMNS", "LINES",
+    "AR", "CC", "CXX", "CFLAGS", "CPPFLAGS", "CXXFLAGS", "LDFLAGS", "CPATH", "LIBRARY_PATH", "LD_LIBRARY_PATH",
+    "PKG_CONFIG_PATH", "CMAKE_PREFIX_PATH", "CUDA_HOME", "JAVA_HOME", "GOROOT", "GOENV_ROOT", "GOENV_VERSION",
+    "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "RUSTUP_AUTO_INSTALL", "PYENV_ROOT", "PYENV_VERSION", "VIRTUAL_ENV",
+    "CONDA_PREFIX", "CONDA_DEFAULT_ENV", "UV_PYTHON_INSTALL_DIR", "NVM_DIR", "NVM_BIN", "NODENV_ROOT",
+    "NODENV_VERSION", "VOLTA_HOME", "RBENV_ROOT", "RBENV_VERSION", "ASDF_DIR", "ASDF_DATA_DIR", "MISE_DATA_DIR", NULL};
+/* clang-format on */
+
+static char **find(const struct strv *environment, const char *assignment)
+{
+    size_t length = strcspn(assignment, "=") + 1;
+    for (size_t i = 0; i < environment->count; i++)
+        if (strncmp(environment->items[i], assignment, length) == 0)
+            return &environment->items[i];
+    return NULL;
+}
+
+void environment_set(struct strv *environment, const char *assignment)
+{
+    char **earlier = find(environment, assignment);
+    if (!earlier) {
+        strv_add(environment, assignment);
+        return;
+    }
+    free(*earlier);
+    *earlier = xstrdup(assignment);
+}
+
+static void set(struct strv *environment, const char *name, const char *value)
+{
+    AUTO_FREE char *assignment = value ? xformat("%s=%s", name, value) : NULL;
+    if (assignment)
+        environment_set(environment, assignment);
+}
+
+void environment_build(const struct workspace *workspace, const char *shell, const struct strv *passed,
+                       struct strv *environment)
+{
+    AUTO_FREE char *user = system_user_name(workspace);
+    set(environment, "PATH", DEFAULT_PATH);
+    for (const char *const *name = kept_names; *name; name++)
+        set(environment, *name, getenv(*name));
+    set(environment, "HOME", workspace->home);
+    set(environment, "USER", user);
+    set(environment, "LOGNAME", user);
+    set(environment, "SHELL", shell);
+    /* So that `git status` does not try to write the index, and that every build of git finds the identity. */
+    set(environment, "GIT_OPTIONAL_LOCKS", "0");
+    set(environment, "GIT_CONFIG_SYSTEM", "/etc/gitconfig");
+    /* As uid 0, tar would restore owners, and fail for want of the capability. */
+    if (workspace->uid == 0)
+        set(environment, "TAR_OPTIONS", "--no-same-owner");
+    STRV_FOREACH (entry, passed) {
+        if (strchr(entry, '='))
+            environment_set(environment, entry);
+        else
+            set(environment, entry, getenv(entry));
+    }
+}
+
+void environment_add_unattended(struct strv *environment)
+{
+    static const char *const settings[] = {"PAGER=cat", "GIT_PAGER=cat", "GIT_EDITOR=true", "EDITOR=false",
+                                           "GIT_TERMINAL_PROMPT=0"};
+    for (size_t i = 0; i < COUNT(settings); i++)
+        if (!find(environment, settings[i]))
+            strv_add(environment, settings[i]);
+}

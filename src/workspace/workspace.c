@@ -1,0 +1,239 @@
+#include "workspace/workspace.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pwd.h>
+#include <sodium.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "workspace/resolve.h"
+
+#define STEP "open workspace"
+/* Where the private HOME goes for an account whose HOME is "/". */
+#define SPARE_HOME "/home/sandbox"
+
+static bool is_glob(const char *path)
+{
+    return strpbrk(path, "*?[") && access(path, F_OK) < 0;
+}
+
+static bool is_kernel_folder(const char *path)
+{
+    return path_beneath(path, "/proc") || path_beneath(path, "/sys") ||
+           (path_beneath(path, "/dev") && !text_after(path, "/dev/shm/"));
+}
+
+/* Resolves a path that the operator named. A link inside a root may be a command's, so it must not lead out. */
+static int resolve_named(struct workspace *workspace, const char *flag, const char *path, char **resolved,
+                         struct error *error)
+{
+    AUTO_STRV struct strv links = {0};
+    AUTO_FREE char *real = resolve_path(path, false, &links);
+    if (!real) {
+        (void)error_system(error, STEP, "%s %s", flag, path);
+        return error_remedy(error, "%s", is_glob(path) ? "Only --protect takes patterns" : "");
+    }
+    const char *link = resolve_link_within(&links, &workspace->roots);
+    if (link && !path_within(real, &workspace->roots)) {
+        (void)error_set(error, EXDEV, STEP, "%s %s leads outside through %s, a link that a command could have made",
+                        flag, path, link);
+        return error_remedy(error, "If you mean %s, name that", real);
+    }
+    if (text_equal(real, "/") || path_beneath(real, "/proc") || path_beneath(real, workspace->state_root)) {
+        (void)error_set(error, EPERM, STEP, "%s %s would expose the whole machine, its processes or stile's own state",
+                        flag, real);
+        return error_remedy(error, "Name the folders that the work needs");
+    }
+    strv_add_all(&workspace->links, &links);
+    *resolved = TAKE(real);
+    return 0;
+}
+
+static int add_root(struct workspace *workspace, const char *flag, const char *path, struct error *error)
+{
+    AUTO_FREE char *root = NULL;
+    struct stat status;
+    int r = resolve_named(workspace, flag, path, &root, error);
+    if (r < 0)
+        return r;
+    if (stat(root, &status) < 0 || !S_ISDIR(status.st_mode) || is_kernel_folder(root))
+        return error_set(error, ENOTDIR, STEP, "%s %s is not an ordinary folder", flag, root);
+    if (path_beneath(workspace->home, root)) {
+        (void)error_set(error, EPERM, STEP, "%s %s contains HOME, with its keys and settings", flag, root);
+        return error_remedy(error, "Work in a project folder, or name one with -C");
+    }
+    if (path_beneath(workspace->state_root, root)) {
+        (void)error_set(error, EPERM, STEP, "%s %s contains stile's state folder, %s", flag, root, workspace->state_root);
+        return error_remedy(error, "Point XDG_STATE_HOME outside the workspace");
+    }
+    strv_add_once(&workspace->roots, root);
+    return 0;
+}
+
+static int resolve_all(struct workspace *workspace, const char *flag, const struct strv *paths, struct strv *into,
+                       struct error *error)
+{
+    STRV_FOREACH (path, paths) {
+        AUTO_FREE char *real = NULL;
+        int r = resolve_named(workspace, flag, path, &real, error);
+        if (r < 0)
+            return r;
+        strv_add_once(into, real);
+    }
+    return 0;
+}
+
+static int find_writable(struct workspace *workspace, const struct strv *paths, struct error *error)
+{
+    int r = resolve_all(workspace, "--writable", paths, &workspace->writable, error);
+    if (r < 0)
+        return r;
+    STRV_FOREACH (path, &workspace->writable)
+        if (!path_within(path, &workspace->roots)) {
+            (void)error_set(error, EINVAL, STEP, "--writable %s is outside the workspace", path);
+            return error_remedy(error, "--add-dir adds a further folder to write in");
+        }
+    if (!paths->count)
+        strv_add_all(&workspace->writable, &workspace->roots);
+    return 0;
+}
+
+static int find_hidden(struct workspace *workspace, const struct strv *paths, struct error *error)
+{
+    STRV_FOREACH (path, paths) {
+        if (is_glob(path)) {
+            (void)error_set(error, EINVAL, STEP, "--hide %s is a pattern, which no mount can enforce", path);
+            return error_remedy(error, "Name each file or folder");
+        }
+        AUTO_FREE char *real = resolve_path(path, true, NULL);
+        /* What the caller cannot reach, no command can. */
+        if (!real && errno == EACCES)
+            continue;
+        if (!real)
+            return error_system(error, STEP, "--hide %s", path);
+        STRV_FOREACH (root, &workspace->roots)
+            if (path_beneath(root, real))
+                return error_set(error, EINVAL, STEP, "--hide %s would hide the workspace %s", path, root);
+        strv_add_once(&workspace->hidden, real);
+    }
+    return 0;
+}
+
+static void find_protected(struct workspace *workspace, const struct workspace_request *request)
+{
+    STRV_FOREACH (written, request->protect) {
+        AUTO_FREE char *path = path_clean(workspace->path, written);
+        /* The workspace may have been named through a link. */
+        const char *inside = path_beneath(path, request->path);
+        if (strpbrk(written, "*?[") && access(path, F_OK) < 0)
+            strv_add_once(&workspace->protect_globs, written);
+        else
+            strv_add_owned(&workspace->protect, inside ? path_join(workspace->path, inside) : TAKE(path));
+    }
+    STRV_FOREACH (file, request->policy_files) {
+        const char *inside = path_beneath(file, request->path);
+        AUTO_FREE char *path = inside ? path_join(workspace->path, inside) : xstrdup(file);
+        AUTO_FREE char *real = resolve_path(path, true, NULL);
+        if (path_within(path, &workspace->roots))
+            strv_add_once(&workspace->protect, path);
+        if (real && path_within(real, &workspace->roots))
+            strv_add_once(&workspace->protect, real);
+    }
+}
+
+/* Uid 0 without capabilities cannot write another user's files, and must not leave its own among them. */
+static int find_identity(struct workspace *workspace, struct error *error)
+{
+    struct stat status;
+    workspace->uid = geteuid();
+    workspace->gid = getegid();
+    if (workspace->uid != 0)
+        return 0;
+    if (stat(workspace->path, &status) < 0)
+        return error_system(error, STEP, "%s", workspace->path);
+    if (status.st_uid == 0)
+        return 0;
+    struct passwd entry, *account = NULL;
+    char room[4096];
+    getpwuid_r(status.st_uid, &entry, room, sizeof room, &account);
+    workspace->uid = status.st_uid;
+    workspace->gid = account ? account->pw_gid : status.st_gid ? status.st_gid : status.st_uid;
+    return 0;
+}
+
+static int find_home(struct workspace *workspace, const char *home, struct error *error)
+{
+    const char *variable = getenv("XDG_STATE_HOME");
+    AUTO_FREE char *state = variable && variable[0] == '/' ? path_join(variable, "stile") : path_join(home, ".local/state/stile");
+    if (!(workspace->home = resolve_path(home, true, &workspace->links)))
+        return error_system(error, STEP, "HOME %s", home);
+    if (text_equal(workspace->home, "/")) {
+        free(workspace->home);
+        workspace->home = xstrdup(SPARE_HOME);
+    }
+    if (!(workspace->state_root = resolve_path(state, true, NULL)))
+        return error_system(error, STEP, "state folder %s", state);
+    return 0;
+}
+
+static int make_state(struct workspace *workspace, struct error *error)
+{
+    unsigned char digest[crypto_generichash_BYTES_MIN];
+    char hex[2 * sizeof digest + 1];
+    crypto_generichash(digest, sizeof digest, (const unsigned char *)workspace->path, strlen(workspace->path), NULL, 0);
+    sodium_bin2hex(hex, sizeof hex, digest, sizeof digest);
+    workspace->state = xformat("%s/%.40s-%s", workspace->state_root, path_name(workspace->path), hex);
+    int r = folder_make(AT_FDCWD, workspace->state, 0700);
+    if (r == 0)
+        return 0;
+    (void)error_from(error, r, STEP, "cannot make the state folder %s", workspace->state);
+    return error_remedy(error, "Point XDG_STATE_HOME at a folder that you can write");
+}
+
+static int fill(struct workspace *workspace, const struct workspace_request *request, struct error *error)
+{
+    int r;
+    if ((r = find_home(workspace, request->home, error)) < 0 ||
+        (r = add_root(workspace, "the workspace", request->path, error)) < 0)
+        return r;
+    workspace->path = xstrdup(workspace->roots.items[0]);
+    STRV_FOREACH (path, request->add_dirs)
+        if ((r = add_root(workspace, "--add-dir", path, error)) < 0)
+            return r;
+    find_protected(workspace, request);
+    if ((r = find_writable(workspace, request->writable, error)) < 0 ||
+        (r = resolve_all(workspace, "--read", request->read, &workspace->read, error)) < 0 ||
+        (r = find_hidden(workspace, request->hide, error)) < 0 || (r = find_identity(workspace, error)) < 0)
+        return r;
+    return make_state(workspace, error);
+}
+
+int workspace_open(const struct workspace_request *request, struct workspace *workspace, struct error *error)
+{
+    struct workspace made = {0};
+    int r = fill(&made, request, error);
+    if (r < 0)
+        workspace_close(&made);
+    else
+        *workspace = made;
+    return r;
+}
+
+void workspace_close(struct workspace *workspace)
+{
+    struct strv *lists[] = {&workspace->roots,   &workspace->writable,      &workspace->read, &workspace->hidden,
+                            &workspace->protect, &workspace->protect_globs, &workspace->links};
+    for (size_t i = 0; i < COUNT(lists); i++)
+        strv_free(lists[i]);
+    free(workspace->path);
+    free(workspace->home);
+    free(workspace->state_root);
+    free(workspace->state);
+    *workspace = (struct workspace){0};
+}
