@@ -30,7 +30,9 @@ core = declare_dependency(include_directories: includes, dependencies: libraries
 if fs.exists('src/cli/main.c')
   stile = executable('stile', 'src/cli/main.c', dependencies: core, install: true)
 endif
-foreach part : ['src/helpers/scope', 'src/helpers/web', 'src/library', 'examples', 'bench']
+executable('stile-scope', 'src/helpers/scope/main.c', include_directories: includes,
+  dependencies: dependency('libsystemd'), install: true, install_dir: helper_folder)
+foreach part : [ 'src/helpers/web', 'src/library', 'examples', 'bench']
   if fs.exists(part / 'meson.build')
     subdir(part)
   endif

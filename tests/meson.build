@@ -15,3 +15,4 @@ if get_option('fuzz')
     executable(fs.stem(source), source, dependencies: core, link_args: '-fsanitize=fuzzer')
   endforeach
 endif
+subdir('library')

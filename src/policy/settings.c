@@ -9,6 +9,7 @@
 #include "base/path.h"
 #include "base/size.h"
 #include "base/text.h"
+#include "net/config.h"
 #include "policy/decide.h"
 
 #define STEP "read settings"
@@ -148,6 +149,44 @@ APPLY(set_count)
     return 0;
 }
 
+typedef int network_setter(struct net_config *config, const char *text, struct error *error);
+
+/* The value is kept as it was written, once the network layer has accepted it. */
+static int add_checked(network_setter *check, const char *value, struct strv *list, struct error *error)
+{
+    AUTO_NET_CONFIG struct net_config scratch = {0};
+    int r = check(&scratch, value, error);
+    if (r == 0 && list)
+        strv_add(list, value);
+    return r;
+}
+
+APPLY(add_host)
+{
+    return add_checked(net_config_allow_host, value, FIELD(struct strv), error);
+}
+
+APPLY(add_address)
+{
+    return add_checked(net_config_allow_address, value, FIELD(struct strv), error);
+}
+
+APPLY(add_published_port)
+{
+    return add_checked(net_config_publish, value, FIELD(struct strv), error);
+}
+
+APPLY(add_host_port)
+{
+    return add_checked(net_config_host_port, value, FIELD(struct strv), error);
+}
+
+APPLY(set_proxy)
+{
+    int r = add_checked(net_config_proxy, value, NULL, error);
+    return r < 0 ? r : set_text(setting, value, policy, error);
+}
+
 #define AT(field) offsetof(struct policy, field)
 
 /* clang-format off */
@@ -192,6 +231,18 @@ const struct setting settings[] = {
      SETTING_MANY, set_named_switch, AT(require_unix_sockets), TIGHTEN_ADD},
     {"audit_budget", NULL, "SIZE", "Disk space for the audit trail",
      SETTING_NUMBER, set_size, AT(audit_budget), TIGHTEN_NEVER, 64 * KIB},
+    {"allow_host", "--allow-host", "NAME[:PORT]", "Reach a name, or *.NAME; on ports 80 and 443 if none is given",
+     SETTING_MANY, add_host, AT(network.hosts)},
+    {"allow_address", "--allow-address", "CIDR", "Let names resolve to these non-public addresses",
+     SETTING_MANY, add_address, AT(network.addresses)},
+    {"open_network", "--open-network", NULL, "Reach any public address",
+     SETTING_SWITCH, set_switch, AT(network.open)},
+    {"publish", "--publish", "PORT", "Show a sandbox port on the host's loopback",
+     SETTING_PORTS, add_published_port, AT(network.publish), TIGHTEN_NEVER, 1},
+    {"host_port", "--host-port", "PORT", "Show a port of the host's loopback inside",
+     SETTING_PORTS, add_host_port, AT(network.host_ports), TIGHTEN_NEVER, 1},
+    {"proxy", "--proxy", "URL", "Go out through this HTTP proxy",
+     SETTING_ONE, set_proxy, AT(network.proxy)},
     {"no_network", "--no-network", NULL, "No network at all, whatever else is set",
      SETTING_SWITCH, set_switch, AT(network.off), TIGHTEN_ENABLE},
     {"surface", "--surface", "coding|research", "The set of tools",

@@ -47,7 +47,7 @@ static void list_needs(const struct call *call, struct strv *needs)
         if (call->host_paths.entries[i].kind == VIEW_READ)
             add_need(session, need, needs);
     }
-    if (call->decision.by_rule) {
+    if (call->decision.asked_by_rule) {
         AUTO_FREE char *need = xformat("run `%s`, which a rule asks about", call->intent.summary);
         add_need(session, need, needs);
     }

@@ -1,5 +1,7 @@
 #include "session/cell.h"
 
+#include <errno.h>
+
 #include "base/alloc.h"
 #include "base/path.h"
 #include "session/network.h"
@@ -97,7 +99,9 @@ static int build(struct session *session, const struct cell_request *request, st
     return sandbox_await(cell->sandbox, error);
 }
 
-int cell_build(struct session *session, const struct cell_request *request, struct cell **cell, struct error *error)
+/* `moved` tells that the tree changed meanwhile, so that another try may succeed. */
+static int try_build(struct session *session, const struct cell_request *request, struct cell **cell, bool *moved,
+                     struct error *error)
 {
     struct cell *made = xalloc(sizeof *made);
     struct plan plan = session_plan(session);
@@ -109,10 +113,20 @@ int cell_build(struct session *session, const struct cell_request *request, stru
     plan_free(&plan);
     if (r == -ECHILD)
         session_poison(session, error);
+    *moved = r < 0 && r != -ECHILD && made->guard && !guard_is_current(made->guard);
     if (r < 0)
         cell_destroy(session, made);
     else
         *cell = made;
+    return r;
+}
+
+int cell_build(struct session *session, const struct cell_request *request, struct cell **cell, struct error *error)
+{
+    bool moved = true;
+    int r = 0;
+    for (int tries = 0; moved && tries < CELL_TRIES; tries++)
+        r = try_build(session, request, cell, &moved, error);
     return r;
 }
 

@@ -14,6 +14,9 @@ enum cell_kind {
     CELL_PREFLIGHT, /* a command's, without the roots */
 };
 
+/* How often a cell is built anew because the tree changed under it, as it does beside parallel calls. */
+#define CELL_TRIES 8
+
 struct stage;
 
 /* A zeroed one is a read-only command's. */

@@ -1,6 +1,7 @@
 /* Notes on why something failed. They come from the view, never from a command's output. */
 #include "session/state.h"
 
+#include <string.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -60,23 +61,17 @@ char *session_explain_path(const struct session *session, const struct view *vie
 
 void call_explain_failure(const struct call *call, const struct view *view, struct strv *notes)
 {
-    const struct session *session = call->session;
     const struct decision *decision = &call->decision;
-    bool reads = text_equal(decision->class_name, "read_only");
     unsigned count = 0;
     STRV_FOREACH (path, &decision->named_paths) {
-        /* A program that was named is run, not written. */
-        bool write = !reads && (access(path, X_OK) < 0 || text_equal(decision->class_name, "mutating"));
-        AUTO_FREE char *note = count < PATH_NOTES_MAX ? session_explain_path(session, view, path, write) : NULL;
+        bool write = strv_has(&decision->written_paths, path);
+        bool told = !write && decision->withheld && strstr(decision->withheld, path);
+        AUTO_FREE char *note = !told && count < PATH_NOTES_MAX ? session_explain_path(call->session, view, path, write) : NULL;
         if (note) {
             strv_add_once(notes, note);
             count++;
         }
     }
-    if (reads || decision->profile.capabilities & CAP_WORKSPACE_WRITE)
-        return;
-    if (session->policy->revoked & CAP_WORKSPACE_WRITE)
-        strv_add(notes, "the workspace was read-only, since workspace:write is revoked");
-    else if (session->policy->mode == MODE_SAFE)
-        strv_add(notes, "the workspace was read-only (--safe); --auto lets a command write there");
+    if (decision->withheld)
+        strv_add(notes, decision->withheld);
 }

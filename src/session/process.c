@@ -14,6 +14,18 @@
 #include "session/pool.h"
 #include "workspace/environment.h"
 
+static int take_guarded(struct session *session, const struct cell_request *request, struct cell **cell, struct error *error)
+{
+    int r = -ESTALE;
+    for (int tries = 0; r == -ESTALE && tries < CELL_TRIES; tries++) {
+        if ((r = pool_take(session->pool, request, cell, error)) < 0)
+            return r;
+        if ((*cell)->guard && (r = guard_begin((*cell)->guard, error)) < 0)
+            pool_return(session->pool, *cell);
+    }
+    return r;
+}
+
 int process_open(struct call *call, const struct process_request *request, struct process **process,
                  struct error *error)
 {
@@ -27,7 +39,7 @@ int process_open(struct call *call, const struct process_request *request, struc
     struct cell_request wanted = call_cell(call, CELL_COMMAND);
     if (helper)
         wanted = (struct cell_request){CELL_HELPER, .helper = request->command.argv[0], .memory = request->memory};
-    if ((r = pool_take(session->pool, &wanted, &cell, error)) < 0)
+    if ((r = take_guarded(session, &wanted, &cell, error)) < 0)
         return r;
     *process = xalloc(sizeof **process);
     **process = (struct process){
@@ -43,7 +55,7 @@ int process_open(struct call *call, const struct process_request *request, struc
     return 0;
 }
 
-void process_abandon(struct process *process)
+static void process_free(struct process *process)
 {
     fd_close(&process->outputs[0].fd);
     fd_close(&process->outputs[1].fd);
@@ -53,6 +65,14 @@ void process_abandon(struct process *process)
     else
         pool_return(process->session->pool, process->cell);
     free(process);
+}
+
+void process_abandon(struct process *process)
+{
+    struct error error;
+    if (process->cell->guard && guard_finish(process->cell->guard, false, &process->call->tool.result->notes, &error) < 0)
+        strv_add_owned(&process->call->tool.result->notes, error_message(&error));
+    process_free(process);
 }
 
 void process_watch(struct process *process, struct watch *watch)
@@ -127,8 +147,7 @@ static int release(struct process *process, struct release *order, struct error 
     struct cell *cell = process->cell;
     int r;
     process->network_mark = network_mark(session->network);
-    if ((process->network && (r = network_attach(session->network, sandbox_network(cell->sandbox), error)) < 0) ||
-        (cell->guard && (r = guard_begin(cell->guard, error)) < 0))
+    if (process->network && (r = network_attach(session->network, sandbox_network(cell->sandbox), error)) < 0)
         return r;
     if (cell->cgroup)
         cgroup_begin(cell->cgroup);
@@ -164,10 +183,7 @@ int process_launch(struct process *process, const struct command *command, const
         process_abandon(process);
         return r;
     }
-    if (process->cell->guard) {
-        process->guard_watch = (struct watch){guard_fd(process->cell->guard), POLLIN, guard_ready, process};
-        process_watch(process, &process->guard_watch);
-    }
+    
     if (process->background) {
         process->undo = TAKE(process->call->undo);
         process->call = NULL;
@@ -235,6 +251,10 @@ void process_wait(struct process *process, int64_t timeout, int cancel_fd, struc
 {
     struct outcome outcome;
     struct error error;
+    if (process->cell->guard) {
+        process->guard_watch = (struct watch){guard_fd(process->cell->guard), POLLIN, guard_ready, process};
+        process_watch(process, &process->guard_watch);
+    }
     process->supervision.deadline = timeout ? clock_now() + timeout : 0;
     process->supervision.cancel_fd = cancel_fd;
     int r = sandbox_wait(process->cell->sandbox, &process->supervision, &outcome, &error);
@@ -252,5 +272,5 @@ void process_wait(struct process *process, int64_t timeout, int cancel_fd, struc
         session_poison(process->session, &error);
     else
         finish(process, result);
-    process_abandon(process);
+    process_free(process);
 }

@@ -28,7 +28,20 @@ int open_workspace(const struct policy *policy, struct workspace *workspace, str
     return workspace_open(&request, workspace, error);
 }
 
-NETHOOKS
+static int record_connection(void *session, const char *event, json_t *details)
+{
+    AUTO_JSON json_t *owned = details;
+    struct error error;
+    return session_record(session, event, details, &error);
+}
+
+static enum net_answer ask_about_host(void *session, const char *name, int cancel_fd)
+{
+    (void)cancel_fd;
+    AUTO_FREE char *access = xformat("reach %s on ports 80 and 443, for the rest of this session", name);
+    enum answer answer = session_ask(session, &(struct question){name, access});
+    return answer == ANSWER_NOBODY ? NET_NOBODY : answer == ANSWER_NO ? NET_NO : NET_YES;
+}
 
 static int fill(struct session *session, struct error *error)
 {

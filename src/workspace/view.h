@@ -52,5 +52,5 @@ const struct view_entry *view_find(const struct view *view, const char *path);
 /* Whether an entry of this kind shows the host's files. */
 bool view_kind_shows_host(enum view_kind kind);
 
-/* The places that every sandbox of this workspace shows, or has private ones of. */
+/* The host's places that every sandbox of this workspace shows. */
 void view_visible_places(const struct workspace *workspace, struct strv *places);

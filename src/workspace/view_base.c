@@ -59,7 +59,7 @@ void view_add_roots(const struct workspace *workspace, bool write, struct view *
 void view_list_places(const struct view *view, const struct workspace *workspace, struct strv *places)
 {
     for (size_t i = 0; i < view->count; i++)
-        if (view->entries[i].kind != VIEW_HIDE)
+        if (view->entries[i].kind != VIEW_HIDE && view->entries[i].kind != VIEW_SHARED)
             strv_add(places, view->entries[i].path);
     strv_split(places, "/proc:/etc/resolv.conf", ':');
     strv_add_all(places, &workspace->roots);

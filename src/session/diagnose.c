@@ -1,0 +1,125 @@
+/* `stile doctor`. The sandbox is judged by running one, and by asking the kernel about the command in it. */
+#include "session/state.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/kernel.h"
+#include "base/process.h"
+#include "session/network.h"
+#include "session/process.h"
+#include "tools/capture.h"
+
+#define PROBE_PATIENCE (30 * SECOND)
+
+/* Each line must be in the command's /proc/self/status. */
+static const struct {
+    const char *name, *line, *detail;
+} facts[] = {
+    {"no-capabilities", "CapBnd:\t0000000000000000", "the command has none, and can gain none"},
+    {"no-new-privs", "NoNewPrivs:\t1", "setuid programs give nothing"},
+    {"seccomp", "Seccomp:\t2", "system calls are held to an allow-list"},
+};
+
+static void report_error(struct health_report *report, const char *name, enum health health, const struct error *error)
+{
+    AUTO_FREE char *detail = xformat("%s: %s", error->step, error->cause);
+    report->add(report, name, health, detail, error->remedy);
+}
+
+static void diagnose_landlock(const struct policy *policy, struct health_report *report)
+{
+    struct error error;
+    int abi = policy->waive_landlock ? 0 : sandbox_landlock_abi(&error);
+    AUTO_FREE char *detail = xformat("ABI %d", abi);
+    if (abi < 0)
+        report_error(report, "landlock", HEALTH_FAILED, &error);
+    else if (abi == 0)
+        report->add(report, "landlock", HEALTH_NOTICE, "waived", NULL);
+    else if (abi < LANDLOCK_ABI_REFER)
+        report->add(report, "landlock", HEALTH_NOTICE, "ABI 1: files cannot be renamed or linked from one folder to another",
+                    "Use Linux 5.19 or later");
+    else
+        report->add(report, "landlock", HEALTH_OK, detail, NULL);
+    if (abi >= LANDLOCK_ABI_RESOLVE_UNIX)
+        report->add(report, "unix-sockets", HEALTH_OK, "a host socket inside a root cannot be connected to", NULL);
+    else
+        report->add(report, "unix-sockets", policy->require_unix_sockets ? HEALTH_FAILED : HEALTH_NOTICE,
+                    "a host socket inside a root or a --read folder can be connected to, unless stile knows of it",
+                    "Keep such sockets elsewhere, pass --hide for them, or use a kernel with Landlock ABI 9");
+}
+
+static int probe(struct session *session, struct capture *status, struct result *result, struct error *error)
+{
+    struct call call;
+    struct process *process;
+    char *argv[] = {"bash", "-c", "echo \"$(</proc/self/status)\"", NULL};
+    struct process_request request = {.command = {.argv = argv, .input = -1, .out = capture_sink(status)}};
+    call_init(&call, session, "doctor", &(struct caller){.cancel_fd = -1}, result);
+    int r;
+    if ((r = session_found(session, &result->notes, error)) < 0 || (r = process_open(&call, &request, &process, error)) < 0 ||
+        (r = process_launch(process, &request.command, NULL, -1, error)) < 0)
+        return r;
+    process_wait(process, PROBE_PATIENCE, -1, result);
+    return 0;
+}
+
+static void diagnose_sandbox(struct session *session, struct health_report *report)
+{
+    AUTO_CAPTURE struct capture status = {.limit = 16 * KIB};
+    AUTO(result_free) struct result result = {0};
+    AUTO_BUF struct buf text = {0};
+    struct error error;
+    if (probe(session, &status, &result, &error) < 0) {
+        report_error(report, "sandbox", HEALTH_FAILED, &error);
+        return;
+    }
+    capture_take(&status, &text);
+    if (result.status != STATUS_OK || result.exit_code != 0) {
+        report->add(report, "sandbox", HEALTH_FAILED, result.reason ? result.reason : buf_text(&text),
+                    "Check that bash runs, and that the limits leave it room");
+        return;
+    }
+    report->add(report, "sandbox", HEALTH_OK, "a command ran in new user, mount, pid, IPC, UTS, network and cgroup namespaces", NULL);
+    for (size_t i = 0; i < COUNT(facts); i++) {
+        bool holds = strstr(buf_text(&text), facts[i].line);
+        report->add(report, facts[i].name, holds ? HEALTH_OK : HEALTH_FAILED,
+                    holds ? facts[i].detail : "the kernel does not report it for the command", NULL);
+    }
+}
+
+static void diagnose_search(const struct session *session, struct health_report *report)
+{
+    AUTO_FREE char *path = program_find("rg", &session->workspace.roots);
+    report->add(report, "search_files", path ? HEALTH_OK : HEALTH_NOTICE, path ? path : "ripgrep is not on PATH",
+                path ? NULL : "Install ripgrep");
+}
+
+void session_diagnose(const struct policy *policy, struct health_report *report)
+{
+    /* What has a line of its own is waived here if it is missing, so that it does not hide the state of the rest. */
+    struct policy probing = *policy;
+    struct session *session;
+    struct error error;
+    probing.waive_cgroup = true;
+    probing.waive_landlock = policy->waive_landlock || sandbox_landlock_abi(&error) < 0;
+    probing.require_unix_sockets = false;
+    if (session_open(&probing, SESSION_RUN, &session, &error) < 0) {
+        report_error(report, "workspace", HEALTH_FAILED, &error);
+        return;
+    }
+    const struct strv *roots = &session->workspace.roots;
+    report->add(report, "workspace", HEALTH_OK, session->workspace.path, NULL);
+    cgroup_diagnose(&policy->limits, policy->waive_cgroup, roots, report);
+    probing.waive_cgroup = policy->waive_cgroup || cgroup_tree_open(&policy->limits, false, roots, &session->cgroups, &error) < 0;
+    diagnose_landlock(policy, report);
+    diagnose_sandbox(session, report);
+    if (session_record(session, "doctor", NULL, &error) < 0)
+        report_error(report, "audit", HEALTH_FAILED, &error);
+    else
+        report->add(report, "audit", HEALTH_OK, session->workspace.state, NULL);
+    diagnose_search(session, report);
+    network_diagnose(policy, roots, report);
+    session_close(session);
+}
