@@ -5,12 +5,13 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 
-static const char help[] = "Usage: stile doctor [POLICY] [--json]\n"
-                           "\n"
-                           "Runs the real sandbox, and reports each protection with the fix for what is missing.\n"
-                           "Exits with 0 if commands can run under this policy, and otherwise with 1.\n"
-                           "\n"
-                           "  --json                       Print one object\n";
+static const char help[] =
+    "Usage: stile doctor [POLICY] [--json]\n"
+    "\n"
+    "Runs the real sandbox, and reports each protection with the fix for what is missing.\n"
+    "Exits with 0 if commands can run under this policy, and otherwise with 1.\n"
+    "\n"
+    "  --json                       Print one object\n";
 
 struct findings {
     struct health_report report;
@@ -21,13 +22,15 @@ struct findings {
 static void add(struct health_report *report, const char *name, enum health health, const char *detail,
                 const char *remedy)
 {
-    static const char *const words[] = {[HEALTH_OK] = "ok", [HEALTH_NOTICE] = "notice", [HEALTH_FAILED] = "failed"};
+    static const char *const words[] = {
+        [HEALTH_OK] = "ok", [HEALTH_NOTICE] = "notice", [HEALTH_FAILED] = "failed"};
     struct findings *findings = (struct findings *)report;
     findings->failed = findings->failed || health == HEALTH_FAILED;
     remedy = remedy && remedy[0] ? remedy : NULL;
     if (findings->checks) {
-        json_array_append_new(findings->checks, json_pack("{ss ss so so}", "name", name, "status", words[health], "detail",
-                                                          json_text(detail), "remedy", json_text(remedy)));
+        json_array_append_new(findings->checks,
+                              json_pack("{ss ss so so}", "name", name, "status", words[health], "detail",
+                                        json_text(detail), "remedy", json_text(remedy)));
         return;
     }
     AUTO_FREE char *shown = text_visible(detail);
@@ -51,7 +54,8 @@ int command_doctor(int argc, char **argv)
     struct findings findings = {{add}, json ? json_array() : NULL};
     session_diagnose(&policy, &findings.report);
     if (!json) {
-        printf("\n%s\n", findings.failed ? "stile will refuse to run commands until this is fixed." : "stile can confine commands here.");
+        printf("\n%s\n", findings.failed ? "stile will refuse to run commands until this is fixed."
+                                         : "stile can confine commands here.");
         return findings.failed;
     }
     AUTO_JSON json_t *object = json_pack("{sb so}", "ok", !findings.failed, "checks", findings.checks);

@@ -29,7 +29,8 @@ static const struct {
 
 static int print_usage(FILE *to, int status)
 {
-    fprintf(to, "Usage: stile COMMAND [FLAG...]\n\nA fail-closed sandbox and tool harness for AI agents.\n\n");
+    fprintf(to,
+            "Usage: stile COMMAND [FLAG...]\n\nA fail-closed sandbox and tool harness for AI agents.\n\n");
     for (size_t i = 0; i < COUNT(commands); i++)
         fprintf(to, "  %-10s %s\n", commands[i].name, commands[i].help);
     fprintf(to, "\nTry: stile run --auto -- make\n`stile COMMAND --help` lists a command's flags.\n");

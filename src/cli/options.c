@@ -69,7 +69,8 @@ static int read_policy_flag(const char *flag, struct cursor *cursor, struct flag
     return complain("unknown flag %s. --help lists the flags", flag);
 }
 
-static int read_flag(const struct options *options, const char *flag, struct cursor *cursor, struct flags *flags)
+static int read_flag(const struct options *options, const char *flag, struct cursor *cursor,
+                     struct flags *flags)
 {
     if (text_equal(flag, "--help") || text_equal(flag, "-h")) {
         flags->help = true;
@@ -85,7 +86,8 @@ static int read_flag(const struct options *options, const char *flag, struct cur
     return read_policy_flag(flag, cursor, flags);
 }
 
-static int read_arguments(const struct options *options, char **argv, struct flags *flags, struct strv *operands)
+static int read_arguments(const struct options *options, char **argv, struct flags *flags,
+                          struct strv *operands)
 {
     struct cursor cursor = {argv + 1};
     for (bool ended = false; *cursor.argv;) {
@@ -185,13 +187,15 @@ static int load_policy(const struct flags *flags, struct policy *policy, struct 
         return error_set(error, ENOENT, "open workspace", "HOME is not set to an absolute path");
     if (flags->directory && !flags->directory[0])
         return error_set(error, EINVAL, "-C", "the value is empty");
-    AUTO_FREE char *workspace = path_clean(current ? current : "/", flags->directory ? flags->directory : ".");
+    AUTO_FREE char *workspace =
+        path_clean(current ? current : "/", flags->directory ? flags->directory : ".");
     AUTO_FREE char *clean_home = path_clean("/", home);
     policy_init(policy, workspace, clean_home);
 
     const char *settings_home = getenv("XDG_CONFIG_HOME");
-    AUTO_FREE char *own = settings_home && settings_home[0] == '/' ? path_clean(settings_home, "stile/policy.json")
-                                                                   : path_clean(home, ".config/stile/policy.json");
+    AUTO_FREE char *own = settings_home && settings_home[0] == '/'
+                              ? path_clean(settings_home, "stile/policy.json")
+                              : path_clean(home, ".config/stile/policy.json");
     int r = load_file(policy, own, FROM_USER, error);
     STRV_FOREACH (file, &flags->files) {
         AUTO_FREE char *path = path_clean(current ? current : "/", file);
@@ -208,7 +212,8 @@ static int load_policy(const struct flags *flags, struct policy *policy, struct 
     return load_file(policy, local, FROM_WORKSPACE, error);
 }
 
-int options_parse(const struct options *options, int argc, char **argv, struct policy *policy, struct strv *operands)
+int options_parse(const struct options *options, int argc, char **argv, struct policy *policy,
+                  struct strv *operands)
 {
     struct flags flags = {0};
     struct policy loaded = {0};

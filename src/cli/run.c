@@ -36,7 +36,9 @@ static int exit_status(const struct result *result)
         return EXIT_TIMEOUT;
     if (!result->ran || (result->status != STATUS_OK && result->status != STATUS_CANCELLED))
         return EXIT_REFUSED;
-    return result->signal ? 128 + result->signal : result->status == STATUS_OK ? result->exit_code : EXIT_REFUSED;
+    return result->signal                ? 128 + result->signal
+           : result->status == STATUS_OK ? result->exit_code
+                                         : EXIT_REFUSED;
 }
 
 static int report(const struct result *result, bool json)

@@ -21,7 +21,8 @@ void policy_init(struct policy *policy, const char *workspace, const char *home)
     *policy = (struct policy){
         .workspace = xstrdup(workspace),
         .home = xstrdup(home),
-        .limits = {LIMIT_DEFAULT, LIMIT_DEFAULT, LIMIT_DEFAULT, LIMIT_DEFAULT, LIMIT_DEFAULT, LIMIT_DEFAULT, LIMIT_DEFAULT},
+        .limits = {LIMIT_DEFAULT, LIMIT_DEFAULT, LIMIT_DEFAULT, LIMIT_DEFAULT, LIMIT_DEFAULT, LIMIT_DEFAULT,
+                   LIMIT_DEFAULT},
         .checkpoint_budget = LIMIT_DEFAULT,
         .audit_budget = LIMIT_DEFAULT,
     };
@@ -31,8 +32,8 @@ void policy_free(struct policy *policy)
 {
     struct network_policy *network = &policy->network;
     struct search_policy *search = &policy->search;
-    struct strv *lists[] = {&policy->add_dirs, &policy->read,       &policy->hide,     &policy->writable,
-                            &policy->protect,  &policy->env,        &policy->files,    &network->hosts,
+    struct strv *lists[] = {&policy->add_dirs,   &policy->read,     &policy->hide,       &policy->writable,
+                            &policy->protect,    &policy->env,      &policy->files,      &network->hosts,
                             &network->addresses, &network->publish, &network->host_ports};
     char *texts[] = {policy->workspace, policy->home,     network->proxy,      search->provider,
                      search->url,       search->key_file, search->key_variable};
@@ -44,7 +45,8 @@ void policy_free(struct policy *policy)
     *policy = (struct policy){0};
 }
 
-static int apply_value(const struct setting *setting, const json_t *value, struct policy *policy, struct error *error)
+static int apply_value(const struct setting *setting, const json_t *value, struct policy *policy,
+                       struct error *error)
 {
     bool numeric = setting->type == SETTING_NUMBER || setting->type == SETTING_PORTS;
     if (setting->type == SETTING_SWITCH) {
@@ -69,14 +71,16 @@ static int locate(struct error *error, const char *place)
     return error_remedy(error, "%s", inner.remedy);
 }
 
-static int apply_setting(const struct setting *setting, const json_t *value, struct policy *policy, struct error *error)
+static int apply_setting(const struct setting *setting, const json_t *value, struct policy *policy,
+                         struct error *error)
 {
     if (setting->type != SETTING_MANY && setting->type != SETTING_PORTS)
         return apply_value(setting, value, policy, error) < 0 ? locate(error, setting->key) : 0;
     if (!json_is_array(value))
         return error_set(error, EINVAL, STEP, "%s: must be a list", setting->key);
     if (!json_array_size(value) && text_equal(setting->key, "writable"))
-        return error_set(error, EINVAL, STEP, "writable: an empty list is ambiguous; leave it out, or set the mode to safe");
+        return error_set(error, EINVAL, STEP,
+                         "writable: an empty list is ambiguous; leave it out, or set the mode to safe");
     for (size_t i = 0; i < json_array_size(value); i++) {
         AUTO_FREE char *place = xformat("%s[%zu]", setting->key, i);
         if (apply_value(setting, json_array_get(value, i), policy, error) < 0)
@@ -99,10 +103,13 @@ static int narrow_writable(struct policy *policy, const struct strv *asked, stru
             strv_add_once(&both, path);
     strv_free(&policy->writable);
     policy->writable = both;
-    return both.count ? 0 : error_set(error, EINVAL, STEP, "writable: names nothing that the operator lets be written");
+    return both.count
+               ? 0
+               : error_set(error, EINVAL, STEP, "writable: names nothing that the operator lets be written");
 }
 
-static int apply_ceiling(const struct setting *setting, const json_t *value, struct policy *policy, struct error *error)
+static int apply_ceiling(const struct setting *setting, const json_t *value, struct policy *policy,
+                         struct error *error)
 {
     struct policy asked;
     policy_init(&asked, policy->workspace, policy->home);
@@ -175,28 +182,31 @@ static int apply_document(const struct loading *loading, json_t *document, struc
             return r;
     }
     if (json_integer_value(version) != POLICY_VERSION)
-        return error_set(error, EINVAL, STEP, "version: %s the number %d", version ? "must be" : "is missing; add it as",
-                         POLICY_VERSION);
+        return error_set(error, EINVAL, STEP, "version: %s the number %d",
+                         version ? "must be" : "is missing; add it as", POLICY_VERSION);
     return 0;
 }
 
-int policy_apply_text(struct policy *policy, const char *name, const char *text, size_t length, bool tighten_only,
-                      struct error *error)
+int policy_apply_text(struct policy *policy, const char *name, const char *text, size_t length,
+                      bool tighten_only, struct error *error)
 {
     if (length >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0) {
         text += 3;
         length -= 3;
     }
-    if (length >= 2 && (memcmp(text, "\xff\xfe", 2) == 0 || memcmp(text, "\xfe\xff", 2) == 0 || !text[0] || !text[1]))
+    if (length >= 2 &&
+        (memcmp(text, "\xff\xfe", 2) == 0 || memcmp(text, "\xfe\xff", 2) == 0 || !text[0] || !text[1]))
         return error_set(error, EILSEQ, STEP, "%s: is UTF-16 or UTF-32; save it as UTF-8", name);
     size_t blank = 0;
     while (blank < length && text[blank] && strchr(" \t\r\n", text[blank]))
         blank++;
     if (blank == length)
-        return error_set(error, EINVAL, STEP, "%s: is empty; the least is {\"version\": %d}", name, POLICY_VERSION);
+        return error_set(error, EINVAL, STEP, "%s: is empty; the least is {\"version\": %d}", name,
+                         POLICY_VERSION);
     json_error_t syntax;
     AUTO_JSON json_t *document = json_loadb(text, length, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &syntax);
     if (!document)
         return error_set(error, EINVAL, STEP, "%s:%d:%d: %s", name, syntax.line, syntax.column, syntax.text);
-    return apply_document(&(struct loading){policy, tighten_only}, document, error) < 0 ? locate(error, name) : 0;
+    return apply_document(&(struct loading){policy, tighten_only}, document, error) < 0 ? locate(error, name)
+                                                                                        : 0;
 }

@@ -10,7 +10,7 @@
 /* The defaults, for a workspace and a HOME that are absolute and clean. */
 void policy_init(struct policy *policy, const char *workspace, const char *home);
 
-/* Applies a file's content. `name` is for messages. With `tighten_only`, a setting that could allow more is an
- * error, and the policy's limits must have their defaults applied. */
+/* Applies a file's content. `name` is for messages. With `tighten_only`, a setting that could allow more is
+ * an error, and the policy's limits must have their defaults applied. */
 MUST_CHECK int policy_apply_text(struct policy *policy, const char *name, const char *text, size_t length,
                                  bool tighten_only, struct error *error);

@@ -22,9 +22,9 @@ static json_t *text(void)
 
 static json_t *rule_schema(void)
 {
-    json_t *rule = strict_object(json_pack("{s{s[oo]} s{s[sss]} so so so}", "prefix", "anyOf", text(), list_of(text()),
-                                           "decision", "enum", "allow", "ask", "deny", "reason", text(), "match",
-                                           list_of(text()), "not_match", list_of(text())));
+    json_t *rule = strict_object(json_pack(
+        "{s{s[oo]} s{s[sss]} so so so}", "prefix", "anyOf", text(), list_of(text()), "decision", "enum",
+        "allow", "ask", "deny", "reason", text(), "match", list_of(text()), "not_match", list_of(text())));
     json_object_set_new(rule, "required", json_pack("[ss]", "prefix", "decision"));
     return rule;
 }
@@ -32,8 +32,9 @@ static json_t *rule_schema(void)
 static json_t *value_schema(const struct setting *setting)
 {
     if (setting->type == SETTING_NUMBER || setting->type == SETTING_PORTS)
-        return json_pack("{s[{ss sI} {ss ss}]}", "anyOf", "type", "integer", "minimum", (json_int_t)setting->least,
-                         "type", "string", "pattern", "^([0-9]+(\\.[0-9]+)? ?([KMGTkmgt][Ii]?)?[Bb%]?|none)$");
+        return json_pack("{s[{ss sI} {ss ss}]}", "anyOf", "type", "integer", "minimum",
+                         (json_int_t)setting->least, "type", "string", "pattern",
+                         "^([0-9]+(\\.[0-9]+)? ?([KMGTkmgt][Ii]?)?[Bb%]?|none)$");
     if (!strchr(setting->argument, '|') && (setting->argument[0] < 'a'))
         return text();
     AUTO_STRV struct strv names = {0};
@@ -58,7 +59,8 @@ static json_t *setting_schema(const struct setting *setting)
 
 json_t *settings_schema(void)
 {
-    json_t *properties = json_pack("{s{ss} s{si}}", "$schema", "type", "string", "version", "const", POLICY_VERSION);
+    json_t *properties =
+        json_pack("{s{ss} s{si}}", "$schema", "type", "string", "version", "const", POLICY_VERSION);
     for (const struct setting *setting = settings; setting->key; setting++) {
         const char *dot = strchr(setting->key, '.');
         json_t *parent = properties;
@@ -70,8 +72,8 @@ json_t *settings_schema(void)
         }
         json_object_set_new(parent, dot ? dot + 1 : setting->key, setting_schema(setting));
     }
-    json_t *schema = json_pack("{ss ss s[s]}", "$schema", "https://json-schema.org/draft/2020-12/schema", "title",
-                               "stile policy", "required", "version");
+    json_t *schema = json_pack("{ss ss s[s]}", "$schema", "https://json-schema.org/draft/2020-12/schema",
+                               "title", "stile policy", "required", "version");
     json_object_update_new(schema, strict_object(properties));
     return schema;
 }

@@ -15,7 +15,9 @@
 #define STEP "read settings"
 #define COUNT_MAX 4000000ULL
 #define FIELD(type) ((type *)((char *)policy + setting->offset))
-#define APPLY(name) static int name(const struct setting *setting, const char *value, struct policy *policy, struct error *error)
+#define APPLY(name)                                                                          \
+    static int name(const struct setting *setting, const char *value, struct policy *policy, \
+                    struct error *error)
 
 static int choose(const struct setting *setting, const char *value, struct error *error)
 {
@@ -59,7 +61,8 @@ APPLY(set_named_switch)
         FIELD(bool)[index] = true;
     return index < 0 ? index : 0;
 }
-_Static_assert(offsetof(struct policy, waive_landlock) == offsetof(struct policy, waive_cgroup) + 1, "see above");
+_Static_assert(offsetof(struct policy, waive_landlock) == offsetof(struct policy, waive_cgroup) + 1,
+               "see above");
 
 APPLY(set_text)
 {
@@ -130,7 +133,8 @@ APPLY(set_size)
         return error_set(error, -r, STEP, "\"%s\" is %s", value,
                          r == -ERANGE ? "too large" : "not a size, such as 512M, 2G or none");
     if (size < setting->least)
-        return error_set(error, ERANGE, STEP, "\"%s\" is less than the least, %s (a bare number counts bytes)", value,
+        return error_set(error, ERANGE, STEP,
+                         "\"%s\" is less than the least, %s (a bare number counts bytes)", value,
                          size_format(setting->least).text);
     *FIELD(uint64_t) = size;
     return 0;
@@ -143,7 +147,8 @@ APPLY(set_count)
     if (end && text_equal(setting->argument, "PERCENT") && *end == '%')
         end++;
     if (end && (*end || !isdigit((unsigned char)value[0]) || count < setting->least || count > COUNT_MAX))
-        return error_set(error, EINVAL, STEP, "\"%s\" is not a whole number from %" PRIu64 " to %llu, or none", value,
+        return error_set(error, EINVAL, STEP,
+                         "\"%s\" is not a whole number from %" PRIu64 " to %llu, or none", value,
                          setting->least, COUNT_MAX);
     *FIELD(uint64_t) = count;
     return 0;
@@ -283,7 +288,9 @@ const struct setting *setting_find(const char *key)
     return NULL;
 }
 
-int setting_apply(const struct setting *setting, const char *value, struct policy *policy, struct error *error)
+int setting_apply(const struct setting *setting, const char *value, struct policy *policy,
+                  struct error *error)
 {
-    return value[0] ? setting->apply(setting, value, policy, error) : error_set(error, EINVAL, STEP, "the value is empty");
+    return value[0] ? setting->apply(setting, value, policy, error)
+                    : error_set(error, EINVAL, STEP, "the value is empty");
 }

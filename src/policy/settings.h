@@ -30,7 +30,8 @@ struct setting {
     const char *argument; /* as help shows it; "a|b" lists all values */
     const char *help;
     enum setting_type type;
-    int (*apply)(const struct setting *setting, const char *value, struct policy *policy, struct error *error);
+    int (*apply)(const struct setting *setting, const char *value, struct policy *policy,
+                 struct error *error);
     size_t offset; /* of its field in struct policy */
     enum tightening tightening;
     uint64_t least; /* for numbers */

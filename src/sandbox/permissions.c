@@ -1,4 +1,5 @@
-/* The kernel keeps credentials for each thread. Raw calls are used, since glibc's would change every thread's. */
+/* The kernel keeps credentials for each thread. Raw calls are used, since glibc's would change every
+ * thread's. */
 #include "sandbox/permissions.h"
 
 #include <errno.h>
@@ -43,7 +44,8 @@ static bool become(uid_t uid, gid_t gid, struct permissions *saved)
 {
     int count = getgroups(0, NULL);
     saved->groups = xresize(NULL, count < 0 ? 0 : (size_t)count, sizeof *saved->groups);
-    if (count < 0 || (saved->group_count = getgroups(count, saved->groups)) < 0 || syscall(SYS_setgroups, 0, NULL) < 0)
+    if (count < 0 || (saved->group_count = getgroups(count, saved->groups)) < 0 ||
+        syscall(SYS_setgroups, 0, NULL) < 0)
         return false;
     saved->other_user = true;
     return set_file_identity(uid, gid);
@@ -73,10 +75,12 @@ void permissions_restore(struct permissions *saved)
 {
     if (!saved)
         return;
-    /* Taking back what the thread had cannot be refused. A change of identity also makes a process undumpable. */
+    /* Taking back what the thread had cannot be refused. A change of identity also makes a process
+     * undumpable. */
     if (capability_call(SYS_capset, &saved->capabilities) < 0 ||
-        (saved->other_user && (!set_file_identity(geteuid(), getegid()) ||
-                               syscall(SYS_setgroups, saved->group_count, saved->groups) < 0 || prctl(PR_SET_DUMPABLE, 1) < 0)))
+        (saved->other_user &&
+         (!set_file_identity(geteuid(), getegid()) ||
+          syscall(SYS_setgroups, saved->group_count, saved->groups) < 0 || prctl(PR_SET_DUMPABLE, 1) < 0)))
         abort();
     free(saved->groups);
     free(saved);

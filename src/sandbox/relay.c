@@ -88,7 +88,8 @@ void relay_drain(struct relay *relay, int64_t deadline)
         if (advance(relay))
             continue;
         struct pollfd room = {.fd = relay->to, .events = POLLOUT};
-        if (!relay->length || relay->to < 0 || TEMP_FAILURE_RETRY(poll(&room, 1, clock_poll_timeout(deadline))) <= 0)
+        if (!relay->length || relay->to < 0 ||
+            TEMP_FAILURE_RETRY(poll(&room, 1, clock_poll_timeout(deadline))) <= 0)
             return;
     }
 }

@@ -7,9 +7,9 @@
 #include "sandbox/command.h"
 
 struct relay {
-    struct watch watch; /* on `from` while the buffer is empty, then on `to` */
-    int from, to;       /* both are the relay's own; -1 once it has ended */
-    int end_of_file;    /* for a terminal: the character that passes end-of-file on; otherwise -1 */
+    struct watch watch;     /* on `from` while the buffer is empty, then on `to` */
+    int from, to;           /* both are the relay's own; -1 once it has ended */
+    int end_of_file;        /* for a terminal: the character that passes end-of-file on; otherwise -1 */
     pthread_mutex_t *pause; /* nothing moves while another thread holds it; may be NULL */
     int failure;            /* the errno of a write that failed */
     size_t start, length;

@@ -56,13 +56,14 @@ static int duplicate(int fd)
     return fcntl(fd, F_DUPFD_CLOEXEC, 3);
 }
 
-/* The caller's stream. A terminal or pipe is opened anew where that is allowed, so that it can be non-blocking
- * here and stay as it is for the caller. */
+/* The caller's stream. A terminal or pipe is opened anew where that is allowed, so that it can be
+ * non-blocking here and stay as it is for the caller. */
 static int open_outside(int stream, const struct stat *status)
 {
     char path[32];
     snprintf(path, sizeof path, "/proc/self/fd/%d", stream);
-    bool reopen = (S_ISFIFO(status->st_mode) && stream) || (S_ISCHR(status->st_mode) && major(status->st_rdev) != 5);
+    bool reopen =
+        (S_ISFIFO(status->st_mode) && stream) || (S_ISCHR(status->st_mode) && major(status->st_rdev) != 5);
     int fd = reopen ? open(path, (stream ? O_WRONLY : O_RDONLY) | O_NONBLOCK | O_NOCTTY | O_CLOEXEC) : -1;
     return fd < 0 ? duplicate(stream) : fd;
 }
@@ -109,7 +110,8 @@ static int open_pty(struct streams *streams, int stream)
 {
     int unlocked = 0;
     streams->terminal = stream;
-    streams->master = fd_open(streams->request.root, "dev/pts/ptmx", O_RDWR | O_NOCTTY, 0, RESOLVE_NO_SYMLINKS);
+    streams->master =
+        fd_open(streams->request.root, "dev/pts/ptmx", O_RDWR | O_NOCTTY, 0, RESOLVE_NO_SYMLINKS);
     if (streams->master < 0) {
         errno = -streams->master;
         return -1;
@@ -129,7 +131,8 @@ static int open_pty(struct streams *streams, int stream)
 
 static int connect_terminal(struct streams *streams, int stream, const struct stat *status)
 {
-    if ((streams->terminal < 0 && open_pty(streams, stream) < 0) || (streams->inside[stream] = duplicate(streams->slave)) < 0)
+    if ((streams->terminal < 0 && open_pty(streams, stream) < 0) ||
+        (streams->inside[stream] = duplicate(streams->slave)) < 0)
         return -1;
     if (stream == STDERR_FILENO && streams->relays[STDOUT_FILENO] && isatty(STDOUT_FILENO))
         return 0;
@@ -154,7 +157,8 @@ static int connect_all(struct streams *streams)
         else if (kind == STREAM_PIPE && (!stream || streams->request.uid == geteuid()))
             r = streams->inside[stream] = duplicate(stream);
         /* One pipe for both keeps their order. */
-        else if (stream == STDERR_FILENO && status[1].st_dev == status[2].st_dev && status[1].st_ino == status[2].st_ino)
+        else if (stream == STDERR_FILENO && status[1].st_dev == status[2].st_dev &&
+                 status[1].st_ino == status[2].st_ino)
             r = streams->inside[stream] = duplicate(streams->inside[STDOUT_FILENO]);
         else
             r = connect_pipe(streams, stream, &status[stream]);
@@ -206,7 +210,8 @@ void streams_refresh(struct streams *streams)
         ioctl(streams->master, TIOCSWINSZ, &size);
     if (streams->terminal != STDIN_FILENO)
         return;
-    /* In the background, reading the terminal or setting it would stop this process, and its timeout with it. */
+    /* In the background, reading the terminal or setting it would stop this process, and its timeout with it.
+     */
     struct relay *input = streams->relays[STDIN_FILENO];
     bool foreground = is_foreground();
     if (!input->length)

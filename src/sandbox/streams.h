@@ -1,8 +1,8 @@
 /* This process's three streams, connected to a command's.
  *
- * A command never holds a host file, device or terminal: through one it could change the file's mode, reopen it
- * for writing, or type into the caller's shell. Only anonymous pipes are handed over as they are. A terminal is
- * relayed through a pty of the sandbox's own, and anything else through a pipe. */
+ * A command never holds a host file, device or terminal: through one it could change the file's mode, reopen
+ * it for writing, or type into the caller's shell. Only anonymous pipes are handed over as they are. A
+ * terminal is relayed through a pty of the sandbox's own, and anything else through a pipe. */
 #pragma once
 
 #include <pthread.h>
@@ -21,7 +21,8 @@ struct streams_request {
     pthread_mutex_t *pause; /* held by a thread that needs the terminal for itself */
 };
 
-MUST_CHECK int streams_open(const struct streams_request *request, struct streams **streams, struct error *error);
+MUST_CHECK int streams_open(const struct streams_request *request, struct streams **streams,
+                            struct error *error);
 /* The command's three descriptors, -1 for the null device, and the first of them that is the pty, or -1. */
 const int *streams_inside(const struct streams *streams);
 int streams_terminal(const struct streams *streams);
@@ -29,6 +30,6 @@ int streams_terminal(const struct streams *streams);
 struct watch **streams_start(struct streams *streams);
 /* After the terminal was resized, or this process was continued. */
 void streams_refresh(struct streams *streams);
-/* Passes on what is left, for as long as it takes if `patient`, and restores the terminal. Fails if output was
- * lost for another reason than a reader that left. */
+/* Passes on what is left, for as long as it takes if `patient`, and restores the terminal. Fails if output
+ * was lost for another reason than a reader that left. */
 MUST_CHECK int streams_close(struct streams *streams, bool patient, struct error *error);

@@ -14,12 +14,17 @@
 /* How long init may take to end the command before it is killed itself. */
 #define INIT_PATIENCE (2 * SECOND)
 
-enum { POLL_CONTROL, POLL_CANCEL, POLL_WATCHES };
+enum {
+    POLL_CONTROL,
+    POLL_CANCEL,
+    POLL_WATCHES
+};
 
 static bool tell(struct sandbox *sandbox, enum message_kind kind, int number)
 {
     struct message message = {.kind = kind, .number = number};
-    return send(sandbox->init.control, &message, sizeof message, MSG_NOSIGNAL | MSG_DONTWAIT) == sizeof message;
+    return send(sandbox->init.control, &message, sizeof message, MSG_NOSIGNAL | MSG_DONTWAIT) ==
+           sizeof message;
 }
 
 bool sandbox_has_ended(const struct sandbox *sandbox)
@@ -41,8 +46,10 @@ static enum ending serve(struct sandbox *sandbox, struct supervision *supervisio
     };
     for (;;) {
         for (size_t i = 0; i < supervision->watch_count; i++)
-            fds[POLL_WATCHES + i] = (struct pollfd){supervision->watches[i]->fd, supervision->watches[i]->events, 0};
-        if (poll(fds, POLL_WATCHES + supervision->watch_count, clock_poll_timeout(supervision->deadline)) < 0) {
+            fds[POLL_WATCHES + i] =
+                (struct pollfd){supervision->watches[i]->fd, supervision->watches[i]->events, 0};
+        if (poll(fds, POLL_WATCHES + supervision->watch_count, clock_poll_timeout(supervision->deadline)) <
+            0) {
             if (errno == EINTR)
                 continue;
             return ENDED_BY_WATCH;
@@ -98,6 +105,7 @@ int sandbox_wait(struct sandbox *sandbox, struct supervision *supervision, struc
     if (heard && message.kind == MESSAGE_FAILED)
         return explain_failure(&message, NULL, error);
     if (ending == ENDED_BY_ITSELF)
-        return error_set(error, ESRCH, "supervise the command", "the sandbox's init died, and took the command along");
+        return error_set(error, ESRCH, "supervise the command",
+                         "the sandbox's init died, and took the command along");
     return 0;
 }

@@ -1,5 +1,5 @@
-/* Asking the operator, and remembering what they allowed for the session: capabilities by name, outside paths one
- * by one, and a command that a rule asks about by its exact text. */
+/* Asking the operator, and remembering what they allowed for the session: capabilities by name, outside paths
+ * one by one, and a command that a rule asks about by its exact text. */
 #include "session/state.h"
 
 #include <string.h>
@@ -13,7 +13,8 @@ static const struct {
 } wordings[] = {
     {CAP_WORKSPACE_WRITE, "write in the workspace (workspace:write)"},
     {CAP_GIT_WRITE, "change git's history and index (git:write)"},
-    {CAP_NETWORK, "use the network as the policy lists it, which then stays open for this whole session (network)"},
+    {CAP_NETWORK,
+     "use the network as the policy lists it, which then stays open for this whole session (network)"},
 };
 
 static bool is_remembered(struct session *session, const char *key)
@@ -90,14 +91,16 @@ bool call_confirm(struct call *call)
     AUTO_FREE char *subject = text_visible(call->intent.summary);
     AUTO_FREE char *access = strv_join(&needs, "; ");
     AUTO_FREE char *detail = describe_detail(call);
-    enum answer answer = ask(call->caller, &(struct question){subject, access, detail, session->kind == SESSION_WARM});
+    enum answer answer =
+        ask(call->caller, &(struct question){subject, access, detail, session->kind == SESSION_WARM});
     static const char *const names[] = {
         [ANSWER_NOBODY] = "nobody", [ANSWER_NO] = "no", [ANSWER_ONCE] = "once", [ANSWER_SESSION] = "session"};
     call->approval = names[answer];
     if (answer == ANSWER_NOBODY)
         result_refuse(call->tool.result, STATUS_DENIED,
                       "the operator must confirm that this call may %s, and there is nobody to ask. "
-                      "--auto, --grant or an allow rule would let it run unasked", access);
+                      "--auto, --grant or an allow rule would let it run unasked",
+                      access);
     if (answer == ANSWER_NO)
         result_refuse(call->tool.result, STATUS_DENIED, "the operator did not allow this call to %s", access);
     if (answer != ANSWER_ONCE && answer != ANSWER_SESSION)

@@ -63,8 +63,9 @@ int call_checkpoint(struct call *call, bool background, struct error *error)
     const char *refusal = session->policy->stage ? stage_refusal(background, false) : NULL;
     if (refusal)
         return error_set(error, EPERM, "stage", "%s", refusal);
-    int r = session->policy->stage ? stage_begin(session->undo, id, call->intent.summary, &call->stage, error)
-                                   : undo_before(session->undo, id, call->intent.summary, background, &call->undo, error);
+    int r = session->policy->stage
+                ? stage_begin(session->undo, id, call->intent.summary, &call->stage, error)
+                : undo_before(session->undo, id, call->intent.summary, background, &call->undo, error);
     call->checkpointed = r == 0;
     return r;
 }
@@ -85,8 +86,10 @@ static void resolve_host_paths(struct call *call)
         if (!holds(call, CAP_HOST_READ) || !real || stat(real, &status) < 0)
             continue;
         if (credential_store(real, workspace->home) || path_beneath(real, workspace->state_root) ||
-            resolve_link_within(&links, &workspace->roots) || !(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode))) {
-            strv_format(&call->tool.result->notes, "%s is not shown: it leads to %s, which host:read never shows", path, real);
+            resolve_link_within(&links, &workspace->roots) ||
+            !(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode))) {
+            strv_format(&call->tool.result->notes,
+                        "%s is not shown: it leads to %s, which host:read never shows", path, real);
             continue;
         }
         toolchains_add_links(&links, &call->host_paths);
@@ -183,15 +186,16 @@ static void run_tool(struct call *call, const void *tool)
     tool_run(tool, &call->intent, &call->tool);
 }
 
-void session_call(struct session *session, const char *name, const json_t *arguments, const struct caller *caller,
-                  struct result *result)
+void session_call(struct session *session, const char *name, const json_t *arguments,
+                  const struct caller *caller, struct result *result)
 {
     struct call call;
     struct error error;
     call_init(&call, session, name, caller, result);
     call.tool.arguments = arguments;
     const struct tool *tool = tool_find(session->policy, name, result);
-    if (tool && (tool_validate(tool, arguments, &error) < 0 || tool_describe(tool, &call.tool, &call.intent, &error) < 0)) {
+    if (tool && (tool_validate(tool, arguments, &error) < 0 ||
+                 tool_describe(tool, &call.tool, &call.intent, &error) < 0)) {
         result_fail(result, STATUS_INVALID, &error);
         tool = NULL;
     }

@@ -23,7 +23,8 @@ static uint64_t add_identities(uint64_t sum, const struct strv *paths)
 /* A mount holds on to a file, so it goes stale when the host puts another in that file's place. */
 static uint64_t fingerprint(const struct workspace *workspace)
 {
-    return add_identities(add_identities(add_identities(0, &workspace->roots), &workspace->writable), &workspace->read);
+    return add_identities(add_identities(add_identities(0, &workspace->roots), &workspace->writable),
+                          &workspace->read);
 }
 
 static int add_roots(struct session *session, const struct cell_request *request, struct cell *cell,
@@ -82,15 +83,16 @@ static int make_cgroup(struct session *session, const struct cell_request *reque
     return r < 0 || !request->memory ? r : cgroup_limit_memory(cell->cgroup, request->memory, error);
 }
 
-static int build(struct session *session, const struct cell_request *request, struct plan *plan, struct cell *cell,
-                 struct error *error)
+static int build(struct session *session, const struct cell_request *request, struct plan *plan,
+                 struct cell *cell, struct error *error)
 {
     int r;
     if ((r = make_view(session, request, cell, error)) < 0 || (r = view_plan(&cell->view, plan, error)) < 0)
         return r;
     if (request->kind == CELL_FILES && !request->write)
         plan_add(plan, MOUNT_FREEZE, 0, "/", NULL);
-    if ((r = sandbox_start(plan, &cell->sandbox, error)) < 0 || (r = make_cgroup(session, request, cell, error)) < 0)
+    if ((r = sandbox_start(plan, &cell->sandbox, error)) < 0 ||
+        (r = make_cgroup(session, request, cell, error)) < 0)
         return r;
     sandbox_admit(cell->sandbox, cell->cgroup ? cgroup_door(cell->cgroup) : NULL);
     /* Now, while the sandbox is busy with its mounts. */
@@ -100,8 +102,8 @@ static int build(struct session *session, const struct cell_request *request, st
 }
 
 /* `moved` tells that the tree changed meanwhile, so that another try may succeed. */
-static int try_build(struct session *session, const struct cell_request *request, struct cell **cell, bool *moved,
-                     struct error *error)
+static int try_build(struct session *session, const struct cell_request *request, struct cell **cell,
+                     bool *moved, struct error *error)
 {
     struct cell *made = xalloc(sizeof *made);
     struct plan plan = session_plan(session);
@@ -121,7 +123,8 @@ static int try_build(struct session *session, const struct cell_request *request
     return r;
 }
 
-int cell_build(struct session *session, const struct cell_request *request, struct cell **cell, struct error *error)
+int cell_build(struct session *session, const struct cell_request *request, struct cell **cell,
+               struct error *error)
 {
     bool moved = true;
     int r = 0;
@@ -132,8 +135,9 @@ int cell_build(struct session *session, const struct cell_request *request, stru
 
 bool cell_is_current(struct session *session, struct cell *cell)
 {
-    return (!cell->write || cell->generation == undo_generation(session->undo)) && guard_is_current(cell->guard) &&
-           cell->fingerprint == fingerprint(&session->workspace) && !sandbox_is_broken(cell->sandbox);
+    return (!cell->write || cell->generation == undo_generation(session->undo)) &&
+           guard_is_current(cell->guard) && cell->fingerprint == fingerprint(&session->workspace) &&
+           !sandbox_is_broken(cell->sandbox);
 }
 
 void cell_destroy(struct session *session, struct cell *cell)

@@ -23,11 +23,11 @@ struct stage;
 struct cell_request {
     enum cell_kind kind;
     bool write, git_write;
-    bool kept;                      /* it is built ahead of its call, or serves many */
-    const struct view *host_paths;  /* or NULL */
-    const struct stage *stage;      /* or NULL */
-    const char *helper;             /* CELL_HELPER: the program */
-    uint64_t memory;                /* CELL_HELPER: its own cap, or 0 */
+    bool kept;                     /* it is built ahead of its call, or serves many */
+    const struct view *host_paths; /* or NULL */
+    const struct stage *stage;     /* or NULL */
+    const char *helper;            /* CELL_HELPER: the program */
+    uint64_t memory;               /* CELL_HELPER: its own cap, or 0 */
 };
 
 struct cell {

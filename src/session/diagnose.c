@@ -22,7 +22,8 @@ static const struct {
     {"seccomp", "Seccomp:\t2", "system calls are held to an allow-list"},
 };
 
-static void report_error(struct health_report *report, const char *name, enum health health, const struct error *error)
+static void report_error(struct health_report *report, const char *name, enum health health,
+                         const struct error *error)
 {
     AUTO_FREE char *detail = xformat("%s: %s", error->step, error->cause);
     report->add(report, name, health, detail, error->remedy);
@@ -38,16 +39,19 @@ static void diagnose_landlock(const struct policy *policy, struct health_report 
     else if (abi == 0)
         report->add(report, "landlock", HEALTH_NOTICE, "waived", NULL);
     else if (abi < LANDLOCK_ABI_REFER)
-        report->add(report, "landlock", HEALTH_NOTICE, "ABI 1: files cannot be renamed or linked from one folder to another",
+        report->add(report, "landlock", HEALTH_NOTICE,
+                    "ABI 1: files cannot be renamed or linked from one folder to another",
                     "Use Linux 5.19 or later");
     else
         report->add(report, "landlock", HEALTH_OK, detail, NULL);
     if (abi >= LANDLOCK_ABI_RESOLVE_UNIX)
-        report->add(report, "unix-sockets", HEALTH_OK, "a host socket inside a root cannot be connected to", NULL);
+        report->add(report, "unix-sockets", HEALTH_OK, "a host socket inside a root cannot be connected to",
+                    NULL);
     else
-        report->add(report, "unix-sockets", policy->require_unix_sockets ? HEALTH_FAILED : HEALTH_NOTICE,
-                    "a host socket inside a root or a --read folder can be connected to, unless stile knows of it",
-                    "Keep such sockets elsewhere, pass --hide for them, or use a kernel with Landlock ABI 9");
+        report->add(
+            report, "unix-sockets", policy->require_unix_sockets ? HEALTH_FAILED : HEALTH_NOTICE,
+            "a host socket inside a root or a --read folder can be connected to, unless stile knows of it",
+            "Keep such sockets elsewhere, pass --hide for them, or use a kernel with Landlock ABI 9");
 }
 
 static int probe(struct session *session, struct capture *status, struct result *result, struct error *error)
@@ -58,7 +62,8 @@ static int probe(struct session *session, struct capture *status, struct result 
     struct process_request request = {.command = {.argv = argv, .input = -1, .out = capture_sink(status)}};
     call_init(&call, session, "doctor", &(struct caller){.cancel_fd = -1}, result);
     int r;
-    if ((r = session_found(session, &result->notes, error)) < 0 || (r = process_open(&call, &request, &process, error)) < 0 ||
+    if ((r = session_found(session, &result->notes, error)) < 0 ||
+        (r = process_open(&call, &request, &process, error)) < 0 ||
         (r = process_launch(process, &request.command, NULL, -1, error)) < 0)
         return r;
     process_wait(process, PROBE_PATIENCE, -1, result);
@@ -81,7 +86,8 @@ static void diagnose_sandbox(struct session *session, struct health_report *repo
                     "Check that bash runs, and that the limits leave it room");
         return;
     }
-    report->add(report, "sandbox", HEALTH_OK, "a command ran in new user, mount, pid, IPC, UTS, network and cgroup namespaces", NULL);
+    report->add(report, "sandbox", HEALTH_OK,
+                "a command ran in new user, mount, pid, IPC, UTS, network and cgroup namespaces", NULL);
     for (size_t i = 0; i < COUNT(facts); i++) {
         bool holds = strstr(buf_text(&text), facts[i].line);
         report->add(report, facts[i].name, holds ? HEALTH_OK : HEALTH_FAILED,
@@ -92,13 +98,14 @@ static void diagnose_sandbox(struct session *session, struct health_report *repo
 static void diagnose_search(const struct session *session, struct health_report *report)
 {
     AUTO_FREE char *path = program_find("rg", &session->workspace.roots);
-    report->add(report, "search_files", path ? HEALTH_OK : HEALTH_NOTICE, path ? path : "ripgrep is not on PATH",
-                path ? NULL : "Install ripgrep");
+    report->add(report, "search_files", path ? HEALTH_OK : HEALTH_NOTICE,
+                path ? path : "ripgrep is not on PATH", path ? NULL : "Install ripgrep");
 }
 
 void session_diagnose(const struct policy *policy, struct health_report *report)
 {
-    /* What has a line of its own is waived here if it is missing, so that it does not hide the state of the rest. */
+    /* What has a line of its own is waived here if it is missing, so that it does not hide the state of the
+     * rest. */
     struct policy probing = *policy;
     struct session *session;
     struct error error;
@@ -112,7 +119,8 @@ void session_diagnose(const struct policy *policy, struct health_report *report)
     const struct strv *roots = &session->workspace.roots;
     report->add(report, "workspace", HEALTH_OK, session->workspace.path, NULL);
     cgroup_diagnose(&policy->limits, policy->waive_cgroup, roots, report);
-    probing.waive_cgroup = policy->waive_cgroup || cgroup_tree_open(&policy->limits, false, roots, &session->cgroups, &error) < 0;
+    probing.waive_cgroup = policy->waive_cgroup ||
+                           cgroup_tree_open(&policy->limits, false, roots, &session->cgroups, &error) < 0;
     diagnose_landlock(policy, report);
     diagnose_sandbox(session, report);
     if (session_record(session, "doctor", NULL, &error) < 0)

@@ -20,9 +20,12 @@ static char *explain_unseen(const struct session *session, const char *path, boo
         return NULL;
     if (credential_store(path, workspace->home))
         return exists ? xformat("the host's %s is not shown, since it is or holds private data; "
-                                "only the operator's --read would show it", path) : NULL;
+                                "only the operator's --read would show it",
+                                path)
+                      : NULL;
     if (write)
-        return xformat("%s is outside the workspace; --read would show it, and --add-dir would let it be written", path);
+        return xformat(
+            "%s is outside the workspace; --read would show it, and --add-dir would let it be written", path);
     return xformat("%s is outside the sandbox's view; --read %s would show it", path, path);
 }
 
@@ -32,13 +35,15 @@ static bool is_private(const struct view_entry *entry)
     return entry->kind == VIEW_SHARED || entry->kind == VIEW_HOME || entry->kind == VIEW_DISPOSABLE_HOME;
 }
 
-char *session_explain_path(const struct session *session, const struct view *view, const char *path, bool write)
+char *session_explain_path(const struct session *session, const struct view *view, const char *path,
+                           bool write)
 {
     const struct workspace *workspace = &session->workspace;
     if (path_beneath(path, workspace->state_root))
         return xformat("%s is stile's own state, which no call can see", path);
     if (path_within(path, &workspace->hidden))
-        return xformat("%s is hidden by --hide or the policy's \"hide\", so it looks empty and is read-only", path);
+        return xformat("%s is hidden by --hide or the policy's \"hide\", so it looks empty and is read-only",
+                       path);
     if (path_within(path, &workspace->roots)) {
         const char *refusal = write ? guard_refusal(workspace, path) : NULL;
         if (refusal)
@@ -51,7 +56,8 @@ char *session_explain_path(const struct session *session, const struct view *vie
     if (!entry || entry->kind == VIEW_SEALED)
         return explain_unseen(session, path, write);
     if (is_private(entry))
-        return text_equal(path, entry->path) || access(path, F_OK) < 0 ? NULL : explain_unseen(session, path, false);
+        return text_equal(path, entry->path) || access(path, F_OK) < 0 ? NULL
+                                                                       : explain_unseen(session, path, false);
     if (entry->kind == VIEW_HIDE)
         return xformat("%s is hidden, since it may hold a secret", path);
     if (write && view_kind_shows_host(entry->kind) && entry->kind != VIEW_WRITE)
@@ -66,7 +72,8 @@ void call_explain_failure(const struct call *call, const struct view *view, stru
     STRV_FOREACH (path, &decision->named_paths) {
         bool write = strv_has(&decision->written_paths, path);
         bool told = !write && decision->withheld && strstr(decision->withheld, path);
-        AUTO_FREE char *note = !told && count < PATH_NOTES_MAX ? session_explain_path(call->session, view, path, write) : NULL;
+        AUTO_FREE char *note =
+            !told && count < PATH_NOTES_MAX ? session_explain_path(call->session, view, path, write) : NULL;
         if (note) {
             strv_add_once(notes, note);
             count++;

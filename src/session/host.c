@@ -48,7 +48,8 @@ static int start(struct tool_call *tool, const struct process_request *request, 
     return r < 0 ? r : process_launch(*process, &request->command, NULL, -1, error);
 }
 
-static void wait_for(struct process *process, int64_t timeout, int cancel_fd, struct watch *watch, struct result *result)
+static void wait_for(struct process *process, int64_t timeout, int cancel_fd, struct watch *watch,
+                     struct result *result)
 {
     if (watch)
         process_watch(process, watch);
@@ -60,7 +61,8 @@ static int exchange(struct tool_call *tool, struct error *error)
     struct session *session = ((struct call *)tool)->session;
     pthread_mutex_lock(&session->lock);
     if (session->exchange < 0)
-        session->exchange = fd_open(session->shared->scratch, EXCHANGE_NAME, O_RDONLY | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
+        session->exchange =
+            fd_open(session->shared->scratch, EXCHANGE_NAME, O_RDONLY | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
     int fd = session->exchange;
     pthread_mutex_unlock(&session->lock);
     return fd < 0 ? error_from(error, fd, "open scratch space", "%s", EXCHANGE_PATH) : fd;
@@ -69,7 +71,8 @@ static int exchange(struct tool_call *tool, struct error *error)
 static char *explain_path(struct tool_call *tool, const char *path, bool write)
 {
     struct call *call = (struct call *)tool;
-    return session_explain_path(call->session, call->files ? &call->files->view : &call->session->base, path, write);
+    return session_explain_path(call->session, call->files ? &call->files->view : &call->session->base, path,
+                                write);
 }
 
 static int record(struct tool_call *tool, const char *event, json_t *details, struct error *error)

@@ -1,5 +1,5 @@
-/* What a session learns once and then holds to: that sandboxes can be built, that they cannot, or that one could
- * not be ended. */
+/* What a session learns once and then holds to: that sandboxes can be built, that they cannot, or that one
+ * could not be ended. */
 #include "session/state.h"
 
 #include <errno.h>
@@ -45,9 +45,10 @@ static int read_latch(struct session *session, const struct error *latch, struct
 void session_poison(struct session *session, const struct error *why)
 {
     struct error poison;
-    (void)error_set(&poison, ECHILD, "session poisoned", "nothing more is started, after this: %s: %s", why->step,
-                    why->cause);
-    (void)error_remedy(&poison, "The operator must check for a process that is left, and start a new session");
+    (void)error_set(&poison, ECHILD, "session poisoned", "nothing more is started, after this: %s: %s",
+                    why->step, why->cause);
+    (void)error_remedy(&poison,
+                       "The operator must check for a process that is left, and start a new session");
     set_latch(session, &session->poison, &poison);
 }
 
@@ -76,7 +77,8 @@ static int find_landlock(struct session *session, struct error *error)
     if (!policy->require_unix_sockets || abi >= LANDLOCK_ABI_RESOLVE_UNIX)
         return 0;
     (void)error_set(error, ENOTSUP, "require unix-sockets", "it needs Landlock ABI %d, and %s %d",
-                    LANDLOCK_ABI_RESOLVE_UNIX, abi ? "this kernel has" : "with Landlock waived there is", abi);
+                    LANDLOCK_ABI_RESOLVE_UNIX, abi ? "this kernel has" : "with Landlock waived there is",
+                    abi);
     return error_remedy(error, "Use a newer kernel with Landlock, or drop --require unix-sockets");
 }
 

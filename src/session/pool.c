@@ -116,7 +116,8 @@ void pool_return(struct pool *pool, struct cell *cell)
     pthread_mutex_lock(&pool->lock);
     bool last = --cell->users == 0;
     /* A one-shot session is about to close, and does it then, after the result is out. */
-    bool later = last && pool->retired_count < RETIRED_MAX && (has_thread(pool) || pool->session->kind == SESSION_RUN);
+    bool later =
+        last && pool->retired_count < RETIRED_MAX && (has_thread(pool) || pool->session->kind == SESSION_RUN);
     if (later) {
         push(&pool->retired, &pool->retired_count, cell);
         pthread_cond_signal(&pool->work);
@@ -162,7 +163,8 @@ int pool_take(struct pool *pool, const struct cell_request *request, struct cell
 {
     struct shelf *shelf = &pool->shelves[request->write];
     struct cell_request asked = *request;
-    bool ordinary = pool->session->kind == SESSION_WARM && !request->git_write && !request->stage && !request->host_paths;
+    bool ordinary =
+        pool->session->kind == SESSION_WARM && !request->git_write && !request->stage && !request->host_paths;
     if (ordinary && request->kind == CELL_COMMAND && (*cell = take_spare(pool, shelf)))
         return 0;
     asked.kept = ordinary && request->kind == CELL_FILES;

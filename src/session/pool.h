@@ -1,5 +1,5 @@
-/* Cells that are made before they are needed and destroyed after their call has returned, on a thread of their
- * own. Only a warm session has that thread; in any other, all happens at once. */
+/* Cells that are made before they are needed and destroyed after their call has returned, on a thread of
+ * their own. Only a warm session has that thread; in any other, all happens at once. */
 #pragma once
 
 #include "session/cell.h"

@@ -14,7 +14,8 @@
 #include "session/pool.h"
 #include "workspace/environment.h"
 
-static int take_guarded(struct session *session, const struct cell_request *request, struct cell **cell, struct error *error)
+static int take_guarded(struct session *session, const struct cell_request *request, struct cell **cell,
+                        struct error *error)
 {
     int r = -ESTALE;
     for (int tries = 0; r == -ESTALE && tries < CELL_TRIES; tries++) {
@@ -33,12 +34,14 @@ int process_open(struct call *call, const struct process_request *request, struc
     bool helper = request->view == PROCESS_HELPER;
     struct cell *cell;
     int r;
-    if ((r = session_check_poison(session, error)) < 0 || (r = session_check_sandbox(session, false, error)) < 0 ||
+    if ((r = session_check_poison(session, error)) < 0 ||
+        (r = session_check_sandbox(session, false, error)) < 0 ||
         (!helper && (r = call_checkpoint(call, request->background, error)) < 0))
         return r;
     struct cell_request wanted = call_cell(call, CELL_COMMAND);
     if (helper)
-        wanted = (struct cell_request){CELL_HELPER, .helper = request->command.argv[0], .memory = request->memory};
+        wanted =
+            (struct cell_request){CELL_HELPER, .helper = request->command.argv[0], .memory = request->memory};
     if ((r = take_guarded(session, &wanted, &cell, error)) < 0)
         return r;
     *process = xalloc(sizeof **process);
@@ -70,7 +73,8 @@ static void process_free(struct process *process)
 void process_abandon(struct process *process)
 {
     struct error error;
-    if (process->cell->guard && guard_finish(process->cell->guard, false, &process->call->tool.result->notes, &error) < 0)
+    if (process->cell->guard &&
+        guard_finish(process->cell->guard, false, &process->call->tool.result->notes, &error) < 0)
         strv_add_owned(&process->call->tool.result->notes, error_message(&error));
     process_free(process);
 }
@@ -126,8 +130,8 @@ static int open_output(struct process *process, size_t index, struct sink sink)
     return fd_take(&writer);
 }
 
-static void build_environment(const struct process *process, const struct command *command, const char *directory,
-                              bool attended, struct strv *environment)
+static void build_environment(const struct process *process, const struct command *command,
+                              const char *directory, bool attended, struct strv *environment)
 {
     if (process->helper)
         strv_split(environment, "PATH=/usr/bin:/bin LANG=C.UTF-8", ' ');
@@ -167,8 +171,13 @@ static int launch(struct process *process, const struct command *command, const 
         .program = text_equal(command->argv[0], "bash") ? session->shell : command->argv[0],
         .argv = command->argv,
         .environment = &environment,
-        .directory = command->directory ? command->directory : process->helper ? "/tmp" : session->workspace.path,
-        .streams = {command->input, outputs ? outputs[0] : out, outputs ? outputs[1] : err < 0 ? out : err},
+        .directory = command->directory ? command->directory
+                     : process->helper  ? "/tmp"
+                                        : session->workspace.path,
+        .streams = {command->input, outputs ? outputs[0] : out,
+                    outputs   ? outputs[1]
+                    : err < 0 ? out
+                              : err},
         .terminal = terminal,
     };
     build_environment(process, command, order.directory, terminal == STDIN_FILENO, &environment);
@@ -183,7 +192,7 @@ int process_launch(struct process *process, const struct command *command, const
         process_abandon(process);
         return r;
     }
-    
+
     if (process->background) {
         process->undo = TAKE(process->call->undo);
         process->call = NULL;
@@ -203,14 +212,16 @@ static void report_ending(const struct process *process, const struct outcome *o
     if (process->breach.code) {
         result_fail(result, STATUS_FAILED, &process->breach);
     } else if (outcome->ending == ENDED_BY_TIMEOUT) {
-        result_refuse(result, STATUS_TIMEOUT, "the command was killed at its time limit of %g s", (double)timeout / SECOND);
+        result_refuse(result, STATUS_TIMEOUT, "the command was killed at its time limit of %g s",
+                      (double)timeout / SECOND);
         result->limit = "timeout";
     } else if (outcome->ending != ENDED_BY_ITSELF) {
         result_refuse(result, STATUS_CANCELLED, "the command was cancelled, and killed");
     } else if (outcome->strays) {
-        strv_format(&result->notes, "%u stray process%s still running when the command ended, and %s killed%s",
-                    outcome->strays, outcome->strays == 1 ? " was" : "es were", outcome->strays == 1 ? "was" : "were",
-                    process->session->kind == SESSION_WARM ? "; use `background` for what must keep running" : "");
+        strv_format(
+            &result->notes, "%u stray process%s still running when the command ended, and %s killed%s",
+            outcome->strays, outcome->strays == 1 ? " was" : "es were", outcome->strays == 1 ? "was" : "were",
+            process->session->kind == SESSION_WARM ? "; use `background` for what must keep running" : "");
     }
 }
 

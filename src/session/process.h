@@ -19,8 +19,8 @@ struct process {
 };
 
 /* Makes the checkpoint and takes a cell. The process is then launched, or else abandoned. */
-MUST_CHECK int process_open(struct call *call, const struct process_request *request, struct process **process,
-                            struct error *error);
+MUST_CHECK int process_open(struct call *call, const struct process_request *request,
+                            struct process **process, struct error *error);
 void process_abandon(struct process *process);
 
 /* Releases the command. Its output goes to `outputs` if that is not NULL, or else to the command's sinks.

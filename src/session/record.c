@@ -23,20 +23,23 @@ int session_record(struct session *session, const char *event, const json_t *det
 int call_record_intent(struct call *call, struct error *error)
 {
     static const char *const modes[] = {[MODE_SAFE] = "safe", [MODE_ASK] = "ask", [MODE_AUTO] = "auto"};
-    static const char *const verdicts[] = {[VERDICT_DENY] = "deny", [VERDICT_ASK] = "ask", [VERDICT_ALLOW] = "allow"};
+    static const char *const verdicts[] = {
+        [VERDICT_DENY] = "deny", [VERDICT_ASK] = "ask", [VERDICT_ALLOW] = "allow"};
     const struct decision *decision = &call->decision;
     AUTO_STRV struct strv capabilities = {0};
-    capability_list(decision->verdict == VERDICT_DENY ? decision->wanted : decision->profile.capabilities, &capabilities);
+    capability_list(decision->verdict == VERDICT_DENY ? decision->wanted : decision->profile.capabilities,
+                    &capabilities);
     AUTO_JSON json_t *details =
-        json_pack("{si so so sO? ss ss? ss so ss? so}", "call", call->number, "tool", json_text(call->name), "summary",
-                  json_text(call->intent.summary), "arguments", call->intent.details, "mode",
+        json_pack("{si so so sO? ss ss? ss so ss? so}", "call", call->number, "tool", json_text(call->name),
+                  "summary", json_text(call->intent.summary), "arguments", call->intent.details, "mode",
                   modes[call->session->policy->mode], "class", decision->class_name, "decision",
-                  verdicts[decision->verdict], "capabilities", json_texts(&capabilities), "approval", call->approval,
-                  "waived", json_texts(&call->session->waived));
+                  verdicts[decision->verdict], "capabilities", json_texts(&capabilities), "approval",
+                  call->approval, "waived", json_texts(&call->session->waived));
     return session_record(call->session, "intent", details, error);
 }
 
-static void record_or_note(struct session *session, const char *event, const json_t *details, struct result *result)
+static void record_or_note(struct session *session, const char *event, const json_t *details,
+                           struct result *result)
 {
     struct error error;
     if (session_record(session, event, details, &error) < 0)
@@ -49,9 +52,10 @@ void session_record_outcome(struct session *session, const char *event, unsigned
         "{si ss so so so ss? so so so sI}", "call", call, "status", status_name(result->status), "reason",
         json_text(result->reason), "exit_code",
         result->ran && result->exit_code >= 0 ? json_integer(result->exit_code) : json_null(), "signal",
-        result->ran && result->signal ? json_integer(result->signal) : json_null(), "limit", result->limit, "wall_ms",
-        result->ran ? json_integer(result->wall / 1000) : json_null(), "enforced", json_texts(&result->enforced), "waived",
-        json_texts(&session->waived), "changed", (json_int_t)result->changed.count);
+        result->ran && result->signal ? json_integer(result->signal) : json_null(), "limit", result->limit,
+        "wall_ms", result->ran ? json_integer(result->wall / 1000) : json_null(), "enforced",
+        json_texts(&result->enforced), "waived", json_texts(&session->waived), "changed",
+        (json_int_t)result->changed.count);
     record_or_note(session, event, details, result);
 }
 
@@ -62,7 +66,8 @@ void call_count_refusal(struct call *call)
     bool refused = result->reason && (result->status == STATUS_DENIED || result->status == STATUS_INVALID);
     char *refusal = refused ? xformat("%s %s", call->name, result->reason) : NULL;
     pthread_mutex_lock(&session->lock);
-    unsigned repeats = session->repeats = text_equal(refusal, session->last_refusal) ? session->repeats + 1 : 1;
+    unsigned repeats = session->repeats =
+        text_equal(refusal, session->last_refusal) ? session->repeats + 1 : 1;
     free(session->last_refusal);
     session->last_refusal = refusal;
     pthread_mutex_unlock(&session->lock);
@@ -71,8 +76,9 @@ void call_count_refusal(struct call *call)
     AUTO_JSON json_t *details =
         json_pack("{si so si}", "call", call->number, "tool", json_text(call->name), "count", repeats);
     record_or_note(session, "repeated_refusal", details, result);
-    result_refuse(result, result->status,
-                  "%s. Stop: this is the same refusal %u times in a row, and trying again will not change it. "
-                  "Tell the user what you need, or take another way",
-                  result->reason, repeats);
+    result_refuse(
+        result, result->status,
+        "%s. Stop: this is the same refusal %u times in a row, and trying again will not change it. "
+        "Tell the user what you need, or take another way",
+        result->reason, repeats);
 }

@@ -67,7 +67,8 @@ static int catch_signals(sigset_t *before, struct error *error)
     return fd < 0 ? error_system(error, "set up signals", "cannot catch signals") : fd;
 }
 
-/* A command that acted on the signal keeps its own status. One that had to be killed ends as the signal asked. */
+/* A command that acted on the signal keeps its own status. One that had to be killed ends as the signal
+ * asked. */
 static void report_signal(int number, struct result *result)
 {
     bool forced = result->status == STATUS_TIMEOUT;
@@ -102,7 +103,8 @@ static int supervise(struct call *call, const struct run_request *request, struc
     }
     const int *inside = streams_inside(streams);
     start->command.input = inside[0];
-    r = process_launch(process, &start->command, wiring.outputs ? inside + 1 : NULL, streams_terminal(streams), error);
+    r = process_launch(process, &start->command, wiring.outputs ? inside + 1 : NULL,
+                       streams_terminal(streams), error);
     if (r == 0) {
         signals->process = process;
         signals->streams = streams;
@@ -123,8 +125,9 @@ static void run(struct call *call, const void *context)
     AUTO_CAPTURE struct capture out = {.limit = CAPTURE_LIMIT, .clean = true};
     AUTO_CAPTURE struct capture err = {.limit = CAPTURE_LIMIT, .clean = true};
     char *shell[] = {"bash", "-c", "--", (char *)request->script, NULL};
-    struct process_request start = {
-        .command = {.argv = request->script ? shell : request->argv, .out = capture_sink(&out), .err = capture_sink(&err)}};
+    struct process_request start = {.command = {.argv = request->script ? shell : request->argv,
+                                                .out = capture_sink(&out),
+                                                .err = capture_sink(&err)}};
     struct error error;
     sigset_t before;
     struct signals signals = {.watch = {catch_signals(&before, &error), POLLIN, signal_ready, &signals}};
@@ -156,7 +159,8 @@ void session_run(struct session *session, const struct run_request *request, con
                     .argv = request->argv,
                     .directory = session->workspace.path},
         .summary = buf_take(&summary),
-        .details = request->script ? json_pack("{so}", "script", json_text(request->script)) : json_pack("{sO}", "argv", words),
+        .details = request->script ? json_pack("{so}", "script", json_text(request->script))
+                                   : json_pack("{sO}", "argv", words),
         .command = true,
     };
     json_decref(words);

@@ -64,14 +64,17 @@ static int fill(struct session *session, struct error *error)
     if (policy->waive_landlock)
         strv_add(&session->waived, "landlock");
 
-    session->checkpoints = policy->stage || policy->checkpoint == CHOICE_ON || (policy->checkpoint == CHOICE_DEFAULT && session->kind != SESSION_RUN);
-    session->undo = undo_open(&(struct undo_request){policy, workspace, session->checkpoints, session->kind == SESSION_WARM});
+    session->checkpoints = policy->stage || policy->checkpoint == CHOICE_ON ||
+                           (policy->checkpoint == CHOICE_DEFAULT && session->kind != SESSION_RUN);
+    session->undo = undo_open(
+        &(struct undo_request){policy, workspace, session->checkpoints, session->kind == SESSION_WARM});
     session->tools = session->kind == SESSION_RUN ? NULL : tool_state_new(workspace);
     session->pool = pool_new(session);
     return 0;
 }
 
-int session_open(const struct policy *policy, enum session_kind kind, struct session **session, struct error *error)
+int session_open(const struct policy *policy, enum session_kind kind, struct session **session,
+                 struct error *error)
 {
     struct session *made = xalloc(sizeof *made);
     *made = (struct session){

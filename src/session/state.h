@@ -86,7 +86,8 @@ struct plan session_plan(const struct session *session);
 /* call.c */
 
 /* Takes a call whose intent is filled from classification to its last record. `run` does the work. */
-void call_perform(struct call *call, void (*run)(struct call *call, const void *context), const void *context);
+void call_perform(struct call *call, void (*run)(struct call *call, const void *context),
+                  const void *context);
 void call_init(struct call *call, struct session *session, const char *name, const struct caller *caller,
                struct result *result);
 /* Makes the checkpoint, or starts staging, before the call's first chance to write. */
@@ -105,7 +106,8 @@ enum answer session_ask(struct session *session, const struct question *question
 
 /* record.c */
 
-MUST_CHECK int session_record(struct session *session, const char *event, const json_t *details, struct error *error);
+MUST_CHECK int session_record(struct session *session, const char *event, const json_t *details,
+                              struct error *error);
 MUST_CHECK int call_record_intent(struct call *call, struct error *error);
 /* Adds a note to the result if the record cannot be written. */
 void session_record_outcome(struct session *session, const char *event, unsigned call, struct result *result);
@@ -115,7 +117,8 @@ void call_count_refusal(struct call *call);
 /* explain.c */
 
 /* See tool_host. `view` is the call's, or the session's base. */
-char *session_explain_path(const struct session *session, const struct view *view, const char *path, bool write);
+char *session_explain_path(const struct session *session, const struct view *view, const char *path,
+                           bool write);
 /* Adds what stile knows about why a command may have failed. */
 void call_explain_failure(const struct call *call, const struct view *view, struct strv *notes);
 

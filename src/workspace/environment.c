@@ -60,7 +60,8 @@ void environment_build(const struct workspace *workspace, const char *shell, con
     set(environment, "USER", user);
     set(environment, "LOGNAME", user);
     set(environment, "SHELL", shell);
-    /* So that `git status` does not try to write the index, and that every build of git finds the identity. */
+    /* So that `git status` does not try to write the index, and that every build of git finds the identity.
+     */
     set(environment, "GIT_OPTIONAL_LOCKS", "0");
     set(environment, "GIT_CONFIG_SYSTEM", "/etc/gitconfig");
     /* As uid 0, tar would restore owners, and fail for want of the capability. */

@@ -7,8 +7,8 @@
  * NAME for the caller's value, or NAME=VALUE. */
 void environment_build(const struct workspace *workspace, const char *shell, const struct strv *passed,
                        struct strv *environment);
-/* Settings that keep a command without a terminal from waiting on a pager, an editor or a password. They do not
- * replace what is set. */
+/* Settings that keep a command without a terminal from waiting on a pager, an editor or a password. They do
+ * not replace what is set. */
 void environment_add_unattended(struct strv *environment);
 /* Sets NAME=VALUE, in the place of any earlier value. */
 void environment_set(struct strv *environment, const char *assignment);

@@ -17,9 +17,13 @@
 #define EXCLUDES_PATH "/etc/gitignore"
 #define EXCLUDES_LIMIT (256 * KIB)
 
-static const char *const kept_settings[] = {
-    "user.name", "user.email", "author.name", "author.email", "committer.name", "committer.email", "init.defaultbranch",
-    "core.autocrlf", "core.eol", "filter.lfs.*", "pull.rebase", "pull.ff", "safe.directory", NULL};
+static const char *const kept_settings[] = {"user.name",          "user.email",
+                                            "author.name",        "author.email",
+                                            "committer.name",     "committer.email",
+                                            "init.defaultbranch", "core.autocrlf",
+                                            "core.eol",           "filter.lfs.*",
+                                            "pull.rebase",        "pull.ff",
+                                            "safe.directory",     NULL};
 
 struct gathering {
     const struct workspace *workspace;
@@ -53,7 +57,8 @@ static bool is_included(const struct gathering *gathering, const char *file, con
     if (!condition || !text_ends_with(condition, ".path"))
         return text_equal(name, "include.path");
     AUTO_FREE char *written = xstrndup(condition, strlen(condition) - strlen(".path"));
-    AUTO_FREE char *anchored = strchr("~/.", written[0]) ? expand(gathering, file, written) : xformat("*/%s", written);
+    AUTO_FREE char *anchored =
+        strchr("~/.", written[0]) ? expand(gathering, file, written) : xformat("*/%s", written);
     AUTO_FREE char *pattern = xformat("%s%s", anchored, text_ends_with(anchored, "/") ? "*" : "");
     AUTO_FREE char *folder = path_join(gathering->workspace->path, ".git");
     return fnmatch(pattern, folder, exact ? 0 : FNM_CASEFOLD) == 0;
@@ -63,7 +68,8 @@ static void gather(struct gathering *gathering, const char *file, unsigned depth
 {
     AUTO_BUF struct buf text = {0};
     AUTO_GIT_CONFIG struct git_config config = {0};
-    if (++gathering->files > INCLUDES_MAX || !read_trusted(gathering->workspace, file, GIT_CONFIG_LIMIT, &text))
+    if (++gathering->files > INCLUDES_MAX ||
+        !read_trusted(gathering->workspace, file, GIT_CONFIG_LIMIT, &text))
         return;
     git_config_parse(buf_text(&text), text.length, &config);
     for (size_t i = 0; i < config.count; i++) {
@@ -75,7 +81,8 @@ static void gather(struct gathering *gathering, const char *file, unsigned depth
         } else if (setting->value && text_equal(setting->name, "core.excludesfile")) {
             free(gathering->excludes);
             gathering->excludes = expand(gathering, file, setting->value);
-        } else if (setting->value && depth < INCLUDE_DEPTH_MAX && is_included(gathering, file, setting->name)) {
+        } else if (setting->value && depth < INCLUDE_DEPTH_MAX &&
+                   is_included(gathering, file, setting->name)) {
             AUTO_FREE char *included = expand(gathering, file, setting->value);
             gather(gathering, included, depth + 1);
         }
@@ -85,14 +92,16 @@ static void gather(struct gathering *gathering, const char *file, unsigned depth
 void git_identity_add(const struct workspace *workspace, struct view *view)
 {
     const char *variable = getenv("XDG_CONFIG_HOME");
-    AUTO_FREE char *settings = variable && variable[0] == '/' ? xstrdup(variable) : path_join(workspace->home, ".config");
+    AUTO_FREE char *settings =
+        variable && variable[0] == '/' ? xstrdup(variable) : path_join(workspace->home, ".config");
     AUTO_FREE char *newer = path_join(settings, "git/config");
     AUTO_FREE char *older = path_join(workspace->home, ".gitconfig");
     struct gathering gathering = {workspace, .excludes = path_join(settings, "git/ignore")};
     gather(&gathering, "/etc/gitconfig", 0);
     gather(&gathering, newer, 0);
     gather(&gathering, older, 0);
-    /* Without the caller's global ignore list, `git add -A` would commit what they keep out of every project. */
+    /* Without the caller's global ignore list, `git add -A` would commit what they keep out of every project.
+     */
     AUTO_BUF struct buf excludes = {0};
     if (read_trusted(workspace, gathering.excludes, EXCLUDES_LIMIT, &excludes)) {
         view_add(view, VIEW_FILE, EXCLUDES_PATH, buf_text(&excludes));

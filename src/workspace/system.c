@@ -88,7 +88,8 @@ static void hide_root_only(struct view *view, const char *path, unsigned depth)
     AUTO_DIR DIR *folder = depth ? folder_open(AT_FDCWD, path) : NULL;
     for (struct dirent *entry; folder && (entry = folder_next(folder));) {
         struct stat status;
-        if (entry->d_type == DT_LNK || fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        if (entry->d_type == DT_LNK ||
+            fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0)
             continue;
         AUTO_FREE char *inside = path_join(path, entry->d_name);
         if (!is_public(&status))
@@ -131,11 +132,12 @@ static void add_accounts(const struct workspace *workspace, const char *shell, s
     char room[4096];
     getgrgid_r(workspace->gid, &entry, room, sizeof room, &group);
     AUTO_FREE char *name = system_user_name(workspace);
-    AUTO_FREE char *users = xformat("%s:x:%u:%u::%s:%s\n%snobody:x:65534:65534::/:/bin/false\n", name,
-                                    workspace->uid, workspace->gid, strpbrk(workspace->home, ":\n") ? "/" : workspace->home, shell,
-                                    workspace->uid ? "root:x:0:0::/:/bin/false\n" : "");
-    AUTO_FREE char *groups = xformat("%s:x:%u:\n%snogroup:x:65534:\n", group ? group->gr_name : name, workspace->gid,
-                                     workspace->gid ? "root:x:0:\n" : "");
+    AUTO_FREE char *users =
+        xformat("%s:x:%u:%u::%s:%s\n%snobody:x:65534:65534::/:/bin/false\n", name, workspace->uid,
+                workspace->gid, strpbrk(workspace->home, ":\n") ? "/" : workspace->home, shell,
+                workspace->uid ? "root:x:0:0::/:/bin/false\n" : "");
+    AUTO_FREE char *groups = xformat("%s:x:%u:\n%snogroup:x:65534:\n", group ? group->gr_name : name,
+                                     workspace->gid, workspace->gid ? "root:x:0:\n" : "");
     view_add(view, VIEW_FILE, "/etc/passwd", users);
     view_add(view, VIEW_FILE, "/etc/group", groups);
 }
@@ -174,11 +176,12 @@ static void cover_for_root(int proc, const char *name, struct view *covers)
     if (S_ISLNK(status.st_mode))
         return;
     AUTO_FREE char *path = path_join("/proc", name);
-    view_add(covers, VIEW_PROTECT, path, is_public(&status) || S_ISDIR(status.st_mode) ? path + 1 : EMPTY_FILE);
+    view_add(covers, VIEW_PROTECT, path,
+             is_public(&status) || S_ISDIR(status.st_mode) ? path + 1 : EMPTY_FILE);
 }
 
-/* Uid 0 may write /proc/sys, and may chmod any entry of /proc for the whole machine. So for root, each entry that
- * is not a process's is made read-only, and those that only root may read are emptied. */
+/* Uid 0 may write /proc/sys, and may chmod any entry of /proc for the whole machine. So for root, each entry
+ * that is not a process's is made read-only, and those that only root may read are emptied. */
 static int list_root_covers(struct view *covers)
 {
     AUTO_CLOSE int proc = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);

@@ -1,5 +1,6 @@
-/* Each folder on PATH is shown together with its install root. A known version manager's root comes from a table;
- * for any other, it is the folder above "bin". Programs that are links bring their target's root along.
+/* Each folder on PATH is shown together with its install root. A known version manager's root comes from a
+ * table; for any other, it is the folder above "bin". Programs that are links bring their target's root
+ * along.
  *
  * Nothing inside a workspace root is followed, since a command could have pointed it anywhere. */
 #include "workspace/toolchain.h"
@@ -18,8 +19,8 @@
 
 #define LINKED_PROGRAMS_MAX 512
 
-/* `place` is beneath HOME, unless `variable` names another. `parts` are the folders to show, or "." for all. A
- * manager is shown when PATH leads into it, or has the program `trigger`. */
+/* `place` is beneath HOME, unless `variable` names another. `parts` are the folders to show, or "." for all.
+ * A manager is shown when PATH leads into it, or has the program `trigger`. */
 static const struct manager {
     const char *variable, *place, *parts, *trigger;
 } managers[] = {
@@ -101,7 +102,8 @@ static void hide_tokens(struct search *search, const char *root)
     AUTO_DIR DIR *folder = folder_open(AT_FDCWD, root);
     for (struct dirent *entry; folder && (entry = folder_next(folder));) {
         struct stat status;
-        if (entry->d_type == DT_LNK || fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        if (entry->d_type == DT_LNK ||
+            fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0)
             continue;
         bool is_program = S_ISREG(status.st_mode) && status.st_mode & S_IXUSR;
         bool is_special = !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
@@ -162,7 +164,8 @@ static void show_install(struct search *search, const char *folder)
     show_root(search, folder);
 }
 
-/* A linked program is often one file of a package, and needs the rest: a virtual environment, or node_modules. */
+/* A linked program is often one file of a package, and needs the rest: a virtual environment, or
+ * node_modules. */
 static void show_link_target(struct search *search, const char *link, unsigned depth);
 
 static void show_linked_programs(struct search *search, const char *path, unsigned depth)
@@ -258,7 +261,8 @@ void toolchains_add(const struct workspace *workspace, struct view *view)
             show_install(&search, folder);
     /* Of the system's own folders, only this one commonly links to programs elsewhere. */
     STRV_FOREACH (folder, &search.folders)
-        if (text_equal(folder, "/usr/local/bin") || (!path_within(folder, &system) && path_within(folder, &search.shown)))
+        if (text_equal(folder, "/usr/local/bin") ||
+            (!path_within(folder, &system) && path_within(folder, &search.shown)))
             show_linked_programs(&search, folder, 1);
     for (size_t i = 0; i < COUNT(managers); i++) {
         if (managers[i].trigger && search.places[i] && is_on_path(&search, managers[i].trigger))

@@ -30,7 +30,8 @@ void view_free(struct view *view)
 
 bool view_kind_shows_host(enum view_kind kind)
 {
-    return kind == VIEW_SYSTEM_FILE || kind == VIEW_SYSTEM_FOLDER || (kind >= VIEW_TOOLCHAIN && kind != VIEW_HIDE);
+    return kind == VIEW_SYSTEM_FILE || kind == VIEW_SYSTEM_FOLDER ||
+           (kind >= VIEW_TOOLCHAIN && kind != VIEW_HIDE);
 }
 
 const struct view_entry *view_find(const struct view *view, const char *path)

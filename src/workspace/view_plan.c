@@ -1,8 +1,9 @@
-/* Entries are sorted so that each follows those above it, and each learns which entry encloses it. That decides
- * whether it applies at all, and who makes its mount point: stile in its own folders, stile with care where
- * commands write, and nobody in the host's.
+/* Entries are sorted so that each follows those above it, and each learns which entry encloses it. That
+ * decides whether it applies at all, and who makes its mount point: stile in its own folders, stile with care
+ * where commands write, and nobody in the host's.
  *
- * The system's entries come first and are made read-only in one step, which costs far less than one step each. */
+ * The system's entries come first and are made read-only in one step, which costs far less than one step
+ * each. */
 #include "workspace/view_plan.h"
 
 #include <errno.h>
@@ -57,8 +58,9 @@ static enum ground ground_of(const struct placement *placement)
     return view_kind_shows_host(kind) ? GROUND_HOST : GROUND_CLOSED;
 }
 
-/* A write beside a project must fail, not vanish into scratch space or land in the private HOME. In HOME only the
- * nearest folder is sealed, and none among the dot folders, so that caches such as ~/go/pkg stay writable. */
+/* A write beside a project must fail, not vanish into scratch space or land in the private HOME. In HOME only
+ * the nearest folder is sealed, and none among the dot folders, so that caches such as ~/go/pkg stay
+ * writable. */
 static char *folder_to_seal(const struct view_entry *scratch, const struct view_entry *mounted)
 {
     const char *inside = path_beneath(mounted->path, scratch->path);
@@ -102,7 +104,8 @@ static bool is_overridden(const struct view *view, size_t index)
     const struct view_entry *entry = &view->entries[index];
     for (size_t i = index + 1; i < view->count && text_equal(view->entries[i].path, entry->path); i++) {
         enum view_kind later = view->entries[i].kind;
-        if (is_cover(entry->kind) || !is_cover(later) || (later == VIEW_HIDE && view_kind_shows_host(entry->kind)))
+        if (is_cover(entry->kind) || !is_cover(later) ||
+            (later == VIEW_HIDE && view_kind_shows_host(entry->kind)))
             return true;
     }
     return false;
@@ -115,7 +118,8 @@ static bool applies(const struct view_entry *entry, const struct placement *abov
     if (ground == GROUND_CLOSED)
         return false;
     if (is_cover(entry->kind))
-        return ground == GROUND_HOST && (entry->kind != VIEW_PIN || !text_equal(entry->path, above->entry->path));
+        return ground == GROUND_HOST &&
+               (entry->kind != VIEW_PIN || !text_equal(entry->path, above->entry->path));
     if (entry->kind == VIEW_SEALED)
         return ground == GROUND_WRITABLE;
     if (ground != GROUND_HOST)
@@ -139,10 +143,12 @@ static size_t place(const struct view *view, struct placement *placements)
         bool is_hidden = hidden && path_beneath(entry->path, hidden);
         if (entry->kind == VIEW_HIDE && !is_hidden)
             hidden = entry->path;
-        if ((is_hidden && view_kind_shows_host(entry->kind)) || is_overridden(view, i) || !applies(entry, above))
+        if ((is_hidden && view_kind_shows_host(entry->kind)) || is_overridden(view, i) ||
+            !applies(entry, above))
             continue;
         placements[count] = (struct placement){entry, above, .early = !above && entry->kind <= VIEW_PROC};
-        for (const struct placement *outer = above; outer && entry->kind >= VIEW_TOOLCHAIN; outer = outer->above)
+        for (const struct placement *outer = above; outer && entry->kind >= VIEW_TOOLCHAIN;
+             outer = outer->above)
             placements[outer - placements].holds_host = true;
         above = &placements[count++];
     }

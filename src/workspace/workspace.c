@@ -29,7 +29,8 @@ static bool is_kernel_folder(const char *path)
            (path_beneath(path, "/dev") && !text_after(path, "/dev/shm/"));
 }
 
-/* Resolves a path that the operator named. A link inside a root may be a command's, so it must not lead out. */
+/* Resolves a path that the operator named. A link inside a root may be a command's, so it must not lead out.
+ */
 static int resolve_named(struct workspace *workspace, const char *flag, const char *path, char **resolved,
                          struct error *error)
 {
@@ -41,13 +42,15 @@ static int resolve_named(struct workspace *workspace, const char *flag, const ch
     }
     const char *link = resolve_link_within(&links, &workspace->roots);
     if (link && !path_within(real, &workspace->roots)) {
-        (void)error_set(error, EXDEV, STEP, "%s %s leads outside through %s, a link that a command could have made",
-                        flag, path, link);
+        (void)error_set(error, EXDEV, STEP,
+                        "%s %s leads outside through %s, a link that a command could have made", flag, path,
+                        link);
         return error_remedy(error, "If you mean %s, name that", real);
     }
     if (text_equal(real, "/") || path_beneath(real, "/proc") || path_beneath(real, workspace->state_root)) {
-        (void)error_set(error, EPERM, STEP, "%s %s would expose the whole machine, its processes or stile's own state",
-                        flag, real);
+        (void)error_set(error, EPERM, STEP,
+                        "%s %s would expose the whole machine, its processes or stile's own state", flag,
+                        real);
         return error_remedy(error, "Name the folders that the work needs");
     }
     strv_add_all(&workspace->links, &links);
@@ -69,15 +72,16 @@ static int add_root(struct workspace *workspace, const char *flag, const char *p
         return error_remedy(error, "Work in a project folder, or name one with -C");
     }
     if (path_beneath(workspace->state_root, root)) {
-        (void)error_set(error, EPERM, STEP, "%s %s contains stile's state folder, %s", flag, root, workspace->state_root);
+        (void)error_set(error, EPERM, STEP, "%s %s contains stile's state folder, %s", flag, root,
+                        workspace->state_root);
         return error_remedy(error, "Point XDG_STATE_HOME outside the workspace");
     }
     strv_add_once(&workspace->roots, root);
     return 0;
 }
 
-static int resolve_all(struct workspace *workspace, const char *flag, const struct strv *paths, struct strv *into,
-                       struct error *error)
+static int resolve_all(struct workspace *workspace, const char *flag, const struct strv *paths,
+                       struct strv *into, struct error *error)
 {
     STRV_FOREACH (path, paths) {
         AUTO_FREE char *real = NULL;
@@ -170,7 +174,8 @@ static int find_identity(struct workspace *workspace, struct error *error)
 static int find_home(struct workspace *workspace, const char *home, struct error *error)
 {
     const char *variable = getenv("XDG_STATE_HOME");
-    AUTO_FREE char *state = variable && variable[0] == '/' ? path_join(variable, "stile") : path_join(home, ".local/state/stile");
+    AUTO_FREE char *state =
+        variable && variable[0] == '/' ? path_join(variable, "stile") : path_join(home, ".local/state/stile");
     if (!(workspace->home = resolve_path(home, true, &workspace->links)))
         return error_system(error, STEP, "HOME %s", home);
     if (text_equal(workspace->home, "/")) {
@@ -186,7 +191,8 @@ static int make_state(struct workspace *workspace, struct error *error)
 {
     unsigned char digest[crypto_generichash_BYTES_MIN];
     char hex[2 * sizeof digest + 1];
-    crypto_generichash(digest, sizeof digest, (const unsigned char *)workspace->path, strlen(workspace->path), NULL, 0);
+    crypto_generichash(digest, sizeof digest, (const unsigned char *)workspace->path, strlen(workspace->path),
+                       NULL, 0);
     sodium_bin2hex(hex, sizeof hex, digest, sizeof digest);
     workspace->state = xformat("%s/%.40s-%s", workspace->state_root, path_name(workspace->path), hex);
     int r = folder_make(AT_FDCWD, workspace->state, 0700);
@@ -227,8 +233,9 @@ int workspace_open(const struct workspace_request *request, struct workspace *wo
 
 void workspace_close(struct workspace *workspace)
 {
-    struct strv *lists[] = {&workspace->roots,   &workspace->writable,      &workspace->read, &workspace->hidden,
-                            &workspace->protect, &workspace->protect_globs, &workspace->links};
+    struct strv *lists[] = {&workspace->roots,  &workspace->writable, &workspace->read,
+                            &workspace->hidden, &workspace->protect,  &workspace->protect_globs,
+                            &workspace->links};
     for (size_t i = 0; i < COUNT(lists); i++)
         strv_free(lists[i]);
     free(workspace->path);
