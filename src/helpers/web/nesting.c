@@ -8,16 +8,15 @@
 
 /* These have no content, or end at their next sibling, so a missing end tag does not mean nesting. */
 static const bool flat[GUMBO_TAG_LAST + 1] = {
-    [GUMBO_TAG_A] = true,      [GUMBO_TAG_AREA] = true, [GUMBO_TAG_BASE] = true,
-    [GUMBO_TAG_BR] = true,     [GUMBO_TAG_COL] = true,  [GUMBO_TAG_COLGROUP] = true,
-    [GUMBO_TAG_DD] = true,     [GUMBO_TAG_DT] = true,   [GUMBO_TAG_EMBED] = true,
-    [GUMBO_TAG_HR] = true,     [GUMBO_TAG_IMG] = true,  [GUMBO_TAG_INPUT] = true,
-    [GUMBO_TAG_LI] = true,     [GUMBO_TAG_LINK] = true, [GUMBO_TAG_META] = true,
-    [GUMBO_TAG_OPTION] = true, [GUMBO_TAG_P] = true,    [GUMBO_TAG_PARAM] = true,
-    [GUMBO_TAG_RP] = true,     [GUMBO_TAG_RT] = true,   [GUMBO_TAG_SOURCE] = true,
-    [GUMBO_TAG_TBODY] = true,  [GUMBO_TAG_TD] = true,   [GUMBO_TAG_TH] = true,
-    [GUMBO_TAG_THEAD] = true,  [GUMBO_TAG_TR] = true,   [GUMBO_TAG_TRACK] = true,
-    [GUMBO_TAG_WBR] = true,
+    [GUMBO_TAG_A] = true,      [GUMBO_TAG_AREA] = true,  [GUMBO_TAG_BASE] = true,
+    [GUMBO_TAG_BR] = true,     [GUMBO_TAG_COL] = true,   [GUMBO_TAG_COLGROUP] = true,
+    [GUMBO_TAG_DD] = true,     [GUMBO_TAG_DT] = true,    [GUMBO_TAG_EMBED] = true,
+    [GUMBO_TAG_HR] = true,     [GUMBO_TAG_IMG] = true,   [GUMBO_TAG_INPUT] = true,
+    [GUMBO_TAG_LI] = true,     [GUMBO_TAG_LINK] = true,  [GUMBO_TAG_META] = true,
+    [GUMBO_TAG_OPTION] = true, [GUMBO_TAG_P] = true,     [GUMBO_TAG_PARAM] = true,
+    [GUMBO_TAG_SOURCE] = true, [GUMBO_TAG_TBODY] = true, [GUMBO_TAG_TD] = true,
+    [GUMBO_TAG_TH] = true,     [GUMBO_TAG_THEAD] = true, [GUMBO_TAG_TR] = true,
+    [GUMBO_TAG_TRACK] = true,  [GUMBO_TAG_WBR] = true,
 };
 
 /* What ends the text in which "<" opens no tag. */
