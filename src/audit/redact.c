@@ -16,6 +16,7 @@
 /* The least that a value counts against the allowance. */
 #define VALUE_COST 8
 #define AUTHORITY_MAX 2048
+#define QUOTED_APOSTROPHE "'\\''"
 #define SHELL_BREAKS " \t\r\n;&|<>()"
 
 /* What carries over from one word of a command to the next. */
@@ -76,8 +77,10 @@ static size_t value_end(const struct scan *scan, size_t at, const char *stops, c
 {
     bool expands = (scan->quote ? scan->quote : quote) != '\'';
     for (; at < scan->length; at++) {
-        char byte = scan->text[at];
-        if (is_one_of(byte, stops) || (byte && (byte == quote || byte == scan->quote)))
+        while (!expands && looks_at(scan, at, QUOTED_APOSTROPHE))
+            at += strlen(QUOTED_APOSTROPHE);
+        char byte = peek(scan, at);
+        if (at == scan->length || is_one_of(byte, stops) || (byte && (byte == quote || byte == scan->quote)))
             break;
         if (expands && (byte == '`' || looks_at(scan, at, "$(")))
             break;

@@ -4,10 +4,11 @@
 #include "base/text.h"
 #include "tools/builtin.h"
 #include "tools/schema.h"
+#include "tools/web.h"
 
 static const struct tool *const tools[] = {
-    &read_file_tool,   &search_files_tool, &patch_tool, &write_file_tool,
-    &delete_file_tool, &terminal_tool,     &job_tool,
+    &read_file_tool, &search_files_tool, &patch_tool,     &write_file_tool,      &delete_file_tool,
+    &terminal_tool,  &job_tool,          &fetch_url_tool, &search_internet_tool,
 };
 
 /* Why the policy does not offer the tool, or NULL if it does. */
@@ -20,6 +21,8 @@ static const char *why_absent(const struct tool *tool, const struct policy *poli
         return "--no-network turns off the web tools";
     if (tool->offer == OFFER_WEB && !research && !policy->web)
         return "it is not on the coding surface; the operator can add --web or use --surface research";
+    if (tool == &search_internet_tool && !policy->search.provider)
+        return "the policy sets no search.provider; `stile doctor` says how to";
     return NULL;
 }
 
