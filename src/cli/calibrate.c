@@ -2,10 +2,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/param.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -62,7 +61,7 @@ static void record_run(struct calibration *calibration, const struct result *res
     calibration->peaks.tasks = MAX(calibration->peaks.tasks, result->peak_tasks);
     json_array_append_new(calibration->rows,
                           json_pack("{so so so so so}", "wall_ms", json_known(result->wall, MILLISECOND),
-                                    "cpu_ms", json_known(result->cpu, MILLISECOND), "peak_memory",
+                                    "cpu_ms", json_known(result->cpu, MILLISECOND), "peak_memory_bytes",
                                     json_known(result->peak_memory, 1), "peak_tasks",
                                     json_known(result->peak_tasks, 1), "throttled_ms",
                                     json_known(result->throttled, MILLISECOND)));
@@ -113,7 +112,7 @@ static int judge_run(size_t number, const struct result *result)
     else
         complain("run %zu ended with status %d, so no limits are suggested", number,
                  result->signal ? 128 + result->signal : result->exit_code);
-    return 1;
+    return result->status == STATUS_CANCELLED && result->signal ? 128 + result->signal : 1;
 }
 
 /* Each run is a session of its own, as `stile run` would be. */
@@ -169,24 +168,12 @@ static int calibrate(struct calibration *calibration, const struct policy *polic
         return complain("calibrate reads a cgroup's counters, so it cannot run with --waive cgroup");
     /* Only the first run would get the input. */
     AUTO_CLOSE int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
-    sigset_t stopping;
-    sigemptyset(&stopping);
-    sigaddset(&stopping, SIGINT);
-    sigaddset(&stopping, SIGTERM);
-    AUTO_CLOSE int stop = signalfd(-1, &stopping, SFD_CLOEXEC);
-    if (nothing < 0 || dup2(nothing, STDIN_FILENO) < 0 || stop < 0 ||
-        sigprocmask(SIG_BLOCK, &stopping, NULL) < 0) {
-        struct error error = {0};
-        (void)error_system(&error, "calibrate", "cannot prepare input and signals");
-        return complain_error(&error);
-    }
+    if (nothing < 0 || dup2(nothing, STDIN_FILENO) < 0)
+        return complain("cannot open /dev/null: %s", strerror(errno));
     struct caller caller = terminal_caller();
-    caller.cancel_fd = stop;
     int status = 0;
     for (long i = 0; i < calibration->runs && status == 0; i++)
         status = measure(calibration, policy, &caller);
-    /* A signal that ended a run is still pending, and now ends stile too. */
-    sigprocmask(SIG_UNBLOCK, &stopping, NULL);
     return status ? status : conclude(calibration);
 }
 
