@@ -9,6 +9,7 @@
 #include "base/text.h"
 
 #define LABEL_LENGTH_MAX 63
+#define FIRST_USER_PORT 1024
 
 bool ports_have(const struct ports *ports, uint16_t port)
 {
@@ -60,6 +61,11 @@ bool host_name_parse(const char *bytes, size_t length, struct host_name *name)
     return true;
 }
 
+bool host_name_is_local(const struct host_name *name)
+{
+    return text_equal(name->text, "localhost") || text_ends_with(name->text, ".localhost");
+}
+
 static int refuse_host(const char *text, const char *name, struct error *error)
 {
     static const char step[] = "read host";
@@ -86,7 +92,7 @@ int net_config_allow_host(struct net_config *config, const char *text, struct er
     if (colon && !(rule.port = port_parse(colon + 1)))
         return error_set(error, EINVAL, "read host", "the port of '%s' is not a number from 1 to 65535",
                          pattern);
-    if (text_equal(rule.name.text, "localhost") || text_ends_with(rule.name.text, ".localhost")) {
+    if (host_name_is_local(&rule.name)) {
         (void)error_set(error, EINVAL, "read host", "'%s' is the sandbox's own loopback", pattern);
         return error_remedy(error, "Use --host-port PORT to reach a port on this machine");
     }
@@ -212,6 +218,14 @@ bool net_config_lists(const struct net_config *config, const char *name, uint16_
     bool listed = ports_have(&ports, port);
     free(ports.items);
     return listed;
+}
+
+bool net_config_has_user_port(const struct net_config *config)
+{
+    for (size_t i = 0; i < config->host_count; i++)
+        if (config->hosts[i].port >= FIRST_USER_PORT)
+            return true;
+    return false;
 }
 
 char *host_flag(const char *name, uint16_t port)

@@ -53,10 +53,14 @@ void net_config_free(struct net_config *config);
 
 /* False unless the bytes are a host name: labels of letters, digits, '-' and '_', and no address. */
 bool host_name_parse(const char *bytes, size_t length, struct host_name *name);
+/* Whether it is localhost, or beneath it. */
+bool host_name_is_local(const struct host_name *name);
 /* Whether the allow-list has this name, in any case, and port. `open` is not considered. */
 bool net_config_lists(const struct net_config *config, const char *name, uint16_t port);
 /* Adds every port that the allow-list has for the name. */
 void net_config_ports(const struct net_config *config, const struct host_name *name, struct ports *ports);
+/* Whether the allow-list has a port that a command could bind. */
+bool net_config_has_user_port(const struct net_config *config);
 /* The flag that allows this name and port, to be freed. */
 char *host_flag(const char *name, uint16_t port);
 

@@ -1,12 +1,17 @@
 #include "net/netlink.h"
 
 #include <errno.h>
+#include <linux/if.h>
 #include <linux/rtnetlink.h>
 #include <linux/veth.h>
-#include <net/if.h>
 #include <string.h>
 
-/* Every request is of a fixed shape, and far smaller than this. */
+#include "base/clock.h"
+
+#define LINK_TIME (10 * SECOND)
+#define LINK_PAUSE_NANOSECONDS 100000
+
+/* Every request is of a fixed shape, and far smaller than this. Only the start of a reply matters. */
 union message {
     struct nlmsghdr header;
     char bytes[512];
@@ -51,19 +56,21 @@ static void add_ipv4(union message *message, uint16_t type, const struct address
     add(message, type, address->bytes + IPV4_PREFIX / 8, 4);
 }
 
-static void request(struct netlink *netlink, const union message *message, const char *what)
+/* The reply, which the kernel has queued by the time the request is sent, replaces the request. */
+static void request(struct netlink *netlink, union message *message, const char *what)
 {
-    struct {
-        struct nlmsghdr header;
-        struct nlmsgerr body;
-    } reply = {.body.error = -EPROTO};
+    /* Named as the destination, the kernel goes by the sender's rights and not by those of the socket's
+     * maker. */
+    static const struct sockaddr_nl kernel = {.nl_family = AF_NETLINK};
     if (netlink->result < 0)
         return;
-    /* The kernel has queued its reply by the time send returns. */
-    bool answered = send(netlink->fd, message, message->header.nlmsg_len, 0) >= 0 &&
-                    recv(netlink->fd, &reply, sizeof reply, 0) >= 0;
-    netlink->result = answered ? reply.body.error : -errno;
     netlink->failed = what;
+    if (sendto(netlink->fd, message, message->header.nlmsg_len, 0, (const struct sockaddr *)&kernel,
+               sizeof kernel) < 0 ||
+        recv(netlink->fd, message, sizeof *message, 0) < 0)
+        netlink->result = -errno;
+    else if (message->header.nlmsg_type == NLMSG_ERROR)
+        memcpy(&netlink->result, message->bytes + NLMSG_HDRLEN, sizeof netlink->result);
 }
 
 void netlink_add_pair(struct netlink *netlink, int link, int peer_link, int peer_namespace, unsigned mtu)
@@ -100,6 +107,31 @@ void netlink_raise_link(struct netlink *netlink, int link)
     union message message;
     begin(&message, RTM_SETLINK, 0, &body, sizeof body);
     request(netlink, &message, "bring a link up");
+}
+
+static bool is_operational(struct netlink *netlink, int link)
+{
+    const struct ifinfomsg body = {.ifi_index = link};
+    union message message;
+    begin(&message, RTM_GETLINK, 0, &body, sizeof body);
+    message.header.nlmsg_flags = NLM_F_REQUEST;
+    request(netlink, &message, "see a link come up");
+    int left = (int)(sizeof message - NLMSG_LENGTH(sizeof body));
+    for (struct rtattr *part = IFLA_RTA(NLMSG_DATA(&message.header)); RTA_OK(part, left);
+         part = RTA_NEXT(part, left))
+        if (part->rta_type == IFLA_OPERSTATE)
+            return *(uint8_t *)RTA_DATA(part) == IF_OPER_UP;
+    return false;
+}
+
+void netlink_await_link(struct netlink *netlink, int link)
+{
+    int64_t deadline = clock_now() + LINK_TIME;
+    while (!is_operational(netlink, link) && netlink->result == 0) {
+        if (clock_now() > deadline)
+            netlink->result = -ETIMEDOUT;
+        nanosleep(&(struct timespec){.tv_nsec = LINK_PAUSE_NANOSECONDS}, NULL);
+    }
 }
 
 void netlink_remove_link(struct netlink *netlink, int link)

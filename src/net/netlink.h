@@ -23,6 +23,8 @@ struct netlink {
 void netlink_add_pair(struct netlink *netlink, int link, int peer_link, int peer_namespace, unsigned mtu);
 void netlink_move_link(struct netlink *netlink, int link, int namespace, unsigned mtu);
 void netlink_raise_link(struct netlink *netlink, int link);
+/* A link that was raised before it had a carrier drops packets until the kernel has noticed one. */
+void netlink_await_link(struct netlink *netlink, int link);
 void netlink_remove_link(struct netlink *netlink, int link);
 /* On the loopback, this makes the whole range local. */
 void netlink_add_address(struct netlink *netlink, int link, const struct range *address);

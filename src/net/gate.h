@@ -1,0 +1,14 @@
+/* The sandbox's resolver, which answers for allowed names alone and never passes a query on. */
+#pragma once
+
+#include "net/relay.h"
+
+#define GATE_RESOLVER "127.0.0.53"
+
+struct gate;
+
+/* `routing` is a routing socket of the sandbox, and `socket` a new UDP socket there, which is taken over. */
+MUST_CHECK int gate_open(struct net_context *context, struct relay *relay, const struct net_hooks *hooks,
+                         int routing, int socket, struct gate **gate, struct error *error);
+/* Accepts NULL. */
+void gate_close(struct gate *gate);

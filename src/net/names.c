@@ -1,0 +1,245 @@
+/* Listeners are made when a name is first looked up, for its own address and ports alone. Start-up pays for
+ * none, and every other address and port is refused by the kernel. A raw socket sees those attempts, so that
+ * they can be reported.
+ *
+ * Any listener keeps a server in the same namespace from binding its port on all addresses. Commands cannot
+ * bind ports below 1024 anyway, so as long as only those are allowed, the listeners live in the sandbox's
+ * namespace. Otherwise they live in a second one, behind a veth pair. */
+#include "net/names.h"
+
+#include <errno.h>
+#include <linux/filter.h>
+#include <netinet/ip.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/fd.h"
+#include "base/text.h"
+#include "net/netlink.h"
+
+#define NAMES_MAX 512
+#define PAIR_MTU 65535
+#define ATTEMPTS_PER_TURN 64
+/* They must differ, or the kernel takes up to a second to notice that the pair is up. */
+#define NEAR_LINK 100
+#define FAR_LINK 101
+
+/* All from the range that is set aside for benchmarks, which no real host has. */
+static const struct range name_range = {ADDRESS_IPV4(198, 19, 0, 0), IPV4_PREFIX + 16};
+static const struct range whole_range = {ADDRESS_IPV4(198, 18, 0, 1), IPV4_PREFIX + 15};
+static const struct range near_end = {ADDRESS_IPV4(198, 18, 0, 1), IPV4_PREFIX + 30};
+static const struct range far_end = {ADDRESS_IPV4(198, 18, 0, 2), IPV4_PREFIX + 30};
+static const struct range far_loopback = {ADDRESS_IPV4(198, 19, 0, 1), IPV4_PREFIX + 16};
+
+struct entry {
+    struct host_name name;
+    struct address address;
+    struct ports ports;
+    uint64_t used;
+};
+
+struct names {
+    struct net_context *context;
+    struct relay *relay;
+    struct namespace far;
+    const struct namespace *home; /* of the listeners */
+    struct source attempts;
+    struct entry *entries;
+    size_t count;
+    uint64_t uses;
+    uint16_t last_number;
+};
+
+static struct entry *find_address(const struct names *names, const struct address *address)
+{
+    for (size_t i = 0; i < names->count; i++)
+        if (memcmp(&names->entries[i].address, address, sizeof *address) == 0)
+            return &names->entries[i];
+    return NULL;
+}
+
+static void report_attempt(struct names *names, const struct address *address, uint16_t port)
+{
+    struct entry *entry = find_address(names, address);
+    if (!entry)
+        return;
+    entry->used = ++names->uses;
+    if (ports_have(&entry->ports, port))
+        return;
+    AUTO_FREE char *flag = host_flag(entry->name.text, port);
+    net_journal_report(names->context->journal, EVENT_REFUSED, (struct destination){entry->name.text, port},
+                       "The connection to %s:%u was refused: that port is not allowed. %s would allow it.",
+                       entry->name.text, port, flag);
+}
+
+static void read_attempts(void *owner, uint32_t events)
+{
+    struct names *names = owner;
+    (void)events;
+    for (int i = 0; i < ATTEMPTS_PER_TURN; i++) {
+        uint8_t packet[MAX_IPOPTLEN + sizeof(struct ip) + 4] = {0};
+        struct address address = name_range.first;
+        if (recv(names->attempts.fd, packet, sizeof packet, 0) < 0)
+            return;
+        const uint8_t *ports = packet + (size_t)(packet[0] & 0xf) * 4;
+        memcpy(address.bytes + IPV4_PREFIX / 8, packet + offsetof(struct ip, ip_dst), 4);
+        report_attempt(names, &address, (uint16_t)(ports[2] << 8 | ports[3]));
+    }
+}
+
+static int watch_attempts(struct names *names, struct error *error)
+{
+    enum {
+        FLAGS_OFFSET = 13,
+        SYN = 0x02,
+        ACK = 0x10,
+        KEPT = 128
+    };
+    /* Keeps the first packet of each connection to the names' range. */
+    struct sock_filter steps[] = {
+        BPF_STMT(BPF_LD | BPF_H | BPF_ABS, offsetof(struct ip, ip_dst)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, name_range.first.bytes[12] << 8 | name_range.first.bytes[13], 0,
+                 5),
+        BPF_STMT(BPF_LDX | BPF_B | BPF_MSH, 0),
+        BPF_STMT(BPF_LD | BPF_B | BPF_IND, FLAGS_OFFSET),
+        BPF_STMT(BPF_ALU | BPF_AND | BPF_K, SYN | ACK),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYN, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, KEPT),
+        BPF_STMT(BPF_RET | BPF_K, 0),
+    };
+    const struct sock_fprog filter = {COUNT(steps), steps};
+    struct opening raw = {.family = AF_INET, .type = SOCK_RAW, .protocol = IPPROTO_TCP};
+    int result = namespace_open(names->home, &raw, 1, error);
+    if (result < 0)
+        return result;
+    names->attempts.fd = raw.fd;
+    if (setsockopt(raw.fd, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof filter) < 0)
+        result = error_system(error, "attach network", "cannot filter a raw socket");
+    else
+        result = loop_add(&names->context->loop, &names->attempts, EPOLLIN, error);
+    if (result < 0)
+        fd_close(&names->attempts.fd);
+    return result;
+}
+
+/* An address returns only after all others were used, long after any client has forgotten it. */
+static struct address next_address(struct names *names)
+{
+    struct address address = name_range.first;
+    do {
+        names->last_number++;
+        address.bytes[14] = names->last_number >> 8;
+        address.bytes[15] = names->last_number & 0xff;
+    } while (address.bytes[15] == 0 || address.bytes[15] == 255 || find_address(names, &address));
+    return address;
+}
+
+static void forget_least_used(struct names *names)
+{
+    struct entry *least = names->entries;
+    for (size_t i = 1; i < names->count; i++)
+        if (names->entries[i].used < least->used)
+            least = &names->entries[i];
+    relay_forget(names->relay, &least->name);
+    free(least->ports.items);
+    *least = names->entries[--names->count];
+}
+
+static int listen_for(struct names *names, const struct entry *entry, const struct ports *ports,
+                      struct error *error)
+{
+    AUTO_FREE struct opening *sockets = xalloc(ports->count * sizeof *sockets);
+    for (size_t i = 0; i < ports->count; i++)
+        sockets[i] = (struct opening){.family = AF_INET, .type = SOCK_STREAM};
+    int result = namespace_open(names->home, sockets, ports->count, error);
+    for (size_t i = 0; i < ports->count; i++) {
+        const struct target target = {PASSAGE_NAME, entry->name, ports->items[i]};
+        if (result == 0)
+            result = relay_listen(names->relay, fd_take(&sockets[i].fd), &entry->address, &target, error);
+        fd_close(&sockets[i].fd);
+    }
+    if (result < 0)
+        relay_forget(names->relay, &entry->name);
+    return result;
+}
+
+int names_admit(struct names *names, const struct host_name *name, const struct ports *ports,
+                struct address *address, struct error *error)
+{
+    for (size_t i = 0; i < names->count; i++)
+        if (text_equal(names->entries[i].name.text, name->text)) {
+            names->entries[i].used = ++names->uses;
+            *address = names->entries[i].address;
+            return 0;
+        }
+    if (names->count == NAMES_MAX)
+        forget_least_used(names);
+    struct entry entry = {.name = *name, .address = next_address(names), .used = ++names->uses};
+    int result = names->attempts.fd < 0 ? watch_attempts(names, error) : 0;
+    if (result < 0 || (result = listen_for(names, &entry, ports, error)) < 0)
+        return result;
+    for (size_t i = 0; i < ports->count; i++)
+        ports_add(&entry.ports, ports->items[i]);
+    names->entries = xresize(names->entries, names->count + 1, sizeof entry);
+    names->entries[names->count++] = entry;
+    *address = entry.address;
+    return 0;
+}
+
+static int build_far_side(struct names *names, struct netlink *near, struct error *error)
+{
+    struct opening routing = NETLINK_OPENING;
+    int result = namespace_create(&names->context->sandbox, &names->far, error);
+    if (result < 0 || (result = namespace_open(&names->far, &routing, 1, error)) < 0)
+        return result;
+    struct netlink far = {.fd = routing.fd};
+    names->home = &names->far;
+    netlink_add_pair(near, NEAR_LINK, FAR_LINK, names->far.net, PAIR_MTU);
+    netlink_raise_link(near, NEAR_LINK);
+    netlink_add_address(near, NEAR_LINK, &near_end);
+    netlink_add_route(near, &name_range, NEAR_LINK, &far_end.first);
+    netlink_raise_link(&far, FAR_LINK);
+    netlink_raise_link(&far, LOOPBACK_LINK);
+    netlink_add_address(&far, FAR_LINK, &far_end);
+    netlink_add_address(&far, LOOPBACK_LINK, &far_loopback);
+    fd_close(&far.fd);
+    if (far.result == 0)
+        netlink_await_link(near, NEAR_LINK);
+    result = netlink_finish(near->result < 0 ? near : &far, error);
+    if (result == -EOPNOTSUPP)
+        return error_remedy(error,
+                            "Allowing a port above 1023 needs the kernel's veth module: modprobe veth");
+    return result;
+}
+
+int names_open(struct net_context *context, struct relay *relay, int routing, struct names **names,
+               struct error *error)
+{
+    struct names *made = xalloc(sizeof *made);
+    struct netlink near = {.fd = routing};
+    int result;
+    *made = (struct names){context, relay, NO_NAMESPACE, &context->sandbox, {-1, read_attempts, made}};
+    if (net_config_has_user_port(context->config)) {
+        result = build_far_side(made, &near, error);
+    } else {
+        netlink_add_address(&near, LOOPBACK_LINK, &whole_range);
+        result = netlink_finish(&near, error);
+    }
+    if (result < 0)
+        names_close(made);
+    else
+        *names = made;
+    return result;
+}
+
+void names_close(struct names *names)
+{
+    if (!names)
+        return;
+    loop_discard(&names->context->loop, &names->attempts);
+    namespace_close(&names->far);
+    for (size_t i = 0; i < names->count; i++)
+        free(names->entries[i].ports.items);
+    free(names->entries);
+    free(names);
+}

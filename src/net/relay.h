@@ -1,0 +1,42 @@
+/* Accepts connections on listeners, dials what each listener stands for, and carries the bytes. */
+#pragma once
+
+#include "net/journal.h"
+#include "net/loop.h"
+#include "net/namespace.h"
+
+enum passage {
+    PASSAGE_NAME,      /* from the sandbox to an allowed name */
+    PASSAGE_HOST_PORT, /* from the sandbox to the host's loopback */
+    PASSAGE_PUBLISHED, /* from the host to the sandbox's loopback */
+};
+
+struct target {
+    enum passage passage;
+    struct host_name name;
+    uint16_t port;
+};
+
+/* What the parts on the network's thread share. */
+struct net_context {
+    const struct net_config *config;
+    struct namespace sandbox;
+    struct loop loop;
+    struct net_journal *journal;
+};
+
+struct relay;
+
+struct relay *relay_open(struct net_context *context);
+/* Binds a new socket, which it takes over, to `address` and the target's port. */
+MUST_CHECK int relay_listen(struct relay *relay, int socket, const struct address *address,
+                            const struct target *target, struct error *error);
+/* Closes the listeners for a name. Their connections live on. */
+void relay_forget(struct relay *relay, const struct host_name *name);
+/* Does what is due, and returns when to call it next (0: no need). Call it after each turn of the loop. */
+int64_t relay_tick(struct relay *relay);
+/* Whether a connection that was accepted after `since` is still being dialled. */
+bool relay_is_dialling(const struct relay *relay, int64_t since);
+/* Whether bytes from the sandbox wait to be handed on. */
+bool relay_has_backlog(const struct relay *relay);
+void relay_close(struct relay *relay);

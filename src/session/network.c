@@ -1,0 +1,121 @@
+#include "session/network.h"
+
+#include <errno.h>
+#include <pthread.h>
+
+#include "base/alloc.h"
+
+struct network {
+    struct net_config config;
+    struct net_hooks hooks;
+    const struct strv *writable;
+    bool wanted;
+    pthread_mutex_t attaching; /* over `failure` */
+    struct error failure;
+    _Atomic bool poisoned;
+    struct net *_Atomic net; /* set once */
+};
+
+int network_configure(const struct policy *policy, struct net_config *config, struct error *error)
+{
+    const struct network_policy *given = &policy->network;
+    const struct {
+        const struct strv *values;
+        int (*add)(struct net_config *config, const char *text, struct error *error);
+    } lists[] = {
+        {&given->hosts, net_config_allow_host},
+        {&given->addresses, net_config_allow_address},
+        {&given->publish, net_config_publish},
+        {&given->host_ports, net_config_host_port},
+    };
+    if (given->off)
+        return 0;
+    config->open = given->open;
+    int result = given->proxy ? net_config_proxy(config, given->proxy, error) : 0;
+    for (size_t i = 0; i < COUNT(lists); i++)
+        for (size_t j = 0; j < lists[i].values->count && result == 0; j++)
+            result = lists[i].add(config, lists[i].values->items[j], error);
+    if (result < 0)
+        net_config_free(config);
+    return result;
+}
+
+int network_open(const struct policy *policy, const struct strv *writable, const struct net_hooks *hooks,
+                 struct network **network, struct error *error)
+{
+    struct net_config config = {0};
+    int result = network_configure(policy, &config, error);
+    if (result < 0)
+        return result;
+    struct network *made = xalloc(sizeof *made);
+    made->config = config;
+    made->hooks = *hooks;
+    if (policy->mode != MODE_ASK)
+        made->hooks.ask = NULL;
+    made->writable = writable;
+    made->wanted = policy_has_network(policy);
+    pthread_mutex_init(&made->attaching, NULL);
+    *network = made;
+    return 0;
+}
+
+const char *network_resolver_file(const struct policy *policy)
+{
+    return net_resolver_file(policy->network.open && !policy->network.off);
+}
+
+int network_attach(struct network *network, int namespace_fd, struct error *error)
+{
+    struct net *net = NULL;
+    if (!network->wanted || network->net)
+        return 0;
+    pthread_mutex_lock(&network->attaching);
+    if (!network->net && !network->failure.code) {
+        struct error failure = {0};
+        if (net_attach(&network->config, &network->hooks, network->writable, namespace_fd, &net, &failure) <
+            0)
+            network->failure = failure;
+        network->poisoned = network->failure.code == EOWNERDEAD;
+        network->net = net;
+    }
+    if (!network->net)
+        *error = network->failure;
+    pthread_mutex_unlock(&network->attaching);
+    return network->net ? 0 : error_negative(error->code);
+}
+
+uint64_t network_mark(struct network *network)
+{
+    return network->net ? net_mark(network->net) : 0;
+}
+
+void network_notes(struct network *network, uint64_t mark, struct strv *notes)
+{
+    if (network->net)
+        net_notes(network->net, mark, notes);
+}
+
+bool network_poisoned(struct network *network)
+{
+    return network->poisoned || (network->net && net_poisoned(network->net));
+}
+
+void network_close(struct network *network)
+{
+    if (!network)
+        return;
+    net_close(network->net);
+    net_config_free(&network->config);
+    pthread_mutex_destroy(&network->attaching);
+    free(network);
+}
+
+void network_diagnose(const struct policy *policy, const struct strv *writable, struct health_report *report)
+{
+    AUTO_NET_CONFIG struct net_config config = {0};
+    struct error error;
+    if (network_configure(policy, &config, &error) < 0)
+        report->add(report, "network", HEALTH_FAILED, error.cause, error.remedy[0] ? error.remedy : NULL);
+    else
+        net_diagnose(&config, writable, report);
+}
