@@ -2,6 +2,7 @@
  * any thread, and accepts a NULL `undo` or `call`: that is a session that needs neither. */
 #pragma once
 
+#include "history/history.h"
 #include "policy/policy.h"
 #include "tools/result.h"
 #include "workspace/workspace.h"
@@ -26,6 +27,8 @@ void undo_close(struct undo *undo);
  * `summary` is raw text: the command, or the tool and its path. */
 MUST_CHECK int undo_before(struct undo *undo, const char *id, const char *summary, bool background,
                            struct undo_call **call, struct error *error);
+/* The call holds git:write: a repository that it makes stays, made harmless, and is not moved away. */
+void undo_allow_repositories(struct undo_call *call);
 /* Once the call's processes are dead and its guard has finished; also if it never started. Frees the call.
  * Reverts changes to protected paths, and fills `changed`, `changed_complete`, notes and the field
  * "checkpoint". Paths that a file tool already put in `changed` tell its changes from those of a call that
@@ -37,3 +40,10 @@ void undo_after(struct undo_call *call, struct result *result);
 uint64_t undo_generation(struct undo *undo);
 /* Appends what the index found, for guard_request, and returns its generation. Never waits for a scan. */
 uint64_t undo_protected(struct undo *undo, struct strv *more_protected, struct strv *more_repositories);
+
+/* For stage.c, and for the commands that work on the history itself. */
+struct history *undo_open_history(const struct undo_request *request);
+struct history *undo_history(const struct undo *undo);
+const struct workspace *undo_workspace(const struct undo *undo);
+/* A summary as it may be stored: short and without secrets. To be freed. */
+char *undo_summary(const char *text);

@@ -1,0 +1,16 @@
+#include "cli/commands.h"
+#include "cli/travel.h"
+
+static const char help[] =
+    "Usage: stile undo [POLICY] [--force] [ID]\n"
+    "\n"
+    "Puts back the paths that a call changed: the newest call that is still in effect, or the one\n"
+    "that `stile changes` lists as ID. If one of them was edited since, it restores nothing and\n"
+    "exits with 1. `stile redo` reverses it.\n"
+    "\n"
+    "  --force   replace what was edited since too; `stile redo` brings it back\n";
+
+int command_undo(int argc, char **argv)
+{
+    return travel_command(help, false, argc, argv);
+}

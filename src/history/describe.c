@@ -1,0 +1,106 @@
+#include "history/describe.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/size.h"
+#include "base/text.h"
+#include "history/diff.h"
+#include "history/objects.h"
+#include "history/report.h"
+
+/* Larger files are shown by their size. */
+#define SHOWN_MAX (4 * MIB)
+
+const char *describe_kind(const struct change *change)
+{
+    if (!change->before.mode || !change->after.mode)
+        return change->after.mode ? "created" : "deleted";
+    return change->before.mode != change->after.mode && version_same_content(&change->before, &change->after)
+               ? "mode"
+               : "modified";
+}
+
+void describe_paths(struct buf *into, const struct workspace *workspace, const struct record *record,
+                    size_t limit)
+{
+    AUTO_FREE struct change **changes = changes_sorted(&record->changes);
+    size_t count = changes_count(&record->changes);
+    for (size_t i = 0; i < count && i < limit; i++) {
+        const struct change *change = changes[i];
+        AUTO_FREE char *path = text_visible(report_path(workspace, change->path));
+        bool folder = S_ISDIR(change->after.mode ? change->after.mode : change->before.mode);
+        bool lost = !version_is_restorable(&change->before) && record->state == RECORD_DONE &&
+                    !version_same_content(&change->before, &change->after);
+        buf_format(into, "  %-8s  %s%s%s\n", describe_kind(change), path, folder ? "/" : "",
+                   lost ? "  (no copy kept)" : "");
+    }
+    if (count > limit)
+        buf_format(into, "  and %zu more\n", count - limit);
+}
+
+/* Returns why the content cannot be shown, or NULL. */
+static const char *read_side(const struct store *store, const struct version *version, struct buf *into)
+{
+    if (!version_has_content(version))
+        return NULL;
+    if (!(version->flags & VERSION_KEPT))
+        return "No copy was kept";
+    if (version->size > SHOWN_MAX)
+        return "Too large to show";
+    if (object_read(store, version, SHOWN_MAX, into) < 0)
+        return "The stored copy cannot be read";
+    return memchr(buf_text(into), '\0', into->length) ? "Binary content differs" : NULL;
+}
+
+static void add_modes(struct buf *into, const struct change *change)
+{
+    if (!change->before.mode)
+        buf_format(into, "new file mode %06o\n", change->after.mode);
+    else if (!change->after.mode)
+        buf_format(into, "deleted file mode %06o\n", change->before.mode);
+    else if (change->before.mode != change->after.mode)
+        buf_format(into, "old mode %06o\nnew mode %06o\n", change->before.mode, change->after.mode);
+}
+
+static void add_change(struct buf *into, const struct store *store, const struct change *change,
+                       const char *path)
+{
+    AUTO_BUF struct buf before = {0}, after = {0};
+    buf_format(into, "diff --git a/%s b/%s\n", path, path);
+    add_modes(into, change);
+    if (version_same_content(&change->before, &change->after))
+        return;
+    const char *why = read_side(store, &change->before, &before);
+    if (!why)
+        why = read_side(store, &change->after, &after);
+    if (why) {
+        struct size_text from = size_format(change->before.size), to = size_format(change->after.size);
+        buf_format(into, "%s: %s before, %s after\n", why, from.text, to.text);
+    } else if (before.length || after.length) {
+        buf_format(into, "--- %s%s\n", change->before.mode ? "a/" : "/dev/null",
+                   change->before.mode ? path : "");
+        buf_format(into, "+++ %s%s\n", change->after.mode ? "b/" : "/dev/null",
+                   change->after.mode ? path : "");
+        diff_add(into, (struct diff_text){buf_text(&before), before.length},
+                 (struct diff_text){buf_text(&after), after.length});
+    }
+}
+
+bool describe_diff(struct buf *into, const struct workspace *workspace, const struct store *store,
+                   const struct record *record, size_t limit)
+{
+    AUTO_FREE struct change **changes = changes_sorted(&record->changes);
+    for (struct change **change = changes; *change && into->length <= limit; change++) {
+        AUTO_FREE char *path = text_visible(report_path(workspace, (*change)->path));
+        uint32_t before = (*change)->before.mode, after = (*change)->after.mode;
+        /* A folder that came or went shows in the list of paths, and in those of its files. */
+        if (!(S_ISDIR(before) && !after) && !(S_ISDIR(after) && !before))
+            add_change(into, store, *change, path);
+    }
+    if (into->length <= limit)
+        return true;
+    const char *end = memrchr(into->data, '\n', limit);
+    buf_truncate(into, end ? (size_t)(end - into->data) + 1 : 0);
+    return false;
+}

@@ -1,0 +1,372 @@
+/* A checkpoint is an index that is up to date, with every content in the store. So a call is bracketed by two
+ * refreshes of the index, and what the second one finds is the call's record. The index is on disk before the
+ * call runs: if stile is killed, whoever comes next makes the second refresh in its place. */
+#include "history/history.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sodium.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/path.h"
+#include "history/budget.h"
+#include "history/journal.h"
+#include "history/objects.h"
+#include "history/protection.h"
+#include "history/report.h"
+
+struct history *history_open(const struct history_settings *settings)
+{
+    const struct workspace *workspace = settings->workspace;
+    struct history *history = xalloc(sizeof *history);
+    *history = (struct history){
+        .settings = *settings,
+        .findings.mutex = PTHREAD_MUTEX_INITIALIZER,
+        .mutex = PTHREAD_MUTEX_INITIALIZER,
+        .index = {.marks = protection_marks, .context = workspace, .fd = -1},
+        .watcher.fd = -1,
+    };
+    store_init(&history->store, workspace->state, settings->budget);
+    AUTO_STRV struct strv roots = {0};
+    strv_add_all(&roots, &workspace->roots);
+    strv_sort(&roots);
+    STRV_FOREACH (root, &roots)
+        if (!path_within(root, &history->roots))
+            strv_add(&history->roots, root);
+    STRV_FOREACH (path, &workspace->hidden)
+        if (path_within(path, &history->roots))
+            strv_add(&history->skipped, path);
+    return history;
+}
+
+void history_close(struct history *history)
+{
+    if (!history)
+        return;
+    watcher_stop(&history->watcher);
+    index_clear(&history->index);
+    store_close(&history->store);
+    strv_free(&history->roots);
+    strv_free(&history->skipped);
+    strv_free(&history->notes);
+    strv_free(&history->findings.protected);
+    strv_free(&history->findings.repositories);
+    free(history);
+}
+
+/* Nothing is synced to disk, so a power cut can leave the index naming objects that never got there. */
+static void forget_lost_objects(struct history *history)
+{
+    size_t position = 0;
+    for (const struct node *node; (node = table_next(&history->index.nodes, &position));) {
+        struct version version = node->version;
+        if ((version.flags & VERSION_KEPT) && !object_exists(&history->store, &version)) {
+            version.flags &= ~VERSION_KEPT;
+            index_set(&history->index, node->path, &version, true);
+        }
+    }
+    history->store.rebooted = false;
+}
+
+int history_enter(struct history *history, struct error *error)
+{
+    pthread_mutex_lock(&history->mutex);
+    int r = store_lock(&history->store, error);
+    if (r == 0 && (r = index_read(&history->index, &history->store)) < 0) {
+        store_unlock(&history->store);
+        r = error_from(error, r, "read the checkpoint index", "%s", history->store.path);
+    }
+    if (r < 0) {
+        pthread_mutex_unlock(&history->mutex);
+        return r;
+    }
+    history->needs_scan |= r > 0;
+    if (history->store.rebooted)
+        forget_lost_objects(history);
+    return 0;
+}
+
+int history_leave(struct history *history, int result, struct error *error)
+{
+    if (history->store.miscounted)
+        budget_recount(history);
+    int r = index_write(&history->index, &history->store);
+    if (r < 0 && result >= 0) {
+        (void)error_from(error, r, "write the checkpoint index", "%s", history->store.path);
+        result = error_remedy(error, "Make room on that disk, or pass --no-checkpoint");
+    }
+    store_unlock(&history->store);
+    pthread_mutex_unlock(&history->mutex);
+    return result;
+}
+
+void history_take_notes(struct history *history, struct strv *notes)
+{
+    strv_add_all(notes, &history->notes);
+    strv_free(&history->notes);
+}
+
+void history_report_free(struct history_report *report)
+{
+    strv_free(&report->changed);
+    strv_free(&report->notes);
+}
+
+/* `number` is set if a record was made. */
+static int record_call(struct history *history, const struct open_call *call, unsigned flags,
+                       uint64_t *number, struct error *error)
+{
+    if (!(call->flags & CALL_RECORDED) || !changes_count(&call->credited))
+        return 0;
+    flags |= call->flags & CALL_BACKGROUND ? RECORD_BACKGROUND : call->met_call ? RECORD_OVERLAPPED : 0;
+    struct record record = {.flags = flags,
+                            .token = call->token,
+                            .time = call->time,
+                            .call = call->id,
+                            .summary = call->summary,
+                            .changes = call->credited};
+    int r = record_add(&history->store, &record);
+    if (r < 0) {
+        (void)error_from(error, r, "record a call's changes", "%s", history->store.path);
+        return error_remedy(error, "Nothing is lost: they are recorded once that disk has room");
+    }
+    *number = record.number;
+    return 0;
+}
+
+int history_flush_jobs(struct history *history, struct error *error)
+{
+    uint64_t number;
+    for (struct open_call *call = history->index.calls; call; call = call->next) {
+        if (!(call->flags & CALL_BACKGROUND) || !changes_count(&call->credited))
+            continue;
+        int r = record_call(history, call, 0, &number, error);
+        if (r < 0)
+            return r;
+        index_flush_call(&history->index, call);
+    }
+    return 0;
+}
+
+static bool is_abandoned(const struct history *history, const struct open_call *call)
+{
+    for (const struct history_call *own = history->calls; own; own = own->next)
+        if (own->token == call->token)
+            return false;
+    return call->owner == history->store.owner || !store_owner_lives(&history->store, call->owner);
+}
+
+/* Whether the call's stile was killed between writing its record and ending it in the index. */
+static bool was_recorded(const struct history *history, const struct open_call *call)
+{
+    AUTO_RECORD struct record last = {0};
+    return !(call->flags & CALL_BACKGROUND) &&
+           record_load(&history->store, history->store.header.sequence, &last) == 0 &&
+           last.token == call->token;
+}
+
+static int finish_abandoned(struct history *history, struct open_call *call, struct error *error)
+{
+    AUTO_STRV struct strv scanned = {0};
+    uint64_t number = 0;
+    STRV_FOREACH (root, &call->roots)
+        refresh_elsewhere(history, root, &scanned);
+    if (!(call->flags & CALL_STAGED) && !was_recorded(history, call)) {
+        if (protection_enforce(history, call, NULL, &history->notes, error) < 0)
+            strv_add_owned(&history->notes, error_message(error));
+        int r = record_call(history, call, RECORD_INTERRUPTED, &number, error);
+        if (r < 0)
+            return r;
+    }
+    if (number)
+        strv_format(&history->notes,
+                    "an earlier call was interrupted; what changed since it began is checkpoint %" PRIu64,
+                    number);
+    index_end_call(&history->index, call);
+    return 0;
+}
+
+int history_catch_up(struct history *history, struct error *error)
+{
+    refresh_roots(history);
+    int r = journal_recover(history, error);
+    for (struct open_call *call = history->index.calls, *next; call && r == 0; call = next) {
+        next = call->next;
+        if (is_abandoned(history, call))
+            r = finish_abandoned(history, call, error);
+    }
+    return r;
+}
+
+int history_settle(struct history *history, struct strv *notes, struct error *error)
+{
+    int r = history_enter(history, error);
+    if (r < 0)
+        return r;
+    if (history->index.calls || history->store.header.phase != JOURNAL_NONE)
+        r = history_catch_up(history, error);
+    if (r == 0)
+        r = history_flush_jobs(history, error);
+    history_take_notes(history, notes);
+    return history_leave(history, r, error);
+}
+
+void history_recover(struct history *history)
+{
+    AUTO_FREE char *journal = path_join(history->store.path, JOURNAL_STEPS);
+    struct error error;
+    if (access(journal, F_OK) < 0 || history_enter(history, &error) < 0)
+        return;
+    history->needs_scan |= history_leave(history, history_catch_up(history, &error), &error) < 0;
+}
+
+uint64_t history_findings(struct history *history, struct strv *protected, struct strv *repositories)
+{
+    struct findings *findings = &history->findings;
+    pthread_mutex_lock(&findings->mutex);
+    if (protected)
+        strv_add_all(protected, &findings->protected);
+    if (repositories)
+        strv_add_all(repositories, &findings->repositories);
+    uint64_t generation = findings->generation;
+    pthread_mutex_unlock(&findings->mutex);
+    return generation;
+}
+
+static struct history_call *open_call(struct history *history, const struct history_request *request)
+{
+    struct history_call *call = xalloc(sizeof *call);
+    *call = (struct history_call){history, history->calls};
+    randombytes_buf(&call->token, sizeof call->token);
+    history->calls = call;
+    protection_publish(history);
+    history_findings(history, &call->covered, NULL);
+    struct open_call open = {
+        .token = call->token,
+        .owner = history->store.owner,
+        .flags = (history->settings.checkpoints ? CALL_RECORDED : 0) |
+                 (request->background ? CALL_BACKGROUND : 0) | (request->staged ? CALL_STAGED : 0),
+        .time = time(NULL),
+        .id = (char *)request->id,
+        .summary = (char *)request->summary,
+        .roots = history->settings.workspace->writable,
+    };
+    index_begin_call(&history->index, &open);
+    return call;
+}
+
+void history_allow_repositories(struct history_call *call)
+{
+    call->git_write = true;
+}
+
+void history_forget_call(struct history_call *call)
+{
+    struct history *history = call->history;
+    pthread_mutex_lock(&history->mutex);
+    struct history_call **link = &history->calls;
+    while (*link != call)
+        link = &(*link)->next;
+    *link = call->next;
+    pthread_mutex_unlock(&history->mutex);
+    strv_free(&call->covered);
+    free(call);
+}
+
+int history_begin(struct history *history, const struct history_request *request, struct history_call **call,
+                  struct error *error)
+{
+    int r = history_enter(history, error);
+    if (r < 0)
+        return r;
+    bool first = !history->index.nodes.count;
+    r = history_catch_up(history, error);
+    if (r == 0 && history->failure.code) {
+        *error = history->failure;
+        r = -error->code;
+    }
+    if (r == 0)
+        r = history_flush_jobs(history, error);
+    if (r == 0 && first && history->settings.checkpoints) {
+        AUTO_STRV struct strv omitted = {0};
+        report_left_out(history, &omitted);
+        report_paths(history, &history->notes, "checkpoints keep no copy of", &omitted);
+    }
+    struct history_call *made = r == 0 ? open_call(history, request) : NULL;
+    r = history_leave(history, r, error);
+    if (r < 0 && made)
+        history_forget_call(made);
+    if (r == 0)
+        *call = made;
+    return r;
+}
+
+/* Leaves to the calls that overlapped what this one did not write. The folders above its paths may be its
+ * own. */
+static void keep_own(struct open_call *call, const struct strv *own)
+{
+    AUTO_FREE struct change **changes = changes_sorted(&call->credited);
+    for (struct change **change = changes; *change; change++) {
+        bool mine = false;
+        STRV_FOREACH (path, own)
+            mine |= path_beneath(path, (*change)->path) != NULL;
+        if (!mine)
+            changes_remove(&call->credited, (*change)->path);
+    }
+    call->met_call = false;
+}
+
+static void describe_call(const struct history *history, const struct open_call *call,
+                          struct history_report *report)
+{
+    bool background = call->flags & CALL_BACKGROUND;
+    bool mapped = call->met_job && !history->scanned;
+    report->complete =
+        !history->index.blind && !mapped && !(background && call->met_call) &&
+        (!history->failure.code || history->failure.code == EDQUOT || history->failure.code == ENOSPC);
+    report_changes(history, &call->credited, &call->recorded, report);
+    if (history->index.blind)
+        strv_add(&report->notes, "a folder is too deep or cannot be listed, so changes in it go unseen");
+    if (report->changed.count && !background && (call->met_call || call->met_job))
+        strv_format(&report->notes, "`changed` may include the work of %s that ran at the same time",
+                    call->met_call ? "another call" : "a background job");
+    if (history->failure.code)
+        strv_add_owned(&report->notes, error_message(&history->failure));
+}
+
+static int end_call(struct history *history, const struct history_call *own, const struct strv *paths,
+                    struct history_report *report, struct error *error)
+{
+    if (history_catch_up(history, error) < 0)
+        strv_add_owned(&report->notes, error_message(error));
+    struct open_call *call = index_find_call(&history->index, own->token);
+    if (!call)
+        return error_set(&report->failure, ENOENT, "check the call's changes",
+                         "%s was deleted or damaged while the call ran", history->store.path);
+    if (protection_enforce(history, call, own, &report->notes, error) < 0)
+        report->failure = *error;
+    protection_publish(history);
+    if (paths->count && call->met_call)
+        keep_own(call, paths);
+    if (call->flags & CALL_RECORDED)
+        describe_call(history, call, report);
+    int r = record_call(history, call, 0, &report->number, error);
+    if (r == 0)
+        index_end_call(&history->index, call);
+    return r;
+}
+
+void history_end(struct history_call *call, const struct strv *own, struct history_report *report)
+{
+    struct history *history = call->history;
+    struct error error = {0};
+    if (history_enter(history, &report->failure) == 0) {
+        int r = end_call(history, call, own, report, &error);
+        history_take_notes(history, &report->notes);
+        if (history_leave(history, r, &error) < 0 && error.code)
+            strv_add_owned(&report->notes, error_message(&error));
+    }
+    history_forget_call(call);
+}

@@ -1,0 +1,144 @@
+/* All that needs room in the store is written before the tree is touched: the record as it will be, and the
+ * steps, whose two sides are both in the store. From then on the header's phase says which way the steps are
+ * going. Whoever finds them there compares each path with its step, and does what is left to do. */
+#include "history/journal.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/path.h"
+#include "history/place.h"
+#include "history/report.h"
+
+#define STEP "write the journal"
+
+static int set_phase(struct store *store, enum journal_phase phase, struct error *error)
+{
+    store->header.phase = phase;
+    int r = store_save(store);
+    return r < 0 ? error_from(error, r, STEP, "%s", store->path) : 0;
+}
+
+static int close_journal(struct store *store, struct error *error)
+{
+    if (unlinkat(store->folder, JOURNAL_STEPS, 0) < 0 && errno != ENOENT)
+        return error_system(error, STEP, "%s", store->path);
+    unlinkat(store->folder, JOURNAL_RECORD, 0);
+    return set_phase(store, JOURNAL_NONE, error);
+}
+
+static int commit(struct store *store, uint64_t number, struct error *error)
+{
+    struct record_name name = record_name(number);
+    if (renameat(store->folder, JOURNAL_RECORD, store->folder, name.text) < 0 && errno != ENOENT)
+        return error_system(error, STEP, "%s", store->path);
+    return 0;
+}
+
+static bool is_at(const struct version *current, const struct version *side)
+{
+    return version_same_content(current, side) && (current->mode == side->mode || !S_ISREG(side->mode));
+}
+
+static void find_remaining(struct history *history, const struct change *step, bool forward,
+                           struct changes *remaining, struct strv *left)
+{
+    const struct version *from = forward ? &step->before : &step->after,
+                         *to = forward ? &step->after : &step->before;
+    struct version current = index_version(&history->index, step->path);
+    AUTO_FREE char *parent = path_parent(step->path);
+    AUTO_FREE char *draft = path_join(parent, PLACE_DRAFT);
+    const struct node *stray = index_find(&history->index, draft);
+    if (stray)
+        changes_put(remaining, draft, &stray->version, &(struct version){0});
+    /* What is left out has no hash in the index. If it cannot be read, it counts as edited. */
+    bool known = !version_has_content(&current) || (current.flags & VERSION_KEPT) ||
+                 version_same_file(&current, from) || version_same_file(&current, to) ||
+                 scan_capture(&history->store, step->path, &current) == 0;
+    bool between = !current.mode && S_ISDIR(from->mode) != S_ISDIR(to->mode);
+    if (known && current.mode == to->mode && version_same_content(&current, to) && !S_ISDIR(to->mode))
+        return;
+    if (known && (between || is_at(&current, from) || is_at(&current, to)))
+        changes_put(remaining, step->path, &current, to);
+    else
+        strv_add(left, step->path);
+}
+
+static int resume(struct history *history, const struct changes *steps, bool forward, struct error *error)
+{
+    AUTO_CHANGES struct changes remaining = {0};
+    AUTO_STRV struct strv left = {0};
+    size_t position = 0;
+    for (const struct change *step; (step = table_next(&steps->table, &position));)
+        find_remaining(history, step, forward, &remaining, &left);
+    int r = place_steps(&history->store, &history->index, &remaining, &left, error);
+    refresh_own(history, &remaining);
+    report_paths(history, &history->notes, "edited during a restore, and left alone", &left);
+    return r;
+}
+
+static int roll_back(struct history *history, const struct changes *steps, struct error *error)
+{
+    int r = set_phase(&history->store, JOURNAL_BACKWARD, error);
+    if (r == 0)
+        r = resume(history, steps, false, error);
+    if (r < 0)
+        return error_remedy(error, "A restore is half done. Nothing is lost: once the cause is gone, the "
+                                   "next run of stile rolls it back");
+    return close_journal(&history->store, error);
+}
+
+int journal_run(struct history *history, const struct record *record, struct restore *plan,
+                struct error *error)
+{
+    struct store *store = &history->store;
+    struct record steps = {.number = record->number, .changes = plan->steps};
+    struct error later;
+    int r = set_phase(store, JOURNAL_FORWARD, error);
+    if (r < 0)
+        return r;
+    if ((r = record_write(store, JOURNAL_RECORD, record)) < 0 ||
+        (r = record_write(store, JOURNAL_STEPS, &steps)) < 0) {
+        (void)close_journal(store, &later);
+        return error_from(error, r, STEP, "%s", store->path);
+    }
+    r = place_steps(store, &history->index, &plan->steps, &plan->left, error);
+    refresh_own(history, &plan->steps);
+    if (r == 0 && (r = commit(store, record->number, error)) == 0)
+        return close_journal(store, error);
+    return error_remedy(error, "%s",
+                        roll_back(history, &plan->steps, &later) < 0 && later.remedy[0]
+                            ? later.remedy
+                            : "The files are as they were");
+}
+
+int journal_recover(struct history *history, struct error *error)
+{
+    struct store *store = &history->store;
+    AUTO_RECORD struct record steps = {0};
+    AUTO_STRV struct strv scanned = {0};
+    if (store->header.phase == JOURNAL_NONE)
+        return 0;
+    int r = record_read(store, JOURNAL_STEPS, &steps);
+    if (r == -EBADMSG)
+        strv_add(&history->notes,
+                 "the journal of an interrupted restore is damaged: run the undo or redo again");
+    if (r == -ENOENT || r == -EBADMSG)
+        return close_journal(store, error);
+    if (r < 0)
+        return error_from(error, r, "read the journal", "%s", store->path);
+    size_t position = 0;
+    for (const struct change *step; (step = table_next(&steps.changes.table, &position));)
+        refresh_elsewhere(history, step->path, &scanned);
+    bool completed = store->header.phase == JOURNAL_FORWARD &&
+                     resume(history, &steps.changes, true, error) == 0 &&
+                     commit(store, steps.number, error) == 0;
+    r = completed ? close_journal(store, error) : roll_back(history, &steps.changes, error);
+    if (r == 0)
+        strv_format(&history->notes, "an interrupted restore of checkpoint %" PRIu64 " was %s", steps.number,
+                    completed ? "completed" : "rolled back");
+    return r;
+}

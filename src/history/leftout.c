@@ -1,0 +1,62 @@
+#include "history/leftout.h"
+
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+#include "base/fd.h"
+#include "base/text.h"
+
+#define GITIGNORE_MAX (256 * KIB)
+
+static const char *const always[] = {
+    "node_modules",  "__pycache__", ".venv",      ".tox",  ".nox",  ".mypy_cache",
+    ".pytest_cache", ".ruff_cache", ".gradle",    ".next", ".nuxt", ".parcel-cache",
+    ".turbo",        ".terraform",  ".zig-cache", NULL,
+};
+
+/* People keep sources under these names too, so something more has to say that the folder is generated. */
+static const char *const perhaps[] = {
+    "build", "build-*", "builddir", "_build", "cmake-build-*", "target", "dist", "venv", NULL,
+};
+
+static const char *const markers[] = {
+    "CACHEDIR.TAG", "CMakeCache.txt", "build.ninja", "pyvenv.cfg", "maven-status",
+};
+
+static bool has_marker(int parent, const char *name)
+{
+    AUTO_CLOSE int folder = fd_open(parent, name, O_PATH | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
+    struct stat status;
+    for (size_t i = 0; folder >= 0 && i < COUNT(markers); i++)
+        if (fstatat(folder, markers[i], &status, AT_SYMLINK_NOFOLLOW) == 0)
+            return true;
+    return false;
+}
+
+/* Only a line that is the name itself counts: where in doubt, keeping is the safe mistake. */
+static bool is_ignored(int parent, const char *name)
+{
+    AUTO_BUF struct buf text = {0};
+    AUTO_CLOSE int fd =
+        fd_open(parent, ".gitignore", O_RDONLY | O_NONBLOCK | O_NOCTTY, 0, RESOLVE_NO_SYMLINKS);
+    if (fd < 0 || fd_read_all(fd, GITIGNORE_MAX, &text) < 0 || !text.length)
+        return false;
+    bool ignored = false;
+    char *rest = text.data;
+    for (const char *line; (line = strsep(&rest, "\r\n"));) {
+        if (line[0] == '!' && strstr(line, name))
+            return false;
+        const char *end = text_after(line + (line[0] == '/'), name);
+        ignored |= end && (!end[0] || text_equal(end, "/"));
+    }
+    return ignored;
+}
+
+bool folder_is_left_out(int parent, const char *name)
+{
+    return text_matches_any(name, always) ||
+           (text_matches_any(name, perhaps) && (has_marker(parent, name) || is_ignored(parent, name)));
+}

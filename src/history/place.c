@@ -1,0 +1,254 @@
+/* Four passes: open up folders, from the top; remove, from the bottom; create and replace, from the top; give
+ * folders their modes, from the bottom. No file is written in place, so each path is at all times as it was,
+ * as it shall be, or absent on its way from or to being a folder. */
+#include "history/place.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/fd.h"
+#include "base/path.h"
+#include "history/objects.h"
+#include "history/reach.h"
+
+/* Someone else got there first. */
+#define OVERTAKEN (-ESTALE)
+
+/* Where a file with several names can be found. */
+struct twin {
+    char inode[24];
+    const char *path;
+    const struct version *version;
+};
+
+struct placer {
+    struct store *store;
+    struct table twins; /* by the inode that the file had */
+};
+
+static struct twin *find_twin(const struct placer *placer, const struct version *version)
+{
+    struct twin key;
+    snprintf(key.inode, sizeof key.inode, "%" PRIu64, version->inode);
+    return table_get(&placer->twins, key.inode);
+}
+
+static struct twin *add_twin(struct placer *placer, const struct version *version)
+{
+    struct twin *twin = find_twin(placer, version);
+    if (!twin) {
+        twin = xalloc(sizeof *twin);
+        snprintf(twin->inode, sizeof twin->inode, "%" PRIu64, version->inode);
+        twin->version = version;
+        table_put(&placer->twins, twin->inode, twin);
+    }
+    return twin;
+}
+
+static bool is_twin(const struct twin *twin, const struct version *version)
+{
+    return twin && twin->version->mode == version->mode && version_same_content(twin->version, version);
+}
+
+static void find_twins(struct placer *placer, const struct index *index, const struct changes *steps)
+{
+    size_t position = 0;
+    for (const struct change *step; (step = table_next(&steps->table, &position));)
+        if (step->after.flags & VERSION_LINKED)
+            add_twin(placer, &step->after);
+    position = 0;
+    for (const struct node *node; placer->twins.count && (node = table_next(&index->nodes, &position));) {
+        struct twin *twin = S_ISREG(node->version.mode) ? find_twin(placer, &node->version) : NULL;
+        if (is_twin(twin, &node->version) && !changes_get(steps, node->path))
+            twin->path = node->path;
+    }
+}
+
+static int expect(int dir, const char *name, const struct version *expected)
+{
+    struct stat status;
+    struct version found = {0};
+    if (fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+        found = version_from(&status);
+    else if (errno != ENOENT)
+        return -errno;
+    return version_same_file(&found, expected) ? 0 : OVERTAKEN;
+}
+
+static int set_attributes(int handle, const struct version *version)
+{
+    struct stat status;
+    if (fstat(handle, &status) < 0)
+        return -errno;
+    if ((status.st_mode & S_IFMT) != (version->mode & S_IFMT))
+        return OVERTAKEN;
+    /* Only root can give a file away; others get the group if they are in it. */
+    uid_t owner = geteuid() == 0 ? version->uid : status.st_uid;
+    bool moves = status.st_uid != owner || status.st_gid != version->gid;
+    if (moves && fchownat(handle, "", owner, version->gid, AT_EMPTY_PATH) < 0 && errno != EPERM &&
+        errno != EINVAL)
+        return -errno;
+    if (S_ISLNK(version->mode) || (!moves && status.st_mode == version->mode))
+        return 0;
+    return reach_set_mode(handle, version->mode);
+}
+
+static int set_entry_attributes(int dir, const char *name, const struct version *version)
+{
+    AUTO_CLOSE int handle = reach_entry(dir, name);
+    return handle < 0 ? handle : set_attributes(handle, version);
+}
+
+static int draft_file(struct placer *placer, int dir, const struct version *version)
+{
+    const struct twin *twin = version->flags & VERSION_LINKED ? find_twin(placer, version) : NULL;
+    if (is_twin(twin, version) && twin->path) {
+        AUTO_CLOSE int from = reach_parent(twin->path);
+        if (from >= 0 && linkat(from, path_name(twin->path), dir, PLACE_DRAFT, 0) == 0)
+            return 0;
+    }
+    AUTO_CLOSE int fd = fd_open(dir, PLACE_DRAFT, O_WRONLY | O_CREAT | O_EXCL, 0600, RESOLVE_NO_SYMLINKS);
+    int r = fd < 0 ? fd : object_copy(placer->store, version, fd);
+    return r < 0 ? r : set_attributes(fd, version);
+}
+
+static int draft_other(const struct placer *placer, int dir, const struct version *version)
+{
+    AUTO_BUF struct buf target = {0};
+    int r = S_ISLNK(version->mode) ? object_read(placer->store, version, PATH_MAX, &target) : 0;
+    if (r < 0)
+        return r;
+    r = S_ISLNK(version->mode) ? symlinkat(buf_text(&target), dir, PLACE_DRAFT)
+                               : mkfifoat(dir, PLACE_DRAFT, 0600);
+    return r < 0 ? -errno : set_entry_attributes(dir, PLACE_DRAFT, version);
+}
+
+static int replace(struct placer *placer, int dir, const char *name, const struct version *present,
+                   const struct version *wanted)
+{
+    int r = S_ISREG(wanted->mode) ? draft_file(placer, dir, wanted) : draft_other(placer, dir, wanted);
+    if (r == 0)
+        r = expect(dir, name, present);
+    if (r == 0 && renameat(dir, PLACE_DRAFT, dir, name) < 0)
+        r = -errno;
+    if (r < 0 && r != -EEXIST)
+        unlinkat(dir, PLACE_DRAFT, 0);
+    return r;
+}
+
+static bool must_remove(const struct change *step)
+{
+    return step->before.mode &&
+           (!step->after.mode || S_ISDIR(step->before.mode) != S_ISDIR(step->after.mode));
+}
+
+static bool must_open(const struct change *step)
+{
+    return S_ISDIR(step->before.mode) && (step->before.mode & S_IRWXU) != S_IRWXU &&
+           step->before.uid == geteuid();
+}
+
+static int open_folder(struct placer *placer, int dir, const struct change *step)
+{
+    (void)placer;
+    struct version open = step->before;
+    open.mode |= S_IRWXU;
+    return set_entry_attributes(dir, path_name(step->path), &open);
+}
+
+static int remove_entry(struct placer *placer, int dir, const struct change *step)
+{
+    (void)placer;
+    const char *name = path_name(step->path);
+    int r = expect(dir, name, &step->before);
+    if (r < 0 || unlinkat(dir, name, S_ISDIR(step->before.mode) ? AT_REMOVEDIR : 0) == 0)
+        return r;
+    r = -errno;
+    if (r == -ENOTEMPTY && must_open(step) && (r = set_entry_attributes(dir, name, &step->before)) == 0)
+        r = -ENOTEMPTY;
+    return r;
+}
+
+static bool must_create(const struct change *step)
+{
+    return step->after.mode && !(S_ISDIR(step->before.mode) && S_ISDIR(step->after.mode));
+}
+
+/* A new mode would reach the file's other names too, so they must be the same that it had then. */
+static bool needs_only_mode(const struct change *step)
+{
+    return version_same_content(&step->before, &step->after) &&
+           (step->before.inode == step->after.inode ||
+            !((step->before.flags | step->after.flags) & VERSION_LINKED));
+}
+
+static int create_entry(struct placer *placer, int dir, const struct change *step)
+{
+    const char *name = path_name(step->path);
+    const struct version absent = {0}, *present = must_remove(step) ? &absent : &step->before;
+    if (S_ISDIR(step->after.mode))
+        return mkdirat(dir, name, S_IRWXU) == 0 ? 0 : errno == EEXIST ? OVERTAKEN : -errno;
+    int r = needs_only_mode(step) ? set_entry_attributes(dir, name, &step->after)
+                                  : replace(placer, dir, name, present, &step->after);
+    struct twin *twin = step->after.flags & VERSION_LINKED ? find_twin(placer, &step->after) : NULL;
+    if (r == 0 && is_twin(twin, &step->after) && !twin->path)
+        twin->path = step->path;
+    return r;
+}
+
+static bool must_close(const struct change *step)
+{
+    return S_ISDIR(step->after.mode);
+}
+
+static int close_folder(struct placer *placer, int dir, const struct change *step)
+{
+    (void)placer;
+    return set_entry_attributes(dir, path_name(step->path), &step->after);
+}
+
+static const struct pass {
+    bool upward;
+    bool (*applies)(const struct change *step);
+    int (*run)(struct placer *placer, int dir, const struct change *step);
+} passes[] = {
+    {false, must_open, open_folder},
+    {true, must_remove, remove_entry},
+    {false, must_create, create_entry},
+    {true, must_close, close_folder},
+};
+
+static int run_step(struct placer *placer, const struct pass *pass, const struct change *step,
+                    struct strv *left, struct error *error)
+{
+    if (!pass->applies(step))
+        return 0;
+    AUTO_CLOSE int dir = reach_parent(step->path);
+    int r = dir < 0 ? dir : pass->run(placer, dir, step);
+    if (r == OVERTAKEN || r == -ENOTEMPTY || (dir < 0 && (r == -ENOENT || r == -ELOOP || r == -ENOTDIR))) {
+        strv_add_once(left, step->path);
+        return 0;
+    }
+    return r < 0 ? error_from(error, r, "restore", "%s", step->path) : 0;
+}
+
+int place_steps(struct store *store, const struct index *index, const struct changes *steps,
+                struct strv *left, struct error *error)
+{
+    struct placer placer = {store};
+    AUTO_FREE struct change **sorted = changes_sorted(steps);
+    size_t count = changes_count(steps);
+    int r = 0;
+    find_twins(&placer, index, steps);
+    for (const struct pass *pass = passes; pass < passes + COUNT(passes); pass++)
+        for (size_t i = 0; i < count && r == 0; i++)
+            r = run_step(&placer, pass, sorted[pass->upward ? count - 1 - i : i], left, error);
+    table_free_values(&placer.twins);
+    return r;
+}

@@ -1,0 +1,12 @@
+/* Carries out steps in the tree. */
+#pragma once
+
+#include "history/index.h"
+
+/* A file is written under this name beside its place, and then renamed. */
+#define PLACE_DRAFT ".stile-restore-in-progress"
+
+/* Takes each path from its step's `before` to its `after`. A path that turns out not to be as `before` says
+ * is left alone, and added to `left`. After a failure, some steps are done, and folders may be more open. */
+MUST_CHECK int place_steps(struct store *store, const struct index *index, const struct changes *steps,
+                           struct strv *left, struct error *error);

@@ -1,0 +1,59 @@
+/* What the files of this folder share. All of it is used between history_enter and history_leave. */
+#pragma once
+
+#include <pthread.h>
+
+#include "history/history.h"
+#include "history/scan.h"
+
+struct history_call {
+    struct history *history;
+    struct history_call *next;
+    uint64_t token;
+    bool git_write;
+    struct strv covered; /* the protected paths that mounts keep it from changing */
+};
+
+struct findings {
+    pthread_mutex_t mutex;
+    uint64_t generation;
+    struct strv protected, repositories;
+};
+
+struct history {
+    struct history_settings settings;
+    struct strv roots, skipped;
+    struct findings findings;
+
+    pthread_mutex_t mutex; /* guards all below */
+    struct store store;
+    struct index index;
+    struct watcher watcher;
+    bool needs_scan;
+    bool scanned;               /* the last refresh was a scan */
+    bool told_of_watcher;       /* its failure is in a note */
+    struct error failure;       /* why the last refresh left the index short of a checkpoint */
+    struct history_call *calls; /* this process's own */
+    struct strv notes;          /* for whoever is reported to next */
+};
+
+/* Takes the locks and reads the index. Only after success, history_leave must follow. */
+MUST_CHECK int history_enter(struct history *history, struct error *error);
+/* Writes the index and drops the locks. Returns `result` if that is a failure, and leaves the error alone. */
+MUST_CHECK int history_leave(struct history *history, int result, struct error *error);
+/* Refreshes the index, and completes what killed processes left. */
+MUST_CHECK int history_catch_up(struct history *history, struct error *error);
+/* Records what background jobs have changed so far, which keeps the records in the order of the changes. */
+MUST_CHECK int history_flush_jobs(struct history *history, struct error *error);
+/* Moves the pending notes. */
+void history_take_notes(struct history *history, struct strv *notes);
+/* Ends the life of a call of this process. If it is still in the index, it counts as killed. */
+void history_forget_call(struct history_call *call);
+
+/* Brings the index up to date, and sets `failure`. */
+void refresh_roots(struct history *history);
+/* Does the same for a path in a root of another session. `done` holds the roots that were scanned already.
+ * False if the index has no such root. */
+bool refresh_elsewhere(struct history *history, const char *path, struct strv *done);
+/* Notes that stile itself changed these paths. */
+void refresh_own(struct history *history, const struct changes *changes);

@@ -1,0 +1,44 @@
+/* Looking at records, and moving the tree back and forth through them. */
+#pragma once
+
+#include "history/history.h"
+
+struct travel_request {
+    /* A record's number. NULL: the newest that is done, or the one that was last undone. */
+    const char *name;
+    bool forward; /* redo or apply, rather than undo */
+    bool force;   /* replace what was edited since, and keep that for the way back */
+};
+
+struct travel_outcome {
+    uint64_t number;
+    char *summary;
+    enum record_state from;
+    size_t restored;
+    struct strv conflicts; /* paths that were edited since */
+    struct strv notes;
+};
+
+/* All or nothing. -EEXIST if there are conflicts, and -ESRCH if no record fits the request. */
+MUST_CHECK int history_travel(struct history *history, const struct travel_request *request,
+                              struct travel_outcome *outcome, struct error *error);
+void travel_outcome_free(struct travel_outcome *outcome);
+#define AUTO_OUTCOME AUTO(travel_outcome_free)
+
+/* Deletes a record that is staged. -ESRCH if there is none of that name. */
+MUST_CHECK int history_discard(struct history *history, const char *name, struct error *error);
+
+struct listing {
+    const char *name; /* only this record; may be NULL */
+    size_t limit;     /* only the newest so many */
+    /* Called for each, newest first, with the store locked: it must not block. */
+    void (*visit)(void *context, const struct store *store, const struct record *record);
+    void *context;
+
+    bool more;            /* the limit left some out */
+    struct strv left_out; /* what checkpoints keep no copy of */
+    struct strv notes;
+};
+
+/* -ESRCH if no record has that name. */
+MUST_CHECK int history_list(struct history *history, struct listing *listing, struct error *error);

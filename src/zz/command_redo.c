@@ -1,6 +1,0 @@
-#include "cli/commands.h"
-#include "cli/options.h"
-int command_redo(int argc, char **argv)
-{
-    return complain("%s is not built yet", argv[argc * 0]);
-}
