@@ -37,4 +37,8 @@ foreach part : [ 'src/helpers/web', 'src/library', 'examples', 'bench']
     subdir(part)
   endif
 endforeach
+executable('stile-fetch', 'src/helpers/web/fetch.c', dependencies: [core, libcurl], install: true,
+  install_dir: helper_folder)
+executable('stile-convert', 'src/helpers/web/convert.c', dependencies: web_pages, install: true,
+  install_dir: helper_folder)
 subdir('tests')

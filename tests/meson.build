@@ -12,7 +12,7 @@ endforeach
 
 if get_option('fuzz')
   foreach source : run_command('sh', '-c', 'ls fuzz/fuzz_*.c 2>/dev/null; true', check: true).stdout().split()
-    executable(fs.stem(source), source, dependencies: core, link_args: '-fsanitize=fuzzer')
+    executable(fs.stem(source), source, dependencies: web_pages, link_args: '-fsanitize=fuzzer')
   endforeach
 endif
 subdir('library')

@@ -10,6 +10,7 @@
 #include "session/network.h"
 #include "session/process.h"
 #include "tools/capture.h"
+#include "tools/web.h"
 
 #define PROBE_PATIENCE (30 * SECOND)
 
@@ -129,5 +130,6 @@ void session_diagnose(const struct policy *policy, struct health_report *report)
         report->add(report, "audit", HEALTH_OK, session->workspace.state, NULL);
     diagnose_search(session, report);
     network_diagnose(policy, roots, report);
+    web_diagnose(policy, roots, report);
     session_close(session);
 }
