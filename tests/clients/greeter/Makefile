@@ -1,0 +1,2 @@
+greeter: src/greeter.c
+	$(CC) -Wall -o $@ $<
