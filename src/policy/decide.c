@@ -85,9 +85,10 @@ static void read_tool(struct call *call)
     bool writes = call->request->capabilities & CAP_WRITES;
     call->text.class = writes ? CLASS_MUTATING : CLASS_READ_ONLY;
     call->text.reason = writes ? "it changes files" : "it only reads";
-    /* A tool that writes is refused by the view, which knows why. */
+
     if (call->request->path)
         strv_add(&call->text.paths, call->request->path);
+    /* Nothing outside can be written, so such a path is left for the view to refuse. */
     if (call->request->path && writes)
         strv_add(&call->text.written, call->request->path);
 }

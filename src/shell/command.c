@@ -48,7 +48,7 @@ static struct overview judge_options(struct judge *judge, const struct command *
     for (struct argument argument; next_argument(&scanner, &argument);) {
         judge_option(judge, command, &argument);
         if (!argument.option[0] && !overview.operands++)
-            verb = strcmp(argument.value.text, "-") == 0 ? "" : argument.value.text;
+            verb = scanner.options_ended || strcmp(argument.value.text, "-") == 0 ? "" : argument.value.text;
         if (names_have(program->patterns, argument.option))
             overview.leading = 0;
         reads |= names_have(program->reads, argument.option);
@@ -104,6 +104,9 @@ void judge_by_table(struct judge *judge, const struct command *command)
     if (overview.nature == NATURE_CHANGES || (names_targets && overview.operands < enough))
         found(judge, CLASS_MUTATING, NEED_WRITE | program->needs, "%.40s changes %s", command->name,
               program->needs & NEED_GIT ? "the repository" : "files");
+    else if (overview.nature == NATURE_WRITES && !program->filters)
+        /* Removing /dev/null is not like writing to it. */
+        found(judge, CLASS_MUTATING, 0, "%.40s changes files", command->name);
 }
 
 static bool is_foreign(const char *path)

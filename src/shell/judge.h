@@ -90,6 +90,7 @@ bool judge_enter(struct judge *judge);
 /* The absolute path of a word, or of the folder in which its pattern starts; NULL if it is not known. To be
  * freed. */
 char *word_path(const struct judge *judge, const struct shell_word *word);
+bool is_raw_device(const struct judge *judge, const struct shell_word *word);
 void found_read(struct judge *judge, const struct shell_word *word);
 void found_write(struct judge *judge, const struct shell_word *word, const char *writer);
 /* For a command that changes everything beneath the word. */

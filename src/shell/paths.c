@@ -39,6 +39,12 @@ static bool is_certain(const struct judge *judge, const struct shell_word *word)
     return word->text[0] == '/' || judge->place.certain;
 }
 
+bool is_raw_device(const struct judge *judge, const struct shell_word *word)
+{
+    AUTO_FREE char *path = is_certain(judge, word) ? word_path(judge, word) : NULL;
+    return path && (names_match(raw_devices, path) || names_match(raw_devices, word->text));
+}
+
 static void remember(struct strv *paths, const char *path)
 {
     if (paths->count < SHELL_PATHS_MAX)
@@ -81,8 +87,7 @@ void found_write(struct judge *judge, const struct shell_word *word, const char 
         remember(&judge->result->paths, path);
         remember(&judge->result->written, path);
     }
-    if (path && is_certain(judge, word) &&
-        (names_match(raw_devices, path) || names_match(raw_devices, word->text)))
+    if (is_raw_device(judge, word))
         found_dangerous(judge, "%.40s writes to the raw device %.80s", writer, word->text);
     else if (is_scratch(judge, word, path))
         found(judge, CLASS_MUTATING, 0, "it writes only to the private temporary folders");
@@ -99,7 +104,7 @@ void check_wipe(struct judge *judge, const struct shell_word *word, const char *
     bool everything = !*pattern || (pattern[strspn(pattern, "*/")] == '\0' &&
                                     (pattern == word->text || pattern[-1] == '/'));
     if (everything && (names_have(system_roots, path) || (home && path_beneath(home, path))))
-        found_dangerous(judge, "%.40s would wipe all of %.120s", writer, path);
+        found_dangerous(judge, "%.40s would reach everything in %.120s", writer, path);
 }
 
 void change_directory(struct judge *judge, const struct shell_word *word)

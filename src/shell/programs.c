@@ -112,7 +112,7 @@ static const struct program programs[] = {
 
     /* Never of use in a sandbox, and a sign of a model that has lost its way. */
     {"sudo sudoedit su doas pkexec runuser run0 passwd chpasswd visudo shutdown reboot halt poweroff telinit "
-     "kexec insmod rmmod modprobe swapon swapoff", NATURE_DANGEROUS},
+     "init kexec insmod rmmod modprobe swapon swapoff", NATURE_DANGEROUS},
     {"systemctl", NATURE_UNKNOWN, .judge = judge_systemctl},
     {"mkfs mke2fs mkswap mkdosfs wipefs blkdiscard fdisk sfdisk cfdisk gdisk sgdisk parted cryptsetup hdparm",
      NATURE_UNKNOWN, .judge = judge_disk_tool},

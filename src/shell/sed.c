@@ -133,4 +133,6 @@ void judge_sed(struct judge *judge, const struct command *command)
             found_read(judge, &argument.value);
         has_script = true;
     }
+    if (in_place)
+        found(judge, CLASS_MUTATING, 0, "sed -i changes files");
 }

@@ -27,6 +27,8 @@ void judge_dd(struct judge *judge, const struct command *command)
         struct shell_word file = word_rest(word, output || input ? 3 : 0);
         if (output)
             found_write(judge, &file, "dd");
+        else if (input && is_raw_device(judge, &file))
+            found_dangerous(judge, "dd reads the raw device %.80s", file.text);
         else if (input)
             found_read(judge, &file);
         if ((word->flags & WORD_SPLITS) ||

@@ -113,6 +113,12 @@ static void judge_in_new_shell(struct judge *judge, const struct shell_word *scr
     judge->place = before;
 }
 
+/* To a plain sh, [[ a > b ]] and ((a > b)) write the file b. */
+static bool needs_bash(const char *script)
+{
+    return strchr(script, '>') && (strstr(script, "[[") || strstr(script, "(("));
+}
+
 void judge_shell(struct judge *judge, const struct command *command)
 {
     judge_own_nature(judge, command);
@@ -125,6 +131,8 @@ void judge_shell(struct judge *judge, const struct command *command)
         } else if (argument.value.text[0] == '+') {
             scanner.index += names_have("+o +O", argument.value.text);
         } else if (inline_script) {
+            if (strcmp(command->name, "bash") != 0 && needs_bash(argument.value.text))
+                found_complex(judge, "%.40s may take a comparison for a redirection", command->name);
             judge_in_new_shell(judge, &argument.value);
             for (size_t i = scanner.index + 1; i < command->count; i++)
                 found_read(judge, &command->words[i]);

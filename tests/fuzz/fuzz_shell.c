@@ -1,0 +1,34 @@
+/* The parser, the classifier and the decision, on any bytes. */
+#include "fuzz.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "policy/decide.h"
+#include "policy/rules.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    char *denied[] = {"git", "push", "-f", NULL}, *places[] = {"/ws", NULL};
+    struct rule rules[] = {{RULE_DENY, {denied, 3}, NULL}, {RULE_ALLOW, {denied, 1}, NULL}};
+    struct policy policy = {.mode = MODE_ASK,
+                            .workspace = "/ws",
+                            .home = "/home/dev",
+                            .network.open = true,
+                            .rules = &(struct rules){rules, COUNT(rules)}};
+    struct request request = {.script = size ? (const char *)data : "",
+                              .script_length = size,
+                              .directory = "/ws",
+                              .visible = &(struct strv){places, 1}};
+    struct decision decision;
+    decide(&policy, &request, &decision);
+    unsigned effects = decision.profile.capabilities & (CAP_WORKSPACE_WRITE | CAP_GIT_WRITE | CAP_NETWORK);
+    if (strcmp(decision.class_name, "read_only") == 0 && (effects || !decision.parsed))
+        abort();
+    if (decision.verdict == VERDICT_DENY && decision.profile.capabilities)
+        abort();
+    if (!decision.reason[0] || strpbrk(decision.reason, "\n\r\033"))
+        abort();
+    decision_free(&decision);
+    return 0;
+}
