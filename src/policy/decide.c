@@ -36,6 +36,16 @@ struct call {
     const char *store;   /* a credential store that it names, or NULL */
 };
 
+/* The private temporary folder that is or contains the path, or NULL. */
+static const char *scratch_folder(const char *path)
+{
+    static const char *const folders[] = {"/tmp", "/var/tmp", "/dev/shm"};
+    for (size_t i = 0; i < COUNT(folders); i++)
+        if (path_beneath(path, folders[i]))
+            return folders[i];
+    return NULL;
+}
+
 /* Whether the path lies in a host folder that is mounted within `scratch`, or above one. */
 static bool meets_mount(const char *path, const char *scratch, const char *mount)
 {
@@ -45,12 +55,9 @@ static bool meets_mount(const char *path, const char *scratch, const char *mount
 
 static bool is_scratch(const void *context, const char *path)
 {
-    static const char *const folders[] = {"/tmp", "/var/tmp", "/dev/shm"};
     const struct call *call = context;
     const struct policy *policy = call->policy;
-    const char *scratch = NULL;
-    for (size_t i = 0; i < COUNT(folders); i++)
-        scratch = path_beneath(path, folders[i]) ? folders[i] : scratch;
+    const char *scratch = scratch_folder(path);
     if (!scratch || (policy->workspace && path_beneath(path, policy->workspace)) ||
         path_within(path, &policy->add_dirs) || meets_mount(path, scratch, policy->workspace) ||
         meets_mount(path, scratch, policy->home))
@@ -99,8 +106,10 @@ static void find_outside_paths(struct call *call)
     if (!request->visible)
         return;
     STRV_FOREACH (path, &call->text.paths) {
-        if (path_within(path, request->visible) || strv_has(&call->text.written, path) ||
-            path_within(path, &call->policy->hide) || (request->exists && !request->exists(path)))
+        /* The host's /tmp as a whole never takes the place of the private one. */
+        if (path_within(path, request->visible) || text_equal(path, scratch_folder(path)) ||
+            strv_has(&call->text.written, path) || path_within(path, &call->policy->hide) ||
+            (request->exists && !request->exists(path)))
             continue;
         if (!credential_store(path, call->policy->home))
             strv_add(&call->outside, path);

@@ -52,6 +52,8 @@ static void parse_while(struct parser *parser, struct shell_node *node)
 static void parse_for_values(struct parser *parser, struct shell_node *node)
 {
     struct shell_word *last = node->words = parse_word(parser, PLACE_ARGUMENT);
+    if (at_keyword(parser, "{"))
+        parser_fail(parser, "\"do\" is missing");
     if (take_operator(parser, ";"))
         return;
     skip_lines(parser);
@@ -67,6 +69,11 @@ static void parse_for(struct parser *parser, struct shell_node *node)
     if (take_operator(parser, "((")) {
         node->kind = NODE_ARITHMETIC;
         node->words = parse_arithmetic(parser);
+        size_t parts = 1;
+        for (const char *at = node->words->text; *at; at++)
+            parts += *at == ';';
+        if (parts < 3 || (parts > 3 && !node->words->expansions))
+            parser_fail(parser, "\"for ((\" needs three expressions");
         take_operator(parser, ";");
     } else {
         parse_for_values(parser, node);

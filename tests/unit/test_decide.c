@@ -111,6 +111,7 @@ TEST(outside_paths)
     static const struct example examples[] = {
         {{MODE_AUTO}, {"cat /srv/f"}, VERDICT_ALLOW, READ, "--grant host:read"},
         {{MODE_ASK}, {"cat /srv/f"}, VERDICT_ASK, READ | HOST, "/srv/f"},
+        {{MODE_ASK}, {"cd /tmp; ls /var/tmp"}, VERDICT_ALLOW, READ},
         {{MODE_ASK}, {"cat /srv/missing"}, VERDICT_ALLOW, READ},
         {{MODE_ASK}, {"cat ~/.ssh/config"}, VERDICT_ALLOW, READ, "credentials"},
         {{MODE_AUTO},
