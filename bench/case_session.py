@@ -1,0 +1,107 @@
+"""Warm calls over MCP, beside an unconfined bash."""
+import itertools
+import json
+import os
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Mapping
+
+from harness import Bench
+
+TERMINAL_TARGET = 1.6
+READ_TARGET = 0.2
+# Time for the next sandbox to be prepared. A model takes far longer between its calls.
+PAUSE = 0.02
+TRUE = {"command": "true"}
+
+
+class Client:
+    """Does as little as posix_spawn and waitpid do for the bash: one write and one read a call, and no parsing."""
+
+    def __init__(self, server: "subprocess.Popen[bytes]") -> None:
+        assert server.stdin and server.stdout
+        self.input, self.output = server.stdin.fileno(), server.stdout
+        self.ids = itertools.count(1)
+        os.write(self.input, self.encode("initialize", {"protocolVersion": "2025-11-25"}) % 0)
+        self.output.readline()
+
+    @staticmethod
+    def encode(method: str, params: object) -> bytes:
+        return b'{"jsonrpc":"2.0","id":%d,' + json.dumps({"method": method, "params": params})[1:].encode() + b"\n"
+
+    def calls(self, tool: str, arguments: Mapping[str, object], count: int = 1, at_once: int = 1) -> Callable[[], None]:
+        """An action that makes `count` calls, with `at_once` of them open at a time."""
+        request = self.encode("tools/call", {"name": tool, "arguments": arguments})
+        expected = b'"exit_code":0,' if tool == "terminal" else b'"status":"ok"'
+
+        def run() -> None:
+            for step in range(count + at_once - 1):
+                if step < count:
+                    os.write(self.input, request % next(self.ids))
+                if step >= at_once - 1 and expected not in (response := self.output.readline()):
+                    raise RuntimeError(f"{tool} failed: {response!r}")
+
+        return run
+
+
+def repeated(action: Callable[[], None], count: int) -> Callable[[], None]:
+    def run() -> None:
+        for _ in range(count):
+            action()
+
+    return run
+
+
+def report(bench: Bench, how: str, times: Mapping[str, float]) -> None:
+    for name, value in times.items():
+        bench.report(f"{name}, {how}", value, "ms")
+    for name in list(times)[1:]:
+        target = READ_TARGET if name == "read_file" else TERMINAL_TARGET
+        bench.report(f"{name} / bash, {how}", times[name] / times["bash -c true"], "x", at_most=target)
+
+
+def measure(bench: Bench, client: Client) -> None:
+    bash = bench.command("bash", "-c", "true")
+    # `true` is known to be read-only. Asking for the capability adds the guard and the checkpoint.
+    calls: dict[str, tuple[str, Mapping[str, object]]] = {
+        "terminal true": ("terminal", TRUE),
+        "terminal true, writable": ("terminal", {**TRUE, "capabilities": ["workspace:write"]}),
+        "read_file": ("read_file", {"path": "small.c"}),
+    }
+    singles = {"bash -c true": bash, **{name: client.calls(*call) for name, call in calls.items()}}
+    report(bench, "after a pause", bench.race(singles, pause=PAUSE))
+
+    # In runs, so that no other action's turn lends time to prepare sandboxes.
+    length = 20 if bench.quick else 100
+    runs = {"bash -c true": repeated(bash, length),
+            **{name: client.calls(*call, length) for name, call in calls.items()}}
+    report(bench, "back to back", {name: value / length for name, value in bench.race(runs, 15, PAUSE).items()})
+
+    count = 3 * length
+    for name in "terminal true", "read_file":
+        widths = {f"{name}, {width} at a time": client.calls(*calls[name], count, width) for width in (1, 2, 16)}
+        for label, value in bench.race(widths, 1 if bench.quick else 5, PAUSE).items():
+            bench.report(label, count / value * 1000, "calls/s")
+
+
+def start(bench: Bench) -> "subprocess.Popen[bytes]":
+    return subprocess.Popen([bench.stile, "mcp", "--auto"], cwd=bench.ws, env=bench.env,
+                            stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+
+def run(bench: Bench) -> None:
+    subprocess.run(["git", "init", "-q", bench.ws], env=bench.env, check=True)
+    (bench.ws / "small.c").write_text("".join(f"int value{line} = {line};\n" for line in range(40)))
+    greeted, answered = [], []
+    for _ in range(3 if bench.quick else 30):
+        begun = time.perf_counter()
+        with start(bench) as server:
+            client = Client(server)
+            greeted.append(time.perf_counter() - begun)
+            client.calls("terminal", TRUE)()
+            answered.append(time.perf_counter() - begun)
+    bench.report("from start to the answer to initialize", statistics.median(greeted) * 1000, "ms")
+    bench.report("from start to the first command's result", statistics.median(answered) * 1000, "ms")
+    with start(bench) as server:
+        measure(bench, Client(server))
