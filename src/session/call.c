@@ -66,6 +66,8 @@ int call_checkpoint(struct call *call, bool background, struct error *error)
     int r = session->policy->stage
                 ? stage_begin(session->undo, id, call->intent.summary, &call->stage, error)
                 : undo_before(session->undo, id, call->intent.summary, background, &call->undo, error);
+    if (holds(call, CAP_GIT_WRITE))
+        undo_allow_repositories(call->undo);
     call->checkpointed = r == 0;
     return r;
 }
