@@ -11,6 +11,7 @@
 #include "base/json.h"
 #include "base/size.h"
 #include "base/text.h"
+#include "helpers/web/bridge.h"
 #include "helpers/web/protocol.h"
 
 #define HEADERS_MAX (256 * KIB)
@@ -19,8 +20,8 @@
 struct transfer {
     CURL *curl;
     CURLU *url;
-    struct curl_slist *headers, *route;
-    int connection;
+    struct curl_slist *headers;
+    struct bridge bridge;
     size_t limit, body_size, header_size;
     bool follows, redirected;
     json_t *report;
@@ -82,11 +83,12 @@ static int ask_for_connection(struct transfer *transfer)
                   json_object_get(transfer->report, "url"));
     char answer[8];
     size_t count = 1;
-    fd_close(&transfer->connection);
+    int stream = -1;
     if (tell(request) < 0 ||
-        fd_receive(STDIN_FILENO, answer, sizeof answer, &transfer->connection, &count) <= 0 || !count)
+        fd_receive(STDIN_FILENO, answer, sizeof answer, &stream, &count) <= 0 || !count)
         return fail(transfer, "refused", xstrdup("the connection was refused"));
-    return 0;
+    int r = bridge_open(&transfer->bridge, stream);
+    return r < 0 ? fail(transfer, "failed", xformat("cannot make a local socket: %s", strerror(-r))) : 0;
 }
 
 static const char *header(const struct transfer *transfer, const char *name)
@@ -101,18 +103,6 @@ static long status_of(const struct transfer *transfer)
     long status = 0;
     curl_easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &status);
     return status;
-}
-
-static curl_socket_t give_socket(void *context, curlsocktype purpose, struct curl_sockaddr *address)
-{
-    (void)purpose, (void)address;
-    return fd_take(&((struct transfer *)context)->connection);
-}
-
-static int say_connected(void *context, curl_socket_t fd, curlsocktype purpose)
-{
-    (void)context, (void)fd, (void)purpose;
-    return CURL_SOCKOPT_ALREADY_CONNECTED;
 }
 
 /* Stops at the end of a redirect's headers: its body may be endless, and nobody reads it. */
@@ -142,10 +132,7 @@ static bool configure(struct transfer *transfer, char *detail)
     return !(curl_easy_setopt(curl, CURLOPT_CURLU, transfer->url) ||
              curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https") ||
              curl_easy_setopt(curl, CURLOPT_PROXY, "") ||
-             curl_easy_setopt(curl, CURLOPT_CONNECT_TO, transfer->route) ||
-             curl_easy_setopt(curl, CURLOPT_OPENSOCKETFUNCTION, give_socket) ||
-             curl_easy_setopt(curl, CURLOPT_OPENSOCKETDATA, transfer) ||
-             curl_easy_setopt(curl, CURLOPT_SOCKOPTFUNCTION, say_connected) ||
+             curl_easy_setopt(curl, CURLOPT_ABSTRACT_UNIX_SOCKET, transfer->bridge.name) ||
              curl_easy_setopt(curl, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2) ||
              curl_easy_setopt(curl, CURLOPT_USERAGENT, "stile/" STILE_VERSION) ||
              curl_easy_setopt(curl, CURLOPT_HTTPHEADER, transfer->headers) ||
@@ -173,13 +160,19 @@ static void report_response(struct transfer *transfer)
                                                        "framed", framed, "headers", headers));
 }
 
+static void hang_up(struct transfer *transfer)
+{
+    curl_easy_cleanup(TAKE(transfer->curl));
+    bridge_close(&transfer->bridge);
+}
+
 /* Returns 1 after a redirect, and 0 after the last hop. */
 static int hop(struct transfer *transfer)
 {
     char detail[CURL_ERROR_SIZE] = "";
+    hang_up(transfer);
     if (ask_for_connection(transfer) < 0)
         return -1;
-    curl_easy_cleanup(transfer->curl);
     transfer->curl = curl_easy_init();
     transfer->redirected = false;
     if (!transfer->curl || !configure(transfer, detail))
@@ -206,9 +199,6 @@ static void fetch(struct transfer *transfer, const json_t *request)
     json_t *line;
     json_array_foreach (json_object_get(request, "headers"), index, line)
         transfer->headers = curl_slist_append(transfer->headers, json_string_value(line));
-    /* A numeric stand-in, never dialled, keeps libcurl from looking the name up. TLS still checks the name.
-     */
-    transfer->route = curl_slist_append(NULL, "::127.0.0.1:");
     transfer->limit = (size_t)json_integer_value(json_object_get(request, "limit"));
     json_int_t allowed = json_integer_value(json_object_get(request, "redirects"));
     transfer->follows = allowed > 0;
@@ -234,11 +224,10 @@ int main(void)
     signal(SIGPIPE, SIG_IGN);
     setlocale(LC_CTYPE, "C.UTF-8"); /* for international host names */
     AUTO_JSON json_t *report = json_object();
-    struct transfer transfer = {.url = curl_url(), .connection = -1, .report = report};
+    struct transfer transfer = {.url = curl_url(), .report = report};
     fetch(&transfer, request);
-    curl_easy_cleanup(transfer.curl);
+    hang_up(&transfer);
     curl_url_cleanup(transfer.url);
     curl_slist_free_all(transfer.headers);
-    curl_slist_free_all(transfer.route);
     return tell(report) < 0;
 }

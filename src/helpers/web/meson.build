@@ -2,5 +2,5 @@
 libcurl = dependency('libcurl', version: '>= 7.88')
 gumbo = dependency('gumbo')
 web_pages = declare_dependency(dependencies: [core, libcurl, gumbo],
-  link_with: static_library('pages', 'charset.c', 'link.c', 'markdown.c', 'nesting.c', 'tree.c', 'writer.c',
+  link_with: static_library('pages', 'bridge.c', 'charset.c', 'link.c', 'markdown.c', 'nesting.c', 'tree.c', 'writer.c',
     dependencies: [core, libcurl, gumbo]))
