@@ -189,6 +189,8 @@ static void run(struct tool_call *call)
         save(&web, path);
     else
         read_document(&web);
+    if (call->result->status == STATUS_TIMEOUT)
+        strv_add(&call->result->notes, "For a slow server or a large document, raise the timeout argument.");
 }
 
 const struct tool fetch_url_tool = {

@@ -1,5 +1,6 @@
 /* libcurl 7.88 calls connect even on a socket that it is told is connected. So it gets something to connect
- * to: an abstract unix socket in the helper's own network namespace, which a thread joins to the tool's stream. */
+ * to: an abstract unix socket in the helper's own network namespace, which a thread joins to the tool's
+ * stream. */
 #pragma once
 
 #include <pthread.h>

@@ -84,8 +84,7 @@ static int ask_for_connection(struct transfer *transfer)
     char answer[8];
     size_t count = 1;
     int stream = -1;
-    if (tell(request) < 0 ||
-        fd_receive(STDIN_FILENO, answer, sizeof answer, &stream, &count) <= 0 || !count)
+    if (tell(request) < 0 || fd_receive(STDIN_FILENO, answer, sizeof answer, &stream, &count) <= 0 || !count)
         return fail(transfer, "refused", xstrdup("the connection was refused"));
     int r = bridge_open(&transfer->bridge, stream);
     return r < 0 ? fail(transfer, "failed", xformat("cannot make a local socket: %s", strerror(-r))) : 0;
