@@ -10,6 +10,7 @@
 #include "base/alloc.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "workspace/git_private.h"
 #include "workspace/guard_aside.h"
 #include "workspace/guard_plan.h"
 #include "workspace/guard_settle.h"
@@ -56,10 +57,13 @@ static void apply_facts(struct guard *guard, struct view *view)
         const struct fact *fact = &guard->plan.facts[i];
         if (fact->kind == FACT_ABSENT)
             add_absent(guard, &guard->duties, fact->path);
-        else if (fact->kind == FACT_HIDDEN || fact->kind == FACT_SOCKET)
+        else if (fact->kind == FACT_HIDDEN ||
+                 (fact->kind == FACT_SOCKET && !path_within(fact->path, &guard->duties.of[DUTY_LAND])))
             view_add(view, VIEW_HIDE, fact->path, NULL);
         else if (fact->kind == FACT_PROTECTED && !strv_has(&guard->duties.of[DUTY_LAND], fact->path))
             view_add(view, VIEW_PROTECT, fact->path, NULL);
+        if (guard->git_write && fact->kind == FACT_PROTECTED)
+            strv_add(&guard->duties.of[DUTY_COVERED], fact->path);
         if (is_cover(fact))
             secure_parents(guard, view, fact->path);
     }
@@ -77,12 +81,66 @@ static void show_read_only(struct guard *guard, struct view *view, const char *c
         view_add(view, VIEW_SCRATCH, lfs, NULL);
 }
 
+static const char *obstacle(const struct workspace *workspace, const struct repository *repository)
+{
+    if (!path_within(repository->tree, &workspace->writable) ||
+        (path_within(repository->common, &workspace->roots) &&
+         !path_within(repository->common, &workspace->writable)))
+        return "it is not among the --writable paths";
+    return protect_reason(workspace, repository->tree) ? "its work tree is protected"
+                                                       : git_private_obstacle(workspace, repository->common);
+}
+
+/* Work trees that share a git folder share its private copy. */
+static void open_for_writing(struct guard *guard, const struct repository *repository)
+{
+    struct strv *folders = &guard->duties.of[DUTY_LAND], *trees = &guard->duties.of[DUTY_MAIN_TREE];
+    const char *why = obstacle(guard->plan.workspace, repository);
+    if (why) {
+        AUTO_FREE char *shown = text_visible(repository->common);
+        strv_format(&guard->plan.hints, "%s stayed read-only in spite of git:write, because %s.", shown, why);
+        return;
+    }
+    strv_add_once(folders, repository->common);
+    if (trees->count < folders->count)
+        strv_add(trees, "");
+    for (size_t i = 0; repository->main && i < folders->count; i++) {
+        if (text_equal(folders->items[i], repository->common) && !trees->items[i][0]) {
+            free(trees->items[i]);
+            trees->items[i] = xstrdup(repository->tree);
+        }
+    }
+}
+
+/* With a view, mounts the private git folders; without, fills them. */
+static int make_private(struct guard *guard, struct view *view, struct error *error)
+{
+    const struct workspace *workspace = guard->plan.workspace;
+    for (size_t unit = 0; unit < guard->duties.of[DUTY_LAND].count; unit++) {
+        int r = journal_open(&guard->journal, workspace, error);
+        if (r < 0)
+            return r;
+        AUTO_FREE char *place = git_private_place(&guard->journal, unit);
+        r = view ? git_private_mount(workspace, &guard->duties, unit, place, view)
+                 : git_private_fill(workspace, &guard->duties, unit, place);
+        if (r < 0) {
+            AUTO_FREE char *shown = text_visible(guard->duties.of[DUTY_LAND].items[unit]);
+            error_from(error, r, "make a private git folder", "cannot copy from %s to %s", shown, place);
+            return error_remedy(error, "Check the permissions of the one and the free space of the other");
+        }
+    }
+    return 0;
+}
+
 static int add_repositories(struct guard *guard, struct view *view, struct error *error)
 {
-    (void)error;
+    for (size_t i = 0; guard->git_write && i < guard->plan.repository_count; i++)
+        open_for_writing(guard, &guard->plan.repositories[i]);
     for (size_t i = 0; i < guard->plan.repository_count; i++)
-        show_read_only(guard, view, guard->plan.repositories[i].common);
-    return 0;
+        if (!strv_has(&guard->duties.of[DUTY_LAND], guard->plan.repositories[i].common))
+            show_read_only(guard, view, guard->plan.repositories[i].common);
+    strv_add_all(&guard->duties.of[DUTY_WRITABLE], &guard->plan.workspace->writable);
+    return make_private(guard, view, error);
 }
 
 int guard_open(const struct guard_request *request, struct view *view, struct guard **guard,
@@ -129,6 +187,8 @@ static int record(struct guard *guard, const struct duties *duties, struct error
 int guard_begin(struct guard *guard, struct error *error)
 {
     int r = watch_start(&guard->watch, &guard->watched, error);
+    if (r == 0)
+        r = make_private(guard, NULL, error);
     if (r == 0 && (guard->plan.write || guard->duties.of[DUTY_LAND].count))
         r = record(guard, &guard->duties, error);
     if (r == 0)

@@ -16,7 +16,8 @@
 #include "base/path.h"
 #include "base/text.h"
 
-#define NOTE_LIMIT 2048
+#define NOTE_LIMIT 4096
+#define LISTED_LIMIT 10
 
 void aside_note(struct aside *aside, const char *format, ...)
 {
@@ -26,6 +27,16 @@ void aside_note(struct aside *aside, const char *format, ...)
     vsnprintf(note, sizeof note, format, arguments);
     va_end(arguments);
     strv_add_owned(aside->notes, text_visible(note));
+}
+
+char *aside_list(const struct strv *items)
+{
+    struct buf list = {0};
+    for (size_t i = 0; i < items->count && i < LISTED_LIMIT; i++)
+        buf_format(&list, "%s%.200s", i ? ", " : "", items->items[i]);
+    if (items->count > LISTED_LIMIT)
+        buf_format(&list, " and %zu more", items->count - LISTED_LIMIT);
+    return buf_take(&list);
 }
 
 void aside_fail(struct aside *aside, int negative, const char *path)
@@ -56,10 +67,12 @@ char *aside_place(struct aside *aside, const char *path)
         return NULL;
     /* Flat, since an earlier item may be a link, and must not become a folder on the way to a later one. */
     struct identity taken;
-    char *place = path_join(aside->folder, path_name(path));
+    /* Under its own name, a ".git" would come to life for anyone who goes there to look at it. */
+    const char *name = text_equal(path_name(path), ".git") ? "dot-git" : path_name(path);
+    char *place = path_join(aside->folder, name);
     for (int number = 2; identity_read(AT_FDCWD, place, &taken) == 0 && taken.type; number++) {
         free(place);
-        place = xformat("%s/%.200s.%d", aside->folder, path_name(path), number);
+        place = xformat("%s/%.200s.%d", aside->folder, name, number);
     }
     return place;
 }
@@ -119,6 +132,16 @@ char *aside_move(struct aside *aside, int parent, const char *path)
     return NULL;
 }
 
+bool aside_evict(struct aside *aside, int parent, const char *path, const struct identity *identity,
+                 const char *why)
+{
+    aside_mark(aside->workspace, identity, VERDICT_MOVED);
+    AUTO_FREE char *place = aside_move(aside, parent, path);
+    if (place)
+        aside_note(aside, "%s appeared during the call, and %s. It was moved to %s.", path, why, place);
+    return place || !aside->unsafe;
+}
+
 static int find_stepwise(const char *path, char **found, struct identity *identity)
 {
     AUTO_CLOSE int folder = fd_open(AT_FDCWD, "/", O_PATH | O_DIRECTORY, 0, 0);
@@ -156,8 +179,11 @@ static char *mark_path(const struct workspace *workspace, const struct identity 
                        enum verdict verdict)
 {
     AUTO_FREE char *name = identity_text(identity);
-    return xformat("%s/verdicts.v1/%s.%s", workspace->state, name,
-                   verdict == VERDICT_MOVED ? "moved" : "kept");
+    if (verdict == VERDICT_MOVED)
+        return xformat("%s/verdicts.v1/%s.moved", workspace->state, name);
+    /* A file is kept for what it says, so the mark must not outlast a change to it. */
+    return xformat("%s/verdicts.v1/%s.%lld.kept", workspace->state, name,
+                   identity->type == S_IFREG ? (long long)identity->changed : 0);
 }
 
 /* Without its mark the other call only acts more strictly, so a failure here needs no report. */

@@ -24,6 +24,12 @@ char *aside_place(struct aside *aside, const char *path);
 /* Moves `path`, whose folder is open as `parent`. Returns the new path, to be freed, or NULL. */
 char *aside_move(struct aside *aside, int parent, const char *path);
 
+/* Moves what aside_find found, and says so. `why` completes "it ...". Returns whether it is gone. */
+bool aside_evict(struct aside *aside, int parent, const char *path, const struct identity *identity,
+                 const char *why);
+/* The first few items, for a note; to be freed. */
+char *aside_list(const struct strv *items);
+
 /* Looks for a path without following links, and through folders that a command made unreadable. If a link is
  * in the way, that is what is found. Returns its open folder, with its path (to be freed) and identity, or a
  * negative errno: -ENOENT if nothing is there. */

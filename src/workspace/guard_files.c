@@ -69,6 +69,11 @@ static int hand_over(int fd, const struct owner *owner, mode_t mode)
     return fchmod(fd, mode) < 0 && errno != EPERM && errno != ENOTSUP ? -errno : 0;
 }
 
+int plain_hand_over(int fd, const struct owner *owner)
+{
+    return hand_over(fd, owner, owner->mode & DEFFILEMODE);
+}
+
 static int open_or_make_folder(int dir, const char *path, const struct owner *owner)
 {
     int fd = open_exactly(dir, path, O_PATH | O_DIRECTORY);
@@ -131,7 +136,7 @@ int plain_create(int dir, const char *path, const struct owner *owner)
     if (parent < 0)
         return parent;
     AUTO_CLOSE int fd = fd_open(parent, path_name(path), O_WRONLY | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR, 0);
-    int r = fd < 0 ? fd : hand_over(fd, owner, owner->mode & DEFFILEMODE);
+    int r = fd < 0 ? fd : plain_hand_over(fd, owner);
     return r < 0 ? r : fd_take(&fd);
 }
 

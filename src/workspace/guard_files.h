@@ -40,6 +40,8 @@ MUST_CHECK int plain_read(int dir, const char *path, size_t limit, struct buf *i
 char *plain_read_line(int dir, const char *path);
 /* Makes a new file, and the folders above it, and returns it open for writing. */
 MUST_CHECK int plain_create(int dir, const char *path, const struct owner *owner);
+/* Gives a new file its owner and mode. */
+MUST_CHECK int plain_hand_over(int fd, const struct owner *owner);
 MUST_CHECK int plain_write(int dir, const char *path, const struct buf *content, const struct owner *owner);
 /* Copies content and modification time, sharing blocks where the file system can. */
 MUST_CHECK int plain_copy_content(int from, const struct stat *status, int to);

@@ -9,14 +9,13 @@
 
 /* Lists of absolute paths. */
 enum duty {
-    DUTY_ABSENT,     /* move it aside if it appears */
-    DUTY_NEW_GIT,    /* the same for a ".git", but a repository may stay once it is harmless */
-    DUTY_NOT_BARE,   /* must not become a bare repository */
-    DUTY_LAND,       /* a git folder; its private copy has its position in this list as its name */
-    DUTY_MAIN_TREE,  /* for each of those, the work tree whose HEAD and index may land there, or "" */
-    DUTY_KNOWN_TREE, /* a repository that was protected throughout */
-    DUTY_COVERED,    /* a protected path, which a checkout cannot have changed */
-    DUTY_WRITABLE,   /* what the call could write */
+    DUTY_ABSENT,    /* move it aside if it appears */
+    DUTY_NEW_GIT,   /* the same for a ".git", but a repository may stay once it is harmless */
+    DUTY_NOT_BARE,  /* must not become a bare repository */
+    DUTY_LAND,      /* a git folder; its private copy has its position in this list as its name */
+    DUTY_MAIN_TREE, /* for each of those, the work tree whose HEAD and index may land there, or "" */
+    DUTY_COVERED,   /* a protected path, which a checkout cannot have changed */
+    DUTY_WRITABLE,  /* what the call could write */
     DUTY_COUNT,
 };
 

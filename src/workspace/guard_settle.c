@@ -8,10 +8,14 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "workspace/git_adopt.h"
+#include "workspace/git_land.h"
+#include "workspace/git_private.h"
 #include "workspace/guard_aside.h"
 #include "workspace/guard_plan.h"
 
-static void clear(struct aside *aside, const char *path, const char *why)
+static void clear(struct aside *aside, const struct duties *duties, const char *path, bool may_stay,
+                  const char *why)
 {
     struct identity identity;
     AUTO_FREE char *found = NULL;
@@ -21,10 +25,15 @@ static void clear(struct aside *aside, const char *path, const char *why)
             aside_fail(aside, parent, path);
         return;
     }
-    aside_mark(aside->workspace, &identity, VERDICT_MOVED);
-    AUTO_FREE char *place = aside_move(aside, parent, found);
-    if (place)
-        aside_note(aside, "%s appeared during the call, and %s. It was moved to %s.", found, why, place);
+    if (text_equal(path_name(found), ".git")) {
+        /* Another call may have made it by right. This one could write it, so it is checked again. */
+        if ((may_stay || aside_is_marked(aside->workspace, &identity, VERDICT_KEPT)) &&
+            git_adopt(aside, duties, found, &identity))
+            return;
+        why = may_stay ? "is not a repository of its own"
+                       : "only a call with git:write may make a repository (--grant git:write)";
+    }
+    aside_evict(aside, parent, found, &identity, why);
 }
 
 int guard_settle(const struct workspace *workspace, const struct duties *duties, struct journal *journal,
@@ -32,13 +41,18 @@ int guard_settle(const struct workspace *workspace, const struct duties *duties,
 {
     struct aside aside = {.workspace = workspace, .notes = notes};
     STRV_FOREACH (path, &duties->of[DUTY_ABSENT])
-        clear(&aside, path, "is protected");
+        clear(&aside, duties, path, false, "is protected");
+    for (size_t unit = 0; unit < duties->of[DUTY_LAND].count && unit < duties->of[DUTY_MAIN_TREE].count;
+         unit++) {
+        AUTO_FREE char *place = git_private_place(journal, unit);
+        git_land(&aside, duties, unit, place);
+    }
     STRV_FOREACH (path, &duties->of[DUTY_NEW_GIT])
-        clear(&aside, path, "is protected");
+        clear(&aside, duties, path, true, "is protected");
     STRV_FOREACH (root, &duties->of[DUTY_NOT_BARE]) {
         AUTO_FREE char *head = path_join(root, "HEAD");
         if (guard_looks_bare(root))
-            clear(&aside, head, "would make git take its folder for a repository");
+            clear(&aside, duties, head, false, "would make git take its folder for a repository");
     }
     journal_close(journal, !aside.unsafe);
     free(aside.folder);
@@ -52,7 +66,7 @@ int guard_adopt_repository(const struct workspace *workspace, const char *tree, 
 {
     AUTO_DUTIES struct duties duties = {0};
     strv_add_owned(&duties.of[may_stay ? DUTY_NEW_GIT : DUTY_ABSENT], path_join(tree, ".git"));
-    strv_add_all(&duties.of[DUTY_WRITABLE], &workspace->writable);
+
     return guard_settle(workspace, &duties, &(struct journal){.fd = -1}, notes, error);
 }
 
