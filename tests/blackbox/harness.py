@@ -94,3 +94,29 @@ class Box:
         path = self.top / "policy.json"
         path.write_text(json.dumps({"version": 1, **settings}))
         return "--policy", str(path)
+
+
+def denying(call, code, first_argument=None):
+    """A wrapper under which one system call fails, for every first argument or for one."""
+    return [program("deny_call"), call, int(code), *([] if first_argument is None else [first_argument]), "--"]
+
+
+def in_mount_namespace(setup):
+    """A wrapper that changes the mounts that stile sees, in a namespace of its own, and keeps the uid."""
+    script = f'{setup}\nexec "$@"'
+    if IS_ROOT:
+        return ["unshare", "-m", "bash", "-ec", script, "-"]
+    return ["unshare", "-rm", "bash", "-ec", script, "-",
+            "unshare", f"--map-user={os.geteuid()}", f"--map-group={os.getegid()}"]
+
+
+def processes_with(word):
+    """The ids of living processes that have this word on their command line."""
+    found = []
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        try:
+            if word.encode() in path.read_bytes():
+                found.append(int(path.parent.name))
+        except OSError:
+            pass
+    return found
