@@ -67,8 +67,7 @@ static int call(const struct policy *policy, const char *tool, const char *opera
     AUTO_CLOSE int stop = stop_watch(&error);
     if (stop < 0 || session_open(policy, SESSION_CALL, &session, &error) < 0)
         return complain_error(&error);
-    struct caller caller = terminal_caller();
-    caller.cancel_fd = stop;
+    const struct caller caller = terminal_caller_until(&stop);
     session_call(session, tool, arguments, &caller, &result);
     session_close(session);
     int status = report(&result);

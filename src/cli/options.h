@@ -36,3 +36,5 @@ MUST_CHECK int print_json(const json_t *value);
 
 /* A caller that asks on the controlling terminal, never on standard input. */
 struct caller terminal_caller(void);
+/* The same, for a caller that gives up once this descriptor is readable. It must outlive the caller. */
+struct caller terminal_caller_until(int *cancel_fd);

@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <string.h>
 #include <termios.h>
 #include <unistd.h>
@@ -11,9 +12,12 @@
 #include "base/fd.h"
 #include "base/text.h"
 
-static enum answer read_answer(int terminal, bool session_choice)
+static enum answer read_answer(int terminal, const int *cancel_fd, bool session_choice)
 {
     char line[256];
+    struct pollfd events[] = {{terminal, POLLIN}, {cancel_fd ? *cancel_fd : -1, POLLIN}};
+    if (TEMP_FAILURE_RETRY(poll(events, COUNT(events), -1)) < 0 || events[1].revents)
+        return ANSWER_NOBODY;
     ssize_t got = TEMP_FAILURE_RETRY(read(terminal, line, sizeof line - 1));
     line[got < 0 ? 0 : got] = '\0';
     char *word = line + strspn(line, " \t");
@@ -27,9 +31,8 @@ static enum answer read_answer(int terminal, bool session_choice)
     return ANSWER_NO;
 }
 
-static enum answer confirm(void *context, const struct question *question)
+static enum answer confirm(void *cancel_fd, const struct question *question)
 {
-    (void)context;
     struct termios found;
     AUTO_CLOSE int terminal = open("/dev/tty", O_RDWR | O_CLOEXEC | O_NOCTTY);
     if (terminal < 0 || tcgetpgrp(terminal) != getpgrp() || tcgetattr(terminal, &found) < 0)
@@ -47,7 +50,7 @@ static enum answer confirm(void *context, const struct question *question)
                question->session_choice ? ", [s] for this session" : "");
     enum answer answer = ANSWER_NOBODY;
     if (tcsetattr(terminal, TCSAFLUSH, &cooked) == 0 && fd_write_all(terminal, text.data, text.length) == 0)
-        answer = read_answer(terminal, question->session_choice);
+        answer = read_answer(terminal, cancel_fd, question->session_choice);
     tcsetattr(terminal, TCSADRAIN, &found);
     return answer;
 }
@@ -55,4 +58,9 @@ static enum answer confirm(void *context, const struct question *question)
 struct caller terminal_caller(void)
 {
     return (struct caller){.confirm = confirm, .cancel_fd = -1};
+}
+
+struct caller terminal_caller_until(int *cancel_fd)
+{
+    return (struct caller){confirm, cancel_fd, *cancel_fd};
 }

@@ -154,9 +154,14 @@ enum answer session_ask(struct session *session, const struct question *question
     pthread_mutex_unlock(&session->lock);
     if (!call)
         return ANSWER_NOBODY;
-    pthread_mutex_lock(&session->terminal);
+    /* Only a one-shot session asks on the terminal. A warm one's caller may never answer, which must not hold
+     * up the other callers' questions. */
+    bool on_terminal = session->kind != SESSION_WARM;
+    if (on_terminal)
+        pthread_mutex_lock(&session->terminal);
     enum answer answer = ask(call->caller, question);
-    pthread_mutex_unlock(&session->terminal);
+    if (on_terminal)
+        pthread_mutex_unlock(&session->terminal);
     pthread_mutex_lock(&session->lock);
     call->questions--;
     pthread_cond_broadcast(&session->asked);

@@ -149,6 +149,13 @@ static bool is_wanted(struct call *call)
     return false;
 }
 
+/* A question that the caller's giving up cut short is a cancellation, not a refusal. */
+static bool is_confirmed(struct call *call)
+{
+    bool allowed = call_confirm(call);
+    return is_wanted(call) && allowed;
+}
+
 static void settle_changes(struct call *call)
 {
     if (call->stage)
@@ -164,7 +171,7 @@ void call_perform(struct call *call, void (*run)(struct call *call, const void *
 {
     struct result *result = call->tool.result;
     struct error error;
-    bool go = run && authorize(call) && check_latches(call) && call_confirm(call) && is_wanted(call);
+    bool go = run && authorize(call) && check_latches(call) && is_confirmed(call);
     strv_add_all(&result->waived, &call->session->waived);
     bool recorded = call_record_intent(call, &error) == 0;
     if (!recorded && go) {
