@@ -1,0 +1,40 @@
+"""Fails if an include points up the table of layers in docs/architecture.md."""
+import re
+import sys
+from pathlib import Path
+
+SOURCE = Path(__file__).resolve().parents[1] / "src"
+LAYERS = [
+    {"cli", "mcp", "library"},
+    {"session"},
+    {"tools"},
+    {"policy", "shell"},
+    {"workspace", "audit", "history"},
+    {"sandbox", "limits", "net"},
+    {"base"},
+]
+DEPTH = {folder: depth for depth, layer in enumerate(LAYERS) for folder in layer}
+# Deciding knows nothing of namespaces. Helpers are programs of their own, and share only plain code.
+APART = {"policy": {"sandbox", "workspace"}, "shell": {"sandbox", "workspace", "limits", "net"}}
+HELPERS_MAY_INCLUDE = {"base", "helpers", "tools", "limits"}
+
+
+def is_allowed(folder: str, included: str) -> bool:
+    if folder == "helpers":
+        return included in HELPERS_MAY_INCLUDE
+    return included in DEPTH and DEPTH[included] >= DEPTH[folder] and included not in APART.get(folder, ())
+
+
+def main() -> int:
+    faults = 0
+    for path in sorted(SOURCE.rglob("*.[ch]")):
+        folder = path.relative_to(SOURCE).parts[0]
+        for included in re.findall(r'^#include "(\w+)/', path.read_text(), re.MULTILINE):
+            if not is_allowed(folder, included):
+                print(f"{path.relative_to(SOURCE.parent)}: {folder} may not include {included}")
+                faults += 1
+    return 1 if faults else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
