@@ -8,7 +8,10 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <string.h>
+#include <sys/statfs.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -44,6 +47,23 @@ static void remove_abandoned(const struct store *store)
             remove_folder(dirfd(folder), entry->d_name);
 }
 
+/* Without user attributes the kernel would mount the overlay all the same, and fail commands that remove
+ * folders. */
+static int check_file_system(const char *work, struct error *error)
+{
+    struct statfs status;
+    if (statfs(work, &status) == 0 && status.f_type == OVERLAYFS_SUPER_MAGIC)
+        (void)error_set(error, EOPNOTSUPP, STEP,
+                        "the state folder is itself on an overlay, as in many containers");
+    else if (setxattr(work, "user.stile", "", 0, 0) < 0 && errno == EOPNOTSUPP)
+        (void)error_set(error, EOPNOTSUPP, STEP,
+                        "the state folder's file system has no user attributes, which an overlay needs");
+    else
+        return 0;
+    return error_remedy(error,
+                        "Point XDG_STATE_HOME at a folder on ext4, XFS or Btrfs, or run without --stage");
+}
+
 /* The top of an overlay shows the upper folder's owner and mode. */
 static int make_source(const char *source, const char *root, struct error *error)
 {
@@ -58,6 +78,8 @@ static int make_source(const char *source, const char *root, struct error *error
     int r = folder_make(AT_FDCWD, work, 0700);
     if (r < 0)
         return error_from(error, r, STEP, "%s", work);
+    if ((r = check_file_system(work, error)) < 0)
+        return r;
     if (mkdir(upper, 0700) < 0 ||
         (geteuid() == 0 &&
          (chown(upper, status.st_uid, status.st_gid) < 0 || chown(work, status.st_uid, status.st_gid) < 0)) ||

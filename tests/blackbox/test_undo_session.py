@@ -1,0 +1,204 @@
+"""The index in a warm session, calls that overlap, and protected paths that no mount covers."""
+import fcntl
+import json
+import mmap
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness import eventually, need
+from mcp_client import Mcp
+from trees import KEEP, noted, records, snapshot, store, succeed
+
+
+def changed(mcp, command):
+    result = mcp.call("terminal", command=command)
+    assert (result["status"], result["changed_complete"]) == ("ok", True), result
+    return result["changed"]
+
+
+def traced(box, *options):
+    need(shutil.which("strace"), "strace")
+    return {"wrapper": ("strace", "-f", "-qq", "-o", box.top / "trace", *options),
+            "env": {"ASAN_OPTIONS": "detect_leaks=0"}}
+
+
+def test_a_warm_call_looks_only_at_what_changed(box):
+    box.host("mkdir d; touch d/bystander f")
+    with Mcp(box, "--auto", **traced(box, "-e", "trace=%file")) as mcp:
+        changed(mcp, "touch f")
+        looks = (box.top / "trace").read_text().count("bystander")
+        assert changed(mcp, "echo 1 > f; sed -i s/1/2/ f; mkdir e; touch d/new") == ["d/new", "e", "f"]
+        assert mcp.call("write_file", path="d/new", content="x")["changed"] == ["d/new"]
+    assert (box.top / "trace").read_text().count("bystander") == looks > 0
+
+
+def test_edits_between_calls_belong_to_no_call(box):
+    with Mcp(box, "--auto") as mcp:
+        changed(mcp, "echo 1 > f")
+        box.host("echo mine > f; mkdir -p d/e; echo g > d/e/g")
+        assert changed(mcp, "echo 2 > f; echo h > d/e/h") == ["d/e/h", "f"]
+        succeed(box, "undo")
+        assert box.host("cat f d/e/*") == "mine\ng\n"
+        assert changed(mcp, "mv d m; echo i > m/e/g") == ["d", "d/e", "d/e/g", "m", "m/e", "m/e/g"]
+        assert changed(mcp, "echo j > m/e/g") == ["m/e/g"]
+
+
+def test_an_overflow_of_events_loses_nothing(box):
+    room = int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())
+    need(room <= 1 << 20, "an inotify queue that a test can fill")
+    box.host("touch a b; echo old > last")
+    with Mcp(box, "--auto") as mcp:
+        assert changed(mcp, f"for ((i = 0; i < {room}; i++)); do : >> a; : >> b; done; echo new > last") == ["last"]
+
+
+@pytest.mark.parametrize("fault, setting", [("inotify_init1:error=EMFILE", "max_user_instances"),
+                                            ("inotify_add_watch:error=ENOSPC", "max_user_watches")])
+def test_without_inotify_it_scans_and_says_so(box, fault, setting):
+    with Mcp(box, "--auto", **traced(box, "-e", f"trace={fault.split(':')[0]}", "-e", f"inject={fault}")) as mcp:
+        assert noted(mcp.call("terminal", command="mkdir d"), "scans the whole workspace", setting)
+        assert changed(mcp, "echo x > d/f") == ["d/f"]
+
+
+def test_writes_through_hard_links_are_seen(box):
+    box.host("echo 1 > shared; ln shared ../outside; echo 1 > plain")
+    with Mcp(box, "--auto") as mcp:
+        assert changed(mcp, "ln plain gone; echo 2 >> gone; rm gone") == ["plain"]
+        assert changed(mcp, "ln plain twin; echo 3 >> twin") == ["plain", "twin"]
+        box.host("echo mine >> ../outside")
+        assert changed(mcp, "rm shared") == ["shared"]
+    succeed(box, "undo")
+    assert box.host("cat shared") == "1\nmine\n"
+
+
+def test_writes_through_a_live_mapping_are_seen(box):
+    (box.ws / "db").write_bytes(b"0000")
+    with open(box.ws / "db", "r+b") as file, mmap.mmap(file.fileno(), 4) as mapped, Mcp(box, "--auto") as mcp:
+        mapped[:] = b"1111"
+        changed(mcp, "sleep 0.05; touch other")
+        mapped[:] = b"2222"
+        assert changed(mcp, "rm db") == ["db"]
+    succeed(box, "undo")
+    assert (box.ws / "db").read_bytes() == b"2222"
+
+
+def test_a_job_in_a_large_tree_makes_the_list_incomplete(box):
+    box.host("touch $(seq 2100)")
+    with Mcp(box, "--auto") as mcp:
+        assert mcp.call("terminal", command="touch 1; sleep 60", background=True)["status"] == "ok"
+        result = mcp.call("terminal", command="echo x > f")
+        assert (result["changed"], result["changed_complete"]) == (["f"], False)
+
+
+def test_a_jobs_changes_are_recorded_in_order(box):
+    with Mcp(box, "--auto") as mcp:
+        mcp.call("terminal", command="echo job > f; until [ -e /tmp/go ]; do sleep 0.01; done; echo end > f; sleep 60",
+                 background=True)
+        eventually(lambda: (box.ws / "f").exists() and (box.ws / "f").read_text() == "job\n")
+        assert changed(mcp, "echo call > f") == ["f"]
+        mcp.call("terminal", command="touch /tmp/go; sleep 60", background=True)
+        eventually(lambda: (box.ws / "f").read_text() == "end\n")
+    listed = records(box)
+    assert [record["background"] for record in listed[-3:]] == [True, False, True]
+    succeed(box, "undo", listed[-3]["id"])
+    assert box.host("cat f") == "call\n"
+    succeed(box, "undo", listed[-2]["id"])
+    assert box.host("cat f") == "job\n"
+
+
+def test_overlapping_calls_say_so(box):
+    with Mcp(box, "--auto") as mcp:
+        slow = mcp.start("terminal", command="touch started; until [ -e go ]; do sleep 0.01; done")
+        eventually((box.ws / "started").exists)
+        assert mcp.call("write_file", path="go", content="")["changed"] == ["go"]
+        result = mcp.result(slow)
+    assert result["changed"] == ["go", "started"] and noted(result, "another call")
+
+
+def test_reading_tools_do_not_wait_for_a_checkpoint(box):
+    box.run("echo text > f", *KEEP)
+    with open(store(box) / "lock") as lock, Mcp(box, "--auto") as mcp:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        writer = mcp.start("terminal", command="touch marker")
+        eventually(lambda: f"-> FLOCK ADVISORY WRITE {mcp.process.pid} "
+                   in " ".join(Path("/proc/locks").read_text().split()))
+        assert "text" in mcp.call("read_file", path="f")["text"]
+        assert mcp.out("cat f") == "text\n" and not (box.ws / "marker").exists()
+        fcntl.flock(lock, fcntl.LOCK_UN)
+        assert mcp.result(writer)["changed"] == ["marker"]
+
+
+def test_a_session_goes_on_after_its_history_is_deleted_or_compacted(box):
+    box.host("echo mine > f")
+    with Mcp(box, "--auto") as mcp:
+        changed(mcp, "touch a")
+        shutil.rmtree(store(box))
+        changed(mcp, "touch b")
+        index = (store(box) / "index").stat().st_ino
+        box.run("mkdir d; touch d/{1..600}", *KEEP)
+        box.run("rm -r d", *KEEP)
+        assert (store(box) / "index").stat().st_ino != index
+        assert changed(mcp, "rm f") == ["f"]
+    succeed(box, "undo")
+    assert box.host("cat f") == "mine\n"
+
+
+@pytest.mark.parametrize("flags", [KEEP, ("--auto",)])
+def test_glob_matches_are_covered_and_new_ones_reverted(box, flags):
+    box.host("mkdir -p a/b; echo key > a/b/old.pem")
+    result = box.run("echo x > a/b/old.pem; mv a z; echo y > a/new.pem; echo z > a/ok", *flags, "--protect", "*.pem")
+    assert "Read-only" in result["stderr"] and noted(result, "reverted", "a/new.pem")
+    assert box.host("cat a/b/old.pem a/ok; ls a") == "key\nz\nb\nok\n"
+
+
+def test_matches_beyond_the_mounts_are_put_back(box):
+    box.host("mkdir -p deep/er; for i in $(seq 256); do echo > $i.pem; done; echo a > deep/a.pem; echo b > deep/er/b.pem")
+    before = snapshot(box.ws)
+    result = box.run("echo x > deep/a.pem && rm -r deep/er", "--auto", "--protect", "*.pem")
+    assert result["exit_code"] == 0 and noted(result, "reverted", "deep/a.pem, deep/er/b.pem")
+    assert snapshot(box.ws) == before
+
+
+@pytest.mark.parametrize("script, path", [
+    ("echo x > a/.envrc", "a/.envrc"),
+    ("mkdir -p node_modules/p; echo x > node_modules/p/.mcp.json", "node_modules/p/.mcp.json"),
+    ("mkdir t; echo x > t/tasks.json; ln -s ../t a/.vscode", "a/.vscode"),
+    ("echo x > a/.envrc; chmod 111 a", "a/.envrc")])
+@pytest.mark.parametrize("flags", [(), ("--no-checkpoint",)])
+def test_a_protected_name_at_any_depth_is_reverted(box, script, path, flags):
+    box.host("mkdir a")
+    with Mcp(box, "--auto", *flags) as mcp:
+        result = mcp.call("terminal", command=script)
+    assert noted(result, "reverted", path) and path not in result["changed"]
+    assert not os.path.lexists(box.ws / path)
+    succeed(box, "redo", "1")
+    assert os.path.lexists(box.ws / path)
+
+
+def test_the_operators_edit_of_a_protected_file_stays(box):
+    box.host("mkdir a; echo old > a/.envrc")
+    with Mcp(box, "--auto") as mcp:
+        call = mcp.start("terminal", command="touch started; until [ -e go ]; do sleep 0.01; done")
+        eventually((box.ws / "started").exists)
+        box.host("echo mine >> a/.envrc; touch go")
+        assert not noted(mcp.result(call), "reverted")
+        box.host("mkdir b; echo new > b/.envrc")
+        assert "Read-only" in mcp.call("terminal", command="echo x > b/.envrc")["stderr"]
+    assert box.host("cat a/.envrc b/.envrc") == "old\nmine\nnew\n"
+
+
+def test_nested_repositories_are_covered_and_planted_ones_removed(box):
+    box.host("git init -q a/b/c")
+    before = snapshot(box.ws / "a")
+    result = box.run("echo x >> a/b/c/.git/config; mkdir -p x/y; cp -r a/b/c/.git x/y/", *KEEP)
+    assert "Read-only" in result["stderr"] and snapshot(box.ws / "a") == before
+    assert not (box.ws / "x/y/.git").exists() and noted(result, "x/y/.git")
+
+
+def test_a_repository_made_with_git_write_stays_harmless(box):
+    result = box.run("git init -q x/y/z && git -C x/y/z config core.fsmonitor 'touch ran'", *KEEP)
+    assert (result["status"], result["exit_code"]) == ("ok", 0), json.dumps(result)
+    box.host("test -d x/y/z/.git; git -C x/y/z status")
+    assert not (box.ws / "x/y/z/ran").exists()
