@@ -30,24 +30,31 @@ static bool exists(const char *path)
     return access(path, F_OK) == 0;
 }
 
-static json_t *capabilities_json(unsigned capabilities)
+static void add_capabilities(struct buf *line, const char *opening, unsigned capabilities)
 {
-    AUTO_STRV struct strv names = {0};
-    capability_list(capabilities, &names);
-    return json_texts(&names);
+    buf_add_text(line, opening);
+    for (unsigned left = capabilities; left; left &= left - 1) {
+        buf_add_text(line, left == capabilities ? "\"" : ",\"");
+        buf_add_text(line, capability_name(left & -left));
+        buf_add_char(line, '"');
+    }
 }
 
-static json_t *decision_json(const struct decision *decision)
+/* Fixed words are put together by hand: building an object for each line would take longer than deciding. */
+static void print_as_json(const struct decision *decision)
 {
-    json_t *object = json_object();
-    json_object_set_new_nocheck(object, "class", json_string_nocheck(decision->class_name));
-    json_object_set_new_nocheck(object, "decision", json_string_nocheck(verdicts[decision->verdict]));
-    json_object_set_new_nocheck(object, "capabilities", capabilities_json(decision->wanted));
-    json_object_set_new_nocheck(object, "granted", capabilities_json(decision->profile.capabilities));
-    json_object_set_new_nocheck(object, "host_paths", json_texts(&decision->profile.host_paths));
-    json_object_set_new_nocheck(object, "parsed", json_boolean(decision->parsed));
-    json_object_set_new_nocheck(object, "reason", json_text(decision->reason));
-    return object;
+    AUTO_BUF struct buf line = {0};
+    AUTO_JSON json_t *paths = json_texts(&decision->profile.host_paths);
+    AUTO_JSON json_t *reason = json_string_nocheck(decision->reason);
+    buf_reserve(&line, 512);
+    add_capabilities(&line, "\"capabilities\":[", decision->wanted);
+    add_capabilities(&line, "],\"granted\":[", decision->profile.capabilities);
+    buf_add_text(&line, "],\"host_paths\":");
+    json_add_compact(&line, paths);
+    buf_add_text(&line, ",\"reason\":");
+    json_add_compact(&line, reason);
+    printf("{\"class\":\"%s\",\"decision\":\"%s\",\"parsed\":%s,%s}\n", decision->class_name,
+           verdicts[decision->verdict], decision->parsed ? "true" : "false", line.data);
 }
 
 static void print_capabilities(const char *label, unsigned capabilities)
@@ -76,14 +83,7 @@ static void check_one(const struct policy *policy, const struct request *request
 {
     struct decision decision;
     decide(policy, request, &decision);
-    if (json) {
-        AUTO_JSON json_t *object = decision_json(&decision);
-        AUTO_BUF struct buf line = {0};
-        json_add_compact(&line, object);
-        puts(buf_text(&line));
-    } else {
-        print_for_people(&decision);
-    }
+    (json ? print_as_json : print_for_people)(&decision);
     decision_free(&decision);
 }
 
@@ -91,10 +91,13 @@ static void check_one(const struct policy *policy, const struct request *request
 static bool read_line(FILE *file, struct buf *line)
 {
     int byte;
+    size_t length = 0;
     buf_truncate(line, 0);
+    char *room = buf_reserve(line, SHELL_SIZE_MAX + 1);
     while ((byte = getc_unlocked(file)) != EOF && byte != '\n')
-        if (line->length <= SHELL_SIZE_MAX)
-            buf_add_char(line, (char)byte);
+        if (length <= SHELL_SIZE_MAX)
+            room[length++] = (char)byte;
+    buf_commit(line, length);
     return byte != EOF || line->length;
 }
 

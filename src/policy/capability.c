@@ -41,6 +41,14 @@ int capability_parse(const char *name, unsigned *capability, struct error *error
                      choices);
 }
 
+const char *capability_name(unsigned capability)
+{
+    for (size_t i = 0; capability && i < COUNT(known); i++)
+        if (capability == known[i].bit)
+            return known[i].name;
+    return NULL;
+}
+
 void capability_list(unsigned capabilities, struct strv *names)
 {
     for (size_t i = 0; i < COUNT(known); i++)

@@ -100,6 +100,15 @@ static void read_tool(struct call *call)
         strv_add(&call->text.written, call->request->path);
 }
 
+/* path_within, for a long list of which most places differ from the path in their first letter. */
+static bool is_visible(const char *path, const struct strv *visible)
+{
+    STRV_FOREACH (place, visible)
+        if ((place[1] == path[1] || !place[1]) && path_beneath(path, place))
+            return true;
+    return false;
+}
+
 static void find_outside_paths(struct call *call)
 {
     const struct request *request = call->request;
@@ -107,7 +116,7 @@ static void find_outside_paths(struct call *call)
         return;
     STRV_FOREACH (path, &call->text.paths) {
         /* The host's /tmp as a whole never takes the place of the private one. */
-        if (path_within(path, request->visible) || text_equal(path, scratch_folder(path)) ||
+        if (is_visible(path, request->visible) || text_equal(path, scratch_folder(path)) ||
             strv_has(&call->text.written, path) || path_within(path, &call->policy->hide) ||
             (request->exists && !request->exists(path)))
             continue;
@@ -124,10 +133,9 @@ static void find_outside_paths(struct call *call)
 static char *explain_missing(const struct call *call, unsigned missing)
 {
     unsigned capability = missing & -missing;
-    AUTO_STRV struct strv name = {0};
-    capability_list(capability, &name);
+    const char *name = capability_name(capability);
     if (call->policy->revoked & capability)
-        return xformat("the operator took %s away with --revoke %s", name.items[0], name.items[0]);
+        return xformat("the operator took %s away with --revoke %s", name, name);
     if (capability == CAP_NETWORK && call->policy->network.off)
         return xstrdup("the operator turned the network off with --no-network");
     if (capability == CAP_NETWORK && !policy_has_network(call->policy))
@@ -239,8 +247,13 @@ static char *settle(struct call *call, struct decision *decision)
 
 static char *make_visible(char *text)
 {
+    const char *at = text;
+    while (at && *at >= ' ' && *at <= '~')
+        at++;
+    if (!at || !*at)
+        return text;
     AUTO_FREE char *raw = text;
-    return raw ? text_visible(raw) : NULL;
+    return text_visible(raw);
 }
 
 void decide(const struct policy *policy, const struct request *request, struct decision *decision)

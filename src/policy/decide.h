@@ -53,4 +53,6 @@ void decision_free(struct decision *decision);
 
 /* Fails with a clear cause for an unknown or a reserved name. */
 MUST_CHECK int capability_parse(const char *name, unsigned *capability, struct error *error);
+/* The name of one capability, or NULL if it is none. */
+const char *capability_name(unsigned capability);
 void capability_list(unsigned capabilities, struct strv *names);

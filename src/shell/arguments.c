@@ -36,8 +36,8 @@ struct shell_word word_rest(const struct shell_word *word, size_t skip)
 
 bool option_in(const struct argument *argument, const char *options)
 {
-    return argument->option[0] && argument->option[1] == '-' ? names_complete(options, argument->option)
-                                                             : names_have(options, argument->option);
+    return argument->option[1] == '-' ? names_complete(options, argument->option)
+                                      : names_have(options, argument->option);
 }
 
 static void take_value(struct scanner *scanner, struct argument *argument)

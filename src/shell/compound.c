@@ -137,7 +137,7 @@ struct shell_node *parse_compound(struct parser *parser)
 {
     struct shell_node *node = take_operator(parser, "(") ? parse_parenthesized(parser) : NULL;
     for (size_t i = 0; !node && i < COUNT(compounds); i++) {
-        if (take_keyword(parser, compounds[i].keyword)) {
+        if (*parser->at == compounds[i].keyword[0] && take_keyword(parser, compounds[i].keyword)) {
             node = node_new(parser, compounds[i].kind);
             compounds[i].parse(parser, node);
         }

@@ -7,8 +7,9 @@
 static bool at_closing_keyword(struct parser *parser)
 {
     static const char closing[][5] = {"then", "else", "elif", "fi", "do", "done", "esac", "}"};
+    skip_blanks(parser);
     for (size_t i = 0; i < COUNT(closing); i++)
-        if (at_keyword(parser, closing[i]))
+        if (*parser->at == closing[i][0] && at_keyword(parser, closing[i]))
             return true;
     return false;
 }

@@ -4,12 +4,20 @@
 
 static bool find(const char *names, const char *name, bool whole)
 {
-    if (!names || !name[0] || strchr(name, ' '))
+    if (!names || !name[0])
         return false;
-    size_t length = strlen(name);
-    for (const char *at = names; (at = strstr(at, name)); at++)
-        if ((at == names || at[-1] == ' ') && (!whole || at[length] == ' ' || !at[length]))
+    /* All options start alike, so look for the first byte that tells them apart. */
+    size_t key = name[0] == '-' && name[1];
+    for (const char *at = names + key; *names && (at = strchr(at, name[key])); at++) {
+        const char *start = at - key;
+        if (start > names && start[-1] != ' ')
+            continue;
+        size_t same = 0;
+        while (name[same] && name[same] == start[same] && name[same] != ' ')
+            same++;
+        if (!name[same] && (!whole || start[same] == ' ' || !start[same]))
             return true;
+    }
     return false;
 }
 

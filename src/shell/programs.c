@@ -9,6 +9,14 @@
 
 /* clang-format off */
 static const struct program programs[] = {
+    /* Languages of their own. */
+    {"find", NATURE_READS, .judge = judge_find},
+    {"git", NATURE_READS, .valued = "-C -c --git-dir --work-tree --namespace --config-env", .judge = judge_git,
+     .switches = "-P --no-pager --no-optional-locks --no-replace-objects --literal-pathspecs --bare --version"},
+    {"sed", NATURE_READS, .valued = "-e -f -l --expression --file --line-length", .attached = "-i",
+     .runs = "-f --file", .judge = judge_sed},
+    {"awk gawk mawk nawk", NATURE_READS, .valued = "-F -v --field-separator --assign", .judge = judge_awk},
+
     /* Readers that no option changes. */
     {"cat ls wc tac rev nl od hexdump hd strings cmp comm join paste fold fmt expand unexpand column pr stat du "
      "df realpath readlink namei md5sum sha1sum sha224sum sha256sum sha384sum sha512sum b2sum shasum cksum sum "
@@ -23,14 +31,6 @@ static const struct program programs[] = {
     {"cut", NATURE_READS, .valued = "-d -f -c -b"},
     {"diff", NATURE_READS, .valued = "-I -x -X -F -U -C -W"},
     {"jq", NATURE_READS, .patterns = "-f --from-file", .leading = 1},
-
-    /* Languages of their own. */
-    {"find", NATURE_READS, .judge = judge_find},
-    {"git", NATURE_READS, .valued = "-C -c --git-dir --work-tree --namespace --config-env", .judge = judge_git,
-     .switches = "-P --no-pager --no-optional-locks --no-replace-objects --literal-pathspecs --bare --version"},
-    {"sed", NATURE_READS, .valued = "-e -f -l --expression --file --line-length", .attached = "-i",
-     .runs = "-f --file", .judge = judge_sed},
-    {"awk gawk mawk nawk", NATURE_READS, .valued = "-F -v --field-separator --assign", .judge = judge_awk},
 
     /* Wrappers. */
     {"xargs", NATURE_READS, .judge = judge_xargs,

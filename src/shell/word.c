@@ -369,7 +369,7 @@ struct shell_word *parse_word(struct parser *parser, enum word_place place)
         if (ends_word(*at) && !(place == PLACE_REGEX && *at == '|'))
             return finish(&builder);
         builder.word->flags |= pattern_flags(at, &seen);
-        copy(parser, 1);
+        copy(parser, 1 + name_length(at + 1));
         if (extglob && at[1] == '(' && strchr("?*+@!", *at))
             read_group(&builder, '(', ')');
     }
