@@ -175,7 +175,8 @@ static char *refuse_outright(const struct call *call)
             "the script is too large: the limit is %zu bytes (128 KiB); put it in a file and run that",
             SHELL_SIZE_MAX);
     if (call->text.status == PARSE_TOO_DEEP)
-        return xformat("the script is nested too deeply: the depth limit is %d levels", SHELL_DEPTH_MAX);
+        return xformat("the script is too intricate or nested too deeply: the depth limit is %d levels",
+                       SHELL_DEPTH_MAX);
     if (call->text.status == PARSE_HAS_NUL)
         return xstrdup("the script holds a NUL byte, which no shell can be given");
     const struct rule *rule = rules_find(call->policy->rules, RULE_DENY, &call->text);
@@ -237,7 +238,7 @@ static char *settle(struct call *call, struct decision *decision)
     decision->verdict = rule || decision->to_confirm ? VERDICT_ASK : VERDICT_ALLOW;
     if (rule)
         return explain_rule(rule, "asks about");
-    if (decision->to_confirm == CAP_HOST_READ)
+    if (decision->to_confirm == CAP_HOST_READ && call->outside.count)
         return xformat("it reads %.200s, which is outside the sandbox's view", call->outside.items[0]);
     if (spared && !decision->to_confirm)
         return xstrdup("the operator's rules allow every command in it");

@@ -45,8 +45,10 @@ static struct shell_node *parse_simple(struct parser *parser)
     struct shell_redirect **redirects = &node->redirects;
     enum word_place place = PLACE_ASSIGNMENT;
     for (;;) {
-        if ((*redirects = parse_redirect(parser))) {
-            redirects = &(*redirects)->next;
+        struct shell_redirect *redirect = parse_redirect(parser);
+        if (redirect) {
+            *redirects = redirect;
+            redirects = &redirect->next;
             continue;
         }
         if (!at_word(parser))

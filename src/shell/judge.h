@@ -56,6 +56,10 @@ enum nature {
 struct program {
     const char *names;
     enum nature nature;
+    unsigned char leading; /* operands that are no paths: a pattern, a mode, a duration */
+    unsigned char inputs;  /* if not 0, operands after this many are written */
+    bool filters;          /* without operands, it is read-only */
+    unsigned char needs;   /* further needs, unless it is read-only */
     const char *valued;    /* options that take a value */
     const char *attached;  /* options whose value, if any, is in the same word */
     const char *switches;  /* for a wrapper, the options without a value: any other makes it complex */
@@ -65,10 +69,6 @@ struct program {
     const char *reads;     /* options that make it read-only */
     const char *patterns;  /* options that stand in for the leading operand */
     const char *verbs;     /* first operands that make it read-only; "-" stands for none */
-    unsigned char leading; /* operands that are no paths: a pattern, a mode, a duration */
-    unsigned char inputs;  /* if not 0, operands after this many are written */
-    bool filters;          /* without operands, it is read-only */
-    unsigned char needs;   /* further needs, unless it is read-only */
     void (*judge)(struct judge *judge, const struct command *command); /* NULL: judge_by_table */
 };
 
@@ -89,8 +89,8 @@ bool judge_enter(struct judge *judge);
 /* paths.c */
 /* The absolute path of a word, or of the folder in which its pattern starts; NULL if it is not known. To be
  * freed. */
-char *word_path(const struct judge *judge, const struct shell_word *word);
-bool is_raw_device(const struct judge *judge, const struct shell_word *word);
+char *word_path(struct judge *judge, const struct shell_word *word);
+bool is_raw_device(struct judge *judge, const struct shell_word *word);
 void found_read(struct judge *judge, const struct shell_word *word);
 void found_write(struct judge *judge, const struct shell_word *word, const char *writer);
 /* For a command that changes everything beneath the word. */

@@ -32,7 +32,7 @@ struct parser {
 void parser_fail(struct parser *parser, const char *problem);
 /* Counts one level; false, with the parser failed, past the limit. The caller lowers `depth` if true. */
 bool parser_enter(struct parser *parser);
-struct shell_node *node_new(struct parser *parser, enum node_kind kind);
+struct shell_node *node_new(struct parser *parser, enum node_kind kind) __attribute__((returns_nonnull));
 bool ends_word(char byte);
 size_t name_length(const char *text);
 /* Skips blanks, continuations and a comment. */
@@ -56,7 +56,7 @@ enum word_place {
     PLACE_REGEX,       /* after =~ in [[ ]] */
 };
 /* Fails if there is no word. */
-struct shell_word *parse_word(struct parser *parser, enum word_place place);
+struct shell_word *parse_word(struct parser *parser, enum word_place place) __attribute__((returns_nonnull));
 /* From after "((" to after "))". */
 struct shell_word *parse_arithmetic(struct parser *parser);
 /* All the rest of the input, as the body of a here-document. */

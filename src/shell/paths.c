@@ -22,9 +22,10 @@ static size_t fixed_length(const struct shell_word *word)
     return word->flags & (WORD_GLOB | WORD_BRACES) ? strcspn(word->text, "*?[{") : strlen(word->text);
 }
 
-char *word_path(const struct judge *judge, const struct shell_word *word)
+char *word_path(struct judge *judge, const struct shell_word *word)
 {
-    if (word->expansions || !word->text[0] || strlen(word->text) >= PATH_MAX)
+    if (word->expansions || !word->text[0] || strlen(word->text) >= PATH_MAX ||
+        !judge_spend(judge, 2 * strlen(judge->place.directory)))
         return NULL;
     size_t length = fixed_length(word);
     if (word->text[length])
@@ -39,7 +40,7 @@ static bool is_certain(const struct judge *judge, const struct shell_word *word)
     return word->text[0] == '/' || judge->place.certain;
 }
 
-bool is_raw_device(const struct judge *judge, const struct shell_word *word)
+bool is_raw_device(struct judge *judge, const struct shell_word *word)
 {
     AUTO_FREE char *path = is_certain(judge, word) ? word_path(judge, word) : NULL;
     return path && (names_match(raw_devices, path) || names_match(raw_devices, word->text));
@@ -110,7 +111,7 @@ void check_wipe(struct judge *judge, const struct shell_word *word, const char *
 void change_directory(struct judge *judge, const struct shell_word *word)
 {
     AUTO_FREE char *path = word && word_is_literal(word) ? word_path(judge, word) : NULL;
-    if (!path || strlen(path) >= PATH_MAX || !judge_spend(judge, strlen(path))) {
+    if (!path || strlen(path) >= PATH_MAX) {
         judge->place.certain = false;
         return;
     }

@@ -66,8 +66,8 @@ TEST(readers_are_read_only)
         "rg --pretty x",
         "git -C sub --no-pager -c color.ui=never diff --stat HEAD~1",
         "git config user.email; git config --global --get-regexp a b; git config -l",
-        "git branch; git branch -avv; git branch --contains x; git tag -l 'v*'; git remote -v; git stash "
-        "list",
+        "git branch; git branch -avv; git branch --contains x",
+        "git tag -l 'v*'; git remote -v; git stash list",
         "python3 --version",
     };
     expect_all(scripts, COUNT(scripts), CLASS_READ_ONLY, 0);
