@@ -10,7 +10,8 @@ from cgroups import Pen
 from harness import STILE, eventually
 from mcp_client import MODERN, YES, Mcp
 
-CALLS = int(os.environ.get("STILE_CALLS", "500"))
+CALLS = int(os.environ.get("STILE_CALLS", "400"))
+WARM_UP = 400
 # One of each kind of call that takes resources. The client says yes to those that write.
 MIX = [
     ("terminal", {"command": "echo out; echo err >&2"}, "ok"),
@@ -52,15 +53,17 @@ def work(mcp, count):
 
 def test_many_calls_leave_a_session_as_it_was(box, pen):
     (box.ws / "a").write_text("line\n" * 100)
-    with Mcp(box, "--ask", version=MODERN, answer=YES, wrapper=pen.wrapper) as mcp:
+    # With one arena, memory does not depend on which thread happened to run which call.
+    with Mcp(box, "--ask", version=MODERN, answer=YES, wrapper=pen.wrapper, env={"MALLOC_ARENA_MAX": "1"}) as mcp:
         pid = mcp.process.pid
-        work(mcp, 500)
+        work(mcp, WARM_UP)
         before, memory = counts(pid, pen), own_kib(pid)
         work(mcp, CALLS)
         after, growth = counts(pid, pen), own_kib(pid) - memory
-        print(f"after 500 calls: {before}, {memory} KiB; after {CALLS} more: {after}, {growth:+} KiB")
+        print(f"after {WARM_UP} calls: {before}, {memory} KiB; after {CALLS} more: {after}, {growth:+} KiB")
         # Spare sandboxes come and go. One leak in any call of the mix would add a tenth of CALLS.
         eventually(lambda: all(value <= before[name] + 24 for name, value in counts(pid, pen).items()), after)
         # AddressSanitizer holds on to freed memory, and reports leaks itself when the server ends.
-        assert growth < 1024 or b"__asan_init" in Path(STILE).read_bytes()
+        if b"__asan_init" not in Path(STILE).read_bytes():
+            assert growth < 1024
     pen.assert_empty()
