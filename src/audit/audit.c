@@ -158,9 +158,15 @@ static void add_time(struct buf *into)
     if (days < 365 * year + year / 4 - year / 100 + year / 400)
         year--;
     long long day = days - (365 * year + year / 4 - year / 100 + year / 400), month = (5 * day + 2) / 153;
-    buf_format(into, "%04lld-%02lld-%02lldT%02lld:%02lld:%02lld.%03ldZ", year + (month >= 10),
-               (month + 2) % 12 + 1, day - (153 * month + 2) / 5 + 1, second / 3600, second / 60 % 60,
-               second % 60, now.tv_nsec / 1000000);
+    char text[] = "YYYY-MM-DDThh:mm:ss.mmmZ";
+    chain_put_digits(text, 4, year + (month >= 10));
+    chain_put_digits(text + 5, 2, (month + 2) % 12 + 1);
+    chain_put_digits(text + 8, 2, day - (153 * month + 2) / 5 + 1);
+    chain_put_digits(text + 11, 2, second / 3600);
+    chain_put_digits(text + 14, 2, second / 60 % 60);
+    chain_put_digits(text + 17, 2, second % 60);
+    chain_put_digits(text + 20, 3, now.tv_nsec / 1000000);
+    buf_add_text(into, text);
 }
 
 static void add_fields(const struct audit *audit, const char *event, const json_t *details, struct buf *into)
@@ -178,6 +184,7 @@ static void add_fields(const struct audit *audit, const char *event, const json_
         json_object_set_new(fields, renamed ? renamed : key,
                             redact_json(value, share < FIELD_MAX ? share : FIELD_MAX));
     }
+    buf_reserve(into, KIB);
     buf_add_text(into, "\"time\":\"");
     add_time(into);
     buf_format(into, "\",\"session\":\"%s\"", audit->session);

@@ -98,11 +98,20 @@ int chain_read_head(int head_fd, const struct chain_key *key, struct chain_head 
     return 0;
 }
 
+void chain_put_digits(char *at, size_t width, uint64_t number)
+{
+    for (; width--; number /= 10)
+        at[width] = (char)('0' + number % 10);
+}
+
 int chain_write_head(int head_fd, const struct chain_key *key, const struct chain_head *head)
 {
-    char text[HEAD_SIZE + 1];
-    snprintf(text, sizeof text, HEAD_START "%20" PRIu64 " %20" PRIu64 " %20" PRIu64 " %20" PRIu64 " %s ",
-             head->first, head->last, head->segment, head->size, head->mac.digits);
+    const uint64_t numbers[] = {head->first, head->last, head->segment, head->size};
+    char text[HEAD_SIZE] = HEAD_START, *at = text + LENGTH(HEAD_START);
+    memset(at, ' ', HEAD_SIZE - LENGTH(HEAD_START));
+    for (size_t i = 0; i < COUNT(numbers); i++, at += HEAD_NUMBER_WIDTH)
+        chain_put_digits(at, HEAD_NUMBER_WIDTH - 1, numbers[i]);
+    memcpy(at, head->mac.digits, CHAIN_MAC_DIGITS);
     struct mac mac = mac_of(key, text, HEAD_SIGNED);
     memcpy(text + HEAD_SIGNED, mac.digits, CHAIN_MAC_DIGITS);
     text[HEAD_SIZE - 1] = '\n';
@@ -114,6 +123,7 @@ void chain_seal(const struct chain_key *key, const struct chain_head *head, cons
                 struct buf *line, struct mac *mac)
 {
     buf_truncate(line, 0);
+    buf_reserve(line, fields->length + 4 * CHAIN_MAC_DIGITS);
     buf_format(line, RECORD_START "%" PRIu64 ",", head->last + 1);
     buf_add(line, fields->data, fields->length);
     buf_add_text(line, PREVIOUS_FIELD);

@@ -59,5 +59,8 @@ void chain_seal(const struct chain_key *key, const struct chain_head *head, cons
 /* Whether the line, with its newline, is one that chain_seal made with this key. */
 bool chain_check(const struct chain_key *key, const char *line, size_t length, struct chain_link *link);
 
+/* A number with leading zeros and no NUL. printf would take a tenth of an append's time. */
+void chain_put_digits(char *at, size_t width, uint64_t number);
+
 struct segment_name segment_name(uint64_t start);
 MUST_CHECK int segments_list(int folder, struct segments *segments);

@@ -303,13 +303,11 @@ static void scan_text(struct scan *scan)
         scan->at++;
         if (byte == '\\' && is_one_of(peek(scan, scan->at), "'\"\\n") && scan->quote != '\'') {
             scan->at++;
-        } else if (byte == scan->quote) {
-            scan->quote = 0;
+        } else if (byte == scan->quote || byte == '\n') {
+            scan->quote = 0; /* an apostrophe in a comment misleads for one line only */
         } else if (!scan->quote && is_one_of(byte, "'\"")) {
             scan->quote = byte;
             scan->phrase = announces_script(scan->context->previous) ? SIZE_MAX : scan->at;
-        } else if (byte == '\n') {
-            scan->quote = 0; /* so that an apostrophe in a comment misleads for one line only */
         } else if (!scan->quote && is_one_of(byte, ";|&")) {
             scan->context->program = 0;
         }

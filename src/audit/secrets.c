@@ -65,6 +65,7 @@ bool word_is(struct word word, const char *text)
 static bool ends_with(struct word word, struct word ending)
 {
     return word.length >= ending.length &&
+           (word.text[word.length - 1] | 0x20) == ending.text[ending.length - 1] &&
            strncasecmp(word.text + word.length - ending.length, ending.text, ending.length) == 0;
 }
 

@@ -1,4 +1,5 @@
 """fetch_url against servers in a sealed network."""
+import errno
 import gzip
 import html.parser
 import json
@@ -11,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, PATIENCE, eventually, need
+from harness import BUILD, PATIENCE, denying, eventually, need
 from mcp_client import Mcp
 from netlab import OWN, PRIVATE, PUBLIC
 from weblab import SITE, answer, content, redirect, web_fixture  # noqa: F401
@@ -108,7 +109,7 @@ def test_certificates_are_verified(web):
     store = web.box.top / "certs"
     store.mkdir()
     (store / "ca-certificates.crt").write_bytes(web.lab.certificate.read_bytes())
-    subprocess.run([*web.lab.wrapper, "mount", "--bind", store, "/etc/ssl/certs"], check=True, cwd="/")
+    web.mount(store, "/etc/ssl/certs")
     assert content(web.fetch("https://www.lab.test/")) == "secure"
     assert "other.test" in web.fetch("https://other.test/")["reason"]
 
@@ -215,9 +216,14 @@ def test_without_its_parts_it_fails_and_says_which(web):
     for path, part, missing in [("/pdf", shutil.which("pdftotext"), "poppler-utils"),
                                 ("/", BUILD / "stile-convert", "stile-convert"),
                                 ("/", BUILD / "stile-fetch", "stile-fetch")]:
-        subprocess.run([*web.lab.wrapper, "mount", "--bind", "/dev/null", part], check=True, cwd="/")
+        web.mount("/dev/null", part)
         result = web.fetch(path)
         assert result["status"] == "failed" and missing in result["reason"]
+
+
+def test_without_a_sandbox_nothing_is_dialled(web):
+    web.wrapper = (*web.wrapper, *denying("landlock_create_ruleset", errno.ENOSYS))
+    assert web.read(b"hi")["status"] == "failed" and web.lab.queries == []
 
 
 def stream(start, piece, pause=0):

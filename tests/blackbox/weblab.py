@@ -1,6 +1,7 @@
 """Answers for the lab's HTTP servers, and calls of the web tools against them."""
 import pytest
 
+from harness import in_mount_namespace
 from netlab import Lab
 
 SITE = "http://www.lab.test"
@@ -30,9 +31,14 @@ class Web:
     def __init__(self, box, lab):
         self.box, self.lab, self.pages = box, lab, {}
         self.requests = lab.http(80, self.pages)
+        self.wrapper = lab.wrapper
+
+    def mount(self, source, target):
+        """Later calls see `source` at `target`."""
+        self.wrapper = (*self.lab.wrapper, *in_mount_namespace(f"mount --bind '{source}' '{target}'"))
 
     def call(self, tool, arguments, *flags, **options):
-        return self.box.call(tool, arguments, "--web", *flags, **{"wrapper": self.lab.wrapper, **options})
+        return self.box.call(tool, arguments, "--web", *flags, wrapper=self.wrapper, **options)
 
     def fetch(self, url, *flags, **arguments):
         """`url` may be a path on SITE. The long default timeout is for slow machines."""
