@@ -61,8 +61,8 @@ static int no_manager(const char *detail, struct error *error)
 static int judge(const siginfo_t *how, const char *detail, struct error *error)
 {
     int status = how->si_code == CLD_EXITED ? how->si_status : -1;
-    if (status == SCOPE_STARTED)
-        return 0;
+    if (status == SCOPE_STARTED || status == SCOPE_NOT_NEEDED)
+        return status;
     if (status == SCOPE_UNREACHABLE)
         return no_manager(detail, error);
     if (status == SCOPE_REFUSED) {
@@ -76,16 +76,16 @@ static int judge(const siginfo_t *how, const char *detail, struct error *error)
     return error_remedy(error, "Install stile again, with libsystemd");
 }
 
-static int run_helper(char *helper, char *manager, struct error *error)
+static int run_helper(char *helper, char *manager, const char *unit, struct error *error)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
         return error_system(error, STEP, "cannot make a pipe");
     AUTO_CLOSE int output = ends[0];
     AUTO_CLOSE int helper_end = ends[1];
-    AUTO_FREE char *unit = xformat("%s.scope", claim_name().text);
+    AUTO_FREE char *scope = xformat("%s.scope", claim_name().text);
     AUTO_FREE char *self = xformat("%d", getpid());
-    char *const argv[] = {helper, manager, unit, self, NULL}, *const environment[] = {NULL};
+    char *const argv[] = {helper, manager, scope, self, (char *)unit, NULL}, *const environment[] = {NULL};
     const int fds[] = {-1, helper_end, helper_end};
     AUTO_CLOSE int pidfd = program_start(helper, argv, environment, fds, COUNT(fds), error);
     if (pidfd < 0)
@@ -102,12 +102,12 @@ static int run_helper(char *helper, char *manager, struct error *error)
     return judge(&how, detail, error);
 }
 
-int scope_enter(const struct strv *writable, struct error *error)
+int scope_enter(const char *unit, const struct strv *writable, struct error *error)
 {
     AUTO_FREE char *manager = find_manager(writable);
     if (!manager)
         return no_manager("its socket is missing", error);
     AUTO_FREE char *helper = NULL;
     int r = program_find_helper("stile-scope", &helper, error);
-    return r < 0 ? r : run_helper(helper, manager, error);
+    return r < 0 ? r : run_helper(helper, manager, unit, error);
 }

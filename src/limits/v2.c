@@ -125,8 +125,8 @@ static int open_own(const struct membership *membership, char **folder, struct e
 static int use_scope(const struct ground_request *request, struct ground *ground, struct error *error)
 {
     AUTO_MEMBERSHIP struct membership moved = {0};
-    int r;
-    if ((r = scope_enter(request->writable, error)) < 0 || (r = membership_read(&moved, error)) < 0)
+    int r = membership_read(&moved, error);
+    if (r < 0)
         return r;
     AUTO_FREE char *folder = NULL;
     AUTO_CLOSE int dir = open_own(&moved, &folder, error);
@@ -185,13 +185,17 @@ int v2_open(const struct membership *membership, const struct ground_request *re
     if (text_equal(path_name(folder), LEAF))
         return use_parent(dir, folder, request, ground, error);
     bool systemd = systemd_is_running(), writable = is_writable(dir);
-    if (writable && (!systemd || was_delegated(dir)) && holds_only_this_process(dir, "cgroup.procs")) {
+    bool alone = writable && holds_only_this_process(dir, "cgroup.procs");
+    if (systemd && !(alone && was_delegated(dir))) {
+        int r = scope_enter(alone ? path_name(folder) : NULL, request->writable, error);
+        if (r != SCOPE_NOT_NEEDED)
+            return r < 0 ? r : use_scope(request, ground, error);
+    }
+    if (alone) {
         int r = enter_leaf(dir, folder, error);
         ground->in_leaf = r == 0;
         return r < 0 ? r : settle(&dir, folder, request, ground, error);
     }
-    if (systemd)
-        return use_scope(request, ground, error);
     if (writable && faccessat(dir, "cgroup.type", F_OK, 0) < 0)
         return use_root(&dir, folder, request, ground, error);
     return no_systemd(folder, writable, error);

@@ -1,6 +1,6 @@
-/* stile-scope SOCKET UNIT PARENT: asks the systemd manager behind SOCKET to put this helper's parent into a
- * new delegated scope, and waits until it has. It is a program of its own so that stile does not load
- * libsystemd at each start. */
+/* stile-scope SOCKET SCOPE PARENT [UNIT]: asks the systemd manager behind SOCKET to put this helper's parent
+ * into a new delegated scope, and waits until it has; unless UNIT, which the parent is in, is delegated
+ * already. It is a program of its own so that stile does not load libsystemd at each start. */
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
@@ -84,9 +84,23 @@ static int start_scope(sd_bus *bus, const char *unit, pid_t member)
                   refusal.message ? refusal.message : strerror(-r));
 }
 
+/* A user's manager leaves no mark on the cgroups that it delegates, so it has to be asked. */
+static bool is_delegated(sd_bus *bus, const char *unit)
+{
+    const char *kind = strrchr(unit, '.');
+    const char *interface = kind && strcmp(kind, ".scope") == 0 ? MANAGER ".Scope" : MANAGER ".Service";
+    char *path = NULL;
+    int delegated = 0;
+    bool answered =
+        sd_bus_path_encode(MANAGER_PATH "/unit", unit, &path) >= 0 &&
+        sd_bus_get_property_trivial(bus, MANAGER, path, interface, "Delegate", NULL, 'b', &delegated) >= 0;
+    free(path);
+    return answered && delegated;
+}
+
 int main(int argc, char **argv)
 {
-    if (argc != 4)
+    if (argc != 4 && argc != 5)
         return report(SCOPE_MISUSED, "stile-scope", "this is a helper of stile, and is not run by hand");
     /* Once stile has died, its number and this helper's parent are somebody else, who must not be moved. */
     pid_t parent = (pid_t)strtol(argv[3], NULL, 10);
@@ -94,5 +108,7 @@ int main(int argc, char **argv)
         return report(SCOPE_MISUSED, argv[3], "that process is not this helper's parent");
     AUTO(sd_bus_close_unrefp) sd_bus *bus = NULL;
     int r = connect_manager(argv[1], &bus);
-    return r < 0 ? report(SCOPE_UNREACHABLE, argv[1], strerror(-r)) : start_scope(bus, argv[2], parent);
+    if (r < 0)
+        return report(SCOPE_UNREACHABLE, argv[1], strerror(-r));
+    return argv[4] && is_delegated(bus, argv[4]) ? SCOPE_NOT_NEEDED : start_scope(bus, argv[2], parent);
 }
