@@ -98,6 +98,11 @@ static bool read_line(FILE *file, struct buf *line)
         if (length <= SHELL_SIZE_MAX)
             room[length++] = (char)byte;
     buf_commit(line, length);
+    /* As Windows saves a list. A line that was cut short stays too large. */
+    if (length <= SHELL_SIZE_MAX && byte == '\n' && length && room[length - 1] == '\r')
+        buf_truncate(line, length - 1);
+    if (length <= SHELL_SIZE_MAX && text_after(room, "\xef\xbb\xbf"))
+        buf_consume(line, 3);
     return byte != EOF || line->length;
 }
 

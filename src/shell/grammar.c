@@ -44,6 +44,7 @@ static struct shell_node *parse_simple(struct parser *parser)
     struct shell_word **assignments = &node->assignments, **words = &node->words;
     struct shell_redirect **redirects = &node->redirects;
     enum word_place place = PLACE_ASSIGNMENT;
+    bool named = false;
     for (;;) {
         struct shell_redirect *redirect = parse_redirect(parser);
         if (redirect) {
@@ -54,21 +55,22 @@ static struct shell_node *parse_simple(struct parser *parser)
         if (!at_word(parser))
             break;
         struct shell_word *word = parse_word(parser, place);
-        if (!node->words && (word->flags & WORD_ASSIGNS)) {
+        if (!named && (word->flags & WORD_ASSIGNS)) {
             *assignments = word;
             assignments = &word->next;
             continue;
         }
-        if (!node->words && !node->assignments && !node->redirects && at_empty_parentheses(parser))
+        if (!named && !node->assignments && !node->redirects && at_empty_parentheses(parser))
             return parse_function(parser, word);
-        if (!node->words)
+        if (!named)
             place = names_have("declare typeset local export readonly alias eval let", word->text)
                         ? PLACE_DECLARATION
                         : PLACE_ARGUMENT;
+        named = true;
         *words = word;
         words = &word->next;
     }
-    if (!node->words && !node->assignments && !node->redirects)
+    if (!named && !node->assignments && !node->redirects)
         parser_fail(parser, "a command is missing");
     return node;
 }

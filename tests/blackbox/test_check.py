@@ -52,11 +52,12 @@ def test_output_for_people_is_safe_on_a_terminal(box):
 
 
 def test_one_answer_for_each_line_of_any_bytes(box):
-    answers = check_lines(box, b"ls\n\ntouch \xff\nls \0\nls '\n" + b"a" * 1000000 + b"\nls\r\npwd")
+    answers = check_lines(
+        box, b"\xef\xbb\xbfls\n\ntouch \xff\nls \0\nls '\n" + b"a" * 1000000 + b"\nls\r\npwd")
     assert [(answer["class"], answer["decision"], answer["parsed"]) for answer in answers] == [
         ("read_only", "allow", True), ("read_only", "allow", True), ("mutating", "allow", True),
         ("complex", "deny", False), ("complex", "allow", False), ("complex", "deny", False),
-        ("complex", "allow", True), ("read_only", "allow", True)]
+        ("read_only", "allow", True), ("read_only", "allow", True)]
 
 
 def test_lines_from_a_pipe_are_answered_as_they_come(box):
