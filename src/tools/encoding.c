@@ -119,16 +119,22 @@ static bool looks_wide(enum encoding encoding, const char *bytes, size_t length)
 
 static bool looks_binary(const char *bytes, size_t length)
 {
-    size_t end = length < SAMPLE ? length : SAMPLE, odd = 0;
+    size_t end = length < SAMPLE ? length : SAMPLE, odd = 0, zeros = 0, lines = 0;
     /* Zeros after whole lines are padding, as in a sparse or preallocated log. */
     size_t unpadded = end;
     while (unpadded && !bytes[unpadded - 1])
         unpadded--;
     if (unpadded && bytes[unpadded - 1] == '\n')
         end = unpadded;
-    for (size_t at = 0; at < end; at++)
+    for (size_t at = 0; at < end; at++) {
         odd += is_odd_control((unsigned char)bytes[at]);
-    return memchr(bytes, '\0', end) ? odd * 100 > end : odd >= 4 && odd * 5 > end;
+        zeros += bytes[at] == '\0';
+        lines += bytes[at] == '\n';
+    }
+    if (!zeros)
+        return odd >= 4 && odd * 5 > end;
+    /* Exports leave stray zeros in lines of text. */
+    return odd * (odd == zeros && lines > 1 ? 10 : 100) > end;
 }
 
 /* A few stray bytes do not make UTF-8 something else, nor do a few lucky pairs make something else UTF-8. */

@@ -96,6 +96,10 @@ bool place_find(struct tool_call *call, const char *given, bool follow_last, str
     place->entered = true;
     AUTO_FREE char *absolute = tool_path(call, given);
     int failure = resolve(place, absolute, follow_last);
+    /* What is hidden is there, but empty, which would mislead. */
+    if (!failure && (path_within(place->path, &call->workspace->hidden) ||
+                     path_beneath(place->path, call->workspace->state_root)))
+        failure = -EACCES;
     return failure ? place_refuse(place, failure, false) : true;
 }
 

@@ -104,6 +104,10 @@ static int read_regular(struct place *place)
     } else {
         report(&window, call->result);
     }
+    /* It may be the cover over a file that the view hides. */
+    char *why = place->status.st_size ? NULL : call->host->explain_path(call, place->path, false);
+    if (why)
+        strv_add_owned(&call->result->notes, why);
     seen_note_read(&call->state->seen, place->path, &version);
     return 0;
 }

@@ -101,10 +101,11 @@ static void run_in_foreground(struct tool_call *call, struct command command, co
     struct result *result = call->result;
     struct tracker tracker = {.input = -1};
     struct error error = {0};
-    int failure = call->one_shot || workdir_argument(call)
-                      ? 0
-                      : tracker_begin(&tracker, call->intent->summary, passed_value(call->policy, "BASH_ENV"),
-                                      environment);
+    /* In POSIX mode bash reads no startup file. */
+    bool follow =
+        !call->one_shot && !workdir_argument(call) && !passed_value(call->policy, "POSIXLY_CORRECT");
+    const char *startup = passed_value(call->policy, "BASH_ENV");
+    int failure = follow ? tracker_begin(&tracker, call->intent->summary, startup, environment) : 0;
     if (failure)
         error_from(&error, failure, "follow the working directory", "cannot make a pipe");
     AUTO_CLOSE int input = tracker.input;

@@ -19,6 +19,7 @@ TEST(tells_encodings_apart)
         {BYTES("café \033[1m\f\n"), ENCODING_UTF8},
         {BYTES("é and é, one stray \xff"), ENCODING_UTF8},
         {BYTES("1\n2\n\0\0\0\0\0\0"), ENCODING_UTF8},
+        {BYTES("name,city\nAnn\0,Oslo\n"), ENCODING_UTF8},
         {BYTES("caf\xe9\n"), ENCODING_LEGACY},
         {BYTES("\xff\xfeh\0i\0"), ENCODING_UTF16LE},
         {BYTES("\0h\0i\0\n"), ENCODING_UTF16BE},
