@@ -119,7 +119,7 @@ static void note_dropped(const struct capture *capture, const char *name, uint64
 uint64_t capture_take_noted(struct capture *capture, const char *name, struct buf *into, struct strv *notes)
 {
     uint64_t dropped = 0;
-    cleaner_flush(&capture->cleaner, &(struct sink){keep, capture});
+    cleaner_flush(&capture->cleaner, capture->ongoing, &(struct sink){keep, capture});
     stop_spilling(capture);
     if (capture->overflowed)
         dropped = add_start_and_end(capture, into);

@@ -13,11 +13,12 @@ struct spill {
     char path[64]; /* what to call the file in a note */
 };
 
-/* Set the first three and zero the rest: `struct capture out = {.limit = 64 * KIB};` */
+/* Set the first four and zero the rest: `struct capture out = {.limit = 64 * KIB};` */
 struct capture {
     size_t limit; /* bytes to keep, 16 or more: a third from the start, the rest from the end */
     bool clean;   /* see cleaner.h; this happens before the limit applies */
     struct spill spill;
+    bool ongoing; /* with `clean`: more may follow a take, so half a character waits for its rest */
 
     struct cleaner cleaner;
     struct buf kept;

@@ -136,9 +136,12 @@ void cleaner_write(struct cleaner *cleaner, const char *bytes, size_t length, co
     }
 }
 
-void cleaner_flush(struct cleaner *cleaner, const struct sink *into)
+void cleaner_flush(struct cleaner *cleaner, bool ongoing, const struct sink *into)
 {
-    pass_on(cleaner, cleaner->recent.length, into);
+    const struct buf *recent = &cleaner->recent;
+    size_t last = recent->length ? utf8_boundary(recent->data, recent->length - 1) : 0;
+    bool unfinished = ongoing && !utf8_valid(buf_text(recent) + last, recent->length - last);
+    pass_on(cleaner, unfinished ? last : recent->length, into);
 }
 
 void cleaner_free(struct cleaner *cleaner)

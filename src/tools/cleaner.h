@@ -27,6 +27,6 @@ struct cleaner {
 
 /* However the input is split, the same text comes out. */
 void cleaner_write(struct cleaner *cleaner, const char *bytes, size_t length, const struct sink *into);
-/* Passes on all that is held back. More input may follow. */
-void cleaner_flush(struct cleaner *cleaner, const struct sink *into);
+/* Passes on all that is held back, but for an unfinished character if the stream is ongoing. */
+void cleaner_flush(struct cleaner *cleaner, bool ongoing, const struct sink *into);
 void cleaner_free(struct cleaner *cleaner);

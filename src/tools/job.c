@@ -74,6 +74,7 @@ static void report(struct job *job, struct result *result)
 {
     struct buf *text = &result->text;
     pthread_mutex_lock(&job->lock);
+    job->out.ongoing = job->err.ongoing = job->running;
     capture_fill_result(&job->out, &job->err, result);
     job->unread = false;
     if (!job->running)
@@ -192,6 +193,9 @@ static void run(struct tool_call *call)
     } else {
         job_stop(job);
         report(job, call->result);
+        /* Its death may not have been confirmed. */
+        if (job->result.status == STATUS_FAILED)
+            result_refuse(call->result, STATUS_FAILED, "job %" PRId64 " did not end cleanly", job->id);
     }
 }
 

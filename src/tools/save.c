@@ -178,6 +178,18 @@ static bool refuse_loss(const struct place *place, const char *what)
     return false;
 }
 
+static void report_change(const struct place *place)
+{
+    const struct workspace *workspace = place->call->workspace;
+    struct result *result = place->call->result;
+    const char *relative = path_beneath(place->path, workspace->path);
+    if (path_within(place->path, &workspace->roots))
+        strv_add(&result->changed, relative ? relative : place->path);
+    else
+        strv_add(&result->notes,
+                 "this /tmp is the session's own: the user cannot see it, and it ends with the session");
+}
+
 bool change_write(struct change *change, const char *bytes, size_t length)
 {
     struct place *place = &change->place;
@@ -200,9 +212,7 @@ bool change_write(struct change *change, const char *bytes, size_t length)
     }
     struct version version = version_of(&replacement.status, bytes, length);
     seen_note_written(&call->state->seen, place->path, &version);
-    if (!path_within(place->path, &call->workspace->roots))
-        strv_add(&call->result->notes,
-                 "this /tmp is the session's own: the user cannot see it, and it ends with the session");
+    report_change(place);
     return true;
 }
 
@@ -213,6 +223,7 @@ bool change_delete(struct change *change)
     if (folder < 0 || unlinkat(folder, path_name(place->path), 0) < 0)
         return place_refuse(place, folder < 0 ? folder : -errno, true);
     seen_forget(&place->call->state->seen, place->path);
+    report_change(place);
     return true;
 }
 

@@ -144,7 +144,7 @@ def test_patch_needs_one_exact_match(box):
 
 
 def test_write_makes_parents_and_delete_removes(box):
-    assert change(box, "write_file", "a/b c/-d", {"content": "é\r\n"})["status"] == "ok"
+    assert change(box, "write_file", "a/b c/-d", {"content": "é\r\n"}, "--no-checkpoint")["changed"] == ["a/b c/-d"]
     assert (box.ws / "a/b c/-d").read_bytes() == "é\r\n".encode()
     assert change(box, "delete_file", "a/b c/-d", {})["status"] == "ok"
     assert change(box, "delete_file", "a/b c/-d", {})["status"] == "not_found"

@@ -72,6 +72,18 @@ TEST(keeps_start_and_end_without_splitting_a_character)
     }
 }
 
+TEST(a_take_splits_no_character_of_an_ongoing_stream)
+{
+    AUTO_CAPTURE struct capture capture = {.limit = KIB, .clean = true, .ongoing = true};
+    AUTO_BUF struct buf text = {0};
+    write_text(&capture, "5 \xe2\x82");
+    capture_take(&capture, &text);
+    assert_string_equal(text.data, "5 ");
+    write_text(&capture, "\xac");
+    capture_take(&capture, &text);
+    assert_string_equal(text.data, "5 €");
+}
+
 static int open_spill(struct spill *spill)
 {
     int *fd = spill->context;
@@ -116,6 +128,7 @@ int main(void)
         cmocka_unit_test(redraws_do_not_use_up_the_limit),
         cmocka_unit_test(keeps_start_and_end_without_splitting_a_character),
         cmocka_unit_test(spills_only_on_overflow_and_up_to_its_cap),
+        cmocka_unit_test(a_take_splits_no_character_of_an_ongoing_stream),
         cmocka_unit_test(fills_a_result),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
