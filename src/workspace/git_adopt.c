@@ -10,6 +10,7 @@
 
 #include "base/alloc.h"
 #include "base/fd.h"
+#include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "workspace/git_gitlinks.h"
@@ -30,6 +31,7 @@ struct adoption {
     size_t hash_size;
     struct strv modules; /* the git folders inside this one that were adopted in their own right */
     struct strv removed;
+    char *place; /* where that went, under the same names */
 };
 
 static bool adopt_folder(struct aside *aside, const struct duties *duties, const char *folder,
@@ -41,8 +43,14 @@ static bool take_out(struct adoption *adoption, const char *path)
 {
     AUTO_FREE char *whole = path_join(adoption->folder, path);
     AUTO_CLOSE int parent = plain_open_parent(adoption->fd, path, NULL);
-    AUTO_FREE char *place = parent < 0 ? NULL : aside_move(adoption->aside, parent, whole);
-    return place;
+    if (parent < 0 ||
+        (!adoption->place && !(adoption->place = aside_place(adoption->aside, adoption->folder))))
+        return false;
+    AUTO_FREE char *place = path_join(adoption->place, path), *folder = path_parent(place);
+    if (folder_make(AT_FDCWD, folder, S_IRWXU) < 0)
+        return false;
+    AUTO_FREE char *moved = aside_move(adoption->aside, parent, whole, place);
+    return moved;
 }
 
 static bool remove_file(struct adoption *adoption, const char *path)
@@ -174,11 +182,12 @@ static bool adopt_folder(struct aside *aside, const struct duties *duties, const
                                 {aside->workspace->uid, status.st_gid, status.st_mode & ALLPERMS}};
     bool stays = clean_all(&adoption);
     AUTO_FREE char *removed = aside_list(&adoption.removed);
-    if (adoption.removed.count && aside->folder)
+    if (adoption.place)
         aside_note(aside,
-                   "The call could write %s, so what might make the host's git run code was moved from there "
+                   "A call could write %s, so what might make the host's git run code was moved from there "
                    "to %s: %s.",
-                   folder, aside->folder, removed);
+                   folder, adoption.place, removed);
+    free(adoption.place);
     strv_free(&adoption.modules);
     strv_free(&adoption.removed);
     return stays;

@@ -125,6 +125,15 @@ static int merge(struct landing *landing, struct change *change)
     return 0;
 }
 
+/* A ref "a" that goes away stands in the way of "a/b" until then, so that one is locked later. */
+static bool waits_for_removal(const struct landing *landing, const char *path)
+{
+    for (size_t i = 0; i < landing->count; i++)
+        if (!landing->changes[i].mine.present && path_beneath(path, landing->changes[i].path))
+            return true;
+    return false;
+}
+
 static int lock(struct landing *landing, struct change *change)
 {
     int r = git_lock_take(&landing->locks, change->path);
@@ -134,8 +143,7 @@ static int lock(struct landing *landing, struct change *change)
     else if (r == -EEXIST)
         return landing_stop(landing, EBUSY, "%s.lock is held by another git, or was left by one",
                             change->path);
-    /* A ref "a" that goes away may stand in the way of "a/b" until then. */
-    else if (r < 0 && r != -ENOTDIR)
+    else if (r < 0 && !(r == -ENOTDIR && waits_for_removal(landing, change->path)))
         return error_from(&landing->error, r, "", "cannot lock %s", change->path);
     return 0;
 }

@@ -6,6 +6,9 @@
 #include "workspace/git_landing.h"
 
 #define PACKED "packed-refs"
+/* Stands for the value of a link or the like, which was reported with the other files. A malformed value is
+ * "". */
+#define NOT_A_FILE "?"
 
 /* As a loose ref would hold it. */
 static char *loose_value(const char *value)
@@ -49,7 +52,7 @@ static int read_refs(struct landing *landing, int folder, const struct listing *
     }
     /* A ref that turned into a link was spoilt, not deleted. */
     STRV_FOREACH (path, &listing->others)
-        git_table_add(all, path, xstrdup(""));
+        git_table_add(all, path, xstrdup(NOT_A_FILE));
     git_table_sort(loose, false);
     git_table_sort(all, false);
     return 0;
@@ -58,10 +61,10 @@ static int read_refs(struct landing *landing, int folder, const struct listing *
 static void add_ref(struct landing *landing, const char *name, const char *base, const char *mine)
 {
     if (mine && !mine[0]) {
-        strv_add_once(&landing->dropped, name);
+        strv_add(&landing->dropped, name);
         return;
     }
-    if (!git_ref_name_valid(name))
+    if (!git_ref_name_valid(name) || git_values_equal(mine, NOT_A_FILE))
         return;
     struct change *change = landing_add(landing, name, GIT_REF);
     set_version(&change->base, base);

@@ -21,7 +21,7 @@ struct guard {
     struct guard_plan plan;
     bool git_write, begun;
     struct strv watched; /* the folders that hold covers and pins */
-    struct watch watch;
+    struct folder_watch watch;
     struct duties duties;
     struct journal journal;
 };
@@ -186,7 +186,7 @@ static int record(struct guard *guard, const struct duties *duties, struct error
 
 int guard_begin(struct guard *guard, struct error *error)
 {
-    int r = watch_start(&guard->watch, &guard->watched, error);
+    int r = folder_watch_start(&guard->watch, &guard->watched, error);
     if (r == 0)
         r = make_private(guard, NULL, error);
     if (r == 0 && (guard->plan.write || guard->duties.of[DUTY_LAND].count))
@@ -199,7 +199,7 @@ int guard_begin(struct guard *guard, struct error *error)
 
 int guard_fd(struct guard *guard)
 {
-    watch_claim(&guard->watch);
+    folder_watch_claim(&guard->watch);
     return guard->watch.fd;
 }
 
@@ -215,7 +215,7 @@ static int treat_as_absent(struct guard *guard, struct fact *fact, struct error 
 
 int guard_check(struct guard *guard, struct error *error)
 {
-    watch_drain(&guard->watch);
+    folder_watch_drain(&guard->watch);
     for (size_t i = 0; i < guard->plan.fact_count; i++) {
         struct fact *fact = &guard->plan.facts[i];
         if (!is_cover(fact) || holds(fact))
@@ -241,7 +241,7 @@ int guard_finish(struct guard *guard, bool failed, struct strv *notes, struct er
     if (!guard->begun)
         return 0;
     guard->begun = false;
-    watch_stop(&guard->watch);
+    folder_watch_stop(&guard->watch);
     if (failed)
         strv_add_all(notes, &guard->plan.hints);
     if (failed && guard->plan.write && !guard->git_write && guard->plan.repository_count)
@@ -255,7 +255,7 @@ void guard_close(struct guard *guard)
 {
     if (!guard)
         return;
-    watch_stop(&guard->watch);
+    folder_watch_stop(&guard->watch);
     journal_close(&guard->journal, !guard->begun);
     duties_free(&guard->duties);
     strv_free(&guard->watched);

@@ -113,16 +113,15 @@ static int move(int parent, const char *name, const char *place)
     return r < 0 ? r : tree_remove(parent, name);
 }
 
-char *aside_move(struct aside *aside, int parent, const char *path)
+char *aside_move(struct aside *aside, int parent, const char *path, const char *place)
 {
     const char *name = path_name(path);
     AUTO_CLOSE int handle = fd_open(parent, name, O_PATH | O_NOFOLLOW, 0, 0);
     plain_reclaim(parent);
     plain_reclaim(handle);
-    AUTO_FREE char *place = aside_place(aside, path);
     int r = place ? move(parent, name, place) : -ENOSPC;
     if (r == 0)
-        return TAKE(place);
+        return xstrdup(place);
     /* With no room in the state folder, another name at least keeps the host's tools from it. */
     AUTO_FREE char *renamed = xformat("%s.stile-refused-%lld", path, (long long)time(NULL));
     if (renameat(parent, name, parent, path_name(renamed)) == 0)
@@ -136,7 +135,7 @@ bool aside_evict(struct aside *aside, int parent, const char *path, const struct
                  const char *why)
 {
     aside_mark(aside->workspace, identity, VERDICT_MOVED);
-    AUTO_FREE char *place = aside_move(aside, parent, path);
+    AUTO_FREE char *wanted = aside_place(aside, path), *place = aside_move(aside, parent, path, wanted);
     if (place)
         aside_note(aside, "%s appeared during the call, and %s. It was moved to %s.", path, why, place);
     return place || !aside->unsafe;

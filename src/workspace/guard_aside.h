@@ -21,8 +21,9 @@ void aside_fail(struct aside *aside, int negative, const char *path);
 /* An unused path in the state folder for what was at `path`, to be freed; its folder exists. NULL on failure.
  */
 char *aside_place(struct aside *aside, const char *path);
-/* Moves `path`, whose folder is open as `parent`. Returns the new path, to be freed, or NULL. */
-char *aside_move(struct aside *aside, int parent, const char *path);
+/* Moves `path`, whose folder is open as `parent`, to `place` or, if that is NULL or fails, out of the way.
+ * Returns the new path, to be freed, or NULL. */
+char *aside_move(struct aside *aside, int parent, const char *path, const char *place);
 
 /* Moves what aside_find found, and says so. `why` completes "it ...". Returns whether it is gone. */
 bool aside_evict(struct aside *aside, int parent, const char *path, const struct identity *identity,

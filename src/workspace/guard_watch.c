@@ -32,7 +32,7 @@ static int direct(int folder, pid_t thread)
     return fcntl(folder, F_SETOWN_EX, &(struct f_owner_ex){F_OWNER_TID, thread});
 }
 
-static bool start_dnotify(struct watch *watch, const struct strv *folders)
+static bool start_dnotify(struct folder_watch *watch, const struct strv *folders)
 {
     sigset_t set = block_signal();
     watch->thread = gettid();
@@ -49,11 +49,11 @@ static bool start_dnotify(struct watch *watch, const struct strv *folders)
     return watch->fd >= 0;
 }
 
-int watch_start(struct watch *watch, const struct strv *folders, struct error *error)
+int folder_watch_start(struct folder_watch *watch, const struct strv *folders, struct error *error)
 {
     if (!folders->count || start_dnotify(watch, folders))
         return 0;
-    watch_stop(watch);
+    folder_watch_stop(watch);
     watch->fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     if (watch->fd < 0) {
         error_system(error, STEP, "neither dnotify nor inotify is available");
@@ -69,7 +69,7 @@ int watch_start(struct watch *watch, const struct strv *folders, struct error *e
     return 0;
 }
 
-void watch_claim(struct watch *watch)
+void folder_watch_claim(struct folder_watch *watch)
 {
     if (!watch->count || watch->thread == gettid())
         return;
@@ -81,18 +81,18 @@ void watch_claim(struct watch *watch)
     pthread_kill(pthread_self(), SIGURG);
 }
 
-void watch_drain(struct watch *watch)
+void folder_watch_drain(struct folder_watch *watch)
 {
     char events[4096];
     if (watch->fd >= 0)
         (void)!read(watch->fd, events, sizeof events);
 }
 
-void watch_stop(struct watch *watch)
+void folder_watch_stop(struct folder_watch *watch)
 {
     for (size_t i = 0; i < watch->count; i++)
         fd_close(&watch->folders[i]);
     free(watch->folders);
     fd_close(&watch->fd);
-    *watch = (struct watch){.fd = -1};
+    *watch = (struct folder_watch){.fd = -1};
 }

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/strv.h"
 
-struct watch {
+struct folder_watch {
     int fd; /* readable after a change; -1 while nothing is watched */
     int *folders;
     size_t count;
@@ -14,8 +14,9 @@ struct watch {
 };
 
 /* Watches for the calling thread, which must serve no other watch meanwhile. */
-MUST_CHECK int watch_start(struct watch *watch, const struct strv *folders, struct error *error);
+MUST_CHECK int folder_watch_start(struct folder_watch *watch, const struct strv *folders,
+                                  struct error *error);
 /* Hands the watch to the calling thread, unless that has it already. */
-void watch_claim(struct watch *watch);
-void watch_drain(struct watch *watch);
-void watch_stop(struct watch *watch);
+void folder_watch_claim(struct folder_watch *watch);
+void folder_watch_drain(struct folder_watch *watch);
+void folder_watch_stop(struct folder_watch *watch);

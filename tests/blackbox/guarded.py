@@ -1,0 +1,60 @@
+"""Shared by the tests of protected paths and of git:write."""
+import os
+import select
+import subprocess
+
+from harness import PATIENCE
+
+REPO = "git init -q; echo one >a; git add a; git commit -qm first"
+# Whatever the text of a script seems to ask for, these fix what it gets.
+WRITE = ("--auto", "--grant", "workspace:write", "--revoke", "git:write")
+GRANT = ("--auto", "--grant", "workspace:write", "--grant", "git:write")
+
+
+def notes(result):
+    return "\n".join(result["notes"])
+
+
+def denied(box, attempts, *flags, mode=WRITE):
+    """Asserts that each of the commands fails in a call that may write."""
+    script = "\n".join(f"({attempt}) 2>/dev/null && echo {number}" for number, attempt in enumerate(attempts))
+    assert [attempts[int(number)] for number in box.out(script + "\ntrue", *mode, *flags).split()] == []
+
+
+def kept(box, text):
+    """The files that were set aside in the state folder and hold the text."""
+    files = [path for folder in box.state.glob("**/aside") for path in folder.rglob("*") if path.is_file()]
+    return [path for path in files if text.encode() in path.read_bytes()]
+
+
+class Paused:
+    """A call that runs one script, waits for the test, and then runs another."""
+
+    def __init__(self, box, before, after, *flags, **options):
+        script = f"set -e\n{before}\necho paused; read -r\n{after}"
+        self.process = box.start("run", *flags, "-c", script, stdin=subprocess.PIPE, **options)
+
+    def __enter__(self):
+        ready = select.select([self.process.stdout], [], [], PATIENCE)[0]
+        if not ready or os.read(self.process.stdout.fileno(), 7) != b"paused\n":
+            self.process.kill()
+            raise AssertionError(self.process.communicate())
+        return self
+
+    def wait(self):
+        """Status, output and errors, without letting the call go on."""
+        status = self.process.wait(PATIENCE)
+        return status, self.process.stdout.read(), self.process.stderr.read()
+
+    def resume(self):
+        self.process.stdin.write("\n")
+        self.process.stdin.flush()
+        return self.wait()
+
+    def kill(self):
+        self.process.kill()
+        self.wait()
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.__exit__(None, None, None)

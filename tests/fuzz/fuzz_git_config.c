@@ -1,0 +1,41 @@
+/* The input is a config as a call left it. What is written from it must parse, and hold nothing to drop. */
+#include <assert.h>
+#include <string.h>
+
+#include "fuzz.h"
+#include "workspace/git_settings.h"
+
+static void check_round_trip(const struct buf *text)
+{
+    AUTO_GIT_CONFIG struct git_config config = {0};
+    git_config_parse(text->data, text->length, &config);
+    for (size_t i = 0; i < config.count; i++) {
+        const struct git_setting *setting = &config.settings[i];
+        assert(setting->start < setting->end && setting->end <= text->length);
+        if (git_setting_is_header(setting))
+            continue;
+        AUTO_BUF struct buf written = {0};
+        AUTO_GIT_CONFIG struct git_config again = {0};
+        git_config_write(&written, setting, NULL);
+        assert(git_config_parse(written.data, written.length, &again));
+        const struct git_setting *last = &again.settings[again.count - 1];
+        assert(strcmp(last->name, setting->name) == 0 && !last->value == !setting->value);
+        assert(!last->value || strcmp(last->value, setting->value) == 0);
+    }
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    const struct workspace workspace = {.writable = {(char *[]){"/w", NULL}, 1}, .state_root = "/state"};
+    const struct git_settings_scope scope = {&workspace, "/w", "/w/.git"};
+    const struct buf none = {0};
+    AUTO_BUF struct buf text = {0};
+    AUTO_GIT_SETTINGS struct git_settings_outcome first = {0}, second = {0}, emptied = {0};
+    buf_add(&text, data, size);
+    check_round_trip(&text);
+    if (!git_settings_merge(&scope, &none, &text, &none, &first))
+        return 0;
+    assert(git_settings_merge(&scope, &none, &first.text, &none, &second) && !second.dropped.count);
+    assert(git_settings_merge(&scope, &text, &none, &text, &emptied));
+    return 0;
+}

@@ -1,0 +1,13 @@
+#include "fuzz.h"
+#include "workspace/git_index.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    const struct buf bytes = {(char *)data, size, size};
+    const struct strv wanted = {(char *[]){"d", NULL}, 1};
+    for (size_t hash_size = 20; hash_size <= 32; hash_size += 12) {
+        AUTO_GIT_INDEX struct git_index index = {0};
+        git_index_parse(&bytes, hash_size, &wanted, &index);
+    }
+    return 0;
+}
