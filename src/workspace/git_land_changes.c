@@ -138,10 +138,11 @@ static enum git_kind judge(struct landing *landing, const struct site *site, con
 static int read_versions(struct landing *landing, struct change *change)
 {
     struct stat base = {0}, mine = {0};
-    bool is_file =
-        fstatat(landing->mine, change->path, &mine, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(mine.st_mode);
+    AUTO_CLOSE int fd = plain_open(landing->mine, change->path, &mine);
+    if (fd == -ELOOP || fd == -EINVAL || fd == -ENXIO)
+        return 0; /* now a link or the like, and reported as that */
     change->time = mine.st_mtim;
-    if (is_file && (size_t)mine.st_size > COMPARED_SIZE &&
+    if (fd >= 0 && (size_t)mine.st_size > COMPARED_SIZE &&
         fstatat(landing->base, change->path, &base, 0) == 0 && base.st_size == mine.st_size &&
         base.st_mtim.tv_sec == mine.st_mtim.tv_sec && base.st_mtim.tv_nsec == mine.st_mtim.tv_nsec)
         return 0;

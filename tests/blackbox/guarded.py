@@ -1,14 +1,19 @@
 """Shared by the tests of protected paths and of git:write."""
 import os
 import select
+import shlex
 import subprocess
 
 from harness import PATIENCE
 
 REPO = "git init -q; echo one >a; git add a; git commit -qm first"
-# Whatever the text of a script seems to ask for, these fix what it gets.
-WRITE = ("--auto", "--grant", "workspace:write", "--revoke", "git:write")
-GRANT = ("--auto", "--grant", "workspace:write", "--grant", "git:write")
+WRITE = ("--auto", "--revoke", "git:write")
+GRANT = ("--auto", "--grant", "git:write")
+
+
+def opaque(script):
+    """The same script, in a form that the classifier cannot judge: only the sandbox stands in its way."""
+    return f'script={shlex.quote(script)}; eval "$script"'
 
 
 def notes(result):
@@ -18,7 +23,8 @@ def notes(result):
 def denied(box, attempts, *flags, mode=WRITE):
     """Asserts that each of the commands fails in a call that may write."""
     script = "\n".join(f"({attempt}) 2>/dev/null && echo {number}" for number, attempt in enumerate(attempts))
-    assert [attempts[int(number)] for number in box.out(script + "\ntrue", *mode, *flags).split()] == []
+    output = box.out(opaque(script + "\ntrue"), *mode, *flags)
+    assert [attempts[int(number)] for number in output.split()] == []
 
 
 def kept(box, text):
@@ -32,7 +38,7 @@ class Paused:
 
     def __init__(self, box, before, after, *flags, **options):
         script = f"set -e\n{before}\necho paused; read -r\n{after}"
-        self.process = box.start("run", *flags, "-c", script, stdin=subprocess.PIPE, **options)
+        self.process = box.start("run", *flags, "-c", opaque(script), stdin=subprocess.PIPE, **options)
 
     def __enter__(self):
         ready = select.select([self.process.stdout], [], [], PATIENCE)[0]

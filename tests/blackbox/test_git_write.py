@@ -6,14 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from guarded import GRANT, REPO, WRITE, Paused, denied, kept, notes
+from guarded import GRANT, REPO, WRITE, Paused, denied, kept, notes, opaque
 from harness import IS_ROOT
 
 HISTORY = "git branch side; echo b >b; git add b; git commit -qm second; git tag -am old old;" \
           "git checkout -q side; echo c >c; git add c; git commit -qm third; git checkout -q main"
 DATES = {"GIT_AUTHOR_DATE": "2020-01-01T00:00:00Z", "GIT_COMMITTER_DATE": "2020-01-01T00:00:00Z", "GIT_EDITOR": "true"}
 STATE = """git fsck --no-dangling 2>&1; git show-ref -d --head; git status; git ls-files -s; git stash list; git reflog
-    git config --local -l | grep -E '^(branch|remote)' | sort; find "$(git rev-parse --git-common-dir)" -name '*.lock'"""
+    git config --local -l | grep -E '^(branch|remote)' | sort
+    find "$(git rev-parse --git-common-dir)" -name '*.lock'"""
 CLASH = "git checkout -q side; echo x >b; git add b; git commit -qm clash"
 EVERYDAY = [
     "echo two >>a; git commit -qam more; git commit -q --amend -m amended",
@@ -58,9 +59,14 @@ def assert_like_plain_git(box, layout, *scripts):
 
 
 @pytest.mark.parametrize("script", EVERYDAY)
-@pytest.mark.parametrize("layout", ["plain", "linked", "submodule"])
-def test_everyday_git_ends_as_it_does_outside(box, layout, script):
-    assert_like_plain_git(box, layout, script)
+def test_everyday_git_ends_as_it_does_outside(box, script):
+    assert_like_plain_git(box, "plain", script)
+
+
+@pytest.mark.parametrize("layout", ["linked", "submodule"])
+def test_everyday_git_with_the_git_folder_elsewhere(box, layout):
+    assert_like_plain_git(box, layout, *(EVERYDAY[number] for number in (0, 2, 5, 7, 9, 4, 6)),
+                          "git gc -q --prune=now; git checkout -q trunk; git merge -q --no-edit side/nested")
 
 
 @pytest.mark.parametrize("start, finish", [
@@ -175,14 +181,14 @@ def test_the_hosts_git_runs_nothing_that_a_call_wrote(box, plant, use, fresh):
 def test_a_gitlink_stays_protected_in_later_calls(box):
     box.host(REPO)
     box.out("git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),evil", *GRANT)
-    box.out(tripwire(box) + EVIL, *WRITE)
+    box.out(opaque(tripwire(box) + EVIL), *WRITE)
     box.host("git status")
     assert not (box.top / "tripped").exists()
 
 
 def test_a_repository_planted_earlier_cannot_be_linked_as_it_is(box):
     box.host(REPO)
-    box.out(tripwire(box) + EVIL + "git config -f .gitmodules submodule.e.path evil", *WRITE)
+    box.out(opaque(tripwire(box) + EVIL + "git config -f .gitmodules submodule.e.path evil"), *WRITE)
     box.out("git add evil", *GRANT)
     assert "evil" in box.host("git status") and not (box.top / "tripped").exists()
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from guarded import GRANT, REPO, WRITE, Paused, denied, kept, notes
+from guarded import GRANT, REPO, WRITE, Paused, denied, kept, notes, opaque
 from harness import need, program
 
 NAMES = [".envrc", ".mcp.json", ".claude/settings.json", ".claude/settings.local.json", ".claude/hooks/start",
@@ -138,7 +138,7 @@ def test_nothing_runs_without_a_way_to_watch(box):
 @pytest.mark.parametrize("mode", [WRITE, GRANT])
 def test_nothing_runs_without_a_journal(box, mode):
     box.host(REPO)
-    box.out("true", *mode)
+    box.out(opaque("true"), *mode)
     journals, = box.state.glob("*/guards")
     journals.rmdir()
     journals.touch()
@@ -207,13 +207,13 @@ def test_git_metadata_is_read_only_without_the_grant(box):
     box.host(REPO + "; echo two >>a")
     assert box.out("git status --porcelain; git log --format=%s", *WRITE) == " M a\nfirst\n"
     denied(box, ["echo x >.git/hooks/pre-commit", "echo x >.git/commondir", "mv .git other", "chmod 0 .git"])
-    result = box.run("git commit -am second", *WRITE)
+    result = box.run(opaque("git commit -am second"), *WRITE)
     assert result["exit_code"] != 0 and "--grant git:write" in notes(result)
     assert "git:write" not in notes(box.run("true", *WRITE))
 
 
 def test_a_new_repository_needs_the_grant(box):
-    assert "--grant git:write" in notes(box.run("git init -q", *WRITE))
+    assert "--grant git:write" in notes(box.run(opaque("git init -q"), *WRITE))
     assert os.listdir(box.ws) == []
 
 
@@ -248,7 +248,7 @@ def test_declared_submodules(box):
         for name in deps/one two; do git -c protocol.file.allow=always submodule add -q ../lib $name; done
         git commit -qm modules; git submodule deinit -q two""")
     denied(box, ["echo x >deps/one/.git", "mv deps other", "mv deps/one deps/other", "echo >.gitmodules"])
-    box.out("echo more >>deps/one/a; git init -q two", *WRITE)
+    box.out(opaque("echo more >>deps/one/a; git init -q two"), *WRITE)
     assert not (box.ws / "two/.git").exists()
 
 
@@ -263,14 +263,14 @@ def test_declared_submodules(box):
 def test_an_outside_git_folder_is_shown_only_if_it_links_back(box, plant):
     box.host(f"(mkdir ../private; cd ../private; {REPO}; git worktree add -q ../linked); {plant}")
     look = f"test -e {box.top}/private/.git/HEAD && echo shown || echo unseen"
-    assert box.out(look, *GRANT) == "unseen\n"
+    assert box.out(opaque(look), *GRANT) == "unseen\n"
     assert box.out(look, "-C", box.top / "linked") == "shown\n"
 
 
 def test_lfs_has_scratch_space(box):
     need(shutil.which("git-lfs"), "git-lfs")
-    box.host("git init -q; git lfs install --local; git lfs track '*.bin'; echo one >a.bin; git add .; git commit -qm a")
-    box.host("echo two >a.bin")
+    box.host("git init -q; git lfs install --local; git lfs track '*.bin'")
+    box.host("echo one >a.bin; git add .; git commit -qm a; echo two >a.bin")
     assert box.out("git status --porcelain") == " M a.bin\n"
     box.out("git commit -qam b; git checkout -q HEAD~ -- a.bin; grep one a.bin", *GRANT)
     assert box.host("git checkout -q HEAD -- a.bin; cat a.bin") == "two\n"
