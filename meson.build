@@ -16,7 +16,10 @@ endif
 add_project_link_arguments('-Wl,-z,relro,-z,now', '-Wl,--gc-sections', language: 'c')
 
 includes = include_directories('src')
-libraries = [dependency('jansson'), dependency('libsodium'), dependency('threads')]
+libraries = [dependency('threads')]
+foreach name : ['jansson', 'libsodium']
+  libraries += dependency(name, static: get_option('quick_start'))
+endforeach
 helper_folder = get_option('libexecdir') / 'stile'
 
 listed = run_command('sh', '-c', 'find src -name "*.c" ! -name main.c ! -path "src/helpers/*" ! -path "src/library/*" ! -name "generate_*" | sort', check: true).stdout().split()

@@ -22,6 +22,9 @@ HELPERS_MAY_INCLUDE = {"base", "helpers", "tools", "limits"}
 def is_allowed(folder: str, included: str) -> bool:
     if folder == "helpers":
         return included in HELPERS_MAY_INCLUDE
+    # A tool includes the protocol of its helper.
+    if included == "helpers":
+        return folder == "tools"
     return included in DEPTH and DEPTH[included] >= DEPTH[folder] and included not in APART.get(folder, ())
 
 

@@ -143,7 +143,8 @@ bool text_ends_with(const char *text, const char *suffix)
 bool text_matches_any(const char *text, const char *const *patterns)
 {
     for (; *patterns; patterns++)
-        if (fnmatch(*patterns, text, 0) == 0)
+        /* Most patterns differ at the first letter, and fnmatch is slow to start. */
+        if ((**patterns == *text || strchr("*?[\\", **patterns)) && fnmatch(*patterns, text, 0) == 0)
             return true;
     return false;
 }

@@ -1,4 +1,5 @@
-/* From a failed step and its errno to a cause and a remedy. It looks at the machine, never at anyone's wording. */
+/* From a failed step and its errno to a cause and a remedy. It looks at the machine, never at anyone's
+ * wording. */
 #include "sandbox/spawn.h"
 
 #include <fcntl.h>
@@ -10,7 +11,8 @@
 #include "base/text.h"
 
 #define NEEDS_KERNEL "stile needs Linux 5.13 or later, and no outer system call filter that refuses this step"
-#define NEEDS_RESOURCES "Free some memory, processes or descriptors, or raise the limits that stile runs under"
+#define NEEDS_RESOURCES \
+    "Free some memory, processes or descriptors, or raise the limits that stile runs under"
 #define ASK_DOCTOR "Run `stile doctor`: an outer sandbox or security module may forbid this step"
 
 static const struct {
@@ -22,8 +24,10 @@ static const struct {
     [STEP_DESCRIPTORS] = {"set up descriptors", "cannot set up the sandbox's descriptors", ASK_DOCTOR},
     [STEP_SIGNALS] = {"set up signals", "cannot set up signal handling", ASK_DOCTOR},
     [STEP_IDENTITY] = {"map user ids", "cannot write the user namespace's id maps", ASK_DOCTOR, true},
-    [STEP_NETWORK] = {"create network namespace", "cannot cut the sandbox off from the network", ASK_DOCTOR, true},
-    [STEP_LOOPBACK] = {"raise loopback", "cannot bring up the sandbox's loopback interface", ASK_DOCTOR, true},
+    [STEP_NETWORK] = {"create network namespace", "cannot cut the sandbox off from the network", ASK_DOCTOR,
+                      true},
+    [STEP_LOOPBACK] = {"raise loopback", "cannot bring up the sandbox's loopback interface", ASK_DOCTOR,
+                       true},
     [STEP_ROOT] = {"mount root", "cannot mount the sandbox's root", ASK_DOCTOR, true},
     [STEP_MOUNT] = {"mount", "cannot build the view", ASK_DOCTOR},
     [STEP_PIVOT] = {"pivot root", "cannot leave the host's root",
@@ -35,8 +39,9 @@ static const struct {
     [STEP_RLIMITS] = {"set resource limits", "cannot set the per-process limits",
                       "Ask for no more than the caller's own hard limits, which `ulimit -Ha` lists"},
     [STEP_PRIVILEGES] = {"drop privileges", "cannot give up capabilities", ASK_DOCTOR},
-    [STEP_LANDLOCK] = {"apply Landlock", "Landlock cannot be used",
-                       "Use Linux 5.13 or later with landlock in its lsm= boot option, or pass --waive landlock"},
+    [STEP_LANDLOCK] =
+        {"apply Landlock", "Landlock cannot be used",
+         "Use Linux 5.13 or later with landlock in its lsm= boot option, or pass --waive landlock"},
     [STEP_SECCOMP] = {"apply seccomp", "cannot load the system call filter",
                       "Use a kernel built with CONFIG_SECCOMP_FILTER"},
     [STEP_RELEASE] = {"release the command", "the sandbox did not answer", ASK_DOCTOR},
@@ -55,7 +60,8 @@ static bool setting_is(const char *path, const char *value)
 static const char *container_remedy(void)
 {
     if (access("/run/.containerenv", F_OK) == 0)
-        return "In Podman, start the container with --security-opt unmask=ALL --security-opt seccomp=unconfined";
+        return "In Podman, start the container with --security-opt unmask=ALL --security-opt "
+               "seccomp=unconfined";
     if (access("/.dockerenv", F_OK) == 0)
         return "In Docker, start the container with --security-opt seccomp=unconfined "
                "--security-opt apparmor=unconfined --security-opt systempaths=unconfined";
@@ -73,12 +79,14 @@ static const char *namespace_remedy(int code)
     if (geteuid() != 0 && setting_is("/proc/sys/kernel/unprivileged_userns_clone", "0\n"))
         return "User namespaces are switched off. As root: sysctl kernel.unprivileged_userns_clone=1";
     if (setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n"))
-        return "AppArmor restricts user namespaces here, as on Ubuntu. As root, install stile's AppArmor profile "
+        return "AppArmor restricts user namespaces here, as on Ubuntu. As root, install stile's AppArmor "
+               "profile "
                "as /etc/apparmor.d/stile and load it: apparmor_parser -r /etc/apparmor.d/stile";
     const char *container = container_remedy();
-    return container ? container
-                     : "User namespaces are refused here, as they are in a chroot, a default container or another "
-                       "sandbox. Run stile outside it";
+    return container
+               ? container
+               : "User namespaces are refused here, as they are in a chroot, a default container or another "
+                 "sandbox. Run stile outside it";
 }
 
 static const char *mount_remedy(const struct mount_step *step, int code)
@@ -90,22 +98,29 @@ static const char *mount_remedy(const struct mount_step *step, int code)
                            "--security-opt systempaths=unconfined, and Podman --security-opt unmask=ALL";
     }
     if (step->action == MOUNT_OVERLAY)
-        return "--stage needs overlayfs, a state folder with user attributes, and no mounts inside the workspace";
+        return "--stage needs overlayfs, a state folder with user attributes, and no mounts inside the "
+               "workspace";
     if (code == ELOOP || code == ENOENT || code == ENOTDIR)
         return "The path changed while the sandbox was being built. Try again";
     return code == EACCES ? "Check that the caller may enter every folder on this path" : NULL;
 }
 
-int explain_failure(const struct message *failure, const struct plan *plan, struct error *error)
+int explain_step(enum step step, int negative, struct error *error)
 {
-    enum step step = failure->step < STEP_COUNT ? failure->step : STEP_RELEASE;
-    int code = failure->number;
+    return explain_failure(&(struct failure){step, -negative}, error);
+}
+
+int explain_failure(const struct failure *failure, struct error *error)
+{
+    enum step step = failure->step;
+    int code = failure->code;
+    const struct mount_step *mount = failure->mount;
     const char *remedy = steps[step].needs_namespace_rights ? namespace_remedy(code) : NULL;
-    if (step == STEP_MOUNT && plan && failure->index < plan->mount_count) {
-        const struct mount_step *mount = &plan->mounts[failure->index];
+    if (mount) {
         const char *path = text_equal(mount->path, ".") ? "" : mount->path;
         remedy = mount_remedy(mount, code);
-        (void)error_from(error, -code, mount->action == MOUNT_GRANT ? steps[STEP_LANDLOCK].name : steps[step].name,
+        (void)error_from(error, -code,
+                         mount->action == MOUNT_GRANT ? steps[STEP_LANDLOCK].name : steps[step].name,
                          "cannot set up /%s in the sandbox", path);
     } else {
         (void)error_from(error, -code, steps[step].name, "%s", steps[step].cause);

@@ -1,11 +1,16 @@
 /* Build-time tool: prints the seccomp program for a CPU family as C.
  *
- * libseccomp cannot allow a call for all arguments but a few, so two programs are compiled and joined: the first
- * refuses by argument, and where it would allow, it jumps to the allow-list. */
+ * The program has two parts. libseccomp compiles the first, which refuses calls by their arguments. Where
+ * that would allow, it jumps to the second: a binary search over runs of call numbers, which libseccomp
+ * resolves. Its own form of the list tests each number by itself, and every start would pay for loading that
+ * longer program. */
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/sched.h>
+#include <linux/seccomp.h>
 #include <seccomp.h>
+#include <stdbool.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,6 +20,8 @@
 #include "base/macros.h"
 #include "sandbox/system_calls.h"
 
+#define CALL_NUMBER_MAX 1024
+
 static void check(int result, const char *what)
 {
     if (result < 0) {
@@ -23,31 +30,14 @@ static void check(int result, const char *what)
     }
 }
 
-static scmp_filter_ctx new_filter(uint32_t otherwise, const char *family)
+static scmp_filter_ctx new_filter(const uint32_t *architectures)
 {
-    scmp_filter_ctx filter = seccomp_init(otherwise);
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
     check(filter ? seccomp_arch_remove(filter, SCMP_ARCH_NATIVE) : -ENOMEM, "start");
-    if (strcmp(family, "x86_64") == 0) {
-        check(seccomp_arch_add(filter, SCMP_ARCH_X86_64), family);
-        check(seccomp_arch_add(filter, SCMP_ARCH_X86), family);
-    } else {
-        check(strcmp(family, "aarch64") == 0 ? seccomp_arch_add(filter, SCMP_ARCH_AARCH64) : -ENOTSUP, family);
-    }
+    for (; *architectures; architectures++)
+        check(seccomp_arch_add(filter, *architectures), "architecture");
     check(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS)), "other architectures");
     return filter;
-}
-
-static void add_calls(scmp_filter_ctx filter, uint32_t action, const char *list)
-{
-    char *names = strdup(list);
-    check(names ? 0 : -ENOMEM, "copy");
-    for (char *name = strtok(names, " "); name; name = strtok(NULL, " ")) {
-        int number = seccomp_syscall_resolve_name(name);
-        /* A call that is newer than this libseccomp stays ENOSYS. */
-        if (number != __NR_SCMP_ERROR)
-            check(seccomp_rule_add(filter, action, number, 0), name);
-    }
-    free(names);
 }
 
 static void refuse(scmp_filter_ctx filter, int code, int call, struct scmp_arg_cmp when)
@@ -66,47 +56,112 @@ static void add_refusals(scmp_filter_ctx filter)
     /* The kernel ignores the upper half of an ioctl's number. */
     refuse(filter, EPERM, SCMP_SYS(ioctl), SCMP_A1(SCMP_CMP_MASKED_EQ, UINT32_MAX, TIOCSTI));
     refuse(filter, EPERM, SCMP_SYS(ioctl), SCMP_A1(SCMP_CMP_MASKED_EQ, UINT32_MAX, TIOCLINUX));
-    /* Other families, such as vsock, ignore network namespaces. For 32-bit x86, libseccomp turns these rules into
-     * a refusal of socketcall(SYS_SOCKET), whose arguments no filter can read. */
-    refuse(filter, EAFNOSUPPORT, SCMP_SYS(socket), SCMP_A0(SCMP_CMP_GT, AF_NETLINK));
+    /* Other families, such as vsock, ignore network namespaces. For 32-bit x86, libseccomp turns these rules
+     * into a refusal of socketcall(SYS_SOCKET), whose arguments no filter can read. */
+    refuse(filter, EAFNOSUPPORT, SCMP_SYS(socket), SCMP_A0(SCMP_CMP_GT, AF_NETLINK, 0));
     for (unsigned family = AF_INET + 1; family < AF_NETLINK; family++)
         if (family != AF_INET6)
-            refuse(filter, EAFNOSUPPORT, SCMP_SYS(socket), SCMP_A0(SCMP_CMP_EQ, family));
-    add_calls(filter, SCMP_ACT_ERRNO(EPERM), refused_calls);
+            refuse(filter, EAFNOSUPPORT, SCMP_SYS(socket), SCMP_A0(SCMP_CMP_EQ, family, 0));
 }
 
-static size_t compile(scmp_filter_ctx filter, struct sock_filter *program, size_t room)
+struct program {
+    struct sock_filter code[BPF_MAXINSNS];
+    size_t length;
+};
+
+static size_t emit(struct program *program, uint16_t code, uint32_t value)
 {
+    check(program->length < COUNT(program->code) ? 0 : -E2BIG, "length");
+    program->code[program->length] = (struct sock_filter){.code = code, .k = value};
+    return program->length++;
+}
+
+static void emit_refusals(struct program *program, const uint32_t *architectures)
+{
+    scmp_filter_ctx filter = new_filter(architectures);
+    add_refusals(filter);
     FILE *file = tmpfile();
-    check(file ? seccomp_export_bpf(filter, fileno(file)) : -errno, "compile");
+    check(file ? seccomp_export_bpf(filter, fileno(file)) : -EIO, "compile");
     rewind(file);
-    size_t length = fread(program, sizeof *program, room, file);
-    check(length && length < room ? 0 : -E2BIG, "length");
+    program->length = fread(program->code, sizeof *program->code, COUNT(program->code), file);
+    check(program->length ? 0 : -EIO, "compile");
     fclose(file);
     seccomp_release(filter);
-    return length;
+    for (size_t i = 0; i < program->length; i++)
+        if (program->code[i].code == (BPF_RET | BPF_K) && program->code[i].k == SCMP_ACT_ALLOW)
+            program->code[i] =
+                (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, (uint32_t)(program->length - i - 1));
+}
+
+static bool is_listed(const char *list, const char *name)
+{
+    size_t length = strlen(name);
+    for (const char *at = list; (at = strstr(at, name)); at++)
+        if ((at == list || at[-1] == ' ') && (at[length] == ' ' || !at[length]))
+            return true;
+    return false;
+}
+
+/* A call that is newer than this libseccomp has no name, and gets ENOSYS like any that is not listed. */
+static uint32_t action_for(uint32_t architecture, int number)
+{
+    char *name = seccomp_syscall_resolve_num_arch(architecture, number);
+    bool allowed = name && is_listed(allowed_calls, name), refused = name && is_listed(refused_calls, name);
+    free(name);
+    return allowed ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO(refused ? EPERM : ENOSYS);
+}
+
+/* Call numbers from `first` up to the next run's. */
+struct run {
+    uint32_t first, action;
+};
+
+static void emit_search(struct program *program, const struct run *runs, size_t count)
+{
+    if (count == 1) {
+        emit(program, BPF_RET | BPF_K, runs->action);
+        return;
+    }
+    size_t half = count / 2, jump = emit(program, BPF_JMP | BPF_JGE | BPF_K, runs[half].first);
+    emit_search(program, runs, half);
+    size_t distance = program->length - jump - 1;
+    check(distance <= UINT8_MAX ? 0 : -ERANGE, "jump");
+    program->code[jump].jt = (uint8_t)distance;
+    emit_search(program, runs + half, count - half);
+}
+
+static void emit_list(struct program *program, uint32_t architecture)
+{
+    struct run runs[CALL_NUMBER_MAX + 1];
+    size_t count = 0;
+    for (int number = 0; number <= CALL_NUMBER_MAX; number++) {
+        uint32_t action =
+            number < CALL_NUMBER_MAX ? action_for(architecture, number) : SCMP_ACT_ERRNO(ENOSYS);
+        if (!count || runs[count - 1].action != action)
+            runs[count++] = (struct run){(uint32_t)number, action};
+    }
+    emit(program, BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, arch));
+    program->code[emit(program, BPF_JMP | BPF_JEQ | BPF_K, architecture)].jt = 1;
+    size_t skip = emit(program, BPF_JMP | BPF_JA, 0);
+    emit(program, BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr));
+    emit_search(program, runs, count);
+    program->code[skip].k = (uint32_t)(program->length - skip - 1);
 }
 
 int main(int argc, char **argv)
 {
-    static struct sock_filter program[BPF_MAXINSNS];
-    check(argc == 2 ? 0 : -EINVAL, "usage: generate_filter CPU_FAMILY");
-
-    scmp_filter_ctx refusals = new_filter(SCMP_ACT_ALLOW, argv[1]);
-    add_refusals(refusals);
-    size_t length = compile(refusals, program, COUNT(program));
-    for (size_t i = 0; i < length; i++)
-        if (program[i].code == (BPF_RET | BPF_K) && program[i].k == SCMP_ACT_ALLOW)
-            program[i] = (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, (uint32_t)(length - i - 1));
-
-    scmp_filter_ctx allowed = new_filter(SCMP_ACT_ERRNO(ENOSYS), argv[1]);
-    check(seccomp_attr_set(allowed, SCMP_FLTATR_CTL_OPTIMIZE, 2), "binary search");
-    add_calls(allowed, SCMP_ACT_ALLOW, allowed_calls);
-    length += compile(allowed, program + length, COUNT(program) - length);
+    static const uint32_t x86[] = {SCMP_ARCH_X86_64, SCMP_ARCH_X86, 0}, arm[] = {SCMP_ARCH_AARCH64, 0};
+    static struct program program;
+    bool is_x86 = argc == 2 && strcmp(argv[1], "x86_64") == 0;
+    check(is_x86 || (argc == 2 && strcmp(argv[1], "aarch64") == 0) ? 0 : -ENOTSUP, "CPU family");
+    emit_refusals(&program, is_x86 ? x86 : arm);
+    for (const uint32_t *architecture = is_x86 ? x86 : arm; *architecture; architecture++)
+        emit_list(&program, *architecture);
+    emit(&program, BPF_RET | BPF_K, SCMP_ACT_ERRNO(ENOSYS));
 
     printf("#include \"sandbox/filter.h\"\n\nconst struct sock_filter filter_program[] = {\n");
-    for (size_t i = 0; i < length; i++)
-        printf("    {%#x, %u, %u, %#x},\n", program[i].code, program[i].jt, program[i].jf, program[i].k);
-    printf("};\nconst unsigned short filter_length = %zu;\n", length);
+    for (const struct sock_filter *at = program.code; at < program.code + program.length; at++)
+        printf("    {%#x, %u, %u, %#x},\n", at->code, at->jt, at->jf, at->k);
+    printf("};\nconst unsigned short filter_length = %zu;\n", program.length);
     return fflush(stdout) != 0;
 }

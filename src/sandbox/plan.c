@@ -2,20 +2,21 @@
 
 #include "base/alloc.h"
 
-void plan_add(struct plan *plan, enum mount_action action, unsigned flags, const char *path, const char *source)
+void mounts_add(struct mounts *mounts, enum mount_action action, unsigned flags, const char *path,
+                const char *source)
 {
-    if (plan->mount_count % 64 == 0)
-        plan->mounts = xresize(plan->mounts, plan->mount_count + 64, sizeof *plan->mounts);
-    plan->mounts[plan->mount_count++] =
-        (struct mount_step){action, flags, xstrdup(path[1] ? path + 1 : "."), source ? xstrdup(source) : NULL};
+    if (mounts->count % 64 == 0)
+        mounts->steps = xresize(mounts->steps, mounts->count + 64, sizeof *mounts->steps);
+    mounts->steps[mounts->count++] = (struct mount_step){action, flags, xstrdup(path[1] ? path + 1 : "."),
+                                                         source ? xstrdup(source) : NULL};
 }
 
-void plan_free(struct plan *plan)
+void mounts_free(struct mounts *mounts)
 {
-    for (size_t i = 0; i < plan->mount_count; i++) {
-        free(plan->mounts[i].path);
-        free(plan->mounts[i].source);
+    for (size_t i = 0; i < mounts->count; i++) {
+        free(mounts->steps[i].path);
+        free(mounts->steps[i].source);
     }
-    free(plan->mounts);
-    *plan = (struct plan){0};
+    free(mounts->steps);
+    *mounts = (struct mounts){0};
 }

@@ -1,7 +1,8 @@
 /* What the supervisor and a sandbox say to each other, over one SOCK_SEQPACKET pair.
  *
  *   supervisor                          sandbox
- *   MAPPED (privileged callers)  ->     init builds the view
+ *   MAPPED (privileged callers)  ->
+ *   MOUNTS, any number of times  ->     init builds the view, while the supervisor plans the rest of it
  *   DOOR + cgroup descriptors    ->     init starts the runner, which confines itself
  *                                <-     READY + the view's root and the network namespace
  *   RELEASE + three streams      ->     the runner becomes the command
@@ -15,6 +16,7 @@
 #include <stdint.h>
 
 #include "base/macros.h"
+#include "sandbox/plan.h"
 
 enum step {
     STEP_NAMESPACES,
@@ -42,6 +44,7 @@ enum step {
 
 enum message_kind {
     MESSAGE_MAPPED = 1,
+    MESSAGE_MOUNTS,
     MESSAGE_DOOR,
     MESSAGE_READY,
     MESSAGE_SIGNAL,
@@ -52,16 +55,30 @@ enum message_kind {
 
 struct message {
     enum message_kind kind;
-    enum step step; /* FAILED */
-    int number;     /* FAILED: errno. SIGNAL: the signal. ENDED: the wait status. DOOR: whether the first
-                       descriptor is for CLONE_INTO_CGROUP */
-    unsigned index; /* FAILED at STEP_MOUNT: which. ENDED: the number of strays */
-    int64_t cpu;    /* ENDED */
+    union {
+        struct {
+            const struct mount_step *steps; /* in the order's memory */
+            size_t count;
+            bool last;
+        } mounts;
+        bool door_has_cgroup; /* whether the first descriptor is for CLONE_INTO_CGROUP */
+        int signal;
+        struct failure {
+            enum step step;
+            int code;
+            const struct mount_step *mount; /* at STEP_MOUNT */
+        } failure;
+        struct {
+            int status; /* as from wait */
+            unsigned strays;
+            int64_t cpu;
+        } ended;
+    };
 };
 
 #define RELEASE_BYTE 'G'
 
-/* The command, in memory that both sides map at one address. The strings and lists follow it. */
+/* The command, in memory that both sides map at one address. The mounts, strings and lists follow it. */
 struct order {
     const char *program, *directory;
     char **argv, **environment;

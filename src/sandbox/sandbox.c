@@ -19,7 +19,7 @@ int sandbox_landlock_abi(struct error *error)
     long abi = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
     if (abi > 0)
         return (int)abi;
-    return explain_failure(&(struct message){.step = STEP_LANDLOCK, .number = abi < 0 ? errno : ENOSYS}, NULL, error);
+    return explain_step(STEP_LANDLOCK, abi < 0 ? -errno : -ENOSYS, error);
 }
 
 int sandbox_start(const struct plan *plan, struct sandbox **sandbox, struct error *error)
@@ -27,36 +27,81 @@ int sandbox_start(const struct plan *plan, struct sandbox **sandbox, struct erro
     struct order *order =
         mmap(NULL, ORDER_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (order == MAP_FAILED)
-        return explain_failure(&(struct message){.step = STEP_RUNNER, .number = errno}, NULL, error);
+        return explain_step(STEP_RUNNER, -errno, error);
     struct spawned init;
-    int r = spawn(plan, order, CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS, child_init, &init, error);
+    int r = spawn(plan, order, CLONE_NEWPID, child_init, &init, error);
     if (r < 0) {
         munmap(order, ORDER_SIZE);
         return r;
     }
     *sandbox = xalloc(sizeof **sandbox);
-    **sandbox = (struct sandbox){.init = init, .plan = plan, .order = order, .root = -1, .network = -1};
+    **sandbox =
+        (struct sandbox){.init = init, .order = order, .packed = sizeof *order, .root = -1, .network = -1};
+    return 0;
+}
+
+/* Copies into the order's memory. NULL once that has run out. */
+static void *pack(struct sandbox *sandbox, const void *bytes, size_t length)
+{
+    size_t start = sandbox->packed;
+    sandbox->packed += (length + sizeof(void *) - 1) / sizeof(void *) * sizeof(void *);
+    return sandbox->packed > ORDER_SIZE ? NULL : memcpy((char *)sandbox->order + start, bytes, length);
+}
+
+static char *pack_text(struct sandbox *sandbox, const char *text)
+{
+    return text ? pack(sandbox, text, strlen(text) + 1) : NULL;
+}
+
+static char **pack_list(struct sandbox *sandbox, char *const *list)
+{
+    size_t count = 0;
+    while (list[count])
+        count++;
+    char **packed = pack(sandbox, list, (count + 1) * sizeof *list);
+    for (size_t i = 0; packed && i < count; i++)
+        packed[i] = pack_text(sandbox, list[i]);
+    return packed;
+}
+
+/* If this fails, init has already reported why, or takes the end-of-file for a failure and reports that. */
+static void send_or_hang_up(struct sandbox *sandbox, const struct message *message, const int *fds,
+                            size_t count)
+{
+    if (fd_send(sandbox->init.control, message, sizeof *message, fds, count) < 0)
+        shutdown(sandbox->init.control, SHUT_WR);
+}
+
+int sandbox_mount(struct sandbox *sandbox, const struct mounts *mounts, bool last, struct error *error)
+{
+    struct mount_step *steps = pack(sandbox, mounts->steps, mounts->count * sizeof *steps);
+    for (size_t i = 0; steps && i < mounts->count; i++) {
+        steps[i].path = pack_text(sandbox, steps[i].path);
+        steps[i].source = pack_text(sandbox, steps[i].source);
+    }
+    if (sandbox->packed > ORDER_SIZE)
+        return error_set(error, E2BIG, "plan mounts", "the view has too many entries");
+    send_or_hang_up(sandbox, &(struct message){MESSAGE_MOUNTS, .mounts = {steps, mounts->count, last}}, NULL,
+                    0);
     return 0;
 }
 
 void sandbox_admit(struct sandbox *sandbox, const struct cgroup_door *door)
 {
-    struct message message = {.kind = MESSAGE_DOOR, .number = door && door->clone_into >= 0};
+    struct message message = {MESSAGE_DOOR, .door_has_cgroup = door && door->clone_into >= 0};
     int fds[CGROUP_JOIN_MAX + 1];
     size_t count = 0;
-    if (message.number)
+    if (door && message.door_has_cgroup)
         fds[count++] = door->clone_into;
     for (unsigned i = 0; door && i < door->join_count; i++)
         fds[count++] = door->join[i];
-    /* Init takes end-of-file for a failure, and reports it. */
-    if (fd_send(sandbox->init.control, &message, sizeof message, fds, count) < 0)
-        shutdown(sandbox->init.control, SHUT_WR);
+    send_or_hang_up(sandbox, &message, fds, count);
 }
 
 int sandbox_await(struct sandbox *sandbox, struct error *error)
 {
     int fds[2];
-    int r = spawn_await(&sandbox->init, TAKE(sandbox->plan), fds, COUNT(fds), error);
+    int r = spawn_await(&sandbox->init, fds, COUNT(fds), error);
     if (r < 0)
         return r;
     sandbox->root = fds[0];
@@ -79,49 +124,15 @@ int sandbox_network(const struct sandbox *sandbox)
     return sandbox->network;
 }
 
-/* Hands out the order's memory from its start. Once it has run out, `full` stays set. */
-struct packer {
-    char *next, *end;
-    bool full;
-};
-
-static void *pack(struct packer *packer, const void *bytes, size_t length)
-{
-    size_t room = (length + sizeof(void *) - 1) / sizeof(void *) * sizeof(void *);
-    if (packer->full || room > (size_t)(packer->end - packer->next)) {
-        packer->full = true;
-        return NULL;
-    }
-    packer->next += room;
-    return memcpy(packer->next - room, bytes, length);
-}
-
-static char *pack_text(struct packer *packer, const char *text)
-{
-    return pack(packer, text, strlen(text) + 1);
-}
-
-static char **pack_list(struct packer *packer, char *const *list)
-{
-    size_t count = 0;
-    while (list[count])
-        count++;
-    char **packed = pack(packer, list, (count + 1) * sizeof *list);
-    for (size_t i = 0; packed && i < count; i++)
-        packed[i] = pack_text(packer, list[i]);
-    return packed;
-}
-
 int sandbox_release(struct sandbox *sandbox, const struct release *release, struct error *error)
 {
     struct order *order = sandbox->order;
-    struct packer packer = {(char *)(order + 1), (char *)order + ORDER_SIZE};
-    order->program = pack_text(&packer, release->program);
-    order->directory = pack_text(&packer, release->directory);
-    order->argv = pack_list(&packer, release->argv);
-    order->environment = pack_list(&packer, release->environment->items);
+    order->program = pack_text(sandbox, release->program);
+    order->directory = pack_text(sandbox, release->directory);
+    order->argv = pack_list(sandbox, release->argv);
+    order->environment = pack_list(sandbox, release->environment->items);
     order->terminal = release->terminal;
-    if (packer.full)
+    if (sandbox->packed > ORDER_SIZE)
         return error_set(error, E2BIG, "release the command", "its arguments and variables are too long");
 
     int fds[3];
@@ -131,7 +142,7 @@ int sandbox_release(struct sandbox *sandbox, const struct release *release, stru
             fds[count++] = release->streams[i];
     sandbox->released = clock_now();
     int r = fd_send(sandbox->init.control, &(char){RELEASE_BYTE}, 1, fds, count);
-    return r < 0 ? explain_failure(&(struct message){.step = STEP_RELEASE, .number = -r}, NULL, error) : 0;
+    return r < 0 ? explain_step(STEP_RELEASE, r, error) : 0;
 }
 
 int sandbox_close(struct sandbox *sandbox, struct error *error)

@@ -1,5 +1,5 @@
-/* One sandbox, for one command: start, admit, await, release, wait, close. A sandbox is used by one thread at
- * a time, and dies with the supervisor. */
+/* One sandbox, for one command: start, mount, admit, await, release, wait, close. A sandbox is used by one
+ * thread at a time, and dies with the supervisor. */
 #pragma once
 
 #include "base/error.h"
@@ -12,9 +12,11 @@ struct sandbox;
 /* The newest Landlock ABI that the kernel offers. */
 MUST_CHECK int sandbox_landlock_abi(struct error *error);
 
-/* Starts building. It returns at once, so that the caller can make the cgroup meanwhile. The plan must live
- * until sandbox_await has returned. */
+/* Starts building. This and the next two return at once, so that the caller works while the sandbox does. */
 MUST_CHECK int sandbox_start(const struct plan *plan, struct sandbox **sandbox, struct error *error);
+/* Adds to the view. The mounts are copied. */
+MUST_CHECK int sandbox_mount(struct sandbox *sandbox, const struct mounts *mounts, bool last,
+                             struct error *error);
 /* `door` is NULL for a sandbox without a cgroup. A failure shows in sandbox_await. */
 void sandbox_admit(struct sandbox *sandbox, const struct cgroup_door *door);
 /* Returns once every step has reported success. */

@@ -23,17 +23,13 @@
 #define SETUP_PATIENCE (60 * SECOND)
 #define JOINER_STACK_SIZE (256 * KIB)
 
-static int fail(enum step step, int code, struct error *error)
-{
-    return explain_failure(&(struct message){.step = step, .number = -code}, NULL, error);
-}
-
 static bool is_privileged(void)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3] = {0};
     unsigned needed = 1U << CAP_SETUID | 1U << CAP_SETGID;
-    return geteuid() == 0 && syscall(SYS_capget, &header, held) == 0 && (held[0].effective & needed) == needed;
+    return geteuid() == 0 && syscall(SYS_capget, &header, held) == 0 &&
+           (held[0].effective & needed) == needed;
 }
 
 struct cloning {
@@ -76,8 +72,8 @@ static void clone_within_shared(struct cloning *cloning)
     cloning->flags |= CLONE_PARENT;
     cloning->step = STEP_JOIN;
     cloning->result = -EINTR;
-    if (clone(join_and_clone, stack + JOINER_STACK_SIZE, CLONE_VM | CLONE_VFORK | CLONE_FILES | CLONE_PIDFD, cloning,
-              &joiner) < 0) {
+    if (clone(join_and_clone, stack + JOINER_STACK_SIZE, CLONE_VM | CLONE_VFORK | CLONE_FILES | CLONE_PIDFD,
+              cloning, &joiner) < 0) {
         cloning->result = -errno;
         return;
     }
@@ -116,7 +112,8 @@ static int mirror_map(int process, const char *name)
     return file_poke(process, name, buf_text(&map));
 }
 
-/* Root's sandbox knows every owner, so that init can reach any workspace, and the command can become its owner. */
+/* Root's sandbox knows every owner, so that init can reach any workspace, and the command can become its
+ * owner. */
 static int map_all_ids(const struct spawned *spawned)
 {
     struct message mapped = {.kind = MESSAGE_MAPPED};
@@ -127,14 +124,15 @@ static int map_all_ids(const struct spawned *spawned)
     return r < 0 ? r : fd_send(spawned->control, &mapped, sizeof mapped, NULL, 0);
 }
 
-/* The child's own report, if it failed first, says more than the supervisor's failure that followed from it. */
+/* The child's own report, if it failed first, says more than the supervisor's failure that followed from it.
+ */
 static int abandon(struct spawned *spawned, enum step step, int code, struct error *error)
 {
     struct message report;
     struct error ending;
     bool reported = recv(spawned->control, &report, sizeof report, MSG_DONTWAIT) == sizeof report &&
                     report.kind == MESSAGE_FAILED;
-    int r = reported ? explain_failure(&report, NULL, error) : fail(step, code, error);
+    int r = reported ? explain_failure(&report.failure, error) : explain_step(step, code, error);
     if (spawn_end(spawned, &ending) < 0) {
         *error = ending;
         return -ECHILD;
@@ -142,12 +140,12 @@ static int abandon(struct spawned *spawned, enum step step, int code, struct err
     return r;
 }
 
-int spawn(const struct plan *plan, const struct order *order, uint64_t namespaces, void (*entry)(struct child *),
-          struct spawned *spawned, struct error *error)
+int spawn(const struct plan *plan, const struct order *order, uint64_t namespaces,
+          void (*entry)(struct child *), struct spawned *spawned, struct error *error)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-        return fail(STEP_DESCRIPTORS, -errno, error);
+        return explain_step(STEP_DESCRIPTORS, -errno, error);
     struct cloning cloning = {
         .child = {.plan = plan, .order = order, .control = ends[1], .privileged = is_privileged()},
         .entry = entry,
@@ -165,14 +163,14 @@ int spawn(const struct plan *plan, const struct order *order, uint64_t namespace
     fd_close(&ends[1]);
     if (cloning.result < 0) {
         fd_close(&ends[0]);
-        return fail(cloning.step, cloning.result, error);
+        return explain_step(cloning.step, cloning.result, error);
     }
     *spawned = (struct spawned){cloning.pidfd, ends[0]};
     int r = child->privileged && !plan->shared ? map_all_ids(spawned) : 0;
     return r < 0 ? abandon(spawned, STEP_IDENTITY, r, error) : 0;
 }
 
-int spawn_await(const struct spawned *spawned, const struct plan *plan, int *fds, size_t count, struct error *error)
+int spawn_await(const struct spawned *spawned, int *fds, size_t count, struct error *error)
 {
     struct pollfd answer = {.fd = spawned->control, .events = POLLIN};
     struct message message = {0};
@@ -180,7 +178,7 @@ int spawn_await(const struct spawned *spawned, const struct plan *plan, int *fds
     int64_t deadline = clock_now() + SETUP_PATIENCE;
     int ready = TEMP_FAILURE_RETRY(poll(&answer, 1, clock_poll_timeout(deadline)));
     if (ready <= 0)
-        return fail(STEP_RELEASE, ready < 0 ? -errno : -ETIMEDOUT, error);
+        return explain_step(STEP_RELEASE, ready < 0 ? -errno : -ETIMEDOUT, error);
     ssize_t got = fd_receive(spawned->control, &message, sizeof message, fds, &received);
     /* A child that exits with a message unread resets the connection. Its own report is still queued. */
     if (got == -ECONNRESET)
@@ -190,8 +188,8 @@ int spawn_await(const struct spawned *spawned, const struct plan *plan, int *fds
     while (received)
         fd_close(&fds[--received]);
     if (got == sizeof message && message.kind == MESSAGE_FAILED)
-        return explain_failure(&message, plan, error);
-    return fail(STEP_RELEASE, got < 0 ? (int)got : -ESRCH, error);
+        return explain_failure(&message.failure, error);
+    return explain_step(STEP_RELEASE, got < 0 ? (int)got : -ESRCH, error);
 }
 
 int spawn_end(struct spawned *spawned, struct error *error)

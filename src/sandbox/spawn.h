@@ -15,18 +15,19 @@ struct spawned {
 MUST_CHECK int spawn(const struct plan *plan, const struct order *order, uint64_t namespaces,
                      void (*entry)(struct child *), struct spawned *spawned, struct error *error);
 /* Waits for READY with exactly `count` descriptors. */
-MUST_CHECK int spawn_await(const struct spawned *spawned, const struct plan *plan, int *fds, size_t count,
-                           struct error *error);
+MUST_CHECK int spawn_await(const struct spawned *spawned, int *fds, size_t count, struct error *error);
 /* Kills and reaps the child, and closes both descriptors. -ECHILD if its death could not be confirmed. */
 MUST_CHECK int spawn_end(struct spawned *spawned, struct error *error);
 
-/* The step, cause and remedy of a FAILED message. `plan` may be NULL once the mounts are made. */
-int explain_failure(const struct message *failure, const struct plan *plan, struct error *error);
+/* The step, cause and remedy of a failure. */
+int explain_failure(const struct failure *failure, struct error *error);
+/* The same, for a negative errno. */
+int explain_step(enum step step, int negative, struct error *error);
 
 struct sandbox {
     struct spawned init;
-    const struct plan *plan;
     struct order *order;
+    size_t packed; /* how much of its memory is in use; past ORDER_SIZE once it has run out */
     int root, network;
     int64_t released;
     bool ended;

@@ -20,9 +20,9 @@ enum {
     POLL_WATCHES
 };
 
-static bool tell(struct sandbox *sandbox, enum message_kind kind, int number)
+static bool tell(struct sandbox *sandbox, enum message_kind kind, int signal)
 {
-    struct message message = {.kind = kind, .number = number};
+    struct message message = {kind, .signal = signal};
     return send(sandbox->init.control, &message, sizeof message, MSG_NOSIGNAL | MSG_DONTWAIT) ==
            sizeof message;
 }
@@ -91,10 +91,10 @@ int sandbox_wait(struct sandbox *sandbox, struct supervision *supervision, struc
     *outcome = (struct outcome){ending, .exit_code = -1, .signal = SIGKILL, .cpu = -1};
     outcome->wall = clock_now() - sandbox->released;
     if (heard && message.kind == MESSAGE_ENDED) {
-        outcome->exit_code = WIFEXITED(message.number) ? WEXITSTATUS(message.number) : -1;
-        outcome->signal = WIFSIGNALED(message.number) ? WTERMSIG(message.number) : 0;
-        outcome->strays = message.index;
-        outcome->cpu = message.cpu;
+        outcome->exit_code = WIFEXITED(message.ended.status) ? WEXITSTATUS(message.ended.status) : -1;
+        outcome->signal = WIFSIGNALED(message.ended.status) ? WTERMSIG(message.ended.status) : 0;
+        outcome->strays = message.ended.strays;
+        outcome->cpu = message.ended.cpu;
         sandbox->ended = true;
         return 0;
     }
@@ -103,7 +103,7 @@ int sandbox_wait(struct sandbox *sandbox, struct supervision *supervision, struc
     if (r < 0)
         return r;
     if (heard && message.kind == MESSAGE_FAILED)
-        return explain_failure(&message, NULL, error);
+        return explain_failure(&message.failure, error);
     if (ending == ENDED_BY_ITSELF)
         return error_set(error, ESRCH, "supervise the command",
                          "the sandbox's init died, and took the command along");

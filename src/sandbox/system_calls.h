@@ -43,12 +43,12 @@ static const char allowed_calls[] =
     "setitimer sigaction sigaltstack signal sigpending sigprocmask sigreturn sigsuspend tgkill time timer_create "
     "timer_delete timer_getoverrun timer_gettime timer_gettime64 timer_settime timer_settime64 timerfd_create "
     "timerfd_gettime timerfd_gettime64 timerfd_settime timerfd_settime64 tkill "
-    /* Sockets and IPC, which the namespaces confine. */
+    /* Sockets and IPC, which the namespaces confine. The last two stand for the others on 32-bit x86. */
     "accept accept4 bind connect getpeername getsockname getsockopt listen recv recvfrom recvmmsg recvmmsg_time64 "
     "recvmsg send sendmmsg sendmsg sendto setsockopt shutdown socket socketpair "
     "mq_getsetattr mq_notify mq_open mq_timedreceive mq_timedreceive_time64 mq_timedsend mq_timedsend_time64 "
     "mq_unlink msgctl msgget msgrcv msgsnd semctl semget semop semtimedop semtimedop_time64 shmat shmctl shmdt "
-    "shmget";
+    "shmget ipc socketcall";
 
 /* These get EPERM instead, which is what an unprivileged program expects of them. */
 static const char refused_calls[] =

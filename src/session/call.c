@@ -128,7 +128,9 @@ static bool check_latches(struct call *call)
     struct error error;
     int r = session_check_poison(session, &error);
     if (r == 0)
-        r = session_found(session, &result->notes, &error);
+        r = session_found(session, &error);
+    if (!atomic_exchange(&session->swept_guards, true))
+        guard_sweep(&session->workspace, &result->notes);
     if (r == 0 && (file_write || call->intent.command))
         r = session_check_sandbox(session, file_write || session->kind == SESSION_WARM, &error);
     if (r < 0 && file_write) {

@@ -60,7 +60,7 @@ static int make_view(struct session *session, const struct cell_request *request
     if (request->kind != CELL_FILES)
         view_add(view, VIEW_PROC, "/proc", NULL);
     if (request->kind == CELL_HELPER) {
-        system_add(workspace, session->shell, view);
+        system_complete(workspace, &session->system, view);
         view_add(view, VIEW_READ, request->helper, NULL);
         view_add(view, VIEW_SCRATCH, "/tmp", NULL);
         view_add(view, VIEW_HIDE, workspace->state_root, NULL);
@@ -83,20 +83,38 @@ static int make_cgroup(struct session *session, const struct cell_request *reque
     return r < 0 || !request->memory ? r : cgroup_limit_memory(cell->cgroup, request->memory, error);
 }
 
-static int build(struct session *session, const struct cell_request *request, struct plan *plan,
-                 struct cell *cell, struct error *error)
+int cell_start_sandbox(struct session *session, enum cell_kind kind, struct sandbox **sandbox,
+                       struct error *error)
 {
+    struct plan plan = session_plan(session);
+    plan.own_network = kind == CELL_HELPER;
+    if (kind == CELL_FILES)
+        plan.landlock_abi = 0;
+    int r = sandbox_start(&plan, sandbox, error);
+    if (r == 0)
+        r = sandbox_mount(*sandbox, &session->system_mounts, false, error);
+    return r < 0 || kind == CELL_FILES ? r : sandbox_mount(*sandbox, &session->proc_mounts, false, error);
+}
+
+/* Each part is made while the sandbox applies the one before. */
+static int build(struct session *session, const struct cell_request *request, struct cell *cell,
+                 struct error *error)
+{
+    AUTO(mounts_free) struct mounts mounts = {0};
     int r;
-    if ((r = make_view(session, request, cell, error)) < 0 || (r = view_plan(&cell->view, plan, error)) < 0)
+    if (session->kind == SESSION_RUN)
+        cell->sandbox = TAKE(session->early);
+    if ((!cell->sandbox && (r = cell_start_sandbox(session, request->kind, &cell->sandbox, error)) < 0) ||
+        (r = make_view(session, request, cell, error)) < 0 ||
+        (r = view_plan(&cell->view, session->shared, &mounts, error)) < 0)
         return r;
     if (request->kind == CELL_FILES && !request->write)
-        plan_add(plan, MOUNT_FREEZE, 0, "/", NULL);
-    if ((r = sandbox_start(plan, &cell->sandbox, error)) < 0 ||
+        mounts_add(&mounts, MOUNT_FREEZE, 0, "/", NULL);
+    if ((r = sandbox_mount(cell->sandbox, &mounts, true, error)) < 0 ||
         (r = make_cgroup(session, request, cell, error)) < 0)
         return r;
     sandbox_admit(cell->sandbox, cell->cgroup ? cgroup_door(cell->cgroup) : NULL);
-    /* Now, while the sandbox is busy with its mounts. */
-    if (cell->cgroup && !atomic_exchange(&session->swept, true))
+    if (cell->cgroup && !atomic_exchange(&session->swept_cgroups, true))
         cgroup_tree_sweep(session->cgroups);
     return sandbox_await(cell->sandbox, error);
 }
@@ -106,13 +124,8 @@ static int try_build(struct session *session, const struct cell_request *request
                      bool *moved, struct error *error)
 {
     struct cell *made = xalloc(sizeof *made);
-    struct plan plan = session_plan(session);
     made->write = request->write;
-    plan.own_network = request->kind == CELL_HELPER;
-    if (request->kind == CELL_FILES)
-        plan.landlock_abi = 0;
-    int r = build(session, request, &plan, made, error);
-    plan_free(&plan);
+    int r = build(session, request, made, error);
     if (r == -ECHILD)
         session_poison(session, error);
     *moved = r < 0 && r != -ECHILD && made->guard && !guard_is_current(made->guard);

@@ -42,6 +42,9 @@ struct cell {
     struct cell *next;    /* the pool's */
 };
 
+/* The part of a cell that does not depend on its call. It may give a sandbox to close even when it fails. */
+MUST_CHECK int cell_start_sandbox(struct session *session, enum cell_kind kind, struct sandbox **sandbox,
+                                  struct error *error);
 /* Returns once the sandbox is ready to be released. */
 MUST_CHECK int cell_build(struct session *session, const struct cell_request *request, struct cell **cell,
                           struct error *error);

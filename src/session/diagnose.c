@@ -63,8 +63,7 @@ static int probe(struct session *session, struct capture *status, struct result 
     struct process_request request = {.command = {.argv = argv, .input = -1, .out = capture_sink(status)}};
     call_init(&call, session, "doctor", &(struct caller){.cancel_fd = -1}, result);
     int r;
-    if ((r = session_found(session, &result->notes, error)) < 0 ||
-        (r = process_open(&call, &request, &process, error)) < 0 ||
+    if ((r = session_found(session, error)) < 0 || (r = process_open(&call, &request, &process, error)) < 0 ||
         (r = process_launch(process, &request.command, NULL, -1, error)) < 0)
         return r;
     process_wait(process, PROBE_PATIENCE, -1, result);
@@ -112,8 +111,9 @@ void session_diagnose(const struct policy *policy, struct health_report *report)
     struct error error;
     probing.waive_cgroup = true;
     probing.waive_landlock = policy->waive_landlock || sandbox_landlock_abi(&error) < 0;
-    probing.require_unix_sockets = false;
-    if (session_open(&probing, SESSION_RUN, &session, &error) < 0) {
+    probing.require_unix_sockets = probing.stage = false;
+    probing.checkpoint = CHOICE_OFF;
+    if (session_open(&probing, SESSION_CALL, &session, &error) < 0) {
         report_error(report, "workspace", HEALTH_FAILED, &error);
         return;
     }

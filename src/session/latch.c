@@ -9,6 +9,7 @@
 #include "base/kernel.h"
 #include "sandbox/shared.h"
 #include "session/network.h"
+#include "workspace/view_plan.h"
 
 #define PREFLIGHT_PATIENCE (30 * SECOND)
 
@@ -108,9 +109,8 @@ static int find_protections(struct session *session, struct error *error)
 }
 
 /* Without the protections no command can run, but the file tools can still read through a view. */
-static int found(struct session *session, struct strv *notes, struct error *error)
+static int found(struct session *session, struct error *error)
 {
-    guard_sweep(&session->workspace, notes);
     int r = read_latch(session, &session->down, error) < 0 ? 0 : find_protections(session, error);
     if (r < 0 && is_passing(error))
         return r;
@@ -127,12 +127,16 @@ static int found(struct session *session, struct strv *notes, struct error *erro
         if (r < 0)
             return r;
     }
+    if ((r = view_plan_proc(session->workspace.uid == 0, &session->proc_mounts, error)) < 0) {
+        session->hopeless = *error;
+        return r;
+    }
     list_enforced(session);
     session->founded = true;
     return 0;
 }
 
-int session_found(struct session *session, struct strv *notes, struct error *error)
+int session_found(struct session *session, struct error *error)
 {
     if (session->founded)
         return 0;
@@ -141,7 +145,7 @@ int session_found(struct session *session, struct strv *notes, struct error *err
     if (r < 0)
         *error = session->hopeless;
     else if (!session->founded)
-        r = found(session, notes, error);
+        r = found(session, error);
     pthread_mutex_unlock(&session->setup);
     return r;
 }

@@ -11,7 +11,9 @@
 #include "session/pool.h"
 #include "session/state.h"
 #include "workspace/environment.h"
+#include "workspace/system.h"
 #include "workspace/view_base.h"
+#include "workspace/view_plan.h"
 
 int open_workspace(const struct policy *policy, struct workspace *workspace, struct error *error)
 {
@@ -43,6 +45,27 @@ static enum net_answer ask_about_host(void *session, const char *name, int cance
     return answer == ANSWER_NOBODY ? NET_NOBODY : answer == ANSWER_NO ? NET_NO : NET_YES;
 }
 
+static void drop_early(struct session *session)
+{
+    struct error error;
+    if (sandbox_close(TAKE(session->early), &error) < 0)
+        session_poison(session, &error);
+}
+
+/* Namespaces and system mounts take about as long as judging and recording the command, so the two run side
+ * by side. Whatever fails here fails again for the call, which reports it. */
+static void start_early(struct session *session)
+{
+    struct error error;
+    if (session_found(session, &error) < 0 || session_check_sandbox(session, false, &error) < 0)
+        return;
+    int r = cell_start_sandbox(session, CELL_COMMAND, &session->early, &error);
+    if (r == -ECHILD)
+        session_poison(session, &error);
+    if (r < 0)
+        drop_early(session);
+}
+
 static int fill(struct session *session, struct error *error)
 {
     const struct policy *policy = session->policy;
@@ -56,7 +79,11 @@ static int fill(struct session *session, struct error *error)
         (void)error_set(error, ENOENT, "find the shell", "there is no bash on PATH, outside the workspace");
         return error_remedy(error, "Install bash");
     }
-    view_add_base(workspace, session->shell, &session->base);
+    system_add(workspace, session->shell, &session->system);
+    view_plan_system(&session->system, &session->system_mounts);
+    if (session->kind == SESSION_RUN)
+        start_early(session);
+    view_add_base(workspace, &session->system, &session->base);
     view_list_places(&session->base, workspace, &session->visible);
     environment_build(workspace, session->shell, &policy->env, &session->environment);
     if (policy->waive_cgroup)
@@ -102,6 +129,7 @@ void session_close(struct session *session)
     if (session->tools)
         tool_state_free(session->tools);
     pool_free(session->pool);
+    drop_early(session);
     network_close(session->network);
     undo_close(session->undo);
     fd_close(&session->exchange);
@@ -113,7 +141,10 @@ void session_close(struct session *session)
                             &session->approvals};
     for (size_t i = 0; i < COUNT(lists); i++)
         strv_free(lists[i]);
+    view_free(&session->system);
     view_free(&session->base);
+    mounts_free(&session->system_mounts);
+    mounts_free(&session->proc_mounts);
     workspace_close(&session->workspace);
     free(session->last_refusal);
     free(session->shell);

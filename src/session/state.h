@@ -17,7 +17,9 @@ struct session {
     struct workspace workspace;
     bool checkpoints;
     char *shell;
-    struct view base;
+    struct view system, base;
+    struct mounts system_mounts;
+    struct sandbox *early; /* for `stile run`: started before its command is judged */
     struct strv visible, environment;
     struct tool_state *tools;
     struct undo *undo;
@@ -27,9 +29,10 @@ struct session {
     /* Made by the first call that needs them, under `setup`, and fixed from then on. */
     pthread_mutex_t setup;
     struct audit *_Atomic audit;
-    atomic_bool founded, preflighted, swept;
+    atomic_bool founded, preflighted, swept_cgroups, swept_guards;
     struct cgroup_tree *cgroups; /* NULL if waived */
     struct shared_namespaces *shared;
+    struct mounts proc_mounts;
     int landlock_abi, exchange;
     struct strv enforced, waived;
     struct error hopeless; /* why not even a view can be built */
@@ -74,13 +77,13 @@ struct call {
 /* latch.c */
 
 /* Makes what every sandbox needs, once. */
-MUST_CHECK int session_found(struct session *session, struct strv *notes, struct error *error);
+MUST_CHECK int session_found(struct session *session, struct error *error);
 /* Fails unless commands can be confined. With `prove`, a real one is run the first time. */
 MUST_CHECK int session_check_sandbox(struct session *session, bool prove, struct error *error);
 /* From now on the session starts nothing. */
 void session_poison(struct session *session, const struct error *why);
 MUST_CHECK int session_check_poison(struct session *session, struct error *error);
-/* A plan without mounts. */
+
 struct plan session_plan(const struct session *session);
 
 /* call.c */

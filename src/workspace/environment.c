@@ -5,7 +5,6 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "workspace/system.h"
 
 #define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
 
@@ -52,13 +51,13 @@ static void set(struct strv *environment, const char *name, const char *value)
 void environment_build(const struct workspace *workspace, const char *shell, const struct strv *passed,
                        struct strv *environment)
 {
-    AUTO_FREE char *user = system_user_name(workspace);
+
     set(environment, "PATH", DEFAULT_PATH);
     for (const char *const *name = kept_names; *name; name++)
         set(environment, *name, getenv(*name));
     set(environment, "HOME", workspace->home);
-    set(environment, "USER", user);
-    set(environment, "LOGNAME", user);
+    set(environment, "USER", workspace->user);
+    set(environment, "LOGNAME", workspace->user);
     set(environment, "SHELL", shell);
     /* So that `git status` does not try to write the index, and that every build of git finds the identity.
      */

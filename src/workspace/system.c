@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <limits.h>
-#include <pwd.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -63,23 +62,21 @@ static bool is_public(const struct stat *status)
     return status->st_mode & S_IROTH;
 }
 
-/* Returns whether it showed a folder under its own path. */
-static bool show(struct view *view, const char *path)
+static void show(const struct workspace *workspace, struct view *view, const char *path)
 {
     struct stat status;
-    if (lstat(path, &status) < 0)
-        return false;
+    if (path_within(path, &workspace->hidden) || lstat(path, &status) < 0)
+        return;
     AUTO_FREE char *real = S_ISLNK(status.st_mode) ? realpath(path, NULL) : NULL;
     for (const char *const *folder = system_folders; real && *folder; folder++)
         if (path_beneath(real, *folder)) {
             view_add(view, VIEW_LINK, path, real);
-            return false;
+            return;
         }
     if ((real && stat(real, &status) < 0) || !is_public(&status))
-        return false;
+        return;
     if (S_ISDIR(status.st_mode) || S_ISREG(status.st_mode))
         view_add(view, S_ISDIR(status.st_mode) ? VIEW_SYSTEM_FOLDER : VIEW_SYSTEM_FILE, path, real);
-    return S_ISDIR(status.st_mode) && !real;
 }
 
 /* Uid 0 owns root's files even without capabilities. */
@@ -99,31 +96,33 @@ static void hide_root_only(struct view *view, const char *path, unsigned depth)
     }
 }
 
-static void add_etc(struct view *view, bool is_root)
+static void add_etc(const struct workspace *workspace, struct view *view)
 {
     for (const char *const *path = public_paths; *path; path++)
-        show(view, *path);
+        show(workspace, view, *path);
     AUTO_DIR DIR *etc = opendir("/etc");
     for (struct dirent *entry; etc && (entry = folder_next(etc));) {
-        bool is_runtime = text_matches_any(entry->d_name, runtime_names);
-        if (!is_runtime && !text_matches_any(entry->d_name, public_names))
+        if (!text_matches_any(entry->d_name, runtime_names) && !text_matches_any(entry->d_name, public_names))
             continue;
         AUTO_FREE char *path = path_join("/etc", entry->d_name);
-        if (show(view, path) && is_runtime && is_root)
-            hide_root_only(view, path, ROOT_ONLY_DEPTH);
-    }
-    if (is_root) {
-        hide_root_only(view, "/usr/local/etc", ROOT_ONLY_DEPTH);
-        hide_root_only(view, "/usr/share/polkit-1", 1);
+        show(workspace, view, path);
     }
 }
 
-char *system_user_name(const struct workspace *workspace)
+void system_complete(const struct workspace *workspace, const struct view *system, struct view *view)
 {
-    struct passwd entry, *account = NULL;
-    char room[4096];
-    getpwuid_r(workspace->uid, &entry, room, sizeof room, &account);
-    return xstrdup(account ? account->pw_name : "user");
+    view_add_all(view, system);
+    view_add(view, VIEW_PTS, "/dev/pts", NULL);
+    if (workspace->uid != 0)
+        return;
+    for (size_t i = 0; i < system->count; i++) {
+        const struct view_entry *entry = &system->entries[i];
+        const char *name = text_after(entry->path, "/etc/");
+        if (entry->kind == VIEW_SYSTEM_FOLDER && name && text_matches_any(name, runtime_names))
+            hide_root_only(view, entry->path, ROOT_ONLY_DEPTH);
+    }
+    hide_root_only(view, "/usr/local/etc", ROOT_ONLY_DEPTH);
+    hide_root_only(view, "/usr/share/polkit-1", 1);
 }
 
 static void add_accounts(const struct workspace *workspace, const char *shell, struct view *view)
@@ -131,7 +130,7 @@ static void add_accounts(const struct workspace *workspace, const char *shell, s
     struct group entry, *group = NULL;
     char room[4096];
     getgrgid_r(workspace->gid, &entry, room, sizeof room, &group);
-    AUTO_FREE char *name = system_user_name(workspace);
+    const char *name = workspace->user;
     AUTO_FREE char *users =
         xformat("%s:x:%u:%u::%s:%s\n%snobody:x:65534:65534::/:/bin/false\n", name, workspace->uid,
                 workspace->gid, strpbrk(workspace->home, ":\n") ? "/" : workspace->home, shell,
@@ -153,19 +152,18 @@ static void add_names(struct view *view)
     view_add(view, VIEW_FILE, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n");
 }
 
-void system_add(const struct workspace *workspace, const char *shell, struct view *view)
+void system_add(const struct workspace *workspace, const char *shell, struct view *system)
 {
     for (const char *const *folder = system_folders; *folder; folder++)
-        show(view, *folder);
+        show(workspace, system, *folder);
     for (const char *const *device = devices; *device; device++)
-        view_add(view, VIEW_DEVICE, *device, NULL);
+        view_add(system, VIEW_DEVICE, *device, NULL);
     for (size_t i = 0; i < COUNT(links); i++)
-        view_add(view, VIEW_LINK, links[i][0], links[i][1]);
-    view_add(view, VIEW_PTS, "/dev/pts", NULL);
-    view_add(view, VIEW_FILE, "/" EMPTY_FILE, "");
-    add_etc(view, workspace->uid == 0);
-    add_accounts(workspace, shell, view);
-    add_names(view);
+        view_add(system, VIEW_LINK, links[i][0], links[i][1]);
+    view_add(system, VIEW_FILE, "/" EMPTY_FILE, "");
+    add_etc(workspace, system);
+    add_accounts(workspace, shell, system);
+    add_names(system);
 }
 
 static void cover_for_root(int proc, const char *name, struct view *covers)

@@ -14,8 +14,10 @@ void view_add(struct view *view, enum view_kind kind, const char *path, const ch
 
 void view_add_all(struct view *view, const struct view *more)
 {
-    for (size_t i = 0; i < more->count; i++)
+    for (size_t i = 0; i < more->count; i++) {
         view_add(view, more->entries[i].kind, more->entries[i].path, more->entries[i].source);
+        view->entries[view->count - 1].is_system = more->entries[i].is_system;
+    }
 }
 
 void view_free(struct view *view)

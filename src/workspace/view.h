@@ -33,6 +33,7 @@ enum view_kind {
 struct view_entry {
     enum view_kind kind;
     char *path, *source;
+    bool is_system; /* mounted ahead of the rest */
 };
 
 struct view {

@@ -13,9 +13,9 @@
 static const char *const scratch_places[][2] = {
     {"/tmp", "tmp"}, {"/var/tmp", "var-tmp"}, {"/dev/shm", "shm"}, {EXCHANGE_PATH, EXCHANGE_NAME}};
 
-void view_add_base(const struct workspace *workspace, const char *shell, struct view *view)
+void view_add_base(const struct workspace *workspace, const struct view *system, struct view *view)
 {
-    system_add(workspace, shell, view);
+    system_complete(workspace, system, view);
     toolchains_add(workspace, view);
     toolchains_add_links(&workspace->links, view);
     git_identity_add(workspace, view);
@@ -68,7 +68,10 @@ void view_list_places(const struct view *view, const struct workspace *workspace
 void view_visible_places(const struct workspace *workspace, struct strv *places)
 {
     struct view view = {0};
-    view_add_base(workspace, "bash", &view);
+    struct view system = {0};
+    system_add(workspace, "bash", &system);
+    view_add_base(workspace, &system, &view);
+    view_free(&system);
     view_list_places(&view, workspace, places);
     view_free(&view);
 }

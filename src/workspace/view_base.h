@@ -9,7 +9,7 @@
 
 /* The system, toolchains, git identity, scratch space and what the operator asked to read: all but /proc,
  * resolv.conf, HOME and the roots. */
-void view_add_base(const struct workspace *workspace, const char *shell, struct view *view);
+void view_add_base(const struct workspace *workspace, const struct view *system, struct view *view);
 
 /* What view_visible_places gives, from a view that view_add_base has filled. */
 void view_list_places(const struct view *view, const struct workspace *workspace, struct strv *places);

@@ -28,11 +28,10 @@ struct placement {
     const struct view_entry *entry;
     const struct placement *above; /* NULL in the root */
     bool holds_host;               /* some host folder is mounted beneath */
-    bool early;
 };
 
 struct planner {
-    struct plan *plan;
+    struct mounts *mounts;
     struct strv made;  /* folders that exist already */
     struct strv seals; /* mounts to make read-only at the end */
     unsigned scratches;
@@ -105,7 +104,7 @@ static bool is_overridden(const struct view *view, size_t index)
     for (size_t i = index + 1; i < view->count && text_equal(view->entries[i].path, entry->path); i++) {
         enum view_kind later = view->entries[i].kind;
         if (is_cover(entry->kind) || !is_cover(later) ||
-            (later == VIEW_HIDE && view_kind_shows_host(entry->kind)))
+            (later == VIEW_HIDE && view_kind_shows_host(entry->kind) && !entry->is_system))
             return true;
     }
     return false;
@@ -146,7 +145,7 @@ static size_t place(const struct view *view, struct placement *placements)
         if ((is_hidden && view_kind_shows_host(entry->kind)) || is_overridden(view, i) ||
             !applies(entry, above))
             continue;
-        placements[count] = (struct placement){entry, above, .early = !above && entry->kind <= VIEW_PROC};
+        placements[count] = (struct placement){entry, above};
         for (const struct placement *outer = above; outer && entry->kind >= VIEW_TOOLCHAIN;
              outer = outer->above)
             placements[outer - placements].holds_host = true;
@@ -167,7 +166,7 @@ static unsigned make_way(struct planner *planner, const struct placement *placem
     while ((slash = strchr(slash + 1, '/'))) {
         AUTO_FREE char *folder = xstrndup(path, (size_t)(slash - path));
         if (!strv_has(&planner->made, folder)) {
-            plan_add(planner->plan, MOUNT_FOLDER, care, folder, NULL);
+            mounts_add(planner->mounts, MOUNT_FOLDER, care, folder, NULL);
             strv_add_owned(&planner->made, TAKE(folder));
         }
     }
@@ -178,31 +177,25 @@ static void add_scratch(struct planner *planner, const char *path, unsigned flag
 {
     char name[24];
     snprintf(name, sizeof name, "scratch-%u", planner->scratches++);
-    plan_add(planner->plan, MOUNT_SCRATCH, flags, path, name);
+    mounts_add(planner->mounts, MOUNT_SCRATCH, flags, path, name);
 }
 
-static int add_hiding(struct plan *plan, const char *path, struct error *error)
+static int add_hiding(struct mounts *mounts, const char *path, struct error *error)
 {
     struct stat status;
     if (lstat(path, &status) < 0)
         return error_system(error, "plan mounts", "cannot hide %s", path);
     bool is_folder = S_ISDIR(status.st_mode);
-    plan_add(plan, is_folder ? MOUNT_SCRATCH : MOUNT_BLANK, MOUNT_READ_ONLY, path,
-             is_folder ? "hidden-folder" : "hidden-file");
+    mounts_add(mounts, is_folder ? MOUNT_SCRATCH : MOUNT_BLANK, MOUNT_READ_ONLY, path,
+               is_folder ? "hidden-folder" : "hidden-file");
     return 0;
 }
 
-static int add_proc(struct planner *planner, const struct placement *placement, struct error *error)
+static void add_generated(struct planner *planner, const struct placement *placement)
 {
-    struct view covers = {0};
-    plan_add(planner->plan, MOUNT_PROC, make_way(planner, placement, true), "/proc", NULL);
-    int r = system_list_proc_covers(planner->plan->uid == 0, &covers, error);
-    for (size_t i = 0; i < covers.count; i++) {
-        const struct view_entry *cover = &covers.entries[i];
-        plan_add(planner->plan, MOUNT_SYSTEM, MOUNT_OPTIONAL, cover->path, cover->source);
-    }
-    view_free(&covers);
-    return r;
+    const struct view_entry *entry = placement->entry;
+    mounts_add(planner->mounts, entry->kind == VIEW_LINK ? MOUNT_LINK : MOUNT_FILE,
+               make_way(planner, placement, false) & MOUNT_UNTRUSTED, entry->path, entry->source);
 }
 
 static int add_from_host(struct planner *planner, const struct placement *placement, struct error *error)
@@ -214,7 +207,7 @@ static int add_from_host(struct planner *planner, const struct placement *placem
     if (lstat(source, &status) < 0)
         return error_system(error, "plan mounts", "cannot show %s", source);
     unsigned flags = make_way(planner, placement, S_ISDIR(status.st_mode)) | (writable ? 0 : MOUNT_READ_ONLY);
-    plan_add(planner->plan, MOUNT_BIND, flags, entry->path, source);
+    mounts_add(planner->mounts, MOUNT_BIND, flags, entry->path, source);
     return 0;
 }
 
@@ -222,7 +215,7 @@ static int add_mount(struct planner *planner, const struct placement *placement,
 {
     const struct view_entry *entry = placement->entry;
     const char *path = entry->path;
-    struct plan *plan = planner->plan;
+    struct mounts *mounts = planner->mounts;
     switch (entry->kind) {
     case VIEW_SEALED:
         add_scratch(planner, path, make_way(planner, placement, true));
@@ -231,79 +224,100 @@ static int add_mount(struct planner *planner, const struct placement *placement,
     case VIEW_SYSTEM_FILE:
     case VIEW_SYSTEM_FOLDER:
     case VIEW_DEVICE:
-        if (!placement->early)
-            return add_from_host(planner, placement, error);
-        plan_add(plan, MOUNT_SYSTEM, make_way(planner, placement, entry->kind == VIEW_SYSTEM_FOLDER), path,
-                 entry->source ? entry->source : path);
+    case VIEW_PROC:
         return 0;
     case VIEW_LINK:
     case VIEW_FILE:
-        plan_add(plan, entry->kind == VIEW_LINK ? MOUNT_LINK : MOUNT_FILE,
-                 make_way(planner, placement, false) & MOUNT_UNTRUSTED, path, entry->source);
+        if (!entry->is_system)
+            add_generated(planner, placement);
         return 0;
-    case VIEW_PROC:
-        return add_proc(planner, placement, error);
     case VIEW_PTS:
-        plan_add(plan, MOUNT_PTS, make_way(planner, placement, true), path, NULL);
+        mounts_add(mounts, MOUNT_PTS, make_way(planner, placement, true), path, NULL);
         return 0;
     case VIEW_SHARED:
-        plan_add(plan, MOUNT_SCRATCH, MOUNT_SHARED | make_way(planner, placement, true), path, entry->source);
+        mounts_add(mounts, MOUNT_SCRATCH, MOUNT_SHARED | make_way(planner, placement, true), path,
+                   entry->source);
         return 0;
     case VIEW_DISPOSABLE_HOME:
     case VIEW_SCRATCH:
         if (entry->source)
-            plan_add(plan, MOUNT_DISPOSABLE, make_way(planner, placement, true), path, entry->source);
+            mounts_add(mounts, MOUNT_DISPOSABLE, make_way(planner, placement, true), path, entry->source);
         else
             add_scratch(planner, path, make_way(planner, placement, true));
         return 0;
     case VIEW_OVERLAY:
-        plan_add(plan, MOUNT_OVERLAY, make_way(planner, placement, true), path, entry->source);
+        mounts_add(mounts, MOUNT_OVERLAY, make_way(planner, placement, true), path, entry->source);
         return 0;
     case VIEW_PIN:
     case VIEW_PROTECT:
-        plan_add(plan, MOUNT_REBIND, entry->kind == VIEW_PROTECT ? MOUNT_READ_ONLY : 0, path, NULL);
+        mounts_add(mounts, MOUNT_REBIND, entry->kind == VIEW_PROTECT ? MOUNT_READ_ONLY : 0, path, NULL);
         return 0;
     case VIEW_HIDE:
-        return add_hiding(plan, path, error);
+        return add_hiding(mounts, path, error);
     default:
         return add_from_host(planner, placement, error);
     }
 }
 
-static void add_grant(struct plan *plan, const struct placement *placement)
+static void add_grant(struct mounts *mounts, bool shared, const struct placement *placement)
 {
     enum view_kind kind = placement->entry->kind;
     /* A grant reaches into the mounts beneath it, where the host's sockets may be. */
-    bool sockets = plan->shared && ground_of(placement) == GROUND_WRITABLE && !placement->holds_host;
+    bool sockets = shared && ground_of(placement) == GROUND_WRITABLE && !placement->holds_host;
     if (kind == VIEW_PROC)
-        plan_add(plan, MOUNT_THAW, 0, placement->entry->path, NULL);
+        mounts_add(mounts, MOUNT_THAW, 0, placement->entry->path, NULL);
     if (kind == VIEW_PROC || kind == VIEW_PTS)
-        plan_add(plan, MOUNT_GRANT, MOUNT_FILES_ONLY, kind == VIEW_PROC ? "/proc" : "/dev", NULL);
+        mounts_add(mounts, MOUNT_GRANT, MOUNT_FILES_ONLY, kind == VIEW_PROC ? "/proc" : "/dev", NULL);
     else if (ground_of(placement) == GROUND_WRITABLE || kind == VIEW_WRITE || kind == VIEW_OVERLAY)
-        plan_add(plan, MOUNT_GRANT, sockets ? MOUNT_SOCKETS : 0, placement->entry->path, NULL);
+        mounts_add(mounts, MOUNT_GRANT, sockets ? MOUNT_SOCKETS : 0, placement->entry->path, NULL);
 }
 
-int view_plan(struct view *view, struct plan *plan, struct error *error)
+void view_plan_system(struct view *system, struct mounts *mounts)
+{
+    struct planner planner = {mounts};
+    for (size_t i = 0; i < system->count; i++) {
+        struct view_entry *entry = &system->entries[i];
+        struct placement placement = {entry};
+        entry->is_system = true;
+        /* What the host removes during a session is then no longer shown. */
+        if (entry->kind == VIEW_LINK || entry->kind == VIEW_FILE)
+            add_generated(&planner, &placement);
+        else
+            mounts_add(mounts, MOUNT_SYSTEM,
+                       MOUNT_OPTIONAL | make_way(&planner, &placement, entry->kind == VIEW_SYSTEM_FOLDER),
+                       entry->path, entry->source ? entry->source : entry->path);
+    }
+    strv_free(&planner.made);
+}
+
+int view_plan_proc(bool is_root, struct mounts *mounts, struct error *error)
+{
+    struct view covers = {0};
+    int r = system_list_proc_covers(is_root, &covers, error);
+    mounts_add(mounts, MOUNT_PROC, MOUNT_ON_NEW_FOLDER, "/proc", NULL);
+    for (size_t i = 0; i < covers.count; i++)
+        mounts_add(mounts, MOUNT_SYSTEM, MOUNT_OPTIONAL, covers.entries[i].path, covers.entries[i].source);
+    view_free(&covers);
+    return r;
+}
+
+int view_plan(struct view *view, bool shared, struct mounts *mounts, struct error *error)
 {
     add_seals(view);
     qsort(view->entries, view->count, sizeof *view->entries, compare_entries);
     AUTO_FREE struct placement *placements = xresize(NULL, view->count, sizeof *placements);
     size_t count = place(view, placements);
-    struct planner planner = {.plan = plan};
+    struct planner planner = {mounts};
     int r = 0;
-    for (size_t i = 0; i < count && r == 0; i++)
-        if (placements[i].early)
-            r = add_mount(&planner, &placements[i], error);
-    plan_add(plan, MOUNT_FREEZE, 0, "/", NULL);
-    plan_add(plan, MOUNT_THAW, 0, "/", NULL);
+    mounts_add(mounts, MOUNT_FREEZE, 0, "/", NULL);
+    mounts_add(mounts, MOUNT_THAW, 0, "/", NULL);
     strv_add(&planner.seals, "/");
     for (size_t i = 0; i < count && r == 0; i++) {
-        if (!placements[i].early)
-            r = add_mount(&planner, &placements[i], error);
-        add_grant(plan, &placements[i]);
+        r = add_mount(&planner, &placements[i], error);
+        add_grant(mounts, shared, &placements[i]);
     }
     STRV_FOREACH (path, &planner.seals)
-        plan_add(plan, MOUNT_SEAL, 0, path, NULL);
+        mounts_add(mounts, MOUNT_SEAL, 0, path, NULL);
     strv_free(&planner.made);
     strv_free(&planner.seals);
     return r;

@@ -154,20 +154,17 @@ static void find_protected(struct workspace *workspace, const struct workspace_r
 /* Uid 0 without capabilities cannot write another user's files, and must not leave its own among them. */
 static int find_identity(struct workspace *workspace, struct error *error)
 {
-    struct stat status;
-    workspace->uid = geteuid();
-    workspace->gid = getegid();
-    if (workspace->uid != 0)
-        return 0;
-    if (stat(workspace->path, &status) < 0)
+    struct stat status = {.st_uid = geteuid()};
+    if (geteuid() == 0 && stat(workspace->path, &status) < 0)
         return error_system(error, STEP, "%s", workspace->path);
-    if (status.st_uid == 0)
-        return 0;
     struct passwd entry, *account = NULL;
     char room[4096];
     getpwuid_r(status.st_uid, &entry, room, sizeof room, &account);
+    workspace->user = xstrdup(account ? account->pw_name : "user");
     workspace->uid = status.st_uid;
-    workspace->gid = account ? account->pw_gid : status.st_gid ? status.st_gid : status.st_uid;
+    workspace->gid = getegid();
+    if (status.st_uid != geteuid())
+        workspace->gid = account ? account->pw_gid : status.st_gid ? status.st_gid : status.st_uid;
     return 0;
 }
 
@@ -242,5 +239,6 @@ void workspace_close(struct workspace *workspace)
     free(workspace->home);
     free(workspace->state_root);
     free(workspace->state);
+    free(workspace->user);
     *workspace = (struct workspace){0};
 }

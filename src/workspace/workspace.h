@@ -20,6 +20,7 @@ struct workspace {
     char *state;               /* this workspace's folder in it, mode 0700 */
     uid_t uid;                 /* who commands run as: the caller, or for root the workspace's owner */
     gid_t gid;
+    char *user; /* that user's name */
 };
 
 /* What the operator asked for; see struct policy. */

@@ -95,6 +95,11 @@ def test_hidden_paths_look_empty_and_git_still_works(box):
     assert any("--hide" in note for note in box.run("cat keys/k", *flags)["notes"])
 
 
+def test_parts_of_the_system_can_be_hidden(box):
+    script = "ls /etc/ssl/certs /usr/share/doc 2>/dev/null | grep -vc '^$\\|:$' || true"
+    assert box.out(script) != "0\n" and box.out(script, "--hide", "/etc/ssl", "--hide", "/usr/share/doc") == "0\n"
+
+
 def test_the_state_folder_stays_hidden_when_home_is_shown(box):
     write(box.home / "plain", "shown")
     box.out("true")

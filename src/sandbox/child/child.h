@@ -1,5 +1,5 @@
-/* The code that runs between clone and exec. It is a fork of a threaded process, so it uses no malloc, stdio or
- * locks. Each step returns 0 or a negative errno. */
+/* The code that runs between clone and exec. It is a fork of a threaded process, so it uses no malloc, stdio
+ * or locks. Each step returns 0 or a negative errno. */
 #pragma once
 
 #include <errno.h>
@@ -18,13 +18,13 @@ struct child {
     const struct plan *plan;
     const struct order *order;
     int control;
-    bool privileged;                /* the supervisor writes the id maps, and says when */
-    char uid_map[32], gid_map[32];  /* otherwise, these */
+    bool privileged;               /* the supervisor writes the id maps, and says when */
+    char uid_map[32], gid_map[32]; /* otherwise, these */
     char scratch_size[24];
 
     int stage, root, network, ruleset;
     struct cgroup_door door;
-    unsigned mount_index;
+    const struct mount_step *mount; /* the one in hand */
     int streams[3];
 };
 
@@ -37,7 +37,8 @@ struct child_step {
 void child_apply(struct child *child, const struct child_step *steps, size_t count);
 noreturn void child_fail(struct child *child, enum step step, int code);
 /* Waits for one message of this kind. */
-int child_receive(struct child *child, enum message_kind kind, struct message *message, int *fds, size_t *count);
+int child_receive(struct child *child, enum message_kind kind, struct message *message, int *fds,
+                  size_t *count);
 
 /* 0, or the negative errno of a system call that failed. */
 static inline int checked(long result)
@@ -56,6 +57,7 @@ noreturn void child_reap(struct child *child, pid_t command);
 
 int child_isolate_descriptors(struct child *child);
 int child_map_identity(struct child *child);
+int child_make_namespaces(struct child *child);
 int child_make_network(struct child *child);
 int child_raise_loopback(struct child *child);
 

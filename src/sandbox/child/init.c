@@ -43,7 +43,7 @@ static int receive_door(struct child *child)
     int r = child_receive(child, MESSAGE_DOOR, &door, fds, &count);
     if (r < 0)
         return r;
-    size_t first = door.number ? 1 : 0;
+    size_t first = door.door_has_cgroup ? 1 : 0;
     if (count < first || count - first > CGROUP_JOIN_MAX)
         return -EPROTO;
     child->door.clone_into = first ? fds[0] : -1;
@@ -103,6 +103,7 @@ void child_init(struct child *child)
         /* First, so that no other sandbox's pipe or lock stays open through this process. */
         {STEP_DESCRIPTORS, child_isolate_descriptors},
         {STEP_SIGNALS, block_signals},
+        {STEP_NAMESPACES, child_make_namespaces},
         {STEP_NETWORK, child_make_network},
         {STEP_IDENTITY, child_map_identity},
         {STEP_PRIVILEGES, forbid_inspection},

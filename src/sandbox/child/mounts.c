@@ -1,9 +1,9 @@
 /* Applies the plan's mounts.
  *
- * The new root is a folder in a memory file system, and is the working directory throughout: relative paths are
- * in the view, absolute ones on the host. The plan starts with the system's own files, whose paths only root can
- * change, and binds them by name. Everything after is opened without following links and mounted by descriptor,
- * because a command may have been there. */
+ * The new root is a folder in a memory file system, and is the working directory throughout: relative paths
+ * are in the view, absolute ones on the host. The plan starts with the system's own files, whose paths only
+ * root can change, and binds them by name. Everything after is opened without following links and mounted by
+ * descriptor, because a command may have been there. */
 #include "sandbox/child/child.h"
 
 #include <fcntl.h>
@@ -44,7 +44,8 @@ static int new_mount(const char *type, const char *const *options, unsigned attr
     if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "source", type, 0) < 0)
         return -errno;
     for (; options[0]; options += 2)
-        if (fsconfig(context, options[1] ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG, options[0], options[1], 0) < 0)
+        if (fsconfig(context, options[1] ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG, options[0], options[1],
+                     0) < 0)
             return -errno;
     if (fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
         return -errno;
@@ -70,10 +71,12 @@ static int bind(int source, const struct mount_step *step)
     AUTO_CLOSE int owned = source;
     if (source < 0)
         return source;
-    AUTO_CLOSE int tree = open_tree(source, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH);
+    AUTO_CLOSE int tree =
+        open_tree(source, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH);
     if (tree < 0)
         return -errno;
-    int r = set_attributes(tree, "", AT_RECURSIVE, HARMLESS | (step->flags & MOUNT_READ_ONLY ? MOUNT_ATTR_RDONLY : 0), 0);
+    int r = set_attributes(tree, "", AT_RECURSIVE,
+                           HARMLESS | (step->flags & MOUNT_READ_ONLY ? MOUNT_ATTR_RDONLY : 0), 0);
     return r < 0 ? r : attach(fd_take(&tree), step);
 }
 
@@ -141,7 +144,9 @@ static int make(const struct child *child, const struct mount_step *step, mode_t
 {
     if (step->flags & MOUNT_UNTRUSTED)
         return make_untrusted(child, step->path, type, step->source);
-    return create(AT_FDCWD, step->path, type, step->source);
+    /* The system's mounts may have made it already. */
+    int r = create(AT_FDCWD, step->path, type, step->source);
+    return r == -EEXIST ? 0 : r;
 }
 
 static int write_file(const struct mount_step *step)
@@ -193,7 +198,8 @@ static int new_overlay(int lower, int changes)
     const char *options[] = {"lowerdir",  name_descriptor(names[0], lower, ""),
                              "upperdir",  name_descriptor(names[1], changes, "/upper"),
                              "workdir",   name_descriptor(names[2], changes, "/work"),
-                             "userxattr", NULL, NULL};
+                             "userxattr", NULL,
+                             NULL};
     return new_mount("overlay", options, HARMLESS);
 }
 
@@ -285,17 +291,29 @@ int child_make_root(struct child *child)
     return checked(child->root = open(".", O_PATH | O_CLOEXEC));
 }
 
-int child_mount_all(struct child *child)
+static int apply_all(struct child *child, const struct mount_step *steps, size_t count)
 {
-    mode_t callers = umask(0);
-    for (; child->mount_index < child->plan->mount_count; child->mount_index++) {
-        const struct mount_step *step = &child->plan->mounts[child->mount_index];
+    for (size_t i = 0; i < count; i++) {
+        const struct mount_step *step = child->mount = &steps[i];
         int r = 0;
         if (step->flags & (MOUNT_ON_NEW_FOLDER | MOUNT_ON_NEW_FILE))
             r = make(child, step, step->flags & MOUNT_ON_NEW_FOLDER ? S_IFDIR : S_IFREG);
         if (r == 0)
             r = apply(child, step);
         if (r < 0 && !(r == -ENOENT && step->flags & MOUNT_OPTIONAL))
+            return r;
+    }
+    child->mount = NULL;
+    return 0;
+}
+
+int child_mount_all(struct child *child)
+{
+    mode_t callers = umask(0);
+    struct message batch = {0};
+    while (!batch.mounts.last) {
+        int r = child_receive(child, MESSAGE_MOUNTS, &batch, NULL, &(size_t){0});
+        if (r < 0 || (r = apply_all(child, batch.mounts.steps, batch.mounts.count)) < 0)
             return r;
     }
     umask(callers);

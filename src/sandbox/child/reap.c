@@ -46,13 +46,14 @@ static void obey(struct reaper *reaper)
     if (message.kind != MESSAGE_SIGNAL)
         reaper->kill = true;
     else if (reaper->command)
-        kill(-reaper->command, message.number);
+        kill(-reaper->command, message.signal);
 }
 
 /* Returns false at the deadline. */
 static bool await_event(struct reaper *reaper, int64_t deadline)
 {
-    struct pollfd fds[] = {{.fd = reaper->control, .events = POLLIN}, {.fd = reaper->children, .events = POLLIN}};
+    struct pollfd fds[] = {{.fd = reaper->control, .events = POLLIN},
+                           {.fd = reaper->children, .events = POLLIN}};
     struct signalfd_siginfo ignored;
     int ready = TEMP_FAILURE_RETRY(poll(fds, COUNT(fds), clock_poll_timeout(deadline)));
     if (ready < 0 || (fds[1].revents && read(reaper->children, &ignored, sizeof ignored) < 0))
@@ -97,10 +98,11 @@ void child_reap(struct child *child, pid_t command)
         reaper.kill = !await_event(&reaper, deadline) || reaper.kill;
         alive = reap_ended(&reaper);
     }
-    struct message ended = {.kind = MESSAGE_ENDED, .index = alive ? kill_all(&reaper) : 0};
+    struct message report = {MESSAGE_ENDED, .ended.strays = alive ? kill_all(&reaper) : 0};
     struct rusage used = {0};
     getrusage(RUSAGE_CHILDREN, &used);
-    ended.number = reaper.status;
-    ended.cpu = (used.ru_utime.tv_sec + used.ru_stime.tv_sec) * SECOND + used.ru_utime.tv_usec + used.ru_stime.tv_usec;
-    _exit(fd_send(child->control, &ended, sizeof ended, NULL, 0) < 0 ? 125 : 0);
+    report.ended.status = reaper.status;
+    report.ended.cpu = (used.ru_utime.tv_sec + used.ru_stime.tv_sec) * SECOND + used.ru_utime.tv_usec +
+                       used.ru_stime.tv_usec;
+    _exit(fd_send(child->control, &report, sizeof report, NULL, 0) < 0 ? 125 : 0);
 }

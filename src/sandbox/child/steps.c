@@ -1,4 +1,5 @@
-/* Running steps and reporting them, and the steps that a sandbox and a session's namespaces have in common. */
+/* Running steps and reporting them, and the steps that a sandbox and a session's namespaces have in common.
+ */
 #include "sandbox/child/child.h"
 
 #include <fcntl.h>
@@ -13,7 +14,7 @@
 
 void child_fail(struct child *child, enum step step, int code)
 {
-    struct message report = {.kind = MESSAGE_FAILED, .step = step, .number = -code, .index = child->mount_index};
+    struct message report = {MESSAGE_FAILED, .failure = {step, -code, child->mount}};
     _exit(fd_send(child->control, &report, sizeof report, NULL, 0) < 0 ? 126 : 125);
 }
 
@@ -26,7 +27,8 @@ void child_apply(struct child *child, const struct child_step *steps, size_t cou
     }
 }
 
-int child_receive(struct child *child, enum message_kind kind, struct message *message, int *fds, size_t *count)
+int child_receive(struct child *child, enum message_kind kind, struct message *message, int *fds,
+                  size_t *count)
 {
     ssize_t got = fd_receive(child->control, message, sizeof *message, fds, count);
     if (got < 0)
@@ -58,12 +60,19 @@ int child_map_identity(struct child *child)
     return r < 0 ? r : file_poke(AT_FDCWD, "/proc/self/gid_map", child->gid_map);
 }
 
+/* Few namespaces are among the flags of clone: they are slow to make, and the supervisor has work meanwhile.
+ */
+int child_make_namespaces(struct child *child)
+{
+    (void)child;
+    return checked(unshare(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS));
+}
+
 static bool has_own_network(const struct child *child)
 {
     return !child->plan->shared || child->plan->own_network;
 }
 
-/* Not among the flags of clone: it is the slowest namespace to make, and the supervisor has work meanwhile. */
 int child_make_network(struct child *child)
 {
     if (has_own_network(child) && unshare(CLONE_NEWNET) < 0)
