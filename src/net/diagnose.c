@@ -13,7 +13,6 @@
 #include "net/gate.h"
 #include "net/namespace.h"
 #include "net/netlink.h"
-#include "net/slirp.h"
 
 #define PATIENCE (10 * SECOND)
 
@@ -42,10 +41,10 @@ static int attach(struct trial *trial, const struct strv *writable, struct error
 }
 
 /* Returns a socket inside that is connected, or on its way. */
-static int start_connecting(const struct trial *trial, int type, int protocol, const struct address *address,
-                            uint16_t port, struct error *error)
+static int start_connecting(const struct trial *trial, int type, const struct address *address, uint16_t port,
+                            struct error *error)
 {
-    struct opening opening = {.family = AF_INET, .type = type, .protocol = protocol};
+    struct opening opening = {.family = AF_INET, .type = type};
     union endpoint endpoint;
     socklen_t length = address_to_socket(address, port, &endpoint);
     int result = namespace_open(&trial->namespace, &opening, 1, error);
@@ -79,7 +78,7 @@ static int try_resolver(const struct trial *trial, struct address *address, stru
     static const char query[] = "\0\1\1\0\0\1\0\0\0\0\0\0\6doctor\7invalid\0\0\1\0\1";
     uint8_t reply[DNS_MESSAGE_MAX];
     address_parse(GATE_RESOLVER, address);
-    AUTO_CLOSE int fd = start_connecting(trial, SOCK_DGRAM, 0, address, DNS_PORT, error);
+    AUTO_CLOSE int fd = start_connecting(trial, SOCK_DGRAM, address, DNS_PORT, error);
     int length = fd < 0 ? fd : exchange(fd, query, sizeof query - 1, reply, sizeof reply, error);
     if (length < 0)
         return length;
@@ -94,7 +93,7 @@ static int try_resolver(const struct trial *trial, struct address *address, stru
 static int try_route(const struct trial *trial, const struct address *address, struct error *error)
 {
     char byte;
-    AUTO_CLOSE int fd = start_connecting(trial, SOCK_STREAM, 0, address, 1, error);
+    AUTO_CLOSE int fd = start_connecting(trial, SOCK_STREAM, address, 1, error);
     if (fd < 0)
         return fd == -ECONNREFUSED ? 0 : fd;
     if (!becomes(fd, POLLOUT) && recv(fd, &byte, 1, 0) < 0 && errno == ECONNREFUSED)
@@ -105,7 +104,7 @@ static int try_route(const struct trial *trial, const struct address *address, s
 static int try_relay(const struct trial *trial, int listener, uint16_t port, struct error *error)
 {
     char byte = 0;
-    AUTO_CLOSE int client = start_connecting(trial, SOCK_STREAM, 0, &loopback, port, error);
+    AUTO_CLOSE int client = start_connecting(trial, SOCK_STREAM, &loopback, port, error);
     if (client < 0)
         return client;
     AUTO_CLOSE int server = becomes(listener, POLLIN) ? accept4(listener, NULL, NULL, SOCK_CLOEXEC) : -1;
@@ -145,20 +144,11 @@ static int try_user_ports(struct trial *trial, const struct strv *writable, stru
     return try_gate_with(trial, "doctor.invalid:8080", writable, error);
 }
 
-/* The helper answers a ping to its resolver's address by itself. */
+/* Attaching includes a round trip to the helper. */
 static int try_open(struct trial *trial, const struct strv *writable, struct error *error)
 {
-    static const uint8_t ping[] = {8, 0, 0xf7, 0xff, 0, 0, 0, 0};
-    uint8_t reply[128];
-    struct address helper;
-    address_parse(SLIRP_RESOLVER, &helper);
     trial->config.open = true;
-    int result = attach(trial, writable, error);
-    if (result < 0)
-        return result;
-    AUTO_CLOSE int fd = start_connecting(trial, SOCK_RAW, IPPROTO_ICMP, &helper, 0, error);
-    result = fd < 0 ? fd : exchange(fd, ping, sizeof ping, reply, sizeof reply, error);
-    return result < 0 ? result : 0;
+    return attach(trial, writable, error);
 }
 
 void net_diagnose(const struct net_config *config, const struct strv *writable, struct health_report *report)

@@ -12,6 +12,7 @@
 #include <fcntl.h>
 #include <linux/if_tun.h>
 #include <net/if.h>
+#include <netinet/ip_icmp.h>
 #include <poll.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -26,6 +27,7 @@
 #include "net/slirp.h"
 
 #define TAP_LINK 100
+#define PING_TIME (10 * SECOND)
 #define DRAIN_PAUSE_MILLISECONDS 2
 
 /* Where the helper puts things within SLIRP_NETWORK. */
@@ -112,6 +114,28 @@ static int configure(const struct uplink *uplink, struct error *error)
     return netlink_finish(&netlink, error);
 }
 
+/* The helper answers a ping to its resolver by itself. That shows the link to work, and starts the helper's
+ * clock: it takes a UDP socket that its very first packet opens for long expired, and loses the reply. */
+static int ping_helper(const struct uplink *uplink, struct error *error)
+{
+    static const uint8_t ping[] = {ICMP_ECHO, 0, 0xf7, 0xff, 0, 0, 0, 0};
+    struct opening raw = {.family = AF_INET, .type = SOCK_RAW, .protocol = IPPROTO_ICMP};
+    union endpoint endpoint;
+    socklen_t length = address_to_socket(&resolver.first, 0, &endpoint);
+    int result = namespace_open(&uplink->context->sandbox, &raw, 1, error);
+    if (result < 0)
+        return result;
+    AUTO_CLOSE int fd = raw.fd;
+    if (connect(fd, &endpoint.any, length) < 0 || send(fd, ping, sizeof ping, 0) < 0)
+        return error_system(error, "attach network", "cannot send to slirp4netns");
+    struct pollfd fds[] = {{.fd = fd, .events = POLLIN}, {.fd = uplink->slirp.pidfd, .events = POLLIN}};
+    int64_t deadline = clock_now() + PING_TIME;
+    if (TEMP_FAILURE_RETRY(poll(fds, COUNT(fds), clock_poll_timeout(deadline))) <= 0 || fds[1].revents)
+        return error_set(error, EIO, "attach network",
+                         "slirp4netns said that it was ready, but does not answer");
+    return 0;
+}
+
 static void helper_died(void *owner, uint32_t events)
 {
     struct uplink *uplink = owner;
@@ -141,7 +165,8 @@ static int attach(struct uplink *uplink, const struct strv *writable, struct err
         return result;
     struct netlink netlink = {.fd = routing};
     netlink_move_link(&netlink, TAP_LINK, uplink->context->sandbox.net, SLIRP_MTU);
-    if ((result = netlink_finish(&netlink, error)) < 0 || (result = configure(uplink, error)) < 0)
+    if ((result = netlink_finish(&netlink, error)) < 0 || (result = configure(uplink, error)) < 0 ||
+        (result = ping_helper(uplink, error)) < 0)
         return result;
     uplink->death = (struct source){uplink->slirp.pidfd, helper_died, uplink};
     return loop_add(&uplink->context->loop, &uplink->death, EPOLLIN, error);
