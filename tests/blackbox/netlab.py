@@ -7,6 +7,7 @@ import ctypes
 import http.server
 import ipaddress
 import os
+import shlex
 import socket
 import ssl
 import struct
@@ -52,8 +53,12 @@ def hold(channel, folder):
         for file in resolv.conf hosts nsswitch.conf; do mount --bind {folder}/$file /etc/$file; done
         [ ! -d /run/nscd ] || mount -t tmpfs none /run/nscd""")
     channel.send(b"ready")
-    while request := channel.recv(100):
-        side, family, kind = request.decode().split()
+    while request := channel.recv(4096).decode():
+        if request.startswith("mount "):
+            shell(request)
+            channel.send(b".")
+            continue
+        side, family, kind = request.split()
         assert libc.setns(sides[side], CLONE_NEWNET) == 0
         with socket.socket(int(family), int(kind)) as made:
             assert libc.setns(sides["host"], CLONE_NEWNET) == 0
@@ -111,6 +116,12 @@ class Lab:
         with self._lock:
             self._channel.send(f"{side} {int(family)} {int(kind)}".encode())
             return socket.socket(fileno=socket.recv_fds(self._channel, 1, 1)[1][0])
+
+    def mount(self, *arguments):
+        """Changes what stile sees of the file system."""
+        with self._lock:
+            self._channel.send(shlex.join(["mount", *map(str, arguments)]).encode())
+            assert self._channel.recv(1), "the mount failed"
 
     def listen(self, port, address=PUBLIC, kind=socket.SOCK_STREAM):
         """A bound socket, on the side that has the address."""
