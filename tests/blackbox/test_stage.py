@@ -169,16 +169,11 @@ def test_a_state_folder_that_cannot_hold_an_overlay_is_an_error(box, kind):
 
 def test_without_overlayfs_the_command_does_not_run(box):
     need(shutil.which("strace"), "strace")
-    trace = box.top / "trace"
-    options = {"env": {"ASAN_OPTIONS": "detect_leaks=0"}}
-    strace = ("strace", "-f", "-qq", "-o", trace, "--trace=fsopen", "--signal=none")
-    assert box.run("echo ran; touch marker", *STAGE, wrapper=strace, **options)["stdout"] == "ran\n"
-    calls = [line.split() for line in trace.read_text().splitlines()]
-    pid = next(call[0] for call in calls if "overlay" in call[1])
-    kinds = [call[1] for call in calls if call[0] == pid]
-    # The disposable HOME is an overlay too, and can do without.
-    overlays = [number for number, kind in enumerate(kinds, 1) if "overlay" in kind]
-    results = [box.run("echo ran; touch marker", *STAGE, wrapper=(*strace, f"--inject=fsopen:error=ENODEV:when={number}"),
-                       **options) for number in overlays]
-    (refused,) = [result for result in results if result["status"] == "failed"]
-    assert refused["stdout"] == "" and "overlay" in refused["reason"] and not os.listdir(box.ws)
+    refusals = []
+    # Each file system of the sandbox is refused in turn, up to the overlay.
+    while not refusals or "overlay" not in refusals[-1]:
+        fault = f"--inject=fsopen:error=ENODEV:when={len(refusals) + 1}+"
+        result = box.run("echo ran; touch marker", *STAGE, env={"ASAN_OPTIONS": "detect_leaks=0"},
+                         wrapper=("strace", "-f", "-qq", "-o", "/dev/null", "--trace=fsopen", fault))
+        assert (result["status"], result["stdout"]) == ("failed", "") and not os.listdir(box.ws)
+        refusals.append(result["reason"].replace(str(box.top), ""))
