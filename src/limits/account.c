@@ -94,6 +94,19 @@ static void note_memory(const struct cgroup *cgroup, int64_t kills, int64_t peak
                     kills, victims, size_format(cgroup->memory).text, sharing(tree));
 }
 
+static void note_tasks(const struct cgroup_tree *tree, int64_t peak, struct strv *notes)
+{
+    if (tree->shared)
+        peak = read_counter(tree, &tree->session, CONTROLLER_PIDS, "pids.peak", NULL);
+    if (peak >= 0 && (uint64_t)peak < tree->limits.tasks)
+        strv_add(notes, "a new process or thread was refused at the task limit of a cgroup around stile");
+    else
+        strv_format(notes,
+                    "a new process or thread was refused at the limit of %" PRIu64
+                    " tasks%s; --tasks raises it",
+                    tree->limits.tasks, sharing(tree));
+}
+
 void cgroup_account(struct cgroup *cgroup, int64_t wall, struct cgroup_usage *usage, struct strv *notes)
 {
     const struct cgroup_tree *tree = cgroup->tree;
@@ -112,10 +125,7 @@ void cgroup_account(struct cgroup *cgroup, int64_t wall, struct cgroup_usage *us
     if (usage->out_of_memory)
         note_memory(cgroup, kills, usage->peak_memory, notes);
     if (usage->out_of_tasks)
-        strv_format(notes,
-                    "a new process or thread was refused at the limit of %" PRIu64
-                    " tasks%s; --tasks raises it",
-                    tree->limits.tasks, sharing(tree));
+        note_tasks(tree, usage->peak_tasks, notes);
     if (usage->throttled >= MAX(THROTTLED_LEAST, wall / THROTTLED_SHARE))
         strv_format(notes,
                     "throttled for up to %.1f s of %.1f s at the CPU limit of %" PRIu64

@@ -20,7 +20,7 @@
 static int offer_waiver(struct error *error)
 {
     struct error said = *error;
-    return error_remedy(error, "%s%sTo run without limits on memory, tasks and CPU, pass --waive cgroup",
+    return error_remedy(error, "%.430s%sTo run without limits on memory, tasks and CPU, pass --waive cgroup",
                         said.remedy, said.remedy[0] ? ". " : "");
 }
 

@@ -250,6 +250,10 @@ def test_tighter_limits_around_stile_hold_and_are_not_blamed_on_it(box, pen):
     result = box.run("exec ./consume memory 400", "--memory", "1G", "--cpu", "100", wrapper=pen.wrapper)
     assert result["limit"] == "memory"
     assert noted(result, "around stile") and not noted(result, "--memory")
+    (pen.folders["pids"] / "pids.max").write_text("20")
+    result = box.run("exec ./consume tasks 40", wrapper=pen.wrapper)
+    assert result["limit"] == "tasks"
+    assert noted(result, "around stile") and not noted(result, "--tasks")
 
 
 @only_v1

@@ -194,6 +194,11 @@ def test_no_systemd():
     behind("busless", *WITHOUT_SYSTEMD, *as_user("busless")).assert_refused("no systemd", "is not writable")
 
 
+def test_root_in_the_root_cgroup_without_systemd():
+    enter = ["sh", "-c", f'echo 0 >{MOUNT}/cgroup.procs && exec "$@"', "sh"]
+    assert behind("root", *enter, *WITHOUT_SYSTEMD, "env", "HOME=/root").run(*RUNAWAY)["limit"] == "memory"
+
+
 def test_a_cgroup_delegated_by_hand_is_left_as_it_was(delegated):
     group, enter = delegated
     behind("busless", *enter, *WITHOUT_SYSTEMD, *as_user("busless")).assert_limited("delegated cgroup v2")
