@@ -70,9 +70,10 @@ static bool encode(struct edit *edit, const char *text, size_t length, struct cu
 {
     enum encoding encoding = edit->format.encoding;
     for (size_t at = 0; at < length;) {
+        const char *here = text + at;
+        bool after_return = here > edit->new_text && here[-1] == '\r';
         uint32_t code;
-        at += encoding_decode(ENCODING_UTF8, text + at, length - at, &code);
-        bool after_return = text + at - 1 > edit->new_text && text[at - 2] == '\r';
+        at += encoding_decode(ENCODING_UTF8, here, length - at, &code);
         if (code == '\n' && !scout->literal && !after_return) {
             for (const char *part = scout->ending; *part; part++)
                 encoding_add(encoding, &edit->output, (uint32_t)*part);

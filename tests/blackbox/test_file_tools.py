@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import IS_ROOT, STILE, need
-from mcp_client import Mcp
+from mcp_client import NO, YES, Mcp
 
 WRITES = [("write_file", {"content": "new\n"}), ("patch", {"old_string": "old", "new_string": "new"})]
 CHANGES = [*WRITES, ("delete_file", {})]
@@ -330,3 +330,16 @@ def test_a_reader_never_sees_half_a_write(box):
             assert (box.ws / "f").read_text() in contents
         assert writing.result() == {"ok"}
     assert os.listdir(box.ws) == ["f"] and stat.S_ISREG((box.ws / "f").lstat().st_mode)
+
+
+@pytest.mark.parametrize("tool, arguments", CHANGES)
+def test_a_staged_change_lands_only_when_accepted(box, tool, arguments):
+    box.host("echo old >f; chmod 751 f")
+    answers = [NO, YES]
+    with Mcp(box, "--auto", "--stage", answer=lambda text: answers.pop(0)) as mcp:
+        mcp.call("read_file", path="f")
+        assert mcp.call(tool, path="f", **arguments)["status"] != "ok"
+        assert (box.ws / "f").read_text() == "old\n"
+        mcp.call("read_file", path="f")
+        assert mcp.call(tool, path="f", **arguments)["status"] == "ok"
+    assert box.host("find . -type f -printf '%m %f ' -exec cat {} +") == ("751 f new\n" if arguments else "")

@@ -209,3 +209,10 @@ def test_jobs_are_bounded(mcp):
         read_until(mcp, start(mcp, "true"))
     jobs = mcp.call("job", action="list")["jobs"]
     assert len(jobs) == 64 and jobs[0] == {"id": running[0], "running": True, "command": "sleep 600"}
+
+
+def test_a_cancelled_read_leaves_the_output_unread(mcp):
+    job = start(mcp, "head -n 1")
+    mcp.cancel(mcp.start("job", action="read", id=job, wait=600))
+    mcp.call("job", action="write", id=job, input="kept\n")
+    assert read_until(mcp, job)[0] == "kept\n"
