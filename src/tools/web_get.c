@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "helpers/web/protocol.h"
 #include "net/connect.h"
+#include "net/journal.h"
 #include "tools/web_relay.h"
 
 #define STEP "fetch"
@@ -88,14 +89,11 @@ static int dial(struct dialer *dialer, const json_t *message)
     struct address_text peer = {""};
     AUTO_CLOSE int server = connect_checked(dialer, host, (uint16_t)port, &peer);
     dialer->denied = server == -EACCES;
-    json_t *details = json_pack("{so sI ss* ss so so}", "host", json_text(host), "port", port, "address",
-                                server < 0 ? NULL : peer.text, "status",
-                                server >= 0      ? "connected"
-                                : dialer->denied ? "refused"
-                                                 : "failed",
-                                "reason", json_text(server < 0 ? dialer->error.cause : NULL), "url",
-                                json_text(dialer->hop));
-    int r = call->host->record(call, "connection", details, &dialer->error);
+    const char *event = server >= 0 ? EVENT_CONNECTED : dialer->denied ? EVENT_REFUSED : EVENT_FAILED;
+    json_t *details =
+        json_pack("{so sI so so}", "host", json_text(host), "port", port, server < 0 ? "reason" : "address",
+                  json_text(server < 0 ? dialer->error.cause : peer.text), "url", json_text(dialer->hop));
+    int r = call->host->record(call, event, details, &dialer->error);
     return r < 0 ? r : fd_take(&server);
 }
 

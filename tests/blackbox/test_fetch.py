@@ -51,7 +51,7 @@ def test_it_reads_in_safe_and_records_each_connection(web):
     assert (result["url"], result["http_status"]) == (f"{SITE}/b/c?token=fake1", 200)
     assert "seccomp" in result["enforced"]
     log = web.box.stile("log", "--json").stdout
-    connections = [record for record in map(json.loads, log.splitlines()) if record["event"] == "connection"]
+    connections = [record for record in map(json.loads, log.splitlines()) if record["event"] == "net.connected"]
     assert [(record["host"], record["address"]) for record in connections] == [("www.lab.test", PUBLIC)] * 2
     assert "fake1" not in log
 
