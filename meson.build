@@ -1,8 +1,6 @@
 project('stile', 'c', version: '0.1.0', license: 'MIT', meson_version: '>= 1.0',
   default_options: ['c_std=gnu11', 'warning_level=2', 'werror=true', 'buildtype=debugoptimized', 'b_pie=true'])
 
-fs = import('fs')
-cc = meson.get_compiler('c')
 add_project_arguments('-D_GNU_SOURCE', '-DSTILE_VERSION="@0@"'.format(meson.project_version()),
   '-fstack-protector-strong', '-ffunction-sections', '-Wshadow', '-Wformat=2', '-Wstrict-prototypes',
   '-Wmissing-prototypes', '-Wvla', '-Wno-missing-field-initializers', language: 'c')
@@ -22,26 +20,28 @@ foreach name : ['jansson', 'libsodium']
 endforeach
 helper_folder = get_option('libexecdir') / 'stile'
 
-listed = run_command('sh', '-c', 'find src -name "*.c" ! -name main.c ! -path "src/helpers/*" ! -path "src/library/*" ! -name "generate_*" | sort', check: true).stdout().split()
-generated = []
-if fs.exists('src/sandbox/meson.build')
-  subdir('src/sandbox')
-endif
+sources = []
+foreach layer : [
+  'base', 'sandbox', 'limits', 'net', 'workspace', 'audit', 'history', 'policy', 'shell', 'tools', 'session',
+  'mcp', 'cli',
+]
+  subdir('src' / layer)
+endforeach
 core = declare_dependency(include_directories: includes, dependencies: libraries,
-  link_with: static_library('core', listed, generated, include_directories: includes, dependencies: libraries))
+  link_with: static_library('core', sources, include_directories: includes, dependencies: libraries))
+subdir('src/helpers/web')
 
-if fs.exists('src/cli/main.c')
-  stile = executable('stile', 'src/cli/main.c', dependencies: core, install: true)
-endif
+# Declared here, so that a build tree has the helpers beside stile.
+stile = executable('stile', 'src/cli/main.c', dependencies: core, install: true)
 executable('stile-scope', 'src/helpers/scope/main.c', include_directories: includes,
   dependencies: dependency('libsystemd'), install: true, install_dir: helper_folder)
-foreach part : [ 'src/helpers/web', 'src/library', 'examples', 'bench']
-  if fs.exists(part / 'meson.build')
-    subdir(part)
-  endif
-endforeach
 executable('stile-fetch', 'src/helpers/web/fetch.c', dependencies: [core, libcurl], install: true,
   install_dir: helper_folder)
 executable('stile-convert', 'src/helpers/web/convert.c', dependencies: web_pages, install: true,
   install_dir: helper_folder)
-subdir('tests')
+
+subdir('src/library')
+subdir('examples')
+if get_option('tests')
+  subdir('tests')
+endif

@@ -1,18 +1,27 @@
 cmocka = dependency('cmocka')
-foreach source : run_command('sh', '-c', 'ls unit/test_*.c 2>/dev/null; true', check: true).stdout().split()
-  name = fs.stem(source)
-  test(name, executable(name, source, dependencies: [core, cmocka]), timeout: 120)
+foreach name : [
+  'audit', 'base', 'capture', 'classify', 'decide', 'edit', 'history', 'limits', 'net_readers', 'net_rules',
+  'protection', 'redact', 'replace', 'shell_syntax', 'web_slice',
+]
+  test(name, executable('test_' + name, 'unit/test_@0@.c'.format(name), dependencies: [core, cmocka]), timeout: 120)
 endforeach
 
 # Small programs that the black-box tests run, inside and outside the sandbox.
-foreach source : run_command('sh', '-c', 'ls programs/*.c 2>/dev/null; true', check: true).stdout().split()
-  executable(fs.stem(source), source, override_options: ['b_sanitize=none', 'b_pie=false'], link_args: '-static',
-    build_by_default: not get_option('fuzz'))
+foreach name : [
+  'consume', 'deny_call', 'stream', 'try_calls', 'without_watches',
+]
+  executable(name, 'programs' / name + '.c', override_options: ['b_sanitize=none', 'b_pie=false'],
+    link_args: '-static', build_by_default: not get_option('fuzz'))
 endforeach
 
 if get_option('fuzz')
-  foreach source : run_command('sh', '-c', 'ls fuzz/fuzz_*.c 2>/dev/null; true', check: true).stdout().split()
-    executable(fs.stem(source), source, dependencies: web_pages, link_args: '-fsanitize=fuzzer')
+  foreach name : [
+    'audit', 'capture', 'cgroup_tables', 'dns', 'edit', 'git_config', 'git_index', 'git_state', 'history',
+    'history_diff', 'http_host', 'mcp', 'page', 'policy', 'redact', 'ripgrep', 'search_answer', 'shell',
+    'tls_hello',
+  ]
+    executable('fuzz_' + name, 'fuzz/fuzz_@0@.c'.format(name), dependencies: web_pages,
+      link_args: '-fsanitize=fuzzer')
   endforeach
 endif
 subdir('library')

@@ -1,0 +1,3 @@
+sources += files(
+  'audit.c', 'chain.c', 'read.c', 'redact.c', 'secrets.c',
+)

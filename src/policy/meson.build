@@ -1,0 +1,3 @@
+sources += files(
+  'capability.c', 'credentials.c', 'decide.c', 'load.c', 'match.c', 'rules.c', 'schema.c', 'settings.c',
+)
