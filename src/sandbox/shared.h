@@ -1,5 +1,5 @@
-/* What a session's sandboxes have in common: a user and a network namespace, and scratch space. Descriptors alone
- * keep them alive. */
+/* What a session's sandboxes have in common: a user and a network namespace, and scratch space. Descriptors
+ * alone keep them alive. */
 #pragma once
 
 #include "base/error.h"

@@ -1,5 +1,6 @@
 /* The system calls that a command may make, for every architecture together. Any other gets ENOSYS, as on an
- * older kernel, so that programs fall back. That includes io_uring, and clone3, whose flags no filter can read. */
+ * older kernel, so that programs fall back. That includes io_uring, and clone3, whose flags no filter can
+ * read. */
 #pragma once
 
 /* clang-format off */

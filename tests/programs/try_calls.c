@@ -1,5 +1,5 @@
-/* Makes system calls that do no harm where they succeed, and prints "NAME ok" or "NAME ERRNO" for each. Where an
- * argument is invalid on purpose, the kernel's own answer tells an unfiltered call from a filtered one. */
+/* Makes system calls that do no harm where they succeed, and prints "NAME ok" or "NAME ERRNO" for each. Where
+ * an argument is invalid on purpose, the kernel's own answer tells an unfiltered call from a filtered one. */
 #include <errno.h>
 #include <linux/sched.h>
 #include <signal.h>
@@ -27,14 +27,23 @@ static long clone_user_namespace(void)
 #ifdef __x86_64__
 static long call_32(long number, long first, long second, long third)
 {
-    __asm__ volatile("int $0x80" : "+a"(number) : "b"(first), "c"(second), "d"(third) : "memory", "r8", "r9", "r10", "r11");
+    __asm__ volatile("int $0x80"
+                     : "+a"(number)
+                     : "b"(first), "c"(second), "d"(third)
+                     : "memory", "r8", "r9", "r10", "r11");
     errno = -(int)number;
     return (int)number;
 }
 
 static void try_32_bit_calls(void)
 {
-    enum { GETPID = 20, IOCTL = 54, SOCKETCALL = 102, UNSHARE = 310, SOCKET = 359 };
+    enum {
+        GETPID = 20,
+        IOCTL = 54,
+        SOCKETCALL = 102,
+        UNSHARE = 310,
+        SOCKET = 359
+    };
     show("32-getpid", call_32(GETPID, 0, 0, 0));
     show("32-tiocsti", call_32(IOCTL, -1, TIOCSTI, 0));
     show("32-socketcall", call_32(SOCKETCALL, 1, 0, 0));

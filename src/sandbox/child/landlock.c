@@ -1,5 +1,5 @@
-/* Landlock, as a second fence behind the mounts: the command may read the view and nothing else, and write only
- * beneath the folders that are granted. It also keeps the command from tracing any process outside. */
+/* Landlock, as a second fence behind the mounts: the command may read the view and nothing else, and write
+ * only beneath the folders that are granted. It also keeps the command from tracing any process outside. */
 #include "sandbox/child/child.h"
 
 #include <sys/stat.h>
@@ -9,7 +9,8 @@
 #include "base/kernel.h"
 
 #define ACCESS_READ (LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
-#define ACCESS_WRITE_FILE (LANDLOCK_ACCESS_FS_WRITE_FILE | LANDLOCK_ACCESS_FS_TRUNCATE | LANDLOCK_ACCESS_FS_IOCTL_DEV)
+#define ACCESS_WRITE_FILE \
+    (LANDLOCK_ACCESS_FS_WRITE_FILE | LANDLOCK_ACCESS_FS_TRUNCATE | LANDLOCK_ACCESS_FS_IOCTL_DEV)
 #define ACCESS_FIRST_ABI ((LANDLOCK_ACCESS_FS_MAKE_SYM << 1) - 1)
 
 static uint64_t handled_access(int abi)

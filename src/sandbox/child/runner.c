@@ -111,7 +111,8 @@ static int connect_streams(struct child *child)
 {
     const int *next = child->streams;
     for (int stream = 0; stream < 3; stream++) {
-        AUTO_CLOSE int fd = child->order->has_stream[stream] ? *next++ : open("/dev/null", O_RDWR | O_CLOEXEC);
+        AUTO_CLOSE int fd =
+            child->order->has_stream[stream] ? *next++ : open("/dev/null", O_RDWR | O_CLOEXEC);
         if (fd < 0 || dup2(fd, stream) < 0)
             return -errno;
     }

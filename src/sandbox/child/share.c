@@ -15,8 +15,8 @@ static int mount_shared_scratch(struct child *child)
 
 static int hand_over(struct child *child)
 {
-    int fds[] = {open("/proc/self/ns/user", O_RDONLY | O_CLOEXEC), open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC),
-                 child->network, child->stage};
+    int fds[] = {open("/proc/self/ns/user", O_RDONLY | O_CLOEXEC),
+                 open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC), child->network, child->stage};
     struct message ready = {.kind = MESSAGE_READY};
     return fd_send(child->control, &ready, sizeof ready, fds, COUNT(fds));
 }
