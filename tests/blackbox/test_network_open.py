@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness import PATIENCE, eventually, need, program
-from netlab import CLONE_NEWNET, OWN, PRIVATE, PUBLIC, Lab
+from netlab import OWN, PRIVATE, PUBLIC, Lab
 from networked import HAS_TUN, NetworkedBox, children, descriptors, greet, is_alive, python, read_all
 
 OPEN = ("--auto", "--grant", "network", "--open-network")
@@ -233,8 +233,8 @@ def test_a_death_that_cannot_be_confirmed_poisons_the_session(net):
 
 @pytest.mark.parametrize("flags, denied, words", [
     (("--allow-host", "a.lab.test"), ("socket", errno.EAFNOSUPPORT, socket.AF_NETLINK), "cannot open a socket"),
-    (("--allow-host", "a.lab.test:8080"), ("unshare", errno.ENOSPC, CLONE_NEWNET), "network namespace"),
-    (("--open-network",), ("unshare", errno.ENOSPC, CLONE_NEWNET), "network namespace")])
+    (("--allow-host", "a.lab.test:8080"), ("setns", errno.EPERM), "cannot join the user namespace"),
+    (("--open-network",), ("setns", errno.EPERM), "cannot join the user namespace")])
 def test_a_failed_step_keeps_the_command_from_starting(net, flags, denied, words):
     wrapper = (program("deny_call"), denied[0], *map(int, denied[1:]), "--")
     assert net.run("true", "--auto", wrapper=wrapper)["status"] == "ok"
