@@ -183,7 +183,8 @@ static bool is_shown(const struct guard_plan *plan, const struct view *view, con
             return true;
     for (size_t i = 0; view && i < view->count; i++) {
         const struct view_entry *entry = &view->entries[i];
-        bool from_host = entry->kind >= VIEW_TOOLCHAIN && entry->kind <= VIEW_OVERLAY;
+        bool from_host = entry->kind == VIEW_SYSTEM_FOLDER ||
+                         (entry->kind >= VIEW_TOOLCHAIN && entry->kind <= VIEW_OVERLAY);
         if (from_host && path_beneath(path, entry->path))
             return true;
     }
