@@ -90,10 +90,14 @@ int cell_start_sandbox(struct session *session, enum cell_kind kind, struct sand
     plan.own_network = kind == CELL_HELPER;
     if (kind == CELL_FILES)
         plan.landlock_abi = 0;
-    int r = sandbox_start(&plan, sandbox, error);
-    if (r == 0)
-        r = sandbox_mount(*sandbox, &session->system_mounts, false, error);
-    return r < 0 || kind == CELL_FILES ? r : sandbox_mount(*sandbox, &session->proc_mounts, false, error);
+    return sandbox_start(&plan, sandbox, error);
+}
+
+int cell_mount_system(struct session *session, enum cell_kind kind, struct sandbox *sandbox,
+                      struct error *error)
+{
+    int r = sandbox_mount(sandbox, &session->system_mounts, false, error);
+    return r < 0 || kind == CELL_FILES ? r : sandbox_mount(sandbox, &session->proc_mounts, false, error);
 }
 
 /* Each part is made while the sandbox applies the one before. */
@@ -104,8 +108,10 @@ static int build(struct session *session, const struct cell_request *request, st
     int r;
     if (session->kind == SESSION_RUN)
         cell->sandbox = TAKE(session->early);
-    if ((!cell->sandbox && (r = cell_start_sandbox(session, request->kind, &cell->sandbox, error)) < 0) ||
-        (r = make_view(session, request, cell, error)) < 0 ||
+    if (!cell->sandbox && ((r = cell_start_sandbox(session, request->kind, &cell->sandbox, error)) < 0 ||
+                           (r = cell_mount_system(session, request->kind, cell->sandbox, error)) < 0))
+        return r;
+    if ((r = make_view(session, request, cell, error)) < 0 ||
         (r = view_plan(&cell->view, session->shared, &mounts, error)) < 0)
         return r;
     if (request->kind == CELL_FILES && !request->write)

@@ -42,9 +42,11 @@ struct cell {
     struct cell *next;    /* the pool's */
 };
 
-/* The part of a cell that does not depend on its call. It may give a sandbox to close even when it fails. */
+/* The two parts of a cell that do not depend on its call. */
 MUST_CHECK int cell_start_sandbox(struct session *session, enum cell_kind kind, struct sandbox **sandbox,
                                   struct error *error);
+MUST_CHECK int cell_mount_system(struct session *session, enum cell_kind kind, struct sandbox *sandbox,
+                                 struct error *error);
 /* Returns once the sandbox is ready to be released. */
 MUST_CHECK int cell_build(struct session *session, const struct cell_request *request, struct cell **cell,
                           struct error *error);

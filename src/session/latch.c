@@ -9,7 +9,6 @@
 #include "base/kernel.h"
 #include "sandbox/shared.h"
 #include "session/network.h"
-#include "workspace/view_plan.h"
 
 #define PREFLIGHT_PATIENCE (30 * SECOND)
 
@@ -126,10 +125,6 @@ static int found(struct session *session, struct error *error)
         }
         if (r < 0)
             return r;
-    }
-    if ((r = view_plan_proc(session->workspace.uid == 0, &session->proc_mounts, error)) < 0) {
-        session->hopeless = *error;
-        return r;
     }
     list_enforced(session);
     session->founded = true;

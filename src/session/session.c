@@ -52,8 +52,8 @@ static void drop_early(struct session *session)
         session_poison(session, &error);
 }
 
-/* Namespaces and system mounts take about as long as judging and recording the command, so the two run side
- * by side. Whatever fails here fails again for the call, which reports it. */
+/* Namespaces and system mounts take about as long as planning the view and judging and recording the command,
+ * so the two run side by side. Whatever fails here fails again for the call, which reports it. */
 static void start_early(struct session *session)
 {
     struct error error;
@@ -62,8 +62,19 @@ static void start_early(struct session *session)
     int r = cell_start_sandbox(session, CELL_COMMAND, &session->early, &error);
     if (r == -ECHILD)
         session_poison(session, &error);
-    if (r < 0)
-        drop_early(session);
+}
+
+static int plan_system(struct session *session, struct error *error)
+{
+    struct workspace *workspace = &session->workspace;
+    if (!(session->shell = program_find("bash", &workspace->roots))) {
+        (void)error_set(error, ENOENT, "find the shell", "there is no bash on PATH, outside the workspace");
+        return error_remedy(error, "Install bash");
+    }
+    system_add(workspace, session->shell, &session->system);
+    view_plan_system(&session->system, &session->system_mounts);
+    int r = view_plan_proc(workspace->uid == 0, &session->proc_mounts, error);
+    return r < 0 || !session->early ? r : cell_mount_system(session, CELL_COMMAND, session->early, error);
 }
 
 static int fill(struct session *session, struct error *error)
@@ -75,14 +86,10 @@ static int fill(struct session *session, struct error *error)
     if ((r = open_workspace(policy, workspace, error)) < 0 ||
         (r = network_open(policy, &workspace->roots, &hooks, &session->network, error)) < 0)
         return r;
-    if (!(session->shell = program_find("bash", &workspace->roots))) {
-        (void)error_set(error, ENOENT, "find the shell", "there is no bash on PATH, outside the workspace");
-        return error_remedy(error, "Install bash");
-    }
-    system_add(workspace, session->shell, &session->system);
-    view_plan_system(&session->system, &session->system_mounts);
     if (session->kind == SESSION_RUN)
         start_early(session);
+    if ((r = plan_system(session, error)) < 0)
+        return r;
     view_add_base(workspace, &session->system, &session->base);
     view_list_places(&session->base, workspace, &session->visible);
     environment_build(workspace, session->shell, &policy->env, &session->environment);

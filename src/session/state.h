@@ -18,7 +18,7 @@ struct session {
     bool checkpoints;
     char *shell;
     struct view system, base;
-    struct mounts system_mounts;
+    struct mounts system_mounts, proc_mounts;
     struct sandbox *early; /* for `stile run`: started before its command is judged */
     struct strv visible, environment;
     struct tool_state *tools;
@@ -32,7 +32,6 @@ struct session {
     atomic_bool founded, preflighted, swept_cgroups, swept_guards;
     struct cgroup_tree *cgroups; /* NULL if waived */
     struct shared_namespaces *shared;
-    struct mounts proc_mounts;
     int landlock_abi, exchange;
     struct strv enforced, waived;
     struct error hopeless; /* why not even a view can be built */

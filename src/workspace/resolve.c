@@ -1,11 +1,14 @@
 #include "workspace/resolve.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
+#include <linux/openat2.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/fd.h"
 #include "base/path.h"
 
 #define LINKS_MAX 40
@@ -17,8 +20,19 @@ char *resolve_read_link(const char *path)
     return length < 0 ? NULL : xstrndup(target, (size_t)length);
 }
 
+/* Most paths hold no link, which one lookup can tell. */
+static bool is_plain(const char *path, bool may_be_missing)
+{
+    if (path[0] != '/' || strstr(path, "/.."))
+        return false;
+    AUTO_CLOSE int fd = fd_open(AT_FDCWD, path, O_PATH, 0, RESOLVE_NO_SYMLINKS);
+    return fd >= 0 || (fd == -ENOENT && may_be_missing);
+}
+
 char *resolve_path(const char *path, bool may_be_missing, struct strv *links)
 {
+    if (is_plain(path, may_be_missing))
+        return path_clean("/", path);
     AUTO_FREE char *done = xstrdup("/");
     AUTO_FREE char *pending = xstrdup(path);
     unsigned followed = 0;

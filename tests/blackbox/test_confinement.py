@@ -16,7 +16,8 @@ def test_every_namespace_is_new(box):
 
 def test_no_privileges_are_left(box):
     status = dict(re.findall(r"(\w+):\t(.*)", box.out("cat /proc/self/status")))
-    assert {status[name] for name in ("CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb", "SigBlk", "SigIgn")} == {"0" * 16}
+    masks = ("CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb", "SigBlk", "SigIgn")
+    assert {status[name] for name in masks} == {"0" * 16}
     assert (status["NoNewPrivs"], status["Seccomp"]) == ("1", "2")
 
 
@@ -29,7 +30,8 @@ def test_init_and_host_processes_are_out_of_reach(box):
     for flags in ((), ("--waive", "landlock")):
         result = box.run("cat /proc/1/environ /proc/1/maps; ls /proc/1/root/ /proc/1/fd/; kill -KILL 1; "
                          f"kill -0 {os.getpid()} || echo alone", "--auto", *flags)
-        assert [line for line in result["stdout"].split() if not line.startswith("/proc") and not line.isdigit()] == ["alone"]
+        lines = result["stdout"].split()
+        assert [line for line in lines if not line.startswith("/proc") and not line.isdigit()] == ["alone"]
 
 
 def test_process_limits_have_hard_equal_to_soft(box):

@@ -44,7 +44,8 @@ def test_a_failed_step_is_named_with_its_cause_and_remedy(box, call, argument, s
 
 
 def test_limits_that_cannot_be_set(box):
-    assert "ulimit" in assert_refused(box, "set resource limits", "--nofile", "500", wrapper=["prlimit", "--nofile=400"])
+    assert "ulimit" in assert_refused(box, "set resource limits", "--nofile", "500",
+                                      wrapper=["prlimit", "--nofile=400"])
 
 
 def test_a_directory_that_cannot_be_entered(box):
@@ -108,7 +109,8 @@ def test_killing_stile_at_any_step_leaves_nothing_running(box):
     word = f"{box.top.name}-command"
     command = [STILE, "run", "--auto", "--", "bash", "-c", 'touch began; sleep 1000 & wait', word]
     steps = "clone3,sendmsg,recvmsg,mkdirat,flock,poll,pipe2"
-    box.stile("run", "--auto", "--timeout", "0.2", *command[3:], wrapper=["strace", "-o", box.top / "trace", "-e", steps],
+    box.stile("run", "--auto", "--timeout", "0.2", *command[3:],
+              wrapper=["strace", "-o", box.top / "trace", "-e", steps],
               env={"ASAN_OPTIONS": "detect_leaks=0"})
     calls = re.findall(r"^(\w+)\(", (box.top / "trace").read_text(), re.MULTILINE)
     calls = calls[:len(calls) - calls[::-1].index("sendmsg") + 1]

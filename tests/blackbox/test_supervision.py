@@ -18,7 +18,8 @@ from terminal import Terminal
 @pytest.mark.parametrize("words, status", [
     (["true"], 0), (["-c", "exit 7"], 7), (["-c", "kill -SEGV $$"], 139), (["no-such-program"], 127),
     (["/etc/hosts"], 126), (["--timeout", "0.1", "sleep", "60"], 124), ([], 125), (["--bogus", "true"], 125),
-    (["--timeout", "soon", "true"], 125), (["-c", "true", "true"], 125), (["--json=yes", "true"], 125), (["--memory"], 125),
+    (["--timeout", "soon", "true"], 125), (["-c", "true", "true"], 125), (["--json=yes", "true"], 125),
+    (["--memory"], 125),
 ])
 def test_exit_status(box, words, status):
     assert box.stile("run", *words).returncode == status

@@ -43,7 +43,8 @@ def test_variables_pass_only_when_named(box):
 def test_a_write_outside_fails_rather_than_vanishes(box):
     canary = write(box.top / "canary", "intact")
     places = [canary, box.top / "new", "/new", "/etc/new", "/var/new", "/dev/new", "/run/new"]
-    result = sh(box, "".join(f"echo x >{place} && echo wrote {place}\n" for place in places) + "echo x >inside", "--auto")
+    attempts = "".join(f"echo x >{place} && echo wrote {place}\n" for place in places)
+    result = sh(box, attempts + "echo x >inside", "--auto")
     assert result["stdout"] == ""
     assert (box.ws / "inside").exists() and canary.read_text() == "intact" and not (box.top / "new").exists()
 
@@ -165,7 +166,8 @@ def test_home_and_xdg_folders_are_never_an_install_root(box):
         write(box.home / folder / "../neighbour", "FAKE-KEY")
     write(box.home / ".cargo/credentials.toml", "FAKE-KEY")
     path = ":".join([str(box.home), *(str(box.home / folder) for folder in folders), box.env["PATH"]])
-    result = sh(box, "tool0; tool1; tool2; tool3; grep -rs FAKE-KEY ~; mkdir ~/.cargo/registry", "--auto", env={"PATH": path})
+    result = sh(box, "tool0; tool1; tool2; tool3; grep -rs FAKE-KEY ~; mkdir ~/.cargo/registry", "--auto",
+                env={"PATH": path})
     assert (result["stdout"], result["exit_code"]) == ("works\n" * 4, 0)
 
 
@@ -176,7 +178,8 @@ def test_a_linked_program_brings_its_package(box):
     write(box.home / ".local/share/keyrings/login", "FAKE-KEY")
     (box.home / ".local/bin").mkdir()
     (box.home / ".local/bin/tool").symlink_to(package / "bin/tool")
-    assert sh(box, "tool; grep -rs FAKE-KEY ~", env={"PATH": f"{box.home}/.local/bin:{box.env['PATH']}"})["stdout"] == "data\n"
+    path = f"{box.home}/.local/bin:{box.env['PATH']}"
+    assert sh(box, "tool; grep -rs FAKE-KEY ~", env={"PATH": path})["stdout"] == "data\n"
 
 
 def test_the_shell_may_live_in_a_store_behind_a_profile_link(box):
@@ -196,7 +199,8 @@ def test_name_files_are_generated_whatever_shape_the_hosts_have(box):
 
 
 def test_git_has_the_identity_and_none_of_the_secrets(box):
-    write(box.home / ".gitconfig", '[user]\nname = A\n[http]\nextraHeader = FAKE-KEY\n[includeIf "gitdir:ws/"]\npath = w\n')
+    write(box.home / ".gitconfig",
+          '[user]\nname = A\n[http]\nextraHeader = FAKE-KEY\n[includeIf "gitdir:ws/"]\npath = w\n')
     write(box.home / "w", "[user]\nemail = work@example.invalid\n")
     write(box.home / ".config/git/ignore", "*.swp\n")
     box.host("git init -q; touch a.swp")
