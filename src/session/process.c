@@ -14,6 +14,9 @@
 #include "session/pool.h"
 #include "workspace/environment.h"
 
+#define GIT_FATAL_STATUS 128
+#define SHELL_OWN_STATUSES 126
+
 static int take_guarded(struct session *session, const struct cell_request *request, struct cell **cell,
                         struct error *error)
 {
@@ -241,6 +244,17 @@ static void report_usage(const struct process *process, struct result *result)
         strv_add_once(&result->enforced, "read-only-workspace");
 }
 
+/* Git exits with 128 when it cannot use a repository. A program that cannot be judged may have run it too,
+ * but most fail for reasons of their own, so a session hears of that once. */
+static bool git_may_explain(const struct process *process, int exit_code)
+{
+    if (exit_code == GIT_FATAL_STATUS)
+        return true;
+    bool opaque = process->call && text_equal(process->call->decision.class_name, "complex");
+    return opaque && exit_code > 0 && exit_code < SHELL_OWN_STATUSES &&
+           !atomic_exchange(&process->session->told_of_git, true);
+}
+
 static void finish(struct process *process, struct result *result)
 {
     struct cell *cell = process->cell;
@@ -250,7 +264,8 @@ static void finish(struct process *process, struct result *result)
         call_explain_failure(process->call, &cell->view, &result->notes);
     if (!process->helper)
         network_notes(process->session->network, process->network_mark, &result->notes);
-    if (cell->guard && guard_finish(cell->guard, failed, &result->notes, &error) < 0)
+    if (cell->guard && guard_finish(cell->guard, failed && git_may_explain(process, result->exit_code),
+                                    &result->notes, &error) < 0)
         result_fail(result, STATUS_FAILED, &error);
     if (process->background) {
         undo_after(process->undo, result);

@@ -47,6 +47,7 @@ struct session {
     unsigned repeats;
 
     atomic_uint calls;
+    atomic_bool told_of_git;
     /* Held while the operator is asked, so that no command reads the answer or writes over the question. */
     pthread_mutex_t terminal;
 };

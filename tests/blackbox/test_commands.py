@@ -116,3 +116,13 @@ def test_setup_keeps_a_named_workspace_and_warns_of_the_safe_mode(box):
 def test_setup_reports_settings_that_it_could_not_print(box):
     with open("/dev/full", "w") as full:
         assert box.start("setup", "codex", stdout=full, stderr=subprocess.DEVNULL).wait(PATIENCE) == 125
+
+
+def test_only_a_failure_that_git_may_explain_gets_its_note(box):
+    box.host("git init -q; printf 'git commit --allow-empty -m x\\n' >release.sh")
+
+    def noted(script):
+        return any("git:write" in note for note in box.run(script, "--auto")["notes"])
+
+    assert noted("sh release.sh") and noted("sh release.sh || exit 2")
+    assert not noted("nosuch") and not noted("touch ../x") and not noted("./release.sh")
