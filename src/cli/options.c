@@ -170,6 +170,32 @@ static int apply_flags(const struct flags *flags, struct policy *policy, struct 
     return 0;
 }
 
+static bool resolves_within(const char *path, const struct strv *folders)
+{
+    AUTO_FREE char *real = realpath(path, NULL);
+    STRV_FOREACH (folder, folders) {
+        AUTO_FREE char *real_folder = realpath(folder, NULL);
+        if (real && real_folder && path_beneath(real, real_folder))
+            return true;
+    }
+    /* Opening the workspace reports a path that is missing. */
+    return !real;
+}
+
+/* The file's `writable` was narrowed as text, and a link in the workspace may lead anywhere. */
+static int load_workspace_file(struct policy *policy, struct error *error)
+{
+    AUTO_FREE char *path = path_join(policy->workspace, ".stile.json");
+    AUTO_STRV struct strv allowed = {0};
+    strv_add_all(&allowed, &policy->writable);
+    int r = load_file(policy, path, FROM_WORKSPACE, error);
+    STRV_FOREACH (asked, &policy->writable)
+        if (r == 0 && allowed.count && !strv_has(&allowed, asked) && !resolves_within(asked, &allowed))
+            r = error_set(error, EPERM, "read policy",
+                          "%s: writable: %s leads out of what the operator lets be written", path, asked);
+    return r;
+}
+
 static const char *find_home(void)
 {
     const char *home = getenv("HOME");
@@ -208,8 +234,7 @@ static int load_policy(const struct flags *flags, struct policy *policy, struct 
         strv_add(&policy->hide, policy->search.key_file);
     /* Last, so that it is measured against all the rest. */
     limits_apply_defaults(&policy->limits);
-    AUTO_FREE char *local = path_join(workspace, ".stile.json");
-    return load_file(policy, local, FROM_WORKSPACE, error);
+    return load_workspace_file(policy, error);
 }
 
 int options_parse(const struct options *options, int argc, char **argv, struct policy *policy,

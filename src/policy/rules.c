@@ -33,6 +33,23 @@ static int check_keys(const json_t *object, size_t index, struct error *error)
     return 0;
 }
 
+/* Text from a web page or a word processor brings spaces that do not part words, and dashes that start no
+ * option. Returns the first such character, or 0. */
+static uint32_t find_lookalike(const char *word)
+{
+    static const uint32_t ranges[][2] = {{0x01, 0x1f},     {0x7f, 0xa0},     {0xad, 0xad},
+                                         {0x2000, 0x201f}, {0x2028, 0x202f}, {0x205f, 0x206f},
+                                         {0x2212, 0x2212}, {0x3000, 0x3000}, {0xfeff, 0xfeff}};
+    uint32_t code = 0;
+    for (size_t size, left = strlen(word); left && (size = utf8_decode(word, left, &code)); left -= size) {
+        word += size;
+        for (size_t i = 0; i < COUNT(ranges); i++)
+            if (code >= ranges[i][0] && code <= ranges[i][1])
+                return code;
+    }
+    return 0;
+}
+
 static int load_prefix(const json_t *value, size_t index, struct strv *prefix, struct error *error)
 {
     if (json_is_string(value)) {
@@ -52,6 +69,14 @@ static int load_prefix(const json_t *value, size_t index, struct strv *prefix, s
     }
     if (!prefix->count || prefix->count > PREFIX_WORDS_MAX)
         return rule_error(error, index, ".prefix: expected 1 to %d words", PREFIX_WORDS_MAX);
+    STRV_FOREACH (word, prefix) {
+        uint32_t code = find_lookalike(word);
+        if (code)
+            return rule_error(error, index,
+                              ".prefix: holds U+%04X, which is invisible or only looks like a "
+                              "space, dash or quote; type the prefix in plain characters",
+                              code);
+    }
     if (strchr(prefix->items[0], ' '))
         return rule_error(error, index, ".prefix[0]: a command's name has no space; give one word an item");
     return 0;

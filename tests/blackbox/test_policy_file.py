@@ -75,6 +75,19 @@ def test_a_workspaces_own_file_sets_ceilings(box):
     assert box.host("find . -type f ! -name .stile.json") == "./a/b/yes\n"
 
 
+def test_a_workspaces_own_file_cannot_widen_through_a_link(box):
+    box.host("mkdir a b; ln -s ../b a/link")
+    local(box, writable=["a/link"])
+    assert "leads out of what the operator lets be written" in refusal(box, "--writable", "a")
+
+
+@pytest.mark.parametrize("prefix, code", [("git\u00a0push", "00A0"), ("rm \u2013rf", "2013"), ("git push\r", "000D"),
+                                          (["git", "\u200bpush"], "200B")])
+def test_a_pasted_prefix_that_would_never_match_is_refused(box, prefix, code):
+    rules = box.policy(rules=[{"prefix": prefix, "decision": "deny"}])
+    assert f"rules[0].prefix: holds U+{code}" in refusal(box, *rules)
+
+
 def test_a_loaded_file_in_the_workspace_is_protected(box):
     (box.ws / "policy.json").write_text('{"version": 1}')
     box.run("echo x >policy.json; rm policy.json", "--auto", "--policy", "policy.json")
