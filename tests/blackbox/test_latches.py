@@ -1,9 +1,11 @@
 """What a session learns once and holds to."""
+import errno
 import json
 import shutil
 
 import pytest
 
+from harness import denying
 from mcp_client import Mcp
 
 WRITES = [("write_file", {"path": "new", "content": "x"}), ("delete_file", {"path": "a"}),
@@ -50,6 +52,17 @@ def test_nothing_is_written_while_the_sandbox_is_down(box, tool, arguments):
         assert result["status"] == "denied" and "sandbox is down" in result["reason"]
     assert [(path.name, path.read_text()) for path in box.ws.iterdir()] == [("a", "old\n")]
     assert box.call(tool, arguments, "--auto")["status"] == "ok"
+
+
+def test_after_a_death_that_cannot_be_confirmed_nothing_more_starts(box):
+    (box.ws / "a").write_text("old\n")
+    with Mcp(box, "--auto", wrapper=denying("waitid", errno.EPERM)) as mcp:
+        first = mcp.call("terminal", command="touch marker")
+        later = [mcp.call(*call) for call in [("terminal", {"command": "touch marker"}), *WRITES,
+                                              ("search_files", {"pattern": "old"})]]
+    assert first["status"] == "failed" and "could not be confirmed" in first["reason"]
+    assert all(result["status"] != "ok" and "poisoned" in result["reason"] for result in later)
+    assert [(path.name, path.read_text()) for path in box.ws.iterdir()] == [("a", "old\n")]
 
 
 @pytest.mark.parametrize("tool, arguments", [WRITES[0], ("terminal", {"comand": "ls"}), ("format_disk", {})])
