@@ -24,7 +24,8 @@ static const char help[] = "Usage: stile log [POLICY] [--json]\n"
                            "  --json    the records as they are stored, one a line; for verify, one object\n";
 
 struct entry {
-    json_t *record, *outcome;
+    json_t *record;
+    json_t *partner; /* of an intent, its outcome; of a job's end, the intent */
 };
 
 struct queue {
@@ -40,6 +41,11 @@ static const char *text_of(const json_t *record, const char *field)
 static bool is_event(const json_t *record, const char *event)
 {
     return text_equal(text_of(record, "event"), event);
+}
+
+static bool is_job(const json_t *intent)
+{
+    return json_is_true(json_object_get(json_object_get(intent, "arguments"), "background"));
 }
 
 /* Strings bare, and lists with commas. */
@@ -96,11 +102,9 @@ static void add_verdict(struct buf *line, const json_t *outcome)
     buf_format(line, "%-10s ", word);
 }
 
-static void add_call(struct buf *line, const json_t *intent, const json_t *outcome)
+static void add_remarks(struct buf *line, const json_t *intent, const json_t *outcome)
 {
     AUTO_BUF struct buf remarks = {0};
-    add_verdict(line, outcome);
-    add_value(line, json_object_get(intent, json_object_get(intent, "summary") ? "summary" : "tool"));
     add_labelled(&remarks, "; ", json_object_get(intent, "mode"));
     add_labelled(&remarks, "; approval: ", json_object_get(intent, "approval"));
     double wall = json_number_value(json_object_get(outcome, "wall_ms"));
@@ -115,6 +119,25 @@ static void add_call(struct buf *line, const json_t *intent, const json_t *outco
     add_labelled(&remarks, "; waived: ", json_object_get(outcome, "waived"));
     if (remarks.length)
         buf_format(line, "  (%s)", remarks.data + 2);
+}
+
+static void add_call(struct buf *line, const json_t *intent, const json_t *outcome)
+{
+    const json_t *summary = json_object_get(intent, "summary");
+    add_verdict(line, outcome);
+    add_value(line, is_blank(summary) ? json_object_get(intent, "tool") : summary);
+    if (is_job(intent))
+        buf_add_text(line, " &");
+    add_remarks(line, intent, outcome);
+}
+
+/* `start` is the intent that started the job, or NULL if that lies too far back. */
+static void add_job_end(struct buf *line, const json_t *end, const json_t *start)
+{
+    add_verdict(line, end);
+    buf_add_text(line, "end of a job");
+    add_labelled(line, ": ", json_object_get(start, "summary"));
+    add_remarks(line, NULL, end);
 }
 
 static void add_event(struct buf *line, json_t *record)
@@ -140,14 +163,17 @@ static void print_visible(const struct buf *line)
 static void print_oldest(struct queue *queue)
 {
     AUTO_JSON json_t *record = queue->entries[queue->start].record;
-    AUTO_JSON json_t *outcome = queue->entries[queue->start].outcome;
+    AUTO_JSON json_t *partner = queue->entries[queue->start].partner;
     AUTO_BUF struct buf line = {0};
     queue->start = (queue->start + 1) % QUEUE_MAX;
     queue->count--;
     add_start(&line, record);
     int indent = (int)line.length;
+    const json_t *outcome = is_event(record, "job_ended") ? record : partner;
     if (is_event(record, "intent"))
         add_call(&line, record, outcome);
+    else if (is_event(record, "job_ended"))
+        add_job_end(&line, record, partner);
     else
         add_event(&line, record);
     print_visible(&line);
@@ -163,7 +189,7 @@ static struct entry *find_intent(struct queue *queue, const json_t *outcome)
 {
     for (size_t i = queue->count; i--;) {
         struct entry *entry = &queue->entries[(queue->start + i) % QUEUE_MAX];
-        if (!entry->outcome && is_event(entry->record, "intent") &&
+        if (is_event(entry->record, "intent") &&
             json_equal(json_object_get(entry->record, "call"), json_object_get(outcome, "call")) &&
             text_equal(text_of(entry->record, "session"), text_of(outcome, "session")))
             return entry;
@@ -177,14 +203,16 @@ static void take_pleasantly(void *context, const char *line, size_t length, bool
     json_t *record = authentic ? json_loadb(line, length, 0, NULL) : NULL;
     if (!record)
         record = json_pack("{ss so}", "event", "UNVERIFIED", "line", json_bytes(line, length - 1));
-    struct entry *intent = is_event(record, "outcome") ? find_intent(queue, record) : NULL;
-    if (intent) {
-        intent->outcome = record;
+    struct entry *intent =
+        is_event(record, "outcome") || is_event(record, "job_ended") ? find_intent(queue, record) : NULL;
+    if (intent && !intent->partner && is_event(record, "outcome")) {
+        intent->partner = record;
         return;
     }
+    json_t *start = intent && is_event(record, "job_ended") ? json_incref(intent->record) : NULL;
     if (queue->count == QUEUE_MAX)
         print_oldest(queue);
-    queue->entries[(queue->start + queue->count++) % QUEUE_MAX] = (struct entry){.record = record};
+    queue->entries[(queue->start + queue->count++) % QUEUE_MAX] = (struct entry){record, start};
 }
 
 static void take_as_json(void *context, const char *line, size_t length, bool authentic)

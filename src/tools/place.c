@@ -11,6 +11,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "tools/state.h"
 
 #define LINKS_MAX 40
 
@@ -132,6 +133,18 @@ static const struct {
     {0, STATUS_FAILED, false, NULL},
 };
 
+/* A model that has changed directory in the terminal tends to go on from there. */
+static void note_other_directory(const struct place *place)
+{
+    struct tool_call *call = place->call;
+    AUTO_FREE char *directory = directory_get(&call->state->directory);
+    if (!strchr("/~", place->given[0]) && !text_equal(directory, call->workspace->path))
+        strv_format(&call->result->notes,
+                    "a relative path starts at the workspace, %s, not at the terminal's "
+                    "working directory",
+                    call->workspace->path);
+}
+
 bool place_refuse(const struct place *place, int negative, bool write)
 {
     struct tool_call *call = place->call;
@@ -140,8 +153,13 @@ bool place_refuse(const struct place *place, int negative, bool write)
         i++;
     AUTO_FREE char *why = failures[i].explainable ? call->host->explain_path(call, place->path, write) : NULL;
     const char *text = failures[i].text ? failures[i].text : strerror(-negative);
-    result_refuse(call->result, why ? STATUS_DENIED : failures[i].status, "%s: %s%s", place->given,
-                  why ? why : text, write && !why ? "; nothing was changed" : "");
+    if (why && text_after(why, place->given))
+        result_refuse(call->result, STATUS_DENIED, "%s", why);
+    else
+        result_refuse(call->result, why ? STATUS_DENIED : failures[i].status, "%s: %s%s", place->given,
+                      why ? why : text, write && !why ? "; nothing was changed" : "");
+    if (negative == -ENOENT && !why)
+        note_other_directory(place);
     return false;
 }
 

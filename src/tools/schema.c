@@ -125,9 +125,11 @@ static int check_value(const char *step, const struct parameter *parameter, cons
     if (is_numeric(parameter)) {
         double number =
             json_is_string(value) ? strtod(json_string_value(value), NULL) : json_number_value(value);
-        if (number < parameter->minimum || number > parameter->maximum)
-            return error_set(error, EINVAL, step, "\"%s\" must be from %.16g to %.16g", name,
-                             parameter->minimum, parameter->maximum);
+        bool low = number < parameter->minimum;
+        if (low || number > parameter->maximum)
+            return error_set(error, EINVAL, step, "\"%s\" must be at %s %.16g. %s", name,
+                             low ? "least" : "most", low ? parameter->minimum : parameter->maximum,
+                             parameter->description);
     }
     if (parameter->type != PARAMETER_STRING)
         return 0;

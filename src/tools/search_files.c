@@ -179,6 +179,19 @@ static void report(const struct search *search)
     result_set(result, "next_offset", page->more ? json_integer(end) : json_null());
 }
 
+/* ripgrep's own advice is about flags, which a caller cannot pass. */
+static void refuse_pattern(const struct search *search, const char *complaint)
+{
+    struct result *result = search->call->result;
+    const char *advice = strstr(complaint, "\n\nConsider ");
+    result_refuse(result, STATUS_INVALID, "ripgrep refused the search: %.*s",
+                  (int)(advice ? (size_t)(advice - complaint) : strlen(complaint)), complaint);
+    if (!search->page.files && strstr(complaint, "regex"))
+        strv_add(&result->notes,
+                 "the pattern is a regular expression for one line, without look-around or "
+                 "back-references: escape ( [ { * + ? with \\, or set target to \"files\" to find names");
+}
+
 /* ripgrep exits with 1 if nothing matched, and with 2 after any error, even one unreadable file. */
 static void judge(const struct search *search)
 {
@@ -202,7 +215,7 @@ static void judge(const struct search *search)
         result_refuse(result, STATUS_FAILED,
                       "ripgrep did not finish; narrow the search with path or glob. %s", complaint);
     } else if (result->exit_code == 2 && !page->searched && !page->errors.count && !filtered_out) {
-        result_refuse(result, STATUS_INVALID, "ripgrep refused the search: %s", complaint);
+        refuse_pattern(search, complaint);
     }
 }
 
@@ -247,6 +260,8 @@ static int describe(const struct tool_call *call, struct tool_intent *intent, st
     if (!wants_files(call) && !argument_string(call, "pattern")[0])
         return error_set(error, EINVAL, "search_files", "\"pattern\" must not be empty");
     tool_intend_path(call, "search_files", path_argument(call), CAP_FILESYSTEM_READ, intent);
+    AUTO_FREE char *place = intent->summary;
+    intent->summary = xformat("%s for %s", place, argument_string(call, "pattern"));
     return 0;
 }
 

@@ -18,11 +18,8 @@
 /* The kernel's limit on one argument. */
 #define SCRIPT_MAX (128 * KIB - 1)
 
-/* Nothing may wait for a person. An editor that succeeds keeps git's own message, and aborts an empty one. */
-static const char *const unattended[] = {
-    "PAGER=cat",    "GIT_PAGER=cat",   "MANPAGER=cat",          "EDITOR=false",
-    "VISUAL=false", "GIT_EDITOR=true", "GIT_TERMINAL_PROMPT=0", "TERM=dumb",
-};
+/* On top of what every unattended command gets. */
+static const char *const unattended[] = {"MANPAGER=cat", "VISUAL=false", "TERM=dumb"};
 
 /* The value that the operator passes for this variable, or NULL. */
 static const char *passed_value(const struct policy *policy, const char *name)
@@ -46,7 +43,6 @@ static void add_environment(const struct tool_call *call, struct strv *environme
     /* Otherwise a server's first line would wait in its buffer for good. */
     if (argument_boolean(call, "background") && !passed_value(call->policy, "PYTHONUNBUFFERED"))
         strv_add(environment, "PYTHONUNBUFFERED=1");
-    strv_format(environment, "PWD=%s", call->intent->directory);
 }
 
 static const char *workdir_argument(const struct tool_call *call)

@@ -8,6 +8,7 @@ import signal
 import pytest
 
 from harness import PATIENCE
+from mcp_client import Mcp
 
 
 def folder(box):
@@ -171,3 +172,13 @@ def test_it_rotates_within_the_budget(box):
     assert sum(path.stat().st_size for path in folder(box).glob("*.jsonl")) <= 64 * 1024
     kept = records(box)
     assert kept[0]["seq"] > 1 and kept[-1]["seq"] == 60
+
+
+def test_log_names_a_malformed_call_a_search_and_the_end_of_a_job(box):
+    with Mcp(box) as mcp:
+        mcp.call("terminal", comand="ls")
+        mcp.call("search_files", pattern="needle")
+        mcp.call("job", action="stop", id=mcp.call("terminal", command="sleep 60", background=True)["job_id"])
+    shown = box.stile("log").stdout
+    for words in ["invalid    terminal  (", "search_files . for needle", "sleep 60 &", "end of a job: sleep 60"]:
+        assert words in shown

@@ -35,13 +35,13 @@ def lines(result):
 @pytest.mark.parametrize("tool, arguments, cause", [
     ("read_file", {}, '"path" is required'),
     ("read_file", {"path": ""}, "must not be empty"),
-    ("read_file", {"path": "f", "offset": 0}, '"offset" must be from 1'),
+    ("read_file", {"path": "f", "offset": 0}, '"offset" must be at least 1'),
     ("read_file", {"path": "f", "limit": "3"}, "must be an integer"),
     ("read_file", {"path": "f", "limit": 1.5}, "must be an integer"),
     ("write_file", {"path": "f", "content": "x", "approved": True}, 'unknown field "approved"'),
     ("patch", {"path": "f", "old_string": "a", "new_string": "a"}, "are the same"),
     ("search_files", {"pattern": "a", "target": "names"}, "one of content, files"),
-    ("terminal", {"command": "touch f", "timeout": 601}, "to 600"),
+    ("terminal", {"command": "touch f", "timeout": 601}, "at most 600. Seconds"),
     ("terminal", {"command": "touch f", "capabilities": "network"}, "array"),
     ("terminal", {"command": "touch f", "capabilities": ["gpu"]}, "reserved"),
     ("terminal", {"command": "touch f", "background": True}, "needs a session"),
@@ -343,3 +343,12 @@ def test_a_staged_change_lands_only_when_accepted(box, tool, arguments):
         mcp.call("read_file", path="f")
         assert mcp.call(tool, path="f", **arguments)["status"] == "ok"
     assert box.host("find . -type f -printf '%m %f ' -exec cat {} +") == ("751 f new\n" if arguments else "")
+
+
+def test_a_miss_says_where_the_file_tools_look(box):
+    box.host("mkdir d; touch d/f")
+    with Mcp(box) as mcp:
+        assert mcp.call("read_file", path="f")["notes"] == []
+        mcp.out("cd d")
+        assert "starts at the workspace" in mcp.call("read_file", path="f")["text"]
+        assert "do not see /proc" in mcp.call("read_file", path="/proc/cpuinfo")["text"]

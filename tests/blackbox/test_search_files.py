@@ -107,3 +107,9 @@ def test_ripgrep_is_confined(box):
     result = box.call("search_files", {"pattern": "a"}, "--auto", "--env", f"PATH={fake.parent}:{os.defpath}")
     assert result["status"] == "failed" and "install ripgrep" in result["reason"]
     assert not (box.ws / "marker").exists() and not (box.top / "marker").exists()
+
+
+@pytest.mark.parametrize("pattern", [r"a\nb", "(?<=a)b"])
+def test_a_refusal_names_no_flag_that_a_caller_cannot_pass(box, pattern):
+    result = box.call("search_files", {"pattern": pattern})
+    assert result["status"] == "invalid" and "--" not in result["text"] and "one line" in result["text"]
