@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
@@ -21,14 +20,6 @@ static const char help[] =
     "  -c SCRIPT       judge a bash script\n"
     "  --lines FILE    judge each line of FILE (- for standard input); prints JSON lines\n"
     "  --json          print the decision as JSON\n";
-
-static const char *const verdicts[] = {
-    [VERDICT_DENY] = "deny", [VERDICT_ASK] = "ask", [VERDICT_ALLOW] = "allow"};
-
-static bool exists(const char *path)
-{
-    return access(path, F_OK) == 0;
-}
 
 static void add_capabilities(struct buf *line, const char *opening, unsigned capabilities)
 {
@@ -54,7 +45,7 @@ static void print_as_json(const struct decision *decision)
     buf_add_text(&line, ",\"reason\":");
     json_add_compact(&line, reason);
     printf("{\"class\":\"%s\",\"decision\":\"%s\",\"parsed\":%s,%s}\n", decision->class_name,
-           verdicts[decision->verdict], decision->parsed ? "true" : "false", line.data);
+           verdict_name(decision->verdict), decision->parsed ? "true" : "false", line.data);
 }
 
 static void print_capabilities(const char *label, unsigned capabilities)
@@ -68,8 +59,8 @@ static void print_capabilities(const char *label, unsigned capabilities)
 
 static void print_for_people(const struct decision *decision)
 {
-    printf("decision  %s\nclass     %s\nreason    %s\n", verdicts[decision->verdict], decision->class_name,
-           decision->reason);
+    printf("decision  %s\nclass     %s\nreason    %s\n", verdict_name(decision->verdict),
+           decision->class_name, decision->reason);
     print_capabilities("wants", decision->wanted);
     print_capabilities("gets", decision->profile.capabilities & ~decision->to_confirm);
     print_capabilities("asks for", decision->to_confirm);
@@ -144,7 +135,7 @@ static int check(const struct policy *policy, const char *script, const char *li
                               .argv = operands->count ? operands->items : NULL,
                               .directory = workspace.path,
                               .visible = &visible,
-                              .exists = exists};
+                              .exists = path_exists_on_host};
     int status = 0;
     if (lines)
         status = check_lines(policy, &request, lines);

@@ -62,6 +62,11 @@ static bool home_store(const char *rest)
     return !rest[0] || overlaps_any(rest, home_stores);
 }
 
+bool credential_name(const char *name)
+{
+    return text_matches_any(name, store_names);
+}
+
 static bool has_store_name(const char *path)
 {
     for (const char *part = path; *part;) {
@@ -69,7 +74,7 @@ static bool has_store_name(const char *path)
         char name[256] = "";
         if ((size_t)(end - part) < sizeof name)
             memcpy(name, part, (size_t)(end - part));
-        if (text_matches_any(name, store_names))
+        if (credential_name(name))
             return true;
         part = end;
     }

@@ -7,3 +7,5 @@
  * ~/.config), or belongs to the kernel (/proc, /sys, /dev, /run). Both paths are absolute and clean; `home`
  * may be NULL. Pure, so judge a path both as it was written and as it resolves. */
 bool credential_store(const char *path, const char *home);
+/* Whether a file or folder of this name is one, wherever it is. */
+bool credential_name(const char *name);

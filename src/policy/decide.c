@@ -77,6 +77,11 @@ static void read_command(struct call *call)
         classify_script(&surroundings, request->script, request->script_length, &call->text);
     else
         classify_argv(&surroundings, request->argv, &call->text);
+    /* Like a path that it names: a working directory outside the view would otherwise be missing, or empty.
+     */
+    if (request->directory && !is_scratch(call, request->directory) &&
+        !text_equal(request->directory, call->policy->home))
+        strv_add_once(&call->text.paths, request->directory);
     unsigned needs = call->text.needs;
     call->suggested = CAP_FILESYSTEM_READ | (call->text.class == CLASS_COMPLEX ? CAP_SHELL_COMPLEX : 0) |
                       (needs & NEED_WRITE ? CAP_WORKSPACE_WRITE : 0) |
@@ -207,11 +212,32 @@ static void build_profile(struct call *call, struct offer offer, struct decision
     decision->to_confirm = wanted & offer.confirmed;
     if (decision->profile.capabilities & CAP_HOST_READ)
         strv_add_all(&decision->profile.host_paths, &call->outside);
-    unsigned missing = wanted & ~decision->profile.capabilities;
+}
+
+static char *make_visible(char *text)
+{
+    const char *at = text;
+    while (at && *at >= ' ' && *at <= '~')
+        at++;
+    if (!at || !*at)
+        return text;
+    AUTO_FREE char *raw = text;
+    return text_visible(raw);
+}
+
+static void list_withheld(const struct call *call, struct decision *decision)
+{
+    unsigned held = decision->profile.capabilities, missing = call->suggested & ~held;
+    struct strv *withheld = &decision->withheld;
+    decision->misses_path = missing & CAP_HOST_READ;
+    if (decision->misses_path)
+        strv_add_owned(withheld, make_visible(explain_missing(call, CAP_HOST_READ)));
     if (call->store)
-        decision->withheld = explain_store(call->store);
-    else if (missing)
-        decision->withheld = explain_missing(call, missing & CAP_HOST_READ ? CAP_HOST_READ : missing);
+        strv_add_owned(withheld, make_visible(explain_store(call->store)));
+    if (missing & CAP_WRITES)
+        strv_add_owned(withheld, explain_missing(call, missing & CAP_WRITES));
+    if ((missing & CAP_NETWORK) || (!(held & CAP_NETWORK) && classification_goes_online(&call->text)))
+        strv_add_owned(withheld, explain_missing(call, CAP_NETWORK));
 }
 
 /* Sets the verdict, and returns the reason. */
@@ -228,6 +254,7 @@ static char *settle(struct call *call, struct decision *decision)
                                                       : TAKE(why);
     }
     build_profile(call, offer, decision);
+    list_withheld(call, decision);
     const struct rule *rule = rules_find(call->policy->rules, RULE_ASK, &call->text);
     /* An allow rule speaks for the command, not for the outside paths or further access that come with it. */
     unsigned spared = decision->to_confirm & call->suggested & CAP_EFFECTS;
@@ -242,19 +269,8 @@ static char *settle(struct call *call, struct decision *decision)
         return xformat("it reads %.200s, which is outside the sandbox's view", call->outside.items[0]);
     if (spared && !decision->to_confirm)
         return xstrdup("the operator's rules allow every command in it");
-    return decision->withheld ? xformat("%s; %s", call->text.reason, decision->withheld)
-                              : xstrdup(call->text.reason);
-}
-
-static char *make_visible(char *text)
-{
-    const char *at = text;
-    while (at && *at >= ' ' && *at <= '~')
-        at++;
-    if (!at || !*at)
-        return text;
-    AUTO_FREE char *raw = text;
-    return text_visible(raw);
+    return decision->withheld.count ? xformat("%s; %s", call->text.reason, decision->withheld.items[0])
+                                    : xstrdup(call->text.reason);
 }
 
 void decide(const struct policy *policy, const struct request *request, struct decision *decision)
@@ -269,7 +285,6 @@ void decide(const struct policy *policy, const struct request *request, struct d
                                   .parsed = call.text.status == PARSE_OK,
                                   .wanted = call.suggested | request->capabilities};
     decision->reason = make_visible(settle(&call, decision));
-    decision->withheld = make_visible(decision->withheld);
     decision->named_paths = call.text.paths;
     decision->written_paths = call.text.written;
     call.text.paths = call.text.written = (struct strv){0};
@@ -283,6 +298,13 @@ void decision_free(struct decision *decision)
     strv_free(&decision->named_paths);
     strv_free(&decision->written_paths);
     free(decision->reason);
-    free(decision->withheld);
+    strv_free(&decision->withheld);
     *decision = (struct decision){0};
+}
+
+const char *verdict_name(enum verdict verdict)
+{
+    static const char *const names[] = {
+        [VERDICT_DENY] = "deny", [VERDICT_ASK] = "ask", [VERDICT_ALLOW] = "allow"};
+    return names[verdict];
 }

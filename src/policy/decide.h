@@ -43,13 +43,14 @@ struct decision {
     struct strv written_paths; /* those of them that it is seen to write */
     bool asked_by_rule;        /* under VERDICT_ASK: an ask rule matched, so ask even if `to_confirm` is 0 */
     char *reason; /* one line, safe to show; for a refusal, it names the flag that would allow the call */
-    /* What a command that runs goes without, and the flag that would give it; or NULL. Worth a note if it
-     * fails. */
-    char *withheld;
+    /* What a command that runs goes without, and the flags that would give it; worth a note if it fails. */
+    struct strv withheld;
+    bool misses_path; /* the first of those is about a path that host:read would show */
 };
 
 void decide(const struct policy *policy, const struct request *request, struct decision *decision);
 void decision_free(struct decision *decision);
+const char *verdict_name(enum verdict verdict);
 
 /* Fails with a clear cause for an unknown or a reserved name. */
 MUST_CHECK int capability_parse(const char *name, unsigned *capability, struct error *error);

@@ -4,14 +4,9 @@
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/path.h"
-#include "policy/credentials.h"
 #include "session/stage.h"
-#include "workspace/resolve.h"
-#include "workspace/toolchain.h"
 
 void call_init(struct call *call, struct session *session, const char *name, const struct caller *caller,
                struct result *result)
@@ -72,41 +67,13 @@ int call_checkpoint(struct call *call, bool background, struct error *error)
     return r;
 }
 
-static bool exists_on_host(const char *path)
-{
-    return access(path, F_OK) == 0;
-}
-
-/* The decision judged each path as written. Here it is judged again, as it resolves. */
-static void resolve_host_paths(struct call *call)
-{
-    const struct workspace *workspace = &call->session->workspace;
-    STRV_FOREACH (path, &call->decision.profile.host_paths) {
-        AUTO_STRV struct strv links = {0};
-        AUTO_FREE char *real = resolve_path(path, false, &links);
-        struct stat status;
-        if (!holds(call, CAP_HOST_READ) || !real || stat(real, &status) < 0)
-            continue;
-        if (credential_store(real, workspace->home) || path_beneath(real, workspace->state_root) ||
-            resolve_link_within(&links, &workspace->roots) ||
-            !(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode))) {
-            strv_format(&call->tool.result->notes,
-                        "%s is not shown: it leads to %s, which host:read never shows", path, real);
-            continue;
-        }
-        toolchains_add_links(&links, &call->host_paths);
-        if (!path_within(real, &workspace->roots))
-            view_add(&call->host_paths, VIEW_READ, real, NULL);
-    }
-}
-
 static bool authorize(struct call *call)
 {
     struct session *session = call->session;
     struct result *result = call->tool.result;
     struct request request = call->intent.request;
     request.visible = &session->visible;
-    request.exists = exists_on_host;
+    request.exists = path_exists_on_host;
     decide(session->policy, &request, &call->decision);
     const char *refusal = call->decision.verdict == VERDICT_DENY ? call->decision.reason : NULL;
     if (!refusal && session->policy->stage && call->intent.command && holds(call, CAP_GIT_WRITE))
@@ -115,7 +82,7 @@ static bool authorize(struct call *call)
         result_refuse(result, STATUS_DENIED, "%s", refusal ? refusal : "the policy does not allow it");
         return false;
     }
-    resolve_host_paths(call);
+    call_show_outside(call);
     return true;
 }
 
@@ -182,6 +149,7 @@ void call_perform(struct call *call, void (*run)(struct call *call, const void *
         call_join_callers(call);
         run(call, context);
         call_leave_callers(call);
+        call_explain_success(call);
     }
     settle_changes(call);
     call_count_refusal(call);

@@ -53,6 +53,9 @@ char *session_explain_path(const struct session *session, const struct view *vie
         return NULL;
     }
     const struct view_entry *entry = view_find(view, path);
+    if (path_beneath(path, "/proc") && (!entry || entry->kind != VIEW_PROC))
+        return write ? NULL
+                     : xstrdup("the file tools do not see /proc; a command can read the sandbox's own");
     if (!entry || entry->kind == VIEW_SEALED)
         return explain_unseen(session, path, write);
     if (is_private(entry))
@@ -65,13 +68,21 @@ char *session_explain_path(const struct session *session, const struct view *vie
     return NULL;
 }
 
+static bool is_mentioned(const struct strv *notes, const char *path)
+{
+    STRV_FOREACH (note, notes)
+        if (text_after(note, path) && note[strlen(path)] == ' ')
+            return true;
+    return false;
+}
+
 void call_explain_failure(const struct call *call, const struct view *view, struct strv *notes)
 {
     const struct decision *decision = &call->decision;
     unsigned count = 0;
     STRV_FOREACH (path, &decision->named_paths) {
         bool write = strv_has(&decision->written_paths, path);
-        bool told = !write && decision->withheld && strstr(decision->withheld, path);
+        bool told = !write && is_mentioned(&decision->withheld, path);
         AUTO_FREE char *note =
             !told && count < PATH_NOTES_MAX ? session_explain_path(call->session, view, path, write) : NULL;
         if (note) {
@@ -79,6 +90,13 @@ void call_explain_failure(const struct call *call, const struct view *view, stru
             count++;
         }
     }
-    if (decision->withheld)
-        strv_add(notes, decision->withheld);
+    strv_add_all(notes, &decision->withheld);
+}
+
+/* As in `cat ~/notes | head`. A person at a terminal has seen the command's own complaint. */
+void call_explain_success(const struct call *call)
+{
+    struct result *result = call->tool.result;
+    if (call->decision.misses_path && call->session->kind != SESSION_RUN && result->status == STATUS_OK)
+        strv_add_once(&result->notes, call->decision.withheld.items[0]);
 }

@@ -23,8 +23,6 @@ int session_record(struct session *session, const char *event, const json_t *det
 int call_record_intent(struct call *call, struct error *error)
 {
     static const char *const modes[] = {[MODE_SAFE] = "safe", [MODE_ASK] = "ask", [MODE_AUTO] = "auto"};
-    static const char *const verdicts[] = {
-        [VERDICT_DENY] = "deny", [VERDICT_ASK] = "ask", [VERDICT_ALLOW] = "allow"};
     const struct decision *decision = &call->decision;
     AUTO_STRV struct strv capabilities = {0};
     capability_list(decision->verdict == VERDICT_DENY ? decision->wanted : decision->profile.capabilities,
@@ -33,7 +31,7 @@ int call_record_intent(struct call *call, struct error *error)
         json_pack("{si so so sO? ss ss? ss so ss? so}", "call", call->number, "tool", json_text(call->name),
                   "summary", json_text(call->intent.summary), "arguments", call->intent.details, "mode",
                   modes[call->session->policy->mode], "class", decision->class_name, "decision",
-                  verdicts[decision->verdict], "capabilities", json_texts(&capabilities), "approval",
+                  verdict_name(decision->verdict), "capabilities", json_texts(&capabilities), "approval",
                   call->approval, "waived", json_texts(&call->session->waived));
     return session_record(call->session, "intent", details, error);
 }

@@ -1,6 +1,7 @@
 #include "session/session.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 #include "audit/audit.h"
 #include "base/alloc.h"
@@ -28,6 +29,11 @@ int open_workspace(const struct policy *policy, struct workspace *workspace, str
         .policy_files = &policy->files,
     };
     return workspace_open(&request, workspace, error);
+}
+
+bool path_exists_on_host(const char *path)
+{
+    return access(path, F_OK) == 0;
 }
 
 static int record_connection(void *session, const char *event, json_t *details)

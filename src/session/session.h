@@ -11,6 +11,9 @@ struct session;
 /* workspace_open, for a policy. */
 MUST_CHECK int open_workspace(const struct policy *policy, struct workspace *workspace, struct error *error);
 
+/* For `exists` in a request. */
+bool path_exists_on_host(const char *path);
+
 enum session_kind {
     SESSION_RUN,  /* one command; no checkpoint unless the policy asks */
     SESSION_CALL, /* one tool call */

@@ -98,6 +98,10 @@ MUST_CHECK int call_checkpoint(struct call *call, bool background, struct error 
 /* The sandbox that the call's profile asks for. */
 struct cell_request call_cell(const struct call *call, enum cell_kind kind);
 
+/* outside.c: fills `host_paths` with what the profile's outside paths may show. */
+
+void call_show_outside(struct call *call);
+
 /* approve.c */
 
 /* Asks the caller, unless the session has the answer. On a refusal it fills the result and returns false. */
@@ -124,6 +128,8 @@ char *session_explain_path(const struct session *session, const struct view *vie
                            bool write);
 /* Adds what stile knows about why a command may have failed. */
 void call_explain_failure(const struct call *call, const struct view *view, struct strv *notes);
+/* Tells a model when a command that did not fail still went without a path that it named. */
+void call_explain_success(const struct call *call);
 
 /* host.c */
 

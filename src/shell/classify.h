@@ -57,6 +57,8 @@ void classify_script(const struct surroundings *surroundings, const char *script
                      struct classification *result);
 /* A command that is run without a shell. `argv` ends in NULL. */
 void classify_argv(const struct surroundings *surroundings, char *const *argv, struct classification *result);
+/* Whether a command in it is a known client of another host, such as curl or `pip install`. */
+bool classification_goes_online(const struct classification *script);
 void classification_free(struct classification *result);
 #define AUTO_CLASSIFICATION AUTO(classification_free)
 

@@ -1,5 +1,9 @@
 """What the modes, capabilities and rules do to commands that really run. Nobody is there to answer a prompt."""
+import socket
+
 import pytest
+
+from mcp_client import Mcp
 
 
 @pytest.fixture
@@ -110,6 +114,53 @@ def test_host_read_never_shows_a_credential_store(box, script):
     box.host("mkdir ~/.ssh; echo fake-secret >~/.ssh/config; ln -s .ssh/config ~/link")
     result = box.run(script, "--grant", "host:read")
     assert result["status"] == "ok" and "fake-secret" not in result["stdout"]
+
+
+def test_host_read_covers_the_stores_and_sockets_inside_a_folder(box):
+    box.host("mkdir -p ~/app/a/.ssh; cd ~/app; echo fake-plain >a/f; echo fake-secret | tee .env a/.ssh/config a/x.key")
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(str(box.home / "app/control"))
+        result = box.run("grep -rh fake ~/app; cat ~/app/.e*; test -S ~/app/c*l && echo socket", "--grant", "host:read")
+    assert result["stdout"] == "fake-plain\n" and "3 more look empty" in result["text"]
+    found = box.call("search_files", {"pattern": "fake", "path": "~/app"}, "--grant", "host:read")["text"]
+    assert "fake-plain" in found and "fake-secret" not in found
+    assert "fake-secret" in box.out("ls ~/app; cat ~/app/.env", "--grant", "host:read", "--read", "~/app/.env")
+
+
+def test_host_read_does_not_show_a_folder_that_it_cannot_cover(box):
+    box.host("mkdir ~/app; cd ~/app; echo fake >f; touch {1..300}.key")
+    result = box.run("cat ~/app/*", "--grant", "host:read")
+    assert result["stdout"] == "" and "too large" in result["text"]
+    assert box.out("cat ~/app/f", "--grant", "host:read") == "fake\n"
+
+
+def test_a_working_directory_outside_counts_as_a_named_path(box):
+    box.host("mkdir ~/app; touch ~/app/f")
+    with Mcp(box, "--grant", "host:read") as mcp:
+        assert mcp.out("ls", workdir="~/app") == "f\n"
+        mcp.out("cd ~/app")
+        assert mcp.out("ls") == "f\n"
+
+
+def test_a_model_hears_of_an_unseen_path_even_if_the_command_succeeds(box):
+    box.host("echo named >~/named")
+    result = box.call("terminal", {"command": "cat ~/named | head"})
+    assert result["exit_code"] == 0 and result["text"].count("--grant host:read") == 1
+    failed = box.call("terminal", {"command": "cat ~/named; eval touch f"})["text"]
+    assert failed.count("--grant host:read") == 1 and "read-only in safe mode" in failed
+
+
+@pytest.mark.parametrize("script, told", [
+    ("curl https://a.test", True), ("python3 -m pip install x", True), ("git -C . fetch", True), ("npm ci", True),
+    ("curl localhost:1", False), ("npm test", False), ("git add i", False), ("echo curl", False),
+])
+def test_a_failing_client_is_told_that_there_is_no_network(box, script, told):
+    assert ("--allow-host" in box.run(f"false && {script}", "--auto")["text"]) == told
+
+
+def test_safe_says_that_it_withheld_a_configured_network_too(box):
+    text = box.run("eval false", "--allow-host", "a.test")["text"]
+    assert "read-only in safe mode" in text and "safe mode has no network" in text
 
 
 def test_rules_judge_every_command_of_a_chain(box):
