@@ -121,7 +121,7 @@ static void print_record(void *context, const struct store *store, const struct 
 static void print_footer(struct buf *out, const struct listing *listing)
 {
     if (!out->length)
-        buf_add_text(out, "No changes are recorded here. `stile run` records them only with --checkpoint.\n");
+        buf_add_text(out, "No changes are recorded here. " HISTORY_EMPTY_HINT ".\n");
     if (listing->more)
         buf_add_text(out, "\nThere are older calls: `stile changes --all`.\n");
     for (size_t i = 0; i < listing->left_out.count && i < LEFT_OUT_SHOWN; i++) {

@@ -23,8 +23,7 @@ int history_command_open(const struct options *options, int argc, char **argv,
     if (open_workspace(&command->policy, &command->workspace, &error) < 0)
         return complain_error(&error);
     command->name = command->operands.count ? command->operands.items[0] : NULL;
-    command->history =
-        undo_open_history(&(struct undo_request){&command->policy, &command->workspace, .checkpoints = true});
+    command->history = undo_visit_history(&command->policy, &command->workspace);
     return OPTIONS_CONTINUE;
 }
 
@@ -60,6 +59,17 @@ static int explain_conflicts(const struct travel_outcome *outcome, bool forward)
     return EXIT_NOT_DONE;
 }
 
+static void print_outcome(const struct travel_outcome *outcome, bool forward)
+{
+    AUTO_FREE char *summary = text_visible(outcome->summary);
+    const char *verb = !forward ? "Undid" : outcome->from == RECORD_UNDONE ? "Redid" : "Applied";
+    size_t all = outcome->restored + outcome->left.count;
+    printf("%s %" PRIu64 " (", verb, outcome->number);
+    if (outcome->left.count)
+        printf("only %zu of ", outcome->restored);
+    printf("%zu path%s): %s\n", all, all == 1 ? "" : "s", summary);
+}
+
 int travel_command(const char *help, bool forward, int argc, char **argv)
 {
     AUTO_HISTORY_COMMAND struct history_command command = {0};
@@ -74,11 +84,8 @@ int travel_command(const char *help, bool forward, int argc, char **argv)
     int r = history_travel(command.history, &request, &outcome, &error);
     if (outcome.conflicts.count)
         return explain_conflicts(&outcome, forward);
-    if (r == 0) {
-        AUTO_FREE char *summary = text_visible(outcome.summary);
-        const char *verb = !forward ? "Undid" : outcome.from == RECORD_UNDONE ? "Redid" : "Applied";
-        printf("%s %" PRIu64 " (%zu path%s): %s\n", verb, outcome.number, outcome.restored,
-               outcome.restored == 1 ? "" : "s", summary);
-    }
-    return history_command_status(r, &outcome.notes, &error);
+    if (r == 0)
+        print_outcome(&outcome, forward);
+    status = history_command_status(r, &outcome.notes, &error);
+    return status == 0 && !outcome.restored && outcome.left.count ? EXIT_NOT_DONE : status;
 }

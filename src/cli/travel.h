@@ -4,7 +4,8 @@
 #include "cli/options.h"
 #include "history/history.h"
 
-/* The request was understood, but there is no such checkpoint, or a file was edited since. */
+/* The request was understood, but there is no such checkpoint, a file was edited since, or no path could
+ * be restored. */
 #define EXIT_NOT_DONE 1
 
 struct history_command {

@@ -110,26 +110,27 @@ static void sweep(struct store *store, const struct marking *marking, uint64_t o
     store->miscounted = false;
 }
 
-/* A folder that some earlier session added with --add-dir would otherwise hold its share for ever. */
-static void drop_other_roots(struct history *history)
+static bool needs_copy(const struct history *history, const struct node *node)
 {
-    AUTO_STRV struct strv others = {0};
+    for (const struct open_call *call = history->index.calls; call; call = call->next)
+        if (call->owner != history->store.owner && path_within(node->path, &call->roots))
+            return true;
+    if (!path_within(node->path, &history->roots) || path_within(node->path, &history->skipped))
+        return false;
+    return table_get(&history->index.marked, node->path) ||
+           (history->settings.checkpoints && !(node->version.flags & VERSION_LEFT_OUT));
+}
+
+/* What a session with other settings copied would otherwise hold its share for ever: a further root, or a
+ * folder that is now hidden. That session copies it again when it needs it. */
+static void release_copies(struct history *history)
+{
     size_t position = 0;
     if (history->store.header.phase != JOURNAL_NONE)
         return;
     for (const struct node *node; (node = table_next(&history->index.nodes, &position));)
-        if (!node->parent)
-            strv_add(&others, node->path);
-    STRV_FOREACH (path, &others) {
-        bool used = false;
-        STRV_FOREACH (root, &history->roots)
-            used |= path_beneath(root, path) || path_beneath(path, root);
-        for (const struct open_call *call = history->index.calls; call; call = call->next)
-            STRV_FOREACH (root, &call->roots)
-                used |= path_beneath(root, path) != NULL;
-        if (!used)
-            index_set(&history->index, path, &(struct version){0}, true);
-    }
+        if ((node->version.flags & VERSION_KEPT) && !needs_copy(history, node))
+            index_drop_copy(&history->index, node);
 }
 
 /* The index on disk must not name an object that is gone, should this process be killed. */
@@ -142,13 +143,8 @@ bool budget_make_room(struct history *history, uint64_t wanted)
 {
     struct store *store = &history->store;
     struct marking marking = {0};
+    release_copies(history);
     mark_present(&marking, history);
-    if (marking.bytes + wanted > store->budget) {
-        drop_other_roots(history);
-        table_free_values(&marking.marks);
-        marking.bytes = 0;
-        mark_present(&marking, history);
-    }
     bool fits = marking.bytes + wanted <= store->budget && save_index(history);
     if (fits) {
         uint64_t limit = store->budget - wanted;

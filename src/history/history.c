@@ -60,13 +60,9 @@ void history_close(struct history *history)
 static void forget_lost_objects(struct history *history)
 {
     size_t position = 0;
-    for (const struct node *node; (node = table_next(&history->index.nodes, &position));) {
-        struct version version = node->version;
-        if ((version.flags & VERSION_KEPT) && !object_exists(&history->store, &version)) {
-            version.flags &= ~VERSION_KEPT;
-            index_set(&history->index, node->path, &version, true);
-        }
-    }
+    for (const struct node *node; (node = table_next(&history->index.nodes, &position));)
+        if ((node->version.flags & VERSION_KEPT) && !object_exists(&history->store, &node->version))
+            index_drop_copy(&history->index, node);
     history->store.rebooted = false;
 }
 
@@ -83,6 +79,8 @@ int history_enter(struct history *history, struct error *error)
         return r;
     }
     history->needs_scan |= r > 0;
+    if (history->settings.visit)
+        history->store.budget = history->settings.budget + history->store.header.used;
     if (history->store.rebooted)
         forget_lost_objects(history);
     return 0;
@@ -352,7 +350,7 @@ static int end_call(struct history *history, const struct history_call *own, con
         keep_own(call, paths);
     if (call->flags & CALL_RECORDED)
         describe_call(history, call, report);
-    int r = record_call(history, call, 0, &report->number, error);
+    int r = record_call(history, call, own->git_write ? RECORD_GIT_WRITE : 0, &report->number, error);
     if (r == 0)
         index_end_call(&history->index, call);
     return r;

@@ -17,6 +17,7 @@ struct history_settings {
     uint64_t budget;
     bool checkpoints; /* otherwise only protected paths are kept, and no call is recorded */
     bool watch;       /* use inotify rather than scans */
+    bool visit;       /* for undo alone: drops no record, and `budget` is on top of what is stored */
 };
 
 /* Touches nothing. */

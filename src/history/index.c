@@ -121,6 +121,8 @@ static struct node *apply_set(struct index *index, const char *path, const struc
         remove_node(index, node);
         return NULL;
     }
+    if ((node->version.flags ^ version->flags) & VERSION_LEFT_OUT)
+        index->marks_changed |= table_get(&index->marked, path) != NULL;
     node->version = *version;
     index->blind += (version->flags & VERSION_BLIND) != 0;
     if (is_direct(version))
@@ -156,6 +158,13 @@ struct node *index_set(struct index *index, const char *path, const struct versi
         index_set(index, node->child->path, &(struct version){0}, own);
     add_set_event(index, path, version, own);
     return apply_set(index, path, version, own);
+}
+
+void index_drop_copy(struct index *index, const struct node *node)
+{
+    struct version version = node->version;
+    version.flags &= ~VERSION_KEPT;
+    index_set(index, node->path, &version, true);
 }
 
 static void meet(struct open_call *call, const struct open_call *other)
@@ -264,6 +273,8 @@ static void replay_event(struct index *index, struct decoder *frame)
         struct version version = decode_version(frame);
         if (!frame->failed)
             apply_set(index, path, &version, event == EVENT_SET_OWN);
+        if (version_has_content(&version) && !(version.flags & VERSION_KEPT))
+            strv_add(&index->uncopied, path);
     } else if (event == EVENT_BEGIN) {
         replay_begin(index, frame);
     } else if (event == EVENT_FLUSH || event == EVENT_END) {
@@ -299,6 +310,8 @@ int index_read(struct index *index, const struct store *store)
     int r = index->fd < 0 ? index->fd : fd_read_all(index->fd, CODEC_FILE_MAX, &bytes);
     size_t whole = r < 0 ? 0 : index_replay(index, buf_text(&bytes), bytes.length);
     index->length += whole;
+    if (afresh)
+        strv_free(&index->uncopied);
     if (r == 0 && whole < bytes.length &&
         (ftruncate(index->fd, (off_t)index->length) < 0 || lseek(index->fd, 0, SEEK_END) < 0))
         r = -errno;
@@ -364,6 +377,7 @@ void index_clear(struct index *index)
 {
     while (index->calls)
         apply_end(index, index->calls);
+    strv_free(&index->uncopied);
     table_free(&index->direct);
     table_free(&index->marked);
     table_free_values(&index->nodes);

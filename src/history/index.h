@@ -44,6 +44,8 @@ struct index {
     size_t blind; /* nodes with VERSION_BLIND */
     uint64_t visits;
     struct open_call *calls;
+    struct strv
+        uncopied; /* files that other processes noted without a copy; whoever looks at them clears it */
 
     bool (*marks)(const void *context, const char *path); /* may be NULL */
     const void *context;
@@ -59,6 +61,8 @@ struct version index_version(const struct index *index, const char *path);
 /* Notes what is at a path now. What was beneath a path that is no longer a folder is removed. `own` says that
  * stile made the change, and no call is credited. Returns the node, or NULL for a zeroed version. */
 struct node *index_set(struct index *index, const char *path, const struct version *version, bool own);
+/* Notes that the store no longer keeps the node's content. Adds and removes no node. */
+void index_drop_copy(struct index *index, const struct node *node);
 
 /* Copies the fields up to `roots`. */
 void index_begin_call(struct index *index, const struct open_call *call);

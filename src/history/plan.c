@@ -135,6 +135,10 @@ static int plan_change(struct planner *planner, struct change *change)
     struct restore *plan = planner->plan;
     struct version *from = source(planner, change), *to = target(planner, change);
     struct version current = index_version(&planner->history->index, change->path);
+    /* Size and time alone must not pass it off as restored. */
+    if ((to->flags & VERSION_KEPT) && version_same_file(&current, to) &&
+        secure(planner, change->path, &current) < 0)
+        return -planner->error->code;
     /* An empty skeleton of node_modules would pass for an installation. plan_parent makes what is needed. */
     bool skeleton =
         !plan->forward && !current.mode && version_is_folder(to) && (to->flags & VERSION_LEFT_OUT);

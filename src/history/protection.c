@@ -22,8 +22,17 @@ bool protection_marks(const void *workspace, const char *path)
     return protect_matches(workspace, path);
 }
 
+/* Packages ship editor and hook settings by accident, and a mount over one would stop `rm -r node_modules`.
+ * So these may be deleted, and any other change to them is reverted. */
+static bool is_disposable(const struct workspace *workspace, const char *path, const struct version *version)
+{
+    return (version->flags & VERSION_LEFT_OUT) && !protect_by_policy(workspace, path);
+}
+
 bool protection_forbids(const struct workspace *workspace, const struct change *change)
 {
+    if (!change->after.mode && is_disposable(workspace, change->path, &change->before))
+        return false;
     /* A link called .vscode would give the protected names beneath it to any folder. */
     return protect_matches(workspace, change->path) ||
            (S_ISLNK(change->after.mode) && protect_is_parent(change->path));
@@ -75,7 +84,8 @@ void protection_publish(struct history *history)
     index->marks_changed = false;
     for (const struct node *node; (node = table_next(&index->marked, &position));) {
         if (!path_within(node->path, &history->roots) || path_within(node->path, &history->skipped) ||
-            (node->parent && table_get(&index->marked, node->parent->path)))
+            (node->parent && table_get(&index->marked, node->parent->path)) ||
+            is_disposable(history->settings.workspace, node->path, &node->version))
             continue;
         if (!(node->version.flags & VERSION_REPOSITORY))
             strv_add(&protected, node->path);

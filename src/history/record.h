@@ -21,6 +21,7 @@ enum record_flag {
     RECORD_BACKGROUND = 1 << 0,  /* seen while only background jobs ran */
     RECORD_OVERLAPPED = 1 << 1,  /* another call ran at the same time */
     RECORD_INTERRUPTED = 1 << 2, /* stile was killed, so it runs up to the next scan */
+    RECORD_GIT_WRITE = 1 << 3,   /* it may have changed git metadata too, which no record holds */
 };
 
 struct record {

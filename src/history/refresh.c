@@ -26,16 +26,17 @@ static unsigned root_flag(const struct history *history, const char *path)
     return strv_has(&history->roots, path) ? SCAN_ROOT : 0;
 }
 
+/* Looks at the files that may have changed, or lost their copy, without an event. */
 static bool examine_direct(struct history *history, struct scan *scan, const struct table *dirty)
 {
-    AUTO_STRV struct strv paths = {0};
+    struct strv *paths = &history->index.uncopied;
     size_t position = 0;
     for (const struct node *node; (node = table_next(&history->index.direct, &position));)
-        if (path_within(node->path, &history->roots) && !table_get(dirty, node->path))
-            strv_add(&paths, node->path);
+        strv_add(paths, node->path);
     bool reached = true;
-    STRV_FOREACH (path, &paths)
-        reached &= scan_path(scan, path, 0);
+    STRV_FOREACH (path, paths)
+        if (path_within(path, &history->roots) && !table_get(dirty, path))
+            reached &= scan_path(scan, path, 0);
     return reached;
 }
 
@@ -99,6 +100,7 @@ void refresh_roots(struct history *history)
     if (!follow_events(history, &scan) || history->needs_scan ||
         (has_job(history) && history->index.nodes.count <= SMALL_TREE))
         scan_roots(history, &scan);
+    strv_free(&history->index.uncopied);
     fit_budget(history, &scan);
     if (scan.failure.code && !scan.failure.remedy[0])
         (void)error_remedy(&scan.failure, "Make room for %s if its disk is full, or pass --no-checkpoint",

@@ -17,6 +17,13 @@ const char *report_path(const struct workspace *workspace, const char *path)
     return !relative ? path : relative[0] ? relative : ".";
 }
 
+void report_list(const struct history *history, struct strv *paths, struct strv *into)
+{
+    strv_sort(paths);
+    STRV_FOREACH (path, paths)
+        strv_add(into, report_path(history->settings.workspace, path));
+}
+
 void report_paths(const struct history *history, struct strv *notes, const char *what, struct strv *paths)
 {
     struct buf note = {0};

@@ -5,6 +5,8 @@
 
 /* Relative to the workspace if it is in it. Points into `path`, or is ".". */
 const char *report_path(const struct workspace *workspace, const char *path);
+/* Adds the paths as report_path gives them. Sorts them. */
+void report_list(const struct history *history, struct strv *paths, struct strv *into);
 /* Adds "what: a, b and 7 more", with control characters made visible, unless there are no paths. Sorts them.
  */
 void report_paths(const struct history *history, struct strv *notes, const char *what, struct strv *paths);

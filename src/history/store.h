@@ -4,7 +4,7 @@
  *   index      the tree as it was last seen, and the open calls (index.h)
  *   objects/   contents, named by their BLAKE2b hash (objects.h)
  *   records/   what each call changed (record.h)
- *   journal    the steps of a restore in progress (restore.h)
+ *   journal    the steps of a restore in progress (journal.h)
  *   stage/     overlays in use
  */
 #pragma once

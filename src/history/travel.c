@@ -42,9 +42,7 @@ static int find_last_done(const struct store *store, struct record *record, stru
             return 0;
     }
     (void)error_set(error, ESRCH, "undo", "there is nothing to undo in this workspace");
-    return store->header.sequence
-               ? -ESRCH
-               : error_remedy(error, "`stile run` makes a checkpoint only with --checkpoint");
+    return store->header.sequence ? -ESRCH : error_remedy(error, "%s", HISTORY_EMPTY_HINT);
 }
 
 static int find_last_undone(const struct store *store, struct record *record, struct error *error)
@@ -87,9 +85,7 @@ static int move_tree(struct history *history, const struct travel_request *reque
     int r = restore_plan(history, record, &plan, error);
     if (r < 0)
         return r;
-    strv_sort(&plan.conflicts);
-    STRV_FOREACH (path, &plan.conflicts)
-        strv_add(&outcome->conflicts, report_path(history->settings.workspace, path));
+    report_list(history, &plan.conflicts, &outcome->conflicts);
     if (plan.conflicts.count)
         return error_set(error, EEXIST, "restore", "%s%s changed since", outcome->conflicts.items[0],
                          plan.conflicts.count > 1 ? " and other paths" : "");
@@ -101,6 +97,11 @@ static int move_tree(struct history *history, const struct travel_request *reque
     outcome->restored = plan.restored;
     report_paths(history, &outcome->notes,
                  "left as they are, because no copy was kept or they hold other work", &plan.left);
+    report_list(history, &plan.left, &outcome->left);
+    if (record->flags & RECORD_GIT_WRITE)
+        strv_add(&outcome->notes,
+                 "commits, branches and git's index stay as they are; `git reflog` shows what "
+                 "the call did to them");
     return 0;
 }
 
@@ -131,6 +132,7 @@ void travel_outcome_free(struct travel_outcome *outcome)
 {
     free(outcome->summary);
     strv_free(&outcome->conflicts);
+    strv_free(&outcome->left);
     strv_free(&outcome->notes);
 }
 
@@ -180,8 +182,6 @@ int history_list(struct history *history, struct listing *listing, struct error 
     else if ((r = find_named(&history->store, listing->name, &record, error)) == 0)
         listing->visit(listing->context, &history->store, &record);
     report_left_out(history, &omitted);
-    strv_sort(&omitted);
-    STRV_FOREACH (path, &omitted)
-        strv_add(&listing->left_out, report_path(history->settings.workspace, path));
+    report_list(history, &omitted, &listing->left_out);
     return history_leave(history, r, error);
 }

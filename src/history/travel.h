@@ -3,6 +3,9 @@
 
 #include "history/history.h"
 
+#define HISTORY_EMPTY_HINT \
+    "`stile run` makes a checkpoint only with --checkpoint, and each folder has its own history (-C DIR)"
+
 struct travel_request {
     /* A record's number. NULL: the newest that is done, or the one that was last undone. */
     const char *name;
@@ -16,6 +19,7 @@ struct travel_outcome {
     enum record_state from;
     size_t restored;
     struct strv conflicts; /* paths that were edited since */
+    struct strv left;      /* paths that could not be restored, though the rest was */
     struct strv notes;
 };
 

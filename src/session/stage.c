@@ -116,7 +116,7 @@ static void keep(const struct stage *stage, struct result *result, enum status s
     withhold(result, status, "kept", text);
 }
 
-static bool apply(const struct stage *stage, struct result *result)
+static void apply(const struct stage *stage, const struct history_report *report, struct result *result)
 {
     AUTO_OUTCOME struct travel_outcome outcome = {0};
     struct error error;
@@ -127,10 +127,13 @@ static bool apply(const struct stage *stage, struct result *result)
         AUTO_FREE char *why =
             r == -EEXIST ? xformat("%s the call began", error.cause) : error_message(&error);
         keep(stage, result, STATUS_FAILED, why);
-    } else {
-        result_set(result, "staged", json_string("applied"));
+        return;
     }
-    return r == 0;
+    result_set(result, "staged", json_string("applied"));
+    STRV_FOREACH (path, &report->changed)
+        if (!strv_has(&outcome.left, path))
+            strv_add(&result->changed, path);
+    result->changed_complete = report->complete;
 }
 
 static void decide(struct stage *stage, const struct history_report *report, const struct caller *caller,
@@ -150,9 +153,8 @@ static void decide(struct stage *stage, const struct history_report *report, con
         keep(stage, result, STATUS_CANCELLED, "the call was cancelled");
     } else if (answer == ANSWER_NOBODY) {
         keep(stage, result, STATUS_DENIED, "there is nobody to ask");
-    } else if (apply(stage, result)) {
-        strv_add_all(&result->changed, &report->changed);
-        result->changed_complete = report->complete;
+    } else {
+        apply(stage, report, result);
     }
 }
 

@@ -22,21 +22,21 @@ struct undo_call {
     struct history_call *call;
 };
 
-struct history *undo_open_history(const struct undo_request *request)
+static uint64_t budget_of(const struct policy *policy)
 {
-    uint64_t budget = request->policy->checkpoint_budget;
-    return history_open(&(struct history_settings){
-        .workspace = request->workspace,
-        .budget = budget == LIMIT_DEFAULT ? HISTORY_DEFAULT_BUDGET : budget,
-        .checkpoints = request->checkpoints || request->policy->stage,
-        .watch = request->warm,
-    });
+    return policy->checkpoint_budget == LIMIT_DEFAULT ? HISTORY_DEFAULT_BUDGET : policy->checkpoint_budget;
+}
+
+struct history *undo_visit_history(const struct policy *policy, const struct workspace *workspace)
+{
+    return history_open(&(struct history_settings){workspace, budget_of(policy), .visit = true});
 }
 
 struct undo *undo_open(const struct undo_request *request)
 {
     bool checkpoints = request->checkpoints || request->policy->stage;
-    struct history *history = undo_open_history(request);
+    struct history *history = history_open(&(struct history_settings){
+        request->workspace, budget_of(request->policy), .checkpoints = checkpoints, .watch = request->warm});
     history_recover(history);
     if (!checkpoints && !request->warm && !request->workspace->protect_globs.count) {
         history_close(history);

@@ -41,8 +41,11 @@ uint64_t undo_generation(struct undo *undo);
 /* Appends what the index found, for guard_request, and returns its generation. Never waits for a scan. */
 uint64_t undo_protected(struct undo *undo, struct strv *more_protected, struct strv *more_repositories);
 
-/* For stage.c, and for the commands that work on the history itself. */
-struct history *undo_open_history(const struct undo_request *request);
+/* For the commands that work on the history itself. They may lack the flags that the calls had, so it copies
+ * only what it replaces, and drops no record. */
+struct history *undo_visit_history(const struct policy *policy, const struct workspace *workspace);
+
+/* For stage.c. */
 struct history *undo_history(const struct undo *undo);
 const struct workspace *undo_workspace(const struct undo *undo);
 /* A summary as it may be stored: short and without secrets. To be freed. */

@@ -9,8 +9,6 @@
 #include "base/text.h"
 #include "workspace/protect_names.h"
 
-#define BY_POLICY "protected by the policy"
-
 static const char *after_part(const char *text)
 {
     text = strchrnul(text, '/');
@@ -59,15 +57,20 @@ static bool glob_matches(const struct workspace *workspace, const char *glob, co
     return protect_glob_matches(anchored, path + 1);
 }
 
-const char *protect_reason(const struct workspace *workspace, const char *path)
+bool protect_by_policy(const struct workspace *workspace, const char *path)
 {
-    if (path_within(path, &workspace->protect))
-        return BY_POLICY;
     STRV_FOREACH (glob, &workspace->protect_globs)
         if (glob_matches(workspace, glob, path))
-            return BY_POLICY;
+            return true;
+    return path_within(path, &workspace->protect) != NULL;
+}
+
+const char *protect_reason(const struct workspace *workspace, const char *path)
+{
+    if (protect_by_policy(workspace, path))
+        return "protected by the policy";
     STRV_FOREACH (root, &workspace->roots) {
-        const char *inner = path_beneath(path, root), *why = inner ? protected_name_match(inner, NULL) : NULL;
+        const char *inner = path_beneath(path, root), *why = inner ? protected_name_match(inner) : NULL;
         if (why)
             return why;
     }

@@ -8,6 +8,8 @@
 const char *protect_reason(const struct workspace *workspace, const char *path);
 /* The same as a yes or no, but false for a ".git" itself, which is handled as a repository. */
 bool protect_matches(const struct workspace *workspace, const char *path);
+/* Whether --protect or a loaded policy file makes it so, rather than its name alone. */
+bool protect_by_policy(const struct workspace *workspace, const char *path);
 /* Whether protected names lie directly in a folder of this name, as in ".vscode". */
 bool protect_is_parent(const char *path);
 

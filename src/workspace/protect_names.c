@@ -31,18 +31,15 @@ const struct protected_name protected_names[] = {
     {NULL, NULL},
 };
 
-const char *protected_name_match(const char *path, size_t *length)
+const char *protected_name_match(const char *path)
 {
     for (const char *part = path; *part;) {
         for (const struct protected_name *name = protected_names; name->path; name++) {
             if ((part[0] | 0x20) != name->path[0])
                 continue;
             size_t size = strlen(name->path);
-            if (strncasecmp(part, name->path, size) != 0 || (part[size] && part[size] != '/'))
-                continue;
-            if (length)
-                *length = (size_t)(part - path) + size;
-            return name->why;
+            if (strncasecmp(part, name->path, size) == 0 && (!part[size] || part[size] == '/'))
+                return name->why;
         }
         part = strchrnul(part, '/');
         part += *part == '/';

@@ -1,8 +1,6 @@
 /* The names that host tools run or obey without asking. Nothing here touches the file system. */
 #pragma once
 
-#include <stddef.h>
-
 struct protected_name {
     const char *path; /* relative to a project's folder; a folder stands for all that it holds */
     const char *why;  /* completes "it is ..." */
@@ -12,6 +10,5 @@ struct protected_name {
 extern const struct protected_name protected_names[];
 
 /* Why a clean relative path is protected, or NULL: it is, or lies beneath, a protected name at any depth.
- * `length`, which may be NULL, gets the length of the leading part that ends with that name. Case is
- * ignored, as some file systems ignore it. */
-const char *protected_name_match(const char *path, size_t *length);
+ * Case is ignored, as some file systems ignore it. */
+const char *protected_name_match(const char *path);

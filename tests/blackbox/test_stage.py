@@ -114,6 +114,14 @@ def test_what_checkpoints_leave_out_is_applied_and_undone_too(box):
     assert snapshot(box.ws) == before
 
 
+def test_what_could_not_be_applied_is_not_listed_as_changed(box):
+    box.host("truncate -s 33M huge")
+    with Mcp(box, "--auto", "--stage", *box.policy(checkpoint_budget="1M"), answer=YES) as mcp:
+        result = mcp.call("terminal", command="rm huge; touch f")
+    assert result["changed"] == ["f"] and noted(result, "left as they are", "huge")
+    assert sorted(os.listdir(box.ws)) == ["f", "huge"]
+
+
 def test_renaming_an_existing_folder_gives_exdev(box):
     box.host("mkdir d")
     result = box.run("perl -e 'rename(q(d), q(e)) or die $!'", *STAGE)

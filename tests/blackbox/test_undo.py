@@ -107,6 +107,9 @@ def test_hard_links_come_back_as_hard_links(box):
 def test_a_write_that_keeps_size_and_mtime_is_seen(box):
     box.host("echo aaa > f; touch -d 2020-01-01 f")
     assert box.run("echo bbb > f; touch -d 2020-01-01 f", *KEEP)["changed"] == ["f"]
+    box.host("chmod u+w f")
+    succeed(box, "undo")
+    assert box.host("cat f") == "aaa\n"
     assert box.run("touch f; cp f g; mv g f", *KEEP)["changed"] == []
 
 
@@ -118,8 +121,25 @@ def test_what_is_left_out_is_stated(box):
     assert noted(result, "keep no copy of: build, huge, node_modules")
     assert noted(result, "left out", ": build, huge, node_modules")
     assert "huge  (no copy kept)" in succeed(box, "changes").stdout
-    assert "build/o, huge, node_modules/p/i" in succeed(box, "undo").stderr
+    done = succeed(box, "undo")
+    assert "build/o, huge, node_modules/p/i" in done.stderr and "only 3 of 6 paths" in done.stdout
     assert sorted(snapshot(box.ws)) == [".", ".gitignore", "src", "src/build", "src/build/source"]
+
+
+def test_an_undo_that_restores_nothing_fails_and_makes_way_for_the_next(box):
+    box.host("mkdir node_modules; echo 1 > node_modules/i")
+    box.run("touch f", *KEEP)
+    box.run("rm node_modules/i", *KEEP)
+    done = box.stile("undo")
+    assert done.returncode == 1 and "only 0 of 1 path" in done.stdout
+    assert "touch f" in succeed(box, "undo").stdout
+
+
+def test_undo_says_that_git_metadata_stays(box):
+    box.host("git init -q; echo 1 > f; git add f; git commit -qm one")
+    box.out("echo 2 > f; git commit -qam two", *KEEP)
+    assert "git reflog" in succeed(box, "undo").stderr
+    assert box.host("cat f; git log -1 --format=%s") == "1\ntwo\n"
 
 
 def test_left_out_files_that_were_only_moved_made_or_re_moded_are_undone(box):
@@ -147,6 +167,7 @@ def test_a_tree_too_deep_to_scan_is_admitted(box):
 def test_hidden_files_are_not_copied(box):
     (box.ws / "secret").write_text("fake-secret")
     box.run("echo x > f", *KEEP, "--hide", "secret")
+    succeed(box, "undo")
     assert [path.read_text() for path in store(box).glob("objects/*/*")] == ["x\n"]
 
 
@@ -217,6 +238,24 @@ def test_a_workspace_beyond_the_budget_runs_nothing_and_keeps_its_history(box):
     assert result["status"] == "failed" and "checkpoint_budget" in result["reason"]
     succeed(box, "undo")
     assert os.listdir(box.ws) == ["f"]
+
+
+@pytest.mark.parametrize("remedy", [("--checkpoint", "--hide", "data"), ("--no-checkpoint", "--protect", "*.pem")])
+def test_the_remedies_for_a_full_budget_work(box, remedy):
+    budget = box.policy(checkpoint_budget="256K")
+    box.host("mkdir data; for i in $(seq 80); do echo $i > data/$i; done")
+    assert "checkpoint_budget" in box.run("touch marker", *KEEP, *budget)["reason"]
+    box.host("seq 9000 > new.pem")
+    result = box.run("touch marker", "--auto", *remedy, *budget)
+    assert result["status"] == "ok" and not noted(result, "budget")
+
+
+def test_undo_with_a_smaller_budget_drops_no_checkpoint(box):
+    for _ in range(3):
+        box.run("head -c 100K /dev/urandom > f", *KEEP)
+    for _ in range(3):
+        assert succeed(box, "undo", *box.policy(checkpoint_budget="150K")).stderr == ""
+    assert not os.listdir(box.ws)
 
 
 def test_parallel_runs_share_one_store(box):

@@ -23,7 +23,8 @@ def killed_at_each_step(box, *args):
     need(shutil.which("strace"), "strace")
     for call in WRITES:
         for number in itertools.count(1):
-            wrapper = ("strace", "-qq", "-o", "/dev/null", f"--trace=?{call}", f"--inject=?{call}:signal=KILL:when={number}")
+            wrapper = ("strace", "-qq", "-o", "/dev/null", f"--trace=?{call}",
+                       f"--inject=?{call}:signal=KILL:when={number}")
             done = box.stile(*args, wrapper=wrapper, env={"ASAN_OPTIONS": "detect_leaks=0"})
             assert done.returncode in (0, -signal.SIGKILL) or "nobody to ask" in done.stderr, done.stderr
             yield f"{call} {number}"

@@ -84,6 +84,28 @@ def test_writes_through_a_live_mapping_are_seen(box):
     assert (box.ws / "db").read_bytes() == b"2222"
 
 
+def test_a_run_without_checkpoints_costs_a_session_no_copy(box):
+    box.host("echo mine > f; ln f ../outside")
+    with Mcp(box, "--auto") as mcp:
+        changed(mcp, "touch other")
+        box.host("echo more >> ../outside; rm ../outside")
+        box.out("touch other", "--auto", "--protect", "*.pem")
+        assert changed(mcp, "rm f") == ["f"]
+    succeed(box, "undo")
+    assert box.host("cat f") == "mine\nmore\n"
+
+
+def test_a_session_copies_again_what_another_released(box):
+    other = box.top / "other"
+    box.host(f"mkdir {other}; seq 30000 > {other}/f")
+    with Mcp(box, "--auto", "--add-dir", other) as mcp:
+        changed(mcp, "touch a")
+        assert box.run("seq 20000 > b", *KEEP, *box.policy(checkpoint_budget="200K"))["changed"] == ["b"]
+        assert changed(mcp, f"rm {other}/f") == [f"{other}/f"]
+    succeed(box, "undo")
+    assert box.host(f"tail -1 {other}/f") == "30000\n"
+
+
 def test_a_job_in_a_large_tree_makes_the_list_incomplete(box):
     box.host("touch $(seq 2100)")
     with Mcp(box, "--auto") as mcp:
@@ -154,7 +176,7 @@ def test_glob_matches_are_covered_and_new_ones_reverted(box, flags):
 
 
 def test_matches_beyond_the_mounts_are_put_back(box):
-    box.host("mkdir -p deep/er; for i in $(seq 256); do echo > $i.pem; done; echo a > deep/a.pem; echo b > deep/er/b.pem")
+    box.host("mkdir -p deep/er; touch {1..256}.pem; echo a > deep/a.pem; echo b > deep/er/b.pem")
     before = snapshot(box.ws)
     result = box.run("echo x > deep/a.pem && rm -r deep/er", "--auto", "--protect", "*.pem")
     assert result["exit_code"] == 0 and noted(result, "reverted", "deep/a.pem, deep/er/b.pem")
@@ -175,6 +197,17 @@ def test_a_protected_name_at_any_depth_is_reverted(box, script, path, flags):
     assert not os.path.lexists(box.ws / path)
     succeed(box, "redo", "1")
     assert os.path.lexists(box.ws / path)
+
+
+def test_settings_that_a_package_ships_can_be_deleted_but_not_changed(box):
+    box.host("mkdir -p node_modules/p/{.vscode,.husky} .venv; cd node_modules/p;"
+             "echo old | tee .vscode/tasks.json .husky/pre-commit ../../.venv/key.pem")
+    before = snapshot(box.ws)
+    with Mcp(box, "--auto", "--protect", "*.pem") as mcp:
+        result = mcp.call("terminal", command="echo x | tee node_modules/p/{.vscode,.husky}/*")
+        assert noted(result, "reverted", "pre-commit", "tasks.json") and snapshot(box.ws) == before
+        assert not noted(mcp.call("terminal", command="rm -rf node_modules .venv"), "reverted")
+    assert sorted(snapshot(box.ws)) == [".", ".venv", ".venv/key.pem"]
 
 
 def test_the_operators_edit_of_a_protected_file_stays(box):

@@ -124,6 +124,7 @@ class Disk:
 def small_disk(box, path, kind="tmpfs", options="size=1M,mode=755"):
     unshare = ["unshare", "-m"] + ([] if IS_ROOT else ["-Uc", "--keep-caps"])
     script = f'mount -t {kind} -o {options} none "$0" && echo ready && exec cat'
-    with subprocess.Popen([*unshare, "sh", "-c", script, path], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+    command = [*unshare, "sh", "-c", script, path]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         need(holder.stdout.readline() == b"ready\n", f"{kind} in a mount namespace")
         yield Disk(box, holder, path)

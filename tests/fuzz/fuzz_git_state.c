@@ -42,7 +42,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         git_rule_accepts(git_rule_find(files[i]), &text);
     git_rule_find(buf_text(&text));
     duties_decode((const char *)data, size, &duties);
-    protected_name_match(buf_text(&text), NULL);
+    protected_name_match(buf_text(&text));
     protect_glob_matches(buf_text(&text), "a/b/a/b/c.txt");
     git_rule_find("sequencer/todo")->cleans(&text, "");
     assert(!strstr(buf_text(&text), "\nexec") && !strstr(buf_text(&text), "\nx"));
