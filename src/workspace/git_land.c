@@ -278,6 +278,8 @@ static void report(struct landing *landing, const char *place, bool objects_land
             "Some changes to %s were dropped, as git:write lets through only what cannot make the host's git "
             "run code: %s. The call's version is in %s.",
             landing->common, dropped, kept);
+    if (strstr(dropped, "setting "))
+        aside_note(landing->aside, "A setting made with `git config --global` lasts, for calls only.");
 }
 
 static void landing_close(struct landing *landing)

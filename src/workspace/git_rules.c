@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/path.h"
 #include "base/text.h"
 
 #define HEX "0123456789abcdef"
@@ -200,13 +201,20 @@ static bool name_matches(const struct git_rule *rule, const char *name)
     return false;
 }
 
+/* A cache stays in an adopted repository, and with a HEAD in it could pass for a git folder. */
+static bool is_misplaced(const struct git_rule *rule, const char *path)
+{
+    return rule->kind == GIT_REF ? !git_ref_name_valid(path)
+                                 : rule->kind == GIT_INERT && strcasecmp(path_name(path), "HEAD") == 0;
+}
+
 const struct git_rule *git_rule_find(const char *path)
 {
     static const struct git_rule foreign = {GIT_FOREIGN};
     for (size_t i = 0; i < COUNT(rules); i++) {
         const char *name = text_after(path, rules[i].folder);
         if (name && name_matches(&rules[i], name))
-            return rules[i].kind == GIT_REF && !git_ref_name_valid(path) ? &foreign : &rules[i];
+            return is_misplaced(&rules[i], path) ? &foreign : &rules[i];
     }
     return &foreign;
 }

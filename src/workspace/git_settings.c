@@ -38,6 +38,7 @@ static const struct harmless {
     {"remote.*.prunetags"},
     {"remote.*.skipdefaultupdate"},
     {"remote.*.gh-resolved"},
+    {"lfs.repositoryformatversion"},
     {"remote.*.promisor", ANY_TEXT, true},
     {"remote.*.partialclonefilter", ANY_TEXT, true},
     {"core.repositoryformatversion", ANY_TEXT, true},
@@ -52,7 +53,6 @@ static const struct harmless {
     {"core.worktree", OWN_TREE, true},
     {"extensions.objectformat", ANY_TEXT, true},
     {"extensions.refstorage", ANY_TEXT, true},
-    {"lfs.repositoryformatversion", ANY_TEXT, true},
     {"submodule.active", ANY_TEXT, true},
     {"submodule.*.active", ANY_TEXT, true},
     {"submodule.*.url", URL, true},
@@ -187,10 +187,11 @@ static void keep_named_remotes(struct merge *merge)
 
 static void judge(struct merge *merge, struct git_settings_outcome *outcome)
 {
+    static const char *const may_change[] = {"branch.*", "remote.*", "lfs.repositoryformatversion", NULL};
     AUTO_STRV struct strv names = {0};
     git_table_compare(&merge->base_values, &merge->my_values, &names);
     STRV_FOREACH (name, &names) {
-        bool listed = merge->scope->new_folder || text_after(name, "branch.") || text_after(name, "remote.");
+        bool listed = merge->scope->new_folder || text_matches_any(name, may_change);
         if (!git_values_equal(git_table_get(&merge->my_values, name),
                               git_table_get(&merge->their_values, name)))
             git_table_add(&merge->changes, name, listed ? NULL : xstrdup("refused"));

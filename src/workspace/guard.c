@@ -139,6 +139,10 @@ static int add_repositories(struct guard *guard, struct view *view, struct error
     for (size_t i = 0; i < guard->plan.repository_count; i++)
         if (!strv_has(&guard->duties.of[DUTY_LAND], guard->plan.repositories[i].common))
             show_read_only(guard, view, guard->plan.repositories[i].common);
+    if (guard->git_write && guard->plan.has_attached_trees)
+        strv_add(&guard->plan.hints,
+                 "Even with git:write, a submodule cannot be added or initialised, and no "
+                 "submodule or worktree can be moved or removed. Do that outside stile.");
     strv_add_all(&guard->duties.of[DUTY_WRITABLE], &guard->plan.workspace->writable);
     return make_private(guard, view, error);
 }

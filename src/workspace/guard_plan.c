@@ -38,11 +38,37 @@ void guard_plan_add(struct guard_plan *plan, enum fact_kind kind, const char *pa
     plan->facts[plan->fact_count++] = (struct fact){kind, xstrdup(path), why, *identity};
 }
 
+/* Nothing is in a folder that is missing. */
+static bool recall(const struct guard_plan *plan, const char *folder, const char *path,
+                   struct identity *identity)
+{
+    for (size_t i = 0; i < SIGHTING_COUNT && i < plan->looks; i++) {
+        const struct sighting *seen = &plan->sightings[i];
+        if (text_equal(seen->path, path) ||
+            (!seen->identity.type && text_equal(seen->path, folder) && path_beneath(path, folder))) {
+            *identity = seen->identity;
+            return true;
+        }
+    }
+    return false;
+}
+
+static void remember(struct guard_plan *plan, const char *path, const struct identity *identity)
+{
+    struct sighting *oldest = &plan->sightings[plan->looks++ % SIGHTING_COUNT];
+    free(oldest->path);
+    *oldest = (struct sighting){xstrdup(path), *identity};
+}
+
 /* What stile cannot look at, a command cannot reach either, unless it can give itself the right. */
 static void look(struct guard_plan *plan, const char *folder, const char *path, struct identity *identity)
 {
     struct stat status;
+    if (recall(plan, folder, path, identity))
+        return;
     int r = identity_read(AT_FDCWD, path, identity);
+    if (r == 0)
+        remember(plan, path, identity);
     if (r == 0 || r == -ENAMETOOLONG || plan->error.code || !path_within(folder, &plan->workspace->roots))
         return;
     if (r == -EACCES &&
@@ -274,6 +300,8 @@ void guard_plan_free(struct guard_plan *plan)
         free(plan->repositories[i].tree);
         free(plan->repositories[i].common);
     }
+    for (size_t i = 0; i < SIGHTING_COUNT; i++)
+        free(plan->sightings[i].path);
     free(plan->facts);
     free(plan->repositories);
     strv_free(&plan->not_bare);

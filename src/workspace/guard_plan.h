@@ -26,6 +26,13 @@ struct repository {
     bool main;    /* whether `common` holds this tree's HEAD and index too, unlike a linked worktree's */
 };
 
+/* Paths share their folders, so the last few are remembered while a plan is made. */
+#define SIGHTING_COUNT 16
+struct sighting {
+    char *path;
+    struct identity identity;
+};
+
 struct guard_plan {
     const struct workspace *workspace;
     bool write; /* without it nothing needs protecting, and only what is shown or hidden is looked for */
@@ -33,9 +40,12 @@ struct guard_plan {
     size_t fact_count;
     struct repository *repositories;
     size_t repository_count;
-    struct strv not_bare; /* writable roots that are not bare repositories, and must not become one */
-    struct strv hints;    /* what may explain a failed command */
-    struct error error;   /* the first failure; planning goes on, so that each step need not check */
+    bool has_attached_trees; /* submodules or other work trees beneath a root */
+    struct strv not_bare;    /* writable roots that are not bare repositories, and must not become one */
+    struct strv hints;       /* what may explain a failed command */
+    struct error error;      /* the first failure; planning goes on, so that each step need not check */
+    struct sighting sightings[SIGHTING_COUNT];
+    size_t looks;
 };
 
 /* `view`, which may be NULL, tells which hidden paths outside the roots would be visible. */

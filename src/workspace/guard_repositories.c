@@ -202,6 +202,7 @@ static void add_tree(struct finder *finder, const char *path, int depth)
     if (!path_within(tree, &finder->plan->workspace->roots) || strv_has(&finder->trees, tree))
         return;
     strv_add(&finder->trees, tree);
+    finder->plan->has_attached_trees |= !strv_has(&finder->plan->workspace->roots, tree);
     if (examine(finder, tree))
         add_submodules(finder, tree, depth);
 }

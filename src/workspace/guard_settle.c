@@ -66,7 +66,6 @@ int guard_adopt_repository(const struct workspace *workspace, const char *tree, 
 {
     AUTO_DUTIES struct duties duties = {0};
     strv_add_owned(&duties.of[may_stay ? DUTY_NEW_GIT : DUTY_ABSENT], path_join(tree, ".git"));
-
     return guard_settle(workspace, &duties, &(struct journal){.fd = -1}, notes, error);
 }
 

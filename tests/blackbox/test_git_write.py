@@ -1,13 +1,14 @@
 """git:write: ordinary git works, and nothing that a call writes makes the host's git run code."""
 import os
 import shlex
+import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from guarded import GRANT, REPO, WRITE, Paused, denied, kept, notes, opaque
-from harness import IS_ROOT
+from harness import IS_ROOT, need
 
 HISTORY = "git branch side; echo b >b; git add b; git commit -qm second; git tag -am old old;" \
           "git checkout -q side; echo c >c; git add c; git commit -qm third; git checkout -q main"
@@ -193,10 +194,45 @@ def test_a_repository_planted_earlier_cannot_be_linked_as_it_is(box):
     assert "evil" in box.host("git status") and not (box.top / "tripped").exists()
 
 
+def test_a_cache_of_an_adopted_submodule_cannot_serve_as_a_git_folder(box):
+    source = workspace(box, "submodule", "source").parent
+    box.host("git commit -qm super", cwd=source)
+    cache = ".git/modules/tree/rr-cache/x"
+    box.out(f"""{tripwire(box)} git -c protocol.file.allow=always clone -q --recursive {source} .
+        {EVIL} git -C evil rev-parse HEAD >commit; mkdir -p {cache}; mv evil/.git/* {cache}; rm -r evil/.git""",
+            *GRANT, "--read", source.parent)
+    box.out(f"echo 'gitdir: ../{cache}' >evil/.git; git update-index --add --cacheinfo 160000,$(cat commit),evil",
+            *GRANT)
+    box.host("git status || true")
+    assert not (box.top / "tripped").exists()
+
+
+@pytest.mark.parametrize("setup, script", [
+    ("git worktree add -q work", "git worktree remove work"),
+    ("git clone -q . ../lib; git -c protocol.file.allow=always submodule add -q ../lib", "git mv lib other"),
+])
+def test_what_git_write_cannot_do_gets_a_note(box, setup, script):
+    box.host(f"{REPO}; {setup}")
+    before = box.host(STATE)
+    result = box.run(script, *GRANT, "--checkpoint")
+    assert result["exit_code"] != 0 and "outside stile" in notes(result) and box.host(STATE) == before
+
+
+def test_a_first_lfs_commit_needs_no_note(box):
+    need(shutil.which("git-lfs"), "git-lfs")
+    box.host(REPO + "; git lfs install --skip-repo")
+    result = box.run("git lfs track '*.bin'; seq 999 >x.bin; git add .; git commit -qm large", *GRANT)
+    assert (result["exit_code"], result["notes"]) == (0, [])
+    assert box.host("rm x.bin; git checkout -q x.bin; git lfs ls-files -n; tail -1 x.bin") == "x.bin\n999\n"
+
+
 def test_harmless_settings_land_and_the_rest_is_named(box):
     box.host(REPO + "; echo '# my comment' >>.git/config; chmod 600 .git/config")
     result = box.run("git remote add o https://example.invalid/r; git config core.pager odd", *GRANT)
     assert "core.pager" in notes(result) and kept(box, "pager = odd")
+    assert "git config --global" in notes(result)
+    box.out("git config --global core.pager odd", *GRANT)
+    assert box.out("git config core.pager", *GRANT) == "odd\n" and box.host("git config core.pager || true") == ""
     config = box.ws / ".git/config"
     assert "# my comment" in config.read_text() and "pager" not in config.read_text()
     assert config.stat().st_mode & 0o777 == 0o600
