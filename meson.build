@@ -23,7 +23,7 @@ helper_folder = get_option('libexecdir') / 'stile'
 sources = []
 foreach layer : [
   'base', 'sandbox', 'limits', 'net', 'workspace', 'audit', 'history', 'policy', 'shell', 'tools', 'session',
-  'mcp', 'cli',
+  'mcp', 'selftest', 'cli',
 ]
   subdir('src' / layer)
 endforeach
@@ -35,6 +35,8 @@ subdir('src/helpers/web')
 stile = executable('stile', 'src/cli/main.c', dependencies: core, install: true)
 executable('stile-scope', 'src/helpers/scope/main.c', include_directories: includes,
   dependencies: dependency('libsystemd'), install: true, install_dir: helper_folder)
+executable('stile-probe', 'src/helpers/probe/main.c', include_directories: includes,
+  override_options: ['b_sanitize=none'], install: true, install_dir: helper_folder)
 executable('stile-fetch', 'src/helpers/web/fetch.c', dependencies: [core, libcurl], install: true,
   install_dir: helper_folder)
 executable('stile-convert', 'src/helpers/web/convert.c', dependencies: web_pages, install: true,

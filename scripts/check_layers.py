@@ -6,6 +6,7 @@ from pathlib import Path
 SOURCE = Path(__file__).resolve().parents[1] / "src"
 LAYERS = [
     {"cli", "mcp", "library"},
+    {"selftest"},
     {"session"},
     {"tools"},
     {"policy", "shell"},
@@ -22,9 +23,9 @@ HELPERS_MAY_INCLUDE = {"base", "helpers", "tools", "limits"}
 def is_allowed(folder: str, included: str) -> bool:
     if folder == "helpers":
         return included in HELPERS_MAY_INCLUDE
-    # A tool includes the protocol of its helper.
+    # Whoever starts a helper includes its protocol.
     if included == "helpers":
-        return folder == "tools"
+        return folder in ("tools", "selftest")
     return included in DEPTH and DEPTH[included] >= DEPTH[folder] and included not in APART.get(folder, ())
 
 

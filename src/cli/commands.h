@@ -6,6 +6,7 @@ int command_check(int argc, char **argv);
 int command_call(int argc, char **argv);
 int command_mcp(int argc, char **argv);
 int command_doctor(int argc, char **argv);
+int command_selftest(int argc, char **argv);
 int command_log(int argc, char **argv);
 int command_changes(int argc, char **argv);
 int command_undo(int argc, char **argv);

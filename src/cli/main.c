@@ -23,6 +23,7 @@ static const struct {
     {"redo", command_redo, "Take back an undo"},
     {"log", command_log, "Show or verify the workspace's audit trail"},
     {"doctor", command_doctor, "Say what works on this machine, and how to fix the rest"},
+    {"selftest", command_selftest, "Try each promise from inside the sandbox"},
     {"calibrate", command_calibrate, "Measure a workload, and suggest limits for it"},
     {"schema", command_schema, "Print the JSON Schema of policy files"},
 };

@@ -1,0 +1,1 @@
+sources += files('lab.c', 'promises.c', 'round.c', 'selftest.c')

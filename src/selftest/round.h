@@ -1,0 +1,31 @@
+/* One run of stile-probe: as a real call under a variant of the operator's policy, or unconfined. */
+#pragma once
+
+#include "selftest/lab.h"
+#include "tools/result.h"
+
+/* The gate is told of this name, which no real host has. Nothing connects to it. */
+#define ROUND_LISTED_NAME "listed.selftest.invalid"
+
+/* In the order in which they run. */
+enum round {
+    ROUND_NONE,
+    ROUND_READ,    /* a call that may only read */
+    ROUND_WRITE,   /* one with workspace:write */
+    ROUND_GIT,     /* and with git:write */
+    ROUND_OWN,     /* in the operator's workspace, with as much write access as the policy ever gives */
+    ROUND_NETWORK, /* with as much network as the policy ever gives */
+    /* With a limit lowered, so that meeting it costs the machine nothing. */
+    ROUND_MEMORY,
+    ROUND_TASKS, /* and open files */
+    ROUND_CPU,
+    ROUND_TIMEOUT,
+    ROUND_UNCONFINED,
+    ROUND_COUNT,
+};
+
+/* Whether any call can get the capability under this policy. */
+bool policy_can_give(const struct policy *policy, enum capability capability);
+
+/* Fills the zeroed result. `out` has the probe's lines, and whatever else it printed. */
+void round_run(const struct lab *lab, enum round round, const struct strv *actions, struct result *result);
