@@ -125,6 +125,11 @@ static int add_forward(struct ports *ports, const struct ports *opposite, const 
 
 int net_config_publish(struct net_config *config, const char *text, struct error *error)
 {
+    uint16_t port = port_parse(text);
+    if (port && port < FIRST_USER_PORT) {
+        (void)error_set(error, EINVAL, "read port", "no command in a sandbox can listen on port %u", port);
+        return error_remedy(error, "Serve on a port from %d up", FIRST_USER_PORT);
+    }
     return add_forward(&config->publish, &config->host_ports, text, error);
 }
 

@@ -148,7 +148,11 @@ static int try_user_ports(struct trial *trial, const struct strv *writable, stru
 static int try_open(struct trial *trial, const struct strv *writable, struct error *error)
 {
     trial->config.open = true;
-    return attach(trial, writable, error);
+    AUTO_STRV struct strv notes = {0};
+    int result = attach(trial, writable, error);
+    if (result == 0)
+        net_notes(trial->net, 0, &notes);
+    return notes.count ? error_set(error, ENOTSUP, step, "%s", notes.items[0]) : result;
 }
 
 void net_diagnose(const struct net_config *config, const struct strv *writable, struct health_report *report)

@@ -56,28 +56,18 @@ static enum flow_state after_empty_read(const struct flow *flow, ssize_t got)
 {
     if (got < 0)
         return errno == EAGAIN ? FLOW_WAITING : FLOW_RESET;
+    if (flow->reverse->met_reset)
+        return FLOW_RESET;
+    if (flow->inspector && inspector_end(flow->inspector) == VERDICT_REFUSED)
+        return FLOW_REFUSED;
     shutdown(flow->to, SHUT_WR);
     return FLOW_ENDED;
 }
 
-static enum flow_state after_failed_write(void)
+static enum flow_state after_failed_write(struct flow *flow)
 {
+    flow->met_reset = errno == ECONNRESET;
     return errno == EAGAIN ? FLOW_WAITING : FLOW_ENDED;
-}
-
-static enum flow_state step_by_splice(struct flow *flow)
-{
-    if (!flow->piped) {
-        ssize_t got = splice(flow->from, NULL, flow->pipe->ends[1], NULL, SPLICE_MAX, SPLICE_F_NONBLOCK);
-        if (got <= 0)
-            return after_empty_read(flow, got);
-        flow->piped = (size_t)got;
-    }
-    ssize_t sent = splice(flow->pipe->ends[0], NULL, flow->to, NULL, flow->piped, SPLICE_F_NONBLOCK);
-    if (sent < 0)
-        return after_failed_write();
-    flow->piped -= (size_t)sent;
-    return FLOW_YIELDED;
 }
 
 static enum flow_state step_by_copy(struct flow *flow, struct flow_pool *pool)
@@ -98,10 +88,28 @@ static enum flow_state step_by_copy(struct flow *flow, struct flow_pool *pool)
     }
     ssize_t sent = send(flow->to, pool->window, (size_t)got, MSG_NOSIGNAL);
     if (sent < 0)
-        return after_failed_write();
+        return after_failed_write(flow);
     if (flow->inspected)
         flow->inspected -= (size_t)sent;
     return recv(flow->from, pool->window, (size_t)sent, MSG_TRUNC) == sent ? FLOW_YIELDED : FLOW_RESET;
+}
+
+static enum flow_state step_by_splice(struct flow *flow, struct flow_pool *pool)
+{
+    if (!flow->piped) {
+        ssize_t got = splice(flow->from, NULL, flow->pipe->ends[1], NULL, SPLICE_MAX, SPLICE_F_NONBLOCK);
+        /* splice stops for good at an urgent byte, and takes it for the end. recv steps over it. */
+        if (got <= 0 && sockatmark(flow->from) == 1)
+            return step_by_copy(flow, pool);
+        if (got <= 0)
+            return after_empty_read(flow, got);
+        flow->piped = (size_t)got;
+    }
+    ssize_t sent = splice(flow->pipe->ends[0], NULL, flow->to, NULL, flow->piped, SPLICE_F_NONBLOCK);
+    if (sent < 0)
+        return after_failed_write(flow);
+    flow->piped -= (size_t)sent;
+    return FLOW_YIELDED;
 }
 
 void flow_pump(struct flow *flow, struct flow_pool *pool)
@@ -112,7 +120,7 @@ void flow_pump(struct flow *flow, struct flow_pool *pool)
     for (int step = 0; step < STEPS_PER_TURN && flow->state == FLOW_YIELDED; step++) {
         if (!flow->pipe && !flow->inspector)
             flow->pipe = borrow_pipe(pool);
-        flow->state = flow->pipe ? step_by_splice(flow) : step_by_copy(flow, pool);
+        flow->state = flow->pipe ? step_by_splice(flow, pool) : step_by_copy(flow, pool);
     }
     if (!flow->piped || flow->state == FLOW_ENDED)
         flow_free(flow);

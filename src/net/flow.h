@@ -26,11 +26,13 @@ enum flow_state {
 
 struct flow {
     int from, to;
+    const struct flow *reverse;
     struct inspector *inspector; /* borrowed; NULL once there is nothing more to inspect */
     size_t inspected;            /* bytes that have passed it, but are still in `from` */
     struct pipe *pipe;
     size_t piped;
     enum flow_state state;
+    bool met_reset; /* on `to`. A socket reports that once, so `reverse` would read a clean end. */
 };
 
 /* Moves what it can, and updates `state`. */

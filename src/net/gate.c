@@ -88,6 +88,8 @@ static void answer(struct gate *gate, const struct client_query *asked, bool may
     }
     if (host_name_is_local(name))
         found = &loopback;
+    else if (text_ends_with(name->text, "." GATE_DOMAIN))
+        found = NULL;
     else if (!ports.count && may_hold && hold(gate, asked))
         return;
     else if (!ports.count)

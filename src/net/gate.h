@@ -4,6 +4,9 @@
 #include "net/relay.h"
 
 #define GATE_RESOLVER "127.0.0.53"
+/* Resolvers try a refused name again beneath their search domain. That defaults to the domain in the
+ * machine's name, which a wildcard may cover, so they are given this one, which holds nothing. */
+#define GATE_DOMAIN "stile.invalid"
 
 struct gate;
 

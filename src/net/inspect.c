@@ -49,6 +49,12 @@ enum verdict inspector_read(struct inspector *inspector, const uint8_t *bytes, s
     return judge(inspector, claim, tls);
 }
 
+enum verdict inspector_end(struct inspector *inspector)
+{
+    static const uint8_t newline = '\n';
+    return inspector->request.line.length ? inspector_read(inspector, &newline, 1) : VERDICT_FINISHED;
+}
+
 void inspector_free(struct inspector *inspector)
 {
     buf_free(&inspector->hello.message);

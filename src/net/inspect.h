@@ -28,4 +28,6 @@ struct inspector {
 /* Takes the client's next bytes, at least one. No byte waits for a later one, so no protocol is stalled: a
  * server gets an unfinished hello or request at worst. */
 enum verdict inspector_read(struct inspector *inspector, const uint8_t *bytes, size_t length);
+/* The client has sent its last byte. Many servers take that for the end of a line. */
+enum verdict inspector_end(struct inspector *inspector);
 void inspector_free(struct inspector *inspector);

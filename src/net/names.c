@@ -172,7 +172,7 @@ int names_admit(struct names *names, const struct host_name *name, const struct 
             *address = names->entries[i].address;
             return 0;
         }
-    if (names->count == NAMES_MAX)
+    while (names->count == NAMES_MAX || (names->count && !relay_has_room(names->relay, ports->count)))
         forget_least_used(names);
     struct entry entry = {.name = *name, .address = next_address(names), .used = ++names->uses};
     int result = names->attempts.fd < 0 ? watch_attempts(names, error) : 0;

@@ -48,7 +48,7 @@ const char *net_resolver_file(bool open)
 {
     /* The gate answers at once, unless it is waiting for the operator. */
     return open ? "nameserver " SLIRP_RESOLVER "\n"
-                : "nameserver " GATE_RESOLVER "\noptions timeout:30 attempts:5\n";
+                : "nameserver " GATE_RESOLVER "\nsearch " GATE_DOMAIN "\noptions timeout:30 attempts:5\n";
 }
 
 static void hear_bell(void *owner, uint32_t events)

@@ -59,7 +59,7 @@ struct relay {
     LIST_HEAD(, listener) listeners;
     LIST_HEAD(, shared_lookup) lookups;
     LIST_HEAD(, connection) connections;
-    size_t lookup_count, count, limit;
+    size_t lookup_count, count, limit, listener_count, listener_limit;
     bool paused;
     int64_t next_tick;
     struct flow_pool pool;
@@ -186,8 +186,8 @@ static int start_flowing(struct connection *connection, struct error *error)
     tune(server);
     connection->inspector =
         (struct inspector){.name = connection->target.name, .port = connection->target.port};
-    connection->forth = (struct flow){client, server};
-    connection->back = (struct flow){server, client};
+    connection->forth = (struct flow){client, server, &connection->back};
+    connection->back = (struct flow){server, client, &connection->forth};
     if (connection->target.passage == PASSAGE_NAME)
         connection->forth.inspector = &connection->inspector;
     connection->flowing = true;
@@ -298,27 +298,11 @@ static void begin_connection(struct relay *relay, int client, const struct targe
     }
 }
 
-/* The usual soft limit, 1,024, would hold only 500 connections. */
-static size_t make_room_for_connections(void)
-{
-    struct rlimit files = {0};
-    getrlimit(RLIMIT_NOFILE, &files);
-    struct rlimit raised = {files.rlim_max < DESCRIPTORS_WANTED ? files.rlim_max : DESCRIPTORS_WANTED,
-                            files.rlim_max};
-    if (files.rlim_cur < raised.rlim_cur && setrlimit(RLIMIT_NOFILE, &raised) == 0)
-        files = raised;
-    rlim_t room = files.rlim_cur > 2 * DESCRIPTORS_SPARED ? (files.rlim_cur - DESCRIPTORS_SPARED) / 2
-                                                          : files.rlim_cur / 4;
-    return room < CONNECTIONS_MAX ? room : CONNECTIONS_MAX;
-}
-
 static void listener_ready(void *owner, uint32_t events)
 {
     struct listener *listener = owner;
     struct relay *relay = listener->relay;
     (void)events;
-    if (!relay->limit)
-        relay->limit = make_room_for_connections();
     for (int i = 0; relay->count < relay->limit; i++) {
         if (i == ACCEPTS_PER_TURN) {
             loop_rearm(&relay->context->loop, &listener->source, EPOLLIN | EPOLLET);
@@ -339,6 +323,7 @@ static void end_listener(struct listener *listener)
 {
     loop_discard(&listener->relay->context->loop, &listener->source);
     LIST_REMOVE(listener, link);
+    listener->relay->listener_count--;
     free(listener);
 }
 
@@ -351,6 +336,7 @@ int relay_listen(struct relay *relay, int socket, const struct address *address,
     *listener =
         (struct listener){.relay = relay, .source = {socket, listener_ready, listener}, .target = *target};
     LIST_INSERT_HEAD(&relay->listeners, listener, link);
+    relay->listener_count++;
     set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
     tune(socket); /* accepted sockets inherit it */
     int result = bind(socket, &endpoint.any, length) < 0 || listen(socket, 2 * CONNECTIONS_MAX) < 0
@@ -360,6 +346,11 @@ int relay_listen(struct relay *relay, int socket, const struct address *address,
     if (result < 0)
         end_listener(listener);
     return result;
+}
+
+bool relay_has_room(const struct relay *relay, size_t listeners)
+{
+    return relay->listener_count + listeners <= relay->listener_limit;
 }
 
 void relay_forget(struct relay *relay, const struct host_name *name)
@@ -422,10 +413,27 @@ bool relay_has_backlog(const struct relay *relay)
     return false;
 }
 
+/* The usual soft limit, 1,024, would hold only 500 connections. */
+static void share_out_descriptors(struct relay *relay)
+{
+    struct rlimit files = {0};
+    getrlimit(RLIMIT_NOFILE, &files);
+    struct rlimit raised = {files.rlim_max < DESCRIPTORS_WANTED ? files.rlim_max : DESCRIPTORS_WANTED,
+                            files.rlim_max};
+    if (files.rlim_cur < raised.rlim_cur && setrlimit(RLIMIT_NOFILE, &raised) == 0)
+        files = raised;
+    rlim_t room =
+        files.rlim_cur / 2 > DESCRIPTORS_SPARED ? files.rlim_cur - DESCRIPTORS_SPARED : files.rlim_cur / 2;
+    relay->listener_limit = room / 4;
+    rlim_t pairs = (room - relay->listener_limit) / 2;
+    relay->limit = pairs < CONNECTIONS_MAX ? pairs : CONNECTIONS_MAX;
+}
+
 struct relay *relay_open(struct net_context *context)
 {
     struct relay *relay = xalloc(sizeof *relay);
     relay->context = context;
+    share_out_descriptors(relay);
     return relay;
 }
 

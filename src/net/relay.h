@@ -31,6 +31,8 @@ struct relay *relay_open(struct net_context *context);
 /* Binds a new socket, which it takes over, to `address` and the target's port. */
 MUST_CHECK int relay_listen(struct relay *relay, int socket, const struct address *address,
                             const struct target *target, struct error *error);
+/* Whether so many more listeners would leave enough descriptors for connections and for the supervisor. */
+bool relay_has_room(const struct relay *relay, size_t listeners);
 /* Closes the listeners for a name. Their connections live on. */
 void relay_forget(struct relay *relay, const struct host_name *name);
 /* Does what is due, and returns when to call it next (0: no need). Call it after each turn of the loop. */

@@ -118,7 +118,7 @@ int slirp_find(const struct strv *writable, char **path, struct error *error)
     return 0;
 }
 
-static int await_ready(const struct slirp *slirp, int ready, int messages, struct error *error)
+static int await_ready(struct slirp *slirp, int ready, int messages, struct error *error)
 {
     struct pollfd fds[] = {{.fd = ready, .events = POLLIN}, {.fd = slirp->pidfd, .events = POLLIN}};
     int64_t deadline = clock_now() + START_TIME;
@@ -126,10 +126,14 @@ static int await_ready(const struct slirp *slirp, int ready, int messages, struc
     int count = TEMP_FAILURE_RETRY(poll(fds, COUNT(fds), clock_poll_timeout(deadline)));
     if (count <= 0)
         return error_set(error, ETIMEDOUT, step, "it was not ready within %lld s", START_TIME / SECOND);
-    if (!fds[1].revents && read(ready, &byte, 1) == 1)
+    bool is_ready = !fds[1].revents && read(ready, &byte, 1) == 1;
+    char text[OUTPUT_MAX + 1] = "";
+    const char *said = pread(messages, text, OUTPUT_MAX, 0) > 0 ? text : "";
+    slirp->without_names = strstr(said, "DNS will not work");
+    if (is_ready)
         return 0;
-    char said[QUOTED_MAX + 1] = "";
-    AUTO_FREE char *shown = text_visible(pread(messages, said, QUOTED_MAX, 0) > 0 ? said : "");
+    text[QUOTED_MAX] = 0;
+    AUTO_FREE char *shown = text_visible(said);
     return error_set(error, EIO, step, "it ended before it was ready%s%s", shown[0] ? ": " : "", shown);
 }
 

@@ -13,7 +13,8 @@
 
 struct slirp {
     int pidfd;
-    int exit_fd; /* the helper ends when this closes, as it does if the supervisor dies */
+    int exit_fd;        /* the helper ends when this closes, as it does if the supervisor dies */
+    bool without_names; /* it said that it cannot reach the host's resolver */
 };
 #define NO_SLIRP ((struct slirp){-1, -1})
 

@@ -168,6 +168,11 @@ static int attach(struct uplink *uplink, const struct strv *writable, struct err
     if ((result = netlink_finish(&netlink, error)) < 0 || (result = configure(uplink, error)) < 0 ||
         (result = ping_helper(uplink, error)) < 0)
         return result;
+    if (uplink->slirp.without_names)
+        net_journal_announce(uplink->context->journal, EVENT_FAILED,
+                             "Names do not resolve on the open network: /etc/resolv.conf is a link to a file "
+                             "outside /etc and /run, which this slirp4netns cannot follow. Upgrade it, make "
+                             "the link a file, or use --allow-host.");
     uplink->death = (struct source){uplink->slirp.pidfd, helper_died, uplink};
     return loop_add(&uplink->context->loop, &uplink->death, EPOLLIN, error);
 }

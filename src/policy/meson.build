@@ -1,3 +1,3 @@
 sources += files(
-  'capability.c', 'credentials.c', 'decide.c', 'load.c', 'match.c', 'rules.c', 'schema.c', 'settings.c',
+  'capability.c', 'credentials.c', 'decide.c', 'load.c', 'match.c', 'reach.c', 'rules.c', 'schema.c', 'settings.c',
 )

@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "base/alloc.h"
+#include "policy/reach.h"
 
 struct network {
     struct net_config config;
@@ -16,35 +17,11 @@ struct network {
     struct net *_Atomic net; /* set once */
 };
 
-int network_configure(const struct policy *policy, struct net_config *config, struct error *error)
-{
-    const struct network_policy *given = &policy->network;
-    const struct {
-        const struct strv *values;
-        int (*add)(struct net_config *config, const char *text, struct error *error);
-    } lists[] = {
-        {&given->hosts, net_config_allow_host},
-        {&given->addresses, net_config_allow_address},
-        {&given->publish, net_config_publish},
-        {&given->host_ports, net_config_host_port},
-    };
-    if (given->off)
-        return 0;
-    config->open = given->open;
-    int result = given->proxy ? net_config_proxy(config, given->proxy, error) : 0;
-    for (size_t i = 0; i < COUNT(lists); i++)
-        for (size_t j = 0; j < lists[i].values->count && result == 0; j++)
-            result = lists[i].add(config, lists[i].values->items[j], error);
-    if (result < 0)
-        net_config_free(config);
-    return result;
-}
-
 int network_open(const struct policy *policy, const struct strv *writable, const struct net_hooks *hooks,
                  struct network **network, struct error *error)
 {
     struct net_config config = {0};
-    int result = network_configure(policy, &config, error);
+    int result = policy_reach(policy, &config, error);
     if (result < 0)
         return result;
     struct network *made = xalloc(sizeof *made);
@@ -114,7 +91,7 @@ void network_diagnose(const struct policy *policy, const struct strv *writable, 
 {
     AUTO_NET_CONFIG struct net_config config = {0};
     struct error error;
-    if (network_configure(policy, &config, &error) < 0)
+    if (policy_reach(policy, &config, &error) < 0)
         report->add(report, "network", HEALTH_FAILED, error.cause, error.remedy[0] ? error.remedy : NULL);
     else
         net_diagnose(&config, writable, report);

@@ -7,9 +7,6 @@
 
 struct network;
 
-/* Parses the policy's settings into a zeroed config, which stays empty under --no-network. */
-MUST_CHECK int network_configure(const struct policy *policy, struct net_config *config, struct error *error);
-
 /* Makes no system call. The policy and `writable` (what a call can write) must outlive the network; the hooks
  * are copied. `ask` is used in ask mode only. */
 MUST_CHECK int network_open(const struct policy *policy, const struct strv *writable,

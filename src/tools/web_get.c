@@ -14,6 +14,7 @@
 #include "helpers/web/protocol.h"
 #include "net/connect.h"
 #include "net/journal.h"
+#include "policy/reach.h"
 #include "tools/web_relay.h"
 
 #define STEP "fetch"
@@ -34,14 +35,9 @@ struct dialer {
 
 static int configure(struct dialer *dialer, struct error *error)
 {
-    const struct network_policy *network = &dialer->web->call->policy->network;
     struct net_config *config = &dialer->config;
-    int r = network->proxy ? net_config_proxy(config, network->proxy, error) : 0;
-    config->open = network->open || !network->hosts.count || dialer->request->reach != REACH_POLICY;
-    STRV_FOREACH (host, &network->hosts)
-        r = r < 0 ? r : net_config_allow_host(config, host, error);
-    STRV_FOREACH (range, &network->addresses)
-        r = r < 0 ? r : net_config_allow_address(config, range, error);
+    int r = policy_reach(dialer->web->call->policy, config, error);
+    config->open = config->open || !config->host_count || dialer->request->reach != REACH_POLICY;
     if (r == 0 && dialer->request->reach == REACH_OPERATOR)
         r = net_config_allow_address(config, "0.0.0.0/0", error);
     if (r == 0 && dialer->request->reach == REACH_OPERATOR)

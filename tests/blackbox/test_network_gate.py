@@ -2,6 +2,7 @@
 import base64
 import itertools
 import json
+import os
 import socket
 import struct
 import threading
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PATIENCE, eventually
+from harness import IS_ROOT, PATIENCE, eventually
 from mcp_client import NO, YES
 from netlab import OWN, PRIVATE, PUBLIC, PUBLIC6, PUBLIC_TOO, Lab
 from networked import NetworkedBox, descriptors, echo, greet, python, read_all
@@ -51,14 +52,23 @@ def test_other_names_do_not_resolve_and_no_query_leaves(net):
     assert [record["host"] for record in net.records("net.refused")] == names
 
 
-def test_a_wildcard_covers_any_depth_and_more_names_than_are_kept(net):
+def test_a_domain_in_the_machines_name_is_not_appended(net):
+    named = ("unshare", "--uts", "sh", "-c", 'hostname box.lab.test && exec "$@"', "-")
+    as_before = ("unshare", f"--map-user={os.geteuid()}", f"--map-group={os.getegid()}")
+    wrapper = named if IS_ROOT else ("unshare", "--map-root-user", *named, *as_before)
+    result = net.run(python('print(exchange("other.test", 80))'), *allow("*.lab.test"), wrapper=wrapper)
+    assert (result["stdout"], net.lab.queries) == ("unresolved\n", [])
+
+
+@pytest.mark.parametrize("files", ["1024:", "512"])
+def test_a_wildcard_covers_any_depth_and_more_names_than_are_kept(net, files):
     requests = net.lab.http(80, {"/": b"ok"})
     script = python("""
         import urllib.request
         addresses = {socket.gethostbyname(f"n{number}.w.lab.test") for number in range(700)}
         print(len(addresses), [urllib.request.urlopen(f"http://{name}.w.lab.test").read() for name in ("n0", "a.b")])
     """)
-    assert net.out(script, *allow("*.w.lab.test")) == "700 [b'ok', b'ok']\n"
+    assert net.out(script, *allow("*.w.lab.test"), wrapper=("prlimit", f"--nofile={files}")) == "700 [b'ok', b'ok']\n"
     assert [host for host, _ in requests] == ["n0.w.lab.test", "a.b.w.lab.test"]
     assert set(net.lab.queries) == {"n0.w.lab.test", "a.b.w.lab.test"}
 
@@ -141,6 +151,13 @@ def test_another_host_is_refused_on_any_request_of_a_connection(net, port):
     assert "--allow-host b.lab.test" in result["notes"][0]
 
 
+@pytest.mark.parametrize("data", [b"GET / HTTP/1.1\r\nHost: b.lab.test", b"GET http://b.lab.test/ HTTP/1.1"])
+def test_another_host_is_refused_on_a_line_that_the_streams_end_completes(net, data):
+    requests = net.lab.http(80, {"/": b"ok"})
+    answer, notes = attempt(net, "a.lab.test", 80, *allow("a.lab.test"), data=data)
+    assert (answer, requests) == ("reset", []) and "--allow-host b.lab.test" in notes
+
+
 def test_web_ports_carry_nothing_that_hides_its_host(net):
     net.lab.serve(443, echo)
     assert attempt(net, "a.lab.test", 443, *allow("a.lab.test"), data=b"SSH-2.0-x\r\n") == ("SSH-2.0-x", "")
@@ -174,6 +191,36 @@ def test_a_reset_is_not_passed_on_as_a_clean_end(net):
 
     net.lab.serve(7, break_off)
     assert attempt(net, "a.lab.test", 7, *allow("a.lab.test:7"), data=b"x")[0] == "reset"
+
+
+def test_a_reset_that_meets_a_stalled_upload_is_no_clean_end_either(net):
+    stalled = threading.Event()
+
+    def break_off(stream):
+        stalled.wait(PATIENCE)
+        stream.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+
+    net.lab.serve(7, break_off)
+    net.lab.serve(9, lambda stream: stalled.set())
+    script = python("""
+        import select
+        stream = socket.create_connection(("a.lab.test", 7))
+        while select.select([], [stream], [], 0.5)[1]:
+            stream.send(bytes(1 << 16))
+        exchange("a.lab.test", 9)
+        read_all(stream)
+    """)
+    assert "ConnectionResetError" in net.run(script, *allow("a.lab.test:7", "a.lab.test:9"))["stderr"]
+
+
+def test_an_urgent_byte_neither_stalls_nor_cuts_the_stream(net):
+    def interrupt(stream):
+        stream.sendall(b"before ")
+        stream.send(b"!", socket.MSG_OOB)
+        stream.sendall(b"after")
+
+    net.lab.serve(7, interrupt)
+    assert attempt(net, "a.lab.test", 7, *allow("a.lab.test:7")) == ("before after", "")
 
 
 def test_what_a_command_sent_just_before_it_ended_arrives(net):
@@ -334,7 +381,7 @@ def test_the_gate_goes_out_through_the_proxy(net):
     ("--allow-host", "https://a.lab.test/", "no scheme"), ("--allow-host", PUBLIC, "is an address"),
     ("--allow-host", "localhost:5432", "--host-port"), ("--allow-host", "*", "--open-network"),
     ("--allow-host", "a.lab.test:0", "65535"), ("--allow-address", "10.0.0.0/33", "prefix length"),
-    ("--publish", "http", "65535"), ("--proxy", "socks5://a.lab.test", "http://")])
+    ("--publish", "http", "65535"), ("--publish", "80", "1024"), ("--proxy", "socks5://a.lab.test", "http://")])
 def test_a_bad_setting_is_named(box, flag, value, hint):
     done = box.stile("run", "--auto", flag, value, "--", "touch", "marker")
     assert done.returncode == 125 and hint in done.stderr and not (box.ws / "marker").exists()

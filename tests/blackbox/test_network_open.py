@@ -263,6 +263,21 @@ def test_without_tun_the_refusal_and_doctor_name_it(net):
 
 
 @with_tun
+def test_a_resolver_file_that_the_helper_cannot_follow_is_reported(net):
+    # As under WSL. Helpers after Debian 12's follow the link.
+    etc = net.top / "etc"
+    etc.mkdir()
+    (etc / "resolv.conf").symlink_to(net.lab.folder / "resolv.conf")
+    shutil.copy(net.lab.folder / "nsswitch.conf", etc)
+    net.lab.serve(22, greet)
+    net.lab.mount("--bind", etc, "/etc")
+    assert net.out(GREETING, "--auto", "--allow-host", "a.lab.test:22") == "hello"
+    result, doctor = net.run(GREETING, *OPEN), net.stile("doctor", *OPEN)
+    reported = ["/etc/resolv.conf is a link" in text for text in (result["text"], doctor.stdout)]
+    assert reported == [result["stdout"] != "hello"] * 2
+
+
+@with_tun
 def test_doctor_runs_the_helper(net):
     done = net.stile("doctor", *OPEN)
     assert done.returncode == 0 and "slirp4netns attached" in done.stdout and net.lab.queries == []
