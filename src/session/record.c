@@ -4,6 +4,7 @@
 #include "audit/audit.h"
 #include "base/alloc.h"
 #include "base/text.h"
+#include "shell/contents.h"
 
 #define REPEATS_BEFORE_STOP 5
 
@@ -20,6 +21,18 @@ int session_record(struct session *session, const char *event, const json_t *det
     return audit_append(session->audit, event, details, error);
 }
 
+/* A script is the summary and one of the arguments, and may carry the contents of files. */
+static void leave_out_contents(const char *script, json_t *details)
+{
+    AUTO_FREE char *bare = shell_without_contents(script);
+    json_t *arguments = json_object_get(details, "arguments");
+    if (text_equal(bare, script))
+        return;
+    json_object_set_new(details, "summary", json_text(bare));
+    json_object_set_new(arguments, json_object_get(arguments, "script") ? "script" : "command",
+                        json_text(bare));
+}
+
 int call_record_intent(struct call *call, struct error *error)
 {
     static const char *const modes[] = {[MODE_SAFE] = "safe", [MODE_ASK] = "ask", [MODE_AUTO] = "auto"};
@@ -33,6 +46,8 @@ int call_record_intent(struct call *call, struct error *error)
                   modes[call->session->policy->mode], "class", decision->class_name, "decision",
                   verdict_name(decision->verdict), "capabilities", json_texts(&capabilities), "approval",
                   call->approval, "waived", json_texts(&call->session->waived));
+    if (call->intent.request.script)
+        leave_out_contents(call->intent.request.script, details);
     return session_record(call->session, "intent", details, error);
 }
 

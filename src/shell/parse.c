@@ -76,7 +76,7 @@ struct shell_script shell_parse(struct arena *arena, const char *text, size_t le
     const char *copy = arena_text(arena, text, length);
     struct parser parser = parser_for(arena, copy, depth);
     struct shell_node *tree = parse_all(&parser);
-    struct shell_script script = {parser.status, parser.problem, 1, tree};
+    struct shell_script script = {parser.status, parser.problem, 1, tree, copy};
     if (parser.status == PARSE_INVALID) {
         for (const char *at = copy; at < parser.failed_at; at++)
             script.line += *at == '\n';

@@ -85,6 +85,7 @@ static void read_body(struct parser *parser, const struct heredoc *heredoc, stru
 {
     const struct shell_word *delimiter = heredoc->redirect->target;
     size_t length = strlen(delimiter->text);
+    heredoc->redirect->body = parser->at;
     while (*parser->at) {
         if (heredoc->strip_tabs)
             parser->at += strspn(parser->at, "\t");
@@ -100,6 +101,7 @@ static void read_body(struct parser *parser, const struct heredoc *heredoc, stru
             return;
         }
         buf_add_char(body, '\n');
+        heredoc->redirect->body_length = (size_t)(parser->at - heredoc->redirect->body);
     }
 }
 

@@ -43,6 +43,8 @@ enum redirect_kind {
 struct shell_redirect {
     enum redirect_kind kind;
     struct shell_word *target;
+    const char *body; /* of a here-document: its lines, in the text that was parsed */
+    size_t body_length;
     struct shell_redirect *next;
 };
 
@@ -82,6 +84,7 @@ struct shell_script {
     size_t line;         /* under PARSE_INVALID: where, from 1 */
     /* Under PARSE_INVALID, a guess at the commands: bash runs the lines before an error. Never NULL. */
     struct shell_node *tree;
+    const char *text; /* the copy that was parsed */
 };
 
 /* `depth` is how deep the script itself lies. The result lives as long as the arena. */

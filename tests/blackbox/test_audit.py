@@ -182,3 +182,18 @@ def test_log_names_a_malformed_call_a_search_and_the_end_of_a_job(box):
     shown = box.stile("log").stdout
     for words in ["invalid    terminal  (", "search_files . for needle", "sleep 60 &", "end of a job: sleep 60"]:
         assert words in shown
+
+
+@pytest.mark.parametrize("script, recorded", [
+    ("cat >f <<'E'\nwords $(id)\nE\nls", "cat >f <<'E'\n[12 bytes of content]\nE\nls"),
+    ("mkdir -p d && tee d/f <<-A; cat <<B >g\n\ta\n\tA\nbb",
+     "mkdir -p d && tee d/f <<-A; cat <<B >g\n[3 bytes of content]\n\tA\n[2 bytes of content]\n"),
+    ("cat >f <<E\n$(id)\nE", None), ("cat <<E | sh\nid\nE", None), ("sh <<E\nid\nE", None),
+    ("cat > >(sh) <<E\nid\nE", None), ("echo 'cat >f <<E'\nid\nE", None), ("cat >f <<E\nid\nE\n(", None),
+])
+def test_a_here_document_is_recorded_only_if_it_may_be_code(box, script, recorded):
+    box.run(script, "--auto")
+    box.call("terminal", {"command": script}, "--auto")
+    run, _, call, _ = map(json.loads, box.stile("log", "--json").stdout.splitlines())
+    texts = {run["summary"], run["arguments"]["script"], call["summary"], call["arguments"]["command"]}
+    assert texts == {recorded or script}

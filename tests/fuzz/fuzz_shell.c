@@ -6,6 +6,7 @@
 
 #include "policy/decide.h"
 #include "policy/rules.h"
+#include "shell/contents.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -30,5 +31,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!decision.reason[0] || strpbrk(decision.reason, "\n\r\033"))
         abort();
     decision_free(&decision);
+    char *script = strndup(request.script, size);
+    if (script)
+        free(shell_without_contents(script));
+    free(script);
     return 0;
 }
