@@ -3,7 +3,9 @@
 
 #include "base/health.h"
 #include "net/net.h"
-#include "policy/policy.h"
+#include "policy/reach.h"
+
+#define network_configure policy_reach
 
 struct network;
 
