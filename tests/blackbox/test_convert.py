@@ -19,6 +19,11 @@ def convert(page, content_type="text/html"):
     ("<style>a{}</style>a<script>'<p>'</script><!-- c --><template>t</template><p hidden>h</p>b", "ab"),
     ("<p>a\n  b&nbsp;c<br>d<p>e<hr>f", "a b c\nd\n\ne\n\n---\n\nf"),
     ("a<b> b </b>c<b></b> <del>d</del> 2<sup>8</sup>", "a **b** c ~~d~~ 2<sup>8</sup>"),
+    ("10<sub>2</sub> <math><mfrac><mn>1</mn><mn>2</mn></mfrac></math>", "10<sub>2</sub> $1 2$"),
+    ("<math alttext=2^3><mn>2</mn></math>, <math><mi>x</mi><annotation encoding=application/x-tex>\\bar x</math>",
+     "$2^3$, $\\bar x$"),
+    ("<frameset><frame src=c><frame src=/d><noframes><p>no</noframes>",
+     "A frame shows <https://h.test/a/c>\nA frame shows <https://h.test/d>"),
     ("<b><p>a<p>b", "a\n\nb"),
     ("<p># a<p>&gt; b", "\\# a\n\n\\> b"),
     ("<ol start=9><li>a<ul><li>b<li></ul><li><p>c<p>d</ol>e", "9. a\n   - b\n10. c\n\n    d\n\ne"),
@@ -53,12 +58,23 @@ def test_markdown(page, markdown):
     ("<meta charset=utf-16>é".encode(), "text/html", "é", False),
     ("€".encode("cp1252"), "text/html; charset=iso-8859-1", "€", False),
     ("é".encode(), "text/html; charset=iso-8859-1", "é", True),
+    ("Привет, мир".encode(), "text/html; charset=windows-1251", "Привет, мир", True),
+    ("<meta charset=euc-jp>日".encode("euc_jp") + b"\xad\xa1", "text/html", "日①", False),
+    ("<meta charset=utf-7>C++ é".encode(), "text/html", "C++ é", False),
+    ("<meta name=about content='charset=koi8-r'><script>'<meta charset=big5>'</script>é".encode(), "text/html", "é",
+     False),
     ("café".encode("cp1252"), "text/html", "café", True),
     ("éé".encode() + b"\xff", "text/html; charset=utf-8", "éé\ufffd", True),
 ])
 def test_encodings(page, content_type, text, guessed):
     markdown, notes = convert(page, content_type)
     assert (markdown, bool(notes)) == (text, guessed)
+
+
+@pytest.mark.parametrize("start, content_type", [("", "application/xhtml+xml"), ("<?xml version='1.0'?>", "text/html")])
+def test_xhtml_has_empty_elements_and_cdata(start, content_type):
+    page = "<html><head><script src='a>b'/></head><body><!-- <![CDATA[ -->a<b/>b<br/><![CDATA[<i>&amp;]]></body></html>"
+    assert convert(start + page, content_type) == ("ab\n<i>&amp;", "")
 
 
 @pytest.mark.parametrize("opening", ["<div>", "<b>", "<ul><li>", "<table><tr><td>", "<blockquote>", "<my-element>"])

@@ -8,6 +8,7 @@
 #include "helpers/web/charset.h"
 #include "helpers/web/markdown.h"
 #include "helpers/web/nesting.h"
+#include "helpers/web/xhtml.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -18,6 +19,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     charset_decode(&bytes, type, true, &text, &notes);
     if (!utf8_valid(text.data, text.length) || strlen(buf_text(&text)) != text.length)
         abort();
+    xhtml_respell(&text, type);
     nesting_limit(buf_text(&text), &html);
     GumboOptions options = kGumboDefaultOptions;
     options.max_errors = 0;

@@ -10,6 +10,7 @@
 #include "base/text.h"
 
 #define DECLARATION_RANGE (64 * KIB)
+#define CONVINCING_CHARACTERS 8
 #define WESTERN "windows-1252"
 
 struct label {
@@ -31,6 +32,7 @@ static const char *const aliases[][2] = {
     {"utf8", "utf-8"},
     {"iso-8859-1", WESTERN},
     {"iso8859-1", WESTERN},
+    {"iso_8859-1", WESTERN},
     {"latin1", WESTERN},
     {"latin-1", WESTERN},
     {"us-ascii", WESTERN},
@@ -45,6 +47,7 @@ static const char *const aliases[][2] = {
     {"shift-jis", "cp932"},
     {"sjis", "cp932"},
     {"x-sjis", "cp932"},
+    {"euc-jp", "euc-jp-ms"},
     {"euc-kr", "cp949"},
     {"ks_c_5601-1987", "cp949"},
     {"big5", "big5-hkscs"},
@@ -80,25 +83,23 @@ static struct label declared_inside(const struct buf *bytes, bool html)
         xstrndup(buf_text(bytes), bytes->length < DECLARATION_RANGE ? bytes->length : DECLARATION_RANGE);
     struct label label = {""};
     for (const char *at = start; at && (at = strchr(at, '<'));) {
-        if (text_after(at, "<!--")) {
-            at = strstr(at, "-->");
+        if (text_after(at, "<!--") || strncasecmp(at, "<script", 7) == 0) {
+            at = at[1] == '!' ? strstr(at, "-->") : strcasestr(at, "</script");
             continue;
         }
         size_t length = 1 + strcspn(at + 1, "<>");
         AUTO_FREE char *tag = xstrndup(at, length);
         if (at == start && text_after(tag, "<?xml"))
             label = label_after(tag, "encoding");
-        struct label meta =
-            html && strncasecmp(tag, "<meta", 5) == 0 ? label_after(tag, "charset") : (struct label){""};
+        bool declares = html && strncasecmp(tag, "<meta", 5) == 0 && !label_after(tag, " name").text[0];
+        struct label meta = declares ? label_after(tag, "charset") : (struct label){""};
         if (meta.text[0]) {
             label = meta;
             break;
         }
         at += length;
     }
-    /* It was readable as ASCII, so it is not what it says. */
-    return text_after(label.text, "utf-16") || text_after(label.text, "utf-32") ? (struct label){"utf-8"}
-                                                                                : label;
+    return label;
 }
 
 /* UTF-16 without a mark shows by the zero halves of its first characters. */
@@ -150,12 +151,12 @@ static const char *weigh(const struct buf *bytes, const char *declared, struct s
         wide += size > 1;
         invalid += !size;
     }
-    if (text_equal(declared, WESTERN) && wide && !invalid) {
-        strv_add(notes, "The document is labelled as Latin-1 but is valid UTF-8, and was read as UTF-8.");
-        return "utf-8";
+    if (declared[0] && !text_equal(declared, "utf-8")) {
+        if (invalid || wide < (text_equal(declared, WESTERN) ? 1 : CONVINCING_CHARACTERS))
+            return declared;
+        strv_format(notes, "The document is labelled as %s but is valid UTF-8, and was read as UTF-8.",
+                    declared);
     }
-    if (declared[0] && !text_equal(declared, "utf-8"))
-        return declared;
     if (invalid <= wide)
         return "utf-8";
     strv_format(notes,
@@ -171,6 +172,13 @@ static bool is_known(const struct label *label)
     return label->text[0] && convert(label->text, "", 0, &nothing) == 0;
 }
 
+static bool keeps_ascii(const struct label *label)
+{
+    static const char sample[] = "<meta a+b>";
+    AUTO_BUF struct buf read = {0};
+    return convert(label->text, sample, strlen(sample), &read) == 0 && text_equal(buf_text(&read), sample);
+}
+
 void charset_decode(const struct buf *bytes, const char *content_type, bool html, struct buf *into,
                     struct strv *notes)
 {
@@ -182,8 +190,12 @@ void charset_decode(const struct buf *bytes, const char *content_type, bool html
             skipped = marks[i].length;
         }
     struct label label = label_after(content_type, "charset");
-    if (!is_known(&label))
+    if (!is_known(&label)) {
         label = declared_inside(bytes, html);
+        /* The declaration itself was readable as ASCII. */
+        if (!keeps_ascii(&label))
+            label = (struct label){""};
+    }
     if (!charset)
         charset = unmarked_utf16(bytes);
     if (!charset)

@@ -11,6 +11,7 @@
 #include "helpers/web/markdown.h"
 #include "helpers/web/nesting.h"
 #include "helpers/web/protocol.h"
+#include "helpers/web/xhtml.h"
 
 /* Below the sandbox's cap, so that the usual way to run out has a message of its own. */
 #define TREE_MAX (320 * MIB)
@@ -35,9 +36,10 @@ static void release(void *used, void *block)
     free(block);
 }
 
-static void convert_page(struct buf *text, const char *url, struct strv *notes)
+static void convert_page(struct buf *text, const char *type, const char *url, struct strv *notes)
 {
     AUTO_BUF struct buf html = {0};
+    xhtml_respell(text, type);
     if (nesting_limit(buf_text(text), &html))
         strv_format(notes, "Elements nested more than %d deep lost their formatting; their text is kept.",
                     NESTING_MAX);
@@ -67,7 +69,7 @@ int main(int argc, char **argv)
     charset_decode(&bytes, type, html, &text, &notes);
     buf_free(&bytes);
     if (html)
-        convert_page(&text, url, &notes);
+        convert_page(&text, type, url, &notes);
     STRV_FOREACH (note, &notes)
         fprintf(stderr, "%s\n", note);
     return fd_write_all(STDOUT_FILENO, text.data, text.length) < 0;

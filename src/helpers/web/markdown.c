@@ -89,11 +89,10 @@ static void render_break(struct page page, const GumboNode *node)
 
 static void render_marked(struct page page, const GumboNode *node)
 {
-    static const char *const marks[ROLE_COUNT][2] = {[ROLE_STRONG] = {"**", "**"},
-                                                     [ROLE_EMPHASIS] = {"*", "*"},
-                                                     [ROLE_DELETED] = {"~~", "~~"},
-                                                     [ROLE_RAISED] = {"<sup>", "</sup>"},
-                                                     [ROLE_QUOTED] = {"\"", "\""}};
+    static const char *const marks[ROLE_COUNT][2] = {
+        [ROLE_STRONG] = {"**", "**"},         [ROLE_EMPHASIS] = {"*", "*"},
+        [ROLE_DELETED] = {"~~", "~~"},        [ROLE_RAISED] = {"<sup>", "</sup>"},
+        [ROLE_LOWERED] = {"<sub>", "</sub>"}, [ROLE_QUOTED] = {"\"", "\""}};
     enum role role = tree_role(node);
     if ((page.inside & ROLE_BIT(role)) || tree_has(node, BLOCK_ROLES)) {
         render_children(page, node);
@@ -175,6 +174,32 @@ static void render_image(struct page page, const GumboNode *node)
     writer_text(writer, description ? description : "");
     writer->link = false;
     writer_close(writer, opened, closing);
+}
+
+/* A formula's layout is its meaning, so its TeX source says more than its symbols do. */
+static void render_formula(struct page page, const GumboNode *node)
+{
+    const char *description = tree_attribute(node, "alttext");
+    AUTO_BUF struct buf source = {0};
+    buf_add_text(&source, description ? description : "");
+    for (const GumboNode *part = node; part && !source.length; part = tree_next(part, node, true))
+        if (text_equal(tree_attribute(part, "encoding"), "application/x-tex"))
+            tree_add_text(part, &source);
+    AUTO_FREE char *symbols = source.length ? NULL : one_line(page, node, (struct writer){.joint = " "});
+    size_t opened = writer_open(page.writer, "$");
+    writer_text(page.writer, symbols ? symbols : buf_text(&source));
+    writer_close(page.writer, opened, "$");
+}
+
+static void render_frame(struct page page, const GumboNode *node)
+{
+    const char *source = tree_attribute(node, "src");
+    AUTO_FREE char *target = source ? link_resolve(page.base, source) : NULL;
+    if (!target)
+        return;
+    AUTO_FREE char *line = xformat("A frame shows <%s>", target);
+    writer_gap(page.writer, GAP_LINE);
+    writer_literal(page.writer, line, strlen(line));
 }
 
 static void render_checkbox(struct page page, const GumboNode *node)
@@ -335,7 +360,8 @@ static void render(struct page page, const GumboNode *node)
         [ROLE_LIST] = render_list,           [ROLE_ITEM] = render_indented,
         [ROLE_DEFINITION] = render_indented, [ROLE_QUOTATION] = render_indented,
         [ROLE_PREFORMATTED] = render_code,   [ROLE_TABLE] = render_table,
-        [ROLE_RULE] = render_break,
+        [ROLE_RULE] = render_break,          [ROLE_LOWERED] = render_marked,
+        [ROLE_FORMULA] = render_formula,     [ROLE_FRAME] = render_frame,
     };
     enum role role = tree_role(node);
     if (role == ROLE_HIDDEN)

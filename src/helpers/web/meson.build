@@ -4,4 +4,4 @@ libcurl = declare_dependency(dependencies: dependency('libcurl', version: '>= 7.
 gumbo = dependency('gumbo')
 web_pages = declare_dependency(dependencies: [core, libcurl, gumbo],
   link_with: static_library('pages', 'charset.c', 'link.c', 'markdown.c', 'nesting.c', 'tree.c', 'writer.c',
-    dependencies: [core, libcurl, gumbo]))
+    'xhtml.c', dependencies: [core, libcurl, gumbo]))

@@ -32,8 +32,7 @@ static const char *find(const char *text, const char *wanted)
     return text;
 }
 
-/* Just past the tag's ">". */
-static const char *tag_end(const char *at)
+const char *nesting_tag_end(const char *at)
 {
     for (char last = 0; *at && *at != '>'; at += *at != '\0') {
         if (last == '=' && (*at == '"' || *at == '\''))
@@ -59,7 +58,7 @@ bool nesting_limit(const char *html, struct buf *into)
         while (isalnum((unsigned char)name[length]) || name[length] == '-')
             length++;
         GumboTag tag = gumbo_tagn_enum(name, (unsigned)length);
-        at = tag_end(name);
+        at = nesting_tag_end(name);
         if (raw_ends[tag] && !closes)
             at = find(at, raw_ends[tag]);
         if (flat[tag] || raw_ends[tag] || (closes && !open[tag]) ||

@@ -10,3 +10,5 @@
 /* Appends the HTML without the tags that open an element inside NESTING_MAX others of its name. Their text
  * stays. Returns whether any was dropped. It only counts tags, so a crafted page can still nest deeper. */
 bool nesting_limit(const char *html, struct buf *into);
+/* Just past the ">" of the tag that `at` is in, or the end of the text. */
+const char *nesting_tag_end(const char *at);

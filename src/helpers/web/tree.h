@@ -16,10 +16,13 @@ enum role {
     ROLE_EMPHASIS,
     ROLE_DELETED,
     ROLE_RAISED,
+    ROLE_LOWERED,
     ROLE_QUOTED,
     ROLE_CODE,
     ROLE_LINK,
     ROLE_IMAGE,
+    ROLE_FORMULA,
+    ROLE_FRAME,
     ROLE_CHECKBOX,
     ROLE_BREAK,
     /* The rest are blocks. */
