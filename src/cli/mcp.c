@@ -22,9 +22,10 @@ static char *instructions(const struct policy *policy)
         [MODE_AUTO] = "Calls run without asking the user.",
     };
     return xformat(
-        "These tools work inside a sandbox, on the workspace %s. %s A refusal states its reason and "
+        "These tools work inside a sandbox, on the workspace %s. %s%s A refusal states its reason and "
         "what would allow the call: tell the user, rather than trying another way around it.",
-        policy->workspace ? policy->workspace : "where the server started", modes[policy->mode]);
+        policy->workspace, modes[policy->mode],
+        policy_has_network(policy) ? "" : " Commands have no network beyond the sandbox's own localhost.");
 }
 
 static void call_session(void *session, const char *tool, const json_t *arguments,

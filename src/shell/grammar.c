@@ -90,7 +90,7 @@ static struct shell_node *parse_coprocess(struct parser *parser)
     return node;
 }
 
-struct shell_node *parse_command(struct parser *parser)
+static struct shell_node *parse_command(struct parser *parser)
 {
     struct shell_node *node = parse_compound(parser);
     if (node)

@@ -87,9 +87,6 @@ bool judge_spend(struct judge *judge, size_t bytes);
 bool judge_enter(struct judge *judge);
 
 /* paths.c */
-/* The absolute path of a word, or of the folder in which its pattern starts; NULL if it is not known. To be
- * freed. */
-char *word_path(struct judge *judge, const struct shell_word *word);
 bool is_raw_device(struct judge *judge, const struct shell_word *word);
 void found_read(struct judge *judge, const struct shell_word *word);
 void found_write(struct judge *judge, const struct shell_word *word, const char *writer);

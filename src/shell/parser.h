@@ -73,7 +73,6 @@ void read_heredocs(struct parser *parser);
 /* grammar.c */
 /* Up to the first token that cannot start a command. May be empty. */
 struct shell_node *parse_list(struct parser *parser);
-struct shell_node *parse_command(struct parser *parser);
 
 /* compound.c: NULL if none starts here. */
 struct shell_node *parse_compound(struct parser *parser);

@@ -22,7 +22,9 @@ static size_t fixed_length(const struct shell_word *word)
     return word->flags & (WORD_GLOB | WORD_BRACES) ? strcspn(word->text, "*?[{") : strlen(word->text);
 }
 
-char *word_path(struct judge *judge, const struct shell_word *word)
+/* The absolute path of a word, or of the folder in which its pattern starts; NULL if it is not known. To be
+ * freed. */
+static char *word_path(struct judge *judge, const struct shell_word *word)
 {
     if (word->expansions || !word->text[0] || strlen(word->text) >= PATH_MAX ||
         !judge_spend(judge, 2 * strlen(judge->place.directory)))

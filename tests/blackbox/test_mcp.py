@@ -270,3 +270,9 @@ def test_an_output_that_fails_is_reported(box):
         server = box.start("mcp", stdin=subprocess.PIPE, stdout=full)
         errors = server.communicate(line(1, "ping").decode() + "\n", PATIENCE)[1]
     assert server.returncode == 125 and "No space left" in errors
+
+
+@pytest.mark.parametrize("flags, offline", [((), True), (("--allow-host", "a.test"), False)])
+def test_the_instructions_say_when_there_is_no_network(box, flags, offline):
+    with Mcp(box, "--auto", *flags) as mcp:
+        assert ("no network" in mcp.greeting["instructions"]) == offline
