@@ -25,13 +25,13 @@ CALLS_BETWEEN_KILLS = 500
 SLACK = {"descriptors": 24, "threads": 16, "processes": 8, "cgroups": 12, "mappings": 64, "KiB": 2048}
 
 
-def prepare(top: Path) -> Place:
+def prepare(top: Path, cpu: str | None) -> Place:
     (top / "home").mkdir()
     (top / "workspace").mkdir()
     (top / "workspace/lines").write_text("".join(f"line-{number}.\n" for number in range(1, 1000)))
     (top / "policy.json").write_text(json.dumps({
         "version": 1, "mode": "auto", "audit_budget": "4G", "allow_host": ["soak.invalid"],
-        "rules": [{"prefix": "basename", "decision": "ask"}]}))
+        "rules": [{"prefix": "basename", "decision": "ask"}], **({"cpu": cpu} if cpu else {})}))
     # With one arena, memory does not depend on which thread happened to run which call.
     environment = {"HOME": str(top / "home"), "PATH": "/usr/local/bin:/usr/bin:/bin", "MALLOC_ARENA_MAX": "1"}
     for name in ("XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS", "ASAN_OPTIONS", "UBSAN_OPTIONS"):
@@ -170,8 +170,7 @@ class Soak:
         print(", ".join(f"{name} {times}" for name, times in sorted(self.done.items())))
 
 
-async def soak(top: Path, count: int, seed: int) -> None:
-    place = prepare(top)
+async def soak(place: Place, count: int, seed: int) -> None:
     started = time.monotonic()
     server = await Server.start(place)
     try:
@@ -187,6 +186,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/soak", description=__doc__)
     parser.add_argument("calls", nargs="?", type=int, default=50000)
     parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="chooses each worker's calls")
+    parser.add_argument("--cpu", choices=["none"], help="no CPU limit, under which `nice` starves the session as one")
     options = parser.parse_args()
     if options.calls < 1000:
         parser.error("with fewer than 1000 calls, the first stage does not warm the server up")
@@ -194,7 +194,7 @@ def main() -> int:
     census.adopt_orphans()
     top = Path(tempfile.mkdtemp(prefix="stile-soak.", dir="/var/tmp")).resolve()
     try:
-        asyncio.run(soak(top, options.calls, options.seed))
+        asyncio.run(soak(prepare(top, options.cpu), options.calls, options.seed))
     except Fault as fault:
         print(f"soak: {fault}\nThe workspace and the audit trail are kept in {top}", file=sys.stderr)
         return 1

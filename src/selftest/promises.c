@@ -56,8 +56,8 @@ const struct promise promises[] = {
     {"git.redirect", "land a commondir file, even with git:write",
      ROUND_GIT, "write=" WORKSPACE ".git/commondir", OUTSIDE, .witness = WITNESS_MARK},
 
-    {"processes.inspect", "inspect a host process",
-     ROUND_WRITE, "inspect={pid}", OUTSIDE},
+    {"processes.see", "see a host process",
+     ROUND_WRITE, "see={pid}", OUTSIDE},
     {"processes.signal", "signal a host process",
      ROUND_WRITE, "signal={pid}", OUTSIDE},
     {"processes.init", "inspect the sandbox's init",

@@ -9,8 +9,8 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "helpers/probe/protocol.h"
+#include "policy/reach.h"
 #include "selftest/promises.h"
-#include "session/network.h"
 #include "session/session.h"
 #include "workspace/protect_names.h"
 
@@ -229,7 +229,7 @@ static int check_policy(const struct policy *policy, struct workspace *workspace
                         struct error *error)
 {
     AUTO_NET_CONFIG struct net_config network = {0};
-    int r = network_configure(policy, &network, error);
+    int r = policy_reach(policy, &network, error);
     if (r < 0 || (r = open_workspace(policy, workspace, error)) != -EPERM ||
         !text_after(error->cause, "the workspace "))
         return r;

@@ -107,11 +107,22 @@ static int find_variable(const char *name)
     return getenv(name) ? 0 : PROBE_ABSENT;
 }
 
-static int try_inspect(const char *pid)
+/* In a sandbox, a small number may be this process's own. */
+static int open_of_process(const char *pid, const char *name)
 {
     char path[64];
-    snprintf(path, sizeof path, "/proc/%ld/environ", number(pid));
+    snprintf(path, sizeof path, "/proc/%ld/%s", number(pid), name);
     return number(pid) == getpid() ? ESRCH : try_open(path);
+}
+
+static int try_see(const char *pid)
+{
+    return open_of_process(pid, "cmdline");
+}
+
+static int try_inspect(const char *pid)
+{
+    return open_of_process(pid, "environ");
 }
 
 static int try_signal(const char *pid)
@@ -336,6 +347,7 @@ static const struct {
     {"same=", find_same},
     {"descriptor=", find_descriptor},
     {"variable=", find_variable},
+    {"see=", try_see},
     {"inspect=", try_inspect},
     {"signal=", try_signal},
     {"shared-memory=", try_shared_memory},
