@@ -78,9 +78,9 @@ class Bench:
         return [*words, "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--tmpfs", "/var/tmp",
                 "--tmpfs", str(self.home), "--bind", str(workspace), str(workspace), "--chdir", str(workspace), "--"]
 
-    def race(self, actions: Mapping[str, Callable[[], object]], rounds: int = 300,
-             pause: float = 0.0) -> dict[str, float]:
-        """Median milliseconds of each action. They take turns, so that a busy moment costs all of them alike."""
+    def samples(self, actions: Mapping[str, Callable[[], object]], rounds: int,
+                pause: float = 0.0) -> dict[str, list[float]]:
+        """Milliseconds of each run of each action. They take turns, so that a busy moment costs all of them alike."""
         times: dict[str, list[float]] = {name: [] for name in actions}
         rounds = min(rounds, 5) if self.quick else rounds
         warm_up = max(1, rounds // 20)
@@ -91,7 +91,12 @@ class Bench:
                 start = time.perf_counter()
                 action()
                 times[name].append((time.perf_counter() - start) * 1000)
-        return {name: statistics.median(values[warm_up:]) for name, values in times.items()}
+        return {name: values[warm_up:] for name, values in times.items()}
+
+    def race(self, actions: Mapping[str, Callable[[], object]], rounds: int = 300,
+             pause: float = 0.0) -> dict[str, float]:
+        """The median of each action's samples."""
+        return {name: statistics.median(values) for name, values in self.samples(actions, rounds, pause).items()}
 
     def report(self, name: str, value: float, unit: str = "", *, at_most: float | None = None,
                at_least: float | None = None) -> None:
@@ -102,7 +107,7 @@ class Bench:
         if at_least is not None:
             row.target, row.met = f"at least {at_least:g}", value >= at_least
         self.rows.append(row)
-        figure = f"{value:,.0f}" if value >= 1000 else f"{value:.3g}"
+        figure = f"{value:,.0f}" if value >= 100 else f"{value:.3f}" if unit == "x" else f"{value:.3g}"
         verdict = f"{row.target}: {'met' if row.met else 'MISSED'}" if row.target else ""
         print(f"  {name:<66} {figure:>9} {unit:<8} {verdict}".rstrip(), flush=True)
 

@@ -1,0 +1,37 @@
+"""A parallel C build of part of stile's own source, confined and unconfined in turn."""
+import os
+import shutil
+import statistics
+import subprocess
+
+from harness import SOURCE, Bench
+
+TARGET = 1.03
+ROUNDS = 20
+# With -pipe, since /tmp is in memory inside the sandbox and may be on disk outside.
+MAKEFILE = """\
+CFLAGS = -O2 -g -pipe -D_GNU_SOURCE -Isrc
+all.a: {objects}
+\t$(AR) rcsD $@ $^
+"""
+
+
+def run(bench: Bench) -> None:
+    subprocess.run(["git", "init", "-q", bench.ws], env=bench.env, check=True)
+    shutil.copytree(SOURCE / "src", bench.ws / "src")
+    sources = sorted(path for layer in ("base", "policy", "shell") for path in bench.ws.glob(f"src/{layer}/*.c"))
+    objects = [str(path.relative_to(bench.ws).with_suffix(".o")) for path in sources[:4 if bench.quick else None]]
+    (bench.ws / "Makefile").write_text(MAKEFILE.format(objects=" ".join(objects)))
+    jobs = len(os.sched_getaffinity(0))
+    make = ["make", "--always-make", f"-j{jobs}"]
+    times = bench.samples({"unconfined": bench.command(*make),
+                           "stile": bench.command(bench.stile, "run", "--auto", "--", *make)},
+                          2 if bench.quick else ROUNDS)
+    for name, values in times.items():
+        bench.report(f"make -j{jobs}, {len(objects)} files, {name}", statistics.median(values), "ms")
+    # Each confined build against the one just before it, so that a drift in the machine's speed cancels.
+    ratios = [confined / bare for bare, confined in zip(times["unconfined"], times["stile"])]
+    low, middle, high = statistics.quantiles(ratios, method="inclusive")
+    bench.report(f"stile / unconfined, median of {len(ratios)} pairs", middle, "x", at_most=TARGET)
+    bench.report("stile / unconfined, lower quartile", low, "x")
+    bench.report("stile / unconfined, upper quartile", high, "x")
