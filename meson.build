@@ -18,7 +18,8 @@ libraries = [dependency('threads')]
 foreach name : ['jansson', 'libsodium']
   libraries += dependency(name, static: get_option('quick_start'))
 endforeach
-helper_folder = get_option('libexecdir') / 'stile'
+# stile finds its helpers from its own place, so libexecdir has no say.
+helper_folder = import('fs').parent(get_option('prefix') / get_option('bindir')) / 'libexec/stile'
 
 sources = []
 foreach layer : [
@@ -44,6 +45,7 @@ executable('stile-convert', 'src/helpers/web/convert.c', dependencies: web_pages
 
 subdir('src/library')
 subdir('examples')
+subdir('packaging')
 if get_option('tests')
   subdir('tests')
 endif
