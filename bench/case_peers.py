@@ -71,12 +71,12 @@ def check(bench: Bench, name: str, words: list[str]) -> None:
 def measure(bench: Bench, wrappers: dict[str, list[str]]) -> dict[str, float]:
     if node := shutil.which("node"):
         bench.env["PATH"] += f":{Path(node).parent}"
+    for name, words in wrappers.items():
+        check(bench, name, words)
     actions = {}
-    for name, words in {BARE: [], **wrappers}.items():
-        if words:
-            check(bench, name, words)
+    for name in (BARE, *wrappers):
         # Each timed start follows an untimed one of its own, so that none pays for the caches that another emptied.
-        actions[f"untimed {name}"] = actions[name] = bench.command(*words, "./unknown")
+        actions[f"untimed {name}"] = actions[name] = bench.command(*wrappers.get(name, []), "./unknown")
     times = bench.race(actions, 1 if bench.quick else ROUNDS, pause=0.002)
     return {name: times[name] for name in (BARE, *wrappers)}
 
