@@ -101,10 +101,13 @@ static void run(struct tool_call *call)
                                   .reach = search->url ? REACH_OPERATOR : REACH_PUBLIC};
     struct web_call web = web_call_start(call, SECONDS);
     AUTO(web_response_free) struct web_response response = {0};
-    if (web_get(&web, &request, &response))
+    if (web_get(&web, &request, &response)) {
         provider_answer(provider, &response, key, page, call->result);
-    else if (key && call->result->reason && strstr(call->result->reason, key))
-        result_refuse(call->result, call->result->status, "%s gave a broken answer", provider->title);
+        return;
+    }
+    AUTO_FREE char *cause = TAKE(call->result->reason);
+    result_refuse(call->result, call->result->status, "asking %s: %s", provider->title,
+                  !cause || (key && strstr(cause, key)) ? "its answer is broken" : cause);
 }
 
 const struct tool search_internet_tool = {

@@ -52,8 +52,11 @@ static enum kind kind_of(const char *type, const struct buf *body)
     static const char *const texts[] = {"text/*", "*[/+]json", "*[/+]xml", NULL};
     /* Servers give source code and other plain files many such types, and none at all. */
     static const char *const doubtful[] = {"", "application/*", "binary/*", "message/*", NULL};
-    if (text_equal(type, "application/pdf") || text_after(buf_text(body), "%PDF-"))
+    if (text_after(buf_text(body), "%PDF-"))
         return KIND_PDF;
+    /* A page that asks for a login often comes in a PDF's place, and under its type. */
+    if (text_equal(type, "application/pdf"))
+        return sniff(body) == KIND_HTML ? KIND_HTML : KIND_PDF;
     if (text_after(buf_text(body), "\x1f\x8b"))
         return KIND_OTHER;
     if (text_matches_any(type, pages))

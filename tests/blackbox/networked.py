@@ -6,8 +6,11 @@ import socket
 import textwrap
 from pathlib import Path
 
+import pytest
+
 from harness import PATIENCE, Box
 from mcp_client import Mcp
+from netlab import Lab
 
 HAS_TUN = os.access("/dev/net/tun", os.R_OK | os.W_OK)
 CLIENT_PRELUDE = f"""
@@ -108,3 +111,9 @@ class NetworkedBox(Box):
         assert result["status"] == "failed", result
         assert not (self.ws / "marker").exists()
         return result["reason"]
+
+
+@pytest.fixture(name="net")
+def net_fixture(box):
+    with Lab() as lab:
+        yield NetworkedBox(box, lab)

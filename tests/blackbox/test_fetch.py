@@ -153,6 +153,7 @@ def test_text_passes_and_other_types_are_described(web):
         assert content(web.read(answer(text, kind))) == text
     assert content(web.read(answer(gzip.compress(b"small"), Content_Encoding="gzip"))) == "small"
     assert content(web.read(answer("é".encode("cp850"), "text/plain; charset=cp850"))) == "é"
+    assert content(web.read(answer("<html><h1>Log in</h1>", "application/pdf"))) == "# Log in\n"
     assert "image/png, 6 bytes" in content(web.read(answer(b"\x89PNG\0\0", "image/png")))
     assert web.read(answer("text"), pages="1")["status"] == web.read(answer("text"), offset=4)["status"] == "invalid"
 

@@ -8,16 +8,9 @@ import subprocess
 import pytest
 
 from harness import need, program
-from netlab import Lab
-from networked import NetworkedBox, python, read_all
+from networked import net_fixture, python, read_all  # noqa: F401
 
 ALLOW = ("--auto", "--allow-host", "a.lab.test")
-
-
-@pytest.fixture
-def net(box):
-    with Lab() as lab:
-        yield NetworkedBox(box, lab)
 
 
 @pytest.fixture

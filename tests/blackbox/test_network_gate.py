@@ -12,14 +12,8 @@ import pytest
 
 from harness import IS_ROOT, PATIENCE, eventually
 from mcp_client import NO, YES
-from netlab import OWN, PRIVATE, PUBLIC, PUBLIC6, PUBLIC_TOO, Lab
-from networked import NetworkedBox, descriptors, echo, greet, python, read_all
-
-
-@pytest.fixture
-def net(box):
-    with Lab() as lab:
-        yield NetworkedBox(box, lab)
+from netlab import OWN, PRIVATE, PUBLIC, PUBLIC6, PUBLIC_TOO
+from networked import descriptors, echo, greet, net_fixture, python, read_all  # noqa: F401
 
 
 def allow(*hosts):

@@ -1,4 +1,5 @@
 """The open network, and what holds for both backends when attaching."""
+import contextlib
 import ctypes
 import errno
 import os
@@ -10,20 +11,15 @@ from pathlib import Path
 
 import pytest
 
+from cgroups import Pen
 from harness import PATIENCE, eventually, need, program
-from netlab import OWN, PRIVATE, PUBLIC, Lab
-from networked import HAS_TUN, NetworkedBox, children, descriptors, greet, is_alive, python, read_all
+from netlab import OWN, PRIVATE, PUBLIC
+from networked import HAS_TUN, children, descriptors, greet, is_alive, net_fixture, python, read_all  # noqa: F401
 
 OPEN = ("--auto", "--grant", "network", "--open-network")
 GREETING = "head -c 5 </dev/tcp/a.lab.test/22"
 SLIRP = shutil.which("slirp4netns")
 with_tun = pytest.mark.skipif(not HAS_TUN, reason="this user cannot open /dev/net/tun; the guest's user can")
-
-
-@pytest.fixture
-def net(box):
-    with Lab() as lab:
-        yield NetworkedBox(box, lab)
 
 
 @pytest.fixture(autouse=True)
@@ -197,7 +193,9 @@ def test_the_supervisors_death_ends_the_helper_and_releases_nothing(net, ready):
     ("echo 1 >&3", "ready")])
 def test_a_helper_that_fails_keeps_the_command_from_starting(net, script, words):
     fake_helper(net, script)
-    assert words in net.assert_never_ran("--open-network")
+    with contextlib.closing(Pen()) as pen:
+        assert words in net.assert_never_ran("--open-network", wrapper=pen.wrapper)
+        pen.assert_empty()
     assert len(starts(net)) == 2 and not is_alive(starts(net)[1][0])
 
 

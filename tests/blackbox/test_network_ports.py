@@ -1,14 +1,8 @@
 """--publish, --host-port, and the user's own servers beside the gate."""
 import pytest
 
-from netlab import OWN, Lab
-from networked import NetworkedBox, greet, python, read_all
-
-
-@pytest.fixture
-def net(box):
-    with Lab() as lab:
-        yield NetworkedBox(box, lab)
+from netlab import OWN
+from networked import greet, net_fixture, python, read_all  # noqa: F401
 
 
 @pytest.mark.parametrize("inside", ["127.0.0.1", "::1", "0.0.0.0"])

@@ -98,6 +98,18 @@ def test_a_local_provider_with_a_key_from_a_variable(web):
     assert web.fetch("http://localhost:8080/search", *flags[:2])["status"] == "denied"
 
 
+def test_a_provider_that_is_down_is_named(web):
+    flags = web.box.policy(search={"provider": "searxng", "url": "http://localhost:8080"})
+    result = web.call("search_internet", {"query": "q"}, *flags)
+    assert result["status"] == "failed" and "SearXNG" in result["reason"] and "refused" in result["reason"]
+
+
+def test_no_command_can_read_the_key_variable(box):
+    flags = box.policy(search={"provider": "brave", "url": SITE, "key_variable": "K"})
+    seen = box.run("env; cat /proc/*/environ", *flags, env={"K": KEY})["stdout"]
+    assert "PATH=" in seen and KEY not in seen
+
+
 def test_no_call_can_read_the_key_file(box):
     (box.ws / "key").write_text(KEY)
     flags = box.policy(search={"provider": "brave", "url": SITE, "key_file": str(box.ws / "key")})
