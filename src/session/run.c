@@ -28,6 +28,19 @@ struct signals {
     int received; /* the first that asked for an end */
 };
 
+/* Ctrl-Z. The command stops too, since nobody would keep its deadline or watch its protected files. */
+static void suspend(struct sandbox *sandbox)
+{
+    sigset_t stop;
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTSTP);
+    sandbox_signal(sandbox, SIGSTOP);
+    (void)raise(SIGTSTP);
+    pthread_sigmask(SIG_UNBLOCK, &stop, NULL);
+    pthread_sigmask(SIG_BLOCK, &stop, NULL);
+    sandbox_signal(sandbox, SIGCONT);
+}
+
 static bool signal_ready(struct watch *watch, short events)
 {
     (void)events;
@@ -39,6 +52,10 @@ static bool signal_ready(struct watch *watch, short events)
     int number = (int)info.ssi_signo;
     if (number == SIGWINCH || number == SIGCONT) {
         streams_refresh(signals->streams);
+        return true;
+    }
+    if (number == SIGTSTP) {
+        suspend(signals->process->cell->sandbox);
         return true;
     }
     sandbox_signal(signals->process->cell->sandbox, number);
@@ -53,7 +70,8 @@ static bool signal_ready(struct watch *watch, short events)
 
 static int catch_signals(sigset_t *before, struct error *error)
 {
-    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGWINCH, SIGCONT};
+    static const int numbers[] = {SIGINT,  SIGTERM,  SIGHUP,  SIGQUIT, SIGUSR1,
+                                  SIGUSR2, SIGWINCH, SIGCONT, SIGTSTP};
     sigset_t caught;
     sigemptyset(&caught);
     for (size_t i = 0; i < COUNT(numbers); i++) {

@@ -55,6 +55,9 @@ static const char *const token_names[] = {
 static const char *const shared_places[] = {"/tmp", "/var/tmp", "/dev/shm", "/run", "/etc", "/home", "/root", "/opt",
     "/mnt", "/media", "/srv", "/proc", "/sys", NULL};
 static const char *const personal_places[] = {".config", ".cache", ".local/share", ".local/state", ".ssh", NULL};
+/* Folders of tokens that have a "bin" on some people's PATH. */
+static const char *const account_folders[] = {".aws", ".azure", ".kube", ".gnupg", ".oci", ".terraform.d", ".claude",
+    ".codex", ".gemini", ".cursor", ".m2", ".gradle", ".composer", ".gem", NULL};
 static const char *const personal_variables[] = {"XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME",
     "XDG_STATE_HOME", "XDG_RUNTIME_DIR", NULL};
 /* clang-format on */
@@ -152,14 +155,17 @@ static void show_install(struct search *search, const char *folder)
 {
     static const char *const program_folders[] = {"bin", "sbin", "shims", "condabin", "libexec", NULL};
     for (size_t i = 0; i < COUNT(managers); i++) {
-        if (!search->places[i] || !path_beneath(folder, search->places[i]))
+        /* GOPATH is often HOME itself, which does not make all that is in it Go's. */
+        if (!search->places[i] || !path_beneath(folder, search->places[i]) ||
+            is_forbidden(search, search->places[i]))
             continue;
         show_manager(search, i);
-        show(search, folder);
+        show_root(search, folder);
         return;
     }
     AUTO_FREE char *root = path_parent(folder);
-    if (text_matches_any(path_name(folder), program_folders))
+    if (text_matches_any(path_name(folder), program_folders) &&
+        !text_matches_any(path_name(root), account_folders))
         show_root(search, root);
     show_root(search, folder);
 }

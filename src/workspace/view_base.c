@@ -29,7 +29,12 @@ void view_add_base(const struct workspace *workspace, const struct view *system,
 int view_make_home(const struct workspace *workspace, struct error *error)
 {
     AUTO_FREE char *home = path_join(workspace->state, "home");
-    if ((mkdir(home, 0700) < 0 && errno != EEXIST) ||
+    struct stat status;
+    /* A command that took its own rights away must not lock the later ones out. */
+    if (lstat(home, &status) == 0 && (status.st_mode & S_IRWXU) == S_IRWXU &&
+        (geteuid() != 0 || status.st_uid == workspace->uid))
+        return 0;
+    if ((mkdir(home, 0700) < 0 && (errno != EEXIST || chmod(home, 0700) < 0)) ||
         (geteuid() == 0 && lchown(home, workspace->uid, workspace->gid) < 0))
         return error_system(error, "make the private HOME", "%s", home);
     return 0;

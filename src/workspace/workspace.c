@@ -93,6 +93,21 @@ static int resolve_all(struct workspace *workspace, const char *flag, const stru
     return 0;
 }
 
+/* Mounted without device rights, a device would be there and yet unusable. */
+static int find_shown(struct workspace *workspace, const struct strv *paths, struct error *error)
+{
+    int r = resolve_all(workspace, "--read", paths, &workspace->read, error);
+    if (r < 0)
+        return r;
+    STRV_FOREACH (path, &workspace->read)
+        if (path_beneath(path, "/dev") && !path_beneath(path, "/dev/shm")) {
+            (void)error_set(error, EPERM, STEP, "--read %s names the host's devices, which no call gets",
+                            path);
+            return error_remedy(error, "Leave it out: the sandbox has its own /dev, with the harmless ones");
+        }
+    return 0;
+}
+
 static int find_writable(struct workspace *workspace, const struct strv *paths, struct error *error)
 {
     int r = resolve_all(workspace, "--writable", paths, &workspace->writable, error);
@@ -211,7 +226,7 @@ static int fill(struct workspace *workspace, const struct workspace_request *req
             return r;
     find_protected(workspace, request);
     if ((r = find_writable(workspace, request->writable, error)) < 0 ||
-        (r = resolve_all(workspace, "--read", request->read, &workspace->read, error)) < 0 ||
+        (r = find_shown(workspace, request->read, error)) < 0 ||
         (r = find_hidden(workspace, request->hide, error)) < 0 || (r = find_identity(workspace, error)) < 0)
         return r;
     return make_state(workspace, error);

@@ -40,16 +40,23 @@ def test_process_limits_have_hard_equal_to_soft(box):
         "0", "0", "64", "64", "100", "100", "1024", "1024"]
 
 
+def test_core_dumps_are_off_whatever_the_caller_allows(box):
+    script = "awk '/core file/ { print $5, $6 }' /proc/self/limits"
+    assert box.out(script, wrapper=["prlimit", "--core=4096"]) == "1 1\n"
+    assert box.out(script, wrapper=["prlimit", "--core=0"]) == "0 0\n"
+
+
 def test_system_calls_are_held_to_the_allow_list(box):
     box.host(f"cp {program('try_calls')} .")
     inside = dict(line.split() for line in box.out("./try_calls").splitlines())
     outside = dict(line.split() for line in box.host("./try_calls").splitlines())
     refused = {"clone-user": "EPERM", "clone3": "ENOSYS", "unshare-user": "EPERM", "setns": "EPERM", "mount": "EPERM",
                "open_tree": "ENOSYS", "bpf": "EPERM", "keyctl": "EPERM", "io_uring": "ENOSYS", "tiocsti": "EPERM",
-               "tiocsti-high": "EPERM", "tioclinux": "EPERM", "vsock": "EAFNOSUPPORT", "vsock-high": "EAFNOSUPPORT"}
+               "tiocsti-high": "EPERM", "tioclinux": "EPERM", "vsock": "EAFNOSUPPORT", "vsock-high": "EAFNOSUPPORT",
+               "other-pair": "EAFNOSUPPORT"}
     if platform.machine() == "x86_64":
         refused |= {"32-tiocsti": "EPERM", "32-socketcall": "EAFNOSUPPORT", "32-vsock": "EAFNOSUPPORT",
-                    "32-unshare": "EPERM"}
+                    "32-unshare": "EPERM", "32-socketcall-pair": "EAFNOSUPPORT"}
     assert inside == {**outside, **refused}
     # These can give the same answer unfiltered, on a kernel that lacks or restricts them.
     assert {name for name in refused if outside[name] == inside[name]} <= {"bpf", "io_uring"}

@@ -8,6 +8,7 @@ import stat
 import struct
 import subprocess
 import termios
+from pathlib import Path
 
 import pytest
 
@@ -60,6 +61,27 @@ def test_signals_give_true_statuses(box, number, trap, status):
         process.send_signal(number)
         assert process.wait(PATIENCE) == (status or 128 + number)
     assert not sleepers(box)
+
+
+def is_stopped(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0] == "T"
+
+
+def test_suspending_stile_suspends_the_whole_tree(box):
+    # A group of its own in this session, as a shell makes for a job.
+    with box.start("run", "-c", f"setsid bash -c '{sleeper(box)}' & {sleeper(box)}", start_new_session=False,
+                   preexec_fn=os.setpgrp) as process:
+        try:
+            eventually(lambda: len(sleepers(box)) == 2)
+            everyone = [process.pid, *sleepers(box)]
+            process.send_signal(signal.SIGTSTP)
+            eventually(lambda: all(map(is_stopped, everyone)), "all to stop")
+            process.send_signal(signal.SIGCONT)
+            eventually(lambda: not any(map(is_stopped, everyone)), "all to go on")
+            process.terminate()
+            assert process.wait(PATIENCE) == 128 + signal.SIGTERM
+        finally:
+            process.kill()
 
 
 def test_the_command_dies_with_stile(box):

@@ -1,11 +1,14 @@
 """What a command sees, and what it can change."""
 import os
+import re
+import shutil
+import signal
 import socket
 import subprocess
 
 import pytest
 
-from harness import IS_ROOT, in_mount_namespace, need
+from harness import IS_ROOT, PATIENCE, eventually, in_mount_namespace, need
 
 as_root = pytest.mark.skipif(not IS_ROOT, reason="concerns a caller who is root")
 
@@ -147,6 +150,54 @@ def test_what_a_command_left_in_home_does_not_redirect_a_mount(box):
     assert os.listdir(box.ws) == []
 
 
+@pytest.mark.parametrize("mount, decoy", [("code/org", "link"), ("code/org/project", "folder")])
+def test_a_rename_in_the_private_home_cannot_divert_a_mount(box, mount, decoy):
+    """The sandbox is stopped after one mount, and the test does what another call could do at that moment."""
+    need(shutil.which("strace"), "strace")
+    project = write(box.home / "code/org/project/keys/key", "FAKE-KEY").parents[1]
+    outside, trace = write(box.top / "outside/org/canary", "").parents[1], box.top / "trace"
+    write(project / "look.sh", "cat ~/*/org/project/keys/key")
+    words = ("run", "--auto", "--hide", "keys", "-c", "bash ~/*/org/project/look.sh")
+    options = {"cwd": project, "env": {"ASAN_OPTIONS": "detect_leaks=0"}}
+    tracer = ["strace", "-fy", "-o", trace, "-e", "trace=move_mount"]
+    assert "No such file" in box.stile(*words, wrapper=tracer, **options).stderr
+    mounts = re.findall(r"move_mount\(.*", trace.read_text())
+    when = next(number for number, line in enumerate(mounts, 1) if f"{box.home}/{mount}>" in line.split(",")[2])
+    trace.write_text("")
+    with box.start(*words, wrapper=[*tracer, "-e", f"inject=move_mount:signal=STOP:when={when}"], **options) as run:
+        init = int(eventually(lambda: re.search(r"(\d+) +--- stopped by SIGSTOP", trace.read_text()))[1])
+        home = next(box.state.glob("project-*/home"))
+        (home / "code").rename(home / "moved")
+        if decoy == "link":
+            (home / "code").symlink_to(outside)
+        else:
+            shutil.copytree(project, home / "code/org/project", ignore=shutil.ignore_patterns("key", "look.sh"))
+        os.kill(init, signal.SIGCONT)
+        output, _ = run.communicate(timeout=PATIENCE)
+    assert "FAKE-KEY" not in output and os.listdir(outside / "org") == ["canary"]
+
+
+@pytest.mark.parametrize("folder", ["~", "~/code"])
+def test_a_command_cannot_lock_later_ones_out_of_the_workspace(box, folder):
+    project = write(box.home / "code/org/project/lock.sh", f"chmod 0 {folder}").parent
+    box.out("bash lock.sh", "--auto", cwd=project)
+    box.out("touch made ~/cache", "--auto", cwd=project)
+
+
+def test_covers_hold_however_deeply_they_nest(box):
+    folders = ["/".join(["d"] * depth) for depth in range(1, 25)]
+    for folder in folders:
+        write(box.ws / folder / "key", "FAKE-KEY")
+    flags = [word for folder in folders for word in ("--hide", f"{folder}/key")]
+    assert sh(box, "grep -r FAKE-KEY d; find d -name key | wc -l", "--auto", *flags)["stdout"] == "24\n"
+
+
+@pytest.mark.parametrize("path", ["/dev", "/dev/null"])
+def test_devices_cannot_be_shown(box, path):
+    done = box.stile("run", "--read", path, "true")
+    assert done.returncode == 125 and f"--read {path} names the host's devices" in done.stderr
+
+
 def test_an_unknown_version_manager_works_without_its_tokens(box):
     write(box.home / ".vm/1.0/bin/tool", '#!/bin/sh\ncat "$(dirname "$0")/../lib/data"\n', 0o755)
     write(box.home / ".vm/1.0/lib/data", "data\n")
@@ -155,20 +206,27 @@ def test_an_unknown_version_manager_works_without_its_tokens(box):
     write(box.home / ".vm/token", "FAKE-KEY")
     (box.home / ".vm/latest").symlink_to("1.0")
     path = f"{box.home}/.vm/latest/bin:{box.env['PATH']}"
-    result = sh(box, "tool; echo $PATH; grep -rs FAKE-KEY ~; touch ~/.vm/1.0/lib/new", "--auto", env={"PATH": path})
+    result = sh(box, "tool; echo $PATH; grep -rs FAKE-KEY ~; touch ~/.vm/1.0/lib/new", "--auto",
+                env={"PATH": path, "GOPATH": str(box.home)})
     assert result["stdout"] == f"data\n{path}\n" and "Read-only" in result["stderr"]
 
 
 def test_home_and_xdg_folders_are_never_an_install_root(box):
-    folders = ["bin", ".local/bin", ".cargo/bin", ".config/bin"]
+    folders = ["bin", ".local/bin", ".cargo/bin", ".config/bin", ".azure/bin"]
     for number, folder in enumerate(folders):
         write(box.home / folder / f"tool{number}", "#!/bin/sh\necho works\n", 0o755)
         write(box.home / folder / "../neighbour", "FAKE-KEY")
     write(box.home / ".cargo/credentials.toml", "FAKE-KEY")
     path = ":".join([str(box.home), *(str(box.home / folder) for folder in folders), box.env["PATH"]])
-    result = sh(box, "tool0; tool1; tool2; tool3; grep -rs FAKE-KEY ~; mkdir ~/.cargo/registry", "--auto",
+    result = sh(box, "tool0; tool1; tool2; tool3; tool4; grep -rs FAKE-KEY ~; mkdir ~/.cargo/registry", "--auto",
                 env={"PATH": path})
-    assert (result["stdout"], result["exit_code"]) == ("works\n" * 4, 0)
+    assert (result["stdout"], result["exit_code"]) == ("works\n" * 5, 0)
+
+
+def test_a_managers_own_folder_on_path_is_shown_without_its_tokens(box):
+    write(box.home / ".cargo/credentials.toml", "FAKE-KEY")
+    write(box.home / ".cargo/env", "shown")
+    assert sh(box, "cat ~/.cargo/*", env={"PATH": f"{box.home}/.cargo:{box.env['PATH']}"})["stdout"] == "shown"
 
 
 def test_a_linked_program_brings_its_package(box):

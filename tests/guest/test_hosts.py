@@ -148,6 +148,20 @@ def test_limits_outlast_a_reload_of_the_manager():
     assert run.returncode == 137
 
 
+def test_a_crash_does_not_start_the_hosts_crash_handler():
+    dump, crash = Path("/run/dump"), "kill -SEGV $$"
+    with changed("/proc/sys/kernel/core_pattern", f"|/usr/bin/touch {dump}"), \
+            changed("/proc/sys/kernel/core_pipe_limit", "1"):
+        assert login().run("-c", crash)["signal"] == 11 and not dump.exists()
+        subprocess.run(["sh", "-c", f"ulimit -c 0; {crash}"], check=False)
+        assert dump.exists()
+
+
+def test_the_right_to_real_time_priority_does_not_pass():
+    host = behind("root", "prlimit", "--rtprio=5", "env", "HOME=/root")
+    assert host.run("-c", "ulimit -Hr")["stdout"] == "0\n"
+
+
 def test_no_user_bus():
     host = behind("busless", *service("User=busless"))
     host.assert_refused("no user bus", "enable-linger 1001", "--waive cgroup")

@@ -47,6 +47,8 @@ static void try_32_bit_calls(void)
     show("32-getpid", call_32(GETPID, 0, 0, 0));
     show("32-tiocsti", call_32(IOCTL, -1, TIOCSTI, 0));
     show("32-socketcall", call_32(SOCKETCALL, 1, 0, 0));
+    show("32-socketcall-pair", call_32(SOCKETCALL, 8, 0, 0));
+    show("32-socketcall-bind", call_32(SOCKETCALL, 2, 0, 0));
     show("32-vsock", call_32(SOCKET, AF_VSOCK, -1, 0));
     show("32-inet", call_32(SOCKET, AF_INET, SOCK_STREAM, 0));
     show("32-unshare", call_32(UNSHARE, CLONE_NEWUSER | 1, 0, 0));
@@ -71,6 +73,8 @@ int main(void)
     show("other-ioctl", syscall(SYS_ioctl, -1, TCGETS, NULL));
     show("vsock", syscall(SYS_socket, AF_VSOCK, -1, 0));
     show("vsock-high", syscall(SYS_socket, 1UL << 32 | AF_VSOCK, -1, 0));
+    show("other-pair", syscall(SYS_socketpair, AF_TIPC, -1, 0, (int[2]){0}));
+    show("unix-pair", socketpair(AF_UNIX, SOCK_STREAM, 0, (int[2]){0}));
     show("inet", socket(AF_INET, SOCK_STREAM, 0));
     show("unix", socket(AF_UNIX, SOCK_STREAM, 0));
     show("netlink", socket(AF_NETLINK, SOCK_RAW, 0));

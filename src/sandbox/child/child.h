@@ -14,6 +14,15 @@
 #define STAGE_PLACE "/proc/fs"
 #define SHARED_PLACE "/proc/driver"
 
+/* The mounts that enclose the one in hand, outermost first. */
+struct anchors {
+    struct anchor {
+        const char *path;
+        int fd;
+    } items[16];
+    size_t count;
+};
+
 struct child {
     const struct plan *plan;
     const struct order *order;
@@ -25,6 +34,7 @@ struct child {
     int stage, root, network, ruleset;
     struct cgroup_door door;
     const struct mount_step *mount; /* the one in hand */
+    struct anchors anchors;
     int streams[3];
 };
 

@@ -3,7 +3,8 @@
  * The new root is a folder in a memory file system, and is the working directory throughout: relative paths
  * are in the view, absolute ones on the host. The plan starts with the system's own files, whose paths only
  * root can change, and binds them by name. Everything after is opened without following links and mounted by
- * descriptor, because a command may have been there. */
+ * descriptor, because a command may have been there. Another call may even be renaming folders in the private
+ * HOME right now, so each place is found from the nearest mount above it, and not from the root. */
 #include "sandbox/child/child.h"
 
 #include <fcntl.h>
@@ -17,12 +18,45 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/path.h"
 
 #define HARMLESS (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
 
 static int open_place(int dir, const char *path)
 {
     return fd_open(dir, path, O_PATH | O_NOFOLLOW, 0, RESOLVE_NO_SYMLINKS);
+}
+
+static void release_anchors(struct anchors *anchors, size_t kept)
+{
+    while (anchors->count > kept)
+        fd_close(&anchors->items[--anchors->count].fd);
+}
+
+/* A step's place: a path from `dir`, which is empty if `dir` is the place itself. */
+struct place {
+    int dir;
+    const char *rest;
+};
+
+static struct place find_place(struct anchors *anchors, const char *path)
+{
+    for (; anchors->count; release_anchors(anchors, anchors->count - 1)) {
+        const struct anchor *nearest = &anchors->items[anchors->count - 1];
+        const char *rest = path_beneath(path, nearest->path);
+        if (rest)
+            return (struct place){nearest->fd, rest};
+    }
+    return (struct place){AT_FDCWD, path};
+}
+
+static int open_target(struct child *child)
+{
+    struct place place = find_place(&child->anchors, child->mount->path);
+    if (place.rest[0])
+        return open_place(place.dir, place.rest);
+    int fd = fcntl(place.dir, F_DUPFD_CLOEXEC, 0);
+    return fd < 0 ? -errno : fd;
 }
 
 /* A link at the end may be covered, but is never what a mount shows. */
@@ -54,19 +88,27 @@ static int new_mount(const char *type, const char *const *options, unsigned attr
 }
 
 /* Takes over `tree`, which may be a negative errno. */
-static int attach(int tree, const struct mount_step *step)
+static int attach(struct child *child, int tree)
 {
     AUTO_CLOSE int owned = tree;
     if (tree < 0)
         return tree;
-    AUTO_CLOSE int target = open_place(AT_FDCWD, step->path);
+    AUTO_CLOSE int target = open_target(child);
     if (target < 0)
         return target;
-    return checked(move_mount(tree, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH));
+    if (move_mount(tree, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
+        return -errno;
+    /* A mount replaces the one that it covers. Only pins nest deeper than there is room for. */
+    struct anchors *anchors = &child->anchors;
+    if (!find_place(anchors, child->mount->path).rest[0])
+        release_anchors(anchors, anchors->count - 1);
+    if (anchors->count < COUNT(anchors->items))
+        anchors->items[anchors->count++] = (struct anchor){child->mount->path, fd_take(&owned)};
+    return 0;
 }
 
 /* Takes over `source`, which may be a negative errno. */
-static int bind(int source, const struct mount_step *step)
+static int bind(struct child *child, int source)
 {
     AUTO_CLOSE int owned = source;
     if (source < 0)
@@ -76,8 +118,8 @@ static int bind(int source, const struct mount_step *step)
     if (tree < 0)
         return -errno;
     int r = set_attributes(tree, "", AT_RECURSIVE,
-                           HARMLESS | (step->flags & MOUNT_READ_ONLY ? MOUNT_ATTR_RDONLY : 0), 0);
-    return r < 0 ? r : attach(fd_take(&tree), step);
+                           HARMLESS | (child->mount->flags & MOUNT_READ_ONLY ? MOUNT_ATTR_RDONLY : 0), 0);
+    return r < 0 ? r : attach(child, fd_take(&tree));
 }
 
 static int create(int dir, const char *name, mode_t type, const char *target)
@@ -99,7 +141,8 @@ static bool is_as_wanted(int dir, const char *name, mode_t type, const char *tar
     char found[PATH_MAX];
     struct stat status;
     if (type != S_IFLNK)
-        return fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && (status.st_mode & S_IFMT) == type;
+        return fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && (status.st_mode & S_IFMT) == type &&
+               (type != S_IFDIR || status.st_mode & S_IXUSR);
     ssize_t length = readlinkat(dir, name, found, sizeof found);
     return length == (ssize_t)strlen(target) && memcmp(found, target, (size_t)length) == 0;
 }
@@ -117,16 +160,22 @@ static int displace(int dir, const char *name)
     return checked(unlinkat(dir, name, 0));
 }
 
-static int make_untrusted(const struct child *child, const char *path, mode_t type, const char *target)
+static int open_parent(struct place place, const char *name)
 {
     char parent[PATH_MAX];
-    const char *name = strrchr(path, '/');
-    if (!name || name - path >= PATH_MAX)
+    if (name - place.rest >= PATH_MAX)
         return -ENAMETOOLONG;
-    *(char *)mempcpy(parent, path, (size_t)(name++ - path)) = '\0';
-    AUTO_CLOSE int dir = open_source(parent);
-    if (dir < 0)
-        return dir;
+    *(char *)mempcpy(parent, place.rest, (size_t)(name - place.rest)) = '\0';
+    return fd_open(place.dir, parent, O_PATH, 0, RESOLVE_NO_SYMLINKS);
+}
+
+static int make_untrusted(const struct child *child, struct place place, mode_t type, const char *target)
+{
+    const char *slash = strrchr(place.rest, '/'), *name = slash ? slash + 1 : place.rest;
+    AUTO_CLOSE int parent = slash ? open_parent(place, name) : -1;
+    if (slash && parent < 0)
+        return parent;
+    int dir = slash ? parent : place.dir;
     /* Another sandbox may be making the same thing. */
     for (int tries = 0; tries < 4; tries++) {
         int r = create(dir, name, type, target);
@@ -140,18 +189,22 @@ static int make_untrusted(const struct child *child, const char *path, mode_t ty
     return -EEXIST;
 }
 
-static int make(const struct child *child, const struct mount_step *step, mode_t type)
+static int make(struct child *child, const struct mount_step *step, mode_t type)
 {
+    struct place place = find_place(&child->anchors, step->path);
+    if (!place.rest[0])
+        return 0;
     if (step->flags & MOUNT_UNTRUSTED)
-        return make_untrusted(child, step->path, type, step->source);
+        return make_untrusted(child, place, type, step->source);
     /* The system's mounts may have made it already. */
-    int r = create(AT_FDCWD, step->path, type, step->source);
+    int r = create(place.dir, place.rest, type, step->source);
     return r == -EEXIST ? 0 : r;
 }
 
-static int write_file(const struct mount_step *step)
+static int write_file(struct child *child, const struct mount_step *step)
 {
-    AUTO_CLOSE int fd = open(step->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    struct place place = find_place(&child->anchors, step->path);
+    AUTO_CLOSE int fd = openat(place.dir, place.rest, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
     return fd < 0 ? -errno : fd_write_all(fd, step->source, strlen(step->source));
 }
 
@@ -203,26 +256,29 @@ static int new_overlay(int lower, int changes)
     return new_mount("overlay", options, HARMLESS);
 }
 
-static int mount_overlay(const struct mount_step *step)
+static int mount_overlay(struct child *child, const struct mount_step *step)
 {
     char path[PATH_MAX + 1] = "/";
     if (strlen(step->path) >= PATH_MAX)
         return -ENAMETOOLONG;
     stpcpy(path + 1, step->path);
-    return attach(new_overlay(open_source(path), open_source(step->source)), step);
+    return attach(child, new_overlay(open_source(path), open_source(step->source)));
 }
 
 /* Without overlayfs the folder starts empty, which shows less and allows no more. */
-static int mount_disposable(const struct child *child, const struct mount_step *step)
+static int mount_disposable(struct child *child, const struct mount_step *step)
 {
     AUTO_CLOSE int upper = open_scratch(child, "upper", 0);
     AUTO_CLOSE int work = open_scratch(child, "work", 0);
     int overlay = new_overlay(open_source(step->source), open_place(child->stage, "."));
-    return overlay < 0 ? bind(fd_take(&upper), step) : attach(overlay, step);
+    return overlay < 0 ? bind(child, fd_take(&upper)) : attach(child, overlay);
 }
 
 static int grant(struct child *child, const struct mount_step *step)
 {
+    struct place place = find_place(&child->anchors, step->path);
+    if (!place.rest[0])
+        return child_landlock_grant(child, place.dir, step->flags);
     AUTO_CLOSE int fd = open_source(step->path);
     return fd < 0 ? fd : child_landlock_grant(child, fd, step->flags);
 }
@@ -234,7 +290,7 @@ static int apply(struct child *child, const struct mount_step *step)
     case MOUNT_FOLDER:
         return make(child, step, S_IFDIR);
     case MOUNT_FILE:
-        return write_file(step);
+        return write_file(child, step);
     case MOUNT_LINK:
         return make(child, step, S_IFLNK);
     case MOUNT_SYSTEM:
@@ -250,17 +306,17 @@ static int apply(struct child *child, const struct mount_step *step)
         return fd < 0 ? fd : set_attributes(fd, "", 0, MOUNT_ATTR_RDONLY, 0);
     }
     case MOUNT_PTS:
-        return attach(new_mount("devpts", pts, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC), step);
+        return attach(child, new_mount("devpts", pts, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC));
     case MOUNT_BIND:
-        return bind(open_source(step->source), step);
+        return bind(child, open_source(step->source));
     case MOUNT_REBIND:
-        return bind(open_place(AT_FDCWD, step->path), step);
+        return bind(child, open_target(child));
     case MOUNT_SCRATCH:
-        return bind(open_scratch(child, step->source, step->flags), step);
+        return bind(child, open_scratch(child, step->source, step->flags));
     case MOUNT_BLANK:
-        return bind(open_blank(child, step->source), step);
+        return bind(child, open_blank(child, step->source));
     case MOUNT_OVERLAY:
-        return mount_overlay(step);
+        return mount_overlay(child, step);
     case MOUNT_DISPOSABLE:
         return mount_disposable(child, step);
     case MOUNT_GRANT:
@@ -316,6 +372,7 @@ int child_mount_all(struct child *child)
         if (r < 0 || (r = apply_all(child, batch.mounts.steps, batch.mounts.count)) < 0)
             return r;
     }
+    release_anchors(&child->anchors, 0);
     umask(callers);
     return 0;
 }

@@ -45,6 +45,8 @@ static void obey(struct reaper *reaper)
         _exit(125);
     if (message.kind != MESSAGE_SIGNAL)
         reaper->kill = true;
+    else if (message.signal == SIGSTOP || message.signal == SIGCONT)
+        kill(-1, message.signal);
     else if (reaper->command)
         kill(-reaper->command, message.signal);
 }
