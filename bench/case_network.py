@@ -20,8 +20,9 @@ MTUS = (1500, 9000, 32768, 65520)
 def run(bench: Bench) -> None:
     # The classifier does not know this program, so it is given the network.
     shutil.copy("/bin/true", bench.ws / "unknown")
-    variants = {"no network": [], "gate": ["--allow-host", "a.test"],
-                "gate, port above 1023": ["--allow-host", f"a.test:{HIGH_PORT}"]}
+    variants: dict[str, list[str]] = {
+        "no network": [], "gate": ["--allow-host", "a.test"],
+        "gate, port above 1023": ["--allow-host", f"a.test:{HIGH_PORT}"]}
     has_slirp = bool(shutil.which("slirp4netns")) and os.access("/dev/net/tun", os.R_OK | os.W_OK)
     start = [bench.stile, "run", "--auto", "-C", str(bench.ws)]
     times = bench.race({name: bench.command(*start, *flags, "--", "./unknown") for name, flags in variants.items()},
@@ -86,10 +87,11 @@ def measure_throughput(stile: str, mebibytes: str, rounds: int) -> dict[str, dic
             listener = stack.enter_context(socket.create_server((SERVER, int(port))))
             stack.enter_context(background([stream, "serve"], listener.fileno()))
         gate = [stile, "run", "--auto", "--allow-address", SERVER, "--allow-host"]
-        paths = {"direct": ([], SERVER, LOW_PORT),
-                 "gate": ([*gate, f"a.test:{LOW_PORT}", "--"], "a.test", LOW_PORT),
-                 "gate, port above 1023": ([*gate, f"a.test:{HIGH_PORT}", "--"], "a.test", HIGH_PORT),
-                 **{f"slirp4netns, MTU {mtu}": (behind_slirp(stack, mtu), SERVER, LOW_PORT) for mtu in MTUS}}
+        paths: dict[str, tuple[list[str], str, str]] = {
+            "direct": ([], SERVER, LOW_PORT),
+            "gate": ([*gate, f"a.test:{LOW_PORT}", "--"], "a.test", LOW_PORT),
+            "gate, port above 1023": ([*gate, f"a.test:{HIGH_PORT}", "--"], "a.test", HIGH_PORT),
+            **{f"slirp4netns, MTU {mtu}": (behind_slirp(stack, mtu), SERVER, LOW_PORT) for mtu in MTUS}}
         rates: dict[str, dict[str, list[float]]] = {"down": {}, "up": {}}
         for _ in range(rounds):
             for direction, by_path in rates.items():

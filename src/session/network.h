@@ -3,9 +3,7 @@
 
 #include "base/health.h"
 #include "net/net.h"
-#include "policy/reach.h"
-
-#define network_configure policy_reach
+#include "policy/policy.h"
 
 struct network;
 
