@@ -1,6 +1,9 @@
-/* Four passes: open up folders, from the top; remove, from the bottom; create and replace, from the top; give
- * folders their modes, from the bottom. No file is written in place, so each path is at all times as it was,
- * as it shall be, or absent on its way from or to being a folder. */
+/* Five passes: open up folders, from the top; remove, from the bottom; make folders, from the top; create and
+ * replace the rest; give folders their modes, from the bottom. No file is written in place, so each path is
+ * at all times as it was, as it shall be, or absent on its way from or to being a folder.
+ *
+ * Files get the present time, so that make sees the change, and are written oldest first, so that it finds
+ * them in the order that they had among themselves. */
 #include "history/place.h"
 
 #include <errno.h>
@@ -9,6 +12,7 @@
 #include <limits.h>
 #include <linux/openat2.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -175,9 +179,20 @@ static int remove_entry(struct placer *placer, int dir, const struct change *ste
     return r;
 }
 
+static bool must_make_folder(const struct change *step)
+{
+    return S_ISDIR(step->after.mode) && !S_ISDIR(step->before.mode);
+}
+
+static int make_folder(struct placer *placer, int dir, const struct change *step)
+{
+    (void)placer;
+    return mkdirat(dir, path_name(step->path), S_IRWXU) == 0 ? 0 : errno == EEXIST ? OVERTAKEN : -errno;
+}
+
 static bool must_create(const struct change *step)
 {
-    return step->after.mode && !(S_ISDIR(step->before.mode) && S_ISDIR(step->after.mode));
+    return step->after.mode && !S_ISDIR(step->after.mode);
 }
 
 /* A new mode would reach the file's other names too, so they must be the same that it had then. */
@@ -192,8 +207,6 @@ static int create_entry(struct placer *placer, int dir, const struct change *ste
 {
     const char *name = path_name(step->path);
     const struct version absent = {0}, *present = must_remove(step) ? &absent : &step->before;
-    if (S_ISDIR(step->after.mode))
-        return mkdirat(dir, name, S_IRWXU) == 0 ? 0 : errno == EEXIST ? OVERTAKEN : -errno;
     int r = needs_only_mode(step) ? set_entry_attributes(dir, name, &step->after)
                                   : replace(placer, dir, name, present, &step->after);
     struct twin *twin = step->after.flags & VERSION_LINKED ? find_twin(placer, &step->after) : NULL;
@@ -213,15 +226,31 @@ static int close_folder(struct placer *placer, int dir, const struct change *ste
     return set_entry_attributes(dir, path_name(step->path), &step->after);
 }
 
+static int top_first(const void *left, const void *right)
+{
+    return strcmp((*(struct change *const *)left)->path, (*(struct change *const *)right)->path);
+}
+
+static int bottom_first(const void *left, const void *right)
+{
+    return top_first(right, left);
+}
+
+static int oldest_first(const void *left, const void *right)
+{
+    int64_t one = (*(struct change *const *)left)->after.modified;
+    int64_t other = (*(struct change *const *)right)->after.modified;
+    return one == other ? top_first(left, right) : one < other ? -1 : 1;
+}
+
 static const struct pass {
-    bool upward;
+    int (*order)(const void *left, const void *right);
     bool (*applies)(const struct change *step);
     int (*run)(struct placer *placer, int dir, const struct change *step);
 } passes[] = {
-    {false, must_open, open_folder},
-    {true, must_remove, remove_entry},
-    {false, must_create, create_entry},
-    {true, must_close, close_folder},
+    {top_first, must_open, open_folder},        {bottom_first, must_remove, remove_entry},
+    {top_first, must_make_folder, make_folder}, {oldest_first, must_create, create_entry},
+    {bottom_first, must_close, close_folder},
 };
 
 static int run_step(struct placer *placer, const struct pass *pass, const struct change *step,
@@ -246,9 +275,11 @@ int place_steps(struct store *store, const struct index *index, const struct cha
     size_t count = changes_count(steps);
     int r = 0;
     find_twins(&placer, index, steps);
-    for (const struct pass *pass = passes; pass < passes + COUNT(passes); pass++)
+    for (const struct pass *pass = passes; pass < passes + COUNT(passes); pass++) {
+        qsort(sorted, count, sizeof(void *), pass->order);
         for (size_t i = 0; i < count && r == 0; i++)
-            r = run_step(&placer, pass, sorted[pass->upward ? count - 1 - i : i], left, error);
+            r = run_step(&placer, pass, sorted[i], left, error);
+    }
     table_free_values(&placer.twins);
     return r;
 }

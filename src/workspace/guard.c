@@ -251,7 +251,8 @@ int guard_finish(struct guard *guard, bool failed, struct strv *notes, struct er
     if (failed && guard->plan.write && !guard->git_write && guard->plan.repository_count)
         strv_add(notes,
                  "Git metadata was read-only. If the command had to change it (add, commit, checkout), "
-                 "it needs the git:write capability: --grant git:write.");
+                 "it needs git:write: name that in the terminal tool's `capabilities`, or pass --grant "
+                 "git:write.");
     return guard_settle(guard->plan.workspace, &guard->duties, &guard->journal, notes, error);
 }
 

@@ -114,6 +114,13 @@ def test_what_checkpoints_leave_out_is_applied_and_undone_too(box):
     assert snapshot(box.ws) == before
 
 
+def test_applied_files_are_new_and_keep_their_order_in_time(box):
+    box.run("for i in $(seq 999 -1 500); do touch -d @$((2000 - i)) $i; done", *STAGE)
+    succeed(box, "redo", "1")
+    times = [(box.ws / str(number)).stat().st_mtime for number in range(999, 499, -1)]
+    assert times == sorted(times) and times[0] > 2000
+
+
 def test_what_could_not_be_applied_is_not_listed_as_changed(box):
     box.host("truncate -s 33M huge")
     with Mcp(box, "--auto", "--stage", *box.policy(checkpoint_budget="1M"), answer=YES) as mcp:
