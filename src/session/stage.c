@@ -92,8 +92,7 @@ static enum answer ask(struct stage *stage, const struct caller *caller, struct 
         strv_add_owned(&result->notes, error_message(&error));
         return ANSWER_NOBODY;
     }
-    struct question question = {stage->subject, "to apply the changes that it made",
-                                buf_text(&stage->detail)};
+    struct question question = {stage->subject, "apply the changes that it made", buf_text(&stage->detail)};
     enum answer answer = caller->confirm(caller->context, &question);
     return is_cancelled(caller) ? ANSWER_NOBODY : answer;
 }

@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "workspace/protect.h"
 #include "workspace/protect_names.h"
 
 #define STEP "protect files in the workspace"
@@ -200,6 +201,29 @@ static void protect_root(struct guard_plan *plan, const char *root)
     }
 }
 
+/* Globs are matched against paths without links. One that would miss its files must not pass for a rule. */
+static void check_glob(struct guard_plan *plan, const char *glob)
+{
+    struct identity identity;
+    AUTO_FREE char *shown = text_visible(glob), *folder = protect_glob_folder(plan->workspace, glob);
+    if (plan->error.code)
+        return;
+    if (!folder) {
+        (void)error_set(&plan->error, EINVAL, STEP, "--protect %s has braces, or \"..\" after a name", shown);
+        (void)error_remedy(&plan->error, "Give each pattern on its own, with the direct path");
+        return;
+    }
+    AUTO_FREE char *real = guard_plan_resolve(plan, folder, NULL, &identity);
+    bool reaches_root = path_within(real, &plan->workspace->roots) != NULL;
+    STRV_FOREACH (root, &plan->workspace->roots)
+        reaches_root |= path_beneath(root, real) != NULL;
+    if (!reaches_root || text_equal(real, folder))
+        return;
+    AUTO_FREE char *target = text_visible(real);
+    (void)error_set(&plan->error, EINVAL, STEP, "--protect %s leads through a link, to %s", shown, target);
+    (void)error_remedy(&plan->error, "Name that folder in the pattern instead");
+}
+
 static bool is_shown(const struct guard_plan *plan, const struct view *view, const char *path)
 {
     if (path_within(path, &plan->workspace->roots) || path_within(path, &plan->workspace->read))
@@ -280,6 +304,8 @@ int guard_plan_make(const struct guard_request *request, const struct view *view
             protect_root(plan, root);
         STRV_FOREACH (path, &workspace->protect)
             guard_plan_protect(plan, path, "protected by the policy");
+        STRV_FOREACH (glob, &workspace->protect_globs)
+            check_glob(plan, glob);
         for (size_t i = 0; request->more_protected && i < request->more_protected->count; i++)
             guard_plan_protect(plan, request->more_protected->items[i], "protected");
     }

@@ -47,14 +47,40 @@ bool protect_glob_matches(const char *glob, const char *path)
     return true;
 }
 
+/* The folder that the glob starts from, to be freed. Takes that part off the glob. */
+static char *take_start(const struct workspace *workspace, const char **glob)
+{
+    const char *start = *glob;
+    while (**glob == '/' || text_after(*glob, "./") || text_after(*glob, "../"))
+        *glob = after_part(*glob);
+    AUTO_FREE char *steps = xstrndup(start, (size_t)(*glob - start));
+    return path_clean(workspace->path, steps);
+}
+
 static bool glob_matches(const struct workspace *workspace, const char *glob, const char *path)
 {
-    if (glob[0] != '/') {
+    if (!*after_part(glob)) {
+        const char *root = path_within(path, &workspace->roots);
+        return root && protect_glob_matches(glob, path_beneath(path, root));
+    }
+    if (glob[0] != '/' && !text_after(glob, "./") && !text_after(glob, "../")) {
         const char *inner = path_beneath(path, workspace->path);
         return inner && protect_glob_matches(glob, inner);
     }
-    AUTO_FREE char *anchored = xformat(".%s", glob);
-    return protect_glob_matches(anchored, path + 1);
+    AUTO_FREE char *start = take_start(workspace, &glob), *anchored = xformat("./%s", glob);
+    const char *inner = path_beneath(path, start);
+    return inner && protect_glob_matches(anchored, inner);
+}
+
+char *protect_glob_folder(const struct workspace *workspace, const char *glob)
+{
+    static const char *const unsupported[] = {"*/../*", "*/..", "*{*,*}*", NULL};
+    AUTO_FREE char *start = take_start(workspace, &glob);
+    size_t length = strcspn(glob, "*?[\\");
+    while (length && glob[length - 1] != '/')
+        length--;
+    AUTO_FREE char *folders = xstrndup(glob, length);
+    return text_matches_any(glob, unsupported) ? NULL : path_clean(start, folders);
 }
 
 bool protect_by_policy(const struct workspace *workspace, const char *path)

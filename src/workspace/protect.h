@@ -13,6 +13,9 @@ bool protect_by_policy(const struct workspace *workspace, const char *path);
 /* Whether protected names lie directly in a folder of this name, as in ".vscode". */
 bool protect_is_parent(const char *path);
 
+/* The folder that a glob names before its first wildcard, to be freed. NULL if it has braces, or ".." after a
+ * name, which never match as they are meant to. */
+char *protect_glob_folder(const struct workspace *workspace, const char *glob);
 /* Whether a glob matches a relative path or a folder above it. "**" stands for any number of folders, and a
  * glob without a slash matches at any depth. Takes time proportional to the product of their depths. */
 bool protect_glob_matches(const char *glob, const char *path);

@@ -283,6 +283,16 @@ def test_a_checkout_that_met_a_protected_file_gets_a_note(box):
     assert box.run("git add .envrc", *GRANT)["notes"] == []
 
 
+def test_staging_a_hidden_file_gets_a_note_whose_remedy_works(box):
+    box.host(REPO + "; echo sample >env; git add env; git commit -qm env")
+    flags = (*GRANT, "--hide", "env")
+    assert "hidden file as empty or deleted" in notes(box.run("git add -A", *flags))
+    box.host("git reset -q; git update-index --skip-worktree env")
+    result = box.run("set -e; echo two >>a; git stash -q; git stash pop -q; git commit -qam two", *flags)
+    assert (result["exit_code"], result["notes"]) == (0, [])
+    assert box.host("git show --name-only --format=; cat env") == "a\nsample\n"
+
+
 def test_work_on_the_host_meanwhile_is_merged(box):
     box.host(REPO)
     with Paused(box, "echo two >>a; git commit -qam inside; git remote add in https://in.invalid", "", *GRANT) as call:

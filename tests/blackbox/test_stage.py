@@ -21,7 +21,7 @@ def test_the_terminal_shows_the_diff_and_asks(box, key, status, content):
     while b"Allow?" not in shown:
         assert select.select([master], [], [], PATIENCE)[0], shown
         shown += os.read(master, 4096)
-    assert b"-old\r\n+new\r\n" in shown and (box.ws / "f").read_text() == "old\n"
+    assert b"-old\r\n+new\r\n" in shown and b"wants to: apply" in shown and (box.ws / "f").read_text() == "old\n"
     os.write(master, f"{key}\n".encode())
     assert (run.communicate(timeout=PATIENCE)[0], run.returncode) == ("new\n", status)
     assert (box.ws / "f").read_text() == content

@@ -175,6 +175,25 @@ def test_glob_matches_are_covered_and_new_ones_reverted(box, flags):
     assert box.host("cat a/b/old.pem a/ok; ls a") == "key\nz\nb\nok\n"
 
 
+@pytest.mark.parametrize("glob", ["*.pem", "../other/a/*", "{top}/other/**/*.pem", "./../*/a/*.pem"])
+def test_globs_reach_a_further_root(box, glob):
+    box.host("mkdir -p ../other/a; echo key > ../other/a/old.pem")
+    result = box.run("cd ../other; echo x | tee a/old.pem a/new.pem ok", "--auto", "--add-dir", "../other",
+                     "--protect", glob.format(top=box.top))
+    assert noted(result, "reverted", "new.pem")
+    assert box.host("cd ../other; cat a/* ok") == "key\nx\n"
+
+
+@pytest.mark.parametrize("glob, words", [("*.{pem,key}", "braces"), ("a/../a/*", ".."), ("link/*.pem", "/ws/a"),
+                                         ("../alias/a/*", "/ws/a")])
+def test_a_glob_that_would_miss_its_files_is_refused(box, glob, words):
+    box.host("mkdir a; ln -s a link; ln -s ws ../alias")
+    result = box.run("touch a/key.pem", "--auto", "--protect", glob)
+    assert result["status"] == "failed" and glob in result["reason"] and words in result["reason"]
+    assert box.call("write_file", {"path": "a/key.pem", "content": ""}, "--auto", "--protect", glob)["status"] != "ok"
+    assert not os.listdir(box.ws / "a")
+
+
 def test_matches_beyond_the_mounts_are_put_back(box):
     box.host("mkdir -p deep/er; touch {1..256}.pem; echo a > deep/a.pem; echo b > deep/er/b.pem")
     before = snapshot(box.ws)
