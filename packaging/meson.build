@@ -4,7 +4,7 @@ install_data('../docs/policy.schema.json', install_dir: data / 'stile')
 install_data('apparmor/stile', install_dir: data / 'stile/apparmor')
 install_subdir('../docs', install_dir: data / 'doc/stile')
 install_data('../examples/agent.py', '../examples/call_tool.c', install_dir: data / 'doc/stile/examples')
-install_data('../SECURITY.md', install_dir: data / 'doc/stile')
+install_data('../README.md', '../SECURITY.md', '../CONTRIBUTING.md', '../LICENSE', install_dir: data / 'doc/stile')
 
 # The rest is written from what the built stile says of itself.
 manuals = get_option('manuals').require(not meson.is_cross_build(),

@@ -23,6 +23,7 @@ SHELLS = {
 }
 LINES = {
     "doc\t": "doctor",
+    "self\t--js\t": "selftest --json",
     "--vers\t": "--version",
     "run --au\t": "run --auto",
     "run --timeout 5 --no-net\t": "run --timeout 5 --no-network",

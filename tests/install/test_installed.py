@@ -46,6 +46,15 @@ def test_doctor_is_content(box):
     assert {check["name"]: check["status"] for check in report["checks"]}["fetch_url"] == "ok"
 
 
+def test_selftest_holds_with_the_installed_probe(box):
+    done = box.stile("selftest", "--auto", "--json")
+    report = json.loads(done.stdout)
+    assert done.returncode == 0 and report["ok"], report
+    assert {probe["name"]: probe["status"] for probe in report["probes"]}["files.read-outside"] == "held"
+    done = box.stile("selftest", wrapper=in_mount_namespace(f"mount --bind /dev/null {HELPERS}/stile-probe"))
+    assert done.returncode == 125 and "stile-probe" in done.stderr
+
+
 def test_the_web_helpers_fetch_and_convert(web):
     assert content(web.read(answer("<h1>Hi</h1>", "text/html"))) == "# Hi\n"
 
@@ -65,7 +74,7 @@ def test_a_link_to_stile_finds_the_helpers(box):
 
 
 def test_every_program_loads_without_the_build_tree():
-    assert {path.name for path in HELPERS.iterdir()} >= {"stile-convert", "stile-fetch", "stile-scope"}
+    assert {path.name for path in HELPERS.iterdir()} == {"stile-convert", "stile-fetch", "stile-probe", "stile-scope"}
     for path in (STILE, *HELPERS.iterdir()):
         assert os.access(path, os.X_OK)
         assert "not found" not in subprocess.check_output(["ldd", path], text=True)
