@@ -30,6 +30,6 @@ def run(bench: Bench) -> None:
     flood = ["-c", f"head -c {'20M' if bench.quick else '1G'} /dev/zero"]
     # /dev/zero stands for a file: stile relays to it, where a pipe would be handed to the command.
     with open("/dev/zero", "wb") as sink:
-        for name, flags in (("relayed", []), ("captured", ["--json"])):
-            peak = peak_memory([*auto, *flags, *flood], bench.env, sink.fileno())
+        for name, words in (("relayed", flood), ("captured", ["--json", *flood])):
+            peak = peak_memory([*auto, *words], bench.env, sink.fileno())
             bench.report(f"supervisor's peak memory, 1 GB of output {name}", peak, "MB", at_most=8)

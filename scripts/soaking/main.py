@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import census
 from mix import MIX, Worker, job, running, sleeper
@@ -101,7 +102,8 @@ class Soak:
 
     async def stage(self, until: int) -> None:
         work = asyncio.gather(self.kill_servers(until), *(self.work(worker, until) for worker in self.workers))
-        await asyncio.wait([work, self.server.reader], return_when=asyncio.FIRST_COMPLETED)
+        either: list[asyncio.Future[Any]] = [work, self.server.reader]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if not work.done():
             await self.server.reader
             raise Fault(f"the server ended, with status {await self.server.process.wait()}")

@@ -114,7 +114,7 @@ class Server:
         """The result object, which must have these fields. The status is `ok` unless they say otherwise."""
         result: Json = (await self._response(number))["result"]["structuredContent"]
         self.answered += 1
-        wanted = {"status": "ok", **expected}
+        wanted: Json = {"status": "ok", **expected}
         require(all(result.get(key) == value for key, value in wanted.items()), f"wanted {wanted}, got {result}")
         return result
 

@@ -261,7 +261,8 @@ def test_undo_with_a_smaller_budget_drops_no_checkpoint(box):
 def test_parallel_runs_share_one_store(box):
     box.host("for i in $(seq 40); do echo $i > f$i; done")
     before = snapshot(box.ws)
-    runs = [box.start("run", *KEEP, "-c", f"echo x > new{i}; mv new{i} f{i}") for i in range(1, 41)]
+    # A link is made in one step. A file could be caught half written, and an undo would rightly stop at it.
+    runs = [box.start("run", *KEEP, "-c", f"ln -s x new{i}; mv new{i} f{i}") for i in range(1, 41)]
     assert [(run.communicate()[1], run.returncode)[1] for run in runs] == [0] * 40
     listed = records(box, "--all")
     assert len(listed) == 40
