@@ -107,7 +107,7 @@ int journal_run(struct history *history, const struct record *record, struct res
     }
     r = place_steps(store, &history->index, &plan->steps, &plan->left, error);
     refresh_own(history, &plan->steps);
-    if (r == 0 && (r = commit(store, record->number, error)) == 0)
+    if (r == 0 && commit(store, record->number, error) == 0)
         return close_journal(store, error);
     return error_remedy(error, "%s",
                         roll_back(history, &plan->steps, &later) < 0 && later.remedy[0]

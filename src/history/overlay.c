@@ -231,7 +231,7 @@ static int end_staged(const struct history_call *own, const struct overlay *over
     if (r == 0 && !call)
         r = error_set(error, ENOENT, STEP, "%s was deleted or damaged while the call ran",
                       history->store.path);
-    if (r == 0)
+    else if (r == 0)
         r = record_overlay(history, call, overlay, report, error);
     if (call)
         index_end_call(&history->index, call);

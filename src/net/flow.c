@@ -44,10 +44,11 @@ static void close_pipe(struct pipe *pipe)
 
 void flow_free(struct flow *flow)
 {
+    if (!flow->pipe)
+        return;
     if (flow->piped)
         close_pipe(flow->pipe);
-    if (flow->pipe)
-        flow->pipe->lent = false;
+    flow->pipe->lent = false;
     flow->pipe = NULL;
     flow->piped = 0;
 }

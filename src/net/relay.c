@@ -66,8 +66,8 @@ struct relay {
 };
 
 /* Walks a list from which the current item may be removed. */
-#define FOREACH_REMOVABLE(item, list)                                \
-    for (__typeof__(LIST_FIRST(list)) item = LIST_FIRST(list), next; \
+#define FOREACH_REMOVABLE(item, list)                                 \
+    for (__typeof__(LIST_FIRST(list))(item) = LIST_FIRST(list), next; \
          (item) && (next = LIST_NEXT(item, link), true); (item) = next)
 
 static void tick_by(struct relay *relay, int64_t deadline)

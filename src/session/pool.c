@@ -60,20 +60,21 @@ static struct cell *pop(struct cell **list, unsigned *count)
 static bool restock(struct pool *pool, bool write)
 {
     struct shelf *shelf = &pool->shelves[write];
-    struct cell *cell;
+    struct cell *cell = NULL;
     struct error error;
     if (!shelf->wanted || shelf->count >= SPARES || pool->closing)
         return false;
     pthread_mutex_unlock(&pool->lock);
-    int r = session_check_poison(pool->session, &error);
-    if (r == 0)
-        r = cell_build(pool->session, &(struct cell_request){.write = write, .kept = true}, &cell, &error);
+    struct cell_request request = {.write = write, .kept = true};
+    if (session_check_poison(pool->session, &error) < 0 ||
+        cell_build(pool->session, &request, &cell, &error) < 0)
+        cell = NULL;
     pthread_mutex_lock(&pool->lock);
     /* After a failure the next call builds its own cell, and so reports why. */
-    if (r < 0)
-        shelf->wanted = false;
-    else
+    if (cell)
         push(&shelf->spares, &shelf->count, cell);
+    else
+        shelf->wanted = false;
     return true;
 }
 

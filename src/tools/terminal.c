@@ -60,7 +60,7 @@ static bool check_directory(struct tool_call *call)
         return true;
     /* Roots are the same inside as outside, so a plain folder there needs no view. */
     AUTO_FREE char *real = path_within(directory, &call->workspace->roots) ? realpath(directory, NULL) : NULL;
-    if (text_equal(real, directory) && !path_within(real, &call->workspace->hidden) &&
+    if (real && text_equal(real, directory) && !path_within(real, &call->workspace->hidden) &&
         stat(real, &status) == 0 && S_ISDIR(status.st_mode) && (status.st_mode & S_IXUSR))
         return true;
 

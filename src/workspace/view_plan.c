@@ -117,7 +117,7 @@ static bool applies(const struct view_entry *entry, const struct placement *abov
     if (ground == GROUND_CLOSED)
         return false;
     if (is_cover(entry->kind))
-        return ground == GROUND_HOST &&
+        return above && ground == GROUND_HOST &&
                (entry->kind != VIEW_PIN || !text_equal(entry->path, above->entry->path));
     if (entry->kind == VIEW_SEALED)
         return ground == GROUND_WRITABLE;

@@ -63,7 +63,7 @@ static int add_root(struct workspace *workspace, const char *flag, const char *p
     AUTO_FREE char *root = NULL;
     struct stat status;
     int r = resolve_named(workspace, flag, path, &root, error);
-    if (r < 0)
+    if (r < 0 || !root)
         return r;
     if (stat(root, &status) < 0 || !S_ISDIR(status.st_mode) || is_kernel_folder(root))
         return error_set(error, ENOTDIR, STEP, "%s %s is not an ordinary folder", flag, root);
