@@ -38,8 +38,23 @@ struct cloning {
     uint64_t flags;
     int pidfd;
     enum step step;
-    int result;
+    int result; /* the child's number, or a negative errno */
 };
+
+/* Some schedulers leave a new process waiting behind its parent while other CPUs idle. This moves it once and
+ * restricts nothing: the child starts no command until it is told to, and its number stays its own until it
+ * is reaped. */
+static void move_to_another_cpu(pid_t child)
+{
+    cpu_set_t allowed, others;
+    int own = sched_getcpu();
+    if (own < 0 || sched_getaffinity(0, sizeof allowed, &allowed) < 0)
+        return;
+    others = allowed;
+    CPU_CLR(own, &others);
+    if (sched_setaffinity(child, sizeof others, &others) == 0)
+        sched_setaffinity(child, sizeof allowed, &allowed);
+}
 
 static void clone_child(struct cloning *cloning)
 {
@@ -48,7 +63,7 @@ static void clone_child(struct cloning *cloning)
     if (pid == 0)
         cloning->entry(&cloning->child);
     cloning->step = STEP_NAMESPACES;
-    cloning->result = checked(pid);
+    cloning->result = pid < 0 ? -errno : (int)pid;
 }
 
 static int join_and_clone(void *argument)
@@ -165,6 +180,8 @@ int spawn(const struct plan *plan, const struct order *order, uint64_t namespace
         fd_close(&ends[0]);
         return explain_step(cloning.step, cloning.result, error);
     }
+    if (!plan->shared)
+        move_to_another_cpu(cloning.result);
     *spawned = (struct spawned){cloning.pidfd, ends[0]};
     int r = child->privileged && !plan->shared ? map_all_ids(spawned) : 0;
     return r < 0 ? abandon(spawned, STEP_IDENTITY, r, error) : 0;
