@@ -104,32 +104,45 @@ static bool is_listed(const char *list, const char *name)
     return false;
 }
 
+enum answer {
+    ALLOWED,
+    REFUSED,
+    UNKNOWN,
+};
+
+static const uint32_t actions[] = {
+    [ALLOWED] = SCMP_ACT_ALLOW, [REFUSED] = SCMP_ACT_ERRNO(EPERM), [UNKNOWN] = SCMP_ACT_ERRNO(ENOSYS)};
+
 /* A call that is newer than this libseccomp has no name, and gets ENOSYS like any that is not listed. */
-static uint32_t action_for(uint32_t architecture, int number)
+static enum answer answer_for(uint32_t architecture, int number)
 {
     char *name = seccomp_syscall_resolve_num_arch(architecture, number);
     bool allowed = name && is_listed(allowed_calls, name), refused = name && is_listed(refused_calls, name);
     free(name);
-    return allowed ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO(refused ? EPERM : ENOSYS);
+    return allowed ? ALLOWED : refused ? REFUSED : UNKNOWN;
 }
 
 /* Call numbers from `first` up to the next run's. */
 struct run {
-    uint32_t first, action;
+    uint32_t first;
+    enum answer answer;
 };
 
-static void emit_search(struct program *program, const struct run *runs, size_t count)
+static uint8_t distance(size_t jump, size_t target)
 {
-    if (count == 1) {
-        emit(program, BPF_RET | BPF_K, runs->action);
-        return;
-    }
+    check(target - jump - 1 <= UINT8_MAX ? 0 : -ERANGE, "jump");
+    return (uint8_t)(target - jump - 1);
+}
+
+/* Returns where the search among these runs begins. `returns` is where the actions will be. */
+static size_t emit_search(struct program *program, const struct run *runs, size_t count, size_t returns)
+{
+    if (count == 1)
+        return returns + runs->answer;
     size_t half = count / 2, jump = emit(program, BPF_JMP | BPF_JGE | BPF_K, runs[half].first);
-    emit_search(program, runs, half);
-    size_t distance = program->length - jump - 1;
-    check(distance <= UINT8_MAX ? 0 : -ERANGE, "jump");
-    program->code[jump].jt = (uint8_t)distance;
-    emit_search(program, runs + half, count - half);
+    program->code[jump].jf = distance(jump, emit_search(program, runs, half, returns));
+    program->code[jump].jt = distance(jump, emit_search(program, runs + half, count - half, returns));
+    return jump;
 }
 
 static void emit_list(struct program *program, uint32_t architecture)
@@ -137,17 +150,18 @@ static void emit_list(struct program *program, uint32_t architecture)
     struct run runs[CALL_NUMBER_MAX + 1];
     size_t count = 0;
     for (int number = 0; number <= CALL_NUMBER_MAX; number++) {
-        uint32_t action =
-            number < CALL_NUMBER_MAX ? action_for(architecture, number) : SCMP_ACT_ERRNO(ENOSYS);
-        if (!count || runs[count - 1].action != action)
-            runs[count++] = (struct run){(uint32_t)number, action};
+        enum answer answer = number < CALL_NUMBER_MAX ? answer_for(architecture, number) : UNKNOWN;
+        if (!count || runs[count - 1].answer != answer)
+            runs[count++] = (struct run){(uint32_t)number, answer};
     }
     emit(program, BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, arch));
-    program->code[emit(program, BPF_JMP | BPF_JEQ | BPF_K, architecture)].jt = 1;
-    size_t skip = emit(program, BPF_JMP | BPF_JA, 0);
+    size_t skip = emit(program, BPF_JMP | BPF_JEQ | BPF_K, architecture);
     emit(program, BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr));
-    emit_search(program, runs, count);
-    program->code[skip].k = (uint32_t)(program->length - skip - 1);
+    /* A search among n runs has n - 1 comparisons. */
+    emit_search(program, runs, count, program->length + count - 1);
+    for (size_t i = 0; i < COUNT(actions); i++)
+        emit(program, BPF_RET | BPF_K, actions[i]);
+    program->code[skip].jf = distance(skip, program->length);
 }
 
 int main(int argc, char **argv)
