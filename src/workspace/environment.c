@@ -56,8 +56,9 @@ void environment_build(const struct workspace *workspace, const char *shell, con
     for (const char *const *name = kept_names; *name; name++)
         set(environment, *name, getenv(*name));
     set(environment, "HOME", workspace->home);
-    set(environment, "USER", workspace->user);
-    set(environment, "LOGNAME", workspace->user);
+    AUTO_FREE char *user = workspace_user(workspace);
+    set(environment, "USER", user);
+    set(environment, "LOGNAME", user);
     set(environment, "SHELL", shell);
     /* So that `git status` does not try to write the index, and that every build of git finds the identity.
      */

@@ -130,7 +130,7 @@ static void add_accounts(const struct workspace *workspace, const char *shell, s
     struct group entry, *group = NULL;
     char room[4096];
     getgrgid_r(workspace->gid, &entry, room, sizeof room, &group);
-    const char *name = workspace->user;
+    AUTO_FREE char *name = workspace_user(workspace);
     AUTO_FREE char *users =
         xformat("%s:x:%u:%u::%s:%s\n%snobody:x:65534:65534::/:/bin/false\n", name, workspace->uid,
                 workspace->gid, strpbrk(workspace->home, ":\n") ? "/" : workspace->home, shell,

@@ -16,6 +16,7 @@
 
 #define STEP "open workspace"
 /* Where the private HOME goes for an account whose HOME is "/". */
+#define ACCOUNT_SIZE 4096
 #define SPARE_HOME "/home/sandbox"
 
 static bool is_glob(const char *path)
@@ -172,15 +173,23 @@ static int find_identity(struct workspace *workspace, struct error *error)
     struct stat status = {.st_uid = geteuid()};
     if (geteuid() == 0 && stat(workspace->path, &status) < 0)
         return error_system(error, STEP, "%s", workspace->path);
-    struct passwd entry, *account = NULL;
-    char room[4096];
-    getpwuid_r(status.st_uid, &entry, room, sizeof room, &account);
-    workspace->user = xstrdup(account ? account->pw_name : "user");
     workspace->uid = status.st_uid;
     workspace->gid = getegid();
-    if (status.st_uid != geteuid())
-        workspace->gid = account ? account->pw_gid : status.st_gid ? status.st_gid : status.st_uid;
+    if (status.st_uid == geteuid())
+        return 0;
+    struct passwd entry, *account = NULL;
+    char room[ACCOUNT_SIZE];
+    getpwuid_r(status.st_uid, &entry, room, sizeof room, &account);
+    workspace->gid = account ? account->pw_gid : status.st_gid ? status.st_gid : status.st_uid;
     return 0;
+}
+
+char *workspace_user(const struct workspace *workspace)
+{
+    struct passwd entry, *account = NULL;
+    char room[ACCOUNT_SIZE];
+    getpwuid_r(workspace->uid, &entry, room, sizeof room, &account);
+    return xstrdup(account ? account->pw_name : "user");
 }
 
 static int find_home(struct workspace *workspace, const char *home, struct error *error)
@@ -254,6 +263,5 @@ void workspace_close(struct workspace *workspace)
     free(workspace->home);
     free(workspace->state_root);
     free(workspace->state);
-    free(workspace->user);
     *workspace = (struct workspace){0};
 }

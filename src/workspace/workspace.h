@@ -20,7 +20,6 @@ struct workspace {
     char *state;               /* this workspace's folder in it, mode 0700 */
     uid_t uid;                 /* who commands run as: the caller, or for root the workspace's owner */
     gid_t gid;
-    char *user; /* that user's name */
 };
 
 /* What the operator asked for; see struct policy. */
@@ -31,4 +30,6 @@ struct workspace_request {
 
 MUST_CHECK int workspace_open(const struct workspace_request *request, struct workspace *workspace,
                               struct error *error);
+/* The name of `uid`, to be freed. A name service can be slow, so it is not asked before a sandbox starts. */
+char *workspace_user(const struct workspace *workspace);
 void workspace_close(struct workspace *workspace);
