@@ -20,8 +20,9 @@ static bool lacks_tmpfile;
 static unsigned refusals;
 static int folder = -1;
 
-/* A seccomp filter cannot see the flags of openat2, so the fault goes in here. */
-long syscall(long number, ...)
+/* A seccomp filter cannot see the flags of openat2, so the fault goes in here. Like the real one, it reads
+ * six words however many were passed. */
+__attribute__((no_sanitize("address"))) long syscall(long number, ...)
 {
     long word[6];
     va_list arguments;
