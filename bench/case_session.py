@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 
 from harness import Bench
 
-TERMINAL_TARGET = 1.6
+TERMINAL_TARGET = 1.4
 READ_TARGET = 0.2
 # Time for the next sandbox to be prepared. A model takes far longer between its calls.
 PAUSE = 0.02

@@ -3,7 +3,8 @@ import subprocess
 
 from harness import Bench, peak_memory
 
-TARGET = 0.9
+# What must hold, and what is aimed for.
+TARGET, AIM = 0.9, 0.75
 
 
 def run(bench: Bench) -> None:
@@ -26,6 +27,8 @@ def run(bench: Bench) -> None:
         bench.report(name, value, "ms")
     for name in list(times)[2:]:
         bench.report(f"{name} / bubblewrap", times[name] / times["bubblewrap"], "x", at_most=TARGET)
+    slowest = max(list(times.values())[2:])
+    bench.report("the slowest of them / bubblewrap", slowest / times["bubblewrap"], "x", at_most=AIM)
 
     flood = ["-c", f"head -c {'20M' if bench.quick else '1G'} /dev/zero"]
     # /dev/zero stands for a file: stile relays to it, where a pipe would be handed to the command.
