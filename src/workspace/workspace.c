@@ -15,13 +15,24 @@
 #include "workspace/resolve.h"
 
 #define STEP "open workspace"
-/* Where the private HOME goes for an account whose HOME is "/". */
 #define ACCOUNT_SIZE 4096
+/* Where the private HOME goes for an account whose HOME is "/". */
 #define SPARE_HOME "/home/sandbox"
+
+static bool has_wildcard(const char *path)
+{
+    return strpbrk(path, "*?[") != NULL;
+}
+
+static bool looks_like_glob(const char *path)
+{
+    static const char *const braces[] = {"*{*,*}*", NULL};
+    return has_wildcard(path) || text_matches_any(path, braces);
+}
 
 static bool is_glob(const char *path)
 {
-    return strpbrk(path, "*?[") && access(path, F_OK) < 0;
+    return looks_like_glob(path) && access(path, F_OK) < 0;
 }
 
 static bool is_kernel_folder(const char *path)
@@ -151,9 +162,11 @@ static void find_protected(struct workspace *workspace, const struct workspace_r
         AUTO_FREE char *path = path_clean(workspace->path, written);
         /* The workspace may have been named through a link. */
         const char *inside = path_beneath(path, request->path);
-        if (strpbrk(written, "*?[") && access(path, F_OK) < 0)
+        bool literal = !looks_like_glob(written) || access(path, F_OK) == 0;
+        /* A file with the glob's own name may be a command's, and must not switch the glob off. */
+        if (!literal || has_wildcard(written))
             strv_add_once(&workspace->protect_globs, written);
-        else
+        if (literal)
             strv_add_owned(&workspace->protect, inside ? path_join(workspace->path, inside) : TAKE(path));
     }
     STRV_FOREACH (file, request->policy_files) {

@@ -96,6 +96,7 @@ def test_a_loaded_file_in_the_workspace_is_protected(box):
 
 def test_patterns_that_no_mount_can_enforce_are_refused(box):
     assert "pattern" in refusal(box, "--hide", "*.pem") and "pattern" in refusal(box, "--read", "/srv/*")
+    assert "pattern" in refusal(box, "--hide", ".env.{local,test}")
 
 
 def test_the_published_schema_is_the_programs(box):

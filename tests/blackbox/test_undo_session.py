@@ -184,14 +184,22 @@ def test_globs_reach_a_further_root(box, glob):
     assert box.host("cd ../other; cat a/* ok") == "key\nx\n"
 
 
-@pytest.mark.parametrize("glob, words", [("*.{pem,key}", "braces"), ("a/../a/*", ".."), ("link/*.pem", "/ws/a"),
-                                         ("../alias/a/*", "/ws/a")])
+@pytest.mark.parametrize("glob, words", [("*.{pem,key}", "braces"), ("a/key.{pem,key}", "braces"), ("a/../a/*", ".."),
+                                         ("link/*.pem", "/ws/a"), ("../alias/a/*", "/ws/a")])
 def test_a_glob_that_would_miss_its_files_is_refused(box, glob, words):
     box.host("mkdir a; ln -s a link; ln -s ws ../alias")
     result = box.run("touch a/key.pem", "--auto", "--protect", glob)
     assert result["status"] == "failed" and glob in result["reason"] and words in result["reason"]
     assert box.call("write_file", {"path": "a/key.pem", "content": ""}, "--auto", "--protect", glob)["status"] != "ok"
     assert not os.listdir(box.ws / "a")
+
+
+def test_a_file_named_like_a_glob_does_not_switch_it_off(box):
+    box.host("echo key > 1.pem")
+    flags = ("--auto", "--protect", "[0-9].pem")
+    box.out("echo literal > '[0-9].pem'", *flags)
+    box.run("echo x | tee 1.pem '[0-9].pem' ok", *flags)
+    assert box.host("cat 1.pem '[0-9].pem' ok") == "key\nliteral\nx\n"
 
 
 def test_matches_beyond_the_mounts_are_put_back(box):
