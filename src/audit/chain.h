@@ -12,7 +12,6 @@
 #include "base/error.h"
 
 #define CHAIN_FOLDER "audit"
-#define CHAIN_VERSION 1
 #define CHAIN_KEY_SIZE 32
 #define CHAIN_MAC_DIGITS 32
 #define CHAIN_RECORD_MAX (4 * MIB)

@@ -48,8 +48,7 @@ static int set_limit(int resource, uint64_t value)
 static int set_limits(struct child *child)
 {
     const struct limits *limits = &child->plan->limits;
-    /* A limit of 0 does not stop a dump that is piped to the host's crash handler. One of 1 stops every dump.
-     */
+    /* A limit of 0 does not stop a dump that is piped to the host's crash handler. A limit of 1 does. */
     int r = set_limit(RLIMIT_CORE, 1) < 0 ? set_limit(RLIMIT_CORE, 0) : 0;
     /* The CPU limit does not hold a real-time task. */
     if (r == 0)
