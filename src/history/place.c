@@ -23,6 +23,7 @@
 
 /* Someone else got there first. */
 #define OVERTAKEN (-ESTALE)
+#define NANOSECONDS 1000000000LL
 
 /* Where a file with several names can be found. */
 struct twin {
@@ -34,6 +35,7 @@ struct twin {
 struct placer {
     struct store *store;
     struct table twins; /* by the inode that the file had */
+    int64_t newest;     /* the time of the file that was written last */
 };
 
 static struct twin *find_twin(const struct placer *placer, const struct version *version)
@@ -109,6 +111,23 @@ static int set_entry_attributes(int dir, const char *name, const struct version 
     return handle < 0 ? handle : set_attributes(handle, version);
 }
 
+/* Files that are written within one tick of the clock share a time, and make takes a tie for up to date. */
+static int keep_order(struct placer *placer, int fd)
+{
+    struct stat status;
+    if (fstat(fd, &status) < 0)
+        return -errno;
+    int64_t written = version_from(&status).modified;
+    if (written > placer->newest) {
+        placer->newest = written;
+        return 0;
+    }
+    int64_t next = ++placer->newest;
+    struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, {next / NANOSECONDS, next % NANOSECONDS}};
+    /* A file system on which times cannot be set must still get its files back. */
+    return futimens(fd, times) < 0 && errno != EPERM && errno != EOPNOTSUPP && errno != ENOSYS ? -errno : 0;
+}
+
 static int draft_file(struct placer *placer, int dir, const struct version *version)
 {
     const struct twin *twin = version->flags & VERSION_LINKED ? find_twin(placer, version) : NULL;
@@ -119,6 +138,8 @@ static int draft_file(struct placer *placer, int dir, const struct version *vers
     }
     AUTO_CLOSE int fd = fd_open(dir, PLACE_DRAFT, O_WRONLY | O_CREAT | O_EXCL, 0600, RESOLVE_NO_SYMLINKS);
     int r = fd < 0 ? fd : object_copy(placer->store, version, fd);
+    if (r == 0)
+        r = keep_order(placer, fd);
     return r < 0 ? r : set_attributes(fd, version);
 }
 

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from harness import IS_ROOT
+from harness import IS_ROOT, in_mount_namespace
 from trees import KEEP, noted, records, snapshot, store, succeed
 
 HUGE = 33 << 20
@@ -217,6 +217,17 @@ def test_bad_requests_change_nothing(box, args, status, words):
     done = box.stile(*args)
     assert done.returncode == status and words in done.stderr
     assert (box.ws / "f").exists() and len(records(box)) == 1
+
+
+def test_restored_files_keep_their_order_on_a_coarse_clock(box):
+    # ramfs stamps files by the clock's tick, as every file system did before Linux 6.13.
+    script = """for i in {1..50}; do touch -d @$((2000 - i)) $i; done
+        "$1" run --auto --checkpoint -c 'rm *'; "$1" undo >&2; stat -c %.9Y {50..1}"""
+    setup = f"mount -t ramfs none {box.ws}; cd {box.ws}"
+    done = box.stile(wrapper=[*in_mount_namespace(setup), "bash", "-ec", script, "-"])
+    assert done.returncode == 0, done.stderr
+    times = [int(time.replace(".", "")) for time in done.stdout.split()]
+    assert len(times) == 50 and times == sorted(set(times)) and times[0] > 2000 * 10**9
 
 
 def test_the_budget_drops_the_oldest_checkpoints(box):
