@@ -183,6 +183,8 @@ NETWORK = [
            drop("net/uplink.c", "netlink_exclude(&netlink, &never_routed[2]);"),
            drop("net/slirp.c", '"--disable-host-loopback",')], "network.gateway", ("--auto", "--open-network"),
           "real-root"),
+    Guard("helper-mounts", "network_open::the_helper_leaves_shared_mounts_alone",
+          [never("net/slirp.c", "geteuid() == 0")], identity="real-root"),
     Guard("fetch-allow-list", "fetch::the_allow_list_binds_every_hop",
           [("tools/web_get.c", "net_config_lists(", "1 + net_config_lists(")]),
 ]

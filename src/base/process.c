@@ -5,6 +5,8 @@
 #include <linux/close_range.h>
 #include <linux/sched.h>
 #include <poll.h>
+#include <sched.h>
+#include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -102,8 +104,8 @@ static void become(const char *path, char *const argv[], char *const environment
     execve(path, argv, environment);
 }
 
-int program_start(const char *path, char *const argv[], char *const environment[], const int *fds,
-                  size_t count, struct error *error)
+static int start(const char *path, char *const argv[], char *const environment[], const int *fds,
+                 size_t count, bool own_mounts, struct error *error)
 {
     int ends[2], pidfd = -1, code = 0;
     if (count > PROGRAM_FDS_MAX)
@@ -118,7 +120,9 @@ int program_start(const char *path, char *const argv[], char *const environment[
     if (pid < 0)
         return error_system(error, "start program", "cannot start %s", path);
     if (pid == 0) {
-        become(path, argv, environment, fds, count);
+        if (!own_mounts ||
+            (unshare(CLONE_NEWNS) == 0 && mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) == 0))
+            become(path, argv, environment, fds, count);
         code = errno;
         _exit(fd_write_all(reporter, &code, sizeof code) < 0 ? 126 : 127);
     }
@@ -128,4 +132,16 @@ int program_start(const char *path, char *const argv[], char *const environment[
     int reaped = pidfd_reap(pidfd, 0, NULL);
     fd_close(&pidfd);
     return error_from(error, reaped < 0 ? reaped : -code, "start program", "cannot run %s", path);
+}
+
+int program_start(const char *path, char *const argv[], char *const environment[], const int *fds,
+                  size_t count, struct error *error)
+{
+    return start(path, argv, environment, fds, count, false, error);
+}
+
+int program_start_apart(const char *path, char *const argv[], char *const environment[], const int *fds,
+                        size_t count, struct error *error)
+{
+    return start(path, argv, environment, fds, count, true, error);
 }

@@ -146,6 +146,11 @@ static int launch(const char *path, const int fds[FD_COUNT], struct error *error
         strv_add(&argv, flags[i]);
     for (size_t i = 0; i < COUNT(operands); i++)
         strv_add(&argv, operands[i]);
+    /* As root, the helper makes its sandbox outside any user namespace, and leaves the mounts beneath /
+     * shared with the host. Its unmounting them would then take /sys/fs/cgroup and others from a systemd
+     * machine. */
+    if (geteuid() == 0)
+        return program_start_apart(path, argv.items, environment, fds, FD_COUNT, error);
     return program_start(path, argv.items, environment, fds, FD_COUNT, error);
 }
 

@@ -129,6 +129,18 @@ def test_it_attaches_forty_times_of_forty(net, delay, loaded):
 
 
 @with_tun
+def test_the_helper_leaves_shared_mounts_alone(net):
+    """systemd shares every mount, so that an unmount in a copy of the namespace reaches the original."""
+    inner = net.top / "shared/inner"
+    inner.parent.mkdir()
+    net.lab.mount("-t", "tmpfs", "--make-shared", "none", inner.parent)
+    net.lab.mount("-t", "tmpfs", "--mkdir", "none", inner)
+    with net.mcp(*OPEN) as mcp:
+        mcp.out("true")
+        assert helper_of(mcp.process) and f" {inner} " in Path(f"/proc/{mcp.process.pid}/mounts").read_text()
+
+
+@with_tun
 def test_the_helper_is_confined_and_gets_descriptors_only(net):
     with net.mcp(*OPEN) as mcp:
         mcp.out("true")
