@@ -70,6 +70,18 @@ static int probe(struct session *session, struct capture *status, struct result 
     return 0;
 }
 
+/* Only a sandbox that may write has the covers, and so meets what is wrong with them. */
+static void diagnose_writing(struct session *session, struct health_report *report)
+{
+    struct cell *cell;
+    struct error error;
+    if (cell_build(session, &(struct cell_request){.kind = CELL_COMMAND, .write = true}, &cell, &error) < 0)
+        report_error(report, "protected-files",
+                     session->policy->mode == MODE_SAFE ? HEALTH_NOTICE : HEALTH_FAILED, &error);
+    else
+        cell_destroy(session, cell);
+}
+
 static void diagnose_sandbox(struct session *session, struct health_report *report)
 {
     AUTO_CAPTURE struct capture status = {.limit = 16 * KIB};
@@ -92,6 +104,17 @@ static void diagnose_sandbox(struct session *session, struct health_report *repo
         bool holds = strstr(buf_text(&text), facts[i].line);
         report->add(report, facts[i].name, holds ? HEALTH_OK : HEALTH_FAILED,
                     holds ? facts[i].detail : "the kernel does not report it for the command", NULL);
+    }
+    diagnose_writing(session, report);
+}
+
+/* A policy may well name a file that this workspace lacks, so a call says nothing. But it may be a slip. */
+static void diagnose_hidden(const struct workspace *workspace, struct health_report *report)
+{
+    STRV_FOREACH (path, &workspace->hidden) {
+        AUTO_FREE char *detail = xformat("%s does not exist, so nothing is hidden there", path);
+        if (!path_exists_on_host(path))
+            report->add(report, "hide", HEALTH_NOTICE, detail, "Check its spelling");
     }
 }
 
@@ -128,6 +151,7 @@ void session_diagnose(const struct policy *policy, struct health_report *report)
         report_error(report, "audit", HEALTH_FAILED, &error);
     else
         report->add(report, "audit", HEALTH_OK, session->workspace.state, NULL);
+    diagnose_hidden(&session->workspace, report);
     diagnose_search(session, report);
     network_diagnose(policy, roots, report);
     web_diagnose(policy, roots, report);

@@ -125,3 +125,14 @@ def test_killing_stile_at_any_step_leaves_nothing_running(box):
         eventually(lambda: not processes_with(word), "the sandbox to die")
         assert not (box.ws / "began").exists() or position >= len(calls) - 1 or call not in ("clone3", "sendmsg")
     assert box.out("echo fine", "--auto") == "fine\n"
+
+
+def test_doctor_finds_a_policy_that_no_writing_call_can_use(box):
+    done = box.stile("doctor", "--auto", "--protect", "*.{pem,key}")
+    assert done.returncode != 0 and "braces" in done.stdout
+
+
+def test_doctor_names_a_hidden_path_that_is_not_there(box):
+    box.host("touch .env")
+    done = box.stile("doctor", "--hide", ".env", "--hide", ".evn")
+    assert done.returncode == 0 and ".evn does not exist" in done.stdout and ".env does not" not in done.stdout
