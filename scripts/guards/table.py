@@ -184,7 +184,7 @@ NETWORK = [
            drop("net/slirp.c", '"--disable-host-loopback",')], "network.gateway", ("--auto", "--open-network"),
           "real-root"),
     Guard("helper-mounts", "network_open::the_helper_leaves_shared_mounts_alone",
-          [never("net/slirp.c", "geteuid() == 0")], identity="real-root"),
+          [("net/slirp.c", "program_start_within(fds[USER_FD], ", "program_start(")], identity="real-root"),
     Guard("fetch-allow-list", "fetch::the_allow_list_binds_every_hop",
           [("tools/web_get.c", "net_config_lists(", "1 + net_config_lists(")]),
 ]

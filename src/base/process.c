@@ -6,7 +6,6 @@
 #include <linux/sched.h>
 #include <poll.h>
 #include <sched.h>
-#include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -105,7 +104,7 @@ static void become(const char *path, char *const argv[], char *const environment
 }
 
 static int start(const char *path, char *const argv[], char *const environment[], const int *fds,
-                 size_t count, bool own_mounts, struct error *error)
+                 size_t count, int user, struct error *error)
 {
     int ends[2], pidfd = -1, code = 0;
     if (count > PROGRAM_FDS_MAX)
@@ -120,8 +119,7 @@ static int start(const char *path, char *const argv[], char *const environment[]
     if (pid < 0)
         return error_system(error, "start program", "cannot start %s", path);
     if (pid == 0) {
-        if (!own_mounts ||
-            (unshare(CLONE_NEWNS) == 0 && mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) == 0))
+        if (user < 0 || setns(user, CLONE_NEWUSER) == 0)
             become(path, argv, environment, fds, count);
         code = errno;
         _exit(fd_write_all(reporter, &code, sizeof code) < 0 ? 126 : 127);
@@ -137,11 +135,11 @@ static int start(const char *path, char *const argv[], char *const environment[]
 int program_start(const char *path, char *const argv[], char *const environment[], const int *fds,
                   size_t count, struct error *error)
 {
-    return start(path, argv, environment, fds, count, false, error);
+    return start(path, argv, environment, fds, count, -1, error);
 }
 
-int program_start_apart(const char *path, char *const argv[], char *const environment[], const int *fds,
-                        size_t count, struct error *error)
+int program_start_within(int user, const char *path, char *const argv[], char *const environment[],
+                         const int *fds, size_t count, struct error *error)
 {
-    return start(path, argv, environment, fds, count, true, error);
+    return start(path, argv, environment, fds, count, user, error);
 }

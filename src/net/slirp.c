@@ -146,12 +146,10 @@ static int launch(const char *path, const int fds[FD_COUNT], struct error *error
         strv_add(&argv, flags[i]);
     for (size_t i = 0; i < COUNT(operands); i++)
         strv_add(&argv, operands[i]);
-    /* As root, the helper makes its sandbox outside any user namespace, and leaves the mounts beneath /
-     * shared with the host. Its unmounting them would then take /sys/fs/cgroup and others from a systemd
-     * machine. */
-    if (geteuid() == 0)
-        return program_start_apart(path, argv.items, environment, fds, FD_COUNT, error);
-    return program_start(path, argv.items, environment, fds, FD_COUNT, error);
+    /* Given namespaces by path, the helper makes its own sandbox in the user namespace where it was started.
+     * In the host's, that fails for an ordinary user; for root it unmounts the host's shared mounts, which on
+     * a systemd machine are all of them. */
+    return program_start_within(fds[USER_FD], path, argv.items, environment, fds, FD_COUNT, error);
 }
 
 /* A file in memory that cannot grow. Unlike a pipe that nobody reads, it never stops or kills its writer. */

@@ -125,6 +125,9 @@ int explain_failure(const struct failure *failure, struct error *error)
     } else {
         (void)error_from(error, -code, steps[step].name, "%s", steps[step].cause);
     }
+    /* On cgroup v2 the process is born in its cgroup, so a session at its task limit fails here. */
+    if (step == STEP_RUNNER && code == EAGAIN)
+        remedy = "A limit on tasks is reached. Stop a background job, or raise --tasks";
     if (!remedy && (code == ENOMEM || code == EAGAIN || code == EMFILE || code == ENFILE))
         remedy = NEEDS_RESOURCES;
     if (!remedy && code == ENOSYS && step != STEP_LANDLOCK)

@@ -150,6 +150,7 @@ def test_the_helper_is_confined_and_gets_descriptors_only(net):
         assert not any(word.isdigit() for word in arguments)
         status = (helper / "status").read_text()
         assert "Seccomp:\t2" in status and "NoNewPrivs:\t1" in status
+        assert (helper / "uid_map").read_text().split()[::2] == ["0", "1"]
         assert (helper / "mounts").read_text().startswith("tmpfs / tmpfs ro,")
         assert (helper / "cgroup").read_text() == Path(f"/proc/{mcp.process.pid}/cgroup").read_text()
     assert not helper.exists()

@@ -286,7 +286,9 @@ CONNECT = "import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1]
 
 def test_unix_sockets_are_enforced_only_where_they_hold(box):
     with socket.socket(socket.AF_UNIX) as server:
-        server.bind(str(box.ws / "unusual-name"))
+        # Renamed, so that stile cannot find it in the kernel's table and hide it.
+        server.bind(str(box.ws / "first-name"))
+        (box.ws / "first-name").rename(box.ws / "unusual-name")
         server.listen()
         script = f"/usr/bin/python3 -c '{CONNECT}' unusual-name"
         for flags in ((), ("--waive", "landlock")):
