@@ -77,12 +77,12 @@ static int open_session(struct cgroup_tree *tree, struct error *error)
 }
 
 int cgroup_tree_open(const struct limits *limits, bool shared, const struct strv *writable,
-                     struct cgroup_tree **tree, struct error *error)
+                     struct errand meanwhile, struct cgroup_tree **tree, struct error *error)
 {
     struct cgroup_tree *made = xalloc(sizeof *made);
     made->limits = *limits;
     made->shared = shared;
-    int r = ground_open(limits, writable, &made->ground, error);
+    int r = ground_open(limits, writable, meanwhile, &made->ground, error);
     if (r < 0)
         container_explain(error);
     else if (shared)

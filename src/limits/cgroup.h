@@ -32,7 +32,7 @@ struct cgroup_usage {
  * Defaults are applied to `limits`. `writable` lists the places that a call can write. The error's remedy
  * ends by naming --waive cgroup. */
 MUST_CHECK int cgroup_tree_open(const struct limits *limits, bool shared, const struct strv *writable,
-                                struct cgroup_tree **tree, struct error *error);
+                                struct errand meanwhile, struct cgroup_tree **tree, struct error *error);
 /* Removes what killed supervisors left behind, and never what a living one is using. */
 void cgroup_tree_sweep(struct cgroup_tree *tree);
 /* Adds the name of each limit that holds: "cgroup", "memory", "swap", "tasks", "cpu". */

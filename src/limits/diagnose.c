@@ -35,7 +35,7 @@ static int try_limits(const struct limits *limits, const struct strv *writable, 
 {
     struct cgroup_tree *tree = NULL;
     struct cgroup *cgroup = NULL;
-    int r = cgroup_tree_open(limits, false, writable, &tree, error);
+    int r = cgroup_tree_open(limits, false, writable, NO_ERRAND, &tree, error);
     if (r == 0 && (r = cgroup_create(tree, &cgroup, error)) == 0 && (r = cgroup_destroy(cgroup, error)) == 0)
         report_tree(tree, report);
     cgroup_tree_close(tree);

@@ -34,10 +34,11 @@ static struct ground_request request_for(const struct limits *limits, const stru
     return request;
 }
 
-int ground_open(const struct limits *limits, const struct strv *writable, struct ground *ground,
-                struct error *error)
+int ground_open(const struct limits *limits, const struct strv *writable, struct errand meanwhile,
+                struct ground *ground, struct error *error)
 {
     struct ground_request request = request_for(limits, writable);
+    request.meanwhile = meanwhile;
     if (!request.wanted)
         return 0;
     AUTO_MEMBERSHIP struct membership membership = {0};

@@ -32,11 +32,12 @@ struct ground {
 struct ground_request {
     unsigned required, wanted; /* controllers; `wanted` includes `required` */
     const struct strv *writable;
+    struct errand meanwhile;
 };
 
 /* Fills a zeroed ground. */
-MUST_CHECK int ground_open(const struct limits *limits, const struct strv *writable, struct ground *ground,
-                           struct error *error);
+MUST_CHECK int ground_open(const struct limits *limits, const struct strv *writable, struct errand meanwhile,
+                           struct ground *ground, struct error *error);
 void ground_close(struct ground *ground);
 
 /* For the backends. */

@@ -34,3 +34,10 @@ void limits_fit_defaults(struct limits *limits, const struct host_size *host);
 void limits_apply_defaults(struct limits *limits);
 /* The size of the sandbox's /tmp, /var/tmp and /dev/shm together. Always finite. Defaults are applied. */
 uint64_t limits_scratch_size(const struct limits *limits);
+
+/* Work of the caller's that is done while systemd is waited for, if it is. `run` may be NULL. */
+struct errand {
+    void (*run)(void *context);
+    void *context;
+};
+#define NO_ERRAND ((struct errand){0})

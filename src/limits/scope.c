@@ -76,7 +76,8 @@ static int judge(const siginfo_t *how, const char *detail, struct error *error)
     return error_remedy(error, "Install stile again, with libsystemd");
 }
 
-static int run_helper(char *helper, char *manager, const char *unit, struct error *error)
+static int run_helper(char *helper, char *manager, const char *unit, struct errand meanwhile,
+                      struct error *error)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
@@ -90,6 +91,8 @@ static int run_helper(char *helper, char *manager, const char *unit, struct erro
     AUTO_CLOSE int pidfd = program_start(helper, argv, environment, fds, COUNT(fds), error);
     if (pidfd < 0)
         return pidfd;
+    if (meanwhile.run)
+        meanwhile.run(meanwhile.context);
     siginfo_t how = {0};
     int r = pidfd_reap(pidfd, clock_now() + HELPER_PATIENCE, &how);
     if (r == -ETIMEDOUT && pidfd_signal(pidfd, SIGKILL) == 0)
@@ -102,12 +105,12 @@ static int run_helper(char *helper, char *manager, const char *unit, struct erro
     return judge(&how, detail, error);
 }
 
-int scope_enter(const char *unit, const struct strv *writable, struct error *error)
+int scope_enter(const char *unit, const struct strv *writable, struct errand meanwhile, struct error *error)
 {
     AUTO_FREE char *manager = find_manager(writable);
     if (!manager)
         return no_manager("its socket is missing", error);
     AUTO_FREE char *helper = NULL;
     int r = program_find_helper("stile-scope", &helper, error);
-    return r < 0 ? r : run_helper(helper, manager, unit, error);
+    return r < 0 ? r : run_helper(helper, manager, unit, meanwhile, error);
 }

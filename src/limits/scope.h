@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/strv.h"
+#include "limits/limits.h"
 
 /* The helper's exit statuses. Its one line of output is the detail. */
 enum scope_status {
@@ -19,4 +20,5 @@ bool systemd_is_running(void);
 /* Has this user's service manager move this process into a new scope, which is delegated to it and is
  * collected once it is empty. `unit` may name a unit that holds only this process: if the manager has
  * delegated that one, nothing moves. Returns SCOPE_STARTED, SCOPE_NOT_NEEDED or a negative errno. */
-MUST_CHECK int scope_enter(const char *unit, const struct strv *writable, struct error *error);
+MUST_CHECK int scope_enter(const char *unit, const struct strv *writable, struct errand meanwhile,
+                           struct error *error);

@@ -187,7 +187,7 @@ int v2_open(const struct membership *membership, const struct ground_request *re
     bool systemd = systemd_is_running(), writable = is_writable(dir);
     bool alone = writable && holds_only_this_process(dir, "cgroup.procs");
     if (systemd && !(alone && was_delegated(dir))) {
-        int r = scope_enter(alone ? path_name(folder) : NULL, request->writable, error);
+        int r = scope_enter(alone ? path_name(folder) : NULL, request->writable, request->meanwhile, error);
         if (r != SCOPE_NOT_NEEDED)
             return r < 0 ? r : use_scope(request, ground, error);
     }

@@ -143,8 +143,8 @@ void session_diagnose(const struct policy *policy, struct health_report *report)
     const struct strv *roots = &session->workspace.roots;
     report->add(report, "workspace", HEALTH_OK, session->workspace.path, NULL);
     cgroup_diagnose(&policy->limits, policy->waive_cgroup, roots, report);
-    probing.waive_cgroup = policy->waive_cgroup ||
-                           cgroup_tree_open(&policy->limits, false, roots, &session->cgroups, &error) < 0;
+    probing.waive_cgroup = policy->waive_cgroup || cgroup_tree_open(&policy->limits, false, roots, NO_ERRAND,
+                                                                    &session->cgroups, &error) < 0;
     diagnose_landlock(policy, report);
     diagnose_sandbox(session, report);
     if (session_record(session, "doctor", NULL, &error) < 0)

@@ -104,7 +104,7 @@ static int find_protections(struct session *session, struct error *error)
     if (r < 0 || session->cgroups || session->policy->waive_cgroup)
         return r;
     return cgroup_tree_open(&session->policy->limits, session->kind != SESSION_RUN, &session->workspace.roots,
-                            &session->cgroups, error);
+                            session->meanwhile, &session->cgroups, error);
 }
 
 /* Without the protections no command can run, but the file tools can still read through a view. */

@@ -58,11 +58,22 @@ static void drop_early(struct session *session)
         session_poison(session, &error);
 }
 
+/* Does nothing the second time. Without a shell it leaves that NULL. */
+static void plan_system_files(void *context)
+{
+    struct session *session = context;
+    if (session->shell || !(session->shell = program_find("bash", &session->workspace.roots)))
+        return;
+    system_add(&session->workspace, session->shell, &session->system);
+    view_plan_system(&session->system, &session->system_mounts);
+}
+
 /* Namespaces and system mounts take about as long as planning the view and judging and recording the command,
  * so the two run side by side. Whatever fails here fails again for the call, which reports it. */
 static void start_early(struct session *session)
 {
     struct error error;
+    session->meanwhile = (struct errand){plan_system_files, session};
     if (session_found(session, &error) < 0 || session_check_sandbox(session, false, &error) < 0)
         return;
     int r = cell_start_sandbox(session, CELL_COMMAND, &session->early, &error);
@@ -73,12 +84,11 @@ static void start_early(struct session *session)
 static int plan_system(struct session *session, struct error *error)
 {
     struct workspace *workspace = &session->workspace;
-    if (!(session->shell = program_find("bash", &workspace->roots))) {
+    plan_system_files(session);
+    if (!session->shell) {
         (void)error_set(error, ENOENT, "find the shell", "there is no bash on PATH, outside the workspace");
         return error_remedy(error, "Install bash");
     }
-    system_add(workspace, session->shell, &session->system);
-    view_plan_system(&session->system, &session->system_mounts);
     int r = view_plan_proc(workspace->uid == 0, &session->proc_mounts, error);
     return r < 0 || !session->early ? r : cell_mount_system(session, CELL_COMMAND, session->early, error);
 }

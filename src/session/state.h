@@ -31,6 +31,7 @@ struct session {
     struct audit *_Atomic audit;
     atomic_bool founded, preflighted, swept_cgroups, swept_guards;
     struct cgroup_tree *cgroups; /* NULL if waived */
+    struct errand meanwhile;     /* while those are asked for */
     struct shared_namespaces *shared;
     int landlock_abi, exchange;
     struct strv enforced, waived;
