@@ -150,6 +150,7 @@ def test_what_a_command_left_in_home_does_not_redirect_a_mount(box):
     assert os.listdir(box.ws) == []
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="init is not dumpable, so only root's strace can name its descriptors")
 @pytest.mark.parametrize("mount, decoy", [("code/org", "link"), ("code/org/project", "folder")])
 def test_a_rename_in_the_private_home_cannot_divert_a_mount(box, mount, decoy):
     """The sandbox is stopped after one mount, and the test does what another call could do at that moment."""
