@@ -33,8 +33,10 @@ def prepare(top: Path, cpu: str | None) -> Place:
     (top / "policy.json").write_text(json.dumps({
         "version": 1, "mode": "auto", "audit_budget": "4G", "allow_host": ["soak.invalid"],
         "rules": [{"prefix": "basename", "decision": "ask"}], **({"cpu": cpu} if cpu else {})}))
-    # With one arena, memory does not depend on which thread happened to run which call.
-    environment = {"HOME": str(top / "home"), "PATH": "/usr/local/bin:/usr/bin:/bin", "MALLOC_ARENA_MAX": "1"}
+    # With one arena and no cache for each thread, memory does not depend on which thread ran which call. Chunks in
+    # those caches pin the heap, which then creeps up by a few MiB while the bytes in use stay level.
+    environment = {"HOME": str(top / "home"), "PATH": "/usr/local/bin:/usr/bin:/bin",
+                   "GLIBC_TUNABLES": "glibc.malloc.arena_max=1:glibc.malloc.tcache_count=0"}
     for name in ("XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS", "ASAN_OPTIONS", "UBSAN_OPTIONS"):
         if name in os.environ:
             environment[name] = os.environ[name]
