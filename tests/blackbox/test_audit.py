@@ -115,9 +115,30 @@ def test_verify_names_the_first_bad_record(box, kind):
     assert [record for _, record in verify(box)] == [first], "later records must not heal it"
 
 
-def test_a_lost_head_stops_calls_until_the_trail_is_set_aside(box):
+@pytest.mark.parametrize("later_calls", [0, 1])
+def test_records_from_a_copy_of_the_trail_do_not_fit(box, later_calls):
     box.run("true")
-    (folder(box) / "head").unlink()
+    before = {path: path.read_bytes() for path in (segment(box), folder(box) / "head")}
+    box.run("echo one way")
+    other = segment(box).read_text().splitlines(keepends=True)
+    for path, content in before.items():
+        path.write_bytes(content)
+    for _ in range(1 + later_calls):
+        box.run("echo another way")
+    assert verify(box) == []
+    segment(box).write_text("".join(other + segment(box).read_text().splitlines(keepends=True)[4:]))
+    assert verify(box) == [("edited", 4)]
+
+
+def forge_signature(head):
+    text = head.read_text().rstrip()
+    head.write_text(text[:-1] + ("1" if text[-1] == "0" else "0") + "\n")
+
+
+@pytest.mark.parametrize("damage", [os.unlink, forge_signature])
+def test_a_lost_head_stops_calls_until_the_trail_is_set_aside(box, damage):
+    box.run("true")
+    damage(folder(box) / "head")
     done = box.stile("run", "--auto", "--", "touch", "marker")
     assert done.returncode == 125 and "renaming" in done.stderr and not (box.ws / "marker").exists()
     assert verify(box) == [("head", 0)]

@@ -32,6 +32,8 @@ def test_init_and_host_processes_are_out_of_reach(box):
                          f"kill -0 {os.getpid()} || echo alone", "--auto", *flags)
         lines = result["stdout"].split()
         assert [line for line in lines if not line.startswith("/proc") and not line.isdigit()] == ["alone"]
+    # The kernel gives root the entries of a process that is not dumpable, and an ordinary user's sandbox has no root.
+    assert box.out("stat -c %u /proc/1/environ") == ("65534\n" if os.geteuid() else "0\n")
 
 
 def test_process_limits_have_hard_equal_to_soft(box):

@@ -239,6 +239,14 @@ def test_protected_paths_are_refused(box, tool, arguments):
     assert box.host("find . -type f | sort | xargs cksum") == before and not (box.ws / "new").exists()
 
 
+def test_a_path_is_judged_as_written_and_as_resolved(box):
+    box.host("mkdir sub; ln -s sub alias; ln -s ../plain sub/link.key")
+    for path, target in ("alias/secret", "sub/secret"), ("sub/link.key", "plain"):
+        result = change(box, "write_file", path, {"content": "x"}, "--protect", "sub/secret", "--protect", "*.key")
+        assert result["status"] == "denied" and f"leads to {box.ws / target}) cannot be changed" in result["reason"]
+        assert not (box.ws / target).exists()
+
+
 def test_the_policy_sets_where_file_tools_reach(box):
     box.host("mkdir src ../more ../shown; echo canary | tee hidden ../shown/f")
     flags = ("--add-dir", box.top / "more", "--read", box.top / "shown", "--hide", box.ws / "hidden")
@@ -247,7 +255,8 @@ def test_the_policy_sets_where_file_tools_reach(box):
     assert change(box, "write_file", "../shown/f", {"content": "x"}, *flags)["status"] == "denied"
     assert read(box, "hidden", *flags)["status"] == "denied"
     assert change(box, "write_file", "src/f", {"content": "x"}, "--writable", "src")["status"] == "ok"
-    assert "--writable" in change(box, "write_file", "f", {"content": "x"}, "--writable", "src")["reason"]
+    reason = change(box, "write_file", "f", {"content": "x"}, "--writable", "src")["reason"]
+    assert "f cannot be changed" in reason and "--writable" in reason
 
 
 def test_tmp_takes_a_write_only_while_it_lasts(box):
