@@ -127,7 +127,8 @@ int explain_failure(const struct failure *failure, struct error *error)
     }
     /* On cgroup v2 the process is born in its cgroup, so a session at its task limit fails here. */
     if (step == STEP_RUNNER && code == EAGAIN)
-        remedy = "A limit on tasks is reached. Stop a background job, or raise --tasks";
+        remedy = "A limit on processes is reached: in a session, stop a background job or raise --tasks; "
+                 "otherwise raise the limits that stile runs under";
     if (!remedy && (code == ENOMEM || code == EAGAIN || code == EMFILE || code == ENFILE))
         remedy = NEEDS_RESOURCES;
     if (!remedy && code == ENOSYS && step != STEP_LANDLOCK)
