@@ -23,7 +23,6 @@
 
 /* Someone else got there first. */
 #define OVERTAKEN (-ESTALE)
-#define NANOSECONDS 1000000000LL
 
 /* Where a file with several names can be found. */
 struct twin {

@@ -26,7 +26,6 @@
 
 /* Each level holds a descriptor. */
 #define DEPTH_MAX 200
-#define NANOSECONDS 1000000000LL
 #define FINE_TICK (NANOSECONDS / 50)
 #define COARSE_TICK (2 * NANOSECONDS)
 

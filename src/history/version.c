@@ -7,7 +7,7 @@
 static int64_t nanoseconds(struct timespec time)
 {
     /* A command can set any time, so this must be free to wrap. */
-    return (int64_t)((uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec);
+    return (int64_t)((uint64_t)time.tv_sec * NANOSECONDS + (uint64_t)time.tv_nsec);
 }
 
 struct version version_from(const struct stat *status)

@@ -7,6 +7,9 @@
 #include "base/macros.h"
 #include "history/table.h"
 
+/* In a second. A version's times count them. */
+#define NANOSECONDS 1000000000LL
+
 #define HASH_SIZE 32
 
 /* These values are stored. */
