@@ -88,6 +88,8 @@ PROTECTION = [
           [(GUARD, "view_add(view, VIEW_PIN, folder, NULL);", ";")]),
     Guard("planted-paths", "protection::names_that_appear_are_moved_and_reported",
           [("workspace/guard_settle.c", 'clear(&aside, duties, path, false, "is protected");', ";")], "files.planted"),
+    Guard("glob-namesake", "undo_session::a_file_named_like_a_glob_does_not_switch_it_off",
+          [("workspace/workspace.c", "!literal || has_wildcard(written)", "!literal")]),
     Guard("fallen-cover", "protection::the_call_ends_when_a_cover_falls_away",
           [("session/process.c", "process_watch(process, &process->guard_watch);", "")]),
     Guard("git-hooks", "git_write::hooks_run_inside_but_cannot_be_changed",

@@ -300,6 +300,15 @@ def test_unix_sockets_are_enforced_only_where_they_hold(box):
         assert not holds
 
 
+def test_a_socket_that_the_kernel_lists_is_out_of_reach(box):
+    """Landlock keeps it so, or on an older kernel a cover."""
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(str(box.ws / "unusual-name"))
+        server.listen()
+        script = f"/usr/bin/python3 -c '{CONNECT}' unusual-name && echo reached || echo refused"
+        assert (box.host(script), box.out(script, "--auto")) == ("reached\n", "refused\n")
+
+
 def test_a_command_reaches_its_own_socket_in_the_workspace(box):
     own = "import socket; s = socket.socket(socket.AF_UNIX); s.bind(\"own\"); s.listen(); " + CONNECT
     box.out(f"/usr/bin/python3 -c '{own}' own", "--auto")
