@@ -26,6 +26,8 @@
 
 /* Each level holds a descriptor. */
 #define DEPTH_MAX 200
+/* How often a path is looked at that goes, or changes its type, between the look and the reading. */
+#define LOOKS_MAX 4
 #define FINE_TICK (NANOSECONDS / 50)
 #define COARSE_TICK (2 * NANOSECONDS)
 
@@ -115,7 +117,8 @@ static bool is_wanted(const struct scan *scan, const char *path, const struct ve
            (index->marks && index->marks(index->context, path));
 }
 
-static void examine_content(struct scan *scan, int dir, const char *path, struct version *version,
+/* False if the path no longer held what `version` describes. */
+static bool examine_content(struct scan *scan, int dir, const char *path, struct version *version,
                             unsigned flags)
 {
     struct version known = index_version(scan->index, path);
@@ -129,16 +132,17 @@ static void examine_content(struct scan *scan, int dir, const char *path, struct
         scan->new_link = true;
     if (unchanged && !doubtful) {
         version_take_content(version, &known);
-        return;
+        return true;
     }
     if (!unchanged && !is_wanted(scan, path, version))
-        return;
+        return true;
     int r = capture(scan, dir, path_name(path), version);
     if (r == -EDQUOT)
         scan->unstored += store_footprint(version->size);
     /* What the caller may not read is left out, like a huge file. */
     if (r < 0 && !is_gone(r) && r != -EACCES && r != -EPERM)
         fail(scan, r, "keep a copy of", path);
+    return !is_gone(r);
 }
 
 static void check_file_system(struct scan *scan, int fd)
@@ -190,7 +194,8 @@ static bool is_opaque(int fd)
     return fgetxattr(fd, "user.overlay.opaque", &value, 1) == 1 && value == 'y';
 }
 
-static void examine_tree(struct scan *scan, const struct place *above, const char *path,
+/* False if the folder had gone. */
+static bool examine_tree(struct scan *scan, const struct place *above, const char *path,
                          struct version *version, dev_t device)
 {
     const char *name = path_name(path);
@@ -198,13 +203,14 @@ static void examine_tree(struct scan *scan, const struct place *above, const cha
     int fd = above->depth < DEPTH_MAX ? reach_read(above->fd, name, version->mode, &loan) : -ENAMETOOLONG;
     AUTO_DIR DIR *folder = fd < 0 ? NULL : fdopendir(fd);
     if (!folder) {
-        if (fd != -EACCES && fd != -EPERM && fd != -ENAMETOOLONG && !is_gone(fd))
+        bool gone = is_gone(fd);
+        if (fd != -EACCES && fd != -EPERM && fd != -ENAMETOOLONG && !gone)
             fail(scan, fd < 0 ? fd : -errno, "list", path);
         fd_close(&fd);
         version->flags |=
             VERSION_UNLISTED | (faccessat(above->fd, name, X_OK, AT_EACCESS) == 0 ? VERSION_BLIND : 0);
         index_set(scan->index, path, version, scan->own);
-        return;
+        return !gone;
     }
     if (device != above->device)
         check_file_system(scan, fd);
@@ -217,9 +223,10 @@ static void examine_tree(struct scan *scan, const struct place *above, const cha
         version->flags |= VERSION_BLIND;
         index_set(scan->index, path, version, scan->own);
     }
+    return true;
 }
 
-static void examine_folder(struct scan *scan, const struct place *place, const char *path,
+static bool examine_folder(struct scan *scan, const struct place *place, const char *path,
                            const struct stat *status, unsigned flags)
 {
     struct version version = version_from(status), known = index_version(scan->index, path);
@@ -227,38 +234,47 @@ static void examine_folder(struct scan *scan, const struct place *place, const c
     if (listed && !(flags & SCAN_TREE)) {
         version.flags = known.flags;
         index_set(scan->index, path, &version, scan->own);
-        return;
+        return true;
     }
     if (!(flags & SCAN_ROOT) && (place->left_out || folder_is_left_out(place->fd, path_name(path))))
         version.flags |= VERSION_LEFT_OUT;
-    examine_tree(scan, place, path, &version, status->st_dev);
+    return examine_tree(scan, place, path, &version, status->st_dev);
 }
 
-static void examine(struct scan *scan, const struct place *place, const char *path, unsigned flags)
+/* False if the path changed under the look. */
+static bool look(struct scan *scan, const struct place *place, const char *path, unsigned flags)
 {
     const char *name = path_name(path);
     struct stat status;
     struct version version = {0};
-    if (scan->skipped && path_within(path, scan->skipped))
-        return;
+    bool steady = true;
     if (fstatat(place->fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0) {
         /* EACCES: someone else's folder that can be listed but not searched, by commands either. */
         if (errno != ENOENT && errno != EACCES)
             fail(scan, -errno, "examine", path);
         if (errno != ENOENT)
-            return;
+            return true;
     } else if (text_equal(name, ".git") && !(flags & SCAN_ROOT)) {
         version = (struct version){.mode = status.st_mode & S_IFMT, .flags = VERSION_REPOSITORY};
     } else if (S_ISDIR(status.st_mode)) {
-        examine_folder(scan, place, path, &status, flags);
-        return;
+        return examine_folder(scan, place, path, &status, flags);
     } else {
         version = version_from(&status);
         version.flags |= place->left_out ? VERSION_LEFT_OUT : 0;
         if (version_has_content(&version))
-            examine_content(scan, place->fd, path, &version, flags);
+            steady = examine_content(scan, place->fd, path, &version, flags);
     }
     index_set(scan->index, path, &version, scan->own);
+    return steady;
+}
+
+static void examine(struct scan *scan, const struct place *place, const char *path, unsigned flags)
+{
+    if (scan->skipped && path_within(path, scan->skipped))
+        return;
+    for (int looks = 0; looks < LOOKS_MAX; looks++)
+        if (look(scan, place, path, flags))
+            return;
 }
 
 bool scan_path(struct scan *scan, const char *path, unsigned flags)

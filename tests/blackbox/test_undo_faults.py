@@ -1,4 +1,4 @@
-"""SIGKILL at every step, and full disks."""
+"""SIGKILL at every step, full disks, and files that go while they are read."""
 import itertools
 import os
 import shutil
@@ -152,3 +152,22 @@ def test_a_full_workspace_rolls_a_restore_back(box, flags, command):
         disk.free()
         succeed(box, command, "1", **disk.options)
         assert sorted(os.listdir(disk.path)) == ["a", "z"] and (disk.path / "a").read_text() == "3\n"
+
+
+@pytest.mark.parametrize("made", ["echo 1 > brief", "ln -s x brief", "mkdir brief"])
+@pytest.mark.parametrize("meanwhile", ["rm -r brief", "rm -r brief; ln -s y brief", "rm -r brief; echo 2 > brief"])
+def test_what_goes_between_a_look_and_its_copy_is_looked_at_again(box, made, meanwhile):
+    need(shutil.which("strace"), "strace")
+    box.host(made)
+    trace = box.top / "trace"
+    wrapper = ("strace", "-D", "-o", trace, "-P", "brief", "--inject=newfstatat:signal=STOP:when=1")
+    run = box.start("run", *KEEP, "-c", "rm -f brief; touch other", wrapper=wrapper,
+                    env={"ASAN_OPTIONS": "detect_leaks=0"})
+    eventually(lambda: trace.exists() and "stopped by SIGSTOP" in trace.read_text(), "the first look")
+    box.host(meanwhile)
+    before = snapshot(box.ws)
+    run.send_signal(signal.SIGCONT)
+    run.communicate()
+    assert os.listdir(box.ws) == ["other"]
+    assert succeed(box, "undo").stderr == ""
+    assert snapshot(box.ws) == before
