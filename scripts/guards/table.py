@@ -46,8 +46,8 @@ DECIDE = "policy/decide.c"
 APPROVE = "session/approve.c"
 
 NO_LANDLOCK = drop(RUNNER, "{STEP_LANDLOCK, child_landlock_enforce},")
-KEEP_BOUNDING_SET = (RUNNER, "PR_CAPBSET_DROP, capability) == 0", "PR_CAPBSET_READ, capability) >= 0")
-KEEP_CAPABILITIES = never(RUNNER, "syscall(SYS_capset, &header, none) < 0")
+KEEP_BOUNDING_SET = (RUNNER, "PR_CAPBSET_DROP, capability", "PR_CAPBSET_READ, capability")
+KEEP_CAPABILITIES = (RUNNER, "KERNEL_TRY(capset, &header, none)", "0")
 DUMPABLE_INIT = drop(INIT, "{STEP_PRIVILEGES, forbid_inspection},")
 
 VIEW = [
@@ -117,11 +117,11 @@ PROCESS = [
     Guard("capabilities", "confinement::no_privileges_are_left", [KEEP_BOUNDING_SET], "processes.capabilities"),
     # Without no_new_privs, Landlock and seccomp need a capability.
     Guard("no-new-privs", "confinement::no_privileges_are_left",
-          [(RUNNER, "prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)", "0"), KEEP_CAPABILITIES], "processes.setuid"),
+          [(RUNNER, "KERNEL_TRY(prctl, PR_SET_NO_NEW_PRIVS, 1)", "0"), KEEP_CAPABILITIES], "processes.setuid"),
     Guard("own-terminal", "supervision::a_shell_on_a_terminal_is_usable",
           [("sandbox/streams.c", "r = connect_terminal(streams, stream, &status[stream]);",
             "r = streams->inside[stream] = duplicate(stream);")], "terminal.settings"),
-    Guard("own-session", "supervision::a_shell_on_a_terminal_is_usable", [never(RUNNER, "setsid() < 0")]),
+    Guard("own-session", "supervision::a_shell_on_a_terminal_is_usable", [(RUNNER, "KERNEL_TRY(setsid, 0)", "0")]),
     Guard("descriptors", "confinement::only_three_descriptors_reach_the_command",
           [(STEPS, "close_range(4, ~0U, 0)", "0"), (RUNNER, "close_range((unsigned)child->control + 1, ~0U, 0)", "0")],
           "descriptors.inherited"),
@@ -136,6 +136,8 @@ PROCESS = [
           [(FILTER, "SCMP_CMP_GT, AF_NETLINK", "SCMP_CMP_GT, AF_MAX")], "syscalls.vsock"),
     Guard("failed-step", "fail_closed::a_failed_step_is_named_with_its_cause_and_remedy",
           [(STEPS, "child_fail(child, steps[i].step, r);", ";")]),
+    Guard("finished-view", "fail_closed::a_command_waits_for_a_view_that_is_slow_to_finish",
+          [drop(RUNNER, "{STEP_RUNNER, child_await_view},")]),
     Guard("missing-landlock", "fail_closed::a_kernel_without_landlock_runs_only_with_the_waiver",
           [("session/latch.c", "if (abi < 0) return abi;", "if (abi < 0) abi = 0;")]),
 ]

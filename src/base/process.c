@@ -35,6 +35,19 @@ int pidfd_reap(int pidfd, int64_t deadline, siginfo_t *how)
                : 0;
 }
 
+int process_move_to_another_cpu(pid_t child)
+{
+    cpu_set_t allowed, others;
+    int own = sched_getcpu();
+    if (own < 0 || sched_getaffinity(0, sizeof allowed, &allowed) < 0)
+        return 0;
+    others = allowed;
+    CPU_CLR(own, &others);
+    if (sched_setaffinity(child, sizeof others, &others) < 0)
+        return 0;
+    return sched_setaffinity(child, sizeof allowed, &allowed) < 0 ? -errno : 0;
+}
+
 /* Whether the path, or any folder on the way to it, resolves to a place within `writable`. */
 static bool passes_through(const char *path, const struct strv *writable)
 {

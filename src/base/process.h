@@ -11,6 +11,11 @@ MUST_CHECK int pidfd_signal(int pidfd, int signal);
 /* Waits for a child and reaps it; -ETIMEDOUT at the deadline (see clock.h). `how` may be NULL. */
 MUST_CHECK int pidfd_reap(int pidfd, int64_t deadline, siginfo_t *how);
 
+/* Some schedulers leave a new process waiting behind its parent while other CPUs idle. This moves it once and
+ * restricts nothing. It is for a child that is not reaped, so that the number is its own, and that starts no
+ * command until it is told to. */
+MUST_CHECK int process_move_to_another_cpu(pid_t child);
+
 /* Finds a program on PATH or in the system folders, as a resolved path to be freed. Places within `writable`
  * (what a call can write) are passed over, even if a link there leads elsewhere. NULL if there is none. */
 char *program_find(const char *name, const struct strv *writable);

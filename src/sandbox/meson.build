@@ -1,7 +1,7 @@
 sources += files(
-  'child/init.c', 'child/landlock.c', 'child/mounts.c', 'child/reap.c', 'child/runner.c', 'child/share.c',
-  'child/steps.c', 'explain.c', 'permissions.c', 'plan.c', 'relay.c', 'sandbox.c', 'shared.c', 'spawn.c',
-  'streams.c', 'supervise.c',
+  'child/init.c', 'child/landlock.c', 'child/launch.c', 'child/mounts.c', 'child/reap.c', 'child/runner.c',
+  'child/share.c', 'child/steps.c', 'explain.c', 'permissions.c', 'plan.c', 'relay.c', 'sandbox.c', 'shared.c',
+  'spawn.c', 'streams.c', 'supervise.c',
 )
 
 generate_filter = executable('generate_filter', 'generate_filter.c', native: true, include_directories: includes,

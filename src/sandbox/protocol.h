@@ -2,8 +2,9 @@
  *
  *   supervisor                          sandbox
  *   MAPPED (privileged callers)  ->
- *   MOUNTS, any number of times  ->     init builds the view, while the supervisor plans the rest of it
- *   DOOR + cgroup descriptors    ->     init starts the runner, which confines itself
+ *   MOUNTS, up to a `last` one   ->     init mounts the system, while the supervisor plans the rest
+ *   DOOR + cgroup descriptors    ->     from here on init can start the runner, which confines itself
+ *   MOUNTS, up to a `last` one   ->     init finishes the view
  *                                <-     READY + the view's root and the network namespace
  *   RELEASE + three streams      ->     the runner becomes the command
  *   SIGNAL, KILL                 ->

@@ -1,5 +1,5 @@
-/* One sandbox, for one command: start, mount, admit, await, release, wait, close. A sandbox is used by one
- * thread at a time, and dies with the supervisor. */
+/* One sandbox, for one command: start, mount, admit, mount, await, release, wait, close. A sandbox is used by
+ * one thread at a time, and dies with the supervisor. */
 #pragma once
 
 #include "base/error.h"
@@ -14,7 +14,8 @@ MUST_CHECK int sandbox_landlock_abi(struct error *error);
 
 /* Starts building. This and the next two return at once, so that the caller works while the sandbox does. */
 MUST_CHECK int sandbox_start(const struct plan *plan, struct sandbox **sandbox, struct error *error);
-/* Adds to the view. The mounts are copied. */
+/* Adds to the view. The mounts are copied. The view has two parts, one on each side of sandbox_admit, and
+ * `last` ends a part. */
 MUST_CHECK int sandbox_mount(struct sandbox *sandbox, const struct mounts *mounts, bool last,
                              struct error *error);
 /* `door` is NULL for a sandbox without a cgroup. A failure shows in sandbox_await. */

@@ -41,22 +41,6 @@ struct cloning {
     int result; /* the child's number, or a negative errno */
 };
 
-/* Some schedulers leave a new process waiting behind its parent while other CPUs idle. This moves it once and
- * restricts nothing: the child starts no command until it is told to, and its number stays its own until it
- * is reaped. */
-static int move_to_another_cpu(pid_t child)
-{
-    cpu_set_t allowed, others;
-    int own = sched_getcpu();
-    if (own < 0 || sched_getaffinity(0, sizeof allowed, &allowed) < 0)
-        return 0;
-    others = allowed;
-    CPU_CLR(own, &others);
-    if (sched_setaffinity(child, sizeof others, &others) < 0)
-        return 0;
-    return checked(sched_setaffinity(child, sizeof allowed, &allowed));
-}
-
 static void clone_child(struct cloning *cloning)
 {
     struct clone_args how = {.flags = cloning->flags | CLONE_PIDFD, .pidfd = (uintptr_t)&cloning->pidfd};
@@ -182,7 +166,7 @@ int spawn(const struct plan *plan, const struct order *order, uint64_t namespace
         return explain_step(cloning.step, cloning.result, error);
     }
     *spawned = (struct spawned){cloning.pidfd, ends[0]};
-    int r = plan->shared ? 0 : move_to_another_cpu(cloning.result);
+    int r = plan->shared ? 0 : process_move_to_another_cpu(cloning.result);
     if (r < 0)
         return abandon(spawned, STEP_RUNNER, r, error);
     r = child->privileged && !plan->shared ? map_all_ids(spawned) : 0;

@@ -96,8 +96,8 @@ int cell_start_sandbox(struct session *session, enum cell_kind kind, struct sand
 int cell_mount_system(struct session *session, enum cell_kind kind, struct sandbox *sandbox,
                       struct error *error)
 {
-    int r = sandbox_mount(sandbox, &session->system_mounts, false, error);
-    return r < 0 || kind == CELL_FILES ? r : sandbox_mount(sandbox, &session->proc_mounts, false, error);
+    int r = sandbox_mount(sandbox, &session->system_mounts, kind == CELL_FILES, error);
+    return r < 0 || kind == CELL_FILES ? r : sandbox_mount(sandbox, &session->proc_mounts, true, error);
 }
 
 /* Each part is made while the sandbox applies the one before. */
@@ -116,12 +116,15 @@ static int build(struct session *session, const struct cell_request *request, st
         return r;
     if (request->kind == CELL_FILES && !request->write)
         mounts_add(&mounts, MOUNT_FREEZE, 0, "/", NULL);
-    if ((r = sandbox_mount(cell->sandbox, &mounts, true, error)) < 0 ||
-        (r = make_cgroup(session, request, cell, error)) < 0)
+    if ((r = make_cgroup(session, request, cell, error)) < 0)
         return r;
     sandbox_admit(cell->sandbox, cell->cgroup ? cgroup_door(cell->cgroup) : NULL);
+    if ((r = sandbox_mount(cell->sandbox, &mounts, true, error)) < 0)
+        return r;
     if (cell->cgroup && !atomic_exchange(&session->swept_cgroups, true))
         cgroup_tree_sweep(session->cgroups);
+    if (session->kind == SESSION_RUN && cell->guard && (r = guard_prepare(cell->guard, error)) < 0)
+        return r;
     return sandbox_await(cell->sandbox, error);
 }
 

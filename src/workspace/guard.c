@@ -19,7 +19,7 @@
 
 struct guard {
     struct guard_plan plan;
-    bool git_write, begun;
+    bool git_write, prepared, begun;
     struct strv watched; /* the folders that hold covers and pins */
     struct folder_watch watch;
     struct duties duties;
@@ -188,13 +188,20 @@ static int record(struct guard *guard, const struct duties *duties, struct error
     return r < 0 ? r : journal_append(&guard->journal, duties, error);
 }
 
-int guard_begin(struct guard *guard, struct error *error)
+int guard_prepare(struct guard *guard, struct error *error)
 {
     int r = folder_watch_start(&guard->watch, &guard->watched, error);
     if (r == 0)
         r = make_private(guard, NULL, error);
     if (r == 0 && (guard->plan.write || guard->duties.of[DUTY_LAND].count))
         r = record(guard, &guard->duties, error);
+    guard->prepared = r == 0;
+    return r;
+}
+
+int guard_begin(struct guard *guard, struct error *error)
+{
+    int r = guard->prepared ? 0 : guard_prepare(guard, error);
     if (r == 0)
         r = guard_check(guard, error);
     guard->begun = r == 0;

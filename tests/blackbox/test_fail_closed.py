@@ -1,6 +1,7 @@
 """A step that fails means that the command does not run."""
 import errno
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -41,6 +42,28 @@ def assert_refused(box, step, *flags, **options):
 def test_a_failed_step_is_named_with_its_cause_and_remedy(box, call, argument, step):
     message = assert_refused(box, step, wrapper=denying(call, errno.EPERM, argument))
     assert "Operation not permitted" in message
+
+
+def traced(*options):
+    need(shutil.which("strace"), "strace")
+    return {"wrapper": ["strace", "-qq", "-o", "/dev/null", *options], "env": {"ASAN_OPTIONS": "detect_leaks=0"}}
+
+
+def test_a_command_waits_for_a_view_that_is_slow_to_finish(box):
+    (box.top / "canary").touch()
+    slow = traced("-f", "--inject=pivot_root:delay_enter=500000")
+    assert box.out(f"test -e {box.top}/canary || echo unseen", "--waive", "landlock", **slow) == "unseen\n"
+
+
+def test_a_view_that_fails_late_releases_nothing(box):
+    assert_refused(box, "pivot root", **traced("-f", "--inject=pivot_root:error=EPERM:delay_enter=500000"))
+
+
+def test_a_command_gets_every_cpu_or_does_not_run(box):
+    need(len(os.sched_getaffinity(0)) > 1, "two CPUs")
+    allowed = "grep Cpus_allowed: /proc/self/status"
+    assert box.out(allowed) == box.host(allowed)
+    assert_refused(box, "start process", **traced("--inject=sched_setaffinity:error=EPERM:when=2+2"))
 
 
 def test_limits_that_cannot_be_set(box):

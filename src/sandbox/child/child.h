@@ -3,6 +3,7 @@
 #pragma once
 
 #include <errno.h>
+#include <stdatomic.h>
 #include <stdnoreturn.h>
 
 #include "limits/cgroup.h"
@@ -36,6 +37,9 @@ struct child {
     const struct mount_step *mount; /* the one in hand */
     struct anchors anchors;
     int streams[3];
+
+    pid_t runner;
+    atomic_uint view_is_unfinished, runner_shares_memory; /* futexes; see launch.c */
 };
 
 struct child_step {
@@ -74,8 +78,16 @@ int child_raise_loopback(struct child *child);
 /* Mounts a memory file system of the plan's size at `place`, and returns it. */
 int child_mount_scratch(struct child *child, const char *place);
 int child_make_root(struct child *child);
-int child_mount_all(struct child *child);
+/* Applies batches of mounts, up to one that is the last of its part of the view. */
+int child_mount_part(struct child *child);
 int child_pivot(struct child *child);
+
+/* Starts the runner, if it is to run beside init. */
+int child_launch_early(struct child *child);
+/* Lets the runner use the finished view. Returns when it has become the command, or has died. */
+int child_launch(struct child *child);
+/* In the runner. Up to its end, init may be running in the same memory. */
+int child_await_view(struct child *child);
 
 int child_landlock_open(struct child *child);
 int child_landlock_grant(struct child *child, int fd, unsigned mount_flags);

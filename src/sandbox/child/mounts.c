@@ -363,7 +363,7 @@ static int apply_all(struct child *child, const struct mount_step *steps, size_t
     return 0;
 }
 
-int child_mount_all(struct child *child)
+int child_mount_part(struct child *child)
 {
     mode_t callers = umask(0);
     struct message batch = {0};

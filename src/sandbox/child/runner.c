@@ -1,4 +1,6 @@
-/* The process that becomes the command. It is wholly confined before it learns what it will run. */
+/* The process that becomes the command. It is wholly confined before it learns what it will run.
+ *
+ * Until the view is finished it shares errno with a running init, so those steps call the kernel directly. */
 #include "sandbox/child/child.h"
 
 #include <fcntl.h>
@@ -10,39 +12,43 @@
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "sandbox/child/kernel_call.h"
 #include "sandbox/filter.h"
 
 static int enter_cgroup(struct child *child)
 {
     for (unsigned i = 0; i < child->door.join_count; i++) {
-        int r = fd_write_all(child->door.join[i], "0", 1);
+        int r = KERNEL_TRY(write, child->door.join[i], "0", 1);
         if (r < 0)
             return r;
     }
     /* Only now, so that the namespace's root is the call's own cgroup. */
-    return checked(unshare(CLONE_NEWCGROUP));
+    return KERNEL_TRY(unshare, CLONE_NEWCGROUP);
 }
 
 /* Away from the caller's terminal, and with the signal handling that a new process expects. */
 static int start_session(struct child *child)
 {
     (void)child;
-    sigset_t none;
-    sigemptyset(&none);
-    for (int number = 1; number <= SIGSYS; number++)
-        if (number != SIGKILL && number != SIGSTOP && signal(number, SIG_DFL) == SIG_ERR)
-            return -errno;
-    return checked(setsid() < 0 ? -1 : sigprocmask(SIG_SETMASK, &none, NULL));
+    /* In the kernel's layouts, zeros are the default action and the empty set. */
+    static const uint64_t default_action[4], no_signals;
+    int r = 0;
+    for (int number = 1; number <= SIGSYS && r == 0; number++)
+        if (number != SIGKILL && number != SIGSTOP)
+            r = KERNEL_TRY(rt_sigaction, number, default_action, NULL, sizeof no_signals);
+    if (r == 0)
+        r = KERNEL_TRY(setsid, 0);
+    return r < 0 ? r : KERNEL_TRY(rt_sigprocmask, SIG_SETMASK, &no_signals, NULL, sizeof no_signals);
 }
 
 static int set_limit(int resource, uint64_t value)
 {
-    return value == LIMIT_NONE ? 0 : checked(setrlimit(resource, &(struct rlimit){value, value}));
+    struct rlimit limit = {value, value};
+    return value == LIMIT_NONE ? 0 : KERNEL_TRY(prlimit64, 0, resource, &limit);
 }
 
 static int set_limits(struct child *child)
@@ -60,39 +66,35 @@ static int set_limits(struct child *child)
     return r < 0 ? r : set_limit(RLIMIT_NOFILE, limits->nofile);
 }
 
-/* Raw calls: glibc's would signal the threads of the supervisor, whose list this process inherited. */
 static int become_owner(const struct plan *plan)
 {
     if (plan->uid == geteuid())
         return 0;
-    if (syscall(SYS_setgroups, 0, NULL) < 0 || syscall(SYS_setresgid, plan->gid, plan->gid, plan->gid) < 0)
-        return -errno;
-    return checked(syscall(SYS_setresuid, plan->uid, plan->uid, plan->uid));
+    int r = KERNEL_TRY(setgroups, 0, NULL);
+    if (r == 0)
+        r = KERNEL_TRY(setresgid, plan->gid, plan->gid, plan->gid);
+    return r < 0 ? r : KERNEL_TRY(setresuid, plan->uid, plan->uid, plan->uid);
 }
 
 static int drop_privileges(struct child *child)
 {
     /* With an empty bounding set, uid 0 regains nothing at exec. The first unknown number ends the list. */
-    int capability = 0;
-    while (prctl(PR_CAPBSET_DROP, capability) == 0)
+    int capability = 0, r;
+    while ((r = KERNEL_TRY(prctl, PR_CAPBSET_DROP, capability)) == 0)
         capability++;
-    if (errno != EINVAL || capability <= CAP_AUDIT_READ)
-        return -errno;
-    int r = become_owner(child->plan);
-    if (r < 0)
+    if (r != -EINVAL || capability <= CAP_AUDIT_READ || (r = become_owner(child->plan)) < 0)
         return r;
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
-    if (syscall(SYS_capset, &header, none) < 0)
-        return -errno;
-    return checked(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+    static const struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3];
+    r = KERNEL_TRY(capset, &header, none);
+    return r < 0 ? r : KERNEL_TRY(prctl, PR_SET_NO_NEW_PRIVS, 1);
 }
 
 static int filter_system_calls(struct child *child)
 {
     (void)child;
     struct sock_fprog program = {filter_length, (struct sock_filter *)filter_program};
-    return checked(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program));
+    return KERNEL_TRY(seccomp, SECCOMP_SET_MODE_FILTER, 0, &program);
 }
 
 static int await_release(struct child *child)
@@ -153,8 +155,9 @@ void child_run(struct child *child)
         {STEP_RLIMITS, set_limits},
         /* Landlock and seccomp both need no_new_privs, and seccomp forbids the calls above. */
         {STEP_PRIVILEGES, drop_privileges},
-        {STEP_LANDLOCK, child_landlock_enforce},
         {STEP_SECCOMP, filter_system_calls},
+        {STEP_RUNNER, child_await_view},
+        {STEP_LANDLOCK, child_landlock_enforce},
         {STEP_RELEASE, await_release},
         {STEP_STREAMS, connect_streams},
         {STEP_DIRECTORY, enter_directory},

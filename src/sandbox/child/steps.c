@@ -14,7 +14,8 @@
 
 void child_fail(struct child *child, enum step step, int code)
 {
-    struct message report = {MESSAGE_FAILED, .failure = {step, -code, child->mount}};
+    struct message report = {MESSAGE_FAILED,
+                             .failure = {step, -code, step == STEP_MOUNT ? child->mount : NULL}};
     _exit(fd_send(child->control, &report, sizeof report, NULL, 0) < 0 ? 126 : 125);
 }
 
