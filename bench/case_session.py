@@ -14,6 +14,8 @@ READ_TARGET = 0.2
 # Time for the next sandbox to be prepared. A model takes far longer between its calls.
 PAUSE = 0.02
 TRUE = {"command": "true"}
+# `true` is known to be read-only. This cannot be judged, so it gets the writable view, the guard and a checkpoint.
+WRITABLE_TRUE = {"command": "${UNSET:-true}"}
 
 
 class Client:
@@ -29,6 +31,10 @@ class Client:
     @staticmethod
     def encode(method: str, params: object) -> bytes:
         return b'{"jsonrpc":"2.0","id":%d,' + json.dumps({"method": method, "params": params})[1:].encode() + b"\n"
+
+    def is_read_only(self, arguments: Mapping[str, object]) -> bool:
+        os.write(self.input, self.encode("tools/call", {"name": "terminal", "arguments": arguments}) % next(self.ids))
+        return b'"read-only-workspace"' in self.output.readline()
 
     def calls(self, tool: str, arguments: Mapping[str, object], count: int = 1, at_once: int = 1) -> Callable[[], None]:
         """An action that makes `count` calls, with `at_once` of them open at a time."""
@@ -62,11 +68,12 @@ def report(bench: Bench, how: str, times: Mapping[str, float]) -> None:
 
 
 def measure(bench: Bench, client: Client) -> None:
+    if not client.is_read_only(TRUE) or client.is_read_only(WRITABLE_TRUE):
+        raise RuntimeError("the two commands do not get the views that their rows name")
     bash = bench.command("bash", "-c", "true")
-    # `true` is known to be read-only. Asking for the capability adds the guard and the checkpoint.
     calls: dict[str, tuple[str, Mapping[str, object]]] = {
         "terminal true": ("terminal", TRUE),
-        "terminal true, writable": ("terminal", {**TRUE, "capabilities": ["workspace:write"]}),
+        "terminal true, writable": ("terminal", WRITABLE_TRUE),
         "read_file": ("read_file", {"path": "small.c"}),
     }
     singles = {"bash -c true": bash, **{name: client.calls(*call) for name, call in calls.items()}}
