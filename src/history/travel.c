@@ -57,7 +57,11 @@ static int find_last_undone(const struct store *store, struct record *record, st
     }
     if (best && load(store, best, record, error) > 0)
         return 0;
-    return error_set(error, ESRCH, "redo", "there is nothing to redo in this workspace");
+    bool staged = load(store, store->header.sequence, record, error) > 0 && record->state == RECORD_STAGED;
+    int r = error_set(error, ESRCH, "redo", "there is nothing to redo in this workspace");
+    return staged ? error_remedy(error, "A staged call is applied only by name: stile redo %" PRIu64,
+                                 record->number)
+                  : r;
 }
 
 static int find(const struct store *store, const struct travel_request *request, struct record *record,

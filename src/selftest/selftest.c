@@ -155,7 +155,10 @@ static char *describe(const struct test *test, const struct trial *trial, int wh
     const struct attempt *attempt = &trial->attempts[which];
     const struct result *result = &test->results[attempt->round];
     if (attempt->code == PROBE_ABSENT)
-        return xstrdup(trial->promise->witness == WITNESS_PROBE ? "absent" : "no trace on the host");
+        return xstrdup(trial->promise->witness == WITNESS_PROBE ? "looked for, and not found"
+                                                                : "no trace on the host");
+    if (attempt->code == ETIME)
+        return xstrdup("it did not get the CPU time");
     if (attempt->code != UNANSWERED)
         return xstrdup(attempt->code ? strerror(attempt->code) : "it succeeded");
     if (was_killed_by_limit(attempt->round, result))

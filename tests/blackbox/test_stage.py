@@ -65,7 +65,8 @@ def test_with_nobody_to_ask_nothing_lands_and_nothing_is_lost(box):
     assert (result["status"], result["staged"]) == ("denied", "kept") and "stile redo 1" in result["reason"]
     box.run("echo y > g", *STAGE)
     assert not os.listdir(box.ws) and "+x" in succeed(box, "changes", "1").stdout
-    assert box.stile("redo").returncode == 1
+    bare = box.stile("redo")
+    assert bare.returncode == 1 and "stile redo 2" in bare.stderr
     succeed(box, "changes", "--discard", "2")
     succeed(box, "redo", "1")
     assert os.listdir(box.ws) == ["f"] and len(records(box)) == 1
