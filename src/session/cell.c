@@ -123,7 +123,8 @@ static int build(struct session *session, const struct cell_request *request, st
         return r;
     if (cell->cgroup && !atomic_exchange(&session->swept_cgroups, true))
         cgroup_tree_sweep(session->cgroups);
-    if (session->kind == SESSION_RUN && cell->guard && (r = guard_prepare(cell->guard, error)) < 0)
+    if (session->kind == SESSION_RUN && cell->guard && !request->git_write &&
+        (r = guard_prepare(cell->guard, error)) < 0)
         return r;
     return sandbox_await(cell->sandbox, error);
 }

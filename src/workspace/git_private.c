@@ -53,6 +53,9 @@ const char *git_private_obstacle(const struct workspace *workspace, const char *
     STRV_FOREACH (path, &workspace->protect)
         if ((path_beneath(path, common) && !path_beneath(path, hooks)) || path_beneath(common, path))
             return "the policy protects it";
+    STRV_FOREACH (path, &workspace->read)
+        if (path_beneath(path, common) && !text_equal(path, common) && !path_beneath(path, hooks))
+            return "--read makes a part of it read-only";
     if (strchr(common, '\n'))
         return "its path holds a line break";
     if (stat(common, &status) < 0 || access(common, W_OK) < 0 ||

@@ -23,7 +23,8 @@ MUST_CHECK int guard_open(const struct guard_request *request, struct view *view
                           struct error *error);
 /* Whether the view still fits the tree. If not, a sandbox that has not started is thrown away. Quick. */
 bool guard_is_current(struct guard *guard);
-/* The slow part of guard_begin, for a call that starts as soon as its sandbox is built. Optional. */
+/* The slow part of guard_begin, for a call that starts as soon as its sandbox is built. Optional, and not for
+ * git:write, whose private folder must not change while it is mounted. */
 MUST_CHECK int guard_prepare(struct guard *guard, struct error *error);
 /* Call it right before the command is released. From here on, a killed stile is recovered by guard_sweep. */
 MUST_CHECK int guard_begin(struct guard *guard, struct error *error);

@@ -342,7 +342,8 @@ def test_forty_parallel_calls_each_land_a_branch(box):
     assert box.host("git fsck; git branch | wc -l; git config --get-regexp merge | wc -l").split() == ["41", "40"]
 
 
-@pytest.mark.parametrize("flags", [("--writable", "src"), ("--protect", ".git"), ("--hide", ".git/description")])
+@pytest.mark.parametrize("flags", [("--writable", "src"), ("--protect", ".git"), ("--hide", ".git/description"),
+                                   ("--read", ".git/config")])
 def test_the_policy_can_keep_git_read_only(box, flags):
     box.host(REPO + "; mkdir src")
     result = box.run("git tag new", *GRANT, *flags)
