@@ -1,9 +1,10 @@
 /* How init starts the runner. They share memory until the runner has become the command, which spares a copy
  * of the address space and its teardown at exec.
  *
- * Someone waits for a one-shot sandbox, so its runner confines itself while init finishes the view. A
- * session's is built ahead, and its runner waits long under the session's memory limit. That one starts last,
- * by vfork, which keeps the kernel's out-of-memory killer from choosing it, and init along with it. */
+ * Someone waits for a one-shot sandbox, so its runner confines itself while init finishes the view. But the
+ * out-of-memory killer takes all who share a victim's memory, and spares only a child of vfork. So a runner
+ * that could meet its memory limit before exec is done starts last, by vfork: one whose limit is little more
+ * than its arguments may take, and a session's, which shares the limit and is built ahead anyway. */
 #include "sandbox/child/child.h"
 
 #include <linux/futex.h>
@@ -16,6 +17,7 @@
 
 /* execvp may copy the whole argument list onto the stack. Untouched pages cost nothing. */
 #define RUNNER_STACK_SIZE ORDER_SIZE
+#define EARLY_MEMORY_LEAST (4 * ORDER_SIZE)
 
 /* clone3 on a new stack, which glibc does not offer. The new process calls child_run(child). */
 static long clone_runner(struct clone_args *how, struct child *child)
@@ -74,7 +76,7 @@ static int await_zero(atomic_uint *word)
 
 int child_launch_early(struct child *child)
 {
-    if (child->plan->shared)
+    if (child->plan->shared || child->plan->limits.memory < EARLY_MEMORY_LEAST)
         return 0;
     child->view_is_unfinished = child->runner_shares_memory = 1;
     int r = start_runner(child, CLONE_CHILD_CLEARTID);
