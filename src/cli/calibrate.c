@@ -170,7 +170,8 @@ static int calibrate(struct calibration *calibration, const struct policy *polic
     AUTO_CLOSE int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
     if (nothing < 0 || dup2(nothing, STDIN_FILENO) < 0)
         return complain("cannot open /dev/null: %s", strerror(errno));
-    struct caller caller = terminal_caller();
+    AUTO(terminal_caller_close) struct caller caller;
+    terminal_caller_open(&caller);
     int status = 0;
     for (long i = 0; i < calibration->runs && status == 0; i++)
         status = measure(calibration, policy, &caller);

@@ -49,6 +49,10 @@ int main(int argc, char **argv)
     signal(SIGCHLD, SIG_DFL);
     if (argc < 2)
         return print_usage(stderr, EXIT_REFUSED);
+    if (argc == 3 && text_equal(argv[1], "help")) {
+        argv[1] = argv[2];
+        argv[2] = "--help";
+    }
     if (text_equal(argv[1], "--help") || text_equal(argv[1], "-h") || text_equal(argv[1], "help"))
         return print_usage(stdout, 0);
     if (text_equal(argv[1], "--version"))
@@ -56,5 +60,7 @@ int main(int argc, char **argv)
     for (size_t i = 0; i < COUNT(commands); i++)
         if (text_equal(argv[1], commands[i].name))
             return commands[i].run(argc - 1, argv + 1);
+    if (argv[1][0] == '-')
+        return complain("%s: flags come after the command, as in: stile run --auto -- make", argv[1]);
     return complain("unknown command %s. `stile --help` lists the commands", argv[1]);
 }

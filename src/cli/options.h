@@ -34,7 +34,9 @@ int complain_error(const struct error *error);
 /* Prints the value and a newline on standard output. Returns 0, or complains. */
 MUST_CHECK int print_json(const json_t *value);
 
-/* A caller that asks on the controlling terminal, never on standard input. */
-struct caller terminal_caller(void);
-/* The same, for a caller that gives up once this descriptor is readable. It must outlive the caller. */
+/* A caller that asks on the controlling terminal, never on standard input. A signal such as Ctrl-C during a
+ * question cancels the call, which is then recorded, and takes effect when the caller is closed. */
+void terminal_caller_open(struct caller *caller);
+void terminal_caller_close(struct caller *caller);
+/* One that asks there too, and gives up once this descriptor is readable. It must outlive the caller. */
 struct caller terminal_caller_until(int *cancel_fd);

@@ -5,7 +5,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <signal.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/signalfd.h>
 #include <termios.h>
 #include <unistd.h>
 
@@ -15,7 +18,7 @@
 static enum answer read_answer(int terminal, const int *cancel_fd, bool session_choice)
 {
     char line[256];
-    struct pollfd events[] = {{terminal, POLLIN}, {cancel_fd ? *cancel_fd : -1, POLLIN}};
+    struct pollfd events[] = {{terminal, POLLIN}, {*cancel_fd, POLLIN}};
     if (TEMP_FAILURE_RETRY(poll(events, COUNT(events), -1)) < 0 || events[1].revents)
         return ANSWER_NOBODY;
     ssize_t got = TEMP_FAILURE_RETRY(read(terminal, line, sizeof line - 1));
@@ -26,8 +29,8 @@ static enum answer read_answer(int terminal, const int *cancel_fd, bool session_
         *letter = (char)tolower((unsigned char)*letter);
     if (text_matches_any(word, (const char *const[]){"y", "yes", "o", "once", NULL}))
         return ANSWER_ONCE;
-    if (text_matches_any(word, (const char *const[]){"s", "session", NULL}))
-        return session_choice ? ANSWER_SESSION : ANSWER_ONCE;
+    if (session_choice && text_matches_any(word, (const char *const[]){"s", "session", NULL}))
+        return ANSWER_SESSION;
     return ANSWER_NO;
 }
 
@@ -55,9 +58,44 @@ static enum answer confirm(void *cancel_fd, const struct question *question)
     return answer;
 }
 
-struct caller terminal_caller(void)
+static sigset_t ending_signals(void)
 {
-    return (struct caller){.confirm = confirm, .cancel_fd = -1};
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
+    sigset_t set;
+    sigemptyset(&set);
+    for (size_t i = 0; i < COUNT(numbers); i++)
+        sigaddset(&set, numbers[i]);
+    return set;
+}
+
+static enum answer confirm_unless_signalled(void *context, const struct question *question)
+{
+    struct caller *caller = context;
+    sigset_t ending = ending_signals(), before;
+    pthread_sigmask(SIG_BLOCK, &ending, &before);
+    /* While a command runs they are blocked already, and are its own. */
+    AUTO_CLOSE int signals = sigismember(&before, SIGINT) ? -1 : signalfd(-1, &ending, SFD_CLOEXEC);
+    enum answer answer = confirm(&signals, question);
+    if (poll(&(struct pollfd){signals, POLLIN}, 1, 0) > 0)
+        caller->cancel_fd = fd_take(&signals);
+    else
+        pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return answer;
+}
+
+void terminal_caller_open(struct caller *caller)
+{
+    *caller = (struct caller){confirm_unless_signalled, caller, -1};
+}
+
+void terminal_caller_close(struct caller *caller)
+{
+    if (caller->cancel_fd < 0)
+        return;
+    sigset_t ending = ending_signals();
+    fd_close(&caller->cancel_fd);
+    fflush(stdout);
+    pthread_sigmask(SIG_UNBLOCK, &ending, NULL);
 }
 
 struct caller terminal_caller_until(int *cancel_fd)

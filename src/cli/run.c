@@ -7,6 +7,7 @@
 #include "cli/options.h"
 
 #define EXIT_TIMEOUT 124
+#define EXIT_NOT_FOUND 127
 #define TIMEOUT_MAX 1e9
 
 static const char help[] =
@@ -59,7 +60,8 @@ static int report(const struct result *result, bool json)
 
 static int run(const struct policy *policy, const struct run_request *request)
 {
-    struct caller caller = terminal_caller();
+    AUTO(terminal_caller_close) struct caller caller;
+    terminal_caller_open(&caller);
     struct session *session = NULL;
     struct result result = {0};
     struct error error;
@@ -67,6 +69,10 @@ static int run(const struct policy *policy, const struct run_request *request)
         result_fail(&result, STATUS_INVALID, &error);
     else
         session_run(session, request, &caller, &result);
+    if (result.ran && result.exit_code == EXIT_NOT_FOUND && !request->script &&
+        strpbrk(request->argv[0], " \t\n"))
+        strv_add(&result.notes,
+                 "the first word was taken for a program's name; -c runs it as a shell script");
     int status = report(&result, request->streams == RUN_CAPTURE);
     session_close(session);
     result_free(&result);

@@ -145,6 +145,8 @@ static char *explain_missing(const struct call *call, unsigned missing)
         return xstrdup("the operator turned the network off with --no-network");
     if (capability == CAP_NETWORK && !policy_has_network(call->policy))
         return xstrdup("no network is set up; --allow-host NAME or --open-network would give one");
+    if (call->policy->mode_lowered && capability != CAP_HOST_READ)
+        return xformat("the workspace's .stile.json lowers the mode to safe, which has no %s", name);
     if (capability == CAP_NETWORK)
         return xstrdup("safe mode has no network; --auto, --ask or --grant network would give it");
     if (capability == CAP_HOST_READ)

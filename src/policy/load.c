@@ -122,6 +122,7 @@ static int apply_ceiling(const struct setting *setting, const json_t *value, str
         r = narrow_writable(policy, &asked.writable, error);
     } else if (r == 0 && asked.mode < policy->mode) {
         policy->mode = asked.mode;
+        policy->mode_lowered = true;
     }
     policy_free(&asked);
     return r;

@@ -77,6 +77,14 @@ static enum answer ask(const struct caller *caller, const struct question *quest
     return caller->confirm ? caller->confirm(caller->context, question) : ANSWER_NOBODY;
 }
 
+static const char *way_round_asking(const struct call *call)
+{
+    if (call->decision.asked_by_rule)
+        return "Run it where the operator can answer, or remove that rule";
+    return call->session->policy->mode_lowered ? "The workspace's .stile.json lowers the mode to ask"
+                                               : "--auto, --grant or an allow rule would let it run unasked";
+}
+
 bool call_confirm(struct call *call)
 {
     struct session *session = call->session;
@@ -98,9 +106,8 @@ bool call_confirm(struct call *call)
     call->approval = names[answer];
     if (answer == ANSWER_NOBODY)
         result_refuse(call->tool.result, STATUS_DENIED,
-                      "the operator must confirm that this call may %s, and there is nobody to ask. "
-                      "--auto, --grant or an allow rule would let it run unasked",
-                      access);
+                      "the operator must confirm that this call may %s, and there is nobody to ask. %s",
+                      access, way_round_asking(call));
     if (answer == ANSWER_NO)
         result_refuse(call->tool.result, STATUS_DENIED, "the operator did not allow this call to %s", access);
     if (answer != ANSWER_ONCE && answer != ANSWER_SESSION)

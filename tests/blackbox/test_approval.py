@@ -1,4 +1,5 @@
 """Asking the operator on the terminal."""
+import signal
 import subprocess
 
 import pytest
@@ -7,7 +8,8 @@ from mcp_client import NO, YES, YES_FOR_SESSION, Mcp
 from terminal import Terminal
 
 
-@pytest.mark.parametrize("answer, status", [("y\r", 0), ("n\r", 125), ("\r", 125), ("\x04", 125), ("yolo\r", 125)])
+@pytest.mark.parametrize("answer, status", [("y\r", 0), ("n\r", 125), ("\r", 125), ("\x04", 125), ("yolo\r", 125),
+                                            ("s\r", 125)])
 def test_only_yes_runs_the_command(box, answer, status):
     with Terminal(box, "run", "--ask", "touch", "made") as terminal:
         terminal.expect("touch made")
@@ -16,6 +18,24 @@ def test_only_yes_runs_the_command(box, answer, status):
         terminal.type(answer)
         assert terminal.wait() == status
     assert (box.ws / "made").exists() == (status == 0)
+
+
+def test_an_interrupt_at_the_question_is_recorded(box):
+    with Terminal(box, "run", "--ask", "touch", "made") as terminal:
+        terminal.expect("Allow?")
+        terminal.type("\x03")
+        assert terminal.wait() == -signal.SIGINT
+    log = box.stile("log").stdout
+    assert "touch made" in log and "cancelled" in log and not (box.ws / "made").exists()
+
+
+def test_the_remedy_for_nobody_to_ask_fits_the_cause(box):
+    rule = box.policy(rules=[{"prefix": "touch", "decision": "ask"}])
+    reason = box.run("touch made", "--auto", *rule)["reason"]
+    assert "remove that rule" in reason and "--auto" not in reason
+    for mode in "safe", "ask":
+        (box.ws / ".stile.json").write_text(f'{{"version": 1, "mode": "{mode}"}}')
+        assert f".stile.json lowers the mode to {mode}" in box.run("touch made", "--auto")["reason"]
 
 
 def test_reading_never_prompts(box):

@@ -185,3 +185,16 @@ def test_with_its_output_piped_a_terminal_still_gives_lines(box):
     with Terminal(box, "run", "cat", stdout=subprocess.PIPE) as terminal:
         terminal.type("line\r\x04")
         assert terminal.process.stdout.read() == "line\n" and terminal.wait() == 0
+
+
+def test_arguments_beyond_the_memory_limit_fail_the_command_alone(box):
+    wrapper = ["bash", "-c", 'ulimit -s hard; exec "$@" $(yes "$(printf %0100000d 0)" | head -n 50)', "-"]
+    done = box.stile("run", "--memory", "4M", "--", "/bin/true", wrapper=wrapper)
+    assert done.returncode == 126 and done.stderr.startswith("stile: /bin/true: Argument list too long")
+
+
+def test_slips_on_the_command_line_get_the_right_form(box):
+    quoted = box.stile("run", "ls -l")
+    assert quoted.returncode == 127 and "-c runs it" in quoted.stderr
+    assert "flags come after the command" in box.stile("--auto", "run", "ls").stderr
+    assert box.stile("help", "run").stdout == box.stile("run", "--help").stdout != box.stile("help").stdout
