@@ -21,7 +21,7 @@ def test_only_yes_runs_the_command(box, answer, status):
 
 
 def test_an_interrupt_at_the_question_is_recorded(box):
-    with Terminal(box, "run", "--ask", "touch", "made") as terminal:
+    with Terminal(box, "run", "--ask", "touch", "made", wrapper=["env", "--default-signal=INT"]) as terminal:
         terminal.expect("Allow?")
         terminal.type("\x03")
         assert terminal.wait() == -signal.SIGINT
