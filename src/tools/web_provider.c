@@ -120,28 +120,47 @@ char *provider_url(const struct provider *provider, const char *base, const char
     return buf_take(&url);
 }
 
-/* A provider's text as one plain line, without the key. To be freed. */
-static char *plain(const char *text, const char *key, size_t limit)
+/* To be freed. */
+static char *without_key(const char *text, const char *key)
+{
+    struct buf clean = {0};
+    for (const char *at; key && key[0] && (at = strstr(text, key)); text = at + strlen(key)) {
+        buf_add(&clean, text, (size_t)(at - text));
+        buf_add_text(&clean, REDACTED);
+    }
+    buf_add_text(&clean, text);
+    return buf_take(&clean);
+}
+
+/* To be freed. */
+static char *without_markup(const char *text)
 {
     static const char *const markup[][2] = {{"<strong>", ""}, {"</strong>", ""}, {"&amp;", "&"},
                                             {"&lt;", "<"},    {"&gt;", ">"},     {"&quot;", "\""},
                                             {"&#x27;", "'"},  {"&#39;", "'"}};
-    AUTO_BUF struct buf clean = {0};
+    struct buf clean = {0};
     while (*text) {
         size_t i = 0;
         while (i < COUNT(markup) && !text_after(text, markup[i][0]))
             i++;
-        if (key && text_after(text, key)) {
-            buf_add_text(&clean, REDACTED);
-            text += strlen(key);
-        } else if (i < COUNT(markup)) {
+        if (i < COUNT(markup)) {
             buf_add_text(&clean, markup[i][1]);
             text += strlen(markup[i][0]);
         } else {
             buf_add_char(&clean, *text++);
         }
     }
-    return one_line(buf_text(&clean), limit);
+    return buf_take(&clean);
+}
+
+/* A provider's text as one plain line, without the key. Removing markup can both alter a key and join the
+ * parts of one, so the key is looked for before and after. To be freed. */
+static char *plain(const char *text, const char *key, size_t limit)
+{
+    AUTO_FREE char *marked = without_key(text, key);
+    AUTO_FREE char *bare = without_markup(marked);
+    AUTO_FREE char *clean = without_key(bare, key);
+    return one_line(clean, limit);
 }
 
 /* Brave gives a value for each of its limits; the wait is that of the longest one that ran out. */
