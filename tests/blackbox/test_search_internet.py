@@ -66,6 +66,11 @@ def test_brave_pages_and_keeps_its_key(web):
     assert search(web, "brave", None, page=11)["status"] == "invalid"
 
 
+def test_a_key_that_markup_splits_is_redacted(web):
+    item = {"url": "https://a.test/", "title": f"<strong>{KEY[:4]}</strong>{KEY[4:]}"}
+    assert search(web, "brave", reply({"web": {"results": [item]}}))["text"].startswith("1. [redacted]\n")
+
+
 @pytest.mark.parametrize("provider, page, status, words", [
     ("searxng", reply({"results": []}), "ok", "No results."),
     ("brave", reply({"type": "search", "query": {"original": "q"}}), "ok", "No results."),
