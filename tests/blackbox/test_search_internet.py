@@ -16,9 +16,9 @@ def reply(value, status=200, **headers):
     return answer(json.dumps(value), "application/json", status, **headers)
 
 
-def search(web, provider, page_served, **arguments):
+def search(web, provider, page_served, secret=KEY, **arguments):
     web.pages["/search"] = web.pages[BRAVE] = page_served
-    (web.box.top / "key").write_text(KEY + "\r\n")
+    (web.box.top / "key").write_text(secret + "\r\n")
     key = {"key_file": str(web.box.top / "key")} if provider == "brave" else {}
     flags = web.box.policy(search={"provider": provider, "url": SITE, **key})
     return web.call("search_internet", {"query": "q", **arguments}, *flags)
@@ -69,6 +69,12 @@ def test_brave_pages_and_keeps_its_key(web):
 def test_a_key_that_markup_splits_is_redacted(web):
     item = {"url": "https://a.test/", "title": f"<strong>{KEY[:4]}</strong>{KEY[4:]}"}
     assert search(web, "brave", reply({"web": {"results": [item]}}))["text"].startswith("1. [redacted]\n")
+
+
+def test_a_key_that_looks_like_markup_is_redacted(web):
+    item = {"url": "https://a.test/", "title": "fake&amp;key"}
+    result = search(web, "brave", reply({"web": {"results": [item]}}), secret=item["title"])
+    assert result["text"].startswith("1. [redacted]\n")
 
 
 @pytest.mark.parametrize("provider, page, status, words", [
