@@ -11,6 +11,7 @@ SOURCE = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("STILE_BUILD", SOURCE / "build")).resolve()
 STILE = str(BUILD / "stile")
 IS_ROOT = os.geteuid() == 0
+IN_GUEST = "STILE_GUEST" in os.environ
 # Emulated guests and sanitizers are slow. No test asserts on speed: this only ends a hang.
 PATIENCE = float(os.environ.get("STILE_PATIENCE", "60"))
 

@@ -1,6 +1,5 @@
 """Whole-tree limits, on whichever backend this machine has. Every load is bounded."""
 import json
-import os
 import shutil
 import signal
 import subprocess
@@ -8,7 +7,7 @@ import subprocess
 import pytest
 
 from cgroups import IS_V2, MOUNT, Pen, folders_of, only_v1
-from harness import PATIENCE, eventually, need, program
+from harness import IN_GUEST, PATIENCE, eventually, need, program
 
 MIB = 1 << 20
 
@@ -193,7 +192,7 @@ def test_a_sweep_takes_only_what_stile_named(box, pen):
 
 
 def test_parallel_runs_each_keep_their_limits(box, pen):
-    count = 8 if os.environ.get("STILE_GUEST") else 40
+    count = 8 if IN_GUEST else 40
     runs = [box.start("run", "--json", "--tasks", 4 + number % 4, "--", "./consume", "tasks", "20", wrapper=pen.wrapper)
             for number in range(count)]
     for number, run in enumerate(runs):

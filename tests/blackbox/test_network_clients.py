@@ -2,12 +2,13 @@
 import base64
 import hashlib
 import json
+import os
 import shutil
 import subprocess
 
 import pytest
 
-from harness import need, program
+from harness import IN_GUEST, need, program
 from networked import net_fixture, python, read_all  # noqa: F401
 
 ALLOW = ("--auto", "--allow-host", "a.lab.test")
@@ -20,6 +21,16 @@ def pages(net):
     net.lab.http(443, served, tls=True)
     shutil.copy(net.lab.certificate, net.ws / "ca.pem")
     return served
+
+
+@pytest.fixture
+def live_patching():
+    """For a client that patches its running code, which the guest survives only on one CPU: see docs/limits.md."""
+    allowed = os.sched_getaffinity(0)
+    if IN_GUEST:
+        os.sched_setaffinity(0, {min(allowed)})
+    yield
+    os.sched_setaffinity(0, allowed)
 
 
 def need_program(name):
@@ -51,13 +62,13 @@ def test_git(net, pages):
     assert net.out(script, *ALLOW) == "text\n"
 
 
-def test_node_fetch(net, pages):
+def test_node_fetch(net, pages, live_patching):
     need_program("node")
     script = "fetch('https://a.lab.test/').then(r => r.text()).then(t => process.stdout.write(t))"
     assert net.out(f'NODE_EXTRA_CA_CERTS=ca.pem node -e "{script}"', *ALLOW) == "hello\n"
 
 
-def test_npm_install(net, pages):
+def test_npm_install(net, pages, live_patching):
     need_program("npm")
     manifest = {"name": "tiny", "version": "1.0.0"}
     package = net.top / "package"
@@ -76,7 +87,7 @@ def test_npm_install(net, pages):
     assert (net.ws / "node_modules/tiny/index.js").read_text() == "installed\n"
 
 
-def test_java(net, pages):
+def test_java(net, pages, live_patching):
     need_program("javac")
     (net.ws / "Get.java").write_text("""class Get { public static void main(String[] arguments) throws Exception {
         new java.net.URL("https://a.lab.test/").openStream().transferTo(System.out); } }""")
