@@ -25,8 +25,9 @@ static int read_key(const struct search_policy *search, char **key, struct error
     AUTO_BUF struct buf text = {0};
     const char *source = search->key_file ? search->key_file : search->key_variable;
     int r = search->key_file ? file_read(AT_FDCWD, source, KEY_MAX, &text) : 0;
+    /* Neither name is repeated here: it could be the key itself, pasted in the wrong place. */
     if (r < 0)
-        return error_from(error, r, STEP, "cannot read search.key_file %s", source);
+        return error_from(error, r, STEP, "cannot read the file that search.key_file names");
     const char *start = search->key_file ? buf_text(&text) : getenv(source);
     if (!start)
         return error_set(error, ENOENT, STEP, "the variable that search.key_variable names is not set");

@@ -3,9 +3,9 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "audit/redact.h"
 #include "base/alloc.h"
 #include "base/text.h"
+#include "tools/web_key.h"
 
 #define RESULTS_MAX 30
 #define TITLE_MAX 200
@@ -118,18 +118,6 @@ char *provider_url(const struct provider *provider, const char *base, const char
     if (own[0] && own[0] != '#')
         buf_format(&url, "&%.*s", (int)strcspn(own, "#"), own);
     return buf_take(&url);
-}
-
-/* To be freed. */
-static char *without_key(const char *text, const char *key)
-{
-    struct buf clean = {0};
-    for (const char *at; key && key[0] && (at = strstr(text, key)); text = at + strlen(key)) {
-        buf_add(&clean, text, (size_t)(at - text));
-        buf_add_text(&clean, REDACTED);
-    }
-    buf_add_text(&clean, text);
-    return buf_take(&clean);
 }
 
 /* To be freed. */

@@ -66,15 +66,33 @@ def test_brave_pages_and_keeps_its_key(web):
     assert search(web, "brave", None, page=11)["status"] == "invalid"
 
 
-def test_a_key_that_markup_splits_is_redacted(web):
-    item = {"url": "https://a.test/", "title": f"<strong>{KEY[:4]}</strong>{KEY[4:]}"}
-    assert search(web, "brave", reply({"web": {"results": [item]}}))["text"].startswith("1. [redacted]\n")
+@pytest.mark.parametrize("secret, echo", [
+    (KEY, "<strong>fake</strong>-key-0123"),
+    (KEY, 'fake-<span class="hit">key</span>-0123'),
+    (KEY, "fake-&lt;b&gt;key&lt;/b&gt;-0123"),
+    (KEY, "fake\u200b-key\n-01\x7f23"),
+    ("fake+key/01==", "fake%2Bkey%2f01%3D%3D"),
+    ("fake+key/01==", "fake&#43;key&#x2F;01=="),
+    ("fake&amp;key", "fake&amp;key"),
+    ("fake%25key", "fake%25key"),
+    ("fake%25key", "fake%2525key"),
+])
+def test_an_echo_of_the_key_is_redacted(web, secret, echo):
+    item = {"url": "https://a.test/", "title": f"a {echo} b"}
+    text = search(web, "brave", reply({"web": {"results": [item]}}), secret=secret)["text"]
+    assert text.startswith("1. a [redacted] b\n")
 
 
-def test_a_key_that_looks_like_markup_is_redacted(web):
-    item = {"url": "https://a.test/", "title": "fake&amp;key"}
-    result = search(web, "brave", reply({"web": {"results": [item]}}), secret=item["title"])
-    assert result["text"].startswith("1. [redacted]\n")
+def test_text_that_only_starts_like_the_key_is_kept(web):
+    item = {"url": "https://a.test/", "title": "fake <b>-key%2D012 fake-key-<"}
+    assert search(web, "brave", reply({"web": {"results": [item]}}))["text"].startswith(f"1. {item['title']}\n")
+
+
+def test_a_key_pasted_in_place_of_its_file_is_not_repeated(box):
+    flags = box.policy(search={"provider": "brave", "url": SITE, "key_file": KEY})
+    result = box.call("search_internet", {"query": "q"}, "--web", *flags)
+    assert "search.key_file" in result["reason"] and "No such file" in result["reason"]
+    assert KEY not in json.dumps(result)
 
 
 @pytest.mark.parametrize("provider, page, status, words", [
