@@ -4,7 +4,6 @@ import os
 import shlex
 import socket
 import textwrap
-from pathlib import Path
 
 import pytest
 
@@ -51,29 +50,6 @@ def echo(stream):
 def greet(stream):
     stream.sendall(b"hello")
     read_all(stream)
-
-
-def descriptors(pid):
-    return len(os.listdir(f"/proc/{pid}/fd"))
-
-
-def children(pid):
-    """The name of each child process, by its id."""
-    found = {}
-    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
-        try:
-            found.update({int(child): Path(f"/proc/{child}/comm").read_text().strip()
-                          for child in listing.read_text().split()})
-        except (FileNotFoundError, ProcessLookupError):
-            pass
-    return found
-
-
-def is_alive(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return False
 
 
 class NetworkedBox(Box):

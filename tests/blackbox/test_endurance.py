@@ -9,6 +9,7 @@ import pytest
 from cgroups import Pen
 from harness import STILE, eventually
 from mcp_client import MODERN, YES, Mcp
+from processes import children, descriptors
 
 CALLS = int(os.environ.get("STILE_CALLS", "400"))
 WARM_UP = 400
@@ -35,10 +36,8 @@ def pen():
 
 
 def counts(pid, pen):
-    tasks = list(Path(f"/proc/{pid}/task").iterdir())
-    children = sum(len((task / "children").read_text().split()) for task in tasks)
-    return {"descriptors": len(os.listdir(f"/proc/{pid}/fd")), "threads": len(tasks), "children": children,
-            "cgroups": len(pen.made())}
+    return {"descriptors": descriptors(pid), "threads": len(os.listdir(f"/proc/{pid}/task")),
+            "children": len(children(pid)), "cgroups": len(pen.made())}
 
 
 def own_kib(pid):

@@ -15,6 +15,7 @@ import pytest
 from harness import BUILD, PATIENCE, denying, eventually, need
 from mcp_client import Mcp
 from netlab import OWN, PRIVATE, PUBLIC
+from processes import descendants
 from weblab import SITE, answer, content, redirect, web_fixture  # noqa: F401
 
 MANUAL = Path("/usr/share/debian-reference")
@@ -276,7 +277,7 @@ def test_a_stuck_fetch_is_confined_blocks_nothing_and_can_be_cancelled(web, mcp)
     (web.box.ws / "canary").touch()
     stuck = mcp.start("fetch_url", url=SITE + "/stuck", timeout=600)
     eventually(lambda: web.requests)
-    helper, = (path for path in descendants(mcp.process.pid) if (path / "comm").read_text() == "stile-fetch\n")
+    helper, = (Path(f"/proc/{pid}") for pid, name in descendants(mcp.process.pid).items() if name == "stile-fetch")
     assert not Path(f"{helper}/root{web.box.ws}/canary").exists()
     assert not Path(f"{helper}/root{web.box.home}/.gitconfig").exists()
     assert re.findall(r"(\w+):", (helper / "net/dev").read_text()).count("host") == 0
@@ -284,10 +285,3 @@ def test_a_stuck_fetch_is_confined_blocks_nothing_and_can_be_cancelled(web, mcp)
     assert content(mcp.call("fetch_url", url=SITE)) == "fine" and mcp.out("echo hi") == "hi\n"
     mcp.cancel(stuck)
     assert hung_up.wait(PATIENCE)
-
-
-def descendants(pid):
-    for children in Path(f"/proc/{pid}/task").glob("*/children"):
-        for child in children.read_text().split():
-            yield Path("/proc", child)
-            yield from descendants(child)

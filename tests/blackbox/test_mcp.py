@@ -10,6 +10,7 @@ import pytest
 
 from harness import PATIENCE, eventually
 from mcp_client import LEGACY, META, MODERN, Mcp
+from processes import children
 
 both_eras = pytest.mark.parametrize("version", [LEGACY, MODERN])
 # The lock is free again only when the command and its stubborn child are both dead.
@@ -78,7 +79,7 @@ def test_a_request_needs_one_era_and_both_can_share_a_process(box):
 def test_a_probe_starts_no_process_and_records_nothing(box):
     with Mcp(box, "--auto", version=MODERN) as mcp:
         mcp.request("server/discover")
-        assert open(f"/proc/{mcp.process.pid}/task/{mcp.process.pid}/children").read() == ""
+        assert children(mcp.process.pid) == {}
     assert box.stile("log", "--json").stdout.strip() in ("", "[]")
     assert list(box.ws.iterdir()) == []
 

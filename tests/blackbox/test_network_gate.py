@@ -13,7 +13,8 @@ import pytest
 from harness import IS_ROOT, PATIENCE, eventually
 from mcp_client import NO, YES
 from netlab import OWN, PRIVATE, PUBLIC, PUBLIC6, PUBLIC_TOO
-from networked import descriptors, echo, greet, net_fixture, python, read_all  # noqa: F401
+from networked import echo, greet, net_fixture, python, read_all  # noqa: F401
+from processes import descriptors
 
 
 def allow(*hosts):

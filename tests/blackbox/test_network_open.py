@@ -14,7 +14,8 @@ import pytest
 from cgroups import Pen
 from harness import PATIENCE, eventually, need, program
 from netlab import OWN, PRIVATE, PUBLIC
-from networked import HAS_TUN, children, descriptors, greet, is_alive, net_fixture, python, read_all  # noqa: F401
+from networked import HAS_TUN, greet, net_fixture, python, read_all  # noqa: F401
+from processes import children, descriptors, is_alive
 
 OPEN = ("--auto", "--grant", "network", "--open-network")
 GREETING = "head -c 5 </dev/tcp/a.lab.test/22"
