@@ -25,6 +25,7 @@ def read(pid: int, name: str) -> str:
 
 
 def children(pid: int) -> list[int]:
+    """The kernel can skip a living child here while a sibling exits."""
     try:
         tasks = os.listdir(f"/proc/{pid}/task")
     except (FileNotFoundError, ProcessLookupError):
@@ -38,11 +39,16 @@ def descendants(pid: int) -> Iterator[int]:
         yield from descendants(child)
 
 
+def is_running(init: int, command: int, token: str) -> bool:
+    """Whether these ids still belong to the command named `token` and its init."""
+    return read(command, "cmdline").startswith(token + "\0") and f"\nPPid:\t{init}\n" in read(command, "status")
+
+
 def find_command(server: int, token: str) -> tuple[int, int] | None:
     """The init of the sandbox whose command is named `token`, and that command."""
     for init in children(server):
         for command in children(init):
-            if read(command, "cmdline").startswith(token + "\0"):
+            if is_running(init, command, token):
                 return init, command
     return None
 
