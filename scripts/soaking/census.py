@@ -24,13 +24,20 @@ def read(pid: int, name: str) -> str:
         return ""
 
 
-def children(pid: int) -> list[int]:
-    """The kernel can skip a living child here while a sibling exits."""
+def _listing(pid: int) -> list[int]:
     try:
         tasks = os.listdir(f"/proc/{pid}/task")
     except (FileNotFoundError, ProcessLookupError):
         return []
     return [int(word) for task in tasks for word in read(pid, f"task/{task}/children").split()]
+
+
+def children(pid: int) -> list[int]:
+    """A listing can skip a living child when a sibling that it has named goes. The next listing then differs."""
+    earlier = _listing(pid)
+    while (later := _listing(pid)) != earlier:
+        earlier = later
+    return earlier
 
 
 def descendants(pid: int) -> Iterator[int]:
@@ -39,16 +46,11 @@ def descendants(pid: int) -> Iterator[int]:
         yield from descendants(child)
 
 
-def is_running(init: int, command: int, token: str) -> bool:
-    """Whether these ids still belong to the command named `token` and its init."""
-    return read(command, "cmdline").startswith(token + "\0") and f"\nPPid:\t{init}\n" in read(command, "status")
-
-
 def find_command(server: int, token: str) -> tuple[int, int] | None:
     """The init of the sandbox whose command is named `token`, and that command."""
     for init in children(server):
         for command in children(init):
-            if is_running(init, command, token):
+            if read(command, "cmdline").startswith(token + "\0"):
                 return init, command
     return None
 

@@ -121,7 +121,7 @@ async def kill(worker: Worker, token: str, victim: int, **expected: object) -> N
     found = await running(worker.server, token)
     pidfd = os.pidfd_open(found[victim])
     try:
-        require(census.is_running(*found, token), f"{token} ended by itself")
+        require(census.find_command(worker.server.process.pid, token) == found, f"{token} ended by itself")
         signal.pidfd_send_signal(pidfd, signal.SIGKILL)
     finally:
         os.close(pidfd)
