@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import BUILD, IS_ROOT, PATIENCE, SOURCE, eventually, need
+from processes import children
 
 LIBRARY = BUILD / "src/library/libstile.so.0"
 HOST = BUILD / "tests/library/library_host"
@@ -43,7 +44,8 @@ def test_host(box, scenario):
 def start_host_with_a_long_call(box):
     host = subprocess.Popen([HOST, "keeper_dies"], cwd=box.ws, env=box.env, stderr=subprocess.PIPE, text=True)
     eventually((box.ws / "up").exists)
-    return host, os.pidfd_open(int(Path(f"/proc/{host.pid}/task/{host.pid}/children").read_text()))
+    (keeper,) = children(host.pid)
+    return host, os.pidfd_open(keeper)
 
 
 def test_the_keeper_dying_fails_the_calls_and_spares_the_host(box):
