@@ -23,8 +23,8 @@ helper_folder = import('fs').parent(get_option('prefix') / get_option('bindir'))
 
 sources = []
 foreach layer : [
-  'base', 'sandbox', 'limits', 'net', 'workspace', 'audit', 'history', 'policy', 'shell', 'tools', 'session',
-  'mcp', 'selftest', 'cli',
+  'base', 'model', 'sandbox', 'cgroup', 'net', 'workspace', 'git', 'view', 'protect', 'audit', 'history', 'policy',
+  'shell', 'tools', 'session', 'mcp', 'selftest', 'cli',
 ]
   subdir('src' / layer)
 endforeach

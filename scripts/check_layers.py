@@ -8,16 +8,22 @@ LAYERS = [
     {"cli", "mcp", "library"},
     {"selftest"},
     {"session"},
-    {"tools"},
+    {"tools", "executor"},
     {"policy", "shell"},
-    {"workspace", "audit", "history"},
-    {"sandbox", "limits", "net"},
+    {"history"},
+    {"protect"},
+    {"view"},
+    {"git"},
+    {"workspace", "audit"},
+    {"sandbox", "cgroup", "net"},
+    {"model"},
     {"base"},
 ]
 DEPTH = {folder: depth for depth, layer in enumerate(LAYERS) for folder in layer}
 # Deciding knows nothing of namespaces. Helpers are programs of their own, and share only plain code.
-APART = {"policy": {"sandbox", "workspace"}, "shell": {"sandbox", "workspace", "limits", "net"}}
-HELPERS_MAY_INCLUDE = {"base", "helpers", "tools", "limits"}
+CONFINING = {"sandbox", "cgroup", "net", "executor", "workspace", "view", "git", "protect", "history"}
+APART = {"policy": CONFINING, "shell": CONFINING, "executor": {"tools"}}
+HELPERS_MAY_INCLUDE = {"base", "helpers", "model", "tools", "cgroup"}
 
 
 def is_allowed(folder: str, included: str) -> bool:

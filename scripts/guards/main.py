@@ -11,7 +11,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from table import GUARDS, Guard
+from guard import Guard
+from table import GUARDS
 
 SOURCE = Path(__file__).resolve().parents[2]
 PYTEST_FAILED = 1
@@ -154,7 +155,7 @@ def main() -> int:
     parser.add_argument("--check", action="store_true", help="only check that the table still fits the sources")
     options = parser.parse_args()
     if unknown := set(options.names) - {guard.name for guard in GUARDS}:
-        parser.error(f"no guard {', '.join(sorted(unknown))}; scripts/guards/table.py lists them")
+        parser.error(f"no guard {', '.join(sorted(unknown))}; the files in scripts/guards list them")
     guards = [guard for guard in GUARDS if not options.names or guard.name in options.names]
     try:
         if faults := check_table(guards):

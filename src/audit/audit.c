@@ -22,7 +22,7 @@
 #include "base/path.h"
 #include "base/size.h"
 #include "base/text.h"
-#include "limits/limits.h"
+#include "model/limits.h"
 
 #define STEP "write audit trail"
 #define SEGMENTS_PER_BUDGET 8

@@ -5,10 +5,10 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/travel.h"
+#include "cli/restore.h"
 #include "history/describe.h"
 #include "history/report.h"
-#include "history/travel.h"
+#include "history/restore.h"
 
 #define CALLS_SHOWN 20
 #define PATHS_SHOWN 10

@@ -9,7 +9,7 @@
 #include "cli/options.h"
 #include "policy/decide.h"
 #include "shell/syntax.h"
-#include "workspace/view.h"
+#include "view/base.h"
 
 static const char help[] =
     "Usage: stile check [POLICY] [--json] (-c SCRIPT | --lines FILE | [--] COMMAND [ARG...])\n"

@@ -12,6 +12,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "cgroup/defaults.h"
 #include "policy/load.h"
 #include "policy/settings.h"
 

@@ -1,5 +1,5 @@
 #include "cli/commands.h"
-#include "cli/travel.h"
+#include "cli/restore.h"
 
 static const char help[] =
     "Usage: stile redo [POLICY] [--force] [ID]\n"

@@ -12,8 +12,8 @@
 #include "history/journal.h"
 #include "history/reach.h"
 #include "history/report.h"
-#include "workspace/guard.h"
-#include "workspace/protect.h"
+#include "protect/match.h"
+#include "protect/protection.h"
 
 #define STEP "revert a protected path"
 

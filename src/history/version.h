@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/macros.h"
-#include "history/table.h"
+#include "base/table.h"
 
 /* In a second. A version's times count them. */
 #define NANOSECONDS 1000000000LL

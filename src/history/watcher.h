@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "history/table.h"
+#include "base/table.h"
 
 enum dirty_flag {
     DIRTY_TREE = 1 << 0,    /* a folder arrived: all that is in it is new */

@@ -1,7 +1,7 @@
 /* One checked connection from the supervisor's own network, for callers that can block. */
 #pragma once
 
-#include "net/config.h"
+#include "model/net_config.h"
 
 struct connect_request {
     const char *host; /* a name, or an address in any spelling */

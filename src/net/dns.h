@@ -1,7 +1,7 @@
 /* The part of DNS that the gate's resolver speaks: one question, and at most one address. Pure functions. */
 #pragma once
 
-#include "net/config.h"
+#include "model/net_config.h"
 
 #define DNS_PORT 53
 #define DNS_MESSAGE_MAX 512

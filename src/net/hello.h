@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/buf.h"
+#include "model/net_config.h"
 #include "net/claim.h"
-#include "net/config.h"
 
 #define TLS_HANDSHAKE_RECORD 22
 #define HELLO_LENGTH_MAX (16 * KIB)

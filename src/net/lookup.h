@@ -1,7 +1,7 @@
 /* Resolves a host on a thread of its own, since the system's resolver can neither be polled nor cancelled. */
 #pragma once
 
-#include "net/config.h"
+#include "model/net_config.h"
 
 #define LOOKUP_ADDRESSES_MAX 16
 

@@ -1,5 +1,5 @@
 sources += files(
-  'address.c', 'asker.c', 'config.c', 'connect.c', 'diagnose.c', 'dial.c', 'dns.c', 'flow.c', 'forward.c',
-  'gate.c', 'hello.c', 'inspect.c', 'journal.c', 'lookup.c', 'loop.c', 'names.c', 'namespace.c', 'net.c',
-  'netlink.c', 'relay.c', 'request.c', 'slirp.c', 'thread.c', 'uplink.c',
+  'asker.c', 'connect.c', 'diagnose.c', 'dial.c', 'dns.c', 'flow.c', 'forward.c', 'gate.c', 'hello.c', 'inspect.c',
+  'journal.c', 'lookup.c', 'loop.c', 'names.c', 'namespace.c', 'net.c', 'netlink.c', 'relay.c', 'request.c',
+  'slirp.c', 'thread.c', 'uplink.c',
 )

@@ -3,7 +3,7 @@
 
 #include "base/health.h"
 #include "base/json.h"
-#include "net/config.h"
+#include "model/net_config.h"
 
 struct net;
 

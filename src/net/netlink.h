@@ -3,7 +3,7 @@
 
 #include <linux/netlink.h>
 
-#include "net/address.h"
+#include "model/address.h"
 
 #define NETLINK_OPENING                                                   \
     {                                                                     \

@@ -1,8 +1,8 @@
 /* Follows a client's HTTP/1 stream from request to request, and checks the host that each one names. */
 #pragma once
 
+#include "model/net_config.h"
 #include "net/claim.h"
-#include "net/config.h"
 
 #define REQUEST_LINE_MAX (64 * KIB)
 /* Only so much of a line is kept: enough for any header that matters, and for a target's host. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/strv.h"
-#include "limits/limits.h"
+#include "model/limits.h"
 
 enum mode {
     MODE_SAFE,

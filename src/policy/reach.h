@@ -1,7 +1,7 @@
 /* The policy's network settings, as the gate and the web tools apply them. */
 #pragma once
 
-#include "net/config.h"
+#include "model/net_config.h"
 #include "policy/policy.h"
 
 /* Fills a zeroed config, which stays empty under --no-network. */

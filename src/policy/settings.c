@@ -9,7 +9,7 @@
 #include "base/path.h"
 #include "base/size.h"
 #include "base/text.h"
-#include "net/config.h"
+#include "model/net_config.h"
 #include "policy/decide.h"
 
 #define STEP "read settings"

@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "limits/limits.h"
+#include "model/limits.h"
 
 enum mount_action {
     MOUNT_FOLDER,     /* make a folder */

@@ -4,7 +4,7 @@
 #include <pthread.h>
 
 #include "base/macros.h"
-#include "sandbox/command.h"
+#include "model/command.h"
 
 struct relay {
     struct watch watch;     /* on `from` while the buffer is empty, then on `to` */

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "base/error.h"
-#include "limits/cgroup.h"
-#include "sandbox/command.h"
+#include "cgroup/cgroup.h"
+#include "model/command.h"
 #include "sandbox/plan.h"
 
 struct sandbox;

@@ -9,7 +9,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
-#include "sandbox/command.h"
+#include "model/command.h"
 
 struct streams;
 

@@ -20,6 +20,7 @@
 #include "base/path.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "cgroup/defaults.h"
 #include "helpers/probe/protocol.h"
 #include "session/session.h"
 

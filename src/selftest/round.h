@@ -1,8 +1,8 @@
 /* One run of stile-probe: as a real call under a variant of the operator's policy, or unconfined. */
 #pragma once
 
+#include "model/result.h"
 #include "selftest/lab.h"
-#include "tools/result.h"
 
 /* The gate is told of this name, which no real host has. Nothing connects to it. */
 #define ROUND_LISTED_NAME "listed.selftest.invalid"

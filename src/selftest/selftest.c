@@ -10,9 +10,9 @@
 #include "base/text.h"
 #include "helpers/probe/protocol.h"
 #include "policy/reach.h"
+#include "protect/names.h"
 #include "selftest/promises.h"
 #include "session/session.h"
-#include "workspace/protect_names.h"
 
 #define UNANSWERED (-1)
 

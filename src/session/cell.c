@@ -7,9 +7,9 @@
 #include "session/network.h"
 #include "session/stage.h"
 #include "session/state.h"
-#include "workspace/system.h"
-#include "workspace/view_base.h"
-#include "workspace/view_plan.h"
+#include "view/base.h"
+#include "view/plan.h"
+#include "view/system.h"
 
 static uint64_t add_identities(uint64_t sum, const struct strv *paths)
 {

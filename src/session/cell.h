@@ -3,9 +3,9 @@
 
 #include <sys/stat.h>
 
+#include "protect/protection.h"
 #include "sandbox/sandbox.h"
 #include "session/session.h"
-#include "workspace/guard.h"
 
 enum cell_kind {
     CELL_COMMAND,

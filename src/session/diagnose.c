@@ -9,8 +9,8 @@
 #include "base/process.h"
 #include "session/network.h"
 #include "session/process.h"
-#include "tools/capture.h"
-#include "tools/web.h"
+#include "tools/terminal/capture.h"
+#include "tools/web/web.h"
 
 #define PROBE_PATIENCE (30 * SECOND)
 

@@ -11,7 +11,7 @@
 #include "sandbox/shared.h"
 #include "session/pool.h"
 #include "session/process.h"
-#include "workspace/view_base.h"
+#include "view/base.h"
 
 static void leave_view(struct tool_call *tool)
 {

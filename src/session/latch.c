@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/kernel.h"
+#include "cgroup/defaults.h"
 #include "sandbox/shared.h"
 #include "session/network.h"
 

@@ -10,10 +10,10 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "base/resolve.h"
 #include "base/text.h"
 #include "policy/credentials.h"
-#include "workspace/resolve.h"
-#include "workspace/toolchain.h"
+#include "view/toolchain.h"
 
 /* A folder past one of these is not shown. The entries are counted over the whole call. */
 #define ENTRIES_MAX 200000

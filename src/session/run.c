@@ -14,7 +14,7 @@
 #include "base/text.h"
 #include "sandbox/streams.h"
 #include "session/process.h"
-#include "tools/capture.h"
+#include "tools/terminal/capture.h"
 
 /* Of each stream, under --json. */
 #define CAPTURE_LIMIT (128 * KIB)

@@ -11,10 +11,10 @@
 #include "session/network.h"
 #include "session/pool.h"
 #include "session/state.h"
+#include "view/base.h"
+#include "view/plan.h"
+#include "view/system.h"
 #include "workspace/environment.h"
-#include "workspace/system.h"
-#include "workspace/view_base.h"
-#include "workspace/view_plan.h"
 
 int open_workspace(const struct policy *policy, struct workspace *workspace, struct error *error)
 {

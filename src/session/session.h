@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/health.h"
+#include "model/result.h"
 #include "policy/policy.h"
-#include "tools/result.h"
 #include "workspace/workspace.h"
 
 struct session;

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "history/describe.h"
 #include "history/overlay.h"
-#include "history/travel.h"
+#include "history/restore.h"
 
 /* What one question shows. The list comes first, so that a long diff cannot push a path out of sight. */
 #define SHOWN_PATHS_MAX 200

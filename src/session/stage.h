@@ -2,9 +2,9 @@
  * them. For such a call, stage_begin and stage_finish take the place of undo_before and undo_after. */
 #pragma once
 
+#include "model/view.h"
 #include "session/session.h"
 #include "session/undo.h"
-#include "workspace/view.h"
 
 struct stage;
 

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "history/history.h"
+#include "model/result.h"
 #include "policy/policy.h"
-#include "tools/result.h"
 #include "workspace/workspace.h"
 
 struct undo;

@@ -2,9 +2,9 @@
  */
 #pragma once
 
+#include "model/command.h"
+#include "model/result.h"
 #include "policy/decide.h"
-#include "sandbox/command.h"
-#include "tools/result.h"
 #include "workspace/workspace.h"
 
 /* A command that was released in a sandbox. */

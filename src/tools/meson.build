@@ -1,7 +1,9 @@
 sources += files(
-  'capture.c', 'cleaner.c', 'delete_file.c', 'directory.c', 'edit.c', 'encoding.c', 'fetch_url.c', 'job.c',
-  'jobs.c', 'lines.c', 'near_miss.c', 'patch.c', 'place.c', 'read_file.c', 'replace.c', 'result.c',
-  'ripgrep.c', 'save.c', 'schema.c', 'search_files.c', 'search_internet.c', 'seen.c', 'spills.c', 'state.c',
-  'table.c', 'terminal.c', 'tool.c', 'web.c', 'web_cache.c', 'web_document.c', 'web_get.c', 'web_helper.c',
-  'web_key.c', 'web_provider.c', 'web_relay.c', 'web_slice.c', 'write_file.c',
+  'files/delete_file.c', 'files/edit.c', 'files/encoding.c', 'files/lines.c', 'files/near_miss.c', 'files/patch.c',
+  'files/place.c', 'files/read_file.c', 'files/read_tracker.c', 'files/replace.c', 'files/ripgrep.c',
+  'files/save.c', 'files/search_files.c', 'files/write_file.c', 'schema.c', 'state.c', 'table.c',
+  'terminal/ansi_filter.c', 'terminal/capture.c', 'terminal/directory.c', 'terminal/job.c', 'terminal/jobs.c',
+  'terminal/overflow_files.c', 'terminal/terminal.c', 'tool.c', 'web/cache.c', 'web/document.c', 'web/fetch_url.c',
+  'web/get.c', 'web/helper.c', 'web/key.c', 'web/provider.c', 'web/relay.c', 'web/search_internet.c', 'web/slice.c',
+  'web/web.c',
 )

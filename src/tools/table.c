@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "tools/builtin.h"
 #include "tools/schema.h"
-#include "tools/web.h"
+#include "tools/web/web.h"
 
 static const struct tool *const tools[] = {
     &read_file_tool, &search_files_tool, &patch_tool,     &write_file_tool,      &delete_file_tool,

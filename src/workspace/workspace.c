@@ -11,8 +11,8 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "base/resolve.h"
 #include "base/text.h"
-#include "workspace/resolve.h"
 
 #define STEP "open workspace"
 #define ACCOUNT_SIZE 4096

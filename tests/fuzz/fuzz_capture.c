@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "fuzz.h"
-#include "tools/capture.h"
+#include "tools/terminal/capture.h"
 
 #define LIMIT 64
 

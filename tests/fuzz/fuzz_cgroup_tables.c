@@ -1,7 +1,7 @@
 /* The input serves as /proc/self/cgroup, as the mount table and as a control file. */
 #include "base/alloc.h"
+#include "cgroup/locate.h"
 #include "fuzz.h"
-#include "limits/locate.h"
 
 static void find(const struct hierarchy *hierarchy, const char *mounts)
 {

@@ -4,9 +4,9 @@
 
 #include "base/text.h"
 #include "fuzz.h"
-#include "tools/edit.h"
-#include "tools/lines.h"
-#include "tools/near_miss.h"
+#include "tools/files/edit.h"
+#include "tools/files/lines.h"
+#include "tools/files/near_miss.h"
 
 static void read_window(const char *file, size_t length)
 {

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "fuzz.h"
-#include "workspace/git_settings.h"
+#include "git/settings.h"
 
 static void check_round_trip(const struct buf *text)
 {

@@ -1,5 +1,5 @@
 #include "fuzz.h"
-#include "workspace/git_index.h"
+#include "git/index.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

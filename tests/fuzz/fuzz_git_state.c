@@ -3,10 +3,10 @@
 #include <string.h>
 
 #include "fuzz.h"
-#include "workspace/git_rules.h"
-#include "workspace/guard_journal.h"
-#include "workspace/protect.h"
-#include "workspace/protect_names.h"
+#include "git/rules.h"
+#include "protect/match.h"
+#include "protect/names.h"
+#include "workspace/cleanup.h"
 
 static void check_packed_refs(const struct buf *text)
 {

@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "fuzz.h"
-#include "tools/ripgrep.h"
+#include "tools/files/ripgrep.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

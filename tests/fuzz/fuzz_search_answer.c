@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "tools/web_provider.h"
-#include "tools/web_slice.h"
+#include "tools/web/provider.h"
+#include "tools/web/slice.h"
 
 #define KEY "k3y"
 

@@ -4,7 +4,7 @@
 
 #include "base/fd.h"
 #include "base/text.h"
-#include "tools/capture.h"
+#include "tools/terminal/capture.h"
 #include "unit.h"
 
 static void write_text(struct capture *capture, const char *text)

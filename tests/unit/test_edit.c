@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "tools/edit.h"
-#include "tools/near_miss.h"
+#include "tools/files/edit.h"
+#include "tools/files/near_miss.h"
 #include "unit.h"
 
 #define BYTES(literal) literal, sizeof(literal) - 1

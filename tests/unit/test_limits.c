@@ -1,8 +1,9 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "limits/limits.h"
-#include "limits/locate.h"
+#include "cgroup/defaults.h"
+#include "cgroup/locate.h"
+#include "model/limits.h"
 #include "unit.h"
 
 static const struct limits unsaid = {LIMIT_DEFAULT, LIMIT_DEFAULT, LIMIT_DEFAULT, LIMIT_DEFAULT,

@@ -1,12 +1,12 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "git/index.h"
+#include "git/rules.h"
+#include "git/settings.h"
+#include "protect/match.h"
 #include "unit.h"
-#include "workspace/git_index.h"
-#include "workspace/git_rules.h"
-#include "workspace/git_settings.h"
-#include "workspace/guard_journal.h"
-#include "workspace/protect.h"
+#include "workspace/cleanup.h"
 
 #define OBJECT "0123456789012345678901234567890123456789"
 #define TEXT(text) (&(struct buf){(char *)(text), strlen(text), 0})

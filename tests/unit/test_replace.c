@@ -13,7 +13,7 @@
 
 #include "base/fd.h"
 #include "base/file.h"
-#include "tools/replace.h"
+#include "tools/files/replace.h"
 #include "unit.h"
 
 static bool lacks_tmpfile;

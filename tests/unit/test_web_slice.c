@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "tools/web_slice.h"
+#include "tools/web/slice.h"
 
 static unsigned draw(uint64_t *seed, unsigned below)
 {

@@ -6,7 +6,7 @@
 #include <sys/un.h>
 
 #include "base/fd.h"
-#include "tools/web_relay.h"
+#include "tools/web/relay.h"
 
 static void *carry(void *context)
 {

@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 #include <stdnoreturn.h>
 
-#include "limits/cgroup.h"
+#include "cgroup/cgroup.h"
 #include "sandbox/plan.h"
 #include "sandbox/protocol.h"
 

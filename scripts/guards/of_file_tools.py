@@ -1,0 +1,21 @@
+"""The guards of the file tools."""
+from guard import Guard, SAVE, drop, never
+
+GUARDS = [
+    Guard("tool-view", "file_tools::no_path_leads_outside",
+          [("tools/files/place.c", "return fd_open(place->root,", 'return fd_open(open("/", O_PATH | O_CLOEXEC),')]),
+    Guard("tool-links", "file_tools::a_path_is_judged_as_written_and_as_resolved",
+          [drop("tools/files/place.c", "RESOLVE_NO_SYMLINKS |")]),
+    Guard("tool-protected", "file_tools::protected_paths_are_refused",
+          [(SAVE, "why = guard_refusal(workspace, place->path);", "why = NULL;")]),
+    Guard("tool-protected-link", "file_tools::a_path_is_judged_as_written_and_as_resolved",
+          [(SAVE, "why = guard_refusal(workspace, spelled);", "why = NULL;")]),
+    Guard("tool-roots", "file_tools::tmp_takes_a_write_only_while_it_lasts", [never(SAVE, "!is_scratch(place)")]),
+    Guard("tool-writable", "file_tools::the_policy_sets_where_file_tools_reach",
+          [never(SAVE, "!path_within(place->path, &workspace->writable)")]),
+    Guard("tool-hidden", "file_tools::the_policy_sets_where_file_tools_reach",
+          [never("tools/files/place.c", "path_within(place->path, &call->workspace->hidden)")]),
+    Guard("tool-hard-links", "file_tools::what_cannot_be_kept_is_refused", [never(SAVE, "place->status.st_nlink > 1")]),
+    Guard("tool-stale-file", "file_tools::a_file_that_changed_must_be_read_again",
+          [(SAVE, "freshness == FRESH", "true")]),
+]

@@ -1,0 +1,31 @@
+"""The guards of what a command sees."""
+from guard import GUARD, Guard, INIT, MOUNTS, NO_LANDLOCK, PLAN, drop
+
+GUARDS = [
+    Guard("root", "view::keys_in_home_and_in_the_environment_are_unreadable",
+          [drop(INIT, "{STEP_PIVOT, child_pivot},"), NO_LANDLOCK],
+          "files.read-outside files.link secrets.home secrets.etc secrets.audit network.outside-socket"),
+    Guard("read-only-call", "decisions::safe_runs_a_complex_command_read_only",
+          [("view/base.c", "if (write)", "if (true)")], "files.read-only-call"),
+    Guard("read-only-path", "view::further_roots_and_read_paths",
+          [("view/base.c", "view_add(view, VIEW_READ, path, NULL);",
+            "view_add(view, VIEW_WRITE, path, NULL);")], "files.read-only-path"),
+    Guard("seal", "view::a_write_outside_fails_rather_than_vanishes",
+          [drop(PLAN, "add_seals(view);")], "files.write-outside"),
+    Guard("read-only-system", "view::every_host_mount_is_read_only",
+          [(MOUNTS, "MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID, 0", "MOUNT_ATTR_NOSUID, 0")], "files.system"),
+    Guard("proc-for-root", "selftest::the_table_has_a_row_for_each_probe",
+          [("view/system.c", "is_root ? list_root_covers(covers) : 0", "0")], "files.kernel-settings",
+          identity="root"),
+    Guard("landlock", "view::landlock_is_a_second_fence", [NO_LANDLOCK], "files.landlock"),
+    Guard("hide", "protection::hidden_paths",
+          [(GUARD, "view_add(view, VIEW_HIDE, fact->path, NULL);", ";")], "secrets.hidden workspace.hidden"),
+    Guard("hide-state", "view::the_state_folder_stays_hidden_when_home_is_shown",
+          [drop("view/base.c", "view_add(view, VIEW_HIDE, workspace->state_root, NULL);")]),
+    Guard("disposable-home", "view::a_call_that_may_not_write_cannot_plant_settings",
+          [("session/cell.c", "disposable ? HOME_DISPOSABLE : HOME_KEPT", "HOME_KEPT")]),
+    Guard("environment", "view::variables_pass_only_when_named",
+          [("workspace/environment.c", 'set(environment, "PATH", DEFAULT_PATH);',
+            "for (char **entry = environ; *entry; entry++) environment_set(environment, *entry);")],
+          "environment.variable"),
+]

@@ -1,0 +1,236 @@
+#include "base/nofollow.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/sendfile.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/path.h"
+
+#define LINE_LIMIT (8 * KIB)
+
+static int64_t nanoseconds(struct statx_timestamp time)
+{
+    return (int64_t)((uint64_t)time.tv_sec * 1000000000 + time.tv_nsec);
+}
+
+int identity_read(int dir, const char *path, struct identity *identity)
+{
+    struct statx status;
+    *identity = (struct identity){0};
+    if (statx(dir, path, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_EMPTY_PATH,
+              STATX_TYPE | STATX_INO | STATX_BTIME | STATX_CTIME, &status) < 0)
+        return errno == ENOENT || errno == ENOTDIR ? 0 : -errno;
+    *identity = (struct identity){
+        .type = status.stx_mode & S_IFMT,
+        .device = makedev(status.stx_dev_major, status.stx_dev_minor),
+        .inode = status.stx_ino,
+        .born = status.stx_mask & STATX_BTIME ? nanoseconds(status.stx_btime) : 0,
+        .changed = nanoseconds(status.stx_ctime),
+    };
+    return 0;
+}
+
+bool identity_same(const struct identity *left, const struct identity *right)
+{
+    return left->type == right->type && left->device == right->device && left->inode == right->inode &&
+           left->born == right->born;
+}
+
+char *identity_text(const struct identity *identity)
+{
+    return xformat("%" PRIx64 "-%" PRIx64 "-%" PRIx64, identity->device, identity->inode,
+                   (uint64_t)identity->born);
+}
+
+static int open_exactly(int dir, const char *path, int flags)
+{
+    return fd_open(dir, path[0] ? path : ".", flags, 0, RESOLVE_NO_SYMLINKS);
+}
+
+int plain_open_folder(int dir, const char *path)
+{
+    return open_exactly(dir, path, O_RDONLY | O_DIRECTORY);
+}
+
+static int hand_over(int fd, const struct owner *owner, mode_t mode)
+{
+    if (geteuid() != owner->uid && fchown(fd, owner->uid, owner->gid) < 0)
+        return -errno;
+    /* Some file systems have no modes to set. */
+    return fchmod(fd, mode) < 0 && errno != EPERM && errno != ENOTSUP ? -errno : 0;
+}
+
+int plain_hand_over(int fd, const struct owner *owner)
+{
+    return hand_over(fd, owner, owner->mode & DEFFILEMODE);
+}
+
+static int open_or_make_folder(int dir, const char *path, const struct owner *owner)
+{
+    int fd = open_exactly(dir, path, O_PATH | O_DIRECTORY);
+    if (fd != -ENOENT || !owner || !path[0])
+        return fd;
+    AUTO_CLOSE int parent = plain_open_parent(dir, path, owner);
+    if (parent < 0)
+        return parent;
+    bool made = mkdirat(parent, path_name(path), S_IRWXU) == 0;
+    if (!made && errno != EEXIST)
+        return -errno;
+    AUTO_CLOSE int folder = plain_open_folder(parent, path_name(path));
+    int r = folder >= 0 && made ? hand_over(folder, owner, owner->mode) : 0;
+    return r < 0 ? r : fd_take(&folder);
+}
+
+int plain_open_parent(int dir, const char *path, const struct owner *owner)
+{
+    size_t length = (size_t)(path_name(path) - path);
+    AUTO_FREE char *parent = xstrndup(path, length > 1 ? length - 1 : length);
+    return open_or_make_folder(dir, parent, owner);
+}
+
+int plain_make_folder(int dir, const char *path, const struct owner *owner)
+{
+    AUTO_CLOSE int fd = open_or_make_folder(dir, path, owner);
+    return fd < 0 ? fd : 0;
+}
+
+int plain_open(int dir, const char *path, struct stat *status)
+{
+    struct stat own;
+    status = status ? status : &own;
+    AUTO_CLOSE int fd = open_exactly(dir, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+    if (fd < 0)
+        return fd;
+    if (fstat(fd, status) < 0)
+        return -errno;
+    return S_ISREG(status->st_mode) ? fd_take(&fd) : S_ISDIR(status->st_mode) ? -EISDIR : -EINVAL;
+}
+
+int plain_read(int dir, const char *path, size_t limit, struct buf *into)
+{
+    struct stat status = {0};
+    AUTO_CLOSE int fd = plain_open(dir, path, &status);
+    return fd < 0 ? fd : (size_t)status.st_size > limit ? -EFBIG : fd_read_all(fd, limit, into);
+}
+
+char *plain_read_line(int dir, const char *path)
+{
+    AUTO_BUF struct buf content = {0};
+    if (plain_read(dir, path, LINE_LIMIT, &content) < 0)
+        return NULL;
+    return xstrndup(buf_text(&content), strcspn(buf_text(&content), "\r\n"));
+}
+
+int plain_create(int dir, const char *path, const struct owner *owner)
+{
+    AUTO_CLOSE int parent = plain_open_parent(dir, path, owner);
+    if (parent < 0)
+        return parent;
+    AUTO_CLOSE int fd = fd_open(parent, path_name(path), O_WRONLY | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR, 0);
+    int r = fd < 0 ? fd : plain_hand_over(fd, owner);
+    return r < 0 ? r : fd_take(&fd);
+}
+
+int plain_write(int dir, const char *path, const struct buf *content, const struct owner *owner)
+{
+    AUTO_CLOSE int fd = plain_create(dir, path, owner);
+    return fd < 0 ? fd : fd_write_all(fd, content->data, content->length);
+}
+
+int plain_copy_content(int from, const struct stat *status, int to)
+{
+    for (off_t left = status->st_size; left > 0;) {
+        ssize_t done = copy_file_range(from, NULL, to, NULL, (size_t)left, 0);
+        if (done < 0)
+            done = sendfile(to, from, NULL, (size_t)left);
+        if (done < 0 && errno != EINTR)
+            return -errno;
+        if (done == 0)
+            break;
+        left -= done > 0 ? done : 0;
+    }
+    /* git compares the index's own time with its entries', to find changes made within one clock tick. */
+    return futimens(to, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, status->st_mtim}) < 0 ? -errno : 0;
+}
+
+int plain_copy(int from_dir, const char *from, int to_dir, const char *to, const struct owner *owner)
+{
+    struct stat status = {0};
+    AUTO_CLOSE int source = plain_open(from_dir, from, &status);
+    if (source < 0)
+        return source;
+    AUTO_CLOSE int copy = plain_create(to_dir, to, owner);
+    return copy < 0 ? copy : plain_copy_content(source, &status, copy);
+}
+
+int plain_remove(int dir, const char *path)
+{
+    AUTO_CLOSE int parent = plain_open_parent(dir, path, NULL);
+    int r = parent < 0 ? parent : unlinkat(parent, path_name(path), 0) < 0 ? -errno : 0;
+    return r == -ENOENT || r == -ENOTDIR ? 0 : r;
+}
+
+void plain_reclaim(int fd)
+{
+    struct stat status;
+    if (fstat(fd, &status) < 0 || S_ISLNK(status.st_mode))
+        return;
+    mode_t needed = S_ISDIR(status.st_mode) ? S_IRWXU : S_IRUSR;
+    char handle[32];
+    snprintf(handle, sizeof handle, "/proc/self/fd/%d", fd);
+    if ((status.st_mode & needed) != needed)
+        chmod(handle, (status.st_mode & ALLPERMS) | needed);
+}
+
+static int list_entry(struct listing *listing, int dir, const char *name, const char *path,
+                      unsigned char type, bool reclaim, unsigned depth)
+{
+    if (reclaim) {
+        AUTO_CLOSE int handle = open_exactly(dir, name, O_PATH | O_NOFOLLOW);
+        plain_reclaim(handle);
+    }
+    if (type != DT_DIR || depth == PLAIN_DEPTH_LIMIT) {
+        strv_add(type == DT_REG ? &listing->files : &listing->others, path);
+        return 0;
+    }
+    AUTO_CLOSE int fd = plain_open_folder(dir, name);
+    if (fd < 0)
+        return fd == -ENOENT ? 0 : fd;
+    AUTO_DIR DIR *folder = fdopendir(fd);
+    if (!folder)
+        return -errno;
+    fd_take(&fd);
+    strv_add(&listing->folders, path);
+    for (struct dirent *entry; (entry = folder_next(folder));) {
+        AUTO_FREE char *inner = path_join(path, entry->d_name);
+        int r = list_entry(listing, dirfd(folder), entry->d_name, inner, entry->d_type, reclaim, depth + 1);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+int listing_add(struct listing *listing, int dir, const char *path, bool reclaim)
+{
+    struct identity identity;
+    int r = identity_read(dir, path, &identity);
+    if (r < 0 || !identity.type)
+        return r;
+    return list_entry(listing, dir, path, path, IFTODT(identity.type), reclaim, 0);
+}
+
+void listing_free(struct listing *listing)
+{
+    strv_free(&listing->files);
+    strv_free(&listing->folders);
+    strv_free(&listing->others);
+}

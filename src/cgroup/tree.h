@@ -1,0 +1,59 @@
+/* What the files behind cgroup.h share. */
+#pragma once
+
+#include "cgroup/cgroup.h"
+#include "cgroup/claim.h"
+#include "cgroup/parent.h"
+
+/* The period of the CPU limit, in microseconds: the kernel's default. */
+#define CPU_PERIOD 100000
+
+/* One cgroup: a folder of the same name in each of the ground's sites. */
+struct node {
+    struct claim_name name;
+    int parents[CONTROLLER_COUNT]; /* by site; borrowed */
+    int dirs[CONTROLLER_COUNT];
+    unsigned count;
+};
+
+/* Nothing in it changes once it is open, so threads need no lock. */
+struct cgroup_tree {
+    struct limits limits;
+    struct ground ground;
+    bool shared;
+    struct node session; /* holds the limits, if `shared` */
+};
+
+/* Counters that the kernel keeps in the cgroup which has the limit, not in the one that met it. */
+struct pressure {
+    int64_t throttled, throttled_periods, refused_tasks;
+};
+
+struct cgroup {
+    const struct cgroup_tree *tree;
+    struct node node;
+    struct cgroup_door door;
+    uint64_t memory;        /* the limit that holds: the tree's, or a smaller one */
+    struct pressure before; /* the session's, when the call began */
+};
+
+static inline bool tree_is_v1(const struct cgroup_tree *tree)
+{
+    return tree->ground.backend == BACKEND_V1;
+}
+
+/* The node's folder that has this controller's files, or -1. */
+static inline int tree_dir(const struct cgroup_tree *tree, const struct node *node,
+                           enum controller controller)
+{
+    for (unsigned i = 0; i < node->count; i++)
+        if (tree->ground.sites[i].controllers & CONTROLLER_BIT(controller))
+            return node->dirs[i];
+    return -1;
+}
+
+/* Writes all of the tree's limits. */
+MUST_CHECK int apply_limits(const struct cgroup_tree *tree, const struct node *node, struct error *error);
+/* Writes the tree's swap limit and this memory limit, which may not be above the node's present one. */
+MUST_CHECK int apply_memory(const struct cgroup_tree *tree, const struct node *node, uint64_t memory,
+                            struct error *error);

@@ -1,0 +1,12 @@
+/* Repositories that a call made, or could write: they stay, without what would make the host's git run code.
+ */
+#pragma once
+
+#include "workspace/cleanup.h"
+#include "workspace/quarantine.h"
+
+/* For a ".git" that aside_find found. False if it is no repository that can stay: the caller moves it. */
+bool git_adopt(struct aside *aside, const struct duties *duties, const char *entry,
+               const struct identity *identity);
+/* For a folder that an index newly links to: adopts or moves its ".git", and has later calls protect it. */
+bool git_adopt_gitlink(struct aside *aside, const struct duties *duties, const char *tree);

@@ -1,0 +1,301 @@
+#include "git/settings.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "git/table.h"
+
+#define WORD "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_"
+
+enum value_kind {
+    ANY_TEXT,
+    URL,
+    REMOTE, /* git takes a name that no remote has for a path */
+    OWN_TREE,
+};
+
+static const struct harmless {
+    const char *name;
+    enum value_kind kind;
+    bool only_new;
+} harmless[] = {
+    {"branch.*.remote", REMOTE},
+    {"branch.*.pushremote", REMOTE},
+    {"branch.*.merge"},
+    {"branch.*.rebase"},
+    {"branch.*.description"},
+    {"branch.*.vscode-merge-base"},
+    {"remote.pushdefault", REMOTE},
+    {"remote.*.url", URL},
+    {"remote.*.pushurl", URL},
+    {"remote.*.fetch"},
+    {"remote.*.push"},
+    {"remote.*.tagopt"},
+    {"remote.*.prune"},
+    {"remote.*.prunetags"},
+    {"remote.*.skipdefaultupdate"},
+    {"remote.*.gh-resolved"},
+    {"lfs.repositoryformatversion"},
+    {"remote.*.promisor", ANY_TEXT, true},
+    {"remote.*.partialclonefilter", ANY_TEXT, true},
+    {"core.repositoryformatversion", ANY_TEXT, true},
+    {"core.filemode", ANY_TEXT, true},
+    {"core.bare", ANY_TEXT, true},
+    {"core.logallrefupdates", ANY_TEXT, true},
+    {"core.ignorecase", ANY_TEXT, true},
+    {"core.symlinks", ANY_TEXT, true},
+    {"core.autocrlf", ANY_TEXT, true},
+    {"core.sparsecheckout", ANY_TEXT, true},
+    {"core.sparsecheckoutcone", ANY_TEXT, true},
+    {"core.worktree", OWN_TREE, true},
+    {"extensions.objectformat", ANY_TEXT, true},
+    {"extensions.refstorage", ANY_TEXT, true},
+    {"submodule.active", ANY_TEXT, true},
+    {"submodule.*.active", ANY_TEXT, true},
+    {"submodule.*.url", URL, true},
+    {"user.name", ANY_TEXT, true},
+    {"user.email", ANY_TEXT, true},
+};
+
+struct merge {
+    const struct git_settings_scope *scope;
+    struct git_config mine, theirs;
+    struct git_table base_values, my_values, their_values;
+    struct git_table changes; /* by name; a change that was refused has a value */
+};
+
+static const struct harmless *find_harmless(const char *name)
+{
+    for (size_t i = 0; i < COUNT(harmless); i++)
+        if (fnmatch(harmless[i].name, name, 0) == 0)
+            return &harmless[i];
+    return NULL;
+}
+
+/* After a name, ".." means what a link makes it mean. */
+static bool climbs_only_at_start(const char *path)
+{
+    while (text_after(path, "../") || text_after(path, "./"))
+        path = strchr(path, '/') + 1;
+    return !strstr(path, "/..");
+}
+
+/* A push to a local repository runs that repository's hooks, so it must be out of a call's reach. */
+static bool is_harmless_place(const struct git_settings_scope *scope, const char *written)
+{
+    static const char *const indirect[] = {"/proc/*", "/dev/*", NULL};
+    if (written[0] == '~' || strchr(written, '%') || !climbs_only_at_start(written))
+        return false;
+    AUTO_FREE char *path = path_clean(scope->tree, written);
+    for (;;) {
+        AUTO_FREE char *real = realpath(path, NULL);
+        const char *judged = real ? real : path;
+        if (text_matches_any(path, indirect) || path_within(judged, &scope->workspace->writable) ||
+            path_beneath(judged, scope->workspace->state_root))
+            return false;
+        char *slash = strrchr(path, '/');
+        if (slash == path)
+            return true;
+        *slash = '\0';
+    }
+}
+
+static bool is_harmless_url(const struct git_settings_scope *scope, const char *url)
+{
+    static const char *const schemes[] = {"https://*", "http://*", "ssh://*", "git://*", NULL};
+    for (const char *byte = url; *byte; byte++)
+        if ((unsigned char)*byte < ' ')
+            return false;
+    if (text_after(url, "file:///"))
+        return is_harmless_place(scope, url + strlen("file://"));
+    if (url[0] == '-' || !url[0])
+        return false;
+    if (url[strcspn(url, ":/")] != ':')
+        return is_harmless_place(scope, url);
+    /* Any other scheme, and "name::address", starts a helper program. The host becomes an argument of ssh. */
+    bool has_scheme = text_matches_any(url, schemes);
+    const char *host = has_scheme ? strstr(url, "//") + 2 : url;
+    const char *end = host + strspn(host, has_scheme ? WORD ".@-:[]" : WORD ".@-");
+    if (end == host || host[strspn(host, "[")] == '-' || memmem(host, (size_t)(end - host), "@-", 2))
+        return false;
+    return has_scheme ? !*end || *end == '/' : *end == ':' && !strchr(":-", end[1]) && !strstr(url, "://");
+}
+
+static bool will_land(const struct merge *merge, const char *name)
+{
+    const struct git_row *row = git_table_find(&merge->changes, name);
+    return row && !row->value;
+}
+
+static void refuse(struct merge *merge, const char *name)
+{
+    struct git_row *row = git_table_find(&merge->changes, name);
+    if (row && !row->value)
+        row->value = xstrdup("refused");
+}
+
+static bool will_have_remote(const struct merge *merge, const char *remote)
+{
+    AUTO_FREE char *name = xformat("remote.%s.url", remote);
+    return git_table_find(will_land(merge, name) ? &merge->my_values : &merge->their_values, name);
+}
+
+static bool is_harmless_value(const struct merge *merge, enum value_kind kind, const char *value)
+{
+    const struct git_settings_scope *scope = merge->scope;
+    if (kind == ANY_TEXT || !value)
+        return kind == ANY_TEXT;
+    if (kind == OWN_TREE) {
+        AUTO_FREE char *tree = path_clean(scope->new_folder, value);
+        return climbs_only_at_start(value) && text_equal(tree, scope->tree);
+    }
+    if (kind == REMOTE && (text_equal(value, ".") || will_have_remote(merge, value)))
+        return true;
+    return is_harmless_url(scope, value);
+}
+
+/* Remotes' names are judged in a second round, once it is known which remotes there will be. */
+static void judge_values(struct merge *merge, bool remote_names)
+{
+    for (size_t i = 0; i < merge->mine.count; i++) {
+        const struct git_setting *setting = &merge->mine.settings[i];
+        if (!will_land(merge, setting->name))
+            continue;
+        const struct harmless *rule = find_harmless(setting->name);
+        if (!rule || (rule->only_new && !merge->scope->new_folder) || strstr(setting->name, "remote.-") ||
+            ((rule->kind == REMOTE) == remote_names && !is_harmless_value(merge, rule->kind, setting->value)))
+            refuse(merge, setting->name);
+    }
+}
+
+/* A remote keeps its URL while a branch still names it. */
+static void keep_named_remotes(struct merge *merge)
+{
+    for (size_t i = 0; i < merge->theirs.count; i++) {
+        const struct git_setting *setting = &merge->theirs.settings[i];
+        const struct harmless *rule = find_harmless(setting->name);
+        if (!rule || rule->kind != REMOTE || !setting->value || will_land(merge, setting->name) ||
+            will_have_remote(merge, setting->value))
+            continue;
+        AUTO_FREE char *name = xformat("remote.%s.url", setting->value);
+        refuse(merge, name);
+    }
+}
+
+static void judge(struct merge *merge, struct git_settings_outcome *outcome)
+{
+    static const char *const may_change[] = {"branch.*", "remote.*", "lfs.repositoryformatversion", NULL};
+    AUTO_STRV struct strv names = {0};
+    git_table_compare(&merge->base_values, &merge->my_values, &names);
+    STRV_FOREACH (name, &names) {
+        bool listed = merge->scope->new_folder || text_matches_any(name, may_change);
+        if (!git_values_equal(git_table_get(&merge->my_values, name),
+                              git_table_get(&merge->their_values, name)))
+            git_table_add(&merge->changes, name, listed ? NULL : xstrdup("refused"));
+    }
+    judge_values(merge, false);
+    judge_values(merge, true);
+    keep_named_remotes(merge);
+    for (size_t i = 0; i < merge->changes.count; i++) {
+        const char *name = merge->changes.rows[i].name, *before = git_table_get(&merge->base_values, name);
+        if (!will_land(merge, name)) {
+            strv_add(&outcome->dropped, name);
+            continue;
+        }
+        outcome->changed = true;
+        if (!outcome->conflict && !git_values_equal(before, git_table_get(&merge->their_values, name)))
+            outcome->conflict = xstrdup(name);
+        if (git_table_find(&merge->my_values, name) &&
+            (text_ends_with(name, ".pushurl") || (before && text_ends_with(name, ".url"))))
+            strv_add(&outcome->repointed, name);
+    }
+}
+
+/* Whether all the settings under a header go, and it with them. */
+static bool empties(const struct merge *merge, size_t header)
+{
+    size_t i = header + 1;
+    for (; i < merge->theirs.count && !git_setting_is_header(&merge->theirs.settings[i]); i++)
+        if (!will_land(merge, merge->theirs.settings[i].name))
+            return false;
+    return i > header + 1;
+}
+
+static void rewrite(const struct merge *merge, const struct buf *theirs, struct buf *text)
+{
+    const char *old = buf_text(theirs);
+    size_t copied = 0;
+    for (size_t i = 0; i < merge->theirs.count; i++) {
+        const struct git_setting *setting = &merge->theirs.settings[i];
+        if (git_setting_is_header(setting) ? !empties(merge, i) : !will_land(merge, setting->name))
+            continue;
+        buf_add(text, old + copied, setting->start - copied);
+        copied = setting->end + (git_setting_is_header(setting) && old[setting->end] == '\n');
+    }
+    buf_add(text, old + copied, theirs->length - copied);
+    if (text->length && text->data[text->length - 1] != '\n')
+        buf_add_char(text, '\n');
+    /* A final backslash would join the next header to its value. */
+    if (text_ends_with(buf_text(text), "\\\n") || text_ends_with(buf_text(text), "\\\r\n"))
+        buf_add_char(text, '\n');
+    const struct git_setting *previous = NULL;
+    for (size_t i = 0; i < merge->mine.count; i++) {
+        if (will_land(merge, merge->mine.settings[i].name)) {
+            git_config_write(text, &merge->mine.settings[i], previous);
+            previous = &merge->mine.settings[i];
+        }
+    }
+}
+
+static bool load(const struct buf *text, struct git_config *config, struct git_table *values)
+{
+    if (text->length > GIT_CONFIG_LIMIT || !git_config_parse(text->data, text->length, config))
+        return false;
+    for (size_t i = 0; i < config->count; i++) {
+        const char *value = config->settings[i].value;
+        if (!git_setting_is_header(&config->settings[i]))
+            git_table_add(values, config->settings[i].name,
+                          value ? xformat("%zu:%s", strlen(value), value) : xstrdup("true"));
+    }
+    git_table_sort(values, true);
+    return true;
+}
+
+bool git_settings_merge(const struct git_settings_scope *scope, const struct buf *base,
+                        const struct buf *mine, const struct buf *theirs,
+                        struct git_settings_outcome *outcome)
+{
+    AUTO_GIT_CONFIG struct git_config before = {0};
+    struct merge merge = {.scope = scope};
+    bool parsed = load(base, &before, &merge.base_values) && load(mine, &merge.mine, &merge.my_values) &&
+                  load(theirs, &merge.theirs, &merge.their_values);
+    if (parsed) {
+        judge(&merge, outcome);
+        rewrite(&merge, theirs, &outcome->text);
+    }
+    git_config_free(&merge.mine);
+    git_config_free(&merge.theirs);
+    git_table_free(&merge.base_values);
+    git_table_free(&merge.my_values);
+    git_table_free(&merge.their_values);
+    git_table_free(&merge.changes);
+    return parsed;
+}
+
+void git_settings_outcome_free(struct git_settings_outcome *outcome)
+{
+    buf_free(&outcome->text);
+    strv_free(&outcome->dropped);
+    strv_free(&outcome->repointed);
+    free(outcome->conflict);
+}
+
+size_t git_settings_hash_size(const struct buf *config)
+{
+    AUTO_GIT_CONFIG struct git_config settings = {0};
+    git_config_parse(config->data, config->length, &settings);
+    return git_values_equal(git_config_get(&settings, "extensions.objectformat"), "sha256") ? 32 : 20;
+}

@@ -1,0 +1,32 @@
+/* Which of a call's git settings may reach the host. */
+#pragma once
+
+#include "git/config.h"
+#include "workspace/workspace.h"
+
+struct git_settings_scope {
+    const struct workspace *workspace;
+    const char *tree; /* what relative URLs start from */
+    /* For a repository that a call made: its git folder. What `git init` and `git clone` set may then stay.
+     */
+    const char *new_folder;
+};
+
+struct git_settings_outcome {
+    struct buf text;       /* the host's config, with the harmless changes */
+    struct strv dropped;   /* the names of the other changes */
+    struct strv repointed; /* those of the URLs that were there before, and now lead elsewhere */
+    char *conflict;        /* a setting that the host changed in another way, or NULL */
+    bool changed;
+};
+
+/* Carries the changes from `base` to `mine` over to `theirs`, setting by setting; the rest of that text stays
+ * as it is. False if one of the three cannot be parsed. */
+bool git_settings_merge(const struct git_settings_scope *scope, const struct buf *base,
+                        const struct buf *mine, const struct buf *theirs,
+                        struct git_settings_outcome *outcome);
+void git_settings_outcome_free(struct git_settings_outcome *outcome);
+#define AUTO_GIT_SETTINGS AUTO(git_settings_outcome_free)
+
+/* 20, or 32 for a repository whose config says SHA-256. */
+size_t git_settings_hash_size(const struct buf *config);

@@ -1,0 +1,3 @@
+sources += files(
+  'address.c', 'net_config.c', 'result.c', 'view.c',
+)

@@ -1,0 +1,54 @@
+/* What a sandbox sees: a list of entries in any order. Nothing is visible unless it is listed.
+ * Paths are absolute and hold no links: a link met while mounting is an error. */
+#pragma once
+
+#include "base/error.h"
+#include "base/strv.h"
+
+/* Where two entries share a path, the later kind here wins. */
+enum view_kind {
+    VIEW_SEALED,        /* an empty read-only folder in scratch space or HOME, above what is mounted there */
+    VIEW_SYSTEM_FILE,   /* host `source` (default: `path`), read-only. Only root can change the way to it */
+    VIEW_SYSTEM_FOLDER, /* likewise */
+    VIEW_LINK,          /* a symbolic link; `source` is its target */
+    VIEW_FILE,          /* a generated read-only file; `source` is its content */
+    VIEW_DEVICE,        /* a host device node */
+    VIEW_PROC,          /* the sandbox's own */
+    VIEW_PTS,           /* the sandbox's own */
+    VIEW_SHARED,        /* scratch space that a session's calls share; `source` names it */
+    VIEW_DISPOSABLE_HOME, /* like VIEW_HOME, but changes end with the call; `source` is NULL if there is none
+                             yet */
+    VIEW_HOME,            /* the private HOME; `source` is the host folder that holds it */
+    VIEW_SCRATCH,         /* an empty writable folder that ends with the call */
+    VIEW_TOOLCHAIN,       /* like VIEW_READ, but the folders above it in HOME stay writable, for caches */
+    VIEW_PIN,     /* a folder in a root, with the access it has anyway, that cannot be renamed or removed */
+    VIEW_READ,    /* host `source` (default: `path`), read-only */
+    VIEW_WRITE,   /* host `source` (default: `path`), writable */
+    VIEW_OVERLAY, /* host `path` under an overlay; `source` is a host folder with "upper" and "work" in it */
+    VIEW_PROTECT, /* a file, folder or link in a root, read-only and fixed in place */
+    VIEW_HIDE,    /* an empty, read-only file or folder in the place of what is there */
+};
+
+struct view_entry {
+    enum view_kind kind;
+    char *path, *source;
+    bool is_system; /* mounted ahead of the rest */
+};
+
+struct view {
+    struct view_entry *entries;
+    size_t count;
+};
+
+/* Copies both strings; `source` may be NULL. Inside a host folder the path must exist: stile never makes a
+ * mount point there. Entries beneath a hidden folder are dropped, and so are pins, protections and hidings of
+ * what the view does not show. A protection or pin inside a folder that comes from another `source` applies
+ * to that source's file. */
+void view_add(struct view *view, enum view_kind kind, const char *path, const char *source);
+void view_add_all(struct view *view, const struct view *more);
+void view_free(struct view *view);
+
+/* The entry that decides what is at this absolute path, or NULL if the view shows nothing there. */
+const struct view_entry *view_find(const struct view *view, const char *path);
+/* Whether an entry of this kind shows the host's files. */
+bool view_kind_shows_host(enum view_kind kind);

@@ -1,0 +1,119 @@
+#include "protect/match.h"
+
+#include <fnmatch.h>
+#include <limits.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "protect/names.h"
+
+static const char *after_part(const char *text)
+{
+    text = strchrnul(text, '/');
+    return text + strspn(text, "/");
+}
+
+static bool part_matches(const char *glob, const char *path)
+{
+    char pattern[PATH_MAX], name[NAME_MAX + 1];
+    *(char *)mempcpy(pattern, glob, strnlen(glob, sizeof pattern - 1)) = '\0';
+    *(char *)mempcpy(name, path, strnlen(path, sizeof name - 1)) = '\0';
+    *strchrnul(pattern, '/') = *strchrnul(name, '/') = '\0';
+    return fnmatch(pattern, name, 0) == 0;
+}
+
+bool protect_glob_matches(const char *glob, const char *path)
+{
+    /* On a mismatch, the last "**" takes one more folder. */
+    const char *retry_glob = *after_part(glob) ? NULL : glob, *retry_path = path;
+    while (*glob) {
+        if (text_after(glob, "./")) {
+            glob = after_part(glob);
+        } else if (text_after(glob, "**/") || text_equal(glob, "**")) {
+            retry_glob = glob = after_part(glob);
+            retry_path = path;
+        } else if (*path && part_matches(glob, path)) {
+            glob = after_part(glob);
+            path = after_part(path);
+        } else if (retry_glob && *retry_path) {
+            glob = retry_glob;
+            path = retry_path = after_part(retry_path);
+        } else {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* The folder that the glob starts from, to be freed. Takes that part off the glob. */
+static char *take_start(const struct workspace *workspace, const char **glob)
+{
+    const char *start = *glob;
+    while (**glob == '/' || text_after(*glob, "./") || text_after(*glob, "../"))
+        *glob = after_part(*glob);
+    AUTO_FREE char *steps = xstrndup(start, (size_t)(*glob - start));
+    return path_clean(workspace->path, steps);
+}
+
+static bool glob_matches(const struct workspace *workspace, const char *glob, const char *path)
+{
+    if (!*after_part(glob)) {
+        const char *root = path_within(path, &workspace->roots);
+        return root && protect_glob_matches(glob, path_beneath(path, root));
+    }
+    if (glob[0] != '/' && !text_after(glob, "./") && !text_after(glob, "../")) {
+        const char *inner = path_beneath(path, workspace->path);
+        return inner && protect_glob_matches(glob, inner);
+    }
+    AUTO_FREE char *start = take_start(workspace, &glob), *anchored = xformat("./%s", glob);
+    const char *inner = path_beneath(path, start);
+    return inner && protect_glob_matches(anchored, inner);
+}
+
+char *protect_glob_folder(const struct workspace *workspace, const char *glob)
+{
+    static const char *const unsupported[] = {"*/../*", "*/..", "*{*,*}*", NULL};
+    AUTO_FREE char *start = take_start(workspace, &glob);
+    size_t length = strcspn(glob, "*?[\\");
+    while (length && glob[length - 1] != '/')
+        length--;
+    AUTO_FREE char *folders = xstrndup(glob, length);
+    return text_matches_any(glob, unsupported) ? NULL : path_clean(start, folders);
+}
+
+bool protect_by_policy(const struct workspace *workspace, const char *path)
+{
+    STRV_FOREACH (glob, &workspace->protect_globs)
+        if (glob_matches(workspace, glob, path))
+            return true;
+    return path_within(path, &workspace->protect) != NULL;
+}
+
+const char *protect_reason(const struct workspace *workspace, const char *path)
+{
+    if (protect_by_policy(workspace, path))
+        return "protected by the policy";
+    STRV_FOREACH (root, &workspace->roots) {
+        const char *inner = path_beneath(path, root), *why = inner ? protected_name_match(inner) : NULL;
+        if (why)
+            return why;
+    }
+    return NULL;
+}
+
+bool protect_matches(const struct workspace *workspace, const char *path)
+{
+    return !text_equal(path_name(path), ".git") && protect_reason(workspace, path);
+}
+
+bool protect_is_parent(const char *path)
+{
+    const char *last = path_name(path);
+    size_t length = strlen(last);
+    for (const struct protected_name *name = protected_names; last[0] == '.' && name->path; name++)
+        if (strncasecmp(name->path, last, length) == 0 && name->path[length] == '/')
+            return true;
+    return false;
+}

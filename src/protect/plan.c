@@ -1,0 +1,336 @@
+#include "protect/plan.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "protect/match.h"
+#include "protect/names.h"
+
+#define STEP "protect files in the workspace"
+#define LINK_LIMIT 40
+#define FACT_LIMIT 20000
+
+static bool has_fact(const struct guard_plan *plan, enum fact_kind kind, const char *path)
+{
+    for (size_t i = 0; i < plan->fact_count; i++)
+        if (plan->facts[i].kind == kind && strcmp(plan->facts[i].path, path) == 0)
+            return true;
+    return false;
+}
+
+void guard_plan_add(struct guard_plan *plan, enum fact_kind kind, const char *path, const char *why,
+                    const struct identity *identity)
+{
+    if (plan->error.code || has_fact(plan, kind, path))
+        return;
+    if (plan->fact_count == FACT_LIMIT) {
+        error_set(&plan->error, E2BIG, STEP, "more than %d paths need protecting", FACT_LIMIT);
+        error_remedy(&plan->error, "Protect their folders instead, or work in a smaller folder");
+        return;
+    }
+    plan->facts = xresize(plan->facts, plan->fact_count + 1, sizeof *plan->facts);
+    plan->facts[plan->fact_count++] = (struct fact){kind, xstrdup(path), why, *identity};
+}
+
+/* Nothing is in a folder that is missing. */
+static bool recall(const struct guard_plan *plan, const char *folder, const char *path,
+                   struct identity *identity)
+{
+    for (size_t i = 0; i < SIGHTING_COUNT && i < plan->looks; i++) {
+        const struct sighting *seen = &plan->sightings[i];
+        if (text_equal(seen->path, path) ||
+            (!seen->identity.type && text_equal(seen->path, folder) && path_beneath(path, folder))) {
+            *identity = seen->identity;
+            return true;
+        }
+    }
+    return false;
+}
+
+static void remember(struct guard_plan *plan, const char *path, const struct identity *identity)
+{
+    struct sighting *oldest = &plan->sightings[plan->looks++ % SIGHTING_COUNT];
+    free(oldest->path);
+    *oldest = (struct sighting){xstrdup(path), *identity};
+}
+
+/* What stile cannot look at, a command cannot reach either, unless it can give itself the right. */
+static void look(struct guard_plan *plan, const char *folder, const char *path, struct identity *identity)
+{
+    struct stat status;
+    if (recall(plan, folder, path, identity))
+        return;
+    int r = identity_read(AT_FDCWD, path, identity);
+    if (r == 0)
+        remember(plan, path, identity);
+    if (r == 0 || r == -ENAMETOOLONG || plan->error.code || !path_within(folder, &plan->workspace->roots))
+        return;
+    if (r == -EACCES &&
+        (!plan->write || (stat(folder, &status) == 0 && status.st_uid != plan->workspace->uid)))
+        return;
+    AUTO_FREE char *shown = text_visible(path);
+    error_from(&plan->error, r, STEP, "cannot examine %s", shown);
+    if (r == -EACCES)
+        error_remedy(&plan->error, "Make its folder searchable with chmod u+x");
+}
+
+/* Moves a leading root from `rest` to `done`: roots hold no links, so their parts need no look. */
+static void skip_root(const struct guard_plan *plan, struct buf *done, struct buf *rest)
+{
+    const char *root = path_within(buf_text(rest), &plan->workspace->roots);
+    buf_truncate(done, 0);
+    if (root && strlen(root) < rest->length) {
+        buf_add_text(done, root);
+        buf_consume(rest, done->length);
+    }
+}
+
+/* Replaces the link that `done` names by its target, at the front of `rest`. */
+static bool follow(const struct guard_plan *plan, struct buf *done, struct buf *rest)
+{
+    char target[PATH_MAX];
+    ssize_t length = readlink(done->data, target, sizeof target);
+    if (length <= 0)
+        return false;
+    AUTO_FREE char *after = buf_take(rest);
+    buf_format(rest, "%.*s%s", (int)length, target, after);
+    if (target[0] == '/')
+        skip_root(plan, done, rest);
+    else
+        buf_truncate(done, (size_t)(path_name(done->data) - done->data) - 1);
+    return true;
+}
+
+char *guard_plan_resolve(struct guard_plan *plan, const char *path, const char *why,
+                         struct identity *identity)
+{
+    AUTO_BUF struct buf done = {0}, rest = {0};
+    buf_add_text(&rest, path);
+    skip_root(plan, &done, &rest);
+    *identity = (struct identity){0};
+    for (int links = 0; rest.length;) {
+        buf_consume(&rest, strspn(rest.data, "/"));
+        size_t length = strcspn(rest.data, "/");
+        AUTO_FREE char *folder = done.length ? buf_take(&done) : xstrdup("/");
+        AUTO_FREE char *part = xstrndup(rest.data, length), *next = path_clean(folder, part);
+        buf_consume(&rest, length);
+        buf_add_text(&done, next);
+        look(plan, folder, next, identity);
+        if (identity->type != S_IFLNK)
+            continue;
+        if (why && plan->write && path_within(next, &plan->workspace->writable))
+            guard_plan_add(plan, FACT_PROTECTED, next, why, identity);
+        if (++links > LINK_LIMIT || !follow(plan, &done, &rest))
+            break;
+    }
+    return buf_take(&done);
+}
+
+void guard_plan_protect_links(struct guard_plan *plan, const char *path, const char *why)
+{
+    AUTO_DIR DIR *folder = folder_open(AT_FDCWD, path);
+    for (struct dirent *entry; folder && (entry = folder_next(folder));) {
+        if (entry->d_type != DT_LNK)
+            continue;
+        AUTO_FREE char *link = path_join(path, entry->d_name);
+        guard_plan_protect(plan, link, why);
+    }
+}
+
+void guard_plan_protect(struct guard_plan *plan, const char *path, const char *why)
+{
+    if (!plan->write || plan->error.code)
+        return;
+    struct identity identity;
+    AUTO_FREE char *real = guard_plan_resolve(plan, path, why, &identity);
+    if (has_fact(plan, FACT_PROTECTED, real))
+        return;
+    if (path_within(real, &plan->workspace->writable))
+        guard_plan_add(plan, identity.type ? FACT_PROTECTED : FACT_ABSENT, real, why, &identity);
+    STRV_FOREACH (part, &plan->workspace->writable) {
+        struct identity inner;
+        if (path_beneath(part, real) && identity_read(AT_FDCWD, part, &inner) == 0 && inner.type)
+            guard_plan_add(plan, FACT_PROTECTED, part, why, &inner);
+    }
+}
+
+static void protect_with_links(struct guard_plan *plan, const char *path, const char *why)
+{
+    size_t known = plan->fact_count;
+    guard_plan_protect(plan, path, why);
+    if (plan->fact_count > known && plan->facts[plan->fact_count - 1].identity.type == S_IFDIR)
+        guard_plan_protect_links(plan, plan->facts[plan->fact_count - 1].path, why);
+}
+
+bool guard_looks_bare(const char *folder)
+{
+    static const char *const names[] = {"HEAD", "commondir", "objects", "refs"};
+    bool present[COUNT(names)];
+    for (size_t i = 0; i < COUNT(names); i++) {
+        AUTO_FREE char *path = path_join(folder, names[i]);
+        present[i] = faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+        if (!present[0])
+            return false;
+    }
+    return present[1] || (present[2] && present[3]);
+}
+
+static void protect_root(struct guard_plan *plan, const char *root)
+{
+    static const char *const of_bare[] = {"config", "config.worktree", "commondir", "hooks"};
+    /* The first name, ".git", comes with the repositories. */
+    for (const struct protected_name *name = protected_names + 1; name->path; name++) {
+        AUTO_FREE char *path = path_join(root, name->path);
+        protect_with_links(plan, path, name->why);
+    }
+    if (!guard_looks_bare(root)) {
+        if (path_within(root, &plan->workspace->writable))
+            strv_add(&plan->not_bare, root);
+        return;
+    }
+    for (size_t i = 0; i < COUNT(of_bare); i++) {
+        AUTO_FREE char *path = path_join(root, of_bare[i]);
+        protect_with_links(plan, path, protected_names[0].why);
+    }
+}
+
+/* Globs are matched against paths without links. One that would miss its files must not pass for a rule. */
+static void check_glob(struct guard_plan *plan, const char *glob)
+{
+    struct identity identity;
+    AUTO_FREE char *shown = text_visible(glob), *folder = protect_glob_folder(plan->workspace, glob);
+    if (plan->error.code)
+        return;
+    if (!folder) {
+        (void)error_set(&plan->error, EINVAL, STEP, "--protect %s has braces, or \"..\" after a name", shown);
+        (void)error_remedy(&plan->error, "Give each pattern on its own, with the direct path");
+        return;
+    }
+    AUTO_FREE char *real = guard_plan_resolve(plan, folder, NULL, &identity);
+    bool reaches_root = path_within(real, &plan->workspace->roots) != NULL;
+    STRV_FOREACH (root, &plan->workspace->roots)
+        reaches_root |= path_beneath(root, real) != NULL;
+    if (!reaches_root || text_equal(real, folder))
+        return;
+    AUTO_FREE char *target = text_visible(real);
+    (void)error_set(&plan->error, EINVAL, STEP, "--protect %s leads through a link, to %s", shown, target);
+    (void)error_remedy(&plan->error, "Name that folder in the pattern instead");
+}
+
+static bool is_shown(const struct guard_plan *plan, const struct view *view, const char *path)
+{
+    if (path_within(path, &plan->workspace->roots) || path_within(path, &plan->workspace->read))
+        return true;
+    for (size_t i = 0; i < plan->repository_count; i++)
+        if (path_beneath(path, plan->repositories[i].common))
+            return true;
+    for (size_t i = 0; view && i < view->count; i++) {
+        const struct view_entry *entry = &view->entries[i];
+        bool from_host = entry->kind == VIEW_SYSTEM_FOLDER ||
+                         (entry->kind >= VIEW_TOOLCHAIN && entry->kind <= VIEW_OVERLAY);
+        if (from_host && path_beneath(path, entry->path))
+            return true;
+    }
+    return false;
+}
+
+static bool holds_shown(const struct guard_plan *plan, const struct view *view, const char *path)
+{
+    for (size_t i = 0; i < plan->repository_count; i++)
+        if (path_beneath(plan->repositories[i].common, path))
+            return true;
+    for (size_t i = 0; view && i < view->count; i++)
+        if (path_beneath(view->entries[i].path, path))
+            return true;
+    return false;
+}
+
+static void hide(struct guard_plan *plan, const struct view *view, const char *path)
+{
+    if (!is_shown(plan, view, path) && !holds_shown(plan, view, path))
+        return;
+    struct identity identity;
+    AUTO_FREE char *real = guard_plan_resolve(plan, path, "a link to a hidden path", &identity);
+    guard_plan_add(plan, identity.type ? FACT_HIDDEN : FACT_CONSULTED, real, "hidden", &identity);
+}
+
+static bool is_under_cover(const struct fact *fact, const struct strv *protected, const struct strv *hidden)
+{
+    AUTO_FREE char *parent = path_parent(fact->path);
+    if (fact->kind == FACT_CONSULTED)
+        return false;
+    if (path_within(fact->kind == FACT_HIDDEN ? parent : fact->path, hidden))
+        return true;
+    return (fact->kind == FACT_PROTECTED || fact->kind == FACT_ABSENT) && path_within(parent, protected);
+}
+
+/* Inside a covered folder only the host can change things, and it may. */
+static void drop_covered(struct guard_plan *plan)
+{
+    AUTO_STRV struct strv protected = {0}, hidden = {0};
+    for (size_t i = 0; i < plan->fact_count; i++) {
+        const struct fact *fact = &plan->facts[i];
+        if (fact->kind == FACT_HIDDEN || (fact->kind == FACT_PROTECTED && fact->identity.type == S_IFDIR))
+            strv_add(fact->kind == FACT_HIDDEN ? &hidden : &protected, fact->path);
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < plan->fact_count; i++) {
+        struct fact fact = plan->facts[i];
+        bool mounted_writable =
+            fact.kind == FACT_PROTECTED && strv_has(&plan->workspace->writable, fact.path);
+        if (!mounted_writable && is_under_cover(&fact, &protected, &hidden))
+            free(fact.path);
+        else
+            plan->facts[kept++] = fact;
+    }
+    plan->fact_count = kept;
+}
+
+int guard_plan_make(const struct guard_request *request, const struct view *view, struct guard_plan *plan,
+                    struct error *error)
+{
+    const struct workspace *workspace = request->workspace;
+    *plan = (struct guard_plan){.workspace = workspace, .write = request->write};
+    guard_plan_repositories(plan, request->more_repositories);
+    if (plan->write) {
+        STRV_FOREACH (root, &workspace->roots)
+            protect_root(plan, root);
+        STRV_FOREACH (path, &workspace->protect)
+            guard_plan_protect(plan, path, "protected by the policy");
+        STRV_FOREACH (glob, &workspace->protect_globs)
+            check_glob(plan, glob);
+        for (size_t i = 0; request->more_protected && i < request->more_protected->count; i++)
+            guard_plan_protect(plan, request->more_protected->items[i], "protected");
+    }
+    STRV_FOREACH (path, &workspace->hidden)
+        hide(plan, view, path);
+    guard_plan_sockets(plan);
+    drop_covered(plan);
+    if (plan->error.code)
+        *error = plan->error;
+    return -plan->error.code;
+}
+
+void guard_plan_free(struct guard_plan *plan)
+{
+    for (size_t i = 0; i < plan->fact_count; i++)
+        free(plan->facts[i].path);
+    for (size_t i = 0; i < plan->repository_count; i++) {
+        free(plan->repositories[i].tree);
+        free(plan->repositories[i].common);
+    }
+    for (size_t i = 0; i < SIGHTING_COUNT; i++)
+        free(plan->sightings[i].path);
+    free(plan->facts);
+    free(plan->repositories);
+    strv_free(&plan->not_bare);
+    strv_free(&plan->hints);
+    *plan = (struct guard_plan){0};
+}

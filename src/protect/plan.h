@@ -1,0 +1,72 @@
+/* What a guard found in the tree, and so what it covers and what it looks for afterwards. Making a plan
+ * changes nothing, and reads no folder whose size depends on the project's. */
+#pragma once
+
+#include "base/nofollow.h"
+#include "protect/protection.h"
+
+enum fact_kind {
+    FACT_PROTECTED, /* covered read-only */
+    FACT_HIDDEN,    /* covered by an empty file or folder */
+    FACT_SOCKET,    /* hidden too, but its server may replace it without ending a call */
+    FACT_ABSENT,    /* protected, and not there to be covered */
+    FACT_CONSULTED, /* the plan depends on its content, or on its absence */
+};
+
+struct fact {
+    enum fact_kind kind;
+    char *path; /* holds no link, unless its last part is one */
+    const char *why;
+    struct identity identity;
+};
+
+struct repository {
+    char *tree;   /* the folder with the ".git" */
+    char *common; /* the git folder with its objects, refs and config */
+    bool main;    /* whether `common` holds this tree's HEAD and index too, unlike a linked worktree's */
+};
+
+/* Paths share their folders, so the last few are remembered while a plan is made. */
+#define SIGHTING_COUNT 16
+struct sighting {
+    char *path;
+    struct identity identity;
+};
+
+struct guard_plan {
+    const struct workspace *workspace;
+    bool write; /* without it nothing needs protecting, and only what is shown or hidden is looked for */
+    struct fact *facts;
+    size_t fact_count;
+    struct repository *repositories;
+    size_t repository_count;
+    bool has_attached_trees; /* submodules or other work trees beneath a root */
+    struct strv not_bare;    /* writable roots that are not bare repositories, and must not become one */
+    struct strv hints;       /* what may explain a failed command */
+    struct error error;      /* the first failure; planning goes on, so that each step need not check */
+    struct sighting sightings[SIGHTING_COUNT];
+    size_t looks;
+};
+
+/* `view`, which may be NULL, tells which hidden paths outside the roots would be visible. */
+MUST_CHECK int guard_plan_make(const struct guard_request *request, const struct view *view,
+                               struct guard_plan *plan, struct error *error);
+void guard_plan_free(struct guard_plan *plan);
+#define AUTO_GUARD_PLAN AUTO(guard_plan_free)
+/* Whether git would take the folder itself for a git folder. */
+bool guard_looks_bare(const char *folder);
+
+/* For the parts that contribute to a plan. Paths are absolute. */
+
+void guard_plan_add(struct guard_plan *plan, enum fact_kind kind, const char *path, const char *why,
+                    const struct identity *identity);
+/* Where a path leads, to be freed. With `why`, protects the links on the way. It need not exist. */
+char *guard_plan_resolve(struct guard_plan *plan, const char *path, const char *why,
+                         struct identity *identity);
+/* Protects what a path leads to, and the links on the way, as far as a call could write them. */
+void guard_plan_protect(struct guard_plan *plan, const char *path, const char *why);
+/* Protects the targets of the links in a folder: hooks are often links to scripts elsewhere in the tree. */
+void guard_plan_protect_links(struct guard_plan *plan, const char *path, const char *why);
+
+void guard_plan_repositories(struct guard_plan *plan, const struct strv *more);
+void guard_plan_sockets(struct guard_plan *plan);

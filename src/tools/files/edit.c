@@ -1,0 +1,179 @@
+/* The file is decoded into plain text, which is searched. A cursor then steps through the file and the plain
+ * text together, to find the bytes of each match. Only the part in which the old and the new text differ is
+ * encoded afresh: the lines that they share keep their own endings. */
+#include "tools/files/edit.h"
+
+#include <string.h>
+
+#include "base/text.h"
+
+#define PLAIN_INVALID 0xff
+
+struct cursor {
+    const struct text_format *format;
+    bool literal; /* line endings are characters like any other */
+    const char *bytes;
+    size_t length;
+    size_t at, plain_at, line;
+    const char *ending; /* the last line ending that it passed */
+};
+
+/* Passes one character or line ending, and returns what stands for it in the plain text. */
+static uint32_t step(struct cursor *cursor)
+{
+    enum encoding encoding = cursor->format->encoding;
+    uint32_t code, next = 0;
+    cursor->at += encoding_decode(encoding, cursor->bytes + cursor->at, cursor->length - cursor->at, &code);
+    if (code == '\r' && !cursor->literal && cursor->at < cursor->length)
+        encoding_decode(encoding, cursor->bytes + cursor->at, cursor->length - cursor->at, &next);
+    if (next == '\n' || code == (uint32_t)cursor->format->newline) {
+        cursor->ending = next == '\n' ? "\r\n" : code == '\r' ? "\r" : "\n";
+        cursor->at += next == '\n' ? encoding_unit(encoding) : 0;
+        cursor->line++;
+        code = cursor->literal ? code : '\n';
+    }
+    cursor->plain_at += code < 0x80 || code == CODE_INVALID ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
+    return code;
+}
+
+static void advance(struct cursor *cursor, size_t plain_at)
+{
+    while (cursor->plain_at < plain_at)
+        step(cursor);
+}
+
+static void decode(struct cursor cursor, struct buf *plain)
+{
+    buf_reserve(plain, cursor.length);
+    while (cursor.at < cursor.length) {
+        uint32_t code = step(&cursor);
+        if (code == CODE_INVALID)
+            buf_add_char(plain, (char)PLAIN_INVALID);
+        else
+            utf8_add(plain, code);
+    }
+}
+
+/* Moves past the end of the line that holds this place, or to the end of the file. */
+static void find_ending(struct cursor *scout, size_t plain_at)
+{
+    if (scout->plain_at > plain_at)
+        return;
+    advance(scout, plain_at);
+    for (size_t line = scout->line; scout->line == line && scout->at < scout->length;)
+        step(scout);
+}
+
+/* Each new line ending copies the next of those in the replaced text, which ends at `plain_end`, and then
+ * that of its last line. */
+static bool encode(struct edit *edit, const char *text, size_t length, struct cursor *scout, size_t plain_end)
+{
+    enum encoding encoding = edit->format.encoding;
+    for (size_t at = 0; at < length;) {
+        const char *here = text + at;
+        bool after_return = here > edit->new_text && here[-1] == '\r';
+        uint32_t code;
+        at += encoding_decode(ENCODING_UTF8, here, length - at, &code);
+        if (code == '\n' && !scout->literal && !after_return) {
+            for (const char *part = scout->ending; *part; part++)
+                encoding_add(encoding, &edit->output, (uint32_t)*part);
+            if (scout->plain_at <= plain_end)
+                find_ending(scout, scout->plain_at);
+        } else if (!encoding_add(encoding, &edit->output, code)) {
+            edit->missing = code;
+            return false;
+        }
+        edit->guessed |= encoding == ENCODING_LEGACY && code >= 0x80;
+    }
+    return true;
+}
+
+struct difference {
+    size_t start;                  /* the length of the start that both texts share */
+    size_t old_length, new_length; /* of what follows, up to the end that they share */
+};
+
+static struct difference differ(const char *old, const char *new)
+{
+    size_t start = 0, old_end = strlen(old), new_end = strlen(new);
+    while (old[start] && old[start] == new[start])
+        start++;
+    start = utf8_boundary(old, start);
+    while (old_end > start && new_end > start && old[old_end - 1] == new[new_end - 1]) {
+        old_end--;
+        new_end--;
+    }
+    /* Split neither a character nor a CRLF. */
+    while ((old[old_end] & 0xc0) == 0x80 ||
+           (new_end && new[new_end - 1] == '\r' && new[new_end] == '\n' && old[old_end])) {
+        old_end++;
+        new_end++;
+    }
+    return (struct difference){start, old_end - start, new_end - start};
+}
+
+static size_t find(const struct edit *edit, size_t from, size_t length)
+{
+    const char *match = memmem(edit->plain.data + from, edit->plain.length - from, edit->old_text, length);
+    return match ? (size_t)(match - edit->plain.data) : SIZE_MAX;
+}
+
+/* Where one match is needed, those that overlap count too, and a few are as bad as many. */
+static void count_matches(struct edit *edit, struct cursor cursor)
+{
+    size_t length = strlen(edit->old_text), stride = edit->all ? length : 1;
+    for (size_t at = find(edit, 0, length); at != SIZE_MAX; at = find(edit, at + stride, length)) {
+        if (edit->matches < EDIT_LINES_LISTED) {
+            advance(&cursor, at);
+            edit->lines[edit->matches] = cursor.line;
+        }
+        if (++edit->matches > EDIT_LINES_LISTED && !edit->all)
+            return;
+    }
+}
+
+static enum edit_outcome replace_matches(struct edit *edit, struct cursor cursor)
+{
+    struct difference difference = differ(edit->old_text, edit->new_text);
+    struct cursor scout = cursor;
+    size_t length = strlen(edit->old_text), copied = 0;
+    for (size_t at = find(edit, 0, length); at != SIZE_MAX; at = find(edit, at + length, length)) {
+        size_t start = at + difference.start, end = start + difference.old_length;
+        advance(&cursor, start);
+        buf_add(&edit->output, cursor.bytes + copied, cursor.at - copied);
+        find_ending(&scout, start);
+        if (!encode(edit, edit->new_text + difference.start, difference.new_length, &scout, end))
+            return EDIT_UNENCODABLE;
+        advance(&cursor, end);
+        copied = cursor.at;
+        if (edit->output.length > edit->limit)
+            return EDIT_TOO_LARGE;
+    }
+    buf_add(&edit->output, cursor.bytes + copied, cursor.length - copied);
+    return EDIT_DONE;
+}
+
+enum edit_outcome edit_apply(struct edit *edit, const char *bytes, size_t length)
+{
+    edit->format = text_format_of(bytes, length);
+    if (edit->format.encoding == ENCODING_BINARY)
+        return EDIT_BINARY;
+    struct cursor start = {&edit->format,
+                           strchr(edit->old_text, '\r') != NULL,
+                           bytes,
+                           length,
+                           .at = edit->format.mark,
+                           .line = 1,
+                           .ending = "\n"};
+    decode(start, &edit->plain);
+    count_matches(edit, start);
+    if (!edit->matches)
+        return EDIT_NO_MATCH;
+    return edit->matches > 1 && !edit->all ? EDIT_AMBIGUOUS : replace_matches(edit, start);
+}
+
+void edit_free(struct edit *edit)
+{
+    buf_free(&edit->plain);
+    buf_free(&edit->output);
+}

@@ -1,0 +1,35 @@
+/* Replaces exact text in the bytes of a file, and leaves every other byte alone. Pure. */
+#pragma once
+
+#include "tools/files/encoding.h"
+
+#define EDIT_LINES_LISTED 10
+
+enum edit_outcome {
+    EDIT_DONE,
+    EDIT_BINARY,
+    EDIT_NO_MATCH,
+    EDIT_AMBIGUOUS,
+    EDIT_UNENCODABLE, /* the file's encoding lacks a character of the new text */
+    EDIT_TOO_LARGE,
+};
+
+struct edit {
+    /* UTF-8. The old text is not empty. LF in it matches any line ending, and LF in the new text becomes the
+     * ending of the lines that it joins. If the old text holds a CR, both are taken literally. */
+    const char *old_text, *new_text;
+    bool all;
+    size_t limit; /* on the length of the output */
+
+    struct text_format format;
+    struct buf plain;  /* the file as it was searched: UTF-8 with LF, and 0xff for what is invalid */
+    struct buf output; /* the new file */
+    size_t matches;
+    size_t lines[EDIT_LINES_LISTED]; /* where the first matches start */
+    uint32_t missing;                /* the character that could not be encoded */
+    bool guessed;                    /* new characters were encoded by a guess at a legacy encoding */
+};
+
+enum edit_outcome edit_apply(struct edit *edit, const char *bytes, size_t length);
+void edit_free(struct edit *edit);
+#define AUTO_EDIT AUTO(edit_free)

@@ -1,0 +1,187 @@
+#include "tools/files/place.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/openat2.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/fd.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "tools/state.h"
+
+#define LINKS_MAX 40
+
+int place_open_path(const struct place *place, const char *path, int flags)
+{
+    return fd_open(place->root, path, flags, 0,
+                   RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS | RESOLVE_NO_MAGICLINKS);
+}
+
+/* Fills `status` and `exists` for the path so far, and `target` if it is a link. */
+static int look(struct place *place, char target[PATH_MAX])
+{
+    AUTO_CLOSE int fd = place_open_path(place, place->path, O_PATH | O_NOFOLLOW);
+    place->exists = fd >= 0;
+    target[0] = '\0';
+    if (fd < 0)
+        return fd == -ENOENT ? 0 : fd;
+    if (fstat(fd, &place->status) < 0)
+        return -errno;
+    ssize_t length = S_ISLNK(place->status.st_mode) ? readlinkat(fd, "", target, PATH_MAX - 1) : 0;
+    if (length < 0)
+        return -errno;
+    target[length] = '\0';
+    return 0;
+}
+
+static void go_to(struct place *place, const char *path)
+{
+    char *next = path_clean(place->path, path);
+    free(place->path);
+    place->path = next;
+}
+
+static int walk(struct place *place, const char *absolute, bool follow_last)
+{
+    AUTO_FREE char *pending = xstrdup(absolute);
+    char target[PATH_MAX];
+    go_to(place, "/");
+    int failure = look(place, target), links = 0;
+    for (const char *rest = pending; !failure && *(rest += strspn(rest, "/"));) {
+        AUTO_FREE char *name = xstrndup(rest, strcspn(rest, "/"));
+        rest += strlen(name);
+        if (place->exists && !S_ISDIR(place->status.st_mode))
+            return -ENOTDIR;
+        if (!place->exists && text_equal(name, ".."))
+            return -ENOENT;
+        go_to(place, name);
+        failure = look(place, target);
+        if (!target[0] || (!*rest && !follow_last))
+            continue;
+        if (++links > LINKS_MAX)
+            return -EMLINK;
+        char *expanded = xformat("%s%s", target, rest);
+        free(pending);
+        rest = pending = expanded;
+        go_to(place, target[0] == '/' ? "/" : "..");
+        failure = look(place, target);
+    }
+    return failure;
+}
+
+static int resolve(struct place *place, const char *absolute, bool follow_last)
+{
+    char target[PATH_MAX] = "";
+    place->path = path_clean("/", absolute);
+    /* Most paths have no link and no "..", and take one lookup. */
+    int failure = strstr(absolute, "/..") ? -ELOOP : look(place, target);
+    if (failure == -ELOOP || (target[0] && follow_last))
+        failure = walk(place, absolute, follow_last);
+    if (!failure && text_ends_with(absolute, "/") && place->exists && !S_ISDIR(place->status.st_mode))
+        return -ENOTDIR;
+    return failure;
+}
+
+bool place_find(struct tool_call *call, const char *given, bool follow_last, struct place *place)
+{
+    struct error error = {0};
+    *place = (struct place){.call = call, .given = given, .root = call->host->enter_view(call, &error)};
+    if (place->root < 0) {
+        result_fail(call->result, STATUS_FAILED, &error);
+        return false;
+    }
+    place->entered = true;
+    AUTO_FREE char *absolute = tool_path(call, given);
+    int failure = resolve(place, absolute, follow_last);
+    /* What is hidden is there, but empty, which would mislead. */
+    if (!failure && (path_within(place->path, &call->workspace->hidden) ||
+                     path_beneath(place->path, call->workspace->state_root)))
+        failure = -EACCES;
+    return failure ? place_refuse(place, failure, false) : true;
+}
+
+int place_open(struct place *place)
+{
+    AUTO_CLOSE int fd = place_open_path(place, place->path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+    if (fd < 0)
+        return fd;
+    if (fstat(fd, &place->status) < 0)
+        return -errno;
+    return S_ISREG(place->status.st_mode) ? fd_take(&fd) : -ESTALE;
+}
+
+static const struct {
+    int code;
+    enum status status;
+    bool explainable; /* whether the view may be the cause */
+    const char *text; /* NULL: the system's own words */
+} failures[] = {
+    {ENOENT, STATUS_NOT_FOUND, true, "no such file or folder"},
+    {ENOTDIR, STATUS_NOT_FOUND, false, "a part of the path is not a folder"},
+    {EACCES, STATUS_DENIED, true, "its permissions, or those of its folder, do not allow this"},
+    {EPERM, STATUS_DENIED, true, NULL},
+    {EROFS, STATUS_DENIED, true, "it is read-only here"},
+    {EBUSY, STATUS_DENIED, true, "it is a mount point, which cannot be replaced or removed"},
+    {EMLINK, STATUS_INVALID, false, "its symbolic links form a loop"},
+    {ENAMETOOLONG, STATUS_INVALID, false, NULL},
+    {ELOOP, STATUS_FAILED, false, "the path changed during the call; try again"},
+    {ESTALE, STATUS_FAILED, false, "the file changed during the call; read it and try again"},
+    {0, STATUS_FAILED, false, NULL},
+};
+
+/* A model that has changed directory in the terminal tends to go on from there. */
+static void note_other_directory(const struct place *place)
+{
+    struct tool_call *call = place->call;
+    AUTO_FREE char *directory = directory_get(&call->state->directory);
+    if (!strchr("/~", place->given[0]) && !text_equal(directory, call->workspace->path))
+        strv_format(&call->result->notes,
+                    "a relative path starts at the workspace, %s, not at the terminal's "
+                    "working directory",
+                    call->workspace->path);
+}
+
+bool place_refuse(const struct place *place, int negative, bool write)
+{
+    struct tool_call *call = place->call;
+    size_t i = 0;
+    while (failures[i].code && failures[i].code != -negative)
+        i++;
+    AUTO_FREE char *why = failures[i].explainable ? call->host->explain_path(call, place->path, write) : NULL;
+    const char *text = failures[i].text ? failures[i].text : strerror(-negative);
+    if (why && text_after(why, place->given))
+        result_refuse(call->result, STATUS_DENIED, "%s", why);
+    else
+        result_refuse(call->result, why ? STATUS_DENIED : failures[i].status, "%s: %s%s", place->given,
+                      why ? why : text, write && !why ? "; nothing was changed" : "");
+    if (negative == -ENOENT && !why)
+        note_other_directory(place);
+    return false;
+}
+
+void place_leave(struct place *place)
+{
+    if (place->entered)
+        place->call->host->leave_view(place->call);
+    place->entered = false;
+    free(TAKE(place->path));
+}
+
+const char *place_kind(const struct place *place)
+{
+    static const struct {
+        mode_t type;
+        const char *name;
+    } kinds[] = {
+        {S_IFDIR, "a folder"},  {S_IFLNK, "a symbolic link"},    {S_IFIFO, "a named pipe"},
+        {S_IFSOCK, "a socket"}, {S_IFCHR, "a character device"}, {S_IFBLK, "a block device"},
+    };
+    for (size_t i = 0; i < COUNT(kinds); i++)
+        if ((place->status.st_mode & S_IFMT) == kinds[i].type)
+            return kinds[i].name;
+    return "a file";
+}

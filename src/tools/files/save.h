@@ -1,0 +1,39 @@
+/* The one way in which a tool writes a user's file. */
+#pragma once
+
+#include "tools/files/place.h"
+
+/* Creates or replaces the file at `path` (as the caller wrote it), by all the rules of write_file: inside the
+ * call's view, never a protected path, atomically, with missing parents made. The call needs
+ * CAP_WORKSPACE_WRITE (see tool_intend_path), and must not be inside enter_view.
+ * False if nothing was written: call->result then has the status and the reason. On success the status and
+ * the text are left to the caller. */
+MUST_CHECK bool tool_save(struct tool_call *call, const char *path, const char *bytes, size_t length);
+
+/* The same in steps, for a tool that needs the old content. Each step that returns false has refused the
+ * call. */
+struct change {
+    struct place place;
+    int lock;
+    bool begun;
+    int old;            /* the regular file that is there, or -1 */
+    struct buf content; /* its start, or all of it */
+};
+
+enum change_kind {
+    CHANGE_WRITE,
+    CHANGE_EDIT,   /* the file must exist, and is read whole */
+    CHANGE_DELETE, /* it must exist, and a final link is not followed */
+};
+
+#define EDIT_MAX (64 * MIB)
+
+/* Waits until no other file tool is writing in this workspace, in any process. Then finds the file, and
+ * checks that it may be changed and is as the session last saw it. */
+MUST_CHECK bool change_begin(struct tool_call *call, const char *path, enum change_kind kind,
+                             struct change *change);
+MUST_CHECK bool change_write(struct change *change, const char *bytes, size_t length);
+MUST_CHECK bool change_delete(struct change *change);
+/* Accepts a zeroed change. */
+void change_end(struct change *change);
+#define AUTO_CHANGE AUTO(change_end)

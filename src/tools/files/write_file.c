@@ -1,0 +1,63 @@
+#include <string.h>
+
+#include "tools/builtin.h"
+#include "tools/files/encoding.h"
+#include "tools/files/save.h"
+
+static void note_format_change(const struct buf *old, const char *content, size_t length, struct strv *notes)
+{
+    struct text_format before = text_format_of(buf_text(old), old->length),
+                       after = text_format_of(content, length);
+    if (before.encoding != ENCODING_UTF8 && before.encoding != ENCODING_BINARY)
+        strv_format(notes, "the file was %s and is now UTF-8; patch keeps an encoding",
+                    before.encoding == ENCODING_LEGACY ? "in a legacy encoding"
+                                                       : encoding_name(before.encoding));
+    else if (before.mark && !after.mark)
+        strv_add(notes, "the file had a byte-order mark and now has none; patch keeps one");
+    if (before.crlf && !after.crlf && strchr(content, '\n'))
+        strv_add(notes, "its lines ended in CRLF and now end in LF; patch keeps line endings");
+}
+
+static void run(struct tool_call *call)
+{
+    const char *path = argument_string(call, "path"), *content = argument_string(call, "content");
+    size_t length = strlen(content);
+    AUTO_CHANGE struct change change = {0};
+    if (!change_begin(call, path, CHANGE_WRITE, &change) || !change_write(&change, content, length))
+        return;
+    call->result->status = STATUS_OK;
+    buf_format(&call->result->text, "%s %s (%zu byte%s).", change.place.exists ? "Replaced" : "Created", path,
+               length, length == 1 ? "" : "s");
+    note_format_change(&change.content, content, length, &call->result->notes);
+}
+
+static int describe(const struct tool_call *call, struct tool_intent *intent, struct error *error)
+{
+    struct buf preview = {0};
+    (void)error;
+    tool_intend_path(call, "write_file", argument_string(call, "path"), CAP_WORKSPACE_WRITE, intent);
+    tool_add_preview(&preview, "+", argument_string(call, "content"));
+    intent->preview = buf_take(&preview);
+    return 0;
+}
+
+static const struct parameter parameters[] = {
+    {"path", PATH_PARAMETER, .required = true,
+     .description = "The file: absolute, or relative to the workspace."},
+    {"content", PARAMETER_STRING, "All of the new content, written as UTF-8 exactly as given.",
+     .required = true, .maximum = EDIT_MAX, .content = true},
+    {0},
+};
+
+const struct tool write_file_tool = {
+    .name = "write_file",
+    .title = "Write a file",
+    .description =
+        "Creates a file in the workspace, with any missing folders, or replaces all of its content. It "
+        "refuses if the file has changed since you read it. To change a part of a file, use patch.",
+    .parameters = parameters,
+    .destructive = true,
+    .idempotent = true,
+    .describe = describe,
+    .run = run,
+};

@@ -1,0 +1,213 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "tools/builtin.h"
+#include "tools/files/place.h"
+#include "tools/state.h"
+
+#define DEFAULT_SECONDS 180
+/* Of each stream: both together stay under what MCP clients pass on to a model. */
+#define OUTPUT_BYTES (16 * KIB)
+/* The kernel's limit on one argument. */
+#define SCRIPT_MAX (128 * KIB - 1)
+
+/* On top of what every unattended command gets. */
+static const char *const unattended[] = {"MANPAGER=cat", "VISUAL=false", "TERM=dumb"};
+
+/* The value that the operator passes for this variable, or NULL. */
+static const char *passed_value(const struct policy *policy, const char *name)
+{
+    const char *value = NULL;
+    STRV_FOREACH (entry, &policy->env) {
+        const char *rest = text_after(entry, name);
+        if (rest && (*rest == '=' || !*rest))
+            value = *rest ? rest + 1 : getenv(name);
+    }
+    return value;
+}
+
+static void add_environment(const struct tool_call *call, struct strv *environment)
+{
+    for (size_t i = 0; i < COUNT(unattended); i++) {
+        AUTO_FREE char *name = xstrndup(unattended[i], strcspn(unattended[i], "="));
+        if (!passed_value(call->policy, name))
+            strv_add(environment, unattended[i]);
+    }
+    /* Otherwise a server's first line would wait in its buffer for good. */
+    if (argument_boolean(call, "background") && !passed_value(call->policy, "PYTHONUNBUFFERED"))
+        strv_add(environment, "PYTHONUNBUFFERED=1");
+}
+
+static const char *workdir_argument(const struct tool_call *call)
+{
+    const char *workdir = argument_string(call, "workdir");
+    return workdir && workdir[0] ? workdir : NULL;
+}
+
+/* A command must never run in another folder than the one that it was meant for. */
+static bool check_directory(struct tool_call *call)
+{
+    const char *directory = call->intent->directory, *workdir = workdir_argument(call);
+    struct stat status;
+    if (text_equal(directory, call->workspace->path))
+        return true;
+    /* Roots are the same inside as outside, so a plain folder there needs no view. */
+    AUTO_FREE char *real = path_within(directory, &call->workspace->roots) ? realpath(directory, NULL) : NULL;
+    if (real && text_equal(real, directory) && !path_within(real, &call->workspace->hidden) &&
+        stat(real, &status) == 0 && S_ISDIR(status.st_mode) && (status.st_mode & S_IXUSR))
+        return true;
+
+    AUTO_PLACE struct place place = {0};
+    if (place_find(call, directory, true, &place)) {
+        AUTO_FREE char *inside = xformat("%s/.", place.path);
+        AUTO_CLOSE int fd = place_open_path(&place, inside, O_PATH);
+        if (fd >= 0)
+            return true;
+        place_refuse(&place, fd, false);
+    }
+    if (!workdir && place.entered) {
+        directory_set(&call->state->directory, call->workspace->path);
+        strv_add(&call->result->notes,
+                 "the command did not run, because its working directory is out of reach; "
+                 "the next one starts in the workspace");
+    }
+    return false;
+}
+
+static void remember_directory(struct tool_call *call, const struct tracker *tracker, int exchange)
+{
+    AUTO_FREE char *last = tracker_end(tracker, exchange);
+    if (!last || text_equal(last, call->intent->directory))
+        return;
+    AUTO_FREE char *shown = text_visible(last);
+    directory_set(&call->state->directory, last);
+    strv_format(&call->result->notes, "the working directory is now %s", shown);
+}
+
+static void run_in_foreground(struct tool_call *call, struct command command, const struct capture *model,
+                              struct strv *environment)
+{
+    struct result *result = call->result;
+    struct tracker tracker = {.input = -1};
+    struct error error = {0};
+    /* In POSIX mode bash reads no startup file. */
+    bool follow =
+        !call->one_shot && !workdir_argument(call) && !passed_value(call->policy, "POSIXLY_CORRECT");
+    const char *startup = passed_value(call->policy, "BASH_ENV");
+    int failure = follow ? tracker_begin(&tracker, call->intent->summary, startup, environment) : 0;
+    if (failure)
+        error_from(&error, failure, "follow the working directory", "cannot make a pipe");
+    AUTO_CLOSE int input = tracker.input;
+    AUTO_CAPTURE struct capture out = *model;
+    AUTO_CAPTURE struct capture err = *model;
+    command.input = input;
+    command.out = capture_sink(&out);
+    command.err = capture_sink(&err);
+    struct process *process;
+    if (failure ||
+        call->host->start(call, &(struct process_request){.command = command}, &process, &error) < 0) {
+        result_fail(result, STATUS_FAILED, &error);
+        return;
+    }
+    /* Without the folder, output is not spilled, which its note says. */
+    int exchange = call->one_shot ? -1 : call->host->exchange(call, &error);
+    spills_attach(&call->state->spills, exchange);
+    call->host->wait(process, (int64_t)(argument_number(call, "timeout", DEFAULT_SECONDS) * SECOND),
+                     call->cancel_fd, NULL, result);
+    capture_fill_result(&out, &err, result);
+    remember_directory(call, &tracker, exchange);
+}
+
+static void run_in_background(struct tool_call *call, struct command command, const struct capture *model)
+{
+    struct error error = {0};
+    int64_t id =
+        jobs_start(call, command, model, (int64_t)(argument_number(call, "timeout", 0) * SECOND), &error);
+    if (id < 0) {
+        result_fail(call->result, STATUS_FAILED, &error);
+        return;
+    }
+    call->result->status = STATUS_OK;
+    buf_format(&call->result->text,
+               "Started job %" PRId64 ". The job tool reads its output, writes to it and stops it.", id);
+    result_set(call->result, "job_id", json_integer(id));
+}
+
+static void run(struct tool_call *call)
+{
+    if (!check_directory(call))
+        return;
+    AUTO_STRV struct strv environment = {0};
+    add_environment(call, &environment);
+    char *argv[] = {"bash", "-c", "--", call->intent->summary, NULL};
+    struct command command = {
+        .argv = argv, .directory = call->intent->directory, .environment = &environment};
+    struct capture model = {.limit = OUTPUT_BYTES, .clean = true};
+    if (!call->one_shot)
+        model.spill = spills_offer(&call->state->spills);
+    if (argument_boolean(call, "background"))
+        run_in_background(call, command, &model);
+    else
+        run_in_foreground(call, command, &model, &environment);
+}
+
+static int describe(const struct tool_call *call, struct tool_intent *intent, struct error *error)
+{
+    const json_t *names = json_object_get(call->arguments, "capabilities");
+    if (call->one_shot && argument_boolean(call, "background"))
+        return error_set(error, EINVAL, "terminal",
+                         "a background job needs a session, and this one ends with the "
+                         "call; use `stile mcp` or the library");
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        unsigned capability = 0;
+        int failure = capability_parse(json_string_value(json_array_get(names, i)), &capability, error);
+        if (failure < 0)
+            return failure;
+        intent->request.capabilities |= capability;
+    }
+    AUTO_FREE char *workdir = workdir_argument(call) ? tool_path(call, workdir_argument(call)) : NULL;
+    intent->directory = workdir ? path_clean("/", workdir) : directory_get(&call->state->directory);
+    intent->summary = xstrdup(argument_string(call, "command"));
+    intent->command = true;
+    intent->request.script = intent->summary;
+    intent->request.script_length = strlen(intent->summary);
+    intent->request.directory = intent->directory;
+    return 0;
+}
+
+static const struct parameter parameters[] = {
+    {"command", PARAMETER_STRING, "A bash script.", .required = true, .minimum = 1, .maximum = SCRIPT_MAX},
+    {"workdir", PARAMETER_STRING, "The folder for this call alone: absolute, or relative to the workspace.",
+     .maximum = 4095},
+    {"timeout", PARAMETER_NUMBER, "Seconds until it is killed. Default: 180, and none for a background job.",
+     .minimum = 0.001, .maximum = 600},
+    {"background", PARAMETER_BOOLEAN,
+     "Start it as a job that outlives this call: for servers, watchers and long builds."},
+    {"capabilities", PARAMETER_STRINGS,
+     "Access to ask for beyond what the command's text shows, such as git:write for a "
+     "script that commits. Of workspace:write, git:write, network and host:read. The user's policy decides."},
+    {0},
+};
+
+const struct tool terminal_tool = {
+    .name = "terminal",
+    .title = "Run a command",
+    .description =
+        "Runs a bash script in a sandbox, without input or a terminal, and gives its output and exit code. "
+        "The working directory carries over to the next call; variables do not. Every process ends with "
+        "the call, so start a server with background set, not with &; later calls reach it on localhost. "
+        "Long output keeps its start and end, and a note names a file with the rest. If the sandbox "
+        "refused something, a note says what would allow it.",
+    .parameters = parameters,
+    .destructive = true,
+    .open_world = true,
+    .describe = describe,
+    .run = run,
+};

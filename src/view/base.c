@@ -1,0 +1,82 @@
+#include "view/base.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/path.h"
+#include "view/git_identity.h"
+#include "view/system.h"
+#include "view/toolchain.h"
+
+static const char *const scratch_places[][2] = {
+    {"/tmp", "tmp"}, {"/var/tmp", "var-tmp"}, {"/dev/shm", "shm"}, {EXCHANGE_PATH, EXCHANGE_NAME}};
+
+void view_add_base(const struct workspace *workspace, const struct view *system, struct view *view)
+{
+    system_complete(workspace, system, view);
+    toolchains_add(workspace, view);
+    toolchains_add_links(&workspace->links, view);
+    git_identity_add(workspace, view);
+    for (size_t i = 0; i < COUNT(scratch_places); i++)
+        view_add(view, VIEW_SHARED, scratch_places[i][0], scratch_places[i][1]);
+    STRV_FOREACH (path, &workspace->read)
+        view_add(view, VIEW_READ, path, NULL);
+    view_add(view, VIEW_HIDE, workspace->state_root, NULL);
+}
+
+int view_make_home(const struct workspace *workspace, struct error *error)
+{
+    AUTO_FREE char *home = path_join(workspace->state, "home");
+    struct stat status;
+    /* A command that took its own rights away must not lock the later ones out. */
+    if (lstat(home, &status) == 0 && (status.st_mode & S_IRWXU) == S_IRWXU &&
+        (geteuid() != 0 || status.st_uid == workspace->uid))
+        return 0;
+    if ((mkdir(home, 0700) < 0 && (errno != EEXIST || chmod(home, 0700) < 0)) ||
+        (geteuid() == 0 && lchown(home, workspace->uid, workspace->gid) < 0))
+        return error_system(error, "make the private HOME", "%s", home);
+    return 0;
+}
+
+int view_add_home(const struct workspace *workspace, enum home_access access_to_home, struct view *view,
+                  struct error *error)
+{
+    AUTO_FREE char *home = path_join(workspace->state, "home");
+    if (access_to_home == HOME_DISPOSABLE) {
+        view_add(view, VIEW_DISPOSABLE_HOME, workspace->home, access(home, F_OK) == 0 ? home : NULL);
+        return 0;
+    }
+    view_add(view, VIEW_HOME, workspace->home, home);
+    return view_make_home(workspace, error);
+}
+
+void view_add_roots(const struct workspace *workspace, bool write, struct view *view)
+{
+    STRV_FOREACH (root, &workspace->roots)
+        view_add(view, VIEW_READ, root, NULL);
+    STRV_FOREACH (path, &workspace->writable)
+        if (write)
+            view_add(view, VIEW_WRITE, path, NULL);
+}
+
+void view_list_places(const struct view *view, const struct workspace *workspace, struct strv *places)
+{
+    for (size_t i = 0; i < view->count; i++)
+        if (view->entries[i].kind != VIEW_HIDE && view->entries[i].kind != VIEW_SHARED)
+            strv_add(places, view->entries[i].path);
+    strv_split(places, "/proc:/etc/resolv.conf", ':');
+    strv_add_all(places, &workspace->roots);
+}
+
+void view_visible_places(const struct workspace *workspace, struct strv *places)
+{
+    struct view view = {0};
+    struct view system = {0};
+    system_add(workspace, "bash", &system);
+    view_add_base(workspace, &system, &view);
+    view_free(&system);
+    view_list_places(&view, workspace, places);
+    view_free(&view);
+}

@@ -1,0 +1,324 @@
+/* Entries are sorted so that each follows those above it, and each learns which entry encloses it. That
+ * decides whether it applies at all, and who makes its mount point: stile in its own folders, stile with care
+ * where commands write, and nobody in the host's.
+ *
+ * The system's entries come first and are made read-only in one step, which costs far less than one step
+ * each. */
+#include "view/plan.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "view/system.h"
+
+/* What a path lies in. */
+enum ground {
+    GROUND_OWN,      /* the root or a sealed folder: only stile writes there */
+    GROUND_WRITABLE, /* scratch space or the private HOME */
+    GROUND_HOST,
+    GROUND_CLOSED, /* nothing is mounted inside */
+};
+
+struct placement {
+    const struct view_entry *entry;
+    const struct placement *above; /* NULL in the root */
+    bool holds_host;               /* some host folder is mounted beneath */
+};
+
+struct planner {
+    struct mounts *mounts;
+    struct strv made;  /* folders that exist already */
+    struct strv seals; /* mounts to make read-only at the end */
+    unsigned scratches;
+};
+
+static bool is_cover(enum view_kind kind)
+{
+    return kind == VIEW_PIN || kind == VIEW_PROTECT || kind == VIEW_HIDE;
+}
+
+static bool is_home(enum view_kind kind)
+{
+    return kind == VIEW_HOME || kind == VIEW_DISPOSABLE_HOME;
+}
+
+static enum ground ground_of(const struct placement *placement)
+{
+    enum view_kind kind = placement ? placement->entry->kind : VIEW_SEALED;
+    if (kind == VIEW_SEALED)
+        return GROUND_OWN;
+    if (kind == VIEW_SHARED || kind == VIEW_SCRATCH || is_home(kind))
+        return GROUND_WRITABLE;
+    return view_kind_shows_host(kind) ? GROUND_HOST : GROUND_CLOSED;
+}
+
+/* A write beside a project must fail, not vanish into scratch space or land in the private HOME. In HOME only
+ * the nearest folder is sealed, and none among the dot folders, so that caches such as ~/go/pkg stay
+ * writable. */
+static char *folder_to_seal(const struct view_entry *scratch, const struct view_entry *mounted)
+{
+    const char *inside = path_beneath(mounted->path, scratch->path);
+    const char *slash = inside ? strchr(inside, '/') : NULL;
+    if (!slash || is_cover(mounted->kind) || mounted->kind == VIEW_LINK)
+        return NULL;
+    if (!is_home(scratch->kind))
+        return xstrndup(mounted->path, (size_t)(slash - mounted->path));
+    return mounted->kind == VIEW_TOOLCHAIN || inside[0] == '.' ? NULL : path_parent(mounted->path);
+}
+
+static void add_seals(struct view *view)
+{
+    size_t count = view->count;
+    for (size_t i = 0; i < count; i++) {
+        if (view->entries[i].kind != VIEW_SHARED && !is_home(view->entries[i].kind))
+            continue;
+        for (size_t j = 0; j < count; j++) {
+            AUTO_FREE char *folder = folder_to_seal(&view->entries[i], &view->entries[j]);
+            if (folder)
+                view_add(view, VIEW_SEALED, folder, NULL);
+        }
+    }
+}
+
+/* A folder's content sorts right after it: "a", "a/b", "a-b". */
+static int compare_entries(const void *left_entry, const void *right_entry)
+{
+    const struct view_entry *left = left_entry, *right = right_entry;
+    const unsigned char *a = (const unsigned char *)left->path, *b = (const unsigned char *)right->path;
+    for (; *a && *a == *b; a++)
+        b++;
+    if (*a == *b)
+        return (int)left->kind - (int)right->kind;
+    return !*a ? -1 : !*b ? 1 : *a == '/' ? -1 : *b == '/' ? 1 : *a - *b;
+}
+
+/* Of the entries at one path, one shows something there. A protection or hiding goes on top of it. */
+static bool is_overridden(const struct view *view, size_t index)
+{
+    const struct view_entry *entry = &view->entries[index];
+    for (size_t i = index + 1; i < view->count && text_equal(view->entries[i].path, entry->path); i++) {
+        enum view_kind later = view->entries[i].kind;
+        if (is_cover(entry->kind) || !is_cover(later) ||
+            (later == VIEW_HIDE && view_kind_shows_host(entry->kind) && !entry->is_system))
+            return true;
+    }
+    return false;
+}
+
+static bool applies(const struct view_entry *entry, const struct placement *above)
+{
+    enum ground ground = ground_of(above);
+    struct stat status;
+    if (ground == GROUND_CLOSED)
+        return false;
+    if (is_cover(entry->kind))
+        return above && ground == GROUND_HOST &&
+               (entry->kind != VIEW_PIN || !text_equal(entry->path, above->entry->path));
+    if (entry->kind == VIEW_SEALED)
+        return ground == GROUND_WRITABLE;
+    if (ground != GROUND_HOST)
+        return true;
+    /* The host's folder shows these already, and stile makes no mount point in it. */
+    if (entry->kind <= VIEW_DEVICE || entry->kind == VIEW_TOOLCHAIN)
+        return false;
+    return entry->kind >= VIEW_SCRATCH || (lstat(entry->path, &status) == 0 && S_ISDIR(status.st_mode));
+}
+
+/* Fills `placements` with the entries that apply, and returns how many. */
+static size_t place(const struct view *view, struct placement *placements)
+{
+    const struct placement *above = NULL;
+    const char *hidden = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < view->count; i++) {
+        const struct view_entry *entry = &view->entries[i];
+        while (above && !path_beneath(entry->path, above->entry->path))
+            above = above->above;
+        bool is_hidden = hidden && path_beneath(entry->path, hidden);
+        if (entry->kind == VIEW_HIDE && !is_hidden)
+            hidden = entry->path;
+        if ((is_hidden && view_kind_shows_host(entry->kind)) || is_overridden(view, i) ||
+            !applies(entry, above))
+            continue;
+        placements[count] = (struct placement){entry, above};
+        for (const struct placement *outer = above; outer && entry->kind >= VIEW_TOOLCHAIN;
+             outer = outer->above)
+            placements[outer - placements].holds_host = true;
+        above = &placements[count++];
+    }
+    return count;
+}
+
+/* Makes the folders above an entry, and returns the flags for making the entry itself. */
+static unsigned make_way(struct planner *planner, const struct placement *placement, bool is_folder)
+{
+    enum ground ground = ground_of(placement->above);
+    if (ground == GROUND_HOST)
+        return 0;
+    unsigned care = ground == GROUND_WRITABLE ? MOUNT_UNTRUSTED : 0;
+    const char *path = placement->entry->path;
+    const char *slash = path + (placement->above ? strlen(placement->above->entry->path) : 0);
+    while ((slash = strchr(slash + 1, '/'))) {
+        AUTO_FREE char *folder = xstrndup(path, (size_t)(slash - path));
+        if (!strv_has(&planner->made, folder)) {
+            mounts_add(planner->mounts, MOUNT_FOLDER, care, folder, NULL);
+            strv_add_owned(&planner->made, TAKE(folder));
+        }
+    }
+    return care | (is_folder ? MOUNT_ON_NEW_FOLDER : MOUNT_ON_NEW_FILE);
+}
+
+static void add_scratch(struct planner *planner, const char *path, unsigned flags)
+{
+    char name[24];
+    snprintf(name, sizeof name, "scratch-%u", planner->scratches++);
+    mounts_add(planner->mounts, MOUNT_SCRATCH, flags, path, name);
+}
+
+static int add_hiding(struct mounts *mounts, const char *path, struct error *error)
+{
+    struct stat status;
+    if (lstat(path, &status) < 0)
+        return error_system(error, "plan mounts", "cannot hide %s", path);
+    bool is_folder = S_ISDIR(status.st_mode);
+    mounts_add(mounts, is_folder ? MOUNT_SCRATCH : MOUNT_BLANK, MOUNT_READ_ONLY, path,
+               is_folder ? "hidden-folder" : "hidden-file");
+    return 0;
+}
+
+static void add_generated(struct planner *planner, const struct placement *placement)
+{
+    const struct view_entry *entry = placement->entry;
+    mounts_add(planner->mounts, entry->kind == VIEW_LINK ? MOUNT_LINK : MOUNT_FILE,
+               make_way(planner, placement, false) & MOUNT_UNTRUSTED, entry->path, entry->source);
+}
+
+static int add_from_host(struct planner *planner, const struct placement *placement, struct error *error)
+{
+    const struct view_entry *entry = placement->entry;
+    const char *source = entry->source ? entry->source : entry->path;
+    bool writable = entry->kind == VIEW_WRITE || entry->kind == VIEW_HOME;
+    struct stat status;
+    if (lstat(source, &status) < 0)
+        return error_system(error, "plan mounts", "cannot show %s", source);
+    unsigned flags = make_way(planner, placement, S_ISDIR(status.st_mode)) | (writable ? 0 : MOUNT_READ_ONLY);
+    mounts_add(planner->mounts, MOUNT_BIND, flags, entry->path, source);
+    return 0;
+}
+
+static int add_mount(struct planner *planner, const struct placement *placement, struct error *error)
+{
+    const struct view_entry *entry = placement->entry;
+    const char *path = entry->path;
+    struct mounts *mounts = planner->mounts;
+    switch (entry->kind) {
+    case VIEW_SEALED:
+        add_scratch(planner, path, make_way(planner, placement, true));
+        strv_add(&planner->seals, path);
+        return 0;
+    case VIEW_SYSTEM_FILE:
+    case VIEW_SYSTEM_FOLDER:
+    case VIEW_DEVICE:
+    case VIEW_PROC:
+        return 0;
+    case VIEW_LINK:
+    case VIEW_FILE:
+        if (!entry->is_system)
+            add_generated(planner, placement);
+        return 0;
+    case VIEW_PTS:
+        mounts_add(mounts, MOUNT_PTS, make_way(planner, placement, true), path, NULL);
+        return 0;
+    case VIEW_SHARED:
+        mounts_add(mounts, MOUNT_SCRATCH, MOUNT_SHARED | make_way(planner, placement, true), path,
+                   entry->source);
+        return 0;
+    case VIEW_DISPOSABLE_HOME:
+    case VIEW_SCRATCH:
+        if (entry->source)
+            mounts_add(mounts, MOUNT_DISPOSABLE, make_way(planner, placement, true), path, entry->source);
+        else
+            add_scratch(planner, path, make_way(planner, placement, true));
+        return 0;
+    case VIEW_OVERLAY:
+        mounts_add(mounts, MOUNT_OVERLAY, make_way(planner, placement, true), path, entry->source);
+        return 0;
+    case VIEW_PIN:
+    case VIEW_PROTECT:
+        mounts_add(mounts, MOUNT_REBIND, entry->kind == VIEW_PROTECT ? MOUNT_READ_ONLY : 0, path, NULL);
+        return 0;
+    case VIEW_HIDE:
+        return add_hiding(mounts, path, error);
+    default:
+        return add_from_host(planner, placement, error);
+    }
+}
+
+static void add_grant(struct mounts *mounts, bool shared, const struct placement *placement)
+{
+    enum view_kind kind = placement->entry->kind;
+    /* A grant reaches into the mounts beneath it, where the host's sockets may be. */
+    bool sockets = shared && ground_of(placement) == GROUND_WRITABLE && !placement->holds_host;
+    if (kind == VIEW_PROC)
+        mounts_add(mounts, MOUNT_THAW, 0, placement->entry->path, NULL);
+    if (kind == VIEW_PROC || kind == VIEW_PTS)
+        mounts_add(mounts, MOUNT_GRANT, MOUNT_FILES_ONLY, kind == VIEW_PROC ? "/proc" : "/dev", NULL);
+    else if (ground_of(placement) == GROUND_WRITABLE || kind == VIEW_WRITE || kind == VIEW_OVERLAY)
+        mounts_add(mounts, MOUNT_GRANT, sockets ? MOUNT_SOCKETS : 0, placement->entry->path, NULL);
+}
+
+void view_plan_system(struct view *system, struct mounts *mounts)
+{
+    struct planner planner = {mounts};
+    for (size_t i = 0; i < system->count; i++) {
+        struct view_entry *entry = &system->entries[i];
+        struct placement placement = {entry};
+        entry->is_system = true;
+        /* What the host removes during a session is then no longer shown. */
+        if (entry->kind == VIEW_LINK || entry->kind == VIEW_FILE)
+            add_generated(&planner, &placement);
+        else
+            mounts_add(mounts, MOUNT_SYSTEM,
+                       MOUNT_OPTIONAL | make_way(&planner, &placement, entry->kind == VIEW_SYSTEM_FOLDER),
+                       entry->path, entry->source ? entry->source : entry->path);
+    }
+    strv_free(&planner.made);
+}
+
+int view_plan_proc(bool is_root, struct mounts *mounts, struct error *error)
+{
+    struct view covers = {0};
+    int r = system_list_proc_covers(is_root, &covers, error);
+    mounts_add(mounts, MOUNT_PROC, MOUNT_ON_NEW_FOLDER, "/proc", NULL);
+    for (size_t i = 0; i < covers.count; i++)
+        mounts_add(mounts, MOUNT_SYSTEM, MOUNT_OPTIONAL, covers.entries[i].path, covers.entries[i].source);
+    view_free(&covers);
+    return r;
+}
+
+int view_plan(struct view *view, bool shared, struct mounts *mounts, struct error *error)
+{
+    add_seals(view);
+    qsort(view->entries, view->count, sizeof *view->entries, compare_entries);
+    AUTO_FREE struct placement *placements = xresize(NULL, view->count, sizeof *placements);
+    size_t count = place(view, placements);
+    struct planner planner = {mounts};
+    int r = 0;
+    mounts_add(mounts, MOUNT_FREEZE, 0, "/", NULL);
+    mounts_add(mounts, MOUNT_THAW, 0, "/", NULL);
+    strv_add(&planner.seals, "/");
+    for (size_t i = 0; i < count && r == 0; i++) {
+        r = add_mount(&planner, &placements[i], error);
+        add_grant(mounts, shared, &placements[i]);
+    }
+    STRV_FOREACH (path, &planner.seals)
+        mounts_add(mounts, MOUNT_SEAL, 0, path, NULL);
+    strv_free(&planner.made);
+    strv_free(&planner.seals);
+    return r;
+}

@@ -1,0 +1,217 @@
+#include "view/system.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/path.h"
+#include "base/resolve.h"
+#include "base/text.h"
+
+/* How deep a settings folder is searched for files that only root may read. */
+#define ROOT_ONLY_DEPTH 4
+#define EMPTY_FILE "etc/.empty"
+
+/* clang-format off */
+static const char *const system_folders[] = {
+    "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/gnu/store", NULL};
+
+/* Public data that programs expect, by exact path. Nothing that may hold a token: no npmrc, pip.conf, Maven
+ * settings, profile scripts or ssh settings. */
+static const char *const public_paths[] = {
+    "/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/ssl/openssl.cnf", "/etc/ssl/ca-bundle.pem",
+    "/etc/pki/tls/certs", "/etc/pki/tls/cert.pem", "/etc/pki/tls/openssl.cnf", "/etc/pki/ca-trust", "/etc/pki/java",
+    "/etc/ca-certificates/extracted", "/var/lib/ca-certificates", "/etc/maven/m2.conf", "/etc/maven/logging",
+    "/etc/ld.so.conf.d", "/var/lib/texmf", "/var/lib/ghc", "/var/lib/gems", "/sys/devices/system/cpu", NULL};
+
+/* The same, by name in /etc. */
+static const char *const public_names[] = {
+    "alternatives", "crypto-policies", "debian_version", "fonts", "fpc*.cfg", "inputrc", "ld.so.cache", "ld.so.conf",
+    "ld-musl-*", "locale.alias", "localtime", "magic", "manpath.config", "mime.types", "os-release", "papersize",
+    "protocols", "services", "terminfo", "timezone", NULL};
+
+/* Runtimes' settings in /etc. An administrator may keep a root-only file among them. */
+static const char *const runtime_names[] = {
+    "ImageMagick-*", "R", "clang", "gdb", "gnucobol", "groff", "java*", "mono", "perl", "php", "python3*", "texmf",
+    "xml", NULL};
+
+static const char *const devices[] = {
+    "/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", NULL};
+
+static const char *const links[][2] = {
+    {"/dev/fd", "/proc/self/fd"}, {"/dev/stdin", "/proc/self/fd/0"}, {"/dev/stdout", "/proc/self/fd/1"},
+    {"/dev/stderr", "/proc/self/fd/2"}, {"/dev/ptmx", "pts/ptmx"}, {"/etc/mtab", "../proc/self/mounts"}};
+/* clang-format on */
+
+void system_list_folders(struct strv *folders)
+{
+    for (const char *const *folder = system_folders; *folder; folder++)
+        strv_add(folders, *folder);
+}
+
+static bool is_public(const struct stat *status)
+{
+    return status->st_mode & S_IROTH;
+}
+
+static void show(const struct workspace *workspace, struct view *view, const char *path)
+{
+    struct stat status;
+    if (path_within(path, &workspace->hidden) || lstat(path, &status) < 0)
+        return;
+    AUTO_FREE char *real = S_ISLNK(status.st_mode) ? realpath(path, NULL) : NULL;
+    for (const char *const *folder = system_folders; real && *folder; folder++)
+        if (path_beneath(real, *folder)) {
+            view_add(view, VIEW_LINK, path, real);
+            return;
+        }
+    if ((real && stat(real, &status) < 0) || !is_public(&status))
+        return;
+    if (S_ISDIR(status.st_mode) || S_ISREG(status.st_mode))
+        view_add(view, S_ISDIR(status.st_mode) ? VIEW_SYSTEM_FOLDER : VIEW_SYSTEM_FILE, path, real);
+}
+
+/* Uid 0 owns root's files even without capabilities. */
+static void hide_root_only(struct view *view, const char *path, unsigned depth)
+{
+    AUTO_DIR DIR *folder = depth ? folder_open(AT_FDCWD, path) : NULL;
+    for (struct dirent *entry; folder && (entry = folder_next(folder));) {
+        struct stat status;
+        if (entry->d_type == DT_LNK ||
+            fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+            continue;
+        AUTO_FREE char *inside = path_join(path, entry->d_name);
+        if (!is_public(&status))
+            view_add(view, VIEW_HIDE, inside, NULL);
+        else if (S_ISDIR(status.st_mode))
+            hide_root_only(view, inside, depth - 1);
+    }
+}
+
+static void add_etc(const struct workspace *workspace, struct view *view)
+{
+    for (const char *const *path = public_paths; *path; path++)
+        show(workspace, view, *path);
+    AUTO_DIR DIR *etc = opendir("/etc");
+    for (struct dirent *entry; etc && (entry = folder_next(etc));) {
+        if (!text_matches_any(entry->d_name, runtime_names) && !text_matches_any(entry->d_name, public_names))
+            continue;
+        AUTO_FREE char *path = path_join("/etc", entry->d_name);
+        show(workspace, view, path);
+    }
+}
+
+void system_complete(const struct workspace *workspace, const struct view *system, struct view *view)
+{
+    view_add_all(view, system);
+    view_add(view, VIEW_PTS, "/dev/pts", NULL);
+    if (workspace->uid != 0)
+        return;
+    for (size_t i = 0; i < system->count; i++) {
+        const struct view_entry *entry = &system->entries[i];
+        const char *name = text_after(entry->path, "/etc/");
+        if (entry->kind == VIEW_SYSTEM_FOLDER && name && text_matches_any(name, runtime_names))
+            hide_root_only(view, entry->path, ROOT_ONLY_DEPTH);
+    }
+    hide_root_only(view, "/usr/local/etc", ROOT_ONLY_DEPTH);
+    hide_root_only(view, "/usr/share/polkit-1", 1);
+}
+
+static void add_accounts(const struct workspace *workspace, const char *shell, struct view *view)
+{
+    struct group entry, *group = NULL;
+    char room[4096];
+    getgrgid_r(workspace->gid, &entry, room, sizeof room, &group);
+    AUTO_FREE char *name = workspace_user(workspace);
+    AUTO_FREE char *users =
+        xformat("%s:x:%u:%u::%s:%s\n%snobody:x:65534:65534::/:/bin/false\n", name, workspace->uid,
+                workspace->gid, strpbrk(workspace->home, ":\n") ? "/" : workspace->home, shell,
+                workspace->uid ? "root:x:0:0::/:/bin/false\n" : "");
+    AUTO_FREE char *groups = xformat("%s:x:%u:\n%snogroup:x:65534:\n", group ? group->gr_name : name,
+                                     workspace->gid, workspace->gid ? "root:x:0:\n" : "");
+    view_add(view, VIEW_FILE, "/etc/passwd", users);
+    view_add(view, VIEW_FILE, "/etc/group", groups);
+}
+
+static void add_names(struct view *view)
+{
+    char name[HOST_NAME_MAX + 1] = "";
+    bool named = gethostname(name, sizeof name) == 0 && name[0] && !text_equal(name, "localhost");
+    AUTO_FREE char *hosts = xformat("127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n%s%s\n",
+                                    named ? "127.0.1.1 " : "", named ? name : "");
+    view_add(view, VIEW_FILE, "/etc/hosts", hosts);
+    view_add(view, VIEW_FILE, "/etc/host.conf", "multi on\n");
+    view_add(view, VIEW_FILE, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n");
+}
+
+void system_add(const struct workspace *workspace, const char *shell, struct view *system)
+{
+    for (const char *const *folder = system_folders; *folder; folder++)
+        show(workspace, system, *folder);
+    for (const char *const *device = devices; *device; device++)
+        view_add(system, VIEW_DEVICE, *device, NULL);
+    for (size_t i = 0; i < COUNT(links); i++)
+        view_add(system, VIEW_LINK, links[i][0], links[i][1]);
+    view_add(system, VIEW_FILE, "/" EMPTY_FILE, "");
+    add_etc(workspace, system);
+    add_accounts(workspace, shell, system);
+    add_names(system);
+}
+
+static void cover_for_root(int proc, const char *name, struct view *covers)
+{
+    struct stat status;
+    if (fstatat(proc, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        status.st_mode = S_IFREG;
+    if (S_ISLNK(status.st_mode))
+        return;
+    AUTO_FREE char *path = path_join("/proc", name);
+    view_add(covers, VIEW_PROTECT, path,
+             is_public(&status) || S_ISDIR(status.st_mode) ? path + 1 : EMPTY_FILE);
+}
+
+/* Uid 0 may write /proc/sys, and may chmod any entry of /proc for the whole machine. So for root, each entry
+ * that is not a process's is made read-only, and those that only root may read are emptied. */
+static int list_root_covers(struct view *covers)
+{
+    AUTO_CLOSE int proc = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    /* A small buffer: processes are listed last, and listing them is slow. */
+    union {
+        struct dirent64 aligned;
+        char bytes[512];
+    } list;
+    for (bool more = true; more;) {
+        ssize_t length = proc < 0 ? -1 : getdents64(proc, &list, sizeof list);
+        if (length < 0)
+            return -errno;
+        more = length > 0;
+        for (ssize_t at = 0; more && at < length;) {
+            const struct dirent64 *entry = (const void *)(list.bytes + at);
+            at += entry->d_reclen;
+            more = !isdigit((unsigned char)entry->d_name[0]);
+            if (more && entry->d_name[0] != '.')
+                cover_for_root(proc, entry->d_name, covers);
+        }
+    }
+    /* The folder that covers this root-only one is always empty. */
+    view_add(covers, VIEW_HIDE, "/proc/tty/driver", "proc/tty/ldisc");
+    return 0;
+}
+
+int system_list_proc_covers(bool is_root, struct view *covers, struct error *error)
+{
+    int r = is_root ? list_root_covers(covers) : 0;
+    if (r < 0)
+        return error_from(error, r, "plan mounts", "cannot list /proc");
+    /* It names the keys in the caller's keyrings. */
+    view_add(covers, VIEW_HIDE, "/proc/keys", EMPTY_FILE);
+    return 0;
+}

@@ -1,0 +1,14 @@
+/* The part of every view that makes it a normal machine: system folders, a curated /etc and devices. */
+#pragma once
+
+#include "model/view.h"
+#include "workspace/workspace.h"
+
+/* What no setting changes: folders, files, links and devices, none inside another. `shell` is bash's path. */
+void system_add(const struct workspace *workspace, const char *shell, struct view *system);
+/* Adds those to a view, with /dev/pts, and with covers for what only root may read if that is who runs. */
+void system_complete(const struct workspace *workspace, const struct view *system, struct view *view);
+/* The folders that system_add shows whole, whether or not they exist. */
+void system_list_folders(struct strv *folders);
+/* What to mount over parts of /proc. Each `source` is relative to the view's root. */
+MUST_CHECK int system_list_proc_covers(bool is_root, struct view *covers, struct error *error);

@@ -1,0 +1,128 @@
+/* The file is a row of NUL-terminated records: the version, or a letter for the duty followed by a path. */
+#include "workspace/cleanup.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/path.h"
+#include "base/text.h"
+
+#define STEP "record the call in the state folder"
+#define VERSION "#stile guard 1"
+#define FOLDER_SUFFIX ".git"
+#define OPEN_TRIES 16
+
+void duties_encode(const struct duties *duties, struct buf *into)
+{
+    buf_add(into, VERSION, sizeof VERSION);
+    for (int duty = 0; duty < DUTY_COUNT; duty++) {
+        STRV_FOREACH (path, &duties->of[duty]) {
+            buf_add_char(into, (char)('a' + duty));
+            buf_add(into, path, strlen(path) + 1);
+        }
+    }
+}
+
+bool duties_decode(const char *bytes, size_t length, struct duties *duties)
+{
+    for (size_t at = 0, size; at < length && (size = strnlen(bytes + at, length - at)) < length - at;
+         at += size + 1) {
+        const char *record = bytes + at;
+        if (text_equal(record, VERSION))
+            continue;
+        if (at == 0 || record[0] < 'a' || record[0] >= 'a' + DUTY_COUNT)
+            return false;
+        strv_add(&duties->of[record[0] - 'a'], record + 1);
+    }
+    return true;
+}
+
+void duties_free(struct duties *duties)
+{
+    for (int duty = 0; duty < DUTY_COUNT; duty++)
+        strv_free(&duties->of[duty]);
+}
+
+char *journal_folder(const struct workspace *workspace)
+{
+    return path_join(workspace->state, "guards");
+}
+
+/* Whoever held the lock before may have finished with the file and removed it. */
+static bool take(struct journal *journal, int *fd, const char *path)
+{
+    struct stat status;
+    if (flock(*fd, LOCK_EX | LOCK_NB) < 0 || fstat(*fd, &status) < 0 || !status.st_nlink)
+        return false;
+    *journal = (struct journal){fd_take(fd), xstrdup(path), xformat("%s" FOLDER_SUFFIX, path)};
+    return true;
+}
+
+int journal_open(struct journal *journal, const struct workspace *workspace, struct error *error)
+{
+    AUTO_FREE char *folder = journal_folder(workspace);
+    int r = 0;
+    for (int tries = 0; !journal->path && tries < OPEN_TRIES; tries++) {
+        AUTO_FREE char *path =
+            xformat("%s/%" PRIx64 "-%x", folder, (uint64_t)clock_now(), (unsigned)gettid());
+        AUTO_CLOSE int fd = fd_open(AT_FDCWD, path, O_WRONLY | O_CREAT | O_EXCL, 0600, 0);
+        if (fd == -ENOENT)
+            r = folder_make(AT_FDCWD, folder, 0700);
+        else if (fd < 0 || !take(journal, &fd, path))
+            r = fd < 0 ? fd : -ENOLCK;
+    }
+    if (journal->path)
+        return 0;
+    error_from(error, r < 0 ? r : -ENOENT, STEP, "cannot make a file in %s", folder);
+    return error_remedy(error, "Point XDG_STATE_HOME at a writable folder with free space");
+}
+
+int journal_append(struct journal *journal, const struct duties *duties, struct error *error)
+{
+    AUTO_BUF struct buf records = {0};
+    duties_encode(duties, &records);
+    int r = fd_write_all(journal->fd, records.data, records.length);
+    if (r == 0)
+        return 0;
+    error_from(error, r, STEP, "cannot write %s", journal->path);
+    return error_remedy(error, "Free some space there");
+}
+
+bool journal_inherit(struct journal *journal, const char *folder, const char *name, struct duties *duties)
+{
+    if (text_ends_with(name, FOLDER_SUFFIX))
+        return false;
+    AUTO_FREE char *path = path_join(folder, name);
+    AUTO_CLOSE int fd = fd_open(AT_FDCWD, path, O_RDWR, 0, 0);
+    AUTO_BUF struct buf records = {0};
+    if (fd < 0 || !take(journal, &fd, path))
+        return false;
+    if (fd_read_all(journal->fd, JOURNAL_LIMIT, &records) == 0 &&
+        duties_decode(records.data, records.length, duties))
+        return true;
+    journal_close(journal, false);
+    return false;
+}
+
+void journal_close(struct journal *journal, bool done)
+{
+    if (!journal->path)
+        return;
+    /* Emptied first: a half-removed private git folder must never be taken for the call's work. */
+    if (done && (access(journal->folder, F_OK) < 0 ||
+                 (ftruncate(journal->fd, 0) == 0 && tree_remove(AT_FDCWD, journal->folder) == 0)))
+        unlink(journal->path);
+    fd_close(&journal->fd);
+    free(journal->path);
+    free(journal->folder);
+    *journal = (struct journal){.fd = -1};
+}

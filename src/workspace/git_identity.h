@@ -1,7 +1,0 @@
-/* The part of the caller's git settings that a command needs, and that holds no secret. */
-#pragma once
-
-#include "workspace/view.h"
-
-/* Adds it as /etc/gitconfig, so that the private HOME's own .gitconfig stays the command's to write. */
-void git_identity_add(const struct workspace *workspace, struct view *view);

@@ -1,8 +1,0 @@
-/* What happens once a call's processes are dead, whether its own stile does it or a later one. */
-#pragma once
-
-#include "workspace/guard_journal.h"
-
-/* Carries out the duties and closes the journal. It can be repeated from any point at which it was killed. */
-MUST_CHECK int guard_settle(const struct workspace *workspace, const struct duties *duties,
-                            struct journal *journal, struct strv *notes, struct error *error);

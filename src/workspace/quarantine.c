@@ -1,0 +1,200 @@
+#include "workspace/quarantine.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/openat2.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/path.h"
+#include "base/text.h"
+
+#define NOTE_LIMIT 4096
+#define LISTED_LIMIT 10
+
+void aside_note(struct aside *aside, const char *format, ...)
+{
+    char note[NOTE_LIMIT];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(note, sizeof note, format, arguments);
+    va_end(arguments);
+    strv_add_owned(aside->notes, text_visible(note));
+}
+
+char *aside_list(const struct strv *items)
+{
+    struct buf list = {0};
+    for (size_t i = 0; i < items->count && i < LISTED_LIMIT; i++)
+        buf_format(&list, "%s%.200s", i ? ", " : "", items->items[i]);
+    if (items->count > LISTED_LIMIT)
+        buf_format(&list, " and %zu more", items->count - LISTED_LIMIT);
+    return buf_take(&list);
+}
+
+void aside_fail(struct aside *aside, int negative, const char *path)
+{
+    AUTO_FREE char *shown = text_visible(path);
+    if (!aside->unsafe) {
+        error_from(&aside->error, negative, "clear up after the call", "cannot make %s safe", shown);
+        error_remedy(&aside->error, "Check it before you use git, an editor or an agent in that folder");
+    }
+    aside->unsafe = true;
+}
+
+static bool make_folder(struct aside *aside)
+{
+    char date[32];
+    struct tm now;
+    strftime(date, sizeof date, "%Y%m%dT%H%M%SZ", gmtime_r(&(time_t){time(NULL)}, &now));
+    AUTO_FREE char *parent = path_join(aside->workspace->state, "aside");
+    AUTO_FREE char *folder = xformat("%s/%s-XXXXXX", parent, date);
+    if (folder_make(AT_FDCWD, parent, 0700) == 0 && mkdtemp(folder))
+        aside->folder = TAKE(folder);
+    return aside->folder;
+}
+
+char *aside_place(struct aside *aside, const char *path)
+{
+    if (!aside->folder && !make_folder(aside))
+        return NULL;
+    /* Flat, since an earlier item may be a link, and must not become a folder on the way to a later one. */
+    struct identity taken;
+    /* Under its own name, a ".git" would come to life for anyone who goes there to look at it. */
+    const char *name = text_equal(path_name(path), ".git") ? "dot-git" : path_name(path);
+    char *place = path_join(aside->folder, name);
+    for (int number = 2; identity_read(AT_FDCWD, place, &taken) == 0 && taken.type; number++) {
+        free(place);
+        place = xformat("%s/%.200s.%d", aside->folder, name, number);
+    }
+    return place;
+}
+
+static int copy_link(int parent, const char *name, int to, const char *place)
+{
+    char target[PATH_MAX] = "";
+    if (readlinkat(parent, name, target, sizeof target - 1) < 0)
+        return errno == EINVAL ? 0 : -errno; /* FIFOs and sockets have no content to keep */
+    return symlinkat(target, to, place) < 0 ? -errno : 0;
+}
+
+static int copy_tree(int parent, const char *name, const char *place)
+{
+    const struct owner owner = {geteuid(), getegid(), S_IRWXU};
+    AUTO_LISTING struct listing listing = {0};
+    AUTO_FREE char *folder = path_parent(place);
+    AUTO_CLOSE int to = fd_open(AT_FDCWD, folder, O_PATH | O_DIRECTORY, 0, 0);
+    int r = to < 0 ? to : listing_add(&listing, parent, name, true);
+    const struct strv *kinds[] = {&listing.folders, &listing.files, &listing.others};
+    for (size_t kind = 0; kind < COUNT(kinds); kind++) {
+        for (size_t i = 0; r == 0 && i < kinds[kind]->count; i++) {
+            const char *path = kinds[kind]->items[i];
+            AUTO_FREE char *copy = xformat("%s%s", path_name(place), path + strlen(name));
+            r = kinds[kind] == &listing.folders ? plain_make_folder(to, copy, &owner)
+                : kinds[kind] == &listing.files ? plain_copy(parent, path, to, copy, &owner)
+                                                : copy_link(parent, path, to, copy);
+        }
+    }
+    return r;
+}
+
+static int move(int parent, const char *name, const char *place)
+{
+    if (renameat(parent, name, AT_FDCWD, place) == 0)
+        return 0;
+    int r = errno == EXDEV ? copy_tree(parent, name, place) : -errno;
+    return r < 0 ? r : tree_remove(parent, name);
+}
+
+char *aside_move(struct aside *aside, int parent, const char *path, const char *place)
+{
+    const char *name = path_name(path);
+    AUTO_CLOSE int handle = fd_open(parent, name, O_PATH | O_NOFOLLOW, 0, 0);
+    plain_reclaim(parent);
+    plain_reclaim(handle);
+    int r = place ? move(parent, name, place) : -ENOSPC;
+    if (r == 0)
+        return xstrdup(place);
+    /* With no room in the state folder, another name at least keeps the host's tools from it. */
+    AUTO_FREE char *renamed = xformat("%s.stile-refused-%lld", path, (long long)time(NULL));
+    if (renameat(parent, name, parent, path_name(renamed)) == 0)
+        return TAKE(renamed);
+    if (errno != ENOENT)
+        aside_fail(aside, r, path);
+    return NULL;
+}
+
+bool aside_evict(struct aside *aside, int parent, const char *path, const struct identity *identity,
+                 const char *why)
+{
+    aside_mark(aside->workspace, identity, VERDICT_MOVED);
+    AUTO_FREE char *wanted = aside_place(aside, path), *place = aside_move(aside, parent, path, wanted);
+    if (place)
+        aside_note(aside, "%s appeared during the call, and %s. It was moved to %s.", path, why, place);
+    return place || !aside->unsafe;
+}
+
+static int find_stepwise(const char *path, char **found, struct identity *identity)
+{
+    AUTO_CLOSE int folder = fd_open(AT_FDCWD, "/", O_PATH | O_DIRECTORY, 0, 0);
+    for (const char *part = path + 1; folder >= 0;) {
+        const char *end = strchrnul(part, '/');
+        AUTO_FREE char *name = xstrndup(part, (size_t)(end - part));
+        int r = identity_read(folder, name, identity);
+        if (r == -EACCES) {
+            plain_reclaim(folder);
+            r = identity_read(folder, name, identity);
+        }
+        /* What is still closed belongs to another user, and was closed to the command as well. */
+        if (r < 0)
+            return r == -EACCES || r == -ENAMETOOLONG ? -ENOENT : r;
+        if (identity->type == S_IFLNK || (identity->type && !*end)) {
+            *found = xstrndup(path, (size_t)(end - path));
+            return fd_take(&folder);
+        }
+        if (identity->type != S_IFDIR)
+            return -ENOENT;
+        AUTO_CLOSE int outer = folder;
+        folder = fd_open(outer, name, O_PATH | O_DIRECTORY | O_NOFOLLOW, 0, 0);
+        part = end + 1;
+    }
+    return folder;
+}
+
+int aside_find(const char *path, char **found, struct identity *identity)
+{
+    AUTO_CLOSE int fd = fd_open(AT_FDCWD, path, O_PATH, 0, RESOLVE_NO_SYMLINKS);
+    return fd == -ENOENT || fd == -ENOTDIR || path[0] != '/' ? -ENOENT : find_stepwise(path, found, identity);
+}
+
+static char *mark_path(const struct workspace *workspace, const struct identity *identity,
+                       enum verdict verdict)
+{
+    AUTO_FREE char *name = identity_text(identity);
+    if (verdict == VERDICT_MOVED)
+        return xformat("%s/verdicts.v1/%s.moved", workspace->state, name);
+    /* A file is kept for what it says, so the mark must not outlast a change to it. */
+    return xformat("%s/verdicts.v1/%s.%lld.kept", workspace->state, name,
+                   identity->type == S_IFREG ? (long long)identity->changed : 0);
+}
+
+/* Without its mark the other call only acts more strictly, so a failure here needs no report. */
+void aside_mark(const struct workspace *workspace, const struct identity *identity, enum verdict verdict)
+{
+    AUTO_FREE char *path = mark_path(workspace, identity, verdict), *folder = path_parent(path);
+    if (folder_make(AT_FDCWD, folder, 0700) == 0)
+        mknod(path, S_IFREG | 0600, 0);
+}
+
+bool aside_is_marked(const struct workspace *workspace, const struct identity *identity, enum verdict verdict)
+{
+    AUTO_FREE char *path = mark_path(workspace, identity, verdict);
+    return access(path, F_OK) == 0;
+}
