@@ -4,7 +4,7 @@ from guard import (DUMPABLE_INIT, FILTER, KEEP_BOUNDING_SET, KEEP_CAPABILITIES, 
 
 GUARDS = [
     Guard("pid-namespace", "confinement::every_namespace_is_new",
-          [("sandbox/sandbox.c", "order, CLONE_NEWPID,", "order, 0,"),
+          [("sandbox/sandbox.c", "exec_args, CLONE_NEWPID,", "exec_args, 0,"),
            (MOUNTS, 'mount("proc", step->path, "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL)',
             'mount("/proc", step->path, NULL, MS_BIND | MS_REC, NULL)'),
            ("sandbox/child/reap.c", "kill(-1, SIGKILL);", "if (reaper->command) kill(reaper->command, SIGKILL);")],

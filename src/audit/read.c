@@ -40,14 +40,14 @@ static const struct {
     [FAULT_CUT_OFF] = {"cut_off", "is missing: the end was cut off, or lost in a power cut"},
 };
 
-struct place {
+struct position {
     uint64_t segment, line;
 };
 
 struct fault {
     enum fault_kind kind;
     uint64_t record, last; /* the run of records that it concerns */
-    struct place place;
+    struct position place;
 };
 
 struct open_segment {
@@ -64,17 +64,17 @@ struct walk {
 
     const struct audit_reader *reader;
     struct audit_verdict *verdict;
-    struct place place;
+    struct position place;
     uint64_t expected;
     struct mac previous; /* of record `expected` - 1, or empty */
     uint64_t strangers;  /* lines that were not authentic, since the last that was */
-    struct place first_stranger;
+    struct position first_stranger;
     struct fault faults[AUDIT_FAULTS_MAX];
     size_t fault_count;
 };
 
 static void add_fault(struct walk *walk, enum fault_kind kind, uint64_t record, uint64_t last,
-                      struct place at)
+                      struct position at)
 {
     if (walk->fault_count < AUDIT_FAULTS_MAX)
         walk->faults[walk->fault_count++] = (struct fault){kind, record, last, at};
@@ -137,7 +137,7 @@ static void take_line(struct walk *walk, const char *line, size_t length)
 static int walk_segment(struct walk *walk, const struct open_segment *segment)
 {
     AUTO_BUF struct buf pending = {0};
-    walk->place = (struct place){.segment = segment->start};
+    walk->place = (struct position){.segment = segment->start};
     for (uint64_t left = segment->size; left;) {
         ssize_t got = read(segment->fd, buf_reserve(&pending, CHUNK), left < CHUNK ? left : CHUNK);
         if (got < 0)

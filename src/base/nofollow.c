@@ -56,7 +56,7 @@ static int open_exactly(int dir, const char *path, int flags)
     return fd_open(dir, path[0] ? path : ".", flags, 0, RESOLVE_NO_SYMLINKS);
 }
 
-int plain_open_folder(int dir, const char *path)
+int nofollow_open_folder(int dir, const char *path)
 {
     return open_exactly(dir, path, O_RDONLY | O_DIRECTORY);
 }
@@ -69,7 +69,7 @@ static int hand_over(int fd, const struct owner *owner, mode_t mode)
     return fchmod(fd, mode) < 0 && errno != EPERM && errno != ENOTSUP ? -errno : 0;
 }
 
-int plain_hand_over(int fd, const struct owner *owner)
+int nofollow_hand_over(int fd, const struct owner *owner)
 {
     return hand_over(fd, owner, owner->mode & DEFFILEMODE);
 }
@@ -79,31 +79,31 @@ static int open_or_make_folder(int dir, const char *path, const struct owner *ow
     int fd = open_exactly(dir, path, O_PATH | O_DIRECTORY);
     if (fd != -ENOENT || !owner || !path[0])
         return fd;
-    AUTO_CLOSE int parent = plain_open_parent(dir, path, owner);
+    AUTO_CLOSE int parent = nofollow_open_parent(dir, path, owner);
     if (parent < 0)
         return parent;
     bool made = mkdirat(parent, path_name(path), S_IRWXU) == 0;
     if (!made && errno != EEXIST)
         return -errno;
-    AUTO_CLOSE int folder = plain_open_folder(parent, path_name(path));
+    AUTO_CLOSE int folder = nofollow_open_folder(parent, path_name(path));
     int r = folder >= 0 && made ? hand_over(folder, owner, owner->mode) : 0;
     return r < 0 ? r : fd_take(&folder);
 }
 
-int plain_open_parent(int dir, const char *path, const struct owner *owner)
+int nofollow_open_parent(int dir, const char *path, const struct owner *owner)
 {
     size_t length = (size_t)(path_name(path) - path);
     AUTO_FREE char *parent = xstrndup(path, length > 1 ? length - 1 : length);
     return open_or_make_folder(dir, parent, owner);
 }
 
-int plain_make_folder(int dir, const char *path, const struct owner *owner)
+int nofollow_make_folder(int dir, const char *path, const struct owner *owner)
 {
     AUTO_CLOSE int fd = open_or_make_folder(dir, path, owner);
     return fd < 0 ? fd : 0;
 }
 
-int plain_open(int dir, const char *path, struct stat *status)
+int nofollow_open(int dir, const char *path, struct stat *status)
 {
     struct stat own;
     status = status ? status : &own;
@@ -115,38 +115,38 @@ int plain_open(int dir, const char *path, struct stat *status)
     return S_ISREG(status->st_mode) ? fd_take(&fd) : S_ISDIR(status->st_mode) ? -EISDIR : -EINVAL;
 }
 
-int plain_read(int dir, const char *path, size_t limit, struct buf *into)
+int nofollow_read(int dir, const char *path, size_t limit, struct buf *into)
 {
     struct stat status = {0};
-    AUTO_CLOSE int fd = plain_open(dir, path, &status);
+    AUTO_CLOSE int fd = nofollow_open(dir, path, &status);
     return fd < 0 ? fd : (size_t)status.st_size > limit ? -EFBIG : fd_read_all(fd, limit, into);
 }
 
-char *plain_read_line(int dir, const char *path)
+char *nofollow_read_line(int dir, const char *path)
 {
     AUTO_BUF struct buf content = {0};
-    if (plain_read(dir, path, LINE_LIMIT, &content) < 0)
+    if (nofollow_read(dir, path, LINE_LIMIT, &content) < 0)
         return NULL;
     return xstrndup(buf_text(&content), strcspn(buf_text(&content), "\r\n"));
 }
 
-int plain_create(int dir, const char *path, const struct owner *owner)
+int nofollow_create(int dir, const char *path, const struct owner *owner)
 {
-    AUTO_CLOSE int parent = plain_open_parent(dir, path, owner);
+    AUTO_CLOSE int parent = nofollow_open_parent(dir, path, owner);
     if (parent < 0)
         return parent;
     AUTO_CLOSE int fd = fd_open(parent, path_name(path), O_WRONLY | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR, 0);
-    int r = fd < 0 ? fd : plain_hand_over(fd, owner);
+    int r = fd < 0 ? fd : nofollow_hand_over(fd, owner);
     return r < 0 ? r : fd_take(&fd);
 }
 
-int plain_write(int dir, const char *path, const struct buf *content, const struct owner *owner)
+int nofollow_write(int dir, const char *path, const struct buf *content, const struct owner *owner)
 {
-    AUTO_CLOSE int fd = plain_create(dir, path, owner);
+    AUTO_CLOSE int fd = nofollow_create(dir, path, owner);
     return fd < 0 ? fd : fd_write_all(fd, content->data, content->length);
 }
 
-int plain_copy_content(int from, const struct stat *status, int to)
+int nofollow_copy_content(int from, const struct stat *status, int to)
 {
     for (off_t left = status->st_size; left > 0;) {
         ssize_t done = copy_file_range(from, NULL, to, NULL, (size_t)left, 0);
@@ -162,24 +162,24 @@ int plain_copy_content(int from, const struct stat *status, int to)
     return futimens(to, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, status->st_mtim}) < 0 ? -errno : 0;
 }
 
-int plain_copy(int from_dir, const char *from, int to_dir, const char *to, const struct owner *owner)
+int nofollow_copy(int from_dir, const char *from, int to_dir, const char *to, const struct owner *owner)
 {
     struct stat status = {0};
-    AUTO_CLOSE int source = plain_open(from_dir, from, &status);
+    AUTO_CLOSE int source = nofollow_open(from_dir, from, &status);
     if (source < 0)
         return source;
-    AUTO_CLOSE int copy = plain_create(to_dir, to, owner);
-    return copy < 0 ? copy : plain_copy_content(source, &status, copy);
+    AUTO_CLOSE int copy = nofollow_create(to_dir, to, owner);
+    return copy < 0 ? copy : nofollow_copy_content(source, &status, copy);
 }
 
-int plain_remove(int dir, const char *path)
+int nofollow_remove(int dir, const char *path)
 {
-    AUTO_CLOSE int parent = plain_open_parent(dir, path, NULL);
+    AUTO_CLOSE int parent = nofollow_open_parent(dir, path, NULL);
     int r = parent < 0 ? parent : unlinkat(parent, path_name(path), 0) < 0 ? -errno : 0;
     return r == -ENOENT || r == -ENOTDIR ? 0 : r;
 }
 
-void plain_reclaim(int fd)
+void nofollow_reclaim(int fd)
 {
     struct stat status;
     if (fstat(fd, &status) < 0 || S_ISLNK(status.st_mode))
@@ -196,13 +196,13 @@ static int list_entry(struct listing *listing, int dir, const char *name, const 
 {
     if (reclaim) {
         AUTO_CLOSE int handle = open_exactly(dir, name, O_PATH | O_NOFOLLOW);
-        plain_reclaim(handle);
+        nofollow_reclaim(handle);
     }
-    if (type != DT_DIR || depth == PLAIN_DEPTH_LIMIT) {
+    if (type != DT_DIR || depth == NOFOLLOW_DEPTH_LIMIT) {
         strv_add(type == DT_REG ? &listing->files : &listing->others, path);
         return 0;
     }
-    AUTO_CLOSE int fd = plain_open_folder(dir, name);
+    AUTO_CLOSE int fd = nofollow_open_folder(dir, name);
     if (fd < 0)
         return fd == -ENOENT ? 0 : fd;
     AUTO_DIR DIR *folder = fdopendir(fd);

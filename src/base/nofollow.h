@@ -29,27 +29,28 @@ struct owner {
     mode_t mode;
 };
 
-MUST_CHECK int plain_open_folder(int dir, const char *path);
+MUST_CHECK int nofollow_open_folder(int dir, const char *path);
 /* Opens the folder that holds `path`. With an owner, makes the folders that are missing. */
-MUST_CHECK int plain_open_parent(int dir, const char *path, const struct owner *owner);
-MUST_CHECK int plain_make_folder(int dir, const char *path, const struct owner *owner);
+MUST_CHECK int nofollow_open_parent(int dir, const char *path, const struct owner *owner);
+MUST_CHECK int nofollow_make_folder(int dir, const char *path, const struct owner *owner);
 /* -EINVAL if it is not a regular file. `status` may be NULL. */
-MUST_CHECK int plain_open(int dir, const char *path, struct stat *status);
-MUST_CHECK int plain_read(int dir, const char *path, size_t limit, struct buf *into);
+MUST_CHECK int nofollow_open(int dir, const char *path, struct stat *status);
+MUST_CHECK int nofollow_read(int dir, const char *path, size_t limit, struct buf *into);
 /* The first line of a short file, to be freed; NULL if it cannot be read. */
-char *plain_read_line(int dir, const char *path);
+char *nofollow_read_line(int dir, const char *path);
 /* Makes a new file, and the folders above it, and returns it open for writing. */
-MUST_CHECK int plain_create(int dir, const char *path, const struct owner *owner);
+MUST_CHECK int nofollow_create(int dir, const char *path, const struct owner *owner);
 /* Gives a new file its owner and mode. */
-MUST_CHECK int plain_hand_over(int fd, const struct owner *owner);
-MUST_CHECK int plain_write(int dir, const char *path, const struct buf *content, const struct owner *owner);
+MUST_CHECK int nofollow_hand_over(int fd, const struct owner *owner);
+MUST_CHECK int nofollow_write(int dir, const char *path, const struct buf *content,
+                              const struct owner *owner);
 /* Copies content and modification time, sharing blocks where the file system can. */
-MUST_CHECK int plain_copy_content(int from, const struct stat *status, int to);
-MUST_CHECK int plain_copy(int from_dir, const char *from, int to_dir, const char *to,
-                          const struct owner *owner);
-MUST_CHECK int plain_remove(int dir, const char *path);
+MUST_CHECK int nofollow_copy_content(int from, const struct stat *status, int to);
+MUST_CHECK int nofollow_copy(int from_dir, const char *from, int to_dir, const char *to,
+                             const struct owner *owner);
+MUST_CHECK int nofollow_remove(int dir, const char *path);
 
-#define PLAIN_DEPTH_LIMIT 64
+#define NOFOLLOW_DEPTH_LIMIT 64
 struct listing {
     struct strv files, folders;
     struct strv others; /* links, FIFOs and the like, and folders past the depth limit */
@@ -61,4 +62,4 @@ void listing_free(struct listing *listing);
 #define AUTO_LISTING AUTO(listing_free)
 
 /* Gives the owner full access to a folder, or read access to a file. `fd` may be an O_PATH descriptor. */
-void plain_reclaim(int fd);
+void nofollow_reclaim(int fd);

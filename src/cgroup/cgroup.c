@@ -38,13 +38,13 @@ static int node_remove(struct node *node)
 }
 
 /* Makes a node beneath `parent`, or in the ground itself if that has no folders. */
-static int node_make(const struct ground *ground, const struct node *parent, struct node *node,
+static int node_make(const struct cgroup_parent *cgroup_parent, const struct node *parent, struct node *node,
                      struct error *error)
 {
     node->name = claim_name();
-    for (unsigned attempts = 1; node->count < ground->site_count;) {
+    for (unsigned attempts = 1; node->count < cgroup_parent->hierarchy_count;) {
         unsigned i = node->count;
-        node->parents[i] = parent->count ? parent->dirs[i] : ground->sites[i].dir;
+        node->parents[i] = parent->count ? parent->dirs[i] : cgroup_parent->hierarchies[i].dir;
         int dir = claim_make(node->parents[i], node->name.text);
         if (dir >= 0) {
             node->dirs[node->count++] = dir;
@@ -52,7 +52,8 @@ static int node_make(const struct ground *ground, const struct node *parent, str
         }
         node_remove(node);
         if (dir != -EAGAIN || attempts++ == MAKE_ATTEMPTS) {
-            (void)error_from(error, dir, "make cgroup", "cannot make a cgroup in %s", ground->sites[i].path);
+            (void)error_from(error, dir, "make cgroup", "cannot make a cgroup in %s",
+                             cgroup_parent->hierarchies[i].path);
             return error_remedy(error, "Check that this user may write there, and that it has room for more");
         }
         node->name = claim_name();
@@ -62,13 +63,13 @@ static int node_make(const struct ground *ground, const struct node *parent, str
 
 static int open_session(struct cgroup_tree *tree, struct error *error)
 {
-    int r = node_make(&tree->ground, &(struct node){0}, &tree->session, error);
+    int r = node_make(&tree->cgroup_parent, &(struct node){0}, &tree->session, error);
     if (r < 0 || !tree->session.count)
         return r;
     int memory = tree_dir(tree, &tree->session, CONTROLLER_MEMORY);
     if (!tree_is_v1(tree))
         r = file_poke(tree->session.dirs[0], "cgroup.subtree_control",
-                      controllers_format(tree->ground.controllers, "+").text);
+                      controllers_format(tree->cgroup_parent.controllers, "+").text);
     else if (memory >= 0 && control_number(memory, "memory.use_hierarchy", NULL) == 0)
         r = file_poke(memory, "memory.use_hierarchy", "1"); /* before Linux 5.11, children may go uncounted */
     if (r < 0)
@@ -77,12 +78,12 @@ static int open_session(struct cgroup_tree *tree, struct error *error)
 }
 
 int cgroup_tree_open(const struct limits *limits, bool shared, const struct strv *writable,
-                     struct errand meanwhile, struct cgroup_tree **tree, struct error *error)
+                     struct scope_wait_task while_waiting, struct cgroup_tree **tree, struct error *error)
 {
     struct cgroup_tree *made = xalloc(sizeof *made);
     made->limits = *limits;
     made->shared = shared;
-    int r = ground_open(limits, writable, meanwhile, &made->ground, error);
+    int r = cgroup_parent_open(limits, writable, while_waiting, &made->cgroup_parent, error);
     if (r < 0)
         container_explain(error);
     else if (shared)
@@ -97,8 +98,8 @@ int cgroup_tree_open(const struct limits *limits, bool shared, const struct strv
 
 void cgroup_tree_sweep(struct cgroup_tree *tree)
 {
-    for (unsigned i = 0; i < tree->ground.site_count; i++)
-        claim_sweep(tree->ground.sites[i].dir);
+    for (unsigned i = 0; i < tree->cgroup_parent.hierarchy_count; i++)
+        claim_sweep(tree->cgroup_parent.hierarchies[i].dir);
 }
 
 void cgroup_tree_list_enforced(const struct cgroup_tree *tree, struct strv *enforced)
@@ -107,11 +108,11 @@ void cgroup_tree_list_enforced(const struct cgroup_tree *tree, struct strv *enfo
         const char *name;
         bool holds;
     } limits[] = {
-        {"cgroup", tree->ground.controllers != 0},
+        {"cgroup", tree->cgroup_parent.controllers != 0},
         {"memory", tree->limits.memory != LIMIT_NONE},
         {"swap", tree->limits.swap != LIMIT_NONE},
         {"tasks", tree->limits.tasks != LIMIT_NONE},
-        {"cpu", tree->ground.controllers & CONTROLLER_BIT(CONTROLLER_CPU)},
+        {"cpu", tree->cgroup_parent.controllers & CONTROLLER_BIT(CONTROLLER_CPU)},
     };
     for (size_t i = 0; i < COUNT(limits); i++)
         if (limits[i].holds)
@@ -123,13 +124,13 @@ void cgroup_tree_close(struct cgroup_tree *tree)
     if (!tree)
         return;
     node_remove(&tree->session); /* what will not go now is swept by a later run */
-    ground_close(&tree->ground);
+    cgroup_parent_close(&tree->cgroup_parent);
     free(tree);
 }
 
-static int open_door(struct cgroup *cgroup, struct error *error)
+static int open_cgroup_fds(struct cgroup *cgroup, struct error *error)
 {
-    struct cgroup_door *door = &cgroup->door;
+    struct cgroup_fds *cgroup_fds = &cgroup->cgroup_fds;
     for (unsigned i = 0; i < cgroup->node.count; i++) {
         /* Not the node's own descriptor, whose holder would keep the lock. On v1, `tasks` moves one thread
          * and so spares the wait for a lock on every thread group in the system. */
@@ -137,16 +138,17 @@ static int open_door(struct cgroup *cgroup, struct error *error)
                                           : openat(cgroup->node.dirs[i], ".", O_PATH | O_CLOEXEC);
         if (fd < 0)
             return error_system(error, "make cgroup", "cannot open the way into %s", cgroup->node.name.text);
-        *(tree_is_v1(cgroup->tree) ? &door->join[door->join_count++] : &door->clone_into) = fd;
+        *(tree_is_v1(cgroup->tree) ? &cgroup_fds->join[cgroup_fds->join_count++] : &cgroup_fds->clone_into) =
+            fd;
     }
     return 0;
 }
 
 static int discard(struct cgroup *cgroup)
 {
-    fd_close(&cgroup->door.clone_into);
-    for (unsigned i = 0; i < cgroup->door.join_count; i++)
-        fd_close(&cgroup->door.join[i]);
+    fd_close(&cgroup->cgroup_fds.clone_into);
+    for (unsigned i = 0; i < cgroup->cgroup_fds.join_count; i++)
+        fd_close(&cgroup->cgroup_fds.join[i]);
     int r = node_remove(&cgroup->node);
     free(cgroup);
     return r;
@@ -155,12 +157,12 @@ static int discard(struct cgroup *cgroup)
 int cgroup_create(struct cgroup_tree *tree, struct cgroup **cgroup, struct error *error)
 {
     struct cgroup *made = xalloc(sizeof *made);
-    *made = (struct cgroup){.tree = tree, .door.clone_into = -1, .memory = tree->limits.memory};
-    int r = node_make(&tree->ground, &tree->session, &made->node, error);
+    *made = (struct cgroup){.tree = tree, .cgroup_fds.clone_into = -1, .memory = tree->limits.memory};
+    int r = node_make(&tree->cgroup_parent, &tree->session, &made->node, error);
     if (r == 0 && !tree->shared)
         r = apply_limits(tree, &made->node, error);
     if (r == 0)
-        r = open_door(made, error);
+        r = open_cgroup_fds(made, error);
     if (r < 0) {
         discard(made);
         return offer_waiver(error);
@@ -169,9 +171,9 @@ int cgroup_create(struct cgroup_tree *tree, struct cgroup **cgroup, struct error
     return 0;
 }
 
-const struct cgroup_door *cgroup_door(const struct cgroup *cgroup)
+const struct cgroup_fds *cgroup_fds(const struct cgroup *cgroup)
 {
-    return &cgroup->door;
+    return &cgroup->cgroup_fds;
 }
 
 int cgroup_limit_memory(struct cgroup *cgroup, uint64_t bytes, struct error *error)

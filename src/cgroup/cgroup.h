@@ -1,7 +1,8 @@
 /* Whole-tree limits, behind one interface for cgroup v1, a delegated v2 cgroup and a systemd user scope.
  *
  * The supervisor and each sandbox's init stay outside the limits. The process that becomes the command enters
- * its cgroup through a door, before it runs anything. Everything here may be called from several threads. */
+ * its cgroup through descriptors, before it runs anything. Everything here may be called from several
+ * threads. */
 #pragma once
 
 #include "base/error.h"
@@ -15,7 +16,7 @@ struct cgroup_tree;
 struct cgroup;
 
 #define CGROUP_JOIN_MAX 4
-struct cgroup_door {
+struct cgroup_fds {
     int clone_into;            /* for CLONE_INTO_CGROUP, or -1 */
     int join[CGROUP_JOIN_MAX]; /* a single-threaded process enters by writing "0" to each */
     unsigned join_count;
@@ -32,7 +33,8 @@ struct cgroup_usage {
  * Defaults are applied to `limits`. `writable` lists the places that a call can write. The error's remedy
  * ends by naming --waive cgroup. */
 MUST_CHECK int cgroup_tree_open(const struct limits *limits, bool shared, const struct strv *writable,
-                                struct errand meanwhile, struct cgroup_tree **tree, struct error *error);
+                                struct scope_wait_task while_waiting, struct cgroup_tree **tree,
+                                struct error *error);
 /* Removes what killed supervisors left behind, and never what a living one is using. */
 void cgroup_tree_sweep(struct cgroup_tree *tree);
 /* Adds the name of each limit that holds: "cgroup", "memory", "swap", "tasks", "cpu". */
@@ -42,7 +44,7 @@ void cgroup_tree_close(struct cgroup_tree *tree);
 
 MUST_CHECK int cgroup_create(struct cgroup_tree *tree, struct cgroup **cgroup, struct error *error);
 /* The descriptors belong to the cgroup. */
-const struct cgroup_door *cgroup_door(const struct cgroup *cgroup);
+const struct cgroup_fds *cgroup_fds(const struct cgroup *cgroup);
 /* Holds this call to less memory than the tree has, before anything has entered. Where the operator switched
  * the memory limit off, this one is off too. */
 MUST_CHECK int cgroup_limit_memory(struct cgroup *cgroup, uint64_t bytes, struct error *error);

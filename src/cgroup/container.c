@@ -61,7 +61,7 @@ static void read_level(int dir, struct limits *limits)
 }
 
 /* From this process's cgroup up to the top of the mount. */
-static void read_hierarchy(const struct hierarchy *hierarchy, struct limits *limits)
+static void read_hierarchy(const struct mounted_hierarchy *hierarchy, struct limits *limits)
 {
     AUTO_FREE char *folder = NULL;
     AUTO_CLOSE int dir = hierarchy_open(hierarchy, &folder);

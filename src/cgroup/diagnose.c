@@ -11,17 +11,17 @@ static void report_tree(const struct cgroup_tree *tree, struct health_report *re
         [BACKEND_DELEGATED] = "delegated cgroup v2",
         [BACKEND_SCOPE] = "systemd scope",
     };
-    if (!tree->ground.controllers) {
+    if (!tree->cgroup_parent.controllers) {
         report->add(report, "cgroup", HEALTH_NOTICE, "every whole-tree limit is switched off",
                     "Give --memory, --tasks or --cpu a value");
         return;
     }
     struct limits held = tree->limits;
-    if (!(tree->ground.controllers & CONTROLLER_BIT(CONTROLLER_CPU)))
+    if (!(tree->cgroup_parent.controllers & CONTROLLER_BIT(CONTROLLER_CPU)))
         held.cpu = LIMIT_NONE;
     AUTO_FREE char *limits = limits_describe(&held);
-    AUTO_FREE char *detail =
-        xformat("%s in %s: %s", backends[tree->ground.backend], tree->ground.sites[0].path, limits);
+    AUTO_FREE char *detail = xformat("%s in %s: %s", backends[tree->cgroup_parent.backend],
+                                     tree->cgroup_parent.hierarchies[0].path, limits);
     report->add(report, "cgroup", HEALTH_OK, detail, NULL);
     if (held.cpu != tree->limits.cpu)
         report->add(
@@ -36,7 +36,7 @@ static int try_limits(const struct limits *limits, const struct strv *writable, 
 {
     struct cgroup_tree *tree = NULL;
     struct cgroup *cgroup = NULL;
-    int r = cgroup_tree_open(limits, false, writable, NO_ERRAND, &tree, error);
+    int r = cgroup_tree_open(limits, false, writable, NO_SCOPE_WAIT_TASK, &tree, error);
     if (r == 0 && (r = cgroup_create(tree, &cgroup, error)) == 0 && (r = cgroup_destroy(cgroup, error)) == 0)
         report_tree(tree, report);
     cgroup_tree_close(tree);

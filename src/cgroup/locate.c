@@ -12,10 +12,10 @@
 #include "base/path.h"
 #include "base/text.h"
 
-static void keep_first(struct hierarchy *hierarchy, const char *names, const char *path)
+static void keep_first(struct mounted_hierarchy *hierarchy, const char *names, const char *path)
 {
     if (!hierarchy->path)
-        *hierarchy = (struct hierarchy){xstrdup(names), xstrdup(path)};
+        *hierarchy = (struct mounted_hierarchy){xstrdup(names), xstrdup(path)};
 }
 
 void membership_parse(const char *text, struct membership *membership)
@@ -47,7 +47,7 @@ int membership_read(struct membership *membership, struct error *error)
     return 0;
 }
 
-static void hierarchy_free(struct hierarchy *hierarchy)
+static void hierarchy_free(struct mounted_hierarchy *hierarchy)
 {
     free(TAKE(hierarchy->names));
     free(TAKE(hierarchy->path));
@@ -79,7 +79,7 @@ static bool is_reachable(const char *path)
     return path[0] == '/' && !strstr(path, "/../") && !text_ends_with(path, "/..");
 }
 
-static char *find_in_mount(const struct hierarchy *hierarchy, const char *line)
+static char *find_in_mount(const struct mounted_hierarchy *hierarchy, const char *line)
 {
     enum {
         ROOT = 3,
@@ -99,7 +99,7 @@ static char *find_in_mount(const struct hierarchy *hierarchy, const char *line)
     return rest && rest[0] != '/' ? path_clean(point, rest) : NULL;
 }
 
-char *hierarchy_find(const struct hierarchy *hierarchy, const char *mounts)
+char *hierarchy_find(const struct mounted_hierarchy *hierarchy, const char *mounts)
 {
     if (!is_reachable(hierarchy->path))
         return NULL;
@@ -115,7 +115,7 @@ char *hierarchy_find(const struct hierarchy *hierarchy, const char *mounts)
     return folder;
 }
 
-static int open_checked(const struct hierarchy *hierarchy, const char *folder)
+static int open_checked(const struct mounted_hierarchy *hierarchy, const char *folder)
 {
     AUTO_CLOSE int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     struct statfs system;
@@ -125,7 +125,7 @@ static int open_checked(const struct hierarchy *hierarchy, const char *folder)
                                                                                              : -ENOENT;
 }
 
-int hierarchy_open(const struct hierarchy *hierarchy, char **folder)
+int hierarchy_open(const struct mounted_hierarchy *hierarchy, char **folder)
 {
     if (!hierarchy->path || !is_reachable(hierarchy->path))
         return -ENOENT;

@@ -8,13 +8,13 @@
 #define MOUNT_TABLE_SIZE_MAX (64 * MIB)
 
 /* One line of /proc/self/cgroup. */
-struct hierarchy {
+struct mounted_hierarchy {
     char *names; /* "cpu,cpuacct"; empty for v2 */
     char *path;  /* NULL if there is no such line */
 };
 
 struct membership {
-    struct hierarchy v1[CONTROLLER_COUNT], v2;
+    struct mounted_hierarchy v1[CONTROLLER_COUNT], v2;
 };
 
 MUST_CHECK int membership_read(struct membership *membership, struct error *error);
@@ -25,7 +25,7 @@ void membership_free(struct membership *membership);
 
 /* The folder at which a mount table (/proc/self/mountinfo) shows the cgroup, to be freed; NULL if none does.
  */
-char *hierarchy_find(const struct hierarchy *hierarchy, const char *mounts);
+char *hierarchy_find(const struct mounted_hierarchy *hierarchy, const char *mounts);
 /* Opens the cgroup's folder. Returns the descriptor and the path, which is to be freed, or a negative errno.
  */
-MUST_CHECK int hierarchy_open(const struct hierarchy *hierarchy, char **folder);
+MUST_CHECK int hierarchy_open(const struct mounted_hierarchy *hierarchy, char **folder);

@@ -5,13 +5,14 @@
 #include "base/alloc.h"
 #include "base/fd.h"
 
-void ground_add(struct ground *ground, int dir, const char *path, unsigned controllers)
+void cgroup_parent_add(struct cgroup_parent *cgroup_parent, int dir, const char *path, unsigned controllers)
 {
-    ground->sites[ground->site_count++] = (struct site){dir, xstrdup(path), controllers};
-    ground->controllers |= controllers;
+    cgroup_parent->hierarchies[cgroup_parent->hierarchy_count++] =
+        (struct hierarchy){dir, xstrdup(path), controllers};
+    cgroup_parent->controllers |= controllers;
 }
 
-char *ground_flags_without(unsigned controllers)
+char *cgroup_parent_flags_without(unsigned controllers)
 {
     static const char *const flags[CONTROLLER_COUNT] = {"--memory none", "--tasks none", "--cpu none"};
     AUTO_STRV struct strv chosen = {0};
@@ -21,9 +22,9 @@ char *ground_flags_without(unsigned controllers)
     return strv_join(&chosen, " ");
 }
 
-static struct ground_request request_for(const struct limits *limits, const struct strv *writable)
+static struct cgroup_parent_request request_for(const struct limits *limits, const struct strv *writable)
 {
-    struct ground_request request = {.writable = writable};
+    struct cgroup_parent_request request = {.writable = writable};
     if (limits->memory != LIMIT_NONE || limits->swap != LIMIT_NONE)
         request.wanted |= CONTROLLER_BIT(CONTROLLER_MEMORY);
     if (limits->tasks != LIMIT_NONE)
@@ -34,11 +35,12 @@ static struct ground_request request_for(const struct limits *limits, const stru
     return request;
 }
 
-int ground_open(const struct limits *limits, const struct strv *writable, struct errand meanwhile,
-                struct ground *ground, struct error *error)
+int cgroup_parent_open(const struct limits *limits, const struct strv *writable,
+                       struct scope_wait_task while_waiting, struct cgroup_parent *cgroup_parent,
+                       struct error *error)
 {
-    struct ground_request request = request_for(limits, writable);
-    request.meanwhile = meanwhile;
+    struct cgroup_parent_request request = request_for(limits, writable);
+    request.while_waiting = while_waiting;
     if (!request.wanted)
         return 0;
     AUTO_MEMBERSHIP struct membership membership = {0};
@@ -49,20 +51,20 @@ int ground_open(const struct limits *limits, const struct strv *writable, struct
     bool legacy = false;
     for (enum controller each = 0; each < CONTROLLER_COUNT; each++)
         legacy |= (request.wanted & CONTROLLER_BIT(each)) && membership.v1[each].path;
-    r = (legacy ? v1_open : v2_open)(&membership, &request, ground, error);
+    r = (legacy ? v1_open : v2_open)(&membership, &request, cgroup_parent, error);
     if (r < 0)
-        ground_close(ground);
+        cgroup_parent_close(cgroup_parent);
     /* With only the default CPU limit left, there is nothing that the operator asked for. */
     return request.required ? r : 0;
 }
 
-void ground_close(struct ground *ground)
+void cgroup_parent_close(struct cgroup_parent *cgroup_parent)
 {
-    if (ground->in_leaf)
-        v2_leave_leaf(&ground->sites[0]);
-    for (unsigned i = 0; i < ground->site_count; i++) {
-        fd_close(&ground->sites[i].dir);
-        free(ground->sites[i].path);
+    if (cgroup_parent->in_leaf)
+        v2_leave_leaf(&cgroup_parent->hierarchies[0]);
+    for (unsigned i = 0; i < cgroup_parent->hierarchy_count; i++) {
+        fd_close(&cgroup_parent->hierarchies[i].dir);
+        free(cgroup_parent->hierarchies[i].path);
     }
-    *ground = (struct ground){0};
+    *cgroup_parent = (struct cgroup_parent){0};
 }

@@ -1,5 +1,4 @@
-/* The backends. Each finds ground on which this process may make cgroups that have the controllers it needs.
- */
+/* Each backend finds a writable parent cgroup that has the controllers which the limits need. */
 #pragma once
 
 #include "base/error.h"
@@ -15,37 +14,38 @@ enum backend {
 };
 
 /* A folder in one hierarchy. v2 has one for all controllers; v1 has up to one for each. */
-struct site {
+struct hierarchy {
     int dir;
     char *path;
     unsigned controllers;
 };
 
-struct ground {
+struct cgroup_parent {
     enum backend backend;
-    struct site sites[CONTROLLER_COUNT];
-    unsigned site_count;
+    struct hierarchy hierarchies[CONTROLLER_COUNT];
+    unsigned hierarchy_count;
     unsigned controllers; /* of all sites */
     bool in_leaf;         /* this process moved into a leaf to make room, and moves back when it is done */
 };
 
-struct ground_request {
+struct cgroup_parent_request {
     unsigned required, wanted; /* controllers; `wanted` includes `required` */
     const struct strv *writable;
-    struct errand meanwhile;
+    struct scope_wait_task while_waiting;
 };
 
-/* Fills a zeroed ground. */
-MUST_CHECK int ground_open(const struct limits *limits, const struct strv *writable, struct errand meanwhile,
-                           struct ground *ground, struct error *error);
-void ground_close(struct ground *ground);
+/* Fills a zeroed parent. */
+MUST_CHECK int cgroup_parent_open(const struct limits *limits, const struct strv *writable,
+                                  struct scope_wait_task while_waiting, struct cgroup_parent *cgroup_parent,
+                                  struct error *error);
+void cgroup_parent_close(struct cgroup_parent *cgroup_parent);
 
 /* For the backends. */
-void ground_add(struct ground *ground, int dir, const char *path, unsigned controllers);
+void cgroup_parent_add(struct cgroup_parent *cgroup_parent, int dir, const char *path, unsigned controllers);
 /* Names the flags that switch off the limits which need these controllers. To be freed. */
-char *ground_flags_without(unsigned controllers);
-MUST_CHECK int v1_open(const struct membership *membership, const struct ground_request *request,
-                       struct ground *ground, struct error *error);
-MUST_CHECK int v2_open(const struct membership *membership, const struct ground_request *request,
-                       struct ground *ground, struct error *error);
-void v2_leave_leaf(const struct site *site);
+char *cgroup_parent_flags_without(unsigned controllers);
+MUST_CHECK int v1_open(const struct membership *membership, const struct cgroup_parent_request *request,
+                       struct cgroup_parent *cgroup_parent, struct error *error);
+MUST_CHECK int v2_open(const struct membership *membership, const struct cgroup_parent_request *request,
+                       struct cgroup_parent *cgroup_parent, struct error *error);
+void v2_leave_leaf(const struct hierarchy *hierarchy);

@@ -76,7 +76,7 @@ static int judge(const siginfo_t *how, const char *detail, struct error *error)
     return error_remedy(error, "Install stile again, with libsystemd");
 }
 
-static int run_helper(char *helper, char *manager, const char *unit, struct errand meanwhile,
+static int run_helper(char *helper, char *manager, const char *unit, struct scope_wait_task while_waiting,
                       struct error *error)
 {
     int ends[2];
@@ -91,8 +91,8 @@ static int run_helper(char *helper, char *manager, const char *unit, struct erra
     AUTO_CLOSE int pidfd = program_start(helper, argv, environment, fds, COUNT(fds), error);
     if (pidfd < 0)
         return pidfd;
-    if (meanwhile.run)
-        meanwhile.run(meanwhile.context);
+    if (while_waiting.run)
+        while_waiting.run(while_waiting.context);
     siginfo_t how = {0};
     int r = pidfd_reap(pidfd, clock_now() + HELPER_PATIENCE, &how);
     if (r == -ETIMEDOUT && pidfd_signal(pidfd, SIGKILL) == 0)
@@ -105,12 +105,13 @@ static int run_helper(char *helper, char *manager, const char *unit, struct erra
     return judge(&how, detail, error);
 }
 
-int scope_enter(const char *unit, const struct strv *writable, struct errand meanwhile, struct error *error)
+int scope_enter(const char *unit, const struct strv *writable, struct scope_wait_task while_waiting,
+                struct error *error)
 {
     AUTO_FREE char *manager = find_manager(writable);
     if (!manager)
         return no_manager("its socket is missing", error);
     AUTO_FREE char *helper = NULL;
     int r = program_find_helper("stile-scope", &helper, error);
-    return r < 0 ? r : run_helper(helper, manager, unit, meanwhile, error);
+    return r < 0 ? r : run_helper(helper, manager, unit, while_waiting, error);
 }

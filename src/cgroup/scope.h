@@ -20,5 +20,5 @@ bool systemd_is_running(void);
 /* Has this user's service manager move this process into a new scope, which is delegated to it and is
  * collected once it is empty. `unit` may name a unit that holds only this process: if the manager has
  * delegated that one, nothing moves. Returns SCOPE_STARTED, SCOPE_NOT_NEEDED or a negative errno. */
-MUST_CHECK int scope_enter(const char *unit, const struct strv *writable, struct errand meanwhile,
-                           struct error *error);
+MUST_CHECK int scope_enter(const char *unit, const struct strv *writable,
+                           struct scope_wait_task while_waiting, struct error *error);

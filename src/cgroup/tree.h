@@ -19,7 +19,7 @@ struct node {
 /* Nothing in it changes once it is open, so threads need no lock. */
 struct cgroup_tree {
     struct limits limits;
-    struct ground ground;
+    struct cgroup_parent cgroup_parent;
     bool shared;
     struct node session; /* holds the limits, if `shared` */
 };
@@ -32,14 +32,14 @@ struct pressure {
 struct cgroup {
     const struct cgroup_tree *tree;
     struct node node;
-    struct cgroup_door door;
+    struct cgroup_fds cgroup_fds;
     uint64_t memory;        /* the limit that holds: the tree's, or a smaller one */
     struct pressure before; /* the session's, when the call began */
 };
 
 static inline bool tree_is_v1(const struct cgroup_tree *tree)
 {
-    return tree->ground.backend == BACKEND_V1;
+    return tree->cgroup_parent.backend == BACKEND_V1;
 }
 
 /* The node's folder that has this controller's files, or -1. */
@@ -47,7 +47,7 @@ static inline int tree_dir(const struct cgroup_tree *tree, const struct node *no
                            enum controller controller)
 {
     for (unsigned i = 0; i < node->count; i++)
-        if (tree->ground.sites[i].controllers & CONTROLLER_BIT(controller))
+        if (tree->cgroup_parent.hierarchies[i].controllers & CONTROLLER_BIT(controller))
             return node->dirs[i];
     return -1;
 }

@@ -58,7 +58,7 @@ static bool was_delegated(int dir)
 
 static int not_delegated(const char *folder, unsigned missing, struct error *error)
 {
-    AUTO_FREE char *flags = ground_flags_without(missing);
+    AUTO_FREE char *flags = cgroup_parent_flags_without(missing);
     (void)error_set(error, EOPNOTSUPP, STEP, "a controller is not delegated to %s: %s", folder,
                     controllers_format(missing, "").text);
     if (!systemd_is_running())
@@ -73,14 +73,15 @@ static int not_delegated(const char *folder, unsigned missing, struct error *err
 }
 
 /* Takes `*dir`, which holds no process, as the ground. */
-static int settle(int *dir, const char *folder, const struct ground_request *request, struct ground *ground,
-                  struct error *error)
+static int settle(int *dir, const char *folder, const struct cgroup_parent_request *request,
+                  struct cgroup_parent *cgroup_parent, struct error *error)
 {
     unsigned usable = read_controllers(*dir, "cgroup.controllers") & request->wanted;
-    ground_add(ground, fd_take(dir), folder, usable);
+    cgroup_parent_add(cgroup_parent, fd_take(dir), folder, usable);
     if (request->required & ~usable)
         return not_delegated(folder, request->required & ~usable, error);
-    int r = file_poke(ground->sites[0].dir, "cgroup.subtree_control", controllers_format(usable, "+").text);
+    int r = file_poke(cgroup_parent->hierarchies[0].dir, "cgroup.subtree_control",
+                      controllers_format(usable, "+").text);
     if (r < 0) {
         (void)error_from(error, r, STEP, "cannot enable controllers in %s", folder);
         return error_remedy(
@@ -100,17 +101,17 @@ static int enter_leaf(int dir, const char *folder, struct error *error)
     return error_remedy(error, "Give this user that cgroup and its cgroup.procs");
 }
 
-void v2_leave_leaf(const struct site *site)
+void v2_leave_leaf(const struct hierarchy *hierarchy)
 {
     /* Disabling a controller would lift the limits of any other tree that has come to live here. */
     struct stat status;
-    if (!holds_only_this_process(site->dir, LEAF "/cgroup.procs") || fstat(site->dir, &status) < 0 ||
-        status.st_nlink != 3)
+    if (!holds_only_this_process(hierarchy->dir, LEAF "/cgroup.procs") ||
+        fstat(hierarchy->dir, &status) < 0 || status.st_nlink != 3)
         return;
-    if (file_poke(site->dir, "cgroup.subtree_control", controllers_format(site->controllers, "-").text) ==
-            0 &&
-        file_poke(site->dir, "cgroup.procs", "0") == 0)
-        unlinkat(site->dir, LEAF, AT_REMOVEDIR);
+    if (file_poke(hierarchy->dir, "cgroup.subtree_control",
+                  controllers_format(hierarchy->controllers, "-").text) == 0 &&
+        file_poke(hierarchy->dir, "cgroup.procs", "0") == 0)
+        unlinkat(hierarchy->dir, LEAF, AT_REMOVEDIR);
 }
 
 static int open_own(const struct membership *membership, char **folder, struct error *error)
@@ -122,7 +123,8 @@ static int open_own(const struct membership *membership, char **folder, struct e
     return error_remedy(error, "Mount cgroup2 at " CGROUP_MOUNT);
 }
 
-static int use_scope(const struct ground_request *request, struct ground *ground, struct error *error)
+static int use_scope(const struct cgroup_parent_request *request, struct cgroup_parent *cgroup_parent,
+                     struct error *error)
 {
     AUTO_MEMBERSHIP struct membership moved = {0};
     int r = membership_read(&moved, error);
@@ -137,30 +139,30 @@ static int use_scope(const struct ground_request *request, struct ground *ground
         return error_remedy(error, "Run stile in systemd's pid namespace, or as a service with Delegate=yes");
     }
     /* systemd removes the scope and its leaf once this process has ended, however it ends. */
-    ground->backend = BACKEND_SCOPE;
+    cgroup_parent->backend = BACKEND_SCOPE;
     r = enter_leaf(dir, folder, error);
-    return r < 0 ? r : settle(&dir, folder, request, ground, error);
+    return r < 0 ? r : settle(&dir, folder, request, cgroup_parent, error);
 }
 
-static int use_parent(int leaf, const char *folder, const struct ground_request *request,
-                      struct ground *ground, struct error *error)
+static int use_parent(int leaf, const char *folder, const struct cgroup_parent_request *request,
+                      struct cgroup_parent *cgroup_parent, struct error *error)
 {
     AUTO_FREE char *parent = path_parent(folder);
     AUTO_CLOSE int dir = openat(leaf, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (dir < 0)
         return error_system(error, STEP, "cannot open %s", parent);
-    return settle(&dir, parent, request, ground, error);
+    return settle(&dir, parent, request, cgroup_parent, error);
 }
 
 /* The machine's root cgroup may have both processes and children. Its controllers are the host's to choose.
  */
-static int use_root(int *dir, const char *folder, const struct ground_request *request, struct ground *ground,
-                    struct error *error)
+static int use_root(int *dir, const char *folder, const struct cgroup_parent_request *request,
+                    struct cgroup_parent *cgroup_parent, struct error *error)
 {
     unsigned usable = read_controllers(*dir, "cgroup.subtree_control") & request->wanted;
     if (request->required & ~usable)
         return not_delegated("the children of the root cgroup", request->required & ~usable, error);
-    ground_add(ground, fd_take(dir), folder, usable);
+    cgroup_parent_add(cgroup_parent, fd_take(dir), folder, usable);
     return 0;
 }
 
@@ -174,29 +176,30 @@ static int no_systemd(const char *folder, bool writable, struct error *error)
                         "cgroup in a child named " LEAF);
 }
 
-int v2_open(const struct membership *membership, const struct ground_request *request, struct ground *ground,
-            struct error *error)
+int v2_open(const struct membership *membership, const struct cgroup_parent_request *request,
+            struct cgroup_parent *cgroup_parent, struct error *error)
 {
     AUTO_FREE char *folder = NULL;
     AUTO_CLOSE int dir = open_own(membership, &folder, error);
     if (dir < 0)
         return dir;
-    ground->backend = BACKEND_DELEGATED;
+    cgroup_parent->backend = BACKEND_DELEGATED;
     if (text_equal(path_name(folder), LEAF))
-        return use_parent(dir, folder, request, ground, error);
+        return use_parent(dir, folder, request, cgroup_parent, error);
     bool systemd = systemd_is_running(), writable = is_writable(dir);
     bool alone = writable && holds_only_this_process(dir, "cgroup.procs");
     if (systemd && !(alone && was_delegated(dir))) {
-        int r = scope_enter(alone ? path_name(folder) : NULL, request->writable, request->meanwhile, error);
+        int r =
+            scope_enter(alone ? path_name(folder) : NULL, request->writable, request->while_waiting, error);
         if (r != SCOPE_NOT_NEEDED)
-            return r < 0 ? r : use_scope(request, ground, error);
+            return r < 0 ? r : use_scope(request, cgroup_parent, error);
     }
     if (alone) {
         int r = enter_leaf(dir, folder, error);
-        ground->in_leaf = r == 0;
-        return r < 0 ? r : settle(&dir, folder, request, ground, error);
+        cgroup_parent->in_leaf = r == 0;
+        return r < 0 ? r : settle(&dir, folder, request, cgroup_parent, error);
     }
     if (writable && faccessat(dir, "cgroup.type", F_OK, 0) < 0)
-        return use_root(&dir, folder, request, ground, error);
+        return use_root(&dir, folder, request, cgroup_parent, error);
     return no_systemd(folder, writable, error);
 }

@@ -118,7 +118,7 @@ static void print_record(void *context, const struct store *store, const struct 
     (printer->json ? print_object : print_text)(printer, store, record);
 }
 
-static void print_footer(struct buf *out, const struct listing *listing)
+static void print_footer(struct buf *out, const struct record_listing *listing)
 {
     if (!out->length)
         buf_add_text(out, "No changes are recorded here. " HISTORY_EMPTY_HINT ".\n");
@@ -134,7 +134,7 @@ static void print_footer(struct buf *out, const struct listing *listing)
 
 static int list(const struct history_command *command, struct printer *printer, bool all)
 {
-    struct listing listing = {command->name, all ? SIZE_MAX : CALLS_SHOWN, print_record, printer};
+    struct record_listing listing = {command->name, all ? SIZE_MAX : CALLS_SHOWN, print_record, printer};
     struct error error;
     printer->workspace = &command->workspace;
     printer->diff |= command->name != NULL;

@@ -12,5 +12,5 @@ static const char help[] =
 
 int command_redo(int argc, char **argv)
 {
-    return travel_command(help, true, argc, argv);
+    return restore_command(help, true, argc, argv);
 }

@@ -45,7 +45,7 @@ int history_command_status(int result, const struct strv *notes, const struct er
     return result == -ESRCH ? EXIT_NOT_DONE : EXIT_REFUSED;
 }
 
-static int explain_conflicts(const struct travel_outcome *outcome, bool forward)
+static int explain_conflicts(const struct restore_outcome *outcome, bool forward)
 {
     STRV_FOREACH (note, &outcome->notes)
         complain("%s", note);
@@ -59,7 +59,7 @@ static int explain_conflicts(const struct travel_outcome *outcome, bool forward)
     return EXIT_NOT_DONE;
 }
 
-static void print_outcome(const struct travel_outcome *outcome, bool forward)
+static void print_outcome(const struct restore_outcome *outcome, bool forward)
 {
     AUTO_FREE char *summary = text_visible(outcome->summary);
     const char *verb = !forward ? "Undid" : outcome->from == RECORD_UNDONE ? "Redid" : "Applied";
@@ -70,18 +70,18 @@ static void print_outcome(const struct travel_outcome *outcome, bool forward)
     printf("%zu path%s): %s\n", all, all == 1 ? "" : "s", summary);
 }
 
-int travel_command(const char *help, bool forward, int argc, char **argv)
+int restore_command(const char *help, bool forward, int argc, char **argv)
 {
     AUTO_HISTORY_COMMAND struct history_command command = {0};
-    AUTO_OUTCOME struct travel_outcome outcome = {0};
-    struct travel_request request = {.forward = forward};
+    AUTO_OUTCOME struct restore_outcome outcome = {0};
+    struct restore_request request = {.forward = forward};
     const struct own_option own[] = {{"--force", &request.force}, {0}};
     int status = history_command_open(&(struct options){help, own, .mixed = true}, argc, argv, &command);
     if (status != OPTIONS_CONTINUE)
         return status;
     struct error error;
     request.name = command.name;
-    int r = history_travel(command.history, &request, &outcome, &error);
+    int r = history_restore(command.history, &request, &outcome, &error);
     if (outcome.conflicts.count)
         return explain_conflicts(&outcome, forward);
     if (r == 0)

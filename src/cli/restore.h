@@ -25,4 +25,4 @@ void history_command_close(struct history_command *command);
 /* Prints each note, and then the failure if `result` is one. Returns the exit status. */
 int history_command_status(int result, const struct strv *notes, const struct error *error);
 /* All of `stile undo` or `stile redo`. */
-int travel_command(const char *help, bool forward, int argc, char **argv);
+int restore_command(const char *help, bool forward, int argc, char **argv);

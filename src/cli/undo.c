@@ -12,5 +12,5 @@ static const char help[] =
 
 int command_undo(int argc, char **argv)
 {
-    return travel_command(help, false, argc, argv);
+    return restore_command(help, false, argc, argv);
 }

@@ -23,8 +23,8 @@
 #define NESTING_LIMIT 16
 
 struct adoption {
-    struct aside *aside;
-    const struct duties *duties;
+    struct quarantine *quarantine;
+    const struct cleanup *cleanup;
     const char *folder, *tree;
     int fd, depth;
     struct owner owner;
@@ -34,22 +34,22 @@ struct adoption {
     char *place; /* where that went, under the same names */
 };
 
-static bool adopt_folder(struct aside *aside, const struct duties *duties, const char *folder,
+static bool adopt_folder(struct quarantine *quarantine, const struct cleanup *cleanup, const char *folder,
                          const char *tree, int depth);
-static bool adopt_link(struct aside *aside, const struct duties *duties, const char *tree,
+static bool adopt_link(struct quarantine *quarantine, const struct cleanup *cleanup, const char *tree,
                        struct adoption *outer);
 
 static bool take_out(struct adoption *adoption, const char *path)
 {
     AUTO_FREE char *whole = path_join(adoption->folder, path);
-    AUTO_CLOSE int parent = plain_open_parent(adoption->fd, path, NULL);
+    AUTO_CLOSE int parent = nofollow_open_parent(adoption->fd, path, NULL);
     if (parent < 0 ||
-        (!adoption->place && !(adoption->place = aside_place(adoption->aside, adoption->folder))))
+        (!adoption->place && !(adoption->place = quarantine_place(adoption->quarantine, adoption->folder))))
         return false;
     AUTO_FREE char *place = path_join(adoption->place, path), *folder = path_parent(place);
     if (folder_make(AT_FDCWD, folder, S_IRWXU) < 0)
         return false;
-    AUTO_FREE char *moved = aside_move(adoption->aside, parent, whole, place);
+    AUTO_FREE char *moved = quarantine_move(adoption->quarantine, parent, whole, place);
     return moved;
 }
 
@@ -62,13 +62,14 @@ static bool remove_file(struct adoption *adoption, const char *path)
 /* With `keep`, the old content goes to the state folder. */
 static bool replace(struct adoption *adoption, const char *path, const struct buf *content, bool keep)
 {
-    return (keep ? take_out(adoption, path) : plain_remove(adoption->fd, path) == 0) &&
-           plain_write(adoption->fd, path, content, &adoption->owner) == 0;
+    return (keep ? take_out(adoption, path) : nofollow_remove(adoption->fd, path) == 0) &&
+           nofollow_write(adoption->fd, path, content, &adoption->owner) == 0;
 }
 
 static bool clean_config(struct adoption *adoption, struct buf *content)
 {
-    const struct git_settings_scope scope = {adoption->aside->workspace, adoption->tree, adoption->folder};
+    const struct git_settings_scope scope = {adoption->quarantine->workspace, adoption->tree,
+                                             adoption->folder};
     AUTO_GIT_SETTINGS struct git_settings_outcome outcome = {0};
     const struct buf none = {0};
     bool parsed = git_settings_merge(&scope, &none, content, &none, &outcome);
@@ -83,7 +84,7 @@ static bool clean_config(struct adoption *adoption, struct buf *content)
 /* A local clone borrows objects, which is fine as long as the call could read them anyway. */
 static bool clean_alternates(struct adoption *adoption, const char *path, const struct buf *content)
 {
-    const struct workspace *workspace = adoption->aside->workspace;
+    const struct workspace *workspace = adoption->quarantine->workspace;
     AUTO_STRV struct strv lines = {0};
     AUTO_BUF struct buf kept = {0};
     bool dropped = false;
@@ -92,7 +93,7 @@ static bool clean_alternates(struct adoption *adoption, const char *path, const 
         AUTO_FREE char *real = line[0] == '/' ? realpath(line, NULL) : NULL;
         if (real && text_equal(real, line) &&
             (path_within(real, &workspace->roots) || path_within(real, &workspace->read) ||
-             path_within(real, &adoption->duties->of[DUTY_LAND])))
+             path_within(real, &adoption->cleanup->of[CLEANUP_SYNC])))
             buf_format(&kept, "%s\n", real);
         else
             dropped |= !text_ends_with(line, "/" GIT_PRIVATE_BASE "/objects");
@@ -109,7 +110,7 @@ static bool clean_index(struct adoption *adoption, const char *path, const struc
         return remove_file(adoption, path);
     for (size_t i = 0; i < index.gitlinks.count; i++) {
         AUTO_FREE char *tree = path_clean(adoption->tree, index.gitlinks.rows[i].name);
-        if (!adopt_link(adoption->aside, adoption->duties, tree, adoption))
+        if (!adopt_link(adoption->quarantine, adoption->cleanup, tree, adoption))
             return false;
     }
     return true;
@@ -123,7 +124,7 @@ static bool clean_file(struct adoption *adoption, const char *path, const struct
     if (rule->kind == GIT_OBJECT || rule->kind == GIT_INERT)
         return true;
     AUTO_CLOSE int fd =
-        rule->kind == GIT_FOREIGN && !alternates ? -1 : plain_open(adoption->fd, path, &status);
+        rule->kind == GIT_FOREIGN && !alternates ? -1 : nofollow_open(adoption->fd, path, &status);
     if (fd < 0 || (size_t)status.st_size > GIT_FILE_LIMIT || fd_read_all(fd, GIT_FILE_LIMIT, &content) < 0 ||
         !git_rule_accepts(rule, &content))
         return remove_file(adoption, path);
@@ -144,9 +145,9 @@ static bool clean_all(struct adoption *adoption)
     AUTO_LISTING struct listing listing = {0};
     AUTO_BUF struct buf head = {0}, config = {0};
     if (listing_add(&listing, adoption->fd, "", true) < 0 || !strv_has(&listing.folders, "objects") ||
-        !strv_has(&listing.folders, "refs") || plain_read(adoption->fd, "HEAD", 4 * KIB, &head) < 0 ||
+        !strv_has(&listing.folders, "refs") || nofollow_read(adoption->fd, "HEAD", 4 * KIB, &head) < 0 ||
         !git_rule_accepts(git_rule_find("HEAD"), &head) ||
-        plain_read(adoption->fd, "config", GIT_CONFIG_LIMIT, &config) < 0)
+        nofollow_read(adoption->fd, "config", GIT_CONFIG_LIMIT, &config) < 0)
         return false;
     adoption->hash_size = git_settings_hash_size(&config);
     /* Indexes first: they tell which folders in "modules" belong to submodules. */
@@ -164,29 +165,30 @@ static bool clean_all(struct adoption *adoption)
     return true;
 }
 
-static bool adopt_folder(struct aside *aside, const struct duties *duties, const char *folder,
+static bool adopt_folder(struct quarantine *quarantine, const struct cleanup *cleanup, const char *folder,
                          const char *tree, int depth)
 {
     struct stat status;
     AUTO_CLOSE int handle = fd_open(AT_FDCWD, folder, O_PATH | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
-    plain_reclaim(handle);
+    nofollow_reclaim(handle);
     if (depth > NESTING_LIMIT || handle < 0 || fstat(handle, &status) < 0)
         return false;
     AUTO_CLOSE int turn = git_lock_turn(folder, true);
-    struct adoption adoption = {aside,
-                                duties,
+    struct adoption adoption = {quarantine,
+                                cleanup,
                                 folder,
                                 tree,
                                 handle,
                                 depth,
-                                {aside->workspace->uid, status.st_gid, status.st_mode & ALLPERMS}};
+                                {quarantine->workspace->uid, status.st_gid, status.st_mode & ALLPERMS}};
     bool stays = clean_all(&adoption);
-    AUTO_FREE char *removed = aside_list(&adoption.removed);
+    AUTO_FREE char *removed = quarantine_list(&adoption.removed);
     if (adoption.place)
-        aside_note(aside,
-                   "A call could write %s, so what might make the host's git run code was moved from there "
-                   "to %s: %s.",
-                   folder, adoption.place, removed);
+        quarantine_note(
+            quarantine,
+            "A call could write %s, so what might make the host's git run code was moved from there "
+            "to %s: %s.",
+            folder, adoption.place, removed);
     free(adoption.place);
     strv_free(&adoption.modules);
     strv_free(&adoption.removed);
@@ -197,8 +199,8 @@ static bool adopt_folder(struct aside *aside, const struct duties *duties, const
 static char *read_pointer(const char *tree, const char *entry)
 {
     AUTO_BUF struct buf content = {0};
-    if (plain_read(AT_FDCWD, entry, 4 * KIB, &content) < 0 || !text_after(buf_text(&content), "gitdir: ") ||
-        strcspn(content.data, "\r\n") + 1 < content.length)
+    if (nofollow_read(AT_FDCWD, entry, 4 * KIB, &content) < 0 ||
+        !text_after(buf_text(&content), "gitdir: ") || strcspn(content.data, "\r\n") + 1 < content.length)
         return NULL;
     buf_truncate(&content, strcspn(content.data, "\r\n"));
     return path_join(tree, text_after(content.data, "gitdir: "));
@@ -211,7 +213,7 @@ static bool adopt_module(struct adoption *outer, const char *tree, const char *e
     AUTO_FREE char *written = read_pointer(tree, entry), *folder = written ? path_clean("/", written) : NULL;
     const char *inner = folder ? path_beneath(folder, outer->folder) : NULL;
     if (!inner || !text_after(inner, "modules/") || path_within(inner, &outer->modules) ||
-        !adopt_folder(outer->aside, outer->duties, folder, tree, outer->depth + 1))
+        !adopt_folder(outer->quarantine, outer->cleanup, folder, tree, outer->depth + 1))
         return false;
     strv_add(&outer->modules, inner);
     /* Written anew, as the shortest way there, which no link can divert. */
@@ -221,66 +223,68 @@ static bool adopt_module(struct adoption *outer, const char *tree, const char *e
     for (char *slash; !path_beneath(folder, shared) && (slash = strrchr(shared, '/')); *slash = '\0')
         buf_add_text(&pointer, "../");
     buf_format(&pointer, "%s\n", path_beneath(folder, shared));
-    return plain_remove(AT_FDCWD, entry) == 0 && plain_write(AT_FDCWD, entry, &pointer, &outer->owner) == 0;
+    return nofollow_remove(AT_FDCWD, entry) == 0 &&
+           nofollow_write(AT_FDCWD, entry, &pointer, &outer->owner) == 0;
 }
 
 /* Whether a ".git" file leads to a submodule's or worktree's folder that no call could write. Refs and logs
  * can have any names, so a repository could be spelt out among them. */
-static bool leads_to_protected(const struct duties *duties, const char *tree, const char *entry)
+static bool leads_to_protected(const struct cleanup *cleanup, const char *tree, const char *entry)
 {
     static const char *const allowed[] = {"modules/*", "worktrees/*", NULL};
     static const char *const refused[] = {"*/refs/*", "*/refs", NULL};
     AUTO_FREE char *written = read_pointer(tree, entry);
     AUTO_FREE char *folder = written ? path_clean("/", written) : NULL,
                    *real = written ? realpath(written, NULL) : NULL;
-    const char *common = real && text_equal(real, folder) ? path_within(real, &duties->of[DUTY_LAND]) : NULL;
+    const char *common =
+        real && text_equal(real, folder) ? path_within(real, &cleanup->of[CLEANUP_SYNC]) : NULL;
     const char *inner = common ? path_beneath(real, common) : NULL;
     return inner && text_matches_any(inner, allowed) && !text_matches_any(inner, refused);
 }
 
-static bool adopt_entry(struct aside *aside, const struct duties *duties, const char *entry,
+static bool adopt_entry(struct quarantine *quarantine, const struct cleanup *cleanup, const char *entry,
                         const struct identity *identity, struct adoption *outer)
 {
     struct identity now;
     AUTO_FREE char *tree = path_parent(entry);
     bool stays = false;
     if (identity->type == S_IFDIR)
-        stays = adopt_folder(aside, duties, entry, tree, outer ? outer->depth + 1 : 0);
+        stays = adopt_folder(quarantine, cleanup, entry, tree, outer ? outer->depth + 1 : 0);
     else if (identity->type == S_IFREG && outer)
         stays = adopt_module(outer, tree, entry);
     else if (identity->type == S_IFREG)
-        stays = aside_is_marked(aside->workspace, identity, VERDICT_KEPT) ||
-                leads_to_protected(duties, tree, entry);
+        stays = quarantine_is_marked(quarantine->workspace, identity, MARK_KEPT) ||
+                leads_to_protected(cleanup, tree, entry);
     if (stays && identity_read(AT_FDCWD, entry, &now) == 0)
-        aside_mark(aside->workspace, &now, VERDICT_KEPT);
+        quarantine_mark(quarantine->workspace, &now, MARK_KEPT);
     return stays;
 }
 
-static bool adopt_link(struct aside *aside, const struct duties *duties, const char *tree,
+static bool adopt_link(struct quarantine *quarantine, const struct cleanup *cleanup, const char *tree,
                        struct adoption *outer)
 {
     struct identity identity;
     AUTO_FREE char *entry = path_join(tree, ".git"), *found = NULL;
-    if (strv_has(&aside->workspace->roots, tree) || !path_within(tree, &aside->workspace->writable))
+    if (strv_has(&quarantine->workspace->roots, tree) || !path_within(tree, &quarantine->workspace->writable))
         return true;
-    if (git_gitlinks_remember(aside->workspace, tree) < 0)
+    if (git_gitlinks_remember(quarantine->workspace, tree) < 0)
         return false;
-    AUTO_CLOSE int parent = aside_find(entry, &found, &identity);
+    AUTO_CLOSE int parent = quarantine_find(entry, &found, &identity);
     if (parent < 0)
         return parent == -ENOENT;
     /* git does not follow a link on the way to a submodule. */
-    return !text_equal(found, entry) || adopt_entry(aside, duties, entry, &identity, outer) ||
-           aside_evict(aside, parent, entry, &identity,
-                       "would lead the host's git to settings that stile cannot vouch for");
+    return !text_equal(found, entry) || adopt_entry(quarantine, cleanup, entry, &identity, outer) ||
+           quarantine_evict(quarantine, parent, entry, &identity,
+                            "would lead the host's git to settings that stile cannot vouch for");
 }
 
-bool git_adopt(struct aside *aside, const struct duties *duties, const char *entry,
+bool git_adopt(struct quarantine *quarantine, const struct cleanup *cleanup, const char *entry,
                const struct identity *identity)
 {
-    return adopt_entry(aside, duties, entry, identity, NULL);
+    return adopt_entry(quarantine, cleanup, entry, identity, NULL);
 }
 
-bool git_adopt_gitlink(struct aside *aside, const struct duties *duties, const char *tree)
+bool git_adopt_gitlink(struct quarantine *quarantine, const struct cleanup *cleanup, const char *tree)
 {
-    return adopt_link(aside, duties, tree, NULL);
+    return adopt_link(quarantine, cleanup, tree, NULL);
 }

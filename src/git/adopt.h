@@ -5,8 +5,9 @@
 #include "workspace/cleanup.h"
 #include "workspace/quarantine.h"
 
-/* For a ".git" that aside_find found. False if it is no repository that can stay: the caller moves it. */
-bool git_adopt(struct aside *aside, const struct duties *duties, const char *entry,
+/* For a ".git" that quarantine_find found. False if it is no repository that can stay: the caller moves it.
+ */
+bool git_adopt(struct quarantine *quarantine, const struct cleanup *cleanup, const char *entry,
                const struct identity *identity);
 /* For a folder that an index newly links to: adopts or moves its ".git", and has later calls protect it. */
-bool git_adopt_gitlink(struct aside *aside, const struct duties *duties, const char *tree);
+bool git_adopt_gitlink(struct quarantine *quarantine, const struct cleanup *cleanup, const char *tree);

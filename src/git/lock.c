@@ -21,7 +21,7 @@
 
 int git_lock_turn(const char *common, bool exclusive)
 {
-    AUTO_CLOSE int fd = plain_open_folder(AT_FDCWD, common);
+    AUTO_CLOSE int fd = nofollow_open_folder(AT_FDCWD, common);
     for (int64_t deadline = clock_now() + TURN_PATIENCE; fd >= 0 && clock_now() < deadline;
          usleep(RETRY_PAUSE)) {
         if (flock(fd, (exclusive ? LOCK_EX : LOCK_SH) | LOCK_NB) == 0)
@@ -38,7 +38,7 @@ static void prune(int folder, const char *path)
     AUTO_FREE char *above = xstrdup(path);
     for (char *slash; (slash = strrchr(above, '/'));) {
         *slash = '\0';
-        AUTO_CLOSE int parent = plain_open_parent(folder, above, NULL);
+        AUTO_CLOSE int parent = nofollow_open_parent(folder, above, NULL);
         if (text_matches_any(above, needed) || unlinkat(parent, path_name(above), AT_REMOVEDIR) < 0)
             return;
     }
@@ -56,7 +56,7 @@ static void release_listed(struct git_locks *locks)
         if (!path || identity_read(locks->folder, ++path, &identity) < 0 || !identity.type)
             continue;
         AUTO_FREE char *name = identity_text(&identity);
-        if (text_after(record, name) == path - 1 && plain_remove(locks->folder, path) == 0)
+        if (text_after(record, name) == path - 1 && nofollow_remove(locks->folder, path) == 0)
             prune(locks->folder, path);
     }
     (void)!ftruncate(locks->ledger, 0);
@@ -90,15 +90,15 @@ static int write_down(struct git_locks *locks, int fd, const char *lock)
 /* A file that has no name yet can be written down before it becomes a lock. */
 static int try_lock(struct git_locks *locks, const char *lock)
 {
-    AUTO_CLOSE int parent = plain_open_parent(locks->folder, lock, &locks->owner);
+    AUTO_CLOSE int parent = nofollow_open_parent(locks->folder, lock, &locks->owner);
     if (parent < 0)
         return parent;
     AUTO_CLOSE int fd = fd_open(parent, ".", O_WRONLY | O_TMPFILE, S_IRUSR | S_IWUSR, 0);
     AUTO_FREE char *handle = xformat("/proc/self/fd/%d", fd);
-    if (fd >= 0 && write_down(locks, fd, lock) == 0 && plain_hand_over(fd, &locks->owner) == 0 &&
+    if (fd >= 0 && write_down(locks, fd, lock) == 0 && nofollow_hand_over(fd, &locks->owner) == 0 &&
         linkat(AT_FDCWD, handle, parent, path_name(lock), AT_SYMLINK_FOLLOW) == 0)
         return 0;
-    AUTO_CLOSE int named = plain_create(parent, path_name(lock), &locks->owner);
+    AUTO_CLOSE int named = nofollow_create(parent, path_name(lock), &locks->owner);
     int r = named < 0 ? named : write_down(locks, named, lock);
     if (r < 0 && named >= 0)
         unlinkat(parent, path_name(lock), 0);
@@ -140,7 +140,7 @@ int git_lock_commit(struct git_locks *locks, const char *path)
 {
     const char *name = path_name(path);
     AUTO_FREE char *lock = xformat("%s.lock", name);
-    AUTO_CLOSE int parent = plain_open_parent(locks->folder, path, NULL);
+    AUTO_CLOSE int parent = nofollow_open_parent(locks->folder, path, NULL);
     if (parent < 0)
         return parent;
     unlinkat(parent, name, AT_REMOVEDIR); /* git leaves empty folders where refs were */
@@ -150,9 +150,9 @@ int git_lock_commit(struct git_locks *locks, const char *path)
 int git_lock_delete(struct git_locks *locks, const char *path)
 {
     AUTO_FREE char *lock = xformat("%s.lock", path);
-    int r = plain_remove(locks->folder, path);
+    int r = nofollow_remove(locks->folder, path);
     if (r == 0 || r == -EISDIR)
-        r = plain_remove(locks->folder, lock);
+        r = nofollow_remove(locks->folder, lock);
     prune(locks->folder, path);
     return r;
 }

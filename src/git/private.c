@@ -27,9 +27,9 @@ static const char *const fresh_folders[] = {"objects",        "lfs", "rr-cache",
                                             GIT_PRIVATE_BASE, NULL};
 
 struct copy {
-    const struct duties *duties;
+    const struct cleanup *cleanup;
     const char *common;
-    int real, mine, base;
+    int real, private, base;
     struct owner owner;
     struct view *view;
 };
@@ -37,7 +37,7 @@ struct copy {
 static void copy_close(struct copy *copy)
 {
     fd_close(&copy->real);
-    fd_close(&copy->mine);
+    fd_close(&copy->private);
     fd_close(&copy->base);
 }
 
@@ -74,41 +74,43 @@ char *git_private_place(const struct journal *journal, size_t unit)
     return xformat("%s/%zu", journal->folder, unit);
 }
 
-char *git_private_linked_tree(const struct duties *duties, const char *common, int folder, const char *prefix)
+char *git_private_linked_tree(const struct cleanup *cleanup, const char *common, int folder,
+                              const char *prefix)
 {
-    AUTO_FREE char *file = path_join(prefix, "gitdir"), *line = plain_read_line(folder, file);
+    AUTO_FREE char *file = path_join(prefix, "gitdir"), *line = nofollow_read_line(folder, file);
     if (!line)
         return NULL;
     AUTO_FREE char *base = path_join(common, prefix), *entry = path_clean(base, line),
                    *tree = path_parent(entry);
-    return text_equal(path_name(entry), ".git") && path_within(tree, &duties->of[DUTY_WRITABLE]) ? TAKE(tree)
-                                                                                                 : NULL;
+    return text_equal(path_name(entry), ".git") && path_within(tree, &cleanup->of[CLEANUP_WRITABLE])
+               ? TAKE(tree)
+               : NULL;
 }
 
 static int open_part(const char *place, const char *name, const struct owner *owner)
 {
     int r = folder_make(AT_FDCWD, place, S_IRWXU);
     AUTO_CLOSE int folder = r < 0 ? r : fd_open(AT_FDCWD, place, O_PATH | O_DIRECTORY, 0, 0);
-    r = folder < 0 ? folder : plain_make_folder(folder, name, owner);
-    return r < 0 ? r : plain_open_folder(folder, name);
+    r = folder < 0 ? folder : nofollow_make_folder(folder, name, owner);
+    return r < 0 ? r : nofollow_open_folder(folder, name);
 }
 
 /* Visits the git folder itself, then each linked worktree's. `own` is whether the call works in that tree. */
 static int visit(struct copy *copy, const struct workspace *workspace, size_t unit, const char *place,
                  int (*step)(struct copy *copy, const char *prefix, bool own))
 {
-    copy->common = copy->duties->of[DUTY_LAND].items[unit];
+    copy->common = copy->cleanup->of[CLEANUP_SYNC].items[unit];
     copy->owner = (struct owner){workspace->uid, workspace->gid, 0755};
-    copy->real = plain_open_folder(AT_FDCWD, copy->common);
-    copy->mine = open_part(place, "mine", &copy->owner);
+    copy->real = nofollow_open_folder(AT_FDCWD, copy->common);
+    copy->private = open_part(place, "mine", &copy->owner);
     copy->base = open_part(place, "base", &copy->owner);
-    if (copy->real < 0 || copy->mine < 0 || copy->base < 0)
-        return copy->real < 0 ? copy->real : copy->mine < 0 ? copy->mine : copy->base;
-    int r = step(copy, "", copy->duties->of[DUTY_MAIN_TREE].items[unit][0]);
+    if (copy->real < 0 || copy->private < 0 || copy->base < 0)
+        return copy->real < 0 ? copy->real : copy->private < 0 ? copy->private : copy->base;
+    int r = step(copy, "", copy->cleanup->of[CLEANUP_MAIN_TREE].items[unit][0]);
     AUTO_DIR DIR *linked = folder_open(copy->real, "worktrees");
     for (struct dirent *entry; r == 0 && linked && (entry = folder_next(linked));) {
         AUTO_FREE char *prefix = path_join("worktrees", entry->d_name);
-        AUTO_FREE char *tree = git_private_linked_tree(copy->duties, copy->common, copy->real, prefix);
+        AUTO_FREE char *tree = git_private_linked_tree(copy->cleanup, copy->common, copy->real, prefix);
         if (entry->d_type == DT_DIR)
             r = step(copy, prefix, tree);
     }
@@ -124,7 +126,7 @@ static int show(struct copy *copy, const char *path, const char *at)
     if (r < 0 || (identity.type && identity.type != S_IFDIR))
         return r;
     view_add(copy->view, identity.type ? VIEW_READ : VIEW_PROTECT, target, identity.type ? source : NULL);
-    return plain_make_folder(copy->mine, at, &copy->owner);
+    return nofollow_make_folder(copy->private, at, &copy->owner);
 }
 
 static int mount_folders(struct copy *copy, const char *prefix, bool own)
@@ -149,14 +151,14 @@ static int mount_folders(struct copy *copy, const char *prefix, bool own)
     return 0;
 }
 
-int git_private_mount(const struct workspace *workspace, const struct duties *duties, size_t unit,
+int git_private_mount(const struct workspace *workspace, const struct cleanup *cleanup, size_t unit,
                       const char *place, struct view *view)
 {
-    AUTO(copy_close) struct copy copy = {.duties = duties, .view = view};
-    AUTO_FREE char *mine = path_join(place, "mine");
+    AUTO(copy_close) struct copy copy = {.cleanup = cleanup, .view = view};
+    AUTO_FREE char *private = path_join(place, "mine");
     AUTO_BUF struct buf alternates = {0};
     int r = visit(&copy, workspace, unit, place, mount_folders);
-    view_add(view, VIEW_WRITE, copy.common, mine);
+    view_add(view, VIEW_WRITE, copy.common, private);
     /* git skips the second line, which names its own store. It is for local clones, which copy both. */
     buf_format(&alternates, "%s/" GIT_PRIVATE_BASE "/objects\n%s/objects\n", copy.common, copy.common);
     if (r == 0)
@@ -164,17 +166,17 @@ int git_private_mount(const struct workspace *workspace, const struct duties *du
     if (r == 0 && faccessat(copy.real, "lfs", F_OK, 0) == 0) /* LFS looks beside each alternate */
         r = show(&copy, "lfs", GIT_PRIVATE_BASE "/lfs");
     if (r == 0)
-        r = plain_make_folder(copy.mine, "objects/pack", &copy.owner);
-    return r < 0 ? r : plain_write(copy.mine, "objects/info/alternates", &alternates, &copy.owner);
+        r = nofollow_make_folder(copy.private, "objects/pack", &copy.owner);
+    return r < 0 ? r : nofollow_write(copy.private, "objects/info/alternates", &alternates, &copy.owner);
 }
 
 static int copy_file(struct copy *copy, const char *path)
 {
     /* git never rewrites the index in place, so a link keeps its old content. */
     bool linked = text_equal(path, "index") && linkat(copy->real, path, copy->base, path, 0) == 0;
-    int r = linked ? 0 : plain_copy(copy->real, path, copy->base, path, &copy->owner);
+    int r = linked ? 0 : nofollow_copy(copy->real, path, copy->base, path, &copy->owner);
     if (r == 0)
-        r = plain_copy(copy->base, path, copy->mine, path, &copy->owner);
+        r = nofollow_copy(copy->base, path, copy->private, path, &copy->owner);
     return r == -ENOENT ? 0 : r;
 }
 
@@ -184,7 +186,7 @@ static int copy_link(struct copy *copy, const char *path)
     if (readlinkat(copy->real, path, target, sizeof target - 1) < 0)
         return 0;
     for (int i = 0; i < 2; i++) {
-        AUTO_CLOSE int parent = plain_open_parent(i ? copy->mine : copy->base, path, &copy->owner);
+        AUTO_CLOSE int parent = nofollow_open_parent(i ? copy->private : copy->base, path, &copy->owner);
         if (parent < 0 || symlinkat(target, parent, path_name(path)) < 0)
             return parent < 0 ? parent : -errno;
     }
@@ -206,7 +208,7 @@ static int copy_files(struct copy *copy, const char *prefix, bool own)
             strv_add_owned(entry->d_type == DT_REG ? &listing.files : &listing.others,
                            path_join(prefix, entry->d_name));
     STRV_FOREACH (path, &listing.folders)
-        r = r < 0 ? r : plain_make_folder(copy->mine, path, &copy->owner);
+        r = r < 0 ? r : nofollow_make_folder(copy->private, path, &copy->owner);
     STRV_FOREACH (path, &listing.files)
         r = r < 0 || text_ends_with(path, ".lock") ? r : copy_file(copy, path);
     STRV_FOREACH (path, &listing.others)
@@ -214,11 +216,11 @@ static int copy_files(struct copy *copy, const char *prefix, bool own)
     return r;
 }
 
-int git_private_fill(const struct workspace *workspace, const struct duties *duties, size_t unit,
+int git_private_fill(const struct workspace *workspace, const struct cleanup *cleanup, size_t unit,
                      const char *place)
 {
-    AUTO(copy_close) struct copy copy = {.duties = duties};
+    AUTO(copy_close) struct copy copy = {.cleanup = cleanup};
     /* Not in the middle of another call's landing. */
-    AUTO_CLOSE int turn = git_lock_turn(duties->of[DUTY_LAND].items[unit], false);
+    AUTO_CLOSE int turn = git_lock_turn(cleanup->of[CLEANUP_SYNC].items[unit], false);
     return visit(&copy, workspace, unit, place, copy_files);
 }

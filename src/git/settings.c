@@ -62,8 +62,8 @@ static const struct harmless {
 
 struct merge {
     const struct git_settings_scope *scope;
-    struct git_config mine, theirs;
-    struct git_table base_values, my_values, their_values;
+    struct git_config private, host;
+    struct git_table base_values, private_values, host_values;
     struct git_table changes; /* by name; a change that was refused has a value */
 };
 
@@ -124,7 +124,7 @@ static bool is_harmless_url(const struct git_settings_scope *scope, const char *
     return has_scheme ? !*end || *end == '/' : *end == ':' && !strchr(":-", end[1]) && !strstr(url, "://");
 }
 
-static bool will_land(const struct merge *merge, const char *name)
+static bool will_sync(const struct merge *merge, const char *name)
 {
     const struct git_row *row = git_table_find(&merge->changes, name);
     return row && !row->value;
@@ -140,7 +140,7 @@ static void refuse(struct merge *merge, const char *name)
 static bool will_have_remote(const struct merge *merge, const char *remote)
 {
     AUTO_FREE char *name = xformat("remote.%s.url", remote);
-    return git_table_find(will_land(merge, name) ? &merge->my_values : &merge->their_values, name);
+    return git_table_find(will_sync(merge, name) ? &merge->private_values : &merge->host_values, name);
 }
 
 static bool is_harmless_value(const struct merge *merge, enum value_kind kind, const char *value)
@@ -160,9 +160,9 @@ static bool is_harmless_value(const struct merge *merge, enum value_kind kind, c
 /* Remotes' names are judged in a second round, once it is known which remotes there will be. */
 static void judge_values(struct merge *merge, bool remote_names)
 {
-    for (size_t i = 0; i < merge->mine.count; i++) {
-        const struct git_setting *setting = &merge->mine.settings[i];
-        if (!will_land(merge, setting->name))
+    for (size_t i = 0; i < merge->private.count; i++) {
+        const struct git_setting *setting = &merge->private.settings[i];
+        if (!will_sync(merge, setting->name))
             continue;
         const struct harmless *rule = find_harmless(setting->name);
         if (!rule || (rule->only_new && !merge->scope->new_folder) || strstr(setting->name, "remote.-") ||
@@ -174,10 +174,10 @@ static void judge_values(struct merge *merge, bool remote_names)
 /* A remote keeps its URL while a branch still names it. */
 static void keep_named_remotes(struct merge *merge)
 {
-    for (size_t i = 0; i < merge->theirs.count; i++) {
-        const struct git_setting *setting = &merge->theirs.settings[i];
+    for (size_t i = 0; i < merge->host.count; i++) {
+        const struct git_setting *setting = &merge->host.settings[i];
         const struct harmless *rule = find_harmless(setting->name);
-        if (!rule || rule->kind != REMOTE || !setting->value || will_land(merge, setting->name) ||
+        if (!rule || rule->kind != REMOTE || !setting->value || will_sync(merge, setting->name) ||
             will_have_remote(merge, setting->value))
             continue;
         AUTO_FREE char *name = xformat("remote.%s.url", setting->value);
@@ -189,11 +189,11 @@ static void judge(struct merge *merge, struct git_settings_outcome *outcome)
 {
     static const char *const may_change[] = {"branch.*", "remote.*", "lfs.repositoryformatversion", NULL};
     AUTO_STRV struct strv names = {0};
-    git_table_compare(&merge->base_values, &merge->my_values, &names);
+    git_table_compare(&merge->base_values, &merge->private_values, &names);
     STRV_FOREACH (name, &names) {
         bool listed = merge->scope->new_folder || text_matches_any(name, may_change);
-        if (!git_values_equal(git_table_get(&merge->my_values, name),
-                              git_table_get(&merge->their_values, name)))
+        if (!git_values_equal(git_table_get(&merge->private_values, name),
+                              git_table_get(&merge->host_values, name)))
             git_table_add(&merge->changes, name, listed ? NULL : xstrdup("refused"));
     }
     judge_values(merge, false);
@@ -201,14 +201,14 @@ static void judge(struct merge *merge, struct git_settings_outcome *outcome)
     keep_named_remotes(merge);
     for (size_t i = 0; i < merge->changes.count; i++) {
         const char *name = merge->changes.rows[i].name, *before = git_table_get(&merge->base_values, name);
-        if (!will_land(merge, name)) {
+        if (!will_sync(merge, name)) {
             strv_add(&outcome->dropped, name);
             continue;
         }
         outcome->changed = true;
-        if (!outcome->conflict && !git_values_equal(before, git_table_get(&merge->their_values, name)))
+        if (!outcome->conflict && !git_values_equal(before, git_table_get(&merge->host_values, name)))
             outcome->conflict = xstrdup(name);
-        if (git_table_find(&merge->my_values, name) &&
+        if (git_table_find(&merge->private_values, name) &&
             (text_ends_with(name, ".pushurl") || (before && text_ends_with(name, ".url"))))
             strv_add(&outcome->repointed, name);
     }
@@ -218,34 +218,34 @@ static void judge(struct merge *merge, struct git_settings_outcome *outcome)
 static bool empties(const struct merge *merge, size_t header)
 {
     size_t i = header + 1;
-    for (; i < merge->theirs.count && !git_setting_is_header(&merge->theirs.settings[i]); i++)
-        if (!will_land(merge, merge->theirs.settings[i].name))
+    for (; i < merge->host.count && !git_setting_is_header(&merge->host.settings[i]); i++)
+        if (!will_sync(merge, merge->host.settings[i].name))
             return false;
     return i > header + 1;
 }
 
-static void rewrite(const struct merge *merge, const struct buf *theirs, struct buf *text)
+static void rewrite(const struct merge *merge, const struct buf *host, struct buf *text)
 {
-    const char *old = buf_text(theirs);
+    const char *old = buf_text(host);
     size_t copied = 0;
-    for (size_t i = 0; i < merge->theirs.count; i++) {
-        const struct git_setting *setting = &merge->theirs.settings[i];
-        if (git_setting_is_header(setting) ? !empties(merge, i) : !will_land(merge, setting->name))
+    for (size_t i = 0; i < merge->host.count; i++) {
+        const struct git_setting *setting = &merge->host.settings[i];
+        if (git_setting_is_header(setting) ? !empties(merge, i) : !will_sync(merge, setting->name))
             continue;
         buf_add(text, old + copied, setting->start - copied);
         copied = setting->end + (git_setting_is_header(setting) && old[setting->end] == '\n');
     }
-    buf_add(text, old + copied, theirs->length - copied);
+    buf_add(text, old + copied, host->length - copied);
     if (text->length && text->data[text->length - 1] != '\n')
         buf_add_char(text, '\n');
     /* A final backslash would join the next header to its value. */
     if (text_ends_with(buf_text(text), "\\\n") || text_ends_with(buf_text(text), "\\\r\n"))
         buf_add_char(text, '\n');
     const struct git_setting *previous = NULL;
-    for (size_t i = 0; i < merge->mine.count; i++) {
-        if (will_land(merge, merge->mine.settings[i].name)) {
-            git_config_write(text, &merge->mine.settings[i], previous);
-            previous = &merge->mine.settings[i];
+    for (size_t i = 0; i < merge->private.count; i++) {
+        if (will_sync(merge, merge->private.settings[i].name)) {
+            git_config_write(text, &merge->private.settings[i], previous);
+            previous = &merge->private.settings[i];
         }
     }
 }
@@ -265,22 +265,23 @@ static bool load(const struct buf *text, struct git_config *config, struct git_t
 }
 
 bool git_settings_merge(const struct git_settings_scope *scope, const struct buf *base,
-                        const struct buf *mine, const struct buf *theirs,
+                        const struct buf *private, const struct buf *host,
                         struct git_settings_outcome *outcome)
 {
     AUTO_GIT_CONFIG struct git_config before = {0};
     struct merge merge = {.scope = scope};
-    bool parsed = load(base, &before, &merge.base_values) && load(mine, &merge.mine, &merge.my_values) &&
-                  load(theirs, &merge.theirs, &merge.their_values);
+    bool parsed = load(base, &before, &merge.base_values) &&
+                  load(private, &merge.private, &merge.private_values) &&
+                  load(host, &merge.host, &merge.host_values);
     if (parsed) {
         judge(&merge, outcome);
-        rewrite(&merge, theirs, &outcome->text);
+        rewrite(&merge, host, &outcome->text);
     }
-    git_config_free(&merge.mine);
-    git_config_free(&merge.theirs);
+    git_config_free(&merge.private);
+    git_config_free(&merge.host);
     git_table_free(&merge.base_values);
-    git_table_free(&merge.my_values);
-    git_table_free(&merge.their_values);
+    git_table_free(&merge.private_values);
+    git_table_free(&merge.host_values);
     git_table_free(&merge.changes);
     return parsed;
 }

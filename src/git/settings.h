@@ -23,7 +23,7 @@ struct git_settings_outcome {
 /* Carries the changes from `base` to `mine` over to `theirs`, setting by setting; the rest of that text stays
  * as it is. False if one of the three cannot be parsed. */
 bool git_settings_merge(const struct git_settings_scope *scope, const struct buf *base,
-                        const struct buf *mine, const struct buf *theirs,
+                        const struct buf *private, const struct buf *host,
                         struct git_settings_outcome *outcome);
 void git_settings_outcome_free(struct git_settings_outcome *outcome);
 #define AUTO_GIT_SETTINGS AUTO(git_settings_outcome_free)

@@ -22,22 +22,22 @@
 
 #define NAMED_REF_LIMIT 8
 
-static int land_object(struct landing *landing, const char *path)
+static int sync_object(struct git_sync *sync, const char *path)
 {
-    if (faccessat(landing->real, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+    if (faccessat(sync->real, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
         return 0;
     struct stat status = {0};
-    AUTO_CLOSE int parent = plain_open_parent(landing->real, path, &landing->locks.owner);
-    AUTO_CLOSE int source = parent < 0 ? parent : plain_open(landing->mine, path, &status);
+    AUTO_CLOSE int parent = nofollow_open_parent(sync->real, path, &sync->locks.owner);
+    AUTO_CLOSE int source = parent < 0 ? parent : nofollow_open(sync->private, path, &status);
     if (source < 0)
         return source;
     /* Under a name that git's own clean-up knows. */
     AUTO_FREE char *draft = xformat("tmp_obj_stile_%d", gettid());
     unlinkat(parent, draft, 0);
-    AUTO_CLOSE int copy = plain_create(parent, draft, &landing->locks.owner);
-    int r = copy < 0 ? copy : plain_copy_content(source, &status, copy);
+    AUTO_CLOSE int copy = nofollow_create(parent, draft, &sync->locks.owner);
+    int r = copy < 0 ? copy : nofollow_copy_content(source, &status, copy);
     if (r == 0)
-        fchmod(copy, landing->locks.owner.mode & (S_IRUSR | S_IRGRP | S_IROTH));
+        fchmod(copy, sync->locks.owner.mode & (S_IRUSR | S_IRGRP | S_IROTH));
     if (r == 0 && renameat(parent, draft, parent, path_name(path)) < 0)
         r = -errno;
     if (r < 0)
@@ -45,281 +45,282 @@ static int land_object(struct landing *landing, const char *path)
     return r;
 }
 
-static int land_objects(struct landing *landing)
+static int sync_objects(struct git_sync *sync)
 {
     /* A pack counts from the moment that its index is there. */
     for (int indexes = 0; indexes < 2; indexes++) {
-        STRV_FOREACH (path, &landing->my_files.files) {
+        STRV_FOREACH (path, &sync->private_files.files) {
             if (text_ends_with(path, ".idx") != indexes || git_rule_find(path)->kind != GIT_OBJECT)
                 continue;
-            int r = land_object(landing, path);
+            int r = sync_object(sync, path);
             if (r < 0)
-                return error_from(&landing->error, r, "", "cannot store %s", path);
+                return error_from(&sync->error, r, "", "cannot store %s", path);
         }
     }
     return 0;
 }
 
-static int conflict(struct landing *landing, const char *what)
+static int conflict(struct git_sync *sync, const char *what)
 {
-    return landing_stop(landing, EBUSY, "%s was also changed outside the call", what);
+    return sync_stop(sync, EBUSY, "%s was also changed outside the call", what);
 }
 
-static int merge_config(struct landing *landing, struct change *change, const struct version *theirs)
+static int merge_config(struct git_sync *sync, struct git_change *change, const struct git_file *host)
 {
-    const struct workspace *workspace = landing->aside->workspace;
+    const struct workspace *workspace = sync->quarantine->workspace;
     const struct git_settings_scope scope = {workspace,
-                                             landing->main_tree[0] ? landing->main_tree : workspace->path};
+                                             sync->main_tree[0] ? sync->main_tree : workspace->path};
     AUTO_GIT_SETTINGS struct git_settings_outcome outcome = {0};
-    if (!git_settings_merge(&scope, &change->base.bytes, &change->mine.bytes, &theirs->bytes, &outcome))
-        strv_add(&landing->dropped, "config (malformed)");
+    if (!git_settings_merge(&scope, &change->base.bytes, &change->private.bytes, &host->bytes, &outcome))
+        strv_add(&sync->dropped, "config (malformed)");
     if (outcome.conflict)
-        return conflict(landing, outcome.conflict);
+        return conflict(sync, outcome.conflict);
     STRV_FOREACH (name, &outcome.dropped)
-        strv_format(&landing->dropped, "setting %s", name);
+        strv_format(&sync->dropped, "setting %s", name);
     STRV_FOREACH (name, &outcome.repointed)
-        strv_format(&landing->news, "The call changed where a git remote leads: %s.", name);
-    buf_truncate(&change->mine.bytes, 0);
-    buf_add(&change->mine.bytes, outcome.text.data, outcome.text.length);
+        strv_format(&sync->news, "The call changed where a git remote leads: %s.", name);
+    buf_truncate(&change->private.bytes, 0);
+    buf_add(&change->private.bytes, outcome.text.data, outcome.text.length);
     change->skipped = !outcome.changed;
     return 0;
 }
 
 /* Both sides wrote the log. Added lines are put together; if the call rewrote it, the host's stands. */
-static void merge_log(struct change *change, const struct version *theirs)
+static void merge_log(struct git_change *change, const struct git_file *host)
 {
-    struct buf *mine = &change->mine.bytes, *base = &change->base.bytes;
-    if (mine->length <= base->length || memcmp(mine->data, buf_text(base), base->length) != 0 ||
-        memmem(buf_text(&theirs->bytes), theirs->bytes.length, mine->data + base->length,
-               mine->length - base->length)) {
+    struct buf *private = &change->private.bytes, *base = &change->base.bytes;
+    if (private->length <= base->length || memcmp(private->data, buf_text(base), base->length) != 0 ||
+        memmem(buf_text(&host->bytes), host->bytes.length, private->data + base->length,
+               private->length - base->length)) {
         change->skipped = true;
         return;
     }
     struct buf merged = {0};
-    buf_add(&merged, buf_text(&theirs->bytes), theirs->bytes.length);
-    buf_add(&merged, mine->data + base->length, mine->length - base->length);
-    buf_free(mine);
-    *mine = merged;
+    buf_add(&merged, buf_text(&host->bytes), host->bytes.length);
+    buf_add(&merged, private->data + base->length, private->length - base->length);
+    buf_free(private);
+    *private = merged;
 }
 
-static int merge(struct landing *landing, struct change *change)
+static int merge(struct git_sync *sync, struct git_change *change)
 {
-    AUTO_VERSION struct version theirs = {0};
-    int r = change->kind == GIT_REF ? landing_read_ref(landing, change->path, &theirs)
-                                    : landing_read(landing, landing->real, change->path, &theirs);
+    AUTO_GIT_FILE struct git_file host = {0};
+    int r = change->kind == GIT_REF ? sync_read_ref(sync, change->path, &host)
+                                    : sync_read(sync, sync->real, change->path, &host);
     if (r < 0)
         return r;
     if (change->kind == GIT_CONFIG)
-        return merge_config(landing, change, &theirs);
-    if (version_equal(&theirs, &change->base))
+        return merge_config(sync, change, &host);
+    if (git_file_equal(&host, &change->base))
         return 0;
-    if (change->optional || version_equal(&theirs, &change->mine))
+    if (change->optional || git_file_equal(&host, &change->private))
         change->skipped = true;
     else if (change->kind == GIT_LOG)
-        merge_log(change, &theirs);
+        merge_log(change, &host);
     /* An editor's `git status` rewrites the index all the time, without staging anything. */
-    else if (change->kind == GIT_INDEX ? !landing_same_staged(landing, &theirs, &change->base) &&
-                                             !landing_same_staged(landing, &theirs, &change->mine)
+    else if (change->kind == GIT_INDEX ? !sync_same_staged(sync, &host, &change->base) &&
+                                             !sync_same_staged(sync, &host, &change->private)
                                        : change->kind != GIT_NOTEPAD)
-        return conflict(landing, change->path);
+        return conflict(sync, change->path);
     return 0;
 }
 
 /* A ref "a" that goes away stands in the way of "a/b" until then, so that one is locked later. */
-static bool waits_for_removal(const struct landing *landing, const char *path)
+static bool waits_for_removal(const struct git_sync *sync, const char *path)
 {
-    for (size_t i = 0; i < landing->count; i++)
-        if (!landing->changes[i].mine.present && path_beneath(path, landing->changes[i].path))
+    for (size_t i = 0; i < sync->count; i++)
+        if (!sync->changes[i].private.present && path_beneath(path, sync->changes[i].path))
             return true;
     return false;
 }
 
-static int lock(struct landing *landing, struct change *change)
+static int lock(struct git_sync *sync, struct git_change *change)
 {
-    int r = git_lock_take(&landing->locks, change->path);
+    int r = git_lock_take(&sync->locks, change->path);
     change->locked = r == 0;
     if (r == -EEXIST && change->optional)
         change->skipped = true;
     else if (r == -EEXIST)
-        return landing_stop(landing, EBUSY, "%s.lock is held by another git, or was left by one",
-                            change->path);
-    else if (r < 0 && !(r == -ENOTDIR && waits_for_removal(landing, change->path)))
-        return error_from(&landing->error, r, "", "cannot lock %s", change->path);
+        return sync_stop(sync, EBUSY, "%s.lock is held by another git, or was left by one", change->path);
+    else if (r < 0 && !(r == -ENOTDIR && waits_for_removal(sync, change->path)))
+        return error_from(&sync->error, r, "", "cannot lock %s", change->path);
     return 0;
 }
 
-static int fill(struct landing *landing, const struct change *change)
+static int fill(struct git_sync *sync, const struct git_change *change)
 {
-    int r = git_lock_fill(&landing->locks, change->path, &change->mine.bytes,
+    int r = git_lock_fill(&sync->locks, change->path, &change->private.bytes,
                           change->kind == GIT_INDEX ? &change->time : NULL);
-    return r < 0 ? error_from(&landing->error, r, "", "cannot write %s", change->path) : 0;
+    return r < 0 ? error_from(&sync->error, r, "", "cannot write %s", change->path) : 0;
 }
 
-static bool is_written(const struct change *change)
+static bool is_written(const struct git_change *change)
 {
-    return !change->skipped && change->mine.present && !(change->kind == GIT_REF && change->optional);
+    return !change->skipped && change->private.present && !(change->kind == GIT_REF && change->optional);
 }
 
-static int prepare(struct landing *landing)
+static int prepare(struct git_sync *sync)
 {
     int r = 0;
-    for (size_t i = 0; r == 0 && i < landing->count; i++)
-        r = lock(landing, &landing->changes[i]);
+    for (size_t i = 0; r == 0 && i < sync->count; i++)
+        r = lock(sync, &sync->changes[i]);
     if (r == 0)
-        r = landing_lock_packed(landing);
-    for (size_t i = 0; r == 0 && i < landing->count; i++) {
-        struct change *change = &landing->changes[i];
-        r = change->skipped ? 0 : merge(landing, change);
+        r = sync_lock_packed(sync);
+    for (size_t i = 0; r == 0 && i < sync->count; i++) {
+        struct git_change *change = &sync->changes[i];
+        r = change->skipped ? 0 : merge(sync, change);
         if (r == 0 && change->locked && is_written(change))
-            r = fill(landing, change);
+            r = fill(sync, change);
     }
     return r;
 }
 
-static int write_change(struct landing *landing, struct change *change)
+static int write_change(struct git_sync *sync, struct git_change *change)
 {
-    int r = change->locked ? 0 : git_lock_take(&landing->locks, change->path);
+    int r = change->locked ? 0 : git_lock_take(&sync->locks, change->path);
     if (r == 0 && !change->locked)
-        r = fill(landing, change);
-    return r < 0 ? r : git_lock_commit(&landing->locks, change->path);
+        r = fill(sync, change);
+    return r < 0 ? r : git_lock_commit(&sync->locks, change->path);
 }
 
-static int apply(struct landing *landing)
+static int apply(struct git_sync *sync)
 {
-    int r = landing_write_packed(landing);
+    int r = sync_write_packed(sync);
     for (int writing = 0; writing < 2; writing++) {
-        for (size_t i = 0; r == 0 && i < landing->count; i++) {
-            struct change *change = &landing->changes[i];
+        for (size_t i = 0; r == 0 && i < sync->count; i++) {
+            struct git_change *change = &sync->changes[i];
             if (change->skipped || is_written(change) != writing)
                 continue;
-            r = writing ? write_change(landing, change) : git_lock_delete(&landing->locks, change->path);
+            r = writing ? write_change(sync, change) : git_lock_delete(&sync->locks, change->path);
             if (r < 0)
-                error_from(&landing->error, r, "", "only part of them did, since %s cannot be written",
+                error_from(&sync->error, r, "", "only part of them did, since %s cannot be written",
                            change->path);
         }
     }
     return r;
 }
 
-static int open_folders(struct landing *landing, const char *place)
+static int open_folders(struct git_sync *sync, const char *place)
 {
     struct stat status;
-    AUTO_FREE char *mine = path_join(place, "mine"), *base = path_join(place, "base");
-    AUTO_CLOSE int handle = fd_open(AT_FDCWD, mine, O_PATH | O_DIRECTORY, 0, 0);
-    plain_reclaim(handle);
-    landing->mine = handle < 0 ? handle : plain_open_folder(handle, "");
-    landing->base = fd_open(AT_FDCWD, base, O_RDONLY | O_DIRECTORY, 0, 0);
-    landing->real = landing->locks.folder = plain_open_folder(AT_FDCWD, landing->common);
-    if (landing->mine < 0 || landing->base < 0)
-        return error_from(&landing->error, landing->mine < 0 ? landing->mine : landing->base, "",
-                          "cannot open %s", place);
-    if (landing->real < 0 || fstat(landing->real, &status) < 0)
-        return landing_stop(landing, ENOENT, "the git folder is gone");
-    landing->locks.owner =
-        (struct owner){landing->aside->workspace->uid, status.st_gid, status.st_mode & ALLPERMS};
-    int r = git_locks_open(&landing->locks, place);
+    AUTO_FREE char *private = path_join(place, "mine"), *base = path_join(place, "base");
+    AUTO_CLOSE int handle = fd_open(AT_FDCWD, private, O_PATH | O_DIRECTORY, 0, 0);
+    nofollow_reclaim(handle);
+    sync->private = handle < 0 ? handle : nofollow_open_folder(handle, "");
+    sync->base = fd_open(AT_FDCWD, base, O_RDONLY | O_DIRECTORY, 0, 0);
+    sync->real = sync->locks.folder = nofollow_open_folder(AT_FDCWD, sync->common);
+    if (sync->private < 0 || sync->base < 0)
+        return error_from(&sync->error, sync->private < 0 ? sync->private : sync->base, "", "cannot open %s",
+                          place);
+    if (sync->real < 0 || fstat(sync->real, &status) < 0)
+        return sync_stop(sync, ENOENT, "the git folder is gone");
+    sync->locks.owner =
+        (struct owner){sync->quarantine->workspace->uid, status.st_gid, status.st_mode & ALLPERMS};
+    int r = git_locks_open(&sync->locks, place);
     if (r == 0)
-        r = listing_add(&landing->base_files, landing->base, "", false);
+        r = listing_add(&sync->base_files, sync->base, "", false);
     if (r == 0)
-        r = listing_add(&landing->my_files, landing->mine, "", true);
-    return r < 0 ? error_from(&landing->error, r, "", "cannot read %s", place) : 0;
+        r = listing_add(&sync->private_files, sync->private, "", true);
+    return r < 0 ? error_from(&sync->error, r, "", "cannot read %s", place) : 0;
 }
 
 /* Returns where the private folder is now, to be freed. */
-static char *keep(struct landing *landing, const char *place, bool objects_landed)
+static char *keep(struct git_sync *sync, const char *place, bool objects_synced)
 {
-    AUTO_FREE char *mine = path_join(place, "mine"), *moved = aside_place(landing->aside, "unlanded-git");
-    if (!moved || rename(mine, moved) < 0) {
-        aside_fail(landing->aside, moved ? -errno : -ENOSPC, mine);
-        return TAKE(mine);
+    AUTO_FREE char *private = path_join(place, "mine"),
+                   *moved = quarantine_place(sync->quarantine, "unlanded-git");
+    if (!moved || rename(private, moved) < 0) {
+        quarantine_fail(sync->quarantine, moved ? -errno : -ENOSPC, private);
+        return TAKE(private);
     }
     /* Without its objects it is small, and no git takes it for a repository and obeys its config. */
-    if (!objects_landed || tree_remove(landing->mine, "objects") < 0)
-        renameat(landing->mine, "objects", landing->mine, "unlanded-objects");
+    if (!objects_synced || tree_remove(sync->private, "objects") < 0)
+        renameat(sync->private, "objects", sync->private, "unlanded-objects");
     return TAKE(moved);
 }
 
-static void report_failure(struct landing *landing, const char *kept)
+static void report_failure(struct git_sync *sync, const char *kept)
 {
-    struct aside *aside = landing->aside;
+    struct quarantine *quarantine = sync->quarantine;
     AUTO_FREE char *cause =
-        xformat("the call's changes to %s did not land: %s", landing->common, landing->error.cause);
+        xformat("the call's changes to %s did not land: %s", sync->common, sync->error.cause);
     AUTO_FREE char *shown = text_visible(cause);
-    if (!aside->error.code) {
-        error_set(&aside->error, landing->error.code, "land git changes", "%s", shown);
-        error_remedy(&aside->error, "They are kept in %s; repeat the git command to make them again", kept);
+    if (!quarantine->error.code) {
+        error_set(&quarantine->error, sync->error.code, "land git changes", "%s", shown);
+        error_remedy(&quarantine->error, "They are kept in %s; repeat the git command to make them again",
+                     kept);
     } else {
-        aside_note(aside, "Also, %s. They are kept in %s.", cause, kept);
+        quarantine_note(quarantine, "Also, %s. They are kept in %s.", cause, kept);
     }
-    for (size_t i = 0, named = 0; i < landing->count && named < NAMED_REF_LIMIT; i++) {
-        const struct change *change = &landing->changes[i];
-        if (change->kind != GIT_REF || !change->mine.present || change->optional)
+    for (size_t i = 0, named = 0; i < sync->count && named < NAMED_REF_LIMIT; i++) {
+        const struct git_change *change = &sync->changes[i];
+        if (change->kind != GIT_REF || !change->private.present || change->optional)
             continue;
-        aside_note(aside, "In the call, %s became %.*s.", change->path, (int)change->mine.bytes.length - 1,
-                   change->mine.bytes.data);
+        quarantine_note(quarantine, "In the call, %s became %.*s.", change->path,
+                        (int)change->private.bytes.length - 1, change->private.bytes.data);
         named++;
     }
 }
 
-static void report(struct landing *landing, const char *place, bool objects_landed)
+static void report(struct git_sync *sync, const char *place, bool objects_synced)
 {
-    bool failed = landing->error.code;
-    AUTO_FREE char *kept = failed || landing->dropped.count ? keep(landing, place, objects_landed) : NULL;
+    bool failed = sync->error.code;
+    AUTO_FREE char *kept = failed || sync->dropped.count ? keep(sync, place, objects_synced) : NULL;
     if (failed) {
-        report_failure(landing, kept);
+        report_failure(sync, kept);
         return;
     }
-    STRV_FOREACH (note, &landing->news)
-        aside_note(landing->aside, "%s", note);
-    AUTO_FREE char *dropped = aside_list(&landing->dropped);
+    STRV_FOREACH (note, &sync->news)
+        quarantine_note(sync->quarantine, "%s", note);
+    AUTO_FREE char *dropped = quarantine_list(&sync->dropped);
     if (kept)
-        aside_note(
-            landing->aside,
+        quarantine_note(
+            sync->quarantine,
             "Some changes to %s were dropped, as git:write lets through only what cannot make the host's git "
             "run code: %s. The call's version is in %s.",
-            landing->common, dropped, kept);
+            sync->common, dropped, kept);
     if (strstr(dropped, "setting "))
-        aside_note(landing->aside, "A setting made with `git config --global` lasts, for calls only.");
+        quarantine_note(sync->quarantine, "A setting made with `git config --global` lasts, for calls only.");
 }
 
-static void landing_close(struct landing *landing)
+static void sync_close(struct git_sync *sync)
 {
-    git_locks_close(&landing->locks);
-    for (size_t i = 0; i < landing->count; i++) {
-        free(landing->changes[i].path);
-        free(landing->changes[i].tree);
-        version_free(&landing->changes[i].base);
-        version_free(&landing->changes[i].mine);
+    git_locks_close(&sync->locks);
+    for (size_t i = 0; i < sync->count; i++) {
+        free(sync->changes[i].path);
+        free(sync->changes[i].tree);
+        git_file_free(&sync->changes[i].base);
+        git_file_free(&sync->changes[i].private);
     }
-    free(landing->changes);
-    listing_free(&landing->base_files);
-    listing_free(&landing->my_files);
-    strv_free(&landing->dropped);
-    strv_free(&landing->news);
-    git_table_free(&landing->my_packed);
-    git_table_free(&landing->their_packed);
-    fd_close(&landing->real);
-    fd_close(&landing->base);
-    fd_close(&landing->mine);
+    free(sync->changes);
+    listing_free(&sync->base_files);
+    listing_free(&sync->private_files);
+    strv_free(&sync->dropped);
+    strv_free(&sync->news);
+    git_table_free(&sync->private_packed);
+    git_table_free(&sync->host_packed);
+    fd_close(&sync->real);
+    fd_close(&sync->base);
+    fd_close(&sync->private);
 }
 
-void git_land(struct aside *aside, const struct duties *duties, size_t unit, const char *place)
+void git_sync(struct quarantine *quarantine, const struct cleanup *cleanup, size_t unit, const char *place)
 {
-    AUTO_CLOSE int turn = git_lock_turn(duties->of[DUTY_LAND].items[unit], true);
-    AUTO(landing_close)
-    struct landing landing = {
-        .aside = aside,
-        .duties = duties,
-        .common = duties->of[DUTY_LAND].items[unit],
-        .main_tree = duties->of[DUTY_MAIN_TREE].items[unit],
+    AUTO_CLOSE int turn = git_lock_turn(cleanup->of[CLEANUP_SYNC].items[unit], true);
+    AUTO(sync_close)
+    struct git_sync sync = {
+        .quarantine = quarantine,
+        .cleanup = cleanup,
+        .common = cleanup->of[CLEANUP_SYNC].items[unit],
+        .main_tree = cleanup->of[CLEANUP_MAIN_TREE].items[unit],
         .locks.ledger = -1,
         .room = GIT_FILE_LIMIT,
     };
-    int r = open_folders(&landing, place);
-    if (landing.mine == -ENOENT)
+    int r = open_folders(&sync, place);
+    if (sync.private == -ENOENT)
         return; /* an earlier attempt got as far as keeping it */
-    bool objects_landed = r == 0 && land_objects(&landing) == 0;
-    if (objects_landed && landing_collect(&landing) == 0 && prepare(&landing) == 0)
-        apply(&landing);
-    report(&landing, place, objects_landed);
+    bool objects_synced = r == 0 && sync_objects(&sync) == 0;
+    if (objects_synced && sync_collect(&sync) == 0 && prepare(&sync) == 0)
+        apply(&sync);
+    report(&sync, place, objects_synced);
 }

@@ -4,5 +4,5 @@
 #include "workspace/cleanup.h"
 #include "workspace/quarantine.h"
 
-/* For the git folder at position `unit` of DUTY_LAND. What does not land is kept, and reported. */
-void git_land(struct aside *aside, const struct duties *duties, size_t unit, const char *place);
+/* For the git folder at position `unit` of CLEANUP_SYNC. What does not land is kept, and reported. */
+void git_sync(struct quarantine *quarantine, const struct cleanup *cleanup, size_t unit, const char *place);

@@ -16,31 +16,31 @@
 /* A larger file counts as unchanged while its size and time are. */
 #define COMPARED_SIZE (64 * KIB)
 
-int landing_read(struct landing *landing, int folder, const char *path, struct version *version)
+int sync_read(struct git_sync *sync, int folder, const char *path, struct git_file *version)
 {
-    int r = plain_read(folder, path, landing->room, &version->bytes);
+    int r = nofollow_read(folder, path, sync->room, &version->bytes);
     version->present = r == 0;
     if (r == 0)
-        landing->room -= version->bytes.length;
+        sync->room -= version->bytes.length;
     if (r == 0 || r == -ENOENT || r == -ENOTDIR || r == -EISDIR)
         return 0;
-    return error_from(&landing->error, r, "", "cannot read %s", path);
+    return error_from(&sync->error, r, "", "cannot read %s", path);
 }
 
-struct change *landing_add(struct landing *landing, const char *path, enum git_kind kind)
+struct git_change *sync_add(struct git_sync *sync, const char *path, enum git_kind kind)
 {
-    landing->changes = xresize(landing->changes, landing->count + 1, sizeof *landing->changes);
-    landing->changes[landing->count] = (struct change){.path = xstrdup(path), .kind = kind};
-    return &landing->changes[landing->count++];
+    sync->changes = xresize(sync->changes, sync->count + 1, sizeof *sync->changes);
+    sync->changes[sync->count] = (struct git_change){.path = xstrdup(path), .kind = kind};
+    return &sync->changes[sync->count++];
 }
 
-bool version_equal(const struct version *left, const struct version *right)
+bool git_file_equal(const struct git_file *left, const struct git_file *right)
 {
     return left->present == right->present && left->bytes.length == right->bytes.length &&
            memcmp(buf_text(&left->bytes), buf_text(&right->bytes), left->bytes.length) == 0;
 }
 
-void version_free(struct version *version)
+void git_file_free(struct git_file *version)
 {
     buf_free(&version->bytes);
 }
@@ -55,167 +55,169 @@ static bool has_line(int folder, const char *prefix, const char *name, const cha
 {
     AUTO_FREE char *path = path_join(prefix, name), *wanted = xformat("%s\n", line);
     AUTO_BUF struct buf content = {0};
-    return plain_read(folder, path, strlen(wanted), &content) == 0 && text_equal(buf_text(&content), wanted);
+    return nofollow_read(folder, path, strlen(wanted), &content) == 0 &&
+           text_equal(buf_text(&content), wanted);
 }
 
 /* A worktree that the call added lands if it is in the workspace and wired up exactly as git does it. */
-static char *new_linked_tree(struct landing *landing, const char *prefix)
+static char *new_linked_tree(struct git_sync *sync, const char *prefix)
 {
     struct identity identity;
-    AUTO_FREE char *tree = git_private_linked_tree(landing->duties, landing->common, landing->mine, prefix);
-    if (!tree || has_file(landing->base, "", prefix))
+    AUTO_FREE char *tree = git_private_linked_tree(sync->cleanup, sync->common, sync->private, prefix);
+    if (!tree || has_file(sync->base, "", prefix))
         return NULL;
     AUTO_FREE char *entry = path_join(tree, ".git"),
-                   *pointer = xformat("gitdir: %s/%s", landing->common, prefix);
-    if (!has_line(landing->mine, prefix, "commondir", "../..") ||
-        !has_line(landing->mine, prefix, "gitdir", entry) || !has_line(AT_FDCWD, tree, ".git", pointer) ||
+                   *pointer = xformat("gitdir: %s/%s", sync->common, prefix);
+    if (!has_line(sync->private, prefix, "commondir", "../..") ||
+        !has_line(sync->private, prefix, "gitdir", entry) || !has_line(AT_FDCWD, tree, ".git", pointer) ||
         identity_read(AT_FDCWD, entry, &identity) < 0 ||
-        git_gitlinks_remember(landing->aside->workspace, tree) < 0)
+        git_gitlinks_remember(sync->quarantine->workspace, tree) < 0)
         return NULL;
-    aside_mark(landing->aside->workspace, &identity, VERDICT_KEPT);
+    quarantine_mark(sync->quarantine->workspace, &identity, MARK_KEPT);
     return TAKE(tree);
 }
 
 /* Where in the git folder a file is. */
-struct site {
+struct location {
     char *prefix;      /* "" or "worktrees/NAME" */
     const char *inner; /* the rest of the path */
     char *tree;        /* the work tree that it is about; NULL unless the call may change that */
 };
 
-static void site_free(struct site *site)
+static void location_free(struct location *location)
 {
-    free(site->prefix);
-    free(site->tree);
+    free(location->prefix);
+    free(location->tree);
 }
 
-static void locate(struct landing *landing, const char *path, struct site *site)
+static void locate(struct git_sync *sync, const char *path, struct location *location)
 {
     const char *name = text_after(path, "worktrees/"), *slash = name ? strchr(name, '/') : NULL;
-    site->prefix = xstrndup(path, slash ? (size_t)(slash - path) : 0);
-    site->inner = slash ? slash + 1 : path;
+    location->prefix = xstrndup(path, slash ? (size_t)(slash - path) : 0);
+    location->inner = slash ? slash + 1 : path;
     if (!slash)
-        site->tree = landing->main_tree[0] ? xstrdup(landing->main_tree) : NULL;
-    else if (!(site->tree =
-                   git_private_linked_tree(landing->duties, landing->common, landing->base, site->prefix)))
-        site->tree = new_linked_tree(landing, site->prefix);
+        location->tree = sync->main_tree[0] ? xstrdup(sync->main_tree) : NULL;
+    else if (!(location->tree =
+                   git_private_linked_tree(sync->cleanup, sync->common, sync->base, location->prefix)))
+        location->tree = new_linked_tree(sync, location->prefix);
 }
 
-static enum git_kind kind_in_worktree(const struct landing *landing, const struct site *site,
+static enum git_kind kind_in_worktree(const struct git_sync *sync, const struct location *location,
                                       enum git_kind kind, bool created)
 {
-    bool wiring = text_equal(site->inner, "gitdir") || text_equal(site->inner, "commondir");
-    if (!has_file(landing->mine, site->prefix, "HEAD"))
-        return created || has_file(AT_FDCWD, site->tree, ".git") ? GIT_FOREIGN : GIT_STATE; /* a removal */
+    bool wiring = text_equal(location->inner, "gitdir") || text_equal(location->inner, "commondir");
+    if (!has_file(sync->private, location->prefix, "HEAD"))
+        return created || has_file(AT_FDCWD, location->tree, ".git") ? GIT_FOREIGN
+                                                                     : GIT_STATE; /* a removal */
     if (wiring)
-        return created && !has_file(landing->base, "", site->prefix) ? GIT_STATE : GIT_FOREIGN;
+        return created && !has_file(sync->base, "", location->prefix) ? GIT_STATE : GIT_FOREIGN;
     if (kind == GIT_REF)
         return GIT_STATE;
     return kind == GIT_OBJECT || kind == GIT_CONFIG || kind == GIT_PACKED_REFS ? GIT_FOREIGN : kind;
 }
 
-static enum git_kind judge(struct landing *landing, const struct site *site, const struct git_rule *rule,
-                           struct change *change)
+static enum git_kind judge(struct git_sync *sync, const struct location *location,
+                           const struct git_rule *rule, struct git_change *change)
 {
     static const char *const operations[] = {"rebase-merge/*", "rebase-apply/*", "sequencer/*", NULL};
-    bool linked = site->prefix[0], removed = !change->mine.present;
+    bool linked = location->prefix[0], removed = !change->private.present;
     /* gc expires the logs of work trees that the call cannot see, and prunes those trees. */
-    if (!site->tree && (linked || !rule->shared))
+    if (!location->tree && (linked || !rule->shared))
         return removed || rule->kind == GIT_LOG || rule->kind == GIT_INERT || rule->kind == GIT_NOTEPAD
                    ? GIT_INERT
                    : GIT_FOREIGN;
-    enum git_kind kind = removed && text_matches_any(site->inner, operations) ? GIT_STATE : rule->kind;
+    enum git_kind kind = removed && text_matches_any(location->inner, operations) ? GIT_STATE : rule->kind;
     if (linked)
-        kind = kind_in_worktree(landing, site, kind, !change->base.present);
+        kind = kind_in_worktree(sync, location, kind, !change->base.present);
     if (removed)
         return kind == GIT_CONFIG ? GIT_FOREIGN : kind;
     if (kind != GIT_FOREIGN && rule->cleans &&
-        rule->cleans(&change->mine.bytes, buf_text(&change->base.bytes)))
-        strv_format(&landing->dropped, "commands in %s", change->path);
-    return git_rule_accepts(rule, &change->mine.bytes) ? kind : GIT_FOREIGN;
+        rule->cleans(&change->private.bytes, buf_text(&change->base.bytes)))
+        strv_format(&sync->dropped, "commands in %s", change->path);
+    return git_rule_accepts(rule, &change->private.bytes) ? kind : GIT_FOREIGN;
 }
 
-static int read_versions(struct landing *landing, struct change *change)
+static int read_versions(struct git_sync *sync, struct git_change *change)
 {
-    struct stat base = {0}, mine = {0};
-    AUTO_CLOSE int fd = plain_open(landing->mine, change->path, &mine);
+    struct stat base = {0}, private = {0};
+    AUTO_CLOSE int fd = nofollow_open(sync->private, change->path, &private);
     if (fd == -ELOOP || fd == -EINVAL || fd == -ENXIO)
         return 0; /* now a link or the like, and reported as that */
-    change->time = mine.st_mtim;
-    if (fd >= 0 && (size_t)mine.st_size > COMPARED_SIZE &&
-        fstatat(landing->base, change->path, &base, 0) == 0 && base.st_size == mine.st_size &&
-        base.st_mtim.tv_sec == mine.st_mtim.tv_sec && base.st_mtim.tv_nsec == mine.st_mtim.tv_nsec)
+    change->time = private.st_mtim;
+    if (fd >= 0 && (size_t) private.st_size > COMPARED_SIZE &&
+        fstatat(sync->base, change->path, &base, 0) == 0 && base.st_size == private.st_size &&
+        base.st_mtim.tv_sec == private.st_mtim.tv_sec && base.st_mtim.tv_nsec == private.st_mtim.tv_nsec)
         return 0;
-    int r = landing_read(landing, landing->base, change->path, &change->base);
-    return r < 0 ? r : landing_read(landing, landing->mine, change->path, &change->mine);
+    int r = sync_read(sync, sync->base, change->path, &change->base);
+    return r < 0 ? r : sync_read(sync, sync->private, change->path, &change->private);
 }
 
-static int consider(struct landing *landing, const char *path)
+static int consider(struct git_sync *sync, const char *path)
 {
     enum git_kind kind = git_rule_find(path)->kind;
     if (kind == GIT_OBJECT || kind == GIT_REF || kind == GIT_PACKED_REFS || kind == GIT_INERT)
         return 0;
-    struct change *change = landing_add(landing, path, GIT_INERT);
-    int r = read_versions(landing, change);
-    if (r == 0 && !version_equal(&change->base, &change->mine)) {
-        AUTO(site_free) struct site site = {0};
-        locate(landing, path, &site);
-        const struct git_rule *rule = git_rule_find(site.inner);
-        change->kind = judge(landing, &site, rule, change);
-        change->tree = TAKE(site.tree);
-        if (change->kind == GIT_FOREIGN && text_equal(site.inner, "HEAD") && change->tree)
-            r = landing_stop(landing, EINVAL, "the call left no valid %s", path);
+    struct git_change *change = sync_add(sync, path, GIT_INERT);
+    int r = read_versions(sync, change);
+    if (r == 0 && !git_file_equal(&change->base, &change->private)) {
+        AUTO(location_free) struct location location = {0};
+        locate(sync, path, &location);
+        const struct git_rule *rule = git_rule_find(location.inner);
+        change->kind = judge(sync, &location, rule, change);
+        change->tree = TAKE(location.tree);
+        if (change->kind == GIT_FOREIGN && text_equal(location.inner, "HEAD") && change->tree)
+            r = sync_stop(sync, EINVAL, "the call left no valid %s", path);
     }
     if (r == 0 && change->kind == GIT_INDEX)
-        r = landing_check_index(landing, change);
+        r = sync_check_index(sync, change);
     if (change->kind == GIT_FOREIGN)
-        strv_add(&landing->dropped, path);
+        strv_add(&sync->dropped, path);
     if (change->kind == GIT_FOREIGN || change->kind == GIT_INERT) {
-        landing->room += change->base.bytes.length + change->mine.bytes.length;
+        sync->room += change->base.bytes.length + change->private.bytes.length;
         free(change->path);
         free(change->tree);
-        version_free(&change->base);
-        version_free(&change->mine);
-        landing->count--;
+        git_file_free(&change->base);
+        git_file_free(&change->private);
+        sync->count--;
     }
     return r;
 }
 
 /* The alternates are stile's own. No change to them lands, but one is worth reporting. */
-static bool is_own_alternates(const struct landing *landing, const char *path)
+static bool is_own_alternates(const struct git_sync *sync, const char *path)
 {
     AUTO_FREE char *lines =
-        xformat("%s/" GIT_PRIVATE_BASE "/objects\n%s/objects", landing->common, landing->common);
-    return text_equal(path, "objects/info/alternates") && has_line(landing->mine, "", path, lines);
+        xformat("%s/" GIT_PRIVATE_BASE "/objects\n%s/objects", sync->common, sync->common);
+    return text_equal(path, "objects/info/alternates") && has_line(sync->private, "", path, lines);
 }
 
 /* After `rm -rf .git`, the absence of every ref is not something to land. */
-static int check_whole(struct landing *landing)
+static int check_whole(struct git_sync *sync)
 {
-    AUTO_VERSION struct version head = {0}, config = {0};
-    AUTO_CLOSE int refs = plain_open_folder(landing->mine, "refs");
-    if (refs < 0 || landing_read(landing, landing->mine, "HEAD", &head) < 0 ||
+    AUTO_GIT_FILE struct git_file head = {0}, config = {0};
+    AUTO_CLOSE int refs = nofollow_open_folder(sync->private, "refs");
+    if (refs < 0 || sync_read(sync, sync->private, "HEAD", &head) < 0 ||
         !git_rule_accepts(git_rule_find("HEAD"), &head.bytes))
-        return landing_stop(landing, EINVAL, "the call left no valid HEAD and refs");
-    int r = landing_read(landing, landing->base, "config", &config);
-    landing->hash_size = git_settings_hash_size(&config.bytes);
+        return sync_stop(sync, EINVAL, "the call left no valid HEAD and refs");
+    int r = sync_read(sync, sync->base, "config", &config);
+    sync->hash_size = git_settings_hash_size(&config.bytes);
     return r;
 }
 
-int landing_collect(struct landing *landing)
+int sync_collect(struct git_sync *sync)
 {
     AUTO_GIT_TABLE struct git_table paths = {0};
-    int r = check_whole(landing);
-    STRV_FOREACH (path, &landing->base_files.files)
+    int r = check_whole(sync);
+    STRV_FOREACH (path, &sync->base_files.files)
         git_table_add(&paths, path, NULL);
-    STRV_FOREACH (path, &landing->my_files.files)
-        if (!is_own_alternates(landing, path))
+    STRV_FOREACH (path, &sync->private_files.files)
+        if (!is_own_alternates(sync, path))
             git_table_add(&paths, path, NULL);
     git_table_sort(&paths, false);
-    STRV_FOREACH (path, &landing->my_files.others)
-        if (!strv_has(&landing->base_files.others, path))
-            strv_add(&landing->dropped, path);
+    STRV_FOREACH (path, &sync->private_files.others)
+        if (!strv_has(&sync->base_files.others, path))
+            strv_add(&sync->dropped, path);
     for (size_t i = 0; r == 0 && i < paths.count; i++)
-        r = consider(landing, paths.rows[i].name);
-    return r < 0 ? r : landing_collect_refs(landing);
+        r = consider(sync, paths.rows[i].name);
+    return r < 0 ? r : sync_collect_refs(sync);
 }

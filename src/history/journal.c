@@ -91,7 +91,7 @@ static int roll_back(struct history *history, const struct changes *steps, struc
     return close_journal(&history->store, error);
 }
 
-int journal_run(struct history *history, const struct record *record, struct restore *plan,
+int journal_run(struct history *history, const struct record *record, struct restore_plan *plan,
                 struct error *error)
 {
     struct store *store = &history->store;

@@ -17,9 +17,9 @@
 
 #include "base/alloc.h"
 #include "base/fd.h"
+#include "base/handle.h"
 #include "base/path.h"
 #include "history/objects.h"
-#include "history/reach.h"
 
 /* Someone else got there first. */
 #define OVERTAKEN (-ESTALE)
@@ -101,12 +101,12 @@ static int set_attributes(int handle, const struct version *version)
         return -errno;
     if (S_ISLNK(version->mode) || (!moves && status.st_mode == version->mode))
         return 0;
-    return reach_set_mode(handle, version->mode);
+    return handle_set_mode(handle, version->mode);
 }
 
 static int set_entry_attributes(int dir, const char *name, const struct version *version)
 {
-    AUTO_CLOSE int handle = reach_entry(dir, name);
+    AUTO_CLOSE int handle = handle_entry(dir, name);
     return handle < 0 ? handle : set_attributes(handle, version);
 }
 
@@ -131,7 +131,7 @@ static int draft_file(struct placer *placer, int dir, const struct version *vers
 {
     const struct twin *twin = version->flags & VERSION_LINKED ? find_twin(placer, version) : NULL;
     if (is_twin(twin, version) && twin->path) {
-        AUTO_CLOSE int from = reach_parent(twin->path);
+        AUTO_CLOSE int from = handle_parent(twin->path);
         if (from >= 0 && linkat(from, path_name(twin->path), dir, PLACE_DRAFT, 0) == 0)
             return 0;
     }
@@ -278,7 +278,7 @@ static int run_step(struct placer *placer, const struct pass *pass, const struct
 {
     if (!pass->applies(step))
         return 0;
-    AUTO_CLOSE int dir = reach_parent(step->path);
+    AUTO_CLOSE int dir = handle_parent(step->path);
     int r = dir < 0 ? dir : pass->run(placer, dir, step);
     if (r == OVERTAKEN || r == -ENOTEMPTY || (dir < 0 && (r == -ENOENT || r == -ELOOP || r == -ENOTDIR))) {
         strv_add_once(left, step->path);

@@ -14,7 +14,7 @@
 struct planner {
     struct history *history;
     struct record *record;
-    struct restore *plan;
+    struct restore_plan *plan;
     struct table arrivals; /* struct arrival, by inode */
     struct error *error;
 };
@@ -85,7 +85,7 @@ static int find_moved(const struct planner *planner, struct version *wanted)
 /* Returns 1 if a folder will be there to hold the path. */
 static int plan_parent(struct planner *planner, const char *path, const struct version *child)
 {
-    struct restore *plan = planner->plan;
+    struct restore_plan *plan = planner->plan;
     AUTO_FREE char *parent = path_parent(path);
     const struct change *step = changes_get(&plan->steps, parent);
     struct version current = index_version(&planner->history->index, parent);
@@ -123,7 +123,7 @@ static int check_target(const struct planner *planner, const char *path, struct 
 }
 
 /* Build output is rewritten all the time, and must not stand in the way of an undo. */
-static int conflict(struct restore *plan, const struct change *change)
+static int conflict(struct restore_plan *plan, const struct change *change)
 {
     bool generated = (change->before.flags | change->after.flags) & VERSION_LEFT_OUT;
     strv_add(plan->force || (generated && !plan->forward) ? &plan->left : &plan->conflicts, change->path);
@@ -132,7 +132,7 @@ static int conflict(struct restore *plan, const struct change *change)
 
 static int plan_change(struct planner *planner, struct change *change)
 {
-    struct restore *plan = planner->plan;
+    struct restore_plan *plan = planner->plan;
     struct version *from = source(planner, change), *to = target(planner, change);
     struct version current = index_version(&planner->history->index, change->path);
     /* Size and time alone must not pass it off as restored. */
@@ -163,7 +163,7 @@ static int plan_change(struct planner *planner, struct change *change)
 }
 
 /* A folder can go only if all that is in it goes. */
-static void spare_full_folders(const struct index *index, struct restore *plan)
+static void spare_full_folders(const struct index *index, struct restore_plan *plan)
 {
     AUTO_FREE struct change **steps = changes_sorted(&plan->steps);
     for (size_t i = changes_count(&plan->steps); i-- > 0;) {
@@ -179,7 +179,7 @@ static void spare_full_folders(const struct index *index, struct restore *plan)
 }
 
 /* A folder that must be opened up for a moment gets a step too, so that the journal has its mode. */
-static void add_closed_folders(const struct index *index, struct restore *plan)
+static void add_closed_folders(const struct index *index, struct restore_plan *plan)
 {
     AUTO_FREE struct change **steps = changes_sorted(&plan->steps);
     uid_t caller = geteuid();
@@ -207,7 +207,8 @@ static int reach_all(struct history *history, struct change **changes, struct er
     return 0;
 }
 
-int restore_plan(struct history *history, struct record *record, struct restore *plan, struct error *error)
+int restore_plan(struct history *history, struct record *record, struct restore_plan *plan,
+                 struct error *error)
 {
     struct planner planner = {history, record, plan, .error = error};
     AUTO_FREE struct change **changes = changes_sorted(&record->changes);
@@ -223,7 +224,7 @@ int restore_plan(struct history *history, struct record *record, struct restore 
     return r;
 }
 
-void restore_free(struct restore *plan)
+void restore_free(struct restore_plan *plan)
 {
     changes_free(&plan->steps);
     strv_free(&plan->conflicts);

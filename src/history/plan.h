@@ -3,7 +3,7 @@
 
 #include "history/state.h"
 
-struct restore {
+struct restore_plan {
     bool forward; /* towards the record's `after` */
     bool force;   /* replace what was edited since; the record then keeps that for the way back */
 
@@ -14,7 +14,7 @@ struct restore {
 };
 
 /* The index must be current. Stores what the steps would destroy, and notes that in the record. */
-MUST_CHECK int restore_plan(struct history *history, struct record *record, struct restore *plan,
+MUST_CHECK int restore_plan(struct history *history, struct record *record, struct restore_plan *plan,
                             struct error *error);
-void restore_free(struct restore *plan);
+void restore_free(struct restore_plan *plan);
 #define AUTO_RESTORE AUTO(restore_free)

@@ -7,10 +7,10 @@
 
 #include "base/alloc.h"
 #include "base/fd.h"
+#include "base/handle.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "history/journal.h"
-#include "history/reach.h"
 #include "history/report.h"
 #include "protect/match.h"
 #include "protect/protection.h"
@@ -103,7 +103,7 @@ void protection_publish(struct history *history)
 }
 
 /* The last resort needs no room on any disk. */
-static void rename_aside(const struct history *history, const struct changes *changes, struct strv *notes)
+static void rename_blocked(const struct history *history, const struct changes *changes, struct strv *notes)
 {
     AUTO_STRV struct strv renamed = {0};
     size_t position = 0;
@@ -111,7 +111,7 @@ static void rename_aside(const struct history *history, const struct changes *ch
         struct version current = index_version(&history->index, change->path);
         if (!version_has_content(&current) || version_same(&current, &change->before))
             continue;
-        AUTO_CLOSE int dir = reach_parent(change->path);
+        AUTO_CLOSE int dir = handle_parent(change->path);
         AUTO_FREE char *name =
             xformat("%.200s.%" PRIx64 ".blocked", path_name(change->path), history->store.owner);
         if (dir >= 0 && renameat(dir, path_name(change->path), dir, name) == 0)
@@ -122,7 +122,7 @@ static void rename_aside(const struct history *history, const struct changes *ch
 
 static int revert(struct history *history, struct record *record, struct strv *notes, struct error *error)
 {
-    AUTO_RESTORE struct restore plan = {.force = true};
+    AUTO_RESTORE struct restore_plan plan = {.force = true};
     AUTO_STRV struct strv paths = {0};
     size_t position = 0;
     for (const struct change *change; (change = table_next(&record->changes.table, &position));)
@@ -137,7 +137,7 @@ static int revert(struct history *history, struct record *record, struct strv *n
     if (r == 0 && plan.left.count)
         r = error_set(error, EIO, STEP, "%s could not be put back", plan.left.items[0]);
     if (r < 0) {
-        rename_aside(history, &record->changes, notes);
+        rename_blocked(history, &record->changes, notes);
         return r;
     }
     AUTO_FREE char *what =
@@ -155,7 +155,7 @@ static int adopt(struct history *history, const struct changes *repositories, bo
     size_t position = 0;
     for (const struct change *change; (change = table_next(&repositories->table, &position));) {
         AUTO_FREE char *tree = path_parent(change->path);
-        int r = guard_adopt_repository(history->settings.workspace, tree, may_stay, notes, error);
+        int r = protection_adopt_repository(history->settings.workspace, tree, may_stay, notes, error);
         result = r < 0 ? r : result;
     }
     refresh_own(history, repositories);

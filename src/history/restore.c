@@ -64,7 +64,7 @@ static int find_last_undone(const struct store *store, struct record *record, st
                   : r;
 }
 
-static int find(const struct store *store, const struct travel_request *request, struct record *record,
+static int find(const struct store *store, const struct restore_request *request, struct record *record,
                 struct error *error)
 {
     if (!request->name)
@@ -79,10 +79,10 @@ static int find(const struct store *store, const struct travel_request *request,
     return r;
 }
 
-static int move_tree(struct history *history, const struct travel_request *request, struct record *record,
-                     struct travel_outcome *outcome, struct error *error)
+static int move_tree(struct history *history, const struct restore_request *request, struct record *record,
+                     struct restore_outcome *outcome, struct error *error)
 {
-    AUTO_RESTORE struct restore plan = {.forward = request->forward, .force = request->force};
+    AUTO_RESTORE struct restore_plan plan = {.forward = request->forward, .force = request->force};
     outcome->number = record->number;
     outcome->summary = xstrdup(record->summary);
     outcome->from = record->state;
@@ -109,8 +109,8 @@ static int move_tree(struct history *history, const struct travel_request *reque
     return 0;
 }
 
-int history_travel(struct history *history, const struct travel_request *request,
-                   struct travel_outcome *outcome, struct error *error)
+int history_restore(struct history *history, const struct restore_request *request,
+                    struct restore_outcome *outcome, struct error *error)
 {
     AUTO_RECORD struct record record = {0};
     int r = history_enter(history, error);
@@ -132,7 +132,7 @@ int history_travel(struct history *history, const struct travel_request *request
     return r < 0 ? left : 0;
 }
 
-void travel_outcome_free(struct travel_outcome *outcome)
+void restore_outcome_free(struct restore_outcome *outcome)
 {
     free(outcome->summary);
     strv_free(&outcome->conflicts);
@@ -155,7 +155,7 @@ int history_discard(struct history *history, const char *name, struct error *err
     return history_leave(history, r, error);
 }
 
-static void visit_all(const struct store *store, struct listing *listing)
+static void visit_all(const struct store *store, struct record_listing *listing)
 {
     AUTO_RECORD struct record record = {0};
     size_t visited = 0;
@@ -172,7 +172,7 @@ static void visit_all(const struct store *store, struct listing *listing)
     }
 }
 
-int history_list(struct history *history, struct listing *listing, struct error *error)
+int history_list(struct history *history, struct record_listing *listing, struct error *error)
 {
     AUTO_RECORD struct record record = {0};
     AUTO_STRV struct strv omitted = {0};

@@ -6,14 +6,14 @@
 #define HISTORY_EMPTY_HINT \
     "`stile run` makes a checkpoint only with --checkpoint, and each folder has its own history (-C DIR)"
 
-struct travel_request {
+struct restore_request {
     /* A record's number. NULL: the newest that is done, or the one that was last undone. */
     const char *name;
     bool forward; /* redo or apply, rather than undo */
     bool force;   /* replace what was edited since, and keep that for the way back */
 };
 
-struct travel_outcome {
+struct restore_outcome {
     uint64_t number;
     char *summary;
     enum record_state from;
@@ -24,15 +24,15 @@ struct travel_outcome {
 };
 
 /* All or nothing. -EEXIST if there are conflicts, and -ESRCH if no record fits the request. */
-MUST_CHECK int history_travel(struct history *history, const struct travel_request *request,
-                              struct travel_outcome *outcome, struct error *error);
-void travel_outcome_free(struct travel_outcome *outcome);
-#define AUTO_OUTCOME AUTO(travel_outcome_free)
+MUST_CHECK int history_restore(struct history *history, const struct restore_request *request,
+                               struct restore_outcome *outcome, struct error *error);
+void restore_outcome_free(struct restore_outcome *outcome);
+#define AUTO_OUTCOME AUTO(restore_outcome_free)
 
 /* Deletes a record that is staged. -ESRCH if there is none of that name. */
 MUST_CHECK int history_discard(struct history *history, const char *name, struct error *error);
 
-struct listing {
+struct record_listing {
     const char *name; /* only this record; may be NULL */
     size_t limit;     /* only the newest so many */
     /* Called for each, newest first, with the store locked: it must not block. */
@@ -45,4 +45,4 @@ struct listing {
 };
 
 /* -ESRCH if no record has that name. */
-MUST_CHECK int history_list(struct history *history, struct listing *listing, struct error *error);
+MUST_CHECK int history_list(struct history *history, struct record_listing *listing, struct error *error);

@@ -18,11 +18,11 @@
 #include "base/alloc.h"
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/handle.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "history/leftout.h"
 #include "history/objects.h"
-#include "history/reach.h"
 
 /* Each level holds a descriptor. */
 #define DEPTH_MAX 200
@@ -32,14 +32,14 @@
 #define COARSE_TICK (2 * NANOSECONDS)
 
 /* A folder that is being looked into. */
-struct place {
+struct scanned_folder {
     int fd;
     dev_t device; /* 0 if unknown */
     unsigned depth;
     bool left_out;
 };
 
-static void examine(struct scan *scan, const struct place *place, const char *path, unsigned flags);
+static void examine(struct scan *scan, const struct scanned_folder *place, const char *path, unsigned flags);
 
 static bool is_gone(int negative)
 {
@@ -85,11 +85,11 @@ static int capture(struct scan *scan, int dir, const char *name, struct version 
 {
     if (S_ISLNK(version->mode))
         return capture_link(scan->store, dir, name, version);
-    struct loan loan = {-1};
+    struct temp_mode temp_mode = {-1};
     struct stat status;
-    AUTO_CLOSE int fd = reach_read(dir, name, version->mode, &loan);
-    bool lent = loan.handle >= 0;
-    loan_return(&loan);
+    AUTO_CLOSE int fd = handle_read(dir, name, version->mode, &temp_mode);
+    bool lent = temp_mode.handle >= 0;
+    temp_mode_restore(&temp_mode);
     if (fd < 0)
         return fd;
     if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
@@ -159,7 +159,7 @@ static void check_file_system(struct scan *scan, int fd)
 }
 
 /* Returns whether every entry could be looked at. */
-static bool list_folder(struct scan *scan, const struct place *place, DIR *folder, struct node *node)
+static bool list_folder(struct scan *scan, const struct scanned_folder *place, DIR *folder, struct node *node)
 {
     uint64_t visit = ++scan->index->visits;
     bool whole = true;
@@ -195,12 +195,13 @@ static bool is_opaque(int fd)
 }
 
 /* False if the folder had gone. */
-static bool examine_tree(struct scan *scan, const struct place *above, const char *path,
+static bool examine_tree(struct scan *scan, const struct scanned_folder *above, const char *path,
                          struct version *version, dev_t device)
 {
     const char *name = path_name(path);
-    AUTO_LOAN struct loan loan = {-1};
-    int fd = above->depth < DEPTH_MAX ? reach_read(above->fd, name, version->mode, &loan) : -ENAMETOOLONG;
+    AUTO_TEMP_MODE struct temp_mode temp_mode = {-1};
+    int fd =
+        above->depth < DEPTH_MAX ? handle_read(above->fd, name, version->mode, &temp_mode) : -ENAMETOOLONG;
     AUTO_DIR DIR *folder = fd < 0 ? NULL : fdopendir(fd);
     if (!folder) {
         bool gone = is_gone(fd);
@@ -218,7 +219,7 @@ static bool examine_tree(struct scan *scan, const struct place *above, const cha
         watcher_add(scan->watcher, fd, path);
     if (scan->overlay && is_opaque(fd))
         version->flags |= VERSION_OPAQUE;
-    struct place place = {fd, device, above->depth + 1, version->flags & VERSION_LEFT_OUT};
+    struct scanned_folder place = {fd, device, above->depth + 1, version->flags & VERSION_LEFT_OUT};
     if (!list_folder(scan, &place, folder, index_set(scan->index, path, version, scan->own))) {
         version->flags |= VERSION_BLIND;
         index_set(scan->index, path, version, scan->own);
@@ -226,7 +227,7 @@ static bool examine_tree(struct scan *scan, const struct place *above, const cha
     return true;
 }
 
-static bool examine_folder(struct scan *scan, const struct place *place, const char *path,
+static bool examine_folder(struct scan *scan, const struct scanned_folder *place, const char *path,
                            const struct stat *status, unsigned flags)
 {
     struct version version = version_from(status), known = index_version(scan->index, path);
@@ -242,7 +243,7 @@ static bool examine_folder(struct scan *scan, const struct place *place, const c
 }
 
 /* False if the path changed under the look. */
-static bool look(struct scan *scan, const struct place *place, const char *path, unsigned flags)
+static bool look(struct scan *scan, const struct scanned_folder *place, const char *path, unsigned flags)
 {
     const char *name = path_name(path);
     struct stat status;
@@ -268,7 +269,7 @@ static bool look(struct scan *scan, const struct place *place, const char *path,
     return steady;
 }
 
-static void examine(struct scan *scan, const struct place *place, const char *path, unsigned flags)
+static void examine(struct scan *scan, const struct scanned_folder *place, const char *path, unsigned flags)
 {
     if (scan->skipped && path_within(path, scan->skipped))
         return;
@@ -281,13 +282,13 @@ bool scan_path(struct scan *scan, const char *path, unsigned flags)
 {
     AUTO_FREE char *parent = path_parent(path);
     struct version above = index_version(scan->index, parent);
-    struct place place = {.left_out = above.flags & VERSION_LEFT_OUT};
+    struct scanned_folder place = {.left_out = above.flags & VERSION_LEFT_OUT};
     if (strlen(path) >= PATH_MAX)
         return false;
     /* An event from a folder that has gone since. */
     if (!(flags & SCAN_ROOT) && !version_is_folder(&above))
         return true;
-    AUTO_CLOSE int fd = place.fd = reach_parent(path);
+    AUTO_CLOSE int fd = place.fd = handle_parent(path);
     if (fd < 0 && is_gone(fd))
         index_set(scan->index, path, &(struct version){0}, scan->own);
     if (fd < 0)
@@ -303,6 +304,6 @@ bool scan_path(struct scan *scan, const char *path, unsigned flags)
 int scan_capture(struct store *store, const char *path, struct version *version)
 {
     struct scan scan = {.store = store};
-    AUTO_CLOSE int dir = reach_parent(path);
+    AUTO_CLOSE int dir = handle_parent(path);
     return dir < 0 ? dir : capture(&scan, dir, path_name(path), version);
 }

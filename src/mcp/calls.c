@@ -7,15 +7,15 @@
 #include "base/fd.h"
 #include "mcp/internal.h"
 
-static struct call *find_call(const struct server *server, const json_t *id)
+static struct mcp_call *find_call(const struct server *server, const json_t *id)
 {
-    for (struct call *call = server->calls; call; call = call->next)
+    for (struct mcp_call *call = server->calls; call; call = call->next)
         if (json_equal(call->route.id, id))
             return call;
     return NULL;
 }
 
-void call_attach(struct call *call, struct request_message *request)
+void call_attach(struct mcp_call *call, struct request_message *request)
 {
     json_t *token = json_object_get(json_object_get(request->params, "_meta"), "progressToken");
     call->route = request->route;
@@ -35,8 +35,8 @@ static json_t *detach(json_t *object, const char *name)
 
 static void enlist(struct server *server, struct request_message *request)
 {
-    struct call *call = xalloc(sizeof *call), **end = &server->calls;
-    *call = (struct call){
+    struct mcp_call *call = xalloc(sizeof *call), **end = &server->calls;
+    *call = (struct mcp_call){
         .server = server,
         .tool = detach(request->params, "name"),
         .arguments = detach(request->params, "arguments"),
@@ -54,9 +54,9 @@ static void enlist(struct server *server, struct request_message *request)
     server->bytes += call->size;
 }
 
-static void delist(struct call *call)
+static void delist(struct mcp_call *call)
 {
-    struct call **link = &call->server->calls;
+    struct mcp_call **link = &call->server->calls;
     while (*link != call)
         link = &(*link)->next;
     *link = call->next;
@@ -84,7 +84,7 @@ void call_admit(struct server *server, struct request_message *request)
                    strerror(-failure));
 }
 
-static bool is_listed(const struct call *call)
+static bool is_listed(const struct mcp_call *call)
 {
     const json_t *tools = call->server->options->tools;
     for (size_t i = 0; i < json_array_size(tools); i++)
@@ -94,7 +94,7 @@ static bool is_listed(const struct call *call)
 }
 
 /* Responds to a call that is off the list, and frees it and the result. */
-static void conclude(struct call *call, struct result *result)
+static void conclude(struct mcp_call *call, struct result *result)
 {
     struct server *server = call->server;
     if (call->abandoned)
@@ -122,7 +122,7 @@ static void refuse_unstarted(struct result *result)
 void call_run_next(struct server *server)
 {
     struct result result = {0};
-    struct call *call = server->calls;
+    struct mcp_call *call = server->calls;
     while (call->started)
         call = call->next;
     call->started = true;
@@ -151,7 +151,7 @@ void call_run_next(struct server *server)
     server->running--;
 }
 
-void call_cancel(struct call *call)
+void call_cancel(struct mcp_call *call)
 {
     call->cancelled = true;
     if (call->cancel_fd >= 0)
@@ -162,7 +162,7 @@ void call_cancel(struct call *call)
 void call_cancel_id(struct server *server, const json_t *id)
 {
     pthread_mutex_lock(&server->lock);
-    struct call *call = find_call(server, id);
+    struct mcp_call *call = find_call(server, id);
     bool unstarted = call && !call->started;
     if (call) {
         call->abandoned = !call->keeper;
@@ -180,7 +180,7 @@ void call_cancel_id(struct server *server, const json_t *id)
     }
 }
 
-static bool wants_progress(const struct call *call)
+static bool wants_progress(const struct mcp_call *call)
 {
     return call->progress_token && call->route.id && !call->cancelled;
 }
@@ -189,14 +189,14 @@ static int64_t next_progress(struct server *server)
 {
     int64_t due = 0;
     pthread_mutex_lock(&server->lock);
-    for (const struct call *call = server->calls; call; call = call->next)
+    for (const struct mcp_call *call = server->calls; call; call = call->next)
         if (wants_progress(call) && (!due || call->progress_due < due))
             due = call->progress_due;
     pthread_mutex_unlock(&server->lock);
     return due;
 }
 
-static json_t *progress_message(const struct call *call, int64_t now)
+static json_t *progress_message(const struct mcp_call *call, int64_t now)
 {
     json_int_t seconds = (now - call->admitted) / SECOND;
     const char *state = call->asking ? "waiting for approval" : call->started ? "running" : "queued";
@@ -216,7 +216,7 @@ int64_t calls_report_progress(struct server *server)
     AUTO_JSON json_t *messages = json_array();
     pthread_mutex_lock(&server->lock);
     int64_t now = clock_now();
-    for (struct call *call = server->calls; call; call = call->next) {
+    for (struct mcp_call *call = server->calls; call; call = call->next) {
         if (wants_progress(call) && call->progress_due <= now) {
             json_array_append_new(messages, progress_message(call, now));
             call->progress_due = now + PROGRESS_INTERVAL;

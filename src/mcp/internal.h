@@ -54,9 +54,9 @@ struct request_message {
     bool can_ask;
 };
 
-struct call {
+struct mcp_call {
     struct server *server;
-    struct call *next;
+    struct mcp_call *next;
     json_t *tool, *arguments;
     size_t size;
     bool keeper, can_ask;
@@ -90,7 +90,7 @@ struct server {
 
     pthread_mutex_t lock;
     pthread_cond_t work, answers;
-    struct call *calls; /* oldest first */
+    struct mcp_call *calls; /* oldest first */
     size_t waiting, running, bytes;
     bool reading;
     bool closing, ended; /* no answer can come any more; no call either */
@@ -120,8 +120,8 @@ void call_admit(struct server *server, struct request_message *request);
 void call_run_next(struct server *server);
 void call_cancel_id(struct server *server, const json_t *id);
 /* These two need the lock. */
-void call_cancel(struct call *call);
-void call_attach(struct call *call, struct request_message *request);
+void call_cancel(struct mcp_call *call);
+void call_attach(struct mcp_call *call, struct request_message *request);
 /* Sends the progress notifications that are due, and returns when the next one is, or 0. */
 int64_t calls_report_progress(struct server *server);
 

@@ -37,7 +37,7 @@ static json_t *form(const struct question *question)
                      "requestedSchema", "type", "object", "properties", fields, "required", "ok");
 }
 
-static json_t *keeper_question(const struct call *call, const struct question *question)
+static json_t *keeper_question(const struct mcp_call *call, const struct question *question)
 {
     return json_pack("{so so so so sb}", "call", json_copy(call->route.id), "subject",
                      json_text(question->subject), "access", json_text(question->access), "detail",
@@ -56,7 +56,7 @@ static enum answer read_answer(const json_t *result)
     return json_is_true(json_object_get(content, "remember")) ? ANSWER_SESSION : ANSWER_ONCE;
 }
 
-static void issue_ticket(struct call *call)
+static void issue_ticket(struct mcp_call *call)
 {
     unsigned char random[TICKET_BYTES];
     randombytes_buf(random, sizeof random);
@@ -65,19 +65,19 @@ static void issue_ticket(struct call *call)
     call->answer = ANSWER_NOBODY;
 }
 
-static struct call *find_ticket(const struct server *server, const json_t *ticket, bool modern)
+static struct mcp_call *find_ticket(const struct server *server, const json_t *ticket, bool modern)
 {
     size_t length = json_string_length(ticket);
     if (length != 2 * TICKET_BYTES)
         return NULL;
-    for (struct call *call = server->calls; call; call = call->next)
+    for (struct mcp_call *call = server->calls; call; call = call->next)
         if (call->route.modern == modern && !call->cancelled &&
             sodium_memcmp(call->ticket, json_string_value(ticket), length) == 0)
             return call;
     return NULL;
 }
 
-static void settle(struct call *call, enum answer answer)
+static void settle(struct mcp_call *call, enum answer answer)
 {
     call->ticket[0] = '\0';
     call->answer = answer;
@@ -85,13 +85,13 @@ static void settle(struct call *call, enum answer answer)
     pthread_cond_broadcast(&call->server->answers);
 }
 
-static bool can_be_answered(const struct call *call)
+static bool can_be_answered(const struct mcp_call *call)
 {
     return !call->cancelled && !call->server->closing;
 }
 
 /* With the lock held. Returns whether an answer came; the ticket is void either way. */
-static bool await_answer(struct call *call, int64_t deadline)
+static bool await_answer(struct mcp_call *call, int64_t deadline)
 {
     struct server *server = call->server;
     const struct timespec until = {deadline / SECOND, deadline % SECOND * 1000};
@@ -113,7 +113,7 @@ static void send_unlocked(struct server *server, json_t *message)
     pthread_mutex_lock(&server->lock);
 }
 
-static void ask_by_request(struct call *call, const struct question *question)
+static void ask_by_request(struct mcp_call *call, const struct question *question)
 {
     issue_ticket(call);
     AUTO_FREE char *id = xstrdup(call->ticket);
@@ -125,7 +125,7 @@ static void ask_by_request(struct call *call, const struct question *question)
                       wire_message(NULL, "notifications/cancelled", json_pack("{ss}", "requestId", id)));
 }
 
-static void abandon(struct call *call)
+static void abandon(struct mcp_call *call)
 {
     call->abandoned = true;
     call_cancel(call);
@@ -134,8 +134,8 @@ static void abandon(struct call *call)
 static void make_room_to_park(struct server *server)
 {
     size_t count = 0;
-    struct call *oldest = NULL;
-    for (struct call *call = server->calls; call; call = call->next) {
+    struct mcp_call *oldest = NULL;
+    for (struct mcp_call *call = server->calls; call; call = call->next) {
         if (!call->parked || call->cancelled)
             continue;
         count++;
@@ -146,7 +146,7 @@ static void make_room_to_park(struct server *server)
         abandon(oldest);
 }
 
-static void ask_by_parking(struct call *call, const struct question *question)
+static void ask_by_parking(struct mcp_call *call, const struct question *question)
 {
     struct server *server = call->server;
     issue_ticket(call);
@@ -166,7 +166,7 @@ static void ask_by_parking(struct call *call, const struct question *question)
 
 enum answer question_ask(void *context, const struct question *question)
 {
-    struct call *call = context;
+    struct mcp_call *call = context;
     struct server *server = call->server;
     enum answer answer = ANSWER_NOBODY;
     pthread_mutex_lock(&server->lock);
@@ -190,7 +190,7 @@ enum answer question_ask(void *context, const struct question *question)
 void question_answer(struct server *server, const json_t *id, const json_t *result)
 {
     pthread_mutex_lock(&server->lock);
-    struct call *call = find_ticket(server, id, false);
+    struct mcp_call *call = find_ticket(server, id, false);
     if (call)
         settle(call, read_answer(result));
     pthread_mutex_unlock(&server->lock);
@@ -201,7 +201,7 @@ void question_resume(struct server *server, struct request_message *request)
     const json_t *params = request->params;
     const char *fault = NULL;
     pthread_mutex_lock(&server->lock);
-    struct call *call = find_ticket(server, json_object_get(params, "requestState"), true);
+    struct mcp_call *call = find_ticket(server, json_object_get(params, "requestState"), true);
     if (!call) {
         fault = "requestState is unknown, used or expired: make the call again without it";
     } else if (!json_equal(call->tool, json_object_get(params, "name")) ||

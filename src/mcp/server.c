@@ -66,7 +66,7 @@ static void wind_down(struct server *server)
         left = client_has_left(server, 1);
         pthread_mutex_lock(&server->lock);
     }
-    for (struct call *call = server->calls; call; call = call->next)
+    for (struct mcp_call *call = server->calls; call; call = call->next)
         call_cancel(call);
     server->ended = true;
     pthread_cond_broadcast(&server->work);

@@ -21,8 +21,8 @@ struct limits {
 };
 
 /* Work of the caller's that is done while systemd is waited for, if it is. `run` may be NULL. */
-struct errand {
+struct scope_wait_task {
     void (*run)(void *context);
     void *context;
 };
-#define NO_ERRAND ((struct errand){0})
+#define NO_SCOPE_WAIT_TASK ((struct scope_wait_task){0})

@@ -59,7 +59,7 @@ static enum flow_state after_empty_read(const struct flow *flow, ssize_t got)
         return errno == EAGAIN ? FLOW_WAITING : FLOW_RESET;
     if (flow->reverse->met_reset)
         return FLOW_RESET;
-    if (flow->inspector && inspector_end(flow->inspector) == VERDICT_REFUSED)
+    if (flow->inspector && inspector_end(flow->inspector) == INSPECTION_REFUSED)
         return FLOW_REFUSED;
     shutdown(flow->to, SHUT_WR);
     return FLOW_ENDED;
@@ -79,10 +79,10 @@ static enum flow_state step_by_copy(struct flow *flow, struct flow_pool *pool)
     if (got <= 0)
         return after_empty_read(flow, got);
     if (flow->inspector && !flow->inspected) {
-        enum verdict verdict = inspector_read(flow->inspector, pool->window, (size_t)got);
-        if (verdict == VERDICT_REFUSED)
+        enum inspection verdict = inspector_read(flow->inspector, pool->window, (size_t)got);
+        if (verdict == INSPECTION_REFUSED)
             return FLOW_REFUSED;
-        if (verdict == VERDICT_FINISHED)
+        if (verdict == INSPECTION_FINISHED)
             flow->inspector = NULL;
         else
             flow->inspected = (size_t)got;

@@ -2,38 +2,38 @@
 
 #include <string.h>
 
-static enum verdict refuse(struct inspector *inspector, const char *why)
+static enum inspection refuse(struct inspector *inspector, const char *why)
 {
     inspector->refusal = why;
-    return VERDICT_REFUSED;
+    return INSPECTION_REFUSED;
 }
 
-static enum verdict judge(struct inspector *inspector, enum claim claim, bool tls)
+static enum inspection judge(struct inspector *inspector, enum claim claim, bool tls)
 {
     bool web_port = inspector->port == PORT_HTTP || inspector->port == PORT_HTTPS;
     switch (claim) {
     case CLAIM_PENDING:
-        return VERDICT_CONTINUE;
+        return INSPECTION_CONTINUE;
     case CLAIM_MATCHES:
-        return VERDICT_FINISHED;
+        return INSPECTION_FINISHED;
     case CLAIM_OTHER:
         return refuse(inspector,
                       tls ? "its TLS server name is another host's" : "its HTTP Host is another's");
     case CLAIM_NAMELESS:
         /* Java sends no server name for a host without a dot. */
         if (!web_port || (tls && !strchr(inspector->name.text, '.')))
-            return VERDICT_FINISHED;
+            return INSPECTION_FINISHED;
         return refuse(inspector, tls ? "its TLS hello names no server" : "cleartext HTTP/2 hides its host");
     case CLAIM_FOREIGN:
         if (!web_port)
-            return VERDICT_FINISHED;
+            return INSPECTION_FINISHED;
         return refuse(inspector, "ports 80 and 443 carry only HTTP, TLS and SSH");
     default:
         return refuse(inspector, tls ? "its TLS hello is malformed" : "its HTTP request is malformed");
     }
 }
 
-enum verdict inspector_read(struct inspector *inspector, const uint8_t *bytes, size_t length)
+enum inspection inspector_read(struct inspector *inspector, const uint8_t *bytes, size_t length)
 {
     if (!inspector->started)
         inspector->tls = bytes[0] == TLS_HANDSHAKE_RECORD;
@@ -49,10 +49,10 @@ enum verdict inspector_read(struct inspector *inspector, const uint8_t *bytes, s
     return judge(inspector, claim, tls);
 }
 
-enum verdict inspector_end(struct inspector *inspector)
+enum inspection inspector_end(struct inspector *inspector)
 {
     static const uint8_t newline = '\n';
-    return inspector->request.line.length ? inspector_read(inspector, &newline, 1) : VERDICT_FINISHED;
+    return inspector->request.line.length ? inspector_read(inspector, &newline, 1) : INSPECTION_FINISHED;
 }
 
 void inspector_free(struct inspector *inspector)

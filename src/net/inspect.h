@@ -8,10 +8,10 @@
 #include "net/hello.h"
 #include "net/request.h"
 
-enum verdict {
-    VERDICT_CONTINUE, /* these bytes may pass */
-    VERDICT_FINISHED, /* so may all that follow */
-    VERDICT_REFUSED,  /* none of these bytes may pass */
+enum inspection {
+    INSPECTION_CONTINUE, /* these bytes may pass */
+    INSPECTION_FINISHED, /* so may all that follow */
+    INSPECTION_REFUSED,  /* none of these bytes may pass */
 };
 
 /* Set `name` and `port`, and zero the rest. */
@@ -27,7 +27,7 @@ struct inspector {
 
 /* Takes the client's next bytes, at least one. No byte waits for a later one, so no protocol is stalled: a
  * server gets an unfinished hello or request at worst. */
-enum verdict inspector_read(struct inspector *inspector, const uint8_t *bytes, size_t length);
+enum inspection inspector_read(struct inspector *inspector, const uint8_t *bytes, size_t length);
 /* The client has sent its last byte. Many servers take that for the end of a line. */
-enum verdict inspector_end(struct inspector *inspector);
+enum inspection inspector_end(struct inspector *inspector);
 void inspector_free(struct inspector *inspector);

@@ -19,7 +19,8 @@
 #include "net/thread.h"
 #include "net/uplink.h"
 
-/* A command can send and exit before its connection has been dialled. It is owed the note, and the delivery.
+/* A command can send and exit before its connection has been dialled. Wait briefly, so that a refusal is
+ * reported and queued bytes are sent.
  */
 #define NOTE_GRACE (100 * MILLISECOND)
 #define DIAL_GRACE (1 * SECOND)
@@ -205,9 +206,9 @@ void net_notes(struct net *net, uint64_t mark, struct strv *notes)
     net_journal_notes(net->context.journal, mark, notes);
 }
 
-bool net_poisoned(struct net *net)
+bool net_has_fatal_error(struct net *net)
 {
-    return uplink_poisoned(net->uplink);
+    return uplink_has_fatal_error(net->uplink);
 }
 
 void net_close(struct net *net)

@@ -36,7 +36,7 @@ MUST_CHECK int net_attach(const struct net_config *config, const struct net_hook
 uint64_t net_mark(struct net *net);
 void net_notes(struct net *net, uint64_t mark, struct strv *notes);
 /* Whether a helper's death could not be confirmed. */
-bool net_poisoned(struct net *net);
+bool net_has_fatal_error(struct net *net);
 /* Delivers what commands already sent, within a short limit, and detaches. Accepts NULL. */
 void net_close(struct net *net);
 

@@ -49,7 +49,7 @@ struct uplink {
     int routing;
     struct slirp slirp;
     struct source death; /* borrows the pidfd */
-    atomic_bool poisoned;
+    atomic_bool has_fatal_error;
 };
 
 static int make_tap(const struct namespace *scratch, int *routing, struct error *error)
@@ -144,7 +144,7 @@ static void helper_died(void *owner, uint32_t events)
     (void)events;
     loop_remove(&uplink->context->loop, &uplink->death);
     uplink->death.fd = -1;
-    uplink->poisoned = !slirp_stop(&uplink->slirp, &how);
+    uplink->has_fatal_error = !slirp_stop(&uplink->slirp, &how);
     AUTO_FREE char *text =
         xformat("The open network is down: slirp4netns ended with %s %d. It is not restarted.",
                 how.si_code == CLD_EXITED ? "status" : "signal", how.si_status);
@@ -196,9 +196,9 @@ int uplink_open(struct net_context *context, const struct strv *writable, int ro
     return result;
 }
 
-bool uplink_poisoned(const struct uplink *uplink)
+bool uplink_has_fatal_error(const struct uplink *uplink)
 {
-    return uplink && uplink->poisoned;
+    return uplink && uplink->has_fatal_error;
 }
 
 /* A socket that its process has closed stays in use until the peer has acknowledged everything. */

@@ -10,7 +10,7 @@ struct uplink;
 MUST_CHECK int uplink_open(struct net_context *context, const struct strv *writable, int routing,
                            struct uplink **uplink, struct error *error);
 /* Whether the helper's death could not be confirmed. For any thread. Accepts NULL. */
-bool uplink_poisoned(const struct uplink *uplink);
+bool uplink_has_fatal_error(const struct uplink *uplink);
 /* Waits, until the deadline at most, for closed sockets in the sandbox to deliver their last bytes. Then ends
  * the helper. Accepts NULL. */
 void uplink_close(struct uplink *uplink, int64_t deadline);

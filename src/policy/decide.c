@@ -25,7 +25,7 @@ static const struct offer {
     [MODE_AUTO] = {CAP_FILESYSTEM_READ | CAP_SHELL_COMPLEX | CAP_EFFECTS, 0},
 };
 
-struct call {
+struct judged_call {
     const struct policy *policy;
     const struct request *request;
     struct classification text; /* for a tool, only its class and reason are set */
@@ -55,7 +55,7 @@ static bool meets_mount(const char *path, const char *scratch, const char *mount
 
 static bool is_scratch(const void *context, const char *path)
 {
-    const struct call *call = context;
+    const struct judged_call *call = context;
     const struct policy *policy = call->policy;
     const char *scratch = scratch_folder(path);
     if (!scratch || (policy->workspace && path_beneath(path, policy->workspace)) ||
@@ -68,7 +68,7 @@ static bool is_scratch(const void *context, const char *path)
     return true;
 }
 
-static void read_command(struct call *call)
+static void read_command(struct judged_call *call)
 {
     const struct request *request = call->request;
     struct surroundings surroundings = {request->directory ? request->directory : "/", call->policy->home,
@@ -92,7 +92,7 @@ static void read_command(struct call *call)
         call->suggested & ~(unsigned)(call->text.class == CLASS_COMPLEX ? CAP_EFFECTS : CAP_NETWORK);
 }
 
-static void read_tool(struct call *call)
+static void read_tool(struct judged_call *call)
 {
     bool writes = call->request->capabilities & CAP_WRITES;
     call->text.class = writes ? CLASS_MUTATING : CLASS_READ_ONLY;
@@ -114,7 +114,7 @@ static bool is_visible(const char *path, const struct strv *visible)
     return false;
 }
 
-static void find_outside_paths(struct call *call)
+static void find_outside_paths(struct judged_call *call)
 {
     const struct request *request = call->request;
     if (!request->visible)
@@ -135,7 +135,7 @@ static void find_outside_paths(struct call *call)
 }
 
 /* Why the lowest of the missing capabilities is not to be had, and what would change that. To be freed. */
-static char *explain_missing(const struct call *call, unsigned missing)
+static char *explain_missing(const struct judged_call *call, unsigned missing)
 {
     unsigned capability = missing & -missing;
     const char *name = capability_name(capability);
@@ -175,7 +175,7 @@ static char *explain_rule(const struct rule *rule, const char *effect)
 }
 
 /* A refusal that no capability would lift, or NULL. */
-static char *refuse_outright(const struct call *call)
+static char *refuse_outright(const struct judged_call *call)
 {
     if (call->text.status == PARSE_TOO_LARGE)
         return xformat(
@@ -201,7 +201,7 @@ static struct offer offer_of(const struct policy *policy)
     return (struct offer){freely, offers[policy->mode].confirmed & ~barred & ~freely};
 }
 
-static void build_profile(struct call *call, struct offer offer, struct decision *decision)
+static void build_profile(struct judged_call *call, struct offer offer, struct decision *decision)
 {
     unsigned wanted = decision->wanted, granted = call->policy->granted & offer.freely;
     if (call->is_command && call->text.class == CLASS_READ_ONLY) {
@@ -227,7 +227,7 @@ static char *make_visible(char *text)
     return text_visible(raw);
 }
 
-static void list_withheld(const struct call *call, struct decision *decision)
+static void list_withheld(const struct judged_call *call, struct decision *decision)
 {
     unsigned held = decision->profile.capabilities, missing = call->suggested & ~held;
     struct strv *withheld = &decision->withheld;
@@ -243,7 +243,7 @@ static void list_withheld(const struct call *call, struct decision *decision)
 }
 
 /* Sets the verdict, and returns the reason. */
-static char *settle(struct call *call, struct decision *decision)
+static char *settle(struct judged_call *call, struct decision *decision)
 {
     char *refusal = refuse_outright(call);
     if (refusal)
@@ -277,7 +277,8 @@ static char *settle(struct call *call, struct decision *decision)
 
 void decide(const struct policy *policy, const struct request *request, struct decision *decision)
 {
-    struct call call = {.policy = policy, .request = request, .is_command = request->script || request->argv};
+    struct judged_call call = {
+        .policy = policy, .request = request, .is_command = request->script || request->argv};
     if (call.is_command)
         read_command(&call);
     else

@@ -15,32 +15,32 @@
 
 #define STEP "protect files in the workspace"
 #define LINK_LIMIT 40
-#define FACT_LIMIT 20000
+#define ENTRY_LIMIT 20000
 
-static bool has_fact(const struct guard_plan *plan, enum fact_kind kind, const char *path)
+static bool has_entry(const struct protect_plan *plan, enum protect_entry_kind kind, const char *path)
 {
-    for (size_t i = 0; i < plan->fact_count; i++)
-        if (plan->facts[i].kind == kind && strcmp(plan->facts[i].path, path) == 0)
+    for (size_t i = 0; i < plan->entry_count; i++)
+        if (plan->entries[i].kind == kind && strcmp(plan->entries[i].path, path) == 0)
             return true;
     return false;
 }
 
-void guard_plan_add(struct guard_plan *plan, enum fact_kind kind, const char *path, const char *why,
-                    const struct identity *identity)
+void protect_plan_add(struct protect_plan *plan, enum protect_entry_kind kind, const char *path,
+                      const char *why, const struct identity *identity)
 {
-    if (plan->error.code || has_fact(plan, kind, path))
+    if (plan->error.code || has_entry(plan, kind, path))
         return;
-    if (plan->fact_count == FACT_LIMIT) {
-        error_set(&plan->error, E2BIG, STEP, "more than %d paths need protecting", FACT_LIMIT);
+    if (plan->entry_count == ENTRY_LIMIT) {
+        error_set(&plan->error, E2BIG, STEP, "more than %d paths need protecting", ENTRY_LIMIT);
         error_remedy(&plan->error, "Protect their folders instead, or work in a smaller folder");
         return;
     }
-    plan->facts = xresize(plan->facts, plan->fact_count + 1, sizeof *plan->facts);
-    plan->facts[plan->fact_count++] = (struct fact){kind, xstrdup(path), why, *identity};
+    plan->entries = xresize(plan->entries, plan->entry_count + 1, sizeof *plan->entries);
+    plan->entries[plan->entry_count++] = (struct protect_entry){kind, xstrdup(path), why, *identity};
 }
 
-/* Nothing is in a folder that is missing. */
-static bool recall(const struct guard_plan *plan, const char *folder, const char *path,
+/* A cached miss for the parent is a miss for its children. */
+static bool recall(const struct protect_plan *plan, const char *folder, const char *path,
                    struct identity *identity)
 {
     for (size_t i = 0; i < SIGHTING_COUNT && i < plan->looks; i++) {
@@ -54,7 +54,7 @@ static bool recall(const struct guard_plan *plan, const char *folder, const char
     return false;
 }
 
-static void remember(struct guard_plan *plan, const char *path, const struct identity *identity)
+static void remember(struct protect_plan *plan, const char *path, const struct identity *identity)
 {
     struct sighting *oldest = &plan->sightings[plan->looks++ % SIGHTING_COUNT];
     free(oldest->path);
@@ -62,7 +62,7 @@ static void remember(struct guard_plan *plan, const char *path, const struct ide
 }
 
 /* What stile cannot look at, a command cannot reach either, unless it can give itself the right. */
-static void look(struct guard_plan *plan, const char *folder, const char *path, struct identity *identity)
+static void look(struct protect_plan *plan, const char *folder, const char *path, struct identity *identity)
 {
     struct stat status;
     if (recall(plan, folder, path, identity))
@@ -82,7 +82,7 @@ static void look(struct guard_plan *plan, const char *folder, const char *path, 
 }
 
 /* Moves a leading root from `rest` to `done`: roots hold no links, so their parts need no look. */
-static void skip_root(const struct guard_plan *plan, struct buf *done, struct buf *rest)
+static void skip_root(const struct protect_plan *plan, struct buf *done, struct buf *rest)
 {
     const char *root = path_within(buf_text(rest), &plan->workspace->roots);
     buf_truncate(done, 0);
@@ -93,7 +93,7 @@ static void skip_root(const struct guard_plan *plan, struct buf *done, struct bu
 }
 
 /* Replaces the link that `done` names by its target, at the front of `rest`. */
-static bool follow(const struct guard_plan *plan, struct buf *done, struct buf *rest)
+static bool follow(const struct protect_plan *plan, struct buf *done, struct buf *rest)
 {
     char target[PATH_MAX];
     ssize_t length = readlink(done->data, target, sizeof target);
@@ -108,8 +108,8 @@ static bool follow(const struct guard_plan *plan, struct buf *done, struct buf *
     return true;
 }
 
-char *guard_plan_resolve(struct guard_plan *plan, const char *path, const char *why,
-                         struct identity *identity)
+char *protect_plan_resolve(struct protect_plan *plan, const char *path, const char *why,
+                           struct identity *identity)
 {
     AUTO_BUF struct buf done = {0}, rest = {0};
     buf_add_text(&rest, path);
@@ -126,50 +126,50 @@ char *guard_plan_resolve(struct guard_plan *plan, const char *path, const char *
         if (identity->type != S_IFLNK)
             continue;
         if (why && plan->write && path_within(next, &plan->workspace->writable))
-            guard_plan_add(plan, FACT_PROTECTED, next, why, identity);
+            protect_plan_add(plan, ENTRY_PROTECTED, next, why, identity);
         if (++links > LINK_LIMIT || !follow(plan, &done, &rest))
             break;
     }
     return buf_take(&done);
 }
 
-void guard_plan_protect_links(struct guard_plan *plan, const char *path, const char *why)
+void protect_plan_cover_links(struct protect_plan *plan, const char *path, const char *why)
 {
     AUTO_DIR DIR *folder = folder_open(AT_FDCWD, path);
     for (struct dirent *entry; folder && (entry = folder_next(folder));) {
         if (entry->d_type != DT_LNK)
             continue;
         AUTO_FREE char *link = path_join(path, entry->d_name);
-        guard_plan_protect(plan, link, why);
+        protect_plan_cover(plan, link, why);
     }
 }
 
-void guard_plan_protect(struct guard_plan *plan, const char *path, const char *why)
+void protect_plan_cover(struct protect_plan *plan, const char *path, const char *why)
 {
     if (!plan->write || plan->error.code)
         return;
     struct identity identity;
-    AUTO_FREE char *real = guard_plan_resolve(plan, path, why, &identity);
-    if (has_fact(plan, FACT_PROTECTED, real))
+    AUTO_FREE char *real = protect_plan_resolve(plan, path, why, &identity);
+    if (has_entry(plan, ENTRY_PROTECTED, real))
         return;
     if (path_within(real, &plan->workspace->writable))
-        guard_plan_add(plan, identity.type ? FACT_PROTECTED : FACT_ABSENT, real, why, &identity);
+        protect_plan_add(plan, identity.type ? ENTRY_PROTECTED : ENTRY_ABSENT, real, why, &identity);
     STRV_FOREACH (part, &plan->workspace->writable) {
         struct identity inner;
         if (path_beneath(part, real) && identity_read(AT_FDCWD, part, &inner) == 0 && inner.type)
-            guard_plan_add(plan, FACT_PROTECTED, part, why, &inner);
+            protect_plan_add(plan, ENTRY_PROTECTED, part, why, &inner);
     }
 }
 
-static void protect_with_links(struct guard_plan *plan, const char *path, const char *why)
+static void protect_with_links(struct protect_plan *plan, const char *path, const char *why)
 {
-    size_t known = plan->fact_count;
-    guard_plan_protect(plan, path, why);
-    if (plan->fact_count > known && plan->facts[plan->fact_count - 1].identity.type == S_IFDIR)
-        guard_plan_protect_links(plan, plan->facts[plan->fact_count - 1].path, why);
+    size_t known = plan->entry_count;
+    protect_plan_cover(plan, path, why);
+    if (plan->entry_count > known && plan->entries[plan->entry_count - 1].identity.type == S_IFDIR)
+        protect_plan_cover_links(plan, plan->entries[plan->entry_count - 1].path, why);
 }
 
-bool guard_looks_bare(const char *folder)
+bool git_looks_bare(const char *folder)
 {
     static const char *const names[] = {"HEAD", "commondir", "objects", "refs"};
     bool present[COUNT(names)];
@@ -182,7 +182,7 @@ bool guard_looks_bare(const char *folder)
     return present[1] || (present[2] && present[3]);
 }
 
-static void protect_root(struct guard_plan *plan, const char *root)
+static void protect_root(struct protect_plan *plan, const char *root)
 {
     static const char *const of_bare[] = {"config", "config.worktree", "commondir", "hooks"};
     /* The first name, ".git", comes with the repositories. */
@@ -190,7 +190,7 @@ static void protect_root(struct guard_plan *plan, const char *root)
         AUTO_FREE char *path = path_join(root, name->path);
         protect_with_links(plan, path, name->why);
     }
-    if (!guard_looks_bare(root)) {
+    if (!git_looks_bare(root)) {
         if (path_within(root, &plan->workspace->writable))
             strv_add(&plan->not_bare, root);
         return;
@@ -202,7 +202,7 @@ static void protect_root(struct guard_plan *plan, const char *root)
 }
 
 /* Globs are matched against paths without links. One that would miss its files must not pass for a rule. */
-static void check_glob(struct guard_plan *plan, const char *glob)
+static void check_glob(struct protect_plan *plan, const char *glob)
 {
     struct identity identity;
     AUTO_FREE char *shown = text_visible(glob), *folder = protect_glob_folder(plan->workspace, glob);
@@ -213,7 +213,7 @@ static void check_glob(struct guard_plan *plan, const char *glob)
         (void)error_remedy(&plan->error, "Give each pattern on its own, with the direct path");
         return;
     }
-    AUTO_FREE char *real = guard_plan_resolve(plan, folder, NULL, &identity);
+    AUTO_FREE char *real = protect_plan_resolve(plan, folder, NULL, &identity);
     bool reaches_root = path_within(real, &plan->workspace->roots) != NULL;
     STRV_FOREACH (root, &plan->workspace->roots)
         reaches_root |= path_beneath(root, real) != NULL;
@@ -224,7 +224,7 @@ static void check_glob(struct guard_plan *plan, const char *glob)
     (void)error_remedy(&plan->error, "Name that folder in the pattern instead");
 }
 
-static bool is_shown(const struct guard_plan *plan, const struct view *view, const char *path)
+static bool is_shown(const struct protect_plan *plan, const struct view *view, const char *path)
 {
     if (path_within(path, &plan->workspace->roots) || path_within(path, &plan->workspace->read))
         return true;
@@ -241,7 +241,7 @@ static bool is_shown(const struct guard_plan *plan, const struct view *view, con
     return false;
 }
 
-static bool holds_shown(const struct guard_plan *plan, const struct view *view, const char *path)
+static bool holds_shown(const struct protect_plan *plan, const struct view *view, const char *path)
 {
     for (size_t i = 0; i < plan->repository_count; i++)
         if (path_beneath(plan->repositories[i].common, path))
@@ -252,85 +252,87 @@ static bool holds_shown(const struct guard_plan *plan, const struct view *view, 
     return false;
 }
 
-static void hide(struct guard_plan *plan, const struct view *view, const char *path)
+static void hide(struct protect_plan *plan, const struct view *view, const char *path)
 {
     if (!is_shown(plan, view, path) && !holds_shown(plan, view, path))
         return;
     struct identity identity;
-    AUTO_FREE char *real = guard_plan_resolve(plan, path, "a link to a hidden path", &identity);
-    guard_plan_add(plan, identity.type ? FACT_HIDDEN : FACT_CONSULTED, real, "hidden", &identity);
+    AUTO_FREE char *real = protect_plan_resolve(plan, path, "a link to a hidden path", &identity);
+    protect_plan_add(plan, identity.type ? ENTRY_HIDDEN : ENTRY_CONSULTED, real, "hidden", &identity);
 }
 
-static bool is_under_cover(const struct fact *fact, const struct strv *protected, const struct strv *hidden)
+static bool is_under_cover(const struct protect_entry *entry, const struct strv *protected,
+                           const struct strv *hidden)
 {
-    AUTO_FREE char *parent = path_parent(fact->path);
-    if (fact->kind == FACT_CONSULTED)
+    AUTO_FREE char *parent = path_parent(entry->path);
+    if (entry->kind == ENTRY_CONSULTED)
         return false;
-    if (path_within(fact->kind == FACT_HIDDEN ? parent : fact->path, hidden))
+    if (path_within(entry->kind == ENTRY_HIDDEN ? parent : entry->path, hidden))
         return true;
-    return (fact->kind == FACT_PROTECTED || fact->kind == FACT_ABSENT) && path_within(parent, protected);
+    return (entry->kind == ENTRY_PROTECTED || entry->kind == ENTRY_ABSENT) && path_within(parent, protected);
 }
 
 /* Inside a covered folder only the host can change things, and it may. */
-static void drop_covered(struct guard_plan *plan)
+static void drop_covered(struct protect_plan *plan)
 {
     AUTO_STRV struct strv protected = {0}, hidden = {0};
-    for (size_t i = 0; i < plan->fact_count; i++) {
-        const struct fact *fact = &plan->facts[i];
-        if (fact->kind == FACT_HIDDEN || (fact->kind == FACT_PROTECTED && fact->identity.type == S_IFDIR))
-            strv_add(fact->kind == FACT_HIDDEN ? &hidden : &protected, fact->path);
+    for (size_t i = 0; i < plan->entry_count; i++) {
+        const struct protect_entry *entry = &plan->entries[i];
+        if (entry->kind == ENTRY_HIDDEN ||
+            (entry->kind == ENTRY_PROTECTED && entry->identity.type == S_IFDIR))
+            strv_add(entry->kind == ENTRY_HIDDEN ? &hidden : &protected, entry->path);
     }
     size_t kept = 0;
-    for (size_t i = 0; i < plan->fact_count; i++) {
-        struct fact fact = plan->facts[i];
+    for (size_t i = 0; i < plan->entry_count; i++) {
+        struct protect_entry entry = plan->entries[i];
         bool mounted_writable =
-            fact.kind == FACT_PROTECTED && strv_has(&plan->workspace->writable, fact.path);
-        if (!mounted_writable && is_under_cover(&fact, &protected, &hidden))
-            free(fact.path);
+            entry.kind == ENTRY_PROTECTED && strv_has(&plan->workspace->writable, entry.path);
+        if (!mounted_writable && is_under_cover(&entry, &protected, &hidden))
+            free(entry.path);
         else
-            plan->facts[kept++] = fact;
+            plan->entries[kept++] = entry;
     }
-    plan->fact_count = kept;
+    plan->entry_count = kept;
 }
 
-int guard_plan_make(const struct guard_request *request, const struct view *view, struct guard_plan *plan,
-                    struct error *error)
+int protect_plan_make(const struct protection_request *request, const struct view *view,
+                      struct protect_plan *plan, struct error *error)
 {
     const struct workspace *workspace = request->workspace;
-    *plan = (struct guard_plan){.workspace = workspace, .write = request->write};
-    guard_plan_repositories(plan, request->more_repositories);
+    *plan = (struct protect_plan){.workspace = workspace, .write = request->write};
+    protect_plan_repositories(plan, request->more_repositories);
     if (plan->write) {
         STRV_FOREACH (root, &workspace->roots)
             protect_root(plan, root);
         STRV_FOREACH (path, &workspace->protect)
-            guard_plan_protect(plan, path, "protected by the policy");
+            protect_plan_cover(plan, path, "protected by the policy");
         STRV_FOREACH (glob, &workspace->protect_globs)
             check_glob(plan, glob);
         for (size_t i = 0; request->more_protected && i < request->more_protected->count; i++)
-            guard_plan_protect(plan, request->more_protected->items[i], "protected");
+            protect_plan_cover(plan, request->more_protected->items[i], "protected");
     }
     STRV_FOREACH (path, &workspace->hidden)
         hide(plan, view, path);
-    guard_plan_sockets(plan);
+    protect_plan_sockets(plan);
     drop_covered(plan);
     if (plan->error.code)
         *error = plan->error;
     return -plan->error.code;
 }
 
-void guard_plan_free(struct guard_plan *plan)
+void protect_plan_free(struct protect_plan *plan)
 {
-    for (size_t i = 0; i < plan->fact_count; i++)
-        free(plan->facts[i].path);
+    for (size_t i = 0; i < plan->entry_count; i++)
+        free(plan->entries[i].path);
     for (size_t i = 0; i < plan->repository_count; i++) {
         free(plan->repositories[i].tree);
         free(plan->repositories[i].common);
     }
     for (size_t i = 0; i < SIGHTING_COUNT; i++)
         free(plan->sightings[i].path);
-    free(plan->facts);
+    free(plan->entries);
     free(plan->repositories);
     strv_free(&plan->not_bare);
     strv_free(&plan->hints);
-    *plan = (struct guard_plan){0};
+    *plan = (struct protect_plan){0};
 }

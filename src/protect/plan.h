@@ -5,16 +5,16 @@
 #include "base/nofollow.h"
 #include "protect/protection.h"
 
-enum fact_kind {
-    FACT_PROTECTED, /* covered read-only */
-    FACT_HIDDEN,    /* covered by an empty file or folder */
-    FACT_SOCKET,    /* hidden too, but its server may replace it without ending a call */
-    FACT_ABSENT,    /* protected, and not there to be covered */
-    FACT_CONSULTED, /* the plan depends on its content, or on its absence */
+enum protect_entry_kind {
+    ENTRY_PROTECTED, /* covered read-only */
+    ENTRY_HIDDEN,    /* covered by an empty file or folder */
+    ENTRY_SOCKET,    /* hidden too, but its server may replace it without ending a call */
+    ENTRY_ABSENT,    /* protected, and not there to be covered */
+    ENTRY_CONSULTED, /* the plan depends on its content, or on its absence */
 };
 
-struct fact {
-    enum fact_kind kind;
+struct protect_entry {
+    enum protect_entry_kind kind;
     char *path; /* holds no link, unless its last part is one */
     const char *why;
     struct identity identity;
@@ -33,11 +33,11 @@ struct sighting {
     struct identity identity;
 };
 
-struct guard_plan {
+struct protect_plan {
     const struct workspace *workspace;
     bool write; /* without it nothing needs protecting, and only what is shown or hidden is looked for */
-    struct fact *facts;
-    size_t fact_count;
+    struct protect_entry *entries;
+    size_t entry_count;
     struct repository *repositories;
     size_t repository_count;
     bool has_attached_trees; /* submodules or other work trees beneath a root */
@@ -49,24 +49,24 @@ struct guard_plan {
 };
 
 /* `view`, which may be NULL, tells which hidden paths outside the roots would be visible. */
-MUST_CHECK int guard_plan_make(const struct guard_request *request, const struct view *view,
-                               struct guard_plan *plan, struct error *error);
-void guard_plan_free(struct guard_plan *plan);
-#define AUTO_GUARD_PLAN AUTO(guard_plan_free)
+MUST_CHECK int protect_plan_make(const struct protection_request *request, const struct view *view,
+                                 struct protect_plan *plan, struct error *error);
+void protect_plan_free(struct protect_plan *plan);
+#define AUTO_PROTECT_PLAN AUTO(protect_plan_free)
 /* Whether git would take the folder itself for a git folder. */
-bool guard_looks_bare(const char *folder);
+bool git_looks_bare(const char *folder);
 
 /* For the parts that contribute to a plan. Paths are absolute. */
 
-void guard_plan_add(struct guard_plan *plan, enum fact_kind kind, const char *path, const char *why,
-                    const struct identity *identity);
+void protect_plan_add(struct protect_plan *plan, enum protect_entry_kind kind, const char *path,
+                      const char *why, const struct identity *identity);
 /* Where a path leads, to be freed. With `why`, protects the links on the way. It need not exist. */
-char *guard_plan_resolve(struct guard_plan *plan, const char *path, const char *why,
-                         struct identity *identity);
+char *protect_plan_resolve(struct protect_plan *plan, const char *path, const char *why,
+                           struct identity *identity);
 /* Protects what a path leads to, and the links on the way, as far as a call could write them. */
-void guard_plan_protect(struct guard_plan *plan, const char *path, const char *why);
+void protect_plan_cover(struct protect_plan *plan, const char *path, const char *why);
 /* Protects the targets of the links in a folder: hooks are often links to scripts elsewhere in the tree. */
-void guard_plan_protect_links(struct guard_plan *plan, const char *path, const char *why);
+void protect_plan_cover_links(struct protect_plan *plan, const char *path, const char *why);
 
-void guard_plan_repositories(struct guard_plan *plan, const struct strv *more);
-void guard_plan_sockets(struct guard_plan *plan);
+void protect_plan_repositories(struct protect_plan *plan, const struct strv *more);
+void protect_plan_sockets(struct protect_plan *plan);

@@ -5,9 +5,9 @@
 #include "model/view.h"
 #include "workspace/workspace.h"
 
-struct guard;
+struct protection;
 
-struct guard_request {
+struct protection_request {
     const struct workspace *workspace;
     bool write, git_write;
     /* Whether to watch a view that may not write too: one that is kept for later. */
@@ -19,35 +19,37 @@ struct guard_request {
 /* Adds the guard's entries to a view that gets its roots elsewhere: git folders outside the roots, covers,
  * pins, the workspace's hidden paths and known sockets. Call it once the view has its other entries, since
  * only what they would show is hidden. */
-MUST_CHECK int guard_open(const struct guard_request *request, struct view *view, struct guard **guard,
-                          struct error *error);
+MUST_CHECK int protection_open(const struct protection_request *request, struct view *view,
+                               struct protection **protection, struct error *error);
 /* Whether the view still fits the tree. If not, a sandbox that has not started is thrown away. Quick. */
-bool guard_is_current(struct guard *guard);
-/* The slow part of guard_begin, for a call that starts as soon as its sandbox is built. Optional, and not for
- * git:write, whose private folder must not change while it is mounted. */
-MUST_CHECK int guard_prepare(struct guard *guard, struct error *error);
-/* Call it right before the command is released. From here on, a killed stile is recovered by guard_sweep. */
-MUST_CHECK int guard_begin(struct guard *guard, struct error *error);
-/* Readable when guard_check has something to look at; -1 if there is nothing to watch. It works only in the
- * thread that last asked for it, with poll, and a thread can serve one running guard at a time. That thread
- * keeps SIGURG blocked. */
-int guard_fd(struct guard *guard);
+bool protection_is_current(struct protection *protection);
+/* The slow part of protection_begin, for a call that starts as soon as its sandbox is built. Optional, and
+ * not for git:write, whose private folder must not change while it is mounted. */
+MUST_CHECK int protection_prepare(struct protection *protection, struct error *error);
+/* Call it right before the command is released. From here on, a killed stile is recovered by
+ * protection_sweep. */
+MUST_CHECK int protection_begin(struct protection *protection, struct error *error);
+/* Readable when protection_check has something to look at; -1 if there is nothing to watch. It works only in
+ * the thread that last asked for it, with poll, and a thread can serve one running guard at a time. That
+ * thread keeps SIGURG blocked. */
+int protection_fd(struct protection *protection);
 /* Fails when a cover fell away, and the call must end at once. */
-MUST_CHECK int guard_check(struct guard *guard, struct error *error);
+MUST_CHECK int protection_check(struct protection *protection, struct error *error);
 /* Once the call's processes are dead: lands its git changes, and moves away protected names that appeared.
  * `failed` is whether the command failed. Fails if something could not be landed or made safe. */
-MUST_CHECK int guard_finish(struct guard *guard, bool failed, struct strv *notes, struct error *error);
+MUST_CHECK int protection_finish(struct protection *protection, bool failed, struct strv *notes,
+                                 struct error *error);
 /* Accepts NULL. */
-void guard_close(struct guard *guard);
+void protection_close(struct protection *protection);
 
 /* Finishes for the calls whose stile was killed. Cheap when there are none. */
-void guard_sweep(const struct workspace *workspace, struct strv *notes);
+void protection_sweep(const struct workspace *workspace, struct strv *notes);
 
 /* For a ".git" that appeared in `tree` during a call, deeper than a guard looks. If it `may_stay` and is a
  * repository, it is made harmless in place; otherwise it is moved to the state folder. */
-MUST_CHECK int guard_adopt_repository(const struct workspace *workspace, const char *tree, bool may_stay,
-                                      struct strv *notes, struct error *error);
+MUST_CHECK int protection_adopt_repository(const struct workspace *workspace, const char *tree, bool may_stay,
+                                           struct strv *notes, struct error *error);
 
 /* Why no tool may create or change this resolved, absolute path, or NULL if one may. It need not exist.
  * The reason completes "it is ...". Protected names count at any depth. */
-const char *guard_refusal(const struct workspace *workspace, const char *path);
+const char *protection_refusal(const struct workspace *workspace, const char *path);

@@ -19,19 +19,19 @@
 #define NESTING_LIMIT 16
 
 struct finder {
-    struct guard_plan *plan;
+    struct protect_plan *plan;
     struct strv trees, configs; /* those already seen */
     struct strv global_hooks;   /* hook paths that apply to every repository, as written */
 };
 
 /* Returns whether the file is there. */
-static bool read_config(struct guard_plan *plan, const char *path, struct git_config *config)
+static bool read_config(struct protect_plan *plan, const char *path, struct git_config *config)
 {
     struct identity identity;
-    AUTO_FREE char *real = guard_plan_resolve(plan, path, NULL, &identity);
+    AUTO_FREE char *real = protect_plan_resolve(plan, path, NULL, &identity);
     AUTO_BUF struct buf text = {0};
-    guard_plan_add(plan, FACT_CONSULTED, real, NULL, &identity);
-    int r = identity.type == S_IFREG ? plain_read(AT_FDCWD, real, GIT_CONFIG_LIMIT, &text) : -ENOENT;
+    protect_plan_add(plan, ENTRY_CONSULTED, real, NULL, &identity);
+    int r = identity.type == S_IFREG ? nofollow_read(AT_FDCWD, real, GIT_CONFIG_LIMIT, &text) : -ENOENT;
     if (r == 0)
         git_config_parse(text.data, text.length, config);
     if ((r == -EFBIG || config->count > GIT_CONFIG_COUNT_LIMIT) && plan->write && !plan->error.code) {
@@ -41,7 +41,7 @@ static bool read_config(struct guard_plan *plan, const char *path, struct git_co
     return identity.type != 0;
 }
 
-static char *expand(const struct guard_plan *plan, const char *base, const char *path)
+static char *expand(const struct protect_plan *plan, const char *base, const char *path)
 {
     const char *in_home = text_after(path, "~/");
     return path_join(in_home ? plan->workspace->home : base, in_home ? in_home : path);
@@ -56,7 +56,7 @@ static void follow_config(struct finder *finder, const char *path, struct strv *
     if (depth > INCLUDE_LIMIT || strv_has(&finder->configs, path) || finder->plan->error.code)
         return;
     strv_add(&finder->configs, path);
-    guard_plan_protect(finder->plan, path, "part of git's configuration");
+    protect_plan_cover(finder->plan, path, "part of git's configuration");
     read_config(finder->plan, path, &config);
     for (size_t i = 0; i < config.count; i++) {
         const char *name = config.settings[i].name, *value = config.settings[i].value;
@@ -71,15 +71,15 @@ static void follow_config(struct finder *finder, const char *path, struct strv *
     }
 }
 
-static void protect_hooks(struct guard_plan *plan, const char *tree, const struct strv *hooks)
+static void protect_hooks(struct protect_plan *plan, const char *tree, const struct strv *hooks)
 {
     STRV_FOREACH (written, hooks) {
         struct identity identity;
         AUTO_FREE char *path = expand(plan, tree, written);
-        AUTO_FREE char *real = guard_plan_resolve(plan, path, HOOK, &identity);
-        guard_plan_protect(plan, real, HOOK);
+        AUTO_FREE char *real = protect_plan_resolve(plan, path, HOOK, &identity);
+        protect_plan_cover(plan, real, HOOK);
         if (identity.type == S_IFDIR)
-            guard_plan_protect_links(plan, real, HOOK);
+            protect_plan_cover_links(plan, real, HOOK);
     }
 }
 
@@ -96,18 +96,18 @@ static void protect_settings(struct finder *finder, const char *tree, const char
 }
 
 /* The folder that a one-line file names, after `prefix`; NULL if it has no such line. */
-static char *read_pointer(struct guard_plan *plan, const char *file, const char *prefix, const char *base)
+static char *read_pointer(struct protect_plan *plan, const char *file, const char *prefix, const char *base)
 {
-    AUTO_FREE char *line = plain_read_line(AT_FDCWD, file);
+    AUTO_FREE char *line = nofollow_read_line(AT_FDCWD, file);
     const char *written = line ? text_after(line, prefix) : NULL;
     if (!written)
         return NULL;
     struct identity identity;
     AUTO_FREE char *path = path_join(base, written);
-    return guard_plan_resolve(plan, path, METADATA, &identity);
+    return protect_plan_resolve(plan, path, METADATA, &identity);
 }
 
-static bool links_back(struct guard_plan *plan, const char *tree, const char *folder, const char *common)
+static bool links_back(struct protect_plan *plan, const char *tree, const char *folder, const char *common)
 {
     if (!text_equal(folder, common)) {
         AUTO_FREE char *file = path_join(folder, "gitdir"), *back = read_pointer(plan, file, "", folder);
@@ -122,11 +122,11 @@ static bool links_back(struct guard_plan *plan, const char *tree, const char *fo
     read_config(plan, file, &config);
     const char *written = git_config_get(&config, "core.worktree");
     AUTO_FREE char *path = written ? path_join(folder, written) : NULL;
-    AUTO_FREE char *back = path ? guard_plan_resolve(plan, path, NULL, &identity) : NULL;
+    AUTO_FREE char *back = path ? protect_plan_resolve(plan, path, NULL, &identity) : NULL;
     return back && text_equal(back, tree);
 }
 
-static void record(struct guard_plan *plan, const char *tree, const char *folder, const char *common)
+static void record(struct protect_plan *plan, const char *tree, const char *folder, const char *common)
 {
     const struct workspace *workspace = plan->workspace;
     if (!path_within(common, &workspace->roots) &&
@@ -147,15 +147,15 @@ static void record(struct guard_plan *plan, const char *tree, const char *folder
 /* Returns whether the folder has a ".git". */
 static bool examine(struct finder *finder, const char *tree)
 {
-    struct guard_plan *plan = finder->plan;
+    struct protect_plan *plan = finder->plan;
     struct identity identity;
     AUTO_FREE char *entry = path_join(tree, ".git"),
-                   *real = guard_plan_resolve(plan, entry, METADATA, &identity);
+                   *real = protect_plan_resolve(plan, entry, METADATA, &identity);
     bool in_root = path_within(tree, &plan->workspace->roots), present = identity.type != 0;
     if (in_root) {
-        guard_plan_protect(plan, real, METADATA);
+        protect_plan_cover(plan, real, METADATA);
         if (identity.type != S_IFDIR)
-            guard_plan_add(plan, FACT_CONSULTED, real, NULL, &identity);
+            protect_plan_add(plan, ENTRY_CONSULTED, real, NULL, &identity);
     }
     AUTO_FREE char *folder =
         identity.type == S_IFREG ? read_pointer(plan, real, "gitdir: ", tree) : TAKE(real);
@@ -164,8 +164,8 @@ static bool examine(struct finder *finder, const char *tree)
     AUTO_FREE char *file = path_join(folder, "commondir"), *shared = read_pointer(plan, file, "", folder);
     const char *common = shared ? shared : folder;
     if (!text_equal(common, entry)) {
-        guard_plan_protect(plan, folder, METADATA);
-        guard_plan_protect(plan, common, METADATA);
+        protect_plan_cover(plan, folder, METADATA);
+        protect_plan_cover(plan, common, METADATA);
     }
     if (plan->write)
         protect_settings(finder, tree, folder, common);
@@ -183,7 +183,7 @@ static void add_submodules(struct finder *finder, const char *tree, int depth)
     AUTO_FREE char *file = path_join(tree, ".gitmodules");
     /* Otherwise one call could strike a submodule from the list, and the next rewrite its ".git". */
     if (read_config(finder->plan, file, &config))
-        guard_plan_protect(finder->plan, file, "the list of submodules, whose git metadata is protected");
+        protect_plan_cover(finder->plan, file, "the list of submodules, whose git metadata is protected");
     for (size_t i = 0; i < config.count; i++) {
         if (!config.settings[i].value || !text_matches_any(config.settings[i].name, paths))
             continue;
@@ -198,7 +198,7 @@ static void add_tree(struct finder *finder, const char *path, int depth)
     struct identity identity;
     if (depth > NESTING_LIMIT || finder->plan->error.code)
         return;
-    AUTO_FREE char *tree = guard_plan_resolve(finder->plan, path, METADATA, &identity);
+    AUTO_FREE char *tree = protect_plan_resolve(finder->plan, path, METADATA, &identity);
     if (!path_within(tree, &finder->plan->workspace->roots) || strv_has(&finder->trees, tree))
         return;
     strv_add(&finder->trees, tree);
@@ -238,7 +238,7 @@ static void follow_global_configs(struct finder *finder)
         follow_config(finder, file, &finder->global_hooks, 0);
 }
 
-void guard_plan_repositories(struct guard_plan *plan, const struct strv *more)
+void protect_plan_repositories(struct protect_plan *plan, const struct strv *more)
 {
     struct finder finder = {.plan = plan};
     AUTO_STRV struct strv others = {0};

@@ -4,5 +4,5 @@
 #include "workspace/cleanup.h"
 
 /* Carries out the duties and closes the journal. It can be repeated from any point at which it was killed. */
-MUST_CHECK int guard_settle(const struct workspace *workspace, const struct duties *duties,
-                            struct journal *journal, struct strv *notes, struct error *error);
+MUST_CHECK int protection_settle(const struct workspace *workspace, const struct cleanup *cleanup,
+                                 struct journal *journal, struct strv *notes, struct error *error);

@@ -18,15 +18,15 @@ static const char *const variables[] = {
     "SSH_AUTH_SOCK", "DOCKER_HOST", "CONTAINER_HOST", "DBUS_SESSION_BUS_ADDRESS", "TMUX", "NVIM",
 };
 
-static void hide_socket(struct guard_plan *plan, const char *path)
+static void hide_socket(struct protect_plan *plan, const char *path)
 {
     struct identity identity;
-    AUTO_FREE char *real = guard_plan_resolve(plan, path, NULL, &identity);
+    AUTO_FREE char *real = protect_plan_resolve(plan, path, NULL, &identity);
     if (identity.type == S_IFSOCK)
-        guard_plan_add(plan, FACT_SOCKET, real, "a socket of the host", &identity);
+        protect_plan_add(plan, ENTRY_SOCKET, real, "a socket of the host", &identity);
 }
 
-static void hide_if_in_root(struct guard_plan *plan, const char *text, const char *ends)
+static void hide_if_in_root(struct protect_plan *plan, const char *text, const char *ends)
 {
     const char *start = text ? strchr(text, '/') : NULL;
     if (!start)
@@ -37,7 +37,7 @@ static void hide_if_in_root(struct guard_plan *plan, const char *text, const cha
 }
 
 /* The kernel's table has each socket under the name that it was bound by. */
-static void hide_bound(struct guard_plan *plan)
+static void hide_bound(struct protect_plan *plan)
 {
     AUTO_BUF struct buf table = {0};
     if (file_read(AT_FDCWD, "/proc/net/unix", SOCKET_TABLE_LIMIT, &table) < 0)
@@ -46,7 +46,7 @@ static void hide_bound(struct guard_plan *plan)
         hide_if_in_root(plan, line, "\n");
 }
 
-void guard_plan_sockets(struct guard_plan *plan)
+void protect_plan_sockets(struct protect_plan *plan)
 {
     for (size_t i = 0; i < COUNT(variables); i++)
         hide_if_in_root(plan, getenv(variables[i]), ",");

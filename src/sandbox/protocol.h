@@ -46,7 +46,7 @@ enum step {
 enum message_kind {
     MESSAGE_MAPPED = 1,
     MESSAGE_MOUNTS,
-    MESSAGE_DOOR,
+    MESSAGE_CGROUP,
     MESSAGE_READY,
     MESSAGE_SIGNAL,
     MESSAGE_KILL,
@@ -62,7 +62,7 @@ struct message {
             size_t count;
             bool last;
         } mounts;
-        bool door_has_cgroup; /* whether the first descriptor is for CLONE_INTO_CGROUP */
+        bool has_clone_into; /* whether the first descriptor is for CLONE_INTO_CGROUP */
         int signal;
         struct failure {
             enum step step;
@@ -80,7 +80,7 @@ struct message {
 #define RELEASE_BYTE 'G'
 
 /* The command, in memory that both sides map at one address. The mounts, strings and lists follow it. */
-struct order {
+struct exec_args {
     const char *program, *directory;
     char **argv, **environment;
     bool has_stream[3]; /* those that are not sent are the null device */
@@ -88,4 +88,4 @@ struct order {
 };
 
 /* The kernel takes no more than this for arguments and variables together. */
-#define ORDER_SIZE (8 * MIB)
+#define EXEC_ARGS_SIZE (8 * MIB)

@@ -24,19 +24,19 @@ int sandbox_landlock_abi(struct error *error)
 
 int sandbox_start(const struct plan *plan, struct sandbox **sandbox, struct error *error)
 {
-    struct order *order =
-        mmap(NULL, ORDER_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (order == MAP_FAILED)
+    struct exec_args *exec_args =
+        mmap(NULL, EXEC_ARGS_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (exec_args == MAP_FAILED)
         return explain_step(STEP_RUNNER, -errno, error);
     struct spawned init;
-    int r = spawn(plan, order, CLONE_NEWPID, child_init, &init, error);
+    int r = spawn(plan, exec_args, CLONE_NEWPID, child_init, &init, error);
     if (r < 0) {
-        munmap(order, ORDER_SIZE);
+        munmap(exec_args, EXEC_ARGS_SIZE);
         return r;
     }
     *sandbox = xalloc(sizeof **sandbox);
-    **sandbox =
-        (struct sandbox){.init = init, .order = order, .packed = sizeof *order, .root = -1, .network = -1};
+    **sandbox = (struct sandbox){
+        .init = init, .exec_args = exec_args, .packed = sizeof *exec_args, .root = -1, .network = -1};
     return 0;
 }
 
@@ -45,7 +45,8 @@ static void *pack(struct sandbox *sandbox, const void *bytes, size_t length)
 {
     size_t start = sandbox->packed;
     sandbox->packed += (length + sizeof(void *) - 1) / sizeof(void *) * sizeof(void *);
-    return sandbox->packed > ORDER_SIZE ? NULL : memcpy((char *)sandbox->order + start, bytes, length);
+    return sandbox->packed > EXEC_ARGS_SIZE ? NULL
+                                            : memcpy((char *)sandbox->exec_args + start, bytes, length);
 }
 
 static char *pack_text(struct sandbox *sandbox, const char *text)
@@ -79,22 +80,22 @@ int sandbox_mount(struct sandbox *sandbox, const struct mounts *mounts, bool las
         steps[i].path = pack_text(sandbox, steps[i].path);
         steps[i].source = pack_text(sandbox, steps[i].source);
     }
-    if (sandbox->packed > ORDER_SIZE)
+    if (sandbox->packed > EXEC_ARGS_SIZE)
         return error_set(error, E2BIG, "plan mounts", "the view has too many entries");
     send_or_hang_up(sandbox, &(struct message){MESSAGE_MOUNTS, .mounts = {steps, mounts->count, last}}, NULL,
                     0);
     return 0;
 }
 
-void sandbox_admit(struct sandbox *sandbox, const struct cgroup_door *door)
+void sandbox_admit(struct sandbox *sandbox, const struct cgroup_fds *cgroup_fds)
 {
-    struct message message = {MESSAGE_DOOR, .door_has_cgroup = door && door->clone_into >= 0};
+    struct message message = {MESSAGE_CGROUP, .has_clone_into = cgroup_fds && cgroup_fds->clone_into >= 0};
     int fds[CGROUP_JOIN_MAX + 1];
     size_t count = 0;
-    if (door && message.door_has_cgroup)
-        fds[count++] = door->clone_into;
-    for (unsigned i = 0; door && i < door->join_count; i++)
-        fds[count++] = door->join[i];
+    if (cgroup_fds && message.has_clone_into)
+        fds[count++] = cgroup_fds->clone_into;
+    for (unsigned i = 0; cgroup_fds && i < cgroup_fds->join_count; i++)
+        fds[count++] = cgroup_fds->join[i];
     send_or_hang_up(sandbox, &message, fds, count);
 }
 
@@ -126,19 +127,19 @@ int sandbox_network(const struct sandbox *sandbox)
 
 int sandbox_release(struct sandbox *sandbox, const struct release *release, struct error *error)
 {
-    struct order *order = sandbox->order;
-    order->program = pack_text(sandbox, release->program);
-    order->directory = pack_text(sandbox, release->directory);
-    order->argv = pack_list(sandbox, release->argv);
-    order->environment = pack_list(sandbox, release->environment->items);
-    order->terminal = release->terminal;
-    if (sandbox->packed > ORDER_SIZE)
+    struct exec_args *exec_args = sandbox->exec_args;
+    exec_args->program = pack_text(sandbox, release->program);
+    exec_args->directory = pack_text(sandbox, release->directory);
+    exec_args->argv = pack_list(sandbox, release->argv);
+    exec_args->environment = pack_list(sandbox, release->environment->items);
+    exec_args->terminal = release->terminal;
+    if (sandbox->packed > EXEC_ARGS_SIZE)
         return error_set(error, E2BIG, "release the command", "its arguments and variables are too long");
 
     int fds[3];
     size_t count = 0;
     for (size_t i = 0; i < COUNT(fds); i++)
-        if ((order->has_stream[i] = release->streams[i] >= 0))
+        if ((exec_args->has_stream[i] = release->streams[i] >= 0))
             fds[count++] = release->streams[i];
     sandbox->released = clock_now();
     int r = fd_send(sandbox->init.control, &(char){RELEASE_BYTE}, 1, fds, count);
@@ -151,7 +152,7 @@ int sandbox_close(struct sandbox *sandbox, struct error *error)
         return 0;
     fd_close(&sandbox->root);
     fd_close(&sandbox->network);
-    munmap(sandbox->order, ORDER_SIZE);
+    munmap(sandbox->exec_args, EXEC_ARGS_SIZE);
     int r = spawn_end(&sandbox->init, error);
     free(sandbox);
     return r;

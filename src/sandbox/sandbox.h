@@ -19,7 +19,7 @@ MUST_CHECK int sandbox_start(const struct plan *plan, struct sandbox **sandbox, 
 MUST_CHECK int sandbox_mount(struct sandbox *sandbox, const struct mounts *mounts, bool last,
                              struct error *error);
 /* `door` is NULL for a sandbox without a cgroup. A failure shows in sandbox_await. */
-void sandbox_admit(struct sandbox *sandbox, const struct cgroup_door *door);
+void sandbox_admit(struct sandbox *sandbox, const struct cgroup_fds *cgroup_fds);
 /* Returns once every step has reported success. */
 MUST_CHECK int sandbox_await(struct sandbox *sandbox, struct error *error);
 /* Whether a sandbox that was ready has died since. */

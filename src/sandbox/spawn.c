@@ -140,14 +140,14 @@ static int abandon(struct spawned *spawned, enum step step, int code, struct err
     return r;
 }
 
-int spawn(const struct plan *plan, const struct order *order, uint64_t namespaces,
+int spawn(const struct plan *plan, const struct exec_args *exec_args, uint64_t namespaces,
           void (*entry)(struct child *), struct spawned *spawned, struct error *error)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return explain_step(STEP_DESCRIPTORS, -errno, error);
     struct cloning cloning = {
-        .child = {.plan = plan, .order = order, .control = ends[1], .privileged = is_privileged()},
+        .child = {.plan = plan, .exec_args = exec_args, .control = ends[1], .privileged = is_privileged()},
         .entry = entry,
         .flags = namespaces | (plan->shared ? 0 : CLONE_NEWUSER),
         .pidfd = -1,

@@ -12,7 +12,7 @@ struct spawned {
 };
 
 /* Runs `entry` in the new `namespaces`, within the plan's shared ones or else a new user namespace. */
-MUST_CHECK int spawn(const struct plan *plan, const struct order *order, uint64_t namespaces,
+MUST_CHECK int spawn(const struct plan *plan, const struct exec_args *exec_args, uint64_t namespaces,
                      void (*entry)(struct child *), struct spawned *spawned, struct error *error);
 /* Waits for READY with exactly `count` descriptors. */
 MUST_CHECK int spawn_await(const struct spawned *spawned, int *fds, size_t count, struct error *error);
@@ -26,8 +26,8 @@ int explain_step(enum step step, int negative, struct error *error);
 
 struct sandbox {
     struct spawned init;
-    struct order *order;
-    size_t packed; /* how much of its memory is in use; past ORDER_SIZE once it has run out */
+    struct exec_args *exec_args;
+    size_t packed; /* how much of its memory is in use; past EXEC_ARGS_SIZE once it has run out */
     int root, network;
     int64_t released;
     bool ended;

@@ -37,12 +37,12 @@ static bool may_write(const struct call *call)
     return holds(call, CAP_WORKSPACE_WRITE);
 }
 
-struct cell_request call_cell(const struct call *call, enum cell_kind kind)
+struct instance_request call_instance(const struct call *call, enum instance_kind kind)
 {
-    return (struct cell_request){
+    return (struct instance_request){
         .kind = kind,
         .write = may_write(call),
-        .git_write = kind == CELL_COMMAND && holds(call, CAP_GIT_WRITE),
+        .git_write = kind == INSTANCE_COMMAND && holds(call, CAP_GIT_WRITE),
         .host_paths = call->host_paths.count ? &call->host_paths : NULL,
         .stage = call->stage,
     };
@@ -93,11 +93,11 @@ static bool check_latches(struct call *call)
     struct result *result = call->tool.result;
     bool file_write = !call->intent.command && may_write(call);
     struct error error;
-    int r = session_check_poison(session, &error);
+    int r = session_check_fatal(session, &error);
     if (r == 0)
-        r = session_found(session, &error);
-    if (!atomic_exchange(&session->swept_guards, true))
-        guard_sweep(&session->workspace, &result->notes);
+        r = session_ensure_setup(session, &error);
+    if (!atomic_exchange(&session->swept_cleanups, true))
+        protection_sweep(&session->workspace, &result->notes);
     if (r == 0 && (file_write || call->intent.command))
         r = session_check_sandbox(session, file_write || session->kind == SESSION_WARM, &error);
     if (r < 0 && file_write) {

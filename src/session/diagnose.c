@@ -63,7 +63,8 @@ static int probe(struct session *session, struct capture *status, struct result 
     struct process_request request = {.command = {.argv = argv, .input = -1, .out = capture_sink(status)}};
     call_init(&call, session, "doctor", &(struct caller){.cancel_fd = -1}, result);
     int r;
-    if ((r = session_found(session, error)) < 0 || (r = process_open(&call, &request, &process, error)) < 0 ||
+    if ((r = session_ensure_setup(session, error)) < 0 ||
+        (r = process_open(&call, &request, &process, error)) < 0 ||
         (r = process_launch(process, &request.command, NULL, -1, error)) < 0)
         return r;
     process_wait(process, PROBE_PATIENCE, -1, result);
@@ -73,13 +74,14 @@ static int probe(struct session *session, struct capture *status, struct result 
 /* Only a sandbox that may write has the covers, and so meets what is wrong with them. */
 static void diagnose_writing(struct session *session, struct health_report *report)
 {
-    struct cell *cell;
+    struct instance *instance;
     struct error error;
-    if (cell_build(session, &(struct cell_request){.kind = CELL_COMMAND, .write = true}, &cell, &error) < 0)
+    if (instance_build(session, &(struct instance_request){.kind = INSTANCE_COMMAND, .write = true},
+                       &instance, &error) < 0)
         report_error(report, "protected-files",
                      session->policy->mode == MODE_SAFE ? HEALTH_NOTICE : HEALTH_FAILED, &error);
     else
-        cell_destroy(session, cell);
+        instance_destroy(session, instance);
 }
 
 static void diagnose_sandbox(struct session *session, struct health_report *report)
@@ -143,8 +145,9 @@ void session_diagnose(const struct policy *policy, struct health_report *report)
     const struct strv *roots = &session->workspace.roots;
     report->add(report, "workspace", HEALTH_OK, session->workspace.path, NULL);
     cgroup_diagnose(&policy->limits, policy->waive_cgroup, roots, report);
-    probing.waive_cgroup = policy->waive_cgroup || cgroup_tree_open(&policy->limits, false, roots, NO_ERRAND,
-                                                                    &session->cgroups, &error) < 0;
+    probing.waive_cgroup =
+        policy->waive_cgroup ||
+        cgroup_tree_open(&policy->limits, false, roots, NO_SCOPE_WAIT_TASK, &session->cgroups, &error) < 0;
     diagnose_landlock(policy, report);
     diagnose_sandbox(session, report);
     if (session_record(session, "doctor", NULL, &error) < 0)

@@ -45,7 +45,7 @@ char *session_explain_path(const struct session *session, const struct view *vie
         return xformat("%s is hidden by --hide or the policy's \"hide\", so it looks empty and is read-only",
                        path);
     if (path_within(path, &workspace->roots)) {
-        const char *refusal = write ? guard_refusal(workspace, path) : NULL;
+        const char *refusal = write ? protection_refusal(workspace, path) : NULL;
         if (refusal)
             return xformat("%s is protected: %s", path, refusal);
         if (write && !path_within(path, &workspace->writable))

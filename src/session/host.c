@@ -18,7 +18,7 @@ static void leave_view(struct tool_call *tool)
     struct call *call = (struct call *)tool;
     permissions_restore(TAKE(call->permissions));
     if (call->stage)
-        cell_destroy(call->session, TAKE(call->files));
+        instance_destroy(call->session, TAKE(call->files));
     else
         pool_return(call->session->pool, TAKE(call->files));
 }
@@ -30,7 +30,7 @@ static int enter_view(struct tool_call *tool, struct error *error)
     int r = call_checkpoint(call, false, error);
     if (r < 0)
         return r;
-    struct cell_request request = call_cell(call, CELL_FILES);
+    struct instance_request request = call_instance(call, INSTANCE_FILES);
     if ((r = pool_take(call->session->pool, &request, &call->files, error)) < 0)
         return r;
     if ((r = permissions_lower(workspace->uid, workspace->gid, &call->permissions, error)) < 0) {

@@ -43,23 +43,23 @@ static int read_latch(struct session *session, const struct error *latch, struct
     return -code;
 }
 
-void session_poison(struct session *session, const struct error *why)
+void session_fail_fatally(struct session *session, const struct error *why)
 {
-    struct error poison;
-    (void)error_set(&poison, ECHILD, "session poisoned", "nothing more is started, after this: %s: %s",
+    struct error fatal_error;
+    (void)error_set(&fatal_error, ECHILD, "session poisoned", "nothing more is started, after this: %s: %s",
                     why->step, why->cause);
-    (void)error_remedy(&poison,
+    (void)error_remedy(&fatal_error,
                        "The operator must check for a process that is left, and start a new session");
-    set_latch(session, &session->poison, &poison);
+    set_latch(session, &session->fatal_error, &fatal_error);
 }
 
-int session_check_poison(struct session *session, struct error *error)
+int session_check_fatal(struct session *session, struct error *error)
 {
-    if (network_poisoned(session->network)) {
+    if (network_has_fatal_error(session->network)) {
         (void)error_set(error, ECHILD, "end the network helper", "its death could not be confirmed");
-        session_poison(session, error);
+        session_fail_fatally(session, error);
     }
-    return read_latch(session, &session->poison, error);
+    return read_latch(session, &session->fatal_error, error);
 }
 
 /* A shortage may pass, so it is not remembered. */
@@ -105,43 +105,43 @@ static int find_protections(struct session *session, struct error *error)
     if (r < 0 || session->cgroups || session->policy->waive_cgroup)
         return r;
     return cgroup_tree_open(&session->policy->limits, session->kind != SESSION_RUN, &session->workspace.roots,
-                            session->meanwhile, &session->cgroups, error);
+                            session->while_waiting, &session->cgroups, error);
 }
 
 /* Without the protections no command can run, but the file tools can still read through a view. */
-static int found(struct session *session, struct error *error)
+static int set_up(struct session *session, struct error *error)
 {
-    int r = read_latch(session, &session->down, error) < 0 ? 0 : find_protections(session, error);
+    int r = read_latch(session, &session->sandbox_error, error) < 0 ? 0 : find_protections(session, error);
     if (r < 0 && is_passing(error))
         return r;
     if (r < 0)
-        set_latch(session, &session->down, error);
+        set_latch(session, &session->sandbox_error, error);
     if (session->kind != SESSION_RUN) {
         struct plan plan = session_plan(session);
         if ((r = shared_namespaces_open(&plan, &session->shared, error)) == -ECHILD)
-            session_poison(session, error);
+            session_fail_fatally(session, error);
         if (r < 0 && !is_passing(error)) {
-            set_latch(session, &session->down, error);
-            session->hopeless = *error;
+            set_latch(session, &session->sandbox_error, error);
+            session->setup_error = *error;
         }
         if (r < 0)
             return r;
     }
     list_enforced(session);
-    session->founded = true;
+    session->is_set_up = true;
     return 0;
 }
 
-int session_found(struct session *session, struct error *error)
+int session_ensure_setup(struct session *session, struct error *error)
 {
-    if (session->founded)
+    if (session->is_set_up)
         return 0;
     pthread_mutex_lock(&session->setup);
-    int r = -session->hopeless.code;
+    int r = -session->setup_error.code;
     if (r < 0)
-        *error = session->hopeless;
-    else if (!session->founded)
-        r = found(session, error);
+        *error = session->setup_error;
+    else if (!session->is_set_up)
+        r = set_up(session, error);
     pthread_mutex_unlock(&session->setup);
     return r;
 }
@@ -149,19 +149,19 @@ int session_found(struct session *session, struct error *error)
 /* Runs the shell, in a real sandbox. */
 static int preflight(struct session *session, struct error *error)
 {
-    struct cell *cell;
-    int r = cell_build(session, &(struct cell_request){.kind = CELL_PREFLIGHT}, &cell, error);
+    struct instance *instance;
+    int r = instance_build(session, &(struct instance_request){.kind = INSTANCE_PREFLIGHT}, &instance, error);
     if (r < 0)
         return r;
     char *argv[] = {"bash", "-c", "exit 42", NULL};
     struct release release = {session->shell, argv, &session->environment, "/", {-1, -1, -1}, -1};
     struct supervision supervision = {.deadline = clock_now() + PREFLIGHT_PATIENCE, .cancel_fd = -1};
     struct outcome outcome = {0};
-    if ((r = sandbox_release(cell->sandbox, &release, error)) == 0)
-        r = sandbox_wait(cell->sandbox, &supervision, &outcome, error);
+    if ((r = sandbox_release(instance->sandbox, &release, error)) == 0)
+        r = sandbox_wait(instance->sandbox, &supervision, &outcome, error);
     if (r == -ECHILD)
-        session_poison(session, error);
-    cell_destroy(session, cell);
+        session_fail_fatally(session, error);
+    instance_destroy(session, instance);
     if (r < 0 || outcome.exit_code == 42)
         return r;
     (void)error_set(error, ENOEXEC, "preflight", "%s does not run in the sandbox (exit code %d, signal %d)",
@@ -172,13 +172,13 @@ static int preflight(struct session *session, struct error *error)
 int session_check_sandbox(struct session *session, bool prove, struct error *error)
 {
     if (!prove || session->preflighted)
-        return read_latch(session, &session->down, error);
+        return read_latch(session, &session->sandbox_error, error);
     pthread_mutex_lock(&session->setup);
-    int r = read_latch(session, &session->down, error);
+    int r = read_latch(session, &session->sandbox_error, error);
     if (r == 0 && !session->preflighted) {
         session->preflighted = (r = preflight(session, error)) == 0;
         if (r < 0 && !is_passing(error))
-            set_latch(session, &session->down, error);
+            set_latch(session, &session->sandbox_error, error);
     }
     pthread_mutex_unlock(&session->setup);
     return r;

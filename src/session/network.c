@@ -13,7 +13,7 @@ struct network {
     bool wanted;
     pthread_mutex_t attaching; /* over `failure` */
     struct error failure;
-    _Atomic bool poisoned;
+    _Atomic bool has_fatal_error;
     struct net *_Atomic net; /* set once */
 };
 
@@ -52,7 +52,7 @@ int network_attach(struct network *network, int namespace_fd, struct error *erro
         if (net_attach(&network->config, &network->hooks, network->writable, namespace_fd, &net, &failure) <
             0)
             network->failure = failure;
-        network->poisoned = network->failure.code == EOWNERDEAD;
+        network->has_fatal_error = network->failure.code == EOWNERDEAD;
         network->net = net;
     }
     if (!network->net)
@@ -72,9 +72,9 @@ void network_notes(struct network *network, uint64_t mark, struct strv *notes)
         net_notes(network->net, mark, notes);
 }
 
-bool network_poisoned(struct network *network)
+bool network_has_fatal_error(struct network *network)
 {
-    return network->poisoned || (network->net && net_poisoned(network->net));
+    return network->has_fatal_error || (network->net && net_has_fatal_error(network->net));
 }
 
 void network_close(struct network *network)

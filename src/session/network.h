@@ -21,7 +21,7 @@ MUST_CHECK int network_attach(struct network *network, int namespace_fd, struct 
 uint64_t network_mark(struct network *network);
 void network_notes(struct network *network, uint64_t mark, struct strv *notes);
 /* Whether a helper's death could not be confirmed: the session must start nothing more. */
-bool network_poisoned(struct network *network);
+bool network_has_fatal_error(struct network *network);
 /* Call it once the commands are dead. No hook runs afterwards. Accepts NULL. */
 void network_close(struct network *network);
 

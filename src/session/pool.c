@@ -9,15 +9,15 @@
 #define SPARES 2
 /* A spare has one process in the session's cgroup. Under a tight limit the command needs that room. */
 #define SPARES_NEED_TASKS 64
-/* If more cells than this wait to be destroyed, their calls do it themselves. */
+/* If more instances than this wait to be destroyed, their calls do it themselves. */
 #define RETIRED_MAX 4
 
 /* For calls that may write, or for those that may not. */
 struct shelf {
-    struct cell *spares;
+    struct instance *spares;
     unsigned count;
     bool wanted;
-    struct cell *files; /* the view that the file tools share */
+    struct instance *files; /* the view that the file tools share */
 };
 
 struct pool {
@@ -27,7 +27,7 @@ struct pool {
     pthread_t thread;
     bool started, closing;
     struct shelf shelves[2];
-    struct cell *retired;
+    struct instance *retired;
     unsigned retired_count;
 };
 
@@ -38,21 +38,21 @@ struct pool *pool_new(struct session *session)
     return pool;
 }
 
-static void push(struct cell **list, unsigned *count, struct cell *cell)
+static void push(struct instance **list, unsigned *count, struct instance *instance)
 {
-    cell->next = *list;
-    *list = cell;
+    instance->next = *list;
+    *list = instance;
     ++*count;
 }
 
-static struct cell *pop(struct cell **list, unsigned *count)
+static struct instance *pop(struct instance **list, unsigned *count)
 {
-    struct cell *cell = *list;
-    if (cell) {
-        *list = cell->next;
+    struct instance *instance = *list;
+    if (instance) {
+        *list = instance->next;
         --*count;
     }
-    return cell;
+    return instance;
 }
 
 /* These run with the lock held, release it while they work, and return whether there was any to do. */
@@ -60,19 +60,19 @@ static struct cell *pop(struct cell **list, unsigned *count)
 static bool restock(struct pool *pool, bool write)
 {
     struct shelf *shelf = &pool->shelves[write];
-    struct cell *cell = NULL;
+    struct instance *instance = NULL;
     struct error error;
     if (!shelf->wanted || shelf->count >= SPARES || pool->closing)
         return false;
     pthread_mutex_unlock(&pool->lock);
-    struct cell_request request = {.write = write, .kept = true};
-    if (session_check_poison(pool->session, &error) < 0 ||
-        cell_build(pool->session, &request, &cell, &error) < 0)
-        cell = NULL;
+    struct instance_request request = {.write = write, .kept = true};
+    if (session_check_fatal(pool->session, &error) < 0 ||
+        instance_build(pool->session, &request, &instance, &error) < 0)
+        instance = NULL;
     pthread_mutex_lock(&pool->lock);
-    /* After a failure the next call builds its own cell, and so reports why. */
-    if (cell)
-        push(&shelf->spares, &shelf->count, cell);
+    /* After a failure the next call builds its own instance, and so reports why. */
+    if (instance)
+        push(&shelf->spares, &shelf->count, instance);
     else
         shelf->wanted = false;
     return true;
@@ -80,11 +80,11 @@ static bool restock(struct pool *pool, bool write)
 
 static bool destroy_retired(struct pool *pool)
 {
-    struct cell *cell = pop(&pool->retired, &pool->retired_count);
-    if (!cell)
+    struct instance *instance = pop(&pool->retired, &pool->retired_count);
+    if (!instance)
         return false;
     pthread_mutex_unlock(&pool->lock);
-    cell_destroy(pool->session, cell);
+    instance_destroy(pool->session, instance);
     pthread_mutex_lock(&pool->lock);
     return true;
 }
@@ -112,73 +112,75 @@ static bool has_thread(struct pool *pool)
     return pool->started;
 }
 
-void pool_return(struct pool *pool, struct cell *cell)
+void pool_return(struct pool *pool, struct instance *instance)
 {
     pthread_mutex_lock(&pool->lock);
-    bool last = --cell->users == 0;
+    bool last = --instance->users == 0;
     /* A one-shot session is about to close, and does it then, after the result is out. */
     bool later =
         last && pool->retired_count < RETIRED_MAX && (has_thread(pool) || pool->session->kind == SESSION_RUN);
     if (later) {
-        push(&pool->retired, &pool->retired_count, cell);
+        push(&pool->retired, &pool->retired_count, instance);
         pthread_cond_signal(&pool->work);
     }
     pthread_mutex_unlock(&pool->lock);
     if (last && !later)
-        cell_destroy(pool->session, cell);
+        instance_destroy(pool->session, instance);
 }
 
-static struct cell *take_spare(struct pool *pool, struct shelf *shelf)
+static struct instance *take_spare(struct pool *pool, struct shelf *shelf)
 {
     for (;;) {
         pthread_mutex_lock(&pool->lock);
-        struct cell *cell = pop(&shelf->spares, &shelf->count);
+        struct instance *instance = pop(&shelf->spares, &shelf->count);
         shelf->wanted = pool->session->policy->limits.tasks >= SPARES_NEED_TASKS && has_thread(pool);
         /* While there is one more, restocking waits for the call to end, and does not compete with it. */
         if (!shelf->count)
             pthread_cond_signal(&pool->work);
         pthread_mutex_unlock(&pool->lock);
-        if (!cell)
+        if (!instance)
             return NULL;
-        cell->users = 1;
-        if (cell_is_current(pool->session, cell))
-            return cell;
-        pool_return(pool, cell);
+        instance->users = 1;
+        if (instance_is_current(pool->session, instance))
+            return instance;
+        pool_return(pool, instance);
     }
 }
 
-static struct cell *share_view(struct pool *pool, struct shelf *shelf)
+static struct instance *share_view(struct pool *pool, struct shelf *shelf)
 {
     pthread_mutex_lock(&pool->lock);
-    struct cell *cell = shelf->files;
-    struct cell *stale = cell && !cell_is_current(pool->session, cell) ? TAKE(shelf->files) : NULL;
-    if (cell && !stale)
-        cell->users++;
+    struct instance *instance = shelf->files;
+    struct instance *stale =
+        instance && !instance_is_current(pool->session, instance) ? TAKE(shelf->files) : NULL;
+    if (instance && !stale)
+        instance->users++;
     pthread_mutex_unlock(&pool->lock);
     if (stale)
         pool_return(pool, stale);
-    return stale ? NULL : cell;
+    return stale ? NULL : instance;
 }
 
-int pool_take(struct pool *pool, const struct cell_request *request, struct cell **cell, struct error *error)
+int pool_take(struct pool *pool, const struct instance_request *request, struct instance **instance,
+              struct error *error)
 {
     struct shelf *shelf = &pool->shelves[request->write];
-    struct cell_request asked = *request;
+    struct instance_request asked = *request;
     bool ordinary =
         pool->session->kind == SESSION_WARM && !request->git_write && !request->stage && !request->host_paths;
-    if (ordinary && request->kind == CELL_COMMAND && (*cell = take_spare(pool, shelf)))
+    if (ordinary && request->kind == INSTANCE_COMMAND && (*instance = take_spare(pool, shelf)))
         return 0;
-    asked.kept = ordinary && request->kind == CELL_FILES;
-    if (asked.kept && (*cell = share_view(pool, shelf)))
+    asked.kept = ordinary && request->kind == INSTANCE_FILES;
+    if (asked.kept && (*instance = share_view(pool, shelf)))
         return 0;
-    int r = cell_build(pool->session, &asked, cell, error);
+    int r = instance_build(pool->session, &asked, instance, error);
     if (r < 0)
         return r;
     pthread_mutex_lock(&pool->lock);
-    (*cell)->users = 1;
+    (*instance)->users = 1;
     if (asked.kept && !shelf->files) {
-        shelf->files = *cell;
-        (*cell)->users++;
+        shelf->files = *instance;
+        (*instance)->users++;
     }
     pthread_mutex_unlock(&pool->lock);
     return 0;
@@ -196,11 +198,11 @@ void pool_free(struct pool *pool)
         pthread_join(pool->thread, NULL);
     for (size_t i = 0; i < COUNT(pool->shelves); i++) {
         struct shelf *shelf = &pool->shelves[i];
-        cell_destroy(pool->session, shelf->files);
+        instance_destroy(pool->session, shelf->files);
         while (shelf->spares)
-            cell_destroy(pool->session, pop(&shelf->spares, &shelf->count));
+            instance_destroy(pool->session, pop(&shelf->spares, &shelf->count));
     }
     while (pool->retired)
-        cell_destroy(pool->session, pop(&pool->retired, &pool->retired_count));
+        instance_destroy(pool->session, pop(&pool->retired, &pool->retired_count));
     free(pool);
 }

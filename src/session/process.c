@@ -17,15 +17,15 @@
 #define GIT_FATAL_STATUS 128
 #define SHELL_OWN_STATUSES 126
 
-static int take_guarded(struct session *session, const struct cell_request *request, struct cell **cell,
-                        struct error *error)
+static int take_protected(struct session *session, const struct instance_request *request,
+                          struct instance **instance, struct error *error)
 {
     int r = -ESTALE;
-    for (int tries = 0; r == -ESTALE && tries < CELL_TRIES; tries++) {
-        if ((r = pool_take(session->pool, request, cell, error)) < 0)
+    for (int tries = 0; r == -ESTALE && tries < INSTANCE_TRIES; tries++) {
+        if ((r = pool_take(session->pool, request, instance, error)) < 0)
             return r;
-        if ((*cell)->guard && (r = guard_begin((*cell)->guard, error)) < 0)
-            pool_return(session->pool, *cell);
+        if ((*instance)->protection && (r = protection_begin((*instance)->protection, error)) < 0)
+            pool_return(session->pool, *instance);
     }
     return r;
 }
@@ -35,24 +35,24 @@ int process_open(struct call *call, const struct process_request *request, struc
 {
     struct session *session = call->session;
     bool helper = request->view == PROCESS_HELPER;
-    struct cell *cell;
+    struct instance *instance;
     int r;
-    if ((r = session_check_poison(session, error)) < 0 ||
+    if ((r = session_check_fatal(session, error)) < 0 ||
         (r = session_check_sandbox(session, false, error)) < 0 ||
         (!helper && (r = call_checkpoint(call, request->background, error)) < 0))
         return r;
-    struct cell_request wanted = call_cell(call, CELL_COMMAND);
+    struct instance_request wanted = call_instance(call, INSTANCE_COMMAND);
     if (helper)
-        wanted =
-            (struct cell_request){CELL_HELPER, .helper = request->command.argv[0], .memory = request->memory};
-    if ((r = take_guarded(session, &wanted, &cell, error)) < 0)
+        wanted = (struct instance_request){INSTANCE_HELPER, .helper = request->command.argv[0],
+                                           .memory = request->memory};
+    if ((r = take_protected(session, &wanted, &instance, error)) < 0)
         return r;
     *process = xalloc(sizeof **process);
     **process = (struct process){
         .session = session,
         .call = call,
         .number = call->number,
-        .cell = cell,
+        .instance = instance,
         .background = request->background,
         .helper = helper,
         .network = !helper && call->decision.profile.capabilities & CAP_NETWORK,
@@ -67,17 +67,17 @@ static void process_free(struct process *process)
     fd_close(&process->outputs[1].fd);
     /* An overlay must be gone before its changes are read. */
     if (process->session->policy->stage)
-        cell_destroy(process->session, process->cell);
+        instance_destroy(process->session, process->instance);
     else
-        pool_return(process->session->pool, process->cell);
+        pool_return(process->session->pool, process->instance);
     free(process);
 }
 
 void process_abandon(struct process *process)
 {
     struct error error;
-    if (process->cell->guard &&
-        guard_finish(process->cell->guard, false, &process->call->tool.result->notes, &error) < 0)
+    if (process->instance->protection && protection_finish(process->instance->protection, false,
+                                                           &process->call->tool.result->notes, &error) < 0)
         strv_add_owned(&process->call->tool.result->notes, error_message(&error));
     process_free(process);
 }
@@ -109,11 +109,11 @@ static bool output_ready(struct watch *watch, short events)
     return true;
 }
 
-static bool guard_ready(struct watch *watch, short events)
+static bool protection_ready(struct watch *watch, short events)
 {
     (void)events;
     struct process *process = watch->context;
-    return guard_check(process->cell->guard, &process->breach) == 0;
+    return protection_check(process->instance->protection, &process->breach) == 0;
 }
 
 /* Returns the end that the command writes. It must be the command's own, for /dev/stdout to open. */
@@ -148,17 +148,18 @@ static void build_environment(const struct process *process, const struct comman
         environment_set(environment, command->environment->items[i]);
 }
 
-static int release(struct process *process, struct release *order, struct error *error)
+static int release(struct process *process, struct release *exec_args, struct error *error)
 {
     struct session *session = process->session;
-    struct cell *cell = process->cell;
+    struct instance *instance = process->instance;
     int r;
     process->network_mark = network_mark(session->network);
-    if (process->network && (r = network_attach(session->network, sandbox_network(cell->sandbox), error)) < 0)
+    if (process->network &&
+        (r = network_attach(session->network, sandbox_network(instance->sandbox), error)) < 0)
         return r;
-    if (cell->cgroup)
-        cgroup_begin(cell->cgroup);
-    return sandbox_release(cell->sandbox, order, error);
+    if (instance->cgroup)
+        cgroup_begin(instance->cgroup);
+    return sandbox_release(instance->sandbox, exec_args, error);
 }
 
 static int launch(struct process *process, const struct command *command, const int outputs[2], int terminal,
@@ -170,7 +171,7 @@ static int launch(struct process *process, const struct command *command, const 
     if (!outputs && (out < 0 || (command->err.write && err < 0)))
         return error_from(error, out < 0 ? out : err, "connect streams", "cannot make a pipe");
     AUTO_STRV struct strv environment = {0};
-    struct release order = {
+    struct release exec_args = {
         .program = text_equal(command->argv[0], "bash") ? session->shell : command->argv[0],
         .argv = command->argv,
         .environment = &environment,
@@ -183,8 +184,8 @@ static int launch(struct process *process, const struct command *command, const 
                               : err},
         .terminal = terminal,
     };
-    build_environment(process, command, order.directory, terminal == STDIN_FILENO, &environment);
-    return release(process, &order, error);
+    build_environment(process, command, exec_args.directory, terminal == STDIN_FILENO, &environment);
+    return release(process, &exec_args, error);
 }
 
 int process_launch(struct process *process, const struct command *command, const int outputs[2], int terminal,
@@ -231,8 +232,8 @@ static void report_ending(const struct process *process, const struct outcome *o
 static void report_usage(const struct process *process, struct result *result)
 {
     struct cgroup_usage usage = {.peak_memory = -1, .peak_tasks = -1, .throttled = -1};
-    if (process->cell->cgroup)
-        cgroup_account(process->cell->cgroup, result->wall, &usage, &result->notes);
+    if (process->instance->cgroup)
+        cgroup_account(process->instance->cgroup, result->wall, &usage, &result->notes);
     result->peak_memory = usage.peak_memory;
     result->peak_tasks = usage.peak_tasks;
     result->throttled = usage.throttled;
@@ -240,7 +241,7 @@ static void report_usage(const struct process *process, struct result *result)
         result->limit = usage.out_of_memory ? "memory" : "tasks";
     if (!result->enforced.count)
         strv_add_all(&result->enforced, &process->session->enforced);
-    if (process->cell->guard && !process->cell->write)
+    if (process->instance->protection && !process->instance->write)
         strv_add_once(&result->enforced, "read-only-workspace");
 }
 
@@ -257,15 +258,16 @@ static bool git_may_explain(const struct process *process, int exit_code)
 
 static void finish(struct process *process, struct result *result)
 {
-    struct cell *cell = process->cell;
+    struct instance *instance = process->instance;
     struct error error;
     bool failed = result->ran && result->status == STATUS_OK && result->exit_code != 0;
     if (failed && process->call && process->call->intent.command && !process->helper)
-        call_explain_failure(process->call, &cell->view, &result->notes);
+        call_explain_failure(process->call, &instance->view, &result->notes);
     if (!process->helper)
         network_notes(process->session->network, process->network_mark, &result->notes);
-    if (cell->guard && guard_finish(cell->guard, failed && git_may_explain(process, result->exit_code),
-                                    &result->notes, &error) < 0)
+    if (instance->protection &&
+        protection_finish(instance->protection, failed && git_may_explain(process, result->exit_code),
+                          &result->notes, &error) < 0)
         result_fail(result, STATUS_FAILED, &error);
     if (process->background) {
         undo_after(process->undo, result);
@@ -277,13 +279,14 @@ void process_wait(struct process *process, int64_t timeout, int cancel_fd, struc
 {
     struct outcome outcome;
     struct error error;
-    if (process->cell->guard) {
-        process->guard_watch = (struct watch){guard_fd(process->cell->guard), POLLIN, guard_ready, process};
-        process_watch(process, &process->guard_watch);
+    if (process->instance->protection) {
+        process->protection_watch =
+            (struct watch){protection_fd(process->instance->protection), POLLIN, protection_ready, process};
+        process_watch(process, &process->protection_watch);
     }
     process->supervision.deadline = timeout ? clock_now() + timeout : 0;
     process->supervision.cancel_fd = cancel_fd;
-    int r = sandbox_wait(process->cell->sandbox, &process->supervision, &outcome, &error);
+    int r = sandbox_wait(process->instance->sandbox, &process->supervision, &outcome, &error);
     /* Bounded, in case the command handed its pipe to a process of another call. */
     for (size_t i = 0; i < COUNT(process->outputs); i++)
         for (int reads = 0; reads < 32 && process->outputs[i].fd >= 0 && pass_output(&process->outputs[i]);)
@@ -295,7 +298,7 @@ void process_wait(struct process *process, int64_t timeout, int cancel_fd, struc
         report_usage(process, result);
     }
     if (r == -ECHILD)
-        session_poison(process->session, &error);
+        session_fail_fatally(process->session, &error);
     else
         finish(process, result);
     process_free(process);

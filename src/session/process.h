@@ -1,4 +1,4 @@
-/* A call's command, from taking a cell to giving it back. */
+/* A call's command, from taking an instance to giving it back. */
 #pragma once
 
 #include "session/state.h"
@@ -7,18 +7,18 @@ struct process {
     struct session *session;
     struct call *call; /* NULL once a background process has been released */
     unsigned number;
-    struct cell *cell;
+    struct instance *instance;
     bool background, helper, network;
     uint64_t network_mark;
     struct undo_call *undo; /* a background process's own checkpoint */
     struct supervision supervision;
 
-    struct watch guard_watch, outputs[2];
+    struct watch protection_watch, outputs[2];
     struct sink sinks[2];
     struct error breach; /* why the guard ended the call */
 };
 
-/* Makes the checkpoint and takes a cell. The process is then launched, or else abandoned. */
+/* Makes the checkpoint and takes an instance. The process is then launched, or else abandoned. */
 MUST_CHECK int process_open(struct call *call, const struct process_request *request,
                             struct process **process, struct error *error);
 void process_abandon(struct process *process);

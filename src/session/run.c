@@ -55,10 +55,10 @@ static bool signal_ready(struct watch *watch, short events)
         return true;
     }
     if (number == SIGTSTP) {
-        suspend(signals->process->cell->sandbox);
+        suspend(signals->process->instance->sandbox);
         return true;
     }
-    sandbox_signal(signals->process->cell->sandbox, number);
+    sandbox_signal(signals->process->instance->sandbox, number);
     if (signals->received || number == SIGUSR1 || number == SIGUSR2)
         return true;
     signals->received = number;
@@ -108,7 +108,7 @@ static int supervise(struct call *call, const struct run_request *request, struc
     if (r < 0)
         return r;
     struct streams_request wiring = {
-        .root = sandbox_root(process->cell->sandbox),
+        .root = sandbox_root(process->instance->sandbox),
         .outputs = request->streams == RUN_STREAM,
         .uid = session->workspace.uid,
         .gid = session->workspace.gid,

@@ -55,7 +55,7 @@ static void drop_early(struct session *session)
 {
     struct error error;
     if (sandbox_close(TAKE(session->early), &error) < 0)
-        session_poison(session, &error);
+        session_fail_fatally(session, &error);
 }
 
 /* Does nothing the second time. Without a shell it leaves that NULL. */
@@ -73,12 +73,12 @@ static void plan_system_files(void *context)
 static void start_early(struct session *session)
 {
     struct error error;
-    session->meanwhile = (struct errand){plan_system_files, session};
-    if (session_found(session, &error) < 0 || session_check_sandbox(session, false, &error) < 0)
+    session->while_waiting = (struct scope_wait_task){plan_system_files, session};
+    if (session_ensure_setup(session, &error) < 0 || session_check_sandbox(session, false, &error) < 0)
         return;
-    int r = cell_start_sandbox(session, CELL_COMMAND, &session->early, &error);
+    int r = instance_start_sandbox(session, INSTANCE_COMMAND, &session->early, &error);
     if (r == -ECHILD)
-        session_poison(session, &error);
+        session_fail_fatally(session, &error);
 }
 
 static int plan_system(struct session *session, struct error *error)
@@ -90,7 +90,8 @@ static int plan_system(struct session *session, struct error *error)
         return error_remedy(error, "Install bash");
     }
     int r = view_plan_proc(workspace->uid == 0, &session->proc_mounts, error);
-    return r < 0 || !session->early ? r : cell_mount_system(session, CELL_COMMAND, session->early, error);
+    return r < 0 || !session->early ? r
+                                    : instance_mount_system(session, INSTANCE_COMMAND, session->early, error);
 }
 
 static int fill(struct session *session, struct error *error)

@@ -81,7 +81,7 @@ static bool is_cancelled(const struct caller *caller)
 
 static enum answer ask(struct stage *stage, const struct caller *caller, struct result *result)
 {
-    struct listing listing = {.name = stage->name, .visit = describe, .context = stage};
+    struct record_listing listing = {.name = stage->name, .visit = describe, .context = stage};
     struct error error;
     if (!caller || !caller->confirm || is_cancelled(caller))
         return ANSWER_NOBODY;
@@ -117,10 +117,10 @@ static void keep(const struct stage *stage, struct result *result, enum status s
 
 static void apply(const struct stage *stage, const struct history_report *report, struct result *result)
 {
-    AUTO_OUTCOME struct travel_outcome outcome = {0};
+    AUTO_OUTCOME struct restore_outcome outcome = {0};
     struct error error;
-    int r = history_travel(stage->history, &(struct travel_request){stage->name, .forward = true}, &outcome,
-                           &error);
+    int r = history_restore(stage->history, &(struct restore_request){stage->name, .forward = true}, &outcome,
+                            &error);
     strv_add_all(&result->notes, &outcome.notes);
     if (r < 0) {
         AUTO_FREE char *why =

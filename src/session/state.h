@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "session/cell.h"
+#include "session/instance.h"
 #include "session/undo.h"
 #include "tools/table.h"
 
@@ -29,19 +29,19 @@ struct session {
     /* Made by the first call that needs them, under `setup`, and fixed from then on. */
     pthread_mutex_t setup;
     struct audit *_Atomic audit;
-    atomic_bool founded, preflighted, swept_cgroups, swept_guards;
-    struct cgroup_tree *cgroups; /* NULL if waived */
-    struct errand meanwhile;     /* while those are asked for */
+    atomic_bool is_set_up, preflighted, swept_cgroups, swept_cleanups;
+    struct cgroup_tree *cgroups;          /* NULL if waived */
+    struct scope_wait_task while_waiting; /* while those are asked for */
     struct shared_namespaces *shared;
     int landlock_abi, exchange;
     struct strv enforced, waived;
-    struct error hopeless; /* why not even a view can be built */
+    struct error setup_error; /* why not even a view can be built */
 
     /* Under `lock`, which is never held while waiting. */
     pthread_mutex_t lock;
     pthread_cond_t asked;
-    struct error down;   /* why no command can run; its code is 0 otherwise */
-    struct error poison; /* why nothing more may start */
+    struct error sandbox_error; /* why no command can run; its code is 0 otherwise */
+    struct error fatal_error;   /* why nothing more may start */
     struct strv approvals;
     struct call *callers; /* the calls that can be asked about a host name */
     char *last_refusal;
@@ -68,7 +68,7 @@ struct call {
     bool checkpointed;
     struct undo_call *undo;
     struct stage *stage;
-    struct cell *files; /* between enter_view and leave_view */
+    struct instance *files; /* between enter_view and leave_view */
     struct permissions *permissions;
 
     struct call *next_caller;
@@ -78,12 +78,12 @@ struct call {
 /* latch.c */
 
 /* Makes what every sandbox needs, once. */
-MUST_CHECK int session_found(struct session *session, struct error *error);
+MUST_CHECK int session_ensure_setup(struct session *session, struct error *error);
 /* Fails unless commands can be confined. With `prove`, a real one is run the first time. */
 MUST_CHECK int session_check_sandbox(struct session *session, bool prove, struct error *error);
 /* From now on the session starts nothing. */
-void session_poison(struct session *session, const struct error *why);
-MUST_CHECK int session_check_poison(struct session *session, struct error *error);
+void session_fail_fatally(struct session *session, const struct error *why);
+MUST_CHECK int session_check_fatal(struct session *session, struct error *error);
 
 struct plan session_plan(const struct session *session);
 
@@ -97,7 +97,7 @@ void call_init(struct call *call, struct session *session, const char *name, con
 /* Makes the checkpoint, or starts staging, before the call's first chance to write. */
 MUST_CHECK int call_checkpoint(struct call *call, bool background, struct error *error);
 /* The sandbox that the call's profile asks for. */
-struct cell_request call_cell(const struct call *call, enum cell_kind kind);
+struct instance_request call_instance(const struct call *call, enum instance_kind kind);
 
 /* outside.c: fills `host_paths` with what the profile's outside paths may show. */
 

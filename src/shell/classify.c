@@ -10,7 +10,7 @@ static void walk(struct judge *judge, const struct shell_node *node);
 /* What a subshell does to its directory ends with it. */
 static void walk_apart(struct judge *judge, const struct shell_node *nodes)
 {
-    struct place before = judge->place;
+    struct shell_context before = judge->place;
     for (; nodes; nodes = nodes->next) {
         walk(judge, nodes);
         judge->place = before;

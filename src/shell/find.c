@@ -41,7 +41,7 @@ static void judge_exec(struct judge *judge, struct expression *expression)
         if ((words[end].flags & (WORD_SPLITS | WORD_OPERAND)) == WORD_SPLITS)
             found_complex(judge, "an argument of find may expand to any action");
     }
-    struct place before = judge->place;
+    struct shell_context before = judge->place;
     judge->place.certain &= !text_ends_with(words[expression->index].text, "dir");
     judge_template(judge, words + start, end - start, "{}", WORD_OPERAND | (many ? WORD_SPLITS : 0));
     judge->place = before;

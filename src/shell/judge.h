@@ -17,7 +17,7 @@ struct variable {
     bool has_blanks;
 };
 
-struct place {
+struct shell_context {
     const char *directory; /* the best guess */
     bool certain;
 };
@@ -27,7 +27,7 @@ struct judge {
     struct classification *result;
     struct invocation *current, **tail; /* `current` is NULL for what the shell does itself */
     const struct shell_word *input;     /* the here-document of the current command, or NULL */
-    struct place place;
+    struct shell_context place;
     unsigned depth;
     size_t spent;
     struct variable variables[VARIABLES_MAX];

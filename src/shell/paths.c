@@ -118,6 +118,6 @@ void change_directory(struct judge *judge, const struct shell_word *word)
         return;
     }
     remember(&judge->result->paths, path);
-    judge->place =
-        (struct place){arena_text(&judge->result->arena, path, strlen(path)), is_certain(judge, word)};
+    judge->place = (struct shell_context){arena_text(&judge->result->arena, path, strlen(path)),
+                                          is_certain(judge, word)};
 }

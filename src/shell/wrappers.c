@@ -52,7 +52,7 @@ void judge_wrapper(struct judge *judge, const struct command *command)
 
 void judge_env(struct judge *judge, const struct command *command)
 {
-    struct place before = judge->place;
+    struct shell_context before = judge->place;
     struct scanner scanner = {command};
     for (struct argument argument; next_argument(&scanner, &argument);) {
         const struct shell_word *value = &argument.value;
@@ -108,7 +108,7 @@ void judge_xargs(struct judge *judge, const struct command *command)
 /* The script has variables and a directory of its own. */
 static void judge_in_new_shell(struct judge *judge, const struct shell_word *script)
 {
-    struct place before = judge->place;
+    struct shell_context before = judge->place;
     judge_script(judge, script);
     judge->place = before;
 }
@@ -166,7 +166,7 @@ void judge_trap(struct judge *judge, const struct command *command)
     if (start + 1 >= command->count || strcmp(command->words[start].text, "-") == 0)
         return;
     /* It runs later, wherever the script is by then. */
-    struct place before = judge->place;
+    struct shell_context before = judge->place;
     judge->place.certain = false;
     judge_script(judge, &command->words[start]);
     judge->place = before;

@@ -6,9 +6,9 @@
 struct tool_state *tool_state_new(const struct workspace *workspace)
 {
     struct tool_state *state = xalloc(sizeof *state);
-    seen_init(&state->seen);
+    read_tracker_init(&state->read_tracker);
     directory_init(&state->directory, workspace->path);
-    spills_init(&state->spills);
+    overflow_files_init(&state->overflow_files);
     jobs_init(&state->jobs);
     return state;
 }
@@ -18,8 +18,8 @@ void tool_state_free(struct tool_state *state)
     if (!state)
         return;
     jobs_free(&state->jobs);
-    spills_free(&state->spills);
+    overflow_files_free(&state->overflow_files);
     directory_free(&state->directory);
-    seen_free(&state->seen);
+    read_tracker_free(&state->read_tracker);
     free(state);
 }

@@ -7,8 +7,8 @@
 #include "tools/terminal/overflow_files.h"
 
 struct tool_state {
-    struct seen seen;
+    struct read_tracker read_tracker;
     struct directory directory;
-    struct spills spills;
+    struct overflow_files overflow_files;
     struct jobs jobs;
 };

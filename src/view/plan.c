@@ -17,11 +17,11 @@
 #include "view/system.h"
 
 /* What a path lies in. */
-enum ground {
-    GROUND_OWN,      /* the root or a sealed folder: only stile writes there */
-    GROUND_WRITABLE, /* scratch space or the private HOME */
-    GROUND_HOST,
-    GROUND_CLOSED, /* nothing is mounted inside */
+enum enclosure {
+    ENCLOSURE_OWN,      /* the root or a sealed folder: only stile writes there */
+    ENCLOSURE_WRITABLE, /* scratch space or the private HOME */
+    ENCLOSURE_HOST,
+    ENCLOSURE_CLOSED, /* nothing is mounted inside */
 };
 
 struct placement {
@@ -47,14 +47,14 @@ static bool is_home(enum view_kind kind)
     return kind == VIEW_HOME || kind == VIEW_DISPOSABLE_HOME;
 }
 
-static enum ground ground_of(const struct placement *placement)
+static enum enclosure enclosure_of(const struct placement *placement)
 {
     enum view_kind kind = placement ? placement->entry->kind : VIEW_SEALED;
     if (kind == VIEW_SEALED)
-        return GROUND_OWN;
+        return ENCLOSURE_OWN;
     if (kind == VIEW_SHARED || kind == VIEW_SCRATCH || is_home(kind))
-        return GROUND_WRITABLE;
-    return view_kind_shows_host(kind) ? GROUND_HOST : GROUND_CLOSED;
+        return ENCLOSURE_WRITABLE;
+    return view_kind_shows_host(kind) ? ENCLOSURE_HOST : ENCLOSURE_CLOSED;
 }
 
 /* A write beside a project must fail, not vanish into scratch space or land in the private HOME. In HOME only
@@ -112,16 +112,16 @@ static bool is_overridden(const struct view *view, size_t index)
 
 static bool applies(const struct view_entry *entry, const struct placement *above)
 {
-    enum ground ground = ground_of(above);
+    enum enclosure enclosure = enclosure_of(above);
     struct stat status;
-    if (ground == GROUND_CLOSED)
+    if (enclosure == ENCLOSURE_CLOSED)
         return false;
     if (is_cover(entry->kind))
-        return above && ground == GROUND_HOST &&
+        return above && enclosure == ENCLOSURE_HOST &&
                (entry->kind != VIEW_PIN || !text_equal(entry->path, above->entry->path));
     if (entry->kind == VIEW_SEALED)
-        return ground == GROUND_WRITABLE;
-    if (ground != GROUND_HOST)
+        return enclosure == ENCLOSURE_WRITABLE;
+    if (enclosure != ENCLOSURE_HOST)
         return true;
     /* The host's folder shows these already, and stile makes no mount point in it. */
     if (entry->kind <= VIEW_DEVICE || entry->kind == VIEW_TOOLCHAIN)
@@ -157,10 +157,10 @@ static size_t place(const struct view *view, struct placement *placements)
 /* Makes the folders above an entry, and returns the flags for making the entry itself. */
 static unsigned make_way(struct planner *planner, const struct placement *placement, bool is_folder)
 {
-    enum ground ground = ground_of(placement->above);
-    if (ground == GROUND_HOST)
+    enum enclosure enclosure = enclosure_of(placement->above);
+    if (enclosure == ENCLOSURE_HOST)
         return 0;
-    unsigned care = ground == GROUND_WRITABLE ? MOUNT_UNTRUSTED : 0;
+    unsigned care = enclosure == ENCLOSURE_WRITABLE ? MOUNT_UNTRUSTED : 0;
     const char *path = placement->entry->path;
     const char *slash = path + (placement->above ? strlen(placement->above->entry->path) : 0);
     while ((slash = strchr(slash + 1, '/'))) {
@@ -263,12 +263,12 @@ static void add_grant(struct mounts *mounts, bool shared, const struct placement
 {
     enum view_kind kind = placement->entry->kind;
     /* A grant reaches into the mounts beneath it, where the host's sockets may be. */
-    bool sockets = shared && ground_of(placement) == GROUND_WRITABLE && !placement->holds_host;
+    bool sockets = shared && enclosure_of(placement) == ENCLOSURE_WRITABLE && !placement->holds_host;
     if (kind == VIEW_PROC)
         mounts_add(mounts, MOUNT_THAW, 0, placement->entry->path, NULL);
     if (kind == VIEW_PROC || kind == VIEW_PTS)
         mounts_add(mounts, MOUNT_GRANT, MOUNT_FILES_ONLY, kind == VIEW_PROC ? "/proc" : "/dev", NULL);
-    else if (ground_of(placement) == GROUND_WRITABLE || kind == VIEW_WRITE || kind == VIEW_OVERLAY)
+    else if (enclosure_of(placement) == ENCLOSURE_WRITABLE || kind == VIEW_WRITE || kind == VIEW_OVERLAY)
         mounts_add(mounts, MOUNT_GRANT, sockets ? MOUNT_SOCKETS : 0, placement->entry->path, NULL);
 }
 

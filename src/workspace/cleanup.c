@@ -21,35 +21,35 @@
 #define FOLDER_SUFFIX ".git"
 #define OPEN_TRIES 16
 
-void duties_encode(const struct duties *duties, struct buf *into)
+void cleanup_encode(const struct cleanup *cleanup, struct buf *into)
 {
     buf_add(into, VERSION, sizeof VERSION);
-    for (int duty = 0; duty < DUTY_COUNT; duty++) {
-        STRV_FOREACH (path, &duties->of[duty]) {
-            buf_add_char(into, (char)('a' + duty));
+    for (int kind = 0; kind < CLEANUP_COUNT; kind++) {
+        STRV_FOREACH (path, &cleanup->of[kind]) {
+            buf_add_char(into, (char)('a' + kind));
             buf_add(into, path, strlen(path) + 1);
         }
     }
 }
 
-bool duties_decode(const char *bytes, size_t length, struct duties *duties)
+bool cleanup_decode(const char *bytes, size_t length, struct cleanup *cleanup)
 {
     for (size_t at = 0, size; at < length && (size = strnlen(bytes + at, length - at)) < length - at;
          at += size + 1) {
         const char *record = bytes + at;
         if (text_equal(record, VERSION))
             continue;
-        if (at == 0 || record[0] < 'a' || record[0] >= 'a' + DUTY_COUNT)
+        if (at == 0 || record[0] < 'a' || record[0] >= 'a' + CLEANUP_COUNT)
             return false;
-        strv_add(&duties->of[record[0] - 'a'], record + 1);
+        strv_add(&cleanup->of[record[0] - 'a'], record + 1);
     }
     return true;
 }
 
-void duties_free(struct duties *duties)
+void cleanup_free(struct cleanup *cleanup)
 {
-    for (int duty = 0; duty < DUTY_COUNT; duty++)
-        strv_free(&duties->of[duty]);
+    for (int kind = 0; kind < CLEANUP_COUNT; kind++)
+        strv_free(&cleanup->of[kind]);
 }
 
 char *journal_folder(const struct workspace *workspace)
@@ -86,10 +86,10 @@ int journal_open(struct journal *journal, const struct workspace *workspace, str
     return error_remedy(error, "Point XDG_STATE_HOME at a writable folder with free space");
 }
 
-int journal_append(struct journal *journal, const struct duties *duties, struct error *error)
+int journal_append(struct journal *journal, const struct cleanup *cleanup, struct error *error)
 {
     AUTO_BUF struct buf records = {0};
-    duties_encode(duties, &records);
+    cleanup_encode(cleanup, &records);
     int r = fd_write_all(journal->fd, records.data, records.length);
     if (r == 0)
         return 0;
@@ -97,7 +97,7 @@ int journal_append(struct journal *journal, const struct duties *duties, struct 
     return error_remedy(error, "Free some space there");
 }
 
-bool journal_inherit(struct journal *journal, const char *folder, const char *name, struct duties *duties)
+bool journal_inherit(struct journal *journal, const char *folder, const char *name, struct cleanup *cleanup)
 {
     if (text_ends_with(name, FOLDER_SUFFIX))
         return false;
@@ -107,7 +107,7 @@ bool journal_inherit(struct journal *journal, const char *folder, const char *na
     if (fd < 0 || !take(journal, &fd, path))
         return false;
     if (fd_read_all(journal->fd, JOURNAL_LIMIT, &records) == 0 &&
-        duties_decode(records.data, records.length, duties))
+        cleanup_decode(records.data, records.length, cleanup))
         return true;
     journal_close(journal, false);
     return false;

@@ -8,26 +8,26 @@
 #define JOURNAL_LIMIT (16 * MIB)
 
 /* Lists of absolute paths. */
-enum duty {
-    DUTY_ABSENT,    /* move it aside if it appears */
-    DUTY_NEW_GIT,   /* the same for a ".git", but a repository may stay once it is harmless */
-    DUTY_NOT_BARE,  /* must not become a bare repository */
-    DUTY_LAND,      /* a git folder; its private copy has its position in this list as its name */
-    DUTY_MAIN_TREE, /* for each of those, the work tree whose HEAD and index may land there, or "" */
-    DUTY_COVERED,   /* a protected path, which a checkout cannot have changed */
-    DUTY_WRITABLE,  /* what the call could write */
-    DUTY_COUNT,
+enum cleanup_kind {
+    CLEANUP_ABSENT,    /* move it aside if it appears */
+    CLEANUP_NEW_GIT,   /* the same for a ".git", but a repository may stay once it is harmless */
+    CLEANUP_NOT_BARE,  /* must not become a bare repository */
+    CLEANUP_SYNC,      /* a git folder; its private copy has its position in this list as its name */
+    CLEANUP_MAIN_TREE, /* for each of those, the work tree whose HEAD and index may land there, or "" */
+    CLEANUP_COVERED,   /* a protected path, which a checkout cannot have changed */
+    CLEANUP_WRITABLE,  /* what the call could write */
+    CLEANUP_COUNT,
 };
 
-struct duties {
-    struct strv of[DUTY_COUNT];
+struct cleanup {
+    struct strv of[CLEANUP_COUNT];
 };
 
-void duties_encode(const struct duties *duties, struct buf *into);
+void cleanup_encode(const struct cleanup *cleanup, struct buf *into);
 /* False for another version's format. A torn last record is left out. */
-bool duties_decode(const char *bytes, size_t length, struct duties *duties);
-void duties_free(struct duties *duties);
-#define AUTO_DUTIES AUTO(duties_free)
+bool cleanup_decode(const char *bytes, size_t length, struct cleanup *cleanup);
+void cleanup_free(struct cleanup *cleanup);
+#define AUTO_CLEANUP AUTO(cleanup_free)
 
 struct journal {
     int fd;
@@ -37,10 +37,10 @@ struct journal {
 
 /* Makes an empty journal, unless it is open already. */
 MUST_CHECK int journal_open(struct journal *journal, const struct workspace *workspace, struct error *error);
-MUST_CHECK int journal_append(struct journal *journal, const struct duties *duties, struct error *error);
+MUST_CHECK int journal_append(struct journal *journal, const struct cleanup *cleanup, struct error *error);
 /* Takes over the journal of this name if its owner is dead. */
-bool journal_inherit(struct journal *journal, const char *folder, const char *name, struct duties *duties);
+bool journal_inherit(struct journal *journal, const char *folder, const char *name, struct cleanup *cleanup);
 /* Where a workspace's journals are; to be freed. */
 char *journal_folder(const struct workspace *workspace);
-/* Lets go of the journal. Unless it is `done`, it stays for guard_sweep. */
+/* Lets go of the journal. Unless it is `done`, it stays for protection_sweep. */
 void journal_close(struct journal *journal, bool done);

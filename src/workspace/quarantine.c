@@ -19,17 +19,17 @@
 #define NOTE_LIMIT 4096
 #define LISTED_LIMIT 10
 
-void aside_note(struct aside *aside, const char *format, ...)
+void quarantine_note(struct quarantine *quarantine, const char *format, ...)
 {
     char note[NOTE_LIMIT];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(note, sizeof note, format, arguments);
     va_end(arguments);
-    strv_add_owned(aside->notes, text_visible(note));
+    strv_add_owned(quarantine->notes, text_visible(note));
 }
 
-char *aside_list(const struct strv *items)
+char *quarantine_list(const struct strv *items)
 {
     struct buf list = {0};
     for (size_t i = 0; i < items->count && i < LISTED_LIMIT; i++)
@@ -39,40 +39,40 @@ char *aside_list(const struct strv *items)
     return buf_take(&list);
 }
 
-void aside_fail(struct aside *aside, int negative, const char *path)
+void quarantine_fail(struct quarantine *quarantine, int negative, const char *path)
 {
     AUTO_FREE char *shown = text_visible(path);
-    if (!aside->unsafe) {
-        error_from(&aside->error, negative, "clear up after the call", "cannot make %s safe", shown);
-        error_remedy(&aside->error, "Check it before you use git, an editor or an agent in that folder");
+    if (!quarantine->unsafe) {
+        error_from(&quarantine->error, negative, "clear up after the call", "cannot make %s safe", shown);
+        error_remedy(&quarantine->error, "Check it before you use git, an editor or an agent in that folder");
     }
-    aside->unsafe = true;
+    quarantine->unsafe = true;
 }
 
-static bool make_folder(struct aside *aside)
+static bool make_folder(struct quarantine *quarantine)
 {
     char date[32];
     struct tm now;
     strftime(date, sizeof date, "%Y%m%dT%H%M%SZ", gmtime_r(&(time_t){time(NULL)}, &now));
-    AUTO_FREE char *parent = path_join(aside->workspace->state, "aside");
+    AUTO_FREE char *parent = path_join(quarantine->workspace->state, "aside");
     AUTO_FREE char *folder = xformat("%s/%s-XXXXXX", parent, date);
     if (folder_make(AT_FDCWD, parent, 0700) == 0 && mkdtemp(folder))
-        aside->folder = TAKE(folder);
-    return aside->folder;
+        quarantine->folder = TAKE(folder);
+    return quarantine->folder;
 }
 
-char *aside_place(struct aside *aside, const char *path)
+char *quarantine_place(struct quarantine *quarantine, const char *path)
 {
-    if (!aside->folder && !make_folder(aside))
+    if (!quarantine->folder && !make_folder(quarantine))
         return NULL;
     /* Flat, since an earlier item may be a link, and must not become a folder on the way to a later one. */
     struct identity taken;
     /* Under its own name, a ".git" would come to life for anyone who goes there to look at it. */
     const char *name = text_equal(path_name(path), ".git") ? "dot-git" : path_name(path);
-    char *place = path_join(aside->folder, name);
+    char *place = path_join(quarantine->folder, name);
     for (int number = 2; identity_read(AT_FDCWD, place, &taken) == 0 && taken.type; number++) {
         free(place);
-        place = xformat("%s/%.200s.%d", aside->folder, name, number);
+        place = xformat("%s/%.200s.%d", quarantine->folder, name, number);
     }
     return place;
 }
@@ -97,8 +97,8 @@ static int copy_tree(int parent, const char *name, const char *place)
         for (size_t i = 0; r == 0 && i < kinds[kind]->count; i++) {
             const char *path = kinds[kind]->items[i];
             AUTO_FREE char *copy = xformat("%s%s", path_name(place), path + strlen(name));
-            r = kinds[kind] == &listing.folders ? plain_make_folder(to, copy, &owner)
-                : kinds[kind] == &listing.files ? plain_copy(parent, path, to, copy, &owner)
+            r = kinds[kind] == &listing.folders ? nofollow_make_folder(to, copy, &owner)
+                : kinds[kind] == &listing.files ? nofollow_copy(parent, path, to, copy, &owner)
                                                 : copy_link(parent, path, to, copy);
         }
     }
@@ -113,12 +113,12 @@ static int move(int parent, const char *name, const char *place)
     return r < 0 ? r : tree_remove(parent, name);
 }
 
-char *aside_move(struct aside *aside, int parent, const char *path, const char *place)
+char *quarantine_move(struct quarantine *quarantine, int parent, const char *path, const char *place)
 {
     const char *name = path_name(path);
     AUTO_CLOSE int handle = fd_open(parent, name, O_PATH | O_NOFOLLOW, 0, 0);
-    plain_reclaim(parent);
-    plain_reclaim(handle);
+    nofollow_reclaim(parent);
+    nofollow_reclaim(handle);
     int r = place ? move(parent, name, place) : -ENOSPC;
     if (r == 0)
         return xstrdup(place);
@@ -127,18 +127,20 @@ char *aside_move(struct aside *aside, int parent, const char *path, const char *
     if (renameat(parent, name, parent, path_name(renamed)) == 0)
         return TAKE(renamed);
     if (errno != ENOENT)
-        aside_fail(aside, r, path);
+        quarantine_fail(quarantine, r, path);
     return NULL;
 }
 
-bool aside_evict(struct aside *aside, int parent, const char *path, const struct identity *identity,
-                 const char *why)
+bool quarantine_evict(struct quarantine *quarantine, int parent, const char *path,
+                      const struct identity *identity, const char *why)
 {
-    aside_mark(aside->workspace, identity, VERDICT_MOVED);
-    AUTO_FREE char *wanted = aside_place(aside, path), *place = aside_move(aside, parent, path, wanted);
+    quarantine_mark(quarantine->workspace, identity, MARK_MOVED);
+    AUTO_FREE char *wanted = quarantine_place(quarantine, path),
+                   *place = quarantine_move(quarantine, parent, path, wanted);
     if (place)
-        aside_note(aside, "%s appeared during the call, and %s. It was moved to %s.", path, why, place);
-    return place || !aside->unsafe;
+        quarantine_note(quarantine, "%s appeared during the call, and %s. It was moved to %s.", path, why,
+                        place);
+    return place || !quarantine->unsafe;
 }
 
 static int find_stepwise(const char *path, char **found, struct identity *identity)
@@ -149,7 +151,7 @@ static int find_stepwise(const char *path, char **found, struct identity *identi
         AUTO_FREE char *name = xstrndup(part, (size_t)(end - part));
         int r = identity_read(folder, name, identity);
         if (r == -EACCES) {
-            plain_reclaim(folder);
+            nofollow_reclaim(folder);
             r = identity_read(folder, name, identity);
         }
         /* What is still closed belongs to another user, and was closed to the command as well. */
@@ -168,17 +170,17 @@ static int find_stepwise(const char *path, char **found, struct identity *identi
     return folder;
 }
 
-int aside_find(const char *path, char **found, struct identity *identity)
+int quarantine_find(const char *path, char **found, struct identity *identity)
 {
     AUTO_CLOSE int fd = fd_open(AT_FDCWD, path, O_PATH, 0, RESOLVE_NO_SYMLINKS);
     return fd == -ENOENT || fd == -ENOTDIR || path[0] != '/' ? -ENOENT : find_stepwise(path, found, identity);
 }
 
 static char *mark_path(const struct workspace *workspace, const struct identity *identity,
-                       enum verdict verdict)
+                       enum quarantine_mark mark)
 {
     AUTO_FREE char *name = identity_text(identity);
-    if (verdict == VERDICT_MOVED)
+    if (mark == MARK_MOVED)
         return xformat("%s/verdicts.v1/%s.moved", workspace->state, name);
     /* A file is kept for what it says, so the mark must not outlast a change to it. */
     return xformat("%s/verdicts.v1/%s.%lld.kept", workspace->state, name,
@@ -186,15 +188,17 @@ static char *mark_path(const struct workspace *workspace, const struct identity 
 }
 
 /* Without its mark the other call only acts more strictly, so a failure here needs no report. */
-void aside_mark(const struct workspace *workspace, const struct identity *identity, enum verdict verdict)
+void quarantine_mark(const struct workspace *workspace, const struct identity *identity,
+                     enum quarantine_mark mark)
 {
-    AUTO_FREE char *path = mark_path(workspace, identity, verdict), *folder = path_parent(path);
+    AUTO_FREE char *path = mark_path(workspace, identity, mark), *folder = path_parent(path);
     if (folder_make(AT_FDCWD, folder, 0700) == 0)
         mknod(path, S_IFREG | 0600, 0);
 }
 
-bool aside_is_marked(const struct workspace *workspace, const struct identity *identity, enum verdict verdict)
+bool quarantine_is_marked(const struct workspace *workspace, const struct identity *identity,
+                          enum quarantine_mark mark)
 {
-    AUTO_FREE char *path = mark_path(workspace, identity, verdict);
+    AUTO_FREE char *path = mark_path(workspace, identity, mark);
     return access(path, F_OK) == 0;
 }

@@ -6,7 +6,7 @@
 
 /* The clearing-up after one call. It goes on after a failure, so that one fault leaves nothing else unsafe.
  */
-struct aside {
+struct quarantine {
     const struct workspace *workspace;
     struct strv *notes;
     char *folder;       /* this call's place in the state folder, made when first needed */
@@ -15,32 +15,33 @@ struct aside {
 };
 
 /* Adds a note, with any control characters in it made visible. */
-void aside_note(struct aside *aside, const char *format, ...) PRINTF(2, 3);
+void quarantine_note(struct quarantine *quarantine, const char *format, ...) PRINTF(2, 3);
 /* Records that `path` could not be made safe. */
-void aside_fail(struct aside *aside, int negative, const char *path);
+void quarantine_fail(struct quarantine *quarantine, int negative, const char *path);
 /* An unused path in the state folder for what was at `path`, to be freed; its folder exists. NULL on failure.
  */
-char *aside_place(struct aside *aside, const char *path);
+char *quarantine_place(struct quarantine *quarantine, const char *path);
 /* Moves `path`, whose folder is open as `parent`, to `place` or, if that is NULL or fails, out of the way.
  * Returns the new path, to be freed, or NULL. */
-char *aside_move(struct aside *aside, int parent, const char *path, const char *place);
+char *quarantine_move(struct quarantine *quarantine, int parent, const char *path, const char *place);
 
-/* Moves what aside_find found, and says so. `why` completes "it ...". Returns whether it is gone. */
-bool aside_evict(struct aside *aside, int parent, const char *path, const struct identity *identity,
-                 const char *why);
+/* Moves what quarantine_find found, and says so. `why` completes "it ...". Returns whether it is gone. */
+bool quarantine_evict(struct quarantine *quarantine, int parent, const char *path,
+                      const struct identity *identity, const char *why);
 /* The first few items, for a note; to be freed. */
-char *aside_list(const struct strv *items);
+char *quarantine_list(const struct strv *items);
 
 /* Looks for a path without following links, and through folders that a command made unreadable. If a link is
  * in the way, that is what is found. Returns its open folder, with its path (to be freed) and identity, or a
  * negative errno: -ENOENT if nothing is there. */
-MUST_CHECK int aside_find(const char *path, char **found, struct identity *identity);
+MUST_CHECK int quarantine_find(const char *path, char **found, struct identity *identity);
 
 /* Calls that run side by side learn from these marks what another's clearing-up did with a file. */
-enum verdict {
-    VERDICT_MOVED,
-    VERDICT_KEPT,
+enum quarantine_mark {
+    MARK_MOVED,
+    MARK_KEPT,
 };
-void aside_mark(const struct workspace *workspace, const struct identity *identity, enum verdict verdict);
-bool aside_is_marked(const struct workspace *workspace, const struct identity *identity,
-                     enum verdict verdict);
+void quarantine_mark(const struct workspace *workspace, const struct identity *identity,
+                     enum quarantine_mark mark);
+bool quarantine_is_marked(const struct workspace *workspace, const struct identity *identity,
+                          enum quarantine_mark mark);

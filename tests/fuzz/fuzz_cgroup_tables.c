@@ -3,7 +3,7 @@
 #include "cgroup/locate.h"
 #include "fuzz.h"
 
-static void find(const struct hierarchy *hierarchy, const char *mounts)
+static void find(const struct mounted_hierarchy *hierarchy, const char *mounts)
 {
     AUTO_FREE char *folder = hierarchy->path ? hierarchy_find(hierarchy, mounts) : NULL;
     if (folder && folder[0] != '/')

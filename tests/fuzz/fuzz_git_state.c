@@ -35,13 +35,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         "sequencer/opts",
     };
     AUTO_BUF struct buf text = {0};
-    AUTO_DUTIES struct duties duties = {0};
+    AUTO_CLEANUP struct cleanup cleanup = {0};
     buf_add(&text, data, size);
     check_packed_refs(&text);
     for (size_t i = 0; i < COUNT(files); i++)
         git_rule_accepts(git_rule_find(files[i]), &text);
     git_rule_find(buf_text(&text));
-    duties_decode((const char *)data, size, &duties);
+    cleanup_decode((const char *)data, size, &cleanup);
     protected_name_match(buf_text(&text));
     protect_glob_matches(buf_text(&text), "a/b/a/b/c.txt");
     git_rule_find("sequencer/todo")->cleans(&text, "");

@@ -84,27 +84,28 @@ TEST(a_take_splits_no_character_of_an_ongoing_stream)
     assert_string_equal(text.data, "5 €");
 }
 
-static int open_spill(struct spill *spill)
+static int open_overflow_file(struct overflow_file *overflow_file)
 {
-    int *fd = spill->context;
+    int *fd = overflow_file->context;
     *fd = memfd_create("spill", MFD_CLOEXEC);
-    strcpy(spill->path, "/log"); // NOLINT(clang-analyzer-security.insecureAPI.strcpy)
+    strcpy(overflow_file->path, "/log"); // NOLINT(clang-analyzer-security.insecureAPI.strcpy)
     return dup(*fd);
 }
 
 TEST(spills_only_on_overflow_and_up_to_its_cap)
 {
     AUTO_CLOSE int fd = -1;
-    AUTO_CAPTURE struct capture capture = {.limit = 16, .spill = {open_spill, &fd, .limit = 25}};
+    AUTO_CAPTURE struct capture capture = {.limit = 16,
+                                           .overflow_file = {open_overflow_file, &fd, .limit = 25}};
     AUTO_BUF struct buf text = {0};
     AUTO_STRV struct strv notes = {0};
     write_text(&capture, "0123456789abcdef");
     assert_int_equal(fd, -1);
     write_text(&capture, "ghijklmnopqrstuvwxyz");
     assert_int_equal(capture_take_noted(&capture, "stdout", &text, &notes), 20);
-    char spilled[64] = "";
-    assert_int_equal(pread(fd, spilled, sizeof spilled, 0), 25);
-    assert_string_equal(spilled, "0123456789abcdefghijklmno");
+    char saved[64] = "";
+    assert_int_equal(pread(fd, saved, sizeof saved, 0), 25);
+    assert_string_equal(saved, "0123456789abcdefghijklmno");
     assert_non_null(strstr(notes.items[0], "first 25"));
 }
 

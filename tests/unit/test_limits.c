@@ -86,7 +86,7 @@ TEST(the_mount_table_leads_to_the_folder)
                          "32 1 0:3 / /mnt/c\\040g rw - cgroup none rw,cpuacct,cpu\n"
                          "33 1 0:4 / /sys/fs/cgroup/unified rw shared:4 - cgroup2 cgroup2 rw\n";
     static const struct {
-        struct hierarchy hierarchy;
+        struct mounted_hierarchy hierarchy;
         const char *folder;
     } cases[] = {
         {{"memory", "/docker/abc"}, "/sys/fs/cgroup/memory"},

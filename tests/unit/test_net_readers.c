@@ -11,13 +11,13 @@
 #define CHUNKED POST "Transfer-Encoding: chunked\r\n\r\n"
 
 /* The verdict, which must not depend on how the stream is cut. */
-static enum verdict inspect(uint16_t port, const void *bytes, size_t length)
+static enum inspection inspect(uint16_t port, const void *bytes, size_t length)
 {
     static const size_t steps[] = {SIZE_MAX, 1, 7};
-    enum verdict verdicts[COUNT(steps)] = {0};
+    enum inspection verdicts[COUNT(steps)] = {0};
     for (size_t i = 0; i < COUNT(steps); i++) {
         struct inspector inspector = {{"a.test"}, port};
-        for (size_t at = 0, part; at < length && verdicts[i] == VERDICT_CONTINUE; at += part) {
+        for (size_t at = 0, part; at < length && verdicts[i] == INSPECTION_CONTINUE; at += part) {
             part = length - at < steps[i] ? length - at : steps[i];
             verdicts[i] = inspector_read(&inspector, (const uint8_t *)bytes + at, part);
         }
@@ -27,7 +27,7 @@ static enum verdict inspect(uint16_t port, const void *bytes, size_t length)
     return verdicts[0];
 }
 
-static void expect(const char *const *streams, enum verdict on_web_port, enum verdict elsewhere)
+static void expect(const char *const *streams, enum inspection on_web_port, enum inspection elsewhere)
 {
     for (; *streams; streams++)
         if (inspect(80, *streams, strlen(*streams)) != on_web_port ||
@@ -46,7 +46,7 @@ TEST(requests_for_the_name_pass)
         CHUNKED "20;x=y\r\n" BAD "\r\n0\r\nDigest: 1\r\n\r\n" GOOD,
         NULL,
     };
-    expect(streams, VERDICT_CONTINUE, VERDICT_CONTINUE);
+    expect(streams, INSPECTION_CONTINUE, INSPECTION_CONTINUE);
 }
 
 TEST(requests_for_another_name_or_of_doubtful_shape_are_refused)
@@ -80,24 +80,24 @@ TEST(requests_for_another_name_or_of_doubtful_shape_are_refused)
         GOOD "\201",
         NULL,
     };
-    expect(streams, VERDICT_REFUSED, VERDICT_REFUSED);
+    expect(streams, INSPECTION_REFUSED, INSPECTION_REFUSED);
 }
 
 TEST(other_protocols_pass_only_on_other_ports_or_after_an_upgrade)
 {
     expect((const char *const[]){"\1", "PING\r\n", "GET key\r\n", "\26\1", "PRI * HTTP/2.0\r\n", NULL},
-           VERDICT_REFUSED, VERDICT_FINISHED);
+           INSPECTION_REFUSED, INSPECTION_FINISHED);
     expect((const char *const[]){"SSH-2.0-OpenSSH_9.2\r\n", POST "Upgrade: websocket\r\n\r\n\201", NULL},
-           VERDICT_FINISHED, VERDICT_FINISHED);
+           INSPECTION_FINISHED, INSPECTION_FINISHED);
 }
 
 TEST(a_host_cannot_hide_beyond_what_is_kept_of_a_line)
 {
     AUTO_BUF struct buf stream = {0};
     buf_format(&stream, "GET /%05000d HTTP/1.1\r\nCookie: %05000d\r\n", 0, 0);
-    assert_int_equal(inspect(80, stream.data, stream.length), VERDICT_CONTINUE);
+    assert_int_equal(inspect(80, stream.data, stream.length), INSPECTION_CONTINUE);
     buf_format(&stream, "Host: a.test%1000s\r\n", "b.test");
-    assert_int_equal(inspect(80, stream.data, stream.length), VERDICT_REFUSED);
+    assert_int_equal(inspect(80, stream.data, stream.length), INSPECTION_REFUSED);
 }
 
 static void add_pair(struct buf *into, size_t number)
@@ -106,7 +106,7 @@ static void add_pair(struct buf *into, size_t number)
 }
 
 /* A hello with one server name extension for each name, in records of at most `cut` bytes. */
-static enum verdict inspect_hello(uint16_t port, const char *const *names, size_t padding, size_t cut)
+static enum inspection inspect_hello(uint16_t port, const char *const *names, size_t padding, size_t cut)
 {
     AUTO_BUF struct buf extensions = {0};
     AUTO_BUF struct buf message = {0};
@@ -142,12 +142,12 @@ TEST(a_hello_is_judged_whole_however_it_is_cut)
     static const char *const same[] = {"A.test", NULL}, *const other[] = {"b.test", NULL};
     static const char *const both[] = {"a.test", "b.test", NULL}, *const neither[] = {NULL};
     for (size_t cut = 1; cut <= 4096; cut *= 8) {
-        assert_int_equal(inspect_hello(443, same, 3000, cut), VERDICT_FINISHED);
-        assert_int_equal(inspect_hello(8443, other, 3000, cut), VERDICT_REFUSED);
-        assert_int_equal(inspect_hello(8443, both, 0, cut), VERDICT_REFUSED);
-        assert_int_equal(inspect_hello(443, neither, 0, cut), VERDICT_REFUSED);
-        assert_int_equal(inspect_hello(8443, neither, 0, cut), VERDICT_FINISHED);
-        assert_int_equal(inspect_hello(8443, same, HELLO_LENGTH_MAX, cut), VERDICT_REFUSED);
+        assert_int_equal(inspect_hello(443, same, 3000, cut), INSPECTION_FINISHED);
+        assert_int_equal(inspect_hello(8443, other, 3000, cut), INSPECTION_REFUSED);
+        assert_int_equal(inspect_hello(8443, both, 0, cut), INSPECTION_REFUSED);
+        assert_int_equal(inspect_hello(443, neither, 0, cut), INSPECTION_REFUSED);
+        assert_int_equal(inspect_hello(8443, neither, 0, cut), INSPECTION_FINISHED);
+        assert_int_equal(inspect_hello(8443, same, HELLO_LENGTH_MAX, cut), INSPECTION_REFUSED);
     }
 }
 

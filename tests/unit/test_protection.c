@@ -185,14 +185,14 @@ TEST(an_index_cannot_hide_entries_behind_an_offset_table)
 
 TEST(a_torn_journal_keeps_its_whole_records)
 {
-    AUTO_DUTIES struct duties duties = {0}, read = {0};
+    AUTO_CLEANUP struct cleanup cleanup = {0}, read = {0};
     AUTO_BUF struct buf bytes = {0};
-    strv_split(&duties.of[DUTY_ABSENT], "/w/a\n\xff /w/ab", ' ');
-    duties_encode(&duties, &bytes);
-    assert_true(duties_decode(bytes.data, bytes.length - 2, &read));
-    assert_int_equal(read.of[DUTY_ABSENT].count, 1);
-    assert_string_equal(read.of[DUTY_ABSENT].items[0], "/w/a\n\xff");
-    assert_false(duties_decode("#stile guard 2", 15, &read));
+    strv_split(&cleanup.of[CLEANUP_ABSENT], "/w/a\n\xff /w/ab", ' ');
+    cleanup_encode(&cleanup, &bytes);
+    assert_true(cleanup_decode(bytes.data, bytes.length - 2, &read));
+    assert_int_equal(read.of[CLEANUP_ABSENT].count, 1);
+    assert_string_equal(read.of[CLEANUP_ABSENT].items[0], "/w/a\n\xff");
+    assert_false(cleanup_decode("#stile guard 2", 15, &read));
 }
 
 int main(void)

@@ -26,14 +26,14 @@ struct anchors {
 
 struct child {
     const struct plan *plan;
-    const struct order *order;
+    const struct exec_args *exec_args;
     int control;
     bool privileged;               /* the supervisor writes the id maps, and says when */
     char uid_map[32], gid_map[32]; /* otherwise, these */
     char scratch_size[24];
 
     int stage, root, network, ruleset;
-    struct cgroup_door door;
+    struct cgroup_fds cgroup_fds;
     const struct mount_step *mount; /* the one in hand */
     struct anchors anchors;
     int streams[3];

@@ -28,20 +28,20 @@ static int forbid_inspection(struct child *child)
     return checked(prctl(PR_SET_DUMPABLE, 0));
 }
 
-static int receive_door(struct child *child)
+static int receive_cgroup_fds(struct child *child)
 {
-    struct message door;
+    struct message cgroup_fds;
     int fds[CGROUP_JOIN_MAX + 1];
     size_t count = COUNT(fds);
-    int r = child_receive(child, MESSAGE_DOOR, &door, fds, &count);
+    int r = child_receive(child, MESSAGE_CGROUP, &cgroup_fds, fds, &count);
     if (r < 0)
         return r;
-    size_t first = door.door_has_cgroup ? 1 : 0;
+    size_t first = cgroup_fds.has_clone_into ? 1 : 0;
     if (count < first || count - first > CGROUP_JOIN_MAX)
         return -EPROTO;
-    child->door.clone_into = first ? fds[0] : -1;
-    child->door.join_count = (unsigned)(count - first);
-    memcpy(child->door.join, fds + first, child->door.join_count * sizeof(int));
+    child->cgroup_fds.clone_into = first ? fds[0] : -1;
+    child->cgroup_fds.join_count = (unsigned)(count - first);
+    memcpy(child->cgroup_fds.join, fds + first, child->cgroup_fds.join_count * sizeof(int));
     return 0;
 }
 
@@ -60,7 +60,7 @@ void child_init(struct child *child)
         {STEP_LANDLOCK, child_landlock_open},
         {STEP_ROOT, child_make_root},
         {STEP_MOUNT, child_mount_part},
-        {STEP_CGROUP, receive_door},
+        {STEP_CGROUP, receive_cgroup_fds},
         {STEP_RUNNER, child_launch_early},
         {STEP_MOUNT, child_mount_part},
         /* It changes the root of a runner that has started, too. */

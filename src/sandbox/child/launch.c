@@ -16,8 +16,8 @@
 #include "sandbox/child/kernel_call.h"
 
 /* execvp may copy the whole argument list onto the stack. Untouched pages cost nothing. */
-#define RUNNER_STACK_SIZE ORDER_SIZE
-#define EARLY_MEMORY_LEAST (4 * ORDER_SIZE)
+#define RUNNER_STACK_SIZE EXEC_ARGS_SIZE
+#define EARLY_MEMORY_LEAST (4 * EXEC_ARGS_SIZE)
 
 /* clone3 on a new stack, which glibc does not offer. The new process calls child_run(child). */
 static long clone_runner(struct clone_args *how, struct child *child)
@@ -54,9 +54,9 @@ static int start_runner(struct child *child, uint64_t flags)
         .stack = (uintptr_t)stack,
         .stack_size = RUNNER_STACK_SIZE,
     };
-    if (child->door.clone_into >= 0) {
+    if (child->cgroup_fds.clone_into >= 0) {
         how.flags |= CLONE_INTO_CGROUP;
-        how.cgroup = (unsigned)child->door.clone_into;
+        how.cgroup = (unsigned)child->cgroup_fds.clone_into;
     }
     long pid = clone_runner(&how, child);
     child->runner = (pid_t)pid;

@@ -34,25 +34,25 @@ static void release_anchors(struct anchors *anchors, size_t kept)
 }
 
 /* A step's place: a path from `dir`, which is empty if `dir` is the place itself. */
-struct place {
+struct mount_target {
     int dir;
     const char *rest;
 };
 
-static struct place find_place(struct anchors *anchors, const char *path)
+static struct mount_target find_place(struct anchors *anchors, const char *path)
 {
     for (; anchors->count; release_anchors(anchors, anchors->count - 1)) {
         const struct anchor *nearest = &anchors->items[anchors->count - 1];
         const char *rest = path_beneath(path, nearest->path);
         if (rest)
-            return (struct place){nearest->fd, rest};
+            return (struct mount_target){nearest->fd, rest};
     }
-    return (struct place){AT_FDCWD, path};
+    return (struct mount_target){AT_FDCWD, path};
 }
 
 static int open_target(struct child *child)
 {
-    struct place place = find_place(&child->anchors, child->mount->path);
+    struct mount_target place = find_place(&child->anchors, child->mount->path);
     if (place.rest[0])
         return open_place(place.dir, place.rest);
     int fd = fcntl(place.dir, F_DUPFD_CLOEXEC, 0);
@@ -150,17 +150,17 @@ static bool is_as_wanted(int dir, const char *name, mode_t type, const char *tar
 /* Renames what a command left in the way, to the first free "NAME.displaced-LETTER". */
 static int displace(int dir, const char *name)
 {
-    char aside[NAME_MAX + 16];
+    char moved[NAME_MAX + 16];
     if (strlen(name) > NAME_MAX)
         return -ENAMETOOLONG;
-    char *letter = stpcpy(stpcpy(aside, name), ".displaced-a") - 1;
+    char *letter = stpcpy(stpcpy(moved, name), ".displaced-a") - 1;
     for (; *letter <= 'z'; (*letter)++)
-        if (renameat2(dir, name, dir, aside, RENAME_NOREPLACE) == 0 || errno == ENOENT)
+        if (renameat2(dir, name, dir, moved, RENAME_NOREPLACE) == 0 || errno == ENOENT)
             return 0;
     return checked(unlinkat(dir, name, 0));
 }
 
-static int open_parent(struct place place, const char *name)
+static int open_parent(struct mount_target place, const char *name)
 {
     char parent[PATH_MAX];
     if (name - place.rest >= PATH_MAX)
@@ -169,7 +169,8 @@ static int open_parent(struct place place, const char *name)
     return fd_open(place.dir, parent, O_PATH, 0, RESOLVE_NO_SYMLINKS);
 }
 
-static int make_untrusted(const struct child *child, struct place place, mode_t type, const char *target)
+static int make_untrusted(const struct child *child, struct mount_target place, mode_t type,
+                          const char *target)
 {
     const char *slash = strrchr(place.rest, '/'), *name = slash ? slash + 1 : place.rest;
     AUTO_CLOSE int parent = slash ? open_parent(place, name) : -1;
@@ -191,7 +192,7 @@ static int make_untrusted(const struct child *child, struct place place, mode_t 
 
 static int make(struct child *child, const struct mount_step *step, mode_t type)
 {
-    struct place place = find_place(&child->anchors, step->path);
+    struct mount_target place = find_place(&child->anchors, step->path);
     if (!place.rest[0])
         return 0;
     if (step->flags & MOUNT_UNTRUSTED)
@@ -203,7 +204,7 @@ static int make(struct child *child, const struct mount_step *step, mode_t type)
 
 static int write_file(struct child *child, const struct mount_step *step)
 {
-    struct place place = find_place(&child->anchors, step->path);
+    struct mount_target place = find_place(&child->anchors, step->path);
     AUTO_CLOSE int fd = openat(place.dir, place.rest, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
     return fd < 0 ? -errno : fd_write_all(fd, step->source, strlen(step->source));
 }
@@ -276,7 +277,7 @@ static int mount_disposable(struct child *child, const struct mount_step *step)
 
 static int grant(struct child *child, const struct mount_step *step)
 {
-    struct place place = find_place(&child->anchors, step->path);
+    struct mount_target place = find_place(&child->anchors, step->path);
     if (!place.rest[0])
         return child_landlock_grant(child, place.dir, step->flags);
     AUTO_CLOSE int fd = open_source(step->path);

@@ -21,8 +21,8 @@
 
 static int enter_cgroup(struct child *child)
 {
-    for (unsigned i = 0; i < child->door.join_count; i++) {
-        int r = KERNEL_TRY(write, child->door.join[i], "0", 1);
+    for (unsigned i = 0; i < child->cgroup_fds.join_count; i++) {
+        int r = KERNEL_TRY(write, child->cgroup_fds.join[i], "0", 1);
         if (r < 0)
             return r;
     }
@@ -109,7 +109,7 @@ static int await_release(struct child *child)
     ssize_t got = fd_receive(child->control, &byte, 1, child->streams, &count);
     if (got != 1 || byte != RELEASE_BYTE)
         return got < 0 ? (int)got : -EPIPE;
-    const bool *has = child->order->has_stream;
+    const bool *has = child->exec_args->has_stream;
     return count == (size_t)has[0] + has[1] + has[2] ? 0 : -EPROTO;
 }
 
@@ -118,25 +118,25 @@ static int connect_streams(struct child *child)
     const int *next = child->streams;
     for (int stream = 0; stream < 3; stream++) {
         AUTO_CLOSE int fd =
-            child->order->has_stream[stream] ? *next++ : open("/dev/null", O_RDWR | O_CLOEXEC);
+            child->exec_args->has_stream[stream] ? *next++ : open("/dev/null", O_RDWR | O_CLOEXEC);
         if (fd < 0 || dup2(fd, stream) < 0)
             return -errno;
     }
-    return child->order->terminal < 0 ? 0 : checked(ioctl(child->order->terminal, TIOCSCTTY, 0));
+    return child->exec_args->terminal < 0 ? 0 : checked(ioctl(child->exec_args->terminal, TIOCSCTTY, 0));
 }
 
 static int enter_directory(struct child *child)
 {
-    return checked(chdir(child->order->directory));
+    return checked(chdir(child->exec_args->directory));
 }
 
 /* A program that cannot be run is the command's failure, as in a shell, and not the sandbox's. */
-static noreturn void execute(const struct order *order)
+static noreturn void execute(const struct exec_args *exec_args)
 {
-    environ = order->environment;
-    execvp(order->program, order->argv);
+    environ = exec_args->environment;
+    execvp(exec_args->program, exec_args->argv);
     int status = errno == ENOENT ? 127 : 126;
-    const char *parts[] = {"stile: ", order->program, ": ",
+    const char *parts[] = {"stile: ", exec_args->program, ": ",
                            status == 127 ? "command not found" : strerrordesc_np(errno), "\n"};
     struct iovec line[COUNT(parts)];
     for (size_t i = 0; i < COUNT(parts); i++)
@@ -163,5 +163,5 @@ void child_run(struct child *child)
         {STEP_DIRECTORY, enter_directory},
     };
     child_apply(child, steps, COUNT(steps));
-    execute(child->order);
+    execute(child->exec_args);
 }

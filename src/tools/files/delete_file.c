@@ -4,7 +4,7 @@
 static void run(struct tool_call *call)
 {
     const char *path = argument_string(call, "path");
-    AUTO_CHANGE struct change change = {0};
+    AUTO_CHANGE struct file_change change = {0};
     if (!change_begin(call, path, CHANGE_DELETE, &change) || !change_delete(&change))
         return;
     call->result->status = STATUS_OK;

@@ -54,7 +54,7 @@ static void run(struct tool_call *call)
 {
     struct result *result = call->result;
     const char *path = argument_string(call, "path");
-    AUTO_CHANGE struct change change = {0};
+    AUTO_CHANGE struct file_change change = {0};
     AUTO_EDIT struct edit edit = {argument_string(call, "old_string"), argument_string(call, "new_string"),
                                   argument_boolean(call, "replace_all"), 2 * EDIT_MAX};
     if (!change_begin(call, path, CHANGE_EDIT, &change))

@@ -15,14 +15,14 @@
 
 #define LINKS_MAX 40
 
-int place_open_path(const struct place *place, const char *path, int flags)
+int place_open_path(const struct tool_path *place, const char *path, int flags)
 {
     return fd_open(place->root, path, flags, 0,
                    RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS | RESOLVE_NO_MAGICLINKS);
 }
 
 /* Fills `status` and `exists` for the path so far, and `target` if it is a link. */
-static int look(struct place *place, char target[PATH_MAX])
+static int look(struct tool_path *place, char target[PATH_MAX])
 {
     AUTO_CLOSE int fd = place_open_path(place, place->path, O_PATH | O_NOFOLLOW);
     place->exists = fd >= 0;
@@ -38,14 +38,14 @@ static int look(struct place *place, char target[PATH_MAX])
     return 0;
 }
 
-static void go_to(struct place *place, const char *path)
+static void go_to(struct tool_path *place, const char *path)
 {
     char *next = path_clean(place->path, path);
     free(place->path);
     place->path = next;
 }
 
-static int walk(struct place *place, const char *absolute, bool follow_last)
+static int walk(struct tool_path *place, const char *absolute, bool follow_last)
 {
     AUTO_FREE char *pending = xstrdup(absolute);
     char target[PATH_MAX];
@@ -73,7 +73,7 @@ static int walk(struct place *place, const char *absolute, bool follow_last)
     return failure;
 }
 
-static int resolve(struct place *place, const char *absolute, bool follow_last)
+static int resolve(struct tool_path *place, const char *absolute, bool follow_last)
 {
     char target[PATH_MAX] = "";
     place->path = path_clean("/", absolute);
@@ -86,10 +86,10 @@ static int resolve(struct place *place, const char *absolute, bool follow_last)
     return failure;
 }
 
-bool place_find(struct tool_call *call, const char *given, bool follow_last, struct place *place)
+bool place_find(struct tool_call *call, const char *given, bool follow_last, struct tool_path *place)
 {
     struct error error = {0};
-    *place = (struct place){.call = call, .given = given, .root = call->host->enter_view(call, &error)};
+    *place = (struct tool_path){.call = call, .given = given, .root = call->host->enter_view(call, &error)};
     if (place->root < 0) {
         result_fail(call->result, STATUS_FAILED, &error);
         return false;
@@ -104,7 +104,7 @@ bool place_find(struct tool_call *call, const char *given, bool follow_last, str
     return failure ? place_refuse(place, failure, false) : true;
 }
 
-int place_open(struct place *place)
+int place_open(struct tool_path *place)
 {
     AUTO_CLOSE int fd = place_open_path(place, place->path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
     if (fd < 0)
@@ -134,7 +134,7 @@ static const struct {
 };
 
 /* A model that has changed directory in the terminal tends to go on from there. */
-static void note_other_directory(const struct place *place)
+static void note_other_directory(const struct tool_path *place)
 {
     struct tool_call *call = place->call;
     AUTO_FREE char *directory = directory_get(&call->state->directory);
@@ -145,7 +145,7 @@ static void note_other_directory(const struct place *place)
                     call->workspace->path);
 }
 
-bool place_refuse(const struct place *place, int negative, bool write)
+bool place_refuse(const struct tool_path *place, int negative, bool write)
 {
     struct tool_call *call = place->call;
     size_t i = 0;
@@ -163,7 +163,7 @@ bool place_refuse(const struct place *place, int negative, bool write)
     return false;
 }
 
-void place_leave(struct place *place)
+void place_leave(struct tool_path *place)
 {
     if (place->entered)
         place->call->host->leave_view(place->call);
@@ -171,7 +171,7 @@ void place_leave(struct place *place)
     free(TAKE(place->path));
 }
 
-const char *place_kind(const struct place *place)
+const char *place_kind(const struct tool_path *place)
 {
     static const struct {
         mode_t type;

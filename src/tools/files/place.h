@@ -8,7 +8,7 @@
 
 #include "tools/tool.h"
 
-struct place {
+struct tool_path {
     struct tool_call *call;
     const char *given; /* as the caller wrote it */
     int root;          /* the view's */
@@ -19,16 +19,17 @@ struct place {
 };
 
 /* Enters the view and resolves the path. False after a refusal in call->result; a missing file is none. */
-MUST_CHECK bool place_find(struct tool_call *call, const char *given, bool follow_last, struct place *place);
+MUST_CHECK bool place_find(struct tool_call *call, const char *given, bool follow_last,
+                           struct tool_path *place);
 /* Opens the place itself for reading, and renews `status`. -ESTALE unless it is a regular file. */
-MUST_CHECK int place_open(struct place *place);
+MUST_CHECK int place_open(struct tool_path *place);
 /* Opens a path that has no links in it. */
-MUST_CHECK int place_open_path(const struct place *place, const char *path, int flags);
+MUST_CHECK int place_open_path(const struct tool_path *place, const char *path, int flags);
 /* Refuses the call for this negative errno, with what stile knows of the cause. Returns false. */
-bool place_refuse(const struct place *place, int negative, bool write);
+bool place_refuse(const struct tool_path *place, int negative, bool write);
 /* Leaves the view. Accepts a zeroed place, and one that was left. */
-void place_leave(struct place *place);
+void place_leave(struct tool_path *place);
 #define AUTO_PLACE AUTO(place_leave)
 
 /* "a folder", "a named pipe" and so on. */
-const char *place_kind(const struct place *place);
+const char *place_kind(const struct tool_path *place);

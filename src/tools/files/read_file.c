@@ -73,15 +73,15 @@ static void report(const struct window *window, struct result *result)
                window->more ? json_integer(window->first + window->shown) : json_null());
 }
 
-static int read_regular(struct place *place)
+static int read_regular(struct tool_path *place)
 {
     struct tool_call *call = place->call;
     AUTO_BUF struct buf held = {0};
     AUTO_CLOSE int fd = place_open(place);
-    int failure = fd < 0 ? fd : fd_read_all(fd, VERSION_CONTENT_MAX, &held);
+    int failure = fd < 0 ? fd : fd_read_all(fd, STAMP_CONTENT_MAX, &held);
     if (failure && failure != -EFBIG)
         return failure;
-    struct version version = version_of(&place->status, held.data, held.length);
+    struct file_stamp version = file_stamp_of(&place->status, held.data, held.length);
     struct window window = {
         .first = argument_integer(call, "offset", 1),
         .column = argument_integer(call, "column", 1),
@@ -108,14 +108,14 @@ static int read_regular(struct place *place)
     char *why = place->status.st_size ? NULL : call->host->explain_path(call, place->path, false);
     if (why)
         strv_add_owned(&call->result->notes, why);
-    seen_note_read(&call->state->seen, place->path, &version);
+    read_tracker_note_read(&call->state->read_tracker, place->path, &version);
     return 0;
 }
 
 static void run(struct tool_call *call)
 {
     struct result *result = call->result;
-    AUTO_PLACE struct place place = {0};
+    AUTO_PLACE struct tool_path place = {0};
     if (!place_find(call, argument_string(call, "path"), true, &place))
         return;
     int failure = place.exists ? 0 : -ENOENT;

@@ -9,18 +9,18 @@
 
 /* Up to this size a file is known by its content, so that `touch` is no change and an edit within one tick of
  * the clock is. A larger one is known by its first so many bytes, its size and its time of modification. */
-#define VERSION_CONTENT_MAX MIB
+#define STAMP_CONTENT_MAX MIB
 /* Beyond this many files, the one that was seen longest ago is forgotten. */
-#define SEEN_MAX 16384
+#define READ_TRACKER_MAX 16384
 
-struct version {
+struct file_stamp {
     char text[33];
 };
 
-/* `bytes` is the whole file, or at least its first VERSION_CONTENT_MAX bytes. */
-struct version version_of(const struct stat *status, const char *bytes, size_t length);
+/* `bytes` is the whole file, or at least its first STAMP_CONTENT_MAX bytes. */
+struct file_stamp file_stamp_of(const struct stat *status, const char *bytes, size_t length);
 
-struct seen {
+struct read_tracker {
     pthread_mutex_t lock;
     json_t *files;
 };
@@ -31,10 +31,13 @@ enum freshness {
     CHANGED_SINCE_WRITTEN, /* the session wrote it, and never read it */
 };
 
-void seen_init(struct seen *seen);
+void read_tracker_init(struct read_tracker *read_tracker);
 /* Paths are resolved. */
-void seen_note_read(struct seen *seen, const char *path, const struct version *version);
-void seen_note_written(struct seen *seen, const char *path, const struct version *version);
-void seen_forget(struct seen *seen, const char *path);
-enum freshness seen_check(struct seen *seen, const char *path, const struct version *version);
-void seen_free(struct seen *seen);
+void read_tracker_note_read(struct read_tracker *read_tracker, const char *path,
+                            const struct file_stamp *version);
+void read_tracker_note_written(struct read_tracker *read_tracker, const char *path,
+                               const struct file_stamp *version);
+void read_tracker_forget(struct read_tracker *read_tracker, const char *path);
+enum freshness read_tracker_check(struct read_tracker *read_tracker, const char *path,
+                                  const struct file_stamp *version);
+void read_tracker_free(struct read_tracker *read_tracker);

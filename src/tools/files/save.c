@@ -21,7 +21,7 @@
 #define LOCK_RETRY_MILLISECONDS 2
 
 /* The lock is in the state folder, where no command can hold it. */
-static bool take_lock(struct tool_call *call, struct change *change)
+static bool take_lock(struct tool_call *call, struct file_change *change)
 {
     AUTO_FREE char *path = path_join(call->workspace->state, "write.lock");
     int64_t deadline = clock_now() + LOCK_TIME;
@@ -42,7 +42,7 @@ static bool take_lock(struct tool_call *call, struct change *change)
 
 /* A path that only strayed into the session's /tmp, by a link or as the neighbour of a root there, was meant
  * for the host's. */
-static bool is_scratch(const struct place *place)
+static bool is_scratch(const struct tool_path *place)
 {
     const char *beneath = path_beneath(place->path, "/tmp");
     if (place->call->one_shot || !beneath || !text_equal(place->given, place->path))
@@ -54,7 +54,7 @@ static bool is_scratch(const struct place *place)
     return true;
 }
 
-static bool check_allowed(const struct place *place)
+static bool check_allowed(const struct tool_path *place)
 {
     struct tool_call *call = place->call;
     const struct workspace *workspace = call->workspace;
@@ -64,9 +64,9 @@ static bool check_allowed(const struct place *place)
                                ? xstrdup(place->given)
                                : xformat("%s (which leads to %s)", place->given, place->path);
     /* A protected name that is a link protects what it leads to. */
-    const char *why = guard_refusal(workspace, place->path);
+    const char *why = protection_refusal(workspace, place->path);
     if (!why && !text_equal(spelled, place->path))
-        why = guard_refusal(workspace, spelled);
+        why = protection_refusal(workspace, spelled);
     if (!why && !path_within(place->path, &workspace->roots) && !is_scratch(place))
         why = "outside the workspace; the operator can add its folder with --add-dir";
     if (!why && path_within(place->path, &workspace->roots) &&
@@ -79,7 +79,7 @@ static bool check_allowed(const struct place *place)
     return !why;
 }
 
-static bool check_kind(const struct place *place, enum change_kind kind)
+static bool check_kind(const struct tool_path *place, enum change_kind kind)
 {
     struct result *result = place->call->result;
     const char *name = path_name(place->given);
@@ -97,15 +97,15 @@ static bool check_kind(const struct place *place, enum change_kind kind)
     return false;
 }
 
-static bool load_old(struct change *change, enum change_kind kind)
+static bool load_old(struct file_change *change, enum change_kind kind)
 {
-    struct place *place = &change->place;
+    struct tool_path *place = &change->place;
     struct result *result = place->call->result;
     change->old = place_open(place);
     if (change->old == -EACCES && kind == CHANGE_DELETE)
         return true;
     size_t limit =
-        kind == CHANGE_EDIT && place->status.st_size <= (off_t)EDIT_MAX ? EDIT_MAX : VERSION_CONTENT_MAX;
+        kind == CHANGE_EDIT && place->status.st_size <= (off_t)EDIT_MAX ? EDIT_MAX : STAMP_CONTENT_MAX;
     int failure = change->old < 0 ? change->old : fd_read_all(change->old, limit, &change->content);
     if (failure == -EFBIG && kind == CHANGE_EDIT) {
         result_refuse(result, STATUS_INVALID,
@@ -116,8 +116,8 @@ static bool load_old(struct change *change, enum change_kind kind)
     if (failure && failure != -EFBIG)
         return place_refuse(place, failure, true);
 
-    struct version version = version_of(&place->status, change->content.data, change->content.length);
-    enum freshness freshness = seen_check(&place->call->state->seen, place->path, &version);
+    struct file_stamp version = file_stamp_of(&place->status, change->content.data, change->content.length);
+    enum freshness freshness = read_tracker_check(&place->call->state->read_tracker, place->path, &version);
     /* An edit that rests on no reading rests on its exact match alone. */
     if (freshness == FRESH || (freshness == CHANGED_SINCE_WRITTEN && kind == CHANGE_EDIT))
         return true;
@@ -126,24 +126,24 @@ static bool load_old(struct change *change, enum change_kind kind)
     return false;
 }
 
-bool change_begin(struct tool_call *call, const char *path, enum change_kind kind, struct change *change)
+bool change_begin(struct tool_call *call, const char *path, enum change_kind kind, struct file_change *change)
 {
-    struct place *place = &change->place;
-    *change = (struct change){.lock = -1, .old = -1, .begun = true};
+    struct tool_path *place = &change->place;
+    *change = (struct file_change){.lock = -1, .old = -1, .begun = true};
     if (!take_lock(call, change) || !place_find(call, path, kind != CHANGE_DELETE, place) ||
         !check_allowed(place) || !check_kind(place, kind))
         return false;
     return !place->exists || !S_ISREG(place->status.st_mode) || load_old(change, kind);
 }
 
-static int open_parent(const struct place *place, const char *path)
+static int open_parent(const struct tool_path *place, const char *path)
 {
     AUTO_FREE char *parent = path_parent(path);
     return place_open_path(place, parent, O_PATH | O_DIRECTORY);
 }
 
 /* Opens the folder that `path` is in, and lists those that it had to make, outermost first. */
-static int make_parent(const struct place *place, const char *path, struct strv *made)
+static int make_parent(const struct tool_path *place, const char *path, struct strv *made)
 {
     int folder = open_parent(place, path);
     if (folder != -ENOENT)
@@ -160,7 +160,7 @@ static int make_parent(const struct place *place, const char *path, struct strv 
     return open_parent(place, path);
 }
 
-static void remove_folders(const struct place *place, const struct strv *made)
+static void remove_folders(const struct tool_path *place, const struct strv *made)
 {
     for (size_t i = made->count; i--;) {
         AUTO_CLOSE int above = open_parent(place, made->items[i]);
@@ -169,7 +169,7 @@ static void remove_folders(const struct place *place, const struct strv *made)
     }
 }
 
-static bool refuse_loss(const struct place *place, const char *what)
+static bool refuse_loss(const struct tool_path *place, const char *what)
 {
     result_refuse(
         place->call->result, STATUS_FAILED,
@@ -178,7 +178,7 @@ static bool refuse_loss(const struct place *place, const char *what)
     return false;
 }
 
-static void report_change(const struct place *place)
+static void report_change(const struct tool_path *place)
 {
     const struct workspace *workspace = place->call->workspace;
     struct result *result = place->call->result;
@@ -190,9 +190,9 @@ static void report_change(const struct place *place)
                  "this /tmp is the session's own: the user cannot see it, and it ends with the session");
 }
 
-bool change_write(struct change *change, const char *bytes, size_t length)
+bool change_write(struct file_change *change, const char *bytes, size_t length)
 {
-    struct place *place = &change->place;
+    struct tool_path *place = &change->place;
     struct tool_call *call = place->call;
     AUTO_STRV struct strv made = {0};
     AUTO_CLOSE int folder = make_parent(place, place->path, &made);
@@ -210,24 +210,24 @@ bool change_write(struct change *change, const char *bytes, size_t length)
         remove_folders(place, &made);
         return replacement.lost ? refuse_loss(place, replacement.lost) : place_refuse(place, failure, true);
     }
-    struct version version = version_of(&replacement.status, bytes, length);
-    seen_note_written(&call->state->seen, place->path, &version);
+    struct file_stamp version = file_stamp_of(&replacement.status, bytes, length);
+    read_tracker_note_written(&call->state->read_tracker, place->path, &version);
     report_change(place);
     return true;
 }
 
-bool change_delete(struct change *change)
+bool change_delete(struct file_change *change)
 {
-    struct place *place = &change->place;
+    struct tool_path *place = &change->place;
     AUTO_CLOSE int folder = open_parent(place, place->path);
     if (folder < 0 || unlinkat(folder, path_name(place->path), 0) < 0)
         return place_refuse(place, folder < 0 ? folder : -errno, true);
-    seen_forget(&place->call->state->seen, place->path);
+    read_tracker_forget(&place->call->state->read_tracker, place->path);
     report_change(place);
     return true;
 }
 
-void change_end(struct change *change)
+void change_end(struct file_change *change)
 {
     if (!change->begun)
         return;
@@ -242,6 +242,6 @@ void change_end(struct change *change)
 
 bool tool_save(struct tool_call *call, const char *path, const char *bytes, size_t length)
 {
-    AUTO_CHANGE struct change change = {0};
+    AUTO_CHANGE struct file_change change = {0};
     return change_begin(call, path, CHANGE_WRITE, &change) && change_write(&change, bytes, length);
 }

@@ -12,8 +12,8 @@ MUST_CHECK bool tool_save(struct tool_call *call, const char *path, const char *
 
 /* The same in steps, for a tool that needs the old content. Each step that returns false has refused the
  * call. */
-struct change {
-    struct place place;
+struct file_change {
+    struct tool_path place;
     int lock;
     bool begun;
     int old;            /* the regular file that is there, or -1 */
@@ -31,9 +31,9 @@ enum change_kind {
 /* Waits until no other file tool is writing in this workspace, in any process. Then finds the file, and
  * checks that it may be changed and is as the session last saw it. */
 MUST_CHECK bool change_begin(struct tool_call *call, const char *path, enum change_kind kind,
-                             struct change *change);
-MUST_CHECK bool change_write(struct change *change, const char *bytes, size_t length);
-MUST_CHECK bool change_delete(struct change *change);
+                             struct file_change *change);
+MUST_CHECK bool change_write(struct file_change *change, const char *bytes, size_t length);
+MUST_CHECK bool change_delete(struct file_change *change);
 /* Accepts a zeroed change. */
-void change_end(struct change *change);
+void change_end(struct file_change *change);
 #define AUTO_CHANGE AUTO(change_end)

@@ -51,7 +51,7 @@ static bool wants_files(const struct tool_call *call)
 
 static bool locate(struct search *search)
 {
-    AUTO_PLACE struct place place = {0};
+    AUTO_PLACE struct tool_path place = {0};
     if (!place_find(search->call, path_argument(search->call), true, &place))
         return false;
     if (!place.exists)

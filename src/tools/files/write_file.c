@@ -22,7 +22,7 @@ static void run(struct tool_call *call)
 {
     const char *path = argument_string(call, "path"), *content = argument_string(call, "content");
     size_t length = strlen(content);
-    AUTO_CHANGE struct change change = {0};
+    AUTO_CHANGE struct file_change change = {0};
     if (!change_begin(call, path, CHANGE_WRITE, &change) || !change_write(&change, content, length))
         return;
     call->result->status = STATUS_OK;

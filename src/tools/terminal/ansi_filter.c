@@ -12,12 +12,12 @@
 #define SEQUENCE_MAX 4096
 #define PARAMETER_MAX 1000
 
-static void pass_on(struct cleaner *cleaner, size_t length, const struct sink *into)
+static void pass_on(struct ansi_filter *ansi_filter, size_t length, const struct sink *into)
 {
     if (length)
-        into->write(into->context, cleaner->recent.data, length);
-    buf_consume(&cleaner->recent, length);
-    cleaner->line = cleaner->line > length ? cleaner->line - length : 0;
+        into->write(into->context, ansi_filter->recent.data, length);
+    buf_consume(&ansi_filter->recent, length);
+    ansi_filter->line = ansi_filter->line > length ? ansi_filter->line - length : 0;
 }
 
 static size_t line_start(const struct buf *text, size_t end)
@@ -27,88 +27,90 @@ static size_t line_start(const struct buf *text, size_t end)
 }
 
 /* Adds text without controls other than LF. */
-static void add_text(struct cleaner *cleaner, const char *bytes, size_t length, const struct sink *into)
+static void add_text(struct ansi_filter *ansi_filter, const char *bytes, size_t length,
+                     const struct sink *into)
 {
-    struct buf *recent = &cleaner->recent;
-    if (cleaner->returned && bytes[0] != '\n')
-        buf_truncate(recent, cleaner->line);
-    cleaner->returned = false;
-    cleaner->rows_up = 0;
+    struct buf *recent = &ansi_filter->recent;
+    if (ansi_filter->returned && bytes[0] != '\n')
+        buf_truncate(recent, ansi_filter->line);
+    ansi_filter->returned = false;
+    ansi_filter->rows_up = 0;
     while (length) {
-        size_t room = CLEANER_WINDOW - recent->length, part = length < room ? length : room;
+        size_t room = ANSI_FILTER_WINDOW - recent->length, part = length < room ? length : room;
         const char *newline = memrchr(bytes, '\n', part);
         if (newline)
-            cleaner->line = recent->length + (size_t)(newline - bytes) + 1;
+            ansi_filter->line = recent->length + (size_t)(newline - bytes) + 1;
         buf_add(recent, bytes, part);
         bytes += part;
         length -= part;
-        if (recent->length == CLEANER_WINDOW) {
-            size_t whole_lines = line_start(recent, CLEANER_WINDOW * 3 / 4);
-            pass_on(cleaner, whole_lines > CLEANER_WINDOW / 4 ? whole_lines : CLEANER_WINDOW * 3 / 4, into);
+        if (recent->length == ANSI_FILTER_WINDOW) {
+            size_t whole_lines = line_start(recent, ANSI_FILTER_WINDOW * 3 / 4);
+            pass_on(ansi_filter,
+                    whole_lines > ANSI_FILTER_WINDOW / 4 ? whole_lines : ANSI_FILTER_WINDOW * 3 / 4, into);
         }
     }
 }
 
-static void erase_rows(struct cleaner *cleaner)
+static void erase_rows(struct ansi_filter *ansi_filter)
 {
-    for (; cleaner->rows_up && cleaner->line; cleaner->rows_up--)
-        cleaner->line = line_start(&cleaner->recent, cleaner->line - 1);
-    cleaner->rows_up = 0;
-    buf_truncate(&cleaner->recent, cleaner->line);
+    for (; ansi_filter->rows_up && ansi_filter->line; ansi_filter->rows_up--)
+        ansi_filter->line = line_start(&ansi_filter->recent, ansi_filter->line - 1);
+    ansi_filter->rows_up = 0;
+    buf_truncate(&ansi_filter->recent, ansi_filter->line);
 }
 
-static void apply_sequence(struct cleaner *cleaner, char final)
+static void apply_sequence(struct ansi_filter *ansi_filter, char final)
 {
-    unsigned count = cleaner->parameter ? cleaner->parameter : 1;
-    bool to_the_end = cleaner->parameter == 0;
+    unsigned count = ansi_filter->parameter ? ansi_filter->parameter : 1;
+    bool to_the_end = ansi_filter->parameter == 0;
     if (final == 'A' || final == 'F')
-        cleaner->rows_up += cleaner->rows_up < PARAMETER_MAX ? count : 0;
+        ansi_filter->rows_up += ansi_filter->rows_up < PARAMETER_MAX ? count : 0;
     if (final == 'B' || final == 'E')
-        cleaner->rows_up = 0;
+        ansi_filter->rows_up = 0;
     if (final == 'F' || (final == 'G' && count == 1))
-        cleaner->returned = true;
-    if (final == 'J' && to_the_end && (cleaner->returned || cleaner->rows_up))
-        erase_rows(cleaner);
-    if (final == 'K' && cleaner->rows_up <= 1 &&
-        (cleaner->parameter == 2 || (to_the_end && cleaner->rows_up)))
-        erase_rows(cleaner);
+        ansi_filter->returned = true;
+    if (final == 'J' && to_the_end && (ansi_filter->returned || ansi_filter->rows_up))
+        erase_rows(ansi_filter);
+    if (final == 'K' && ansi_filter->rows_up <= 1 &&
+        (ansi_filter->parameter == 2 || (to_the_end && ansi_filter->rows_up)))
+        erase_rows(ansi_filter);
 }
 
-static void take_control(struct cleaner *cleaner, char byte)
+static void take_control(struct ansi_filter *ansi_filter, char byte)
 {
-    struct buf *recent = &cleaner->recent;
+    struct buf *recent = &ansi_filter->recent;
     if (byte == ESCAPE) {
-        cleaner->state = CLEANER_ESCAPE;
-        cleaner->parameter = cleaner->sequence_length = 0;
+        ansi_filter->state = ANSI_FILTER_ESCAPE;
+        ansi_filter->parameter = ansi_filter->sequence_length = 0;
     } else if (byte == '\r') {
-        cleaner->returned = true;
-    } else if (byte == '\b' && !cleaner->returned && recent->length > cleaner->line) {
-        const char *line = recent->data + cleaner->line;
-        buf_truncate(recent, cleaner->line + utf8_boundary(line, recent->length - cleaner->line - 1));
+        ansi_filter->returned = true;
+    } else if (byte == '\b' && !ansi_filter->returned && recent->length > ansi_filter->line) {
+        const char *line = recent->data + ansi_filter->line;
+        buf_truncate(recent, ansi_filter->line + utf8_boundary(line, recent->length - ansi_filter->line - 1));
     }
 }
 
 /* False if the byte is no part of the sequence, which has then ended. */
-static bool take_sequence(struct cleaner *cleaner, unsigned char byte)
+static bool take_sequence(struct ansi_filter *ansi_filter, unsigned char byte)
 {
-    enum cleaner_state state = cleaner->state;
-    cleaner->state = CLEANER_TEXT;
-    if (byte < ' ' || ++cleaner->sequence_length > SEQUENCE_MAX ||
-        (byte >= DELETE && state != CLEANER_STRING))
+    enum ansi_filter_state state = ansi_filter->state;
+    ansi_filter->state = ANSI_FILTER_TEXT;
+    if (byte < ' ' || ++ansi_filter->sequence_length > SEQUENCE_MAX ||
+        (byte >= DELETE && state != ANSI_FILTER_STRING))
         return false;
-    if (state == CLEANER_STRING) {
-        cleaner->state = state;
-    } else if (state == CLEANER_ESCAPE) {
+    if (state == ANSI_FILTER_STRING) {
+        ansi_filter->state = state;
+    } else if (state == ANSI_FILTER_ESCAPE) {
         if (byte < '0')
-            cleaner->state = state;
-        else if (cleaner->sequence_length == 1 && strchr("[]PX^_", byte))
-            cleaner->state = byte == '[' ? CLEANER_CONTROL : CLEANER_STRING;
+            ansi_filter->state = state;
+        else if (ansi_filter->sequence_length == 1 && strchr("[]PX^_", byte))
+            ansi_filter->state = byte == '[' ? ANSI_FILTER_CONTROL : ANSI_FILTER_STRING;
     } else if (byte >= '@') {
-        apply_sequence(cleaner, (char)byte);
+        apply_sequence(ansi_filter, (char)byte);
     } else {
-        cleaner->state = state;
-        if (byte >= '0' && byte <= '9' && cleaner->parameter < PARAMETER_MAX)
-            cleaner->parameter = cleaner->parameter * 10 + (byte - '0');
+        ansi_filter->state = state;
+        if (byte >= '0' && byte <= '9' && ansi_filter->parameter < PARAMETER_MAX)
+            ansi_filter->parameter = ansi_filter->parameter * 10 + (byte - '0');
     }
     return true;
 }
@@ -119,10 +121,11 @@ static bool is_text(unsigned char byte)
     return byte >= ' ' ? byte != DELETE : byte == '\n' || byte == '\t' || byte == '\0';
 }
 
-void cleaner_write(struct cleaner *cleaner, const char *bytes, size_t length, const struct sink *into)
+void ansi_filter_write(struct ansi_filter *ansi_filter, const char *bytes, size_t length,
+                       const struct sink *into)
 {
     for (size_t at = 0; at < length;) {
-        if (cleaner->state != CLEANER_TEXT && take_sequence(cleaner, (unsigned char)bytes[at])) {
+        if (ansi_filter->state != ANSI_FILTER_TEXT && take_sequence(ansi_filter, (unsigned char)bytes[at])) {
             at++;
             continue;
         }
@@ -130,21 +133,21 @@ void cleaner_write(struct cleaner *cleaner, const char *bytes, size_t length, co
         while (at < length && is_text((unsigned char)bytes[at]))
             at++;
         if (at > start)
-            add_text(cleaner, bytes + start, at - start, into);
+            add_text(ansi_filter, bytes + start, at - start, into);
         else
-            take_control(cleaner, bytes[at++]);
+            take_control(ansi_filter, bytes[at++]);
     }
 }
 
-void cleaner_flush(struct cleaner *cleaner, bool ongoing, const struct sink *into)
+void ansi_filter_flush(struct ansi_filter *ansi_filter, bool ongoing, const struct sink *into)
 {
-    const struct buf *recent = &cleaner->recent;
+    const struct buf *recent = &ansi_filter->recent;
     size_t last = recent->length ? utf8_boundary(recent->data, recent->length - 1) : 0;
     bool unfinished = ongoing && !utf8_valid(buf_text(recent) + last, recent->length - last);
-    pass_on(cleaner, unfinished ? last : recent->length, into);
+    pass_on(ansi_filter, unfinished ? last : recent->length, into);
 }
 
-void cleaner_free(struct cleaner *cleaner)
+void ansi_filter_free(struct ansi_filter *ansi_filter)
 {
-    buf_free(&cleaner->recent);
+    buf_free(&ansi_filter->recent);
 }

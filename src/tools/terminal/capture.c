@@ -16,23 +16,23 @@ static size_t smaller(uint64_t left, uint64_t right)
     return (size_t)(left < right ? left : right);
 }
 
-static void stop_spilling(struct capture *capture)
+static void close_overflow_file(struct capture *capture)
 {
-    if (capture->spilling)
-        fd_close(&capture->spill_fd);
-    capture->spilling = false;
+    if (capture->saving)
+        fd_close(&capture->overflow_fd);
+    capture->saving = false;
 }
 
-static void spill(struct capture *capture, const char *bytes, size_t length)
+static void overflow_file(struct capture *capture, const char *bytes, size_t length)
 {
-    if (!capture->spilling || !length)
+    if (!capture->saving || !length)
         return;
     ssize_t written =
-        write(capture->spill_fd, bytes, smaller(length, capture->spill.limit - capture->spilled));
+        write(capture->overflow_fd, bytes, smaller(length, capture->overflow_file.limit - capture->saved));
     if (written > 0)
-        capture->spilled += (uint64_t)written;
+        capture->saved += (uint64_t)written;
     if (written != (ssize_t)length)
-        stop_spilling(capture);
+        close_overflow_file(capture);
 }
 
 static void keep(void *context, const char *bytes, size_t length)
@@ -42,11 +42,12 @@ static void keep(void *context, const char *bytes, size_t length)
     capture->total += length;
     if (capture->total > capture->limit && !capture->overflowed) {
         capture->overflowed = true;
-        capture->spill_fd = capture->spill.open ? capture->spill.open(&capture->spill) : -1;
-        capture->spilling = capture->spill_fd >= 0;
-        spill(capture, kept->data, kept->length);
+        capture->overflow_fd =
+            capture->overflow_file.open ? capture->overflow_file.open(&capture->overflow_file) : -1;
+        capture->saving = capture->overflow_fd >= 0;
+        overflow_file(capture, kept->data, kept->length);
     }
-    spill(capture, bytes, length);
+    overflow_file(capture, bytes, length);
     buf_add(kept, bytes, length);
     if (kept->length > 3 * capture->limit) {
         /* One byte more than the start, to tell whether the cut splits a character. */
@@ -59,7 +60,7 @@ static void keep(void *context, const char *bytes, size_t length)
 void capture_write(struct capture *capture, const char *bytes, size_t length)
 {
     if (capture->clean)
-        cleaner_write(&capture->cleaner, bytes, length, &(struct sink){keep, capture});
+        ansi_filter_write(&capture->ansi_filter, bytes, length, &(struct sink){keep, capture});
     else
         keep(capture, bytes, length);
 }
@@ -106,11 +107,11 @@ static void note_dropped(const struct capture *capture, const char *name, uint64
     struct buf note = {0};
     buf_format(&note, "%s was %" PRIu64 " bytes long, and %" PRIu64 " were dropped from its middle", name,
                capture->total, dropped);
-    if (capture->spilled == capture->total)
-        buf_format(&note, "; read_file can page all of it in %s", capture->spill.path);
-    else if (capture->spilled)
-        buf_format(&note, "; read_file can page its first %s in %s", size_format(capture->spilled).text,
-                   capture->spill.path);
+    if (capture->saved == capture->total)
+        buf_format(&note, "; read_file can page all of it in %s", capture->overflow_file.path);
+    else if (capture->saved)
+        buf_format(&note, "; read_file can page its first %s in %s", size_format(capture->saved).text,
+                   capture->overflow_file.path);
     else
         buf_add_text(&note, "; they were not kept, so filter the output or send it to a file");
     strv_add_owned(notes, buf_take(&note));
@@ -119,8 +120,8 @@ static void note_dropped(const struct capture *capture, const char *name, uint64
 uint64_t capture_take_noted(struct capture *capture, const char *name, struct buf *into, struct strv *notes)
 {
     uint64_t dropped = 0;
-    cleaner_flush(&capture->cleaner, capture->ongoing, &(struct sink){keep, capture});
-    stop_spilling(capture);
+    ansi_filter_flush(&capture->ansi_filter, capture->ongoing, &(struct sink){keep, capture});
+    close_overflow_file(capture);
     if (capture->overflowed)
         dropped = add_start_and_end(capture, into);
     else
@@ -128,7 +129,7 @@ uint64_t capture_take_noted(struct capture *capture, const char *name, struct bu
     if (dropped && notes)
         note_dropped(capture, name, dropped, notes);
     buf_free(&capture->kept);
-    capture->total = capture->spilled = 0;
+    capture->total = capture->saved = 0;
     capture->overflowed = false;
     return dropped;
 }
@@ -140,8 +141,8 @@ uint64_t capture_take(struct capture *capture, struct buf *into)
 
 void capture_free(struct capture *capture)
 {
-    stop_spilling(capture);
-    cleaner_free(&capture->cleaner);
+    close_overflow_file(capture);
+    ansi_filter_free(&capture->ansi_filter);
     buf_free(&capture->kept);
 }
 

@@ -5,9 +5,9 @@
 #include "tools/terminal/ansi_filter.h"
 
 /* A file for the whole stream. It is opened only once the stream has outgrown its capture. */
-struct spill {
+struct overflow_file {
     /* Gives a descriptor, which the capture closes, and sets `path`; or a negative errno. */
-    int (*open)(struct spill *spill);
+    int (*open)(struct overflow_file *overflow_file);
     void *context;
     uint64_t limit;
     char path[64]; /* what to call the file in a note */
@@ -17,14 +17,14 @@ struct spill {
 struct capture {
     size_t limit; /* bytes to keep, 16 or more: a third from the start, the rest from the end */
     bool clean;   /* see cleaner.h; this happens before the limit applies */
-    struct spill spill;
+    struct overflow_file overflow_file;
     bool ongoing; /* with `clean`: more may follow a take, so half a character waits for its rest */
 
-    struct cleaner cleaner;
+    struct ansi_filter ansi_filter;
     struct buf kept;
-    uint64_t total, spilled;
-    bool overflowed, spilling;
-    int spill_fd;
+    uint64_t total, saved;
+    bool overflowed, saving;
+    int overflow_fd;
 };
 
 /* The capture must stay in place while the sink is in use. */

@@ -133,7 +133,7 @@ static int launch(struct tool_call *call, struct job *job, struct command comman
     struct process_request request = {.command = command, .background = true};
     if ((failure = call->host->start(call, &request, &job->process, error)) < 0)
         return failure;
-    spills_attach(&call->state->spills, call->host->exchange(call, &(struct error){0}));
+    overflow_files_attach(&call->state->overflow_files, call->host->exchange(call, &(struct error){0}));
     if (!(failure = pthread_create(&job->thread, NULL, wait_for_job, job)))
         return 0;
     eventfd_write(job->stop, 1);

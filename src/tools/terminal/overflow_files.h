@@ -5,19 +5,19 @@
 
 #include "tools/terminal/capture.h"
 
-#define SPILL_BYTES (16 * MIB)
+#define OVERFLOW_FILE_BYTES (16 * MIB)
 /* A new file is begun only once those before it are within these bounds. */
-#define SPILLS_KEPT 32
-#define SPILLS_KEPT_BYTES (32 * MIB)
+#define OVERFLOW_FILES_KEPT 32
+#define OVERFLOW_FILES_KEPT_BYTES (32 * MIB)
 
-struct spills {
+struct overflow_files {
     pthread_mutex_t lock;
-    int folder;            /* borrowed; -1 until spills_attach */
+    int folder;            /* borrowed; -1 until overflow_files_attach */
     unsigned oldest, next; /* the numbers of the files */
 };
 
-void spills_init(struct spills *spills);
-void spills_attach(struct spills *spills, int folder);
+void overflow_files_init(struct overflow_files *overflow_files);
+void overflow_files_attach(struct overflow_files *overflow_files, int folder);
 /* For a capture. */
-struct spill spills_offer(struct spills *spills);
-void spills_free(struct spills *spills);
+struct overflow_file overflow_files_offer(struct overflow_files *overflow_files);
+void overflow_files_free(struct overflow_files *overflow_files);

@@ -64,7 +64,7 @@ static bool check_directory(struct tool_call *call)
         stat(real, &status) == 0 && S_ISDIR(status.st_mode) && (status.st_mode & S_IXUSR))
         return true;
 
-    AUTO_PLACE struct place place = {0};
+    AUTO_PLACE struct tool_path place = {0};
     if (place_find(call, directory, true, &place)) {
         AUTO_FREE char *inside = xformat("%s/.", place.path);
         AUTO_CLOSE int fd = place_open_path(&place, inside, O_PATH);
@@ -118,7 +118,7 @@ static void run_in_foreground(struct tool_call *call, struct command command, co
     }
     /* Without the folder, output is not spilled, which its note says. */
     int exchange = call->one_shot ? -1 : call->host->exchange(call, &error);
-    spills_attach(&call->state->spills, exchange);
+    overflow_files_attach(&call->state->overflow_files, exchange);
     call->host->wait(process, (int64_t)(argument_number(call, "timeout", DEFAULT_SECONDS) * SECOND),
                      call->cancel_fd, NULL, result);
     capture_fill_result(&out, &err, result);
@@ -151,7 +151,7 @@ static void run(struct tool_call *call)
         .argv = argv, .directory = call->intent->directory, .environment = &environment};
     struct capture model = {.limit = OUTPUT_BYTES, .clean = true};
     if (!call->one_shot)
-        model.spill = spills_offer(&call->state->spills);
+        model.overflow_file = overflow_files_offer(&call->state->overflow_files);
     if (argument_boolean(call, "background"))
         run_in_background(call, command, &model);
     else
