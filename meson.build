@@ -22,6 +22,8 @@ endforeach
 helper_folder = import('fs').parent(get_option('prefix') / get_option('bindir')) / 'libexec/stile'
 
 sources = []
+# Programs of their own, by name, each with the arguments for `executable`.
+helpers = {}
 foreach layer : [
   'base', 'model', 'sandbox', 'cgroup', 'net', 'workspace', 'git', 'view', 'protect', 'audit', 'history', 'policy',
   'shell', 'tools', 'session', 'mcp', 'selftest', 'cli',
@@ -30,18 +32,13 @@ foreach layer : [
 endforeach
 core = declare_dependency(include_directories: includes, dependencies: libraries,
   link_with: static_library('core', sources, include_directories: includes, dependencies: libraries))
-subdir('src/helpers/web')
+subdir('src/helpers')
 
 # Declared here, so that a build tree has the helpers beside stile.
 stile = executable('stile', 'src/cli/main.c', dependencies: core, install: true)
-executable('stile-scope', 'src/helpers/scope/main.c', include_directories: includes,
-  dependencies: dependency('libsystemd'), install: true, install_dir: helper_folder)
-executable('stile-probe', 'src/helpers/probe/main.c', include_directories: includes,
-  override_options: ['b_sanitize=none'], install: true, install_dir: helper_folder)
-executable('stile-fetch', 'src/helpers/web/fetch.c', dependencies: [core, libcurl], install: true,
-  install_dir: helper_folder)
-executable('stile-convert', 'src/helpers/web/convert.c', dependencies: web_pages, install: true,
-  install_dir: helper_folder)
+foreach name, settings : helpers
+  executable(name, kwargs: settings, install: true, install_dir: helper_folder)
+endforeach
 
 subdir('src/library')
 subdir('examples')

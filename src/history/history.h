@@ -34,6 +34,8 @@ MUST_CHECK int history_settle(struct history *history, struct strv *notes, struc
 struct history_request {
     const char *id, *summary; /* stored as they are */
     bool background, staged;
+    int cancel_fd;   /* readable once the caller gave up, or -1 */
+    int64_t timeout; /* the call's own time limit in microseconds, or 0 */
 };
 
 struct history_report {

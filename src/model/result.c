@@ -3,6 +3,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include <errno.h>
+
 #include "base/alloc.h"
 
 const char *status_name(enum status status)
@@ -33,7 +35,7 @@ void result_refuse(struct result *result, enum status status, const char *format
 void result_fail(struct result *result, enum status status, const struct error *error)
 {
     AUTO_FREE char *message = error_message(error);
-    result_refuse(result, status, "%s", message);
+    result_refuse(result, error->code == ECANCELED ? STATUS_CANCELLED : status, "%s", message);
 }
 
 void result_set(struct result *result, const char *name, json_t *value)

@@ -2,11 +2,11 @@
 #include "session/state.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <stdio.h>
 
 #include "base/alloc.h"
 #include "session/stage.h"
+#include "tools/tool.h"
 
 void call_init(struct call *call, struct session *session, const char *name, const struct caller *caller,
                struct result *result)
@@ -48,7 +48,7 @@ struct instance_request call_instance(const struct call *call, enum instance_kin
     };
 }
 
-int call_checkpoint(struct call *call, bool background, struct error *error)
+int call_checkpoint(struct call *call, bool background, int64_t timeout, struct error *error)
 {
     struct session *session = call->session;
     char id[16];
@@ -58,12 +58,16 @@ int call_checkpoint(struct call *call, bool background, struct error *error)
     const char *refusal = session->policy->stage ? stage_refusal(background, false) : NULL;
     if (refusal)
         return error_set(error, EPERM, "stage", "%s", refusal);
-    int r = session->policy->stage
-                ? stage_begin(session->undo, id, call->intent.summary, &call->stage, error)
-                : undo_before(session->undo, id, call->intent.summary, background, &call->undo, error);
+    struct history_request request = {id, call->intent.summary, .background = background,
+                                      .cancel_fd = call->caller->cancel_fd, .timeout = timeout};
+    int r = session->policy->stage ? stage_begin(session->undo, request, &call->stage, error)
+                                   : undo_before(session->undo, request, &call->undo, error);
     if (holds(call, CAP_GIT_WRITE))
         undo_allow_repositories(call->undo);
     call->checkpointed = r == 0;
+    /* A checkpoint can take long, and the caller may have given up meanwhile. */
+    if (r == 0 && tool_cancelled(&call->tool))
+        return error_set(error, ECANCELED, "start the call", "it was cancelled before it started");
     return r;
 }
 
@@ -111,8 +115,7 @@ static bool check_latches(struct call *call)
 
 static bool is_wanted(struct call *call)
 {
-    int cancel_fd = call->caller->cancel_fd;
-    if (cancel_fd < 0 || poll(&(struct pollfd){.fd = cancel_fd, .events = POLLIN}, 1, 0) == 0)
+    if (!tool_cancelled(&call->tool))
         return true;
     result_refuse(call->tool.result, STATUS_CANCELLED, "the call was cancelled before it started");
     return false;

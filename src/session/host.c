@@ -27,7 +27,7 @@ static int enter_view(struct tool_call *tool, struct error *error)
 {
     struct call *call = (struct call *)tool;
     const struct workspace *workspace = &call->session->workspace;
-    int r = call_checkpoint(call, false, error);
+    int r = call_checkpoint(call, false, 0, error);
     if (r < 0)
         return r;
     struct instance_request request = call_instance(call, INSTANCE_FILES);

@@ -39,7 +39,7 @@ int process_open(struct call *call, const struct process_request *request, struc
     int r;
     if ((r = session_check_fatal(session, error)) < 0 ||
         (r = session_check_sandbox(session, false, error)) < 0 ||
-        (!helper && (r = call_checkpoint(call, request->background, error)) < 0))
+        (!helper && (r = call_checkpoint(call, request->background, request->timeout, error)) < 0))
         return r;
     struct instance_request wanted = call_instance(call, INSTANCE_COMMAND);
     if (helper)

@@ -147,6 +147,11 @@ static void run(struct call *call, const void *context)
                                                 .out = capture_sink(&out),
                                                 .err = capture_sink(&err)}};
     struct error error;
+    /* Before signals are caught, so that one can still end a wait for the checkpoint. */
+    if (call_checkpoint(call, false, request->timeout, &error) < 0) {
+        result_fail(call->tool.result, STATUS_FAILED, &error);
+        return;
+    }
     sigset_t before;
     struct signals signals = {.watch = {catch_signals(&before, &error), POLLIN, signal_ready, &signals}};
     if (signals.watch.fd < 0 || supervise(call, request, &start, &signals, &error) < 0)

@@ -41,13 +41,14 @@ static void stage_free(struct stage *stage)
     free(stage);
 }
 
-int stage_begin(struct undo *undo, const char *id, const char *summary, struct stage **stage,
-                struct error *error)
+int stage_begin(struct undo *undo, struct history_request request, struct stage **stage, struct error *error)
 {
-    AUTO_FREE char *stored = undo_summary(summary);
-    struct history_request request = {id, stored, .staged = true};
+    AUTO_FREE char *stored = undo_summary(request.summary);
     struct stage *made = xalloc(sizeof *made);
-    *made = (struct stage){undo_history(undo), undo_workspace(undo), .subject = text_visible(summary)};
+    *made =
+        (struct stage){undo_history(undo), undo_workspace(undo), .subject = text_visible(request.summary)};
+    request.summary = stored;
+    request.staged = true;
     int r = history_begin(made->history, &request, &made->call, error);
     if (r == 0 && (r = overlay_create(made->call, &made->overlay, error)) < 0)
         overlay_abandon(made->call, &made->overlay);

@@ -11,7 +11,7 @@ struct stage;
 /* Why such a call cannot be staged and must be denied, or NULL. */
 const char *stage_refusal(bool background, bool git_write);
 /* Makes the checkpoint and the overlay's folders. If it fails, the call must not run. */
-MUST_CHECK int stage_begin(struct undo *undo, const char *id, const char *summary, struct stage **stage,
+MUST_CHECK int stage_begin(struct undo *undo, struct history_request request, struct stage **stage,
                            struct error *error);
 /* Adds a VIEW_OVERLAY for each of the workspace's writable folders. */
 void stage_add_view(const struct stage *stage, struct view *view);

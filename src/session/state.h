@@ -95,7 +95,7 @@ void call_perform(struct call *call, void (*run)(struct call *call, const void *
 void call_init(struct call *call, struct session *session, const char *name, const struct caller *caller,
                struct result *result);
 /* Makes the checkpoint, or starts staging, before the call's first chance to write. */
-MUST_CHECK int call_checkpoint(struct call *call, bool background, struct error *error);
+MUST_CHECK int call_checkpoint(struct call *call, bool background, int64_t timeout, struct error *error);
 /* The sandbox that the call's profile asks for. */
 struct instance_request call_instance(const struct call *call, enum instance_kind kind);
 

@@ -75,15 +75,15 @@ char *undo_summary(const char *text)
     return buf_take(&summary);
 }
 
-int undo_before(struct undo *undo, const char *id, const char *summary, bool background,
-                struct undo_call **call, struct error *error)
+int undo_before(struct undo *undo, struct history_request request, struct undo_call **call,
+                struct error *error)
 {
     *call = NULL;
     if (!undo)
         return 0;
-    AUTO_FREE char *stored = undo_summary(summary);
+    AUTO_FREE char *stored = undo_summary(request.summary);
     AUTO_FREE struct undo_call *made = xalloc(sizeof *made);
-    struct history_request request = {id, stored, .background = background};
+    request.summary = stored;
     made->undo = undo;
     int r = history_begin(undo->history, &request, &made->call, error);
     if (r == 0)

@@ -23,10 +23,10 @@ struct undo *undo_open(const struct undo_request *request);
 /* No call may be open. */
 void undo_close(struct undo *undo);
 
-/* Makes the checkpoint. If it fails, the call must not run. `id` is the call's name in the audit trail, and
- * `summary` is raw text: the command, or the tool and its path. */
-MUST_CHECK int undo_before(struct undo *undo, const char *id, const char *summary, bool background,
-                           struct undo_call **call, struct error *error);
+/* Makes the checkpoint. If it fails, the call must not run. The request's `id` is the call's name in the
+ * audit trail, and its `summary` is raw text: the command, or the tool and its path. */
+MUST_CHECK int undo_before(struct undo *undo, struct history_request request, struct undo_call **call,
+                           struct error *error);
 /* The call holds git:write: a repository that it makes stays, made harmless, and is not moved away. */
 void undo_allow_repositories(struct undo_call *call);
 /* Once the call's processes are dead and its guard has finished; also if it never started. Frees the call.

@@ -111,16 +111,16 @@ static void run_in_foreground(struct tool_call *call, struct command command, co
     command.out = capture_sink(&out);
     command.err = capture_sink(&err);
     struct process *process;
-    if (failure ||
-        call->host->start(call, &(struct process_request){.command = command}, &process, &error) < 0) {
+    int64_t timeout = (int64_t)(argument_number(call, "timeout", DEFAULT_SECONDS) * SECOND);
+    if (failure || call->host->start(call, &(struct process_request){.command = command, .timeout = timeout},
+                                     &process, &error) < 0) {
         result_fail(result, STATUS_FAILED, &error);
         return;
     }
     /* Without the folder, output is not spilled, which its note says. */
     int exchange = call->one_shot ? -1 : call->host->exchange(call, &error);
     overflow_files_attach(&call->state->overflow_files, exchange);
-    call->host->wait(process, (int64_t)(argument_number(call, "timeout", DEFAULT_SECONDS) * SECOND),
-                     call->cancel_fd, NULL, result);
+    call->host->wait(process, timeout, call->cancel_fd, NULL, result);
     capture_fill_result(&out, &err, result);
     remember_directory(call, &tracker, exchange);
 }
