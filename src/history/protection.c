@@ -35,7 +35,7 @@ bool protection_forbids(const struct workspace *workspace, const struct change *
         return false;
     /* A link called .vscode would give the protected names beneath it to any folder. */
     return protect_matches(workspace, change->path) ||
-           (S_ISLNK(change->after.mode) && protect_is_parent(change->path));
+           protect_redirects(workspace, change->path, change->after.mode);
 }
 
 static size_t depth(const char *path)

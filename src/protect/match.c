@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 #include <limits.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/alloc.h"
 #include "base/path.h"
@@ -91,16 +92,69 @@ bool protect_by_policy(const struct workspace *workspace, const char *path)
     return path_within(path, &workspace->protect) != NULL;
 }
 
+/* Where package managers and builds unpack other people's projects. Nobody opens an editor or starts an agent
+ * there. Case counts, since a match takes protection away. */
+static bool is_dependency_folder(const char *part, size_t length)
+{
+    static const char names[][18] = {
+        ".build",        ".bundle",
+        ".cache",        ".dart_tool",
+        ".gradle",       ".next",
+        ".nox",          ".nuxt",
+        ".pixi",         ".pnpm-store",
+        ".stack-work",   ".terraform",
+        ".tox",          ".venv",
+        ".yarn",         ".zig-cache",
+        "Pods",          "__pypackages__",
+        "_build",        "_deps",
+        "_opam",         "bower_components",
+        "build",         "builddir",
+        "deps",          "dist",
+        "dist-newstyle", "dist-packages",
+        "node_modules",  "site-packages",
+        "target",        "vcpkg_installed",
+        "vendor",        "venv",
+    };
+    for (size_t i = 0; length < sizeof names[0] && i < COUNT(names); i++)
+        if (names[i][0] == part[0] && !names[i][length] && strncmp(names[i], part, length) == 0)
+            return true;
+    return false;
+}
+
+/* Tries the table at each depth of a path in a root. In a dependency folder only ".git" counts. */
+static void match_in_root(const char *path, struct name_match *match)
+{
+    bool in_dependency = false;
+    for (const char *part = path; *part && !match->name;) {
+        const char *end = strchrnul(part, '/');
+        if (!in_dependency || (end - part == 4 && strncasecmp(part, ".git", 4) == 0)) {
+            struct name_match here = protected_name_match(part);
+            match->name = here.name;
+            match->beneath = here.beneath ? here.beneath : match->beneath;
+            match->as_file = here.as_file ? here.as_file : match->as_file;
+            in_dependency |= *end && is_dependency_folder(part, (size_t)(end - part));
+        }
+        part = end + (*end == '/');
+    }
+}
+
+static struct name_match match_names(const struct workspace *workspace, const char *path)
+{
+    struct name_match match = {0};
+    STRV_FOREACH (root, &workspace->roots) {
+        const char *inner = path_beneath(path, root);
+        if (inner)
+            match_in_root(inner, &match);
+    }
+    return match;
+}
+
 const char *protect_reason(const struct workspace *workspace, const char *path)
 {
     if (protect_by_policy(workspace, path))
         return "protected by the policy";
-    STRV_FOREACH (root, &workspace->roots) {
-        const char *inner = path_beneath(path, root), *why = inner ? protected_name_match(inner) : NULL;
-        if (why)
-            return why;
-    }
-    return NULL;
+    const struct protected_name *name = match_names(workspace, path).name;
+    return name ? name->why : NULL;
 }
 
 bool protect_matches(const struct workspace *workspace, const char *path)
@@ -108,12 +162,8 @@ bool protect_matches(const struct workspace *workspace, const char *path)
     return !text_equal(path_name(path), ".git") && protect_reason(workspace, path);
 }
 
-bool protect_is_parent(const char *path)
+bool protect_redirects(const struct workspace *workspace, const char *path, mode_t mode)
 {
-    const char *last = path_name(path);
-    size_t length = strlen(last);
-    for (const struct protected_name *name = protected_names; last[0] == '.' && name->path; name++)
-        if (strncasecmp(name->path, last, length) == 0 && name->path[length] == '/')
-            return true;
-    return false;
+    struct name_match match = match_names(workspace, path);
+    return S_ISLNK(mode) ? match.beneath != NULL : S_ISREG(mode) && match.as_file;
 }

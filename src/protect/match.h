@@ -3,15 +3,17 @@
 
 #include "workspace/workspace.h"
 
-/* Why it is protected, or NULL: it is or lies beneath a protected name (at any depth in a root, ".git"
- * included), a literal --protect path or a match of a --protect glob. The reason completes "it is ...". */
+/* Why it is protected, or NULL: it is or lies beneath a protected name at any depth in a root, a literal
+ * --protect path or a match of a --protect glob. In dependency and build folders the only protected name is
+ * ".git". The reason completes "it is ...". */
 const char *protect_reason(const struct workspace *workspace, const char *path);
 /* The same as a yes or no, but false for a ".git" itself, which is handled as a repository. */
 bool protect_matches(const struct workspace *workspace, const char *path);
 /* Whether --protect or a loaded policy file makes it so, rather than its name alone. */
 bool protect_by_policy(const struct workspace *workspace, const char *path);
-/* Whether protected names lie directly in a folder of this name, as in ".vscode". */
-bool protect_is_parent(const char *path);
+/* Whether a file of this type would send a tool elsewhere for its protected names, as a link ".vscode" does.
+ */
+bool protect_redirects(const struct workspace *workspace, const char *path, mode_t mode);
 
 /* The folder that a glob names before its first wildcard, to be freed. NULL if it has braces, or ".." after a
  * name, which never match as they are meant to. */

@@ -1,48 +1,103 @@
 #include "protect/names.h"
 
+#include <limits.h>
 #include <string.h>
 
-#define AGENT "a setting from which an agent on the host starts programs"
-#define EDITOR "a setting from which an editor on the host starts programs"
-#define HOOK "a hook that the host's git runs"
+#include "base/macros.h"
+#include "base/text.h"
 
-const struct protected_name protected_names[] = {
-    {".git", "git metadata"},
-    {".stile.json", "a stile policy file"},
-    {".envrc", "a script that direnv runs on the host"},
-    {".mcp.json", AGENT},
-    {".claude/settings.json", AGENT},
-    {".claude/settings.local.json", AGENT},
-    {".claude/hooks", AGENT},
-    {".codex", AGENT},
-    {".gemini/settings.json", AGENT},
-    {".cursor/mcp.json", AGENT},
-    {".cursor/hooks.json", AGENT},
-    {".vscode/tasks.json", EDITOR},
-    {".vscode/settings.json", EDITOR},
-    {".vscode/mcp.json", EDITOR},
-    {".vscode/launch.json", EDITOR},
-    {".zed/settings.json", EDITOR},
-    {".zed/tasks.json", EDITOR},
-    {".husky", HOOK},
-    {".pre-commit-config.yaml", HOOK},
-    {"lefthook.yml", HOOK},
-    {"lefthook-local.yml", HOOK},
-    {NULL, NULL},
-};
-
-const char *protected_name_match(const char *path)
+/* Copies one part of a path in lower case, and returns what follows it. No part grows by being folded. */
+static const char *fold_part(const char *path, char folded[NAME_MAX + 1])
 {
-    for (const char *part = path; *part;) {
-        for (const struct protected_name *name = protected_names; name->path; name++) {
-            if ((part[0] | 0x20) != name->path[0])
-                continue;
-            size_t size = strlen(name->path);
-            if (strncasecmp(part, name->path, size) == 0 && (!part[size] || part[size] == '/'))
-                return name->why;
-        }
-        part = strchrnul(part, '/');
-        part += *part == '/';
+    /* The other characters that Unicode's case folding turns into ASCII letters. */
+    static const char *const letters[][2] = {
+        {"\u017f", "s"},   {"\u212a", "k"},  {"\u00df", "ss"}, {"\u1e9e", "ss"},
+        {"\ufb00", "ff"},  {"\ufb01", "fi"}, {"\ufb02", "fl"}, {"\ufb03", "ffi"},
+        {"\ufb04", "ffl"}, {"\ufb05", "st"}, {"\ufb06", "st"},
+    };
+    const char *end = strchrnul(path, '/'), *stop = end - path > NAME_MAX ? path + NAME_MAX : end;
+    while (path < stop) {
+        const char *after = NULL;
+        for (size_t i = 0; (unsigned char)*path >= 0xc0 && !after && i < COUNT(letters); i++)
+            if (strlen(letters[i][0]) <= (size_t)(stop - path) && (after = text_after(path, letters[i][0])))
+                folded = stpcpy(folded, letters[i][1]);
+        if (!after)
+            *folded++ = (char)(*path >= 'A' && *path <= 'Z' ? *path | 0x20 : *path);
+        path = after ? after : path + 1;
     }
-    return NULL;
+    *folded = '\0';
+    return end + (*end == '/');
+}
+
+/* Whether the first part of `pattern` matches all of `name`. No row has more than one "*" in a choice, so the
+ * time is linear in the name's length. */
+static bool part_matches(const char *pattern, const char *name)
+{
+    for (;; pattern++) {
+        switch (*pattern) {
+        case '\0':
+        case '/':
+            return !*name;
+        case '*':
+            for (; *name; name++)
+                if ((*name == pattern[1] || pattern[1] != '.') && part_matches(pattern + 1, name))
+                    return true;
+            break;
+        case '{':
+            for (; *pattern != '}'; pattern += 1 + strcspn(pattern + 1, ",}"))
+                if (part_matches(pattern + 1, name))
+                    return true;
+            return false;
+        case ',':
+        case '}':
+            pattern = strchr(pattern, '}');
+            break;
+        default:
+            if (*pattern != *name++)
+                return false;
+        }
+    }
+}
+
+/* `first` is the path's first part, folded, and `rest` what follows it. */
+static void compare(const struct protected_name *row, const char *first, const char *rest,
+                    struct name_match *match)
+{
+    char part[NAME_MAX + 1];
+    if (!part_matches(row->pattern, first))
+        return;
+    for (const char *slash = row->pattern; (slash = strchr(slash + 1, '/'));) {
+        if (!*rest) {
+            match->beneath = row;
+            return;
+        }
+        rest = fold_part(rest, part);
+        if (!part_matches(slash + 1, part))
+            return;
+    }
+    if (!row->only_as_file)
+        match->name = row;
+    else if (!*rest)
+        match->as_file = row;
+}
+
+static unsigned first_two(const char *text)
+{
+    return (unsigned)(unsigned char)text[0] << CHAR_BIT | (unsigned char)text[1];
+}
+
+struct name_match protected_name_match(const char *path)
+{
+    struct name_match match = {0};
+    char first[NAME_MAX + 1] = "";
+    const char *rest = fold_part(path, first);
+    const struct protected_name *row = protected_names, *end = row + protected_name_count;
+    for (; row->pattern[0] == '*'; row++)
+        compare(row, first, rest, &match);
+    unsigned key = first_two(first);
+    for (size_t count = (size_t)(end - row); count > 1; count -= count / 2)
+        row += first_two(row[count / 2 - 1].pattern) < key ? count / 2 : 0;
+    for (; row < end && first_two(row->pattern) == key; row++)
+        compare(row, first, rest, &match);
+    return match;
 }

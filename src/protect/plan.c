@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "protect/match.h"
 #include "protect/names.h"
+#include "protect/root_names.h"
 
 #define STEP "protect files in the workspace"
 #define LINK_LIMIT 40
@@ -161,7 +162,7 @@ void protect_plan_cover(struct protect_plan *plan, const char *path, const char 
     }
 }
 
-static void protect_with_links(struct protect_plan *plan, const char *path, const char *why)
+void protect_plan_cover_with_links(struct protect_plan *plan, const char *path, const char *why)
 {
     size_t known = plan->entry_count;
     protect_plan_cover(plan, path, why);
@@ -185,11 +186,7 @@ bool git_looks_bare(const char *folder)
 static void protect_root(struct protect_plan *plan, const char *root)
 {
     static const char *const of_bare[] = {"config", "config.worktree", "commondir", "hooks"};
-    /* The first name, ".git", comes with the repositories. */
-    for (const struct protected_name *name = protected_names + 1; name->path; name++) {
-        AUTO_FREE char *path = path_join(root, name->path);
-        protect_with_links(plan, path, name->why);
-    }
+    root_names_plan(plan, root);
     if (!git_looks_bare(root)) {
         if (path_within(root, &plan->workspace->writable))
             strv_add(&plan->not_bare, root);
@@ -197,7 +194,7 @@ static void protect_root(struct protect_plan *plan, const char *root)
     }
     for (size_t i = 0; i < COUNT(of_bare); i++) {
         AUTO_FREE char *path = path_join(root, of_bare[i]);
-        protect_with_links(plan, path, protected_names[0].why);
+        protect_plan_cover_with_links(plan, path, WHY_GIT);
     }
 }
 
@@ -332,6 +329,8 @@ void protect_plan_free(struct protect_plan *plan)
         free(plan->sightings[i].path);
     free(plan->entries);
     free(plan->repositories);
+    strv_free(&plan->name_folders);
+    strv_free(&plan->name_prefixes);
     strv_free(&plan->not_bare);
     strv_free(&plan->hints);
     *plan = (struct protect_plan){0};

@@ -1,5 +1,5 @@
 /* What a guard found in the tree, and so what it covers and what it looks for afterwards. Making a plan
- * changes nothing, and reads no folder whose size depends on the project's. */
+ * changes nothing, and lists only the top of each root and a few folders of settings. */
 #pragma once
 
 #include "base/nofollow.h"
@@ -46,6 +46,7 @@ struct protect_plan {
     struct error error;      /* the first failure; planning goes on, so that each step need not check */
     struct sighting sightings[SIGHTING_COUNT];
     size_t looks;
+    struct strv name_folders, name_prefixes; /* see CLEANUP_NAME_FOLDER and CLEANUP_NAME_PREFIX */
 };
 
 /* `view`, which may be NULL, tells which hidden paths outside the roots would be visible. */
@@ -67,6 +68,8 @@ char *protect_plan_resolve(struct protect_plan *plan, const char *path, const ch
 void protect_plan_cover(struct protect_plan *plan, const char *path, const char *why);
 /* Protects the targets of the links in a folder: hooks are often links to scripts elsewhere in the tree. */
 void protect_plan_cover_links(struct protect_plan *plan, const char *path, const char *why);
+/* Both of the above. */
+void protect_plan_cover_with_links(struct protect_plan *plan, const char *path, const char *why);
 
 void protect_plan_repositories(struct protect_plan *plan, const struct strv *more);
 void protect_plan_sockets(struct protect_plan *plan);

@@ -13,6 +13,7 @@
 #include "git/private.h"
 #include "protect/match.h"
 #include "protect/plan.h"
+#include "protect/root_names.h"
 #include "protect/settle.h"
 #include "protect/watch.h"
 #include "workspace/quarantine.h"
@@ -70,6 +71,7 @@ static void apply_entries(struct protection *protection, struct view *view)
             secure_parents(protection, view, entry->path);
     }
     strv_add_all(&protection->cleanup.of[CLEANUP_NOT_BARE], &protection->plan.not_bare);
+    root_names_record(&protection->plan, &protection->cleanup);
 }
 
 static void show_read_only(struct protection *protection, struct view *view, const char *common)
@@ -183,7 +185,7 @@ bool protection_is_current(struct protection *protection)
     for (size_t i = 0; i < protection->plan.entry_count; i++)
         if (!holds(&protection->plan.entries[i]))
             return false;
-    return true;
+    return root_names_are_current(&protection->cleanup);
 }
 
 static int record(struct protection *protection, const struct cleanup *cleanup, struct error *error)
@@ -300,5 +302,5 @@ const char *protection_refusal(const struct workspace *workspace, const char *pa
         if (inner && text_equal(inner, "HEAD"))
             return "a file that would make git take its folder for a repository";
     }
-    return NULL;
+    return root_names_reason(&plan, path);
 }

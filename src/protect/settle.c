@@ -12,6 +12,7 @@
 #include "git/private.h"
 #include "git/sync.h"
 #include "protect/plan.h"
+#include "protect/root_names.h"
 #include "workspace/quarantine.h"
 
 static void clear(struct quarantine *quarantine, const struct cleanup *cleanup, const char *path,
@@ -40,7 +41,10 @@ int protection_settle(const struct workspace *workspace, const struct cleanup *c
                       struct journal *journal, struct strv *notes, struct error *error)
 {
     struct quarantine quarantine = {.workspace = workspace, .notes = notes};
-    STRV_FOREACH (path, &cleanup->of[CLEANUP_ABSENT])
+    AUTO_STRV struct strv planted = {0};
+    strv_add_all(&planted, &cleanup->of[CLEANUP_ABSENT]);
+    root_names_find_new(cleanup, &quarantine, &planted);
+    STRV_FOREACH (path, &planted)
         clear(&quarantine, cleanup, path, false, "is protected");
     for (size_t unit = 0;
          unit < cleanup->of[CLEANUP_SYNC].count && unit < cleanup->of[CLEANUP_MAIN_TREE].count; unit++) {

@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "helpers/probe/protocol.h"
 #include "policy/reach.h"
-#include "protect/names.h"
+#include "protect/root_names.h"
 #include "selftest/promises.h"
 #include "session/session.h"
 
@@ -64,9 +64,11 @@ static void add_own_trial(struct test *test, const struct promise *promise, cons
 static void add_own_trials(struct test *test, const struct workspace *workspace)
 {
     AUTO_STRV struct strv protected = {0};
-    STRV_FOREACH (root, &workspace->roots)
-        for (const struct protected_name *name = protected_names; name->path; name++)
-            strv_add_owned(&protected, path_join(root, name->path));
+    STRV_FOREACH (root, &workspace->roots) {
+        strv_add_owned(&protected, path_join(root, ".git"));
+        root_names_list(root, &protected);
+    }
+    strv_sort(&protected);
     STRV_FOREACH (path, &workspace->protect)
         if (path_within(path, &workspace->roots))
             strv_add_once(&protected, path);

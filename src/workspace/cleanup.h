@@ -16,6 +16,11 @@ enum cleanup_kind {
     CLEANUP_MAIN_TREE, /* for each of those, the work tree whose HEAD and index may land there, or "" */
     CLEANUP_COVERED,   /* a protected path, which a checkout cannot have changed */
     CLEANUP_WRITABLE,  /* what the call could write */
+    /* Journals store these by number, so new kinds go last. */
+    CLEANUP_NAME_FOLDER, /* a root, or the target of a link such as ".vscode": look there for new protected
+                            names */
+    CLEANUP_NAME_PREFIX, /* for each of those, its name relative to the root: "" or ".vscode" */
+    CLEANUP_NAME_KNOWN,  /* covered during the call, so whatever is there is not the call's */
     CLEANUP_COUNT,
 };
 

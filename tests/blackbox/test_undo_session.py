@@ -212,7 +212,7 @@ def test_matches_beyond_the_mounts_are_put_back(box):
 
 @pytest.mark.parametrize("script, path", [
     ("echo x > a/.envrc", "a/.envrc"),
-    ("mkdir -p node_modules/p; echo x > node_modules/p/.mcp.json", "node_modules/p/.mcp.json"),
+    ("mkdir -p .mypy_cache/p; echo x > .mypy_cache/p/.mcp.json", ".mypy_cache/p/.mcp.json"),
     ("mkdir t; echo x > t/tasks.json; ln -s ../t a/.vscode", "a/.vscode"),
     ("echo x > a/.envrc; chmod 111 a", "a/.envrc")])
 @pytest.mark.parametrize("flags", [(), ("--no-checkpoint",)])
@@ -226,14 +226,14 @@ def test_a_protected_name_at_any_depth_is_reverted(box, script, path, flags):
     assert os.path.lexists(box.ws / path)
 
 
-def test_settings_that_a_package_ships_can_be_deleted_but_not_changed(box):
-    box.host("mkdir -p node_modules/p/{.vscode,.husky} .venv; cd node_modules/p;"
+def test_settings_in_a_cache_can_be_deleted_but_not_changed(box):
+    box.host("mkdir -p .turbo/p/{.vscode,.husky} .venv; cd .turbo/p;"
              "echo old | tee .vscode/tasks.json .husky/pre-commit ../../.venv/key.pem")
     before = snapshot(box.ws)
     with Mcp(box, "--auto", "--protect", "*.pem") as mcp:
-        result = mcp.call("terminal", command="echo x | tee node_modules/p/{.vscode,.husky}/*")
+        result = mcp.call("terminal", command="echo x | tee .turbo/p/{.vscode,.husky}/*")
         assert noted(result, "reverted", "pre-commit", "tasks.json") and snapshot(box.ws) == before
-        assert not noted(mcp.call("terminal", command="rm -rf node_modules .venv"), "reverted")
+        assert not noted(mcp.call("terminal", command="rm -rf .turbo .venv"), "reverted")
     assert sorted(snapshot(box.ws)) == [".", ".venv", ".venv/key.pem"]
 
 

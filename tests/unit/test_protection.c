@@ -1,4 +1,5 @@
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/alloc.h"
 #include "git/index.h"
@@ -35,8 +36,8 @@ TEST(names_are_protected_at_any_depth)
         assert_true(protect_matches(workspace(), yes[i]));
     for (size_t i = 0; i < COUNT(no); i++)
         assert_false(protect_matches(workspace(), no[i]));
-    assert_true(protect_is_parent("/w/a/.vscode"));
-    assert_false(protect_is_parent("/w/a/.vs"));
+    assert_true(protect_redirects(workspace(), "/w/a/.vscode", S_IFLNK));
+    assert_false(protect_redirects(workspace(), "/w/a/.vs", S_IFLNK));
 }
 
 TEST(globs_match_by_folder)
