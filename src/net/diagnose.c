@@ -9,8 +9,8 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/fd.h"
-#include "net/dns.h"
-#include "net/gate.h"
+#include "net/gate/confined/dns.h"
+#include "net/gate/resolver.h"
 #include "net/namespace.h"
 #include "net/netlink.h"
 

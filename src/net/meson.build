@@ -1,5 +1,8 @@
 sources += files(
-  'asker.c', 'connect.c', 'diagnose.c', 'dial.c', 'dns.c', 'flow.c', 'forward.c', 'gate.c', 'hello.c', 'inspect.c',
-  'journal.c', 'lookup.c', 'loop.c', 'names.c', 'namespace.c', 'net.c', 'netlink.c', 'relay.c', 'request.c',
-  'slirp.c', 'thread.c', 'uplink.c',
+  'connect.c', 'diagnose.c', 'dial.c', 'forward.c', 'journal.c', 'lookup.c', 'loop.c', 'namespace.c', 'net.c',
+  'netlink.c', 'relay.c', 'thread.c',
+  'gate/asker.c', 'gate/names.c', 'gate/resolver.c',
+  'gate/confined/dns.c', 'gate/confined/flow.c', 'gate/confined/hello.c', 'gate/confined/http.c',
+  'gate/confined/inspect.c',
+  'slirp/slirp.c', 'slirp/uplink.c',
 )

@@ -13,11 +13,11 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "net/forward.h"
-#include "net/gate.h"
+#include "net/gate/resolver.h"
 #include "net/netlink.h"
-#include "net/slirp.h"
+#include "net/slirp/slirp.h"
+#include "net/slirp/uplink.h"
 #include "net/thread.h"
-#include "net/uplink.h"
 
 /* A command can send and exit before its connection has been dialled. Wait briefly, so that a refusal is
  * reported and queued bytes are sent.

@@ -14,7 +14,7 @@
 #include "base/fd.h"
 #include "base/text.h"
 #include "net/dial.h"
-#include "net/flow.h"
+#include "net/gate/confined/flow.h"
 
 #define CONNECTIONS_MAX 2048
 #define LOOKUPS_MAX 128

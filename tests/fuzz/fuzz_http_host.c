@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "net/request.h"
+#include "net/gate/confined/http.h"
 
 static enum claim read_in_steps(const uint8_t *data, size_t size, size_t step)
 {

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "net/dns.h"
-#include "net/inspect.h"
+#include "net/gate/confined/dns.h"
+#include "net/gate/confined/inspect.h"
 
 #define GOOD "GET / HTTP/1.1\r\nHost: a.test\r\n\r\n"
 #define BAD "GET / HTTP/1.1\r\nHost: b.test\r\n\r\n"

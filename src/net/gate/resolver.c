@@ -1,10 +1,10 @@
-#include "net/gate.h"
+#include "net/gate/resolver.h"
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "net/asker.h"
-#include "net/dns.h"
-#include "net/names.h"
+#include "net/gate/asker.h"
+#include "net/gate/confined/dns.h"
+#include "net/gate/names.h"
 
 #define HELD_MAX 128
 #define QUERIES_PER_TURN 64

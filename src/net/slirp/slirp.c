@@ -1,4 +1,4 @@
-#include "net/slirp.h"
+#include "net/slirp/slirp.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -3,7 +3,7 @@
 
 #include "base/buf.h"
 #include "model/net_config.h"
-#include "net/claim.h"
+#include "net/gate/confined/claim.h"
 
 #define TLS_HANDSHAKE_RECORD 22
 #define HELLO_LENGTH_MAX (16 * KIB)

@@ -5,7 +5,7 @@
  * Any listener keeps a server in the same namespace from binding its port on all addresses. Commands cannot
  * bind ports below 1024 anyway, so as long as only those are allowed, the listeners live in the sandbox's
  * namespace. Otherwise they live in a second one, behind a veth pair. */
-#include "net/names.h"
+#include "net/gate/names.h"
 
 #include <errno.h>
 #include <linux/filter.h>

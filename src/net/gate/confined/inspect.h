@@ -5,8 +5,8 @@
  * anything, but what is recognisably TLS or HTTP must not name another host. */
 #pragma once
 
-#include "net/hello.h"
-#include "net/request.h"
+#include "net/gate/confined/hello.h"
+#include "net/gate/confined/http.h"
 
 enum inspection {
     INSPECTION_CONTINUE, /* these bytes may pass */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "model/net_config.h"
-#include "net/claim.h"
+#include "net/gate/confined/claim.h"
 
 #define REQUEST_LINE_MAX (64 * KIB)
 /* Only so much of a line is kept: enough for any header that matters, and for a target's host. */

@@ -1,4 +1,4 @@
-#include "net/asker.h"
+#include "net/gate/asker.h"
 
 #include <string.h>
 #include <sys/eventfd.h>

@@ -6,7 +6,7 @@
  * it: the sandbox's routes, which commands cannot change, and a filter on the tap that passes only frames for
  * the gateway. The second matters because a socket that is bound to the tap needs no route to send a
  * multicast. */
-#include "net/uplink.h"
+#include "net/slirp/uplink.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -24,7 +24,7 @@
 #include "base/fd.h"
 #include "net/lookup.h"
 #include "net/netlink.h"
-#include "net/slirp.h"
+#include "net/slirp/slirp.h"
 
 #define TAP_LINK 100
 #define PING_TIME (10 * SECOND)

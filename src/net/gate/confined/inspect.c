@@ -1,4 +1,4 @@
-#include "net/inspect.h"
+#include "net/gate/confined/inspect.h"
 
 #include <string.h>
 

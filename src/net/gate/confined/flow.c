@@ -3,7 +3,7 @@
  * them, sends what fits and only then takes that much from the sender. Either way the backlog stays in the
  * sender's socket, where TCP slows the sender down, and the supervisor's memory does not depend on the
  * traffic. */
-#include "net/flow.h"
+#include "net/gate/confined/flow.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "net/dns.h"
+#include "net/gate/confined/dns.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* Moves one direction of a connection between two non-blocking sockets, with no buffer of its own. */
 #pragma once
 
-#include "net/inspect.h"
+#include "net/gate/confined/inspect.h"
 
 #define FLOW_PIPES 16
 

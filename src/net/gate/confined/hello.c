@@ -1,4 +1,4 @@
-#include "net/hello.h"
+#include "net/gate/confined/hello.h"
 
 #include "base/text.h"
 

@@ -2,7 +2,7 @@
  * reader follows the framing of bodies too. Where servers disagree on framing (two lengths, folded headers,
  * stray returns), it gives up rather than guess. A first line that mentions "HTTP/" is held to the grammar;
  * any other is another protocol, which may begin a stream or follow a request for an upgrade. */
-#include "net/request.h"
+#include "net/gate/confined/http.h"
 
 #include <stdlib.h>
 #include <string.h>
