@@ -34,12 +34,12 @@ def drop(path: str, text: str) -> Edit:
     return path, text, ""
 
 
-RUNNER = "sandbox/child/runner.c"
-INIT = "sandbox/child/init.c"
-MOUNTS = "sandbox/child/mounts.c"
-STEPS = "sandbox/child/steps.c"
-FILTER = "sandbox/generate_filter.c"
-PLAN = "view/plan.c"
+RUNNER = "sandbox/namespaces/child/runner.c"
+INIT = "sandbox/namespaces/child/init.c"
+MOUNTS = "sandbox/namespaces/child/mounts.c"
+STEPS = "sandbox/namespaces/child/steps.c"
+FILTER = "sandbox/namespaces/generate_filter.c"
+PLAN = "sandbox/namespaces/planner.c"
 GUARD = "protect/protection.c"
 SAVE = "tools/files/save.c"
 DECIDE = "policy/decide.c"

@@ -4,10 +4,10 @@ from guard import (DUMPABLE_INIT, FILTER, KEEP_BOUNDING_SET, KEEP_CAPABILITIES, 
 
 GUARDS = [
     Guard("pid-namespace", "confinement::every_namespace_is_new",
-          [("sandbox/sandbox.c", "exec_args, CLONE_NEWPID,", "exec_args, 0,"),
+          [("sandbox/namespaces/sandbox.c", "exec_args, CLONE_NEWPID,", "exec_args, 0,"),
            (MOUNTS, 'mount("proc", step->path, "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL)',
             'mount("/proc", step->path, NULL, MS_BIND | MS_REC, NULL)'),
-           ("sandbox/child/reap.c", "kill(-1, SIGKILL);", "if (reaper->command) kill(reaper->command, SIGKILL);")],
+           ("sandbox/namespaces/child/reap.c", "kill(-1, SIGKILL);", "if (reaper->command) kill(reaper->command, SIGKILL);")],
           "processes.see processes.signal processes.linger", ("--auto", "--waive", "cgroup")),
     Guard("init", "confinement::init_and_host_processes_are_out_of_reach",
           [DUMPABLE_INIT, KEEP_BOUNDING_SET, KEEP_CAPABILITIES, NO_LANDLOCK], "processes.init", identity="root"),
@@ -39,5 +39,5 @@ GUARDS = [
     Guard("finished-view", "fail_closed::a_command_waits_for_a_view_that_is_slow_to_finish",
           [drop(RUNNER, "{STEP_RUNNER, child_await_view},")]),
     Guard("missing-landlock", "fail_closed::a_kernel_without_landlock_runs_only_with_the_waiver",
-          [("session/latch.c", "if (abi < 0) return abi;", "if (abi < 0) abi = 0;")]),
+          [("executor/latch.c", "if (abi < 0) return abi;", "if (abi < 0) abi = 0;")]),
 ]

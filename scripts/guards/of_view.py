@@ -23,7 +23,7 @@ GUARDS = [
     Guard("hide-state", "view::the_state_folder_stays_hidden_when_home_is_shown",
           [drop("view/base.c", "view_add(view, VIEW_HIDE, workspace->state_root, NULL);")]),
     Guard("disposable-home", "view::a_call_that_may_not_write_cannot_plant_settings",
-          [("session/instance.c", "disposable ? HOME_DISPOSABLE : HOME_KEPT", "HOME_KEPT")]),
+          [("executor/instance.c", "disposable ? HOME_DISPOSABLE : HOME_KEPT", "HOME_KEPT")]),
     Guard("environment", "view::variables_pass_only_when_named",
           [("workspace/environment.c", 'set(environment, "PATH", DEFAULT_PATH);',
             "for (char **entry = environ; *entry; entry++) environment_set(environment, *entry);")],

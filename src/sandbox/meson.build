@@ -1,10 +1,2 @@
-sources += files(
-  'child/init.c', 'child/landlock.c', 'child/launch.c', 'child/mounts.c', 'child/reap.c', 'child/runner.c',
-  'child/share.c', 'child/steps.c', 'explain.c', 'permissions.c', 'plan.c', 'relay.c', 'sandbox.c', 'shared.c',
-  'spawn.c', 'streams.c', 'supervise.c',
-)
-
-generate_filter = executable('generate_filter', 'generate_filter.c', native: true, include_directories: includes,
-  dependencies: dependency('libseccomp', native: true), c_args: '-D_GNU_SOURCE')
-sources += custom_target('filter', output: 'filter.c', capture: true,
-  command: [generate_filter, host_machine.cpu_family()])
+sources += files('permissions.c', 'relay.c', 'streams.c')
+subdir('namespaces')

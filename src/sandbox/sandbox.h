@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "cgroup/cgroup.h"
 #include "model/command.h"
-#include "sandbox/plan.h"
+#include "sandbox/namespaces/plan.h"
 
 struct sandbox;
 

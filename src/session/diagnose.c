@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/kernel.h"
 #include "base/process.h"
-#include "session/network.h"
+#include "executor/network.h"
 #include "session/process.h"
 #include "tools/terminal/capture.h"
 #include "tools/web/web.h"

@@ -8,8 +8,8 @@
 #include "base/alloc.h"
 #include "base/fd.h"
 #include "sandbox/permissions.h"
-#include "sandbox/shared.h"
-#include "session/pool.h"
+#include "sandbox/namespaces/shared.h"
+#include "executor/pool.h"
 #include "session/process.h"
 #include "view/base.h"
 

@@ -10,8 +10,8 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/text.h"
-#include "session/network.h"
-#include "session/pool.h"
+#include "executor/network.h"
+#include "executor/pool.h"
 #include "workspace/environment.h"
 
 #define GIT_FATAL_STATUS 128

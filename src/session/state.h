@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "session/instance.h"
+#include "executor/instance.h"
 #include "session/undo.h"
 #include "tools/table.h"
 

@@ -1,3 +1,3 @@
 sources += files(
-  'base.c', 'git_identity.c', 'plan.c', 'system.c', 'toolchain.c',
+  'base.c', 'git_identity.c', 'system.c', 'toolchain.c',
 )

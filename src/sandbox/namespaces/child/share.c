@@ -1,4 +1,4 @@
-#include "sandbox/child/child.h"
+#include "sandbox/namespaces/child/child.h"
 
 #include <fcntl.h>
 #include <unistd.h>

@@ -1,6 +1,6 @@
 /* Running steps and reporting them, and the steps that a sandbox and a session's namespaces have in common.
  */
-#include "sandbox/child/child.h"
+#include "sandbox/namespaces/child/child.h"
 
 #include <fcntl.h>
 #include <net/if.h>

@@ -4,7 +4,7 @@
  *
  * The system's entries come first and are made read-only in one step, which costs far less than one step
  * each. */
-#include "view/plan.h"
+#include "sandbox/namespaces/planner.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "sandbox/spawn.h"
+#include "sandbox/namespaces/spawn.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -18,7 +18,7 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/process.h"
-#include "sandbox/shared.h"
+#include "sandbox/namespaces/shared.h"
 
 #define SETUP_PATIENCE (60 * SECOND)
 #define JOINER_STACK_SIZE (256 * KIB)

@@ -12,7 +12,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/kernel.h"
-#include "sandbox/spawn.h"
+#include "sandbox/namespaces/spawn.h"
 
 int sandbox_landlock_abi(struct error *error)
 {

@@ -1,10 +1,10 @@
-#include "sandbox/shared.h"
+#include "sandbox/namespaces/shared.h"
 
 #include <linux/sched.h>
 
 #include "base/alloc.h"
 #include "base/fd.h"
-#include "sandbox/spawn.h"
+#include "sandbox/namespaces/spawn.h"
 
 int shared_namespaces_open(const struct plan *plan, struct shared_namespaces **shared, struct error *error)
 {

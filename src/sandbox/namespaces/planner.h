@@ -2,7 +2,7 @@
 #pragma once
 
 #include "model/view.h"
-#include "sandbox/plan.h"
+#include "sandbox/namespaces/plan.h"
 #include "workspace/workspace.h"
 
 /* The first mounts, for a view that system_add has filled and nothing else has. */

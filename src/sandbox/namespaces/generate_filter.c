@@ -18,7 +18,7 @@
 #include <sys/socket.h>
 
 #include "base/macros.h"
-#include "sandbox/system_calls.h"
+#include "sandbox/namespaces/system_calls.h"
 
 #define CALL_NUMBER_MAX 1024
 
@@ -175,7 +175,7 @@ int main(int argc, char **argv)
         emit_list(&program, *architecture);
     emit(&program, BPF_RET | BPF_K, SCMP_ACT_ERRNO(ENOSYS));
 
-    printf("#include \"sandbox/filter.h\"\n\nconst struct sock_filter filter_program[] = {\n");
+    printf("#include \"sandbox/namespaces/filter.h\"\n\nconst struct sock_filter filter_program[] = {\n");
     for (const struct sock_filter *at = program.code; at < program.code + program.length; at++)
         printf("    {%#x, %u, %u, %#x},\n", at->code, at->jt, at->jf, at->k);
     printf("};\nconst unsigned short filter_length = %zu;\n", program.length);

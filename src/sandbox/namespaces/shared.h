@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "sandbox/plan.h"
+#include "sandbox/namespaces/plan.h"
 
 struct shared_namespaces {
     int user, mount, network;

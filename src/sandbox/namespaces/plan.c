@@ -1,4 +1,4 @@
-#include "sandbox/plan.h"
+#include "sandbox/namespaces/plan.h"
 
 #include "base/alloc.h"
 

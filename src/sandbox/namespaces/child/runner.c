@@ -1,7 +1,7 @@
 /* The process that becomes the command. It is wholly confined before it learns what it will run.
  *
  * Until the view is finished it shares errno with a running init, so those steps call the kernel directly. */
-#include "sandbox/child/child.h"
+#include "sandbox/namespaces/child/child.h"
 
 #include <fcntl.h>
 #include <linux/capability.h>
@@ -16,8 +16,8 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "sandbox/child/kernel_call.h"
-#include "sandbox/filter.h"
+#include "sandbox/namespaces/child/kernel_call.h"
+#include "sandbox/namespaces/filter.h"
 
 static int enter_cgroup(struct child *child)
 {

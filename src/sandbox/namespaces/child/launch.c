@@ -5,7 +5,7 @@
  * out-of-memory killer takes all who share a victim's memory, and spares only a child of vfork. So a runner
  * that could meet its memory limit before exec is done starts last, by vfork: one whose limit is little more
  * than its arguments may take, and a session's, which shares the limit and is built ahead anyway. */
-#include "sandbox/child/child.h"
+#include "sandbox/namespaces/child/child.h"
 
 #include <linux/futex.h>
 #include <linux/sched.h>
@@ -13,7 +13,7 @@
 #include <sys/mman.h>
 
 #include "base/process.h"
-#include "sandbox/child/kernel_call.h"
+#include "sandbox/namespaces/child/kernel_call.h"
 
 /* execvp may copy the whole argument list onto the stack. Untouched pages cost nothing. */
 #define RUNNER_STACK_SIZE EXEC_ARGS_SIZE

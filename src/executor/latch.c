@@ -8,8 +8,8 @@
 #include "base/clock.h"
 #include "base/kernel.h"
 #include "cgroup/defaults.h"
-#include "sandbox/shared.h"
-#include "session/network.h"
+#include "sandbox/namespaces/shared.h"
+#include "executor/network.h"
 
 #define PREFLIGHT_PATIENCE (30 * SECOND)
 

@@ -17,7 +17,7 @@
 #include <stdint.h>
 
 #include "base/macros.h"
-#include "sandbox/plan.h"
+#include "sandbox/namespaces/plan.h"
 
 enum step {
     STEP_NAMESPACES,

@@ -1,6 +1,6 @@
 /* From a failed step and its errno to a cause and a remedy. It looks at the machine, never at anyone's
  * wording. */
-#include "sandbox/spawn.h"
+#include "sandbox/namespaces/spawn.h"
 
 #include <fcntl.h>
 #include <stdio.h>

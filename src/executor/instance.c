@@ -1,14 +1,14 @@
-#include "session/instance.h"
+#include "executor/instance.h"
 
 #include <errno.h>
 
 #include "base/alloc.h"
 #include "base/path.h"
-#include "session/network.h"
+#include "executor/network.h"
 #include "session/stage.h"
 #include "session/state.h"
 #include "view/base.h"
-#include "view/plan.h"
+#include "sandbox/namespaces/planner.h"
 #include "view/system.h"
 
 static uint64_t add_identities(uint64_t sum, const struct strv *paths)

@@ -9,7 +9,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "sandbox/spawn.h"
+#include "sandbox/namespaces/spawn.h"
 
 /* How long init may take to end the command before it is killed itself. */
 #define INIT_PATIENCE (2 * SECOND)

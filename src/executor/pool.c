@@ -1,4 +1,4 @@
-#include "session/pool.h"
+#include "executor/pool.h"
 
 #include <signal.h>
 

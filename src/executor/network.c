@@ -1,4 +1,4 @@
-#include "session/network.h"
+#include "executor/network.h"
 
 #include <errno.h>
 #include <pthread.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "sandbox/child/child.h"
+#include "sandbox/namespaces/child/child.h"
 
 /* How long a killed process may take to die. */
 #define DEATH_PATIENCE (10 * SECOND)

@@ -7,8 +7,8 @@
 #include <stdnoreturn.h>
 
 #include "cgroup/cgroup.h"
-#include "sandbox/plan.h"
-#include "sandbox/protocol.h"
+#include "sandbox/namespaces/plan.h"
+#include "sandbox/namespaces/protocol.h"
 
 /* Folders that every /proc has and that no view takes from the host. While a view is built they hold the
  * sandbox's own memory file system, and the one that its session shares. */

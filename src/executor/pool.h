@@ -2,7 +2,7 @@
  * their own. Only a warm session has that thread; in any other, all happens at once. */
 #pragma once
 
-#include "session/instance.h"
+#include "executor/instance.h"
 
 struct pool;
 

@@ -4,7 +4,7 @@
  * no limit can kill it before it has reported. The command cannot reach it: it keeps capabilities that the
  * command lacks, it is not dumpable, and the kernel drops signals to a namespace's init. When it exits, for
  * whatever reason, the kernel kills every process in the sandbox. */
-#include "sandbox/child/child.h"
+#include "sandbox/namespaces/child/child.h"
 
 #include <signal.h>
 #include <string.h>

@@ -1,0 +1,1 @@
+sources += files('instance.c', 'latch.c', 'network.c', 'pool.c')
