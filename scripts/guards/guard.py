@@ -45,7 +45,7 @@ SAVE = "tools/files/save.c"
 DECIDE = "policy/decide.c"
 APPROVE = "session/approve.c"
 
-NO_LANDLOCK = drop(RUNNER, "{STEP_LANDLOCK, child_landlock_enforce},")
+NO_LANDLOCK = ("sandbox/namespaces/child/landlock.c", "syscall(SYS_landlock_restrict_self, child->ruleset, 0)", "0")
 KEEP_BOUNDING_SET = (RUNNER, "PR_CAPBSET_DROP, capability", "PR_CAPBSET_READ, capability")
 KEEP_CAPABILITIES = (RUNNER, "KERNEL_TRY(capset, &header, none)", "0")
 DUMPABLE_INIT = drop(INIT, "{STEP_PRIVILEGES, forbid_inspection},")

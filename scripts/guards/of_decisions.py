@@ -18,7 +18,7 @@ GUARDS = [
           [(APPROVE, "caller->confirm(caller->context, question) : ANSWER_NOBODY",
             "caller->confirm(caller->context, question) : ANSWER_ONCE")]),
     Guard("ask-once", "mcp_questions::yes_runs_the_call_once",
-          [(APPROVE, "if (answer == ANSWER_SESSION ||", "if (true ||")]),
+          [(APPROVE, "if (answer == ANSWER_SESSION)", "if (true)")]),
     Guard("ask-clear-yes", "mcp_questions::anything_but_a_clear_yes_is_a_no",
           [never("mcp/question.c", '!json_is_true(json_object_get(content, "ok"))')]),
     Guard("ask-typed-ahead", "approval::what_was_typed_ahead_is_no_answer", [("cli/prompt.c", "TCSAFLUSH", "TCSANOW")]),

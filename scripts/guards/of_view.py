@@ -15,7 +15,7 @@ GUARDS = [
     Guard("read-only-system", "view::every_host_mount_is_read_only",
           [(MOUNTS, "MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID, 0", "MOUNT_ATTR_NOSUID, 0")], "files.system"),
     Guard("proc-for-root", "selftest::the_table_has_a_row_for_each_probe",
-          [("view/system.c", "is_root ? list_root_covers(covers) : 0", "0")], "files.kernel-settings",
+          [("sandbox/namespaces/proc.c", "is_root ? list_root_covers(covers) : 0", "0")], "files.kernel-settings",
           identity="root"),
     Guard("landlock", "view::landlock_is_a_second_fence", [NO_LANDLOCK], "files.landlock"),
     Guard("hide", "protection::hidden_paths",

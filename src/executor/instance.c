@@ -1,14 +1,12 @@
-#include "executor/instance.h"
+/* Building and destroying one instance. */
+#include "executor/state.h"
 
 #include <errno.h>
+#include <sys/stat.h>
 
 #include "base/alloc.h"
-#include "base/path.h"
-#include "executor/network.h"
-#include "session/stage.h"
-#include "session/state.h"
+#include "base/clock.h"
 #include "view/base.h"
-#include "sandbox/namespaces/planner.h"
 #include "view/system.h"
 
 static uint64_t add_identities(uint64_t sum, const struct strv *paths)
@@ -27,144 +25,154 @@ static uint64_t fingerprint(const struct workspace *workspace)
                           &workspace->read);
 }
 
-static int add_roots(struct session *session, const struct instance_request *request,
+static uint64_t findings(const struct executor *executor, struct strv *protected, struct strv *repositories)
+{
+    return executor->settings.findings(executor->settings.network.context, protected, repositories);
+}
+
+static int add_roots(struct executor *executor, const struct instance_request *request, bool kept,
                      struct instance *instance, struct error *error)
 {
     AUTO_STRV struct strv protected = {0};
     AUTO_STRV struct strv repositories = {0};
-    if (request->kept)
-        instance->fingerprint = fingerprint(&session->workspace);
+    if (kept)
+        instance->fingerprint = fingerprint(executor->settings.workspace);
     if (request->write)
-        instance->generation = undo_protected(session->undo, &protected, &repositories);
-    view_add_roots(&session->workspace, request->write && !request->stage, &instance->view);
-    if (request->stage)
-        stage_add_view(request->stage, &instance->view);
-    if (request->host_paths)
-        view_add_all(&instance->view, request->host_paths);
+        instance->generation = findings(executor, &protected, &repositories);
+    view_add_roots(executor->settings.workspace, request->write && !request->staged, &instance->view);
     struct protection_request protecting = {
-        .workspace = &session->workspace,
+        .workspace = executor->settings.workspace,
         .write = request->write,
         .git_write = request->git_write,
-        .kept = request->kept,
+        .kept = kept,
         .more_protected = &protected,
         .more_repositories = &repositories,
     };
     return protection_open(&protecting, &instance->view, &instance->protection, error);
 }
 
-static int make_view(struct session *session, const struct instance_request *request,
+static int make_view(struct executor *executor, const struct instance_request *request, bool kept,
                      struct instance *instance, struct error *error)
 {
-    const struct workspace *workspace = &session->workspace;
+    const struct workspace *workspace = executor->settings.workspace;
     struct view *view = &instance->view;
+    if (request->extra)
+        view_add_all(view, request->extra);
     if (request->kind != INSTANCE_FILES)
         view_add(view, VIEW_PROC, "/proc", NULL);
     if (request->kind == INSTANCE_HELPER) {
-        system_complete(workspace, &session->system, view);
+        system_complete(workspace, &executor->system, view);
         view_add(view, VIEW_READ, request->helper, NULL);
         view_add(view, VIEW_SCRATCH, "/tmp", NULL);
         view_add(view, VIEW_HIDE, workspace->state_root, NULL);
         return 0;
     }
-    view_add_all(view, &session->base);
-    view_add(view, VIEW_FILE, "/etc/resolv.conf", network_resolver_file(session->policy));
+    view_add_all(view, &executor->base);
+    view_add(view, VIEW_FILE, "/etc/resolv.conf", network_resolver_file(executor->settings.policy));
     /* A staged call runs before anyone has agreed to it, so it may not leave settings behind either. */
-    bool disposable = request->kind == INSTANCE_COMMAND && (!request->write || request->stage);
+    bool disposable = request->kind == INSTANCE_COMMAND && (!request->write || request->staged);
     int r = view_add_home(workspace, disposable ? HOME_DISPOSABLE : HOME_KEPT, view, error);
-    return r < 0 || request->kind == INSTANCE_PREFLIGHT ? r : add_roots(session, request, instance, error);
+    return r < 0 || request->kind == INSTANCE_PREFLIGHT ? r
+                                                        : add_roots(executor, request, kept, instance, error);
 }
 
-static int make_cgroup(struct session *session, const struct instance_request *request,
+static int make_cgroup(struct executor *executor, const struct instance_request *request,
                        struct instance *instance, struct error *error)
 {
-    if (!session->cgroups || request->kind == INSTANCE_FILES)
+    if (!executor->cgroups || request->kind == INSTANCE_FILES)
         return 0;
-    int r = cgroup_create(session->cgroups, &instance->cgroup, error);
+    int r = cgroup_create(executor->cgroups, &instance->cgroup, error);
     return r < 0 || !request->memory ? r : cgroup_limit_memory(instance->cgroup, request->memory, error);
 }
 
-int instance_start_sandbox(struct session *session, enum instance_kind kind, struct sandbox **sandbox,
-                           struct error *error)
+static enum sandbox_use use_of(const struct instance_request *request)
 {
-    struct plan plan = session_plan(session);
-    plan.own_network = kind == INSTANCE_HELPER;
-    if (kind == INSTANCE_FILES)
-        plan.landlock_abi = 0;
-    return sandbox_start(&plan, sandbox, error);
+    if (request->kind == INSTANCE_FILES)
+        return request->write ? SANDBOX_FILES : SANDBOX_FILES_TO_READ;
+    return request->kind == INSTANCE_HELPER ? SANDBOX_OFFLINE : SANDBOX_COMMAND;
 }
 
-int instance_mount_system(struct session *session, enum instance_kind kind, struct sandbox *sandbox,
-                          struct error *error)
+static unsigned guarantees_needed(const struct policy *policy, enum instance_kind kind)
 {
-    int r = sandbox_mount(sandbox, &session->system_mounts, kind == INSTANCE_FILES, error);
-    return r < 0 || kind == INSTANCE_FILES ? r : sandbox_mount(sandbox, &session->proc_mounts, true, error);
+    if (kind == INSTANCE_FILES)
+        return GUARANTEE_MOUNT_NAMESPACE;
+    return GUARANTEES_NAMESPACES | GUARANTEES_PROCESS | (policy->waive_landlock ? 0 : GUARANTEE_LANDLOCK) |
+           (policy->require_unix_sockets ? GUARANTEE_UNIX_SOCKETS : 0);
+}
+
+static int refuse_missing(unsigned missing, struct error *error)
+{
+    AUTO_STRV struct strv names = {0};
+    guarantees_list(missing, &names);
+    AUTO_FREE char *list = strv_join(&names, ", ");
+    (void)error_set(error, ENOTSUP, "confine the command", "the policy needs %s, which the sandbox lacks",
+                    list);
+    return error_remedy(error, "Run `stile doctor`");
 }
 
 /* Each part is made while the sandbox applies the one before. */
-static int build(struct session *session, const struct instance_request *request, struct instance *instance,
-                 struct error *error)
+static int build(struct executor *executor, const struct instance_request *request, bool kept,
+                 struct instance *instance, struct error *error)
 {
-    AUTO(mounts_free) struct mounts mounts = {0};
+    const struct backend *backend = executor->backend;
     int r;
-    if (session->kind == SESSION_RUN)
-        instance->sandbox = TAKE(session->early);
-    if (!instance->sandbox &&
-        ((r = instance_start_sandbox(session, request->kind, &instance->sandbox, error)) < 0 ||
-         (r = instance_mount_system(session, request->kind, instance->sandbox, error)) < 0))
+    if (request->kind == INSTANCE_COMMAND)
+        instance->sandbox = atomic_exchange(&executor->early, NULL);
+    if ((!instance->sandbox &&
+         (r = backend->start(executor->backend_state, use_of(request), &instance->sandbox, error)) < 0) ||
+        (r = make_view(executor, request, kept, instance, error)) < 0 ||
+        (r = make_cgroup(executor, request, instance, error)) < 0 ||
+        (r = backend->apply(instance->sandbox, &instance->view,
+                            instance->cgroup ? cgroup_fds(instance->cgroup) : NULL, error)) < 0)
         return r;
-    if ((r = make_view(session, request, instance, error)) < 0 ||
-        (r = view_plan(&instance->view, session->shared, &mounts, error)) < 0)
-        return r;
-    if (request->kind == INSTANCE_FILES && !request->write)
-        mounts_add(&mounts, MOUNT_FREEZE, 0, "/", NULL);
-    if ((r = make_cgroup(session, request, instance, error)) < 0)
-        return r;
-    sandbox_admit(instance->sandbox, instance->cgroup ? cgroup_fds(instance->cgroup) : NULL);
-    if ((r = sandbox_mount(instance->sandbox, &mounts, true, error)) < 0)
-        return r;
-    if (instance->cgroup && !atomic_exchange(&session->swept_cgroups, true))
-        cgroup_tree_sweep(session->cgroups);
-    if (session->kind == SESSION_RUN && instance->protection && !request->git_write &&
+    if (instance->cgroup && !atomic_exchange(&executor->swept_cgroups, true))
+        cgroup_tree_sweep(executor->cgroups);
+    if (!executor->settings.shared && instance->protection && !request->git_write &&
         (r = protection_prepare(instance->protection, error)) < 0)
         return r;
-    return sandbox_await(instance->sandbox, error);
+    if ((r = backend->await(instance->sandbox, &instance->guarantees, error)) < 0)
+        return r;
+    unsigned missing = guarantees_needed(executor->settings.policy, request->kind) & ~instance->guarantees;
+    return missing ? refuse_missing(missing, error) : 0;
 }
 
 /* `moved` tells that the tree changed meanwhile, so that another try may succeed. */
-static int try_build(struct session *session, const struct instance_request *request,
+static int try_build(struct executor *executor, const struct instance_request *request, bool kept,
                      struct instance **instance, bool *moved, struct error *error)
 {
     struct instance *made = xalloc(sizeof *made);
     made->write = request->write;
-    int r = build(session, request, made, error);
+    made->staged = request->staged;
+    int r = build(executor, request, kept, made, error);
     if (r == -ECHILD)
-        session_fail_fatally(session, error);
+        executor_fail_fatally(executor, error);
     *moved = r < 0 && r != -ECHILD && made->protection && !protection_is_current(made->protection);
     if (r < 0)
-        instance_destroy(session, made);
+        instance_destroy(executor, made);
     else
         *instance = made;
     return r;
 }
 
-int instance_build(struct session *session, const struct instance_request *request,
+int instance_build(struct executor *executor, const struct instance_request *request, bool kept,
                    struct instance **instance, struct error *error)
 {
     bool moved = true;
     int r = 0;
     for (int tries = 0; moved && tries < INSTANCE_TRIES; tries++)
-        r = try_build(session, request, instance, &moved, error);
+        r = try_build(executor, request, kept, instance, &moved, error);
     return r;
 }
 
-bool instance_is_current(struct session *session, struct instance *instance)
+bool instance_is_current(struct executor *executor, struct instance *instance)
 {
-    return (!instance->write || instance->generation == undo_generation(session->undo)) &&
+    return (!instance->write || instance->generation == findings(executor, NULL, NULL)) &&
            protection_is_current(instance->protection) &&
-           instance->fingerprint == fingerprint(&session->workspace) && !sandbox_is_broken(instance->sandbox);
+           instance->fingerprint == fingerprint(executor->settings.workspace) &&
+           !sandbox_is_broken(instance->sandbox);
 }
 
-void instance_destroy(struct session *session, struct instance *instance)
+void instance_destroy(struct executor *executor, struct instance *instance)
 {
     struct error error;
     if (!instance)
@@ -173,12 +181,28 @@ void instance_destroy(struct session *session, struct instance *instance)
      * runner in the cgroup, and must go first. */
     bool ended = sandbox_has_ended(instance->sandbox);
     if (!ended && sandbox_close(TAKE(instance->sandbox), &error) < 0)
-        session_fail_fatally(session, &error);
+        executor_fail_fatally(executor, &error);
     if (cgroup_destroy(instance->cgroup, &error) < 0)
-        session_fail_fatally(session, &error);
+        executor_fail_fatally(executor, &error);
     protection_close(instance->protection);
     view_free(&instance->view);
     if (sandbox_close(instance->sandbox, &error) < 0)
-        session_fail_fatally(session, &error);
+        executor_fail_fatally(executor, &error);
     free(instance);
+}
+
+int instance_run(struct executor *executor, const struct instance_request *request,
+                 const struct release *release, int64_t timeout, struct outcome *outcome, struct error *error)
+{
+    struct instance *instance;
+    int r = instance_build(executor, request, false, &instance, error);
+    if (r < 0)
+        return r;
+    struct supervision supervision = {.deadline = timeout ? clock_now() + timeout : 0, .cancel_fd = -1};
+    if ((r = sandbox_release(instance->sandbox, release, error)) == 0)
+        r = sandbox_wait(instance->sandbox, &supervision, outcome, error);
+    if (r == -ECHILD)
+        executor_fail_fatally(executor, error);
+    instance_destroy(executor, instance);
+    return r;
 }

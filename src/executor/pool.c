@@ -1,9 +1,11 @@
-#include "executor/pool.h"
+/* Instances that are made before they are needed and destroyed after their call has returned, on a thread of
+ * their own. Without `spares` there is no such thread, and all happens at once. */
+#include "executor/state.h"
 
+#include <errno.h>
 #include <signal.h>
 
 #include "base/alloc.h"
-#include "session/state.h"
 
 /* Spares of each kind. */
 #define SPARES 2
@@ -21,7 +23,7 @@ struct shelf {
 };
 
 struct pool {
-    struct session *session;
+    struct executor *executor;
     pthread_mutex_t lock;
     pthread_cond_t work;
     pthread_t thread;
@@ -31,10 +33,10 @@ struct pool {
     unsigned retired_count;
 };
 
-struct pool *pool_new(struct session *session)
+struct pool *pool_new(struct executor *executor)
 {
     struct pool *pool = xalloc(sizeof *pool);
-    *pool = (struct pool){session, .lock = PTHREAD_MUTEX_INITIALIZER, .work = PTHREAD_COND_INITIALIZER};
+    *pool = (struct pool){executor, .lock = PTHREAD_MUTEX_INITIALIZER, .work = PTHREAD_COND_INITIALIZER};
     return pool;
 }
 
@@ -65,9 +67,9 @@ static bool restock(struct pool *pool, bool write)
     if (!shelf->wanted || shelf->count >= SPARES || pool->closing)
         return false;
     pthread_mutex_unlock(&pool->lock);
-    struct instance_request request = {.write = write, .kept = true};
-    if (session_check_fatal(pool->session, &error) < 0 ||
-        instance_build(pool->session, &request, &instance, &error) < 0)
+    struct instance_request request = {.write = write};
+    if (executor_check_fatal(pool->executor, &error) < 0 ||
+        instance_build(pool->executor, &request, true, &instance, &error) < 0)
         instance = NULL;
     pthread_mutex_lock(&pool->lock);
     /* After a failure the next call builds its own instance, and so reports why. */
@@ -84,7 +86,7 @@ static bool destroy_retired(struct pool *pool)
     if (!instance)
         return false;
     pthread_mutex_unlock(&pool->lock);
-    instance_destroy(pool->session, instance);
+    instance_destroy(pool->executor, instance);
     pthread_mutex_lock(&pool->lock);
     return true;
 }
@@ -103,7 +105,7 @@ static void *keep(void *argument)
 static bool has_thread(struct pool *pool)
 {
     sigset_t all, before;
-    if (pool->started || pool->session->kind != SESSION_WARM)
+    if (pool->started || !pool->executor->settings.spares)
         return pool->started;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -112,20 +114,21 @@ static bool has_thread(struct pool *pool)
     return pool->started;
 }
 
-void pool_return(struct pool *pool, struct instance *instance)
+void executor_return(struct executor *executor, struct instance *instance)
 {
+    struct pool *pool = executor->pool;
     pthread_mutex_lock(&pool->lock);
     bool last = --instance->users == 0;
     /* A one-shot session is about to close, and does it then, after the result is out. */
-    bool later =
-        last && pool->retired_count < RETIRED_MAX && (has_thread(pool) || pool->session->kind == SESSION_RUN);
+    bool later = last && !instance->staged && pool->retired_count < RETIRED_MAX &&
+                 (has_thread(pool) || !executor->settings.shared);
     if (later) {
         push(&pool->retired, &pool->retired_count, instance);
         pthread_cond_signal(&pool->work);
     }
     pthread_mutex_unlock(&pool->lock);
     if (last && !later)
-        instance_destroy(pool->session, instance);
+        instance_destroy(pool->executor, instance);
 }
 
 static struct instance *take_spare(struct pool *pool, struct shelf *shelf)
@@ -133,7 +136,8 @@ static struct instance *take_spare(struct pool *pool, struct shelf *shelf)
     for (;;) {
         pthread_mutex_lock(&pool->lock);
         struct instance *instance = pop(&shelf->spares, &shelf->count);
-        shelf->wanted = pool->session->policy->limits.tasks >= SPARES_NEED_TASKS && has_thread(pool);
+        shelf->wanted =
+            pool->executor->settings.policy->limits.tasks >= SPARES_NEED_TASKS && has_thread(pool);
         /* While there is one more, restocking waits for the call to end, and does not compete with it. */
         if (!shelf->count)
             pthread_cond_signal(&pool->work);
@@ -141,9 +145,9 @@ static struct instance *take_spare(struct pool *pool, struct shelf *shelf)
         if (!instance)
             return NULL;
         instance->users = 1;
-        if (instance_is_current(pool->session, instance))
+        if (instance_is_current(pool->executor, instance))
             return instance;
-        pool_return(pool, instance);
+        executor_return(pool->executor, instance);
     }
 }
 
@@ -152,38 +156,51 @@ static struct instance *share_view(struct pool *pool, struct shelf *shelf)
     pthread_mutex_lock(&pool->lock);
     struct instance *instance = shelf->files;
     struct instance *stale =
-        instance && !instance_is_current(pool->session, instance) ? TAKE(shelf->files) : NULL;
+        instance && !instance_is_current(pool->executor, instance) ? TAKE(shelf->files) : NULL;
     if (instance && !stale)
         instance->users++;
     pthread_mutex_unlock(&pool->lock);
     if (stale)
-        pool_return(pool, stale);
+        executor_return(pool->executor, stale);
     return stale ? NULL : instance;
 }
 
-int pool_take(struct pool *pool, const struct instance_request *request, struct instance **instance,
-              struct error *error)
+/* A spare, a shared view, or a new instance. */
+static int take(struct pool *pool, const struct instance_request *request, struct instance **instance,
+                struct error *error)
 {
     struct shelf *shelf = &pool->shelves[request->write];
-    struct instance_request asked = *request;
-    bool ordinary =
-        pool->session->kind == SESSION_WARM && !request->git_write && !request->stage && !request->host_paths;
+    bool ordinary = pool->executor->settings.spares && !request->git_write && !request->staged &&
+                    !(request->extra && request->extra->count);
     if (ordinary && request->kind == INSTANCE_COMMAND && (*instance = take_spare(pool, shelf)))
         return 0;
-    asked.kept = ordinary && request->kind == INSTANCE_FILES;
-    if (asked.kept && (*instance = share_view(pool, shelf)))
+    bool kept = ordinary && request->kind == INSTANCE_FILES;
+    if (kept && (*instance = share_view(pool, shelf)))
         return 0;
-    int r = instance_build(pool->session, &asked, instance, error);
+    int r = instance_build(pool->executor, request, kept, instance, error);
     if (r < 0)
         return r;
     pthread_mutex_lock(&pool->lock);
     (*instance)->users = 1;
-    if (asked.kept && !shelf->files) {
+    if (kept && !shelf->files) {
         shelf->files = *instance;
         (*instance)->users++;
     }
     pthread_mutex_unlock(&pool->lock);
     return 0;
+}
+
+int executor_take(struct executor *executor, const struct instance_request *request,
+                  struct instance **instance, struct error *error)
+{
+    int r = -ESTALE;
+    for (int tries = 0; r == -ESTALE && tries < INSTANCE_TRIES; tries++) {
+        if ((r = take(executor->pool, request, instance, error)) < 0 || request->kind != INSTANCE_COMMAND)
+            return r;
+        if ((r = protection_begin((*instance)->protection, error)) < 0)
+            executor_return(executor, *instance);
+    }
+    return r;
 }
 
 void pool_free(struct pool *pool)
@@ -198,11 +215,11 @@ void pool_free(struct pool *pool)
         pthread_join(pool->thread, NULL);
     for (size_t i = 0; i < COUNT(pool->shelves); i++) {
         struct shelf *shelf = &pool->shelves[i];
-        instance_destroy(pool->session, shelf->files);
+        instance_destroy(pool->executor, shelf->files);
         while (shelf->spares)
-            instance_destroy(pool->session, pop(&shelf->spares, &shelf->count));
+            instance_destroy(pool->executor, pop(&shelf->spares, &shelf->count));
     }
     while (pool->retired)
-        instance_destroy(pool->session, pop(&pool->retired, &pool->retired_count));
+        instance_destroy(pool->executor, pop(&pool->retired, &pool->retired_count));
     free(pool);
 }

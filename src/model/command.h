@@ -30,6 +30,20 @@ struct command {
     struct sink out, err;           /* without `err.write`, both streams go to `out` in the order written */
 };
 
+struct view;
+
+/* A host program that stile runs for its own work. It sees the system's folders, itself, an empty /tmp and
+ * `view`, and has no network. */
+struct helper_command {
+    const char *program; /* a resolved host path */
+    char *const *argv;
+    const struct strv *environment; /* all of its variables */
+    const char *directory;          /* NULL for /tmp */
+    const struct view *view;        /* or NULL */
+    int streams[3];                 /* they stay the caller's; -1 for the null device */
+    int64_t timeout;                /* microseconds, 0 for none */
+};
+
 enum ending {
     ENDED_BY_ITSELF,
     ENDED_BY_TIMEOUT,

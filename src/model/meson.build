@@ -1,3 +1,3 @@
 sources += files(
-  'address.c', 'net_config.c', 'result.c', 'view.c',
+  'address.c', 'guarantee.c', 'net_config.c', 'result.c', 'view.c',
 )

@@ -30,10 +30,35 @@ void view_free(struct view *view)
     *view = (struct view){0};
 }
 
+const struct view_traits *view_traits(enum view_kind kind)
+{
+    static const struct view_traits traits[] = {
+        [VIEW_SEALED] = {0, INSIDE_OWN, IN_HOST_DROPPED},
+        [VIEW_SYSTEM_FILE] = {1, INSIDE_HOST, IN_HOST_DROPPED},
+        [VIEW_SYSTEM_FOLDER] = {2, INSIDE_HOST, IN_HOST_DROPPED},
+        [VIEW_LINK] = {3, INSIDE_CLOSED, IN_HOST_DROPPED},
+        [VIEW_FILE] = {4, INSIDE_CLOSED, IN_HOST_DROPPED},
+        [VIEW_DEVICE] = {5, INSIDE_CLOSED, IN_HOST_DROPPED},
+        [VIEW_PROC] = {6, INSIDE_CLOSED, IN_HOST_ON_FOLDER},
+        [VIEW_PTS] = {7, INSIDE_CLOSED, IN_HOST_ON_FOLDER},
+        [VIEW_SHARED] = {8, INSIDE_WRITABLE, IN_HOST_ON_FOLDER},
+        [VIEW_DISPOSABLE_HOME] = {9, INSIDE_WRITABLE, IN_HOST_ON_FOLDER, .is_home = true},
+        [VIEW_HOME] = {10, INSIDE_WRITABLE, IN_HOST_ON_FOLDER, .host_writable = true, .is_home = true},
+        [VIEW_SCRATCH] = {11, INSIDE_WRITABLE, IN_HOST_APPLIED},
+        [VIEW_TOOLCHAIN] = {12, INSIDE_HOST, IN_HOST_DROPPED, .by_request = true},
+        [VIEW_PIN] = {13, INSIDE_HOST, IN_HOST_ONLY, .by_request = true},
+        [VIEW_READ] = {14, INSIDE_HOST, IN_HOST_APPLIED, .by_request = true},
+        [VIEW_WRITE] = {15, INSIDE_HOST, IN_HOST_APPLIED, .host_writable = true, .by_request = true},
+        [VIEW_OVERLAY] = {16, INSIDE_HOST, IN_HOST_APPLIED, .host_writable = true, .by_request = true},
+        [VIEW_PROTECT] = {17, INSIDE_HOST, IN_HOST_ONLY, .by_request = true},
+        [VIEW_HIDE] = {18, INSIDE_CLOSED, IN_HOST_ONLY},
+    };
+    return &traits[kind];
+}
+
 bool view_kind_shows_host(enum view_kind kind)
 {
-    return kind == VIEW_SYSTEM_FILE || kind == VIEW_SYSTEM_FOLDER ||
-           (kind >= VIEW_TOOLCHAIN && kind != VIEW_HIDE);
+    return view_traits(kind)->inside == INSIDE_HOST;
 }
 
 const struct view_entry *view_find(const struct view *view, const char *path)
@@ -46,7 +71,8 @@ const struct view_entry *view_find(const struct view *view, const char *path)
         if (entry->kind == VIEW_HIDE)
             return entry;
         size_t length = strlen(entry->path), best = found ? strlen(found->path) : 0;
-        if (!found || length > best || (length == best && entry->kind > found->kind))
+        if (!found || length > best ||
+            (length == best && view_traits(entry->kind)->precedence > view_traits(found->kind)->precedence))
             found = entry;
     }
     return found;

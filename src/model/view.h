@@ -5,7 +5,6 @@
 #include "base/error.h"
 #include "base/strv.h"
 
-/* Where two entries share a path, the later kind here wins. */
 enum view_kind {
     VIEW_SEALED,        /* an empty read-only folder in scratch space or HOME, above what is mounted there */
     VIEW_SYSTEM_FILE,   /* host `source` (default: `path`), read-only. Only root can change the way to it */
@@ -28,6 +27,33 @@ enum view_kind {
     VIEW_PROTECT, /* a file, folder or link in a root, read-only and fixed in place */
     VIEW_HIDE,    /* an empty, read-only file or folder in the place of what is there */
 };
+
+/* What a path beneath an entry lies in. That decides who makes a mount point there. */
+enum view_inside {
+    INSIDE_CLOSED,   /* nothing is mounted inside */
+    INSIDE_OWN,      /* only stile writes there */
+    INSIDE_WRITABLE, /* scratch space or the private HOME: commands write there too */
+    INSIDE_HOST,     /* the host's files, among which stile makes nothing */
+};
+
+/* What becomes of an entry that lies in a folder of the host's. */
+enum view_in_host {
+    IN_HOST_DROPPED,   /* the folder shows it already */
+    IN_HOST_ON_FOLDER, /* it applies if the host has a folder there */
+    IN_HOST_APPLIED,
+    IN_HOST_ONLY, /* a cover: it applies nowhere else, and goes on top of an entry with the same path */
+};
+
+struct view_traits {
+    unsigned precedence; /* where two entries share a path, the higher wins */
+    enum view_inside inside;
+    enum view_in_host in_host;
+    bool host_writable; /* a command's writes there reach the host, or its overlay */
+    bool is_home;
+    bool by_request; /* the operator's or a call's choice of the host's files, which may hold sockets */
+};
+
+const struct view_traits *view_traits(enum view_kind kind);
 
 struct view_entry {
     enum view_kind kind;

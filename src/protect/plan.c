@@ -231,7 +231,7 @@ static bool is_shown(const struct protect_plan *plan, const struct view *view, c
     for (size_t i = 0; view && i < view->count; i++) {
         const struct view_entry *entry = &view->entries[i];
         bool from_host = entry->kind == VIEW_SYSTEM_FOLDER ||
-                         (entry->kind >= VIEW_TOOLCHAIN && entry->kind <= VIEW_OVERLAY);
+                         (view_traits(entry->kind)->by_request && entry->kind != VIEW_PROTECT);
         if (from_host && path_beneath(path, entry->path))
             return true;
     }

@@ -1,27 +1,16 @@
-/* One sandbox, for one command: start, mount, admit, mount, await, release, wait, close. A sandbox is used by
- * one thread at a time, and dies with the supervisor. */
+/* A sandbox that a backend has built, for one command: release, wait, close. It is used by one thread at a
+ * time, and dies with the supervisor. */
 #pragma once
 
 #include "base/error.h"
 #include "cgroup/cgroup.h"
 #include "model/command.h"
-#include "sandbox/namespaces/plan.h"
 
 struct sandbox;
 
 /* The newest Landlock ABI that the kernel offers. */
 MUST_CHECK int sandbox_landlock_abi(struct error *error);
 
-/* Starts building. This and the next two return at once, so that the caller works while the sandbox does. */
-MUST_CHECK int sandbox_start(const struct plan *plan, struct sandbox **sandbox, struct error *error);
-/* Adds to the view. The mounts are copied. The view has two parts, one on each side of sandbox_admit, and
- * `last` ends a part. */
-MUST_CHECK int sandbox_mount(struct sandbox *sandbox, const struct mounts *mounts, bool last,
-                             struct error *error);
-/* `door` is NULL for a sandbox without a cgroup. A failure shows in sandbox_await. */
-void sandbox_admit(struct sandbox *sandbox, const struct cgroup_fds *cgroup_fds);
-/* Returns once every step has reported success. */
-MUST_CHECK int sandbox_await(struct sandbox *sandbox, struct error *error);
 /* Whether a sandbox that was ready has died since. */
 bool sandbox_is_broken(const struct sandbox *sandbox);
 

@@ -17,41 +17,59 @@ static const struct {
      "use the network as the policy lists it, which then stays open for this whole session (network)"},
 };
 
-static bool is_remembered(struct session *session, const char *key)
+void approvals_free(struct approvals *approvals)
 {
-    pthread_mutex_lock(&session->lock);
-    bool remembered = strv_has(&session->approvals, key);
-    pthread_mutex_unlock(&session->lock);
-    return remembered;
+    strv_free(&approvals->paths);
+    strv_free(&approvals->commands);
 }
 
-/* Each need is worded for the prompt, and remembered under those words. */
-static void add_need(struct session *session, const char *need, struct strv *needs)
-{
-    AUTO_FREE char *visible = text_visible(need);
-    if (!is_remembered(session, visible))
-        strv_add_owned(needs, TAKE(visible));
-}
-
-static void list_needs(const struct call *call, struct strv *needs)
+/* What the call must have allowed, and the session has no answer for. */
+static void find_needs(const struct call *call, struct approvals *needs)
 {
     struct session *session = call->session;
+    const struct approvals *allowed = &session->approvals;
     unsigned asked = call->decision.to_confirm;
     /* The staged changes are shown and confirmed afterwards. */
     if (session->policy->stage)
         asked &= ~(unsigned)CAP_WORKSPACE_WRITE;
+    pthread_mutex_lock(&session->lock);
+    needs->capabilities = asked & ~allowed->capabilities;
+    for (size_t i = 0; asked & CAP_HOST_READ && i < call->extra_view.count; i++) {
+        const struct view_entry *entry = &call->extra_view.entries[i];
+        if (entry->kind == VIEW_READ && !strv_has(&allowed->paths, entry->path))
+            strv_add(&needs->paths, entry->path);
+    }
+    if (call->decision.asked_by_rule && !strv_has(&allowed->commands, call->intent.summary))
+        strv_add(&needs->commands, call->intent.summary);
+    pthread_mutex_unlock(&session->lock);
+}
+
+/* Safe to show, and to be freed. Empty if there is nothing to ask. */
+static char *describe_needs(const struct approvals *needs)
+{
+    AUTO_STRV struct strv parts = {0};
     for (size_t i = 0; i < COUNT(wordings); i++)
-        if (asked & wordings[i].capability)
-            add_need(session, wordings[i].words, needs);
-    for (size_t i = 0; asked & CAP_HOST_READ && i < call->host_paths.count; i++) {
-        AUTO_FREE char *need = xformat("read %s (host:read)", call->host_paths.entries[i].path);
-        if (call->host_paths.entries[i].kind == VIEW_READ)
-            add_need(session, need, needs);
+        if (needs->capabilities & wordings[i].capability)
+            strv_add(&parts, wordings[i].words);
+    STRV_FOREACH (path, &needs->paths)
+        strv_format(&parts, "read %s (host:read)", path);
+    STRV_FOREACH (command, &needs->commands)
+        strv_format(&parts, "run `%s`, which a rule asks about", command);
+    AUTO_FREE char *joined = strv_join(&parts, "; ");
+    return text_visible(joined);
+}
+
+/* The network, once attached, stays so for the whole session, whatever the answer. */
+static void remember(struct session *session, const struct approvals *needs, enum answer answer)
+{
+    pthread_mutex_lock(&session->lock);
+    session->approvals.capabilities |= needs->capabilities & CAP_NETWORK;
+    if (answer == ANSWER_SESSION) {
+        session->approvals.capabilities |= needs->capabilities;
+        strv_add_all(&session->approvals.paths, &needs->paths);
+        strv_add_all(&session->approvals.commands, &needs->commands);
     }
-    if (call->decision.asked_by_rule) {
-        AUTO_FREE char *need = xformat("run `%s`, which a rule asks about", call->intent.summary);
-        add_need(session, need, needs);
-    }
+    pthread_mutex_unlock(&session->lock);
 }
 
 static char *describe_detail(const struct call *call)
@@ -88,19 +106,19 @@ static const char *way_round_asking(const struct call *call)
 bool call_confirm(struct call *call)
 {
     struct session *session = call->session;
-    AUTO_STRV struct strv needs = {0};
+    AUTO(approvals_free) struct approvals needs = {0};
     if (call->decision.verdict != VERDICT_ASK)
         return true;
-    list_needs(call, &needs);
+    find_needs(call, &needs);
+    AUTO_FREE char *access = describe_needs(&needs);
     call->approval = "earlier";
-    if (!needs.count)
+    if (!access[0])
         return true;
 
     AUTO_FREE char *subject = text_visible(call->intent.summary);
-    AUTO_FREE char *access = strv_join(&needs, "; ");
     AUTO_FREE char *detail = describe_detail(call);
     enum answer answer =
-        ask(call->caller, &(struct question){subject, access, detail, session->kind == SESSION_WARM});
+        ask(call->caller, &(struct question){subject, access, detail, session->traits.many_calls});
     static const char *const names[] = {
         [ANSWER_NOBODY] = "nobody", [ANSWER_NO] = "no", [ANSWER_ONCE] = "once", [ANSWER_SESSION] = "session"};
     call->approval = names[answer];
@@ -112,11 +130,7 @@ bool call_confirm(struct call *call)
         result_refuse(call->tool.result, STATUS_DENIED, "the operator did not allow this call to %s", access);
     if (answer != ANSWER_ONCE && answer != ANSWER_SESSION)
         return false;
-    pthread_mutex_lock(&session->lock);
-    STRV_FOREACH (need, &needs)
-        if (answer == ANSWER_SESSION || text_ends_with(need, "(network)"))
-            strv_add_once(&session->approvals, need);
-    pthread_mutex_unlock(&session->lock);
+    remember(session, &needs, answer);
     return true;
 }
 
@@ -163,7 +177,7 @@ enum answer session_ask(struct session *session, const struct question *question
         return ANSWER_NOBODY;
     /* Only a one-shot session asks on the terminal. A warm one's caller may never answer, which must not hold
      * up the other callers' questions. */
-    bool on_terminal = session->kind != SESSION_WARM;
+    bool on_terminal = session->traits.asks_on_terminal;
     if (on_terminal)
         pthread_mutex_lock(&session->terminal);
     enum answer answer = ask(call->caller, question);

@@ -16,7 +16,7 @@ void call_init(struct call *call, struct session *session, const char *name, con
                  .workspace = &session->workspace,
                  .profile = &call->decision.profile,
                  .state = session->tools,
-                 .one_shot = session->kind != SESSION_WARM,
+                 .one_shot = !session->traits.many_calls,
                  .cancel_fd = caller->cancel_fd,
                  .result = result,
                  .host = &session_tool_host},
@@ -43,8 +43,8 @@ struct instance_request call_instance(const struct call *call, enum instance_kin
         .kind = kind,
         .write = may_write(call),
         .git_write = kind == INSTANCE_COMMAND && holds(call, CAP_GIT_WRITE),
-        .host_paths = call->host_paths.count ? &call->host_paths : NULL,
-        .stage = call->stage,
+        .staged = call->stage,
+        .extra = &call->extra_view,
     };
 }
 
@@ -64,6 +64,8 @@ int call_checkpoint(struct call *call, bool background, int64_t timeout, struct 
                                    : undo_before(session->undo, request, &call->undo, error);
     if (holds(call, CAP_GIT_WRITE))
         undo_allow_repositories(call->undo);
+    if (call->stage)
+        stage_add_view(call->stage, &call->extra_view);
     call->checkpointed = r == 0;
     /* A checkpoint can take long, and the caller may have given up meanwhile. */
     if (r == 0 && tool_cancelled(&call->tool))
@@ -97,13 +99,13 @@ static bool check_latches(struct call *call)
     struct result *result = call->tool.result;
     bool file_write = !call->intent.command && may_write(call);
     struct error error;
-    int r = session_check_fatal(session, &error);
+    int r = executor_check_fatal(session->executor, &error);
     if (r == 0)
-        r = session_ensure_setup(session, &error);
+        r = executor_ensure_setup(session->executor, &error);
     if (!atomic_exchange(&session->swept_cleanups, true))
         protection_sweep(&session->workspace, &result->notes);
     if (r == 0 && (file_write || call->intent.command))
-        r = session_check_sandbox(session, file_write || session->kind == SESSION_WARM, &error);
+        r = executor_check_sandbox(session->executor, file_write || session->traits.many_calls, &error);
     if (r < 0 && file_write) {
         AUTO_FREE char *message = error_message(&error);
         result_refuse(result, STATUS_DENIED, "nothing is written while the sandbox is down: %s", message);
@@ -158,7 +160,7 @@ void call_perform(struct call *call, void (*run)(struct call *call, const void *
     call_count_refusal(call);
     if (recorded || !go)
         session_record_outcome(call->session, "outcome", call->number, result);
-    view_free(&call->host_paths);
+    view_free(&call->extra_view);
     decision_free(&call->decision);
     tool_intent_free(&call->intent);
 }

@@ -7,7 +7,6 @@
 #include "base/clock.h"
 #include "base/kernel.h"
 #include "base/process.h"
-#include "executor/network.h"
 #include "session/process.h"
 #include "tools/terminal/capture.h"
 #include "tools/web/web.h"
@@ -63,7 +62,7 @@ static int probe(struct session *session, struct capture *status, struct result 
     struct process_request request = {.command = {.argv = argv, .input = -1, .out = capture_sink(status)}};
     call_init(&call, session, "doctor", &(struct caller){.cancel_fd = -1}, result);
     int r;
-    if ((r = session_ensure_setup(session, error)) < 0 ||
+    if ((r = executor_ensure_setup(session->executor, error)) < 0 ||
         (r = process_open(&call, &request, &process, error)) < 0 ||
         (r = process_launch(process, &request.command, NULL, -1, error)) < 0)
         return r;
@@ -76,12 +75,15 @@ static void diagnose_writing(struct session *session, struct health_report *repo
 {
     struct instance *instance;
     struct error error;
-    if (instance_build(session, &(struct instance_request){.kind = INSTANCE_COMMAND, .write = true},
-                       &instance, &error) < 0)
+    if (executor_take(session->executor, &(struct instance_request){.write = true}, &instance, &error) < 0) {
         report_error(report, "protected-files",
                      session->policy->mode == MODE_SAFE ? HEALTH_NOTICE : HEALTH_FAILED, &error);
-    else
-        instance_destroy(session, instance);
+        return;
+    }
+    AUTO_STRV struct strv notes = {0};
+    if (protection_finish(instance->protection, false, &notes, &error) < 0)
+        report_error(report, "protected-files", HEALTH_FAILED, &error);
+    executor_return(session->executor, instance);
 }
 
 static void diagnose_sandbox(struct session *session, struct health_report *report)
@@ -145,9 +147,10 @@ void session_diagnose(const struct policy *policy, struct health_report *report)
     const struct strv *roots = &session->workspace.roots;
     report->add(report, "workspace", HEALTH_OK, session->workspace.path, NULL);
     cgroup_diagnose(&policy->limits, policy->waive_cgroup, roots, report);
-    probing.waive_cgroup =
-        policy->waive_cgroup ||
-        cgroup_tree_open(&policy->limits, false, roots, NO_SCOPE_WAIT_TASK, &session->cgroups, &error) < 0;
+    struct cgroup_tree *cgroups = NULL;
+    probing.waive_cgroup = policy->waive_cgroup || cgroup_tree_open(&policy->limits, false, roots,
+                                                                    NO_SCOPE_WAIT_TASK, &cgroups, &error) < 0;
+    cgroup_tree_close(cgroups);
     diagnose_landlock(policy, report);
     diagnose_sandbox(session, report);
     if (session_record(session, "doctor", NULL, &error) < 0)

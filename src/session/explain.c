@@ -1,7 +1,6 @@
 /* Notes on why something failed. They come from the view, never from a command's output. */
 #include "session/state.h"
 
-#include <string.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -11,83 +10,117 @@
 
 #define PATH_NOTES_MAX 3
 
-static char *explain_unseen(const struct session *session, const char *path, bool write)
+/* What keeps a call from a path. */
+enum obstacle {
+    OBSTACLE_NONE,
+    OBSTACLE_STATE,
+    OBSTACLE_HIDDEN,
+    OBSTACLE_MAY_BE_SECRET,
+    OBSTACLE_PROTECTED,
+    OBSTACLE_NOT_WRITABLE, /* in a root */
+    OBSTACLE_READ_ONLY,    /* elsewhere */
+    OBSTACLE_NO_PROC,
+    OBSTACLE_CREDENTIALS,
+    OBSTACLE_UNSEEN,
+    OBSTACLE_UNSEEN_FOR_WRITING,
+};
+
+static enum obstacle find_unseen(const struct workspace *workspace, const char *path, bool write)
 {
-    const struct workspace *workspace = &session->workspace;
     AUTO_FREE char *parent = path_parent(path);
     bool exists = access(path, F_OK) == 0;
     if (!exists && !(write && access(parent, F_OK) == 0))
-        return NULL;
+        return OBSTACLE_NONE;
     if (credential_store(path, workspace->home))
-        return exists ? xformat("the host's %s is not shown, since it is or holds private data; "
-                                "only the operator's --read would show it",
-                                path)
-                      : NULL;
-    if (write)
-        return xformat(
-            "%s is outside the workspace; --read would show it, and --add-dir would let it be written", path);
-    return xformat("%s is outside the sandbox's view; --read %s would show it", path, path);
+        return exists ? OBSTACLE_CREDENTIALS : OBSTACLE_NONE;
+    return write ? OBSTACLE_UNSEEN_FOR_WRITING : OBSTACLE_UNSEEN;
 }
 
-/* Scratch space and HOME are private, so the host's files there are not shown either. */
-static bool is_private(const struct view_entry *entry)
+/* `refusal` completes "it is protected: ". */
+static enum obstacle find_obstacle(const struct workspace *workspace, const struct view *view,
+                                   const char *path, bool write, const char **refusal)
 {
-    return entry->kind == VIEW_SHARED || entry->kind == VIEW_HOME || entry->kind == VIEW_DISPOSABLE_HOME;
+    if (path_beneath(path, workspace->state_root))
+        return OBSTACLE_STATE;
+    if (path_within(path, &workspace->hidden))
+        return OBSTACLE_HIDDEN;
+    if (path_within(path, &workspace->roots)) {
+        if (write && (*refusal = protection_refusal(workspace, path)))
+            return OBSTACLE_PROTECTED;
+        return write && !path_within(path, &workspace->writable) ? OBSTACLE_NOT_WRITABLE : OBSTACLE_NONE;
+    }
+    const struct view_entry *entry = view_find(view, path);
+    if (path_beneath(path, "/proc") && (!entry || entry->kind != VIEW_PROC))
+        return write ? OBSTACLE_NONE : OBSTACLE_NO_PROC;
+    if (!entry || entry->kind == VIEW_SEALED)
+        return find_unseen(workspace, path, write);
+    /* Scratch space and HOME are private, so the host's files there are not shown either. */
+    if (entry->kind == VIEW_SHARED || view_traits(entry->kind)->is_home)
+        return text_equal(path, entry->path) ? OBSTACLE_NONE : find_unseen(workspace, path, false);
+    if (entry->kind == VIEW_HIDE)
+        return OBSTACLE_MAY_BE_SECRET;
+    return write && view_kind_shows_host(entry->kind) && entry->kind != VIEW_WRITE ? OBSTACLE_READ_ONLY
+                                                                                   : OBSTACLE_NONE;
+}
+
+static char *describe(enum obstacle obstacle, const char *path, const char *refusal)
+{
+    switch (obstacle) {
+    case OBSTACLE_NONE:
+        break;
+    case OBSTACLE_STATE:
+        return xformat("%s is stile's own state, which no call can see", path);
+    case OBSTACLE_HIDDEN:
+        return xformat("%s is hidden by --hide or the policy's \"hide\", so it looks empty and is read-only",
+                       path);
+    case OBSTACLE_MAY_BE_SECRET:
+        return xformat("%s is hidden, since it may hold a secret", path);
+    case OBSTACLE_PROTECTED:
+        return xformat("%s is protected: %s", path, refusal);
+    case OBSTACLE_NOT_WRITABLE:
+        return xformat("%s is read-only, since --writable does not list it", path);
+    case OBSTACLE_READ_ONLY:
+        return xformat("%s is read-only in the sandbox; --add-dir would let a folder be written", path);
+    case OBSTACLE_NO_PROC:
+        return xstrdup("the file tools do not see /proc; a command can read the sandbox's own");
+    case OBSTACLE_CREDENTIALS:
+        return xformat("the host's %s is not shown, since it is or holds private data; "
+                       "only the operator's --read would show it",
+                       path);
+    case OBSTACLE_UNSEEN:
+        return xformat("%s is outside the sandbox's view; --read %s would show it", path, path);
+    case OBSTACLE_UNSEEN_FOR_WRITING:
+        return xformat(
+            "%s is outside the workspace; --read would show it, and --add-dir would let it be written", path);
+    }
+    return NULL;
 }
 
 char *session_explain_path(const struct session *session, const struct view *view, const char *path,
                            bool write)
 {
-    const struct workspace *workspace = &session->workspace;
-    if (path_beneath(path, workspace->state_root))
-        return xformat("%s is stile's own state, which no call can see", path);
-    if (path_within(path, &workspace->hidden))
-        return xformat("%s is hidden by --hide or the policy's \"hide\", so it looks empty and is read-only",
-                       path);
-    if (path_within(path, &workspace->roots)) {
-        const char *refusal = write ? protection_refusal(workspace, path) : NULL;
-        if (refusal)
-            return xformat("%s is protected: %s", path, refusal);
-        if (write && !path_within(path, &workspace->writable))
-            return xformat("%s is read-only, since --writable does not list it", path);
-        return NULL;
-    }
-    const struct view_entry *entry = view_find(view, path);
-    if (path_beneath(path, "/proc") && (!entry || entry->kind != VIEW_PROC))
-        return write ? NULL
-                     : xstrdup("the file tools do not see /proc; a command can read the sandbox's own");
-    if (!entry || entry->kind == VIEW_SEALED)
-        return explain_unseen(session, path, write);
-    if (is_private(entry))
-        return text_equal(path, entry->path) || access(path, F_OK) < 0 ? NULL
-                                                                       : explain_unseen(session, path, false);
-    if (entry->kind == VIEW_HIDE)
-        return xformat("%s is hidden, since it may hold a secret", path);
-    if (write && view_kind_shows_host(entry->kind) && entry->kind != VIEW_WRITE)
-        return xformat("%s is read-only in the sandbox; --add-dir would let a folder be written", path);
-    return NULL;
-}
-
-static bool is_mentioned(const struct strv *notes, const char *path)
-{
-    STRV_FOREACH (note, notes)
-        if (text_after(note, path) && note[strlen(path)] == ' ')
-            return true;
-    return false;
+    const char *refusal = "";
+    enum obstacle obstacle = find_obstacle(&session->workspace, view, path, write, &refusal);
+    return describe(obstacle, path, refusal);
 }
 
 void call_explain_failure(const struct call *call, const struct view *view, struct strv *notes)
 {
     const struct decision *decision = &call->decision;
+    /* The decision's own notes tell of the first path that each of these keeps from being read. */
+    unsigned told = 1U << OBSTACLE_CREDENTIALS | (decision->misses_path ? 1U << OBSTACLE_UNSEEN : 0);
     unsigned count = 0;
     STRV_FOREACH (path, &decision->named_paths) {
         bool write = strv_has(&decision->written_paths, path);
-        bool told = !write && is_mentioned(&decision->withheld, path);
-        AUTO_FREE char *note =
-            !told && count < PATH_NOTES_MAX ? session_explain_path(call->session, view, path, write) : NULL;
-        if (note) {
+        const char *refusal = "";
+        enum obstacle obstacle = find_obstacle(&call->session->workspace, view, path, write, &refusal);
+        if (!write && told & 1U << obstacle) {
+            told &= ~(1U << obstacle);
+        } else if (obstacle != OBSTACLE_NONE) {
+            AUTO_FREE char *note = describe(obstacle, path, refusal);
             strv_add_once(notes, note);
-            count++;
+            if (++count == PATH_NOTES_MAX)
+                break;
         }
     }
     strv_add_all(notes, &decision->withheld);
@@ -97,6 +130,6 @@ void call_explain_failure(const struct call *call, const struct view *view, stru
 void call_explain_success(const struct call *call)
 {
     struct result *result = call->tool.result;
-    if (call->decision.misses_path && call->session->kind != SESSION_RUN && result->status == STATUS_OK)
+    if (call->decision.misses_path && call->session->traits.serves_tools && result->status == STATUS_OK)
         strv_add_once(&result->notes, call->decision.withheld.items[0]);
 }

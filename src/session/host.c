@@ -1,26 +1,15 @@
 /* What tools may ask of their session. */
 #include "session/state.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <linux/openat2.h>
-
 #include "base/alloc.h"
-#include "base/fd.h"
 #include "sandbox/permissions.h"
-#include "sandbox/namespaces/shared.h"
-#include "executor/pool.h"
 #include "session/process.h"
-#include "view/base.h"
 
 static void leave_view(struct tool_call *tool)
 {
     struct call *call = (struct call *)tool;
     permissions_restore(TAKE(call->permissions));
-    if (call->stage)
-        instance_destroy(call->session, TAKE(call->files));
-    else
-        pool_return(call->session->pool, TAKE(call->files));
+    executor_return(call->session->executor, TAKE(call->files));
 }
 
 static int enter_view(struct tool_call *tool, struct error *error)
@@ -31,13 +20,13 @@ static int enter_view(struct tool_call *tool, struct error *error)
     if (r < 0)
         return r;
     struct instance_request request = call_instance(call, INSTANCE_FILES);
-    if ((r = pool_take(call->session->pool, &request, &call->files, error)) < 0)
+    if ((r = executor_take(call->session->executor, &request, &call->files, error)) < 0)
         return r;
     if ((r = permissions_lower(workspace->uid, workspace->gid, &call->permissions, error)) < 0) {
         leave_view(tool);
         return r;
     }
-    strv_add_once(&tool->result->enforced, "mount-namespace");
+    guarantees_list(call->files->guarantees & GUARANTEE_MOUNT_NAMESPACE, &tool->result->enforced);
     return sandbox_root(call->files->sandbox);
 }
 
@@ -58,21 +47,15 @@ static void wait_for(struct process *process, int64_t timeout, int cancel_fd, st
 
 static int exchange(struct tool_call *tool, struct error *error)
 {
-    struct session *session = ((struct call *)tool)->session;
-    pthread_mutex_lock(&session->lock);
-    if (session->exchange < 0)
-        session->exchange =
-            fd_open(session->shared->scratch, EXCHANGE_NAME, O_RDONLY | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
-    int fd = session->exchange;
-    pthread_mutex_unlock(&session->lock);
-    return fd < 0 ? error_from(error, fd, "open scratch space", "%s", EXCHANGE_PATH) : fd;
+    return executor_exchange(((struct call *)tool)->session->executor, error);
 }
 
 static char *explain_path(struct tool_call *tool, const char *path, bool write)
 {
     struct call *call = (struct call *)tool;
-    return session_explain_path(call->session, call->files ? &call->files->view : &call->session->base, path,
-                                write);
+    return session_explain_path(
+        call->session, call->files ? &call->files->view : executor_base_view(call->session->executor), path,
+        write);
 }
 
 static int record(struct tool_call *tool, const char *event, json_t *details, struct error *error)

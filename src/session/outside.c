@@ -77,7 +77,7 @@ static bool add_covers(struct call *call, struct search *search, const char *fol
         return false;
     }
     STRV_FOREACH (path, &covers)
-        view_add(&call->host_paths, VIEW_HIDE, path, NULL);
+        view_add(&call->extra_view, VIEW_HIDE, path, NULL);
     if (!covers.count)
         return true;
     AUTO_FREE char *first = text_visible(covers.items[0]);
@@ -110,8 +110,8 @@ void call_show_outside(struct call *call)
         if (!in_root && S_ISDIR(status.st_mode) && !is_settled(call->session, real) &&
             !add_covers(call, &search, real))
             continue;
-        toolchains_add_links(&links, &call->host_paths);
+        toolchains_add_links(&links, &call->extra_view);
         if (!in_root)
-            view_add(&call->host_paths, VIEW_READ, real, NULL);
+            view_add(&call->extra_view, VIEW_READ, real, NULL);
     }
 }

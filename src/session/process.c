@@ -10,25 +10,10 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/text.h"
-#include "executor/network.h"
-#include "executor/pool.h"
 #include "workspace/environment.h"
 
 #define GIT_FATAL_STATUS 128
 #define SHELL_OWN_STATUSES 126
-
-static int take_protected(struct session *session, const struct instance_request *request,
-                          struct instance **instance, struct error *error)
-{
-    int r = -ESTALE;
-    for (int tries = 0; r == -ESTALE && tries < INSTANCE_TRIES; tries++) {
-        if ((r = pool_take(session->pool, request, instance, error)) < 0)
-            return r;
-        if ((*instance)->protection && (r = protection_begin((*instance)->protection, error)) < 0)
-            pool_return(session->pool, *instance);
-    }
-    return r;
-}
 
 int process_open(struct call *call, const struct process_request *request, struct process **process,
                  struct error *error)
@@ -37,15 +22,15 @@ int process_open(struct call *call, const struct process_request *request, struc
     bool helper = request->view == PROCESS_HELPER;
     struct instance *instance;
     int r;
-    if ((r = session_check_fatal(session, error)) < 0 ||
-        (r = session_check_sandbox(session, false, error)) < 0 ||
+    if ((r = executor_check_fatal(session->executor, error)) < 0 ||
+        (r = executor_check_sandbox(session->executor, false, error)) < 0 ||
         (!helper && (r = call_checkpoint(call, request->background, request->timeout, error)) < 0))
         return r;
     struct instance_request wanted = call_instance(call, INSTANCE_COMMAND);
     if (helper)
         wanted = (struct instance_request){INSTANCE_HELPER, .helper = request->command.argv[0],
                                            .memory = request->memory};
-    if ((r = take_protected(session, &wanted, &instance, error)) < 0)
+    if ((r = executor_take(session->executor, &wanted, &instance, error)) < 0)
         return r;
     *process = xalloc(sizeof **process);
     **process = (struct process){
@@ -65,11 +50,7 @@ static void process_free(struct process *process)
 {
     fd_close(&process->outputs[0].fd);
     fd_close(&process->outputs[1].fd);
-    /* An overlay must be gone before its changes are read. */
-    if (process->session->policy->stage)
-        instance_destroy(process->session, process->instance);
-    else
-        pool_return(process->session->pool, process->instance);
+    executor_return(process->session->executor, process->instance);
     free(process);
 }
 
@@ -139,7 +120,7 @@ static void build_environment(const struct process *process, const struct comman
     if (process->helper)
         strv_split(environment, "PATH=/usr/bin:/bin LANG=C.UTF-8", ' ');
     else
-        strv_add_all(environment, &process->session->environment);
+        strv_add_all(environment, executor_environment(process->session->executor));
     AUTO_FREE char *place = xformat("PWD=%s", directory);
     environment_set(environment, place);
     if (!attended && !process->helper)
@@ -153,9 +134,9 @@ static int release(struct process *process, struct release *exec_args, struct er
     struct session *session = process->session;
     struct instance *instance = process->instance;
     int r;
-    process->network_mark = network_mark(session->network);
-    if (process->network &&
-        (r = network_attach(session->network, sandbox_network(instance->sandbox), error)) < 0)
+    process->network_mark = network_mark(executor_network(session->executor));
+    if (process->network && (r = network_attach(executor_network(session->executor),
+                                                sandbox_network(instance->sandbox), error)) < 0)
         return r;
     if (instance->cgroup)
         cgroup_begin(instance->cgroup);
@@ -172,7 +153,8 @@ static int launch(struct process *process, const struct command *command, const 
         return error_from(error, out < 0 ? out : err, "connect streams", "cannot make a pipe");
     AUTO_STRV struct strv environment = {0};
     struct release exec_args = {
-        .program = text_equal(command->argv[0], "bash") ? session->shell : command->argv[0],
+        .program =
+            text_equal(command->argv[0], "bash") ? executor_shell(session->executor) : command->argv[0],
         .argv = command->argv,
         .environment = &environment,
         .directory = command->directory ? command->directory
@@ -225,7 +207,7 @@ static void report_ending(const struct process *process, const struct outcome *o
         strv_format(
             &result->notes, "%u stray process%s still running when the command ended, and %s killed%s",
             outcome->strays, outcome->strays == 1 ? " was" : "es were", outcome->strays == 1 ? "was" : "were",
-            process->session->kind == SESSION_WARM ? "; use `background` for what must keep running" : "");
+            process->session->traits.many_calls ? "; use `background` for what must keep running" : "");
     }
 }
 
@@ -239,10 +221,7 @@ static void report_usage(const struct process *process, struct result *result)
     result->throttled = usage.throttled;
     if (usage.out_of_memory || usage.out_of_tasks)
         result->limit = usage.out_of_memory ? "memory" : "tasks";
-    if (!result->enforced.count)
-        strv_add_all(&result->enforced, &process->session->enforced);
-    if (process->instance->protection && !process->instance->write)
-        strv_add_once(&result->enforced, "read-only-workspace");
+    executor_list_enforced(process->session->executor, process->instance, &result->enforced);
 }
 
 /* Git exits with 128 when it cannot use a repository. A program that cannot be judged may have run it too,
@@ -264,7 +243,7 @@ static void finish(struct process *process, struct result *result)
     if (failed && process->call && process->call->intent.command && !process->helper)
         call_explain_failure(process->call, &instance->view, &result->notes);
     if (!process->helper)
-        network_notes(process->session->network, process->network_mark, &result->notes);
+        network_notes(executor_network(process->session->executor), process->network_mark, &result->notes);
     if (instance->protection &&
         protection_finish(instance->protection, failed && git_may_explain(process, result->exit_code),
                           &result->notes, &error) < 0)
@@ -298,7 +277,7 @@ void process_wait(struct process *process, int64_t timeout, int cancel_fd, struc
         report_usage(process, result);
     }
     if (r == -ECHILD)
-        session_fail_fatally(process->session, &error);
+        executor_fail_fatally(process->session->executor, &error);
     else
         finish(process, result);
     process_free(process);

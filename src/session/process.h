@@ -15,7 +15,7 @@ struct process {
 
     struct watch protection_watch, outputs[2];
     struct sink sinks[2];
-    struct error breach; /* why the guard ended the call */
+    struct error breach; /* why its protection ended the call */
 };
 
 /* Makes the checkpoint and takes an instance. The process is then launched, or else abandoned. */

@@ -4,51 +4,53 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "executor/instance.h"
+#include "executor/executor.h"
+#include "session/session.h"
 #include "session/undo.h"
 #include "tools/table.h"
 
 struct call;
 
+struct stage;
+
+/* What a kind of session stands for. */
+struct session_traits {
+    bool serves_tools;           /* a model calls, so there are tools, and sandboxes that share their state */
+    bool many_calls;             /* jobs and approvals can outlast a call, and preparing ahead pays */
+    bool checkpoints_by_default; /* unless the policy says otherwise */
+    bool asks_on_terminal;       /* which its command may be using too */
+};
+
+/* What the operator allowed for the rest of the session, or what one call still needs allowed. */
+struct approvals {
+    unsigned capabilities;
+    struct strv paths;    /* outside ones, to read */
+    struct strv commands; /* that a rule asks about, by their exact text */
+};
+
 struct session {
     /* Fixed by session_open. */
     const struct policy *policy;
-    enum session_kind kind;
+    struct session_traits traits;
     struct workspace workspace;
     bool checkpoints;
-    char *shell;
-    struct view system, base;
-    struct mounts system_mounts, proc_mounts;
-    struct sandbox *early; /* for `stile run`: started before its command is judged */
-    struct strv visible, environment;
+    struct strv visible, waived;
+    struct executor *executor;
     struct tool_state *tools;
     struct undo *undo;
-    struct network *network;
-    struct pool *pool;
 
-    /* Made by the first call that needs them, under `setup`, and fixed from then on. */
-    pthread_mutex_t setup;
-    struct audit *_Atomic audit;
-    atomic_bool is_set_up, preflighted, swept_cgroups, swept_cleanups;
-    struct cgroup_tree *cgroups;          /* NULL if waived */
-    struct scope_wait_task while_waiting; /* while those are asked for */
-    struct shared_namespaces *shared;
-    int landlock_abi, exchange;
-    struct strv enforced, waived;
-    struct error setup_error; /* why not even a view can be built */
+    struct audit *_Atomic audit; /* opened for the first record */
+    atomic_uint calls;
+    atomic_bool swept_cleanups, told_of_git;
 
     /* Under `lock`, which is never held while waiting. */
     pthread_mutex_t lock;
     pthread_cond_t asked;
-    struct error sandbox_error; /* why no command can run; its code is 0 otherwise */
-    struct error fatal_error;   /* why nothing more may start */
-    struct strv approvals;
+    struct approvals approvals;
     struct call *callers; /* the calls that can be asked about a host name */
     char *last_refusal;
     unsigned repeats;
 
-    atomic_uint calls;
-    atomic_bool told_of_git;
     /* Held while the operator is asked, so that no command reads the answer or writes over the question. */
     pthread_mutex_t terminal;
 };
@@ -62,8 +64,8 @@ struct call {
     unsigned number;
     struct tool_intent intent;
     struct decision decision;
-    const char *approval; /* how it was confirmed, or NULL */
-    struct view host_paths;
+    const char *approval;   /* how it was confirmed, or NULL */
+    struct view extra_view; /* the outside paths that it may read, and its overlays if it is staged */
 
     bool checkpointed;
     struct undo_call *undo;
@@ -74,18 +76,6 @@ struct call {
     struct call *next_caller;
     unsigned questions; /* in progress, from other threads */
 };
-
-/* latch.c */
-
-/* Makes what every sandbox needs, once. */
-MUST_CHECK int session_ensure_setup(struct session *session, struct error *error);
-/* Fails unless commands can be confined. With `prove`, a real one is run the first time. */
-MUST_CHECK int session_check_sandbox(struct session *session, bool prove, struct error *error);
-/* From now on the session starts nothing. */
-void session_fail_fatally(struct session *session, const struct error *why);
-MUST_CHECK int session_check_fatal(struct session *session, struct error *error);
-
-struct plan session_plan(const struct session *session);
 
 /* call.c */
 
@@ -99,12 +89,13 @@ MUST_CHECK int call_checkpoint(struct call *call, bool background, int64_t timeo
 /* The sandbox that the call's profile asks for. */
 struct instance_request call_instance(const struct call *call, enum instance_kind kind);
 
-/* outside.c: fills `host_paths` with what the profile's outside paths may show. */
+/* outside.c: adds to `extra_view` what the profile's outside paths may show. */
 
 void call_show_outside(struct call *call);
 
 /* approve.c */
 
+void approvals_free(struct approvals *approvals);
 /* Asks the caller, unless the session has the answer. On a refusal it fills the result and returns false. */
 bool call_confirm(struct call *call);
 /* While a call is listed, its caller may be asked about host names. Leaving waits for such a question. */

@@ -1,7 +1,5 @@
 #include "view/system.h"
 
-#include <ctype.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
 #include <limits.h>
@@ -18,7 +16,6 @@
 
 /* How deep a settings folder is searched for files that only root may read. */
 #define ROOT_ONLY_DEPTH 4
-#define EMPTY_FILE "etc/.empty"
 
 /* clang-format off */
 static const char *const system_folders[] = {
@@ -160,58 +157,9 @@ void system_add(const struct workspace *workspace, const char *shell, struct vie
         view_add(system, VIEW_DEVICE, *device, NULL);
     for (size_t i = 0; i < COUNT(links); i++)
         view_add(system, VIEW_LINK, links[i][0], links[i][1]);
-    view_add(system, VIEW_FILE, "/" EMPTY_FILE, "");
     add_etc(workspace, system);
     add_accounts(workspace, shell, system);
     add_names(system);
-}
-
-static void cover_for_root(int proc, const char *name, struct view *covers)
-{
-    struct stat status;
-    if (fstatat(proc, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
-        status.st_mode = S_IFREG;
-    if (S_ISLNK(status.st_mode))
-        return;
-    AUTO_FREE char *path = path_join("/proc", name);
-    view_add(covers, VIEW_PROTECT, path,
-             is_public(&status) || S_ISDIR(status.st_mode) ? path + 1 : EMPTY_FILE);
-}
-
-/* Uid 0 may write /proc/sys, and may chmod any entry of /proc for the whole machine. So for root, each entry
- * that is not a process's is made read-only, and those that only root may read are emptied. */
-static int list_root_covers(struct view *covers)
-{
-    AUTO_CLOSE int proc = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    /* A small buffer: processes are listed last, and listing them is slow. */
-    union {
-        struct dirent64 aligned;
-        char bytes[512];
-    } list;
-    for (bool more = true; more;) {
-        ssize_t length = proc < 0 ? -1 : getdents64(proc, &list, sizeof list);
-        if (length < 0)
-            return -errno;
-        more = length > 0;
-        for (ssize_t at = 0; more && at < length;) {
-            const struct dirent64 *entry = (const void *)(list.bytes + at);
-            at += entry->d_reclen;
-            more = !isdigit((unsigned char)entry->d_name[0]);
-            if (more && entry->d_name[0] != '.')
-                cover_for_root(proc, entry->d_name, covers);
-        }
-    }
-    /* The folder that covers this root-only one is always empty. */
-    view_add(covers, VIEW_HIDE, "/proc/tty/driver", "proc/tty/ldisc");
-    return 0;
-}
-
-int system_list_proc_covers(bool is_root, struct view *covers, struct error *error)
-{
-    int r = is_root ? list_root_covers(covers) : 0;
-    if (r < 0)
-        return error_from(error, r, "plan mounts", "cannot list /proc");
-    /* It names the keys in the caller's keyrings. */
-    view_add(covers, VIEW_HIDE, "/proc/keys", EMPTY_FILE);
-    return 0;
+    for (size_t i = 0; i < system->count; i++)
+        system->entries[i].is_system = true;
 }

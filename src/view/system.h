@@ -10,5 +10,3 @@ void system_add(const struct workspace *workspace, const char *shell, struct vie
 void system_complete(const struct workspace *workspace, const struct view *system, struct view *view);
 /* The folders that system_add shows whole, whether or not they exist. */
 void system_list_folders(struct strv *folders);
-/* What to mount over parts of /proc. Each `source` is relative to the view's root. */
-MUST_CHECK int system_list_proc_covers(bool is_root, struct view *covers, struct error *error);

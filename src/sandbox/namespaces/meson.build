@@ -1,7 +1,8 @@
 sources += files(
+  'backend.c',
   'child/init.c', 'child/landlock.c', 'child/launch.c', 'child/mounts.c', 'child/reap.c', 'child/runner.c',
   'child/share.c', 'child/steps.c', 'explain.c', 'plan.c', 'planner.c', 'sandbox.c', 'shared.c', 'spawn.c',
-  'supervise.c',
+  'proc.c', 'supervise.c',
 )
 
 generate_filter = executable('generate_filter', 'generate_filter.c', native: true, include_directories: includes,

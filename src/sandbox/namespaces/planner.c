@@ -14,15 +14,6 @@
 #include "base/alloc.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "view/system.h"
-
-/* What a path lies in. */
-enum enclosure {
-    ENCLOSURE_OWN,      /* the root or a sealed folder: only stile writes there */
-    ENCLOSURE_WRITABLE, /* scratch space or the private HOME */
-    ENCLOSURE_HOST,
-    ENCLOSURE_CLOSED, /* nothing is mounted inside */
-};
 
 struct placement {
     const struct view_entry *entry;
@@ -39,22 +30,17 @@ struct planner {
 
 static bool is_cover(enum view_kind kind)
 {
-    return kind == VIEW_PIN || kind == VIEW_PROTECT || kind == VIEW_HIDE;
+    return view_traits(kind)->in_host == IN_HOST_ONLY;
 }
 
 static bool is_home(enum view_kind kind)
 {
-    return kind == VIEW_HOME || kind == VIEW_DISPOSABLE_HOME;
+    return view_traits(kind)->is_home;
 }
 
-static enum enclosure enclosure_of(const struct placement *placement)
+static enum view_inside enclosure_of(const struct placement *placement)
 {
-    enum view_kind kind = placement ? placement->entry->kind : VIEW_SEALED;
-    if (kind == VIEW_SEALED)
-        return ENCLOSURE_OWN;
-    if (kind == VIEW_SHARED || kind == VIEW_SCRATCH || is_home(kind))
-        return ENCLOSURE_WRITABLE;
-    return view_kind_shows_host(kind) ? ENCLOSURE_HOST : ENCLOSURE_CLOSED;
+    return placement ? view_traits(placement->entry->kind)->inside : INSIDE_OWN;
 }
 
 /* A write beside a project must fail, not vanish into scratch space or land in the private HOME. In HOME only
@@ -93,7 +79,7 @@ static int compare_entries(const void *left_entry, const void *right_entry)
     for (; *a && *a == *b; a++)
         b++;
     if (*a == *b)
-        return (int)left->kind - (int)right->kind;
+        return (int)view_traits(left->kind)->precedence - (int)view_traits(right->kind)->precedence;
     return !*a ? -1 : !*b ? 1 : *a == '/' ? -1 : *b == '/' ? 1 : *a - *b;
 }
 
@@ -112,21 +98,20 @@ static bool is_overridden(const struct view *view, size_t index)
 
 static bool applies(const struct view_entry *entry, const struct placement *above)
 {
-    enum enclosure enclosure = enclosure_of(above);
+    enum view_inside enclosure = enclosure_of(above);
     struct stat status;
-    if (enclosure == ENCLOSURE_CLOSED)
+    if (enclosure == INSIDE_CLOSED)
         return false;
     if (is_cover(entry->kind))
-        return above && enclosure == ENCLOSURE_HOST &&
+        return above && enclosure == INSIDE_HOST &&
                (entry->kind != VIEW_PIN || !text_equal(entry->path, above->entry->path));
     if (entry->kind == VIEW_SEALED)
-        return enclosure == ENCLOSURE_WRITABLE;
-    if (enclosure != ENCLOSURE_HOST)
+        return enclosure == INSIDE_WRITABLE;
+    if (enclosure != INSIDE_HOST)
         return true;
-    /* The host's folder shows these already, and stile makes no mount point in it. */
-    if (entry->kind <= VIEW_DEVICE || entry->kind == VIEW_TOOLCHAIN)
-        return false;
-    return entry->kind >= VIEW_SCRATCH || (lstat(entry->path, &status) == 0 && S_ISDIR(status.st_mode));
+    enum view_in_host in_host = view_traits(entry->kind)->in_host;
+    return in_host == IN_HOST_APPLIED ||
+           (in_host == IN_HOST_ON_FOLDER && lstat(entry->path, &status) == 0 && S_ISDIR(status.st_mode));
 }
 
 /* Fills `placements` with the entries that apply, and returns how many. */
@@ -146,7 +131,7 @@ static size_t place(const struct view *view, struct placement *placements)
             !applies(entry, above))
             continue;
         placements[count] = (struct placement){entry, above};
-        for (const struct placement *outer = above; outer && entry->kind >= VIEW_TOOLCHAIN;
+        for (const struct placement *outer = above; outer && view_traits(entry->kind)->by_request;
              outer = outer->above)
             placements[outer - placements].holds_host = true;
         above = &placements[count++];
@@ -157,10 +142,10 @@ static size_t place(const struct view *view, struct placement *placements)
 /* Makes the folders above an entry, and returns the flags for making the entry itself. */
 static unsigned make_way(struct planner *planner, const struct placement *placement, bool is_folder)
 {
-    enum enclosure enclosure = enclosure_of(placement->above);
-    if (enclosure == ENCLOSURE_HOST)
+    enum view_inside enclosure = enclosure_of(placement->above);
+    if (enclosure == INSIDE_HOST)
         return 0;
-    unsigned care = enclosure == ENCLOSURE_WRITABLE ? MOUNT_UNTRUSTED : 0;
+    unsigned care = enclosure == INSIDE_WRITABLE ? MOUNT_UNTRUSTED : 0;
     const char *path = placement->entry->path;
     const char *slash = path + (placement->above ? strlen(placement->above->entry->path) : 0);
     while ((slash = strchr(slash + 1, '/'))) {
@@ -202,7 +187,7 @@ static int add_from_host(struct planner *planner, const struct placement *placem
 {
     const struct view_entry *entry = placement->entry;
     const char *source = entry->source ? entry->source : entry->path;
-    bool writable = entry->kind == VIEW_WRITE || entry->kind == VIEW_HOME;
+    bool writable = view_traits(entry->kind)->host_writable;
     struct stat status;
     if (lstat(source, &status) < 0)
         return error_system(error, "plan mounts", "cannot show %s", source);
@@ -263,22 +248,21 @@ static void add_grant(struct mounts *mounts, bool shared, const struct placement
 {
     enum view_kind kind = placement->entry->kind;
     /* A grant reaches into the mounts beneath it, where the host's sockets may be. */
-    bool sockets = shared && enclosure_of(placement) == ENCLOSURE_WRITABLE && !placement->holds_host;
+    bool sockets = shared && enclosure_of(placement) == INSIDE_WRITABLE && !placement->holds_host;
     if (kind == VIEW_PROC)
         mounts_add(mounts, MOUNT_THAW, 0, placement->entry->path, NULL);
     if (kind == VIEW_PROC || kind == VIEW_PTS)
         mounts_add(mounts, MOUNT_GRANT, MOUNT_FILES_ONLY, kind == VIEW_PROC ? "/proc" : "/dev", NULL);
-    else if (enclosure_of(placement) == ENCLOSURE_WRITABLE || kind == VIEW_WRITE || kind == VIEW_OVERLAY)
+    else if (enclosure_of(placement) == INSIDE_WRITABLE || view_traits(kind)->host_writable)
         mounts_add(mounts, MOUNT_GRANT, sockets ? MOUNT_SOCKETS : 0, placement->entry->path, NULL);
 }
 
-void view_plan_system(struct view *system, struct mounts *mounts)
+void plan_system(const struct view *system, struct mounts *mounts)
 {
     struct planner planner = {mounts};
     for (size_t i = 0; i < system->count; i++) {
-        struct view_entry *entry = &system->entries[i];
+        const struct view_entry *entry = &system->entries[i];
         struct placement placement = {entry};
-        entry->is_system = true;
         /* What the host removes during a session is then no longer shown. */
         if (entry->kind == VIEW_LINK || entry->kind == VIEW_FILE)
             add_generated(&planner, &placement);
@@ -287,21 +271,11 @@ void view_plan_system(struct view *system, struct mounts *mounts)
                        MOUNT_OPTIONAL | make_way(&planner, &placement, entry->kind == VIEW_SYSTEM_FOLDER),
                        entry->path, entry->source ? entry->source : entry->path);
     }
+    add_generated(&planner, &(struct placement){&(struct view_entry){VIEW_FILE, "/" EMPTY_FILE, ""}});
     strv_free(&planner.made);
 }
 
-int view_plan_proc(bool is_root, struct mounts *mounts, struct error *error)
-{
-    struct view covers = {0};
-    int r = system_list_proc_covers(is_root, &covers, error);
-    mounts_add(mounts, MOUNT_PROC, MOUNT_ON_NEW_FOLDER, "/proc", NULL);
-    for (size_t i = 0; i < covers.count; i++)
-        mounts_add(mounts, MOUNT_SYSTEM, MOUNT_OPTIONAL, covers.entries[i].path, covers.entries[i].source);
-    view_free(&covers);
-    return r;
-}
-
-int view_plan(struct view *view, bool shared, struct mounts *mounts, struct error *error)
+int plan_view(struct view *view, bool shared, struct mounts *mounts, struct error *error)
 {
     add_seals(view);
     qsort(view->entries, view->count, sizeof *view->entries, compare_entries);

@@ -3,13 +3,15 @@
 
 #include "model/view.h"
 #include "sandbox/namespaces/plan.h"
-#include "workspace/workspace.h"
 
-/* The first mounts, for a view that system_add has filled and nothing else has. */
-void view_plan_system(struct view *system, struct mounts *mounts);
+/* An empty file in every view, for covering others. Relative to the view's root. */
+#define EMPTY_FILE "etc/.empty"
+
+/* The first mounts, for the system's entries. None of those lies inside another. */
+void plan_system(const struct view *system, struct mounts *mounts);
 /* The next, where the view has /proc. */
-MUST_CHECK int view_plan_proc(bool is_root, struct mounts *mounts, struct error *error);
+MUST_CHECK int plan_proc(bool is_root, struct mounts *mounts, struct error *error);
 /* The last, for a whole view, whose system entries and /proc are mounted already. `shared` is whether other
  * sandboxes share its scratch space. Sorts the view, and adds to it the sealed folders above what is mounted
  * in scratch space and HOME. */
-MUST_CHECK int view_plan(struct view *view, bool shared, struct mounts *mounts, struct error *error);
+MUST_CHECK int plan_view(struct view *view, bool shared, struct mounts *mounts, struct error *error);

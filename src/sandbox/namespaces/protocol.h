@@ -64,6 +64,7 @@ struct message {
         } mounts;
         bool has_clone_into; /* whether the first descriptor is for CLONE_INTO_CGROUP */
         int signal;
+        unsigned guarantees;
         struct failure {
             enum step step;
             int code;

@@ -99,10 +99,10 @@ void sandbox_admit(struct sandbox *sandbox, const struct cgroup_fds *cgroup_fds)
     send_or_hang_up(sandbox, &message, fds, count);
 }
 
-int sandbox_await(struct sandbox *sandbox, struct error *error)
+int sandbox_await(struct sandbox *sandbox, unsigned *guarantees, struct error *error)
 {
     int fds[2];
-    int r = spawn_await(&sandbox->init, fds, COUNT(fds), error);
+    int r = spawn_await(&sandbox->init, fds, COUNT(fds), guarantees, error);
     if (r < 0)
         return r;
     sandbox->root = fds[0];

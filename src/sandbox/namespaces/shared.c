@@ -13,7 +13,7 @@ int shared_namespaces_open(const struct plan *plan, struct shared_namespaces **s
     int r = spawn(plan, NULL, CLONE_NEWNS, child_share, &maker, error);
     if (r < 0)
         return r;
-    r = spawn_await(&maker, fds, COUNT(fds), error);
+    r = spawn_await(&maker, fds, COUNT(fds), &(unsigned){0}, error);
     struct shared_namespaces *made = NULL;
     if (r == 0) {
         made = xalloc(sizeof *made);

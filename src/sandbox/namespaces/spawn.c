@@ -147,7 +147,12 @@ int spawn(const struct plan *plan, const struct exec_args *exec_args, uint64_t n
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return explain_step(STEP_DESCRIPTORS, -errno, error);
     struct cloning cloning = {
-        .child = {.plan = plan, .exec_args = exec_args, .control = ends[1], .privileged = is_privileged()},
+        .child = {.plan = plan,
+                  .exec_args = exec_args,
+                  .control = ends[1],
+                  .privileged = is_privileged(),
+                  .guarantees =
+                      GUARANTEE_USER_NAMESPACE | (namespaces & CLONE_NEWPID ? GUARANTEE_PID_NAMESPACE : 0)},
         .entry = entry,
         .flags = namespaces | (plan->shared ? 0 : CLONE_NEWUSER),
         .pidfd = -1,
@@ -173,7 +178,8 @@ int spawn(const struct plan *plan, const struct exec_args *exec_args, uint64_t n
     return r < 0 ? abandon(spawned, STEP_IDENTITY, r, error) : 0;
 }
 
-int spawn_await(const struct spawned *spawned, int *fds, size_t count, struct error *error)
+int spawn_await(const struct spawned *spawned, int *fds, size_t count, unsigned *guarantees,
+                struct error *error)
 {
     struct pollfd answer = {.fd = spawned->control, .events = POLLIN};
     struct message message = {0};
@@ -186,8 +192,10 @@ int spawn_await(const struct spawned *spawned, int *fds, size_t count, struct er
     /* A child that exits with a message unread resets the connection. Its own report is still queued. */
     if (got == -ECONNRESET)
         got = fd_receive(spawned->control, &message, sizeof message, NULL, &received);
-    if (got == sizeof message && message.kind == MESSAGE_READY && received == count)
+    if (got == sizeof message && message.kind == MESSAGE_READY && received == count) {
+        *guarantees = message.guarantees;
         return 0;
+    }
     while (received)
         fd_close(&fds[--received]);
     if (got == sizeof message && message.kind == MESSAGE_FAILED)

@@ -7,6 +7,7 @@
 #include <stdnoreturn.h>
 
 #include "cgroup/cgroup.h"
+#include "model/guarantee.h"
 #include "sandbox/namespaces/plan.h"
 #include "sandbox/namespaces/protocol.h"
 
@@ -38,6 +39,7 @@ struct child {
     struct anchors anchors;
     int streams[3];
 
+    atomic_uint guarantees; /* of the steps so far */
     pid_t runner;
     atomic_uint view_is_unfinished, runner_shares_memory; /* futexes; see launch.c */
 };
@@ -45,6 +47,7 @@ struct child {
 struct child_step {
     enum step step;
     int (*apply)(struct child *child);
+    unsigned guarantees; /* that hold once it has succeeded */
 };
 
 /* Applies the steps in order. At the first failure it reports to the supervisor and exits. */

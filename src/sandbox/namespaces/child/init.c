@@ -51,8 +51,9 @@ void child_init(struct child *child)
         /* First, so that no other sandbox's pipe or lock stays open through this process. */
         {STEP_DESCRIPTORS, child_isolate_descriptors},
         {STEP_SIGNALS, block_signals},
-        {STEP_NAMESPACES, child_make_namespaces},
-        {STEP_NETWORK, child_make_network},
+        {STEP_NAMESPACES, child_make_namespaces,
+         GUARANTEE_MOUNT_NAMESPACE | GUARANTEE_IPC_NAMESPACE | GUARANTEE_UTS_NAMESPACE},
+        {STEP_NETWORK, child_make_network, GUARANTEE_NETWORK_NAMESPACE},
         {STEP_IDENTITY, child_map_identity},
         {STEP_PRIVILEGES, forbid_inspection},
         {STEP_LOOPBACK, child_raise_loopback},

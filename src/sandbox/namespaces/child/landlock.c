@@ -53,5 +53,10 @@ int child_landlock_enforce(struct child *child)
     if (!child->plan->landlock_abi)
         return 0;
     int r = allow(child, child->root, ACCESS_READ);
-    return r < 0 ? r : checked(syscall(SYS_landlock_restrict_self, child->ruleset, 0));
+    if (r < 0 || (r = checked(syscall(SYS_landlock_restrict_self, child->ruleset, 0))) < 0)
+        return r;
+    child->guarantees |=
+        GUARANTEE_LANDLOCK |
+        (child->plan->landlock_abi >= LANDLOCK_ABI_RESOLVE_UNIX ? GUARANTEE_UNIX_SOCKETS : 0);
+    return 0;
 }

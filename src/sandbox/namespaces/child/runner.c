@@ -99,7 +99,7 @@ static int filter_system_calls(struct child *child)
 
 static int await_release(struct child *child)
 {
-    struct message ready = {.kind = MESSAGE_READY};
+    struct message ready = {MESSAGE_READY, .guarantees = child->guarantees};
     int r = fd_send(child->control, &ready, sizeof ready, (int[]){child->root, child->network}, 2);
     /* Nothing but the control socket stays open, which also makes room under a small descriptor limit. */
     if (r < 0 || (r = checked(close_range((unsigned)child->control + 1, ~0U, 0))) < 0)
@@ -150,12 +150,12 @@ void child_run(struct child *child)
 {
     static const struct child_step steps[] = {
         /* Outermost first: whole-tree limits, then this process's own. */
-        {STEP_CGROUP, enter_cgroup},
+        {STEP_CGROUP, enter_cgroup, GUARANTEE_CGROUP_NAMESPACE},
         {STEP_SESSION, start_session},
-        {STEP_RLIMITS, set_limits},
+        {STEP_RLIMITS, set_limits, GUARANTEE_RLIMITS},
         /* Landlock and seccomp both need no_new_privs, and seccomp forbids the calls above. */
-        {STEP_PRIVILEGES, drop_privileges},
-        {STEP_SECCOMP, filter_system_calls},
+        {STEP_PRIVILEGES, drop_privileges, GUARANTEE_NO_CAPABILITIES | GUARANTEE_NO_NEW_PRIVS},
+        {STEP_SECCOMP, filter_system_calls, GUARANTEE_SECCOMP},
         {STEP_RUNNER, child_await_view},
         {STEP_LANDLOCK, child_landlock_enforce},
         {STEP_RELEASE, await_release},

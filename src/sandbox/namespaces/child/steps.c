@@ -25,6 +25,7 @@ void child_apply(struct child *child, const struct child_step *steps, size_t cou
         int r = steps[i].apply(child);
         if (r < 0)
             child_fail(child, steps[i].step, r);
+        child->guarantees |= steps[i].guarantees;
     }
 }
 

@@ -1,0 +1,159 @@
+#include "executor/state.h"
+
+#include <errno.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/process.h"
+#include "view/base.h"
+#include "view/system.h"
+#include "workspace/environment.h"
+
+#define SIGNAL_STATUS_BASE 128
+
+void executor_find_system(void *context)
+{
+    struct executor *executor = context;
+    const struct workspace *workspace = executor->settings.workspace;
+    if (!executor->shell && (executor->shell = program_find("bash", &workspace->roots)))
+        system_add(workspace, executor->shell, &executor->system);
+}
+
+static void drop_early(struct executor *executor)
+{
+    struct error error;
+    if (sandbox_close(atomic_exchange(&executor->early, NULL), &error) < 0)
+        executor_fail_fatally(executor, &error);
+}
+
+/* Namespaces and system mounts take about as long as planning the view and judging and recording the command,
+ * so the two run side by side. Whatever fails here fails again for the call, which reports it. */
+static void start_early(struct executor *executor)
+{
+    struct sandbox *sandbox = NULL;
+    struct error error;
+    if (executor_ensure_setup(executor, &error) < 0 || executor_check_sandbox(executor, false, &error) < 0)
+        return;
+    int r = executor->backend->start(executor->backend_state, SANDBOX_COMMAND, &sandbox, &error);
+    executor->early = sandbox;
+    if (r == -ECHILD)
+        executor_fail_fatally(executor, &error);
+    if (r < 0)
+        drop_early(executor);
+}
+
+static int fill(struct executor *executor, struct error *error)
+{
+    const struct executor_settings *settings = &executor->settings;
+    int r = network_open(settings->policy, &settings->workspace->roots, &settings->network,
+                         &executor->network, error);
+    if (r < 0)
+        return r;
+    if (!settings->shared)
+        start_early(executor);
+    executor_find_system(executor);
+    if (!executor->shell) {
+        (void)error_set(error, ENOENT, "find the shell", "there is no bash on PATH, outside the workspace");
+        return error_remedy(error, "Install bash");
+    }
+    view_add_base(settings->workspace, &executor->system, &executor->base);
+    environment_build(settings->workspace, executor->shell, &settings->policy->env, &executor->environment);
+    executor->pool = pool_new(executor);
+    return 0;
+}
+
+int executor_open(const struct executor_settings *settings, struct executor **executor, struct error *error)
+{
+    struct executor *made = xalloc(sizeof *made);
+    *made = (struct executor){*settings, &namespaces_backend, .setup = PTHREAD_MUTEX_INITIALIZER,
+                              .lock = PTHREAD_MUTEX_INITIALIZER, .exchange = -1};
+    int r = fill(made, error);
+    if (r < 0)
+        executor_close(made);
+    else
+        *executor = made;
+    return r;
+}
+
+void executor_close(struct executor *executor)
+{
+    if (!executor)
+        return;
+    /* Processes first, then what served them. */
+    pool_free(executor->pool);
+    drop_early(executor);
+    network_close(executor->network);
+    fd_close(&executor->exchange);
+    if (executor->backend_state)
+        executor->backend->close(executor->backend_state);
+    cgroup_tree_close(executor->cgroups);
+    strv_free(&executor->environment);
+    strv_free(&executor->limits_enforced);
+    view_free(&executor->system);
+    view_free(&executor->base);
+    free(executor->shell);
+    free(executor);
+}
+
+void executor_list_enforced(const struct executor *executor, const struct instance *instance,
+                            struct strv *enforced)
+{
+    guarantees_list(instance->guarantees, enforced);
+    STRV_FOREACH (limit, &executor->limits_enforced)
+        strv_add_once(enforced, limit);
+    if (instance->protection && !instance->write)
+        strv_add_once(enforced, "read-only-workspace");
+}
+
+int executor_run_helper(struct executor *executor, const struct helper_command *command, struct error *error)
+{
+    struct instance_request request = {INSTANCE_HELPER, .extra = command->view, .helper = command->program};
+    const int *streams = command->streams;
+    struct release release = {command->program,
+                              command->argv,
+                              command->environment,
+                              command->directory ? command->directory : "/tmp",
+                              {streams[0], streams[1], streams[2]},
+                              -1};
+    struct outcome outcome;
+    int r;
+    if ((r = executor_check_fatal(executor, error)) < 0 || (r = executor_ensure_setup(executor, error)) < 0 ||
+        (r = executor_check_sandbox(executor, false, error)) < 0 ||
+        (r = instance_run(executor, &request, &release, command->timeout, &outcome, error)) < 0)
+        return r;
+    if (outcome.ending != ENDED_BY_ITSELF)
+        return error_set(error, ETIMEDOUT, "run a helper", "%s was killed at its time limit of %g s",
+                         command->program, (double)command->timeout / SECOND);
+    return outcome.signal ? SIGNAL_STATUS_BASE + outcome.signal : outcome.exit_code;
+}
+
+const char *executor_shell(const struct executor *executor)
+{
+    return executor->shell;
+}
+
+const struct strv *executor_environment(const struct executor *executor)
+{
+    return &executor->environment;
+}
+
+const struct view *executor_base_view(const struct executor *executor)
+{
+    return &executor->base;
+}
+
+struct network *executor_network(const struct executor *executor)
+{
+    return executor->network;
+}
+
+int executor_exchange(struct executor *executor, struct error *error)
+{
+    pthread_mutex_lock(&executor->lock);
+    if (executor->exchange < 0)
+        executor->exchange = executor->backend->open_shared(executor->backend_state, EXCHANGE_NAME);
+    int fd = executor->exchange;
+    pthread_mutex_unlock(&executor->lock);
+    return fd < 0 ? error_from(error, fd, "open scratch space", "%s", EXCHANGE_PATH) : fd;
+}
