@@ -1,14 +1,19 @@
 #include <stdio.h>
 
 #include "base/alloc.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/options.h"
+#include "protect/protection.h"
+#include "view/git_identity.h"
+#include "view/toolchain.h"
 
 static const char help[] =
     "Usage: stile doctor [POLICY] [--json]\n"
     "\n"
     "Runs the real sandbox, and reports each protection with the fix for what is missing.\n"
+    "Lists every path of your HOME that a command can see, and why.\n"
     "Exits with 0 if commands can run under this policy, and otherwise with 1.\n"
     "\n"
     "  --json                       Print one object\n";
@@ -40,6 +45,95 @@ static void add(struct health_report *report, const char *name, enum health heal
         printf("%-26s fix: %s\n", "", fix);
 }
 
+struct home_listing {
+    const struct workspace *workspace;
+    json_t *paths;
+};
+
+/* A folder above HOME shows all of it. */
+static void list_path(struct home_listing *listing, const char *path, const char *kind, const char *why)
+{
+    const struct workspace *workspace = listing->workspace;
+    AUTO_JSON json_t *text = json_text(path);
+    if ((!path_beneath(path, workspace->home) && !path_beneath(workspace->home, path)) ||
+        path_within(path, &workspace->hidden))
+        return;
+    for (size_t i = 0; i < json_array_size(listing->paths); i++)
+        if (json_equal(json_object_get(json_array_get(listing->paths, i), "path"), text))
+            return;
+    json_array_append_new(listing->paths,
+                          json_pack("{sO ss so}", "path", text, "kind", kind, "why", json_text(why)));
+}
+
+static void list_toolchains(struct home_listing *listing)
+{
+    AUTO(view_free) struct view view = {0};
+    AUTO_STRV struct strv reasons = {0};
+    toolchains_explain(listing->workspace, &view, &reasons);
+    toolchains_add_links(&listing->workspace->links, &view);
+    for (size_t i = 0, shown = 0; i < view.count; i++)
+        if (view.entries[i].kind == VIEW_TOOLCHAIN)
+            list_path(listing, view.entries[i].path, "toolchain", reasons.items[shown++]);
+    /* A link in a folder that is listed needs no line of its own. */
+    for (size_t i = 0; i < view.count; i++) {
+        const struct view_entry *entry = &view.entries[i], *decisive = NULL;
+        for (size_t j = 0; entry->kind == VIEW_LINK && !decisive && j < view.count; j++)
+            if (view.entries[j].kind == VIEW_TOOLCHAIN && path_beneath(entry->path, view.entries[j].path))
+                decisive = &view.entries[j];
+        AUTO_FREE char *why =
+            entry->kind == VIEW_LINK && !decisive ? xformat("a link to %s", entry->source) : NULL;
+        if (why)
+            list_path(listing, entry->path, "link", why);
+    }
+}
+
+static void list_git(struct home_listing *listing)
+{
+    AUTO(view_free) struct view view = {0};
+    AUTO_STRV struct strv sources = {0};
+    struct protection *protection;
+    struct error error;
+    if (protection_open(&(struct protection_request){.workspace = listing->workspace}, &view, &protection,
+                        &error) == 0)
+        protection_close(protection);
+    for (size_t i = 0; i < view.count; i++)
+        if (view.entries[i].kind == VIEW_READ)
+            list_path(listing, view.entries[i].path, "git-folder", "the git folder of a work tree in a root");
+    git_identity_explain(listing->workspace, &view, &sources);
+    STRV_FOREACH (source, &sources)
+        list_path(listing, source, "git-settings",
+                  "a copy of only your git identity, ignore list and harmless settings");
+}
+
+/* Objects with "path", "kind" and "why". Empty if the workspace cannot be opened, which a check reports. */
+static json_t *list_home(const struct policy *policy)
+{
+    AUTO(workspace_close) struct workspace workspace = {0};
+    struct home_listing listing = {&workspace, json_array()};
+    struct error error;
+    if (open_workspace(policy, &workspace, &error) < 0)
+        return listing.paths;
+    list_path(&listing, workspace.path, "root", "the workspace");
+    STRV_FOREACH (root, &workspace.roots)
+        list_path(&listing, root, "root", "--add-dir");
+    STRV_FOREACH (path, &workspace.read)
+        list_path(&listing, path, "read", "--read");
+    list_toolchains(&listing);
+    list_git(&listing);
+    return listing.paths;
+}
+
+static void print_home(const json_t *paths)
+{
+    printf("\nOf your HOME, a command can see%s\n", json_array_size(paths) ? ":" : " nothing.");
+    for (size_t i = 0; i < json_array_size(paths); i++) {
+        const json_t *item = json_array_get(paths, i);
+        AUTO_FREE char *path = text_visible(json_string_value(json_object_get(item, "path")));
+        AUTO_FREE char *why = text_visible(json_string_value(json_object_get(item, "why")));
+        printf("  %-44s %s\n", path, why);
+    }
+}
+
 int command_doctor(int argc, char **argv)
 {
     bool json = false;
@@ -53,11 +147,14 @@ int command_doctor(int argc, char **argv)
         return complain("doctor takes no argument such as %s", operands.items[0]);
     struct findings findings = {{add}, json ? json_array() : NULL};
     session_diagnose(&policy, &findings.report);
+    AUTO_JSON json_t *home = list_home(&policy);
     if (!json) {
+        print_home(home);
         printf("\n%s\n", findings.failed ? "stile will refuse to run commands until this is fixed."
                                          : "stile can confine commands here.");
         return findings.failed;
     }
-    AUTO_JSON json_t *object = json_pack("{sb so}", "ok", !findings.failed, "checks", findings.checks);
+    AUTO_JSON json_t *object =
+        json_pack("{sb so sO}", "ok", !findings.failed, "checks", findings.checks, "home", home);
     return print_json(object) ? EXIT_REFUSED : findings.failed;
 }

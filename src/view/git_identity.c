@@ -30,6 +30,7 @@ struct gathering {
     struct buf text;
     char *excludes;
     unsigned files;
+    struct strv *sources; /* may be NULL */
 };
 
 static char *expand(const struct gathering *gathering, const char *file, const char *path)
@@ -39,14 +40,19 @@ static char *expand(const struct gathering *gathering, const char *file, const c
 }
 
 /* A file that a command can write could name any other to be read. */
-static bool read_trusted(const struct workspace *workspace, const char *path, size_t limit, struct buf *text)
+static bool read_trusted(const struct gathering *gathering, const char *path, size_t limit, struct buf *text)
 {
+    const struct workspace *workspace = gathering->workspace;
     AUTO_STRV struct strv links = {0};
     if (faccessat(AT_FDCWD, path, R_OK, 0) < 0)
         return false;
     AUTO_FREE char *real = resolve_path(path, false, &links);
-    return real && !path_within(real, &workspace->roots) && !resolve_link_within(&links, &workspace->roots) &&
-           !path_within(real, &workspace->hidden) && file_read(AT_FDCWD, real, limit, text) == 0;
+    if (!real || path_within(real, &workspace->roots) || resolve_link_within(&links, &workspace->roots) ||
+        path_within(real, &workspace->hidden) || file_read(AT_FDCWD, real, limit, text) < 0)
+        return false;
+    if (gathering->sources)
+        strv_add_once(gathering->sources, real);
+    return true;
 }
 
 /* includeIf "gitdir:PATTERN", which people use to have one identity for work and another for the rest. */
@@ -68,8 +74,7 @@ static void gather(struct gathering *gathering, const char *file, unsigned depth
 {
     AUTO_BUF struct buf text = {0};
     AUTO_GIT_CONFIG struct git_config config = {0};
-    if (++gathering->files > INCLUDES_MAX ||
-        !read_trusted(gathering->workspace, file, GIT_CONFIG_LIMIT, &text))
+    if (++gathering->files > INCLUDES_MAX || !read_trusted(gathering, file, GIT_CONFIG_LIMIT, &text))
         return;
     git_config_parse(buf_text(&text), text.length, &config);
     for (size_t i = 0; i < config.count; i++) {
@@ -89,25 +94,31 @@ static void gather(struct gathering *gathering, const char *file, unsigned depth
     }
 }
 
-void git_identity_add(const struct workspace *workspace, struct view *view)
+void git_identity_explain(const struct workspace *workspace, struct view *view, struct strv *sources)
 {
     const char *variable = getenv("XDG_CONFIG_HOME");
     AUTO_FREE char *settings =
         variable && variable[0] == '/' ? xstrdup(variable) : path_join(workspace->home, ".config");
     AUTO_FREE char *newer = path_join(settings, "git/config");
     AUTO_FREE char *older = path_join(workspace->home, ".gitconfig");
-    struct gathering gathering = {workspace, .excludes = path_join(settings, "git/ignore")};
+    struct gathering gathering = {workspace, .excludes = path_join(settings, "git/ignore"),
+                                  .sources = sources};
     gather(&gathering, "/etc/gitconfig", 0);
     gather(&gathering, newer, 0);
     gather(&gathering, older, 0);
     /* Without the caller's global ignore list, `git add -A` would commit what they keep out of every project.
      */
     AUTO_BUF struct buf excludes = {0};
-    if (read_trusted(workspace, gathering.excludes, EXCLUDES_LIMIT, &excludes)) {
+    if (read_trusted(&gathering, gathering.excludes, EXCLUDES_LIMIT, &excludes)) {
         view_add(view, VIEW_FILE, EXCLUDES_PATH, buf_text(&excludes));
         buf_add_text(&gathering.text, "[core]\n\texcludesFile = " EXCLUDES_PATH "\n");
     }
     view_add(view, VIEW_FILE, "/etc/gitconfig", buf_text(&gathering.text));
     buf_free(&gathering.text);
     free(gathering.excludes);
+}
+
+void git_identity_add(const struct workspace *workspace, struct view *view)
+{
+    git_identity_explain(workspace, view, NULL);
 }

@@ -1,75 +1,57 @@
-/* Each folder on PATH is shown together with its install root. A known version manager's root comes from a
- * table; for any other, it is the folder above "bin". Programs that are links bring their target's root
- * along.
+/* Each folder on PATH is shown, with the parts of its install that view/layouts.c names. The install's top
+ * folder is never shown: it may be someone's dotfiles, or another project. A program that is a link brings
+ * itself and the parts of its own install.
  *
  * Nothing inside a workspace root is followed, since a command could have pointed it anywhere. */
 #include "view/toolchain.h"
 
+#include <ctype.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/fd.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "base/resolve.h"
 #include "base/text.h"
+#include "view/layouts.h"
+#include "view/screen.h"
 #include "view/system.h"
 
-#define LINKED_PROGRAMS_MAX 512
-
-/* `place` is beneath HOME, unless `variable` names another. `parts` are the folders to show, or "." for all.
- * A manager is shown when PATH leads into it, or has the program `trigger`. */
-static const struct manager {
-    const char *variable, *place, *parts, *trigger;
-} managers[] = {
-    {"CARGO_HOME", ".cargo", "bin"},
-    {"RUSTUP_HOME", ".rustup", "toolchains:settings.toml", "rustup"},
-    {"PYENV_ROOT", ".pyenv", "."},
-    {"RBENV_ROOT", ".rbenv", "."},
-    {"NODENV_ROOT", ".nodenv", "."},
-    {"GOENV_ROOT", ".goenv", "."},
-    {"NVM_DIR", ".nvm", "versions:alias:nvm.sh"},
-    {"VOLTA_HOME", ".volta", "bin:tools"},
-    {"ASDF_DATA_DIR", ".asdf", "."},
-    {"MISE_DATA_DIR", ".local/share/mise", "shims:installs:plugins"},
-    {"SDKMAN_DIR", ".sdkman", "candidates"},
-    {"BUN_INSTALL", ".bun", "bin:install/global"},
-    {"DENO_INSTALL", ".deno", "bin"},
-    {"GOPATH", "go", "bin"},
-    {NULL, ".cabal", "bin"},
-    {NULL, ".docker", "bin"},
-    {NULL, ".pulumi", "bin"},
-    {NULL, ".fly", "bin"},
-    {"UV_PYTHON_INSTALL_DIR", ".local/share/uv/python", ".", "uv"},
-};
+/* For each folder: how many of its programs are followed or mounted one by one. */
+#define PROGRAMS_MAX 512
+/* A link in ~/.local/bin leads to a virtual environment, and a link there to its interpreter. */
+#define LINK_DEPTH 2
+#define SCRIPT_START (32 * KIB)
 
 /* clang-format off */
-static const char *const token_names[] = {
-    "*credential*", "*secret*", "*token", "*tokens", "*token.*", "*tokens.*", "*.key", "*.pem", "*history", ".env", ".env.*",
-    ".envrc", ".netrc", ".npmrc", ".pypirc", ".condarc", ".yarnrc*", ".ssh", ".aws", ".gnupg", ".git", "auth.*", "id_*",
-    NULL};
-
-/* Never an install root, and neither is any folder above one. */
+/* Never shown or taken for the top of an install, and neither is any folder above one. */
 static const char *const shared_places[] = {"/tmp", "/var/tmp", "/dev/shm", "/run", "/etc", "/home", "/root", "/opt",
     "/mnt", "/media", "/srv", "/proc", "/sys", NULL};
 static const char *const personal_places[] = {".config", ".cache", ".local/share", ".local/state", ".ssh", NULL};
-/* Folders of tokens that have a "bin" on some people's PATH. */
-static const char *const account_folders[] = {".aws", ".azure", ".kube", ".gnupg", ".oci", ".terraform.d", ".claude",
-    ".codex", ".gemini", ".cursor", ".m2", ".gradle", ".composer", ".gem", NULL};
 static const char *const personal_variables[] = {"XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME",
     "XDG_STATE_HOME", "XDG_RUNTIME_DIR", NULL};
+
+static const char *const program_folders[] = {"bin", "sbin", "shims", "condabin", "libexec", NULL};
+static const char *const code_names[] = {"*.sh", "*.bash", "*.py", "*.rb", "*.pl", "*.js", "*.cjs", "*.mjs", "*.jar", NULL};
 /* clang-format on */
 
 struct search {
     const struct workspace *workspace;
     struct view *view;
-    struct strv shown;     /* folders that need nothing more */
+    struct strv *reasons;  /* may be NULL */
+    struct strv shown;     /* paths that need nothing more */
     struct strv forbidden; /* see shared_places */
-    struct strv folders;   /* PATH, resolved, outside the roots */
-    char *places[COUNT(managers)];
-    bool used[COUNT(managers)];
+    struct strv tops;      /* of the managers and the unknown installs whose parts are shown */
+};
+
+/* Why something is shown: "part of pyenv, for " and a path. */
+struct reason {
+    const char *tool; /* NULL for the program or the folder on PATH itself */
+    const char *cause;
 };
 
 void toolchains_add_links(const struct strv *links, struct view *view)
@@ -92,130 +74,324 @@ static char *follow(struct search *search, const char *path)
     return path_within(real, &search->workspace->roots) ? NULL : TAKE(real);
 }
 
-static bool is_forbidden(const struct search *search, const char *folder)
+static bool holds_any(const char *folder, const struct strv *paths)
 {
-    STRV_FOREACH (place, &search->forbidden)
-        if (path_beneath(place, folder))
+    STRV_FOREACH (path, paths)
+        if (path_beneath(path, folder))
             return true;
     return false;
 }
 
-static void hide_tokens(struct search *search, const char *root)
+static bool is_forbidden(const struct search *search, const char *folder)
 {
-    AUTO_DIR DIR *folder = folder_open(AT_FDCWD, root);
-    for (struct dirent *entry; folder && (entry = folder_next(folder));) {
-        struct stat status;
-        if (entry->d_type == DT_LNK ||
-            fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0)
-            continue;
-        bool is_program = S_ISREG(status.st_mode) && status.st_mode & S_IXUSR;
-        bool is_special = !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
-        bool is_private = S_ISREG(status.st_mode) && !(status.st_mode & (S_IRGRP | S_IROTH));
-        if (!is_program && (is_special || is_private || text_matches_any(entry->d_name, token_names))) {
-            AUTO_FREE char *path = path_join(root, entry->d_name);
-            view_add(search->view, VIEW_HIDE, path, NULL);
-        }
-    }
+    return holds_any(folder, &search->forbidden) || path_beneath(folder, "/proc");
 }
 
-static bool show(struct search *search, const char *path)
+static bool show(struct search *search, const char *path, struct reason reason)
 {
-    if (path_within(path, &search->shown) || is_forbidden(search, path) || path_beneath(path, "/proc"))
+    if (path_within(path, &search->shown) || is_forbidden(search, path))
         return false;
     view_add(search->view, VIEW_TOOLCHAIN, path, NULL);
     strv_add(&search->shown, path);
+    if (search->reasons && reason.tool)
+        strv_format(search->reasons, "part of %s, for %s", reason.tool, reason.cause);
+    else if (search->reasons && text_equal(path, reason.cause))
+        strv_add(search->reasons, "on PATH");
+    else if (search->reasons)
+        strv_format(search->reasons, "a program, for %s", reason.cause);
     return true;
 }
 
-static void show_root(struct search *search, const char *root)
+/* What the operator named stays as it is. */
+static void hide(struct search *search, const struct strv *paths)
 {
-    if (show(search, root))
-        hide_tokens(search, root);
+    const struct strv *roots = &search->workspace->roots, *read = &search->workspace->read;
+    STRV_FOREACH (path, paths)
+        if (!path_within(path, roots) && !holds_any(path, roots) && !path_within(path, read) &&
+            !holds_any(path, read))
+            view_add(search->view, VIEW_HIDE, path, NULL);
 }
 
-static void show_manager(struct search *search, size_t index)
+static void show_screened(struct search *search, const char *path, bool on_path, struct reason reason)
+{
+    AUTO_SCREENING struct screening screening = {0};
+    if (show(search, path, reason))
+        screen_folder(path, on_path, &screening);
+    hide(search, &screening.secrets);
+}
+
+/* Follows links wherever they lead: people move a manager's versions to a larger disk. */
+static void show_layout(struct search *search, const char *top, const struct strv *names,
+                        const struct layout *layout, const char *cause)
+{
+    AUTO_STRV struct strv parts = {0}, written = {0}, secrets = {0};
+    layout_expand(top, names, layout->parts, &parts);
+    STRV_FOREACH (part, &parts) {
+        AUTO_FREE char *real = follow(search, part);
+        if (real)
+            show(search, real, (struct reason){layout->tool, cause});
+    }
+    layout_expand(top, names, layout->secrets, &written);
+    STRV_FOREACH (secret, &written) {
+        char *real = resolve_path(secret, false, NULL);
+        if (real)
+            strv_add_owned(&secrets, real);
+    }
+    hide(search, &secrets);
+}
+
+/* A link called "share" may lead to anything, so one counts only if it stays within the install. */
+static void show_usual_parts(struct search *search, const char *top, const struct strv *names,
+                             const char *patterns, const struct layout *known, const char *cause)
 {
     AUTO_STRV struct strv parts = {0};
-    if (search->used[index])
-        return;
-    search->used[index] = true;
-    strv_split(&parts, managers[index].parts, ':');
+    layout_expand(top, names, patterns, &parts);
     STRV_FOREACH (part, &parts) {
-        AUTO_FREE char *written = path_join(search->places[index], part);
-        AUTO_FREE char *path = follow(search, written);
-        if (path && text_equal(part, "."))
-            show_root(search, path);
-        else if (path)
-            show(search, path);
+        AUTO_FREE char *peek = resolve_path(part, false, NULL);
+        bool stays = peek && ((path_beneath(peek, top) && !text_equal(peek, top)) ||
+                              path_within(peek, &search->shown));
+        /* Any ".local/share" holds keyrings and the data of applications, not only the caller's own. */
+        if (!stays || text_ends_with(peek, "/.local/share"))
+            continue;
+        AUTO_FREE char *real = text_equal(peek, part) ? TAKE(peek) : follow(search, part);
+        if (!real || path_within(real, &search->workspace->roots))
+            continue;
+        if (known)
+            show(search, real, (struct reason){known->tool, cause});
+        else
+            show_screened(search, real, false, (struct reason){"an install", cause});
     }
 }
 
-/* Shows a folder of programs, and the install that it belongs to. */
-static void show_install(struct search *search, const char *folder)
+static void show_manager(struct search *search, const struct manager *manager, const char *place,
+                         const char *cause)
 {
-    static const char *const program_folders[] = {"bin", "sbin", "shims", "condabin", "libexec", NULL};
-    for (size_t i = 0; i < COUNT(managers); i++) {
-        /* GOPATH is often HOME itself, which does not make all that is in it Go's. */
-        if (!search->places[i] || !path_beneath(folder, search->places[i]) ||
-            is_forbidden(search, search->places[i]))
+    AUTO_FREE char *top = strv_has(&search->tops, place) ? NULL : follow(search, place);
+    AUTO_STRV struct strv names = {0};
+    if (!top || is_forbidden(search, top) || strv_has(&search->tops, top))
+        return;
+    strv_add(&search->tops, top);
+    layout_list(top, &names);
+    show_layout(search, top, &names, &manager->layout, cause);
+}
+
+/* Shows the manager that an absolute path leads into. Returns whether the path is the manager's own folder.
+ */
+static bool show_manager_of(struct search *search, const char *path, const char *cause)
+{
+    for (const struct manager *manager = managers; manager->layout.tool; manager++) {
+        AUTO_FREE char *place = manager_place(manager, path);
+        if (place) {
+            show_manager(search, manager, place, cause);
+            return text_equal(place, path);
+        }
+    }
+    return false;
+}
+
+struct install {
+    char *top;         /* NULL if the programs belong to none */
+    struct strv names; /* what `top` holds */
+    const struct layout *known;
+};
+
+static void install_free(struct install *install)
+{
+    free(install->top);
+    strv_free(&install->names);
+}
+
+/* Finds the install of a folder of programs, and shows its other parts. A folder that is not called "bin" is
+ * an install's top itself, if stile knows the kind. */
+static void show_install(struct search *search, const char *folder, const char *cause,
+                         struct install *install)
+{
+    bool is_bin = text_matches_any(path_name(folder), program_folders);
+    AUTO_FREE char *top = is_bin ? path_parent(folder) : xstrdup(folder);
+    if (is_forbidden(search, top) && !text_equal(path_name(top), ".local"))
+        return;
+    layout_list(top, &install->names);
+    install->known = layout_recognise(top, &install->names);
+    if (!is_bin && !install->known)
+        return;
+    install->top = TAKE(top);
+    if (!install->known && strv_has(&search->tops, install->top))
+        return;
+    strv_add(&search->tops, install->top);
+    if (install->known)
+        show_layout(search, install->top, &install->names, install->known, cause);
+    show_usual_parts(search, install->top, &install->names, usual_parts, install->known, cause);
+}
+
+static bool is_program(const char *path)
+{
+    struct stat status;
+    return lstat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_mode & S_IXUSR &&
+           !screen_is_secret_name(path_name(path));
+}
+
+/* The start of a script, to be freed; NULL for any other program. */
+static char *read_script(const char *path)
+{
+    char start[2];
+    AUTO_CLOSE int fd = fd_open(AT_FDCWD, path, O_RDONLY | O_NONBLOCK | O_NOCTTY, 0, 0);
+    if (fd < 0 || read(fd, start, 2) != 2 || memcmp(start, "#!", 2) != 0)
+        return NULL;
+    AUTO_FREE char *text = xresize(NULL, SCRIPT_START + 1, 1);
+    ssize_t length = read(fd, text, SCRIPT_START);
+    text[length < 0 ? 0 : length] = '\0';
+    return TAKE(text);
+}
+
+/* As "$dir/helper" or "import helper" do. */
+static bool mentions(const char *script, const char *name)
+{
+    AUTO_FREE char *word = xstrndup(name, strlen(name) - (text_ends_with(name, ".py") ? strlen(".py") : 0));
+    for (const char *at = script; *word && *at && (at = strstr(at + 1, word));) {
+        char next = at[strlen(word)];
+        if ((at[-1] == '/' || (at[-1] == ' ' && !text_equal(word, name))) && !isalnum((unsigned char)next) &&
+            next != '_' && next != '-')
+            return true;
+    }
+    return false;
+}
+
+/* Shows one program without its folder. A script brings the code beside it that it names. */
+static void show_program(struct search *search, const char *program, const struct strv *neighbours,
+                         const char *cause)
+{
+    if (!show(search, program, (struct reason){NULL, cause}) || !neighbours->count)
+        return;
+    AUTO_FREE char *script = read_script(program), *folder = path_parent(program);
+    for (size_t i = 0; script && i < neighbours->count && i < PROGRAMS_MAX; i++) {
+        const char *name = neighbours->items[i];
+        if (!mentions(script, name))
             continue;
-        show_manager(search, i);
-        show_root(search, folder);
+        struct stat status;
+        AUTO_FREE char *path = path_join(folder, name);
+        if (is_program(path) || (text_matches_any(name, code_names) && lstat(path, &status) == 0 &&
+                                 S_ISREG(status.st_mode) && !screen_is_secret_name(name)))
+            show_program(search, path, neighbours, cause);
+    }
+}
+
+static void show_linked_programs(struct search *search, const char *path, unsigned depth);
+
+/* A compiled program in an install runs its neighbours, as a compiler runs its assembler. */
+static bool needs_whole_folder(const struct install *install, const char *script)
+{
+    return install->top && !script && !strv_has(&install->names, ".git") &&
+           (strv_has(&install->names, "lib") || strv_has(&install->names, "libexec"));
+}
+
+static void show_link_target(struct search *search, const char *link, unsigned depth)
+{
+    AUTO(install_free) struct install install = {0};
+    AUTO_STRV struct strv neighbours = {0};
+    AUTO_FREE char *program = follow(search, link);
+    if (!program || path_within(program, &search->shown) || !is_program(program))
+        return;
+    AUTO_FREE char *folder = path_parent(program);
+    char *modules = strstr(folder, "/node_modules/");
+    if (modules) {
+        modules[strlen("/node_modules")] = '\0';
+        show(search, folder, (struct reason){"a Node.js package", link});
         return;
     }
-    AUTO_FREE char *root = path_parent(folder);
-    if (text_matches_any(path_name(folder), program_folders) &&
-        !text_matches_any(path_name(root), account_folders))
-        show_root(search, root);
-    show_root(search, folder);
+    show_manager_of(search, folder, link);
+    if (!path_within(program, &search->shown)) {
+        AUTO_FREE char *script = read_script(program);
+        show_install(search, folder, link, &install);
+        if (install.known && !text_equal(folder, install.top))
+            show(search, folder, (struct reason){install.known->tool, link});
+        else if (needs_whole_folder(&install, script) && !text_equal(folder, install.top))
+            show_screened(search, folder, true, (struct reason){"an install", link});
+        else if (install.top && script)
+            layout_list(folder, &neighbours);
+        if (install.top && script && memmem(script, strcspn(script, "\n"), "node", strlen("node")))
+            show_usual_parts(search, install.top, &install.names, "package.json node_modules dist", NULL,
+                             link);
+        show_program(search, program, &neighbours, link);
+    }
+    if (path_within(folder, &search->shown))
+        show_linked_programs(search, folder, depth - 1);
 }
-
-/* A linked program is often one file of a package, and needs the rest: a virtual environment, or
- * node_modules. */
-static void show_link_target(struct search *search, const char *link, unsigned depth);
 
 static void show_linked_programs(struct search *search, const char *path, unsigned depth)
 {
+    if (!depth)
+        return;
+    bool is_shown = path_within(path, &search->shown);
     AUTO_DIR DIR *folder = folder_open(AT_FDCWD, path);
     unsigned count = 0;
-    for (struct dirent *entry; folder && count < LINKED_PROGRAMS_MAX && (entry = folder_next(folder));) {
+    for (struct dirent *entry; folder && count < PROGRAMS_MAX && (entry = folder_next(folder));) {
         if (entry->d_type != DT_LNK)
             continue;
         AUTO_FREE char *link = path_join(path, entry->d_name);
         AUTO_FREE char *target = resolve_read_link(link);
         count++;
-        /* One to a neighbour leads nowhere new. */
-        if (target && strchr(target, '/'))
+        /* In a folder that is shown, one to a neighbour leads nowhere new. */
+        if (target && (strchr(target, '/') || !is_shown))
             show_link_target(search, link, depth);
     }
 }
 
-static void show_link_target(struct search *search, const char *link, unsigned depth)
+/* For a folder on PATH that is a project, or holds some. */
+static void show_programs_only(struct search *search, const char *folder)
 {
-    struct stat status;
-    AUTO_FREE char *program = follow(search, link);
-    if (!program || path_within(program, &search->shown) || stat(program, &status) < 0 ||
-        !S_ISREG(status.st_mode) || !(status.st_mode & S_IXUSR))
-        return;
-    AUTO_FREE char *folder = path_parent(program);
-    char *modules = strstr(folder, "/node_modules/");
-    if (modules)
-        modules[strlen("/node_modules")] = '\0';
-    if (modules || text_equal(path_name(folder), "bin"))
-        show_install(search, folder);
-    if (depth && path_within(folder, &search->shown))
-        show_linked_programs(search, folder, depth - 1);
-    show(search, program);
+    AUTO_STRV struct strv names = {0};
+    unsigned count = 0;
+    layout_list(folder, &names);
+    STRV_FOREACH (name, &names) {
+        AUTO_FREE char *path = path_join(folder, name);
+        if (is_program(path) && count++ < PROGRAMS_MAX)
+            show_program(search, path, &names, folder);
+    }
+    if (count)
+        show_usual_parts(search, folder, &names, "lib lib64 libexec *.so *.so.*", NULL, folder);
 }
 
-static bool is_on_path(const struct search *search, const char *name)
+/* Returns whether the folder may be looked at. */
+static bool show_path_folder(struct search *search, const char *folder)
 {
-    STRV_FOREACH (folder, &search->folders) {
+    AUTO(install_free) struct install install = {0};
+    AUTO_SCREENING struct screening screening = {0};
+    struct reason reason = {NULL, folder};
+    bool is_managers = show_manager_of(search, folder, folder);
+    if (path_within(folder, &search->shown) || is_forbidden(search, folder))
+        return !is_forbidden(search, folder);
+    show_install(search, folder, folder, &install);
+    if (!install.known || text_equal(folder, install.top))
+        screen_folder(folder, true, &screening);
+    if (!is_managers && !text_matches_any(path_name(folder), program_folders) &&
+        (screening.has_project || holds_any(folder, &search->workspace->roots)))
+        show_programs_only(search, folder);
+    else if (show(search, folder, reason))
+        hide(search, &screening.secrets);
+    return true;
+}
+
+static bool has_program(const struct strv *folders, const char *name)
+{
+    STRV_FOREACH (folder, folders) {
         AUTO_FREE char *path = path_join(folder, name);
         if (access(path, X_OK) == 0)
             return true;
     }
     return false;
+}
+
+static void show_triggered_managers(struct search *search, const struct strv *folders)
+{
+    for (const struct manager *manager = managers; manager->layout.tool; manager++) {
+        const char *named = manager->trigger ? getenv(manager->variable) : NULL;
+        AUTO_FREE char *place =
+            manager->trigger
+                ? path_join(search->workspace->home, named && named[0] == '/' ? named : manager->place)
+                : NULL;
+        if (place && access(place, F_OK) == 0 && has_program(folders, manager->trigger))
+            show_manager(search, manager, place, manager->trigger);
+    }
 }
 
 static void forbid(struct search *search, const char *path)
@@ -225,57 +401,60 @@ static void forbid(struct search *search, const char *path)
         strv_add_owned(&search->forbidden, real);
 }
 
-static void prepare(struct search *search)
+static void list_forbidden(struct search *search)
 {
-    const char *home = search->workspace->home;
-    system_list_folders(&search->shown);
     strv_add(&search->forbidden, search->workspace->state_root);
+    strv_add(&search->forbidden, search->workspace->home);
     for (const char *const *place = shared_places; *place; place++)
         strv_add(&search->forbidden, *place);
-    for (const char *const *place = personal_places; *place; place++)
-        strv_add_owned(&search->forbidden, path_join(home, *place));
+    for (const char *const *place = personal_places; *place; place++) {
+        AUTO_FREE char *path = path_join(search->workspace->home, *place);
+        forbid(search, path);
+    }
     for (const char *const *variable = personal_variables; *variable; variable++)
         forbid(search, getenv(*variable));
-    for (size_t i = 0; i < COUNT(managers); i++) {
-        const char *named = managers[i].variable ? getenv(managers[i].variable) : NULL;
-        AUTO_FREE char *usual = path_join(home, managers[i].place);
-        const char *place = named && named[0] == '/' ? named : usual;
-        search->places[i] = access(place, F_OK) == 0 ? follow(search, place) : NULL;
+}
+
+static void list_path(struct strv *written)
+{
+    static const char *const top_variables[] = {"JAVA_HOME", "GOROOT", "CONDA_PREFIX", "VIRTUAL_ENV", NULL};
+    const char *path = getenv("PATH");
+    strv_split(written, path ? path : "", ':');
+    for (const char *const *variable = top_variables; *variable; variable++)
+        if (getenv(*variable))
+            strv_add_owned(written, path_join(getenv(*variable), "bin"));
+}
+
+void toolchains_explain(const struct workspace *workspace, struct view *view, struct strv *reasons)
+{
+    struct search search = {workspace, view, reasons};
+    AUTO_STRV struct strv written = {0}, system = {0}, folders = {0}, with_links = {0};
+    system_list_folders(&system);
+    strv_add_all(&search.shown, &system);
+    list_forbidden(&search);
+    list_path(&written);
+    STRV_FOREACH (entry, &written) {
+        AUTO_FREE char *folder = follow(&search, entry);
+        if (!folder || strv_has(&folders, folder))
+            continue;
+        strv_add(&folders, folder);
+        bool is_system = path_within(folder, &system);
+        /* A manager's folder may be a link, and then only the written path has its name. */
+        if (!is_system && !text_equal(entry, folder))
+            show_manager_of(&search, entry, folder);
+        /* Of the system's own folders, only this one commonly links to programs elsewhere. */
+        if (is_system ? text_equal(folder, "/usr/local/bin") : show_path_folder(&search, folder))
+            strv_add(&with_links, folder);
     }
+    show_triggered_managers(&search, &folders);
+    STRV_FOREACH (folder, &with_links)
+        show_linked_programs(&search, folder, LINK_DEPTH);
+    strv_free(&search.shown);
+    strv_free(&search.forbidden);
+    strv_free(&search.tops);
 }
 
 void toolchains_add(const struct workspace *workspace, struct view *view)
 {
-    static const char *const root_variables[] = {"JAVA_HOME", "GOROOT", "CONDA_PREFIX", "VIRTUAL_ENV", NULL};
-    struct search search = {workspace, view};
-    AUTO_STRV struct strv written = {0};
-    AUTO_STRV struct strv system = {0};
-    const char *path = getenv("PATH");
-    prepare(&search);
-    system_list_folders(&system);
-    strv_split(&written, path ? path : "", ':');
-    for (const char *const *variable = root_variables; *variable; variable++)
-        if (getenv(*variable))
-            strv_add_owned(&written, path_join(getenv(*variable), "bin"));
-    STRV_FOREACH (entry, &written) {
-        AUTO_FREE char *folder = follow(&search, entry);
-        if (folder)
-            strv_add_once(&search.folders, folder);
-    }
-    STRV_FOREACH (folder, &search.folders)
-        if (!path_within(folder, &system))
-            show_install(&search, folder);
-    /* Of the system's own folders, only this one commonly links to programs elsewhere. */
-    STRV_FOREACH (folder, &search.folders)
-        if (text_equal(folder, "/usr/local/bin") ||
-            (!path_within(folder, &system) && path_within(folder, &search.shown)))
-            show_linked_programs(&search, folder, 1);
-    for (size_t i = 0; i < COUNT(managers); i++) {
-        if (managers[i].trigger && search.places[i] && is_on_path(&search, managers[i].trigger))
-            show_manager(&search, i);
-        free(search.places[i]);
-    }
-    strv_free(&search.shown);
-    strv_free(&search.forbidden);
-    strv_free(&search.folders);
+    toolchains_explain(workspace, view, NULL);
 }

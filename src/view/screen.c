@@ -1,0 +1,95 @@
+#include "view/screen.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <string.h>
+#include <sys/vfs.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/path.h"
+#include "base/text.h"
+
+/* clang-format off */
+static const char *const project_names[] = {
+    ".git", ".hg", ".jj", ".sl", ".svn", ".env", ".env.*", ".envrc", "credentials", NULL};
+static const char *const hidden_secret_names[] = {
+    ".netrc", ".npmrc", ".pypirc", ".condarc", ".yarnrc*", ".ssh", ".aws", ".gnupg", ".*credentials*", ".*history",
+    ".password-store", NULL};
+static const char *const secret_names[] = {"id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*", "*.key", "keyrings", NULL};
+/* A library may well have an "auth.py" or a "token.h", so these count only for data beside programs. */
+static const char *const likely_names[] = {
+    "*credential*", "*secret*", "*token", "*tokens", "*token.*", "*tokens.*", "*.pem", "*history", "auth.*", "id_*", NULL};
+static const char *const library_names[] = {"*.so", "*.so.*", "*.a", "*.h", "*.jar", NULL};
+/* clang-format on */
+
+static bool is_project_name(const char *name)
+{
+    return (name[0] == '.' || name[0] == 'c') && text_matches_any(name, project_names);
+}
+
+bool screen_is_secret_name(const char *name)
+{
+    return is_project_name(name) || (name[0] == '.' && text_matches_any(name, hidden_secret_names)) ||
+           text_matches_any(name, secret_names);
+}
+
+static bool is_private(const struct stat *status)
+{
+    return !(status->st_mode & (S_IRGRP | S_IROTH));
+}
+
+static void add_secret(const char *folder, const char *name, struct screening *screening)
+{
+    strv_add_owned(&screening->secrets, path_join(folder, name));
+    screening->has_project |= is_project_name(name);
+}
+
+static void screen_names(const char *parent, const char *name, struct screening *screening)
+{
+    AUTO_FREE char *path = path_join(parent, name);
+    AUTO_DIR DIR *folder = folder_open(AT_FDCWD, path);
+    for (struct dirent *entry; folder && (entry = folder_next(folder));)
+        if (entry->d_type != DT_LNK && screen_is_secret_name(entry->d_name))
+            add_secret(path, entry->d_name, screening);
+}
+
+/* Under umask 077 every file is private, so a mode says something only if the folder's own is wider. */
+static bool looks_private(int folder, const struct stat *own, const char *name, bool on_path)
+{
+    struct stat status;
+    if (text_matches_any(name, library_names) || fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
+        (S_ISREG(status.st_mode) && status.st_mode & S_IXUSR))
+        return false;
+    return (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode)) ||
+           (is_private(&status) && !is_private(own)) || (on_path && text_matches_any(name, likely_names));
+}
+
+/* WSL puts the system folders of Windows on PATH. Listing their subfolders would take seconds. */
+static bool is_windows_drive(int folder)
+{
+    struct statfs about;
+    return fstatfs(folder, &about) == 0 && about.f_type == V9FS_MAGIC;
+}
+
+void screen_folder(const char *path, bool on_path, struct screening *screening)
+{
+    struct stat own;
+    AUTO_DIR DIR *folder = folder_open(AT_FDCWD, path);
+    if (!folder || fstat(dirfd(folder), &own) < 0)
+        return;
+    for (struct dirent *entry; (entry = folder_next(folder));) {
+        if (entry->d_type == DT_LNK)
+            continue;
+        if (screen_is_secret_name(entry->d_name) ||
+            looks_private(dirfd(folder), &own, entry->d_name, on_path))
+            add_secret(path, entry->d_name, screening);
+        else if (on_path && entry->d_type == DT_DIR && !is_windows_drive(dirfd(folder)))
+            screen_names(path, entry->d_name, screening);
+    }
+}
+
+void screening_free(struct screening *screening)
+{
+    strv_free(&screening->secrets);
+}
