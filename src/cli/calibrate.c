@@ -13,6 +13,7 @@
 #include "base/size.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/front.h"
 #include "cli/options.h"
 
 #define RUNS_DEFAULT 3
@@ -120,7 +121,7 @@ static int measure(struct calibration *calibration, const struct policy *policy,
 {
     struct error error = {0};
     struct session *session = NULL;
-    if (session_open(policy, SESSION_RUN, &session, &error) < 0)
+    if (front_open(policy, SESSION_RUN, &session, &error) < 0)
         return complain_error(&error);
     AUTO(result_free) struct result result = {0};
     session_run(session, &calibration->request, caller, &result);

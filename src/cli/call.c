@@ -5,6 +5,7 @@
 #include "base/fd.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/front.h"
 #include "cli/options.h"
 #include "cli/stop.h"
 #include "mcp/frame.h"
@@ -65,11 +66,12 @@ static int call(const struct policy *policy, const char *tool, const char *opera
     struct error error = {0};
     struct session *session = NULL;
     AUTO_CLOSE int stop = stop_watch(&error);
-    if (stop < 0 || session_open(policy, SESSION_CALL, &session, &error) < 0)
+    if (stop < 0 || front_open(policy, SESSION_CALL, &session, &error) < 0)
         return complain_error(&error);
     const struct caller caller = terminal_caller_until(&stop);
     session_call(session, tool, arguments, &caller, &result);
-    session_close(session);
+    front_add_notice(session, &result);
+    front_close(session);
     int status = report(&result);
     return status ? stop_status(stop, status) : 0;
 }

@@ -5,12 +5,16 @@
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "audit/read.h"
 #include "base/alloc.h"
+#include "base/path.h"
+#include "base/resolve.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/options.h"
+#include "workspace/stored.h"
 
 #define EXIT_TAMPERED 1
 #define QUEUE_MAX 1024
@@ -271,6 +275,17 @@ static int show(const char *state, bool verify, bool json)
     return json_array_size(faults) ? EXIT_TAMPERED : 0;
 }
 
+/* A trail outlives its workspace. */
+static char *find_orphaned_state(const struct policy *policy)
+{
+    AUTO_FREE char *path = resolve_path(policy->workspace, true, NULL);
+    if (!path || access(path, F_OK) == 0)
+        return NULL;
+    AUTO_FREE char *root = stored_root(policy->home), *name = origin_folder_name(path);
+    AUTO_FREE char *folder = path_join(root, name);
+    return access(folder, F_OK) == 0 ? TAKE(folder) : NULL;
+}
+
 int command_log(int argc, char **argv)
 {
     bool json = false;
@@ -284,6 +299,9 @@ int command_log(int argc, char **argv)
     if (operands.count > verify)
         return complain("log: unexpected '%s'; use 'stile log' or 'stile log verify'",
                         operands.items[verify]);
+    AUTO_FREE char *orphan = find_orphaned_state(&policy);
+    if (orphan)
+        return show(orphan, verify, json);
     struct workspace workspace;
     struct error error;
     if (open_workspace(&policy, &workspace, &error) < 0)

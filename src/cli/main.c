@@ -22,6 +22,7 @@ static const struct {
     {"undo", command_undo, "Take back what a call changed"},
     {"redo", command_redo, "Take back an undo"},
     {"log", command_log, "Show or verify the workspace's audit trail"},
+    {"state", command_state, "Show what is stored for which workspace, and prune it"},
     {"doctor", command_doctor, "Say what works on this machine, and how to fix the rest"},
     {"selftest", command_selftest, "Try each promise from inside the sandbox"},
     {"calibrate", command_calibrate, "Measure a workload, and suggest limits for it"},

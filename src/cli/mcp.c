@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/fd.h"
 #include "cli/commands.h"
+#include "cli/front.h"
 #include "cli/options.h"
 #include "cli/stop.h"
 #include "mcp/server.h"
@@ -32,6 +33,7 @@ static void call_session(void *session, const char *tool, const json_t *argument
                          const struct caller *caller, struct result *result)
 {
     session_call(session, tool, arguments, caller, result);
+    front_add_notice(session, result);
 }
 
 static int serve(const struct policy *policy)
@@ -39,14 +41,14 @@ static int serve(const struct policy *policy)
     struct error error = {0};
     struct session *session = NULL;
     AUTO_CLOSE int stop = stop_watch(&error);
-    if (stop < 0 || session_open(policy, SESSION_WARM, &session, &error) < 0)
+    if (stop < 0 || front_open(policy, SESSION_WARM, &session, &error) < 0)
         return complain_error(&error);
     AUTO_JSON json_t *tools = tool_list(policy);
     AUTO_FREE char *text = instructions(policy);
     const struct mcp_options options = {STDIN_FILENO, STDOUT_FILENO, stop,   tools,
                                         text,         call_session,  session};
     int served = mcp_serve(&options, &error);
-    session_close(session);
+    front_close(session);
     return served < 0 ? complain_error(&error) : stop_status(stop, 0);
 }
 

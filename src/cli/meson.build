@@ -1,4 +1,5 @@
 sources += files(
   'calibrate.c', 'call.c', 'changes.c', 'check.c', 'doctor.c', 'log.c', 'mcp.c', 'options.c', 'output.c',
   'prompt.c', 'redo.c', 'restore.c', 'run.c', 'schema.c', 'selftest.c', 'setup.c', 'stop.c', 'tools.c', 'undo.c',
+  'front.c', 'state.c', 'trusted.c',
 )

@@ -13,6 +13,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "cgroup/defaults.h"
+#include "cli/trusted.h"
 #include "policy/load.h"
 #include "policy/settings.h"
 
@@ -21,6 +22,7 @@ struct flags {
     const char *directory;
     struct strv files;
     struct strv keys, values;
+    char *first; /* the first POLICY flag */
     bool help;
 };
 
@@ -84,6 +86,10 @@ static int read_flag(const struct options *options, const char *flag, struct cur
             *own->set = true;
         return own->value ? take_value(cursor, flag, own->value) : 0;
     }
+    if (options->no_policy)
+        return complain("unknown flag %s. --help lists the flags", flag);
+    if (!flags->first)
+        flags->first = xstrdup(flag);
     return read_policy_flag(flag, cursor, flags);
 }
 
@@ -118,8 +124,10 @@ static void print_flag(const char *flag, const char *argument, const char *help)
 
 static int print_help(const struct options *options)
 {
-    printf("%s%s\nPOLICY flags (relative paths are beneath the workspace):\n", options->help,
-           text_ends_with(options->help, "\n") ? "" : "\n");
+    printf("%s%s", options->help, text_ends_with(options->help, "\n") ? "" : "\n");
+    if (options->no_policy)
+        return 0;
+    printf("\nPOLICY flags (relative paths are beneath the workspace):\n");
     for (const struct shorthand *shorthand = shorthands; shorthand->flag; shorthand++)
         if (text_equal(shorthand->key, "mode"))
             print_flag(shorthand->flag, NULL, shorthand->help);
@@ -142,6 +150,7 @@ enum origin {
     FROM_WORKSPACE, /* .stile.json, if there is one */
 };
 
+/* Returns 1 if there was a file. */
 static int load_file(struct policy *policy, const char *path, enum origin origin, struct error *error)
 {
     struct stat status;
@@ -155,7 +164,8 @@ static int load_file(struct policy *policy, const char *path, enum origin origin
     int r = fd < 0 ? -errno : fd_read_all(fd, POLICY_SIZE_MAX, &text);
     if (r < 0)
         return error_from(error, r, "read policy", "%s", path);
-    return policy_apply_text(policy, path, buf_text(&text), text.length, origin == FROM_WORKSPACE, error);
+    r = policy_apply_text(policy, path, buf_text(&text), text.length, origin == FROM_WORKSPACE, error);
+    return r < 0 ? r : 1;
 }
 
 static int apply_flags(const struct flags *flags, struct policy *policy, struct error *error)
@@ -191,13 +201,13 @@ static int load_workspace_file(struct policy *policy, struct error *error)
     strv_add_all(&allowed, &policy->writable);
     int r = load_file(policy, path, FROM_WORKSPACE, error);
     STRV_FOREACH (asked, &policy->writable)
-        if (r == 0 && allowed.count && !strv_has(&allowed, asked) && !resolves_within(asked, &allowed))
+        if (r >= 0 && allowed.count && !strv_has(&allowed, asked) && !resolves_within(asked, &allowed))
             r = error_set(error, EPERM, "read policy",
                           "%s: writable: %s leads out of what the operator lets be written", path, asked);
     return r;
 }
 
-static const char *find_home(void)
+const char *options_home(void)
 {
     const char *home = getenv("HOME");
     const struct passwd *account = home && home[0] == '/' ? NULL : getpwuid(geteuid());
@@ -209,7 +219,7 @@ static int load_policy(const struct flags *flags, struct policy *policy, struct 
     AUTO_FREE char *current = getcwd(NULL, 0);
     if (!current && !(flags->directory && flags->directory[0] == '/'))
         return error_system(error, "open workspace", "cannot find the current folder");
-    const char *home = find_home();
+    const char *home = options_home();
     if (!home)
         return error_set(error, ENOENT, "open workspace", "HOME is not set to an absolute path");
     if (flags->directory && !flags->directory[0])
@@ -224,12 +234,14 @@ static int load_policy(const struct flags *flags, struct policy *policy, struct 
                               ? path_clean(settings_home, "stile/policy.json")
                               : path_clean(home, ".config/stile/policy.json");
     int r = load_file(policy, own, FROM_USER, error);
+    bool own_loaded = r > 0;
     STRV_FOREACH (file, &flags->files) {
         AUTO_FREE char *path = path_clean(current ? current : "/", file);
-        if (r == 0)
+        if (r >= 0)
             r = load_file(policy, path, FROM_FLAG, error);
     }
-    if (r < 0 || (r = apply_flags(flags, policy, error)) < 0)
+    if (r < 0 || (r = apply_flags(flags, policy, error)) < 0 ||
+        (own_loaded && (r = trusted_check_policy(policy, own, error)) < 0))
         return r;
     if (policy->search.key_file)
         strv_add(&policy->hide, policy->search.key_file);
@@ -246,10 +258,18 @@ int options_parse(const struct options *options, int argc, char **argv, struct p
     struct strv words = {0};
     struct error error;
     int status = argc > 0 ? read_arguments(options, argv, &flags, &words) : EXIT_REFUSED;
+    bool in_session = options->session && *options->session;
     if (status == 0 && flags.help)
         status = print_help(options);
+    else if (status == 0 && in_session && flags.first)
+        status = complain("%s cannot stand beside --session: a session keeps the policy that it was started "
+                          "with. Start another one, with `stile session start NAME POLICY`",
+                          flags.first);
+    else if (status == 0 && (in_session || options->no_policy))
+        status = OPTIONS_CONTINUE;
     else if (status == 0)
         status = load_policy(&flags, &loaded, &error) < 0 ? complain_error(&error) : OPTIONS_CONTINUE;
+    free(flags.first);
     strv_free(&flags.files);
     strv_free(&flags.keys);
     strv_free(&flags.values);

@@ -20,6 +20,9 @@ struct options {
     const char *help;             /* printed for --help, before the policy flags */
     const struct own_option *own; /* ends with a zeroed entry; may be NULL */
     bool mixed;                   /* whether flags may follow operands; otherwise they end at the first */
+    bool no_policy;               /* it takes no POLICY flags, and none is loaded */
+    /* One of `own`. Once that has a value, the policy is that session's, and none is loaded. */
+    const char *const *session;
 };
 
 #define OPTIONS_CONTINUE (-1)
@@ -27,6 +30,9 @@ struct options {
  * with both outputs filled; otherwise it has printed help or an error, and returns the exit status. */
 MUST_CHECK int options_parse(const struct options *options, int argc, char **argv, struct policy *policy,
                              struct strv *operands);
+
+/* The caller's HOME, or NULL. */
+const char *options_home(void);
 
 /* Print "stile: ..." on standard error, with control characters made visible, and return EXIT_REFUSED. */
 int complain(const char *format, ...) PRINTF(1, 2);

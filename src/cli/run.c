@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "cli/commands.h"
+#include "cli/front.h"
 #include "cli/options.h"
 
 #define EXIT_TIMEOUT 124
@@ -65,16 +66,17 @@ static int run(const struct policy *policy, const struct run_request *request)
     struct session *session = NULL;
     struct result result = {0};
     struct error error;
-    if (session_open(policy, SESSION_RUN, &session, &error) < 0)
+    if (front_open(policy, SESSION_RUN, &session, &error) < 0)
         result_fail(&result, STATUS_INVALID, &error);
     else
         session_run(session, request, &caller, &result);
+    front_add_notice(session, &result);
     if (result.ran && result.exit_code == EXIT_NOT_FOUND && !request->script &&
         strpbrk(request->argv[0], " \t\n"))
         strv_add(&result.notes,
                  "the first word was taken for a program's name; -c runs it as a shell script");
     int status = report(&result, request->streams == RUN_CAPTURE);
-    session_close(session);
+    front_close(session);
     result_free(&result);
     return status;
 }

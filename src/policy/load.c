@@ -25,6 +25,7 @@ void policy_init(struct policy *policy, const char *workspace, const char *home)
                    LIMIT_DEFAULT},
         .checkpoint_budget = LIMIT_DEFAULT,
         .audit_budget = LIMIT_DEFAULT,
+        .home_budget = LIMIT_DEFAULT,
     };
 }
 

@@ -60,8 +60,8 @@ struct policy {
     struct limits limits;
     enum choice checkpoint;
     bool stage;
-    uint64_t checkpoint_budget, audit_budget; /* bytes, or LIMIT_DEFAULT */
-    bool mode_lowered;                        /* by the workspace's own file, so that no flag raises it */
+    uint64_t checkpoint_budget, audit_budget, home_budget; /* bytes, or LIMIT_DEFAULT */
+    bool mode_lowered; /* by the workspace's own file, so that no flag raises it */
     bool waive_cgroup, waive_landlock, require_unix_sockets;
     struct strv files; /* every policy file that was loaded, or would be if it existed */
     char *home;        /* the caller's HOME */

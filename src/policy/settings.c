@@ -236,6 +236,8 @@ const struct setting settings[] = {
      SETTING_MANY, set_named_switch, AT(require_unix_sockets), TIGHTEN_ADD},
     {"audit_budget", NULL, "SIZE", "Disk space for the audit trail",
      SETTING_NUMBER, set_size, AT(audit_budget), TIGHTEN_NEVER, 64 * KIB},
+    {"home_budget", NULL, "SIZE", "Disk space for the private HOME, beyond which its caches are removed",
+     SETTING_NUMBER, set_size, AT(home_budget), TIGHTEN_NEVER, 64 * KIB},
     {"allow_host", "--allow-host", "NAME[:PORT]", "Reach a name, or *.NAME; on ports 80 and 443 if none is given",
      SETTING_MANY, add_host, AT(network.hosts)},
     {"allow_address", "--allow-address", "CIDR", "Let names resolve to these non-public addresses",

@@ -1,5 +1,5 @@
 /* `stile run`: one command, on the caller's own streams and under the caller's signals. */
-#include "session/state.h"
+#include "session/run.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -14,6 +14,7 @@
 #include "base/text.h"
 #include "sandbox/streams.h"
 #include "session/process.h"
+#include "session/state.h"
 #include "tools/terminal/capture.h"
 
 /* Of each stream, under --json. */
@@ -188,4 +189,9 @@ void session_run(struct session *session, const struct run_request *request, con
     };
     json_decref(words);
     call_perform(&call, run, request);
+}
+
+const struct workspace *session_workspace(const struct session *session)
+{
+    return &session->workspace;
 }

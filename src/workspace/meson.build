@@ -1,3 +1,4 @@
 sources += files(
-  'cleanup.c', 'environment.c', 'quarantine.c', 'workspace.c',
+  'cleanup.c', 'environment.c', 'origin.c', 'prune.c', 'quarantine.c', 'stored.c', 'usage.c',
+  'workspace.c',
 )

@@ -15,9 +15,18 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "workspace/stored.h"
 
 #define NOTE_LIMIT 4096
 #define LISTED_LIMIT 10
+
+/* The budget. Each call that sets something aside gets one folder. */
+#define FOLDERS_MAX 200
+#define BYTES_MAX (256 * MIB)
+/* Within that, for copies of a git directory whose objects reached the real one. They are mostly the same
+ * index and refs again, and must not push out files that exist nowhere else. */
+#define GIT_COPY_BYTES_MAX (8 * MIB)
+#define MARKS_MAX 4096
 
 void quarantine_note(struct quarantine *quarantine, const char *format, ...)
 {
@@ -49,12 +58,64 @@ void quarantine_fail(struct quarantine *quarantine, int negative, const char *pa
     quarantine->unsafe = true;
 }
 
+static bool is_git_copy(const char *aside, const char *name)
+{
+    AUTO_FREE char *path = path_join(aside, name);
+    AUTO_DIR DIR *folder = folder_open(AT_FDCWD, path);
+    for (struct dirent *entry; folder && (entry = folder_next(folder));) {
+        AUTO_FREE char *objects = path_join(entry->d_name, "unlanded-objects");
+        if (!text_after(entry->d_name, "unlanded-git") || faccessat(dirfd(folder), objects, F_OK, 0) == 0)
+            return false;
+    }
+    return true;
+}
+
+void quarantine_list_excess(const char *state, struct strv *names)
+{
+    AUTO_FREE char *aside = path_join(state, STORED_QUARANTINE);
+    AUTO_USAGES struct usages folders = {0};
+    usages_list(AT_FDCWD, aside, true, &folders);
+    uint64_t bytes = 0, git_bytes = 0;
+    for (size_t i = 0, kept = 0; i < folders.count; i++) {
+        const struct usage *folder = &folders.items[i];
+        uint64_t git = is_git_copy(aside, folder->name) ? folder->bytes : 0;
+        if (i && (kept == FOLDERS_MAX || bytes + folder->bytes > BYTES_MAX ||
+                  (git && git_bytes + git > GIT_COPY_BYTES_MAX))) {
+            strv_add(names, folder->name);
+            continue;
+        }
+        kept++;
+        bytes += folder->bytes;
+        git_bytes += git;
+    }
+}
+
+static void make_room(struct quarantine *quarantine, const char *aside)
+{
+    AUTO_STRV struct strv excess = {0}, dropped = {0};
+    quarantine_list_excess(quarantine->workspace->state, &excess);
+    STRV_FOREACH (name, &excess) {
+        AUTO_FREE char *path = path_join(aside, name);
+        AUTO_USAGES struct usages held = {0};
+        usages_list(AT_FDCWD, path, false, &held);
+        if (tree_remove(AT_FDCWD, path) == 0)
+            strv_format(&dropped, "%s/%s%s", name, held.count ? held.items[0].name : "",
+                        held.count > 1 ? " and what was beside it" : "");
+    }
+    AUTO_FREE char *list = quarantine_list(&dropped);
+    if (dropped.count)
+        quarantine_note(quarantine,
+                        "To keep %s within its budget, these older items were removed from it: %s.", aside,
+                        list);
+}
+
 static bool make_folder(struct quarantine *quarantine)
 {
     char date[32];
     struct tm now;
     strftime(date, sizeof date, "%Y%m%dT%H%M%SZ", gmtime_r(&(time_t){time(NULL)}, &now));
-    AUTO_FREE char *parent = path_join(quarantine->workspace->state, "aside");
+    AUTO_FREE char *parent = path_join(quarantine->workspace->state, STORED_QUARANTINE);
+    make_room(quarantine, parent);
     AUTO_FREE char *folder = xformat("%s/%s-XXXXXX", parent, date);
     if (folder_make(AT_FDCWD, parent, 0700) == 0 && mkdtemp(folder))
         quarantine->folder = TAKE(folder);
@@ -181,10 +242,24 @@ static char *mark_path(const struct workspace *workspace, const struct identity 
 {
     AUTO_FREE char *name = identity_text(identity);
     if (mark == MARK_MOVED)
-        return xformat("%s/verdicts.v1/%s.moved", workspace->state, name);
+        return xformat("%s/" STORED_MARKS "/%s.moved", workspace->state, name);
     /* A file is kept for what it says, so the mark must not outlast a change to it. */
-    return xformat("%s/verdicts.v1/%s.%lld.kept", workspace->state, name,
+    return xformat("%s/" STORED_MARKS "/%s.%lld.kept", workspace->state, name,
                    identity->type == S_IFREG ? (long long)identity->changed : 0);
+}
+
+static void drop_old_marks(const char *path)
+{
+    AUTO_DIR DIR *folder = folder_open(AT_FDCWD, path);
+    size_t count = 0;
+    while (folder && folder_next(folder))
+        count++;
+    if (count < MARKS_MAX)
+        return;
+    AUTO_USAGES struct usages marks = {0};
+    usages_list(AT_FDCWD, path, false, &marks);
+    for (size_t i = MARKS_MAX / 2; i < marks.count; i++)
+        unlinkat(dirfd(folder), marks.items[i].name, 0);
 }
 
 /* Without its mark the other call only acts more strictly, so a failure here needs no report. */
@@ -192,6 +267,7 @@ void quarantine_mark(const struct workspace *workspace, const struct identity *i
                      enum quarantine_mark mark)
 {
     AUTO_FREE char *path = mark_path(workspace, identity, mark), *folder = path_parent(path);
+    drop_old_marks(folder);
     if (folder_make(AT_FDCWD, folder, 0700) == 0)
         mknod(path, S_IFREG | 0600, 0);
 }

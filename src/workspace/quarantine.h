@@ -28,6 +28,9 @@ char *quarantine_move(struct quarantine *quarantine, int parent, const char *pat
 /* Moves what quarantine_find found, and says so. `why` completes "it ...". Returns whether it is gone. */
 bool quarantine_evict(struct quarantine *quarantine, int parent, const char *path,
                       const struct identity *identity, const char *why);
+/* Adds the folders in the quarantine of this state folder that its budget has no room for: never the newest.
+ */
+void quarantine_list_excess(const char *state, struct strv *names);
 /* The first few items, for a note; to be freed. */
 char *quarantine_list(const struct strv *items);
 

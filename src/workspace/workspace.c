@@ -1,18 +1,17 @@
 #include "workspace/workspace.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <pwd.h>
-#include <sodium.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/file.h"
+#include "base/fd.h"
 #include "base/path.h"
 #include "base/resolve.h"
 #include "base/text.h"
+#include "workspace/stored.h"
 
 #define STEP "open workspace"
 #define ACCOUNT_SIZE 4096
@@ -205,11 +204,17 @@ char *workspace_user(const struct workspace *workspace)
     return xstrdup(account ? account->pw_name : "user");
 }
 
+char *workspace_reaches(const struct strv *roots, const char *path)
+{
+    AUTO_STRV struct strv links = {0};
+    AUTO_FREE char *real = resolve_path(path, true, &links);
+    const char *link = resolve_link_within(&links, roots);
+    return link ? xstrdup(link) : real && path_within(real, roots) ? TAKE(real) : NULL;
+}
+
 static int find_home(struct workspace *workspace, const char *home, struct error *error)
 {
-    const char *variable = getenv("XDG_STATE_HOME");
-    AUTO_FREE char *state =
-        variable && variable[0] == '/' ? path_join(variable, "stile") : path_join(home, ".local/state/stile");
+    AUTO_FREE char *state = stored_root(home);
     if (!(workspace->home = resolve_path(home, true, &workspace->links)))
         return error_system(error, STEP, "HOME %s", home);
     if (text_equal(workspace->home, "/")) {
@@ -221,19 +226,33 @@ static int find_home(struct workspace *workspace, const char *home, struct error
     return 0;
 }
 
-static int make_state(struct workspace *workspace, struct error *error)
+/* Whoever can change a symlink on the way chooses where the place is. */
+static int refuse_reachable(const struct workspace *workspace, const char *what, const char *path,
+                            const char *remedy, struct error *error)
 {
-    unsigned char digest[crypto_generichash_BYTES_MIN];
-    char hex[2 * sizeof digest + 1];
-    crypto_generichash(digest, sizeof digest, (const unsigned char *)workspace->path, strlen(workspace->path),
-                       NULL, 0);
-    sodium_bin2hex(hex, sizeof hex, digest, sizeof digest);
-    workspace->state = xformat("%s/%.40s-%s", workspace->state_root, path_name(workspace->path), hex);
-    int r = folder_make(AT_FDCWD, workspace->state, 0700);
-    if (r == 0)
+    AUTO_FREE char *reachable = workspace_reaches(&workspace->roots, path);
+    if (!reachable)
         return 0;
-    (void)error_from(error, r, STEP, "cannot make the state folder %s", workspace->state);
-    return error_remedy(error, "Point XDG_STATE_HOME at a folder that you can write");
+    (void)error_set(error, EPERM, STEP, "%s %s depends on %s, which a command could change", what, path,
+                    reachable);
+    return error_remedy(error, "%s", remedy);
+}
+
+static int make_state(struct workspace *workspace, const char *home, struct error *error)
+{
+    AUTO_FREE char *root = stored_root(home), *name = origin_folder_name(workspace->path);
+    AUTO_FREE char *written = path_join(root, name);
+    int r;
+    if ((r = refuse_reachable(workspace, "HOME", home, "Point HOME outside the workspace", error)) < 0 ||
+        (r = refuse_reachable(workspace, "stile's state folder", written,
+                              "Point XDG_STATE_HOME outside the workspace", error)) < 0)
+        return r;
+    AUTO_FREE char *state = path_join(workspace->state_root, name);
+    if ((r = stored_claim(state, workspace->path, error)) < 0)
+        return r;
+    workspace->state = TAKE(state);
+    workspace->state_lock = r;
+    return 0;
 }
 
 static int fill(struct workspace *workspace, const struct workspace_request *request, struct error *error)
@@ -251,7 +270,7 @@ static int fill(struct workspace *workspace, const struct workspace_request *req
         (r = find_shown(workspace, request->read, error)) < 0 ||
         (r = find_hidden(workspace, request->hide, error)) < 0 || (r = find_identity(workspace, error)) < 0)
         return r;
-    return make_state(workspace, error);
+    return make_state(workspace, request->home, error);
 }
 
 int workspace_open(const struct workspace_request *request, struct workspace *workspace, struct error *error)
@@ -272,6 +291,9 @@ void workspace_close(struct workspace *workspace)
                             &workspace->links};
     for (size_t i = 0; i < COUNT(lists); i++)
         strv_free(lists[i]);
+    /* A zeroed workspace holds no descriptor. */
+    if (workspace->state_lock > 0)
+        fd_close(&workspace->state_lock);
     free(workspace->path);
     free(workspace->home);
     free(workspace->state_root);

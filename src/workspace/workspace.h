@@ -18,6 +18,7 @@ struct workspace {
     char *home;                /* the caller's HOME, where the private one is mounted */
     char *state_root;          /* $XDG_STATE_HOME/stile, which no call can see */
     char *state;               /* this workspace's folder in it, mode 0700 */
+    int state_lock;            /* that folder, open and locked so that it is not pruned meanwhile */
     uid_t uid;                 /* who commands run as: the caller, or for root the workspace's owner */
     gid_t gid;
 };
@@ -32,4 +33,7 @@ MUST_CHECK int workspace_open(const struct workspace_request *request, struct wo
                               struct error *error);
 /* The name of `uid`, to be freed. A name service can be slow, so it is not asked before a sandbox starts. */
 char *workspace_user(const struct workspace *workspace);
+/* What in `roots` decides where `path` leads: a symlink on the way, or the place itself. To be freed; NULL if
+ * there is nothing. */
+char *workspace_reaches(const struct strv *roots, const char *path);
 void workspace_close(struct workspace *workspace);

@@ -38,6 +38,7 @@ LINES = {
     "schema --au\t": "schema --au",
     "call read_\t": "call read_file",
     "setup cl\t": "setup claude-code",
+    "state pr\t--dry\t": "state prune --dry-run",
     "log ver\t": "log verify",
     "tools --format op\t": "tools --format openai",
 }

@@ -1,0 +1,58 @@
+/* The state directory as a whole: one folder for each workspace. Whoever uses a folder holds a shared flock
+ * on it, and whoever removes from it an exclusive one. */
+#pragma once
+
+#include "base/error.h"
+#include "base/strv.h"
+#include "workspace/origin.h"
+#include "workspace/usage.h"
+
+/* The parts of a workspace's folder. */
+#define STORED_AUDIT "audit"
+#define STORED_HISTORY "history"
+#define STORED_HOME "home"
+#define STORED_QUARANTINE "aside"
+#define STORED_WEB "web"
+#define STORED_JOURNALS "guards"
+#define STORED_MARKS "verdicts.v1"
+#define STORED_GITLINKS "gitlinks.v1"
+#define STORED_HOME_BUDGET "home-budget.v1"
+#define STORED_NOTICE "notice.v1"
+
+/* $XDG_STATE_HOME/stile as it is written, with no symlink resolved; to be freed. */
+char *stored_root(const char *home);
+
+/* Makes the folder of the workspace `path`, notes whose it is and that it is used now. Returns a descriptor
+ * that keeps anything in it from being pruned while it is open. */
+MUST_CHECK int stored_claim(const char *folder, const char *path, struct error *error);
+
+/* One workspace's folder. */
+struct stored {
+    char *name, *folder;
+    struct origin origin;
+    bool noted; /* the origin was read, and not worked out */
+    enum presence presence;
+    bool in_use;
+    long long last_use;  /* seconds since 1970 */
+    struct usages parts; /* sized only after stored_measure */
+};
+
+struct stored_list {
+    struct stored *items; /* the last used first */
+    size_t count;
+};
+
+/* `hints` are directories that may hold, or have held, a workspace whose folder has no note. */
+MUST_CHECK int stored_list(const char *root, const struct strv *hints, struct stored_list *list,
+                           struct error *error);
+void stored_list_free(struct stored_list *list);
+/* Fills in the parts' sizes, and gives their sum. */
+uint64_t stored_measure(struct stored *stored);
+
+struct stored_lock {
+    int folder, history;
+};
+
+/* Keeps every stile out of the folder. -EWOULDBLOCK if one is in it. It is to be unlocked either way. */
+MUST_CHECK int stored_lock(const char *folder, struct stored_lock *lock);
+void stored_unlock(struct stored_lock *lock);
