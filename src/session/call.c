@@ -127,6 +127,8 @@ static bool is_wanted(struct call *call)
 static bool is_confirmed(struct call *call)
 {
     bool allowed = call_confirm(call);
+    /* A caller on a terminal gets its descriptor only when it is interrupted at the question. */
+    call->tool.cancel_fd = call->caller->cancel_fd;
     return is_wanted(call) && allowed;
 }
 
