@@ -7,7 +7,7 @@ static int listen_on(const struct net_context *context, struct relay *relay, con
 {
     struct opening opening = {.family = address_is_ipv4(address) ? AF_INET : AF_INET6, .type = SOCK_STREAM};
     int result = 0;
-    if (target->passage == PASSAGE_HOST_PORT)
+    if (target->kind == TARGET_HOST_PORT)
         result = namespace_open(&context->sandbox, &opening, 1, error);
     else if ((opening.fd = socket(opening.family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)) < 0)
         result = error_system(error, "attach network", "cannot make a socket");
@@ -15,11 +15,11 @@ static int listen_on(const struct net_context *context, struct relay *relay, con
 }
 
 /* Clients take "localhost" for either family. */
-static int forward(const struct net_context *context, struct relay *relay, enum passage passage,
+static int forward(const struct net_context *context, struct relay *relay, enum target_kind kind,
                    uint16_t port, struct error *error)
 {
     static const struct address ipv4 = ADDRESS_IPV4(127, 0, 0, 1), ipv6 = {.bytes = {[15] = 1}};
-    const struct target target = {passage, {"localhost"}, port};
+    const struct target target = {kind, {"localhost"}, port};
     struct error failure;
     int result = listen_on(context, relay, &ipv4, &target, &failure);
     if (result == 0) {
@@ -32,7 +32,7 @@ static int forward(const struct net_context *context, struct relay *relay, enum 
     if (result != -EADDRINUSE && result != -EACCES)
         return result;
     return error_remedy(error, "Give %s another port",
-                        passage == PASSAGE_PUBLISHED ? "--publish" : "--host-port");
+                        kind == TARGET_PUBLISHED ? "--publish" : "--host-port");
 }
 
 int forward_ports(const struct net_context *context, struct relay *relay, struct error *error)
@@ -40,8 +40,8 @@ int forward_ports(const struct net_context *context, struct relay *relay, struct
     const struct net_config *config = context->config;
     int result = 0;
     for (size_t i = 0; i < config->publish.count && result == 0; i++)
-        result = forward(context, relay, PASSAGE_PUBLISHED, config->publish.items[i], error);
+        result = forward(context, relay, TARGET_PUBLISHED, config->publish.items[i], error);
     for (size_t i = 0; i < config->host_ports.count && result == 0; i++)
-        result = forward(context, relay, PASSAGE_HOST_PORT, config->host_ports.items[i], error);
+        result = forward(context, relay, TARGET_HOST_PORT, config->host_ports.items[i], error);
     return result;
 }

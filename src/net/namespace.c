@@ -1,4 +1,4 @@
-/* A thread cannot join a user namespace, so each visit is made by a child that shares the supervisor's memory
+/* A thread cannot join a user namespace, so this work is done by a child that shares the supervisor's memory
  * and descriptor table, while the calling thread is suspended. What the child opens is then already the
  * supervisor's. It takes no lock and allocates nothing, since other threads run on. */
 #include "net/namespace.h"
@@ -21,7 +21,7 @@
 
 #define CHILD_STACK_SIZE (64 * KIB)
 
-struct visit {
+struct job {
     const struct namespace *namespace; /* NULL: make a user namespace */
     bool create;                       /* make a network namespace rather than join it */
     char uid_map[32], gid_map[32];
@@ -31,88 +31,88 @@ struct visit {
     int result;
 };
 
-static int become_root(struct visit *visit)
+static int become_root(struct job *job)
 {
-    visit->action = "make", visit->object = "a user namespace";
+    job->action = "make", job->object = "a user namespace";
     if (unshare(CLONE_NEWUSER) < 0)
         return -errno;
-    visit->action = "map", visit->object = "the user and group";
+    job->action = "map", job->object = "the user and group";
     int result = file_poke(AT_FDCWD, "/proc/self/setgroups", "deny");
     if (result == 0)
-        result = file_poke(AT_FDCWD, "/proc/self/uid_map", visit->uid_map);
-    return result < 0 ? result : file_poke(AT_FDCWD, "/proc/self/gid_map", visit->gid_map);
+        result = file_poke(AT_FDCWD, "/proc/self/uid_map", job->uid_map);
+    return result < 0 ? result : file_poke(AT_FDCWD, "/proc/self/gid_map", job->gid_map);
 }
 
-static int enter(struct visit *visit)
+static int enter(struct job *job)
 {
-    visit->action = "join", visit->object = "the user namespace";
-    if (visit->namespace && setns(visit->namespace->user, CLONE_NEWUSER) < 0)
+    job->action = "join", job->object = "the user namespace";
+    if (job->namespace && setns(job->namespace->user, CLONE_NEWUSER) < 0)
         return -errno;
-    int result = visit->namespace ? 0 : become_root(visit);
+    int result = job->namespace ? 0 : become_root(job);
     if (result < 0)
         return result;
-    visit->action = "make", visit->object = "a network namespace";
-    if (visit->create || !visit->namespace)
+    job->action = "make", job->object = "a network namespace";
+    if (job->create || !job->namespace)
         return unshare(CLONE_NEWNET) < 0 ? -errno : 0;
-    visit->action = "join", visit->object = "the network namespace";
-    return setns(visit->namespace->net, CLONE_NEWNET) < 0 ? -errno : 0;
+    job->action = "join", job->object = "the network namespace";
+    return setns(job->namespace->net, CLONE_NEWNET) < 0 ? -errno : 0;
 }
 
 static int run_child(void *argument)
 {
-    struct visit *visit = argument;
-    int result = enter(visit);
-    for (size_t i = 0; i < visit->count && result == 0; i++) {
-        struct opening *one = &visit->openings[i];
-        visit->action = "open", visit->object = one->path ? one->path : "a socket";
+    struct job *job = argument;
+    int result = enter(job);
+    for (size_t i = 0; i < job->count && result == 0; i++) {
+        struct opening *one = &job->openings[i];
+        job->action = "open", job->object = one->path ? one->path : "a socket";
         one->fd = one->path ? open(one->path, one->flags | O_CLOEXEC | O_NONBLOCK)
                             : socket(one->family, one->type | SOCK_CLOEXEC | SOCK_NONBLOCK, one->protocol);
         result = one->fd < 0 ? -errno : 0;
     }
-    visit->result = result;
+    job->result = result;
     return 0;
 }
 
-static int make_visit(struct visit *visit, struct error *error)
+static int run_in_child(struct job *job, struct error *error)
 {
     char stack[CHILD_STACK_SIZE] __attribute__((aligned(16)));
     sigset_t all, before;
-    for (size_t i = 0; i < visit->count; i++)
-        visit->openings[i].fd = -1;
-    visit->action = "start", visit->object = "a process";
-    visit->result = -EINTR; /* stays if the child is killed */
+    for (size_t i = 0; i < job->count; i++)
+        job->openings[i].fd = -1;
+    job->action = "start", job->object = "a process";
+    job->result = -EINTR; /* stays if the child is killed */
 
     /* A handler must not run in the child, on the supervisor's memory. */
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    pid_t child = clone(run_child, stack + sizeof stack, CLONE_VM | CLONE_VFORK | CLONE_FILES, visit);
+    pid_t child = clone(run_child, stack + sizeof stack, CLONE_VM | CLONE_VFORK | CLONE_FILES, job);
     if (child < 0)
-        visit->result = -errno;
+        job->result = -errno;
     else
         waitpid(child, NULL, __WALL);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 
-    if (visit->result == 0)
+    if (job->result == 0)
         return 0;
-    for (size_t i = 0; i < visit->count; i++)
-        fd_close(&visit->openings[i].fd);
-    return error_from(error, visit->result, "attach network", "cannot %s %s", visit->action, visit->object);
+    for (size_t i = 0; i < job->count; i++)
+        fd_close(&job->openings[i].fd);
+    return error_from(error, job->result, "attach network", "cannot %s %s", job->action, job->object);
 }
 
 int namespace_open(const struct namespace *namespace, struct opening *openings, size_t count,
                    struct error *error)
 {
-    struct visit visit = {.namespace = namespace, .openings = openings, .count = count};
-    return make_visit(&visit, error);
+    struct job job = {.namespace = namespace, .openings = openings, .count = count};
+    return run_in_child(&job, error);
 }
 
 int namespace_create(const struct namespace *sibling, struct namespace *made, struct error *error)
 {
     struct opening self = {.path = "/proc/self/ns/net", .flags = O_RDONLY};
-    struct visit visit = {.namespace = sibling, .create = true, .openings = &self, .count = 1};
-    snprintf(visit.uid_map, sizeof visit.uid_map, "0 %u 1", geteuid());
-    snprintf(visit.gid_map, sizeof visit.gid_map, "0 %u 1", getegid());
-    int result = make_visit(&visit, error);
+    struct job job = {.namespace = sibling, .create = true, .openings = &self, .count = 1};
+    snprintf(job.uid_map, sizeof job.uid_map, "0 %u 1", geteuid());
+    snprintf(job.gid_map, sizeof job.gid_map, "0 %u 1", getegid());
+    int result = run_in_child(&job, error);
     if (result == 0)
         result = namespace_pin(self.fd, made, error);
     fd_close(&self.fd);

@@ -30,10 +30,10 @@
 struct net {
     struct net_context context;
     struct relay *relay;
-    struct gate *gate;
+    struct resolver *resolver;
     struct uplink *uplink;
     int routing, statistics;
-    struct source bell;
+    struct source wake;
     pthread_t thread;
     bool running;
 
@@ -52,12 +52,12 @@ const char *net_resolver_file(bool open)
                 : "nameserver " GATE_RESOLVER "\nsearch " GATE_DOMAIN "\noptions timeout:30 attempts:5\n";
 }
 
-static void hear_bell(void *owner, uint32_t events)
+static void clear_wake(void *owner, uint32_t events)
 {
     const struct net *net = owner;
     eventfd_t ignored;
     (void)events;
-    eventfd_read(net->bell.fd, &ignored);
+    eventfd_read(net->wake.fd, &ignored);
 }
 
 static bool is_behind(const struct net *net, bool closing, int64_t requested_at)
@@ -99,7 +99,7 @@ static void *serve(void *argument)
 static uint64_t request_catch_up(struct net *net)
 {
     net->requested_at = clock_now();
-    eventfd_write(net->bell.fd, 1);
+    eventfd_write(net->wake.fd, 1);
     return ++net->requested;
 }
 
@@ -131,7 +131,8 @@ static int attach_backend(struct net *net, const struct net_hooks *hooks, const 
     net->statistics = opened[1].fd;
     net->unroutable = count_unroutable(net);
     if (!config->open)
-        return gate_open(&net->context, net->relay, hooks, net->routing, opened[2].fd, &net->gate, error);
+        return resolver_open(&net->context, net->relay, hooks, net->routing, opened[2].fd, &net->resolver,
+                             error);
     if (config->proxy.host)
         net_journal_announce(
             net->context.journal, "net.direct",
@@ -145,8 +146,8 @@ static int attach(struct net *net, const struct net_hooks *hooks, const struct s
     int result = namespace_pin(namespace_fd, &net->context.sandbox, error);
     if (result < 0 || (result = loop_open(&net->context.loop, error)) < 0)
         return result;
-    net->bell.fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if ((result = loop_add(&net->context.loop, &net->bell, EPOLLIN, error)) < 0 ||
+    net->wake.fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if ((result = loop_add(&net->context.loop, &net->wake, EPOLLIN, error)) < 0 ||
         (result = forward_ports(&net->context, net->relay, error)) < 0 ||
         (result = attach_backend(net, hooks, writable, error)) < 0)
         return result;
@@ -164,7 +165,7 @@ int net_attach(const struct net_config *config, const struct net_hooks *hooks, c
     made->context.loop.fd = made->routing = made->statistics = -1;
     made->context.journal = net_journal_open(hooks);
     made->relay = relay_open(&made->context);
-    made->bell = (struct source){-1, hear_bell, made};
+    made->wake = (struct source){-1, clear_wake, made};
     pthread_mutex_init(&made->lock, NULL);
     pthread_cond_init(&made->caught_up, NULL);
     int result = attach(made, hooks, writable, namespace_fd, error);
@@ -223,11 +224,11 @@ void net_close(struct net *net)
         pthread_mutex_unlock(&net->lock);
         pthread_join(net->thread, NULL);
     }
-    gate_close(net->gate);
+    resolver_close(net->resolver);
     relay_close(net->relay);
     uplink_close(net->uplink, deadline);
     net_journal_close(net->context.journal);
-    fd_close(&net->bell.fd);
+    fd_close(&net->wake.fd);
     fd_close(&net->routing);
     fd_close(&net->statistics);
     fd_close(&net->context.loop.fd);

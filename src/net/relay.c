@@ -50,7 +50,7 @@ struct connection {
     struct dial dial;
     bool flowing;
     struct source client, server; /* until it flows, `server` borrows the dial's socket */
-    struct flow forth, back;
+    struct flow to_server, to_client;
     struct inspector inspector;
 };
 
@@ -101,8 +101,8 @@ static void end_connection(struct connection *connection, bool reset)
     loop_discard(&relay->context->loop, &connection->client);
     loop_remove(&relay->context->loop, &connection->server);
     dial_free(&connection->dial);
-    flow_free(&connection->forth);
-    flow_free(&connection->back);
+    flow_free(&connection->to_server);
+    flow_free(&connection->to_client);
     inspector_free(&connection->inspector);
     LIST_REMOVE(connection, link);
     relay->count--;
@@ -115,9 +115,9 @@ static void fail_connection(struct connection *connection, bool refused, const s
     net_journal_report(connection->relay->context->journal, refused ? EVENT_REFUSED : EVENT_FAILED,
                        (struct destination){target->name.text, target->port},
                        "The connection to %s:%u%s %s: %s.%s%s%s", target->name.text, target->port,
-                       target->passage == PASSAGE_PUBLISHED   ? " in the sandbox"
-                       : target->passage == PASSAGE_HOST_PORT ? " on the host"
-                                                              : "",
+                       target->kind == TARGET_PUBLISHED   ? " in the sandbox"
+                       : target->kind == TARGET_HOST_PORT ? " on the host"
+                                                          : "",
                        refused ? "was refused" : "failed", error->cause, error->remedy[0] ? " " : "",
                        error->remedy, error->remedy[0] ? "." : "");
     end_connection(connection, true);
@@ -141,17 +141,17 @@ static void refuse_stream(struct connection *connection)
 static void pump(struct connection *connection, const struct flow *from_ready, uint32_t events)
 {
     struct relay *relay = connection->relay;
-    struct flow *forth = &connection->forth, *back = &connection->back;
-    flow_pump(forth, &relay->pool);
-    flow_pump(back, &relay->pool);
-    if (forth->state == FLOW_REFUSED)
+    struct flow *to_server = &connection->to_server, *to_client = &connection->to_client;
+    flow_pump(to_server, &relay->pool);
+    flow_pump(to_client, &relay->pool);
+    if (to_server->state == FLOW_REFUSED)
         refuse_stream(connection);
-    else if (forth->state == FLOW_RESET || back->state == FLOW_RESET)
+    else if (to_server->state == FLOW_RESET || to_client->state == FLOW_RESET)
         end_connection(connection, true);
-    else if ((forth->state == FLOW_ENDED && back->state == FLOW_ENDED) ||
+    else if ((to_server->state == FLOW_ENDED && to_client->state == FLOW_ENDED) ||
              (events & EPOLLERR && from_ready->state == FLOW_ENDED))
         end_connection(connection, false);
-    else if (forth->state == FLOW_YIELDED || back->state == FLOW_YIELDED) {
+    else if (to_server->state == FLOW_YIELDED || to_client->state == FLOW_YIELDED) {
         loop_rearm(&relay->context->loop, &connection->client, FLOW_EVENTS);
         loop_rearm(&relay->context->loop, &connection->server, FLOW_EVENTS);
     }
@@ -160,18 +160,18 @@ static void pump(struct connection *connection, const struct flow *from_ready, u
 static void client_ready(void *owner, uint32_t events)
 {
     struct connection *connection = owner;
-    pump(connection, &connection->forth, events);
+    pump(connection, &connection->to_server, events);
 }
 
 static int record_connection(const struct connection *connection, struct error *error)
 {
     static const char *const ways[] = {
-        [PASSAGE_NAME] = "gate", [PASSAGE_HOST_PORT] = "host-port", [PASSAGE_PUBLISHED] = "publish"};
+        [TARGET_NAME] = "gate", [TARGET_HOST_PORT] = "host-port", [TARGET_PUBLISHED] = "publish"};
     const struct target *target = &connection->target;
     struct address_text peer = dial_peer(&connection->dial);
     json_t *details =
         json_pack("{ss si ss ss}", "host", target->name.text, "port", target->port, "address", peer.text,
-                  "via", connection->dial.tunnel_request ? "proxy" : ways[target->passage]);
+                  "via", connection->dial.tunnel_request ? "proxy" : ways[target->kind]);
     int result = net_journal_record(connection->relay->context->journal, EVENT_CONNECTED, details);
     return result < 0 ? error_from(error, result, "record", "it cannot be added to the audit trail") : 0;
 }
@@ -186,10 +186,10 @@ static int start_flowing(struct connection *connection, struct error *error)
     tune(server);
     connection->inspector =
         (struct inspector){.name = connection->target.name, .port = connection->target.port};
-    connection->forth = (struct flow){client, server, &connection->back};
-    connection->back = (struct flow){server, client, &connection->forth};
-    if (connection->target.passage == PASSAGE_NAME)
-        connection->forth.inspector = &connection->inspector;
+    connection->to_server = (struct flow){client, server, &connection->to_client};
+    connection->to_client = (struct flow){server, client, &connection->to_server};
+    if (connection->target.kind == TARGET_NAME)
+        connection->to_server.inspector = &connection->inspector;
     connection->flowing = true;
     result = loop_add(loop, &connection->client, FLOW_EVENTS, error);
     return result < 0 ? result : loop_add(loop, &connection->server, FLOW_EVENTS, error);
@@ -216,7 +216,7 @@ static void server_ready(void *owner, uint32_t events)
 {
     struct connection *connection = owner;
     if (connection->flowing)
-        pump(connection, &connection->back, events);
+        pump(connection, &connection->to_client, events);
     else
         advance_dial(connection);
 }
@@ -289,9 +289,9 @@ static void begin_connection(struct relay *relay, int client, const struct targe
     LIST_INSERT_HEAD(&relay->connections, connection, link);
     relay->count++;
     tick_by(relay, connection->accepted + CONNECT_TIME);
-    if (target->passage != PASSAGE_NAME) {
+    if (target->kind != TARGET_NAME) {
         dial_plan_loopback(&connection->dial, target->port,
-                           target->passage == PASSAGE_PUBLISHED ? &relay->context->sandbox : NULL);
+                           target->kind == TARGET_PUBLISHED ? &relay->context->sandbox : NULL);
         advance_dial(connection);
     } else if (await_lookup(connection, &error) < 0) {
         fail_connection(connection, false, &error);
@@ -406,8 +406,8 @@ bool relay_has_backlog(const struct relay *relay)
     const struct connection *connection;
     LIST_FOREACH(connection, &relay->connections, link)
     {
-        bool inward = connection->target.passage == PASSAGE_PUBLISHED;
-        if (connection->flowing && flow_has_backlog(inward ? &connection->back : &connection->forth))
+        bool inward = connection->target.kind == TARGET_PUBLISHED;
+        if (connection->flowing && flow_has_backlog(inward ? &connection->to_client : &connection->to_server))
             return true;
     }
     return false;
@@ -442,7 +442,7 @@ void relay_close(struct relay *relay)
     FOREACH_REMOVABLE(listener, &relay->listeners)
     end_listener(listener);
     FOREACH_REMOVABLE(connection, &relay->connections)
-    end_connection(connection, !connection->flowing || flow_has_backlog(&connection->forth));
+    end_connection(connection, !connection->flowing || flow_has_backlog(&connection->to_server));
     FOREACH_REMOVABLE(shared, &relay->lookups)
     end_lookup(shared);
     flow_pool_free(&relay->pool);

@@ -5,14 +5,14 @@
 #include "net/loop.h"
 #include "net/namespace.h"
 
-enum passage {
-    PASSAGE_NAME,      /* from the sandbox to an allowed name */
-    PASSAGE_HOST_PORT, /* from the sandbox to the host's loopback */
-    PASSAGE_PUBLISHED, /* from the host to the sandbox's loopback */
+enum target_kind {
+    TARGET_NAME,      /* from the sandbox to an allowed name */
+    TARGET_HOST_PORT, /* from the sandbox to the host's loopback */
+    TARGET_PUBLISHED, /* from the host to the sandbox's loopback */
 };
 
 struct target {
-    enum passage passage;
+    enum target_kind kind;
     struct host_name name;
     uint16_t port;
 };

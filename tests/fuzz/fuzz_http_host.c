@@ -9,10 +9,10 @@ static enum claim read_in_steps(const uint8_t *data, size_t size, size_t step)
 {
     const struct host_name expected = {"a.test"};
     struct host_name found;
-    struct request_reader reader = {0};
+    struct http_reader reader = {0};
     enum claim claim = CLAIM_PENDING;
     for (size_t at = 0; at < size && claim == CLAIM_PENDING; at += step)
-        claim = request_read(&reader, data + at, size - at < step ? size - at : step, &expected, &found);
+        claim = http_read(&reader, data + at, size - at < step ? size - at : step, &expected, &found);
     return claim;
 }
 

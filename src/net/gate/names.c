@@ -153,7 +153,7 @@ static int listen_for(struct names *names, const struct entry *entry, const stru
         sockets[i] = (struct opening){.family = AF_INET, .type = SOCK_STREAM};
     int result = namespace_open(names->home, sockets, ports->count, error);
     for (size_t i = 0; i < ports->count; i++) {
-        const struct target target = {PASSAGE_NAME, entry->name, ports->items[i]};
+        const struct target target = {TARGET_NAME, entry->name, ports->items[i]};
         if (result == 0)
             result = relay_listen(names->relay, fd_take(&sockets[i].fd), &entry->address, &target, error);
         fd_close(&sockets[i].fd);

@@ -8,10 +8,10 @@
  * machine's name, which a wildcard may cover, so they are given this one, which holds nothing. */
 #define GATE_DOMAIN "stile.invalid"
 
-struct gate;
+struct resolver;
 
 /* `routing` is a routing socket of the sandbox, and `socket` a new UDP socket there, which is taken over. */
-MUST_CHECK int gate_open(struct net_context *context, struct relay *relay, const struct net_hooks *hooks,
-                         int routing, int socket, struct gate **gate, struct error *error);
+MUST_CHECK int resolver_open(struct net_context *context, struct relay *relay, const struct net_hooks *hooks,
+                             int routing, int socket, struct resolver **resolver, struct error *error);
 /* Accepts NULL. */
-void gate_close(struct gate *gate);
+void resolver_close(struct resolver *resolver);

@@ -20,7 +20,7 @@ struct names {
     struct host_name *found;
 };
 
-static enum claim other_protocol(const struct request_reader *reader)
+static enum claim other_protocol(const struct http_reader *reader)
 {
     if (!reader->any_request)
         return CLAIM_FOREIGN;
@@ -28,7 +28,7 @@ static enum claim other_protocol(const struct request_reader *reader)
 }
 
 /* SSH is often served on port 443. It names no host, and no web server reads on after its first line. */
-static bool is_ssh(const struct request_reader *reader)
+static bool is_ssh(const struct http_reader *reader)
 {
     return !reader->any_request && text_after(reader->line.start, "SSH-2.0-");
 }
@@ -56,9 +56,9 @@ static enum claim judge_target(const char *target, bool tunnel, const struct nam
     return authority && authority[length] ? judge_authority(authority, length, names) : CLAIM_MALFORMED;
 }
 
-static enum claim judge_request_line(struct request_reader *reader, const struct names *names)
+static enum claim judge_request_line(struct http_reader *reader, const struct names *names)
 {
-    const struct request_line *line = &reader->line;
+    const struct http_line *line = &reader->line;
     if (!line->length)
         return CLAIM_PENDING;
     if (!line->has_version)
@@ -78,7 +78,7 @@ static enum claim judge_request_line(struct request_reader *reader, const struct
     return judge_target(line->start + method + 1, reader->upgrading, names);
 }
 
-static enum claim judge_framing(struct request_reader *reader, bool is_length, const char *value)
+static enum claim judge_framing(struct http_reader *reader, bool is_length, const char *value)
 {
     size_t digits = strspn(value, DIGITS);
     if (reader->has_length || reader->chunked)
@@ -89,7 +89,7 @@ static enum claim judge_framing(struct request_reader *reader, bool is_length, c
     return reader->has_length || reader->chunked ? CLAIM_PENDING : CLAIM_MALFORMED;
 }
 
-static enum claim judge_header(struct request_reader *reader, const struct names *names)
+static enum claim judge_header(struct http_reader *reader, const struct names *names)
 {
     char *name = reader->line.start, *colon = name + strspn(name, TOKEN);
     if (colon == name || *colon != ':' || reader->line.has_control)
@@ -104,14 +104,14 @@ static enum claim judge_header(struct request_reader *reader, const struct names
     reader->upgrading = reader->upgrading || strcasecmp(name, "upgrade") == 0;
     if (!is_host && !is_length && strcasecmp(name, "transfer-encoding") != 0)
         return CLAIM_PENDING;
-    if (reader->line.length > REQUEST_LINE_KEPT)
+    if (reader->line.length > HTTP_LINE_KEPT)
         return CLAIM_MALFORMED;
     return is_host ? judge_authority(value, length, names) : judge_framing(reader, is_length, value);
 }
 
-static enum claim judge_chunk_size(struct request_reader *reader)
+static enum claim judge_chunk_size(struct http_reader *reader)
 {
-    const struct request_line *line = &reader->line;
+    const struct http_line *line = &reader->line;
     size_t digits = strspn(line->start, DIGITS "abcdefABCDEF");
     if (!digits || digits > 15 || !strchr("; ", line->start[digits]) || line->has_control ||
         !line->after_return)
@@ -121,7 +121,7 @@ static enum claim judge_chunk_size(struct request_reader *reader)
     return CLAIM_PENDING;
 }
 
-static enum claim judge_line(struct request_reader *reader, const struct names *names)
+static enum claim judge_line(struct http_reader *reader, const struct names *names)
 {
     switch (reader->part) {
     case PART_REQUEST_LINE:
@@ -142,13 +142,13 @@ static enum claim judge_line(struct request_reader *reader, const struct names *
     }
 }
 
-static void extend_line(struct request_line *line, uint8_t byte)
+static void extend_line(struct http_line *line, uint8_t byte)
 {
     line->has_control = line->has_control || line->after_return;
     line->after_return = byte == '\r';
     if (line->after_return)
         return;
-    if (line->length < REQUEST_LINE_KEPT)
+    if (line->length < HTTP_LINE_KEPT)
         line->start[line->length] = (char)byte;
     line->length++;
     memmove(line->end, line->end + 1, sizeof line->end - 1);
@@ -161,7 +161,7 @@ static void extend_line(struct request_line *line, uint8_t byte)
 }
 
 /* Tells binary protocols early, since they may never send a newline. */
-static bool cannot_be_request(const struct request_line *line)
+static bool cannot_be_request(const struct http_line *line)
 {
     uint8_t first = (uint8_t)line->start[0];
     if (line->length == 1)
@@ -169,22 +169,22 @@ static bool cannot_be_request(const struct request_line *line)
     return line->length == METHOD_LENGTH_MAX && !strpbrk(line->start, WHITE_SPACE);
 }
 
-static enum claim read_byte(struct request_reader *reader, uint8_t byte, const struct names *names)
+static enum claim read_byte(struct http_reader *reader, uint8_t byte, const struct names *names)
 {
     if (byte == '\n') {
         enum claim claim = judge_line(reader, names);
-        reader->line = (struct request_line){0};
+        reader->line = (struct http_line){0};
         return claim;
     }
     extend_line(&reader->line, byte);
-    bool too_long = reader->line.length > REQUEST_LINE_MAX;
+    bool too_long = reader->line.length > HTTP_LINE_MAX;
     if (reader->part == PART_REQUEST_LINE && (too_long || cannot_be_request(&reader->line)))
         return other_protocol(reader);
     return too_long ? CLAIM_MALFORMED : CLAIM_PENDING;
 }
 
-enum claim request_read(struct request_reader *reader, const uint8_t *bytes, size_t length,
-                        const struct host_name *expected, struct host_name *found)
+enum claim http_read(struct http_reader *reader, const uint8_t *bytes, size_t length,
+                     const struct host_name *expected, struct host_name *found)
 {
     const struct names names = {expected, found};
     enum claim claim = CLAIM_PENDING;

@@ -39,9 +39,8 @@ enum inspection inspector_read(struct inspector *inspector, const uint8_t *bytes
         inspector->tls = bytes[0] == TLS_HANDSHAKE_RECORD;
     inspector->started = true;
     bool tls = inspector->tls;
-    enum claim claim =
-        tls ? hello_read(&inspector->hello, bytes, length, &inspector->name, &inspector->other)
-            : request_read(&inspector->request, bytes, length, &inspector->name, &inspector->other);
+    enum claim claim = tls ? hello_read(&inspector->hello, bytes, length, &inspector->name, &inspector->other)
+                           : http_read(&inspector->http, bytes, length, &inspector->name, &inspector->other);
     if (claim != CLAIM_OTHER)
         inspector->other.text[0] = 0;
     if (claim != CLAIM_PENDING)
@@ -52,7 +51,7 @@ enum inspection inspector_read(struct inspector *inspector, const uint8_t *bytes
 enum inspection inspector_end(struct inspector *inspector)
 {
     static const uint8_t newline = '\n';
-    return inspector->request.line.length ? inspector_read(inspector, &newline, 1) : INSPECTION_FINISHED;
+    return inspector->http.line.length ? inspector_read(inspector, &newline, 1) : INSPECTION_FINISHED;
 }
 
 void inspector_free(struct inspector *inspector)

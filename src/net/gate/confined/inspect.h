@@ -20,7 +20,7 @@ struct inspector {
     uint16_t port;
     bool started, tls;
     struct hello_reader hello;
-    struct request_reader request;
+    struct http_reader http;
     const char *refusal;    /* why, in words */
     struct host_name other; /* the name that was asked for instead, or empty */
 };
