@@ -1,6 +1,11 @@
 """The guards of the network."""
 from guard import Guard, NO_LANDLOCK, STEPS, drop, never
 
+CONFINE, GATE_FILTER = "net/gate/confined/confine.c", "net/gate/confined/filter.c"
+IS_CONFINED = "network_separation::the_gate_is_confined_and_alone_holds_the_connections"
+NO_RECONNECT = "network_separation::a_socket_that_the_gate_was_handed_cannot_be_connected_again"
+NOT_PERMITTED = "network_separation::a_request_that_is_not_permitted_ends_the_gate"
+
 GUARDS = [
     Guard("network-namespace", "confinement::every_namespace_is_new",
           [never(STEPS, "!child->plan->shared || child->plan->own_network")],
@@ -24,6 +29,26 @@ GUARDS = [
           [("net/gate/confined/hello.c", "same ? CLAIM_MATCHES : CLAIM_OTHER", "CLAIM_MATCHES")]),
     Guard("gate-http-host", "network_gate::another_host_is_refused_on_any_request_of_a_connection",
           [("net/gate/confined/http.c", "text_equal(name.text, names->expected->text)", "true")]),
+    Guard("gate-network", IS_CONFINED, [never(CONFINE, "setns(GATE_NET_FD, CLONE_NEWNET) < 0")]),
+    Guard("gate-files", IS_CONFINED, [drop(CONFINE, "{GATE_STEP_FILES, leave_files},")]),
+    Guard("gate-capabilities", IS_CONFINED, [drop(CONFINE, "{GATE_STEP_CAPABILITIES, drop_capabilities},")]),
+    Guard("gate-memory", IS_CONFINED, [drop(CONFINE, "{GATE_STEP_MEMORY, limit_memory},")]),
+    Guard("gate-dumpable", IS_CONFINED, [drop(CONFINE, "{GATE_STEP_DUMPABLE, forbid_dumps},")]),
+    Guard("gate-parent", "network_separation::the_gate_dies_with_the_supervisor",
+          [drop(CONFINE, "{GATE_STEP_PARENT, die_with_parent},")]),
+    Guard("gate-filter", NO_RECONNECT, [drop(CONFINE, "{GATE_STEP_FILTER, gate_filter_load},")]),
+    Guard("gate-fast-open", NO_RECONNECT, [(GATE_FILTER, "{SYS_sendto, {{4, MSG_NOSIGNAL}}}", "{SYS_sendto}")]),
+    Guard("gate-request-name", NOT_PERMITTED,
+          [never("net/gate/request.c", "!has_valid_name(&found, rule->may_have_name)")]),
+    Guard("gate-request-order", NOT_PERMITTED + "[flush-not-asked]",
+          [never("net/gate/gate.c",
+                 "request->number - gate->flushes_done - 1 >= gate->flushes_asked - gate->flushes_done")]),
+    # The second edit only bounds the memory that the weakened stile can take.
+    Guard("gate-queue", "network_separation::a_gate_that_asks_and_never_listens_is_ended",
+          [("net/gate/gate.c", "gate->queued <= QUEUED_MAX", "true"),
+           ("net/gate/gate.c", "gate->queued++;", "if (++gate->queued > 100 * QUEUED_MAX) abort();")]),
+    Guard("gate-reset", "network_separation::a_gate_that_dies_resets_its_connections_and_is_not_restarted",
+          [drop("net/relay.c", "setsockopt(socket, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);")]),
     Guard("open-routes", "network_open::the_host_and_inner_addresses_stay_out_of_reach",
           [("net/slirp/uplink.c", "netlink_exclude(netlink, range);", ";")], identity="real-root"),
     Guard("open-gateway", "network_open::the_host_and_inner_addresses_stay_out_of_reach",

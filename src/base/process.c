@@ -17,6 +17,7 @@
 #include "base/path.h"
 
 #define PROGRAM_FDS_MAX 16
+#define DEATH_TIME (5 * SECOND)
 
 int pidfd_signal(int pidfd, int signal)
 {
@@ -33,6 +34,18 @@ int pidfd_reap(int pidfd, int64_t deadline, siginfo_t *how)
     return TEMP_FAILURE_RETRY(waitid(P_PIDFD, (id_t)pidfd, how ? how : &ignored, WEXITED | __WALL)) < 0
                ? -errno
                : 0;
+}
+
+bool pidfd_kill(int *pidfd, siginfo_t *how)
+{
+    if (*pidfd < 0)
+        return true;
+    /* Whether or not the signal can be sent, only the wait can tell. */
+    int signalled = pidfd_signal(*pidfd, SIGKILL);
+    int reaped = pidfd_reap(*pidfd, clock_now() + DEATH_TIME, how);
+    (void)signalled;
+    fd_close(pidfd);
+    return reaped == 0 || reaped == -ECHILD; /* dead, and reaped by the kernel: SIGCHLD is ignored */
 }
 
 int process_move_to_another_cpu(pid_t child)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <signal.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/error.h"
@@ -10,6 +11,9 @@
 MUST_CHECK int pidfd_signal(int pidfd, int signal);
 /* Waits for a child and reaps it; -ETIMEDOUT at the deadline (see clock.h). `how` may be NULL. */
 MUST_CHECK int pidfd_reap(int pidfd, int64_t deadline, siginfo_t *how);
+/* Kills a child, reaps it and closes the pidfd, which may be -1. False if its death could not be confirmed
+ * within a few seconds. `how` may be NULL. */
+bool pidfd_kill(int *pidfd, siginfo_t *how);
 
 /* Some schedulers leave a new process waiting behind its parent while other CPUs idle. This moves it once and
  * restricts nothing. It is for a child that is not reaped, so that the number is its own, and that starts no

@@ -13,8 +13,10 @@ struct connect_request {
 /* Resolves the host once, drops the addresses that address_refusal rejects, and dials exactly those that
  * remain, or tunnels through the configured proxy. The allow-list is the caller's to check
  * (net_config_lists). Returns a connected, non-blocking socket, and the address that it dialled in `peer`.
- * Otherwise: -EACCES     no address may be dialled; the remedy names the flag -ENOENT     the name does not
- * resolve -EINVAL     the host is neither a name nor an address -ETIMEDOUT, -ECANCELED, or what connect
- * reported (a proxy's refusal is -ECONNREFUSED) */
+ * Otherwise:
+ *   -EACCES  no address may be dialled; the remedy names the flag
+ *   -ENOENT  the name does not resolve
+ *   -EINVAL  the host is neither a name nor an address
+ *   -ETIMEDOUT, -ECANCELED, or what connect reported (a proxy's refusal is -ECONNREFUSED) */
 MUST_CHECK int net_connect(const struct net_config *config, const struct connect_request *request,
                            struct address_text *peer, struct error *error);

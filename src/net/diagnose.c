@@ -9,7 +9,6 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/fd.h"
-#include "net/gate/confined/dns.h"
 #include "net/gate/resolver.h"
 #include "net/namespace.h"
 #include "net/netlink.h"
@@ -76,7 +75,7 @@ static int exchange(int fd, const void *question, size_t length, void *answer, s
 static int try_resolver(const struct trial *trial, struct address *address, struct error *error)
 {
     static const char query[] = "\0\1\1\0\0\1\0\0\0\0\0\0\6doctor\7invalid\0\0\1\0\1";
-    uint8_t reply[DNS_MESSAGE_MAX];
+    uint8_t reply[2 * sizeof query];
     address_parse(GATE_RESOLVER, address);
     AUTO_CLOSE int fd = start_connecting(trial, SOCK_DGRAM, address, DNS_PORT, error);
     int length = fd < 0 ? fd : exchange(fd, query, sizeof query - 1, reply, sizeof reply, error);

@@ -1,4 +1,4 @@
-/* The descriptors that the network's one thread waits on. Nothing that runs on it may block. */
+/* An epoll loop. The supervisor's network thread runs one, and the gate another. */
 #pragma once
 
 #include <sys/epoll.h>

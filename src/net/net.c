@@ -1,6 +1,7 @@
-/* Everything is set up on the caller's thread, so that a failure is known before any command is released.
- * From then on one thread owns it all. Callers reach that thread in one way: they ask it to catch up, and
- * wait. */
+/* One thread owns the network from start to end. It sets everything up while the caller waits, so that a
+ * failure is known before any command is released. It must be this thread that starts the gate, since the
+ * kernel kills the gate when the thread that started it ends. From then on, callers reach the thread in one
+ * way: they ask it to catch up, and wait. */
 #include "net/net.h"
 
 #include <errno.h>
@@ -13,6 +14,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "net/forward.h"
+#include "net/gate/gate.h"
 #include "net/gate/resolver.h"
 #include "net/netlink.h"
 #include "net/slirp/slirp.h"
@@ -25,7 +27,17 @@
 #define NOTE_GRACE (100 * MILLISECOND)
 #define DIAL_GRACE (1 * SECOND)
 #define DELIVERY_GRACE (3 * SECOND)
+#define FLUSH_TIME (3 * SECOND)
 #define GRACE_PAUSE (2 * MILLISECOND)
+
+/* The arguments and the result of net_attach. */
+struct attachment {
+    const struct net_hooks *hooks;
+    const struct strv *writable;
+    int namespace_fd;
+    struct error *error;
+    int result;
+};
 
 struct net {
     struct net_context context;
@@ -35,12 +47,11 @@ struct net {
     int routing, statistics;
     struct source wake;
     pthread_t thread;
-    bool running;
 
     pthread_mutex_t lock; /* over all that follows */
-    pthread_cond_t caught_up;
+    pthread_cond_t progress;
+    struct attachment *attachment; /* NULL once the thread has finished with it */
     uint64_t requested, served;
-    int64_t requested_at;
     bool closing;
     unsigned long long unroutable;
 };
@@ -60,37 +71,70 @@ static void clear_wake(void *owner, uint32_t events)
     eventfd_read(net->wake.fd, &ignored);
 }
 
-static bool is_behind(const struct net *net, bool closing, int64_t requested_at)
+static int64_t earlier(int64_t one, int64_t other)
 {
-    int64_t now = clock_now();
-    if (!closing)
-        return now < requested_at + NOTE_GRACE && relay_is_dialling(net->relay, now - NOTE_GRACE);
-    return now < requested_at + DELIVERY_GRACE &&
-           (relay_is_dialling(net->relay, now - DIAL_GRACE) || relay_has_backlog(net->relay));
+    return !one || (other && other < one) ? other : one;
 }
 
-static void *serve(void *argument)
+static void turn(struct net *net, int64_t deadline)
 {
-    struct net *net = argument;
-    bool behind = false;
+    deadline = earlier(deadline, relay_tick(net->relay));
+    if (net->context.gate)
+        deadline = earlier(deadline, gate_tick(net->context.gate));
+    loop_turn(&net->context.loop, deadline);
+}
+
+static void flush_gate(struct net *net, int64_t deadline)
+{
+    gate_flush(net->context.gate);
+    while (gate_is_flushing(net->context.gate) && clock_now() < deadline)
+        turn(net, deadline);
+}
+
+/* Handles all that commands did before now, and waits for connections that are younger than `grace`. */
+static void await_dials(struct net *net, int64_t grace, int64_t deadline)
+{
+    turn(net, clock_now() - MILLISECOND);
+    while (clock_now() < deadline && relay_is_dialling(net->relay, clock_now() - grace))
+        turn(net, clock_now() + GRACE_PAUSE);
+}
+
+static void catch_up(struct net *net)
+{
+    await_dials(net, NOTE_GRACE, clock_now() + NOTE_GRACE);
+    if (net->context.gate)
+        flush_gate(net, clock_now() + FLUSH_TIME);
+}
+
+static void deliver_last_bytes(struct net *net, int64_t deadline)
+{
+    await_dials(net, DIAL_GRACE, deadline);
+    while (relay_is_carrying(net->relay) && clock_now() < deadline) {
+        flush_gate(net, deadline);
+        if (!gate_has_backlog(net->context.gate))
+            return;
+        turn(net, clock_now() + GRACE_PAUSE);
+    }
+}
+
+/* Returns when the network is to be closed. */
+static void serve(struct net *net)
+{
     for (;;) {
         pthread_mutex_lock(&net->lock);
         uint64_t request = net->requested;
-        int64_t requested_at = net->requested_at;
         bool closing = net->closing, wanted = request != net->served;
         pthread_mutex_unlock(&net->lock);
-
-        /* A turn that began after the request has seen all that came before it. */
-        int64_t next_tick = relay_tick(net->relay);
-        loop_turn(&net->context.loop, wanted ? clock_now() + (behind ? GRACE_PAUSE : -1) : next_tick);
-        behind = wanted && is_behind(net, closing, requested_at);
-        if (!wanted || behind)
-            continue;
         if (closing)
-            return NULL;
+            return;
+        if (!wanted) {
+            turn(net, 0);
+            continue;
+        }
+        catch_up(net);
         pthread_mutex_lock(&net->lock);
         net->served = request;
-        pthread_cond_broadcast(&net->caught_up);
+        pthread_cond_broadcast(&net->progress);
         pthread_mutex_unlock(&net->lock);
     }
 }
@@ -98,7 +142,6 @@ static void *serve(void *argument)
 /* With the lock held. */
 static uint64_t request_catch_up(struct net *net)
 {
-    net->requested_at = clock_now();
     eventfd_write(net->wake.fd, 1);
     return ++net->requested;
 }
@@ -140,25 +183,99 @@ static int attach_backend(struct net *net, const struct net_hooks *hooks, const 
     return uplink_open(&net->context, writable, net->routing, &net->uplink, error);
 }
 
-static int attach(struct net *net, const struct net_hooks *hooks, const struct strv *writable,
-                  int namespace_fd, struct error *error)
+static bool take_gate_request(void *owner, const struct gate_request *request)
 {
-    int result = namespace_pin(namespace_fd, &net->context.sandbox, error);
-    if (result < 0 || (result = loop_open(&net->context.loop, error)) < 0)
+    const struct net *net = owner;
+    if (request->kind == REQUEST_ENDED)
+        return relay_end_carried(net->relay, request);
+    if (net->resolver && request->kind == REQUEST_LOOKUP)
+        resolver_lookup(net->resolver, request);
+    else if (net->resolver && request->kind == REQUEST_ATTEMPT)
+        resolver_attempt(net->resolver, request);
+    else
+        return false;
+    return true;
+}
+
+/* With no listener left, connections are refused at once rather than time out. */
+static void gate_went_down(void *owner)
+{
+    const struct net *net = owner;
+    relay_stop(net->relay);
+}
+
+static int attach(struct net *net, const struct attachment *given)
+{
+    struct net_context *context = &net->context;
+    const struct net_config *config = context->config;
+    const struct gate_handlers handlers = {take_gate_request, gate_went_down, net};
+    struct error *error = given->error;
+    bool needs_gate = !config->open || config->publish.count || config->host_ports.count;
+    int result = namespace_pin(given->namespace_fd, &context->sandbox, error);
+    if (result < 0 || (result = loop_open(&context->loop, error)) < 0 ||
+        (needs_gate && (result = gate_start(context, &handlers, &context->gate, error)) < 0))
         return result;
     net->wake.fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if ((result = loop_add(&net->context.loop, &net->wake, EPOLLIN, error)) < 0 ||
-        (result = forward_ports(&net->context, net->relay, error)) < 0 ||
-        (result = attach_backend(net, hooks, writable, error)) < 0)
+    if ((result = loop_add(&context->loop, &net->wake, EPOLLIN, error)) < 0 ||
+        (result = forward_ports(context, net->relay, error)) < 0 ||
+        (result = attach_backend(net, given->hooks, given->writable, error)) < 0)
         return result;
-    result = net_thread_start(&net->thread, serve, net, error);
-    net->running = result == 0;
-    return result;
+    return needs_gate ? gate_await_ready(context->gate, error) : 0;
+}
+
+/* False if the gate's death could not be confirmed. */
+static bool detach(struct net *net, int64_t deadline)
+{
+    resolver_close(net->resolver);
+    relay_stop(net->relay);
+    bool is_dead = gate_close(net->context.gate);
+    if (!is_dead)
+        net_journal_announce(net->context.journal, EVENT_FAILED,
+                             "The death of " GATE_PROGRAM " was not confirmed.");
+    uplink_close(net->uplink, deadline);
+    return is_dead;
+}
+
+static void *run_thread(void *argument)
+{
+    struct net *net = argument;
+    struct attachment *given = net->attachment;
+    int result = attach(net, given);
+    if (result < 0 && !detach(net, 0))
+        result = error_negative(given->error->code = EOWNERDEAD);
+    pthread_mutex_lock(&net->lock);
+    given->result = result;
+    net->attachment = NULL;
+    pthread_cond_broadcast(&net->progress);
+    pthread_mutex_unlock(&net->lock);
+    if (result < 0)
+        return NULL;
+    serve(net);
+    int64_t deadline = clock_now() + DELIVERY_GRACE;
+    deliver_last_bytes(net, deadline);
+    detach(net, deadline);
+    return NULL;
+}
+
+/* Once the thread has ended. */
+static void net_free(struct net *net)
+{
+    relay_close(net->relay);
+    net_journal_close(net->context.journal);
+    fd_close(&net->wake.fd);
+    fd_close(&net->routing);
+    fd_close(&net->statistics);
+    fd_close(&net->context.loop.fd);
+    namespace_close(&net->context.sandbox);
+    pthread_cond_destroy(&net->progress);
+    pthread_mutex_destroy(&net->lock);
+    free(net);
 }
 
 int net_attach(const struct net_config *config, const struct net_hooks *hooks, const struct strv *writable,
                int namespace_fd, struct net **net, struct error *error)
 {
+    struct attachment attachment = {hooks, writable, namespace_fd, error};
     struct net *made = xalloc(sizeof *made);
     made->context.config = config;
     made->context.sandbox = NO_NAMESPACE;
@@ -166,11 +283,20 @@ int net_attach(const struct net_config *config, const struct net_hooks *hooks, c
     made->context.journal = net_journal_open(hooks);
     made->relay = relay_open(&made->context);
     made->wake = (struct source){-1, clear_wake, made};
+    made->attachment = &attachment;
     pthread_mutex_init(&made->lock, NULL);
-    pthread_cond_init(&made->caught_up, NULL);
-    int result = attach(made, hooks, writable, namespace_fd, error);
+    pthread_cond_init(&made->progress, NULL);
+    int result = net_thread_start(&made->thread, run_thread, made, error);
+    if (result == 0) {
+        pthread_mutex_lock(&made->lock);
+        while (made->attachment)
+            pthread_cond_wait(&made->progress, &made->lock);
+        pthread_mutex_unlock(&made->lock);
+        if ((result = attachment.result) < 0)
+            pthread_join(made->thread, NULL);
+    }
     if (result < 0)
-        net_close(made);
+        net_free(made);
     else
         *net = made;
     return result;
@@ -202,38 +328,24 @@ void net_notes(struct net *net, uint64_t mark, struct strv *notes)
         report_unroutable(net);
     }
     while (net->served < request)
-        pthread_cond_wait(&net->caught_up, &net->lock);
+        pthread_cond_wait(&net->progress, &net->lock);
     pthread_mutex_unlock(&net->lock);
     net_journal_notes(net->context.journal, mark, notes);
 }
 
 bool net_has_fatal_error(struct net *net)
 {
-    return uplink_has_fatal_error(net->uplink);
+    return uplink_has_fatal_error(net->uplink) || gate_has_fatal_error(net->context.gate);
 }
 
 void net_close(struct net *net)
 {
     if (!net)
         return;
-    int64_t deadline = clock_now() + (net->running ? DELIVERY_GRACE : 0);
-    if (net->running) {
-        pthread_mutex_lock(&net->lock);
-        net->closing = true;
-        request_catch_up(net);
-        pthread_mutex_unlock(&net->lock);
-        pthread_join(net->thread, NULL);
-    }
-    resolver_close(net->resolver);
-    relay_close(net->relay);
-    uplink_close(net->uplink, deadline);
-    net_journal_close(net->context.journal);
-    fd_close(&net->wake.fd);
-    fd_close(&net->routing);
-    fd_close(&net->statistics);
-    fd_close(&net->context.loop.fd);
-    namespace_close(&net->context.sandbox);
-    pthread_cond_destroy(&net->caught_up);
-    pthread_mutex_destroy(&net->lock);
-    free(net);
+    pthread_mutex_lock(&net->lock);
+    net->closing = true;
+    request_catch_up(net);
+    pthread_mutex_unlock(&net->lock);
+    pthread_join(net->thread, NULL);
+    net_free(net);
 }

@@ -27,8 +27,8 @@ struct net_hooks {
 /* The text of /etc/resolv.conf inside the namespace. */
 const char *net_resolver_file(bool open);
 
-/* The config must outlive the result. Helpers are never taken from within `writable`. On failure nothing is
- * left running, unless the error is EOWNERDEAD: a helper's death could not be confirmed. */
+/* The config must outlive the result. slirp4netns is never taken from within `writable`. On failure nothing
+ * is left running, unless the error is EOWNERDEAD: a helper's death could not be confirmed. */
 MUST_CHECK int net_attach(const struct net_config *config, const struct net_hooks *hooks,
                           const struct strv *writable, int namespace_fd, struct net **net,
                           struct error *error);

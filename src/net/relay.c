@@ -1,7 +1,6 @@
-/* A connection goes through three stages: resolving, dialling and flowing. Until the last, nothing is read
- * from the client. Connections to one name share the lookup that is under way, so a slow name ties up one
- * thread however many wait for it, and delays no other. At the limit on connections, clients wait in the
- * listeners' queues. */
+/* A connection is resolved, dialled, and then carried by the gate, which says when it has ended. Connections
+ * to one name share the lookup that is under way, so a slow name ties up one thread however many wait for it,
+ * and delays no other. At the limit on connections, clients wait in the listeners' queues. */
 #include "net/relay.h"
 
 #include <errno.h>
@@ -14,9 +13,8 @@
 #include "base/fd.h"
 #include "base/text.h"
 #include "net/dial.h"
-#include "net/gate/confined/flow.h"
+#include "net/gate/gate.h"
 
-#define CONNECTIONS_MAX 2048
 #define LOOKUPS_MAX 128
 #define DESCRIPTORS_WANTED 8192
 #define DESCRIPTORS_SPARED 256 /* for the rest of the supervisor */
@@ -24,7 +22,16 @@
 #define ACCEPT_PAUSE (20 * MILLISECOND)
 #define ACCEPTS_PER_TURN 64
 #define IDLE_SECONDS 60
-#define FLOW_EVENTS (EPOLLIN | EPOLLOUT | EPOLLET)
+
+static const char *const refusal_causes[REFUSAL_COUNT] = {
+    [REFUSAL_OTHER_SERVER_NAME] = "its TLS server name is another host's",
+    [REFUSAL_OTHER_HTTP_HOST] = "its HTTP Host is another's",
+    [REFUSAL_NO_SERVER_NAME] = "its TLS hello names no server",
+    [REFUSAL_CLEARTEXT_HTTP2] = "cleartext HTTP/2 hides its host",
+    [REFUSAL_UNKNOWN_PROTOCOL] = "ports 80 and 443 carry only HTTP, TLS and SSH",
+    [REFUSAL_MALFORMED_HELLO] = "its TLS hello is malformed",
+    [REFUSAL_MALFORMED_HTTP] = "its HTTP request is malformed",
+};
 
 struct listener {
     LIST_ENTRY(listener) link;
@@ -48,21 +55,20 @@ struct connection {
     int64_t accepted;
     const struct shared_lookup *awaited;
     struct dial dial;
-    bool flowing;
-    struct source client, server; /* until it flows, `server` borrows the dial's socket */
-    struct flow to_server, to_client;
-    struct inspector inspector;
+    int client;
+    struct source server; /* borrows the dial's socket */
 };
 
 struct relay {
     struct net_context *context;
     LIST_HEAD(, listener) listeners;
     LIST_HEAD(, shared_lookup) lookups;
-    LIST_HEAD(, connection) connections;
-    size_t lookup_count, count, limit, listener_count, listener_limit;
-    bool paused;
+    LIST_HEAD(, connection) connections;          /* that are being made */
+    struct target *carried[GATE_CONNECTIONS_MAX]; /* by the number that the gate knows them by */
+    size_t count, carried_count;                  /* `count` includes the carried ones */
+    size_t lookup_count, limit, listener_count, listener_limit;
+    bool paused, stopped;
     int64_t next_tick;
-    struct flow_pool pool;
 };
 
 /* Walks a list from which the current item may be removed. */
@@ -81,38 +87,33 @@ static void set_option(int socket, int level, int name, int value)
     setsockopt(socket, level, name, &value, sizeof value);
 }
 
-/* The ends did their own batching. Probes find a peer that vanished while its connection was half closed. */
+/* The two ends have already batched their writes, so Nagle's algorithm is off. Keep-alive probes find a peer
+ * that vanished while its connection was half closed. Closing resets the connection, unless the gate saw it
+ * end cleanly, so that a stream that was cut short never looks complete. */
 static void tune(int socket)
 {
+    static const struct linger reset = {.l_onoff = 1};
     set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
     set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, IDLE_SECONDS);
     set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+    setsockopt(socket, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
 }
 
-/* With `reset`, neither end can take what it received for a complete stream. */
-static void end_connection(struct connection *connection, bool reset)
+static void end_connection(struct connection *connection)
 {
-    static const struct linger at_once = {.l_onoff = 1};
     struct relay *relay = connection->relay;
-    if (reset) {
-        setsockopt(connection->client.fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
-        setsockopt(connection->server.fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
-    }
-    loop_discard(&relay->context->loop, &connection->client);
     loop_remove(&relay->context->loop, &connection->server);
+    fd_close(&connection->client);
     dial_free(&connection->dial);
-    flow_free(&connection->to_server);
-    flow_free(&connection->to_client);
-    inspector_free(&connection->inspector);
     LIST_REMOVE(connection, link);
     relay->count--;
     free(connection);
 }
 
-static void fail_connection(struct connection *connection, bool refused, const struct error *error)
+static void report(const struct relay *relay, const struct target *target, bool refused,
+                   const struct error *error)
 {
-    const struct target *target = &connection->target;
-    net_journal_report(connection->relay->context->journal, refused ? EVENT_REFUSED : EVENT_FAILED,
+    net_journal_report(relay->context->journal, refused ? EVENT_REFUSED : EVENT_FAILED,
                        (struct destination){target->name.text, target->port},
                        "The connection to %s:%u%s %s: %s.%s%s%s", target->name.text, target->port,
                        target->kind == TARGET_PUBLISHED   ? " in the sandbox"
@@ -120,47 +121,35 @@ static void fail_connection(struct connection *connection, bool refused, const s
                                                           : "",
                        refused ? "was refused" : "failed", error->cause, error->remedy[0] ? " " : "",
                        error->remedy, error->remedy[0] ? "." : "");
-    end_connection(connection, true);
 }
 
-static void refuse_stream(struct connection *connection)
+static void fail_connection(struct connection *connection, bool refused, const struct error *error)
 {
-    const struct inspector *inspector = &connection->inspector;
+    report(connection->relay, &connection->target, refused, error);
+    end_connection(connection);
+}
+
+bool relay_end_carried(struct relay *relay, const struct gate_request *ended)
+{
+    AUTO_FREE struct target *target = TAKE(relay->carried[ended->number]);
     struct error error;
-    (void)error_set(&error, EACCES, "inspect", "%s", inspector->refusal);
-    if (inspector->other.text[0]) {
-        AUTO_FREE char *flag = host_flag(inspector->other.text, inspector->port);
-        (void)error_remedy(&error, "Connect to %s by its own name, which %s allows", inspector->other.text,
-                           flag);
+    if (!target)
+        return false;
+    relay->carried_count--;
+    relay->count--;
+    if (ended->detail == REFUSAL_NONE)
+        return true;
+    if (target->kind != TARGET_NAME)
+        return false;
+    (void)error_set(&error, EACCES, "inspect", "%s", refusal_causes[ended->detail]);
+    if (ended->name.text[0]) {
+        AUTO_FREE char *flag = host_flag(ended->name.text, target->port);
+        (void)error_remedy(&error, "Connect to %s by its own name, which %s allows", ended->name.text, flag);
     } else {
         (void)error_remedy(&error, "--open-network would allow it");
     }
-    fail_connection(connection, true, &error);
-}
-
-static void pump(struct connection *connection, const struct flow *from_ready, uint32_t events)
-{
-    struct relay *relay = connection->relay;
-    struct flow *to_server = &connection->to_server, *to_client = &connection->to_client;
-    flow_pump(to_server, &relay->pool);
-    flow_pump(to_client, &relay->pool);
-    if (to_server->state == FLOW_REFUSED)
-        refuse_stream(connection);
-    else if (to_server->state == FLOW_RESET || to_client->state == FLOW_RESET)
-        end_connection(connection, true);
-    else if ((to_server->state == FLOW_ENDED && to_client->state == FLOW_ENDED) ||
-             (events & EPOLLERR && from_ready->state == FLOW_ENDED))
-        end_connection(connection, false);
-    else if (to_server->state == FLOW_YIELDED || to_client->state == FLOW_YIELDED) {
-        loop_rearm(&relay->context->loop, &connection->client, FLOW_EVENTS);
-        loop_rearm(&relay->context->loop, &connection->server, FLOW_EVENTS);
-    }
-}
-
-static void client_ready(void *owner, uint32_t events)
-{
-    struct connection *connection = owner;
-    pump(connection, &connection->to_server, events);
+    report(relay, target, true, &error);
+    return true;
 }
 
 static int record_connection(const struct connection *connection, struct error *error)
@@ -176,23 +165,24 @@ static int record_connection(const struct connection *connection, struct error *
     return result < 0 ? error_from(error, result, "record", "it cannot be added to the audit trail") : 0;
 }
 
-static int start_flowing(struct connection *connection, struct error *error)
+static void hand_to_gate(struct connection *connection)
 {
-    struct loop *loop = &connection->relay->context->loop;
-    int client = connection->client.fd, server = connection->server.fd;
-    int result = record_connection(connection, error);
-    if (result < 0)
-        return result;
-    tune(server);
-    connection->inspector =
-        (struct inspector){.name = connection->target.name, .port = connection->target.port};
-    connection->to_server = (struct flow){client, server, &connection->to_client};
-    connection->to_client = (struct flow){server, client, &connection->to_server};
-    if (connection->target.kind == TARGET_NAME)
-        connection->to_server.inspector = &connection->inspector;
-    connection->flowing = true;
-    result = loop_add(loop, &connection->client, FLOW_EVENTS, error);
-    return result < 0 ? result : loop_add(loop, &connection->server, FLOW_EVENTS, error);
+    struct relay *relay = connection->relay;
+    const struct target *target = &connection->target;
+    struct gate_command carry = {COMMAND_CARRY, .port = target->port,
+                                 .client_is_outside = target->kind == TARGET_PUBLISHED};
+    if (target->kind == TARGET_NAME)
+        carry.name = target->name;
+    while (relay->carried[carry.number])
+        carry.number++;
+    relay->carried[carry.number] = xalloc(sizeof *target);
+    *relay->carried[carry.number] = *target;
+    relay->carried_count++;
+    relay->count++;
+    tune(connection->dial.fd);
+    connection->server.fd = -1;
+    gate_send(relay->context->gate, &carry, fd_take(&connection->client), fd_take(&connection->dial.fd));
+    end_connection(connection);
 }
 
 static void advance_dial(struct connection *connection)
@@ -205,8 +195,8 @@ static void advance_dial(struct connection *connection)
     if (result == -EINPROGRESS) {
         tick_by(connection->relay, connection->dial.deadline);
         result = loop_add(loop, &connection->server, (uint32_t)connection->dial.events, &error);
-    } else if (result == 0) {
-        result = start_flowing(connection, &error);
+    } else if (result == 0 && (result = record_connection(connection, &error)) == 0) {
+        hand_to_gate(connection);
     }
     if (result < 0)
         fail_connection(connection, false, &error);
@@ -214,11 +204,8 @@ static void advance_dial(struct connection *connection)
 
 static void server_ready(void *owner, uint32_t events)
 {
-    struct connection *connection = owner;
-    if (connection->flowing)
-        pump(connection, &connection->to_client, events);
-    else
-        advance_dial(connection);
+    (void)events;
+    advance_dial(owner);
 }
 
 static void end_lookup(struct shared_lookup *shared)
@@ -284,7 +271,7 @@ static void begin_connection(struct relay *relay, int client, const struct targe
     connection->target = *target;
     connection->accepted = clock_now();
     connection->dial.fd = -1;
-    connection->client = (struct source){client, client_ready, connection};
+    connection->client = client;
     connection->server = (struct source){-1, server_ready, connection};
     LIST_INSERT_HEAD(&relay->connections, connection, link);
     relay->count++;
@@ -298,12 +285,18 @@ static void begin_connection(struct relay *relay, int client, const struct targe
     }
 }
 
+/* Sockets that the gate has not taken count again, since it could claim that their connections have ended. */
+static bool may_accept(const struct relay *relay)
+{
+    return relay->count + gate_unsent_sockets(relay->context->gate) < relay->limit;
+}
+
 static void listener_ready(void *owner, uint32_t events)
 {
     struct listener *listener = owner;
     struct relay *relay = listener->relay;
     (void)events;
-    for (int i = 0; relay->count < relay->limit; i++) {
+    for (int i = 0; may_accept(relay); i++) {
         if (i == ACCEPTS_PER_TURN) {
             loop_rearm(&relay->context->loop, &listener->source, EPOLLIN | EPOLLET);
             return;
@@ -330,6 +323,10 @@ static void end_listener(struct listener *listener)
 int relay_listen(struct relay *relay, int socket, const struct address *address, const struct target *target,
                  struct error *error)
 {
+    if (relay->stopped) {
+        fd_close(&socket);
+        return error_set(error, ENETDOWN, "attach network", "the network is down");
+    }
     struct listener *listener = xalloc(sizeof *listener);
     union endpoint endpoint;
     socklen_t length = address_to_socket(address, target->port, &endpoint);
@@ -339,7 +336,7 @@ int relay_listen(struct relay *relay, int socket, const struct address *address,
     relay->listener_count++;
     set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
     tune(socket); /* accepted sockets inherit it */
-    int result = bind(socket, &endpoint.any, length) < 0 || listen(socket, 2 * CONNECTIONS_MAX) < 0
+    int result = bind(socket, &endpoint.any, length) < 0 || listen(socket, 2 * GATE_CONNECTIONS_MAX) < 0
                      ? error_system(error, "attach network", "cannot listen on %s port %u",
                                     address_format(address).text, target->port)
                      : loop_add(&relay->context->loop, &listener->source, EPOLLIN | EPOLLET, error);
@@ -382,8 +379,7 @@ int64_t relay_tick(struct relay *relay)
         return relay->next_tick;
     relay->next_tick = 0;
     FOREACH_REMOVABLE(connection, &relay->connections)
-    if (!connection->flowing)
-        expire(connection, now);
+    expire(connection, now);
     if (relay->paused) {
         relay->paused = false;
         FOREACH_REMOVABLE(listener, &relay->listeners)
@@ -396,24 +392,17 @@ bool relay_is_dialling(const struct relay *relay, int64_t since)
 {
     const struct connection *connection;
     LIST_FOREACH(connection, &relay->connections, link)
-    if (!connection->flowing && connection->accepted > since)
+    if (connection->accepted > since)
         return true;
     return false;
 }
 
-bool relay_has_backlog(const struct relay *relay)
+bool relay_is_carrying(const struct relay *relay)
 {
-    const struct connection *connection;
-    LIST_FOREACH(connection, &relay->connections, link)
-    {
-        bool inward = connection->target.kind == TARGET_PUBLISHED;
-        if (connection->flowing && flow_has_backlog(inward ? &connection->to_client : &connection->to_server))
-            return true;
-    }
-    return false;
+    return relay->carried_count > 0;
 }
 
-/* The usual soft limit, 1,024, would hold only 500 connections. */
+/* The usual soft limit, 1,024, would hold only 500 connections. The gate inherits the raised one. */
 static void share_out_descriptors(struct relay *relay)
 {
     struct rlimit files = {0};
@@ -426,7 +415,7 @@ static void share_out_descriptors(struct relay *relay)
         files.rlim_cur / 2 > DESCRIPTORS_SPARED ? files.rlim_cur - DESCRIPTORS_SPARED : files.rlim_cur / 2;
     relay->listener_limit = room / 4;
     rlim_t pairs = (room - relay->listener_limit) / 2;
-    relay->limit = pairs < CONNECTIONS_MAX ? pairs : CONNECTIONS_MAX;
+    relay->limit = pairs < GATE_CONNECTIONS_MAX ? pairs : GATE_CONNECTIONS_MAX;
 }
 
 struct relay *relay_open(struct net_context *context)
@@ -437,14 +426,21 @@ struct relay *relay_open(struct net_context *context)
     return relay;
 }
 
-void relay_close(struct relay *relay)
+void relay_stop(struct relay *relay)
 {
+    relay->stopped = true;
     FOREACH_REMOVABLE(listener, &relay->listeners)
     end_listener(listener);
     FOREACH_REMOVABLE(connection, &relay->connections)
-    end_connection(connection, !connection->flowing || flow_has_backlog(&connection->to_server));
+    end_connection(connection);
     FOREACH_REMOVABLE(shared, &relay->lookups)
     end_lookup(shared);
-    flow_pool_free(&relay->pool);
+}
+
+void relay_close(struct relay *relay)
+{
+    relay_stop(relay);
+    for (size_t i = 0; i < COUNT(relay->carried); i++)
+        free(relay->carried[i]);
     free(relay);
 }

@@ -1,9 +1,9 @@
-/* Accepts connections on listeners, dials what each listener stands for, and carries the bytes. */
+/* Accepts connections on listeners, dials what each listener stands for, records that, and hands both sockets
+ * to the gate. It never reads from a client. */
 #pragma once
 
-#include "net/journal.h"
-#include "net/loop.h"
-#include "net/namespace.h"
+#include "net/context.h"
+#include "net/gate/protocol.h"
 
 enum target_kind {
     TARGET_NAME,      /* from the sandbox to an allowed name */
@@ -15,14 +15,6 @@ struct target {
     enum target_kind kind;
     struct host_name name;
     uint16_t port;
-};
-
-/* What the parts on the network's thread share. */
-struct net_context {
-    const struct net_config *config;
-    struct namespace sandbox;
-    struct loop loop;
-    struct net_journal *journal;
 };
 
 struct relay;
@@ -39,6 +31,10 @@ void relay_forget(struct relay *relay, const struct host_name *name);
 int64_t relay_tick(struct relay *relay);
 /* Whether a connection that was accepted after `since` is still being dialled. */
 bool relay_is_dialling(const struct relay *relay, int64_t since);
-/* Whether bytes from the sandbox wait to be handed on. */
-bool relay_has_backlog(const struct relay *relay);
+/* Takes the gate's ENDED, and reports a refusal. False if the gate was given no such connection. */
+bool relay_end_carried(struct relay *relay, const struct gate_request *ended);
+/* Whether the gate holds any connection. */
+bool relay_is_carrying(const struct relay *relay);
+/* Closes every listener for good, and resets every connection that the gate has not been given. */
+void relay_stop(struct relay *relay);
 void relay_close(struct relay *relay);

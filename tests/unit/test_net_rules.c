@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "net/dial.h"
+#include "net/gate/request.h"
 
 static const struct ranges none = {0};
 
@@ -139,6 +140,44 @@ TEST(a_plan_holds_only_addresses_that_passed_and_alternates_families)
     assert_non_null(strstr(error.cause, "metadata"));
 }
 
+static void a_request_of_the_gate_passes_only_within_its_ranges(void **state)
+{
+    static const struct {
+        struct gate_request request;
+        bool before_ready, after_ready;
+    } cases[] = {
+        {{0}, false, false},
+        {{REQUEST_KIND_END}, false, false},
+        {{REQUEST_READY}, true, false},
+        {{REQUEST_FAILED, GATE_STEP_FILTER, EPERM}, true, false},
+        {{REQUEST_FAILED, GATE_STEP_COUNT, EPERM}, false, false},
+        {{REQUEST_LOOKUP, GATE_LOOKUPS_MAX - 1, LOOKUP_OTHER, {"a.test"}}, false, true},
+        {{REQUEST_LOOKUP, GATE_LOOKUPS_MAX}, false, false},
+        {{REQUEST_LOOKUP, 0, LOOKUP_TYPE_COUNT}, false, false},
+        {{REQUEST_LOOKUP, 0, 0, {"A.test"}}, false, false},
+        {{REQUEST_LOOKUP, 0, 0, {"a.test."}}, false, false},
+        {{REQUEST_LOOKUP, 0, 0, {"a.test\0b"}}, false, false},
+        {{REQUEST_ATTEMPT, UINT32_MAX, UINT16_MAX}, false, true},
+        {{REQUEST_ATTEMPT, 0, 0, {"a.test"}}, false, false},
+        {{REQUEST_ENDED, GATE_CONNECTIONS_MAX - 1, REFUSAL_COUNT - 1}, false, true},
+        {{REQUEST_ENDED, GATE_CONNECTIONS_MAX}, false, false},
+        {{REQUEST_ENDED, 0, REFUSAL_COUNT}, false, false},
+        {{REQUEST_FLUSHED, 1, 2}, false, false},
+    };
+    struct gate_request read, endless = {REQUEST_LOOKUP};
+    (void)state;
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        assert_int_equal(gate_request_read(&cases[i].request, sizeof read, false, &read),
+                         cases[i].before_ready);
+        assert_int_equal(gate_request_read(&cases[i].request, sizeof read, true, &read),
+                         cases[i].after_ready);
+    }
+    /* A name that fills its field, and is a host name with a final dot. */
+    for (size_t i = 0; i < sizeof endless.name.text; i++)
+        endless.name.text[i] = i % 2 ? '.' : 'a';
+    assert_false(gate_request_read(&endless, sizeof endless, true, &read));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -147,6 +186,7 @@ int main(void)
         cmocka_unit_test(bad_settings_are_refused_and_change_nothing),
         cmocka_unit_test(rules_match_whole_labels_and_their_own_ports),
         cmocka_unit_test(a_plan_holds_only_addresses_that_passed_and_alternates_families),
+        cmocka_unit_test(a_request_of_the_gate_passes_only_within_its_ranges),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

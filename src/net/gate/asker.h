@@ -1,7 +1,7 @@
 /* Puts one question at a time to the operator, on a thread of its own, and keeps the answers. */
 #pragma once
 
-#include "net/relay.h"
+#include "net/context.h"
 
 struct asker;
 

@@ -1,6 +1,6 @@
 /* Listeners are made when a name is first looked up, for its own address and ports alone. Start-up pays for
- * none, and every other address and port is refused by the kernel. A raw socket sees those attempts, so that
- * they can be reported.
+ * none, and every other address and port is refused by the kernel. The gate reads those attempts from a raw
+ * socket, so that they can be reported.
  *
  * Any listener keeps a server in the same namespace from binding its port on all addresses. Commands cannot
  * bind ports below 1024 anyway, so as long as only those are allowed, the listeners live in the sandbox's
@@ -15,11 +15,11 @@
 #include "base/alloc.h"
 #include "base/fd.h"
 #include "base/text.h"
+#include "net/gate/gate.h"
 #include "net/netlink.h"
 
 #define NAMES_MAX 512
 #define PAIR_MTU 65535
-#define ATTEMPTS_PER_TURN 64
 /* They must differ, or the kernel takes up to a second to notice that the pair is up. */
 #define NEAR_LINK 100
 #define FAR_LINK 101
@@ -43,7 +43,7 @@ struct names {
     struct relay *relay;
     struct namespace far;
     const struct namespace *home; /* of the listeners */
-    struct source attempts;
+    bool is_watched;
     struct entry *entries;
     size_t count;
     uint64_t uses;
@@ -58,9 +58,11 @@ static struct entry *find_address(const struct names *names, const struct addres
     return NULL;
 }
 
-static void report_attempt(struct names *names, const struct address *address, uint16_t port)
+void names_note_attempt(struct names *names, uint32_t ipv4, uint16_t port)
 {
-    struct entry *entry = find_address(names, address);
+    struct address address = name_range.first;
+    memcpy(address.bytes + IPV4_PREFIX / 8, &ipv4, sizeof ipv4);
+    struct entry *entry = find_address(names, &address);
     if (!entry)
         return;
     entry->used = ++names->uses;
@@ -70,21 +72,6 @@ static void report_attempt(struct names *names, const struct address *address, u
     net_journal_report(names->context->journal, EVENT_REFUSED, (struct destination){entry->name.text, port},
                        "The connection to %s:%u was refused: that port is not allowed. %s would allow it.",
                        entry->name.text, port, flag);
-}
-
-static void read_attempts(void *owner, uint32_t events)
-{
-    struct names *names = owner;
-    (void)events;
-    for (int i = 0; i < ATTEMPTS_PER_TURN; i++) {
-        uint8_t packet[MAX_IPOPTLEN + sizeof(struct ip) + 4] = {0};
-        struct address address = name_range.first;
-        if (recv(names->attempts.fd, packet, sizeof packet, 0) < 0)
-            return;
-        const uint8_t *ports = packet + (size_t)(packet[0] & 0xf) * 4;
-        memcpy(address.bytes + IPV4_PREFIX / 8, packet + offsetof(struct ip, ip_dst), 4);
-        report_attempt(names, &address, (uint16_t)(ports[2] << 8 | ports[3]));
-    }
 }
 
 static int watch_attempts(struct names *names, struct error *error)
@@ -112,14 +99,12 @@ static int watch_attempts(struct names *names, struct error *error)
     int result = namespace_open(names->home, &raw, 1, error);
     if (result < 0)
         return result;
-    names->attempts.fd = raw.fd;
-    if (setsockopt(raw.fd, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof filter) < 0)
-        result = error_system(error, "attach network", "cannot filter a raw socket");
-    else
-        result = loop_add(&names->context->loop, &names->attempts, EPOLLIN, error);
-    if (result < 0)
-        fd_close(&names->attempts.fd);
-    return result;
+    AUTO_CLOSE int socket = raw.fd;
+    if (setsockopt(socket, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof filter) < 0)
+        return error_system(error, "attach network", "cannot filter a raw socket");
+    gate_send(names->context->gate, &(struct gate_command){COMMAND_WATCH}, fd_take(&socket), -1);
+    names->is_watched = true;
+    return 0;
 }
 
 /* An address returns only after all others were used, long after any client has forgotten it. */
@@ -175,7 +160,7 @@ int names_admit(struct names *names, const struct host_name *name, const struct 
     while (names->count == NAMES_MAX || (names->count && !relay_has_room(names->relay, ports->count)))
         forget_least_used(names);
     struct entry entry = {.name = *name, .address = next_address(names), .used = ++names->uses};
-    int result = names->attempts.fd < 0 ? watch_attempts(names, error) : 0;
+    int result = names->is_watched ? 0 : watch_attempts(names, error);
     if (result < 0 || (result = listen_for(names, &entry, ports, error)) < 0)
         return result;
     for (size_t i = 0; i < ports->count; i++)
@@ -218,7 +203,7 @@ int names_open(struct net_context *context, struct relay *relay, int routing, st
     struct names *made = xalloc(sizeof *made);
     struct netlink near = {.fd = routing};
     int result;
-    *made = (struct names){context, relay, NO_NAMESPACE, &context->sandbox, {-1, read_attempts, made}};
+    *made = (struct names){context, relay, NO_NAMESPACE, &context->sandbox};
     if (net_config_has_user_port(context->config)) {
         result = build_far_side(made, &near, error);
     } else {
@@ -236,7 +221,6 @@ void names_close(struct names *names)
 {
     if (!names)
         return;
-    loop_discard(&names->context->loop, &names->attempts);
     namespace_close(&names->far);
     for (size_t i = 0; i < names->count; i++)
         free(names->entries[i].ports.items);

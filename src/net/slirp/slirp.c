@@ -14,7 +14,6 @@
 #include "base/text.h"
 
 #define START_TIME (20 * SECOND)
-#define DEATH_TIME (5 * SECOND)
 #define OUTPUT_MAX (16 * KIB)
 #define QUOTED_MAX 400
 #define AS_TEXT(number) #number
@@ -48,14 +47,7 @@ static const char *const operands[] = {"/proc/self/fd/5", SLIRP_TAP};
 bool slirp_stop(struct slirp *slirp, siginfo_t *how)
 {
     fd_close(&slirp->exit_fd);
-    if (slirp->pidfd < 0)
-        return true;
-    /* Whether or not the signal can be sent, only the wait can tell. */
-    int signalled = pidfd_signal(slirp->pidfd, SIGKILL);
-    int reaped = pidfd_reap(slirp->pidfd, clock_now() + DEATH_TIME, how);
-    (void)signalled;
-    fd_close(&slirp->pidfd);
-    return reaped == 0 || reaped == -ECHILD; /* dead, and reaped by the kernel: SIGCHLD is ignored */
+    return pidfd_kill(&slirp->pidfd, how);
 }
 
 /* Stops the helper after a failure that is already in `error`. */

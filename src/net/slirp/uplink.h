@@ -1,7 +1,7 @@
 /* The open network: a link from the sandbox to every public IPv4 address, through slirp4netns. */
 #pragma once
 
-#include "net/relay.h"
+#include "net/context.h"
 
 struct uplink;
 

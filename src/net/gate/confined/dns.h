@@ -3,7 +3,6 @@
 
 #include "model/net_config.h"
 
-#define DNS_PORT 53
 #define DNS_MESSAGE_MAX 512
 #define DNS_TYPE_A 1
 #define DNS_TYPE_AAAA 28

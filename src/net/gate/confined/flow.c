@@ -1,7 +1,7 @@
 /* Bytes are spliced through a pipe, and so never copied. A flow keeps its pipe only while a slow receiver
  * leaves bytes in it. With no pipe to spare, or while an inspector must see the bytes, the flow peeks at
  * them, sends what fits and only then takes that much from the sender. Either way the backlog stays in the
- * sender's socket, where TCP slows the sender down, and the supervisor's memory does not depend on the
+ * sender's socket, where TCP slows the sender down, and the gate's memory does not depend on the
  * traffic. */
 #include "net/gate/confined/flow.h"
 

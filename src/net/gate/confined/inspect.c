@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-static enum inspection refuse(struct inspector *inspector, const char *why)
+static enum inspection refuse(struct inspector *inspector, enum refusal why)
 {
     inspector->refusal = why;
     return INSPECTION_REFUSED;
@@ -17,19 +17,18 @@ static enum inspection judge(struct inspector *inspector, enum claim claim, bool
     case CLAIM_MATCHES:
         return INSPECTION_FINISHED;
     case CLAIM_OTHER:
-        return refuse(inspector,
-                      tls ? "its TLS server name is another host's" : "its HTTP Host is another's");
+        return refuse(inspector, tls ? REFUSAL_OTHER_SERVER_NAME : REFUSAL_OTHER_HTTP_HOST);
     case CLAIM_NAMELESS:
         /* Java sends no server name for a host without a dot. */
         if (!web_port || (tls && !strchr(inspector->name.text, '.')))
             return INSPECTION_FINISHED;
-        return refuse(inspector, tls ? "its TLS hello names no server" : "cleartext HTTP/2 hides its host");
+        return refuse(inspector, tls ? REFUSAL_NO_SERVER_NAME : REFUSAL_CLEARTEXT_HTTP2);
     case CLAIM_FOREIGN:
         if (!web_port)
             return INSPECTION_FINISHED;
-        return refuse(inspector, "ports 80 and 443 carry only HTTP, TLS and SSH");
+        return refuse(inspector, REFUSAL_UNKNOWN_PROTOCOL);
     default:
-        return refuse(inspector, tls ? "its TLS hello is malformed" : "its HTTP request is malformed");
+        return refuse(inspector, tls ? REFUSAL_MALFORMED_HELLO : REFUSAL_MALFORMED_HTTP);
     }
 }
 
@@ -42,7 +41,7 @@ enum inspection inspector_read(struct inspector *inspector, const uint8_t *bytes
     enum claim claim = tls ? hello_read(&inspector->hello, bytes, length, &inspector->name, &inspector->other)
                            : http_read(&inspector->http, bytes, length, &inspector->name, &inspector->other);
     if (claim != CLAIM_OTHER)
-        inspector->other.text[0] = 0;
+        inspector->other = (struct host_name){""};
     if (claim != CLAIM_PENDING)
         inspector_free(inspector);
     return judge(inspector, claim, tls);

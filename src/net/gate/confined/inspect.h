@@ -7,6 +7,7 @@
 
 #include "net/gate/confined/hello.h"
 #include "net/gate/confined/http.h"
+#include "net/gate/protocol.h"
 
 enum inspection {
     INSPECTION_CONTINUE, /* these bytes may pass */
@@ -21,7 +22,7 @@ struct inspector {
     bool started, tls;
     struct hello_reader hello;
     struct http_reader http;
-    const char *refusal;    /* why, in words */
+    enum refusal refusal;
     struct host_name other; /* the name that was asked for instead, or empty */
 };
 

@@ -1,0 +1,106 @@
+#include "net/gate/confined/confine.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "net/gate/confined/filter.h"
+
+/* Several times what the most connections need when each holds the longest hello. */
+#define MEMORY_MAX (256 * MIB)
+
+/* Each step returns -1 and sets errno if it fails. */
+
+/* The gate is outside the session's cgroup. The limit is on growth, since what a program has mapped at its
+ * start depends on how it was built. */
+static int limit_memory(void)
+{
+    char pages[32] = "";
+    struct rlimit limit;
+    AUTO_CLOSE int sizes = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+    if (sizes < 0 || read(sizes, pages, sizeof pages - 1) < 0 || getrlimit(RLIMIT_AS, &limit) < 0)
+        return -1;
+    rlim_t wanted = strtoull(pages, NULL, 10) * (rlim_t)getpagesize() + MEMORY_MAX;
+    limit.rlim_cur = limit.rlim_max = wanted < limit.rlim_cur ? wanted : limit.rlim_cur;
+    return setrlimit(RLIMIT_AS, &limit);
+}
+
+/* The sandbox's network reaches only what the policy allows, and joining it is much cheaper than making
+ * another. Its user namespace gives the capabilities that the next step needs, and none on the host. */
+static int leave_network(void)
+{
+    if (setns(GATE_USER_FD, CLONE_NEWUSER) < 0 || setns(GATE_NET_FD, CLONE_NEWNET) < 0)
+        return -1;
+    return close(GATE_USER_FD) < 0 ? -1 : close(GATE_NET_FD);
+}
+
+/* Leaves an empty, read-only root. The new mount namespace belongs to a less privileged user namespace than
+ * the host's, so nothing done here propagates to the host. Any directory that exists would do for /proc. */
+static int leave_files(void)
+{
+    if (unshare(CLONE_NEWNS) < 0 ||
+        mount("tmpfs", "/proc", "tmpfs", MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC, "mode=555") < 0 ||
+        chdir("/proc") < 0 || syscall(SYS_pivot_root, ".", ".") < 0)
+        return -1;
+    return umount2(".", MNT_DETACH);
+}
+
+static int drop_capabilities(void)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {{0}};
+    unsigned long capability = 0;
+    while (prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0)
+        capability++;
+    /* EINVAL marks the first number that the kernel does not know. */
+    return errno != EINVAL || capability <= CAP_AUDIT_READ ? -1 : (int)syscall(SYS_capset, &header, none);
+}
+
+static int forbid_new_privileges(void)
+{
+    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+}
+
+static int forbid_dumps(void)
+{
+    return prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
+}
+
+/* If the supervisor has died already, the gate is never given a socket, and exits at end-of-file. */
+static int die_with_parent(void)
+{
+    return prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
+}
+
+int gate_confine(enum gate_step *failed)
+{
+    /* A change of credentials can reset the dumpable flag and the death signal, so those two come late. */
+    static const struct {
+        enum gate_step name;
+        int (*apply)(void);
+    } steps[] = {
+        {GATE_STEP_MEMORY, limit_memory},
+        {GATE_STEP_NETWORK, leave_network},
+        {GATE_STEP_FILES, leave_files},
+        {GATE_STEP_CAPABILITIES, drop_capabilities},
+        {GATE_STEP_NO_NEW_PRIVS, forbid_new_privileges},
+        {GATE_STEP_DUMPABLE, forbid_dumps},
+        {GATE_STEP_PARENT, die_with_parent},
+        {GATE_STEP_FILTER, gate_filter_load},
+    };
+    for (size_t i = 0; i < COUNT(steps); i++)
+        if (steps[i].apply() < 0) {
+            *failed = steps[i].name;
+            return -errno;
+        }
+    return 0;
+}
