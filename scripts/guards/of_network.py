@@ -11,7 +11,7 @@ GUARDS = [
           [never(STEPS, "!child->plan->shared || child->plan->own_network")],
           "network.namespace network.abstract-socket network.loopback"),
     Guard("workspace-sockets", "protection::a_known_socket_is_hidden",
-          [drop("protect/plan.c", "protect_plan_sockets(plan);"), NO_LANDLOCK], "network.workspace-socket"),
+          [drop("protect/plan.c", "hide_endpoints(plan, request);"), NO_LANDLOCK], "network.workspace-socket"),
     Guard("network-capability", "network_gate::without_the_capability_nothing_gets_out",
           [("session/process.c", "if (process->network &&", "if (!process->helper &&")]),
     Guard("gate-name", "network_gate::other_names_do_not_resolve_and_no_query_leaves",

@@ -1,5 +1,5 @@
 """The guards of protected paths and git."""
-from guard import GUARD, Guard
+from guard import GUARD, Guard, drop, never
 
 GUARDS = [
     Guard("protected-paths", "protection::existing_names_cannot_be_changed",
@@ -22,4 +22,28 @@ GUARDS = [
            ("git/settings.c", '"lfs.repositoryformatversion", NULL', '"*", NULL')], "git.config"),
     Guard("git-files", "git_write::the_hosts_git_runs_nothing_that_a_call_wrote",
           [("git/rules.c", '"MERGE_HEAD",', '"MERGE_HEAD", "commondir",')], "git.redirect"),
+    Guard("git-adopted-objects", "git_history::a_repository_that_a_call_made_holds_no_forgery",
+          [("git/adopt.c", "return has_genuine_history(adoption, &listing);", "return true;")]),
+    Guard("git-object-checks", "git_history::broken_history_lands_nothing",
+          [("git/objects.c", "partial ? NULL : strict_option()", "NULL")]),
+    Guard("git-replacements", "git_history::history_appears_as_it_was",
+          [("git/rules.c", 'strlen("refs/replace/")) == 0', 'strlen("refs/replace/")) == 256')]),
+    Guard("git-shallow", "git_history::a_shallow_clone_is_not_told_that_it_is_whole",
+          [never("git/sync_objects.c", 'text_equal(change->path, "shallow")')]),
+    Guard("git-lfs-hash", "git_history::an_lfs_object_must_have_its_hash",
+          [("git/lfs.c", "text_equal(path, expected)", "true")]),
+    Guard("git-programs", "git_hooks::what_a_setting_names_is_protected",
+          [never("git/references.c", "text_matches_any(name, command_settings)")]),
+    Guard("git-remotes", "git_hooks::a_bare_remote_in_the_workspace_is_protected",
+          [drop("protect/repositories.c", "add_remotes(finder, tree, &references, depth);")]),
+    Guard("git-gitlinks", "git_hooks::a_tracked_nested_repository_is_protected",
+          [never("protect/repositories.c", "!finder->indexed")]),
+    Guard("git-new-trees", "git_hooks::a_new_worktree_keeps_only_the_hooks_that_the_user_has",
+          [("protect/settle.c", "new_trees_clean(&quarantine, cleanup, tree);", ";")]),
+    Guard("git-new-repositories", "git_hooks::a_new_repository_has_no_hooks",
+          [drop("protect/settle.c", "new_trees_find(cleanup, journal->begun, &repositories);")]),
+    Guard("named-pipes", "endpoints::a_read_only_call_cannot_write_to_a_pipe",
+          [("protect/endpoints.c", "add_pipes(endpoints);", ";")]),
+    Guard("later-endpoints", "endpoints::a_sandbox_built_ahead_knows_of_later_ones",
+          [("protect/protection.c", "endpoints_are_current(&protection->plan.endpoints)", "true")]),
 ]

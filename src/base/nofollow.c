@@ -172,6 +172,22 @@ int nofollow_copy(int from_dir, const char *from, int to_dir, const char *to, co
     return copy < 0 ? copy : nofollow_copy_content(source, &status, copy);
 }
 
+int nofollow_replace_by_copy(int from_dir, const char *from, int to_dir, const char *name,
+                             const struct owner *owner)
+{
+    struct stat status = {0};
+    AUTO_FREE char *draft = xformat("tmp_stile_%d", gettid());
+    unlinkat(to_dir, draft, 0);
+    AUTO_CLOSE int source = nofollow_open(from_dir, from, &status);
+    AUTO_CLOSE int copy = source < 0 ? source : nofollow_create(to_dir, draft, owner);
+    int r = copy < 0 ? copy : nofollow_copy_content(source, &status, copy);
+    if (r == 0 && (fsync(copy) < 0 || renameat(to_dir, draft, to_dir, name) < 0))
+        r = -errno;
+    if (r < 0)
+        unlinkat(to_dir, draft, 0);
+    return r;
+}
+
 int nofollow_remove(int dir, const char *path)
 {
     AUTO_CLOSE int parent = nofollow_open_parent(dir, path, NULL);

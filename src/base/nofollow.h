@@ -48,6 +48,9 @@ MUST_CHECK int nofollow_write(int dir, const char *path, const struct buf *conte
 MUST_CHECK int nofollow_copy_content(int from, const struct stat *status, int to);
 MUST_CHECK int nofollow_copy(int from_dir, const char *from, int to_dir, const char *to,
                              const struct owner *owner);
+/* Gives `name` in `to_dir` to a copy, in one step, once the copy is on disk. */
+MUST_CHECK int nofollow_replace_by_copy(int from_dir, const char *from, int to_dir, const char *name,
+                                        const struct owner *owner);
 MUST_CHECK int nofollow_remove(int dir, const char *path);
 
 #define NOFOLLOW_DEPTH_LIMIT 64

@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/kernel.h"
 #include "view/base.h"
 #include "view/system.h"
 
@@ -45,6 +46,9 @@ static int add_roots(struct executor *executor, const struct instance_request *r
         .write = request->write,
         .git_write = request->git_write,
         .kept = kept,
+        .runs_command = request->kind == INSTANCE_COMMAND,
+        .sockets_are_held = executor->landlock_abi >= LANDLOCK_ABI_RESOLVE_UNIX,
+        .indexed = instance->generation != 0,
         .more_protected = &protected,
         .more_repositories = &repositories,
     };

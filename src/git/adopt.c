@@ -1,4 +1,4 @@
-/* The rules are those for landing, applied in place: what could not have landed is moved to the state folder.
+/* The rules are those of a sync, applied in place: what a sync would drop is moved to the state folder.
  * A file with a second name is copied afresh, or a later call could rewrite it through that name. */
 #include "git/adopt.h"
 
@@ -13,9 +13,12 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "git/gitlinks.h"
+#include "git/appearance.h"
+
 #include "git/index.h"
+#include "git/lfs.h"
 #include "git/lock.h"
+#include "git/objects.h"
 #include "git/private.h"
 #include "git/rules.h"
 #include "git/settings.h"
@@ -28,7 +31,7 @@ struct adoption {
     const char *folder, *tree;
     int fd, depth;
     struct owner owner;
-    size_t hash_size;
+    struct git_format format;
     struct strv modules; /* the git folders inside this one that were adopted in their own right */
     struct strv removed;
     char *place; /* where that went, under the same names */
@@ -81,7 +84,7 @@ static bool clean_config(struct adoption *adoption, struct buf *content)
     return replace(adoption, "config", &outcome.text, !parsed || outcome.dropped.count);
 }
 
-/* A local clone borrows objects, which is fine as long as the call could read them anyway. */
+/* A local clone may borrow objects that the call could read anyway, and that no later call can write. */
 static bool clean_alternates(struct adoption *adoption, const char *path, const struct buf *content)
 {
     const struct workspace *workspace = adoption->quarantine->workspace;
@@ -92,8 +95,9 @@ static bool clean_alternates(struct adoption *adoption, const char *path, const 
     STRV_FOREACH (line, &lines) {
         AUTO_FREE char *real = line[0] == '/' ? realpath(line, NULL) : NULL;
         if (real && text_equal(real, line) &&
-            (path_within(real, &workspace->roots) || path_within(real, &workspace->read) ||
-             path_within(real, &adoption->cleanup->of[CLEANUP_SYNC])))
+            (path_within(real, &adoption->cleanup->of[CLEANUP_SYNC]) ||
+             (path_within(real, &workspace->roots) ? text_ends_with(real, "/.git/objects")
+                                                   : path_within(real, &workspace->read) != NULL)))
             buf_format(&kept, "%s\n", real);
         else
             dropped |= !text_ends_with(line, "/" GIT_PRIVATE_BASE "/objects");
@@ -106,7 +110,7 @@ static bool clean_alternates(struct adoption *adoption, const char *path, const 
 static bool clean_index(struct adoption *adoption, const char *path, const struct buf *content)
 {
     AUTO_GIT_INDEX struct git_index index = {0};
-    if (!git_index_parse(content, adoption->hash_size, &(struct strv){0}, &index) || index.unsafe_path)
+    if (!git_index_parse(content, adoption->format.hash_size, &(struct strv){0}, &index) || index.unsafe_path)
         return remove_file(adoption, path);
     for (size_t i = 0; i < index.gitlinks.count; i++) {
         AUTO_FREE char *tree = path_clean(adoption->tree, index.gitlinks.rows[i].name);
@@ -116,13 +120,51 @@ static bool clean_index(struct adoption *adoption, const char *path, const struc
     return true;
 }
 
+static bool clean_packed_refs(struct adoption *adoption, const char *path, const struct buf *content)
+{
+    AUTO_GIT_TABLE struct git_table refs = {0};
+    AUTO_BUF struct buf kept = {0};
+    bool peeled, dropped = false;
+    if (!git_packed_refs_parse(content, &refs, &peeled))
+        return false;
+    git_table_sort(&refs, false);
+    for (struct git_row *ref = refs.rows; ref < refs.rows + refs.count; ref++) {
+        if (!git_ref_replaces(ref->name))
+            continue;
+        strv_add(&adoption->removed, ref->name);
+        free(ref->value);
+        ref->value = NULL;
+        dropped = true;
+    }
+    git_packed_refs_write(&refs, peeled, &kept);
+    return replace(adoption, path, &kept, dropped);
+}
+
+static bool clean_object(struct adoption *adoption, const char *path, enum git_kind kind)
+{
+    struct stat status;
+    if (kind == GIT_DERIVED)
+        return nofollow_remove(adoption->fd, path) == 0;
+    if (kind == GIT_LFS_OBJECT && !git_lfs_is_genuine(adoption->fd, path))
+        return remove_file(adoption, path);
+    if (fstatat(adoption->fd, path, &status, AT_SYMLINK_NOFOLLOW) < 0 || status.st_nlink == 1)
+        return true;
+    AUTO_CLOSE int parent = nofollow_open_parent(adoption->fd, path, NULL);
+    return parent >= 0 &&
+           nofollow_replace_by_copy(adoption->fd, path, parent, path_name(path), &adoption->owner) == 0;
+}
+
 static bool clean_file(struct adoption *adoption, const char *path, const struct git_rule *rule)
 {
     struct stat status = {0};
     AUTO_BUF struct buf content = {0};
     bool alternates = text_equal(path, "objects/info/alternates");
-    if (rule->kind == GIT_OBJECT || rule->kind == GIT_INERT)
+    if (rule->kind == GIT_OBJECT || rule->kind == GIT_LFS_OBJECT || rule->kind == GIT_DERIVED)
+        return clean_object(adoption, path, rule->kind);
+    if (rule->kind == GIT_INERT)
         return true;
+    if (rule->kind == GIT_REF && git_ref_replaces(path))
+        return remove_file(adoption, path);
     AUTO_CLOSE int fd =
         rule->kind == GIT_FOREIGN && !alternates ? -1 : nofollow_open(adoption->fd, path, &status);
     if (fd < 0 || (size_t)status.st_size > GIT_FILE_LIMIT || fd_read_all(fd, GIT_FILE_LIMIT, &content) < 0 ||
@@ -132,12 +174,83 @@ static bool clean_file(struct adoption *adoption, const char *path, const struct
         return clean_alternates(adoption, path, &content);
     if (rule->kind == GIT_CONFIG)
         return clean_config(adoption, &content);
+    if (rule->kind == GIT_PACKED_REFS)
+        return clean_packed_refs(adoption, path, &content);
     bool cleaned = rule->cleans && rule->cleans(&content, "");
     if (cleaned)
         strv_format(&adoption->removed, "commands in %s", path);
     if ((cleaned || status.st_nlink > 1) && !replace(adoption, path, &content, cleaned))
         return false;
     return rule->kind != GIT_INDEX || clean_index(adoption, path, &content);
+}
+
+static bool is_verified(const struct adoption *adoption, const char *path)
+{
+    struct identity identity;
+    return identity_read(adoption->fd, path, &identity) == 0 &&
+           quarantine_is_marked(adoption->quarantine->workspace, &identity, MARK_KEPT);
+}
+
+/* A repository can be adopted more than once, and a clone's pack is slow to verify. */
+static int verify_objects(const struct adoption *adoption, const struct git_store *store,
+                          const struct listing *listing, struct error *error)
+{
+    AUTO_LISTING struct listing doubtful = {0};
+    AUTO_STRV struct strv packs = {0};
+    STRV_FOREACH (path, &listing->files) {
+        bool is_index = text_ends_with(path, ".idx") && git_rule_find(path)->kind == GIT_OBJECT;
+        AUTO_FREE char *pack =
+            is_index ? xformat("%.*spack", (int)(strlen(path) - strlen("idx")), path) : NULL;
+        if (pack && is_verified(adoption, path) && is_verified(adoption, pack))
+            continue;
+        strv_add(&doubtful.files, path);
+        if (pack) {
+            strv_add(&packs, path);
+            strv_add(&packs, pack);
+        }
+    }
+    /* Taken first, so that a mark does not hold for a file that changed during the check. */
+    AUTO_FREE struct identity *identities = xalloc((packs.count + 1) * sizeof *identities);
+    int r = 0;
+    for (size_t i = 0; r == 0 && i < packs.count; i++)
+        if ((r = identity_read(adoption->fd, packs.items[i], &identities[i])) < 0)
+            r = error_from(error, r, "", "cannot examine %s", packs.items[i]);
+    if (r == 0)
+        r = git_objects_verify(*store, &doubtful, error);
+    for (size_t i = 0; r == 0 && i < packs.count; i++)
+        quarantine_mark(adoption->quarantine->workspace, &identities[i], MARK_KEPT);
+    return r;
+}
+
+static int check_history(const struct adoption *adoption, const struct listing *listing, struct error *error)
+{
+    AUTO_FREE char *objects = path_join(adoption->folder, "objects"),
+                   *reftable = path_join(adoption->folder, "reftable");
+    AUTO_GIT_TABLE struct git_table refs = {0};
+    struct git_store store = {adoption->quarantine->workspace, adoption->format.hash_size, objects};
+    int r = verify_objects(adoption, &store, listing, error);
+    if (r < 0 || !adoption->format.reftable)
+        return r;
+    /* The objects have passed, and the alternates were cleaned. */
+    store = (struct git_store){store.workspace, store.hash_size, .borrowed = objects, .reftable = reftable};
+    if ((r = git_list_reftable(&store, &refs, error)) < 0)
+        return r;
+    for (size_t i = 0; i < refs.count; i++)
+        if (git_ref_replaces(refs.rows[i].name))
+            return error_set(error, EPERM, "", "%s changes what history appears to hold", refs.rows[i].name);
+    return 0;
+}
+
+static bool has_genuine_history(struct adoption *adoption, const struct listing *listing)
+{
+    struct error error;
+    int r = check_history(adoption, listing, &error);
+    /* The repository is harmless by now. A stile that has a sandbox repeats the adoption. */
+    adoption->quarantine->unsafe |= r == -ENOSYS;
+    if (r < 0 && r != -ENOSYS)
+        quarantine_note(adoption->quarantine, "The history in %s failed its check: %s.", adoption->folder,
+                        error.cause);
+    return r == 0 || r == -ENOSYS;
 }
 
 static bool clean_all(struct adoption *adoption)
@@ -149,7 +262,7 @@ static bool clean_all(struct adoption *adoption)
         !git_rule_accepts(git_rule_find("HEAD"), &head) ||
         nofollow_read(adoption->fd, "config", GIT_CONFIG_LIMIT, &config) < 0)
         return false;
-    adoption->hash_size = git_settings_hash_size(&config);
+    adoption->format = git_settings_format(&config);
     /* Indexes first: they tell which folders in "modules" belong to submodules. */
     for (int indexes = 1; indexes >= 0; indexes--) {
         STRV_FOREACH (path, &listing.files) {
@@ -162,7 +275,7 @@ static bool clean_all(struct adoption *adoption)
     STRV_FOREACH (path, &listing.others)
         if (!path_within(path, &adoption->modules) && !remove_file(adoption, path))
             return false;
-    return true;
+    return has_genuine_history(adoption, &listing);
 }
 
 static bool adopt_folder(struct quarantine *quarantine, const struct cleanup *cleanup, const char *folder,
@@ -227,6 +340,13 @@ static bool adopt_module(struct adoption *outer, const char *tree, const char *e
            nofollow_write(AT_FDCWD, entry, &pointer, &outer->owner) == 0;
 }
 
+static const char *covering_git_folder(const struct cleanup *cleanup, const char *path)
+{
+    const char *synced = path_within(path, &cleanup->of[CLEANUP_SYNC]);
+    const char *covered = path_within(path, &cleanup->of[CLEANUP_NAME_KNOWN]);
+    return synced ? synced : covered && text_equal(path_name(covered), ".git") ? covered : NULL;
+}
+
 /* Whether a ".git" file leads to a submodule's or worktree's folder that no call could write. Refs and logs
  * can have any names, so a repository could be spelt out among them. */
 static bool leads_to_protected(const struct cleanup *cleanup, const char *tree, const char *entry)
@@ -236,8 +356,7 @@ static bool leads_to_protected(const struct cleanup *cleanup, const char *tree, 
     AUTO_FREE char *written = read_pointer(tree, entry);
     AUTO_FREE char *folder = written ? path_clean("/", written) : NULL,
                    *real = written ? realpath(written, NULL) : NULL;
-    const char *common =
-        real && text_equal(real, folder) ? path_within(real, &cleanup->of[CLEANUP_SYNC]) : NULL;
+    const char *common = real && text_equal(real, folder) ? covering_git_folder(cleanup, real) : NULL;
     const char *inner = common ? path_beneath(real, common) : NULL;
     return inner && text_matches_any(inner, allowed) && !text_matches_any(inner, refused);
 }
@@ -255,6 +374,8 @@ static bool adopt_entry(struct quarantine *quarantine, const struct cleanup *cle
     else if (identity->type == S_IFREG)
         stays = quarantine_is_marked(quarantine->workspace, identity, MARK_KEPT) ||
                 leads_to_protected(cleanup, tree, entry);
+    if (stays)
+        strv_add_once(&quarantine->new_trees, tree);
     if (stays && identity_read(AT_FDCWD, entry, &now) == 0)
         quarantine_mark(quarantine->workspace, &now, MARK_KEPT);
     return stays;
@@ -267,8 +388,7 @@ static bool adopt_link(struct quarantine *quarantine, const struct cleanup *clea
     AUTO_FREE char *entry = path_join(tree, ".git"), *found = NULL;
     if (strv_has(&quarantine->workspace->roots, tree) || !path_within(tree, &quarantine->workspace->writable))
         return true;
-    if (git_gitlinks_remember(quarantine->workspace, tree) < 0)
-        return false;
+
     AUTO_CLOSE int parent = quarantine_find(entry, &found, &identity);
     if (parent < 0)
         return parent == -ENOENT;

@@ -9,5 +9,5 @@
  */
 bool git_adopt(struct quarantine *quarantine, const struct cleanup *cleanup, const char *entry,
                const struct identity *identity);
-/* For a folder that an index newly links to: adopts or moves its ".git", and has later calls protect it. */
+/* For a folder that an index newly links to: adopts or moves its ".git". */
 bool git_adopt_gitlink(struct quarantine *quarantine, const struct cleanup *cleanup, const char *tree);

@@ -181,6 +181,16 @@ static size_t section_length(const char *name)
     return dot ? (size_t)(dot - name) + 1 : 0;
 }
 
+char *git_config_canonical_name(const char *name)
+{
+    char *canonical = xstrdup(name);
+    size_t section = strcspn(name, "."), key = section_length(name);
+    for (size_t i = 0; name[i]; i++)
+        if (i < section || i >= key)
+            canonical[i] = lower(name[i]);
+    return canonical;
+}
+
 bool git_setting_is_header(const struct git_setting *setting)
 {
     return !setting->name[section_length(setting->name)];

@@ -27,6 +27,8 @@ bool git_config_parse(const char *text, size_t length, struct git_config *config
 void git_config_free(struct git_config *config);
 #define AUTO_GIT_CONFIG AUTO(git_config_free)
 
+/* A name as a user may type it, in the form that a setting has; to be freed. */
+char *git_config_canonical_name(const char *name);
 bool git_setting_is_header(const struct git_setting *setting);
 /* The last value of a setting, or NULL. */
 const char *git_config_get(const struct git_config *config, const char *name);

@@ -1,8 +1,10 @@
-/* The host's `git status` enters each repository that the index links to, declared or not. Reading the
- * index at every start would cost too much, so stile keeps a list of the links that calls have added. */
+/* The host's `git status` enters each repository that the index links to, whether or not .gitmodules declares
+ * it. */
 #pragma once
 
 #include "workspace/workspace.h"
 
-MUST_CHECK int git_gitlinks_remember(const struct workspace *workspace, const char *tree);
-void git_gitlinks_recall(const struct workspace *workspace, struct strv *trees);
+/* Adds the relative paths that the index in a git folder links to. The answer is kept in the
+ * state folder until that index changes. Returns a negative errno: -E2BIG if there are too many. */
+MUST_CHECK int git_gitlinks_list(const struct workspace *workspace, const char *folder, size_t hash_size,
+                                 struct strv *paths);

@@ -22,6 +22,7 @@ struct reader {
     const uint8_t *bytes;
     size_t at, end, hash_size;
     uint32_t version;
+    bool only_gitlinks;
     struct buf path;
     struct buf starts; /* for each entry, its offset, or 0 if its path builds on the one before */
     crypto_generichash_state digest;
@@ -91,6 +92,11 @@ static bool read_entry(struct reader *reader, const struct strv *wanted, struct 
     if (!read_path(reader, start, flags & NAME_MASK))
         return false;
     const char *path = buf_text(&reader->path);
+    bool is_gitlink = (read32(entry + MODE_OFFSET) & S_IFMT) == (S_IFLNK | S_IFDIR);
+    if (is_gitlink)
+        git_table_add(&index->gitlinks, path, NULL);
+    if (reader->only_gitlinks)
+        return index->gitlinks.count <= GIT_INDEX_GITLINK_LIMIT;
     crypto_generichash_update(&reader->digest, entry + MODE_OFFSET, 4);
     crypto_generichash_update(&reader->digest, entry + OBJECT_OFFSET, fixed - OBJECT_OFFSET);
     crypto_generichash_update(&reader->digest, (const uint8_t *)path, reader->path.length + 1);
@@ -101,11 +107,8 @@ static bool read_entry(struct reader *reader, const struct strv *wanted, struct 
                       sodium_bin2hex(xalloc(size), size, entry + OBJECT_OFFSET, reader->hash_size));
         git_table_add(&index->times, path, xformat("%u", read32(entry + MTIME_OFFSET)));
     }
-    if ((read32(entry + MODE_OFFSET) & S_IFMT) != (S_IFLNK | S_IFDIR))
-        return true;
-    git_table_add(&index->gitlinks, path, NULL);
     /* In a split index, an entry without a path replaces one in another file. */
-    return path[0] && index->gitlinks.count <= GIT_INDEX_GITLINK_LIMIT;
+    return !is_gitlink || (path[0] && index->gitlinks.count <= GIT_INDEX_GITLINK_LIMIT);
 }
 
 /* With this table git reads blocks of entries in parallel, from wherever it says that they start. */
@@ -139,7 +142,7 @@ static bool read_extensions(struct reader *reader)
         if (size > reader->end - reader->at ||
             (memcmp(header, "IEOT", 4) == 0 && !offsets_agree(reader, header + EXTENSION_HEADER_SIZE, size)))
             return false;
-        if (memcmp(header, "link", 4) == 0)
+        if (!reader->only_gitlinks && memcmp(header, "link", 4) == 0)
             crypto_generichash_update(&reader->digest, header, EXTENSION_HEADER_SIZE + size);
         reader->at += size;
     }
@@ -176,6 +179,20 @@ bool git_index_parse(const struct buf *bytes, size_t hash_size, const struct str
     buf_free(&reader.path);
     buf_free(&reader.starts);
     return valid;
+}
+
+bool git_index_list_gitlinks(const struct buf *bytes, size_t hash_size, struct strv *paths)
+{
+    struct reader reader = {
+        .bytes = (const uint8_t *)bytes->data, .hash_size = hash_size, .only_gitlinks = true};
+    AUTO_GIT_INDEX struct git_index index = {0};
+    read_index(&reader, bytes->length, NULL, &index);
+    for (size_t i = 0; i < index.gitlinks.count; i++)
+        if (index.gitlinks.rows[i].name[0])
+            strv_add(paths, index.gitlinks.rows[i].name);
+    buf_free(&reader.path);
+    buf_free(&reader.starts);
+    return index.gitlinks.count <= GIT_INDEX_GITLINK_LIMIT;
 }
 
 void git_index_free(struct git_index *index)

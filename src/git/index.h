@@ -21,5 +21,7 @@ struct git_index {
  * has a path longer than PATH_MAX or too many gitlinks. An empty text is an empty index. */
 bool git_index_parse(const struct buf *bytes, size_t hash_size, const struct strv *wanted,
                      struct git_index *index);
+/* Adds the paths of the gitlinks, as far as the index can be read. False if there are too many. */
+bool git_index_list_gitlinks(const struct buf *bytes, size_t hash_size, struct strv *paths);
 void git_index_free(struct git_index *index);
 #define AUTO_GIT_INDEX AUTO(git_index_free)

@@ -120,7 +120,7 @@ int git_lock_take(struct git_locks *locks, const char *path)
 }
 
 int git_lock_fill(struct git_locks *locks, const char *path, const struct buf *content,
-                  const struct timespec *time)
+                  const struct timespec *time, bool durable)
 {
     AUTO_FREE char *lock = xformat("%s.lock", path);
     struct stat old;
@@ -133,7 +133,7 @@ int git_lock_fill(struct git_locks *locks, const char *path, const struct buf *c
     int r = fd_write_all(fd, content->data, content->length);
     if (r == 0 && time && futimens(fd, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, *time}) < 0)
         return -errno;
-    return r;
+    return r == 0 && durable && fsync(fd) < 0 ? -errno : r;
 }
 
 int git_lock_commit(struct git_locks *locks, const char *path)

@@ -22,9 +22,10 @@ void git_locks_close(struct git_locks *locks);
 
 /* -EEXIST if someone else keeps holding it. */
 MUST_CHECK int git_lock_take(struct git_locks *locks, const char *path);
-/* Fills a held lock. `time`, unless NULL, becomes its modification time. */
+/* Fills a held lock. `time`, unless NULL, becomes its modification time. If `durable`, the content is on disk
+ * before it takes the place of the old. */
 MUST_CHECK int git_lock_fill(struct git_locks *locks, const char *path, const struct buf *content,
-                             const struct timespec *time);
+                             const struct timespec *time, bool durable);
 MUST_CHECK int git_lock_commit(struct git_locks *locks, const char *path);
 /* Removes the file, its held lock, and the folders that this leaves empty. */
 MUST_CHECK int git_lock_delete(struct git_locks *locks, const char *path);

@@ -1,4 +1,5 @@
 sources += files(
-  'adopt.c', 'config.c', 'gitlinks.c', 'index.c', 'lock.c', 'private.c', 'rules.c', 'settings.c', 'sync.c',
-  'sync_changes.c', 'sync_index.c', 'sync_refs.c', 'table.c',
+  'adopt.c', 'appearance.c', 'config.c', 'gitlinks.c', 'index.c', 'lfs.c', 'lock.c', 'objects.c', 'plumbing.c',
+  'private.c', 'references.c', 'rules.c', 'settings.c', 'sync.c', 'sync_changes.c', 'sync_index.c',
+  'sync_objects.c', 'sync_refs.c', 'table.c',
 )

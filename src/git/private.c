@@ -50,8 +50,11 @@ const char *git_private_obstacle(const struct workspace *workspace, const char *
     STRV_FOREACH (path, &workspace->hidden)
         if (path_beneath(path, common) || path_beneath(common, path))
             return "some of it is hidden";
+    /* No sync carries hooks over, or the policy file of a workspace that is a bare repository. */
     STRV_FOREACH (path, &workspace->protect)
-        if ((path_beneath(path, common) && !path_beneath(path, hooks)) || path_beneath(common, path))
+        if ((path_beneath(path, common) && !path_beneath(path, hooks) &&
+             !text_ends_with(path, "/.stile.json")) ||
+            path_beneath(common, path))
             return "the policy protects it";
     STRV_FOREACH (path, &workspace->read)
         if (path_beneath(path, common) && !text_equal(path, common) && !path_beneath(path, hooks))
@@ -151,6 +154,15 @@ static int mount_folders(struct copy *copy, const char *prefix, bool own)
     return 0;
 }
 
+/* A root that is a bare repository is in the view already. */
+static void mount_over(struct view *view, const char *common, const char *private)
+{
+    for (struct view_entry *entry = view->entries; entry < view->entries + view->count; entry++)
+        if (entry->kind == VIEW_WRITE && !entry->source && text_equal(entry->path, common))
+            entry->kind = VIEW_READ;
+    view_add(view, VIEW_WRITE, common, private);
+}
+
 int git_private_mount(const struct workspace *workspace, const struct cleanup *cleanup, size_t unit,
                       const char *place, struct view *view)
 {
@@ -158,7 +170,7 @@ int git_private_mount(const struct workspace *workspace, const struct cleanup *c
     AUTO_FREE char *private = path_join(place, "mine");
     AUTO_BUF struct buf alternates = {0};
     int r = visit(&copy, workspace, unit, place, mount_folders);
-    view_add(view, VIEW_WRITE, copy.common, private);
+    mount_over(view, copy.common, private);
     /* git skips the second line, which names its own store. It is for local clones, which copy both. */
     buf_format(&alternates, "%s/" GIT_PRIVATE_BASE "/objects\n%s/objects\n", copy.common, copy.common);
     if (r == 0)

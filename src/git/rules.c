@@ -11,6 +11,7 @@
 #define HEX "0123456789abcdef"
 #define WORD HEX "ghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_"
 #define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
+#define TABLE_NAME "0x*.ref"
 #define PACKED_HEADER "# pack-refs with:"
 
 bool git_ref_name_valid(const char *name)
@@ -23,10 +24,15 @@ bool git_ref_name_valid(const char *name)
     return !*name;
 }
 
-static size_t object_name_length(const char *text)
+size_t git_object_name_length(const char *text)
 {
     size_t length = strspn(text, HEX);
     return length == 40 || length == 64 ? length : 0;
+}
+
+bool git_ref_replaces(const char *name)
+{
+    return strncasecmp(name, "refs/replace/", strlen("refs/replace/")) == 0;
 }
 
 static bool at_end(const char *text)
@@ -38,9 +44,9 @@ bool git_ref_value_valid(const char *content)
 {
     const char *target = text_after(content, "ref: ");
     if (!target)
-        return object_name_length(content) && at_end(content + object_name_length(content));
+        return git_object_name_length(content) && at_end(content + git_object_name_length(content));
     AUTO_FREE char *name = xstrndup(target, strcspn(target, "\n"));
-    return git_ref_name_valid(name) && at_end(target + strlen(name));
+    return git_ref_name_valid(name) && !git_ref_replaces(name) && at_end(target + strlen(name));
 }
 
 static bool is_head(const char *content)
@@ -88,7 +94,12 @@ static bool is_bisect_paths(const char *content)
 
 static bool is_table_list(const char *content)
 {
-    return !content[strspn(content, WORD "\n.-")] && !strstr(content, "..");
+    AUTO_STRV struct strv names = {0};
+    strv_split(&names, content, '\n');
+    STRV_FOREACH (name, &names)
+        if (name[strspn(name, WORD ".-")] || fnmatch(TABLE_NAME, name, 0) != 0)
+            return false;
+    return true;
 }
 
 static bool is_pick_options(const char *content)
@@ -140,14 +151,16 @@ static bool clean_steps(struct buf *content, const char *before)
 static const struct git_rule rules[] = {
     {GIT_INERT, .folder = "",
      .names = NAMES("*.lock", "gc.pid", "gc.log", "MERGE_RR", "rr-cache/*", "description", "hooks/*.sample",
-                    "info/refs", "index.stash.*", "packed-refs.new", "rebased-patches",
+                    "info/refs", "refs/heads", "index.stash.*", "packed-refs.new", "rebased-patches",
                     "rebase-apply/patch-merge-index", "rebase-merge/git-rebase-todo.backup")},
     {GIT_OBJECT, true, .folder = "objects/",
-     .names = NAMES("[0-9a-f][0-9a-f]/[0-9a-f]*", "pack/pack-*.pack", "pack/pack-*.idx", "pack/pack-*.rev",
-                    "pack/pack-*.mtimes", "pack/pack-*.promisor")},
-    {GIT_INERT, .folder = "objects/",
-     .names = NAMES("pack/*", "tmp_*", "?\?/tmp_*", "info/packs", "info/commit-graph*")},
-    {GIT_OBJECT, true, .folder = "lfs/objects/",
+     .names = NAMES("[0-9a-f][0-9a-f]/[0-9a-f]*", "pack/pack-*.pack", "pack/pack-*.idx", "pack/pack-*.mtimes",
+                    "pack/pack-*.promisor")},
+    {GIT_DERIVED, .folder = "objects/",
+     .names =
+         NAMES("pack/*.idx", "pack/*.rev", "pack/*.bitmap", "pack/multi-pack-index*", "info/commit-graph*")},
+    {GIT_INERT, .folder = "objects/", .names = NAMES("pack/*", "tmp_*", "?\?/tmp_*", "info/packs")},
+    {GIT_LFS_OBJECT, true, .folder = "lfs/objects/",
      .names = NAMES("[0-9a-f][0-9a-f]/[0-9a-f][0-9a-f]/[0-9a-f]*")},
     {GIT_INERT, .folder = "lfs/", .names = NAMES("tmp/*", "cache/*", "incomplete/*", "logs/*")},
     {GIT_REF, true, git_ref_value_valid, .folder = "refs/", .names = NAMES("*")},
@@ -166,7 +179,7 @@ static const struct git_rule rules[] = {
                     "BISECT_FIRST_PARENT", "BISECT_RUN", "info/sparse-checkout", "locked")},
     {GIT_STATE, false, is_one_name, .folder = "", .names = NAMES("BISECT_START")},
     {GIT_STATE, false, is_bisect_paths, .folder = "", .names = NAMES("BISECT_NAMES", "BISECT_TERMS")},
-    {GIT_STATE, true, .folder = "", .names = NAMES("shallow", "info/exclude", "reftable/0x*.ref")},
+    {GIT_STATE, true, .folder = "", .names = NAMES("shallow", "info/exclude", "reftable/" TABLE_NAME)},
     {GIT_STATE, true, is_table_list, .folder = "", .names = NAMES("reftable/tables.list")},
     {GIT_STATE, .cleans = clean_steps, .folder = "",
      .names = NAMES("rebase-merge/git-rebase-todo", "sequencer/todo")},
@@ -194,7 +207,10 @@ static const struct git_rule rules[] = {
 /* Only refs nest freely. Anywhere else, further folders could spell out a repository of their own. */
 static bool name_matches(const struct git_rule *rule, const char *name)
 {
-    int flags = rule->kind == GIT_INERT || rule->kind == GIT_REF || rule->kind == GIT_LOG ? 0 : FNM_PATHNAME;
+    int flags =
+        rule->kind == GIT_INERT || rule->kind == GIT_DERIVED || rule->kind == GIT_REF || rule->kind == GIT_LOG
+            ? 0
+            : FNM_PATHNAME;
     for (const char *const *pattern = rule->names; *pattern; pattern++)
         if (fnmatch(*pattern, name, flags) == 0)
             return true;
@@ -234,11 +250,11 @@ bool git_packed_refs_parse(const struct buf *text, struct git_table *refs, bool 
         at = strchr(at, '\n') + 1;
     }
     while (*at) {
-        size_t length = object_name_length(at);
+        size_t length = git_object_name_length(at);
         const char *end = strchr(at, '\n');
         if (!length || !end || at[length] != ' ')
             return false;
-        size_t tag = end[1] == '^' ? object_name_length(end + 2) + 2 : 0;
+        size_t tag = end[1] == '^' ? git_object_name_length(end + 2) + 2 : 0;
         AUTO_FREE char *name = xstrndup(at + length + 1, (size_t)(end - at) - length - 1);
         if (tag == 2 || end[tag] != '\n' || !git_ref_name_valid(name))
             return false;

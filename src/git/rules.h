@@ -13,7 +13,9 @@
 enum git_kind {
     GIT_FOREIGN,
     GIT_INERT,  /* locks, caches and samples: neither dangerous nor worth landing */
-    GIT_OBJECT, /* named after its content, so it is only ever added */
+    GIT_OBJECT, /* a loose object or part of a pack: see objects.h */
+    GIT_LFS_OBJECT,
+    GIT_DERIVED, /* computed from objects, and believed by git, which also does without it */
     GIT_REF,
     GIT_PACKED_REFS,
     GIT_CONFIG,
@@ -38,7 +40,11 @@ struct git_rule {
 const struct git_rule *git_rule_find(const char *path);
 bool git_rule_accepts(const struct git_rule *rule, const struct buf *content);
 
+/* The length of the whole object name that the text starts with, or 0. */
+size_t git_object_name_length(const char *text);
 bool git_ref_name_valid(const char *name);
+/* Whether git shows this ref's object in the place of another. */
+bool git_ref_replaces(const char *name);
 /* An object name or "ref: refs/...", with or without its newline. */
 bool git_ref_value_valid(const char *content);
 

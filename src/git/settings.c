@@ -294,9 +294,18 @@ void git_settings_outcome_free(struct git_settings_outcome *outcome)
     free(outcome->conflict);
 }
 
-size_t git_settings_hash_size(const struct buf *config)
+struct git_format git_settings_format(const struct buf *config)
 {
+    static const char *const promisors[] = {"extensions.partialclone", "remote.*.promisor", NULL};
     AUTO_GIT_CONFIG struct git_config settings = {0};
     git_config_parse(config->data, config->length, &settings);
-    return git_values_equal(git_config_get(&settings, "extensions.objectformat"), "sha256") ? 32 : 20;
+    struct git_format format = {
+        .hash_size =
+            git_values_equal(git_config_get(&settings, "extensions.objectformat"), "sha256") ? 32 : 20,
+        .reftable = git_values_equal(git_config_get(&settings, "extensions.refstorage"), "reftable"),
+    };
+    for (size_t i = 0; i < settings.count; i++)
+        format.partial |= text_matches_any(settings.settings[i].name, promisors) &&
+                          !git_values_equal(settings.settings[i].value, "false");
+    return format;
 }

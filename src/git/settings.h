@@ -28,5 +28,10 @@ bool git_settings_merge(const struct git_settings_scope *scope, const struct buf
 void git_settings_outcome_free(struct git_settings_outcome *outcome);
 #define AUTO_GIT_SETTINGS AUTO(git_settings_outcome_free)
 
-/* 20, or 32 for a repository whose config says SHA-256. */
-size_t git_settings_hash_size(const struct buf *config);
+/* How a repository stores things, as its config says. */
+struct git_format {
+    size_t hash_size; /* 20, or 32 for SHA-256 */
+    bool partial;     /* a remote has promised the objects that it lacks */
+    bool reftable;
+};
+struct git_format git_settings_format(const struct buf *config);

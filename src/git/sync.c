@@ -1,8 +1,8 @@
-/* Landing is a three-way merge: "base" is the git folder as the call found it, "mine" as the call left it,
- * and "theirs" the real one now. Objects go first, since adding them cannot hurt. Then every other change is
- * locked as git would lock it, compared with theirs, and written to its lock file. Only if all of them fit
- * are the locks renamed into place: a branch must not move without its index. A change that theirs already
- * has fits, so a landing that was killed can simply be repeated. */
+/* A sync is a three-way merge: "base" is the git folder as the call found it, "private" as the call left it,
+ * and "host" the real one now. Objects go first, since adding them cannot hurt. Then every other change is
+ * locked as git would lock it, compared with the host's version, and written to its lock file. Only if all of
+ * them fit are the locks renamed into place: a branch must not move without its index. A change that the host
+ * already has fits, so a sync that was killed can simply be repeated. */
 #include "git/sync.h"
 
 #include <errno.h>
@@ -22,44 +22,6 @@
 
 #define NAMED_REF_LIMIT 8
 
-static int sync_object(struct git_sync *sync, const char *path)
-{
-    if (faccessat(sync->real, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
-        return 0;
-    struct stat status = {0};
-    AUTO_CLOSE int parent = nofollow_open_parent(sync->real, path, &sync->locks.owner);
-    AUTO_CLOSE int source = parent < 0 ? parent : nofollow_open(sync->private, path, &status);
-    if (source < 0)
-        return source;
-    /* Under a name that git's own clean-up knows. */
-    AUTO_FREE char *draft = xformat("tmp_obj_stile_%d", gettid());
-    unlinkat(parent, draft, 0);
-    AUTO_CLOSE int copy = nofollow_create(parent, draft, &sync->locks.owner);
-    int r = copy < 0 ? copy : nofollow_copy_content(source, &status, copy);
-    if (r == 0)
-        fchmod(copy, sync->locks.owner.mode & (S_IRUSR | S_IRGRP | S_IROTH));
-    if (r == 0 && renameat(parent, draft, parent, path_name(path)) < 0)
-        r = -errno;
-    if (r < 0)
-        unlinkat(parent, draft, 0);
-    return r;
-}
-
-static int sync_objects(struct git_sync *sync)
-{
-    /* A pack counts from the moment that its index is there. */
-    for (int indexes = 0; indexes < 2; indexes++) {
-        STRV_FOREACH (path, &sync->private_files.files) {
-            if (text_ends_with(path, ".idx") != indexes || git_rule_find(path)->kind != GIT_OBJECT)
-                continue;
-            int r = sync_object(sync, path);
-            if (r < 0)
-                return error_from(&sync->error, r, "", "cannot store %s", path);
-        }
-    }
-    return 0;
-}
-
 static int conflict(struct git_sync *sync, const char *what)
 {
     return sync_stop(sync, EBUSY, "%s was also changed outside the call", what);
@@ -77,6 +39,7 @@ static int merge_config(struct git_sync *sync, struct git_change *change, const 
         return conflict(sync, outcome.conflict);
     STRV_FOREACH (name, &outcome.dropped)
         strv_format(&sync->dropped, "setting %s", name);
+    sync->dropped_setting = outcome.dropped.count;
     STRV_FOREACH (name, &outcome.repointed)
         strv_format(&sync->news, "The call changed where a git remote leads: %s.", name);
     buf_truncate(&change->private.bytes, 0);
@@ -150,7 +113,8 @@ static int lock(struct git_sync *sync, struct git_change *change)
 static int fill(struct git_sync *sync, const struct git_change *change)
 {
     int r = git_lock_fill(&sync->locks, change->path, &change->private.bytes,
-                          change->kind == GIT_INDEX ? &change->time : NULL);
+                          change->kind == GIT_INDEX ? &change->time : NULL,
+                          change->kind != GIT_LOG && change->kind != GIT_NOTEPAD);
     return r < 0 ? error_from(&sync->error, r, "", "cannot write %s", change->path) : 0;
 }
 
@@ -203,8 +167,9 @@ static int apply(struct git_sync *sync)
 static int open_folders(struct git_sync *sync, const char *place)
 {
     struct stat status;
-    AUTO_FREE char *private = path_join(place, "mine"), *base = path_join(place, "base");
-    AUTO_CLOSE int handle = fd_open(AT_FDCWD, private, O_PATH | O_DIRECTORY, 0, 0);
+    AUTO_FREE char *base = path_join(place, "base");
+    AUTO_BUF struct buf config = {0};
+    AUTO_CLOSE int handle = fd_open(AT_FDCWD, sync->private_path, O_PATH | O_DIRECTORY, 0, 0);
     nofollow_reclaim(handle);
     sync->private = handle < 0 ? handle : nofollow_open_folder(handle, "");
     sync->base = fd_open(AT_FDCWD, base, O_RDONLY | O_DIRECTORY, 0, 0);
@@ -221,17 +186,20 @@ static int open_folders(struct git_sync *sync, const char *place)
         r = listing_add(&sync->base_files, sync->base, "", false);
     if (r == 0)
         r = listing_add(&sync->private_files, sync->private, "", true);
+    if (r == 0 && (r = nofollow_read(sync->base, "config", GIT_CONFIG_LIMIT, &config)) == -ENOENT)
+        r = 0;
+    sync->format = git_settings_format(&config);
     return r < 0 ? error_from(&sync->error, r, "", "cannot read %s", place) : 0;
 }
 
 /* Returns where the private folder is now, to be freed. */
-static char *keep(struct git_sync *sync, const char *place, bool objects_synced)
+static char *keep(struct git_sync *sync, bool objects_synced)
 {
-    AUTO_FREE char *private = path_join(place, "mine"),
-                   *moved = quarantine_place(sync->quarantine, "unlanded-git");
+    const char *private = sync->private_path;
+    AUTO_FREE char *moved = quarantine_place(sync->quarantine, "unlanded-git");
     if (!moved || rename(private, moved) < 0) {
         quarantine_fail(sync->quarantine, moved ? -errno : -ENOSPC, private);
-        return TAKE(private);
+        return xstrdup(private);
     }
     /* Without its objects it is small, and no git takes it for a repository and obeys its config. */
     if (!objects_synced || tree_remove(sync->private, "objects") < 0)
@@ -262,10 +230,10 @@ static void report_failure(struct git_sync *sync, const char *kept)
     }
 }
 
-static void report(struct git_sync *sync, const char *place, bool objects_synced)
+static void report(struct git_sync *sync, bool objects_synced)
 {
     bool failed = sync->error.code;
-    AUTO_FREE char *kept = failed || sync->dropped.count ? keep(sync, place, objects_synced) : NULL;
+    AUTO_FREE char *kept = failed || sync->dropped.count ? keep(sync, objects_synced) : NULL;
     if (failed) {
         report_failure(sync, kept);
         return;
@@ -277,9 +245,9 @@ static void report(struct git_sync *sync, const char *place, bool objects_synced
         quarantine_note(
             sync->quarantine,
             "Some changes to %s were dropped, as git:write lets through only what cannot make the host's git "
-            "run code: %s. The call's version is in %s.",
+            "run code or misread history: %s. The call's version is in %s.",
             sync->common, dropped, kept);
-    if (strstr(dropped, "setting "))
+    if (sync->dropped_setting)
         quarantine_note(sync->quarantine, "A setting made with `git config --global` lasts, for calls only.");
 }
 
@@ -307,12 +275,14 @@ static void sync_close(struct git_sync *sync)
 void git_sync(struct quarantine *quarantine, const struct cleanup *cleanup, size_t unit, const char *place)
 {
     AUTO_CLOSE int turn = git_lock_turn(cleanup->of[CLEANUP_SYNC].items[unit], true);
+    AUTO_FREE char *private = path_join(place, "mine");
     AUTO(sync_close)
     struct git_sync sync = {
         .quarantine = quarantine,
         .cleanup = cleanup,
         .common = cleanup->of[CLEANUP_SYNC].items[unit],
         .main_tree = cleanup->of[CLEANUP_MAIN_TREE].items[unit],
+        .private_path = private,
         .locks.ledger = -1,
         .room = GIT_FILE_LIMIT,
     };
@@ -320,7 +290,7 @@ void git_sync(struct quarantine *quarantine, const struct cleanup *cleanup, size
     if (sync.private == -ENOENT)
         return; /* an earlier attempt got as far as keeping it */
     bool objects_synced = r == 0 && sync_objects(&sync) == 0;
-    if (objects_synced && sync_collect(&sync) == 0 && prepare(&sync) == 0)
+    if (objects_synced && sync_collect(&sync) == 0 && sync_check_history(&sync) == 0 && prepare(&sync) == 0)
         apply(&sync);
-    report(&sync, place, objects_synced);
+    report(&sync, objects_synced);
 }

@@ -8,7 +8,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "git/gitlinks.h"
+
 #include "git/private.h"
 #include "git/settings.h"
 #include "git/sync_state.h"
@@ -70,10 +70,10 @@ static char *new_linked_tree(struct git_sync *sync, const char *prefix)
                    *pointer = xformat("gitdir: %s/%s", sync->common, prefix);
     if (!has_line(sync->private, prefix, "commondir", "../..") ||
         !has_line(sync->private, prefix, "gitdir", entry) || !has_line(AT_FDCWD, tree, ".git", pointer) ||
-        identity_read(AT_FDCWD, entry, &identity) < 0 ||
-        git_gitlinks_remember(sync->quarantine->workspace, tree) < 0)
+        identity_read(AT_FDCWD, entry, &identity) < 0)
         return NULL;
     quarantine_mark(sync->quarantine->workspace, &identity, MARK_KEPT);
+    strv_add_once(&sync->quarantine->new_trees, tree);
     return TAKE(tree);
 }
 
@@ -102,6 +102,11 @@ static void locate(struct git_sync *sync, const char *path, struct location *loc
         location->tree = new_linked_tree(sync, location->prefix);
 }
 
+static bool is_object(enum git_kind kind)
+{
+    return kind == GIT_OBJECT || kind == GIT_LFS_OBJECT || kind == GIT_DERIVED;
+}
+
 static enum git_kind kind_in_worktree(const struct git_sync *sync, const struct location *location,
                                       enum git_kind kind, bool created)
 {
@@ -113,7 +118,7 @@ static enum git_kind kind_in_worktree(const struct git_sync *sync, const struct 
         return created && !has_file(sync->base, "", location->prefix) ? GIT_STATE : GIT_FOREIGN;
     if (kind == GIT_REF)
         return GIT_STATE;
-    return kind == GIT_OBJECT || kind == GIT_CONFIG || kind == GIT_PACKED_REFS ? GIT_FOREIGN : kind;
+    return is_object(kind) || kind == GIT_CONFIG || kind == GIT_PACKED_REFS ? GIT_FOREIGN : kind;
 }
 
 static enum git_kind judge(struct git_sync *sync, const struct location *location,
@@ -155,7 +160,7 @@ static int read_versions(struct git_sync *sync, struct git_change *change)
 static int consider(struct git_sync *sync, const char *path)
 {
     enum git_kind kind = git_rule_find(path)->kind;
-    if (kind == GIT_OBJECT || kind == GIT_REF || kind == GIT_PACKED_REFS || kind == GIT_INERT)
+    if (is_object(kind) || kind == GIT_REF || kind == GIT_PACKED_REFS || kind == GIT_INERT)
         return 0;
     struct git_change *change = sync_add(sync, path, GIT_INERT);
     int r = read_versions(sync, change);
@@ -194,14 +199,12 @@ static bool is_own_alternates(const struct git_sync *sync, const char *path)
 /* After `rm -rf .git`, the absence of every ref is not something to land. */
 static int check_whole(struct git_sync *sync)
 {
-    AUTO_GIT_FILE struct git_file head = {0}, config = {0};
+    AUTO_GIT_FILE struct git_file head = {0};
     AUTO_CLOSE int refs = nofollow_open_folder(sync->private, "refs");
     if (refs < 0 || sync_read(sync, sync->private, "HEAD", &head) < 0 ||
         !git_rule_accepts(git_rule_find("HEAD"), &head.bytes))
         return sync_stop(sync, EINVAL, "the call left no valid HEAD and refs");
-    int r = sync_read(sync, sync->base, "config", &config);
-    sync->hash_size = git_settings_hash_size(&config.bytes);
-    return r;
+    return 0;
 }
 
 int sync_collect(struct git_sync *sync)

@@ -12,8 +12,8 @@ bool sync_same_staged(const struct git_sync *sync, const struct git_file *left, 
 {
     AUTO_GIT_INDEX struct git_index one = {0}, other = {0};
     const struct strv none = {0};
-    return git_index_parse(&left->bytes, sync->hash_size, &none, &one) &&
-           git_index_parse(&right->bytes, sync->hash_size, &none, &other) &&
+    return git_index_parse(&left->bytes, sync->format.hash_size, &none, &one) &&
+           git_index_parse(&right->bytes, sync->format.hash_size, &none, &other) &&
            memcmp(one.digest, other.digest, sizeof one.digest) == 0;
 }
 
@@ -67,11 +67,11 @@ int sync_check_index(struct git_sync *sync, struct git_change *change)
     AUTO_STRV struct strv covered = {0};
     add_beneath(&covered, &sync->cleanup->of[CLEANUP_COVERED], change->tree);
     add_beneath(&covered, &sync->quarantine->workspace->hidden, change->tree);
-    if (!git_index_parse(&change->private.bytes, sync->hash_size, &covered, &private))
+    if (!git_index_parse(&change->private.bytes, sync->format.hash_size, &covered, &private))
         return sync_stop(sync, EINVAL, "%s is malformed", change->path);
     if (private.unsafe_path)
         return sync_stop(sync, EINVAL, "%s has a path outside the work tree or inside .git", change->path);
-    bool known = git_index_parse(&change->base.bytes, sync->hash_size, &covered, &base);
+    bool known = git_index_parse(&change->base.bytes, sync->format.hash_size, &covered, &base);
     change->optional = known && memcmp(base.digest, private.digest, sizeof base.digest) == 0;
     if (text_equal(path_name(change->path), "index"))
         note_covered_files(sync, change->tree, &base, &private);

@@ -60,7 +60,7 @@ static int read_refs(struct git_sync *sync, int folder, const struct listing *li
 
 static void add_ref(struct git_sync *sync, const char *name, const char *base, const char *private)
 {
-    if (private && !private[0]) {
+    if ((private && !private[0]) || (git_ref_replaces(name) && !git_values_equal(base, private))) {
         strv_add(&sync->dropped, name);
         return;
     }
@@ -147,7 +147,7 @@ int sync_write_packed(struct git_sync *sync)
     AUTO_BUF struct buf text = {0};
     git_table_sort(packed, false);
     git_packed_refs_write(packed, peeled, &text);
-    int r = git_lock_fill(&sync->locks, PACKED, &text, NULL);
+    int r = git_lock_fill(&sync->locks, PACKED, &text, NULL, true);
     if (r == 0)
         r = git_lock_commit(&sync->locks, PACKED);
     return r < 0 ? error_from(&sync->error, r, "", "cannot write " PACKED) : 0;

@@ -12,54 +12,27 @@
 #include "base/text.h"
 #include "history/journal.h"
 #include "history/report.h"
-#include "protect/match.h"
+#include "protect/judge.h"
 #include "protect/protection.h"
 
 #define STEP "revert a protected path"
 
 bool protection_marks(const void *workspace, const char *path)
 {
-    return protect_matches(workspace, path);
+    return judge_follows(workspace, path);
 }
 
-/* Packages ship editor and hook settings by accident, and a mount over one would stop `rm -r node_modules`.
- * So these may be deleted, and any other change to them is reverted. */
-static bool is_disposable(const struct workspace *workspace, const char *path, const struct version *version)
+static enum ruling ask_judge(const struct workspace *workspace, const struct change *change,
+                             const struct judged_writer *writer)
 {
-    return (version->flags & VERSION_LEFT_OUT) && !protect_by_policy(workspace, path);
+    const struct judged_change judged = {change->path, change->before.mode, change->after.mode,
+                                         change->before.flags & VERSION_LEFT_OUT};
+    return judge_change(workspace, &judged, writer);
 }
 
 bool protection_forbids(const struct workspace *workspace, const struct change *change)
 {
-    if (!change->after.mode && is_disposable(workspace, change->path, &change->before))
-        return false;
-    /* A link called .vscode would give the protected names beneath it to any folder. */
-    return protect_matches(workspace, change->path) ||
-           protect_redirects(workspace, change->path, change->after.mode);
-}
-
-static size_t depth(const char *path)
-{
-    size_t slashes = 0;
-    for (; *path; path++)
-        slashes += *path == '/';
-    return slashes;
-}
-
-static int compare_depth(const void *left, const void *right)
-{
-    const char *first = *(char *const *)left, *second = *(char *const *)right;
-    return depth(first) == depth(second) ? strcmp(first, second) : depth(first) < depth(second) ? -1 : 1;
-}
-
-static void keep_shallowest(struct strv *paths, size_t limit)
-{
-    if (paths->count)
-        qsort(paths->items, paths->count, sizeof *paths->items, compare_depth);
-    while (paths->count > limit) {
-        paths->count--;
-        free(TAKE(paths->items[paths->count]));
-    }
+    return ask_judge(workspace, change, &(struct judged_writer){&(struct strv){0}}) != RULING_STAYS;
 }
 
 /* Returns whether that changed the list. */
@@ -77,28 +50,21 @@ void protection_publish(struct history *history)
 {
     struct index *index = &history->index;
     struct findings *findings = &history->findings;
-    struct strv protected = {0}, repositories = {0};
+    struct covers covers = {0};
     size_t position = 0;
     if (!index->marks_changed)
         return;
     index->marks_changed = false;
-    for (const struct node *node; (node = table_next(&index->marked, &position));) {
-        if (!path_within(node->path, &history->roots) || path_within(node->path, &history->skipped) ||
-            (node->parent && table_get(&index->marked, node->parent->path)) ||
-            is_disposable(history->settings.workspace, node->path, &node->version))
-            continue;
-        if (!(node->version.flags & VERSION_REPOSITORY))
-            strv_add(&protected, node->path);
-        else if (node->parent && !strv_has(&history->settings.workspace->roots, node->parent->path))
-            strv_add(&repositories, node->parent->path);
-    }
-    keep_shallowest(&protected, COVERED_MAX);
-    /* What is inside a .git cannot be put back afterwards, so every one needs its cover. */
-    keep_shallowest(&repositories, SIZE_MAX);
+    for (const struct node *node; (node = table_next(&index->marked, &position));)
+        if (path_within(node->path, &history->roots) && !path_within(node->path, &history->skipped) &&
+            !(node->parent && table_get(&index->marked, node->parent->path)))
+            judge_add_cover(history->settings.workspace, node->path, node->version.flags & VERSION_LEFT_OUT,
+                            &covers);
+    judge_limit_covers(&covers);
     pthread_mutex_lock(&findings->mutex);
-    bool changed = replace_list(&findings->protected, &protected);
-    changed |= replace_list(&findings->repositories, &repositories);
-    findings->generation += changed;
+    bool changed = replace_list(&findings->protected, &covers.protected);
+    changed |= replace_list(&findings->repositories, &covers.repositories);
+    findings->generation += changed || !findings->generation;
     pthread_mutex_unlock(&findings->mutex);
 }
 
@@ -148,39 +114,30 @@ static int revert(struct history *history, struct record *record, struct strv *n
     return 0;
 }
 
-static int adopt(struct history *history, const struct changes *repositories, bool may_stay,
-                 struct strv *notes, struct error *error)
-{
-    int result = 0;
-    size_t position = 0;
-    for (const struct change *change; (change = table_next(&repositories->table, &position));) {
-        AUTO_FREE char *tree = path_parent(change->path);
-        int r = protection_adopt_repository(history->settings.workspace, tree, may_stay, notes, error);
-        result = r < 0 ? r : result;
-    }
-    refresh_own(history, repositories);
-    return result;
-}
-
 int protection_enforce(struct history *history, const struct open_call *call, const struct history_call *own,
                        struct strv *notes, struct error *error)
 {
+    const struct workspace *workspace = history->settings.workspace;
+    const struct judged_writer writer = {own ? &own->covered : NULL, own && own->git_write,
+                                         !call->met_call && !call->met_job &&
+                                             !(call->flags & CALL_BACKGROUND)};
     AUTO_CHANGES struct changes repositories = {0};
+    AUTO_STRV struct strv staying = {0}, going = {0};
     AUTO_RECORD struct record record = {.state = RECORD_REVERTED, .time = call->time};
     size_t position = 0;
     for (const struct change *change; (change = table_next(&call->seen.table, &position));) {
-        /* What a mount covered, someone else has changed. */
-        if (own ? path_within(change->path, &own->covered) != NULL : change->before.mode != 0)
-            continue;
-        if (change->after.flags & VERSION_REPOSITORY)
-            changes_put(&repositories, change->path, &change->before, &change->after);
-        else if (protection_forbids(history->settings.workspace, change))
-            changes_put(&record.changes, change->path, &change->before, &change->after);
+        enum ruling ruling = ask_judge(workspace, change, &writer);
+        if (ruling == RULING_ADOPT || ruling == RULING_REMOVE)
+            strv_add(ruling == RULING_ADOPT ? &staying : &going, change->path);
+        if (ruling != RULING_STAYS)
+            changes_put(ruling == RULING_REVERT ? &record.changes : &repositories, change->path,
+                        &change->before, &change->after);
     }
-    /* A repository that may be someone else's work is made harmless, but not taken away. */
-    bool may_stay =
-        !own || own->git_write || call->met_call || call->met_job || (call->flags & CALL_BACKGROUND);
-    int adopted = changes_count(&repositories) ? adopt(history, &repositories, may_stay, notes, error) : 0;
+    int adopted = 0;
+    if (changes_count(&repositories)) {
+        adopted = protection_settle_repositories(workspace, &staying, &going, notes, error);
+        refresh_own(history, &repositories);
+    }
     if (!changes_count(&record.changes))
         return adopted;
     record.call = xstrdup(call->id);

@@ -1,11 +1,7 @@
-/* Protected paths at any depth: what exists is handed over to be covered by mounts, and what no mount covered
- * is put back after the call. */
+/* Shows the judge of protected paths what the index knows, and carries out its rulings. */
 #pragma once
 
 #include "history/state.h"
-
-/* Each costs a mount in every sandbox, and so does each folder above it. */
-#define COVERED_MAX 256
 
 /* For the index's `marks`. The context is the workspace. */
 bool protection_marks(const void *workspace, const char *path);

@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/error.h"
 #include "base/strv.h"
 
 /* Takes a command's output as it comes, on the thread that waits. */
@@ -42,6 +43,13 @@ struct helper_command {
     const struct view *view;        /* or NULL */
     int streams[3];                 /* they stay the caller's; -1 for the null device */
     int64_t timeout;                /* microseconds, 0 for none */
+};
+
+/* Runs helpers, for layers that know nothing of sandboxes. */
+struct helper_runner {
+    /* Blocks, and returns the exit status or a negative errno. NULL where no sandbox is at hand. */
+    int (*run)(void *context, const struct helper_command *command, struct error *error);
+    void *context;
 };
 
 enum ending {

@@ -121,6 +121,11 @@ static bool is_dependency_folder(const char *part, size_t length)
     return false;
 }
 
+bool protect_is_dependency_folder(const char *name)
+{
+    return is_dependency_folder(name, strlen(name));
+}
+
 /* Tries the table at each depth of a path in a root. In a dependency folder only ".git" counts. */
 static void match_in_root(const char *path, struct name_match *match)
 {

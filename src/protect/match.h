@@ -15,6 +15,9 @@ bool protect_by_policy(const struct workspace *workspace, const char *path);
  */
 bool protect_redirects(const struct workspace *workspace, const char *path, mode_t mode);
 
+/* Whether package managers or builds unpack other people's projects in a folder of this name. */
+bool protect_is_dependency_folder(const char *name);
+
 /* The folder that a glob names before its first wildcard, to be freed. NULL if it has braces, or ".." after a
  * name, which never match as they are meant to. */
 char *protect_glob_folder(const struct workspace *workspace, const char *glob);

@@ -183,21 +183,6 @@ bool git_looks_bare(const char *folder)
     return present[1] || (present[2] && present[3]);
 }
 
-static void protect_root(struct protect_plan *plan, const char *root)
-{
-    static const char *const of_bare[] = {"config", "config.worktree", "commondir", "hooks"};
-    root_names_plan(plan, root);
-    if (!git_looks_bare(root)) {
-        if (path_within(root, &plan->workspace->writable))
-            strv_add(&plan->not_bare, root);
-        return;
-    }
-    for (size_t i = 0; i < COUNT(of_bare); i++) {
-        AUTO_FREE char *path = path_join(root, of_bare[i]);
-        protect_plan_cover_with_links(plan, path, WHY_GIT);
-    }
-}
-
 /* Globs are matched against paths without links. One that would miss its files must not pass for a rule. */
 static void check_glob(struct protect_plan *plan, const char *glob)
 {
@@ -258,6 +243,16 @@ static void hide(struct protect_plan *plan, const struct view *view, const char 
     protect_plan_add(plan, identity.type ? ENTRY_HIDDEN : ENTRY_CONSULTED, real, "hidden", &identity);
 }
 
+static void hide_endpoints(struct protect_plan *plan, const struct protection_request *request)
+{
+    endpoints_find(request, &plan->endpoints);
+    STRV_FOREACH (path, &plan->endpoints.paths) {
+        struct identity identity;
+        if (identity_read(AT_FDCWD, path, &identity) == 0 && identity.type)
+            protect_plan_add(plan, ENTRY_ENDPOINT, path, "a socket or named pipe of the host", &identity);
+    }
+}
+
 static bool is_under_cover(const struct protect_entry *entry, const struct strv *protected,
                            const struct strv *hidden)
 {
@@ -297,10 +292,10 @@ int protect_plan_make(const struct protection_request *request, const struct vie
 {
     const struct workspace *workspace = request->workspace;
     *plan = (struct protect_plan){.workspace = workspace, .write = request->write};
-    protect_plan_repositories(plan, request->more_repositories);
+    protect_plan_repositories(plan, request);
     if (plan->write) {
         STRV_FOREACH (root, &workspace->roots)
-            protect_root(plan, root);
+            root_names_plan(plan, root);
         STRV_FOREACH (path, &workspace->protect)
             protect_plan_cover(plan, path, "protected by the policy");
         STRV_FOREACH (glob, &workspace->protect_globs)
@@ -310,7 +305,7 @@ int protect_plan_make(const struct protection_request *request, const struct vie
     }
     STRV_FOREACH (path, &workspace->hidden)
         hide(plan, view, path);
-    protect_plan_sockets(plan);
+    hide_endpoints(plan, request);
     drop_covered(plan);
     if (plan->error.code)
         *error = plan->error;
@@ -327,6 +322,7 @@ void protect_plan_free(struct protect_plan *plan)
     }
     for (size_t i = 0; i < SIGHTING_COUNT; i++)
         free(plan->sightings[i].path);
+    endpoints_free(&plan->endpoints);
     free(plan->entries);
     free(plan->repositories);
     strv_free(&plan->name_folders);

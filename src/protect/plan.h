@@ -1,14 +1,16 @@
-/* What a guard found in the tree, and so what it covers and what it looks for afterwards. Making a plan
+/* What was found in the tree, and so what is covered and what is looked for afterwards. Making a plan
  * changes nothing, and lists only the top of each root and a few folders of settings. */
 #pragma once
 
 #include "base/nofollow.h"
+#include "protect/endpoints.h"
 #include "protect/protection.h"
 
 enum protect_entry_kind {
     ENTRY_PROTECTED, /* covered read-only */
     ENTRY_HIDDEN,    /* covered by an empty file or folder */
-    ENTRY_SOCKET,    /* hidden too, but its server may replace it without ending a call */
+    ENTRY_ENDPOINT,  /* a socket or named pipe: hidden too, but its owner may replace it without ending a call
+                      */
     ENTRY_ABSENT,    /* protected, and not there to be covered */
     ENTRY_CONSULTED, /* the plan depends on its content, or on its absence */
 };
@@ -46,6 +48,7 @@ struct protect_plan {
     struct error error;      /* the first failure; planning goes on, so that each step need not check */
     struct sighting sightings[SIGHTING_COUNT];
     size_t looks;
+    struct endpoints endpoints;
     struct strv name_folders, name_prefixes; /* see CLEANUP_NAME_FOLDER and CLEANUP_NAME_PREFIX */
 };
 
@@ -71,5 +74,9 @@ void protect_plan_cover_links(struct protect_plan *plan, const char *path, const
 /* Both of the above. */
 void protect_plan_cover_with_links(struct protect_plan *plan, const char *path, const char *why);
 
-void protect_plan_repositories(struct protect_plan *plan, const struct strv *more);
-void protect_plan_sockets(struct protect_plan *plan);
+/* repositories.c */
+void protect_plan_repositories(struct protect_plan *plan, const struct protection_request *request);
+/* The nearest folder above a path that has a ".git" and lies beneath a root, to be freed, or NULL. */
+char *protect_nearest_tree(const struct workspace *workspace, const char *path);
+/* Only what the host's tools run in one work tree. */
+void protect_plan_work_tree(struct protect_plan *plan, const char *tree);

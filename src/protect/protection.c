@@ -59,7 +59,7 @@ static void apply_entries(struct protection *protection, struct view *view)
         if (entry->kind == ENTRY_ABSENT)
             add_absent(protection, &protection->cleanup, entry->path);
         else if (entry->kind == ENTRY_HIDDEN ||
-                 (entry->kind == ENTRY_SOCKET &&
+                 (entry->kind == ENTRY_ENDPOINT &&
                   !path_within(entry->path, &protection->cleanup.of[CLEANUP_SYNC])))
             view_add(view, VIEW_HIDE, entry->path, NULL);
         else if (entry->kind == ENTRY_PROTECTED &&
@@ -167,6 +167,8 @@ int protection_open(const struct protection_request *request, struct view *view,
         return r;
     }
     apply_entries(made, view);
+    if (request->write && !request->indexed)
+        strv_add_all(&made->cleanup.of[CLEANUP_SURVEY], &request->workspace->writable);
     *protection = made;
     return 0;
 }
@@ -185,7 +187,7 @@ bool protection_is_current(struct protection *protection)
     for (size_t i = 0; i < protection->plan.entry_count; i++)
         if (!holds(&protection->plan.entries[i]))
             return false;
-    return root_names_are_current(&protection->cleanup);
+    return root_names_are_current(&protection->cleanup) && endpoints_are_current(&protection->plan.endpoints);
 }
 
 static int record(struct protection *protection, const struct cleanup *cleanup, struct error *error)
@@ -280,27 +282,4 @@ void protection_close(struct protection *protection)
     strv_free(&protection->watched);
     protect_plan_free(&protection->plan);
     free(protection);
-}
-
-const char *protection_refusal(const struct workspace *workspace, const char *path)
-{
-    const char *why = protect_reason(workspace, path);
-    if (why)
-        return why;
-    if (path_within(path, &workspace->hidden))
-        return "hidden";
-    struct error error;
-    AUTO_PROTECT_PLAN struct protect_plan plan = {0};
-    if (protect_plan_make(&(struct protection_request){.workspace = workspace, .write = true}, NULL, &plan,
-                          &error) < 0)
-        return "in a workspace whose protected files cannot be examined";
-    for (size_t i = 0; i < plan.entry_count; i++)
-        if (plan.entries[i].kind != ENTRY_CONSULTED && path_beneath(path, plan.entries[i].path))
-            return plan.entries[i].why;
-    STRV_FOREACH (root, &plan.not_bare) {
-        const char *inner = path_beneath(path, root);
-        if (inner && text_equal(inner, "HEAD"))
-            return "a file that would make git take its folder for a repository";
-    }
-    return root_names_reason(&plan, path);
 }

@@ -12,6 +12,9 @@ struct protection_request {
     bool write, git_write;
     /* Whether to watch a view that may not write too: one that is kept for later. */
     bool kept;
+    bool runs_command;     /* otherwise it serves the file tools, which open no socket or pipe */
+    bool sockets_are_held; /* Landlock keeps the command from the host's sockets */
+    bool indexed;          /* an index of the tree fills the next two, and looks at it again after the call */
     /* Found elsewhere, by an index of the tree; either may be NULL. Absolute paths. */
     const struct strv *more_protected, *more_repositories;
 };
@@ -45,11 +48,8 @@ void protection_close(struct protection *protection);
 /* Finishes for the calls whose stile was killed. Cheap when there are none. */
 void protection_sweep(const struct workspace *workspace, struct strv *notes);
 
-/* For a ".git" that appeared in `tree` during a call, deeper than a guard looks. If it `may_stay` and is a
- * repository, it is made harmless in place; otherwise it is moved to the state folder. */
-MUST_CHECK int protection_adopt_repository(const struct workspace *workspace, const char *tree, bool may_stay,
-                                           struct strv *notes, struct error *error);
-
-/* Why no tool may create or change this resolved, absolute path, or NULL if one may. It need not exist.
- * The reason completes "it is ...". Protected names count at any depth. */
-const char *protection_refusal(const struct workspace *workspace, const char *path);
+/* For each ".git" that an index of the tree saw appear. One that `may_stay` and is a repository is made
+ * harmless in place; any other is moved to the quarantine. */
+MUST_CHECK int protection_settle_repositories(const struct workspace *workspace, const struct strv *may_stay,
+                                              const struct strv *others, struct strv *notes,
+                                              struct error *error);

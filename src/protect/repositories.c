@@ -5,95 +5,40 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "git/config.h"
-#include "git/gitlinks.h"
-#include "protect/plan.h"
 
-#define METADATA "git metadata"
-#define HOOK "a hook that the host's git runs"
-#define INCLUDE_LIMIT 10 /* as in git */
+#include "base/file.h"
+#include "git/gitlinks.h"
+#include "protect/git_settings.h"
+#include "protect/names.h"
+#include "protect/plan.h"
+#include "protect/root_names.h"
+
 #define NESTING_LIMIT 16
 
 struct finder {
     struct protect_plan *plan;
-    struct strv trees, configs; /* those already seen */
-    struct strv global_hooks;   /* hook paths that apply to every repository, as written */
+    bool indexed;                 /* every ".git" is known without reading git's index */
+    struct strv trees;            /* those already seen */
+    struct git_references global; /* what applies to every repository */
 };
 
-/* Returns whether the file is there. */
-static bool read_config(struct protect_plan *plan, const char *path, struct git_config *config)
+/* A git folder, and the one that it shares with other work trees. */
+struct git_folders {
+    char *own, *common;
+};
+
+static void git_folders_free(struct git_folders *folders)
 {
-    struct identity identity;
-    AUTO_FREE char *real = protect_plan_resolve(plan, path, NULL, &identity);
-    AUTO_BUF struct buf text = {0};
-    protect_plan_add(plan, ENTRY_CONSULTED, real, NULL, &identity);
-    int r = identity.type == S_IFREG ? nofollow_read(AT_FDCWD, real, GIT_CONFIG_LIMIT, &text) : -ENOENT;
-    if (r == 0)
-        git_config_parse(text.data, text.length, config);
-    if ((r == -EFBIG || config->count > GIT_CONFIG_COUNT_LIMIT) && plan->write && !plan->error.code) {
-        AUTO_FREE char *shown = text_visible(path);
-        error_set(&plan->error, EFBIG, "read git's settings", "%s is too large to check", shown);
-    }
-    return identity.type != 0;
+    free(folders->own);
+    free(folders->common);
 }
 
-static char *expand(const struct protect_plan *plan, const char *base, const char *path)
-{
-    const char *in_home = text_after(path, "~/");
-    return path_join(in_home ? plan->workspace->home : base, in_home ? in_home : path);
-}
-
-/* Protects a config file and all that it may include, whatever the condition, and collects its hook paths. */
-static void follow_config(struct finder *finder, const char *path, struct strv *hooks, int depth)
-{
-    static const char *const includes[] = {"include.path", "includeif.*.path", NULL};
-    AUTO_GIT_CONFIG struct git_config config = {0};
-    AUTO_FREE char *folder = path_parent(path);
-    if (depth > INCLUDE_LIMIT || strv_has(&finder->configs, path) || finder->plan->error.code)
-        return;
-    strv_add(&finder->configs, path);
-    protect_plan_cover(finder->plan, path, "part of git's configuration");
-    read_config(finder->plan, path, &config);
-    for (size_t i = 0; i < config.count; i++) {
-        const char *name = config.settings[i].name, *value = config.settings[i].value;
-        if (!value || !value[0])
-            continue;
-        if (text_equal(name, "core.hookspath") || (text_equal(name, "core.fsmonitor") && strchr(value, '/')))
-            strv_add_once(hooks, value);
-        if (text_matches_any(name, includes)) {
-            AUTO_FREE char *included = expand(finder->plan, folder, value);
-            follow_config(finder, included, hooks, depth + 1);
-        }
-    }
-}
-
-static void protect_hooks(struct protect_plan *plan, const char *tree, const struct strv *hooks)
-{
-    STRV_FOREACH (written, hooks) {
-        struct identity identity;
-        AUTO_FREE char *path = expand(plan, tree, written);
-        AUTO_FREE char *real = protect_plan_resolve(plan, path, HOOK, &identity);
-        protect_plan_cover(plan, real, HOOK);
-        if (identity.type == S_IFDIR)
-            protect_plan_cover_links(plan, real, HOOK);
-    }
-}
-
-static void protect_settings(struct finder *finder, const char *tree, const char *folder, const char *common)
-{
-    AUTO_STRV struct strv hooks = {0};
-    AUTO_FREE char *config = path_join(common, "config"), *own = path_join(folder, "config.worktree");
-    strv_add_all(&hooks, &finder->global_hooks);
-    strv_add_owned(&hooks, path_join(common, "hooks"));
-    strv_free(&finder->configs);
-    follow_config(finder, config, &hooks, 0);
-    follow_config(finder, own, &hooks, 0);
-    protect_hooks(finder->plan, tree, &hooks);
-}
+static void add_tree(struct finder *finder, const char *path, int depth);
 
 /* The folder that a one-line file names, after `prefix`; NULL if it has no such line. */
 static char *read_pointer(struct protect_plan *plan, const char *file, const char *prefix, const char *base)
@@ -104,7 +49,7 @@ static char *read_pointer(struct protect_plan *plan, const char *file, const cha
         return NULL;
     struct identity identity;
     AUTO_FREE char *path = path_join(base, written);
-    return protect_plan_resolve(plan, path, METADATA, &identity);
+    return protect_plan_resolve(plan, path, WHY_GIT, &identity);
 }
 
 static bool links_back(struct protect_plan *plan, const char *tree, const char *folder, const char *common)
@@ -119,11 +64,17 @@ static bool links_back(struct protect_plan *plan, const char *tree, const char *
     struct identity identity;
     AUTO_GIT_CONFIG struct git_config config = {0};
     AUTO_FREE char *file = path_join(folder, "config");
-    read_config(plan, file, &config);
+    git_settings_read(plan, file, &config);
     const char *written = git_config_get(&config, "core.worktree");
     AUTO_FREE char *path = written ? path_join(folder, written) : NULL;
     AUTO_FREE char *back = path ? protect_plan_resolve(plan, path, NULL, &identity) : NULL;
     return back && text_equal(back, tree);
+}
+
+static void add_repository(struct protect_plan *plan, const char *tree, const char *common, bool main)
+{
+    plan->repositories = xresize(plan->repositories, plan->repository_count + 1, sizeof *plan->repositories);
+    plan->repositories[plan->repository_count++] = (struct repository){xstrdup(tree), xstrdup(common), main};
 }
 
 static void record(struct protect_plan *plan, const char *tree, const char *folder, const char *common)
@@ -139,42 +90,106 @@ static void record(struct protect_plan *plan, const char *tree, const char *fold
                         shown);
         return;
     }
-    plan->repositories = xresize(plan->repositories, plan->repository_count + 1, sizeof *plan->repositories);
-    plan->repositories[plan->repository_count++] =
-        (struct repository){xstrdup(tree), xstrdup(common), text_equal(folder, common)};
+    add_repository(plan, tree, common, text_equal(folder, common));
 }
 
-/* Returns whether the folder has a ".git". */
-static bool examine(struct finder *finder, const char *tree)
+/* Protects the ".git" of a tree and the folders that it leads to. Returns whether there is one. `folders`
+ * stays empty if it leads nowhere. */
+static bool find_folders(struct protect_plan *plan, const char *tree, struct git_folders *folders)
 {
-    struct protect_plan *plan = finder->plan;
     struct identity identity;
     AUTO_FREE char *entry = path_join(tree, ".git"),
-                   *real = protect_plan_resolve(plan, entry, METADATA, &identity);
-    bool in_root = path_within(tree, &plan->workspace->roots), present = identity.type != 0;
-    if (in_root) {
-        protect_plan_cover(plan, real, METADATA);
+                   *real = protect_plan_resolve(plan, entry, WHY_GIT, &identity);
+    if (path_within(tree, &plan->workspace->roots)) {
+        protect_plan_cover(plan, real, WHY_GIT);
         if (identity.type != S_IFDIR)
             protect_plan_add(plan, ENTRY_CONSULTED, real, NULL, &identity);
     }
-    AUTO_FREE char *folder =
-        identity.type == S_IFREG ? read_pointer(plan, real, "gitdir: ", tree) : TAKE(real);
-    if (!present || !folder)
-        return present;
-    AUTO_FREE char *file = path_join(folder, "commondir"), *shared = read_pointer(plan, file, "", folder);
-    const char *common = shared ? shared : folder;
-    if (!text_equal(common, entry)) {
-        protect_plan_cover(plan, folder, METADATA);
-        protect_plan_cover(plan, common, METADATA);
+    if (!identity.type)
+        return false;
+    folders->own = identity.type == S_IFREG ? read_pointer(plan, real, "gitdir: ", tree) : TAKE(real);
+    if (!folders->own)
+        return true;
+    AUTO_FREE char *file = path_join(folders->own, "commondir");
+    char *shared = read_pointer(plan, file, "", folders->own);
+    folders->common = shared ? shared : xstrdup(folders->own);
+    if (!text_equal(folders->common, entry)) {
+        protect_plan_cover(plan, folders->own, WHY_GIT);
+        protect_plan_cover(plan, folders->common, WHY_GIT);
     }
-    if (plan->write)
-        protect_settings(finder, tree, folder, common);
-    if (in_root && identity_read(AT_FDCWD, common, &identity) == 0 && identity.type == S_IFDIR)
-        record(plan, tree, folder, common);
     return true;
 }
 
-static void add_tree(struct finder *finder, const char *path, int depth);
+static void protect_settings(struct finder *finder, const char *tree, const struct git_folders *folders,
+                             struct git_references *references)
+{
+    AUTO_FREE char *config = path_join(folders->common, "config"),
+                   *own = path_join(folders->own, "config.worktree");
+    git_references_add_all(references, &finder->global);
+    strv_add_owned(&references->hook_folders, path_join(folders->common, "hooks"));
+    git_settings_follow(finder->plan, config, references);
+    git_settings_follow(finder->plan, own, references);
+    git_settings_cover(finder->plan, tree, references);
+}
+
+/* A bare repository is a git folder like any other: read-only, or a private copy under git:write. */
+static void add_bare(struct finder *finder, const char *folder)
+{
+    struct protect_plan *plan = finder->plan;
+    AUTO_GIT_REFERENCES struct git_references references = {0};
+    protect_plan_cover(plan, folder, "a bare repository");
+    protect_settings(finder, folder, &(struct git_folders){(char *)folder, (char *)folder}, &references);
+    add_repository(plan, folder, folder, false);
+}
+
+/* A push to a local path runs the hooks of the first repository among PATH/.git, PATH, PATH.git/.git and
+ * PATH.git. Whatever else stands at those names, or is missing there, must not become one. */
+static void add_remote(struct finder *finder, const char *written, int depth)
+{
+    struct protect_plan *plan = finder->plan;
+    for (int suffixed = 0; suffixed < 2; suffixed++) {
+        struct identity identity, inner;
+        AUTO_FREE char *name = xformat("%s%s", written, suffixed ? ".git" : "");
+        AUTO_FREE char *path = protect_plan_resolve(plan, name, "a link to a git remote", &identity);
+        AUTO_FREE char *entry = path_join(path, ".git");
+        bool has_entry = identity_read(AT_FDCWD, entry, &inner) == 0 && inner.type;
+        bool is_bare = !has_entry && git_looks_bare(path);
+        if (!path_within(path, &plan->workspace->writable) || strv_has(&finder->trees, path)) {
+            /* No call can write it, or it is protected already. */
+        } else if (is_bare) {
+            strv_add(&finder->trees, path);
+            add_bare(finder, path);
+        } else if (identity.type == S_IFDIR) {
+            add_tree(finder, path, depth + 1);
+            if (!has_entry)
+                strv_add(&plan->not_bare, path);
+        } else {
+            protect_plan_cover(plan, path, "a git remote, whose hooks a push on the host runs");
+        }
+        if (has_entry || is_bare || identity.type == S_IFREG)
+            return;
+    }
+}
+
+static void add_remotes(struct finder *finder, const char *tree, const struct git_references *references,
+                        int depth)
+{
+    AUTO_STRV struct strv remotes = {0};
+    git_references_list_remotes(references, finder->plan->workspace->home, &remotes);
+    STRV_FOREACH (remote, &remotes) {
+        AUTO_FREE char *path = path_join(tree, remote);
+        for (size_t length = strlen(path); length > 1 && path[length - 1] == '/';)
+            path[--length] = '\0';
+        add_remote(finder, path, depth);
+    }
+}
+
+static void add_inner_tree(struct finder *finder, const char *tree, const char *written, int depth)
+{
+    AUTO_FREE char *path = path_clean(tree, written);
+    if (path_beneath(path, tree))
+        add_tree(finder, path, depth + 1);
+}
 
 static void add_submodules(struct finder *finder, const char *tree, int depth)
 {
@@ -182,15 +197,74 @@ static void add_submodules(struct finder *finder, const char *tree, int depth)
     AUTO_GIT_CONFIG struct git_config config = {0};
     AUTO_FREE char *file = path_join(tree, ".gitmodules");
     /* Otherwise one call could strike a submodule from the list, and the next rewrite its ".git". */
-    if (read_config(finder->plan, file, &config))
+    if (git_settings_read(finder->plan, file, &config))
         protect_plan_cover(finder->plan, file, "the list of submodules, whose git metadata is protected");
-    for (size_t i = 0; i < config.count; i++) {
-        if (!config.settings[i].value || !text_matches_any(config.settings[i].name, paths))
-            continue;
-        AUTO_FREE char *path = path_clean(tree, config.settings[i].value);
-        if (path_beneath(path, tree))
-            add_tree(finder, path, depth + 1);
+    for (size_t i = 0; i < config.count; i++)
+        if (config.settings[i].value && text_matches_any(config.settings[i].name, paths))
+            add_inner_tree(finder, tree, config.settings[i].value, depth);
+}
+
+static void add_gitlinks(struct finder *finder, const char *tree, const struct git_folders *folders,
+                         size_t hash_size, int depth)
+{
+    struct protect_plan *plan = finder->plan;
+    AUTO_STRV struct strv paths = {0};
+    int r = git_gitlinks_list(plan->workspace, folders->own, hash_size, &paths);
+    if (r < 0 && !plan->error.code) {
+        AUTO_FREE char *shown = text_visible(folders->own);
+        (void)error_from(&plan->error, r, "find nested repositories", "cannot read the index in %s", shown);
     }
+    STRV_FOREACH (path, &paths)
+        add_inner_tree(finder, tree, path, depth);
+}
+
+/* Other work trees of the repository that lie in a root. One whose folder is gone is only a leftover. */
+static void add_linked_trees(struct finder *finder, const char *common, int depth)
+{
+    AUTO_FREE char *home = path_join(common, "worktrees");
+    AUTO_DIR DIR *listed = folder_open(AT_FDCWD, home);
+    for (const struct dirent *entry; listed && (entry = folder_next(listed));) {
+        AUTO_FREE char *folder = path_join(home, entry->d_name), *file = path_join(folder, "gitdir");
+        AUTO_FREE char *line = nofollow_read_line(AT_FDCWD, file),
+                       *back = line ? path_clean(folder, line) : NULL;
+        AUTO_FREE char *tree = back ? path_parent(back) : NULL;
+        if (tree && path_within(tree, &finder->plan->workspace->roots) && access(back, F_OK) == 0)
+            add_tree(finder, tree, depth + 1);
+    }
+}
+
+/* A linked work tree shares the hooks of its repository, and those read their settings from its top. */
+static void protect_names_if_linked(struct protect_plan *plan, const char *tree,
+                                    const struct git_folders *folders)
+{
+    if (!text_equal(folders->own, folders->common) && path_within(tree, &plan->workspace->roots) &&
+        !strv_has(&plan->workspace->roots, tree))
+        root_names_plan(plan, tree);
+}
+
+/* Returns whether the folder has a ".git". */
+static bool examine(struct finder *finder, const char *tree, int depth)
+{
+    struct protect_plan *plan = finder->plan;
+    struct identity identity;
+    AUTO(git_folders_free) struct git_folders folders = {0};
+    AUTO_GIT_REFERENCES struct git_references references = {0};
+    if (!find_folders(plan, tree, &folders))
+        return false;
+    if (folders.common && path_within(tree, &plan->workspace->roots) &&
+        identity_read(AT_FDCWD, folders.common, &identity) == 0 && identity.type == S_IFDIR)
+        record(plan, tree, folders.own, folders.common);
+    add_submodules(finder, tree, depth);
+    if (!folders.common || !plan->write)
+        return true;
+    protect_settings(finder, tree, &folders, &references);
+    protect_names_if_linked(plan, tree, &folders);
+    add_remotes(finder, tree, &references, depth);
+    if (!finder->indexed) {
+        add_gitlinks(finder, tree, &folders, references.sha256 ? 32 : 20, depth);
+        add_linked_trees(finder, folders.common, depth);
+    }
+    return true;
 }
 
 static void add_tree(struct finder *finder, const char *path, int depth)
@@ -198,13 +272,12 @@ static void add_tree(struct finder *finder, const char *path, int depth)
     struct identity identity;
     if (depth > NESTING_LIMIT || finder->plan->error.code)
         return;
-    AUTO_FREE char *tree = protect_plan_resolve(finder->plan, path, METADATA, &identity);
+    AUTO_FREE char *tree = protect_plan_resolve(finder->plan, path, WHY_GIT, &identity);
     if (!path_within(tree, &finder->plan->workspace->roots) || strv_has(&finder->trees, tree))
         return;
     strv_add(&finder->trees, tree);
     finder->plan->has_attached_trees |= !strv_has(&finder->plan->workspace->roots, tree);
-    if (examine(finder, tree))
-        add_submodules(finder, tree, depth);
+    examine(finder, tree, depth);
 }
 
 /* A root may be one folder of a repository, which can keep its hooks or submodules there. */
@@ -216,50 +289,65 @@ static void add_enclosing(struct finder *finder, const char *root)
         *slash = '\0';
         AUTO_FREE char *entry = path_join(tree, ".git");
         if (identity_read(AT_FDCWD, entry, &identity) == 0 && identity.type) {
-            if (!strv_has(&finder->trees, tree) && examine(finder, tree))
-                add_submodules(finder, tree, 0);
+            if (!strv_has(&finder->trees, tree))
+                examine(finder, tree, 0);
             return;
         }
     }
 }
 
-static void follow_global_configs(struct finder *finder)
+static void add_root(struct finder *finder, const char *root)
 {
-    const char *home = finder->plan->workspace->home, *xdg = getenv("XDG_CONFIG_HOME");
-    const char *chosen = getenv("GIT_CONFIG_GLOBAL");
-    AUTO_STRV struct strv files = {0};
-    strv_add(&files, "/etc/gitconfig");
-    strv_add_owned(&files, path_join(home, ".gitconfig"));
-    strv_add_owned(&files, xdg && xdg[0] == '/' ? path_join(xdg, "git/config")
-                                                : path_join(home, ".config/git/config"));
-    if (chosen && chosen[0] == '/')
-        strv_add(&files, chosen);
-    STRV_FOREACH (file, &files)
-        follow_config(finder, file, &finder->global_hooks, 0);
+    struct protect_plan *plan = finder->plan;
+    add_tree(finder, root, 0);
+    if (!plan->write)
+        return;
+    git_settings_cover(plan, root, &finder->global);
+    add_enclosing(finder, root);
+    if (git_looks_bare(root))
+        add_bare(finder, root);
+    else if (path_within(root, &plan->workspace->writable))
+        strv_add(&plan->not_bare, root);
 }
 
-void protect_plan_repositories(struct protect_plan *plan, const struct strv *more)
+static void finder_free(struct finder *finder)
 {
-    struct finder finder = {.plan = plan};
-    AUTO_STRV struct strv others = {0};
-    if (plan->write) {
-        follow_global_configs(&finder);
-        git_gitlinks_recall(plan->workspace, &others);
+    strv_free(&finder->trees);
+    git_references_free(&finder->global);
+}
+
+void protect_plan_repositories(struct protect_plan *plan, const struct protection_request *request)
+{
+    const struct strv *more = request->more_repositories;
+    AUTO(finder_free) struct finder finder = {plan, request->indexed};
+    if (plan->write)
+        git_settings_follow_global(plan, &finder.global);
+    STRV_FOREACH (root, &plan->workspace->roots)
+        add_root(&finder, root);
+    for (size_t i = 0; more && i < more->count; i++)
+        add_tree(&finder, more->items[i], 0);
+}
+
+void protect_plan_work_tree(struct protect_plan *plan, const char *tree)
+{
+    AUTO(finder_free) struct finder finder = {plan};
+    AUTO(git_folders_free) struct git_folders folders = {0};
+    AUTO_GIT_REFERENCES struct git_references references = {0};
+    git_settings_follow_global(plan, &finder.global);
+    if (!find_folders(plan, tree, &folders) || !folders.common)
+        return;
+    protect_settings(&finder, tree, &folders, &references);
+    protect_names_if_linked(plan, tree, &folders);
+}
+
+char *protect_nearest_tree(const struct workspace *workspace, const char *path)
+{
+    AUTO_FREE char *tree = path_parent(path);
+    for (; path_within(tree, &workspace->roots) && !strv_has(&workspace->roots, tree);
+         *strrchr(tree, '/') = '\0') {
+        AUTO_FREE char *entry = path_join(tree, ".git");
+        if (faccessat(AT_FDCWD, entry, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+            return TAKE(tree);
     }
-    STRV_FOREACH (root, &plan->workspace->roots) {
-        add_tree(&finder, root, 0);
-        if (plan->write) {
-            protect_hooks(plan, root, &finder.global_hooks);
-            add_enclosing(&finder, root);
-        }
-    }
-    for (size_t i = 0; more && i < more->count; i++) {
-        const char *path = more->items[i];
-        strv_add_owned(&others, text_equal(path_name(path), ".git") ? path_parent(path) : xstrdup(path));
-    }
-    STRV_FOREACH (tree, &others)
-        add_tree(&finder, tree, 0);
-    strv_free(&finder.trees);
-    strv_free(&finder.configs);
-    strv_free(&finder.global_hooks);
+    return NULL;
 }

@@ -11,6 +11,7 @@
 #include "git/adopt.h"
 #include "git/private.h"
 #include "git/sync.h"
+#include "protect/new_trees.h"
 #include "protect/plan.h"
 #include "protect/root_names.h"
 #include "workspace/quarantine.h"
@@ -51,8 +52,17 @@ int protection_settle(const struct workspace *workspace, const struct cleanup *c
         AUTO_FREE char *place = git_private_place(journal, unit);
         git_sync(&quarantine, cleanup, unit, place);
     }
-    STRV_FOREACH (path, &cleanup->of[CLEANUP_NEW_GIT])
-        clear(&quarantine, cleanup, path, true, "is protected");
+    AUTO_STRV struct strv repositories = {0};
+    strv_add_all(&repositories, &cleanup->of[CLEANUP_NEW_GIT]);
+    new_trees_find(cleanup, journal->begun, &repositories);
+    STRV_FOREACH (path, &repositories) {
+        AUTO_FREE char *tree = path_parent(path);
+        if (!strv_has(&quarantine.new_trees, tree))
+            clear(&quarantine, cleanup, path, true, "is protected");
+    }
+    STRV_FOREACH (tree, &quarantine.new_trees)
+        new_trees_clean(&quarantine, cleanup, tree);
+    strv_free(&quarantine.new_trees);
     STRV_FOREACH (root, &cleanup->of[CLEANUP_NOT_BARE]) {
         AUTO_FREE char *head = path_join(root, "HEAD");
         if (git_looks_bare(root))
@@ -65,12 +75,37 @@ int protection_settle(const struct workspace *workspace, const struct cleanup *c
     return -quarantine.error.code;
 }
 
-int protection_adopt_repository(const struct workspace *workspace, const char *tree, bool may_stay,
-                                struct strv *notes, struct error *error)
+static bool is_in_tree_of(const char *path, const struct strv *repositories,
+                          const struct workspace *workspace)
+{
+    STRV_FOREACH (repository, repositories) {
+        AUTO_FREE char *tree = path_parent(repository);
+        if (path_beneath(path, tree) && !strv_has(&workspace->roots, tree))
+            return true;
+    }
+    return false;
+}
+
+int protection_settle_repositories(const struct workspace *workspace, const struct strv *may_stay,
+                                   const struct strv *others, struct strv *notes, struct error *error)
 {
     AUTO_CLEANUP struct cleanup cleanup = {0};
-    strv_add_owned(&cleanup.of[may_stay ? CLEANUP_NEW_GIT : CLEANUP_ABSENT], path_join(tree, ".git"));
-    return protection_settle(workspace, &cleanup, &(struct journal){.fd = -1}, notes, error);
+    AUTO_PROTECT_PLAN struct protect_plan plan = {0};
+    strv_add_all(&cleanup.of[CLEANUP_NEW_GIT], may_stay);
+    strv_add_all(&cleanup.of[CLEANUP_ABSENT], others);
+    /* The call's own clean-up is over, so what is protected at the top of the roots now is not its work. */
+    if (protect_plan_make(&(struct protection_request){workspace, .write = true, .indexed = true}, NULL,
+                          &plan, error) == 0)
+        for (const struct protect_entry *entry = plan.entries; entry < plan.entries + plan.entry_count;
+             entry++)
+            if (entry->kind == ENTRY_PROTECTED && !is_in_tree_of(entry->path, may_stay, workspace))
+                strv_add(&cleanup.of[CLEANUP_NAME_KNOWN], entry->path);
+    /* What cannot be finished here, a later stile takes over from the journal. On a full disk there is none.
+     */
+    struct journal journal = {.fd = -1};
+    if (journal_open(&journal, workspace, error) == 0 && journal_append(&journal, &cleanup, error) < 0)
+        journal_close(&journal, true);
+    return protection_settle(workspace, &cleanup, &journal, notes, error);
 }
 
 void protection_sweep(const struct workspace *workspace, struct strv *notes)

@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "policy/credentials.h"
+#include "protect/judge.h"
 
 #define PATH_NOTES_MAX 3
 
@@ -45,7 +46,7 @@ static enum obstacle find_obstacle(const struct workspace *workspace, const stru
     if (path_within(path, &workspace->hidden))
         return OBSTACLE_HIDDEN;
     if (path_within(path, &workspace->roots)) {
-        if (write && (*refusal = protection_refusal(workspace, path)))
+        if (write && (*refusal = judge_refusal(workspace, path)))
             return OBSTACLE_PROTECTED;
         return write && !path_within(path, &workspace->writable) ? OBSTACLE_NOT_WRITABLE : OBSTACLE_NONE;
     }

@@ -71,6 +71,7 @@ static int fill(struct session *session, struct error *error)
     if ((r = open_workspace(policy, workspace, error)) < 0 ||
         (r = executor_open(&settings, &session->executor, error)) < 0)
         return r;
+    workspace->runner = (struct helper_runner){session_run_helper, session};
     view_list_places(executor_base_view(session->executor), workspace, &session->visible);
     if (policy->waive_cgroup)
         strv_add(&session->waived, "cgroup");

@@ -126,3 +126,6 @@ void call_explain_success(const struct call *call);
 /* host.c */
 
 extern const struct tool_host session_tool_host;
+
+/* helpers.c: for the workspace's runner. */
+MUST_CHECK int session_run_helper(void *session, const struct helper_command *command, struct error *error);

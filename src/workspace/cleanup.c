@@ -13,6 +13,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/nofollow.h"
 #include "base/path.h"
 #include "base/text.h"
 
@@ -86,11 +87,21 @@ int journal_open(struct journal *journal, const struct workspace *workspace, str
     return error_remedy(error, "Point XDG_STATE_HOME at a writable folder with free space");
 }
 
+static int note_time(struct journal *journal)
+{
+    struct identity identity;
+    int r = identity_read(journal->fd, "", &identity);
+    journal->begun = identity.changed;
+    return r;
+}
+
 int journal_append(struct journal *journal, const struct cleanup *cleanup, struct error *error)
 {
     AUTO_BUF struct buf records = {0};
     cleanup_encode(cleanup, &records);
     int r = fd_write_all(journal->fd, records.data, records.length);
+    if (r == 0 && !journal->begun)
+        r = note_time(journal);
     if (r == 0)
         return 0;
     error_from(error, r, STEP, "cannot write %s", journal->path);
@@ -106,7 +117,7 @@ bool journal_inherit(struct journal *journal, const char *folder, const char *na
     AUTO_BUF struct buf records = {0};
     if (fd < 0 || !take(journal, &fd, path))
         return false;
-    if (fd_read_all(journal->fd, JOURNAL_LIMIT, &records) == 0 &&
+    if (note_time(journal) == 0 && fd_read_all(journal->fd, JOURNAL_LIMIT, &records) == 0 &&
         cleanup_decode(records.data, records.length, cleanup))
         return true;
     journal_close(journal, false);

@@ -21,6 +21,7 @@ enum cleanup_kind {
                             names */
     CLEANUP_NAME_PREFIX, /* for each of those, its name relative to the root: "" or ".vscode" */
     CLEANUP_NAME_KNOWN,  /* covered during the call, so whatever is there is not the call's */
+    CLEANUP_SURVEY,      /* no index of the tree follows the call, so look here for new repositories */
     CLEANUP_COUNT,
 };
 
@@ -36,8 +37,9 @@ void cleanup_free(struct cleanup *cleanup);
 
 struct journal {
     int fd;
-    char *path;   /* NULL while there is no file */
-    char *folder; /* for the call's private git folders; whoever needs it makes it */
+    char *path;    /* NULL while there is no file */
+    char *folder;  /* for the call's private git folders; whoever needs it makes it */
+    int64_t begun; /* when it was first written, in the file system's nanoseconds */
 };
 
 /* Makes an empty journal, unless it is open already. */

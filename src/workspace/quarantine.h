@@ -9,9 +9,10 @@
 struct quarantine {
     const struct workspace *workspace;
     struct strv *notes;
-    char *folder;       /* this call's place in the state folder, made when first needed */
-    struct error error; /* the first failure */
-    bool unsafe;        /* a failure left something behind that a later sweep should try again */
+    struct strv new_trees; /* work trees that the call made or linked, and that stay */
+    char *folder;          /* this call's place in the state folder, made when first needed */
+    struct error error;    /* the first failure */
+    bool unsafe;           /* a failure left something behind that a later sweep should try again */
 };
 
 /* Adds a note, with any control characters in it made visible. */

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/strv.h"
+#include "model/command.h"
 
 struct workspace {
     char *path;           /* the workspace itself */
@@ -21,6 +22,7 @@ struct workspace {
     int state_lock;            /* that folder, open and locked so that it is not pruned meanwhile */
     uid_t uid;                 /* who commands run as: the caller, or for root the workspace's owner */
     gid_t gid;
+    struct helper_runner runner; /* set by the session that works here */
 };
 
 /* What the operator asked for; see struct policy. */

@@ -4,8 +4,9 @@ import select
 import shlex
 import subprocess
 
-from harness import PATIENCE
+from harness import PATIENCE, need
 
+TOOLS = "/opt/stile-test-tools/bin"
 REPO = "git init -q; echo one >a; git add a; git commit -qm first"
 WRITE = ("--auto", "--revoke", "git:write")
 GRANT = ("--auto", "--grant", "git:write")
@@ -64,3 +65,9 @@ class Paused:
     def __exit__(self, *_):
         self.process.kill()
         self.process.__exit__(None, None, None)
+
+
+def use_current_git(box):
+    """Puts the git of scripts/setup-tools first on PATH."""
+    need(os.path.exists(f"{TOOLS}/git"), "a current git, from scripts/setup-tools")
+    box.env["PATH"] = f"{TOOLS}:{box.env['PATH']}"

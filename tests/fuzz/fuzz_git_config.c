@@ -3,11 +3,14 @@
 #include <string.h>
 
 #include "fuzz.h"
+#include "git/references.h"
 #include "git/settings.h"
 
 static void check_round_trip(const struct buf *text)
 {
     AUTO_GIT_CONFIG struct git_config config = {0};
+    AUTO_GIT_REFERENCES struct git_references references = {0};
+    AUTO_STRV struct strv remotes = {0};
     git_config_parse(text->data, text->length, &config);
     for (size_t i = 0; i < config.count; i++) {
         const struct git_setting *setting = &config.settings[i];
@@ -16,12 +19,14 @@ static void check_round_trip(const struct buf *text)
             continue;
         AUTO_BUF struct buf written = {0};
         AUTO_GIT_CONFIG struct git_config again = {0};
+        git_references_add(&references, setting, "/home");
         git_config_write(&written, setting, NULL);
         assert(git_config_parse(written.data, written.length, &again));
         const struct git_setting *last = &again.settings[again.count - 1];
         assert(strcmp(last->name, setting->name) == 0 && !last->value == !setting->value);
         assert(!last->value || strcmp(last->value, setting->value) == 0);
     }
+    git_references_list_remotes(&references, "/home", &remotes);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

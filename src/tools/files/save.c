@@ -13,7 +13,8 @@
 #include "base/path.h"
 #include "base/size.h"
 #include "base/text.h"
-#include "protect/protection.h"
+
+#include "protect/judge.h"
 #include "tools/files/replace.h"
 #include "tools/state.h"
 
@@ -64,9 +65,9 @@ static bool check_allowed(const struct tool_path *place)
                                ? xstrdup(place->given)
                                : xformat("%s (which leads to %s)", place->given, place->path);
     /* A protected name that is a link protects what it leads to. */
-    const char *why = protection_refusal(workspace, place->path);
+    const char *why = judge_refusal(workspace, place->path);
     if (!why && !text_equal(spelled, place->path))
-        why = protection_refusal(workspace, spelled);
+        why = judge_refusal(workspace, spelled);
     if (!why && !path_within(place->path, &workspace->roots) && !is_scratch(place))
         why = "outside the workspace; the operator can add its folder with --add-dir";
     if (!why && path_within(place->path, &workspace->roots) &&

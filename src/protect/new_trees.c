@@ -1,0 +1,130 @@
+#include "protect/new_trees.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/fd.h"
+#include "base/path.h"
+#include "base/resolve.h"
+#include "base/text.h"
+#include "protect/match.h"
+#include "protect/plan.h"
+#include "protect/survey.h"
+
+/* A larger file is not compared, and so does not stay. */
+#define COMPARED_LIMIT (16 * MIB)
+
+struct search {
+    const struct cleanup *cleanup;
+    int64_t since;
+    struct strv *found;
+};
+
+static void add_if_new(void *context, const char *folder, const struct dirent *entry)
+{
+    const struct search *search = context;
+    const struct strv *lists = search->cleanup->of;
+    if (!text_equal(entry->d_name, ".git"))
+        return;
+    struct identity identity;
+    AUTO_FREE char *path = path_join(folder, ".git");
+    if (!strv_has(&lists[CLEANUP_NEW_GIT], path) && !path_within(path, &lists[CLEANUP_NAME_KNOWN]) &&
+        identity_read(AT_FDCWD, path, &identity) == 0 && identity.born >= search->since)
+        strv_add_once(search->found, path);
+}
+
+void new_trees_find(const struct cleanup *cleanup, int64_t since, struct strv *found)
+{
+    bool git_write = cleanup->of[CLEANUP_SYNC].count || cleanup->of[CLEANUP_NEW_GIT].count;
+    struct survey survey = {git_write ? NEW_TREE_SEARCH_FOLDERS : 0, NEW_TREE_SEARCH_ENTRIES, since,
+                            add_if_new, &(struct search){cleanup, since, found}};
+    STRV_FOREACH (top, &cleanup->of[CLEANUP_SURVEY])
+        survey_run(&survey, top);
+    strv_free(&survey.listed);
+}
+
+static bool is_same(const char *path, const char *original)
+{
+    struct stat left, right;
+    AUTO_BUF struct buf bytes = {0}, original_bytes = {0};
+    if (lstat(path, &left) < 0 || lstat(original, &right) < 0 ||
+        (left.st_mode ^ right.st_mode) & (S_IFMT | S_IXUSR))
+        return false;
+    if (S_ISLNK(left.st_mode)) {
+        AUTO_FREE char *target = resolve_read_link(path), *original_target = resolve_read_link(original);
+        return target && text_equal(target, original_target);
+    }
+    /* Through a second name, a later call could change it. */
+    return left.st_nlink == 1 && nofollow_read(AT_FDCWD, path, COMPARED_LIMIT, &bytes) == 0 &&
+           nofollow_read(AT_FDCWD, original, COMPARED_LIMIT, &original_bytes) == 0 &&
+           bytes.length == original_bytes.length &&
+           memcmp(buf_text(&bytes), buf_text(&original_bytes), bytes.length) == 0;
+}
+
+/* Without `covered`, the original must be protected by its name. */
+static bool is_copy(const struct workspace *workspace, const char *tree, const char *path,
+                    const struct strv *covered)
+{
+    const char *inner = path_beneath(path, tree);
+    STRV_FOREACH (root, &workspace->roots) {
+        AUTO_FREE char *original = inner ? path_join(root, inner) : NULL;
+        if (original && !text_equal(original, path) &&
+            (covered ? path_within(original, covered) : protect_reason(workspace, original)) &&
+            is_same(path, original))
+            return true;
+    }
+    return false;
+}
+
+bool new_trees_is_checked_out_copy(const struct workspace *workspace, const char *path)
+{
+    struct identity identity;
+    AUTO_FREE char *tree = protect_nearest_tree(workspace, path),
+                   *entry = tree ? path_join(tree, ".git") : NULL;
+    if (!tree || protect_by_policy(workspace, path) || identity_read(AT_FDCWD, entry, &identity) < 0 ||
+        identity.type != S_IFREG || !quarantine_is_marked(workspace, &identity, MARK_KEPT))
+        return false;
+    /* What a folder holds is judged by itself. */
+    return identity_read(AT_FDCWD, path, &identity) == 0 &&
+           (identity.type == S_IFDIR || is_copy(workspace, tree, path, NULL));
+}
+
+static void clean_path(struct quarantine *quarantine, const struct strv *covered, const char *tree,
+                       const struct protect_entry *entry)
+{
+    AUTO_LISTING struct listing listing = {0};
+    AUTO_FREE char *why = xformat("is %s", entry->why);
+    int r = listing_add(&listing, AT_FDCWD, entry->path, true);
+    if (r < 0)
+        quarantine_fail(quarantine, r, entry->path);
+    strv_add_all(&listing.files, &listing.others);
+    STRV_FOREACH (path, &listing.files) {
+        if (is_copy(quarantine->workspace, tree, path, covered))
+            continue;
+        struct identity identity;
+        AUTO_FREE char *found = NULL;
+        AUTO_CLOSE int parent = quarantine_find(path, &found, &identity);
+        if (parent >= 0)
+            quarantine_evict(quarantine, parent, found, &identity, why);
+        else if (parent != -ENOENT)
+            quarantine_fail(quarantine, parent, path);
+    }
+}
+
+void new_trees_clean(struct quarantine *quarantine, const struct cleanup *cleanup, const char *tree)
+{
+    const struct strv *covered = &cleanup->of[CLEANUP_NAME_KNOWN];
+    AUTO_PROTECT_PLAN struct protect_plan plan = {.workspace = quarantine->workspace, .write = true};
+    protect_plan_work_tree(&plan, tree);
+    if (plan.error.code)
+        quarantine_fail(quarantine, -plan.error.code, tree);
+    for (const struct protect_entry *entry = plan.entries; entry < plan.entries + plan.entry_count; entry++) {
+        const char *inner = path_beneath(entry->path, tree);
+        /* The git folder has been adopted, or is a private copy's. */
+        if (entry->kind == ENTRY_PROTECTED && inner && !path_beneath(inner, ".git") &&
+            !path_within(entry->path, covered))
+            clean_path(quarantine, covered, tree, entry);
+    }
+}

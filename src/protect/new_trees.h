@@ -1,0 +1,19 @@
+/* Work trees that a call made. No mount covered anything in them, yet the host's git will run hooks there. */
+#pragma once
+
+#include "workspace/cleanup.h"
+#include "workspace/quarantine.h"
+
+/* How many unchanged folders are searched for new repositories after a call with git:write. */
+#define NEW_TREE_SEARCH_FOLDERS 2000
+#define NEW_TREE_SEARCH_ENTRIES 100000
+
+/* For a call that no index of the tree follows: adds each ".git" that was made at `since` or later, in
+ * nanoseconds. It follows the folders that changed, from the top of each writable place down. */
+void new_trees_find(const struct cleanup *cleanup, int64_t since, struct strv *found);
+
+/* Moves to the quarantine what would have been protected in this work tree, had it been there before the
+ * call. A copy of a root's protected file at the same relative path stays. */
+void new_trees_clean(struct quarantine *quarantine, const struct cleanup *cleanup, const char *tree);
+/* Whether a path in a linked work tree that a call made is such a copy. */
+bool new_trees_is_checked_out_copy(const struct workspace *workspace, const char *path);
