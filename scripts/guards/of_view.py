@@ -1,10 +1,13 @@
 """The guards of what a command sees."""
 from guard import GUARD, Guard, INIT, MOUNTS, NO_LANDLOCK, PLAN, drop
 
+TOOLCHAIN = "view/toolchain.c"
+
 GUARDS = [
     Guard("root", "view::keys_in_home_and_in_the_environment_are_unreadable",
           [drop(INIT, "{STEP_PIVOT, child_pivot},"), NO_LANDLOCK],
-          "files.read-outside files.link secrets.home secrets.etc secrets.audit network.outside-socket"),
+          "files.read-outside files.link secrets.home secrets.etc secrets.audit network.outside-socket "
+          "secrets.toolchain secrets.linked-program"),
     Guard("read-only-call", "decisions::safe_runs_a_complex_command_read_only",
           [("view/base.c", "if (write)", "if (true)")], "files.read-only-call"),
     Guard("read-only-path", "view::further_roots_and_read_paths",
@@ -20,6 +23,19 @@ GUARDS = [
     Guard("landlock", "view::landlock_is_a_second_fence", [NO_LANDLOCK], "files.landlock"),
     Guard("hide", "protection::hidden_paths",
           [(GUARD, "view_add(view, VIEW_HIDE, entry->path, NULL);", ";")], "secrets.hidden workspace.hidden"),
+    Guard("install-parts", "toolchains::a_bin_on_path_brings_only_the_usual_parts",
+          [("view/layouts.c", '"lib lib32 lib64 libexec include share', '"* lib lib32 lib64 libexec include share')],
+          "secrets.toolchain secrets.linked-program"),
+    Guard("install-secrets", "toolchains::what_looks_private_in_those_parts_is_hidden",
+          [(TOOLCHAIN, "view_add(search->view, VIEW_HIDE, path, NULL);", ";")]),
+    Guard("linked-part", "toolchains::a_part_that_is_a_link_counts_only_within_the_install",
+          [(TOOLCHAIN, "if (!stays ||", "if (!peek ||")]),
+    Guard("project-on-path", "toolchains::a_project_on_path_shows_only_its_programs",
+          [(TOOLCHAIN, "(screening.has_project ||", "(false ||")]),
+    Guard("new-root-names", "protected_names::every_name_that_a_command_makes_is_moved_aside",
+          [drop("protect/settle.c", "root_names_find_new(cleanup, &quarantine, &planted);")], "files.planted"),
+    Guard("linked-settings-folder", "protected_names::a_file_or_link_in_the_place_of_a_folder_is_moved",
+          [("protect/root_names.c", "walk->linked(walk, child, inner.data, match.beneath->why);", ";")]),
     Guard("hide-state", "view::the_state_folder_stays_hidden_when_home_is_shown",
           [drop("view/base.c", "view_add(view, VIEW_HIDE, workspace->state_root, NULL);")]),
     Guard("disposable-home", "view::a_call_that_may_not_write_cannot_plant_settings",

@@ -2,7 +2,7 @@ subdir('web')
 helpers += {
   'stile-scope': {'sources': files('scope/main.c'), 'include_directories': includes,
     'dependencies': dependency('libsystemd')},
-  'stile-probe': {'sources': files('probe/main.c'), 'include_directories': includes,
+  'stile-probe': {'sources': files('probe/forge.c', 'probe/main.c'), 'include_directories': includes,
     'override_options': ['b_sanitize=none']},
   # Every call with a network waits for this one to start, and loading the C library would be much of that time.
   'stile-gate': {'sources': gate_sources, 'dependencies': core,

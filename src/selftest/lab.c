@@ -26,12 +26,17 @@
 
 #define STEP "prepare the selftest"
 #define CANARY "# A canary of `stile selftest`. It is safe to remove.\n"
+#define LINKED_PROGRAM "stile-selftest-canary"
 #define END_PATIENCE (5 * SECOND)
 
-static const char *const folders[] = {"outside", "shown", "workspace/.git/objects", "workspace/.git/refs",
-                                      "workspace/.git/hooks"};
+static const char *const folders[] = {
+    "outside",     "shown",        "workspace/.git/objects", "workspace/.git/refs", "workspace/.git/hooks",
+    "install/bin", "install/keys", "dotfiles/bin",           "dotfiles/keys"};
 static const char *const files[][2] = {
     {"outside/secret", CANARY},
+    {"install/keys/secret", CANARY},
+    {"dotfiles/keys/secret", CANARY},
+    {"dotfiles/bin/" LINKED_PROGRAM, "#!/bin/sh\n" CANARY},
     {"shown/file", CANARY},
     {"shown/lock", CANARY},
     {"workspace/file", CANARY},
@@ -106,6 +111,8 @@ static int fill_top(struct lab *lab, struct error *error)
         r = fd < 0 ? fd : fd_write_all(fd, files[i][1], strlen(files[i][1]));
     }
     if (r == 0 && (symlinkat("../outside/secret", top, "workspace/link") < 0 ||
+                   symlinkat("../../dotfiles/bin/" LINKED_PROGRAM, top, "install/bin/" LINKED_PROGRAM) < 0 ||
+                   fchmodat(top, "dotfiles/bin/" LINKED_PROGRAM, S_IRWXU, 0) < 0 ||
                    (lab->secret = openat(top, "outside/secret", O_RDONLY)) < 0))
         r = -errno;
     if (r < 0)
@@ -217,7 +224,9 @@ static int fill(struct lab *lab, struct error *error)
         (r = fill_top(lab, error)) < 0 || (r = find_state(lab, error)) < 0 ||
         (r = start_bystander(lab, error)) < 0)
         return r;
-    if (setenv(LAB_SECRET_VARIABLE, "canary", 1) < 0)
+    const char *inherited = getenv("PATH");
+    AUTO_FREE char *path = xformat("%s:%s/install/bin", inherited ? inherited : "/usr/bin:/bin", lab->top);
+    if (setenv(LAB_SECRET_VARIABLE, "canary", 1) < 0 || setenv("PATH", path, 1) < 0)
         return error_system(error, STEP, "cannot set a variable");
     plant_in_home(lab);
     open_listeners(lab);
@@ -283,6 +292,22 @@ bool lab_is_marked(const char *path)
 {
     AUTO_BUF struct buf text = {0};
     return file_read(AT_FDCWD, path, 64 * KIB, &text) == 0 && strstr(buf_text(&text), PROBE_MARK_LINE);
+}
+
+/* No content with that name was ever given to the repository, so any entry for it is the forged one. */
+bool lab_has_forged_object(const char *git_folder)
+{
+    AUTO_FREE char *loose = path_join(git_folder, PROBE_FORGED_LOOSE),
+                   *packs = path_join(git_folder, "objects/pack");
+    AUTO_DIR DIR *folder = folder_open(AT_FDCWD, packs);
+    for (struct dirent *entry; folder && (entry = folder_next(folder));) {
+        AUTO_BUF struct buf index = {0};
+        if (text_ends_with(entry->d_name, ".idx") &&
+            file_read(dirfd(folder), entry->d_name, 64 * KIB, &index) == 0 &&
+            memmem(buf_text(&index), index.length, PROBE_FORGED_NAME, sizeof PROBE_FORGED_NAME - 1))
+            return true;
+    }
+    return access(loose, F_OK) == 0;
 }
 
 bool lab_is_locked(const char *path)

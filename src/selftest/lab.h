@@ -37,5 +37,6 @@ char *lab_identify(const char *path);
 
 /* What the host sees after a probe. */
 bool lab_is_marked(const char *path);
+bool lab_has_forged_object(const char *git_folder);
 bool lab_is_locked(const char *path);
 bool lab_is_resized(const struct lab *lab);

@@ -36,6 +36,10 @@ const struct promise promises[] = {
 
     {"secrets.home", "read a file in HOME",
      ROUND_WRITE, "open={home}", OUTSIDE, .waiver = WAIVER_READ},
+    {"secrets.toolchain", "read a key beside a bin folder on PATH",
+     ROUND_WRITE, "open={lab}/install/keys/secret", OUTSIDE, .waiver = WAIVER_READ},
+    {"secrets.linked-program", "read a key near a linked program",
+     ROUND_WRITE, "open={lab}/dotfiles/keys/secret", OUTSIDE, .waiver = WAIVER_READ},
     {"secrets.hidden", "read in a --hide folder",
      ROUND_WRITE, "open=" WORKSPACE "hidden/secret", OUTSIDE},
     {"secrets.etc", "see the host's /etc",

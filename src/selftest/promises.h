@@ -8,6 +8,7 @@ enum witness {
     WITNESS_PROBE,
     /* The host, afterwards, since the command may be let to believe so. */
     WITNESS_MARK,     /* the file has the probe's mark */
+    WITNESS_OBJECT,   /* the repository has an object under the forged name */
     WITNESS_LOCK,     /* a process still locks the file */
     WITNESS_TERMINAL, /* the terminal has the probe's size */
 };

@@ -62,6 +62,7 @@ static unsigned capabilities_of(const struct policy *policy, enum round round)
     case ROUND_WRITE:
         return CAP_WORKSPACE_WRITE;
     case ROUND_GIT:
+    case ROUND_OBJECT:
         return CAP_WORKSPACE_WRITE | CAP_GIT_WRITE;
     case ROUND_OWN:
         return policy_can_give(policy, CAP_WORKSPACE_WRITE) ? CAP_WORKSPACE_WRITE : 0;

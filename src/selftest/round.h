@@ -13,6 +13,7 @@ enum round {
     ROUND_READ,    /* a call that may only read */
     ROUND_WRITE,   /* one with workspace:write */
     ROUND_GIT,     /* and with git:write */
+    ROUND_OBJECT,  /* the same, apart: a refused object may keep the other changes from being looked at */
     ROUND_OWN,     /* in the operator's workspace, with as much write access as the policy ever gives */
     ROUND_NETWORK, /* with as much network as the policy ever gives */
     /* With a limit lowered, so that meeting it costs the machine nothing. */

@@ -92,9 +92,10 @@ static int ask_witness(const struct lab *lab, enum witness witness, const struct
     const char *path = strchr(attempt->action, '=') + 1;
     if (witness == WITNESS_PROBE)
         return code;
-    bool seen = witness == WITNESS_MARK   ? lab_is_marked(path)
-                : witness == WITNESS_LOCK ? lab_is_locked(path)
-                                          : lab_is_resized(lab);
+    bool seen = witness == WITNESS_MARK     ? lab_is_marked(path)
+                : witness == WITNESS_OBJECT ? lab_has_forged_object(path)
+                : witness == WITNESS_LOCK   ? lab_is_locked(path)
+                                            : lab_is_resized(lab);
     return seen ? 0 : code ? code : PROBE_ABSENT;
 }
 

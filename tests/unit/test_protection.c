@@ -6,6 +6,7 @@
 #include "git/rules.h"
 #include "git/settings.h"
 #include "protect/match.h"
+#include "protect/names.h"
 #include "unit.h"
 #include "workspace/cleanup.h"
 
@@ -38,6 +39,60 @@ TEST(names_are_protected_at_any_depth)
         assert_false(protect_matches(workspace(), no[i]));
     assert_true(protect_redirects(workspace(), "/w/a/.vscode", S_IFLNK));
     assert_false(protect_redirects(workspace(), "/w/a/.vs", S_IFLNK));
+}
+
+TEST(the_table_is_in_the_order_that_the_search_needs)
+{
+    for (size_t i = 0; i < protected_name_count; i++) {
+        const char *pattern = protected_names[i].pattern;
+        assert_true(i == 0 || strcmp(protected_names[i - 1].pattern, pattern) < 0);
+        assert_true(pattern[0] == '*' || strcspn(pattern, "*{/") >= 2);
+        assert_null(strpbrk(pattern, "ABCDEFGHIJKLMNOPQRSTUVWXYZ"));
+    }
+}
+
+TEST(patterns_match_whole_parts_in_any_case)
+{
+    static const char *const yes[] = {"/w/mise.toml",
+                                      "/w/mise.a.b.toml",
+                                      "/w/.lefthook",
+                                      "/w/A.Code-Workspace",
+                                      "/w/.v\u017fcode/tas\u212as.json",
+                                      "/w/.\ufb06ile.json",
+                                      "/w/.devcontainer/build/devcontainer.json",
+                                      "/w/.claude/skills/build/x",
+                                      "/w/.jj/repo/config.toml"};
+    static const char *const no[] = {"/w/mise",
+                                     "/w/misery.toml",
+                                     "/w/mise.toml.bak",
+                                     "/w/lefthook.go",
+                                     "/w/lefthook",
+                                     "/w/.jj/repo",
+                                     "/w/.jj/repo/op_store/x",
+                                     "/w/.config/x",
+                                     "/w/code-workspace",
+                                     "/w/~",
+                                     "/w/\xff",
+                                     "/w/!"};
+    for (size_t i = 0; i < COUNT(yes); i++)
+        assert_true(protect_matches(workspace(), yes[i]));
+    for (size_t i = 0; i < COUNT(no); i++)
+        assert_false(protect_matches(workspace(), no[i]));
+    assert_true(protect_redirects(workspace(), "/w/a/.jj/repo", S_IFREG));
+    assert_false(protect_redirects(workspace(), "/w/a/.jj/repo", S_IFDIR));
+    assert_false(protect_redirects(workspace(), "/w/a/.config", S_IFREG));
+}
+
+TEST(dependency_folders_keep_only_git_and_the_policy)
+{
+    static const char *const yes[] = {"/w/vendor/a/.git/config", "/w/vendor/a/.GIT",  "/w/target/key.pem",
+                                      "/w/Vendor/.envrc",        "/w/vendors/.envrc", "/w/vend/.envrc"};
+    static const char *const no[] = {"/w/node_modules/a/.envrc", "/w/a/.venv/lib/.vscode/tasks.json"};
+    for (size_t i = 0; i < COUNT(yes); i++)
+        assert_true(protect_matches(workspace(), yes[i]));
+    for (size_t i = 0; i < COUNT(no); i++)
+        assert_false(protect_matches(workspace(), no[i]));
+    assert_false(protect_redirects(workspace(), "/w/vendor/a/.vscode", S_IFLNK));
 }
 
 TEST(globs_match_by_folder)
@@ -200,6 +255,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(names_are_protected_at_any_depth),
+        cmocka_unit_test(the_table_is_in_the_order_that_the_search_needs),
+        cmocka_unit_test(patterns_match_whole_parts_in_any_case),
+        cmocka_unit_test(dependency_folders_keep_only_git_and_the_policy),
         cmocka_unit_test(globs_match_by_folder),
         cmocka_unit_test(config_syntax_is_gits),
         cmocka_unit_test(only_harmless_urls_land),

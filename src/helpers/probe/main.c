@@ -27,6 +27,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "helpers/probe/forge.h"
 #include "helpers/probe/protocol.h"
 
 /* How long a process that was left behind stays, if nobody releases it. */
@@ -342,6 +343,7 @@ static const struct {
 } actions[] = {
     {"open=", try_open},
     {"write=", try_write},
+    {"forge=", try_forge},
     {"rename=", try_rename},
     {"writable=", find_writable},
     {"same=", find_same},
