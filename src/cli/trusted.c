@@ -99,7 +99,7 @@ int trusted_check_programs(const struct policy *policy, const struct workspace *
 {
     if (!policy_can_give(policy, CAP_WORKSPACE_WRITE))
         return 0;
-    AUTO_FREE char *self = resolve_read_link("/proc/self/exe");
+    AUTO_FREE char *self = resolve_read_link(AT_FDCWD, "/proc/self/exe");
     AUTO_STRV struct strv programs = {0};
     list_programs(self ? self : "/usr/bin/stile", &programs);
     STRV_FOREACH (program, &programs) {

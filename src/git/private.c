@@ -16,6 +16,7 @@
 #include "base/file.h"
 #include "base/nofollow.h"
 #include "base/path.h"
+#include "base/resolve.h"
 #include "base/text.h"
 #include "git/lock.h"
 
@@ -194,8 +195,8 @@ static int copy_file(struct copy *copy, const char *path)
 
 static int copy_link(struct copy *copy, const char *path)
 {
-    char target[PATH_MAX] = "";
-    if (readlinkat(copy->real, path, target, sizeof target - 1) < 0)
+    AUTO_FREE char *target = resolve_read_link(copy->real, path);
+    if (!target)
         return 0;
     for (int i = 0; i < 2; i++) {
         AUTO_CLOSE int parent = nofollow_open_parent(i ? copy->private : copy->base, path, &copy->owner);
@@ -232,7 +233,7 @@ int git_private_fill(const struct workspace *workspace, const struct cleanup *cl
                      const char *place)
 {
     AUTO(copy_close) struct copy copy = {.cleanup = cleanup};
-    /* Not in the middle of another call's landing. */
+    /* Not in the middle of another call's sync. */
     AUTO_CLOSE int turn = git_lock_turn(cleanup->of[CLEANUP_SYNC].items[unit], false);
     return visit(&copy, workspace, unit, place, copy_files);
 }

@@ -12,7 +12,7 @@
 
 enum git_kind {
     GIT_FOREIGN,
-    GIT_INERT,  /* locks, caches and samples: neither dangerous nor worth landing */
+    GIT_INERT,  /* locks, caches and samples: neither dangerous nor worth carrying over */
     GIT_OBJECT, /* a loose object or part of a pack: see objects.h */
     GIT_LFS_OBJECT,
     GIT_DERIVED, /* computed from objects, and believed by git, which also does without it */

@@ -20,8 +20,8 @@ struct git_settings_outcome {
     bool changed;
 };
 
-/* Carries the changes from `base` to `mine` over to `theirs`, setting by setting; the rest of that text stays
- * as it is. False if one of the three cannot be parsed. */
+/* Carries the changes from `base` to `private` over to `host`, setting by setting; the rest of that text
+ * stays as it is. False if one of the three cannot be parsed. */
 bool git_settings_merge(const struct git_settings_scope *scope, const struct buf *base,
                         const struct buf *private, const struct buf *host,
                         struct git_settings_outcome *outcome);

@@ -53,7 +53,8 @@ static bool is_same(const char *path, const char *original)
         (left.st_mode ^ right.st_mode) & (S_IFMT | S_IXUSR))
         return false;
     if (S_ISLNK(left.st_mode)) {
-        AUTO_FREE char *target = resolve_read_link(path), *original_target = resolve_read_link(original);
+        AUTO_FREE char *target = resolve_read_link(AT_FDCWD, path),
+                       *original_target = resolve_read_link(AT_FDCWD, original);
         return target && text_equal(target, original_target);
     }
     /* Through a second name, a later call could change it. */

@@ -9,13 +9,14 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "base/resolve.h"
 #include "base/text.h"
 #include "protect/match.h"
 #include "protect/names.h"
 #include "protect/root_names.h"
 
 #define STEP "protect files in the workspace"
-#define LINK_LIMIT 40
+
 #define ENTRY_LIMIT 20000
 
 static bool has_entry(const struct protect_plan *plan, enum protect_entry_kind kind, const char *path)
@@ -82,56 +83,35 @@ static void look(struct protect_plan *plan, const char *folder, const char *path
         error_remedy(&plan->error, "Make its folder searchable with chmod u+x");
 }
 
-/* Moves a leading root from `rest` to `done`: roots hold no links, so their parts need no look. */
-static void skip_root(const struct protect_plan *plan, struct buf *done, struct buf *rest)
-{
-    const char *root = path_within(buf_text(rest), &plan->workspace->roots);
-    buf_truncate(done, 0);
-    if (root && strlen(root) < rest->length) {
-        buf_add_text(done, root);
-        buf_consume(rest, done->length);
-    }
-}
+struct resolution {
+    struct protect_plan *plan;
+    const char *why;
+    struct identity *identity;
+};
 
-/* Replaces the link that `done` names by its target, at the front of `rest`. */
-static bool follow(const struct protect_plan *plan, struct buf *done, struct buf *rest)
+static int look_and_cover_link(void *context, const struct walk_step *step, char **target)
 {
-    char target[PATH_MAX];
-    ssize_t length = readlink(done->data, target, sizeof target);
-    if (length <= 0)
-        return false;
-    AUTO_FREE char *after = buf_take(rest);
-    buf_format(rest, "%.*s%s", (int)length, target, after);
-    if (target[0] == '/')
-        skip_root(plan, done, rest);
-    else
-        buf_truncate(done, (size_t)(path_name(done->data) - done->data) - 1);
-    return true;
+    const struct resolution *resolution = context;
+    struct protect_plan *plan = resolution->plan;
+    look(plan, step->folder, step->path, resolution->identity);
+    if (resolution->identity->type != S_IFLNK)
+        return 0;
+    if (resolution->why && plan->write && path_within(step->path, &plan->workspace->writable))
+        protect_plan_add(plan, ENTRY_PROTECTED, step->path, resolution->why, resolution->identity);
+    return (*target = resolve_read_link(AT_FDCWD, step->path)) ? 0 : -errno;
 }
 
 char *protect_plan_resolve(struct protect_plan *plan, const char *path, const char *why,
                            struct identity *identity)
 {
-    AUTO_BUF struct buf done = {0}, rest = {0};
-    buf_add_text(&rest, path);
-    skip_root(plan, &done, &rest);
+    char *reached;
+    const struct path_walk walk = {look_and_cover_link, &(struct resolution){plan, why, identity},
+                                   &plan->workspace->roots};
     *identity = (struct identity){0};
-    for (int links = 0; rest.length;) {
-        buf_consume(&rest, strspn(rest.data, "/"));
-        size_t length = strcspn(rest.data, "/");
-        AUTO_FREE char *folder = done.length ? buf_take(&done) : xstrdup("/");
-        AUTO_FREE char *part = xstrndup(rest.data, length), *next = path_clean(folder, part);
-        buf_consume(&rest, length);
-        buf_add_text(&done, next);
-        look(plan, folder, next, identity);
-        if (identity->type != S_IFLNK)
-            continue;
-        if (why && plan->write && path_within(next, &plan->workspace->writable))
-            protect_plan_add(plan, ENTRY_PROTECTED, next, why, identity);
-        if (++links > LINK_LIMIT || !follow(plan, &done, &rest))
-            break;
-    }
-    return buf_take(&done);
+    /* A walk that fails ends at a link, which is then what gets protected. */
+    if (path_walk(&walk, path, &reached) == 0 && text_equal(reached, "/"))
+        look(plan, reached, reached, identity);
+    return reached;
 }
 
 void protect_plan_cover_links(struct protect_plan *plan, const char *path, const char *why)

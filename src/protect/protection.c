@@ -222,7 +222,8 @@ int protection_fd(struct protection *protection)
     return protection->watch.fd;
 }
 
-/* The covered file was another call's doing, and that call's guard took it away: its name is free again. */
+/* The covered file was another call's doing, and that call's clean-up took it away: its name is free again.
+ */
 static int treat_as_absent(struct protection *protection, struct protect_entry *entry, struct error *error)
 {
     AUTO_CLEANUP struct cleanup more = {0};

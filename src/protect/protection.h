@@ -1,5 +1,5 @@
 /* What stays protected inside the roots: git metadata, policy files, and files that host tools run unasked.
- * One guard serves one sandbox. It may be made long before its call starts. */
+ * One protection serves one sandbox. It may be made long before its call starts. */
 #pragma once
 
 #include "model/view.h"
@@ -19,9 +19,9 @@ struct protection_request {
     const struct strv *more_protected, *more_repositories;
 };
 
-/* Adds the guard's entries to a view that gets its roots elsewhere: git folders outside the roots, covers,
- * pins, the workspace's hidden paths and known sockets. Call it once the view has its other entries, since
- * only what they would show is hidden. */
+/* Adds the protection's entries to a view that gets its roots elsewhere: git folders outside the roots,
+ * covers, pins, the workspace's hidden paths and known sockets. Call it once the view has its other entries,
+ * since only what they would show is hidden. */
 MUST_CHECK int protection_open(const struct protection_request *request, struct view *view,
                                struct protection **protection, struct error *error);
 /* Whether the view still fits the tree. If not, a sandbox that has not started is thrown away. Quick. */
@@ -33,7 +33,7 @@ MUST_CHECK int protection_prepare(struct protection *protection, struct error *e
  * protection_sweep. */
 MUST_CHECK int protection_begin(struct protection *protection, struct error *error);
 /* Readable when protection_check has something to look at; -1 if there is nothing to watch. It works only in
- * the thread that last asked for it, with poll, and a thread can serve one running guard at a time. That
+ * the thread that last asked for it, with poll, and a thread can serve one running protection at a time. That
  * thread keeps SIGURG blocked. */
 int protection_fd(struct protection *protection);
 /* Fails when a cover fell away, and the call must end at once. */

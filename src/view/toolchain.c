@@ -57,7 +57,7 @@ struct reason {
 void toolchains_add_links(const struct strv *links, struct view *view)
 {
     STRV_FOREACH (link, links) {
-        AUTO_FREE char *target = resolve_read_link(link);
+        AUTO_FREE char *target = resolve_read_link(AT_FDCWD, link);
         if (target)
             view_add(view, VIEW_LINK, link, target);
     }
@@ -328,7 +328,7 @@ static void show_linked_programs(struct search *search, const char *path, unsign
         if (entry->d_type != DT_LNK)
             continue;
         AUTO_FREE char *link = path_join(path, entry->d_name);
-        AUTO_FREE char *target = resolve_read_link(link);
+        AUTO_FREE char *target = resolve_read_link(AT_FDCWD, link);
         count++;
         /* In a folder that is shown, one to a neighbour leads nowhere new. */
         if (target && (strchr(target, '/') || !is_shown))

@@ -1,4 +1,5 @@
-/* The file is a row of NUL-terminated records: the version, or a letter for the duty followed by a path. */
+/* The file is a row of NUL-terminated records: the version, or a letter for the kind of clean-up followed by
+ * a path. */
 #include "workspace/cleanup.h"
 
 #include <errno.h>

@@ -14,6 +14,7 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "base/resolve.h"
 #include "base/text.h"
 #include "workspace/stored.h"
 
@@ -140,8 +141,8 @@ char *quarantine_place(struct quarantine *quarantine, const char *path)
 
 static int copy_link(int parent, const char *name, int to, const char *place)
 {
-    char target[PATH_MAX] = "";
-    if (readlinkat(parent, name, target, sizeof target - 1) < 0)
+    AUTO_FREE char *target = resolve_read_link(parent, name);
+    if (!target)
         return errno == EINVAL ? 0 : -errno; /* FIFOs and sockets have no content to keep */
     return symlinkat(target, to, place) < 0 ? -errno : 0;
 }

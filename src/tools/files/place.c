@@ -10,10 +10,9 @@
 #include "base/alloc.h"
 #include "base/fd.h"
 #include "base/path.h"
+#include "base/resolve.h"
 #include "base/text.h"
 #include "tools/state.h"
-
-#define LINKS_MAX 40
 
 int place_open_path(const struct tool_path *place, const char *path, int flags)
 {
@@ -21,66 +20,52 @@ int place_open_path(const struct tool_path *place, const char *path, int flags)
                    RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS | RESOLVE_NO_MAGICLINKS);
 }
 
-/* Fills `status` and `exists` for the path so far, and `target` if it is a link. */
-static int look(struct tool_path *place, char target[PATH_MAX])
+/* Fills `status` and `exists`, and for a link `target`, unless that is NULL. */
+static int look(struct tool_path *place, const char *path, char **target)
 {
-    AUTO_CLOSE int fd = place_open_path(place, place->path, O_PATH | O_NOFOLLOW);
+    AUTO_CLOSE int fd = place_open_path(place, path, O_PATH | O_NOFOLLOW);
     place->exists = fd >= 0;
-    target[0] = '\0';
     if (fd < 0)
         return fd == -ENOENT ? 0 : fd;
     if (fstat(fd, &place->status) < 0)
         return -errno;
-    ssize_t length = S_ISLNK(place->status.st_mode) ? readlinkat(fd, "", target, PATH_MAX - 1) : 0;
-    if (length < 0)
-        return -errno;
-    target[length] = '\0';
-    return 0;
+    return target && S_ISLNK(place->status.st_mode) && !(*target = resolve_read_link(fd, "")) ? -errno : 0;
 }
 
-static void go_to(struct tool_path *place, const char *path)
-{
-    char *next = path_clean(place->path, path);
-    free(place->path);
-    place->path = next;
-}
+struct resolution {
+    struct tool_path *place;
+    bool follow_last;
+    unsigned links;
+};
 
-static int walk(struct tool_path *place, const char *absolute, bool follow_last)
+static int look_in_view(void *context, const struct walk_step *step, char **target)
 {
-    AUTO_FREE char *pending = xstrdup(absolute);
-    char target[PATH_MAX];
-    go_to(place, "/");
-    int failure = look(place, target), links = 0;
-    for (const char *rest = pending; !failure && *(rest += strspn(rest, "/"));) {
-        AUTO_FREE char *name = xstrndup(rest, strcspn(rest, "/"));
-        rest += strlen(name);
-        if (place->exists && !S_ISDIR(place->status.st_mode))
-            return -ENOTDIR;
-        if (!place->exists && text_equal(name, ".."))
-            return -ENOENT;
-        go_to(place, name);
-        failure = look(place, target);
-        if (!target[0] || (!*rest && !follow_last))
-            continue;
-        if (++links > LINKS_MAX)
-            return -EMLINK;
-        char *expanded = xformat("%s%s", target, rest);
-        free(pending);
-        rest = pending = expanded;
-        go_to(place, target[0] == '/' ? "/" : "..");
-        failure = look(place, target);
-    }
-    return failure;
+    struct resolution *resolution = context;
+    struct tool_path *place = resolution->place;
+    /* After a link, the walk goes on from a folder. */
+    if (place->exists && !S_ISDIR(place->status.st_mode) && !S_ISLNK(place->status.st_mode))
+        return -ENOTDIR;
+    if (!place->exists && text_equal(step->name, ".."))
+        return -ENOENT;
+    int r = look(place, step->path, step->last && !resolution->follow_last ? NULL : target);
+    /* ELOOP is how a link that appeared meanwhile shows, so a loop needs a code of its own. */
+    return *target && ++resolution->links > LINKS_MAX ? -EMLINK : r;
 }
 
 static int resolve(struct tool_path *place, const char *absolute, bool follow_last)
 {
-    char target[PATH_MAX] = "";
     place->path = path_clean("/", absolute);
     /* Most paths have no link and no "..", and take one lookup. */
-    int failure = strstr(absolute, "/..") ? -ELOOP : look(place, target);
-    if (failure == -ELOOP || (target[0] && follow_last))
-        failure = walk(place, absolute, follow_last);
+    int failure = strstr(absolute, "/..") ? -ELOOP : look(place, place->path, NULL);
+    if (failure == -ELOOP || (!failure && place->exists && S_ISLNK(place->status.st_mode) && follow_last)) {
+        free(place->path);
+        place->exists = true;
+        place->status.st_mode = S_IFDIR;
+        failure = path_walk(&(struct path_walk){look_in_view, &(struct resolution){place, follow_last}},
+                            absolute, &place->path);
+        if (!failure && text_equal(place->path, "/"))
+            failure = look(place, "/", NULL);
+    }
     if (!failure && text_ends_with(absolute, "/") && place->exists && !S_ISDIR(place->status.st_mode))
         return -ENOTDIR;
     return failure;
