@@ -6,6 +6,11 @@
 #include "base/macros.h"
 #include "base/text.h"
 
+static unsigned lower(char byte)
+{
+    return (unsigned char)(byte >= 'A' && byte <= 'Z' ? byte | 0x20 : byte);
+}
+
 /* Copies one part of a path in lower case, and returns what follows it. No part grows by being folded. */
 static const char *fold_part(const char *path, char folded[NAME_MAX + 1])
 {
@@ -22,7 +27,7 @@ static const char *fold_part(const char *path, char folded[NAME_MAX + 1])
             if (strlen(letters[i][0]) <= (size_t)(stop - path) && (after = text_after(path, letters[i][0])))
                 folded = stpcpy(folded, letters[i][1]);
         if (!after)
-            *folded++ = (char)(*path >= 'A' && *path <= 'Z' ? *path | 0x20 : *path);
+            *folded++ = (char)lower(*path);
         path = after ? after : path + 1;
     }
     *folded = '\0';
@@ -59,12 +64,11 @@ static bool part_matches(const char *pattern, const char *name)
     }
 }
 
-/* `first` is the path's first part, folded, and `rest` what follows it. */
-static void compare(const struct protected_name *row, const char *first, const char *rest,
-                    struct name_match *match)
+static void compare(const struct protected_name *row, const char *path, struct name_match *match)
 {
     char part[NAME_MAX + 1];
-    if (!part_matches(row->pattern, first))
+    const char *rest = fold_part(path, part);
+    if (!part_matches(row->pattern, part))
         return;
     for (const char *slash = row->pattern; (slash = strchr(slash + 1, '/'));) {
         if (!*rest) {
@@ -86,18 +90,32 @@ static unsigned first_two(const char *text)
     return (unsigned)(unsigned char)text[0] << CHAR_BIT | (unsigned char)text[1];
 }
 
+static unsigned folded_first_two(const char *path)
+{
+    char part[NAME_MAX + 1];
+    if (!((path[0] | path[1]) & 0x80))
+        return lower(path[0]) << CHAR_BIT | lower(path[1]);
+    part[1] = '\0';
+    fold_part(path, part);
+    return first_two(part);
+}
+
+/* A scan asks about every part of every path, so most are turned away by their first two bytes and their
+ * last. */
 struct name_match protected_name_match(const char *path)
 {
     struct name_match match = {0};
-    char first[NAME_MAX + 1] = "";
-    const char *rest = fold_part(path, first);
+    const char *after = strchrnul(path, '/');
+    if (after == path)
+        return match;
     const struct protected_name *row = protected_names, *end = row + protected_name_count;
-    for (; row->pattern[0] == '*'; row++)
-        compare(row, first, rest, &match);
-    unsigned key = first_two(first);
+    for (unsigned last = lower(after[-1]); row->pattern[0] == '*'; row++)
+        if (last >= 0x80 || last == (unsigned char)row->pattern[strlen(row->pattern) - 1])
+            compare(row, path, &match);
+    unsigned key = folded_first_two(path);
     for (size_t count = (size_t)(end - row); count > 1; count -= count / 2)
         row += first_two(row[count / 2 - 1].pattern) < key ? count / 2 : 0;
     for (; row < end && first_two(row->pattern) == key; row++)
-        compare(row, first, rest, &match);
+        compare(row, path, &match);
     return match;
 }

@@ -18,7 +18,7 @@ struct protected_name {
     bool only_as_file;
 };
 
-/* Sorted by pattern. Each starts with "*" or with two plain characters. */
+/* Sorted by pattern. Each starts with two plain characters, or is "*" and a plain ending. */
 extern const struct protected_name protected_names[];
 extern const size_t protected_name_count;
 

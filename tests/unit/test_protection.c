@@ -46,7 +46,7 @@ TEST(the_table_is_in_the_order_that_the_search_needs)
     for (size_t i = 0; i < protected_name_count; i++) {
         const char *pattern = protected_names[i].pattern;
         assert_true(i == 0 || strcmp(protected_names[i - 1].pattern, pattern) < 0);
-        assert_true(pattern[0] == '*' || strcspn(pattern, "*{/") >= 2);
+        assert_true(pattern[0] == '*' ? !strpbrk(pattern + 1, "*{/") : strcspn(pattern, "*{/") >= 2);
         assert_null(strpbrk(pattern, "ABCDEFGHIJKLMNOPQRSTUVWXYZ"));
     }
 }
