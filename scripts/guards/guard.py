@@ -35,6 +35,7 @@ def drop(path: str, text: str) -> Edit:
 
 
 RUNNER = "sandbox/namespaces/child/runner.c"
+LAUNCHER = "sandbox/namespaces/child/main.c"
 INIT = "sandbox/namespaces/child/init.c"
 MOUNTS = "sandbox/namespaces/child/mounts.c"
 STEPS = "sandbox/namespaces/child/steps.c"
@@ -47,5 +48,5 @@ APPROVE = "session/approve.c"
 
 NO_LANDLOCK = ("sandbox/namespaces/child/landlock.c", "syscall(SYS_landlock_restrict_self, child->ruleset, 0)", "0")
 KEEP_BOUNDING_SET = (RUNNER, "PR_CAPBSET_DROP, capability", "PR_CAPBSET_READ, capability")
-KEEP_CAPABILITIES = (RUNNER, "KERNEL_TRY(capset, &header, none)", "0")
-DUMPABLE_INIT = drop(INIT, "{STEP_PRIVILEGES, forbid_inspection},")
+KEEP_CAPABILITIES = (RUNNER, "syscall(SYS_capset, &header, none)", "0")
+DUMPABLE_INIT = drop(LAUNCHER, "{STEP_PRIVILEGES, forbid_inspection},")

@@ -83,7 +83,7 @@ class Copy:
         try:
             for path, text in texts.items():
                 path.write_text(text)
-            self.must("ninja", "-C", "build", "stile")
+            self.must("ninja", "-C", "build", "stile", "stile-launcher")
             yield
         finally:
             for path, text in originals.items():

@@ -13,7 +13,7 @@ GUARDS = [
     Guard("open-files", "confinement::process_limits_have_hard_equal_to_soft",
           [(RUNNER, "set_limit(RLIMIT_NOFILE, limits->nofile)", "0")], "limits.open-files"),
     Guard("scratch-size", "limits::filling_scratch_space_stops_within_the_memory_limit",
-          [(MOUNTS, '"size", child->scratch_size,', '"size", "0",')], "limits.scratch"),
+          [(MOUNTS, '"size", size,', '"size", "0",')], "limits.scratch"),
     Guard("timeout", "supervision::a_timeout_kills_the_tree_and_keeps_the_output",
           [("session/process.c", "timeout ? clock_now() + timeout : 0", "0")], "limits.timeout"),
 ]

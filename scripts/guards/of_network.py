@@ -8,7 +8,7 @@ NOT_PERMITTED = "network_separation::a_request_that_is_not_permitted_ends_the_ga
 
 GUARDS = [
     Guard("network-namespace", "confinement::every_namespace_is_new",
-          [never(STEPS, "!child->plan->shared || child->plan->own_network")],
+          [(STEPS, "unshare(CLONE_NEWNET)", "0"), (STEPS, "ioctl(fd, SIOCSIFFLAGS, &request)", "0")],
           "network.namespace network.abstract-socket network.loopback"),
     Guard("workspace-sockets", "protection::a_known_socket_is_hidden",
           [drop("protect/plan.c", "hide_endpoints(plan, request);"), NO_LANDLOCK], "network.workspace-socket"),

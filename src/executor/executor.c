@@ -86,7 +86,7 @@ void executor_close(struct executor *executor)
     network_close(executor->network);
     fd_close(&executor->exchange);
     if (executor->backend_state)
-        executor->backend->close(executor->backend_state);
+        executor->backend->close(executor->backend_state, &(struct error){0});
     cgroup_tree_close(executor->cgroups);
     strv_free(&executor->environment);
     strv_free(&executor->limits_enforced);

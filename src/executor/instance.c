@@ -173,7 +173,7 @@ bool instance_is_current(struct executor *executor, struct instance *instance)
     return (!instance->write || instance->generation == findings(executor, NULL, NULL)) &&
            protection_is_current(instance->protection) &&
            instance->fingerprint == fingerprint(executor->settings.workspace) &&
-           !sandbox_is_broken(instance->sandbox);
+           sandbox_is_current(instance->sandbox);
 }
 
 void instance_destroy(struct executor *executor, struct instance *instance)

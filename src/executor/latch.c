@@ -85,11 +85,12 @@ static int open_backend(struct executor *executor, struct error *error)
     struct backend_settings wanted = {settings->workspace->uid, settings->workspace->gid,
                                       executor->landlock_abi, settings->policy->limits, settings->shared};
     int r = executor->backend->open(&wanted, &executor->backend_state, error);
-    if (r < 0)
-        return r;
-    executor_find_system(executor);
-    if ((r = executor->backend->show_system(executor->backend_state, &executor->system, error)) < 0)
-        executor->backend->close(TAKE(executor->backend_state));
+    if (r == 0) {
+        executor_find_system(executor);
+        r = executor->backend->show_system(executor->backend_state, &executor->system, error);
+    }
+    if (r < 0 && executor->backend->close(TAKE(executor->backend_state), error) < 0)
+        return -ECHILD;
     return r;
 }
 

@@ -28,13 +28,14 @@ enum sandbox_use {
 struct backend_state;
 
 struct backend {
+    /* The state must be closed even after a failure. */
     int (*open)(const struct backend_settings *settings, struct backend_state **state, struct error *error);
     /* Called once, with the entries that every later view has and marks `is_system`. */
     int (*show_system)(struct backend_state *state, const struct view *system, struct error *error);
     /* Returns the folder behind the VIEW_SHARED entries of this name, once a view has shown it. */
     int (*open_shared)(struct backend_state *state, const char *name);
-    /* Every sandbox has been closed. */
-    void (*close)(struct backend_state *state);
+    /* Every sandbox has been closed. Fails with -ECHILD if a death could not be confirmed. */
+    int (*close)(struct backend_state *state, struct error *error);
 
     /* The first two return at once, so that the caller works while the sandbox is built. `apply` may sort the
      * view and add to it; `cgroup` may be NULL. After a failure, a sandbox that was started must be closed.

@@ -11,8 +11,8 @@ struct sandbox;
 /* The newest Landlock ABI that the kernel offers. */
 MUST_CHECK int sandbox_landlock_abi(struct error *error);
 
-/* Whether a sandbox that was ready has died since. */
-bool sandbox_is_broken(const struct sandbox *sandbox);
+/* False if a sandbox that was ready has died since, or the host's mounts have changed. */
+bool sandbox_is_current(const struct sandbox *sandbox);
 
 /* The root of the view, and the network namespace. They stay the sandbox's. */
 int sandbox_root(const struct sandbox *sandbox);

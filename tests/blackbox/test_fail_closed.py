@@ -11,12 +11,13 @@ import pytest
 
 from harness import STILE, denying, eventually, in_mount_namespace, need, processes_with
 
-CLONE_NEWNET, CLONE_NEWCGROUP = 0x40000000, 0x02000000
+CLONE_NEWUSER, CLONE_NEWNET, CLONE_NEWCGROUP = 0x10000000, 0x40000000, 0x02000000
 PR_SET_DUMPABLE, PR_CAPBSET_DROP, PR_SET_NO_NEW_PRIVS = 4, 24, 38
 AF_INET = 2
 
 STEPS = [
-    ("socketpair", None, "set up descriptors"), ("clone3", None, "create namespaces"),
+    ("socketpair", None, "set up descriptors"), ("clone3", None, "start the launcher"),
+    ("pidfd_open", None, "start the launcher"), ("unshare", CLONE_NEWUSER, "create namespaces"),
     ("dup3", None, "set up descriptors"), ("close_range", None, "set up descriptors"),
     ("unshare", CLONE_NEWNET, "create network namespace"), ("prctl", PR_SET_DUMPABLE, "drop privileges"),
     ("socket", AF_INET, "raise loopback"), ("landlock_create_ruleset", None, "apply Landlock"),
@@ -112,7 +113,7 @@ def pretend(setting, value):
 
 
 @pytest.mark.parametrize("setup, fault, advice", [
-    (pretend("user/max_user_namespaces", 0), ("clone3", errno.ENOSPC), "user.max_user_namespaces"),
+    (pretend("user/max_user_namespaces", 0), ("unshare", errno.ENOSPC, CLONE_NEWUSER), "user.max_user_namespaces"),
     (pretend("kernel/apparmor_restrict_unprivileged_userns", 1), ("unshare", errno.EPERM, CLONE_NEWNET), "AppArmor"),
     ("true", ("clone3", errno.ENOSYS), "container"),
 ])

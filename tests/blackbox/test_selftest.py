@@ -164,6 +164,7 @@ def test_it_needs_only_its_helper_once_installed(box):
 
     shutil.copy(BUILD / "stile", prefix / "bin")
     shutil.copy(BUILD / "stile-scope", prefix / "libexec/stile")
+    shutil.copy(BUILD / "stile-launcher", prefix / "libexec/stile")
     done = run()
     assert done.returncode == 125 and "stile-probe" in done.stderr
     shutil.copy(BUILD / "stile-probe", prefix / "libexec/stile")

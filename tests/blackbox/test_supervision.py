@@ -190,7 +190,7 @@ def test_with_its_output_piped_a_terminal_still_gives_lines(box):
 def test_arguments_beyond_the_memory_limit_fail_the_command_alone(box):
     wrapper = ["bash", "-c", 'ulimit -s hard; exec "$@" $(yes "$(printf %0100000d 0)" | head -n 50)', "-"]
     done = box.stile("run", "--memory", "4M", "--", "/bin/true", wrapper=wrapper)
-    assert done.returncode == 126 and done.stderr.startswith("stile: /bin/true: Argument list too long")
+    assert done.returncode == 128 + signal.SIGKILL and "killed at the memory limit" in done.stderr
 
 
 def test_slips_on_the_command_line_get_the_right_form(box):

@@ -1,7 +1,8 @@
 /* From a failed step and its errno to a cause and a remedy. It looks at the machine, never at anyone's
  * wording. */
-#include "sandbox/namespaces/spawn.h"
+#include "sandbox/namespaces/launcher.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -19,6 +20,8 @@ static const struct {
     const char *name, *cause, *remedy;
     bool needs_namespace_rights; /* it fails first where user namespaces are restricted */
 } steps[STEP_COUNT] = {
+    [STEP_LAUNCHER] = {"start the launcher", "cannot start " LAUNCHER_NAME,
+                       "Start stile again if it was upgraded meanwhile, or else install it again"},
     [STEP_NAMESPACES] = {"create namespaces", "cannot create the sandbox's namespaces", ASK_DOCTOR, true},
     [STEP_JOIN] = {"join namespaces", "cannot enter the session's namespaces", ASK_DOCTOR, true},
     [STEP_DESCRIPTORS] = {"set up descriptors", "cannot set up the sandbox's descriptors", ASK_DOCTOR},
@@ -89,15 +92,15 @@ static const char *namespace_remedy(int code)
                  "sandbox. Run stile outside it";
 }
 
-static const char *mount_remedy(const struct mount_step *step, int code)
+static const char *mount_remedy(enum mount_action action, int code)
 {
-    if (step->action == MOUNT_PROC && code == EPERM) {
+    if (action == MOUNT_PROC && code == EPERM) {
         const char *container = container_remedy();
         return container ? container
                          : "Parts of this machine's /proc are covered, as in a container. Docker needs "
                            "--security-opt systempaths=unconfined, and Podman --security-opt unmask=ALL";
     }
-    if (step->action == MOUNT_OVERLAY)
+    if (action == MOUNT_OVERLAY)
         return "--stage needs overlayfs, a state folder with user attributes, and no mounts inside the "
                "workspace";
     if (code == ELOOP || code == ENOENT || code == ENOTDIR)
@@ -114,13 +117,14 @@ int explain_failure(const struct failure *failure, struct error *error)
 {
     enum step step = failure->step;
     int code = failure->code;
-    const struct mount_step *mount = failure->mount;
-    const char *remedy = steps[step].needs_namespace_rights ? namespace_remedy(code) : NULL;
-    if (mount) {
-        const char *path = text_equal(mount->path, ".") ? "" : mount->path;
-        remedy = mount_remedy(mount, code);
+    /* A filter that refuses new namespaces may refuse clone3 altogether, which also starts the launcher. */
+    bool restricted = steps[step].needs_namespace_rights || (step == STEP_LAUNCHER && code == EPERM);
+    const char *remedy = restricted ? namespace_remedy(code) : NULL;
+    if (failure->path[0]) {
+        const char *path = text_equal(failure->path, ".") ? "" : failure->path;
+        remedy = mount_remedy(failure->action, code);
         (void)error_from(error, -code,
-                         mount->action == MOUNT_GRANT ? steps[STEP_LANDLOCK].name : steps[step].name,
+                         failure->action == MOUNT_GRANT ? steps[STEP_LANDLOCK].name : steps[step].name,
                          "cannot set up /%s in the sandbox", path);
     } else {
         (void)error_from(error, -code, steps[step].name, "%s", steps[step].cause);

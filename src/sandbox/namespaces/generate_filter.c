@@ -1,6 +1,6 @@
-/* Build-time tool: prints the seccomp program for a CPU family as C.
+/* Build-time tool: prints the seccomp programs for a CPU family as C.
  *
- * The program has two parts. libseccomp compiles the first, which refuses calls by their arguments. Where
+ * The command's has two parts. libseccomp compiles the first, which refuses calls by their arguments. Where
  * that would allow, it jumps to the second: a binary search over runs of call numbers, which libseccomp
  * resolves. Its own form of the list tests each number by itself, and every start would pay for loading that
  * longer program. */
@@ -114,10 +114,11 @@ static const uint32_t actions[] = {
     [ALLOWED] = SCMP_ACT_ALLOW, [REFUSED] = SCMP_ACT_ERRNO(EPERM), [UNKNOWN] = SCMP_ACT_ERRNO(ENOSYS)};
 
 /* A call that is newer than this libseccomp has no name, and gets ENOSYS like any that is not listed. */
-static enum answer answer_for(uint32_t architecture, int number)
+static enum answer answer_for(uint32_t architecture, int number, const char *allowed_list,
+                              const char *refused_list)
 {
     char *name = seccomp_syscall_resolve_num_arch(architecture, number);
-    bool allowed = name && is_listed(allowed_calls, name), refused = name && is_listed(refused_calls, name);
+    bool allowed = name && is_listed(allowed_list, name), refused = name && is_listed(refused_list, name);
     free(name);
     return allowed ? ALLOWED : refused ? REFUSED : UNKNOWN;
 }
@@ -145,12 +146,14 @@ static size_t emit_search(struct program *program, const struct run *runs, size_
     return jump;
 }
 
-static void emit_list(struct program *program, uint32_t architecture)
+static void emit_list(struct program *program, uint32_t architecture, const char *allowed,
+                      const char *refused)
 {
     struct run runs[CALL_NUMBER_MAX + 1];
     size_t count = 0;
     for (int number = 0; number <= CALL_NUMBER_MAX; number++) {
-        enum answer answer = number < CALL_NUMBER_MAX ? answer_for(architecture, number) : UNKNOWN;
+        enum answer answer =
+            number < CALL_NUMBER_MAX ? answer_for(architecture, number, allowed, refused) : UNKNOWN;
         if (!count || runs[count - 1].answer != answer)
             runs[count++] = (struct run){(uint32_t)number, answer};
     }
@@ -164,20 +167,30 @@ static void emit_list(struct program *program, uint32_t architecture)
     program->code[skip].jf = distance(skip, program->length);
 }
 
+/* Ends the program, and prints it as the variable `name`. */
+static void print(struct program *program, const char *name)
+{
+    emit(program, BPF_RET | BPF_K, SCMP_ACT_ERRNO(ENOSYS));
+    printf("\nstatic const struct sock_filter %s_code[] = {\n", name);
+    for (const struct sock_filter *at = program->code; at < program->code + program->length; at++)
+        printf("    {%#x, %u, %u, %#x},\n", at->code, at->jt, at->jf, at->k);
+    printf("};\nconst struct sock_fprog %s = {%zu, (struct sock_filter *)%s_code};\n", name, program->length,
+           name);
+}
+
 int main(int argc, char **argv)
 {
     static const uint32_t x86[] = {SCMP_ARCH_X86_64, SCMP_ARCH_X86, 0}, arm[] = {SCMP_ARCH_AARCH64, 0};
-    static struct program program;
+    static struct program program, init;
     bool is_x86 = argc == 2 && strcmp(argv[1], "x86_64") == 0;
     check(is_x86 || (argc == 2 && strcmp(argv[1], "aarch64") == 0) ? 0 : -ENOTSUP, "CPU family");
     emit_refusals(&program, is_x86 ? x86 : arm);
     for (const uint32_t *architecture = is_x86 ? x86 : arm; *architecture; architecture++)
-        emit_list(&program, *architecture);
-    emit(&program, BPF_RET | BPF_K, SCMP_ACT_ERRNO(ENOSYS));
+        emit_list(&program, *architecture, allowed_calls, refused_calls);
+    emit_list(&init, is_x86 ? x86[0] : arm[0], init_calls, "");
 
-    printf("#include \"sandbox/namespaces/filter.h\"\n\nconst struct sock_filter filter_program[] = {\n");
-    for (const struct sock_filter *at = program.code; at < program.code + program.length; at++)
-        printf("    {%#x, %u, %u, %#x},\n", at->code, at->jt, at->jf, at->k);
-    printf("};\nconst unsigned short filter_length = %zu;\n", program.length);
+    printf("#include \"sandbox/namespaces/filter.h\"\n");
+    print(&program, "command_filter");
+    print(&init, "init_filter");
     return fflush(stdout) != 0;
 }

@@ -1,22 +1,24 @@
 #include "sandbox/namespaces/plan.h"
 
-#include "base/alloc.h"
+#include <string.h>
 
-void mounts_add(struct mounts *mounts, enum mount_action action, unsigned flags, const char *path,
+void mounts_add(struct buf *mounts, enum mount_action action, unsigned flags, const char *path,
                 const char *source)
 {
-    if (mounts->count % 64 == 0)
-        mounts->steps = xresize(mounts->steps, mounts->count + 64, sizeof *mounts->steps);
-    mounts->steps[mounts->count++] = (struct mount_step){action, flags, xstrdup(path[1] ? path + 1 : "."),
-                                                         source ? xstrdup(source) : NULL};
+    const char *texts[] = {path[1] ? path + 1 : ".", source ? source : ""};
+    buf_add(mounts, (uint8_t[]){(uint8_t)action, (uint8_t)flags}, 2);
+    for (size_t i = 0; i < COUNT(texts); i++)
+        buf_add(mounts, texts[i], strlen(texts[i]) + 1);
 }
 
-void mounts_free(struct mounts *mounts)
+bool mounts_next(const char **at, const char *end, struct mount_step *step)
 {
-    for (size_t i = 0; i < mounts->count; i++) {
-        free(mounts->steps[i].path);
-        free(mounts->steps[i].source);
-    }
-    free(mounts->steps);
-    *mounts = (struct mounts){0};
+    if (end - *at < 2)
+        return false;
+    const char *path = *at + 2, *source = strchr(path, '\0') + 1;
+    if (source >= end)
+        return false;
+    *step = (struct mount_step){(uint8_t)(*at)[0], (uint8_t)(*at)[1], path, source};
+    *at = strchr(source, '\0') + 1;
+    return true;
 }

@@ -2,15 +2,14 @@
 #pragma once
 
 #include <stdbool.h>
-#include <stddef.h>
 #include <stdint.h>
-#include <sys/types.h>
 
-#include "model/limits.h"
+#include "base/buf.h"
 
 enum mount_action {
     MOUNT_FOLDER,     /* make a folder */
     MOUNT_FILE,       /* make a file; `source` is its content */
+    MOUNT_EMPTY_FILE, /* make a file to mount on, unless there is one */
     MOUNT_LINK,       /* make a link; `source` is its target */
     MOUNT_SYSTEM,     /* bind `source`, which only root can change; a relative one is in the view */
     MOUNT_PROC,       /* a new /proc */
@@ -41,29 +40,13 @@ enum mount_flag {
 struct mount_step {
     enum mount_action action;
     unsigned flags;
-    char *path; /* relative to the new root; "." for the root itself */
-    char *source;
+    const char *path;   /* relative to the new root; "." for the root itself */
+    const char *source; /* empty where there is none */
 };
 
-struct shared_namespaces;
-
-struct mounts {
-    struct mount_step *steps;
-    size_t count;
-};
-
-/* Copies the strings. `path` is absolute. */
-void mounts_add(struct mounts *mounts, enum mount_action action, unsigned flags, const char *path,
+/* A list of mounts is a `struct buf` in the form in which it is sent: for each step two bytes, for its action
+ * and its flags, and then its two strings. `path` is absolute, and `source` may be NULL. */
+void mounts_add(struct buf *mounts, enum mount_action action, unsigned flags, const char *path,
                 const char *source);
-void mounts_free(struct mounts *mounts);
-
-/* All but the mounts. */
-struct plan {
-    uid_t uid; /* who the command runs as */
-    gid_t gid;
-    int landlock_abi; /* 0: waived */
-    struct limits limits;
-    uint64_t scratch_size;
-    const struct shared_namespaces *shared; /* NULL: the sandbox has all namespaces to itself */
-    bool own_network;                       /* with `shared`: a network namespace of its own all the same */
-};
+/* Reads the step at `*at` and moves on, or returns false at `end`, where there must be a NUL. */
+bool mounts_next(const char **at, const char *end, struct mount_step *step);

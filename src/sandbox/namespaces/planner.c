@@ -22,7 +22,8 @@ struct placement {
 };
 
 struct planner {
-    struct mounts *mounts;
+    struct buf *skeleton; /* what is made in the root folder itself */
+    struct buf *mounts;
     struct strv made;  /* folders that exist already */
     struct strv seals; /* mounts to make read-only at the end */
     unsigned scratches;
@@ -139,23 +140,38 @@ static size_t place(const struct view *view, struct placement *placements)
     return count;
 }
 
-/* Makes the folders above an entry, and returns the flags for making the entry itself. */
-static unsigned make_way(struct planner *planner, const struct placement *placement, bool is_folder)
+static struct buf *steps_for(const struct planner *planner, const struct placement *placement)
 {
-    enum view_inside enclosure = enclosure_of(placement->above);
-    if (enclosure == INSIDE_HOST)
-        return 0;
-    unsigned care = enclosure == INSIDE_WRITABLE ? MOUNT_UNTRUSTED : 0;
+    return placement->above ? planner->mounts : planner->skeleton;
+}
+
+/* Makes the folders above an entry, and returns the flags for making anything there. */
+static unsigned make_parents(struct planner *planner, const struct placement *placement)
+{
+    unsigned care = enclosure_of(placement->above) == INSIDE_WRITABLE ? MOUNT_UNTRUSTED : 0;
     const char *path = placement->entry->path;
     const char *slash = path + (placement->above ? strlen(placement->above->entry->path) : 0);
     while ((slash = strchr(slash + 1, '/'))) {
         AUTO_FREE char *folder = xstrndup(path, (size_t)(slash - path));
         if (!strv_has(&planner->made, folder)) {
-            mounts_add(planner->mounts, MOUNT_FOLDER, care, folder, NULL);
+            mounts_add(steps_for(planner, placement), MOUNT_FOLDER, care, folder, NULL);
             strv_add_owned(&planner->made, TAKE(folder));
         }
     }
-    return care | (is_folder ? MOUNT_ON_NEW_FOLDER : MOUNT_ON_NEW_FILE);
+    return care;
+}
+
+/* Returns the flags with which an entry's mount gets its mount point. One in the root folder is made here. */
+static unsigned make_way(struct planner *planner, const struct placement *placement, bool is_folder)
+{
+    if (enclosure_of(placement->above) == INSIDE_HOST)
+        return 0;
+    unsigned care = make_parents(planner, placement);
+    if (placement->above)
+        return care | (is_folder ? MOUNT_ON_NEW_FOLDER : MOUNT_ON_NEW_FILE);
+    mounts_add(planner->skeleton, is_folder ? MOUNT_FOLDER : MOUNT_EMPTY_FILE, 0, placement->entry->path,
+               NULL);
+    return 0;
 }
 
 static void add_scratch(struct planner *planner, const char *path, unsigned flags)
@@ -165,7 +181,7 @@ static void add_scratch(struct planner *planner, const char *path, unsigned flag
     mounts_add(planner->mounts, MOUNT_SCRATCH, flags, path, name);
 }
 
-static int add_hiding(struct mounts *mounts, const char *path, struct error *error)
+static int add_hiding(struct buf *mounts, const char *path, struct error *error)
 {
     struct stat status;
     if (lstat(path, &status) < 0)
@@ -179,8 +195,8 @@ static int add_hiding(struct mounts *mounts, const char *path, struct error *err
 static void add_generated(struct planner *planner, const struct placement *placement)
 {
     const struct view_entry *entry = placement->entry;
-    mounts_add(planner->mounts, entry->kind == VIEW_LINK ? MOUNT_LINK : MOUNT_FILE,
-               make_way(planner, placement, false) & MOUNT_UNTRUSTED, entry->path, entry->source);
+    mounts_add(steps_for(planner, placement), entry->kind == VIEW_LINK ? MOUNT_LINK : MOUNT_FILE,
+               make_parents(planner, placement), entry->path, entry->source);
 }
 
 static int add_from_host(struct planner *planner, const struct placement *placement, struct error *error)
@@ -200,7 +216,7 @@ static int add_mount(struct planner *planner, const struct placement *placement,
 {
     const struct view_entry *entry = placement->entry;
     const char *path = entry->path;
-    struct mounts *mounts = planner->mounts;
+    struct buf *mounts = planner->mounts;
     switch (entry->kind) {
     case VIEW_SEALED:
         add_scratch(planner, path, make_way(planner, placement, true));
@@ -209,7 +225,9 @@ static int add_mount(struct planner *planner, const struct placement *placement,
     case VIEW_SYSTEM_FILE:
     case VIEW_SYSTEM_FOLDER:
     case VIEW_DEVICE:
+        return 0;
     case VIEW_PROC:
+        make_way(planner, placement, true);
         return 0;
     case VIEW_LINK:
     case VIEW_FILE:
@@ -244,7 +262,7 @@ static int add_mount(struct planner *planner, const struct placement *placement,
     }
 }
 
-static void add_grant(struct mounts *mounts, bool shared, const struct placement *placement)
+static void add_grant(struct buf *mounts, bool shared, const struct placement *placement)
 {
     enum view_kind kind = placement->entry->kind;
     /* A grant reaches into the mounts beneath it, where the host's sockets may be. */
@@ -257,9 +275,9 @@ static void add_grant(struct mounts *mounts, bool shared, const struct placement
         mounts_add(mounts, MOUNT_GRANT, sockets ? MOUNT_SOCKETS : 0, placement->entry->path, NULL);
 }
 
-void plan_system(const struct view *system, struct mounts *mounts)
+void plan_system(const struct view *system, struct buf *mounts)
 {
-    struct planner planner = {mounts};
+    struct planner planner = {mounts, mounts};
     for (size_t i = 0; i < system->count; i++) {
         const struct view_entry *entry = &system->entries[i];
         struct placement placement = {entry};
@@ -275,21 +293,21 @@ void plan_system(const struct view *system, struct mounts *mounts)
     strv_free(&planner.made);
 }
 
-int plan_view(struct view *view, bool shared, struct mounts *mounts, struct error *error)
+int plan_view(struct view *view, bool shared, struct buf *skeleton, struct buf *mounts, struct error *error)
 {
     add_seals(view);
     qsort(view->entries, view->count, sizeof *view->entries, compare_entries);
     AUTO_FREE struct placement *placements = xresize(NULL, view->count, sizeof *placements);
     size_t count = place(view, placements);
-    struct planner planner = {mounts};
+    struct planner planner = {skeleton, mounts};
     int r = 0;
-    mounts_add(mounts, MOUNT_FREEZE, 0, "/", NULL);
-    mounts_add(mounts, MOUNT_THAW, 0, "/", NULL);
-    strv_add(&planner.seals, "/");
+    mounts_add(skeleton, MOUNT_FREEZE, 0, "/", NULL);
+    mounts_add(skeleton, MOUNT_THAW, 0, "/", NULL);
     for (size_t i = 0; i < count && r == 0; i++) {
         r = add_mount(&planner, &placements[i], error);
         add_grant(mounts, shared, &placements[i]);
     }
+    mounts_add(skeleton, MOUNT_SEAL, 0, "/", NULL);
     STRV_FOREACH (path, &planner.seals)
         mounts_add(mounts, MOUNT_SEAL, 0, path, NULL);
     strv_free(&planner.made);

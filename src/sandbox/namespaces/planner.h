@@ -8,10 +8,14 @@
 #define EMPTY_FILE "etc/.empty"
 
 /* The first mounts, for the system's entries. None of those lies inside another. */
-void plan_system(const struct view *system, struct mounts *mounts);
+void plan_system(const struct view *system, struct buf *mounts);
 /* The next, where the view has /proc. */
-MUST_CHECK int plan_proc(bool is_root, struct mounts *mounts, struct error *error);
+MUST_CHECK int plan_proc(bool is_root, struct buf *mounts, struct error *error);
 /* The last, for a whole view, whose system entries and /proc are mounted already. `shared` is whether other
  * sandboxes share its scratch space. Sorts the view, and adds to it the sealed folders above what is mounted
- * in scratch space and HOME. */
-MUST_CHECK int plan_view(struct view *view, bool shared, struct mounts *mounts, struct error *error);
+ * in scratch space and HOME.
+ *
+ * `skeleton` gets the steps that make names in the root folder, and leaves that read-only. `mounts` gets the
+ * rest, which changes nothing there, so that sandboxes with the same skeleton can share one root folder. */
+MUST_CHECK int plan_view(struct view *view, bool shared, struct buf *skeleton, struct buf *mounts,
+                         struct error *error);

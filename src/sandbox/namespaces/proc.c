@@ -11,7 +11,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 
-static void cover_for_root(int proc, const char *name, struct mounts *covers)
+static void cover_for_root(int proc, const char *name, struct buf *covers)
 {
     struct stat status;
     if (fstatat(proc, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
@@ -25,7 +25,7 @@ static void cover_for_root(int proc, const char *name, struct mounts *covers)
 
 /* Uid 0 may write /proc/sys, and may chmod any entry of /proc for the whole machine. So for root, each entry
  * that is not a process's is made read-only, and those that only root may read are emptied. */
-static int list_root_covers(struct mounts *covers)
+static int list_root_covers(struct buf *covers)
 {
     AUTO_CLOSE int proc = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     /* A small buffer: processes are listed last, and listing them is slow. */
@@ -51,7 +51,7 @@ static int list_root_covers(struct mounts *covers)
     return 0;
 }
 
-int plan_proc(bool is_root, struct mounts *covers, struct error *error)
+int plan_proc(bool is_root, struct buf *covers, struct error *error)
 {
     mounts_add(covers, MOUNT_PROC, MOUNT_ON_NEW_FOLDER, "/proc", NULL);
     int r = is_root ? list_root_covers(covers) : 0;

@@ -1,25 +1,39 @@
-/* What the supervisor and a sandbox say to each other, over one SOCK_SEQPACKET pair.
+/* What the supervisor says to the launcher and to its children, each over a SOCK_SEQPACKET pair of its own.
  *
- *   supervisor                          sandbox
- *   MAPPED (privileged callers)  ->
- *   MOUNTS, up to a `last` one   ->     init mounts the system, while the supervisor plans the rest
- *   DOOR + cgroup descriptors    ->     from here on init can start the runner, which confines itself
- *   MOUNTS, up to a `last` one   ->     init finishes the view
- *                                <-     READY + the view's root and the network namespace
- *   RELEASE + three streams      ->     the runner becomes the command
- *   SIGNAL, KILL                 ->
- *                                <-     ENDED, once init has no process left to wait for
+ *   supervisor                            launcher
+ *   SETTINGS                       ->     it makes the session's user and network namespaces
+ *                                  <-     UNSHARED, and then
+ *   MAPPED                         ->     for a privileged caller, who writes the id maps
+ *   START + socket [+ template]    ->     it clones a child, and says on that socket:
+ *                                  <-     STARTED + the child's pidfd
  *
- * FAILED may come at any point before the command runs. End-of-file ends the sandbox and releases nothing. */
+ *   supervisor                            sandbox
+ *   MOUNTS, up to a `last` one     ->     init mounts the system, unless it has a template, and /proc
+ *   CGROUP + its descriptors       ->     init starts the runner, which confines itself
+ *   MOUNTS, up to a `last` one     ->     init finishes the view
+ *                                  <-     READY + the view's root and the network namespace
+ *   RELEASE + three streams        ->     the runner becomes the command
+ *   SIGNAL, KILL                   ->
+ *                                  <-     ENDED, once init has no process left to wait for
+ *
+ *   supervisor                            maker of a template
+ *   MOUNTS, up to a `last` one     ->
+ *                                  <-     READY + its mount namespace and the shared scratch space
+ *
+ * FAILED may come at any point before the command runs. End-of-file ends a child and releases nothing. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include <sys/types.h>
 
-#include "base/macros.h"
+#include "model/limits.h"
 #include "sandbox/namespaces/plan.h"
 
+#define LAUNCHER_NAME "stile-launcher"
+/* Raise it with every change here or in plan.h: stile may be upgraded while a session lives. */
+#define PROTOCOL_VERSION 1
+
 enum step {
+    STEP_LAUNCHER,
     STEP_NAMESPACES,
     STEP_JOIN,
     STEP_DESCRIPTORS,
@@ -44,32 +58,66 @@ enum step {
 };
 
 enum message_kind {
-    MESSAGE_MAPPED = 1,
+    MESSAGE_SETTINGS = 1,
+    MESSAGE_UNSHARED,
+    MESSAGE_MAPPED,
+    MESSAGE_START,
+    MESSAGE_STARTED,
     MESSAGE_MOUNTS,
     MESSAGE_CGROUP,
     MESSAGE_READY,
+    MESSAGE_RELEASE,
     MESSAGE_SIGNAL,
     MESSAGE_KILL,
     MESSAGE_FAILED,
     MESSAGE_ENDED,
 };
 
+/* All that the launcher knows of its session. */
+struct launcher_settings {
+    unsigned version;
+    uid_t uid; /* who commands run as */
+    gid_t gid;
+    uid_t own_uid; /* the caller, as the host knows it */
+    gid_t own_gid;
+    bool privileged;  /* the supervisor writes the id maps */
+    int landlock_abi; /* 0: none is applied */
+    struct limits limits;
+    uint64_t scratch_size;
+};
+
+struct start {
+    bool makes_template; /* a template that comes along is then the one that holds the scratch space */
+    bool own_network;
+    bool without_landlock;
+};
+
+struct failure {
+    enum step step;
+    int code;
+    enum mount_action action; /* of the mount at `path`, unless that is empty */
+    char path[512];
+};
+
+/* Its payload holds the program, the directory, the arguments and the variables, each with a NUL. */
+struct exec_args {
+    size_t argument_count, variable_count;
+    bool has_stream[3]; /* those that are not sent are the null device */
+    int terminal;       /* the stream that becomes the controlling terminal, or -1 */
+};
+
 struct message {
     enum message_kind kind;
+    size_t payload; /* how many bytes follow */
     union {
-        struct {
-            const struct mount_step *steps; /* in the order's memory */
-            size_t count;
-            bool last;
-        } mounts;
-        bool has_clone_into; /* whether the first descriptor is for CLONE_INTO_CGROUP */
+        struct launcher_settings settings;
+        struct start start;
+        bool last;           /* MOUNTS */
+        bool has_clone_into; /* CGROUP: whether the first descriptor is for CLONE_INTO_CGROUP */
+        unsigned guarantees; /* READY */
+        struct exec_args exec_args;
         int signal;
-        unsigned guarantees;
-        struct failure {
-            enum step step;
-            int code;
-            const struct mount_step *mount; /* at STEP_MOUNT */
-        } failure;
+        struct failure failure;
         struct {
             int status; /* as from wait */
             unsigned strays;
@@ -78,15 +126,7 @@ struct message {
     };
 };
 
-#define RELEASE_BYTE 'G'
-
-/* The command, in memory that both sides map at one address. The mounts, strings and lists follow it. */
-struct exec_args {
-    const char *program, *directory;
-    char **argv, **environment;
-    bool has_stream[3]; /* those that are not sent are the null device */
-    int terminal;       /* the stream that becomes the controlling terminal, or -1 */
-};
-
-/* The kernel takes no more than this for arguments and variables together. */
-#define EXEC_ARGS_SIZE (8 * MIB)
+/* A longer message is sent without its payload, and with one more descriptor: a file that holds all of it. */
+#define DATAGRAM_MAX (32 * KIB)
+/* The kernel takes no more than this for arguments and variables together, with a pointer to each. */
+#define PAYLOAD_MAX (8 * MIB)

@@ -1,6 +1,7 @@
 /* The supervisor's loop, from a command's release to its confirmed death. */
-#include "sandbox/sandbox.h"
+#include "sandbox/namespaces/state.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/socket.h>
@@ -9,7 +10,6 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "sandbox/namespaces/spawn.h"
 
 /* How long init may take to end the command before it is killed itself. */
 #define INIT_PATIENCE (2 * SECOND)
@@ -99,7 +99,7 @@ int sandbox_wait(struct sandbox *sandbox, struct supervision *supervision, struc
         return 0;
     }
     /* Init is reaped only after every process in its namespace. */
-    int r = spawn_end(&sandbox->init, error);
+    int r = peer_end(&sandbox->init, error);
     if (r < 0)
         return r;
     if (heard && message.kind == MESSAGE_FAILED)

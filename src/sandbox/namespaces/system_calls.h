@@ -55,4 +55,8 @@ static const char allowed_calls[] =
 static const char refused_calls[] =
     "mount umount2 pivot_root chroot setns bpf perf_event_open userfaultfd keyctl add_key request_key "
     "open_by_handle_at syslog sethostname reboot init_module finit_module clock_settime settimeofday";
+
+/* All that init may do once the view is finished: hear the supervisor, signal and reap its children, and report. */
+static const char init_calls[] =
+    "clock_gettime exit_group getrusage kill poll ppoll read recvmsg restart_syscall sendmsg wait4";
 /* clang-format on */

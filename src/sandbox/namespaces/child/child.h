@@ -1,20 +1,24 @@
-/* The code that runs between clone and exec. It is a fork of a threaded process, so it uses no malloc, stdio
- * or locks. Each step returns 0 or a negative errno. */
+/* stile-launcher, and the processes that it clones. This code only applies what the supervisor planned, and
+ * uses no malloc, stdio or locks. Each step returns 0 or a negative errno. */
 #pragma once
 
 #include <errno.h>
-#include <stdatomic.h>
 #include <stdnoreturn.h>
 
 #include "cgroup/cgroup.h"
 #include "model/guarantee.h"
-#include "sandbox/namespaces/plan.h"
 #include "sandbox/namespaces/protocol.h"
 
 /* Folders that every /proc has and that no view takes from the host. While a view is built they hold the
  * sandbox's own memory file system, and the one that its session shares. */
 #define STAGE_PLACE "/proc/fs"
 #define SHARED_PLACE "/proc/driver"
+
+/* The socket to the supervisor. */
+#define CONTROL_FD 3
+/* The one between init and the runner, once the view is finished. The command's input then takes its place.
+ */
+#define LINK_FD 0
 
 /* The mounts that enclose the one in hand, outermost first. */
 struct anchors {
@@ -25,23 +29,27 @@ struct anchors {
     size_t count;
 };
 
-struct child {
-    const struct plan *plan;
-    const struct exec_args *exec_args;
-    int control;
-    bool privileged;               /* the supervisor writes the id maps, and says when */
-    char uid_map[32], gid_map[32]; /* otherwise, these */
-    char scratch_size[24];
+/* The last message, and room for the lists that the runner makes from it. */
+struct inbox {
+    struct message message;
+    char payload[PAYLOAD_MAX + 64];
+};
 
-    int stage, root, network, ruleset;
+struct child {
+    struct launcher_settings settings;
+    struct start start;
+    struct inbox *inbox;
+    int control;
+    int template;        /* or -1 */
+    bool has_template;   /* also once that descriptor is closed */
+    unsigned guarantees; /* of the steps so far */
+
+    int stage, root, network, ruleset, link, signals;
     struct cgroup_fds cgroup_fds;
-    const struct mount_step *mount; /* the one in hand */
+    struct mount_step mount; /* the one in hand, unless its path is NULL */
     struct anchors anchors;
     int streams[3];
-
-    atomic_uint guarantees; /* of the steps so far */
     pid_t runner;
-    atomic_uint view_is_unfinished, runner_shares_memory; /* futexes; see launch.c */
 };
 
 struct child_step {
@@ -52,10 +60,10 @@ struct child_step {
 
 /* Applies the steps in order. At the first failure it reports to the supervisor and exits. */
 void child_apply(struct child *child, const struct child_step *steps, size_t count);
-noreturn void child_fail(struct child *child, enum step step, int code);
-/* Waits for one message of this kind. */
-int child_receive(struct child *child, enum message_kind kind, struct message *message, int *fds,
-                  size_t *count);
+int child_report_failure(int socket, enum step step, int code, const struct mount_step *mount);
+/* Waits for one message of this kind, and puts it in the inbox, with a NUL after its payload. */
+int child_receive(struct child *child, enum message_kind kind, int *fds, size_t *count);
+int child_send_ready(struct child *child, int first_fd, int second_fd);
 
 /* 0, or the negative errno of a system call that failed. */
 static inline int checked(long result)
@@ -65,32 +73,30 @@ static inline int checked(long result)
 
 /* Process 1 of a sandbox. */
 noreturn void child_init(struct child *child);
-/* Makes the namespaces that a session's sandboxes share, hands them over, and exits. */
-noreturn void child_share(struct child *child);
+/* Makes a template, hands it over, and exits. */
+noreturn void child_make_template(struct child *child);
 /* Confines itself, waits for the release, and becomes the command. */
 noreturn void child_run(struct child *child);
 /* Waits for the command, ends what it left running, reports, and exits. */
-noreturn void child_reap(struct child *child, pid_t command);
+noreturn void child_reap(struct child *child);
 
-int child_isolate_descriptors(struct child *child);
-int child_map_identity(struct child *child);
-int child_make_namespaces(struct child *child);
+/* Leaves the control socket as CONTROL_FD, and also in 0 to 2, so that nothing opened later lands there. */
+int child_take_control(struct child *child);
+/* Closes every descriptor above the control socket, but for the link, which becomes LINK_FD. */
+int child_keep_only_link(struct child *child);
 int child_make_network(struct child *child);
 int child_raise_loopback(struct child *child);
 
-/* Mounts a memory file system of the plan's size at `place`, and returns it. */
+/* Writes the number and a NUL, and returns where that is. */
+char *child_format_number(char text[static 21], uint64_t number);
+
+/* Mounts a memory file system of the settings' size at `place`, and returns it. */
 int child_mount_scratch(struct child *child, const char *place);
+/* Makes the view's root folder the working directory: a new one, or the template's. */
 int child_make_root(struct child *child);
 /* Applies batches of mounts, up to one that is the last of its part of the view. */
 int child_mount_part(struct child *child);
 int child_pivot(struct child *child);
-
-/* Starts the runner, if it is to run beside init. */
-int child_launch_early(struct child *child);
-/* Lets the runner use the finished view. Returns when it has become the command, or has died. */
-int child_launch(struct child *child);
-/* In the runner. Up to its end, init may be running in the same memory. */
-int child_await_view(struct child *child);
 
 int child_landlock_open(struct child *child);
 int child_landlock_grant(struct child *child, int fd, unsigned mount_flags);

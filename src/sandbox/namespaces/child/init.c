@@ -2,41 +2,56 @@
  *
  * It builds the view and starts the runner, which becomes the command. It stays outside the cgroup, so that
  * no limit can kill it before it has reported. The command cannot reach it: it keeps capabilities that the
- * command lacks, it is not dumpable, and the kernel drops signals to a namespace's init. When it exits, for
- * whatever reason, the kernel kills every process in the sandbox. */
+ * command lacks, it is not dumpable, and the kernel drops signals to a namespace's init. Before the command
+ * can start, init is held to the few system calls that reaping takes. When it exits, for whatever reason, the
+ * kernel kills every process in the sandbox. All its signals are blocked, as the launcher's are. */
 #include "sandbox/namespaces/child/child.h"
 
+#include <fcntl.h>
+#include <linux/sched.h>
+#include <linux/seccomp.h>
+#include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
-/* Blocks everything, so that no handler of the supervisor's runs here. The runner undoes it. */
-static int block_signals(struct child *child)
+#include "base/fd.h"
+#include "base/process.h"
+#include "sandbox/namespaces/filter.h"
+
+static int join_template(struct child *child)
 {
-    (void)child;
-    sigset_t all;
-    sigfillset(&all);
-    if (signal(SIGCHLD, SIG_DFL) == SIG_ERR)
-        return -errno;
-    return checked(sigprocmask(SIG_SETMASK, &all, NULL));
+    AUTO_CLOSE int template = fd_take(&child->template);
+    return child->has_template ? checked(setns(template, CLONE_NEWNS)) : 0;
 }
 
-/* Its memory is a copy of the supervisor's. Only after the id maps: they need a dumpable process. */
-static int forbid_inspection(struct child *child)
+/* Not among the flags of clone, so that the launcher is free for the next sandbox meanwhile. */
+static int make_namespaces(struct child *child)
 {
     (void)child;
-    return checked(prctl(PR_SET_DUMPABLE, 0));
+    return checked(unshare(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS));
+}
+
+static int open_network(struct child *child)
+{
+    int r = child->start.own_network ? child_make_network(child) : 0;
+    if (r == 0 && child->start.own_network)
+        r = child_raise_loopback(child);
+    return r < 0 ? r : checked(child->network = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC));
 }
 
 static int receive_cgroup_fds(struct child *child)
 {
-    struct message cgroup_fds;
     int fds[CGROUP_JOIN_MAX + 1];
     size_t count = COUNT(fds);
-    int r = child_receive(child, MESSAGE_CGROUP, &cgroup_fds, fds, &count);
+    int r = child_receive(child, MESSAGE_CGROUP, fds, &count);
     if (r < 0)
         return r;
-    size_t first = cgroup_fds.has_clone_into ? 1 : 0;
+    size_t first = child->inbox->message.has_clone_into ? 1 : 0;
     if (count < first || count - first > CGROUP_JOIN_MAX)
         return -EPROTO;
     child->cgroup_fds.clone_into = first ? fds[0] : -1;
@@ -45,29 +60,79 @@ static int receive_cgroup_fds(struct child *child)
     return 0;
 }
 
+/* A plain fork, which is cheap for so small a program. The runner confines itself while init finishes the
+ * view. */
+static int start_runner(struct child *child)
+{
+    int ends[2];
+    struct clone_args how = {.exit_signal = SIGCHLD};
+    if (child->cgroup_fds.clone_into >= 0) {
+        how.flags = CLONE_INTO_CGROUP;
+        how.cgroup = (unsigned)child->cgroup_fds.clone_into;
+    }
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ||
+        (child->runner = (pid_t)syscall(SYS_clone3, &how, sizeof how)) < 0)
+        return -errno;
+    child->link = ends[child->runner == 0];
+    fd_close(&ends[child->runner != 0]);
+    if (child->runner == 0)
+        child_run(child);
+    return process_move_to_another_cpu(child->runner);
+}
+
+static int watch_children(struct child *child)
+{
+    sigset_t wanted;
+    sigemptyset(&wanted);
+    sigaddset(&wanted, SIGCHLD);
+    return checked(child->signals = signalfd(-1, &wanted, SFD_CLOEXEC));
+}
+
+static int forbid_new_privileges(struct child *child)
+{
+    (void)child;
+    return checked(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+}
+
+static int filter_own_calls(struct child *child)
+{
+    (void)child;
+    return checked(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &init_filter));
+}
+
+/* Lets the runner use the finished view. Until it has been released, or has died, the control socket is
+ * the runner's to read; either closes its end of the link. */
+static int hand_over(struct child *child)
+{
+    char byte = 0;
+    int r = fd_send(child->link, &byte, 1, NULL, 0);
+    return r < 0 || fd_receive(child->link, &byte, 1, NULL, &(size_t){0}) == 0 ? r : -ESRCH;
+}
+
 void child_init(struct child *child)
 {
     static const struct child_step steps[] = {
-        /* First, so that no other sandbox's pipe or lock stays open through this process. */
-        {STEP_DESCRIPTORS, child_isolate_descriptors},
-        {STEP_SIGNALS, block_signals},
-        {STEP_NAMESPACES, child_make_namespaces,
+        /* First: it takes the place of the launcher's socket, through which sandboxes can be ordered. */
+        {STEP_DESCRIPTORS, child_take_control},
+        {STEP_JOIN, join_template},
+        {STEP_NAMESPACES, make_namespaces,
          GUARANTEE_MOUNT_NAMESPACE | GUARANTEE_IPC_NAMESPACE | GUARANTEE_UTS_NAMESPACE},
-        {STEP_NETWORK, child_make_network, GUARANTEE_NETWORK_NAMESPACE},
-        {STEP_IDENTITY, child_map_identity},
-        {STEP_PRIVILEGES, forbid_inspection},
-        {STEP_LOOPBACK, child_raise_loopback},
+        {STEP_NETWORK, open_network},
         /* Before the mounts, which add their rules to it. */
         {STEP_LANDLOCK, child_landlock_open},
         {STEP_ROOT, child_make_root},
         {STEP_MOUNT, child_mount_part},
         {STEP_CGROUP, receive_cgroup_fds},
-        {STEP_RUNNER, child_launch_early},
+        {STEP_RUNNER, start_runner},
         {STEP_MOUNT, child_mount_part},
-        /* It changes the root of a runner that has started, too. */
+        /* It changes the runner's root too. */
         {STEP_PIVOT, child_pivot},
-        {STEP_RUNNER, child_launch},
+        {STEP_DESCRIPTORS, child_keep_only_link},
+        {STEP_SIGNALS, watch_children},
+        {STEP_PRIVILEGES, forbid_new_privileges},
+        {STEP_SECCOMP, filter_own_calls},
+        {STEP_RUNNER, hand_over},
     };
     child_apply(child, steps, COUNT(steps));
-    child_reap(child, child->runner);
+    child_reap(child);
 }

@@ -23,15 +23,16 @@ static uint64_t handled_access(int abi)
 
 static int allow(struct child *child, int fd, uint64_t access)
 {
-    struct landlock_path_beneath_attr rule = {access & handled_access(child->plan->landlock_abi), fd};
+    struct landlock_path_beneath_attr rule = {access & handled_access(child->settings.landlock_abi), fd};
     return checked(syscall(SYS_landlock_add_rule, child->ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0));
 }
 
 int child_landlock_open(struct child *child)
 {
-    if (!child->plan->landlock_abi)
+    if (!child->settings.landlock_abi)
         return 0;
-    struct landlock_ruleset_attr ruleset = {.handled_access_fs = handled_access(child->plan->landlock_abi)};
+    struct landlock_ruleset_attr ruleset = {.handled_access_fs =
+                                                handled_access(child->settings.landlock_abi)};
     child->ruleset = (int)syscall(SYS_landlock_create_ruleset, &ruleset, sizeof ruleset, 0);
     return checked(child->ruleset);
 }
@@ -39,7 +40,7 @@ int child_landlock_open(struct child *child)
 int child_landlock_grant(struct child *child, int fd, unsigned mount_flags)
 {
     struct stat status;
-    if (!child->plan->landlock_abi)
+    if (!child->settings.landlock_abi)
         return 0;
     if (fstat(fd, &status) < 0)
         return -errno;
@@ -50,13 +51,13 @@ int child_landlock_grant(struct child *child, int fd, unsigned mount_flags)
 
 int child_landlock_enforce(struct child *child)
 {
-    if (!child->plan->landlock_abi)
+    if (!child->settings.landlock_abi)
         return 0;
     int r = allow(child, child->root, ACCESS_READ);
     if (r < 0 || (r = checked(syscall(SYS_landlock_restrict_self, child->ruleset, 0))) < 0)
         return r;
     child->guarantees |=
         GUARANTEE_LANDLOCK |
-        (child->plan->landlock_abi >= LANDLOCK_ABI_RESOLVE_UNIX ? GUARANTEE_UNIX_SOCKETS : 0);
+        (child->settings.landlock_abi >= LANDLOCK_ABI_RESOLVE_UNIX ? GUARANTEE_UNIX_SOCKETS : 0);
     return 0;
 }

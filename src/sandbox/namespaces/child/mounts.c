@@ -52,7 +52,7 @@ static struct mount_target find_place(struct anchors *anchors, const char *path)
 
 static int open_target(struct child *child)
 {
-    struct mount_target place = find_place(&child->anchors, child->mount->path);
+    struct mount_target place = find_place(&child->anchors, child->mount.path);
     if (place.rest[0])
         return open_place(place.dir, place.rest);
     int fd = fcntl(place.dir, F_DUPFD_CLOEXEC, 0);
@@ -100,10 +100,10 @@ static int attach(struct child *child, int tree)
         return -errno;
     /* A mount replaces the one that it covers. Only pins nest deeper than there is room for. */
     struct anchors *anchors = &child->anchors;
-    if (!find_place(anchors, child->mount->path).rest[0])
+    if (!find_place(anchors, child->mount.path).rest[0])
         release_anchors(anchors, anchors->count - 1);
     if (anchors->count < COUNT(anchors->items))
-        anchors->items[anchors->count++] = (struct anchor){child->mount->path, fd_take(&owned)};
+        anchors->items[anchors->count++] = (struct anchor){child->mount.path, fd_take(&owned)};
     return 0;
 }
 
@@ -118,7 +118,7 @@ static int bind(struct child *child, int source)
     if (tree < 0)
         return -errno;
     int r = set_attributes(tree, "", AT_RECURSIVE,
-                           HARMLESS | (child->mount->flags & MOUNT_READ_ONLY ? MOUNT_ATTR_RDONLY : 0), 0);
+                           HARMLESS | (child->mount.flags & MOUNT_READ_ONLY ? MOUNT_ATTR_RDONLY : 0), 0);
     return r < 0 ? r : attach(child, fd_take(&tree));
 }
 
@@ -131,9 +131,9 @@ static int create(int dir, const char *name, mode_t type, const char *target)
 
 static int give_to_owner(const struct child *child, int dir, const char *name)
 {
-    if (!child->privileged)
+    if (!child->settings.privileged)
         return 0;
-    return checked(fchownat(dir, name, child->plan->uid, child->plan->gid, AT_SYMLINK_NOFOLLOW));
+    return checked(fchownat(dir, name, child->settings.uid, child->settings.gid, AT_SYMLINK_NOFOLLOW));
 }
 
 static bool is_as_wanted(int dir, const char *name, mode_t type, const char *target)
@@ -212,8 +212,8 @@ static int write_file(struct child *child, const struct mount_step *step)
 static int open_scratch(const struct child *child, const char *name, unsigned flags)
 {
     bool shared = flags & MOUNT_SHARED;
-    AUTO_CLOSE int session = shared && child->plan->shared ? open_source(SHARED_PLACE) : -1;
-    int dir = shared && child->plan->shared ? session : child->stage;
+    AUTO_CLOSE int session = shared && child->has_template ? open_source(SHARED_PLACE) : -1;
+    int dir = shared && child->has_template ? session : child->stage;
     if (dir < 0)
         return dir;
     int r = checked(mkdirat(dir, name, shared ? 01777 : 0755));
@@ -231,13 +231,7 @@ static int open_blank(const struct child *child, const char *name)
 /* "/proc/self/fd/N" and a suffix. Overlay options cannot carry every path, and would follow its links. */
 static const char *name_descriptor(char text[static 48], int fd, const char *suffix)
 {
-    char *end = stpcpy(text, "/proc/self/fd/");
-    int place = 1;
-    while (fd / place >= 10)
-        place *= 10;
-    for (; place; place /= 10)
-        *end++ = (char)('0' + fd / place % 10);
-    stpcpy(end, suffix);
+    stpcpy(child_format_number(stpcpy(text, "/proc/self/fd/"), (unsigned)fd), suffix);
     return text;
 }
 
@@ -292,6 +286,8 @@ static int apply(struct child *child, const struct mount_step *step)
         return make(child, step, S_IFDIR);
     case MOUNT_FILE:
         return write_file(child, step);
+    case MOUNT_EMPTY_FILE:
+        return make(child, step, S_IFREG);
     case MOUNT_LINK:
         return make(child, step, S_IFLNK);
     case MOUNT_SYSTEM:
@@ -328,7 +324,9 @@ static int apply(struct child *child, const struct mount_step *step)
 
 int child_mount_scratch(struct child *child, const char *place)
 {
-    const char *options[] = {"size", child->scratch_size, "mode", "0755", NULL};
+    char size[21];
+    child_format_number(size, child->settings.scratch_size);
+    const char *options[] = {"size", size, "mode", "0755", NULL};
     AUTO_CLOSE int fd = new_mount("tmpfs", options, HARMLESS);
     if (fd < 0)
         return fd;
@@ -338,20 +336,23 @@ int child_mount_scratch(struct child *child, const char *place)
 int child_make_root(struct child *child)
 {
     /* What the host mounts later would arrive writable. */
-    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
+    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
+        (child->has_template && chdir(STAGE_PLACE "/root") < 0))
         return -errno;
     if ((child->stage = child_mount_scratch(child, STAGE_PLACE)) < 0)
         return child->stage;
-    if (fchdir(child->stage) < 0 || mkdir("root", 0) < 0 || chmod("root", 0755) < 0 ||
-        mount("root", "root", NULL, MS_BIND, NULL) < 0 || chdir("root") < 0)
+    if (!child->has_template &&
+        (fchdir(child->stage) < 0 || mkdir("root", 0) < 0 || chmod("root", 0755) < 0 ||
+         mount("root", "root", NULL, MS_BIND, NULL) < 0 || chdir("root") < 0))
         return -errno;
     return checked(child->root = open(".", O_PATH | O_CLOEXEC));
 }
 
-static int apply_all(struct child *child, const struct mount_step *steps, size_t count)
+static int apply_batch(struct child *child)
 {
-    for (size_t i = 0; i < count; i++) {
-        const struct mount_step *step = child->mount = &steps[i];
+    const char *at = child->inbox->payload, *end = at + child->inbox->message.payload;
+    struct mount_step *step = &child->mount;
+    while (mounts_next(&at, end, step)) {
         int r = 0;
         if (step->flags & (MOUNT_ON_NEW_FOLDER | MOUNT_ON_NEW_FILE))
             r = make(child, step, step->flags & MOUNT_ON_NEW_FOLDER ? S_IFDIR : S_IFREG);
@@ -360,20 +361,19 @@ static int apply_all(struct child *child, const struct mount_step *steps, size_t
         if (r < 0 && !(r == -ENOENT && step->flags & MOUNT_OPTIONAL))
             return r;
     }
-    child->mount = NULL;
-    return 0;
+    step->path = NULL;
+    release_anchors(&child->anchors, 0);
+    return at == end ? 0 : -EPROTO;
 }
 
 int child_mount_part(struct child *child)
 {
     mode_t callers = umask(0);
-    struct message batch = {0};
-    while (!batch.mounts.last) {
-        int r = child_receive(child, MESSAGE_MOUNTS, &batch, NULL, &(size_t){0});
-        if (r < 0 || (r = apply_all(child, batch.mounts.steps, batch.mounts.count)) < 0)
+    do {
+        int r = child_receive(child, MESSAGE_MOUNTS, NULL, &(size_t){0});
+        if (r < 0 || (r = apply_batch(child)) < 0)
             return r;
-    }
-    release_anchors(&child->anchors, 0);
+    } while (!child->inbox->message.last);
     umask(callers);
     return 0;
 }

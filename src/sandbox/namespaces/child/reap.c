@@ -82,15 +82,9 @@ static unsigned kill_all(struct reaper *reaper)
     return strays;
 }
 
-void child_reap(struct child *child, pid_t command)
+void child_reap(struct child *child)
 {
-    sigset_t wanted;
-    sigemptyset(&wanted);
-    sigaddset(&wanted, SIGCHLD);
-    struct reaper reaper = {child->control, signalfd(-1, &wanted, SFD_CLOEXEC), command};
-    if (reaper.children < 0)
-        _exit(125);
-
+    struct reaper reaper = {child->control, child->signals, child->runner};
     bool alive = true;
     while (reaper.command && alive && !reaper.kill) {
         await_event(&reaper, 0);

@@ -1,9 +1,8 @@
-/* The process that becomes the command. It is wholly confined before it learns what it will run.
- *
- * Until the view is finished it shares errno with a running init, so those steps call the kernel directly. */
+/* The process that becomes the command. It is wholly confined before it learns what it will run. */
 #include "sandbox/namespaces/child/child.h"
 
 #include <fcntl.h>
+#include <grp.h>
 #include <linux/capability.h>
 #include <linux/seccomp.h>
 #include <sched.h>
@@ -12,48 +11,45 @@
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "sandbox/namespaces/child/kernel_call.h"
 #include "sandbox/namespaces/filter.h"
 
 static int enter_cgroup(struct child *child)
 {
-    for (unsigned i = 0; i < child->cgroup_fds.join_count; i++) {
-        int r = KERNEL_TRY(write, child->cgroup_fds.join[i], "0", 1);
-        if (r < 0)
-            return r;
-    }
+    for (unsigned i = 0; i < child->cgroup_fds.join_count; i++)
+        if (write(child->cgroup_fds.join[i], "0", 1) < 0)
+            return -errno;
     /* Only now, so that the namespace's root is the call's own cgroup. */
-    return KERNEL_TRY(unshare, CLONE_NEWCGROUP);
+    return checked(unshare(CLONE_NEWCGROUP));
 }
 
 /* Away from the caller's terminal, and with the signal handling that a new process expects. */
 static int start_session(struct child *child)
 {
     (void)child;
-    /* In the kernel's layouts, zeros are the default action and the empty set. */
+    /* In the kernel's layouts, zeros are the default action and the empty set. The C library would not reset
+     * the signals that it keeps for itself, and its posix_spawn leaves those ignored. */
     static const uint64_t default_action[4], no_signals;
-    int r = 0;
-    for (int number = 1; number <= SIGSYS && r == 0; number++)
-        if (number != SIGKILL && number != SIGSTOP)
-            r = KERNEL_TRY(rt_sigaction, number, default_action, NULL, sizeof no_signals);
-    if (r == 0)
-        r = KERNEL_TRY(setsid, 0);
-    return r < 0 ? r : KERNEL_TRY(rt_sigprocmask, SIG_SETMASK, &no_signals, NULL, sizeof no_signals);
+    for (int number = 1; number < NSIG; number++)
+        if (number != SIGKILL && number != SIGSTOP &&
+            syscall(SYS_rt_sigaction, number, default_action, NULL, sizeof no_signals) < 0)
+            return -errno;
+    return checked(
+        setsid() < 0 ? -1 : syscall(SYS_rt_sigprocmask, SIG_SETMASK, &no_signals, NULL, sizeof no_signals));
 }
 
 static int set_limit(int resource, uint64_t value)
 {
-    struct rlimit limit = {value, value};
-    return value == LIMIT_NONE ? 0 : KERNEL_TRY(prlimit64, 0, resource, &limit);
+    return value == LIMIT_NONE ? 0 : checked(setrlimit(resource, &(struct rlimit){value, value}));
 }
 
 static int set_limits(struct child *child)
 {
-    const struct limits *limits = &child->plan->limits;
+    const struct limits *limits = &child->settings.limits;
     /* A limit of 0 does not stop a dump that is piped to the host's crash handler. A limit of 1 does. */
     int r = set_limit(RLIMIT_CORE, 1) < 0 ? set_limit(RLIMIT_CORE, 0) : 0;
     /* The CPU limit does not hold a real-time task. */
@@ -66,77 +62,96 @@ static int set_limits(struct child *child)
     return r < 0 ? r : set_limit(RLIMIT_NOFILE, limits->nofile);
 }
 
-static int become_owner(const struct plan *plan)
+static int become_owner(const struct launcher_settings *settings)
 {
-    if (plan->uid == geteuid())
+    if (settings->uid == geteuid())
         return 0;
-    int r = KERNEL_TRY(setgroups, 0, NULL);
-    if (r == 0)
-        r = KERNEL_TRY(setresgid, plan->gid, plan->gid, plan->gid);
-    return r < 0 ? r : KERNEL_TRY(setresuid, plan->uid, plan->uid, plan->uid);
+    if (setgroups(0, NULL) < 0 || setresgid(settings->gid, settings->gid, settings->gid) < 0)
+        return -errno;
+    return checked(setresuid(settings->uid, settings->uid, settings->uid));
 }
 
 static int drop_privileges(struct child *child)
 {
     /* With an empty bounding set, uid 0 regains nothing at exec. The first unknown number ends the list. */
     int capability = 0, r;
-    while ((r = KERNEL_TRY(prctl, PR_CAPBSET_DROP, capability)) == 0)
+    while ((r = checked(prctl(PR_CAPBSET_DROP, capability, 0, 0, 0))) == 0)
         capability++;
-    if (r != -EINVAL || capability <= CAP_AUDIT_READ || (r = become_owner(child->plan)) < 0)
+    if (r != -EINVAL || capability <= CAP_AUDIT_READ || (r = become_owner(&child->settings)) < 0)
         return r;
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     static const struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3];
-    r = KERNEL_TRY(capset, &header, none);
-    return r < 0 ? r : KERNEL_TRY(prctl, PR_SET_NO_NEW_PRIVS, 1);
+    r = checked(syscall(SYS_capset, &header, none));
+    return r < 0 ? r : checked(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
 }
 
 static int filter_system_calls(struct child *child)
 {
     (void)child;
-    struct sock_fprog program = {filter_length, (struct sock_filter *)filter_program};
-    return KERNEL_TRY(seccomp, SECCOMP_SET_MODE_FILTER, 0, &program);
+    return checked(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &command_filter));
+}
+
+/* Init says when it has left the host's root and is under its own filter. */
+static int await_view(struct child *child)
+{
+    char byte;
+    return fd_receive(child->link, &byte, 1, NULL, &(size_t){0}) == 1 ? 0 : -EPIPE;
 }
 
 static int await_release(struct child *child)
 {
-    struct message ready = {MESSAGE_READY, .guarantees = child->guarantees};
-    int r = fd_send(child->control, &ready, sizeof ready, (int[]){child->root, child->network}, 2);
-    /* Nothing but the control socket stays open, which also makes room under a small descriptor limit. */
-    if (r < 0 || (r = checked(close_range((unsigned)child->control + 1, ~0U, 0))) < 0)
-        return r;
-    char byte = 0;
     size_t count = COUNT(child->streams);
-    ssize_t got = fd_receive(child->control, &byte, 1, child->streams, &count);
-    if (got != 1 || byte != RELEASE_BYTE)
-        return got < 0 ? (int)got : -EPIPE;
-    const bool *has = child->exec_args->has_stream;
+    int r;
+    /* Closing also makes room for the streams under a small descriptor limit. */
+    if ((r = child_send_ready(child, child->root, child->network)) < 0 ||
+        (r = child_keep_only_link(child)) < 0 ||
+        (r = child_receive(child, MESSAGE_RELEASE, child->streams, &count)) < 0)
+        return r;
+    const bool *has = child->inbox->message.exec_args.has_stream;
     return count == (size_t)has[0] + has[1] + has[2] ? 0 : -EPROTO;
 }
 
 static int connect_streams(struct child *child)
 {
+    const struct exec_args *exec_args = &child->inbox->message.exec_args;
     const int *next = child->streams;
     for (int stream = 0; stream < 3; stream++) {
-        AUTO_CLOSE int fd =
-            child->exec_args->has_stream[stream] ? *next++ : open("/dev/null", O_RDWR | O_CLOEXEC);
+        AUTO_CLOSE int fd = exec_args->has_stream[stream] ? *next++ : open("/dev/null", O_RDWR | O_CLOEXEC);
         if (fd < 0 || dup2(fd, stream) < 0)
             return -errno;
     }
-    return child->exec_args->terminal < 0 ? 0 : checked(ioctl(child->exec_args->terminal, TIOCSCTTY, 0));
+    return exec_args->terminal < 0 ? 0 : checked(ioctl(exec_args->terminal, TIOCSCTTY, 0));
+}
+
+static char *next_text(char *text)
+{
+    return strchr(text, '\0') + 1;
 }
 
 static int enter_directory(struct child *child)
 {
-    return checked(chdir(child->exec_args->directory));
+    return checked(chdir(next_text(child->inbox->payload)));
+}
+
+/* Fills `list` with `count` strings from `*text` on, and a NULL. Returns where it ends. */
+static char **make_list(char **list, size_t count, char **text)
+{
+    for (; count; count--, *text = next_text(*text))
+        *list++ = *text;
+    *list = NULL;
+    return list + 1;
 }
 
 /* A program that cannot be run is the command's failure, as in a shell, and not the sandbox's. */
-static noreturn void execute(const struct exec_args *exec_args)
+static noreturn void execute(struct inbox *inbox)
 {
-    environ = exec_args->environment;
-    execvp(exec_args->program, exec_args->argv);
+    char *program = inbox->payload, *text = next_text(next_text(program));
+    char **argv = (char **)(void *)inbox->payload + inbox->message.payload / sizeof(char *) + 1;
+    environ = make_list(argv, inbox->message.exec_args.argument_count, &text);
+    make_list(environ, inbox->message.exec_args.variable_count, &text);
+    execvp(program, argv);
     int status = errno == ENOENT ? 127 : 126;
-    const char *parts[] = {"stile: ", exec_args->program, ": ",
+    const char *parts[] = {"stile: ", program, ": ",
                            status == 127 ? "command not found" : strerrordesc_np(errno), "\n"};
     struct iovec line[COUNT(parts)];
     for (size_t i = 0; i < COUNT(parts); i++)
@@ -156,12 +171,12 @@ void child_run(struct child *child)
         /* Landlock and seccomp both need no_new_privs, and seccomp forbids the calls above. */
         {STEP_PRIVILEGES, drop_privileges, GUARANTEE_NO_CAPABILITIES | GUARANTEE_NO_NEW_PRIVS},
         {STEP_SECCOMP, filter_system_calls, GUARANTEE_SECCOMP},
-        {STEP_RUNNER, child_await_view},
+        {STEP_RUNNER, await_view},
         {STEP_LANDLOCK, child_landlock_enforce},
         {STEP_RELEASE, await_release},
         {STEP_STREAMS, connect_streams},
         {STEP_DIRECTORY, enter_directory},
     };
     child_apply(child, steps, COUNT(steps));
-    execute(child->exec_args);
+    execute(child->inbox);
 }
