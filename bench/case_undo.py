@@ -1,4 +1,7 @@
-"""Checkpoints in a small and a large tree, beside `git add -A`."""
+"""Checkpoints in a small and a large tree, beside `git add -A` and `tar -cf`."""
+import random
+import shutil
+import statistics
 import subprocess
 import time
 from collections.abc import Callable
@@ -41,20 +44,48 @@ def git_add(bench: Bench, tree: Path) -> Callable[[], None]:
     return run
 
 
+def fill_with_text(bench: Bench, tree: Path, count: int) -> int:
+    """Makes files of 100 to 2,000 bytes, no two alike, and returns their bytes."""
+    rng = random.Random(1)
+    bench.fill(tree, count)
+    return sum(path.write_text(rng.randbytes(rng.randint(50, 1000)).hex()) for path in sorted(tree.glob("*/*/*")))
+
+
+def first_checkpoint(bench: Bench, tree: Path, size: int, files: str) -> None:
+    """Each turn starts with nothing stored and nothing left to write back. The checkpoint is synced; tar's is not."""
+    archive, state = bench.top / "tree.tar", bench.home / ".local/state/stile"
+    tar = bench.command("tar", "-cf", archive, "-C", tree, ".")
+    peer, own = [], []
+    for _ in range(1 if bench.quick else 5):
+        archive.unlink(missing_ok=True)
+        shutil.rmtree(state, ignore_errors=True)
+        bench.command("sync", "-f", tree)()
+        with start(bench, tree) as server:
+            own.append(seconds(Client(server).calls("terminal", EDIT)))
+        peer.append(seconds(tar))
+    (store,) = state.glob("**/history")
+    bench.report(f"tar -cf, {files}", statistics.median(peer), "s")
+    bench.report(f"first checkpoint, {files}", statistics.median(own), "s")
+    bench.report("first checkpoint / tar -cf", statistics.median(own) / statistics.median(peer), "x",
+                 at_most=None if bench.quick else 2)
+    bench.report("the files' bytes", size / 1e6, "MB")
+    bench.report("the store on disk", megabytes(store), "MB")
+    bench.report("the store / the files' bytes", megabytes(store) * 1e6 / size, "x", at_most=1.2)
+    archive.unlink()
+    shutil.rmtree(state)
+
+
 def run(bench: Bench) -> None:
     count = 5000 if bench.quick else 100_000
     small, large, files = bench.folder("small"), bench.folder("large"), f"{count:,} files"
     bench.fill(small, SMALL)
-    bench.fill(large, count)
+    first_checkpoint(bench, large, fill_with_text(bench, large, count), files)
     add = git_add(bench, large)
     bench.report(f"first git add -A, {files}", seconds(add), "s")
 
     with start(bench, large) as large_server, start(bench, small) as small_server:
         edit_large, edit_small = (Client(server).calls("terminal", EDIT) for server in (large_server, small_server))
-        bench.report(f"first checkpoint, {files}", seconds(edit_large), "s")
-        (store,) = (bench.home / ".local/state/stile").glob("**/history")
-        bench.report("its size on disk", megabytes(store), "MB")
-        bench.report("the tree's size on disk", megabytes(large), "MB")
+        edit_large()
         status = Path(f"/proc/{large_server.pid}/status").read_text()
         bench.report("the session's resident memory", int(status.split("VmRSS:")[1].split()[0]) * 1024 / 1e6, "MB")
 

@@ -37,6 +37,7 @@ static const struct {
     {RECORD_BACKGROUND, "background"},
     {RECORD_OVERLAPPED, "overlapped"},
     {RECORD_INTERRUPTED, "interrupted"},
+    {RECORD_POWER_CUT, "power_cut"},
 };
 
 struct printer {
@@ -61,7 +62,7 @@ static struct time_text format_time(int64_t seconds, bool universal)
     return when;
 }
 
-static void print_object(struct printer *printer, const struct store *store, const struct record *record)
+static void print_object(struct printer *printer, struct store *store, const struct record *record)
 {
     AUTO_FREE struct change **changes = changes_sorted(&record->changes);
     json_t *list = json_array();
@@ -87,7 +88,7 @@ static void print_object(struct printer *printer, const struct store *store, con
     buf_add_char(&printer->out, '\n');
 }
 
-static void print_text(struct printer *printer, const struct store *store, const struct record *record)
+static void print_text(struct printer *printer, struct store *store, const struct record *record)
 {
     struct buf *out = &printer->out;
     bool newest = !out->length;
@@ -112,7 +113,7 @@ static void print_text(struct printer *printer, const struct store *store, const
                record->number);
 }
 
-static void print_record(void *context, const struct store *store, const struct record *record)
+static void print_record(void *context, struct store *store, const struct record *record)
 {
     struct printer *printer = context;
     (printer->json ? print_object : print_text)(printer, store, record);
@@ -164,6 +165,6 @@ int command_changes(int argc, char **argv)
     if (!command.name)
         return complain("--discard needs the ID of the staged changes");
     struct error error;
-    int r = history_discard(command.history, command.name, &error);
+    int r = history_discard(command.history, command.name, WAIT_DEFAULT, &error);
     return history_command_status(r, &(struct strv){0}, &error);
 }

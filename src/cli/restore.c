@@ -87,5 +87,5 @@ int restore_command(const char *help, bool forward, int argc, char **argv)
     if (r == 0)
         print_outcome(&outcome, forward);
     status = history_command_status(r, &outcome.notes, &error);
-    return status == 0 && !outcome.restored && outcome.left.count ? EXIT_NOT_DONE : status;
+    return status == 0 && outcome.partial ? EXIT_NOT_DONE : status;
 }

@@ -3,6 +3,7 @@
  * that did not fit do not count. */
 #include "history/budget.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -14,9 +15,16 @@
 #include "history/objects.h"
 
 #define ALWAYS UINT64_MAX
+/* For the header, and the record of the next call. */
+#define SPARE (2 * PACK_BLOCK)
+#define STAGE_DEPTH_MAX 200
+
+struct key_text {
+    char text[2 * KEY_SIZE + 1];
+};
 
 struct mark {
-    struct object_name name;
+    struct key_text name;
     uint64_t record;
 };
 
@@ -24,19 +32,27 @@ struct marking {
     struct table marks;
     uint64_t record; /* the one that is being marked */
     uint64_t bytes;
+    uint64_t oldest; /* the first record that stays */
 };
+
+static struct key_text key_text(uint64_t key)
+{
+    struct key_text name;
+    snprintf(name.text, sizeof name.text, "%" PRIx64, key & (UINT64_MAX >> (64 - 8 * KEY_SIZE)));
+    return name;
+}
 
 static void mark_version(struct marking *marking, const struct version *version)
 {
     if (!(version->flags & VERSION_KEPT))
         return;
-    struct object_name name = object_name(version);
+    struct key_text name = key_text(catalog_key(version->hash));
     if (table_get(&marking->marks, name.text))
         return;
     struct mark *mark = xalloc(sizeof *mark);
     *mark = (struct mark){name, marking->record};
     table_put(&marking->marks, mark->name.text, mark);
-    marking->bytes += store_footprint(version->size);
+    marking->bytes += object_cost(version->size);
 }
 
 static void mark_changes(struct marking *marking, const struct changes *changes)
@@ -92,21 +108,46 @@ static uint64_t mark_records(struct marking *marking, const struct store *store,
     return marking->record + 1;
 }
 
-static void sweep(struct store *store, const struct marking *marking, uint64_t oldest)
+/* The sizes of all files in a tree. */
+static uint64_t measure(int dir, const char *name, unsigned depth)
 {
-    AUTO_DIR DIR *objects = folder_open(store->objects, ".");
-    for (const struct dirent *fan; objects && (fan = folder_next(objects));) {
-        AUTO_DIR DIR *folder = folder_open(store->objects, fan->d_name);
-        if (!folder)
-            unlinkat(store->objects, fan->d_name, 0);
-        for (const struct dirent *entry; folder && (entry = folder_next(folder));) {
-            AUTO_FREE char *name = path_join(fan->d_name, entry->d_name);
-            const struct mark *mark = table_get(&marking->marks, name);
-            if (!mark || mark->record < oldest)
-                unlinkat(dirfd(folder), entry->d_name, 0);
-        }
+    AUTO_DIR DIR *folder = depth < STAGE_DEPTH_MAX ? folder_open(dir, name) : NULL;
+    uint64_t bytes = 0;
+    struct stat status;
+    for (const struct dirent *entry; folder && (entry = folder_next(folder));) {
+        if (entry->d_type == DT_DIR)
+            bytes += measure(dirfd(folder), entry->d_name, depth + 1);
+        else if (fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+            bytes += store_footprint((uint64_t)status.st_size);
     }
-    store->header.used = marking->bytes;
+    return bytes;
+}
+
+uint64_t budget_overhead(struct history *history)
+{
+    const struct store *store = &history->store;
+    uint64_t bytes = SPARE + history->index.length + history->index.unwritten.length;
+    AUTO_DIR DIR *stages = folder_open(store->folder, STAGE_FOLDER);
+    for (const struct dirent *entry; stages && (entry = folder_next(stages));)
+        if (store_owner_lives(store, strtoull(entry->d_name, NULL, 16)) ||
+            tree_remove(dirfd(stages), entry->d_name) < 0)
+            bytes += measure(dirfd(stages), entry->d_name, 0);
+    return bytes;
+}
+
+static bool is_needed(const void *context, uint64_t key)
+{
+    const struct marking *marking = context;
+    struct key_text name = key_text(key);
+    const struct mark *mark = table_get(&marking->marks, name.text);
+    return mark && mark->record >= marking->oldest;
+}
+
+static void sweep(struct store *store, const struct marking *marking, bool thorough)
+{
+    objects_sweep(store, is_needed, marking, thorough);
+    store->header.used = measure(store->folder, RECORDS_FOLDER, 0);
+    packs_measure(store, &store->header.used);
     store->miscounted = false;
 }
 
@@ -118,7 +159,8 @@ static bool needs_copy(const struct history *history, const struct node *node)
     if (!path_within(node->path, &history->roots) || path_within(node->path, &history->skipped))
         return false;
     return table_get(&history->index.marked, node->path) ||
-           (history->settings.checkpoints && !(node->version.flags & VERSION_LEFT_OUT));
+           (history->settings.checkpoints && !(node->version.flags & VERSION_LEFT_OUT) &&
+            !omissions_cover(&history->omissions, node->path));
 }
 
 /* What a session with other settings copied would otherwise hold its share for ever: a further root, or a
@@ -139,12 +181,22 @@ static bool save_index(struct history *history)
     return index_append(&history->index) == 0;
 }
 
+uint64_t budget_needed(struct history *history)
+{
+    struct marking marking = {0};
+    release_copies(history);
+    mark_present(&marking, history);
+    table_free_values(&marking.marks);
+    return marking.bytes;
+}
+
 bool budget_make_room(struct history *history, uint64_t wanted)
 {
     struct store *store = &history->store;
     struct marking marking = {0};
     release_copies(history);
     mark_present(&marking, history);
+    wanted += store->reserved;
     bool fits = marking.bytes + wanted <= store->budget && save_index(history);
     if (fits) {
         uint64_t limit = store->budget - wanted;
@@ -155,7 +207,8 @@ bool budget_make_room(struct history *history, uint64_t wanted)
             strv_format(&history->notes,
                         "to stay within the checkpoint budget, checkpoints up to %" PRIu64 " were dropped",
                         oldest - 1);
-        sweep(store, &marking, oldest);
+        marking.oldest = oldest;
+        sweep(store, &marking, true);
     }
     table_free_values(&marking.marks);
     return fits;
@@ -164,9 +217,11 @@ bool budget_make_room(struct history *history, uint64_t wanted)
 void budget_recount(struct history *history)
 {
     struct marking marking = {0};
-    if (!save_index(history))
+    /* An index that is not in memory cannot say what is needed. */
+    if (history->index.fd < 0 || !save_index(history))
         return;
     mark_present(&marking, history);
-    sweep(&history->store, &marking, mark_records(&marking, &history->store, UINT64_MAX, UINT64_MAX));
+    marking.oldest = mark_records(&marking, &history->store, UINT64_MAX, UINT64_MAX);
+    sweep(&history->store, &marking, false);
     table_free_values(&marking.marks);
 }

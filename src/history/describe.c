@@ -40,7 +40,7 @@ void describe_paths(struct buf *into, const struct workspace *workspace, const s
 }
 
 /* Returns why the content cannot be shown, or NULL. */
-static const char *read_side(const struct store *store, const struct version *version, struct buf *into)
+static const char *read_side(struct store *store, const struct version *version, struct buf *into)
 {
     if (!version_has_content(version))
         return NULL;
@@ -63,8 +63,7 @@ static void add_modes(struct buf *into, const struct change *change)
         buf_format(into, "old mode %06o\nnew mode %06o\n", change->before.mode, change->after.mode);
 }
 
-static void add_change(struct buf *into, const struct store *store, const struct change *change,
-                       const char *path)
+static void add_change(struct buf *into, struct store *store, const struct change *change, const char *path)
 {
     AUTO_BUF struct buf before = {0}, after = {0};
     buf_format(into, "diff --git a/%s b/%s\n", path, path);
@@ -87,7 +86,7 @@ static void add_change(struct buf *into, const struct store *store, const struct
     }
 }
 
-bool describe_diff(struct buf *into, const struct workspace *workspace, const struct store *store,
+bool describe_diff(struct buf *into, const struct workspace *workspace, struct store *store,
                    const struct record *record, size_t limit)
 {
     AUTO_FREE struct change **changes = changes_sorted(&record->changes);

@@ -11,5 +11,5 @@ void describe_paths(struct buf *into, const struct workspace *workspace, const s
                     size_t limit);
 /* Appends the diff. The store must be locked. Returns false if it stopped because `into` grew past `limit`.
  */
-bool describe_diff(struct buf *into, const struct workspace *workspace, const struct store *store,
+bool describe_diff(struct buf *into, const struct workspace *workspace, struct store *store,
                    const struct record *record, size_t limit);

@@ -12,10 +12,13 @@
 #include "base/alloc.h"
 #include "base/path.h"
 #include "history/budget.h"
+#include "history/durable.h"
 #include "history/journal.h"
 #include "history/objects.h"
 #include "history/protection.h"
 #include "history/report.h"
+
+#define MUTEX_LOOK_EVERY (20 * MILLISECOND)
 
 struct history *history_open(const struct history_settings *settings)
 {
@@ -24,9 +27,11 @@ struct history *history_open(const struct history_settings *settings)
     *history = (struct history){
         .settings = *settings,
         .findings.mutex = PTHREAD_MUTEX_INITIALIZER,
+        .calls_mutex = PTHREAD_MUTEX_INITIALIZER,
         .mutex = PTHREAD_MUTEX_INITIALIZER,
         .index = {.marks = protection_marks, .context = workspace, .fd = -1},
-        .watcher.fd = -1,
+        .watcher = WATCHER_STOPPED,
+        .cancel_fd = -1,
     };
     store_init(&history->store, workspace->state, settings->budget);
     AUTO_STRV struct strv roots = {0};
@@ -41,11 +46,27 @@ struct history *history_open(const struct history_settings *settings)
     return history;
 }
 
+/* If the store stays locked, its header goes on saying that it is not synced. */
+static void sync_at_close(struct history *history)
+{
+    struct error error;
+    struct wait_limits limits = {.cancel_fd = -1, .timeout = WAIT_SHORTEST};
+    if (!history->must_sync || history->gave_up || !store_is_open(&history->store) ||
+        history_enter(history, limits, &error) < 0)
+        return;
+    durable_finish(history);
+    history->must_sync = history_leave(history, 0, &error) < 0;
+}
+
 void history_close(struct history *history)
 {
     if (!history)
         return;
+    sync_at_close(history);
     watcher_stop(&history->watcher);
+    root_watch_free(&history->root_watch);
+    omissions_free(&history->omissions);
+    strv_free(&history->replaced);
     index_clear(&history->index);
     store_close(&history->store);
     strv_free(&history->roots);
@@ -56,38 +77,67 @@ void history_close(struct history *history)
     free(history);
 }
 
-/* Nothing is synced to disk, so a power cut can leave the index naming objects that never got there. */
-static void forget_lost_objects(struct history *history)
+static int lock_mutex(struct history *history, struct wait *wait, struct error *error)
 {
-    size_t position = 0;
-    for (const struct node *node; (node = table_next(&history->index.nodes, &position));)
-        if ((node->version.flags & VERSION_KEPT) && !object_exists(&history->store, &node->version))
-            index_drop_copy(&history->index, node);
-    history->store.rebooted = false;
+    int r = 0;
+    while (r == 0) {
+        struct timespec until;
+        clock_gettime(CLOCK_REALTIME, &until);
+        until.tv_nsec += MUTEX_LOOK_EVERY * 1000;
+        until = (struct timespec){until.tv_sec + until.tv_nsec / NANOSECONDS, until.tv_nsec % NANOSECONDS};
+        if (pthread_mutex_timedlock(&history->mutex, &until) == 0)
+            return 0;
+        r = wait_check(wait, history->waiting, error);
+    }
+    return r;
 }
 
-int history_enter(struct history *history, struct error *error)
+static int read_store(struct history *history, struct error *error)
 {
-    pthread_mutex_lock(&history->mutex);
-    int r = store_lock(&history->store, error);
-    if (r == 0 && (r = index_read(&history->index, &history->store)) < 0) {
-        store_unlock(&history->store);
-        r = error_from(error, r, "read the checkpoint index", "%s", history->store.path);
-    }
+    struct store *store = &history->store;
+    int r = store->header.upgrading ? objects_upgrade(store) : 0;
     if (r < 0) {
-        pthread_mutex_unlock(&history->mutex);
-        return r;
+        (void)error_from(error, r, "upgrade the checkpoint store", "%s", store->path);
+        return error_remedy(error, "Nothing is lost: the upgrade goes on once the cause is gone");
     }
+    /* Any of the old copies may have been damaged, and a broken seal has them checked. */
+    store->header.seal += store->header.upgrading;
+    store->header.upgrading = false;
+    if ((r = index_read(&history->index, store)) < 0)
+        return error_from(error, r, "read the checkpoint index", "%s", store->path);
     history->needs_scan |= r > 0;
+    uint64_t budget = history->settings.budget, stored = store->header.used + history->index.length;
     if (history->settings.visit)
-        history->store.budget = history->settings.budget + history->store.header.used;
-    if (history->store.rebooted)
-        forget_lost_objects(history);
+        store->budget = budget > UINT64_MAX - stored ? UINT64_MAX : budget + stored;
     return 0;
+}
+
+int history_enter(struct history *history, struct wait_limits limits, struct error *error)
+{
+    struct wait wait = {limits, history->store.path};
+    int r = lock_mutex(history, &wait, error);
+    if (r < 0)
+        return r;
+    history->waiting = true;
+    r = store_lock(&history->store, &wait, error);
+    history->waiting = false;
+    history->gave_up = r < 0;
+    if (r == 0 && (r = read_store(history, error)) < 0)
+        store_unlock(&history->store);
+    if (r < 0)
+        pthread_mutex_unlock(&history->mutex);
+    return r;
+}
+
+struct wait_limits history_ending(const struct history_call *call)
+{
+    return (struct wait_limits){call->limits.cancel_fd, call->limits.timeout, .ending = true};
 }
 
 int history_leave(struct history *history, int result, struct error *error)
 {
+    history->cancel_fd = -1;
+    history->store.miscounted |= packs_commit(&history->store) < 0;
     if (history->store.miscounted)
         budget_recount(history);
     int r = index_write(&history->index, &history->store);
@@ -148,12 +198,15 @@ int history_flush_jobs(struct history *history, struct error *error)
     return 0;
 }
 
-static bool is_abandoned(const struct history *history, const struct open_call *call)
+static bool is_abandoned(struct history *history, const struct open_call *call)
 {
+    bool running = false;
+    pthread_mutex_lock(&history->calls_mutex);
     for (const struct history_call *own = history->calls; own; own = own->next)
-        if (own->token == call->token)
-            return false;
-    return call->owner == history->store.owner || !store_owner_lives(&history->store, call->owner);
+        running |= own->token == call->token;
+    pthread_mutex_unlock(&history->calls_mutex);
+    return !running &&
+           (call->owner == history->store.owner || !store_owner_lives(&history->store, call->owner));
 }
 
 /* Whether the call's stile was killed between writing its record and ending it in the index. */
@@ -163,6 +216,25 @@ static bool was_recorded(const struct history *history, const struct open_call *
     return !(call->flags & CALL_BACKGROUND) &&
            record_load(&history->store, history->store.header.sequence, &last) == 0 &&
            last.token == call->token;
+}
+
+/* New files may be anyone's work since the machine came back, so only what was lost is recorded. */
+static int finish_power_cut(struct history *history, struct open_call *call, struct error *error)
+{
+    AUTO_FREE struct change **changes = changes_sorted(&call->credited);
+    uint64_t number = 0;
+    for (struct change **change = changes; *change; change++)
+        if (!(*change)->before.mode)
+            changes_remove(&call->credited, (*change)->path);
+    int r = record_call(history, call, RECORD_INTERRUPTED | RECORD_POWER_CUT, &number, error);
+    if (number)
+        strv_format(
+            &history->notes,
+            "what was changed or deleted since the last checkpoint that survived is checkpoint %" PRIu64,
+            number);
+    if (r == 0)
+        index_end_call(&history->index, call);
+    return r;
 }
 
 static int finish_abandoned(struct history *history, struct open_call *call, struct error *error)
@@ -188,34 +260,37 @@ static int finish_abandoned(struct history *history, struct open_call *call, str
 
 int history_catch_up(struct history *history, struct error *error)
 {
+    if (history->store.header.power_cut)
+        durable_after_power_cut(history);
     refresh_roots(history);
+    if (history->failure.code == ECANCELED) {
+        *error = history->failure;
+        return -ECANCELED;
+    }
     int r = journal_recover(history, error);
+    history->store.header.power_cut = false;
     for (struct open_call *call = history->index.calls, *next; call && r == 0; call = next) {
         next = call->next;
         if (is_abandoned(history, call))
-            r = finish_abandoned(history, call, error);
+            r = (call->flags & CALL_POWER_CUT ? finish_power_cut : finish_abandoned)(history, call, error);
     }
     return r;
 }
 
-int history_settle(struct history *history, struct strv *notes, struct error *error)
+int history_settle(struct history *history, struct error *error)
 {
-    int r = history_enter(history, error);
-    if (r < 0)
-        return r;
-    if (history->index.calls || history->store.header.phase != JOURNAL_NONE)
-        r = history_catch_up(history, error);
-    if (r == 0)
-        r = history_flush_jobs(history, error);
-    history_take_notes(history, notes);
-    return history_leave(history, r, error);
+    const struct store_header *header = &history->store.header;
+    bool unfinished = history->index.calls || header->phase != JOURNAL_NONE || header->power_cut;
+    int r = unfinished ? history_catch_up(history, error) : 0;
+    return r < 0 ? r : history_flush_jobs(history, error);
 }
 
 void history_recover(struct history *history)
 {
     AUTO_FREE char *journal = path_join(history->store.path, JOURNAL_STEPS);
     struct error error;
-    if (access(journal, F_OK) < 0 || history_enter(history, &error) < 0)
+    if (access(journal, F_OK) < 0 ||
+        history_enter(history, (struct wait_limits){-1, WAIT_SHORTEST}, &error) < 0)
         return;
     history->needs_scan |= history_leave(history, history_catch_up(history, &error), &error) < 0;
 }
@@ -233,12 +308,21 @@ uint64_t history_findings(struct history *history, struct strv *protected, struc
     return generation;
 }
 
+static struct wait_limits limits_of(const struct history_request *request)
+{
+    return (struct wait_limits){request->cancel_fd, request->timeout};
+}
+
 static struct history_call *open_call(struct history *history, const struct history_request *request)
 {
     struct history_call *call = xalloc(sizeof *call);
-    *call = (struct history_call){history, history->calls};
+    /* A job outlives the request that started it. */
+    *call = (struct history_call){history, .limits = request->background ? WAIT_DEFAULT : limits_of(request)};
     randombytes_buf(&call->token, sizeof call->token);
+    pthread_mutex_lock(&history->calls_mutex);
+    call->next = history->calls;
     history->calls = call;
+    pthread_mutex_unlock(&history->calls_mutex);
     protection_publish(history);
     history_findings(history, &call->covered, NULL);
     struct open_call open = {
@@ -263,36 +347,53 @@ void history_allow_repositories(struct history_call *call)
 void history_forget_call(struct history_call *call)
 {
     struct history *history = call->history;
-    pthread_mutex_lock(&history->mutex);
+    pthread_mutex_lock(&history->calls_mutex);
     struct history_call **link = &history->calls;
     while (*link != call)
         link = &(*link)->next;
     *link = call->next;
-    pthread_mutex_unlock(&history->mutex);
+    pthread_mutex_unlock(&history->calls_mutex);
     strv_free(&call->covered);
     free(call);
+}
+
+/* Leaves the index current, with a good copy of all that it keeps. */
+static int make_checkpoint(struct history *history, struct error *error)
+{
+    int r = history_catch_up(history, error);
+    int damaged = r < 0 ? 0 : durable_find_damage(history);
+    if (damaged < 0)
+        return error_set(error, ECANCELED, "make a checkpoint", "the call was cancelled");
+    if (damaged)
+        refresh_roots(history);
+    if (r == 0 && history->failure.code) {
+        *error = history->failure;
+        r = -error->code;
+    }
+    return r < 0 ? r : history_flush_jobs(history, error);
 }
 
 int history_begin(struct history *history, const struct history_request *request, struct history_call **call,
                   struct error *error)
 {
-    int r = history_enter(history, error);
+    int r = history_enter(history, limits_of(request), error);
     if (r < 0)
         return r;
     bool first = !history->index.nodes.count;
-    r = history_catch_up(history, error);
-    if (r == 0 && history->failure.code) {
-        *error = history->failure;
-        r = -error->code;
-    }
-    if (r == 0)
-        r = history_flush_jobs(history, error);
+    uint64_t seal = history->store.header.seal;
+    history->cancel_fd = request->cancel_fd;
+    r = make_checkpoint(history, error);
+    /* A checkpoint that failed half way leaves copies that the next one must sync. */
+    history->copied |= history->store.header.seal != seal || first;
     if (r == 0 && first && history->settings.checkpoints) {
         AUTO_STRV struct strv omitted = {0};
         report_left_out(history, &omitted);
         report_paths(history, &history->notes, "checkpoints keep no copy of", &omitted);
     }
     struct history_call *made = r == 0 ? open_call(history, request) : NULL;
+    if (r == 0 && history->settings.checkpoints &&
+        (r = durable_before_call(history, history->copied, error)) == 0)
+        history->copied = false;
     r = history_leave(history, r, error);
     if (r < 0 && made)
         history_forget_call(made);
@@ -322,11 +423,14 @@ static void describe_call(const struct history *history, const struct open_call 
     bool background = call->flags & CALL_BACKGROUND;
     bool mapped = call->met_job && !history->scanned;
     report->complete =
-        !history->index.blind && !mapped && !(background && call->met_call) &&
+        !history->index.blind && !call->disturbed && !mapped && !(background && call->met_call) &&
         (!history->failure.code || history->failure.code == EDQUOT || history->failure.code == ENOSPC);
     report_changes(history, &call->credited, &call->recorded, report);
     if (history->index.blind)
         strv_add(&report->notes, "a folder is too deep or cannot be listed, so changes in it go unseen");
+    if (call->disturbed)
+        strv_add(&report->notes, "a folder was replaced, mounted over or unmounted while the call ran; "
+                                 "changes in it are not listed, and cannot be undone");
     if (report->changed.count && !background && (call->met_call || call->met_job))
         strv_format(&report->notes, "`changed` may include the work of %s that ran at the same time",
                     call->met_call ? "another call" : "a background job");
@@ -360,7 +464,7 @@ void history_end(struct history_call *call, const struct strv *own, struct histo
 {
     struct history *history = call->history;
     struct error error = {0};
-    if (history_enter(history, &report->failure) == 0) {
+    if (history_enter(history, history_ending(call), &report->failure) == 0) {
         int r = end_call(history, call, own, report, &error);
         history_take_notes(history, &report->notes);
         if (history_leave(history, r, &error) < 0 && error.code)

@@ -22,19 +22,17 @@ struct history_settings {
 
 /* Touches nothing. */
 struct history *history_open(const struct history_settings *settings);
-/* Accepts NULL. No call may be open. */
+/* Syncs the checkpoints to disk. Accepts NULL. No call may be open. */
 void history_close(struct history *history);
 
 /* Completes or rolls back a restore that was cut short; one system call if there is none. A failure is left
  * for the next history_begin to meet. */
 void history_recover(struct history *history);
-/* Completes what killed processes left, and records what running jobs have changed so far. */
-MUST_CHECK int history_settle(struct history *history, struct strv *notes, struct error *error);
 
 struct history_request {
     const char *id, *summary; /* stored as they are */
     bool background, staged;
-    int cancel_fd;   /* readable once the caller gave up, or -1 */
+    int cancel_fd;   /* readable once the caller gave up, or -1; open until a foreground call has ended */
     int64_t timeout; /* the call's own time limit in microseconds, or 0 */
 };
 
@@ -48,7 +46,8 @@ struct history_report {
 void history_report_free(struct history_report *report);
 #define AUTO_REPORT AUTO(history_report_free)
 
-/* Makes the checkpoint. */
+/* Makes the checkpoint. -ECANCELED if the caller gave up, and -ETIMEDOUT if the store stayed locked (wait.h).
+ */
 MUST_CHECK int history_begin(struct history *history, const struct history_request *request,
                              struct history_call **call, struct error *error);
 /* Lets a repository that the call makes stay. */

@@ -23,11 +23,14 @@
 
 /* These values are stored. The store's header has their version. */
 enum event {
-    EVENT_SET = 1,
-    EVENT_SET_OWN,
+    EVENT_SET_1 = 1, /* these two are of format 1, and only read */
+    EVENT_SET_OWN_1,
     EVENT_BEGIN,
     EVENT_FLUSH,
     EVENT_END,
+    EVENT_SET,
+    EVENT_SET_OWN,
+    EVENT_DISOWN,
 };
 
 struct node *index_find(const struct index *index, const char *path)
@@ -106,9 +109,10 @@ static bool is_direct(const struct version *version)
     return !(version->flags & VERSION_LEFT_OUT) && (version->flags & (VERSION_LINKED | VERSION_BUSY));
 }
 
-static struct node *apply_set(struct index *index, const char *path, const struct version *version, bool own)
+/* `node` is the path's, or NULL. */
+static struct node *apply_set(struct index *index, struct node *node, const char *path,
+                              const struct version *version, bool own)
 {
-    struct node *node = index_find(index, path);
     if (!node && !version->mode)
         return NULL;
     if (!node)
@@ -132,8 +136,11 @@ static struct node *apply_set(struct index *index, const char *path, const struc
 
 static struct buf *add_event(struct index *index, enum event event)
 {
-    if (!index->unwritten.length)
+    if (!index->unwritten.length) {
         encode_frame_begin(&index->unwritten);
+        index->last.version = (struct version){0};
+        index->last.path[0] = '\0';
+    }
     encode_number(&index->unwritten, event);
     index->events++;
     return &index->unwritten;
@@ -142,8 +149,7 @@ static struct buf *add_event(struct index *index, enum event event)
 static void add_set_event(struct index *index, const char *path, const struct version *version, bool own)
 {
     struct buf *event = add_event(index, own ? EVENT_SET_OWN : EVENT_SET);
-    encode_text(event, path);
-    encode_version(event, version);
+    encode_entry(event, &index->last, path, version);
 }
 
 struct node *index_set(struct index *index, const char *path, const struct version *version, bool own)
@@ -157,7 +163,7 @@ struct node *index_set(struct index *index, const char *path, const struct versi
     while (node && node->child && !version_is_folder(version))
         index_set(index, node->child->path, &(struct version){0}, own);
     add_set_event(index, path, version, own);
-    return apply_set(index, path, version, own);
+    return apply_set(index, node, path, version, own);
 }
 
 void index_drop_copy(struct index *index, const struct node *node)
@@ -248,6 +254,36 @@ void index_end_call(struct index *index, struct open_call *call)
     apply_end(index, call);
 }
 
+static void remove_beneath(struct changes *changes, const char *path)
+{
+    AUTO_FREE struct change **sorted = changes_sorted(changes);
+    for (struct change **change = sorted; *change; change++)
+        if (path_beneath((*change)->path, path))
+            changes_remove(changes, (*change)->path);
+}
+
+static void apply_disown(struct open_call *call, const char *path)
+{
+    remove_beneath(&call->credited, path);
+    remove_beneath(&call->seen, path);
+    call->disturbed = true;
+}
+
+void index_disown(struct index *index, struct open_call *call, const char *path)
+{
+    struct buf *event = add_event(index, EVENT_DISOWN);
+    encode_number(event, call->token);
+    encode_text(event, path);
+    apply_disown(call, path);
+}
+
+static void replay_set(struct index *index, const char *path, const struct version *version, bool own)
+{
+    apply_set(index, index_find(index, path), path, version, own);
+    if (version_has_content(version) && !(version->flags & VERSION_KEPT))
+        strv_add(&index->uncopied, path);
+}
+
 static void replay_begin(struct index *index, struct decoder *frame)
 {
     struct open_call call = {0};
@@ -264,17 +300,24 @@ static void replay_begin(struct index *index, struct decoder *frame)
     strv_free(&call.roots);
 }
 
-static void replay_event(struct index *index, struct decoder *frame)
+static void replay_event(struct index *index, struct decoder *frame, struct entry_context *last)
 {
     uint64_t event = decode_number(frame);
     index->events++;
     if (event == EVENT_SET || event == EVENT_SET_OWN) {
+        struct version version = decode_entry(frame, last);
+        if (!frame->failed)
+            replay_set(index, last->path, &version, event == EVENT_SET_OWN);
+    } else if (event == EVENT_SET_1 || event == EVENT_SET_OWN_1) {
         const char *path = decode_path(frame);
         struct version version = decode_version(frame);
         if (!frame->failed)
-            apply_set(index, path, &version, event == EVENT_SET_OWN);
-        if (version_has_content(&version) && !(version.flags & VERSION_KEPT))
-            strv_add(&index->uncopied, path);
+            replay_set(index, path, &version, event == EVENT_SET_OWN_1);
+    } else if (event == EVENT_DISOWN) {
+        struct open_call *call = index_find_call(index, decode_number(frame));
+        const char *path = decode_path(frame);
+        if (call && !frame->failed)
+            apply_disown(call, path);
     } else if (event == EVENT_BEGIN) {
         replay_begin(index, frame);
     } else if (event == EVENT_FLUSH || event == EVENT_END) {
@@ -291,15 +334,24 @@ static void replay_event(struct index *index, struct decoder *frame)
 size_t index_replay(struct index *index, const char *bytes, size_t length)
 {
     struct decoder file = {bytes, length}, frame;
-    while (decode_frame(&file, &frame))
+    while (decode_frame(&file, &frame)) {
+        struct entry_context last = {0};
         while (frame.left && !frame.failed)
-            replay_event(index, &frame);
+            replay_event(index, &frame, &last);
+    }
     return length - file.left;
 }
 
-int index_read(struct index *index, const struct store *store)
+static bool is_current(const struct index *index, const struct store *store)
 {
-    bool afresh = index->fd < 0 || index->generation != store->header.generation;
+    struct stat status;
+    return index->fd >= 0 && index->generation == store->header.generation &&
+           fstat(index->fd, &status) == 0 && status.st_nlink && (uint64_t)status.st_size >= index->length;
+}
+
+int index_read(struct index *index, struct store *store)
+{
+    bool afresh = !is_current(index, store);
     if (afresh) {
         index_clear(index);
         index->generation = store->header.generation;
@@ -312,6 +364,9 @@ int index_read(struct index *index, const struct store *store)
     index->length += whole;
     if (afresh)
         strv_free(&index->uncopied);
+    /* Other processes may have read what is no longer in the file. */
+    if (afresh && (whole < bytes.length || !whole))
+        index->generation = ++store->header.generation;
     if (r == 0 && whole < bytes.length &&
         (ftruncate(index->fd, (off_t)index->length) < 0 || lseek(index->fd, 0, SEEK_END) < 0))
         r = -errno;
@@ -351,8 +406,8 @@ static void compact(struct index *index, struct store *store)
         if (!node->parent)
             add_tree_events(&draft, node);
     index->generation = ++store->header.generation;
-    if (draft.fd >= 0 && index_append(&draft) == 0 && store_save(store) == 0 &&
-        renameat(store->folder, DRAFT, store->folder, FILE_NAME) == 0) {
+    if (draft.fd >= 0 && index_append(&draft) == 0 && store_sync_fd(draft.fd) == 0 &&
+        store_save(store) == 0 && renameat(store->folder, DRAFT, store->folder, FILE_NAME) == 0) {
         fd_close(&index->fd);
         index->fd = fd_take(&draft.fd);
         index->length = draft.length;

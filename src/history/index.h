@@ -4,6 +4,7 @@
 
 #include "base/buf.h"
 #include "base/strv.h"
+#include "history/codec.h"
 #include "history/store.h"
 #include "history/version.h"
 
@@ -19,6 +20,7 @@ enum call_flag {
     CALL_RECORDED = 1 << 0,   /* it has a checkpoint */
     CALL_BACKGROUND = 1 << 1, /* credited only while no other kind of call is open */
     CALL_STAGED = 1 << 2,     /* writes elsewhere, and so is never credited */
+    CALL_POWER_CUT = 1 << 3,  /* not a real call: see RECORD_POWER_CUT */
 };
 
 struct open_call {
@@ -33,6 +35,7 @@ struct open_call {
     struct strv recorded;    /* paths that were credited, and are in a record by now */
     struct changes seen;     /* all that changed in its roots since it began */
     bool met_call, met_job;  /* others were open during its life */
+    bool disturbed;          /* see index_disown */
 };
 
 /* A zeroed one, with `fd` -1, is empty. */
@@ -53,6 +56,7 @@ struct index {
     int fd;
     uint64_t generation, length, events; /* of the file, as far as it was read or written */
     struct buf unwritten;
+    struct entry_context last; /* of `unwritten` */
 };
 
 struct node *index_find(const struct index *index, const char *path);
@@ -70,11 +74,14 @@ struct open_call *index_find_call(const struct index *index, uint64_t token);
 /* Notes that what was credited to the call is now in a record. */
 void index_flush_call(struct index *index, struct open_call *call);
 void index_end_call(struct index *index, struct open_call *call);
+/* Notes that another tree took the path's place during the call, by a mount or a rename: what differs at and
+ * beneath the path is not the call's work. */
+void index_disown(struct index *index, struct open_call *call, const char *path);
 
 /* Applies the whole frames at the start of `bytes`, and returns how many bytes those are. */
 size_t index_replay(struct index *index, const char *bytes, size_t length);
 /* Catches up with other processes. Returns 1 if it had to start afresh. The store must be locked. */
-MUST_CHECK int index_read(struct index *index, const struct store *store);
+MUST_CHECK int index_read(struct index *index, struct store *store);
 /* Appends what happened since index_read. After a failure, it can be tried again. */
 MUST_CHECK int index_append(struct index *index);
 /* The same, at the end of a turn at the lock. After a failure the index is empty, until it is read again. */

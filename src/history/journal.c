@@ -1,6 +1,8 @@
 /* All that needs room in the store is written before the tree is touched: the record as it will be, and the
  * steps, whose two sides are both in the store. From then on the header's phase says which way the steps are
- * going. Whoever finds them there compares each path with its step, and does what is left to do. */
+ * going. Whoever finds them there compares each path with its step, and does what is left to do.
+ *
+ * For a power cut, all of that is synced before the first step, and the tree before the journal is closed. */
 #include "history/journal.h"
 
 #include <errno.h>
@@ -10,6 +12,7 @@
 
 #include "base/alloc.h"
 #include "base/path.h"
+#include "history/durable.h"
 #include "history/place.h"
 #include "history/report.h"
 
@@ -18,7 +21,7 @@
 static int set_phase(struct store *store, enum journal_phase phase, struct error *error)
 {
     store->header.phase = phase;
-    int r = store_save(store);
+    int r = store_save_synced(store);
     return r < 0 ? error_from(error, r, STEP, "%s", store->path) : 0;
 }
 
@@ -35,7 +38,14 @@ static int commit(struct store *store, uint64_t number, struct error *error)
     struct record_name name = record_name(number);
     if (renameat(store->folder, JOURNAL_RECORD, store->folder, name.text) < 0 && errno != ENOENT)
         return error_system(error, STEP, "%s", store->path);
-    return 0;
+    int r = store_sync_file(store->folder, RECORDS_FOLDER);
+    return r < 0 ? error_from(error, r, STEP, "%s", store->path) : 0;
+}
+
+static int write_synced(struct store *store, const char *name, const struct record *record)
+{
+    int r = record_write(store, name, record);
+    return r < 0 ? r : store_sync_file(store->folder, name);
 }
 
 static bool is_at(const struct version *current, const struct version *side)
@@ -58,7 +68,9 @@ static void find_remaining(struct history *history, const struct change *step, b
     bool known = !version_has_content(&current) || (current.flags & VERSION_KEPT) ||
                  version_same_file(&current, from) || version_same_file(&current, to) ||
                  scan_capture(&history->store, step->path, &current) == 0;
-    bool between = !current.mode && S_ISDIR(from->mode) != S_ISDIR(to->mode);
+    /* A power cut can leave a restored file empty, and replacing that loses nothing. */
+    bool emptied = history->store.header.power_cut && S_ISREG(current.mode) && !current.size;
+    bool between = emptied || (!current.mode && S_ISDIR(from->mode) != S_ISDIR(to->mode));
     if (known && current.mode == to->mode && version_same_content(&current, to) && !S_ISDIR(to->mode))
         return;
     if (known && (between || is_at(&current, from) || is_at(&current, to)))
@@ -76,6 +88,8 @@ static int resume(struct history *history, const struct changes *steps, bool for
         find_remaining(history, step, forward, &remaining, &left);
     int r = place_steps(&history->store, &history->index, &remaining, &left, error);
     refresh_own(history, &remaining);
+    if (r == 0)
+        r = place_sync(steps, error);
     report_paths(history, &history->notes, "edited during a restore, and left alone", &left);
     return r;
 }
@@ -100,14 +114,15 @@ int journal_run(struct history *history, const struct record *record, struct res
     int r = set_phase(store, JOURNAL_FORWARD, error);
     if (r < 0)
         return r;
-    if ((r = record_write(store, JOURNAL_RECORD, record)) < 0 ||
-        (r = record_write(store, JOURNAL_STEPS, &steps)) < 0) {
+    /* The steps come last, since whoever finds them carries them out. */
+    if ((r = durable_sync(history)) < 0 || (r = write_synced(store, JOURNAL_RECORD, record)) < 0 ||
+        (r = write_synced(store, JOURNAL_STEPS, &steps)) < 0 || (r = store_sync_fd(store->folder)) < 0) {
         (void)close_journal(store, &later);
         return error_from(error, r, STEP, "%s", store->path);
     }
     r = place_steps(store, &history->index, &plan->steps, &plan->left, error);
     refresh_own(history, &plan->steps);
-    if (r == 0 && commit(store, record->number, error) == 0)
+    if (r == 0 && place_sync(&plan->steps, error) == 0 && commit(store, record->number, error) == 0)
         return close_journal(store, error);
     return error_remedy(error, "%s",
                         roll_back(history, &plan->steps, &later) < 0 && later.remedy[0]

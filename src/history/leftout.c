@@ -7,14 +7,18 @@
 
 #include "base/alloc.h"
 #include "base/fd.h"
+#include "base/path.h"
 #include "base/text.h"
 
 #define GITIGNORE_MAX (256 * KIB)
 
+static const char *const caches[] = {
+    "__pycache__",   ".mypy_cache", ".pytest_cache", ".ruff_cache",
+    ".parcel-cache", ".turbo",      ".zig-cache",    NULL,
+};
+
 static const char *const always[] = {
-    "node_modules",  "__pycache__", ".venv",      ".tox",  ".nox",  ".mypy_cache",
-    ".pytest_cache", ".ruff_cache", ".gradle",    ".next", ".nuxt", ".parcel-cache",
-    ".turbo",        ".terraform",  ".zig-cache", NULL,
+    "node_modules", ".venv", ".tox", ".nox", ".gradle", ".next", ".nuxt", ".terraform", NULL,
 };
 
 /* People keep sources under these names too, so something more has to say that the folder is generated. */
@@ -57,6 +61,38 @@ static bool is_ignored(int parent, const char *name)
 
 bool folder_is_left_out(int parent, const char *name)
 {
-    return text_matches_any(name, always) ||
+    return text_matches_any(name, always) || text_matches_any(name, caches) ||
            (text_matches_any(name, perhaps) && (has_marker(parent, name) || is_ignored(parent, name)));
+}
+
+bool path_is_cached(const char *path)
+{
+    AUTO_STRV struct strv names = {0};
+    strv_split(&names, path, '/');
+    STRV_FOREACH (name, &names)
+        if (text_matches_any(name, caches))
+            return true;
+    return false;
+}
+
+static size_t longest_holder(const struct strv *folders, const char *path)
+{
+    size_t longest = 0;
+    STRV_FOREACH (folder, folders)
+        if (path_beneath(path, folder) && strlen(folder) > longest)
+            longest = strlen(folder);
+    return longest;
+}
+
+/* A folder that is spared may itself have its content left out, so the nearest decides. */
+bool omissions_cover(const struct omissions *omissions, const char *path)
+{
+    size_t omitted = longest_holder(&omissions->folders, path);
+    return omitted && omitted >= longest_holder(&omissions->spared, path);
+}
+
+void omissions_free(struct omissions *omissions)
+{
+    strv_free(&omissions->folders);
+    strv_free(&omissions->spared);
 }

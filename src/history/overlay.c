@@ -21,7 +21,6 @@
 #include "history/protection.h"
 #include "history/report.h"
 
-#define FOLDER "stage"
 #define STEP "stage the call"
 
 struct comparison {
@@ -33,18 +32,10 @@ struct comparison {
     bool too_deep;
 };
 
-/* What this fails to remove, a later staged call takes for abandoned. */
+/* What this fails to remove, budget_overhead removes once this process has ended. */
 static bool remove_folder(int dir, const char *name)
 {
     return tree_remove(dir, name) == 0;
-}
-
-static void remove_abandoned(const struct store *store)
-{
-    AUTO_DIR DIR *folder = folder_open(store->folder, FOLDER);
-    for (const struct dirent *entry; folder && (entry = folder_next(folder));)
-        if (!store_owner_lives(store, strtoull(entry->d_name, NULL, 16)))
-            remove_folder(dirfd(folder), entry->d_name);
 }
 
 /* Without user attributes the kernel would mount the overlay all the same, and fail commands that remove
@@ -91,12 +82,11 @@ static int make_source(const char *source, const char *root, struct error *error
 int overlay_create(struct history_call *call, struct overlay *overlay, struct error *error)
 {
     struct history *history = call->history;
-    int r = history_enter(history, error);
+    int r = history_enter(history, call->limits, error);
     if (r < 0)
         return r;
-    remove_abandoned(&history->store);
-    overlay->path =
-        xformat("%s/" FOLDER "/%" PRIx64 ".%" PRIx64, history->store.path, history->store.owner, call->token);
+    overlay->path = xformat("%s/" STAGE_FOLDER "/%" PRIx64 ".%" PRIx64, history->store.path,
+                            history->store.owner, call->token);
     const struct strv *roots = &history->settings.workspace->writable;
     for (size_t i = 0; i < roots->count && r == 0; i++) {
         strv_format(&overlay->sources, "%s/%zu", overlay->path, i);
@@ -168,6 +158,7 @@ static struct scan scan_uppers(struct comparison *comparison, const struct strv 
     STRV_FOREACH (upper, uppers)
         if (!scan_path(&scan, upper, SCAN_TREE | SCAN_ROOT) || !index_find(&comparison->upper, upper))
             (void)error_set(&scan.failure, ENOENT, STEP, "cannot reach %s", upper);
+    scan_finish(&scan);
     return scan;
 }
 
@@ -223,7 +214,7 @@ static int end_staged(const struct history_call *own, const struct overlay *over
                       struct history_report *report, struct error *error)
 {
     struct history *history = own->history;
-    int r = history_enter(history, error);
+    int r = history_enter(history, history_ending(own), error);
     if (r < 0)
         return r;
     r = history_catch_up(history, error);

@@ -8,7 +8,7 @@ struct overlay {
     struct strv sources; /* for each of the workspace's writable folders, one with "upper" and "work" in it */
 };
 
-/* Makes the folders for a call that was begun as staged, and removes those of killed processes. */
+/* Makes the folders for a call that was begun as staged. */
 MUST_CHECK int overlay_create(struct history_call *call, struct overlay *overlay, struct error *error);
 /* Takes the place of history_end. If anything changed, it makes a staged record. Changes to protected paths
  * are not in it. Removes the folders and frees the call either way. */

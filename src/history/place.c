@@ -21,7 +21,9 @@
 #include "base/path.h"
 #include "history/objects.h"
 
-/* Someone else got there first. */
+/* With more steps than this, syncing a whole file system is quicker than syncing each path. */
+#define SYNC_EACH_MAX 64
+/* The path is no longer as its step expects: someone else has changed it. */
 #define OVERTAKEN (-ESTALE)
 
 /* Where a file with several names can be found. */
@@ -302,4 +304,32 @@ int place_steps(struct store *store, const struct index *index, const struct cha
     }
     table_free_values(&placer.twins);
     return r;
+}
+
+/* `synced` is the device that was last synced whole. What cannot be opened was removed since, or is closed to
+ * its owner, and is synced with its file system if that is known. */
+static int sync_path(const struct change *step, bool whole, dev_t *synced)
+{
+    AUTO_CLOSE int dir = handle_parent(step->path);
+    AUTO_CLOSE int folder = dir < 0 ? dir : handle_reopen(dir, O_RDONLY | O_DIRECTORY);
+    struct stat status;
+    if (folder < 0 || fstat(folder, &status) < 0 || status.st_dev == *synced)
+        return 0;
+    int r = whole || !S_ISREG(step->after.mode) ? 0 : store_sync_file(folder, path_name(step->path));
+    if (!whole && r != -EACCES)
+        return r < 0 && r != -ELOOP ? r : store_sync_fd(folder);
+    *synced = status.st_dev;
+    return syncfs(folder) < 0 ? -errno : 0;
+}
+
+int place_sync(const struct changes *steps, struct error *error)
+{
+    AUTO_FREE struct change **sorted = changes_sorted(steps);
+    dev_t synced = 0;
+    for (struct change **step = sorted; *step; step++) {
+        int r = sync_path(*step, changes_count(steps) > SYNC_EACH_MAX, &synced);
+        if (r < 0)
+            return error_from(error, r, "restore", "cannot write %s to disk", (*step)->path);
+    }
+    return 0;
 }

@@ -10,3 +10,5 @@
  * is left alone, and added to `left`. After a failure, some steps are done, and folders may be more open. */
 MUST_CHECK int place_steps(struct store *store, const struct index *index, const struct changes *steps,
                            struct strv *left, struct error *error);
+/* Waits until the steps' paths are on disk. */
+MUST_CHECK int place_sync(const struct changes *steps, struct error *error);

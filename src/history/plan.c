@@ -10,12 +10,15 @@
 #include "history/objects.h"
 
 #define STEP "plan the restore"
+/* A file that grew by this much may hold a large one, compressed. */
+#define GROWTH_SUSPECT (16 * KIB)
 
 struct planner {
     struct history *history;
     struct record *record;
     struct restore_plan *plan;
-    struct table arrivals; /* struct arrival, by inode */
+    struct table arrivals;  /* struct arrival, by inode */
+    uint64_t smallest_lost; /* the size of the smallest file that cannot be brought back, or 0 */
     struct error *error;
 };
 
@@ -46,9 +49,11 @@ static int secure(const struct planner *planner, const char *path, struct versio
 {
     if (current->flags & VERSION_REPOSITORY)
         return 0;
-    if (!version_has_content(current) || (current->flags & VERSION_KEPT))
+    struct store *store = &planner->history->store;
+    if (!version_has_content(current) ||
+        ((current->flags & VERSION_KEPT) && object_verify(store, current) == 0))
         return 1;
-    int r = scan_capture(&planner->history->store, path, current);
+    int r = scan_capture(store, path, current);
     if (r == -EDQUOT || r == -EACCES || r == -ENOENT)
         return 0;
     return r < 0 ? error_from(planner->error, r, STEP, "cannot keep a copy of %s", path) : 1;
@@ -130,6 +135,14 @@ static int conflict(struct restore_plan *plan, const struct change *change)
     return 0;
 }
 
+/* Dependencies and build output can be made again. */
+static void note_lost(struct planner *planner, const struct version *lost)
+{
+    if (S_ISREG(lost->mode) && !(lost->flags & VERSION_LEFT_OUT) && lost->size &&
+        (!planner->smallest_lost || lost->size < planner->smallest_lost))
+        planner->smallest_lost = lost->size;
+}
+
 static int plan_change(struct planner *planner, struct change *change)
 {
     struct restore_plan *plan = planner->plan;
@@ -147,6 +160,8 @@ static int plan_change(struct planner *planner, struct change *change)
     bool only_mode =
         version_has_content(to) && version_same_file(&current, to) && version_same_content(&current, to);
     int r = only_mode ? 1 : check_target(planner, change->path, to);
+    if (r == 0)
+        note_lost(planner, to);
     if (r > 0 && !only_mode)
         r = secure(planner, change->path, &current);
     if (r == 0)
@@ -162,6 +177,28 @@ static int plan_change(struct planner *planner, struct change *change)
     return 0;
 }
 
+/* A call that deleted a file without a copy may have copied, packed or split it first. Nothing shows where
+ * to, so every file that it made or enlarged stays. The store would keep them only until the record is
+ * dropped. */
+static void spare_remains(struct restore_plan *plan, uint64_t smallest_lost)
+{
+    AUTO_FREE struct change **steps = changes_sorted(&plan->steps);
+    AUTO_STRV struct strv replaced = {0};
+    uint64_t suspect = smallest_lost < GROWTH_SUSPECT ? smallest_lost : GROWTH_SUSPECT;
+    for (struct change **step = steps; *step; step++) {
+        const struct version *present = &(*step)->before, *wanted = &(*step)->after;
+        bool may_hold = S_ISREG(present->mode) && present->size &&
+                        (!S_ISREG(wanted->mode) || present->size >= wanted->size + suspect);
+        /* A file that stays leaves no room for the folder that was there, or for what was in it. */
+        if (!may_hold && !path_within((*step)->path, &replaced))
+            continue;
+        if (may_hold && S_ISDIR(wanted->mode))
+            strv_add(&replaced, (*step)->path);
+        strv_add(&plan->spared, (*step)->path);
+        changes_remove(&plan->steps, (*step)->path);
+    }
+}
+
 /* A folder can go only if all that is in it goes. */
 static void spare_full_folders(const struct index *index, struct restore_plan *plan)
 {
@@ -173,7 +210,11 @@ static void spare_full_folders(const struct index *index, struct restore_plan *p
             child = child->next;
         if (!child)
             continue;
-        strv_add(steps[i]->after.mode && !plan->force ? &plan->conflicts : &plan->left, node->path);
+        bool blocks = !plan->force && !plan->spared.count;
+        strv_add(!steps[i]->after.mode ? &plan->occupied
+                 : blocks              ? &plan->conflicts
+                                       : &plan->left,
+                 node->path);
         changes_remove(&plan->steps, node->path);
     }
 }
@@ -218,7 +259,12 @@ int restore_plan(struct history *history, struct record *record, struct restore_
     for (struct change **change = changes; *change && r == 0; change++)
         r = plan_change(&planner, *change);
     table_free_values(&planner.arrivals);
+    /* Changes to protected paths are taken back whatever they hold. */
+    if (planner.smallest_lost && record->state == RECORD_DONE)
+        spare_remains(plan, planner.smallest_lost);
     spare_full_folders(&history->index, plan);
+    if (record->state == RECORD_REVERTED)
+        strv_add_all(&plan->left, &plan->occupied);
     plan->restored = changes_count(&plan->steps);
     add_closed_folders(&history->index, plan);
     return r;
@@ -229,4 +275,6 @@ void restore_free(struct restore_plan *plan)
     changes_free(&plan->steps);
     strv_free(&plan->conflicts);
     strv_free(&plan->left);
+    strv_free(&plan->spared);
+    strv_free(&plan->occupied);
 }

@@ -10,7 +10,10 @@ struct restore_plan {
     struct changes steps;  /* from what is there to what shall be; both sides are in the store */
     size_t restored;       /* how many of the steps change something */
     struct strv conflicts; /* paths that were edited since */
-    struct strv left;      /* paths that stay as they are: the store lacks a side, or a folder is not empty */
+    struct strv left;      /* paths that stay as they are: the store lacks a side */
+    struct strv
+        spared; /* paths that stay because they may hold what is left of one that cannot be restored */
+    struct strv occupied; /* folders that stay because they are not empty */
 };
 
 /* The index must be current. Stores what the steps would destroy, and notes that in the record. */

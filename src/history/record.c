@@ -78,13 +78,13 @@ void record_free(struct record *record)
 struct record_name record_name(uint64_t number)
 {
     struct record_name name;
-    snprintf(name.text, sizeof name.text, "records/%" PRIu64, number);
+    snprintf(name.text, sizeof name.text, RECORDS_FOLDER "/%" PRIu64, number);
     return name;
 }
 
 int record_take_number(struct store *store, struct record *record)
 {
-    int r = folder_make(store->folder, "records", 0700);
+    int r = folder_make(store->folder, RECORDS_FOLDER, 0700);
     if (r < 0)
         return r;
     record->number = ++store->header.sequence;
@@ -97,7 +97,7 @@ int record_write(struct store *store, const char *name, const struct record *rec
 {
     AUTO_BUF struct buf bytes = {0};
     record_encode(record, &bytes);
-    int r = store_count(store, bytes.length);
+    int r = store_count(store, store_footprint(bytes.length));
     if (r < 0)
         return r;
     /* One name serves every draft, so that kills cannot pile them up. */

@@ -22,6 +22,7 @@ enum record_flag {
     RECORD_OVERLAPPED = 1 << 1,  /* another call ran at the same time */
     RECORD_INTERRUPTED = 1 << 2, /* stile was killed, so it runs up to the next scan */
     RECORD_GIT_WRITE = 1 << 3,   /* it may have changed git metadata too, which no record holds */
+    RECORD_POWER_CUT = 1 << 4,   /* it stands for the calls whose records a power cut may have lost */
 };
 
 struct record {

@@ -104,7 +104,7 @@ void report_left_out(const struct history *history, struct strv *paths)
     size_t position = 0;
     for (const struct node *node; (node = table_next(&history->index.nodes, &position));) {
         const struct version *version = &node->version;
-        bool omitted = (version->flags & (VERSION_LEFT_OUT | VERSION_UNLISTED)) ||
+        bool omitted = (version->flags & (VERSION_LEFT_OUT | VERSION_UNLISTED | VERSION_OVERSIZED)) ||
                        (version_has_content(version) && version->size > KEPT_FILE_MAX);
         if (omitted && node->parent && !(node->parent->version.flags & VERSION_LEFT_OUT) &&
             path_within(node->path, &history->roots))

@@ -79,6 +79,21 @@ static int find(const struct store *store, const struct restore_request *request
     return r;
 }
 
+/* Returns whether any of the call's work, or of its damage, stays. */
+static bool report_left(const struct history *history, struct restore_plan *plan, struct strv *notes)
+{
+    bool partial = plan->spared.count;
+    STRV_FOREACH (path, &plan->left)
+        partial |= !path_is_cached(report_path(history->settings.workspace, path));
+    report_paths(history, notes, "left as they are, because no copy was kept or they changed meanwhile",
+                 &plan->left);
+    report_paths(history, notes,
+                 "left in place, because they may be all that remains of a file that has no copy",
+                 &plan->spared);
+    report_paths(history, notes, "left in place, because they hold other work", &plan->occupied);
+    return partial;
+}
+
 static int move_tree(struct history *history, const struct restore_request *request, struct record *record,
                      struct restore_outcome *outcome, struct error *error)
 {
@@ -99,8 +114,9 @@ static int move_tree(struct history *history, const struct restore_request *requ
     if ((r = journal_run(history, record, &plan, error)) < 0)
         return r;
     outcome->restored = plan.restored;
-    report_paths(history, &outcome->notes,
-                 "left as they are, because no copy was kept or they hold other work", &plan.left);
+    outcome->partial = report_left(history, &plan, &outcome->notes);
+    strv_add_all(&plan.left, &plan.spared);
+    strv_add_all(&plan.left, &plan.occupied);
     report_list(history, &plan.left, &outcome->left);
     if (record->flags & RECORD_GIT_WRITE)
         strv_add(&outcome->notes,
@@ -113,11 +129,11 @@ int history_restore(struct history *history, const struct restore_request *reque
                     struct restore_outcome *outcome, struct error *error)
 {
     AUTO_RECORD struct record record = {0};
-    int r = history_enter(history, error);
+    int r = history_enter(history, request->limits ? *request->limits : WAIT_DEFAULT, error);
     if (r < 0)
         return r;
     /* A workspace without a history must not get its first checkpoint just to be told so. */
-    if (history->store.header.sequence || history->index.calls)
+    if (history->store.header.sequence || history->index.calls || history->store.header.power_cut)
         r = history_catch_up(history, error);
     if (r == 0)
         r = history_flush_jobs(history, error);
@@ -140,10 +156,10 @@ void restore_outcome_free(struct restore_outcome *outcome)
     strv_free(&outcome->notes);
 }
 
-int history_discard(struct history *history, const char *name, struct error *error)
+int history_discard(struct history *history, const char *name, struct wait_limits limits, struct error *error)
 {
     AUTO_RECORD struct record record = {0};
-    int r = history_enter(history, error);
+    int r = history_enter(history, limits, error);
     if (r < 0)
         return r;
     r = find_named(&history->store, name, &record, error);
@@ -155,7 +171,7 @@ int history_discard(struct history *history, const char *name, struct error *err
     return history_leave(history, r, error);
 }
 
-static void visit_all(const struct store *store, struct record_listing *listing)
+static void visit_all(struct store *store, struct record_listing *listing)
 {
     AUTO_RECORD struct record record = {0};
     size_t visited = 0;
@@ -176,11 +192,12 @@ int history_list(struct history *history, struct record_listing *listing, struct
 {
     AUTO_RECORD struct record record = {0};
     AUTO_STRV struct strv omitted = {0};
-    if (history_settle(history, &listing->notes, error) < 0)
-        strv_add_owned(&listing->notes, error_message(error));
-    int r = history_enter(history, error);
+    int r = history_enter(history, listing->limits ? *listing->limits : WAIT_DEFAULT, error);
     if (r < 0)
         return r;
+    if (history_settle(history, error) < 0)
+        strv_add_owned(&listing->notes, error_message(error));
+    history_take_notes(history, &listing->notes);
     if (!listing->name)
         visit_all(&history->store, listing);
     else if ((r = find_named(&history->store, listing->name, &record, error)) == 0)

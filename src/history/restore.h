@@ -9,8 +9,9 @@
 struct restore_request {
     /* A record's number. NULL: the newest that is done, or the one that was last undone. */
     const char *name;
-    bool forward; /* redo or apply, rather than undo */
-    bool force;   /* replace what was edited since, and keep that for the way back */
+    bool forward;                     /* redo or apply, rather than undo */
+    bool force;                       /* replace what was edited since, and keep that for the way back */
+    const struct wait_limits *limits; /* may be NULL */
 };
 
 struct restore_outcome {
@@ -18,6 +19,7 @@ struct restore_outcome {
     char *summary;
     enum record_state from;
     size_t restored;
+    bool partial;          /* more is left than caches, and folders that hold later work */
     struct strv conflicts; /* paths that were edited since */
     struct strv left;      /* paths that could not be restored, though the rest was */
     struct strv notes;
@@ -30,14 +32,16 @@ void restore_outcome_free(struct restore_outcome *outcome);
 #define AUTO_OUTCOME AUTO(restore_outcome_free)
 
 /* Deletes a record that is staged. -ESRCH if there is none of that name. */
-MUST_CHECK int history_discard(struct history *history, const char *name, struct error *error);
+MUST_CHECK int history_discard(struct history *history, const char *name, struct wait_limits limits,
+                               struct error *error);
 
 struct record_listing {
     const char *name; /* only this record; may be NULL */
     size_t limit;     /* only the newest so many */
     /* Called for each, newest first, with the store locked: it must not block. */
-    void (*visit)(void *context, const struct store *store, const struct record *record);
+    void (*visit)(void *context, struct store *store, const struct record *record);
     void *context;
+    const struct wait_limits *limits; /* may be NULL */
 
     bool more;            /* the limit left some out */
     struct strv left_out; /* what checkpoints keep no copy of */

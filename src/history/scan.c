@@ -21,13 +21,14 @@
 #include "base/handle.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "history/leftout.h"
 #include "history/objects.h"
 
 /* Each level holds a descriptor. */
 #define DEPTH_MAX 200
 /* How often a path is looked at that goes, or changes its type, between the look and the reading. */
 #define LOOKS_MAX 4
+/* A scan looks for its cancellation after this many bytes. Each path counts as a block. */
+#define CANCEL_EVERY (2 * MIB)
 #define FINE_TICK (NANOSECONDS / 50)
 #define COARSE_TICK (2 * NANOSECONDS)
 
@@ -37,6 +38,7 @@ struct scanned_folder {
     dev_t device; /* 0 if unknown */
     unsigned depth;
     bool left_out;
+    bool opened_up; /* it or a folder above it can be entered only while it is being listed */
 };
 
 static void examine(struct scan *scan, const struct scanned_folder *place, const char *path, unsigned flags);
@@ -50,6 +52,16 @@ static void fail(struct scan *scan, int negative, const char *verb, const char *
 {
     if (!scan->failure.code)
         (void)error_from(&scan->failure, negative, "make a checkpoint", "cannot %s %s", verb, path);
+}
+
+static bool is_cancelled(struct scan *scan, uint64_t bytes)
+{
+    scan->work += bytes + PACK_BLOCK;
+    if (scan->work >= CANCEL_EVERY && scan->cancel_fd) {
+        scan->cancelled |= wait_is_cancelled(*scan->cancel_fd);
+        scan->work = 0;
+    }
+    return scan->cancelled;
 }
 
 static bool is_racy(const struct version *version)
@@ -88,7 +100,7 @@ static int capture(struct scan *scan, int dir, const char *name, struct version 
     struct temp_mode temp_mode = {-1};
     struct stat status;
     AUTO_CLOSE int fd = handle_read(dir, name, version->mode, &temp_mode);
-    bool lent = temp_mode.handle >= 0;
+    bool opened_up = temp_mode.handle >= 0;
     temp_mode_restore(&temp_mode);
     if (fd < 0)
         return fd;
@@ -96,14 +108,15 @@ static int capture(struct scan *scan, int dir, const char *name, struct version 
         return -ENOENT;
     uint32_t left_out = version->flags & VERSION_LEFT_OUT;
     *version = version_from(&status);
-    /* A loan moves ctime itself, so such a file would stay racy for ever. */
-    version->flags |= left_out | (!lent && is_racy(version) ? VERSION_RACY : 0) |
+    /* Giving oneself permission moves ctime, so such a file would stay racy for ever. */
+    version->flags |= left_out | (!opened_up && is_racy(version) ? VERSION_RACY : 0) |
                       (!scan->remote && is_busy(fd) ? VERSION_BUSY : 0);
     struct version stored = *version;
     int r = object_put_file(scan->store, fd, &stored);
     if (r == 0)
         *version = stored;
-    return r;
+    /* A file that shrank under the copy is looked at again. */
+    return r == -EAGAIN ? -ENOENT : r;
 }
 
 static bool is_wanted(const struct scan *scan, const char *path, const struct version *version)
@@ -113,36 +126,46 @@ static bool is_wanted(const struct scan *scan, const char *path, const struct ve
         return true;
     if (version->size > KEPT_FILE_MAX)
         return false;
-    return (scan->keep == KEEP_WORK && !(version->flags & VERSION_LEFT_OUT)) ||
+    return (scan->keep == KEEP_WORK && !(version->flags & VERSION_LEFT_OUT) &&
+            !(scan->omissions && omissions_cover(scan->omissions, path))) ||
            (index->marks && index->marks(index->context, path));
 }
 
 /* False if the path no longer held what `version` describes. */
-static bool examine_content(struct scan *scan, int dir, const char *path, struct version *version,
-                            unsigned flags)
+static bool copy_content(struct scan *scan, int dir, const char *path, struct version *version)
+{
+    int r = capture(scan, dir, path_name(path), version);
+    if (r == -EDQUOT)
+        scan->unstored += object_cost(version->size);
+    /* What the caller may not read is left out, like a huge file. */
+    if (r < 0 && !is_gone(r) && r != -EACCES && r != -EPERM)
+        fail(scan, r, "keep a copy of", path);
+    index_set(scan->index, path, version, scan->own);
+    return !is_gone(r);
+}
+
+static bool examine_content(struct scan *scan, const struct scanned_folder *place, const char *path,
+                            struct version *version, unsigned flags)
 {
     struct version known = index_version(scan->index, path);
     bool unchanged = (known.flags & VERSION_KEPT) && version_same_file(&known, version) &&
                      known.touched == version->touched;
-    /* Rereading a file that needs a loan would make the event that asks for the next rereading. */
+    /* Rereading a file that needs a temporary mode would make the event that asks for the next rereading. */
     bool doubtful =
         (known.flags & (VERSION_RACY | VERSION_BUSY)) || ((flags & SCAN_REREAD) && (version->mode & S_IRUSR));
     if ((version->flags & VERSION_LINKED) &&
         !((known.flags & VERSION_LINKED) && known.inode == version->inode))
         scan->new_link = true;
-    if (unchanged && !doubtful) {
+    if (unchanged && !doubtful)
         version_take_content(version, &known);
+    if (unchanged ? !doubtful : !is_wanted(scan, path, version)) {
+        index_set(scan->index, path, version, scan->own);
         return true;
     }
-    if (!unchanged && !is_wanted(scan, path, version))
-        return true;
-    int r = capture(scan, dir, path_name(path), version);
-    if (r == -EDQUOT)
-        scan->unstored += store_footprint(version->size);
-    /* What the caller may not read is left out, like a huge file. */
-    if (r < 0 && !is_gone(r) && r != -EACCES && r != -EPERM)
-        fail(scan, r, "keep a copy of", path);
-    return !is_gone(r);
+    if (!scan->defers || place->opened_up)
+        return copy_content(scan, place->fd, path, version);
+    pending_put(&scan->pending, path, version, unchanged);
+    return true;
 }
 
 static void check_file_system(struct scan *scan, int fd)
@@ -166,13 +189,13 @@ static bool list_folder(struct scan *scan, const struct scanned_folder *place, D
     AUTO_BUF struct buf path = {0};
     buf_format(&path, "%s/", node->path);
     size_t prefix = path.length;
-    for (const struct dirent *entry; errno = 0, entry = folder_next(folder);) {
+    for (const struct dirent *entry; errno = 0, !scan->cancelled && (entry = folder_next(folder));) {
         buf_truncate(&path, prefix);
         buf_add_text(&path, entry->d_name);
         whole &= path.length < PATH_MAX;
         if (path.length < PATH_MAX)
             examine(scan, place, path.data, SCAN_TREE);
-        struct node *child = index_find(scan->index, path.data);
+        struct node *child = node->child ? index_find(scan->index, path.data) : NULL;
         if (child)
             child->visit = visit;
     }
@@ -216,10 +239,11 @@ static bool examine_tree(struct scan *scan, const struct scanned_folder *above, 
     if (device != above->device)
         check_file_system(scan, fd);
     if (scan->watcher)
-        watcher_add(scan->watcher, fd, path);
+        watcher_add(scan->watcher, fd, path, device != above->device);
     if (scan->overlay && is_opaque(fd))
         version->flags |= VERSION_OPAQUE;
-    struct scanned_folder place = {fd, device, above->depth + 1, version->flags & VERSION_LEFT_OUT};
+    struct scanned_folder place = {fd, device, above->depth + 1, version->flags & VERSION_LEFT_OUT,
+                                   above->opened_up || temp_mode.handle >= 0};
     if (!list_folder(scan, &place, folder, index_set(scan->index, path, version, scan->own))) {
         version->flags |= VERSION_BLIND;
         index_set(scan->index, path, version, scan->own);
@@ -237,6 +261,8 @@ static bool examine_folder(struct scan *scan, const struct scanned_folder *place
         index_set(scan->index, path, &version, scan->own);
         return true;
     }
+    if (version_is_folder(&known) && !scan->clears_oversized)
+        version.flags |= known.flags & VERSION_OVERSIZED;
     if (!(flags & SCAN_ROOT) && (place->left_out || folder_is_left_out(place->fd, path_name(path))))
         version.flags |= VERSION_LEFT_OUT;
     return examine_tree(scan, place, path, &version, status->st_dev);
@@ -248,7 +274,6 @@ static bool look(struct scan *scan, const struct scanned_folder *place, const ch
     const char *name = path_name(path);
     struct stat status;
     struct version version = {0};
-    bool steady = true;
     if (fstatat(place->fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0) {
         /* EACCES: someone else's folder that can be listed but not searched, by commands either. */
         if (errno != ENOENT && errno != EACCES)
@@ -263,15 +288,15 @@ static bool look(struct scan *scan, const struct scanned_folder *place, const ch
         version = version_from(&status);
         version.flags |= place->left_out ? VERSION_LEFT_OUT : 0;
         if (version_has_content(&version))
-            steady = examine_content(scan, place->fd, path, &version, flags);
+            return examine_content(scan, place, path, &version, flags);
     }
     index_set(scan->index, path, &version, scan->own);
-    return steady;
+    return true;
 }
 
 static void examine(struct scan *scan, const struct scanned_folder *place, const char *path, unsigned flags)
 {
-    if (scan->skipped && path_within(path, scan->skipped))
+    if (is_cancelled(scan, 0) || (scan->skipped && path_within(path, scan->skipped)))
         return;
     for (int looks = 0; looks < LOOKS_MAX; looks++)
         if (look(scan, place, path, flags))
@@ -299,6 +324,98 @@ bool scan_path(struct scan *scan, const char *path, unsigned flags)
         place.depth++;
     examine(scan, &place, path, flags);
     return true;
+}
+
+static void add_file_key(struct table *keys, const struct version *version)
+{
+    AUTO_FREE char *key = version_file_key(version);
+    if (!table_get(keys, key)) {
+        table_put(keys, key, key);
+        key = NULL;
+    }
+}
+
+uint64_t scan_pending_bytes(const struct scan *scan)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < scan->pending.count; i++) {
+        const struct pending_file *file = scan->pending.items[i];
+        if (!file->dropped)
+            bytes += SCAN_ENTRY_COST + (file->stored ? 0 : object_cost(file->version.size));
+    }
+    return bytes;
+}
+
+/* A file that a call only moved has a copy that the call's record keeps. */
+static void find_moved(struct scan *scan)
+{
+    AUTO(table_free_values) struct table copied = {0};
+    for (const struct open_call *call = scan->index->calls; call; call = call->next) {
+        size_t position = 0;
+        for (const struct change *change; (change = table_next(&call->seen.table, &position));)
+            if (change->before.flags & VERSION_KEPT)
+                add_file_key(&copied, &change->before);
+    }
+    for (size_t i = 0; i < scan->pending.count && copied.count; i++) {
+        AUTO_FREE char *key = version_file_key(&scan->pending.items[i]->version);
+        scan->pending.items[i]->stored |= table_get(&copied, key) != NULL;
+    }
+}
+
+/* False if a later look found the file's folder gone. */
+static bool has_folder(const struct scan *scan, const char *parent)
+{
+    struct version folder = index_version(scan->index, parent);
+    return version_is_folder(&folder);
+}
+
+void scan_note_pending(struct scan *scan)
+{
+    for (size_t i = 0; i < scan->pending.count; i++) {
+        const struct pending_file *file = scan->pending.items[i];
+        AUTO_FREE char *parent = path_parent(file->path);
+        if (!file->stored && has_folder(scan, parent))
+            index_set(scan->index, file->path, &file->version, scan->own);
+    }
+    find_moved(scan);
+}
+
+void scan_filter_pending(struct scan *scan)
+{
+    for (size_t i = 0; i < scan->pending.count; i++) {
+        struct pending_file *file = scan->pending.items[i];
+        bool has_copy = index_version(scan->index, file->path).flags & VERSION_KEPT;
+        file->dropped |= !has_copy && !is_wanted(scan, file->path, &file->version);
+    }
+}
+
+void scan_copy_pending(struct scan *scan)
+{
+    AUTO_FREE char *parent = NULL;
+    AUTO_CLOSE int dir = -1;
+    scan->defers = false;
+    for (size_t i = 0; i < scan->pending.count; i++) {
+        struct pending_file *file = scan->pending.items[i];
+        if (file->dropped || is_cancelled(scan, file->version.size))
+            continue;
+        if (!parent || path_beneath(file->path, parent) != path_name(file->path)) {
+            free(parent);
+            fd_close(&dir);
+            parent = path_parent(file->path);
+            dir = has_folder(scan, parent) ? handle_parent(file->path) : -ENOENT;
+        }
+        if ((dir < 0 || !copy_content(scan, dir, file->path, &file->version)) &&
+            !scan_path(scan, file->path, SCAN_REREAD | SCAN_TREE))
+            fail(scan, dir < 0 ? dir : -EACCES, "reach", file->path);
+    }
+    pending_free(&scan->pending);
+}
+
+void scan_finish(struct scan *scan)
+{
+    int r = packs_commit(scan->store);
+    if (r < 0)
+        fail(scan, r, "write copies to", scan->store->path);
 }
 
 int scan_capture(struct store *store, const char *path, struct version *version)

@@ -13,21 +13,26 @@
 #include "base/file.h"
 #include "base/path.h"
 
-#define FORMAT "stile-history 1"
+#define FORMAT "stile-history 2"
+#define FORMAT_1 "stile-history 1"
 #define STEP "open the checkpoint store"
 #define BLOCK 4096
 
 void store_init(struct store *store, const char *state, uint64_t budget)
 {
-    *store = (struct store){
-        .path = path_join(state, STORE_FOLDER), .budget = budget, .folder = -1, .lock = -1, .objects = -1};
+    *store = (struct store){.path = path_join(state, STORE_FOLDER),
+                            .budget = budget,
+                            .folder = -1,
+                            .lock = -1,
+                            .packs = PACKS_EMPTY};
 }
 
 static void close_files(struct store *store)
 {
     fd_close(&store->folder);
     fd_close(&store->lock);
-    fd_close(&store->objects);
+    packs_unload(&store->packs);
+    store->saved = (struct store_header){0};
 }
 
 void store_close(struct store *store)
@@ -57,13 +62,22 @@ static int open_files(struct store *store)
         return -EIO;
     if ((store->folder = open_folder(AT_FDCWD, store->path)) < 0)
         return store->folder;
-    if ((store->objects = open_folder(store->folder, "objects")) < 0)
-        return store->objects;
     if ((store->lock = fd_open(store->folder, "lock", O_RDWR | O_CREAT | O_NOFOLLOW, 0600, 0)) < 0)
         return store->lock;
     randombytes_buf(&store->owner, sizeof store->owner);
     struct flock byte = owner_byte(store->owner);
     return fcntl(store->lock, F_OFD_SETLK, &byte) < 0 ? -errno : 0;
+}
+
+/* The header may have lost its last writes, and a number must not be given out twice. */
+static void find_last_record(struct store *store)
+{
+    AUTO_DIR DIR *folder = folder_open(store->folder, RECORDS_FOLDER);
+    for (const struct dirent *entry; folder && (entry = folder_next(folder));) {
+        uint64_t number = strtoull(entry->d_name, NULL, 10);
+        if (number > store->header.sequence && number < INT64_MAX)
+            store->header.sequence = number;
+    }
 }
 
 static void note_boot(struct store *store)
@@ -74,7 +88,13 @@ static void note_boot(struct store *store)
         memcmp(header->boot, buf_text(&boot), boot.length) == 0)
         return;
     memcpy(header->boot, boot.data, boot.length);
-    store->rebooted = store->miscounted = true;
+    find_last_record(store);
+    store->miscounted = true;
+    header->unsynced |= header->phase != JOURNAL_NONE;
+    header->power_cut |= header->unsynced;
+    /* A power cut can keep a file's size and times and lose its bytes, so the seal proves nothing. */
+    header->seal += header->unsynced;
+    header->unsynced = false;
 }
 
 static int read_header(struct store *store, struct error *error)
@@ -87,32 +107,60 @@ static int read_header(struct store *store, struct error *error)
         store->header = (struct store_header){.format = FORMAT};
         randombytes_buf(&store->header.generation, sizeof store->header.generation);
     }
+    if (memcmp(store->header.format, FORMAT_1, sizeof FORMAT_1) == 0) {
+        memcpy(store->header.format, FORMAT, sizeof FORMAT);
+        store->header.upgrading = true;
+    }
     if (memcmp(store->header.format, FORMAT, sizeof FORMAT) != 0) {
         (void)error_set(error, EPROTO, STEP, "%s is damaged, or has the format of another version of stile",
                         store->path);
         return error_remedy(error, "Use that version, or delete the folder to start a new history");
     }
     store->miscounted |= store->header.counting;
+    /* A process that was killed may have added to the packs without changing the seal. */
+    if (store->header.counting)
+        packs_unload(&store->packs);
     return 0;
 }
 
-int store_lock(struct store *store, struct error *error)
+bool store_is_open(const struct store *store)
 {
-    struct stat status;
-    /* Deleting the folder is the way to clear a history, even during a session. */
-    if (store->lock >= 0 && (fstat(store->lock, &status) < 0 || !status.st_nlink))
+    AUTO_FREE char *path = path_join(store->path, "lock");
+    struct stat held, named;
+    return store->lock >= 0 && fstat(store->lock, &held) == 0 && stat(path, &named) == 0 &&
+           held.st_ino == named.st_ino && held.st_dev == named.st_dev;
+}
+
+/* Deleting the folder is the way to clear a history, even while others use it or wait for it. */
+static int lock_current_files(struct store *store, struct wait *wait, struct error *error)
+{
+    for (;;) {
+        int r = store->lock < 0 ? open_files(store) : 0;
+        if (r < 0) {
+            close_files(store);
+            return error_from(error, r, STEP, "%s", store->path);
+        }
+        if ((r = wait_for_flock(wait, store->lock, error)) < 0 || store_is_open(store))
+            return r;
         close_files(store);
-    bool fresh = store->lock < 0;
-    int r = fresh ? open_files(store) : 0;
-    if (r == 0 && TEMP_FAILURE_RETRY(flock(store->lock, LOCK_EX)) < 0)
-        r = -errno;
+        if ((r = wait_check(wait, true, error)) < 0)
+            return r;
+    }
+}
+
+int store_lock(struct store *store, struct wait *wait, struct error *error)
+{
+    /* After a wait that failed, the files stay open: this process's other calls are still running. */
+    int r = lock_current_files(store, wait, error);
     if (r < 0)
-        r = error_from(error, r, STEP, "%s", store->path);
-    else
-        r = read_header(store, error);
-    if (r == 0 && fresh)
+        return r;
+    bool first = !store->saved.format[0];
+    r = read_header(store, error);
+    if (r == 0 && (first || !store->saved.boot[0]))
         note_boot(store);
-    if (r == 0 && !store->saved.format[0] && (r = store_save(store)) < 0)
+    /* An older stile must find the new format before anything else is changed. */
+    if (r == 0 && memcmp(store->saved.format, FORMAT, sizeof FORMAT) != 0 &&
+        (r = store->header.upgrading ? store_save_synced(store) : store_save(store)) < 0)
         r = error_from(error, r, STEP, "%s", store->path);
     if (r < 0)
         close_files(store);
@@ -121,6 +169,7 @@ int store_lock(struct store *store, struct error *error)
 
 void store_unlock(struct store *store)
 {
+    store->miscounted |= packs_commit(store) < 0;
     store->header.counting = store->miscounted;
     /* Should this fail, the header on disk still says that it needs counting. */
     if (store_save(store) < 0)
@@ -139,14 +188,37 @@ int store_save(struct store *store)
     return 0;
 }
 
+int store_sync_fd(int fd)
+{
+    /* EINVAL: this file system has no way to do it. */
+    return fsync(fd) < 0 && errno != EINVAL ? -errno : 0;
+}
+
+int store_sync_file(int dir, const char *name)
+{
+    AUTO_CLOSE int fd = fd_open(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY, 0, 0);
+    return fd >= 0 ? store_sync_fd(fd) : fd == -ENOENT ? 0 : fd;
+}
+
+int store_save_synced(struct store *store)
+{
+    int r = store_save(store);
+    return r < 0 ? r : store_sync_fd(store->lock);
+}
+
+bool store_has_room(const struct store *store, uint64_t bytes)
+{
+    return store->header.used + store->reserved + bytes <= store->budget;
+}
+
 uint64_t store_footprint(uint64_t size)
 {
     return (size + BLOCK - 1) / BLOCK * BLOCK;
 }
 
-int store_count(struct store *store, uint64_t size)
+int store_count(struct store *store, uint64_t bytes)
 {
-    store->header.used += store_footprint(size);
+    store->header.used += bytes;
     store->header.counting = true;
     return store->saved.counting ? 0 : store_save(store);
 }

@@ -1,5 +1,6 @@
 #include "history/version.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -37,6 +38,11 @@ bool version_same_file(const struct version *left, const struct version *right)
 {
     return (left->mode & S_IFMT) == (right->mode & S_IFMT) && left->inode == right->inode &&
            left->size == right->size && left->modified == right->modified;
+}
+
+char *version_file_key(const struct version *version)
+{
+    return xformat("%" PRIu64 " %" PRIu64 " %" PRId64, version->inode, version->size, version->modified);
 }
 
 bool version_same_content(const struct version *left, const struct version *right)

@@ -23,6 +23,7 @@ enum version_flag {
     VERSION_UNLISTED = 1 << 6,   /* a folder that could not be listed */
     VERSION_BLIND = 1 << 7,      /* the same, where a command may still change things */
     VERSION_OPAQUE = 1 << 8,     /* in an overlay's upper folder: it hides the folder beneath */
+    VERSION_OVERSIZED = 1 << 9,  /* a folder that git ignores, left out because the tree exceeds the budget */
 };
 
 /* A zeroed version says that nothing was there. */
@@ -42,6 +43,8 @@ bool version_has_content(const struct version *version);
 bool version_is_folder(const struct version *version);
 /* Whether both are one file that was not written in between, as far as its size and time tell. */
 bool version_same_file(const struct version *left, const struct version *right);
+/* A text that is equal for two files if version_same_file holds. To be freed. */
+char *version_file_key(const struct version *version);
 /* Whether type and content are equal. Content that is not kept is judged by version_same_file. */
 bool version_same_content(const struct version *left, const struct version *right);
 /* Whether type, content and mode are equal. */

@@ -2,7 +2,8 @@
  *
  * inotify names the path that was written, not the file's other names, and says nothing to a file's folder
  * when the file gets a new name. So when a new name is written and is gone before anyone could look at it, it
- * may have been a hard link to any file, and only a scan can tell. */
+ * may have been a hard link to any file, and fanotify is asked which files were written. Where it cannot say,
+ * only a scan can tell. */
 #include "history/watcher.h"
 
 #include <errno.h>
@@ -28,7 +29,9 @@ struct watched {
 struct collection {
     struct table *dirty;
     bool complete;
-    unsigned moving; /* the flags of the name that was last renamed away */
+    bool names_gone;   /* a new name was removed or replaced */
+    bool written_gone; /* the same, after a write to it */
+    unsigned moving;   /* the flags of the name that was last renamed away */
 };
 
 void watcher_start(struct watcher *watcher)
@@ -36,12 +39,15 @@ void watcher_start(struct watcher *watcher)
     watcher->fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
     if (watcher->fd < 0)
         watcher->failure = "no inotify instance is available (sysctl fs.inotify.max_user_instances)";
+    else
+        written_start(&watcher->written);
 }
 
 void watcher_stop(struct watcher *watcher)
 {
     fd_close(&watcher->fd);
     table_free_values(&watcher->folders);
+    written_stop(&watcher->written);
 }
 
 void watcher_fail(struct watcher *watcher, const char *why)
@@ -65,7 +71,7 @@ static void forget_folder(struct watcher *watcher, int descriptor)
         table_remove(&watcher->folders, folder->key);
 }
 
-void watcher_add(struct watcher *watcher, int folder, const char *path)
+void watcher_add(struct watcher *watcher, int folder, const char *path, bool new_device)
 {
     char handle[32];
     if (watcher->fd < 0)
@@ -78,6 +84,7 @@ void watcher_add(struct watcher *watcher, int folder, const char *path)
                                   : "inotify cannot watch one of its folders");
         return;
     }
+    written_add(&watcher->written, folder, new_device);
     /* A folder that was renamed keeps its descriptor. */
     forget_folder(watcher, descriptor);
     size_t size = strlen(path) + 1;
@@ -101,8 +108,10 @@ static struct dirty *find_dirty(struct table *table, const char *path)
 
 static void follow_file(struct collection *collection, struct dirty *dirty, uint32_t mask)
 {
-    if ((mask & (IN_DELETE | IN_MOVED_TO)) && (dirty->flags & SUSPECT) == SUSPECT)
-        collection->complete = false;
+    if ((mask & (IN_DELETE | IN_MOVED_TO)) && (dirty->flags & DIRTY_CREATED)) {
+        collection->names_gone = true;
+        collection->written_gone |= (dirty->flags & DIRTY_WRITTEN) != 0;
+    }
     if (mask & IN_MOVED_FROM)
         collection->moving = dirty->flags & SUSPECT;
     if (mask & (IN_DELETE | IN_MOVE))
@@ -135,19 +144,29 @@ static void take_event(struct watcher *watcher, struct collection *collection,
     }
 }
 
-bool watcher_collect(struct watcher *watcher, struct table *dirty)
+/* Returns whether all events were read. */
+static bool read_events(struct watcher *watcher, struct collection *collection)
 {
-    struct collection collection = {dirty, true};
     char events[16384] __attribute__((aligned(__alignof__(struct inotify_event))));
     for (size_t count = 0; watcher->fd >= 0 && count < EVENTS_MAX;) {
         ssize_t got = read(watcher->fd, events, sizeof events);
         if (got <= 0)
-            return got < 0 && errno == EAGAIN && collection.complete;
+            return got < 0 && errno == EAGAIN;
         for (const char *at = events; at < events + got; count++) {
             const struct inotify_event *event = (const struct inotify_event *)at;
-            take_event(watcher, &collection, event);
+            take_event(watcher, collection, event);
             at += sizeof *event + event->len;
         }
     }
     return false;
+}
+
+enum watcher_news watcher_collect(struct watcher *watcher, struct table *dirty)
+{
+    struct collection collection = {dirty, true};
+    bool complete = read_events(watcher, &collection) && collection.complete;
+    written_collect(&watcher->written);
+    if (complete && collection.names_gone && written_is_complete(&watcher->written))
+        return WATCHER_NAMES_GONE;
+    return complete && !collection.written_gone ? WATCHER_COMPLETE : WATCHER_INCOMPLETE;
 }

@@ -1,7 +1,6 @@
 #include "session/stage.h"
 
 #include <errno.h>
-#include <poll.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
@@ -18,6 +17,7 @@ struct stage {
     const struct workspace *workspace;
     struct history_call *call;
     struct overlay overlay;
+    struct wait_limits limits;
     char *subject;
     char *name;        /* of the staged record */
     struct buf detail; /* of the question */
@@ -45,8 +45,9 @@ int stage_begin(struct undo *undo, struct history_request request, struct stage 
 {
     AUTO_FREE char *stored = undo_summary(request.summary);
     struct stage *made = xalloc(sizeof *made);
-    *made =
-        (struct stage){undo_history(undo), undo_workspace(undo), .subject = text_visible(request.summary)};
+    *made = (struct stage){undo_history(undo), undo_workspace(undo),
+                           .limits = {request.cancel_fd, request.timeout},
+                           .subject = text_visible(request.summary)};
     request.summary = stored;
     request.staged = true;
     int r = history_begin(made->history, &request, &made->call, error);
@@ -65,7 +66,7 @@ void stage_add_view(const struct stage *stage, struct view *view)
         view_add(view, VIEW_OVERLAY, stage->workspace->writable.items[i], stage->overlay.sources.items[i]);
 }
 
-static void describe(void *context, const struct store *store, const struct record *record)
+static void describe(void *context, struct store *store, const struct record *record)
 {
     struct stage *stage = context;
     describe_paths(&stage->detail, stage->workspace, record, SHOWN_PATHS_MAX);
@@ -77,12 +78,13 @@ static void describe(void *context, const struct store *store, const struct reco
 
 static bool is_cancelled(const struct caller *caller)
 {
-    return caller && poll(&(struct pollfd){caller->cancel_fd, POLLIN}, 1, 0) > 0;
+    return caller && wait_is_cancelled(caller->cancel_fd);
 }
 
 static enum answer ask(struct stage *stage, const struct caller *caller, struct result *result)
 {
-    struct record_listing listing = {.name = stage->name, .visit = describe, .context = stage};
+    struct record_listing listing = {
+        .name = stage->name, .visit = describe, .context = stage, .limits = &stage->limits};
     struct error error;
     if (!caller || !caller->confirm || is_cancelled(caller))
         return ANSWER_NOBODY;
@@ -120,13 +122,14 @@ static void apply(const struct stage *stage, const struct history_report *report
 {
     AUTO_OUTCOME struct restore_outcome outcome = {0};
     struct error error;
-    int r = history_restore(stage->history, &(struct restore_request){stage->name, .forward = true}, &outcome,
-                            &error);
+    int r = history_restore(stage->history,
+                            &(struct restore_request){stage->name, .forward = true, .limits = &stage->limits},
+                            &outcome, &error);
     strv_add_all(&result->notes, &outcome.notes);
     if (r < 0) {
         AUTO_FREE char *why =
             r == -EEXIST ? xformat("%s the call began", error.cause) : error_message(&error);
-        keep(stage, result, STATUS_FAILED, why);
+        keep(stage, result, r == -ECANCELED ? STATUS_CANCELLED : STATUS_FAILED, why);
         return;
     }
     result_set(result, "staged", json_string("applied"));
@@ -143,7 +146,7 @@ static void decide(struct stage *stage, const struct history_report *report, con
     stage->name = xformat("%llu", (unsigned long long)report->number);
     enum answer answer = ask(stage, caller, result);
     if (answer == ANSWER_NO) {
-        if (history_discard(stage->history, stage->name, &error) < 0)
+        if (history_discard(stage->history, stage->name, stage->limits, &error) < 0)
             strv_add_owned(&result->notes, error_message(&error));
         withhold(result, STATUS_DENIED, "discarded", "the operator discarded its changes");
         return;

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from harness import IS_ROOT, in_mount_namespace
-from trees import KEEP, noted, records, snapshot, store, succeed
+from trees import KEEP, noted, packs, records, snapshot, store, succeed
 
 HUGE = 33 << 20
 
@@ -47,7 +47,7 @@ def test_run_makes_no_checkpoint_unless_asked(box):
     assert not list(box.state.glob("**/history"))
     done = box.stile("undo")
     assert done.returncode == 1 and "--checkpoint" in done.stderr
-    assert not list((store(box) / "objects").iterdir())
+    assert not packs(box)
     assert box.run("echo z > f", "--auto", *box.policy(checkpoint=True))["changed"] == ["f"]
 
 
@@ -121,7 +121,8 @@ def test_what_is_left_out_is_stated(box):
     assert noted(result, "keep no copy of: build, huge, node_modules")
     assert noted(result, "left out", ": build, huge, node_modules")
     assert "huge  (no copy kept)" in succeed(box, "changes").stdout
-    done = succeed(box, "undo")
+    done = box.stile("undo")
+    assert done.returncode == 1
     assert "build/o, huge, node_modules/p/i" in done.stderr and "only 3 of 6 paths" in done.stdout
     assert sorted(snapshot(box.ws)) == [".", ".gitignore", "src", "src/build", "src/build/source"]
 
@@ -133,6 +134,30 @@ def test_an_undo_that_restores_nothing_fails_and_makes_way_for_the_next(box):
     done = box.stile("undo")
     assert done.returncode == 1 and "only 0 of 1 path" in done.stdout
     assert "touch f" in succeed(box, "undo").stdout
+
+
+@pytest.mark.parametrize("force", [[], ["--force"]])
+@pytest.mark.parametrize("script, remains", [
+    ("mkdir d; cp big d/", ["d/big"]), ("gzip -k big", ["big.gz"]), ("split -b 20M big", ["xaa", "xab"]),
+    ("cat big >> log", ["log"]), ("rm -r src; gzip < big > src", ["src"])])
+def test_what_may_remain_of_a_lost_file_stays(box, script, remains, force):
+    box.host(f"truncate -s {HUGE} big; echo old | tee f log; mkdir src; echo 1 > src/a")
+    box.run(f"{script}; rm big; echo new > f", *KEEP)
+    after = snapshot(box.ws)
+    done = box.stile("undo", *force)
+    assert done.returncode == 1 and "all that remains" in done.stderr
+    tree = snapshot(box.ws)
+    assert all(tree[path] == after[path] for path in remains) and box.host("cat f") == "old\n"
+    succeed(box, "redo")
+    assert snapshot(box.ws) == after
+
+
+@pytest.mark.parametrize("folder, status", [("node_modules", 1), ("__pycache__", 0)])
+def test_generated_files_that_stay_fail_the_undo_unless_they_are_a_cache(box, folder, status):
+    box.host(f"mkdir {folder}; echo 1 > {folder}/a")
+    box.run(f"echo 22 > {folder}/a; echo x > new", *KEEP)
+    done = box.stile("undo")
+    assert done.returncode == status and f"{folder}/a" in done.stderr and os.listdir(box.ws) == [folder]
 
 
 def test_undo_says_that_git_metadata_stays(box):
@@ -168,7 +193,7 @@ def test_hidden_files_are_not_copied(box):
     (box.ws / "secret").write_text("fake-secret")
     box.run("echo x > f", *KEEP, "--hide", "secret")
     succeed(box, "undo")
-    assert [path.read_text() for path in store(box).glob("objects/*/*")] == ["x\n"]
+    assert [path.read_text() for path in packs(box)] == ["x\n"]
 
 
 def test_a_further_root_is_undone_without_naming_it_again(box):
@@ -254,7 +279,7 @@ def test_a_workspace_beyond_the_budget_runs_nothing_and_keeps_its_history(box):
 @pytest.mark.parametrize("remedy", [("--checkpoint", "--hide", "data"), ("--no-checkpoint", "--protect", "*.pem")])
 def test_the_remedies_for_a_full_budget_work(box, remedy):
     budget = box.policy(checkpoint_budget="256K")
-    box.host("mkdir data; for i in $(seq 80); do echo $i > data/$i; done")
+    box.host("mkdir data; for i in $(seq 80); do seq $i 1000 > data/$i; done")
     assert "checkpoint_budget" in box.run("touch marker", *KEEP, *budget)["reason"]
     box.host("seq 9000 > new.pem")
     result = box.run("touch marker", "--auto", *remedy, *budget)
@@ -286,11 +311,11 @@ def test_parallel_runs_share_one_store(box):
 def test_a_damaged_copy_is_never_restored(box):
     box.host("echo precious > f; echo other > g")
     box.run("echo 1 > f; echo 2 > g", *KEEP)
-    (copy,) = [path for path in store(box).glob("objects/*/*") if path.read_text() == "precious\n"]
-    copy.write_text("precioux\n")
+    (pack,) = packs(box)
+    pack.write_text(pack.read_text().replace("precious", "precioux"))
     done = box.stile("undo")
     assert done.returncode == 125 and "damaged" in done.stderr and box.host("cat f g") == "1\n2\n"
-    succeed(box, "undo", "--force")
+    assert box.stile("undo", "--force").returncode == 1
     assert box.host("cat f g") == "1\nother\n"
 
 
@@ -303,18 +328,6 @@ def test_a_damaged_index_is_rebuilt(box, damage):
     succeed(box, "undo")
     succeed(box, "undo")
     assert box.host("cat f") == "0\n"
-
-
-def test_copies_that_a_power_cut_lost_are_made_again(box):
-    box.host("echo precious > f; sleep 0.05")
-    box.run("touch other", *KEEP)
-    with open(store(box) / "lock", "r+b") as header:
-        header.seek(16)
-        header.write(b"another boot")
-    box.host("truncate -s 0 objects/*/*", cwd=store(box))
-    box.run("rm f", *KEEP)
-    succeed(box, "undo")
-    assert box.host("cat f") == "precious\n"
 
 
 def test_a_store_of_another_version_is_refused(box):

@@ -1,8 +1,10 @@
 """The index in a warm session, calls that overlap, and protected paths that no mount covers."""
+import contextlib
 import fcntl
 import json
 import mmap
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -10,19 +12,11 @@ import pytest
 
 from harness import eventually, need
 from mcp_client import Mcp
-from trees import KEEP, noted, records, snapshot, store, succeed
+from trees import KEEP, changed, noted, records, small_disk, snapshot, store, succeed, traced
 
 
-def changed(mcp, command):
-    result = mcp.call("terminal", command=command)
-    assert (result["status"], result["changed_complete"]) == ("ok", True), result
-    return result["changed"]
-
-
-def traced(box, *options):
-    need(shutil.which("strace"), "strace")
-    return {"wrapper": ("strace", "-f", "-qq", "-o", box.top / "trace", *options),
-            "env": {"ASAN_OPTIONS": "detect_leaks=0"}}
+def holds_open(pid, path):
+    return any(os.path.realpath(link) == path for link in Path(f"/proc/{pid}/fd").iterdir())
 
 
 def test_a_warm_call_looks_only_at_what_changed(box):
@@ -62,9 +56,33 @@ def test_without_inotify_it_scans_and_says_so(box, fault, setting):
         assert changed(mcp, "echo x > d/f") == ["d/f"]
 
 
-def test_writes_through_hard_links_are_seen(box):
+def test_a_temporary_file_costs_no_scan(box):
+    box.host("mkdir d; touch d/bystander")
+    with Mcp(box, "--auto", **traced(box, "-e", "trace=%file,fanotify_init")) as mcp:
+        changed(mcp, "touch f")
+        trace = (box.top / "trace").read_text()
+        need(not re.search(r"(fanotify|name_to_handle_at).*= -1", trace), "fanotify with file handles")
+        assert changed(mcp, "echo 1 > t; rm t; echo 2 > d/t; mv d/t d/u; rm d/u; echo 3 > f") == ["f"]
+    assert (box.top / "trace").read_text().count("bystander") == trace.count("bystander") > 0
+
+
+@pytest.mark.parametrize("script", ["echo 2 >> gone; rm gone", "echo 2 >> gone; touch x; mv x gone; rm gone",
+                                    "chmod 600 gone; rm gone", "exec 3>> gone; rm gone; echo 2 >&3"])
+@pytest.mark.parametrize("kind", ["plain", "tmpfs"])
+def test_a_write_through_a_short_lived_hard_link_is_seen(box, script, kind):
+    with contextlib.ExitStack() as stack:
+        options = stack.enter_context(small_disk(box, box.ws)).options if kind == "tmpfs" else {}
+        mcp = stack.enter_context(Mcp(box, "--auto", **options))
+        changed(mcp, "mkdir d; echo 1 > d/plain; sleep 0.05")
+        changed(mcp, "touch other")
+        assert changed(mcp, f"ln d/plain gone; {script}") == ["d/plain"]
+
+
+@pytest.mark.parametrize("fault", [None, "fanotify_init", "fanotify_mark", "name_to_handle_at"])
+def test_writes_through_hard_links_are_seen(box, fault):
+    options = traced(box, "-e", f"trace={fault}", "-e", f"inject={fault}:error=EPERM") if fault else {}
     box.host("echo 1 > shared; ln shared ../outside; echo 1 > plain")
-    with Mcp(box, "--auto") as mcp:
+    with Mcp(box, "--auto", **options) as mcp:
         assert changed(mcp, "ln plain gone; echo 2 >> gone; rm gone") == ["plain"]
         assert changed(mcp, "ln plain twin; echo 3 >> twin") == ["plain", "twin"]
         box.host("echo mine >> ../outside")
@@ -144,8 +162,7 @@ def test_reading_tools_do_not_wait_for_a_checkpoint(box):
     with open(store(box) / "lock") as lock, Mcp(box, "--auto") as mcp:
         fcntl.flock(lock, fcntl.LOCK_EX)
         writer = mcp.start("terminal", command="touch marker")
-        eventually(lambda: f"-> FLOCK ADVISORY WRITE {mcp.process.pid} "
-                   in " ".join(Path("/proc/locks").read_text().split()))
+        eventually(lambda: holds_open(mcp.process.pid, lock.name))
         assert "text" in mcp.call("read_file", path="f")["text"]
         assert mcp.out("cat f") == "text\n" and not (box.ws / "marker").exists()
         fcntl.flock(lock, fcntl.LOCK_UN)

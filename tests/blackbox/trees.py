@@ -3,6 +3,7 @@ import contextlib
 import json
 import os
 import shlex
+import shutil
 import stat
 import subprocess
 from pathlib import Path
@@ -97,6 +98,35 @@ def records(box, *args, **options):
 def store(box):
     (found,) = box.state.glob("**/history")
     return found
+
+
+def packs(box):
+    """The files that hold stored contents."""
+    return sorted(path for path in store(box).glob("packs/*") if not path.suffix)
+
+
+def stored_bytes(box):
+    return sum(path.stat().st_size for path in store(box).rglob("*") if path.is_file())
+
+
+def reboot(box):
+    """Makes the store believe that it was last used before the machine started."""
+    with open(store(box) / "lock", "r+b") as header:
+        header.seek(16)
+        header.write(b"another boot")
+
+
+def changed(mcp, command):
+    result = mcp.call("terminal", command=command)
+    assert (result["status"], result["changed_complete"]) == ("ok", True), result
+    return result["changed"]
+
+
+def traced(box, *options):
+    """Options that run stile under strace, which writes to the file "trace"."""
+    need(shutil.which("strace"), "strace")
+    return {"wrapper": ("strace", "-f", "-qq", "-o", box.top / "trace", *options),
+            "env": {"ASAN_OPTIONS": "detect_leaks=0"}}
 
 
 def noted(result, *words):
