@@ -20,8 +20,8 @@
 #define STEP "store git objects"
 /* As in git: fewer objects are stored loose, so that commits do not pile up packs. */
 #define UNPACK_LIMIT 100
-/* git's own clean-up knows this name. */
-#define INCOMING "tmp_objdir-incoming-stile-XXXXXX"
+/* git's own clean-up knows this prefix. */
+#define INCOMING "tmp_objdir-incoming-stile-"
 
 /* Flaws that old history has, and that a plain `git fetch` accepts. None can make git write outside a tree.
  */
@@ -187,15 +187,13 @@ static int move_all_in(int incoming, int real, const struct owner *owner)
     return r;
 }
 
-static int open_incoming(char *folder, const struct owner *owner)
+static int open_incoming(int real, const char *name, const struct owner *owner)
 {
-    if (!mkdtemp(folder))
-        return -errno;
-    AUTO_CLOSE int fd = nofollow_open_folder(AT_FDCWD, folder);
-    if (fd >= 0 && geteuid() != owner->uid && fchown(fd, owner->uid, owner->gid) < 0)
-        return -errno;
-    int r = fd < 0 ? fd : nofollow_make_folder(fd, "pack", owner);
-    return r < 0 ? r : fd_take(&fd);
+    AUTO_FREE char *packs = path_join(name, "pack");
+    int r = tree_remove(real, name);
+    if (r == 0)
+        r = nofollow_make_folder(real, packs, owner);
+    return r < 0 ? r : nofollow_open_folder(real, name);
 }
 
 int git_objects_transfer(const struct git_transfer *transfer, struct error *error)
@@ -204,11 +202,16 @@ int git_objects_transfer(const struct git_transfer *transfer, struct error *erro
     take_inventory(&transfer->from, transfer->files, transfer->partial, &inventory);
     if (!inventory.loose.length && !inventory.packs.count && !inventory.promised.count)
         return 0;
-    AUTO_FREE char *folder = path_join(transfer->to, INCOMING);
+    /* Named after its source, so that a transfer that is repeated after a kill clears it away. */
+    struct identity source;
+    int r = identity_read(AT_FDCWD, transfer->from.objects, &source);
+    if (r < 0)
+        return error_from(error, r, STEP, "cannot examine %s", transfer->from.objects);
+    AUTO_FREE char *name = identity_text(&source), *folder = xformat("%s/" INCOMING "%s", transfer->to, name);
     AUTO_CLOSE int real = nofollow_open_folder(AT_FDCWD, transfer->to);
-    AUTO_CLOSE int incoming = real < 0 ? real : open_incoming(folder, transfer->owner);
-    int r = incoming < 0 ? error_from(error, incoming, STEP, "cannot write in %s", transfer->to)
-                         : receive_all(transfer, &inventory, folder, error);
+    AUTO_CLOSE int incoming = real < 0 ? real : open_incoming(real, path_name(folder), transfer->owner);
+    r = incoming < 0 ? error_from(error, incoming, STEP, "cannot write in %s", transfer->to)
+                     : receive_all(transfer, &inventory, folder, error);
     if (r == 0 && (r = move_all_in(incoming, real, transfer->owner)) < 0)
         r = error_from(error, r, STEP, "cannot add objects to %s", transfer->to);
     /* Should this fail, `git gc` removes the folder. */

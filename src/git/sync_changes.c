@@ -204,6 +204,15 @@ static int check_whole(struct git_sync *sync)
     if (refs < 0 || sync_read(sync, sync->private, "HEAD", &head) < 0 ||
         !git_rule_accepts(git_rule_find("HEAD"), &head.bytes))
         return sync_stop(sync, EINVAL, "the call left no valid HEAD and refs");
+    AUTO_GIT_FILE struct git_file config = {0};
+    if (strv_has(&sync->private_files.others, "config") ||
+        sync_read(sync, sync->private, "config", &config) < 0 || !config.present)
+        return -sync->error.code;
+    /* Refs in the other format would land, and the setting that makes git read them would not. */
+    struct git_format format = git_settings_format(&config.bytes);
+    if (format.reftable != sync->format.reftable || format.hash_size != sync->format.hash_size)
+        return sync_stop(sync, EINVAL,
+                         "a change of the format of refs or objects can only be made outside stile");
     return 0;
 }
 

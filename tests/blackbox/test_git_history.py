@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from guarded import GRANT, REPO, WRITE, Paused, kept, notes, opaque, use_current_git
-from harness import need
+from harness import eventually, need
 
 # forge KIND NAME [FOLDER]: files the bytes "forged" under an object name.
 FORGE = r'''import hashlib, os, struct, sys, zlib
@@ -246,3 +246,24 @@ def test_a_forgery_of_a_killed_call_is_found_by_the_next_sandbox(box, forge):
         call.kill()
     box.stile("changes")
     assert "failed its check" in notes(box.run(opaque("true"))) and not (box.ws / "sub/.git").exists()
+
+
+@pytest.mark.parametrize("start, end", [("files", "reftable"), ("reftable", "files")])
+def test_a_change_of_ref_format_leaves_the_repository_as_it_was(box, start, end):
+    use_current_git(box)
+    box.host(f"git config --global init.defaultRefFormat {start}; {TWO}")
+    result = box.run(f"git refs migrate --ref-format={end}", *GRANT)
+    assert result["status"] == "failed" and "format of refs" in result["reason"]
+    assert box.host("git rev-parse --show-ref-format; git log --format=%s") == f"{start}\nsecond\nfirst\n"
+
+
+def test_a_transfer_that_was_killed_is_repeated_and_leaves_nothing(box):
+    box.host(REPO)
+    with Paused(box, "head -c 5M /dev/urandom >big; git add big; git commit -qm big", "", *GRANT) as call:
+        call.process.stdin.write("\n")
+        call.process.stdin.flush()
+        eventually(lambda: list(box.ws.glob(".git/objects/tmp_objdir-*")) or call.process.poll() is not None)
+        call.kill()
+    box.out("true")
+    assert box.host("git log -1 --format=%s") == "big\n"
+    assert_sound(box)
