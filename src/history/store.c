@@ -89,7 +89,7 @@ static void note_boot(struct store *store)
         return;
     memcpy(header->boot, boot.data, boot.length);
     find_last_record(store);
-    store->miscounted = true;
+    store->miscounted |= header->sequence || faccessat(store->folder, PACKS_FOLDER, F_OK, 0) == 0;
     header->unsynced |= header->phase != JOURNAL_NONE;
     header->power_cut |= header->unsynced;
     /* A power cut can keep a file's size and times and lose its bytes, so the seal proves nothing. */

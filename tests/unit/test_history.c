@@ -5,8 +5,10 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "history/catalog.h"
 #include "history/codec.h"
 #include "history/diff.h"
+#include "history/ignore.h"
 #include "history/index.h"
 #include "history/record.h"
 
@@ -135,6 +137,105 @@ TEST(every_reader_of_the_log_credits_the_same_calls)
     }
 }
 
+static uint64_t draw_field(uint64_t *seed)
+{
+    static const uint64_t edges[] = {0, 0, 1, 127, 128, INT64_MAX, (uint64_t)INT64_MAX + 1, UINT64_MAX};
+    return draw(seed, 3) ? edges[draw(seed, COUNT(edges))] : *seed;
+}
+
+TEST(entries_are_read_as_they_were_written)
+{
+    static const char *const paths[] = {"/a", "/a/b", "/a/bc", "/ab", "/z/\xff"};
+    struct entry_context writer = {0}, reader = {0};
+    uint64_t seed = 1;
+    for (int round = 0; round < 5000; round++) {
+        AUTO_BUF struct buf bytes = {0};
+        const char *path = paths[draw(&seed, COUNT(paths))];
+        struct version version = {draw(&seed, 2), draw(&seed, 2), draw(&seed, 2), draw(&seed, 4)};
+        version.size = draw_field(&seed);
+        version.inode = draw_field(&seed);
+        version.modified = (int64_t)draw_field(&seed);
+        version.touched = (int64_t)draw_field(&seed);
+        version.hash[HASH_SIZE - 1] = version.flags & VERSION_KEPT;
+        encode_entry(&bytes, &writer, path, &version);
+        struct decoder decoder = {bytes.data, bytes.length};
+        struct version read = decode_entry(&decoder, &reader);
+        assert_true(!decoder.failed && !decoder.left);
+        assert_string_equal(reader.path, path);
+        assert_memory_equal(&read, &version, sizeof version);
+    }
+}
+
+TEST(a_catalog_finds_each_entry_of_a_key_file)
+{
+    enum {
+        ENTRIES = 500,
+        KEYS = 200
+    };
+    struct packed entries[ENTRIES];
+    AUTO(catalog_free) struct catalog catalog = {0};
+    AUTO_BUF struct buf keys = {0};
+    uint64_t end = 0, read_end;
+    for (uint64_t i = 0; i < ENTRIES; i++) {
+        uint64_t size = i % KEYS * 1000 + 1;
+        entries[i] = (struct packed){i % KEYS << 40, catalog_offset(end, size), size};
+        end = entries[i].offset + size;
+        catalog_encode(&keys, &entries[i]);
+    }
+    assert_true(catalog_decode(&catalog, 1, keys.data, keys.length, &read_end));
+    assert_int_equal(read_end, end);
+    for (size_t i = ENTRIES - KEYS; i < ENTRIES; i++) {
+        const struct packed *found = NULL;
+        for (size_t same = i; same < ENTRIES; same -= KEYS) {
+            found = catalog_find(&catalog, entries[i].key, entries[i].size, found);
+            assert_int_equal(found ? found->offset : UINT64_MAX, entries[same].offset);
+        }
+        assert_null(catalog_find(&catalog, entries[i].key, entries[i].size, found));
+    }
+    assert_false(catalog_decode(&catalog, 2, keys.data, keys.length - 1, &read_end));
+    assert_int_equal(catalog.count, 2 * ENTRIES - 1);
+}
+
+TEST(ignore_rules_mean_what_they_do_to_git)
+{
+    static const struct {
+        const char *rules, *path;
+        bool folder, ignored;
+    } cases[] = {
+        {"d", "/w/a/d", true, true},
+        {"d/", "/w/a/d", false, false},
+        {"/d", "/w/a/d", true, false},
+        {"/d/", "/w/d", true, true},
+        {"a/d", "/w/x/a/d", true, false},
+        {"**/d", "/w/d", true, true},
+        {"**/a/d", "/w/a/a/d", true, true},
+        {"a/**/d", "/w/a/d", true, true},
+        {"a/**/d", "/w/a/x/y/d", true, true},
+        {"a/**", "/w/a", true, false},
+        {"a/**", "/w/a/x/y", false, true},
+        {"a/*", "/w/a/x/y", true, false},
+        {"a**d", "/w/a/d", true, false},
+        {"d\n!d", "/w/d", true, false},
+        {"!d\nd", "/w/d", true, true},
+        {"#d", "/w/#d", true, false},
+        {"\\#d", "/w/#d", true, true},
+        {"\\!d", "/w/!d", true, true},
+        {"d  \r\n", "/w/d", true, true},
+        {"d\\ ", "/w/d ", true, true},
+        {" d", "/w/d", true, false},
+        {"[a-c]?", "/w/bx", true, true},
+        {"*", "/w/.d", true, true},
+        {"/\n!\n!/", "/w/d", true, false},
+        {"\xef\xbb\xbf*", "/w/d", true, true},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        AUTO(ignore_free) struct ignore_rules rules = {0};
+        ignore_parse(&rules, "/w", cases[i].rules, strlen(cases[i].rules));
+        if (ignore_matches(&rules, cases[i].path, cases[i].folder) != cases[i].ignored)
+            fail_msg("%s against %s", cases[i].path, cases[i].rules);
+    }
+}
+
 /* Applies a diff of texts whose lines are one letter each, and returns the number of edits. */
 static size_t apply_diff(const char *diff, const char *before, struct buf *into)
 {
@@ -214,6 +315,9 @@ int main(void)
         cmocka_unit_test(only_clean_absolute_paths_are_read),
         cmocka_unit_test(any_damage_to_a_record_is_noticed),
         cmocka_unit_test(every_reader_of_the_log_credits_the_same_calls),
+        cmocka_unit_test(entries_are_read_as_they_were_written),
+        cmocka_unit_test(a_catalog_finds_each_entry_of_a_key_file),
+        cmocka_unit_test(ignore_rules_mean_what_they_do_to_git),
         cmocka_unit_test(diffs_apply_and_are_shortest),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
