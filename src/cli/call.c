@@ -6,16 +6,20 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/front.h"
+#include "cli/named/client.h"
 #include "cli/options.h"
 #include "cli/stop.h"
 #include "mcp/frame.h"
 
 static const char help[] =
     "Usage: stile call [POLICY] TOOL JSON\n"
+    "       stile call --session NAME TOOL JSON\n"
     "\n"
     "Makes one tool call and prints its result object. JSON holds the arguments; with \"-\"\n"
     "they are read from standard input. `stile tools` lists the tools.\n"
     "Exits with 0 if the status is ok, 1 if it is not, and 125 if there is no result.\n"
+    "\n"
+    "  --session NAME               Make it in a named session, which has jobs and its own policy\n"
     "\n"
     "  stile call read_file '{\"path\": \"README.md\"}'\n";
 
@@ -49,43 +53,56 @@ static json_t *read_arguments(const char *operand, struct result *result)
     return NULL;
 }
 
-static int report(const struct result *result)
+static int report(const struct result *result, const char *object, int stop)
 {
-    AUTO_JSON json_t *object = result_json(result);
-    int status = print_json(object);
-    return status ? status : result->status != STATUS_OK;
+    int status = print_result(result, object);
+    status = status ? status : result->status != STATUS_OK;
+    return status ? stop_status(stop, status) : 0;
 }
 
-static int call(const struct policy *policy, const char *tool, const char *operand)
+static int call_once(const struct policy *policy, const char *tool, const json_t *arguments, int stop)
 {
     AUTO(result_free) struct result result = {0};
-    AUTO_JSON json_t *arguments = read_arguments(operand, &result);
-    if (!arguments)
-        return report(&result);
-
     struct error error = {0};
     struct session *session = NULL;
-    AUTO_CLOSE int stop = stop_watch(&error);
-    if (stop < 0 || front_open(policy, SESSION_CALL, &session, &error) < 0)
+    if (front_open(policy, SESSION_CALL, &session, &error) < 0)
         return complain_error(&error);
     const struct caller caller = terminal_caller_until(&stop);
-    session_call(session, tool, arguments, &caller, &result);
-    front_add_notice(session, &result);
+    front_call(session, tool, arguments, &caller, &result);
     front_close(session);
-    int status = report(&result);
-    return status ? stop_status(stop, status) : 0;
+    return report(&result, NULL, stop);
+}
+
+static int call_in_session(const char *name, const char *tool, const json_t *arguments, int stop)
+{
+    AUTO(client_close) struct client client;
+    struct error error;
+    if (client_connect(&client, name, &error) < 0 || client_call(&client, tool, arguments, stop, &error) < 0)
+        return complain_error(&error);
+    return report(&client.reply.result, client.reply.object, stop);
 }
 
 int command_call(int argc, char **argv)
 {
+    const char *name = NULL;
+    const struct own_option own[] = {{"--session", .value = &name}, {0}};
     AUTO(policy_free) struct policy policy = {0};
     AUTO_STRV struct strv operands = {0};
-    int status =
-        options_parse(&(struct options){.help = help, .mixed = true}, argc, argv, &policy, &operands);
+    int status = options_parse(&(struct options){help, own, .mixed = true, .session = &name}, argc, argv,
+                               &policy, &operands);
     if (status != OPTIONS_CONTINUE)
         return status;
     if (operands.count != 2)
         return complain(
             "call takes a tool and its arguments: stile call read_file '{\"path\": \"README.md\"}'");
-    return call(&policy, operands.items[0], operands.items[1]);
+    AUTO(result_free) struct result refusal = {0};
+    AUTO_JSON json_t *arguments = read_arguments(operands.items[1], &refusal);
+    if (!arguments)
+        return report(&refusal, NULL, -1);
+    struct error error;
+    AUTO_CLOSE int stop = stop_watch(&error);
+    if (stop < 0)
+        return complain_error(&error);
+    return name ? call_in_session(name, operands.items[0], arguments, stop)
+                : call_once(&policy, operands.items[0], arguments, stop);
 }

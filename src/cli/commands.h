@@ -4,6 +4,7 @@
 int command_run(int argc, char **argv);
 int command_check(int argc, char **argv);
 int command_call(int argc, char **argv);
+int command_session(int argc, char **argv);
 int command_mcp(int argc, char **argv);
 int command_doctor(int argc, char **argv);
 int command_selftest(int argc, char **argv);

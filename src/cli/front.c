@@ -1,5 +1,6 @@
 #include "cli/front.h"
 
+#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -7,8 +8,9 @@
 #include "base/fd.h"
 #include "base/process.h"
 #include "cli/trusted.h"
-#include "session/run.h"
 #include "workspace/prune.h"
+
+#define EXIT_NOT_FOUND 127
 
 /* 64 calls and 16 jobs hold more descriptors than the usual soft limit of 1,024. A command gets the policy's
  * limit, not this one. */
@@ -41,11 +43,29 @@ int front_open(const struct policy *policy, enum session_kind kind, struct sessi
     return 0;
 }
 
-void front_add_notice(const struct session *session, struct result *result)
+static void add_notice(const struct session *session, struct result *result)
 {
-    char *notice = session ? prune_take_notice(session_workspace(session)->state) : NULL;
+    char *notice = prune_take_notice(session_workspace(session)->state);
     if (notice)
         strv_add_owned(&result->notes, notice);
+}
+
+void front_run(struct session *session, const struct run_request *request, const struct run_peer *peer,
+               const struct caller *caller, struct result *result)
+{
+    session_run_for(session, request, peer, caller, result);
+    if (result->ran && result->exit_code == EXIT_NOT_FOUND && !request->script &&
+        strpbrk(request->argv[0], " \t\n"))
+        strv_add(&result->notes,
+                 "the first word was taken for a program's name; -c runs it as a shell script");
+    add_notice(session, result);
+}
+
+void front_call(struct session *session, const char *tool, const json_t *arguments,
+                const struct caller *caller, struct result *result)
+{
+    session_call(session, tool, arguments, caller, result);
+    add_notice(session, result);
 }
 
 void front_close(struct session *session)

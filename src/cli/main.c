@@ -15,6 +15,7 @@ static const struct {
     {"run", command_run, "Run a command in the sandbox"},
     {"check", command_check, "Say what would be decided about a command, without running it"},
     {"call", command_call, "Make one tool call"},
+    {"session", command_session, "Start, list or stop the sessions that stay warm for run and call"},
     {"mcp", command_mcp, "Serve the tools to an agent, as an MCP server on standard input and output"},
     {"setup", command_setup, "Print the settings that connect an agent to stile"},
     {"tools", command_tools, "Print the tools' schemas"},

@@ -32,8 +32,7 @@ static char *instructions(const struct policy *policy)
 static void call_session(void *session, const char *tool, const json_t *arguments,
                          const struct caller *caller, struct result *result)
 {
-    session_call(session, tool, arguments, caller, result);
-    front_add_notice(session, result);
+    front_call(session, tool, arguments, caller, result);
 }
 
 static int serve(const struct policy *policy)

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -16,6 +17,8 @@
 #include "cli/trusted.h"
 #include "policy/load.h"
 #include "policy/settings.h"
+
+#define SECONDS_MAX 1e9
 
 /* Flags are read first and applied later, since the files that they override come before them. */
 struct flags {
@@ -281,4 +284,14 @@ int options_parse(const struct options *options, int argc, char **argv, struct p
         strv_free(&words);
     }
     return status;
+}
+
+int options_seconds(const char *flag, const char *text, int64_t *duration)
+{
+    char *end;
+    double seconds = strtod(text, &end);
+    if (end == text || (*end && strcmp(end, "s") != 0) || !(seconds >= 0.001 && seconds <= SECONDS_MAX))
+        return complain("%s: \"%s\" is not a positive number of seconds", flag, text);
+    *duration = (int64_t)(seconds * SECOND);
+    return 0;
 }

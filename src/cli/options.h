@@ -31,6 +31,8 @@ struct options {
 MUST_CHECK int options_parse(const struct options *options, int argc, char **argv, struct policy *policy,
                              struct strv *operands);
 
+/* Reads a flag's value into microseconds. Returns 0, or complains. */
+MUST_CHECK int options_seconds(const char *flag, const char *text, int64_t *duration);
 /* The caller's HOME, or NULL. */
 const char *options_home(void);
 
@@ -39,6 +41,8 @@ int complain(const char *format, ...) PRINTF(1, 2);
 int complain_error(const struct error *error);
 /* Prints the value and a newline on standard output. Returns 0, or complains. */
 MUST_CHECK int print_json(const json_t *value);
+/* The same for a result, or for `object` if a session has already written it as JSON. */
+MUST_CHECK int print_result(const struct result *result, const char *object);
 
 /* A caller that asks on the controlling terminal, never on standard input. A signal such as Ctrl-C during a
  * question cancels the call, which is then recorded, and takes effect when the caller is closed. */
@@ -46,3 +50,8 @@ void terminal_caller_open(struct caller *caller);
 void terminal_caller_close(struct caller *caller);
 /* One that asks there too, and gives up once this descriptor is readable. It must outlive the caller. */
 struct caller terminal_caller_until(int *cancel_fd);
+/* Asks there once, and gives up when `until` is readable. A signal such as Ctrl-C also ends the question: it
+ * is then left blocked and pending, and `*interrupted` is set. */
+enum answer terminal_ask(const struct question *question, int until, bool *interrupted);
+/* Lets such a signal take effect. */
+void terminal_deliver_signals(void);

@@ -29,16 +29,31 @@ int complain_error(const struct error *error)
     return complain("%s", message);
 }
 
-int print_json(const json_t *value)
+static int print_line(struct buf *line)
 {
-    AUTO_BUF struct buf line = {0};
     struct error error;
-    json_add_compact(&line, value);
-    buf_add_char(&line, '\n');
+    buf_add_char(line, '\n');
     fflush(stdout);
-    int r = fd_write_all(STDOUT_FILENO, line.data, line.length);
+    int r = fd_write_all(STDOUT_FILENO, line->data, line->length);
     if (r == 0)
         return 0;
     (void)error_from(&error, r, "print", "cannot write to standard output");
     return complain_error(&error);
+}
+
+int print_json(const json_t *value)
+{
+    AUTO_BUF struct buf line = {0};
+    json_add_compact(&line, value);
+    return print_line(&line);
+}
+
+int print_result(const struct result *result, const char *object)
+{
+    AUTO_JSON json_t *own = object ? NULL : result_json(result);
+    if (own)
+        return print_json(own);
+    AUTO_BUF struct buf line = {0};
+    buf_add_text(&line, object);
+    return print_line(&line);
 }

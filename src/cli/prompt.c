@@ -15,11 +15,11 @@
 #include "base/fd.h"
 #include "base/text.h"
 
-static enum answer read_answer(int terminal, const int *cancel_fd, bool session_choice)
+static enum answer read_answer(int terminal, const int until[2], bool session_choice)
 {
     char line[256];
-    struct pollfd events[] = {{terminal, POLLIN}, {*cancel_fd, POLLIN}};
-    if (TEMP_FAILURE_RETRY(poll(events, COUNT(events), -1)) < 0 || events[1].revents)
+    struct pollfd events[] = {{terminal, POLLIN}, {until[0], POLLIN}, {until[1], POLLIN}};
+    if (TEMP_FAILURE_RETRY(poll(events, COUNT(events), -1)) < 0 || events[1].revents || events[2].revents)
         return ANSWER_NOBODY;
     ssize_t got = TEMP_FAILURE_RETRY(read(terminal, line, sizeof line - 1));
     line[got < 0 ? 0 : got] = '\0';
@@ -34,7 +34,7 @@ static enum answer read_answer(int terminal, const int *cancel_fd, bool session_
     return ANSWER_NO;
 }
 
-static enum answer confirm(void *cancel_fd, const struct question *question)
+static enum answer ask(const struct question *question, const int until[2])
 {
     struct termios found;
     AUTO_CLOSE int terminal = open("/dev/tty", O_RDWR | O_CLOEXEC | O_NOCTTY);
@@ -53,9 +53,14 @@ static enum answer confirm(void *cancel_fd, const struct question *question)
                question->session_choice ? ", [s] for this session" : "");
     enum answer answer = ANSWER_NOBODY;
     if (tcsetattr(terminal, TCSAFLUSH, &cooked) == 0 && fd_write_all(terminal, text.data, text.length) == 0)
-        answer = read_answer(terminal, cancel_fd, question->session_choice);
+        answer = read_answer(terminal, until, question->session_choice);
     tcsetattr(terminal, TCSADRAIN, &found);
     return answer;
+}
+
+static enum answer confirm(void *cancel_fd, const struct question *question)
+{
+    return ask(question, (const int[]){*(int *)cancel_fd, -1});
 }
 
 static sigset_t ending_signals(void)
@@ -92,13 +97,30 @@ void terminal_caller_close(struct caller *caller)
 {
     if (caller->cancel_fd < 0)
         return;
-    sigset_t ending = ending_signals();
     fd_close(&caller->cancel_fd);
-    fflush(stdout);
-    pthread_sigmask(SIG_UNBLOCK, &ending, NULL);
+    terminal_deliver_signals();
 }
 
 struct caller terminal_caller_until(int *cancel_fd)
 {
     return (struct caller){confirm, cancel_fd, *cancel_fd};
+}
+
+enum answer terminal_ask(const struct question *question, int until, bool *interrupted)
+{
+    sigset_t ending = ending_signals(), before;
+    pthread_sigmask(SIG_BLOCK, &ending, &before);
+    AUTO_CLOSE int signals = signalfd(-1, &ending, SFD_CLOEXEC);
+    enum answer answer = ask(question, (const int[]){signals, until});
+    *interrupted = poll(&(struct pollfd){signals, POLLIN}, 1, 0) > 0;
+    if (!*interrupted)
+        pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return answer;
+}
+
+void terminal_deliver_signals(void)
+{
+    sigset_t ending = ending_signals();
+    fflush(stdout);
+    pthread_sigmask(SIG_UNBLOCK, &ending, NULL);
 }

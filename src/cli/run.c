@@ -1,18 +1,14 @@
-#include <stdlib.h>
-#include <string.h>
-
 #include "base/alloc.h"
-#include "base/clock.h"
 #include "cli/commands.h"
 #include "cli/front.h"
+#include "cli/named/client.h"
 #include "cli/options.h"
 
 #define EXIT_TIMEOUT 124
-#define EXIT_NOT_FOUND 127
-#define TIMEOUT_MAX 1e9
 
 static const char help[] =
     "Usage: stile run [POLICY] [--json] [--timeout SECONDS] ([--] COMMAND [ARG...] | -c SCRIPT)\n"
+    "       stile run --session NAME [--json] [--timeout SECONDS] ([--] COMMAND [ARG...] | -c SCRIPT)\n"
     "\n"
     "Runs a command in the sandbox. It makes no checkpoint to undo unless --checkpoint or the policy asks.\n"
     "Exits with the command's status, 128+N for signal N, 124 on timeout, and 125 if stile refused or could\n"
@@ -20,17 +16,8 @@ static const char help[] =
     "\n"
     "  -c SCRIPT                    Run a bash script\n"
     "  --json                       Print one result object, with the output inside it\n"
+    "  --session NAME               Run it in a named session, under that session's policy\n"
     "  --timeout SECONDS            Kill the command after this long\n";
-
-static int parse_timeout(const char *text, int64_t *timeout)
-{
-    char *end;
-    double seconds = strtod(text, &end);
-    if (end == text || (*end && strcmp(end, "s") != 0) || !(seconds >= 0.001 && seconds <= TIMEOUT_MAX))
-        return complain("--timeout: \"%s\" is not a positive number of seconds", text);
-    *timeout = (int64_t)(seconds * SECOND);
-    return 0;
-}
 
 static int exit_status(const struct result *result)
 {
@@ -43,12 +30,11 @@ static int exit_status(const struct result *result)
                                          : EXIT_REFUSED;
 }
 
-static int report(const struct result *result, bool json)
+/* `object` is the result as JSON, if that is wanted and a session has made it. */
+static int report(const struct run_request *request, struct result *result, const char *object)
 {
-    if (json) {
-        AUTO_JSON json_t *object = result_json(result);
-        return print_json(object) ? EXIT_REFUSED : exit_status(result);
-    }
+    if (request->streams == RUN_CAPTURE)
+        return print_result(result, object) ? EXIT_REFUSED : exit_status(result);
     if (result->reason)
         complain("%s: %s", status_name(result->status), result->reason);
     STRV_FOREACH (note, &result->notes)
@@ -59,7 +45,7 @@ static int report(const struct result *result, bool json)
     return exit_status(result);
 }
 
-static int run(const struct policy *policy, const struct run_request *request)
+static int run_once(const struct policy *policy, const struct run_request *request)
 {
     AUTO(terminal_caller_close) struct caller caller;
     terminal_caller_open(&caller);
@@ -69,35 +55,42 @@ static int run(const struct policy *policy, const struct run_request *request)
     if (front_open(policy, SESSION_RUN, &session, &error) < 0)
         result_fail(&result, STATUS_INVALID, &error);
     else
-        session_run(session, request, &caller, &result);
-    front_add_notice(session, &result);
-    if (result.ran && result.exit_code == EXIT_NOT_FOUND && !request->script &&
-        strpbrk(request->argv[0], " \t\n"))
-        strv_add(&result.notes,
-                 "the first word was taken for a program's name; -c runs it as a shell script");
-    int status = report(&result, request->streams == RUN_CAPTURE);
+        front_run(session, request, NULL, &caller, &result);
+    int status = report(request, &result, NULL);
     front_close(session);
     result_free(&result);
     return status;
 }
 
+static int run_in_session(const char *name, const struct run_request *request)
+{
+    AUTO(client_close) struct client client;
+    struct error error;
+    if (client_connect(&client, name, &error) < 0 || client_run(&client, request, &error) < 0)
+        result_fail(&client.reply.result, STATUS_FAILED, &error);
+    return report(request, &client.reply.result, client.reply.object);
+}
+
 int command_run(int argc, char **argv)
 {
     struct run_request request = {0};
-    const char *timeout = NULL;
+    const char *timeout = NULL, *name = NULL;
     bool json = false;
-    const struct own_option own[] = {
-        {"--json", .set = &json}, {"--timeout", .value = &timeout}, {"-c", .value = &request.script}, {0}};
+    const struct own_option own[] = {{"--json", .set = &json},
+                                     {"--timeout", .value = &timeout},
+                                     {"-c", .value = &request.script},
+                                     {"--session", .value = &name},
+                                     {0}};
     AUTO(policy_free) struct policy policy = {0};
     AUTO_STRV struct strv words = {0};
-    int status = options_parse(&(struct options){help, own}, argc, argv, &policy, &words);
+    int status = options_parse(&(struct options){help, own, .session = &name}, argc, argv, &policy, &words);
     if (status != OPTIONS_CONTINUE)
         return status;
     if (!request.script == !words.count)
         return complain("run needs either a command or -c SCRIPT, as in: stile run --auto -- make");
-    if (timeout && parse_timeout(timeout, &request.timeout) != 0)
+    if (timeout && options_seconds("--timeout", timeout, &request.timeout) != 0)
         return EXIT_REFUSED;
     request.argv = words.items;
     request.streams = json ? RUN_CAPTURE : RUN_STREAM;
-    return run(&policy, &request);
+    return name ? run_in_session(name, &request) : run_once(&policy, &request);
 }

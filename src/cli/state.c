@@ -10,6 +10,7 @@
 #include "base/size.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/named/registry.h"
 #include "cli/options.h"
 #include "workspace/prune.h"
 #include "workspace/quarantine.h"
@@ -216,8 +217,10 @@ static int prune(const struct request *request, char *const *names)
             return complain("nothing is stored for %s. `stile state` lists the workspaces", *name);
     if (request->expired)
         setpriority(PRIO_PROCESS, 0, BACKGROUND_NICENESS);
-    if (!request->dry_run)
+    if (!request->dry_run) {
         prune_leftovers(request->root);
+        registry_forget_dead();
+    }
     AUTO_JSON json_t *rows = json_array();
     struct tally tally = {rows};
     for (char *const *name = names; *name; name++)

@@ -5,16 +5,16 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/text.h"
-#include "sandbox/streams.h"
+#include "session/console.h"
 #include "session/process.h"
 #include "session/state.h"
+#include "tools/state.h"
 #include "tools/terminal/capture.h"
 
 /* Of each stream, under --json. */
@@ -22,68 +22,43 @@
 /* How long a command may take to act on a signal that was passed to it. */
 #define SIGNAL_GRACE (3 * SECOND)
 
-struct signals {
-    struct watch watch;
-    struct process *process;
-    struct streams *streams;
-    int received; /* the first that asked for an end */
+struct order {
+    const struct run_request *request;
+    const struct run_peer *peer; /* NULL if the caller is this process */
 };
 
-/* Ctrl-Z. The command stops too, since nobody would keep its deadline or watch its protected files. */
-static void suspend(struct sandbox *sandbox)
-{
-    sigset_t stop;
-    sigemptyset(&stop);
-    sigaddset(&stop, SIGTSTP);
-    sandbox_signal(sandbox, SIGSTOP);
-    (void)raise(SIGTSTP);
-    pthread_sigmask(SIG_UNBLOCK, &stop, NULL);
-    pthread_sigmask(SIG_BLOCK, &stop, NULL);
-    sandbox_signal(sandbox, SIGCONT);
-}
+/* A command on its way, and what connects it to its caller: the console, or a peer's wiring. */
+struct attended {
+    struct process *process;
+    struct console console;
+    struct run_wiring wiring;
+    struct watch peer_signals;
+    int received; /* the first signal that asked for an end */
+};
 
-static bool signal_ready(struct watch *watch, short events)
+static void pass_signal(void *context, int number)
 {
-    (void)events;
-    struct signals *signals = watch->context;
-    struct supervision *supervision = &signals->process->supervision;
-    struct signalfd_siginfo info;
-    if (read(watch->fd, &info, sizeof info) != sizeof info)
-        return true;
-    int number = (int)info.ssi_signo;
-    if (number == SIGWINCH || number == SIGCONT) {
-        streams_refresh(signals->streams);
-        return true;
-    }
-    if (number == SIGTSTP) {
-        suspend(signals->process->instance->sandbox);
-        return true;
-    }
-    sandbox_signal(signals->process->instance->sandbox, number);
-    if (signals->received || number == SIGUSR1 || number == SIGUSR2)
-        return true;
-    signals->received = number;
+    struct attended *attended = context;
+    struct supervision *supervision = &attended->process->supervision;
+    sandbox_signal(attended->process->instance->sandbox, number);
+    if (attended->received || number == SIGUSR1 || number == SIGUSR2 || number == SIGSTOP ||
+        number == SIGCONT)
+        return;
+    attended->received = number;
     int64_t deadline = clock_now() + SIGNAL_GRACE;
     if (!supervision->deadline || deadline < supervision->deadline)
         supervision->deadline = deadline;
-    return true;
 }
 
-static int catch_signals(sigset_t *before, struct error *error)
+static bool peer_signal_ready(struct watch *watch, short events)
 {
-    static const int numbers[] = {SIGINT,  SIGTERM,  SIGHUP,  SIGQUIT, SIGUSR1,
-                                  SIGUSR2, SIGWINCH, SIGCONT, SIGTSTP};
-    sigset_t caught;
-    sigemptyset(&caught);
-    for (size_t i = 0; i < COUNT(numbers); i++) {
-        struct sigaction action;
-        /* Under nohup, a hangup is meant for nobody. */
-        if (numbers[i] != SIGHUP || sigaction(SIGHUP, NULL, &action) < 0 || action.sa_handler != SIG_IGN)
-            sigaddset(&caught, numbers[i]);
-    }
-    pthread_sigmask(SIG_BLOCK, &caught, before);
-    int fd = signalfd(-1, &caught, SFD_CLOEXEC | SFD_NONBLOCK);
-    return fd < 0 ? error_system(error, "set up signals", "cannot catch signals") : fd;
+    (void)events;
+    unsigned char number;
+    if (TEMP_FAILURE_RETRY(read(watch->fd, &number, 1)) != 1)
+        watch->fd = -1;
+    else if (sigabbrev_np(number))
+        pass_signal(watch->context, number);
+    return true;
 }
 
 /* A command that acted on the signal keeps its own status. One that had to be killed ends as the signal
@@ -99,73 +74,110 @@ static void report_signal(int number, struct result *result)
     result->limit = forced ? NULL : result->limit;
 }
 
-static int supervise(struct call *call, const struct run_request *request, struct process_request *start,
-                     struct signals *signals, struct error *error)
+static int connect_streams(struct call *call, const struct order *order, struct attended *attended,
+                           struct error *error)
 {
     struct session *session = call->session;
-    struct result *result = call->tool.result;
-    struct process *process;
-    int r = process_open(call, start, &process, error);
-    if (r < 0)
-        return r;
-    struct streams_request wiring = {
-        .root = sandbox_root(process->instance->sandbox),
-        .outputs = request->streams == RUN_STREAM,
+    struct streams_request request = {
+        .root = sandbox_root(attended->process->instance->sandbox),
+        .outputs = order->request->streams == RUN_STREAM,
         .uid = session->workspace.uid,
         .gid = session->workspace.gid,
         .pause = &session->terminal,
     };
-    struct streams *streams;
-    if ((r = streams_open(&wiring, &streams, error)) < 0) {
-        process_abandon(process);
+    if (order->peer)
+        return order->peer->connect(order->peer->context, &request, &attended->wiring, error);
+    int r = streams_open(&request, &attended->console.streams, error);
+    if (r < 0)
+        return r;
+    memcpy(attended->wiring.inside, streams_inside(attended->console.streams),
+           sizeof attended->wiring.inside);
+    attended->wiring.terminal = streams_terminal(attended->console.streams);
+    return 0;
+}
+
+static void watch_caller(const struct order *order, struct attended *attended)
+{
+    if (order->peer) {
+        attended->peer_signals =
+            (struct watch){attended->wiring.signals, POLLIN, peer_signal_ready, attended};
+        process_watch(attended->process, &attended->peer_signals);
+        return;
+    }
+    process_watch(attended->process, &attended->console.watch);
+    for (struct watch **watch = streams_start(attended->console.streams); *watch; watch++)
+        process_watch(attended->process, *watch);
+}
+
+static int supervise(struct call *call, const struct order *order, struct process_request *start,
+                     struct attended *attended, struct error *error)
+{
+    const struct run_request *request = order->request;
+    struct run_wiring *wiring = &attended->wiring;
+    int r = process_open(call, start, &attended->process, error);
+    if (r < 0)
+        return r;
+    if ((r = connect_streams(call, order, attended, error)) < 0) {
+        process_abandon(attended->process);
         return r;
     }
-    const int *inside = streams_inside(streams);
-    start->command.input = inside[0];
-    r = process_launch(process, &start->command, wiring.outputs ? inside + 1 : NULL,
-                       streams_terminal(streams), error);
-    if (r == 0) {
-        signals->process = process;
-        signals->streams = streams;
-        process_watch(process, &signals->watch);
-        for (struct watch **watch = streams_start(streams); *watch; watch++)
-            process_watch(process, *watch);
-        process_wait(process, request->timeout, call->caller->cancel_fd, result);
-        report_signal(signals->received, result);
+    start->command.input = wiring->inside[0];
+    r = process_launch(attended->process, &start->command,
+                       request->streams == RUN_STREAM ? wiring->inside + 1 : NULL, wiring->terminal, error);
+    for (size_t i = 0; order->peer && i < COUNT(wiring->inside); i++)
+        fd_close(&wiring->inside[i]);
+    if (r < 0)
+        return r;
+    watch_caller(order, attended);
+    process_wait(attended->process, request->timeout, call->caller->cancel_fd, call->tool.result);
+    report_signal(attended->received, call->tool.result);
+    return 0;
+}
+
+/* A sandbox is built before its caller is known, so a shell sets a umask that is not the session's. */
+static void build_arguments(const struct order *order, struct strv *argv)
+{
+    const struct run_request *request = order->request;
+    char *shell[] = {"bash", "-c", "--", (char *)request->script, NULL};
+    if (order->peer && order->peer->umask >= 0) {
+        strv_split(argv, "bash --posix -c", ' ');
+        strv_format(argv, "umask %o; exec -- \"$@\"", (unsigned)order->peer->umask);
+        strv_add(argv, "stile");
     }
-    if (streams_close(streams, result->status == STATUS_OK, error) < 0 && result->status == STATUS_OK)
-        result_fail(result, STATUS_FAILED, error);
-    return r;
+    for (char *const *word = request->script ? shell : request->argv; *word; word++)
+        strv_add(argv, *word);
 }
 
 static void run(struct call *call, const void *context)
 {
-    const struct run_request *request = context;
+    const struct order *order = context;
+    struct result *result = call->tool.result;
     AUTO_CAPTURE struct capture out = {.limit = CAPTURE_LIMIT, .clean = true};
     AUTO_CAPTURE struct capture err = {.limit = CAPTURE_LIMIT, .clean = true};
-    char *shell[] = {"bash", "-c", "--", (char *)request->script, NULL};
-    struct process_request start = {.command = {.argv = request->script ? shell : request->argv,
+    AUTO_STRV struct strv argv = {0};
+    build_arguments(order, &argv);
+    struct process_request start = {.command = {.argv = argv.items,
+                                                .directory = call->intent.directory,
+                                                .environment = order->peer ? order->peer->environment : NULL,
                                                 .out = capture_sink(&out),
                                                 .err = capture_sink(&err)}};
+    struct attended attended = {.console = {.pass = pass_signal, .context = &attended}, .wiring.signals = -1};
     struct error error;
     /* Before signals are caught, so that one can still end a wait for the checkpoint. */
-    if (call_checkpoint(call, false, request->timeout, &error) < 0) {
-        result_fail(call->tool.result, STATUS_FAILED, &error);
-        return;
-    }
-    sigset_t before;
-    struct signals signals = {.watch = {catch_signals(&before, &error), POLLIN, signal_ready, &signals}};
-    if (signals.watch.fd < 0 || supervise(call, request, &start, &signals, &error) < 0)
-        result_fail(call->tool.result, STATUS_FAILED, &error);
-    else if (request->streams == RUN_CAPTURE)
-        capture_fill_result(&out, &err, call->tool.result);
-    fd_close(&signals.watch.fd);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (call_checkpoint(call, false, order->request->timeout, &error) < 0 ||
+        (!order->peer && console_catch_signals(&attended.console, &error) < 0) ||
+        supervise(call, order, &start, &attended, &error) < 0)
+        result_fail(result, STATUS_FAILED, &error);
+    else if (order->request->streams == RUN_CAPTURE)
+        capture_fill_result(&out, &err, result);
+    console_close(&attended.console, result);
+    fd_close(&attended.wiring.signals);
 }
 
-void session_run(struct session *session, const struct run_request *request, const struct caller *caller,
-                 struct result *result)
+void session_run_for(struct session *session, const struct run_request *request, const struct run_peer *peer,
+                     const struct caller *caller, struct result *result)
 {
+    const char *directory = peer ? peer->directory : session->workspace.path;
     struct call call;
     struct buf summary = {0};
     json_t *words = json_array();
@@ -181,14 +193,40 @@ void session_run(struct session *session, const struct run_request *request, con
         .request = {.script = request->script,
                     .script_length = request->script ? strlen(request->script) : 0,
                     .argv = request->argv,
-                    .directory = session->workspace.path},
+                    .directory = directory},
+        .directory = xstrdup(directory),
         .summary = buf_take(&summary),
         .details = request->script ? json_pack("{so}", "script", json_text(request->script))
                                    : json_pack("{sO}", "argv", words),
         .command = true,
     };
     json_decref(words);
-    call_perform(&call, run, request);
+    if (!text_equal(directory, session->workspace.path))
+        json_object_set_new(call.intent.details, "workdir", json_text(directory));
+    call_perform(&call, run, &(struct order){request, peer});
+}
+
+void session_run(struct session *session, const struct run_request *request, const struct caller *caller,
+                 struct result *result)
+{
+    session_run_for(session, request, NULL, caller, result);
+}
+
+int session_prove(struct session *session, struct error *error)
+{
+    int r = executor_ensure_setup(session->executor, error);
+    if (r == 0)
+        r = executor_check_sandbox(session->executor, true, error);
+    return r < 0 ? r : session_record(session, "session_started", NULL, error);
+}
+
+bool session_has_jobs(struct session *session)
+{
+    struct jobs *jobs = &session->tools->jobs;
+    pthread_mutex_lock(&jobs->lock);
+    bool running = jobs->running > 0;
+    pthread_mutex_unlock(&jobs->lock);
+    return running;
 }
 
 const struct workspace *session_workspace(const struct session *session)

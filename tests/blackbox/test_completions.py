@@ -39,6 +39,8 @@ LINES = {
     "call read_\t": "call read_file",
     "setup cl\t": "setup claude-code",
     "state pr\t--dry\t": "state prune --dry-run",
+    "session li\t": "session list",
+    "call --sess\t": "call --session",
     "log ver\t": "log verify",
     "tools --format op\t": "tools --format openai",
 }

@@ -1,0 +1,30 @@
+"""The guards of trusted files, stored state and named sessions."""
+from guard import Guard, never
+
+GUARDS = [
+    Guard("default-policy", "trusted::a_default_policy_in_a_root_is_refused",
+          [("cli/options.c", "bool own_loaded = r > 0;", "bool own_loaded = false;")]),
+    Guard("state-through-link", "trusted::state_behind_a_link_in_a_root_is_refused",
+          [("workspace/workspace.c", "if (!reachable)", "if (true)")]),
+    Guard("writable-helpers", "trusted::helpers_that_a_call_could_write_are_refused",
+          [never("cli/trusted.c", "real && can_write(workspace, real)")]),
+    Guard("link-to-helpers", "trusted::a_link_on_the_way_to_a_helper_is_refused",
+          [never("cli/trusted.c", "can_write(workspace, folder)")]),
+    Guard("prune-in-use", "state::a_workspace_in_use_is_left_alone",
+          [never("workspace/stored.c", "flock(fd, kind | LOCK_NB) < 0"),
+           ("workspace/stored.c", "lock_folder(const char *folder, int kind) {",
+            "lock_folder(const char *folder, int kind) { (void)kind;")]),
+    Guard("prune-unmounted", "state::a_disk_that_is_not_mounted_is_not_deleted",
+          [("workspace/origin.c", "return text_equal(nearest.mount, origin->mount) &&",
+            "return true || text_equal(nearest.mount, origin->mount) ||")]),
+    Guard("prune-audit", "state::prune_removes_the_copies_of_a_deleted_workspace_and_no_trail",
+          [("workspace/prune.c", "scope == PRUNE_ALL", "true")]),
+    Guard("session-name", "named_sessions::a_bad_name_is_refused",
+          [("cli/named/registry.c", "isalnum((unsigned char)name[0]) && !name[length] &&", "")]),
+    Guard("session-policy-flags", "named_sessions::policy_flags_beside_a_session_are_an_error",
+          [never("cli/options.c", "in_session && flags.first")]),
+    Guard("session-directory", "named_sessions::a_client_cannot_widen_the_policy",
+          [("cli/named/serve.c", "path_within(clean, &workspace->roots)", "true")]),
+    Guard("session-variables", "named_sessions::a_bad_request_is_refused_and_the_session_goes_on",
+          [("cli/named/protocol.c", "rest && *rest == '='", "!rest || *rest == '='")]),
+]

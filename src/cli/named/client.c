@@ -1,0 +1,194 @@
+#include "cli/named/client.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/fd.h"
+#include "cli/named/registry.h"
+#include "cli/options.h"
+
+#define STEP "call the session"
+/* The console's signals, and a relay for each stream. */
+#define WATCHES_MAX 4
+
+int client_connect(struct client *client, const char *name, struct error *error)
+{
+    *client = (struct client){.name = name, .channel = -1, .pause = PTHREAD_MUTEX_INITIALIZER};
+    client->socket = registry_connect(name, error);
+    return client->socket < 0 ? client->socket : 0;
+}
+
+static void send_byte(int socket, int value)
+{
+    send(socket, &(unsigned char){(unsigned char)value}, 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+static void pass_signal(void *client, int number)
+{
+    send_byte(((struct client *)client)->channel, number);
+}
+
+/* The session still sends its result, so the caller knows when the call's processes are dead. */
+static void cancel(struct client *client)
+{
+    shutdown(client->socket, SHUT_WR);
+}
+
+static int malformed(const struct client *client, struct error *error)
+{
+    return error_set(error, EBADMSG, STEP, "the session %s sent a malformed message", client->name);
+}
+
+static int answer_question(struct client *client, const struct protocol_message *message, struct error *error)
+{
+    struct question question = {0};
+    bool interrupted;
+    if (message->fd_count != 1 || !protocol_decode_question(&message->body, &question))
+        return malformed(client, error);
+    enum answer answer = terminal_ask(&question, message->fds[0], &interrupted);
+    /* While a command runs, the signal is the command's, and the console passes it on. */
+    if (interrupted && !client->relays) {
+        client->interrupted = true;
+        cancel(client);
+    }
+    send_byte(message->fds[0], (int)answer);
+    return 0;
+}
+
+static int attach_streams(struct client *client, struct protocol_message *message, struct error *error)
+{
+    int64_t uid, gid, present = 0;
+    if (client->channel >= 0 || message->fd_count != 2 || !protocol_decode_pair(&message->body, &uid, &gid))
+        return malformed(client, error);
+    struct streams_request request = {message->fds[0], client->outputs, (uid_t)uid, (gid_t)gid,
+                                      &client->pause};
+    struct console *console = &client->console;
+    client->channel = fd_take(&message->fds[1]);
+    *console = (struct console){.pass = pass_signal, .context = client};
+    int r;
+    if ((r = console_catch_signals(console, error)) < 0 ||
+        (r = streams_open(&request, &console->streams, error)) < 0)
+        return r;
+    int fds[3];
+    size_t count = 0;
+    for (int stream = 0; stream < 3; stream++)
+        if ((fds[count] = streams_inside(console->streams)[stream]) >= 0) {
+            present |= 1 << stream;
+            count++;
+        }
+    AUTO_BUF struct buf body = {0};
+    protocol_encode_pair(present, streams_terminal(console->streams) + 1, &body);
+    r = protocol_send(client->channel, PROTOCOL_STREAMS, &body, fds, count);
+    client->relays = streams_start(console->streams);
+    /* A session that gave the call up says why in its result. */
+    return r < 0 && r != -EPIPE ? error_from(error, r, STEP, "cannot hand over the streams") : 0;
+}
+
+/* Returns 1 once the result is there. */
+static int take_message(struct client *client, struct error *error)
+{
+    AUTO_PROTOCOL_MESSAGE struct protocol_message message = {0};
+    int r = protocol_receive(client->socket, &message);
+    if (r == -EPROTONOSUPPORT) {
+        (void)error_set(error, -r, STEP, "the session %s is of stile version %s, and this is version %s",
+                        client->name, message.header.version, PROTOCOL_VERSION);
+        return error_remedy(error, "End it with `stile session stop %s`, and start it again", client->name);
+    }
+    if (r == -EPIPE)
+        return error_set(error, EPIPE, STEP, "the session %s ended before it gave a result", client->name);
+    if (r < 0)
+        return error_from(error, r, STEP, "cannot read from the session %s", client->name);
+    if (message.header.kind == PROTOCOL_QUESTION)
+        return answer_question(client, &message, error);
+    if (message.header.kind == PROTOCOL_READY)
+        return attach_streams(client, &message, error);
+    bool valid =
+        message.header.kind == PROTOCOL_RESULT && protocol_decode_reply(&message.body, &client->reply);
+    return valid ? 1 : malformed(client, error);
+}
+
+static int await_result(struct client *client, int stop_fd, struct error *error)
+{
+    for (;;) {
+        struct watch *watches[WATCHES_MAX];
+        struct pollfd events[2 + WATCHES_MAX] = {{client->socket, POLLIN}, {stop_fd, POLLIN}};
+        size_t count = 0;
+        if (client->relays)
+            watches[count++] = &client->console.watch;
+        for (struct watch **relay = client->relays; relay && *relay; relay++)
+            watches[count++] = *relay;
+        for (size_t i = 0; i < count; i++)
+            events[2 + i] = (struct pollfd){watches[i]->fd, watches[i]->events};
+        if (TEMP_FAILURE_RETRY(poll(events, 2 + count, -1)) < 0)
+            return error_system(error, STEP, "poll failed");
+        for (size_t i = 0; i < count; i++)
+            if (events[2 + i].revents)
+                watches[i]->ready(watches[i], events[2 + i].revents);
+        if (events[1].revents) {
+            cancel(client);
+            stop_fd = -1;
+        }
+        int r = events[0].revents ? take_message(client, error) : 0;
+        if (r != 0)
+            return r < 0 ? r : 0;
+    }
+}
+
+static int exchange(struct client *client, struct protocol_request *request, int stop_fd, struct error *error)
+{
+    AUTO_FREE char *directory = getcwd(NULL, 0);
+    AUTO_BUF struct buf body = {0};
+    request->directory = directory;
+    protocol_encode_request(request, &body);
+    request->directory = NULL;
+    int r = protocol_send(client->socket, PROTOCOL_REQUEST, &body, NULL, 0);
+    /* A session that refuses the request has said why before it hung up. */
+    if (r < 0 && r != -EPIPE && r != -ECONNRESET)
+        return error_from(error, r, STEP, "cannot send the request");
+    if ((r = await_result(client, stop_fd, error)) < 0)
+        cancel(client);
+    console_close(&client->console, &client->reply.result);
+    return r;
+}
+
+int client_run(struct client *client, const struct run_request *request, struct error *error)
+{
+    AUTO(protocol_request_free)
+    struct protocol_request sent = {.script = request->script,
+                                    .timeout = request->timeout,
+                                    .capture = request->streams == RUN_CAPTURE,
+                                    .umask = umask(0)};
+    umask((mode_t)sent.umask);
+    for (char *const *word = request->argv; word && *word; word++)
+        strv_add(&sent.argv, *word);
+    for (const char *const *name = protocol_terminal_variables; *name; name++)
+        if (getenv(*name))
+            strv_format(&sent.environment, "%s=%s", *name, getenv(*name));
+    client->outputs = !sent.capture;
+    return exchange(client, &sent, -1, error);
+}
+
+int client_call(struct client *client, const char *tool, const json_t *arguments, int stop_fd,
+                struct error *error)
+{
+    AUTO_BUF struct buf text = {0};
+    json_add_compact(&text, arguments);
+    int r =
+        exchange(client, &(struct protocol_request){.tool = tool, .arguments = text.data}, stop_fd, error);
+    /* The signal is `stop_fd`'s to report. */
+    client->interrupted = false;
+    return r;
+}
+
+void client_close(struct client *client)
+{
+    fd_close(&client->socket);
+    fd_close(&client->channel);
+    protocol_reply_free(&client->reply);
+    if (client->interrupted)
+        terminal_deliver_signals();
+}
