@@ -86,18 +86,28 @@ static int reserve(struct store *store, uint64_t size)
     return store_has_room(store, object_cost(size)) ? store_count(store, object_cost(size)) : -EDQUOT;
 }
 
-int object_put_bytes(struct store *store, const void *bytes, size_t length, struct version *version)
+void object_hash(const void *bytes, size_t length, struct version *version)
 {
     crypto_generichash(version->hash, HASH_SIZE, bytes, length, NULL, 0);
     version->size = length;
+}
+
+int object_put_hashed(struct store *store, const void *bytes, struct version *version)
+{
     int r = object_verify(store, version);
-    if (r < 0 && (r = reserve(store, length)) == 0) {
-        r = packs_add(store, catalog_key(version->hash), bytes, length);
+    if (r < 0 && (r = reserve(store, version->size)) == 0) {
+        r = packs_add(store, catalog_key(version->hash), bytes, version->size);
         store->miscounted |= r < 0;
     }
     if (r == 0)
         version->flags |= VERSION_KEPT;
     return r;
+}
+
+int object_put_bytes(struct store *store, const void *bytes, size_t length, struct version *version)
+{
+    object_hash(bytes, length, version);
+    return object_put_hashed(store, bytes, version);
 }
 
 /* The copy is hashed anew, since the file may have changed after it was first read. */

@@ -14,6 +14,9 @@ uint64_t object_cost(uint64_t size);
 MUST_CHECK int object_put_bytes(struct store *store, const void *bytes, size_t length,
                                 struct version *version);
 MUST_CHECK int object_put_file(struct store *store, int fd, struct version *version);
+/* object_put_bytes in two steps, of which the first needs no lock. */
+void object_hash(const void *bytes, size_t length, struct version *version);
+MUST_CHECK int object_put_hashed(struct store *store, const void *bytes, struct version *version);
 
 /* These fail with -ENOENT if the content is missing, and with -EBADMSG if it is damaged. */
 MUST_CHECK int object_verify(struct store *store, const struct version *version);

@@ -24,8 +24,10 @@ void pending_put(struct pending *pending, const char *path, const struct version
 
 void pending_free(struct pending *pending)
 {
-    for (size_t i = 0; i < pending->count; i++)
+    for (size_t i = 0; i < pending->count; i++) {
+        free(pending->items[i]->content);
         free(pending->items[i]);
+    }
     free(pending->items);
     table_free(&pending->by_path);
     *pending = (struct pending){0};

@@ -7,6 +7,7 @@ struct pending_file {
     struct version version; /* as the scan saw it */
     bool stored;            /* the store probably has its content already */
     bool dropped;           /* it is not to be copied after all */
+    char *content;          /* if it was read ahead; `version` then has its hash */
     char path[];
 };
 

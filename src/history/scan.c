@@ -8,11 +8,9 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/magic.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/statfs.h>
 #include <sys/xattr.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -21,6 +19,7 @@
 #include "base/handle.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "history/capture.h"
 #include "history/objects.h"
 
 /* Each level holds a descriptor. */
@@ -29,8 +28,8 @@
 #define LOOKS_MAX 4
 /* A scan looks for its cancellation after this many bytes. Each path counts as a block. */
 #define CANCEL_EVERY (2 * MIB)
-#define FINE_TICK (NANOSECONDS / 50)
-#define COARSE_TICK (2 * NANOSECONDS)
+/* How many pending files are read ahead together. */
+#define BATCH 512
 
 /* A folder that is being looked into. */
 struct scanned_folder {
@@ -64,26 +63,6 @@ static bool is_cancelled(struct scan *scan, uint64_t bytes)
     return scan->cancelled;
 }
 
-static bool is_racy(const struct version *version)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    int64_t tick = version->touched % NANOSECONDS ? FINE_TICK : COARSE_TICK;
-    return version->touched > now.tv_sec * NANOSECONDS + now.tv_nsec - tick;
-}
-
-/* A read lease is refused while anyone has the file open for writing. Should someone open it in the moment
- * that the lease is held, the kernel sends a signal: SIGURG is ignored by default. */
-static bool is_busy(int fd)
-{
-    if (fcntl(fd, F_SETSIG, SIGURG) < 0)
-        return false;
-    if (fcntl(fd, F_SETLEASE, F_RDLCK) < 0)
-        return errno == EAGAIN;
-    fcntl(fd, F_SETLEASE, F_UNLCK);
-    return false;
-}
-
 static int capture_link(struct store *store, int dir, const char *name, struct version *version)
 {
     char target[PATH_MAX];
@@ -97,20 +76,9 @@ static int capture(struct scan *scan, int dir, const char *name, struct version 
 {
     if (S_ISLNK(version->mode))
         return capture_link(scan->store, dir, name, version);
-    struct temp_mode temp_mode = {-1};
-    struct stat status;
-    AUTO_CLOSE int fd = handle_read(dir, name, version->mode, &temp_mode);
-    bool opened_up = temp_mode.handle >= 0;
-    temp_mode_restore(&temp_mode);
+    AUTO_CLOSE int fd = capture_open(dir, name, scan->remote, version);
     if (fd < 0)
         return fd;
-    if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
-        return -ENOENT;
-    uint32_t left_out = version->flags & VERSION_LEFT_OUT;
-    *version = version_from(&status);
-    /* Giving oneself permission moves ctime, so such a file would stay racy for ever. */
-    version->flags |= left_out | (!opened_up && is_racy(version) ? VERSION_RACY : 0) |
-                      (!scan->remote && is_busy(fd) ? VERSION_BUSY : 0);
     struct version stored = *version;
     int r = object_put_file(scan->store, fd, &stored);
     if (r == 0)
@@ -131,10 +99,9 @@ static bool is_wanted(const struct scan *scan, const char *path, const struct ve
            (index->marks && index->marks(index->context, path));
 }
 
-/* False if the path no longer held what `version` describes. */
-static bool copy_content(struct scan *scan, int dir, const char *path, struct version *version)
+/* `r` is the result of the copying. False if the path no longer held what `version` describes. */
+static bool note_copy(struct scan *scan, const char *path, const struct version *version, int r)
 {
-    int r = capture(scan, dir, path_name(path), version);
     if (r == -EDQUOT)
         scan->unstored += object_cost(version->size);
     /* What the caller may not read is left out, like a huge file. */
@@ -163,7 +130,7 @@ static bool examine_content(struct scan *scan, const struct scanned_folder *plac
         return true;
     }
     if (!scan->defers || place->opened_up)
-        return copy_content(scan, place->fd, path, version);
+        return note_copy(scan, path, version, capture(scan, place->fd, path_name(path), version));
     pending_put(&scan->pending, path, version, unchanged);
     return true;
 }
@@ -363,8 +330,9 @@ static void find_moved(struct scan *scan)
 }
 
 /* False if a later look found the file's folder gone. */
-static bool has_folder(const struct scan *scan, const char *parent)
+static bool has_folder(const struct scan *scan, const char *path)
 {
+    AUTO_FREE char *parent = path_parent(path);
     struct version folder = index_version(scan->index, parent);
     return version_is_folder(&folder);
 }
@@ -373,8 +341,7 @@ void scan_note_pending(struct scan *scan)
 {
     for (size_t i = 0; i < scan->pending.count; i++) {
         const struct pending_file *file = scan->pending.items[i];
-        AUTO_FREE char *parent = path_parent(file->path);
-        if (!file->stored && has_folder(scan, parent))
+        if (!file->stored && has_folder(scan, file->path))
             index_set(scan->index, file->path, &file->version, scan->own);
     }
     find_moved(scan);
@@ -389,26 +356,37 @@ void scan_filter_pending(struct scan *scan)
     }
 }
 
+static void copy_pending_file(struct scan *scan, struct pending_file *file, struct parent_cache *parent)
+{
+    AUTO_FREE char *content = TAKE(file->content);
+    if (file->dropped || is_cancelled(scan, file->version.size) || !has_folder(scan, file->path))
+        return;
+    int r = content ? object_put_hashed(scan->store, content, &file->version)
+                    : parent_cache_get(parent, file->path);
+    if (!content && r >= 0)
+        r = capture(scan, r, path_name(file->path), &file->version);
+    if (!note_copy(scan, file->path, &file->version, r) &&
+        !scan_path(scan, file->path, SCAN_REREAD | SCAN_TREE))
+        fail(scan, -EACCES, "reach", file->path);
+}
+
+/* Each batch is read while the one before it is stored. */
 void scan_copy_pending(struct scan *scan)
 {
-    AUTO_FREE char *parent = NULL;
-    AUTO_CLOSE int dir = -1;
+    AUTO(parent_cache_free) struct parent_cache parent = {0};
+    struct pending *pending = &scan->pending;
+    size_t stored = 0, read = 0;
     scan->defers = false;
-    for (size_t i = 0; i < scan->pending.count; i++) {
-        struct pending_file *file = scan->pending.items[i];
-        if (file->dropped || is_cancelled(scan, file->version.size))
-            continue;
-        if (!parent || path_beneath(file->path, parent) != path_name(file->path)) {
-            free(parent);
-            fd_close(&dir);
-            parent = path_parent(file->path);
-            dir = has_folder(scan, parent) ? handle_parent(file->path) : -ENOENT;
-        }
-        if ((dir < 0 || !copy_content(scan, dir, file->path, &file->version)) &&
-            !scan_path(scan, file->path, SCAN_REREAD | SCAN_TREE))
-            fail(scan, dir < 0 ? dir : -EACCES, "reach", file->path);
+    while (stored < pending->count && !scan->cancelled) {
+        struct read_ahead ahead;
+        size_t count = pending->count - read < BATCH ? pending->count - read : BATCH;
+        read_ahead_start(&ahead, pending->items + read, count, scan->remote);
+        for (; stored < read; stored++)
+            copy_pending_file(scan, pending->items[stored], &parent);
+        read_ahead_finish(&ahead);
+        read += count;
     }
-    pending_free(&scan->pending);
+    pending_free(pending);
 }
 
 void scan_finish(struct scan *scan)
