@@ -86,7 +86,7 @@ void durable_after_power_cut(struct history *history)
                              .owner = history->store.owner,
                              .roots = history->roots};
     note_lost_records(history);
-    history->needs_scan = true;
+    history->needs_scan = history->must_sync = true;
     if (history->store.header.phase != JOURNAL_NONE)
         return;
     /* An interrupted call is credited with the same changes. */

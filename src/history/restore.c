@@ -38,8 +38,16 @@ static int find_last_done(const struct store *store, struct record *record, stru
         int r = load(store, number, record, error);
         if (r < 0)
             return error_remedy(error, "Name the checkpoint that you mean");
-        if (r > 0 && record->state == RECORD_DONE)
+        if (r == 0 || record->state != RECORD_DONE)
+            continue;
+        if (!(record->flags & RECORD_POWER_CUT))
             return 0;
+        (void)error_set(error, ESRCH, "undo",
+                        "checkpoint %" PRIu64 " was made after a power cut, and may hold your own edits",
+                        number);
+        return error_remedy(
+            error, "Review it with `stile changes %" PRIu64 "`, and name the checkpoint that you mean",
+            number);
     }
     (void)error_set(error, ESRCH, "undo", "there is nothing to undo in this workspace");
     return store->header.sequence ? -ESRCH : error_remedy(error, "%s", HISTORY_EMPTY_HINT);

@@ -184,6 +184,16 @@ def test_a_flood_in_a_dependency_folder_is_summed_up(box):
     assert not os.listdir(box.ws)
 
 
+def test_a_first_checkpoint_of_many_files_keeps_each(box):
+    for number in range(1200):
+        (box.ws / f"d{number // 70}").mkdir(exist_ok=True)
+        (box.ws / f"d{number // 70}/{number}").write_text(f"{number % 1000}\n" * (number % 300 or 20000))
+    before = snapshot(box.ws)
+    box.run("rm -r d*", *KEEP)
+    succeed(box, "undo")
+    assert snapshot(box.ws) == before
+
+
 def test_a_tree_too_deep_to_scan_is_admitted(box):
     result = box.run("mkdir -p $(printf 'd/%.0s' $(seq 250))", *KEEP)
     assert not result["changed_complete"] and noted(result, "too deep")

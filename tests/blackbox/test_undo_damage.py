@@ -101,7 +101,9 @@ def test_what_calls_destroyed_before_a_power_cut_comes_back(box, torn):
     box.host("echo later > mine")
     said = succeed(box, "changes").stderr
     assert "went down" in said and ("are lost: 2" in said) == torn
-    assert records(box)[0]["power_cut"] and "went down" not in succeed(box, "undo").stderr
+    newest = records(box)[0]
+    assert newest["power_cut"] and "your own edits" in box.stile("undo").stderr and not (box.ws / "f").exists()
+    assert succeed(box, "undo", newest["id"]).stderr == ""
     assert box.host("cat f g mine") == "precious\nother\nlater\n"
 
 

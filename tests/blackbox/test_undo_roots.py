@@ -55,7 +55,7 @@ def disk(box):
         yield made
 
 
-@pytest.mark.parametrize("point", ["m n"])
+@pytest.mark.parametrize("point", ["m n", "."])
 def test_a_mount_between_calls_is_followed_and_is_no_calls_work(box, disk, point):
     box.host("mkdir 'm n'; echo beneath > 'm n/f'")
     target = shlex.quote(os.path.normpath(box.ws / point))
