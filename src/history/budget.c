@@ -89,8 +89,8 @@ static void mark_present(struct marking *marking, const struct history *history)
     mark_record(marking, &history->store, JOURNAL_RECORD);
 }
 
-/* Returns the number of the oldest record that stays. To make this rare, all but the newest must fit `roomy`.
- */
+/* Returns the number of the oldest record that stays. The newest must fit `limit`, and the others the lower
+ * `roomy`, so that the next calls need not make room again. */
 static uint64_t mark_records(struct marking *marking, const struct store *store, uint64_t limit,
                              uint64_t roomy)
 {
@@ -163,8 +163,8 @@ static bool needs_copy(const struct history *history, const struct node *node)
             !omissions_cover(&history->omissions, node->path));
 }
 
-/* What a session with other settings copied would otherwise hold its share for ever: a further root, or a
- * folder that is now hidden. That session copies it again when it needs it. */
+/* Drops the copies that this session does not need, such as those of another session's further root or of a
+ * folder that is now hidden or left out. A session that needs them copies them again. */
 static void release_copies(struct history *history)
 {
     size_t position = 0;

@@ -59,16 +59,18 @@ void durable_finish(struct history *history)
         history->store.header.unsynced = false;
 }
 
-static void note_lost_records(struct history *history)
+static void remove_lost_records(struct history *history)
 {
-    const struct store *store = &history->store;
+    struct store *store = &history->store;
     AUTO_STRV struct strv lost = {0};
     uint64_t first = store->header.synced_sequence + 1;
     for (uint64_t number = first > record_oldest(store) ? first : record_oldest(store);
          number <= store->header.sequence; number++) {
         AUTO_RECORD struct record record = {0};
-        if (record_load(store, number, &record) == -EBADMSG)
+        if (record_load(store, number, &record) == -EBADMSG) {
             strv_format(&lost, "%" PRIu64, number);
+            record_remove(store, number);
+        }
     }
     AUTO_FREE char *numbers = strv_join(&lost, ", ");
     strv_format(&history->notes,
@@ -85,7 +87,7 @@ void durable_after_power_cut(struct history *history)
                              .summary = "what was changed or deleted around a power cut",
                              .owner = history->store.owner,
                              .roots = history->roots};
-    note_lost_records(history);
+    remove_lost_records(history);
     history->needs_scan = history->must_sync = true;
     if (history->store.header.phase != JOURNAL_NONE)
         return;

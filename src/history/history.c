@@ -1,5 +1,5 @@
 /* A checkpoint is an index that is up to date, with every content in the store. So a call is bracketed by two
- * refreshes of the index, and what the second one finds is the call's record. The index is on disk before the
+ * refreshes of the index, and what the second one finds is the call's record. The index is written before the
  * call runs: if stile is killed, whoever comes next makes the second refresh in its place. */
 #include "history/history.h"
 
@@ -209,11 +209,12 @@ static bool is_abandoned(struct history *history, const struct open_call *call)
            (call->owner == history->store.owner || !store_owner_lives(&history->store, call->owner));
 }
 
-/* Whether the call's stile was killed between writing its record and ending it in the index. */
+/* Whether the call's stile was killed between writing its record and ending it in the index. After a power
+ * cut, the call also stands for the later ones that the index has lost. */
 static bool was_recorded(const struct history *history, const struct open_call *call)
 {
     AUTO_RECORD struct record last = {0};
-    return !(call->flags & CALL_BACKGROUND) &&
+    return !(call->flags & CALL_BACKGROUND) && !history->store.header.power_cut &&
            record_load(&history->store, history->store.header.sequence, &last) == 0 &&
            last.token == call->token;
 }
@@ -268,12 +269,13 @@ int history_catch_up(struct history *history, struct error *error)
         return -ECANCELED;
     }
     int r = journal_recover(history, error);
-    history->store.header.power_cut = false;
     for (struct open_call *call = history->index.calls, *next; call && r == 0; call = next) {
         next = call->next;
         if (is_abandoned(history, call))
             r = (call->flags & CALL_POWER_CUT ? finish_power_cut : finish_abandoned)(history, call, error);
     }
+    if (r == 0)
+        history->store.header.power_cut = false;
     return r;
 }
 
@@ -402,16 +404,16 @@ int history_begin(struct history *history, const struct history_request *request
     return r;
 }
 
-/* Leaves to the calls that overlapped what this one did not write. The folders above its paths may be its
- * own. */
+/* Takes from the call's changes those that it did not make itself, which stay credited to the calls that
+ * overlapped it. It keeps its own paths and the folders above them. */
 static void keep_own(struct open_call *call, const struct strv *own)
 {
     AUTO_FREE struct change **changes = changes_sorted(&call->credited);
     for (struct change **change = changes; *change; change++) {
-        bool mine = false;
+        bool is_own = false;
         STRV_FOREACH (path, own)
-            mine |= path_beneath(path, (*change)->path) != NULL;
-        if (!mine)
+            is_own |= path_beneath(path, (*change)->path) != NULL;
+        if (!is_own)
             changes_remove(&call->credited, (*change)->path);
     }
     call->met_call = false;

@@ -18,7 +18,7 @@
 
 #define FILE_NAME "index"
 #define DRAFT "draft"
-/* How many events more than paths the log may hold, besides half their number. */
+/* The log is compacted when it has more events than one and a half times the paths, plus this many. */
 #define SLACK_EVENTS 512
 
 /* These values are stored. The store's header has their version. */
@@ -155,7 +155,7 @@ static void add_set_event(struct index *index, const char *path, const struct ve
 struct node *index_set(struct index *index, const char *path, const struct version *version, bool own)
 {
     struct node *node = index_find(index, path);
-    /* It was a root for another session, and this one has its parent too. */
+    /* Another session may have added the path as a root, without a parent that this session has. */
     if (node && !node->parent)
         attach(index, node);
     if (node ? memcmp(&node->version, version, sizeof *version) == 0 : !version->mode)
@@ -397,7 +397,7 @@ static void add_tree_events(struct index *index, const struct node *node)
         add_tree_events(index, child);
 }
 
-/* If it fails, the long log stays in use. */
+/* Replaces the log with one event for each path. If that fails, the old log stays in use. */
 static void compact(struct index *index, struct store *store)
 {
     struct index draft = {.fd = fd_open(store->folder, DRAFT, O_RDWR | O_CREAT | O_TRUNC, 0600, 0)};

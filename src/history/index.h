@@ -47,8 +47,7 @@ struct index {
     size_t blind; /* nodes with VERSION_BLIND */
     uint64_t visits;
     struct open_call *calls;
-    struct strv
-        uncopied; /* files that other processes noted without a copy; whoever looks at them clears it */
+    struct strv uncopied; /* files to look at in the next refresh, such as those noted without a copy */
 
     bool (*marks)(const void *context, const char *path); /* may be NULL */
     const void *context;

@@ -7,10 +7,10 @@
 
 #include "base/alloc.h"
 #include "base/fd.h"
+#include "base/nofollow.h"
 #include "base/path.h"
 #include "base/text.h"
-
-#define GITIGNORE_MAX (256 * KIB)
+#include "history/ignore.h"
 
 static const char *const caches[] = {
     "__pycache__",   ".mypy_cache", ".pytest_cache", ".ruff_cache",
@@ -40,13 +40,12 @@ static bool has_marker(int parent, const char *name)
     return false;
 }
 
-/* Only a line that is the name itself counts: where in doubt, keeping is the safe mistake. */
+/* Only a line that is exactly the name counts. A wider rule may have exceptions, and copying too much is
+ * safer. */
 static bool is_ignored(int parent, const char *name)
 {
     AUTO_BUF struct buf text = {0};
-    AUTO_CLOSE int fd =
-        fd_open(parent, ".gitignore", O_RDONLY | O_NONBLOCK | O_NOCTTY, 0, RESOLVE_NO_SYMLINKS);
-    if (fd < 0 || fd_read_all(fd, GITIGNORE_MAX, &text) < 0 || !text.length)
+    if (nofollow_read(parent, ".gitignore", IGNORE_FILE_MAX, &text) < 0 || !text.length)
         return false;
     bool ignored = false;
     char *rest = text.data;

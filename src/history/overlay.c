@@ -32,7 +32,7 @@ struct comparison {
     bool too_deep;
 };
 
-/* What this fails to remove, budget_overhead removes once this process has ended. */
+/* If this fails, budget_overhead removes the folder once this process has ended. */
 static bool remove_folder(int dir, const char *name)
 {
     return tree_remove(dir, name) == 0;
@@ -105,7 +105,8 @@ static struct version original(const struct comparison *comparison, const char *
 static void add_change(struct comparison *comparison, const char *path, const struct version *after)
 {
     struct version before = original(comparison, path);
-    /* Copying a file up keeps its mtime, which is all there is to go by for one that was left out. */
+    /* A file that was left out has no hash. The overlay's copy keeps its mtime, so that shows it unchanged.
+     */
     bool copied = version_has_content(&before) && !(before.flags & VERSION_KEPT) &&
                   before.mode == after->mode && before.size == after->size &&
                   before.modified == after->modified;

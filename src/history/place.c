@@ -24,7 +24,7 @@
 /* With more steps than this, syncing a whole file system is quicker than syncing each path. */
 #define SYNC_EACH_MAX 64
 /* The path is no longer as its step expects: someone else has changed it. */
-#define OVERTAKEN (-ESTALE)
+#define CHANGED_MEANWHILE (-ESTALE)
 
 /* Where a file with several names can be found. */
 struct twin {
@@ -85,7 +85,7 @@ static int expect(int dir, const char *name, const struct version *expected)
         found = version_from(&status);
     else if (errno != ENOENT)
         return -errno;
-    return version_same_file(&found, expected) ? 0 : OVERTAKEN;
+    return version_same_file(&found, expected) ? 0 : CHANGED_MEANWHILE;
 }
 
 static int set_attributes(int handle, const struct version *version)
@@ -94,7 +94,7 @@ static int set_attributes(int handle, const struct version *version)
     if (fstat(handle, &status) < 0)
         return -errno;
     if ((status.st_mode & S_IFMT) != (version->mode & S_IFMT))
-        return OVERTAKEN;
+        return CHANGED_MEANWHILE;
     /* Only root can give a file away; others get the group if they are in it. */
     uid_t owner = geteuid() == 0 ? version->uid : status.st_uid;
     bool moves = status.st_uid != owner || status.st_gid != version->gid;
@@ -209,7 +209,9 @@ static bool must_make_folder(const struct change *step)
 static int make_folder(struct placer *placer, int dir, const struct change *step)
 {
     (void)placer;
-    return mkdirat(dir, path_name(step->path), S_IRWXU) == 0 ? 0 : errno == EEXIST ? OVERTAKEN : -errno;
+    return mkdirat(dir, path_name(step->path), S_IRWXU) == 0 ? 0
+           : errno == EEXIST                                 ? CHANGED_MEANWHILE
+                                                             : -errno;
 }
 
 static bool must_create(const struct change *step)
@@ -217,7 +219,8 @@ static bool must_create(const struct change *step)
     return step->after.mode && !S_ISDIR(step->after.mode);
 }
 
-/* A new mode would reach the file's other names too, so they must be the same that it had then. */
+/* chmod changes all of a file's hard links, so it is enough only if the file has none, or is the recorded
+ * one. */
 static bool needs_only_mode(const struct change *step)
 {
     return version_same_content(&step->before, &step->after) &&
@@ -282,7 +285,8 @@ static int run_step(struct placer *placer, const struct pass *pass, const struct
         return 0;
     AUTO_CLOSE int dir = handle_parent(step->path);
     int r = dir < 0 ? dir : pass->run(placer, dir, step);
-    if (r == OVERTAKEN || r == -ENOTEMPTY || (dir < 0 && (r == -ENOENT || r == -ELOOP || r == -ENOTDIR))) {
+    if (r == CHANGED_MEANWHILE || r == -ENOTEMPTY ||
+        (dir < 0 && (r == -ENOENT || r == -ELOOP || r == -ENOTDIR))) {
         strv_add_once(left, step->path);
         return 0;
     }

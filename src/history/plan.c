@@ -45,7 +45,7 @@ static bool alike(const struct version *left, const struct version *right)
 
 /* Makes sure that the store has what is at the path. Returns 1 if so, and 0 if it cannot be read or is beyond
  * the budget. */
-static int secure(const struct planner *planner, const char *path, struct version *current)
+static int keep_copy(const struct planner *planner, const char *path, struct version *current)
 {
     if (current->flags & VERSION_REPOSITORY)
         return 0;
@@ -72,7 +72,7 @@ static void note_arrival(struct planner *planner, struct change *change)
     }
 }
 
-/* A file that was left out has no copy, but if the call only moved it, it is still there to be had. */
+/* A file that was left out has no copy. If the call only moved it, the copy is made from its new place. */
 static int find_moved(const struct planner *planner, struct version *wanted)
 {
     struct arrival key;
@@ -81,7 +81,7 @@ static int find_moved(const struct planner *planner, struct version *wanted)
     if (!arrival)
         return 0;
     struct version moved = index_version(&planner->history->index, arrival->change->path);
-    int r = version_same_file(&moved, wanted) ? secure(planner, arrival->change->path, &moved) : 0;
+    int r = version_same_file(&moved, wanted) ? keep_copy(planner, arrival->change->path, &moved) : 0;
     if (r > 0 && version_same_file(&moved, wanted))
         version_take_content(wanted, &moved);
     return r;
@@ -101,7 +101,7 @@ static int plan_parent(struct planner *planner, const char *path, const struct v
     if (!plan->force && (!recorded || current.mode))
         return 0;
     struct version folder = {.mode = S_IFDIR | 0755, .uid = child->uid, .gid = child->gid};
-    int r = secure(planner, parent, &current);
+    int r = keep_copy(planner, parent, &current);
     if (r > 0)
         r = plan_parent(planner, parent, child);
     if (r <= 0)
@@ -135,7 +135,8 @@ static int conflict(struct restore_plan *plan, const struct change *change)
     return 0;
 }
 
-/* Dependencies and build output can be made again. */
+/* Notes a file that cannot be brought back. Dependencies and build output do not count: they can be made
+ * again. */
 static void note_lost(struct planner *planner, const struct version *lost)
 {
     if (S_ISREG(lost->mode) && !(lost->flags & VERSION_LEFT_OUT) && lost->size &&
@@ -148,11 +149,12 @@ static int plan_change(struct planner *planner, struct change *change)
     struct restore_plan *plan = planner->plan;
     struct version *from = source(planner, change), *to = target(planner, change);
     struct version current = index_version(&planner->history->index, change->path);
-    /* Size and time alone must not pass it off as restored. */
+    /* An equal size and time do not prove that the content is restored already, so it is hashed. */
     if ((to->flags & VERSION_KEPT) && version_same_file(&current, to) &&
-        secure(planner, change->path, &current) < 0)
+        keep_copy(planner, change->path, &current) < 0)
         return -planner->error->code;
-    /* An empty skeleton of node_modules would pass for an installation. plan_parent makes what is needed. */
+    /* The empty folders of a deleted node_modules would look like an installation, so they are not made
+     * again. plan_parent makes those that a restored file needs. */
     bool skeleton =
         !plan->forward && !current.mode && version_is_folder(to) && (to->flags & VERSION_LEFT_OUT);
     if (alike(&current, to) || skeleton)
@@ -163,7 +165,7 @@ static int plan_change(struct planner *planner, struct change *change)
     if (r == 0)
         note_lost(planner, to);
     if (r > 0 && !only_mode)
-        r = secure(planner, change->path, &current);
+        r = keep_copy(planner, change->path, &current);
     if (r == 0)
         strv_add(&plan->left, change->path);
     if (r <= 0 || alike(&current, to))

@@ -100,7 +100,7 @@ int record_write(struct store *store, const char *name, const struct record *rec
     int r = store_count(store, store_footprint(bytes.length));
     if (r < 0)
         return r;
-    /* One name serves every draft, so that kills cannot pile them up. */
+    /* Unlike file_replace, this uses one name for every draft, so that killed processes leave at most one. */
     AUTO_CLOSE int fd = fd_open(store->folder, DRAFT, O_WRONLY | O_CREAT | O_TRUNC, 0600, 0);
     r = fd < 0 ? fd : fd_write_all(fd, bytes.data, bytes.length);
     if (r == 0 && renameat(store->folder, DRAFT, store->folder, name) < 0)

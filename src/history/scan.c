@@ -40,7 +40,7 @@ struct scanned_folder {
     bool opened_up; /* it or a folder above it can be entered only while it is being listed */
 };
 
-static void examine(struct scan *scan, const struct scanned_folder *place, const char *path, unsigned flags);
+static void examine(struct scan *scan, const struct scanned_folder *within, const char *path, unsigned flags);
 
 static bool is_gone(int negative)
 {
@@ -111,7 +111,7 @@ static bool note_copy(struct scan *scan, const char *path, const struct version 
     return !is_gone(r);
 }
 
-static bool examine_content(struct scan *scan, const struct scanned_folder *place, const char *path,
+static bool examine_content(struct scan *scan, const struct scanned_folder *within, const char *path,
                             struct version *version, unsigned flags)
 {
     struct version known = index_version(scan->index, path);
@@ -129,8 +129,8 @@ static bool examine_content(struct scan *scan, const struct scanned_folder *plac
         index_set(scan->index, path, version, scan->own);
         return true;
     }
-    if (!scan->defers || place->opened_up)
-        return note_copy(scan, path, version, capture(scan, place->fd, path_name(path), version));
+    if (!scan->defers || within->opened_up)
+        return note_copy(scan, path, version, capture(scan, within->fd, path_name(path), version));
     pending_put(&scan->pending, path, version, unchanged);
     return true;
 }
@@ -149,7 +149,8 @@ static void check_file_system(struct scan *scan, int fd)
 }
 
 /* Returns whether every entry could be looked at. */
-static bool list_folder(struct scan *scan, const struct scanned_folder *place, DIR *folder, struct node *node)
+static bool list_folder(struct scan *scan, const struct scanned_folder *within, DIR *folder,
+                        struct node *node)
 {
     uint64_t visit = ++scan->index->visits;
     bool whole = true;
@@ -161,7 +162,7 @@ static bool list_folder(struct scan *scan, const struct scanned_folder *place, D
         buf_add_text(&path, entry->d_name);
         whole &= path.length < PATH_MAX;
         if (path.length < PATH_MAX)
-            examine(scan, place, path.data, SCAN_TREE);
+            examine(scan, within, path.data, SCAN_TREE);
         struct node *child = node->child ? index_find(scan->index, path.data) : NULL;
         if (child)
             child->visit = visit;
@@ -209,16 +210,16 @@ static bool examine_tree(struct scan *scan, const struct scanned_folder *above, 
         watcher_add(scan->watcher, fd, path, device != above->device);
     if (scan->overlay && is_opaque(fd))
         version->flags |= VERSION_OPAQUE;
-    struct scanned_folder place = {fd, device, above->depth + 1, version->flags & VERSION_LEFT_OUT,
-                                   above->opened_up || temp_mode.handle >= 0};
-    if (!list_folder(scan, &place, folder, index_set(scan->index, path, version, scan->own))) {
+    struct scanned_folder within = {fd, device, above->depth + 1, version->flags & VERSION_LEFT_OUT,
+                                    above->opened_up || temp_mode.handle >= 0};
+    if (!list_folder(scan, &within, folder, index_set(scan->index, path, version, scan->own))) {
         version->flags |= VERSION_BLIND;
         index_set(scan->index, path, version, scan->own);
     }
     return true;
 }
 
-static bool examine_folder(struct scan *scan, const struct scanned_folder *place, const char *path,
+static bool examine_folder(struct scan *scan, const struct scanned_folder *within, const char *path,
                            const struct stat *status, unsigned flags)
 {
     struct version version = version_from(status), known = index_version(scan->index, path);
@@ -230,18 +231,18 @@ static bool examine_folder(struct scan *scan, const struct scanned_folder *place
     }
     if (version_is_folder(&known) && !scan->clears_oversized)
         version.flags |= known.flags & VERSION_OVERSIZED;
-    if (!(flags & SCAN_ROOT) && (place->left_out || folder_is_left_out(place->fd, path_name(path))))
+    if (!(flags & SCAN_ROOT) && (within->left_out || folder_is_left_out(within->fd, path_name(path))))
         version.flags |= VERSION_LEFT_OUT;
-    return examine_tree(scan, place, path, &version, status->st_dev);
+    return examine_tree(scan, within, path, &version, status->st_dev);
 }
 
 /* False if the path changed under the look. */
-static bool look(struct scan *scan, const struct scanned_folder *place, const char *path, unsigned flags)
+static bool look(struct scan *scan, const struct scanned_folder *within, const char *path, unsigned flags)
 {
     const char *name = path_name(path);
     struct stat status;
     struct version version = {0};
-    if (fstatat(place->fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0) {
+    if (fstatat(within->fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0) {
         /* EACCES: someone else's folder that can be listed but not searched, by commands either. */
         if (errno != ENOENT && errno != EACCES)
             fail(scan, -errno, "examine", path);
@@ -250,23 +251,23 @@ static bool look(struct scan *scan, const struct scanned_folder *place, const ch
     } else if (text_equal(name, ".git") && !(flags & SCAN_ROOT)) {
         version = (struct version){.mode = status.st_mode & S_IFMT, .flags = VERSION_REPOSITORY};
     } else if (S_ISDIR(status.st_mode)) {
-        return examine_folder(scan, place, path, &status, flags);
+        return examine_folder(scan, within, path, &status, flags);
     } else {
         version = version_from(&status);
-        version.flags |= place->left_out ? VERSION_LEFT_OUT : 0;
+        version.flags |= within->left_out ? VERSION_LEFT_OUT : 0;
         if (version_has_content(&version))
-            return examine_content(scan, place, path, &version, flags);
+            return examine_content(scan, within, path, &version, flags);
     }
     index_set(scan->index, path, &version, scan->own);
     return true;
 }
 
-static void examine(struct scan *scan, const struct scanned_folder *place, const char *path, unsigned flags)
+static void examine(struct scan *scan, const struct scanned_folder *within, const char *path, unsigned flags)
 {
     if (is_cancelled(scan, 0) || (scan->skipped && path_within(path, scan->skipped)))
         return;
     for (int looks = 0; looks < LOOKS_MAX; looks++)
-        if (look(scan, place, path, flags))
+        if (look(scan, within, path, flags))
             return;
 }
 
@@ -274,13 +275,13 @@ bool scan_path(struct scan *scan, const char *path, unsigned flags)
 {
     AUTO_FREE char *parent = path_parent(path);
     struct version above = index_version(scan->index, parent);
-    struct scanned_folder place = {.left_out = above.flags & VERSION_LEFT_OUT};
+    struct scanned_folder within = {.left_out = above.flags & VERSION_LEFT_OUT};
     if (strlen(path) >= PATH_MAX)
         return false;
     /* An event from a folder that has gone since. */
     if (!(flags & SCAN_ROOT) && !version_is_folder(&above))
         return true;
-    AUTO_CLOSE int fd = place.fd = handle_parent(path);
+    AUTO_CLOSE int fd = within.fd = handle_parent(path);
     if (fd < 0 && is_gone(fd))
         index_set(scan->index, path, &(struct version){0}, scan->own);
     if (fd < 0)
@@ -288,8 +289,8 @@ bool scan_path(struct scan *scan, const char *path, unsigned flags)
     if (!(flags & SCAN_ROOT) && !(above.mode & S_IXUSR) && geteuid() != 0)
         return false;
     for (const struct node *node = index_find(scan->index, parent); node; node = node->parent)
-        place.depth++;
-    examine(scan, &place, path, flags);
+        within.depth++;
+    examine(scan, &within, path, flags);
     return true;
 }
 

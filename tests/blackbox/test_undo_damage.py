@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from harness import eventually
 from mcp_client import Mcp
 from trees import KEEP, changed, noted, packs, reboot, records, snapshot, store, succeed, traced
 
@@ -105,6 +106,25 @@ def test_what_calls_destroyed_before_a_power_cut_comes_back(box, torn):
     assert newest["power_cut"] and "your own edits" in box.stile("undo").stderr and not (box.ws / "f").exists()
     assert succeed(box, "undo", newest["id"]).stderr == ""
     assert box.host("cat f g mine") == "precious\nother\nlater\n"
+
+
+def test_a_call_that_the_index_has_as_open_stands_for_those_lost_after_it(box):
+    box.host("echo precious > f")
+    mcp = Mcp(box, "--auto")
+    call = mcp.start("terminal", command="touch began; until [ -e go ]; do sleep 0.01; done")
+    eventually((box.ws / "began").exists)
+    on_disk = {name: (store(box) / name).read_bytes() for name in ("index", "lock")}
+    (box.ws / "go").touch()
+    mcp.result(call)
+    changed(mcp, "rm f")
+    mcp.process.kill()
+    mcp.close()
+    (store(box) / "records/2").unlink()
+    for name, content in on_disk.items():
+        (store(box) / name).write_bytes(content)
+    reboot(box)
+    assert "went down" in succeed(box, "undo").stderr
+    assert box.host("cat f") == "precious\n"
 
 
 def test_a_reboot_after_a_sessions_end_is_no_power_cut(box):
