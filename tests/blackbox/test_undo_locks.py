@@ -4,11 +4,10 @@ import fcntl
 import os
 import shutil
 import subprocess
-from pathlib import Path
 
 from harness import PATIENCE, eventually
 from mcp_client import Mcp
-from trees import KEEP, changed, noted, packs, records, store, succeed, traced
+from trees import KEEP, changed, noted, packs, records, store, succeed, traced, wait_for_the_store
 
 
 @contextlib.contextmanager
@@ -16,11 +15,6 @@ def locked(box):
     with open(store(box) / "lock") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
-
-
-def wait_for_the_store(box, process):
-    links, lock = Path(f"/proc/{process.pid}/fd"), str(store(box) / "lock")
-    eventually(lambda: any(os.path.realpath(link) == lock for link in links.iterdir()), "the store to be opened")
 
 
 def test_a_stopped_holder_is_named_and_hangs_nobody(box):

@@ -12,11 +12,7 @@ import pytest
 
 from harness import eventually, need
 from mcp_client import Mcp
-from trees import KEEP, changed, noted, records, small_disk, snapshot, store, succeed, traced
-
-
-def holds_open(pid, path):
-    return any(os.path.realpath(link) == path for link in Path(f"/proc/{pid}/fd").iterdir())
+from trees import KEEP, changed, noted, records, small_disk, snapshot, store, succeed, traced, wait_for_the_store
 
 
 def test_a_warm_call_looks_only_at_what_changed(box):
@@ -162,7 +158,7 @@ def test_reading_tools_do_not_wait_for_a_checkpoint(box):
     with open(store(box) / "lock") as lock, Mcp(box, "--auto") as mcp:
         fcntl.flock(lock, fcntl.LOCK_EX)
         writer = mcp.start("terminal", command="touch marker")
-        eventually(lambda: holds_open(mcp.process.pid, lock.name))
+        wait_for_the_store(box, mcp.process)
         assert "text" in mcp.call("read_file", path="f")["text"]
         assert mcp.out("cat f") == "text\n" and not (box.ws / "marker").exists()
         fcntl.flock(lock, fcntl.LOCK_UN)

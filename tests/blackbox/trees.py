@@ -8,7 +8,7 @@ import stat
 import subprocess
 from pathlib import Path
 
-from harness import IS_ROOT, need
+from harness import IS_ROOT, eventually, need
 
 KEEP = ("--auto", "--checkpoint")
 STAGE = ("--auto", "--stage")
@@ -114,6 +114,15 @@ def reboot(box):
     with open(store(box) / "lock", "r+b") as header:
         header.seek(16)
         header.write(b"another boot")
+
+
+def wait_for_the_store(box, process):
+    """Returns once the process has the store open, and so holds its lock or is about to wait for it."""
+    def has_it_open():
+        with contextlib.suppress(FileNotFoundError):
+            return str(store(box) / "lock") in map(os.readlink, Path(f"/proc/{process.pid}/fd").iterdir())
+
+    eventually(has_it_open, "the store to be opened")
 
 
 def changed(mcp, command):
