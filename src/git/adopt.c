@@ -16,6 +16,7 @@
 #include "git/appearance.h"
 
 #include "git/index.h"
+#include "git/inspect.h"
 #include "git/lfs.h"
 #include "git/lock.h"
 #include "git/objects.h"
@@ -120,6 +121,12 @@ static bool clean_index(struct adoption *adoption, const char *path, const struc
     return true;
 }
 
+static bool misleads(const char *ref, const char *value)
+{
+    AUTO_FREE char *lookalike = git_ref_object_lookalike(ref, value);
+    return git_ref_replaces(ref) || (lookalike && !git_lookalike_may_be_number(lookalike));
+}
+
 static bool clean_packed_refs(struct adoption *adoption, const char *path, const struct buf *content)
 {
     AUTO_GIT_TABLE struct git_table refs = {0};
@@ -129,7 +136,7 @@ static bool clean_packed_refs(struct adoption *adoption, const char *path, const
         return false;
     git_table_sort(&refs, false);
     for (struct git_row *ref = refs.rows; ref < refs.rows + refs.count; ref++) {
-        if (!git_ref_replaces(ref->name))
+        if (!misleads(ref->name, ref->value))
             continue;
         strv_add(&adoption->removed, ref->name);
         free(ref->value);
@@ -163,12 +170,11 @@ static bool clean_file(struct adoption *adoption, const char *path, const struct
         return clean_object(adoption, path, rule->kind);
     if (rule->kind == GIT_INERT)
         return true;
-    if (rule->kind == GIT_REF && git_ref_replaces(path))
-        return remove_file(adoption, path);
+
     AUTO_CLOSE int fd =
         rule->kind == GIT_FOREIGN && !alternates ? -1 : nofollow_open(adoption->fd, path, &status);
     if (fd < 0 || (size_t)status.st_size > GIT_FILE_LIMIT || fd_read_all(fd, GIT_FILE_LIMIT, &content) < 0 ||
-        !git_rule_accepts(rule, &content))
+        !git_rule_accepts(rule, &content) || (rule->kind == GIT_REF && misleads(path, buf_text(&content))))
         return remove_file(adoption, path);
     if (alternates)
         return clean_alternates(adoption, path, &content);
@@ -236,7 +242,7 @@ static int check_history(const struct adoption *adoption, const struct listing *
     if ((r = git_list_reftable(&store, &refs, error)) < 0)
         return r;
     for (size_t i = 0; i < refs.count; i++)
-        if (git_ref_replaces(refs.rows[i].name))
+        if (misleads(refs.rows[i].name, refs.rows[i].value))
             return error_set(error, EPERM, "", "%s changes what history appears to hold", refs.rows[i].name);
     return 0;
 }
@@ -381,6 +387,18 @@ static bool adopt_entry(struct quarantine *quarantine, const struct cleanup *cle
     return stays;
 }
 
+/* A repository from before the call may be the user's, so it is never altered. */
+static bool may_link_older(struct quarantine *quarantine, const char *entry)
+{
+    AUTO_FREE char *hazard = git_find_hazard(quarantine->workspace, entry);
+    if (hazard)
+        quarantine_note(quarantine,
+                        "Once the index links to it, `git status` obeys %s, and a call may have written "
+                        "this: %s. If it is yours, add the repository outside stile.",
+                        entry, hazard);
+    return !hazard;
+}
+
 static bool adopt_link(struct quarantine *quarantine, const struct cleanup *cleanup, const char *tree,
                        struct adoption *outer)
 {
@@ -393,7 +411,11 @@ static bool adopt_link(struct quarantine *quarantine, const struct cleanup *clea
     if (parent < 0)
         return parent == -ENOENT;
     /* git does not follow a link on the way to a submodule. */
-    return !text_equal(found, entry) || adopt_entry(quarantine, cleanup, entry, &identity, outer) ||
+    if (!text_equal(found, entry))
+        return true;
+    if (!outer && identity.type == S_IFDIR && !git_was_made_since(entry, quarantine->since))
+        return may_link_older(quarantine, entry);
+    return adopt_entry(quarantine, cleanup, entry, &identity, outer) ||
            quarantine_evict(quarantine, parent, entry, &identity,
                             "would lead the host's git to settings that stile cannot vouch for");
 }

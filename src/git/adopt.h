@@ -9,5 +9,6 @@
  */
 bool git_adopt(struct quarantine *quarantine, const struct cleanup *cleanup, const char *entry,
                const struct identity *identity);
-/* For a folder that an index newly links to: adopts or moves its ".git". */
+/* For a folder that an index newly links to: adopts or moves a ".git" that the call made. False if that
+ * fails, or if an older one is not harmless. */
 bool git_adopt_gitlink(struct quarantine *quarantine, const struct cleanup *cleanup, const char *tree);

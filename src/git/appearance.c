@@ -9,6 +9,7 @@
 
 /* git prints no shorter abbreviation, and tickets have shorter numbers. */
 #define ABBREVIATION_LEAST 7
+#define NUMBER_DIGITS_MOST 20
 
 static void add_lines(struct buf *into, const struct strv *lines)
 {
@@ -32,15 +33,27 @@ int git_find_missing(const struct git_store *store, const struct strv *names, st
     return r;
 }
 
-const char *git_ref_object_lookalike(const char *ref)
+char *git_ref_object_lookalike(const char *ref, const char *value)
 {
-    static const char *const searched[] = {"refs/", "refs/tags/", "refs/heads/", "refs/remotes/"};
-    for (size_t i = 0; i < COUNT(searched); i++) {
-        const char *name = text_after(ref, searched[i]);
-        if (name && strlen(name) >= ABBREVIATION_LEAST && !name[strspn(name, "0123456789abcdefABCDEF")])
-            return name;
+    /* Where git looks for a short name. */
+    static const char *const places[][2] = {{"refs/", ""},
+                                            {"refs/tags/", ""},
+                                            {"refs/heads/", ""},
+                                            {"refs/remotes/", ""},
+                                            {"refs/remotes/", "/HEAD"}};
+    for (size_t i = 0; i < COUNT(places); i++) {
+        const char *name = text_after(ref, places[i][0]);
+        size_t length = name ? strspn(name, "0123456789abcdefABCDEF") : 0;
+        if (length >= ABBREVIATION_LEAST && text_equal(name + length, places[i][1]) &&
+            strncasecmp(name, value, length) != 0)
+            return xstrndup(name, length);
     }
     return NULL;
+}
+
+bool git_lookalike_may_be_number(const char *lookalike)
+{
+    return strlen(lookalike) <= NUMBER_DIGITS_MOST && !lookalike[strspn(lookalike, "0123456789")];
 }
 
 int git_list_reftable(const struct git_store *store, struct git_table *refs, struct error *error)

@@ -9,9 +9,11 @@
 MUST_CHECK int git_find_missing(const struct git_store *store, const struct strv *names, struct strv *missing,
                                 struct error *error);
 
-/* The last part of a ref's name, if git could also read that as an object name of 7 digits or more. Otherwise
- * NULL. */
-const char *git_ref_object_lookalike(const char *ref);
+/* The short name of a ref, to be freed, if git could also read it as the name of another object than `value`.
+ * Otherwise NULL. */
+char *git_ref_object_lookalike(const char *ref, const char *value);
+/* Dates and tickets make such names too, so one of digits alone passes while no object has it. */
+bool git_lookalike_may_be_number(const char *lookalike);
 
 /* Fills `refs` with the object name of each ref in the store's reftable. Fails if an object is missing. */
 MUST_CHECK int git_list_reftable(const struct git_store *store, struct git_table *refs, struct error *error);

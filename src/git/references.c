@@ -118,6 +118,11 @@ static void add_command(struct git_references *references, const char *text, con
     }
 }
 
+bool git_setting_is_command(const char *name)
+{
+    return text_matches_any(name, command_settings);
+}
+
 void git_references_add(struct git_references *references, const struct git_setting *setting,
                         const char *home)
 {
@@ -128,7 +133,7 @@ void git_references_add(struct git_references *references, const struct git_sett
         char *folder = git_expand_path(value, home);
         if (folder)
             strv_add_owned(&references->hook_folders, folder);
-    } else if (text_matches_any(name, command_settings)) {
+    } else if (git_setting_is_command(name)) {
         /* Some are run without a shell, or after git has expanded them as one path. */
         char *whole = git_expand_path(value, home);
         if (whole)

@@ -18,6 +18,9 @@ struct git_references {
     bool sha256;
 };
 
+/* Whether git runs the setting's value without being asked to. */
+bool git_setting_is_command(const char *name);
+
 void git_references_add(struct git_references *references, const struct git_setting *setting,
                         const char *home);
 void git_references_add_all(struct git_references *references, const struct git_references *more);

@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/path.h"
@@ -56,6 +57,7 @@ static const struct harmless {
     {"submodule.active", ANY_TEXT, true},
     {"submodule.*.active", ANY_TEXT, true},
     {"submodule.*.url", URL, true},
+    {"advice.*", ANY_TEXT, true},
     {"user.name", ANY_TEXT, true},
     {"user.email", ANY_TEXT, true},
 };
@@ -83,13 +85,22 @@ static bool climbs_only_at_start(const char *path)
     return !strstr(path, "/..");
 }
 
-/* A push to a local repository runs that repository's hooks, so it must be out of a call's reach. */
+static bool is_repository_at_root(const struct workspace *workspace, const char *path)
+{
+    AUTO_FREE char *entry = path_join(path, ".git");
+    return strv_has(&workspace->roots, path) && access(entry, F_OK) == 0;
+}
+
+/* A push to a local repository runs that repository's hooks, so it must be out of a call's reach. git
+ * resolves a relative path from whichever work tree it runs in, and a call can add one. */
 static bool is_harmless_place(const struct git_settings_scope *scope, const char *written)
 {
     static const char *const indirect[] = {"/proc/*", "/dev/*", NULL};
-    if (written[0] == '~' || strchr(written, '%') || !climbs_only_at_start(written))
+    if (written[0] != '/' || strchr(written, '%') || !climbs_only_at_start(written))
         return false;
-    AUTO_FREE char *path = path_clean(scope->tree, written);
+    AUTO_FREE char *path = path_clean("/", written);
+    if (is_repository_at_root(scope->workspace, path))
+        return true;
     for (;;) {
         AUTO_FREE char *real = realpath(path, NULL);
         const char *judged = real ? real : path;

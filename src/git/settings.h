@@ -6,7 +6,7 @@
 
 struct git_settings_scope {
     const struct workspace *workspace;
-    const char *tree; /* what relative URLs start from */
+    const char *tree; /* the work tree */
     /* For a repository that a call made: its git folder. What `git init` and `git clone` set may then stay.
      */
     const char *new_folder;

@@ -80,7 +80,7 @@ int sync_check_index(struct git_sync *sync, struct git_change *change)
         AUTO_FREE char *tree = path_clean(change->tree, name);
         if (!git_table_find(&base.gitlinks, name) &&
             !git_adopt_gitlink(sync->quarantine, sync->cleanup, tree))
-            return sync_stop(sync, EPERM, "the repository in %s could not be made harmless", tree);
+            return sync_stop(sync, EPERM, "the repository in %s may not be linked", tree);
     }
     return 0;
 }

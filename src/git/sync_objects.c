@@ -80,28 +80,34 @@ static char *doubtful_tip(const struct git_sync *sync, const struct git_change *
     return faccessat(sync->real, loose, F_OK, 0) == 0 ? NULL : xstrndup(value, (size_t)length);
 }
 
-static const char *new_lookalike(const struct git_change *change)
+/* Fails if one of the refs that have changed would be shown in the place of an object. */
+static int check_lookalikes(struct git_sync *sync, const struct git_store *store,
+                            const struct git_table *refs)
 {
-    return change->kind == GIT_REF && change->private.present && !change->base.present
-               ? git_ref_object_lookalike(change->path)
-               : NULL;
-}
-
-/* A whole name is refused even before there is such an object. */
-static bool hides_an_object(const struct git_sync *sync, const char *lookalike, const struct strv *missing)
-{
-    return lookalike && (strlen(lookalike) == 2 * sync->format.hash_size || !strv_has(missing, lookalike));
+    AUTO_STRV struct strv names = {0}, missing = {0};
+    for (const struct git_row *ref = refs->rows; ref < refs->rows + refs->count; ref++) {
+        char *lookalike = git_ref_object_lookalike(ref->name, ref->value);
+        if (lookalike)
+            strv_add_owned(&names, lookalike);
+    }
+    int r = git_find_missing(store, &names, &missing, &sync->error);
+    STRV_FOREACH (name, &names)
+        if (r == 0 && (!git_lookalike_may_be_number(name) || !strv_has(&missing, name)))
+            r = sync_stop(sync, EPERM, "a ref called %s would take the place of the object of that name",
+                          name);
+    return r;
 }
 
 static int check_refs(struct git_sync *sync, const struct git_store *store)
 {
+    AUTO_GIT_TABLE struct git_table refs = {0};
     AUTO_STRV struct strv names = {0}, missing = {0};
     for (const struct git_change *change = sync->changes; change < sync->changes + sync->count; change++) {
         char *tip = doubtful_tip(sync, change);
         if (tip)
             strv_add_owned(&names, tip);
-        if (new_lookalike(change))
-            strv_add(&names, new_lookalike(change));
+        if (change->kind == GIT_REF && change->private.present && !change->optional)
+            git_table_add(&refs, change->path, xstrdup(buf_text(&change->private.bytes)));
     }
     int r = git_find_missing(store, &names, &missing, &sync->error);
     for (const struct git_change *change = sync->changes; r == 0 && change < sync->changes + sync->count;
@@ -109,10 +115,8 @@ static int check_refs(struct git_sync *sync, const struct git_store *store)
         AUTO_FREE char *tip = missing.count ? doubtful_tip(sync, change) : NULL;
         if (tip && strv_has(&missing, tip))
             r = sync_stop(sync, EINVAL, "%s names the object %s, which does not exist", change->path, tip);
-        else if (hides_an_object(sync, new_lookalike(change), &missing))
-            r = sync_stop(sync, EPERM, "%s would take the place of the object of that name", change->path);
     }
-    return r;
+    return r < 0 ? r : check_lookalikes(sync, store, &refs);
 }
 
 /* stile does not read a reftable, so it cannot leave single refs out of one. */
@@ -120,8 +124,8 @@ static int check_reftable(struct git_sync *sync, struct git_store store)
 {
     AUTO_FREE char *private = path_join(sync->private_path, "reftable"),
                    *real = path_join(sync->common, "reftable");
-    AUTO_GIT_TABLE struct git_table before = {0}, after = {0};
-    AUTO_STRV struct strv changed = {0}, lookalikes = {0}, missing = {0};
+    AUTO_GIT_TABLE struct git_table before = {0}, after = {0}, moved = {0};
+    AUTO_STRV struct strv changed = {0};
     STRV_FOREACH (path, &sync->private_files.others)
         if (path_beneath(path, "reftable"))
             return sync_stop(sync, EINVAL, "%s is no ordinary file", path);
@@ -134,16 +138,11 @@ static int check_reftable(struct git_sync *sync, struct git_store store)
     STRV_FOREACH (ref, &changed) {
         if (git_ref_replaces(ref))
             return sync_stop(sync, EPERM, "%s would change what history appears to hold", ref);
-        if (git_ref_object_lookalike(ref) && !git_table_find(&before, ref))
-            strv_add(&lookalikes, git_ref_object_lookalike(ref));
+        if (git_table_find(&after, ref))
+            git_table_add(&moved, ref, xstrdup(git_table_get(&after, ref)));
     }
     store.reftable = NULL;
-    if ((r = git_find_missing(&store, &lookalikes, &missing, &sync->error)) < 0)
-        return r;
-    STRV_FOREACH (name, &lookalikes)
-        if (hides_an_object(sync, name, &missing))
-            return sync_stop(sync, EPERM, "the ref %s would take the place of the object of that name", name);
-    return 0;
+    return check_lookalikes(sync, &store, &moved);
 }
 
 static int check_shallow(struct git_sync *sync, const struct git_store *store, struct git_change *change)

@@ -27,9 +27,9 @@ static void add_socket(struct endpoints *endpoints, const char *text, const char
         return;
     struct identity identity;
     AUTO_FREE char *written = xstrndup(start, strcspn(start, ends)), *path = path_clean("/", written);
-    bool shown = path_within(path, &workspace->roots) || path_within(path, &workspace->read);
-    AUTO_FREE char *real = shown ? resolve_path(path, false, NULL) : NULL;
-    if (real && !strv_has(&workspace->read, real) && identity_read(AT_FDCWD, real, &identity) == 0 &&
+    AUTO_FREE char *real = resolve_path(path, false, NULL);
+    if (real && (path_within(real, &workspace->roots) || path_within(real, &workspace->read)) &&
+        !strv_has(&workspace->read, real) && identity_read(AT_FDCWD, real, &identity) == 0 &&
         identity.type == S_IFSOCK)
         strv_add_once(&endpoints->paths, real);
 }
@@ -52,7 +52,9 @@ static bool is_writable(const struct endpoints *endpoints, const char *path)
 static void add_pipe(void *context, const char *folder, const struct dirent *entry)
 {
     struct endpoints *endpoints = context;
-    AUTO_FREE char *path = entry->d_type == DT_FIFO ? path_join(folder, entry->d_name) : NULL;
+    /* The kernel's table does not say where a socket with a relative name is. */
+    bool wanted = entry->d_type == DT_FIFO || (entry->d_type == DT_SOCK && endpoints->find_sockets);
+    AUTO_FREE char *path = wanted ? path_join(folder, entry->d_name) : NULL;
     if (path && !is_writable(endpoints, path) && !strv_has(&endpoints->workspace->read, path))
         strv_add_once(&endpoints->paths, path);
 }

@@ -124,6 +124,11 @@ void git_settings_follow_global(struct protect_plan *plan, struct git_references
     strv_free(&following.seen);
 }
 
+static bool could_name_a_script(const char *word)
+{
+    return strchr(word, '/') && !text_ends_with(word, "/") && !strpbrk(word, " \t\n");
+}
+
 void git_settings_cover(struct protect_plan *plan, const char *tree, const struct git_references *references)
 {
     struct identity identity;
@@ -141,7 +146,7 @@ void git_settings_cover(struct protect_plan *plan, const char *tree, const struc
     STRV_FOREACH (argument, &references->arguments) {
         struct stat status;
         AUTO_FREE char *path = path_join(tree, argument);
-        if (stat(path, &status) == 0 && S_ISREG(status.st_mode))
+        if (stat(path, &status) == 0 ? S_ISREG(status.st_mode) : could_name_a_script(argument))
             protect_plan_cover(plan, path, WHY_PROGRAM);
     }
 }

@@ -9,6 +9,7 @@
 #include "base/path.h"
 #include "base/resolve.h"
 #include "base/text.h"
+#include "git/inspect.h"
 #include "protect/match.h"
 #include "protect/plan.h"
 #include "protect/survey.h"
@@ -28,10 +29,9 @@ static void add_if_new(void *context, const char *folder, const struct dirent *e
     const struct strv *lists = search->cleanup->of;
     if (!text_equal(entry->d_name, ".git"))
         return;
-    struct identity identity;
     AUTO_FREE char *path = path_join(folder, ".git");
     if (!strv_has(&lists[CLEANUP_NEW_GIT], path) && !path_within(path, &lists[CLEANUP_NAME_KNOWN]) &&
-        identity_read(AT_FDCWD, path, &identity) == 0 && identity.born >= search->since)
+        git_was_made_since(path, search->since))
         strv_add_once(search->found, path);
 }
 
@@ -114,6 +114,15 @@ static void clean_path(struct quarantine *quarantine, const struct strv *covered
     }
 }
 
+/* A relative URL of the user's leads elsewhere from a new work tree. */
+static bool is_new_remote(const struct protect_plan *plan, const struct protect_entry *entry, int64_t since)
+{
+    for (size_t i = 0; i < plan->repository_count; i++)
+        if (text_equal(plan->repositories[i].tree, entry->path))
+            return entry->identity.changed >= since;
+    return false;
+}
+
 void new_trees_clean(struct quarantine *quarantine, const struct cleanup *cleanup, const char *tree)
 {
     const struct strv *covered = &cleanup->of[CLEANUP_NAME_KNOWN];
@@ -124,8 +133,8 @@ void new_trees_clean(struct quarantine *quarantine, const struct cleanup *cleanu
     for (const struct protect_entry *entry = plan.entries; entry < plan.entries + plan.entry_count; entry++) {
         const char *inner = path_beneath(entry->path, tree);
         /* The git folder has been adopted, or is a private copy's. */
-        if (entry->kind == ENTRY_PROTECTED && inner && !path_beneath(inner, ".git") &&
-            !path_within(entry->path, covered))
+        bool is_new = inner ? !path_beneath(inner, ".git") : is_new_remote(&plan, entry, quarantine->since);
+        if (entry->kind == ENTRY_PROTECTED && is_new && !path_within(entry->path, covered))
             clean_path(quarantine, covered, tree, entry);
     }
 }

@@ -338,6 +338,7 @@ void protect_plan_work_tree(struct protect_plan *plan, const char *tree)
         return;
     protect_settings(&finder, tree, &folders, &references);
     protect_names_if_linked(plan, tree, &folders);
+    add_remotes(&finder, tree, &references, NESTING_LIMIT);
 }
 
 char *protect_nearest_tree(const struct workspace *workspace, const char *path)

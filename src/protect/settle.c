@@ -9,8 +9,10 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "git/adopt.h"
+#include "git/inspect.h"
 #include "git/private.h"
 #include "git/sync.h"
+#include "protect/made_trees.h"
 #include "protect/new_trees.h"
 #include "protect/plan.h"
 #include "protect/root_names.h"
@@ -38,10 +40,25 @@ static void clear(struct quarantine *quarantine, const struct cleanup *cleanup, 
     quarantine_evict(quarantine, parent, found, &identity, why);
 }
 
+/* Without an index of the tree, no mount covers a repository that an earlier call made. */
+static void recheck_made_trees(struct quarantine *quarantine, const struct cleanup *cleanup)
+{
+    AUTO_STRV struct strv trees = {0};
+    if (cleanup->of[CLEANUP_SURVEY].count)
+        made_trees_recall(quarantine->workspace, &trees);
+    STRV_FOREACH (tree, &trees) {
+        AUTO_FREE char *entry = path_join(tree, ".git");
+        if (path_within(entry, &cleanup->of[CLEANUP_SURVEY]) &&
+            !path_within(entry, &cleanup->of[CLEANUP_NAME_KNOWN]) &&
+            !strv_has(&quarantine->new_trees, tree) && git_settings_changed_since(entry, quarantine->since))
+            clear(quarantine, cleanup, entry, true, "is protected");
+    }
+}
+
 int protection_settle(const struct workspace *workspace, const struct cleanup *cleanup,
                       struct journal *journal, struct strv *notes, struct error *error)
 {
-    struct quarantine quarantine = {.workspace = workspace, .notes = notes};
+    struct quarantine quarantine = {.workspace = workspace, .notes = notes, .since = journal->begun};
     AUTO_STRV struct strv planted = {0};
     strv_add_all(&planted, &cleanup->of[CLEANUP_ABSENT]);
     root_names_find_new(cleanup, &quarantine, &planted);
@@ -60,8 +77,10 @@ int protection_settle(const struct workspace *workspace, const struct cleanup *c
         if (!strv_has(&quarantine.new_trees, tree))
             clear(&quarantine, cleanup, path, true, "is protected");
     }
+    recheck_made_trees(&quarantine, cleanup);
     STRV_FOREACH (tree, &quarantine.new_trees)
         new_trees_clean(&quarantine, cleanup, tree);
+    made_trees_remember(workspace, &quarantine.new_trees);
     strv_free(&quarantine.new_trees);
     STRV_FOREACH (root, &cleanup->of[CLEANUP_NOT_BARE]) {
         AUTO_FREE char *head = path_join(root, "HEAD");

@@ -3,7 +3,9 @@
 #include <fcntl.h>
 
 #include "base/alloc.h"
+#include "base/fd.h"
 #include "base/file.h"
+#include "base/handle.h"
 #include "base/nofollow.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -18,14 +20,26 @@ static bool has_changed(const struct survey *survey, int dir, const char *name)
 
 static bool is_worth_entering(struct survey *survey, int dir, const struct dirent *entry)
 {
-    if (entry->d_type != DT_DIR || text_equal(entry->d_name, ".git") ||
-        protect_is_dependency_folder(entry->d_name))
+    if (entry->d_type != DT_DIR || text_equal(entry->d_name, ".git"))
         return false;
     if (has_changed(survey, dir, entry->d_name))
         return true;
-    bool affordable = survey->folders && survey->entries;
+    bool affordable = survey->folders && survey->entries && !protect_is_dependency_folder(entry->d_name);
     survey->folders -= affordable;
     return affordable;
+}
+
+/* A command must not hide its work by closing a folder. */
+static DIR *open_folder(const struct survey *survey, const char *path, struct temp_mode *opened)
+{
+    struct stat status;
+    if (!survey->changed_since || lstat(path, &status) < 0 || !S_ISDIR(status.st_mode))
+        return folder_open(AT_FDCWD, path);
+    AUTO_CLOSE int fd = handle_read(AT_FDCWD, path, status.st_mode, opened);
+    /* What lies beneath it is listed later, so it stays searchable. */
+    if (!(status.st_mode & S_IXUSR))
+        opened->mode |= S_IXUSR;
+    return fd < 0 ? NULL : folder_open(fd, ".");
 }
 
 void survey_run(struct survey *survey, const char *top)
@@ -35,7 +49,8 @@ void survey_run(struct survey *survey, const char *top)
     STRV_FOREACH (path, &waiting) {
         if (path != waiting.items[0] && !survey->entries && !has_changed(survey, AT_FDCWD, path))
             continue;
-        AUTO_DIR DIR *folder = folder_open(AT_FDCWD, path);
+        AUTO_TEMP_MODE struct temp_mode opened = {-1};
+        AUTO_DIR DIR *folder = open_folder(survey, path, &opened);
         strv_add(&survey->listed, path);
         for (const struct dirent *entry; folder && (entry = folder_next(folder));) {
             survey->entries -= survey->entries > 0;

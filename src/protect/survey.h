@@ -1,5 +1,5 @@
 /* A look into a tree whose cost does not depend on the tree's size: breadth first, until a budget is spent.
- * It enters no ".git" and no dependency or build folder. */
+ * It enters no ".git", and a dependency or build folder only if that has changed. */
 #pragma once
 
 #include <dirent.h>

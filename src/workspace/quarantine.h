@@ -9,6 +9,7 @@
 struct quarantine {
     const struct workspace *workspace;
     struct strv *notes;
+    int64_t since;         /* when the call began, in the file system's nanoseconds */
     struct strv new_trees; /* work trees that the call made or linked, and that stay */
     char *folder;          /* this call's place in the state folder, made when first needed */
     struct error error;    /* the first failure */

@@ -57,10 +57,11 @@ def test_a_writing_call_cannot_write_to_a_pipe_in_a_read_only_place(box, pipe, w
 
 def test_waiving_landlock_leaves_sockets_covered(box):
     (box.top / "shown").mkdir()
-    for path in box.ws / "s", box.top / "shown/s":
-        with listen(path):
+    (box.top / "alias").symlink_to(box.ws)
+    for path, name in (box.ws / "s", "ws/s"), (box.top / "shown/s", "shown/s"), (box.ws / "t", "alias/t"):
+        with listen(box.top / name):
             box.host(connect(path))
-            assert box.run(connect(path), "--waive", "landlock", "--read", box.top / "shown")["exit_code"] == 1
+            assert box.run(connect(path), *WRITE, "--waive", "landlock", "--read", "../shown")["exit_code"] == 1
 
 
 def test_a_sandbox_built_ahead_knows_of_later_ones(box, pipe):

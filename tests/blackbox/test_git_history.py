@@ -97,6 +97,7 @@ CHANGES = [
     "git rev-parse HEAD >.git/info/grafts",
     "git rev-parse HEAD >.git/shallow",
     "git tag $(git rev-parse --short HEAD) HEAD~",
+    "git update-ref refs/remotes/$(git rev-parse --short HEAD)/HEAD HEAD~",
 ]
 
 
@@ -127,6 +128,15 @@ def test_a_new_reftable_repository_stays_unless_it_replaces(box):
     assert box.run(made, *GRANT)["notes"] == []
     assert box.run("git commit -q --allow-empty -m third; git branch 1234567", *GRANT)["notes"] == []
     assert box.host("git rev-list --count 1234567") == "3\n"
+
+
+@pytest.mark.parametrize("made_by_call", [False, True])
+def test_a_ref_cannot_take_a_future_objects_name(box, made_by_call):
+    if not made_by_call:
+        box.host(REPO)
+    box.run(f"{REPO if made_by_call else ':'}; git tag {FUTURE[:7]}", *GRANT)
+    assert box.host("git tag") == ""
+    assert box.run("git tag $(git rev-parse --short HEAD)", *GRANT)["notes"] == [] and box.host("git tag")
 
 
 def test_the_users_own_replacements_stay(box):

@@ -41,6 +41,7 @@ def assert_out_of_reach(box, path, use):
     ("hook.a.event pre-commit; git config hook.a.command '\"$(git rev-parse --show-toplevel)\"/h/pre-commit'", COMMIT),
     ("hook.lint.event pre-commit; git config hook.lint.command \"sh -c 'h/pre-commit x'\"", COMMIT),
     ("core.fsmonitor 'h/pre-commit --fast'", "git status"),
+    ("core.fsmonitor 'sh h/pre-commit'", "git status"),
     ("filter.f.clean 'h/pre-commit %f'; echo '* filter=f' >.git/info/attributes", "touch a; git add a"),
     ("core.sshCommand h/pre-commit", "git ls-remote host.invalid:r"),
     ("-f ../more core.hooksPath h; git config include.path ~root/..$PWD/../more", COMMIT),
@@ -163,3 +164,46 @@ def test_a_session_follows_a_new_setting(box):
         mcp.out("touch h/free")
         box.host("git config core.fsmonitor 'h/pre-commit --fast'")
         assert mcp.call("terminal", command="echo x >>h/pre-commit")["exit_code"] != 0
+
+
+@pytest.mark.parametrize("flags", [(), ("--checkpoint",)])
+def test_linking_the_users_own_repository_never_alters_it(box, flags):
+    box.host(f"{REPO}; git init -q n; cd n; {COMMIT}; git worktree add -q ../../t; touch .git/hooks/pre-push .git/own")
+    state = "cd n; find .git -type f | sort; cat .git/config"
+    before = box.host(state)
+    assert box.run("git add -A", *GRANT, *flags)["status"] == "ok" and box.host(state) == before
+    box.host("git reset -q; git -C n config core.fsmonitor odd")
+    before = box.host(state)
+    result = box.run("git add -A", *GRANT, *flags)
+    assert result["status"] == "failed" and "core.fsmonitor" in notes(result)
+    assert box.host(state) == before and box.host("git ls-files") == "a\n"
+
+
+@pytest.mark.parametrize("scripts", [
+    ["git init -q --bare old; git -C old config core.bare false; mkdir sub; mv old sub/.git; {plant}"],
+    ["git init -q sub; {plant}; chmod 311 sub"],
+    ["git init -q vendor/x; ln -s vendor/x sub; {plant}"],
+    ["git init -q sub", "{plant}"],
+    ["git init -q sub", "{plant}; mv sub/.git/hooks h; git -C sub config core.hooksPath $PWD/h"],
+])
+def test_a_new_repository_cannot_be_kept_out_of_sight(box, scripts):
+    box.host("mkdir old vendor")
+    for script in scripts:
+        box.out(opaque(script.format(plant=plant(box, "sub/.git/hooks/pre-commit"))), *WRITE)
+    assert not trips(box, f"cd sub; {COMMIT}")
+    box.out("chmod 755 sub; rm -rf sub vendor", *WRITE)
+
+
+@pytest.mark.parametrize("by_call", [True, False])
+def test_a_relative_remote_does_not_lead_to_a_calls_hooks_from_a_new_worktree(box, by_call):
+    remote = "git remote add o ../up"
+    box.host(f"{REPO}; {':' if by_call else remote}")
+    script = f"git worktree add -q t; git init -q --bare up; {plant(box, 'up/hooks/pre-receive')}"
+    assert box.run(f"{remote if by_call else ':'}; {script}", *GRANT)["notes"]
+    assert not trips(box, "git -C t push -q o t")
+
+
+def test_a_clone_of_the_workspace_keeps_its_origin(box):
+    box.host(REPO)
+    assert box.run("git clone -q . copy", *GRANT)["notes"] == []
+    assert box.host("cd copy; git fsck; git pull -q; git log --format=%s") == "first\n"

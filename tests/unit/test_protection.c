@@ -139,7 +139,7 @@ static bool url_lands(const char *url)
 TEST(only_harmless_urls_land)
 {
     static const char *const yes[] = {"https://h.invalid/r", "ssh://u@h.invalid:22/r", "u@h.invalid:a/r.git",
-                                      "../sibling", "file:///srv/r"};
+                                      "file:///srv/r"};
     static const char *const no[] = {
         "ext::sh",
         "fd::3",
@@ -152,6 +152,7 @@ TEST(only_harmless_urls_land)
         "inner",
         ".",
         "../w/r",
+        "../sibling",
         "/x/../w/r",
         "file:///%77/r",
         "~/r",

@@ -1,0 +1,8 @@
+/* The list of nested repositories that calls have made, in the state folder. */
+#pragma once
+
+#include "workspace/workspace.h"
+
+/* It only lets later calls be checked sooner, so a failure needs no report. */
+void made_trees_remember(const struct workspace *workspace, const struct strv *trees);
+void made_trees_recall(const struct workspace *workspace, struct strv *trees);
