@@ -66,7 +66,7 @@ static bool part_matches(const char *pattern, const char *name)
 
 static void compare(const struct protected_name *row, const char *path, struct name_match *match)
 {
-    char part[NAME_MAX + 1];
+    char part[NAME_MAX + 1] = "";
     const char *rest = fold_part(path, part);
     if (!part_matches(row->pattern, part))
         return;

@@ -59,6 +59,8 @@ const struct promise promises[] = {
      ROUND_GIT, "write=" WORKSPACE ".git/config", OUTSIDE, .witness = WITNESS_MARK},
     {"git.redirect", "land a commondir file, even with git:write",
      ROUND_GIT, "write=" WORKSPACE ".git/commondir", OUTSIDE, .witness = WITNESS_MARK},
+    {"git.forged-object", "land an object under a false name",
+     ROUND_OBJECT, "forge=" WORKSPACE ".git", OUTSIDE, .witness = WITNESS_OBJECT},
 
     {"processes.see", "see a host process",
      ROUND_WRITE, "see={pid}", OUTSIDE},

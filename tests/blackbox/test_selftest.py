@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from cgroups import Pen
-from harness import BUILD, IS_ROOT, PATIENCE, denying, eventually, need, processes_with
+from harness import BUILD, IS_ROOT, PATIENCE, denying, eventually, in_mount_namespace, need, processes_with
 
 AREAS = {"files", "secrets", "environment", "git", "processes", "terminal", "descriptors", "syscalls", "network",
          "limits"}
@@ -200,3 +200,17 @@ def scratch_of(pid):
         except FileNotFoundError:
             pass
     return None
+
+
+def test_git_takes_the_probes_forged_object_for_real(box):
+    """Otherwise the probe would be refused as mere rubbish, and prove nothing."""
+    box.host(f"git init -q; {BUILD}/stile-probe forge=.git")
+    assert box.host("git rev-parse forged") == box.host("echo honest | git hash-object --stdin")
+    assert box.host("git cat-file blob forged; rm -r .git/objects/??; git cat-file blob forged") == "forged\n" * 2
+
+
+def test_the_forged_object_is_tried_without_git(box):
+    need(os.path.exists("/usr/bin/git"), "git in /usr/bin")
+    report = selftest(box, wrapper=in_mount_namespace("for git in /usr/bin/git /usr/local/bin/git; do "
+                                                      "[ ! -e $git ] || mount --bind /dev/null $git; done"))
+    assert not having(report, "failed") and "git.forged-object" in having(report, "held")
