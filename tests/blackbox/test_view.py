@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+from guarded import Paused
 from harness import IS_ROOT, PATIENCE, eventually, in_mount_namespace, need
 
 as_root = pytest.mark.skipif(not IS_ROOT, reason="concerns a caller who is root")
@@ -314,14 +315,16 @@ def test_a_command_reaches_its_own_socket_in_the_workspace(box):
     box.out(f"/usr/bin/python3 -c '{own}' own", "--auto")
 
 
-def test_landlock_is_a_second_fence(box):
-    os.mkfifo(box.top / "fifo")
-    shown = "/mnt"
-    need(os.path.isdir(shown), "a /mnt folder")
-    # A read-only mount does not stop a write to a FIFO.
-    wrapper = in_mount_namespace(f"mount -t tmpfs none {shown}; mkfifo {shown}/fifo")
-    assert sh(box, f"exec 3<>{shown}/fifo", "--read", shown, wrapper=wrapper)["exit_code"] == 1
-    assert sh(box, f"exec 3<>{shown}/fifo", "--read", shown, "--waive", "landlock", wrapper=wrapper)["exit_code"] == 0
+@pytest.mark.parametrize("flags, status", [((), 1), (("--waive", "landlock"), 0)])
+def test_landlock_is_a_second_fence(box, flags, status):
+    """A read-only mount does not stop a write to a FIFO, and one that is made during the call has no cover."""
+    need(os.path.isdir("/mnt"), "a /mnt folder")
+    (box.top / "shown").mkdir()
+    wrapper = in_mount_namespace(f"mount --bind {box.top}/shown /mnt")
+    with Paused(box, "", "test -p /mnt/fifo || exit 7; exec 3<>/mnt/fifo", "--read", "/mnt", *flags,
+                wrapper=wrapper) as call:
+        os.mkfifo(box.top / "shown/fifo")
+        assert call.resume()[0] == status
 
 
 @as_root
