@@ -38,14 +38,14 @@ GUARDS = [
           [("protect/root_names.c", "walk->linked(walk, child, inner.data, match.beneath->why);", ";")]),
     # Copies the call's files by name, as if git had computed the names.
     Guard("git-object-names", "git_history::a_forged_object_does_not_land",
-          [("git/objects.c", "AUTO_FREE char *folder = path_join(transfer->to, INCOMING);", """
+          [("git/objects.c", "take_inventory(&transfer->from,", """
             STRV_FOREACH (path, &transfer->files->files) {
                 const char *name = text_after(path, "objects/");
                 if (name)
                     (void)!nofollow_copy(AT_FDCWD, path_join(transfer->from.objects, name), AT_FDCWD,
                                          path_join(transfer->to, name), transfer->owner);
             }
-            AUTO_FREE char *folder = path_join(transfer->to, INCOMING);""")], "git.forged-object"),
+            take_inventory(&transfer->from,""")], "git.forged-object"),
     Guard("hide-state", "view::the_state_folder_stays_hidden_when_home_is_shown",
           [drop("view/base.c", "view_add(view, VIEW_HIDE, workspace->state_root, NULL);")]),
     Guard("disposable-home", "view::a_call_that_may_not_write_cannot_plant_settings",
