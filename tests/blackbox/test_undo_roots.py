@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from harness import IS_ROOT, eventually
+from harness import eventually
 from mcp_client import Mcp
 from trees import changed, noted, records, small_disk, succeed
 
@@ -37,19 +37,9 @@ def test_no_call_runs_while_a_root_is_gone(box):
     assert sorted(os.listdir(box.ws)) == ["back", "warm"]
 
 
-def beside(box, disk, script):
-    """Runs a script in the disk's mount namespace, with the right to mount."""
-    enter = [str(word) for word in disk.options["wrapper"]]
-    if not IS_ROOT:
-        enter.insert(enter.index("-U"), "--keep-caps")
-    return box.host(shlex.join([*enter, "sh", "-ec", script]))
-
-
 @pytest.fixture
 def disk(box):
     """A mount namespace in which the test can mount, and stile can run."""
-    if not IS_ROOT and "--keep-caps" not in box.host("nsenter --help"):
-        pytest.skip("this nsenter cannot keep an ordinary user's right to mount")
     (box.top / "disk").mkdir()
     with small_disk(box, box.top / "disk") as made:
         yield made
@@ -62,16 +52,15 @@ def test_a_mount_between_calls_is_followed_and_is_no_calls_work(box, disk, point
     (disk.path / "f").write_text("mounted\n")
     with Mcp(box, "--auto", **disk.options) as mcp:
         changed(mcp, "touch warm")
-        beside(box, disk, f"mount --bind {box.top}/disk {target}")
+        disk.run(f"mount --bind {box.top}/disk {target}")
         changed(mcp, "touch a")
-        # Written from outside, since what a sandbox sees of mounts is tested with the view.
         call = mcp.start("terminal", command="until [ -e go ]; do touch began; sleep 0.01; done")
-        eventually(lambda: beside(box, disk, "ls").count("began"))
-        beside(box, disk, f"rm {target}/f; touch go")
+        eventually(lambda: "began" in disk.run("ls"))
+        disk.run(f"rm {target}/f; touch go")
         assert set(mcp.result(call)["changed"]) == {"began", "go", os.path.normpath(f"{point}/f")}
         succeed(box, "undo", **disk.options)
         assert (disk.path / "f").read_text() == "mounted\n"
-        beside(box, disk, f"cd /; umount -l {target}")
+        disk.run(f"cd /; umount -l {target}")
         assert changed(mcp, "touch b") == ["b"]
 
 
@@ -80,11 +69,11 @@ def test_a_mount_between_calls_is_followed_and_is_no_calls_work(box, disk, point
 def test_a_mount_during_a_call_is_not_its_work(box, disk, before, during):
     box.host("mkdir m; echo beneath > m/g")
     box.host("echo mounted > f; mkdir d; echo mine > d/.envrc", cwd=disk.path)
-    beside(box, disk, before)
+    disk.run(before)
     with Mcp(box, "--auto", **disk.options) as mcp:
         call = mcp.start("terminal", command="touch began; until [ -e go ]; do sleep 0.01; done")
         eventually((box.ws / "began").exists)
-        beside(box, disk, f"{during}; touch go")
+        disk.run(f"{during}; touch go")
         result = mcp.result(call)
     assert (result["changed"], result["changed_complete"]) == (["began", "go"], False) and noted(result, "mounted over")
     assert len(records(box)) == 1 and (disk.path / "d/.envrc").exists() and os.listdir(box.ws / "m") == ["g"]

@@ -146,9 +146,19 @@ class Disk:
     """A file system over a folder, in a mount namespace of its own. `options` put stile there."""
 
     def __init__(self, box, holder, path):
+        self.holder, self.workspace = holder, box.ws
         self.path = Path(f"/proc/{holder.pid}/root{path}")
         enter = () if IS_ROOT else ("-U", "--preserve-credentials")
         self.options = {"wrapper": ("nsenter", "-t", holder.pid, *enter, "-m", "env", "-C", box.ws)}
+
+    def run(self, script):
+        """Runs a script in the workspace as that namespace shows it, with the right to mount. Gives its output."""
+        command = shlex.join(["env", "-C", str(self.workspace), "sh", "-ec", script])
+        self.holder.stdin.write(f'output=$({command} </dev/null); echo $? $output\n'.encode())
+        self.holder.stdin.flush()
+        status, *words = self.holder.stdout.readline().decode().split()
+        assert status == "0", script
+        return words
 
     def fill(self, spare=0):
         status = os.statvfs(self.path)
@@ -162,7 +172,7 @@ class Disk:
 @contextlib.contextmanager
 def small_disk(box, path, kind="tmpfs", options="size=1M,mode=755"):
     unshare = ["unshare", "-m"] + ([] if IS_ROOT else ["-Uc", "--keep-caps"])
-    script = f'mount -t {kind} -o {options} none "$0" && echo ready && exec cat'
+    script = f'mount -t {kind} -o {options} none "$0" && echo ready && exec sh'
     command = [*unshare, "sh", "-c", script, path]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         need(holder.stdout.readline() == b"ready\n", f"{kind} in a mount namespace")
