@@ -14,9 +14,12 @@
 
 /* 64 calls and 16 jobs hold more descriptors than the usual soft limit of 1,024. A command gets the policy's
  * limit, not this one. */
-static void raise_descriptor_limit(void)
+static void raise_descriptor_limit(struct session *session, const struct policy *policy)
 {
     struct rlimit files;
+    /* Without a limit of its own a command has the launcher's, so that must start with the caller's. */
+    if (policy->limits.nofile == LIMIT_NONE)
+        session_set_up(session);
     if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < files.rlim_max)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 }
@@ -38,7 +41,7 @@ int front_open(const struct policy *policy, enum session_kind kind, struct sessi
         return r;
     }
     if (kind == SESSION_WARM)
-        raise_descriptor_limit();
+        raise_descriptor_limit(opened, policy);
     *session = opened;
     return 0;
 }

@@ -212,6 +212,12 @@ void session_run(struct session *session, const struct run_request *request, con
     session_run_for(session, request, NULL, caller, result);
 }
 
+void session_set_up(struct session *session)
+{
+    struct error error;
+    (void)!executor_ensure_setup(session->executor, &error);
+}
+
 int session_prove(struct session *session, struct error *error)
 {
     int r = executor_ensure_setup(session->executor, error);

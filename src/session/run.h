@@ -25,6 +25,8 @@ struct run_peer {
 /* session_run, for such a caller, or with NULL for this process. Any number of peers may run at once. */
 void session_run_for(struct session *session, const struct run_request *request, const struct run_peer *peer,
                      const struct caller *caller, struct result *result);
+/* Starts now what every sandbox needs. A failure is kept for the calls to report. */
+void session_set_up(struct session *session);
 /* Does now what the first call would do: fails unless a real command can be confined. */
 MUST_CHECK int session_prove(struct session *session, struct error *error);
 bool session_has_jobs(struct session *session);

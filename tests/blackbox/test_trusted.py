@@ -86,10 +86,11 @@ def test_a_link_on_the_way_to_a_helper_is_refused(box):
     assert "could write" in run_with(box, stile, "--auto").stderr
 
 
-def test_a_low_soft_descriptor_limit_fails_no_call(box):
+@pytest.mark.parametrize("limit", ["300", "none"])
+def test_a_low_soft_descriptor_limit_fails_no_call(box, limit):
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     need(hard >= 4096, "a hard limit of 4096 descriptors")
-    with Mcp(box, "--auto", "--nofile", 300, wrapper=["prlimit", f"--nofile=128:{hard}"]) as mcp:
+    with Mcp(box, "--auto", "--nofile", limit, wrapper=["prlimit", f"--nofile=128:{hard}"]) as mcp:
         for _ in range(16):
             assert mcp.call("terminal", command="touch started; sleep 600", background=True)["status"] == "ok"
-        assert mcp.out("ulimit -Sn; ulimit -Hn") == "300\n300\n"
+        assert mcp.out("ulimit -Sn; ulimit -Hn") == (f"128\n{hard}\n" if limit == "none" else "300\n300\n")
