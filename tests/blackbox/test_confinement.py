@@ -2,6 +2,7 @@
 import os
 import platform
 import re
+import socket
 
 from harness import program
 
@@ -40,6 +41,13 @@ def test_process_limits_have_hard_equal_to_soft(box):
     flags = ("--nofile", "64", "--cpu-seconds", "100", "--file-size", "1M")
     assert box.out("for f in c n t f; do ulimit -S$f; ulimit -H$f; done", *flags).split() == [
         "0", "0", "64", "64", "100", "100", "1024", "1024"]
+
+
+def test_a_low_descriptor_limit_holds_while_the_user_has_more_in_flight(box):
+    sender, receiver = socket.socketpair()
+    with sender, receiver, open(os.devnull) as file:
+        socket.send_fds(sender, [b"x"], [file.fileno()] * 20)
+        assert box.out("ulimit -n", "--nofile", "16") == "16\n"
 
 
 def test_core_dumps_are_off_whatever_the_caller_allows(box):

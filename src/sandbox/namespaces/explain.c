@@ -48,8 +48,7 @@ static const struct {
     [STEP_SECCOMP] = {"apply seccomp", "cannot load the system call filter",
                       "Use a kernel built with CONFIG_SECCOMP_FILTER"},
     [STEP_RELEASE] = {"release the command", "the sandbox did not answer", ASK_DOCTOR},
-    [STEP_STREAMS] = {"connect streams", "cannot connect the command's input and output",
-                      "Allow at least 8 descriptors with --nofile"},
+    [STEP_STREAMS] = {"connect streams", "cannot connect the command's input and output", ASK_DOCTOR},
     [STEP_DIRECTORY] = {"enter directory", "cannot enter the command's working directory",
                         "Name a folder that the sandbox shows and that the command may enter"},
 };

@@ -57,9 +57,14 @@ static int set_limits(struct child *child)
         r = set_limit(RLIMIT_RTPRIO, 0);
     if (r == 0)
         r = set_limit(RLIMIT_CPU, limits->cpu_seconds);
-    if (r == 0)
-        r = set_limit(RLIMIT_FSIZE, limits->file_size);
-    return r < 0 ? r : set_limit(RLIMIT_NOFILE, limits->nofile);
+    return r < 0 ? r : set_limit(RLIMIT_FSIZE, limits->file_size);
+}
+
+/* Only once this process has sent its descriptors. The kernel refuses to pass one while the user's processes
+ * together have more in flight than the sender may have open. */
+static int limit_descriptors(struct child *child)
+{
+    return set_limit(RLIMIT_NOFILE, child->settings.limits.nofile);
 }
 
 static int become_owner(const struct launcher_settings *settings)
@@ -102,7 +107,6 @@ static int await_release(struct child *child)
 {
     size_t count = COUNT(child->streams);
     int r;
-    /* Closing also makes room for the streams under a small descriptor limit. */
     if ((r = child_send_ready(child, child->root, child->network)) < 0 ||
         (r = child_keep_only_link(child)) < 0 ||
         (r = child_receive(child, MESSAGE_RELEASE, child->streams, &count)) < 0)
@@ -175,6 +179,7 @@ void child_run(struct child *child)
         {STEP_LANDLOCK, child_landlock_enforce},
         {STEP_RELEASE, await_release},
         {STEP_STREAMS, connect_streams},
+        {STEP_RLIMITS, limit_descriptors},
         {STEP_DIRECTORY, enter_directory},
     };
     child_apply(child, steps, COUNT(steps));
