@@ -2,10 +2,12 @@
 import of_audit
 import of_decisions
 import of_file_tools
+import of_history
 import of_limits
 import of_network
 import of_process
 import of_protection
+import of_sessions
 import of_view
 
 GUARDS = [
@@ -17,4 +19,6 @@ GUARDS = [
     *of_audit.GUARDS,
     *of_decisions.GUARDS,
     *of_file_tools.GUARDS,
+    *of_history.GUARDS,
+    *of_sessions.GUARDS,
 ]

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from guarded import WRITE, Paused, denied, kept, notes
-from harness import SOURCE
+from guarded import TOOLS, WRITE, Paused, denied, kept, notes
+from harness import SOURCE, need
 from mcp_client import Mcp
 
 PAGE = (SOURCE / "docs/protected-names.md").read_text()
@@ -144,8 +144,7 @@ def test_a_journal_of_the_first_release_is_finished(box):
     ("jj", "jj git init --no-colocate; jj config set --repo user.name a",
      "jj commit -m one; jj log --no-graph -T description", ".jj/repo/store/git/config")])
 def test_other_version_control_works_with_its_settings_protected(box, tool, start, work, settings):
-    if not shutil.which(tool):
-        pytest.skip(f"{tool} is not installed, and the project does not depend on it")
-    env = {"PATH": f"{box.env['PATH']}:{os.path.dirname(shutil.which(tool))}"}
+    env = {"PATH": f"{box.env['PATH']}:{TOOLS}"}
+    need(shutil.which(tool, path=env["PATH"]), f"{tool}, from scripts/setup")
     box.host(start, env=env)
     assert box.out(f"echo 1 >file; {work}; ! echo x >>{settings}", *WRITE, env=env).strip() == "one"
