@@ -61,6 +61,11 @@ int nofollow_open_folder(int dir, const char *path)
     return open_exactly(dir, path, O_RDONLY | O_DIRECTORY);
 }
 
+int nofollow_open_entry(int dir, const char *path)
+{
+    return open_exactly(dir, path, O_PATH | O_NOFOLLOW);
+}
+
 static int hand_over(int fd, const struct owner *owner, mode_t mode)
 {
     if (geteuid() != owner->uid && fchown(fd, owner->uid, owner->gid) < 0)
@@ -201,17 +206,49 @@ void nofollow_reclaim(int fd)
     if (fstat(fd, &status) < 0 || S_ISLNK(status.st_mode))
         return;
     mode_t needed = S_ISDIR(status.st_mode) ? S_IRWXU : S_IRUSR;
-    char handle[32];
-    snprintf(handle, sizeof handle, "/proc/self/fd/%d", fd);
     if ((status.st_mode & needed) != needed)
-        chmod(handle, (status.st_mode & ALLPERMS) | needed);
+        chmod(path_of_fd(fd).text, (status.st_mode & ALLPERMS) | needed);
+}
+
+int nofollow_set_mode(int fd, mode_t mode)
+{
+    struct stat status;
+    if (fstat(fd, &status) == 0 && S_ISLNK(status.st_mode))
+        return -ELOOP;
+    return chmod(path_of_fd(fd).text, mode & ALLPERMS) < 0 ? -errno : 0;
+}
+
+int nofollow_open_as_owner(int dir, const char *name, mode_t mode, struct temp_mode *temp_mode)
+{
+    int flags = O_RDONLY | O_NONBLOCK | O_NOCTTY | (S_ISDIR(mode) ? O_DIRECTORY : 0);
+    mode_t needed = S_ISDIR(mode) ? S_IRUSR | S_IXUSR : S_IRUSR;
+    if ((mode & needed) == needed || geteuid() == 0)
+        return open_exactly(dir, name, flags);
+    struct stat status;
+    AUTO_CLOSE int handle = nofollow_open_entry(dir, name);
+    if (handle < 0)
+        return handle;
+    if (fstat(handle, &status) < 0 || status.st_mode != mode)
+        return -ENOENT;
+    struct fd_path path = path_of_fd(handle);
+    if (nofollow_set_mode(handle, mode | needed) == 0)
+        *temp_mode = (struct temp_mode){fd_take(&handle), mode};
+    return fd_open(AT_FDCWD, path.text, flags, 0, 0);
+}
+
+void temp_mode_restore(struct temp_mode *temp_mode)
+{
+    /* The owner could change the mode a moment ago, so no failure is expected here. */
+    if (temp_mode->handle >= 0 && nofollow_set_mode(temp_mode->handle, temp_mode->mode) < 0)
+        errno = 0;
+    fd_close(&temp_mode->handle);
 }
 
 static int list_entry(struct listing *listing, int dir, const char *name, const char *path,
                       unsigned char type, bool reclaim, unsigned depth)
 {
     if (reclaim) {
-        AUTO_CLOSE int handle = open_exactly(dir, name, O_PATH | O_NOFOLLOW);
+        AUTO_CLOSE int handle = nofollow_open_entry(dir, name);
         nofollow_reclaim(handle);
     }
     if (type != DT_DIR || depth == NOFOLLOW_DEPTH_LIMIT) {

@@ -1,5 +1,5 @@
-/* Files in places that a command could write. No function follows a link in any part of a path, or opens
- * anything but a regular file. Each returns a negative errno on failure. */
+/* Files in places that a command could write. No function follows a link in any part of a path, or waits
+ * for the writer of a FIFO. Each returns a negative errno on failure. */
 #pragma once
 
 #include <stdbool.h>
@@ -30,7 +30,10 @@ struct owner {
 };
 
 MUST_CHECK int nofollow_open_folder(int dir, const char *path);
-/* Opens the folder that holds `path`. With an owner, makes the folders that are missing. */
+/* An O_PATH descriptor for the entry itself, even if it is a link. */
+MUST_CHECK int nofollow_open_entry(int dir, const char *path);
+/* An O_PATH descriptor for the folder that holds `path`. With an owner, makes the folders that are missing.
+ */
 MUST_CHECK int nofollow_open_parent(int dir, const char *path, const struct owner *owner);
 MUST_CHECK int nofollow_make_folder(int dir, const char *path, const struct owner *owner);
 /* -EINVAL if it is not a regular file. `status` may be NULL. */
@@ -66,3 +69,18 @@ void listing_free(struct listing *listing);
 
 /* Gives the owner full access to a folder, or read access to a file. `fd` may be an O_PATH descriptor. */
 void nofollow_reclaim(int fd);
+/* chmod, for any descriptor but a link's. */
+MUST_CHECK int nofollow_set_mode(int fd, mode_t mode);
+
+/* A mode to put back, after the caller gave itself access to something that it owns. Without that, a command
+ * could hide its changes with chmod. */
+struct temp_mode {
+    int handle; /* -1 if no mode was changed */
+    mode_t mode;
+};
+
+/* Opens a file or folder that has this `mode` for reading, and adds the owner's permission if that is
+ * missing. A folder can be searched too, until temp_mode_restore. */
+MUST_CHECK int nofollow_open_as_owner(int dir, const char *name, mode_t mode, struct temp_mode *temp_mode);
+void temp_mode_restore(struct temp_mode *temp_mode);
+#define AUTO_TEMP_MODE AUTO(temp_mode_restore)

@@ -1,5 +1,6 @@
 #include "base/path.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -62,4 +63,11 @@ const char *path_within(const char *path, const struct strv *folders)
         if (path_beneath(path, folder))
             return folder;
     return NULL;
+}
+
+struct fd_path path_of_fd(int fd)
+{
+    struct fd_path path;
+    snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", fd);
+    return path;
 }

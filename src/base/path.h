@@ -16,3 +16,9 @@ const char *path_name(const char *path);
 const char *path_beneath(const char *path, const char *folder);
 /* The first of `folders` that is or contains `path`, or NULL. */
 const char *path_within(const char *path, const struct strv *folders);
+
+struct fd_path {
+    char text[32];
+};
+/* "/proc/self/fd/N", for calls that take no descriptor, or no O_PATH one. Nothing is to be freed. */
+struct fd_path path_of_fd(int fd);

@@ -8,7 +8,7 @@
 
 #include "base/alloc.h"
 #include "base/fd.h"
-#include "base/handle.h"
+#include "base/nofollow.h"
 #include "base/path.h"
 #include "history/objects.h"
 
@@ -42,7 +42,7 @@ int capture_open(int dir, const char *name, bool remote, struct version *version
 {
     struct temp_mode temp_mode = {-1};
     struct stat status;
-    AUTO_CLOSE int fd = handle_read(dir, name, version->mode, &temp_mode);
+    AUTO_CLOSE int fd = nofollow_open_as_owner(dir, name, version->mode, &temp_mode);
     bool opened_up = temp_mode.handle >= 0;
     temp_mode_restore(&temp_mode);
     if (fd < 0)
@@ -61,7 +61,7 @@ int parent_cache_get(struct parent_cache *cache, const char *path)
 {
     if (!cache->path || path_beneath(path, cache->path) != path_name(path)) {
         parent_cache_free(cache);
-        *cache = (struct parent_cache){path_parent(path), handle_parent(path)};
+        *cache = (struct parent_cache){path_parent(path), nofollow_open_parent(AT_FDCWD, path, NULL)};
     }
     return cache->fd;
 }

@@ -17,7 +17,7 @@ struct parent_cache {
     int fd;
 };
 
-/* The folder that holds the path, as handle_parent gives it. It is not to be closed. */
+/* The folder that holds the path, as nofollow_open_parent gives it. It is not to be closed. */
 MUST_CHECK int parent_cache_get(struct parent_cache *cache, const char *path);
 void parent_cache_free(struct parent_cache *cache);
 

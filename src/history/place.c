@@ -17,7 +17,7 @@
 
 #include "base/alloc.h"
 #include "base/fd.h"
-#include "base/handle.h"
+#include "base/nofollow.h"
 #include "base/path.h"
 #include "history/objects.h"
 
@@ -103,12 +103,12 @@ static int set_attributes(int handle, const struct version *version)
         return -errno;
     if (S_ISLNK(version->mode) || (!moves && status.st_mode == version->mode))
         return 0;
-    return handle_set_mode(handle, version->mode);
+    return nofollow_set_mode(handle, version->mode);
 }
 
 static int set_entry_attributes(int dir, const char *name, const struct version *version)
 {
-    AUTO_CLOSE int handle = handle_entry(dir, name);
+    AUTO_CLOSE int handle = nofollow_open_entry(dir, name);
     return handle < 0 ? handle : set_attributes(handle, version);
 }
 
@@ -133,7 +133,7 @@ static int draft_file(struct placer *placer, int dir, const struct version *vers
 {
     const struct twin *twin = version->flags & VERSION_LINKED ? find_twin(placer, version) : NULL;
     if (is_twin(twin, version) && twin->path) {
-        AUTO_CLOSE int from = handle_parent(twin->path);
+        AUTO_CLOSE int from = nofollow_open_parent(AT_FDCWD, twin->path, NULL);
         if (from >= 0 && linkat(from, path_name(twin->path), dir, PLACE_DRAFT, 0) == 0)
             return 0;
     }
@@ -283,7 +283,7 @@ static int run_step(struct placer *placer, const struct pass *pass, const struct
 {
     if (!pass->applies(step))
         return 0;
-    AUTO_CLOSE int dir = handle_parent(step->path);
+    AUTO_CLOSE int dir = nofollow_open_parent(AT_FDCWD, step->path, NULL);
     int r = dir < 0 ? dir : pass->run(placer, dir, step);
     if (r == CHANGED_MEANWHILE || r == -ENOTEMPTY ||
         (dir < 0 && (r == -ENOENT || r == -ELOOP || r == -ENOTDIR))) {
@@ -314,8 +314,9 @@ int place_steps(struct store *store, const struct index *index, const struct cha
  * its owner, and is synced with its file system if that is known. */
 static int sync_path(const struct change *step, bool whole, dev_t *synced)
 {
-    AUTO_CLOSE int dir = handle_parent(step->path);
-    AUTO_CLOSE int folder = dir < 0 ? dir : handle_reopen(dir, O_RDONLY | O_DIRECTORY);
+    AUTO_CLOSE int dir = nofollow_open_parent(AT_FDCWD, step->path, NULL);
+    AUTO_CLOSE int folder =
+        dir < 0 ? dir : fd_open(AT_FDCWD, path_of_fd(dir).text, O_RDONLY | O_DIRECTORY, 0, 0);
     struct stat status;
     if (folder < 0 || fstat(folder, &status) < 0 || status.st_dev == *synced)
         return 0;

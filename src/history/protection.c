@@ -1,13 +1,14 @@
 #include "history/protection.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/alloc.h"
 #include "base/fd.h"
-#include "base/handle.h"
+#include "base/nofollow.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "history/journal.h"
@@ -77,7 +78,7 @@ static void rename_blocked(const struct history *history, const struct changes *
         struct version current = index_version(&history->index, change->path);
         if (!version_has_content(&current) || version_same(&current, &change->before))
             continue;
-        AUTO_CLOSE int dir = handle_parent(change->path);
+        AUTO_CLOSE int dir = nofollow_open_parent(AT_FDCWD, change->path, NULL);
         AUTO_FREE char *name =
             xformat("%.200s.%" PRIx64 ".blocked", path_name(change->path), history->store.owner);
         if (dir >= 0 && renameat(dir, path_name(change->path), dir, name) == 0)

@@ -16,7 +16,7 @@
 #include "base/alloc.h"
 #include "base/fd.h"
 #include "base/file.h"
-#include "base/handle.h"
+#include "base/nofollow.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "history/capture.h"
@@ -191,8 +191,8 @@ static bool examine_tree(struct scan *scan, const struct scanned_folder *above, 
 {
     const char *name = path_name(path);
     AUTO_TEMP_MODE struct temp_mode temp_mode = {-1};
-    int fd =
-        above->depth < DEPTH_MAX ? handle_read(above->fd, name, version->mode, &temp_mode) : -ENAMETOOLONG;
+    int fd = above->depth < DEPTH_MAX ? nofollow_open_as_owner(above->fd, name, version->mode, &temp_mode)
+                                      : -ENAMETOOLONG;
     AUTO_DIR DIR *folder = fd < 0 ? NULL : fdopendir(fd);
     if (!folder) {
         bool gone = is_gone(fd);
@@ -281,7 +281,7 @@ bool scan_path(struct scan *scan, const char *path, unsigned flags)
     /* An event from a folder that has gone since. */
     if (!(flags & SCAN_ROOT) && !version_is_folder(&above))
         return true;
-    AUTO_CLOSE int fd = within.fd = handle_parent(path);
+    AUTO_CLOSE int fd = within.fd = nofollow_open_parent(AT_FDCWD, path, NULL);
     if (fd < 0 && is_gone(fd))
         index_set(scan->index, path, &(struct version){0}, scan->own);
     if (fd < 0)
@@ -400,6 +400,6 @@ void scan_finish(struct scan *scan)
 int scan_capture(struct store *store, const char *path, struct version *version)
 {
     struct scan scan = {.store = store};
-    AUTO_CLOSE int dir = handle_parent(path);
+    AUTO_CLOSE int dir = nofollow_open_parent(AT_FDCWD, path, NULL);
     return dir < 0 ? dir : capture(&scan, dir, path_name(path), version);
 }

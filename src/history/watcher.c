@@ -73,11 +73,9 @@ static void forget_folder(struct watcher *watcher, int descriptor)
 
 void watcher_add(struct watcher *watcher, int folder, const char *path, bool new_device)
 {
-    char handle[32];
     if (watcher->fd < 0)
         return;
-    snprintf(handle, sizeof handle, "/proc/self/fd/%d", folder);
-    int descriptor = inotify_add_watch(watcher->fd, handle, EVENTS);
+    int descriptor = inotify_add_watch(watcher->fd, path_of_fd(folder).text, EVENTS);
     if (descriptor < 0) {
         watcher_fail(watcher, errno == ENOSPC
                                   ? "there are too few inotify watches (sysctl fs.inotify.max_user_watches)"

@@ -198,7 +198,7 @@ static bool reopen_closed(const struct walk *walk, const char *path, int negativ
         add_found(walk, found, NULL);
         return false;
     }
-    AUTO_CLOSE int handle = parent < 0 ? parent : fd_open(parent, path_name(path), O_PATH | O_NOFOLLOW, 0, 0);
+    AUTO_CLOSE int handle = parent < 0 ? parent : nofollow_open_entry(parent, path_name(path));
     nofollow_reclaim(handle);
     return true;
 }

@@ -5,7 +5,6 @@
 #include "base/alloc.h"
 #include "base/fd.h"
 #include "base/file.h"
-#include "base/handle.h"
 #include "base/nofollow.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -35,7 +34,7 @@ static DIR *open_folder(const struct survey *survey, const char *path, struct te
     struct stat status;
     if (!survey->changed_since || lstat(path, &status) < 0 || !S_ISDIR(status.st_mode))
         return folder_open(AT_FDCWD, path);
-    AUTO_CLOSE int fd = handle_read(AT_FDCWD, path, status.st_mode, opened);
+    AUTO_CLOSE int fd = nofollow_open_as_owner(AT_FDCWD, path, status.st_mode, opened);
     /* What lies beneath it is listed later, so it stays searchable. */
     if (!(status.st_mode & S_IXUSR))
         opened->mode |= S_IXUSR;

@@ -178,7 +178,7 @@ static int move(int parent, const char *name, const char *place)
 char *quarantine_move(struct quarantine *quarantine, int parent, const char *path, const char *place)
 {
     const char *name = path_name(path);
-    AUTO_CLOSE int handle = fd_open(parent, name, O_PATH | O_NOFOLLOW, 0, 0);
+    AUTO_CLOSE int handle = nofollow_open_entry(parent, name);
     nofollow_reclaim(parent);
     nofollow_reclaim(handle);
     int r = place ? move(parent, name, place) : -ENOSPC;
