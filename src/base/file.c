@@ -26,18 +26,25 @@ int file_poke(int dir, const char *path, const char *text)
     return fd < 0 ? -errno : fd_write_all(fd, text, strlen(text));
 }
 
-int file_replace(int dir, const char *name, const void *bytes, size_t length, mode_t mode)
+int file_finish_draft(int dir, const char *draft, const char *name, int written)
 {
-    AUTO_FREE char *draft = xformat("%s.%d.new", name, gettid());
-    AUTO_CLOSE int fd = openat(dir, draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, mode);
-    if (fd < 0)
-        return -errno;
-    int r = fd_write_all(fd, bytes, length);
-    if (r == 0 && renameat(dir, draft, dir, name) < 0)
-        r = -errno;
+    int r = written == 0 && renameat(dir, draft, dir, name) < 0 ? -errno : written;
     if (r < 0)
         unlinkat(dir, draft, 0);
     return r;
+}
+
+int file_replace_via(int dir, const char *draft, const char *name, const void *bytes, size_t length,
+                     mode_t mode)
+{
+    AUTO_CLOSE int fd = openat(dir, draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, mode);
+    return fd < 0 ? -errno : file_finish_draft(dir, draft, name, fd_write_all(fd, bytes, length));
+}
+
+int file_replace(int dir, const char *name, const void *bytes, size_t length, mode_t mode)
+{
+    AUTO_FREE char *draft = xformat("%s.%d.new", name, gettid());
+    return file_replace_via(dir, draft, name, bytes, length, mode);
 }
 
 int folder_make(int dir, const char *path, mode_t mode)

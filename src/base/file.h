@@ -12,6 +12,13 @@ MUST_CHECK int file_read(int dir, const char *path, size_t limit, struct buf *in
 MUST_CHECK int file_poke(int dir, const char *path, const char *text);
 /* Puts new content under `name` in one step, by rename. For stile's own files: it keeps no attributes. */
 MUST_CHECK int file_replace(int dir, const char *name, const void *bytes, size_t length, mode_t mode);
+/* The same, with a draft of this name, for a caller that is the folder's only writer. Killed processes then
+ * leave at most one draft behind. */
+MUST_CHECK int file_replace_via(int dir, const char *draft, const char *name, const void *bytes,
+                                size_t length, mode_t mode);
+/* The last step of each replacement. `written` is the result of writing the draft: after 0 the draft is
+ * renamed to `name`. After any failure it is removed, and that failure is returned. */
+MUST_CHECK int file_finish_draft(int dir, const char *draft, const char *name, int written);
 /* Like mkdir -p. */
 MUST_CHECK int folder_make(int dir, const char *path, mode_t mode);
 /* Removes a file or a tree, whatever its modes, without following links or entering mounts. A missing one is

@@ -186,11 +186,9 @@ int nofollow_replace_by_copy(int from_dir, const char *from, int to_dir, const c
     AUTO_CLOSE int source = nofollow_open(from_dir, from, &status);
     AUTO_CLOSE int copy = source < 0 ? source : nofollow_create(to_dir, draft, owner);
     int r = copy < 0 ? copy : nofollow_copy_content(source, &status, copy);
-    if (r == 0 && (fsync(copy) < 0 || renameat(to_dir, draft, to_dir, name) < 0))
+    if (r == 0 && fsync(copy) < 0)
         r = -errno;
-    if (r < 0)
-        unlinkat(to_dir, draft, 0);
-    return r;
+    return file_finish_draft(to_dir, draft, name, r);
 }
 
 int nofollow_remove(int dir, const char *path)

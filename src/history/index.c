@@ -13,6 +13,7 @@
 
 #include "base/alloc.h"
 #include "base/fd.h"
+#include "base/file.h"
 #include "base/path.h"
 #include "history/codec.h"
 
@@ -406,13 +407,12 @@ static void compact(struct index *index, struct store *store)
         if (!node->parent)
             add_tree_events(&draft, node);
     index->generation = ++store->header.generation;
-    if (draft.fd >= 0 && index_append(&draft) == 0 && store_sync_fd(draft.fd) == 0 &&
-        store_save(store) == 0 && renameat(store->folder, DRAFT, store->folder, FILE_NAME) == 0) {
+    bool written =
+        draft.fd >= 0 && index_append(&draft) == 0 && store_sync_fd(draft.fd) == 0 && store_save(store) == 0;
+    if (file_finish_draft(store->folder, DRAFT, FILE_NAME, written ? 0 : -EIO) == 0) {
         fd_close(&index->fd);
         index->fd = fd_take(&draft.fd);
         index->length = draft.length;
-    } else {
-        unlinkat(store->folder, DRAFT, 0);
     }
     index->events = draft.events;
     index_clear(&draft);

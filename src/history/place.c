@@ -17,6 +17,7 @@
 
 #include "base/alloc.h"
 #include "base/fd.h"
+#include "base/file.h"
 #include "base/nofollow.h"
 #include "base/path.h"
 #include "history/objects.h"
@@ -161,11 +162,8 @@ static int replace(struct placer *placer, int dir, const char *name, const struc
     int r = S_ISREG(wanted->mode) ? draft_file(placer, dir, wanted) : draft_other(placer, dir, wanted);
     if (r == 0)
         r = expect(dir, name, present);
-    if (r == 0 && renameat(dir, PLACE_DRAFT, dir, name) < 0)
-        r = -errno;
-    if (r < 0 && r != -EEXIST)
-        unlinkat(dir, PLACE_DRAFT, 0);
-    return r;
+    /* After EEXIST, the file with the draft's name is not stile's to remove. */
+    return r == -EEXIST ? r : file_finish_draft(dir, PLACE_DRAFT, name, r);
 }
 
 static bool must_remove(const struct change *step)

@@ -98,16 +98,7 @@ int record_write(struct store *store, const char *name, const struct record *rec
     AUTO_BUF struct buf bytes = {0};
     record_encode(record, &bytes);
     int r = store_count(store, store_footprint(bytes.length));
-    if (r < 0)
-        return r;
-    /* Unlike file_replace, this uses one name for every draft, so that killed processes leave at most one. */
-    AUTO_CLOSE int fd = fd_open(store->folder, DRAFT, O_WRONLY | O_CREAT | O_TRUNC, 0600, 0);
-    r = fd < 0 ? fd : fd_write_all(fd, bytes.data, bytes.length);
-    if (r == 0 && renameat(store->folder, DRAFT, store->folder, name) < 0)
-        r = -errno;
-    if (r < 0)
-        unlinkat(store->folder, DRAFT, 0);
-    return r;
+    return r < 0 ? r : file_replace_via(store->folder, DRAFT, name, bytes.data, bytes.length, 0600);
 }
 
 int record_add(struct store *store, struct record *record)
