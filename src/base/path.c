@@ -65,6 +65,18 @@ const char *path_within(const char *path, const struct strv *folders)
     return NULL;
 }
 
+char *path_from_mount_table(const char *field)
+{
+    char *path = xstrdup(field), *to = path;
+    for (const char *from = field; *from; from++, to++) {
+        bool escaped = from[0] == '\\' && strspn(from + 1, "01234567") >= 3;
+        *to = escaped ? (char)((from[1] - '0') << 6 | (from[2] - '0') << 3 | (from[3] - '0')) : *from;
+        from += escaped ? 3 : 0;
+    }
+    *to = '\0';
+    return path;
+}
+
 struct fd_path path_of_fd(int fd)
 {
     struct fd_path path;

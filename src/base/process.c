@@ -6,6 +6,7 @@
 #include <linux/sched.h>
 #include <poll.h>
 #include <sched.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -14,6 +15,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/file.h"
 #include "base/path.h"
 
 #define PROGRAM_FDS_MAX 16
@@ -22,6 +24,18 @@
 int pidfd_signal(int pidfd, int signal)
 {
     return syscall(SYS_pidfd_send_signal, pidfd, signal, NULL, 0) < 0 ? -errno : 0;
+}
+
+int pidfd_number(int pidfd)
+{
+    AUTO_FREE char *about = xformat("/proc/self/fdinfo/%d", pidfd);
+    AUTO_BUF struct buf text = {0};
+    int r = file_read(AT_FDCWD, about, 4 * KIB, &text);
+    if (r < 0)
+        return r;
+    const char *line = strstr(buf_text(&text), "Pid:");
+    long number = line ? strtol(line + strlen("Pid:"), NULL, 10) : 0;
+    return number > 0 ? (int)number : -ESRCH;
 }
 
 int pidfd_reap(int pidfd, int64_t deadline, siginfo_t *how)

@@ -9,6 +9,8 @@
 #include "base/strv.h"
 
 MUST_CHECK int pidfd_signal(int pidfd, int signal);
+/* The process's number in this pid namespace. */
+MUST_CHECK int pidfd_number(int pidfd);
 /* Waits for a child and reaps it; -ETIMEDOUT at the deadline (see clock.h). `how` may be NULL. */
 MUST_CHECK int pidfd_reap(int pidfd, int64_t deadline, siginfo_t *how);
 /* Kills a child, reaps it and closes the pidfd, which may be -1. False if its death could not be confirmed

@@ -60,19 +60,6 @@ void membership_free(struct membership *membership)
     hierarchy_free(&membership->v2);
 }
 
-/* The mount table writes a space as \040. */
-static char *unescape(char *text)
-{
-    char *to = text;
-    for (const char *from = text; *from; from++, to++) {
-        bool escaped = from[0] == '\\' && strspn(from + 1, "01234567") >= 3;
-        *to = escaped ? (char)((from[1] - '0') << 6 | (from[2] - '0') << 3 | (from[3] - '0')) : *from;
-        from += escaped ? 3 : 0;
-    }
-    *to = '\0';
-    return text;
-}
-
 /* A cgroup outside this process's cgroup namespace is shown as /../name, and no mount inside leads to it. */
 static bool is_reachable(const char *path)
 {
@@ -94,7 +81,8 @@ static char *find_in_mount(const struct mounted_hierarchy *hierarchy, const char
     if (!text_equal(type, hierarchy->names[0] ? "cgroup" : "cgroup2") ||
         (hierarchy->names[0] && controllers_parse(options) != controllers_parse(hierarchy->names)))
         return NULL;
-    const char *root = unescape(fields.items[ROOT]), *point = unescape(fields.items[POINT]);
+    AUTO_FREE char *root = path_from_mount_table(fields.items[ROOT]);
+    AUTO_FREE char *point = path_from_mount_table(fields.items[POINT]);
     const char *rest = is_reachable(root) && point[0] == '/' ? path_beneath(hierarchy->path, root) : NULL;
     return rest && rest[0] != '/' ? path_clean(point, rest) : NULL;
 }

@@ -139,12 +139,9 @@ int command_doctor(int argc, char **argv)
     bool json = false;
     const struct own_option own[] = {{"--json", .set = &json}, {0}};
     AUTO(policy_free) struct policy policy = {0};
-    AUTO_STRV struct strv operands = {0};
-    int status = options_parse(&(struct options){help, own, true}, argc, argv, &policy, &operands);
+    int status = options_parse(&(struct options){help, own, true}, argc, argv, &policy, NULL);
     if (status != OPTIONS_CONTINUE)
         return status;
-    if (operands.count)
-        return complain("doctor takes no argument such as %s", operands.items[0]);
     struct findings findings = {{add}, json ? json_array() : NULL};
     session_diagnose(&policy, &findings.report);
     AUTO_JSON json_t *home = list_home(&policy);

@@ -54,12 +54,8 @@ static int serve(const struct policy *policy)
 int command_mcp(int argc, char **argv)
 {
     AUTO(policy_free) struct policy policy = {0};
-    AUTO_STRV struct strv operands = {0};
-    int status =
-        options_parse(&(struct options){.help = help, .mixed = true}, argc, argv, &policy, &operands);
+    int status = options_parse(&(struct options){.help = help, .mixed = true}, argc, argv, &policy, NULL);
     if (status != OPTIONS_CONTINUE)
         return status;
-    if (operands.count)
-        return complain("mcp takes flags only, not \"%s\"", operands.items[0]);
     return serve(&policy);
 }

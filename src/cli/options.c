@@ -276,9 +276,12 @@ int options_parse(const struct options *options, int argc, char **argv, struct p
     strv_free(&flags.files);
     strv_free(&flags.keys);
     strv_free(&flags.values);
+    if (status == OPTIONS_CONTINUE && !operands && words.count)
+        status = complain("%s takes flags only, not \"%s\"", argv[0], words.items[0]);
     if (status == OPTIONS_CONTINUE) {
         *policy = loaded;
-        *operands = words;
+        if (operands)
+            *operands = words;
     } else {
         policy_free(&loaded);
         strv_free(&words);

@@ -27,7 +27,8 @@ struct options {
 
 #define OPTIONS_CONTINUE (-1)
 /* Reads the flags after argv[0], which is the command's name, and loads the policy. Returns OPTIONS_CONTINUE
- * with both outputs filled; otherwise it has printed help or an error, and returns the exit status. */
+ * with both outputs filled; otherwise it has printed help or an error, and returns the exit status.
+ * `operands` is NULL for a command that takes none. */
 MUST_CHECK int options_parse(const struct options *options, int argc, char **argv, struct policy *policy,
                              struct strv *operands);
 

@@ -73,12 +73,9 @@ int command_selftest(int argc, char **argv)
     bool json = false;
     const struct own_option own[] = {{"--json", .set = &json}, {0}};
     AUTO(policy_free) struct policy policy = {0};
-    AUTO_STRV struct strv operands = {0};
-    int status = options_parse(&(struct options){help, own, true}, argc, argv, &policy, &operands);
+    int status = options_parse(&(struct options){help, own, true}, argc, argv, &policy, NULL);
     if (status != OPTIONS_CONTINUE)
         return status;
-    if (operands.count)
-        return complain("selftest takes no argument such as %s", operands.items[0]);
 
     AUTO(selftest_free) struct selftest report = {0};
     struct error error;

@@ -50,12 +50,9 @@ int command_tools(int argc, char **argv)
     const char *name = formats[0].name;
     const struct own_option own[] = {{"--format", .value = &name}, {0}};
     AUTO(policy_free) struct policy policy = {0};
-    AUTO_STRV struct strv operands = {0};
-    int status = options_parse(&(struct options){help, own, true}, argc, argv, &policy, &operands);
+    int status = options_parse(&(struct options){help, own, true}, argc, argv, &policy, NULL);
     if (status != OPTIONS_CONTINUE)
         return status;
-    if (operands.count)
-        return complain("tools takes flags only, not \"%s\"", operands.items[0]);
     for (size_t i = 0; i < COUNT(formats); i++)
         if (text_equal(name, formats[i].name))
             return print_tools(&policy, &formats[i]);

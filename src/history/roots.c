@@ -20,19 +20,6 @@ enum mount_field {
     FIELDS,
 };
 
-/* The mount table writes a space as \040. To be freed. */
-static char *unescape(const char *text)
-{
-    struct buf plain = {0};
-    for (; *text; text++) {
-        bool escaped = text[0] == '\\' && strspn(text + 1, "01234567") >= 3;
-        buf_add_char(&plain,
-                     (char)(escaped ? (text[1] - '0') << 6 | (text[2] - '0') << 3 | (text[3] - '0') : *text));
-        text += escaped ? 3 : 0;
-    }
-    return buf_take(&plain);
-}
-
 static bool concerns(const char *point, const struct strv *roots)
 {
     STRV_FOREACH (root, roots)
@@ -50,7 +37,7 @@ static bool read_mounts(int table, const struct strv *roots, struct strv *mounts
         const char *fields[FIELDS];
         for (size_t i = 0; i < FIELDS; i++)
             fields[i] = strsep(&line, " ");
-        AUTO_FREE char *point = fields[FIELD_POINT] ? unescape(fields[FIELD_POINT]) : NULL;
+        AUTO_FREE char *point = fields[FIELD_POINT] ? path_from_mount_table(fields[FIELD_POINT]) : NULL;
         if (point && point[0] == '/' && concerns(point, roots))
             strv_format(mounts, "%s %s %s %s", fields[FIELD_ID], fields[FIELD_DEVICE], fields[FIELD_SOURCE],
                         fields[FIELD_POINT]);
@@ -77,7 +64,7 @@ static bool add_missing(const struct strv *one, const struct strv *other, const 
         differs |= !strv_has(other, mount);
         if (has_mount(other, mount))
             continue;
-        AUTO_FREE char *point = unescape(strrchr(mount, ' ') + 1);
+        AUTO_FREE char *point = path_from_mount_table(strrchr(mount, ' ') + 1);
         if (path_within(point, roots))
             strv_add_once(replaced, point);
     }

@@ -208,12 +208,9 @@ static int start_bystander(struct lab *lab, struct error *error)
                                    (int[]){input, -1, -1}, 3, error);
     if (lab->bystander < 0)
         return lab->bystander;
-    AUTO_FREE char *about = xformat("/proc/self/fdinfo/%d", lab->bystander);
-    AUTO_BUF struct buf text = {0};
-    const char *line =
-        file_read(AT_FDCWD, about, 4 * KIB, &text) < 0 ? NULL : strstr(buf_text(&text), "Pid:");
-    if (line)
-        strv_format(&lab->variables, "pid=%ld", strtol(line + strlen("Pid:"), NULL, 10));
+    int pid = pidfd_number(lab->bystander);
+    if (pid > 0)
+        strv_format(&lab->variables, "pid=%d", pid);
     return 0;
 }
 

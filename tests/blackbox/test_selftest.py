@@ -147,7 +147,7 @@ def test_it_runs_from_home_and_with_no_home(box):
 
 
 @pytest.mark.parametrize("words, cause", [
-    (["extra"], "no argument"), (["-C", "absent"], "absent"), (["--allow-host", "a/b"], "not a host name")])
+    (["extra"], "flags only"), (["-C", "absent"], "absent"), (["--allow-host", "a/b"], "not a host name")])
 def test_misuse_is_named(box, words, cause):
     done = box.stile("selftest", *words)
     assert (done.returncode, done.stdout) == (125, "") and cause in done.stderr

@@ -223,13 +223,10 @@ int launcher_start(struct launcher_settings *settings, struct peer *launcher, st
 /* The child's folder in /proc. Its number cannot be reused, since it is not reaped yet. */
 static int open_process(int pidfd)
 {
-    AUTO_FREE char *about = xformat("/proc/self/fdinfo/%d", pidfd);
-    AUTO_BUF struct buf text = {0};
-    int r = file_read(AT_FDCWD, about, 4 * KIB, &text);
-    const char *line = r < 0 ? NULL : strstr(buf_text(&text), "Pid:");
-    if (!line)
-        return r < 0 ? r : -ESRCH;
-    AUTO_FREE char *path = xformat("/proc/%ld", strtol(line + strlen("Pid:"), NULL, 10));
+    int pid = pidfd_number(pidfd);
+    if (pid < 0)
+        return pid;
+    AUTO_FREE char *path = xformat("/proc/%d", pid);
     return fd_open(AT_FDCWD, path, O_PATH | O_DIRECTORY, 0, 0);
 }
 
