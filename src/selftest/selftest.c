@@ -237,7 +237,7 @@ static int check_policy(const struct policy *policy, struct workspace *workspace
     AUTO_NET_CONFIG struct net_config network = {0};
     int r = policy_reach(policy, &network, error);
     if (r < 0 || (r = open_workspace(policy, workspace, error)) != -EPERM ||
-        !text_after(error->cause, "the workspace "))
+        !workspace_is_too_wide(policy->workspace, policy->home))
         return r;
     strv_format(notes, "only a scratch workspace was tried, since %s", error->cause);
     return 0;

@@ -284,6 +284,13 @@ int workspace_open(const struct workspace_request *request, struct workspace *wo
     return r;
 }
 
+bool workspace_is_too_wide(const char *path, const char *home)
+{
+    AUTO(workspace_close) struct workspace trial = {0};
+    struct error error;
+    return find_home(&trial, home, &error) == 0 && add_root(&trial, "the workspace", path, &error) == -EPERM;
+}
+
 void workspace_close(struct workspace *workspace)
 {
     struct strv *lists[] = {&workspace->roots,  &workspace->writable, &workspace->read,

@@ -33,6 +33,9 @@ struct workspace_request {
 
 MUST_CHECK int workspace_open(const struct workspace_request *request, struct workspace *workspace,
                               struct error *error);
+/* Whether workspace_open refuses this folder as the workspace because of what it contains, as it does HOME.
+ */
+bool workspace_is_too_wide(const char *path, const char *home);
 /* The name of `uid`, to be freed. A name service can be slow, so it is not asked before a sandbox starts. */
 char *workspace_user(const struct workspace *workspace);
 /* What in `roots` decides where `path` leads: a symlink on the way, or the place itself. To be freed; NULL if
