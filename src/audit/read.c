@@ -40,14 +40,14 @@ static const struct {
     [FAULT_CUT_OFF] = {"cut_off", "is missing: the end was cut off, or lost in a power cut"},
 };
 
-struct position {
+struct trail_position {
     uint64_t segment, line;
 };
 
 struct fault {
     enum fault_kind kind;
     uint64_t record, last; /* the run of records that it concerns */
-    struct position place;
+    struct trail_position place;
 };
 
 struct open_segment {
@@ -55,7 +55,7 @@ struct open_segment {
     uint64_t start, size;
 };
 
-struct walk {
+struct trail_walk {
     struct chain_key key;
     struct chain_head head;
     bool has_head;
@@ -64,24 +64,24 @@ struct walk {
 
     const struct audit_reader *reader;
     struct audit_verdict *verdict;
-    struct position place;
+    struct trail_position place;
     uint64_t expected;
     struct mac previous; /* of record `expected` - 1, or empty */
     uint64_t strangers;  /* lines that were not authentic, since the last that was */
-    struct position first_stranger;
+    struct trail_position first_stranger;
     struct fault faults[AUDIT_FAULTS_MAX];
     size_t fault_count;
 };
 
-static void add_fault(struct walk *walk, enum fault_kind kind, uint64_t record, uint64_t last,
-                      struct position at)
+static void add_fault(struct trail_walk *walk, enum fault_kind kind, uint64_t record, uint64_t last,
+                      struct trail_position at)
 {
     if (walk->fault_count < AUDIT_FAULTS_MAX)
         walk->faults[walk->fault_count++] = (struct fault){kind, record, last, at};
 }
 
 /* Accounts for all that lies between the last good record and record `number`. */
-static void close_gap(struct walk *walk, uint64_t number, enum fault_kind absence)
+static void close_gap(struct trail_walk *walk, uint64_t number, enum fault_kind absence)
 {
     uint64_t missing = number > walk->expected ? number - walk->expected : 0;
     uint64_t edited = missing < walk->strangers ? missing : walk->strangers;
@@ -94,7 +94,7 @@ static void close_gap(struct walk *walk, uint64_t number, enum fault_kind absenc
     walk->strangers = 0;
 }
 
-static void note_late_record(struct walk *walk, uint64_t number)
+static void note_late_record(struct trail_walk *walk, uint64_t number)
 {
     for (struct fault *fault = walk->faults; fault < walk->faults + walk->fault_count; fault++)
         if (number >= fault->record && number <= fault->last &&
@@ -105,7 +105,7 @@ static void note_late_record(struct walk *walk, uint64_t number)
     add_fault(walk, FAULT_REPEATED, number, number, walk->place);
 }
 
-static void take_line(struct walk *walk, const char *line, size_t length)
+static void take_line(struct trail_walk *walk, const char *line, size_t length)
 {
     struct chain_link link;
     bool authentic = chain_check(&walk->key, line, length, &link);
@@ -134,10 +134,10 @@ static void take_line(struct walk *walk, const char *line, size_t length)
     walk->previous = link.mac;
 }
 
-static int walk_segment(struct walk *walk, const struct open_segment *segment)
+static int walk_segment(struct trail_walk *walk, const struct open_segment *segment)
 {
     AUTO_BUF struct buf pending = {0};
-    walk->place = (struct position){.segment = segment->start};
+    walk->place = (struct trail_position){.segment = segment->start};
     for (uint64_t left = segment->size; left;) {
         ssize_t got = read(segment->fd, buf_reserve(&pending, CHUNK), left < CHUNK ? left : CHUNK);
         if (got < 0)
@@ -160,7 +160,7 @@ static int walk_segment(struct walk *walk, const struct open_segment *segment)
     return 0;
 }
 
-static int open_segments(struct walk *walk, int folder)
+static int open_segments(struct trail_walk *walk, int folder)
 {
     struct segments list = {0};
     int r = segments_list(folder, &list);
@@ -181,7 +181,7 @@ static int open_segments(struct walk *walk, int folder)
     return r;
 }
 
-static int take_snapshot(struct walk *walk, const char *path)
+static int take_snapshot(struct trail_walk *walk, const char *path)
 {
     AUTO_CLOSE int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0)
@@ -222,7 +222,7 @@ int audit_read(const char *state, const struct audit_reader *reader, struct audi
 {
     AUTO_FREE char *path = path_join(state, CHAIN_FOLDER);
     struct audit_verdict found = {0};
-    struct walk walk = {.reader = reader, .verdict = &found, .head.first = 1};
+    struct trail_walk walk = {.reader = reader, .verdict = &found, .head.first = 1};
     int r = take_snapshot(&walk, path);
     walk.expected = walk.head.first;
     for (size_t i = 0; i < walk.segment_count; i++) {

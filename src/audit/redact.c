@@ -27,7 +27,7 @@ struct context {
     bool login_next;   /* the next word may be USER:PASSWORD */
 };
 
-struct scan {
+struct redaction {
     const char *text;
     size_t length, at, copied;
     struct buf *into;
@@ -36,7 +36,7 @@ struct scan {
     size_t phrase; /* where a quoted argument that is not a script starts, or SIZE_MAX */
 };
 
-static char peek(const struct scan *scan, size_t at)
+static char peek(const struct redaction *scan, size_t at)
 {
     return at < scan->length ? scan->text[at] : '\0';
 }
@@ -51,19 +51,19 @@ static bool is_word_byte(char byte)
     return isalnum((unsigned char)byte) || byte == '_' || byte == '-' || byte == '.';
 }
 
-static bool looks_at(const struct scan *scan, size_t at, const char *text)
+static bool looks_at(const struct redaction *scan, size_t at, const char *text)
 {
     return at + strlen(text) <= scan->length && memcmp(scan->text + at, text, strlen(text)) == 0;
 }
 
-static size_t skip(const struct scan *scan, size_t at, const char *set)
+static size_t skip(const struct redaction *scan, size_t at, const char *set)
 {
     while (is_one_of(peek(scan, at), set))
         at++;
     return at;
 }
 
-static void hide(struct scan *scan, size_t start, size_t end)
+static void hide(struct redaction *scan, size_t start, size_t end)
 {
     if (start >= end)
         return;
@@ -73,7 +73,7 @@ static void hide(struct scan *scan, size_t start, size_t end)
 }
 
 /* Where a value ends: at one of `stops`, its own or the surrounding quote, or a substitution. */
-static size_t value_end(const struct scan *scan, size_t at, const char *stops, char quote)
+static size_t value_end(const struct redaction *scan, size_t at, const char *stops, char quote)
 {
     bool expands = (scan->quote ? scan->quote : quote) != '\'';
     for (; at < scan->length; at++) {
@@ -92,7 +92,7 @@ static size_t value_end(const struct scan *scan, size_t at, const char *stops, c
     return at;
 }
 
-static bool is_variable(const struct scan *scan, size_t start, size_t end)
+static bool is_variable(const struct redaction *scan, size_t start, size_t end)
 {
     if (peek(scan, start) != '$' || isdigit((unsigned char)peek(scan, start + 1)))
         return false;
@@ -102,7 +102,7 @@ static bool is_variable(const struct scan *scan, size_t start, size_t end)
     return true;
 }
 
-static bool looks_random(const struct scan *scan, size_t start)
+static bool looks_random(const struct redaction *scan, size_t start)
 {
     size_t length = 0, digits = 0;
     for (char byte; length < 64 && (is_word_byte(byte = peek(scan, start + length)) || byte == '%'); length++)
@@ -111,7 +111,7 @@ static bool looks_random(const struct scan *scan, size_t start)
 }
 
 /* Hides the value at `start`: up to its closing quote if it has one, otherwise up to one of `stops`. */
-static void hide_value(struct scan *scan, size_t start, enum secrecy secrecy, const char *stops)
+static void hide_value(struct redaction *scan, size_t start, enum secrecy secrecy, const char *stops)
 {
     if (looks_at(scan, start, "\\\"") || looks_at(scan, start, "$'"))
         start++;
@@ -133,7 +133,7 @@ static void hide_value(struct scan *scan, size_t start, enum secrecy secrecy, co
 }
 
 /* Hides what follows the colon in USER:PASSWORD. */
-static void hide_login(struct scan *scan, size_t start)
+static void hide_login(struct redaction *scan, size_t start)
 {
     size_t user = skip(scan, start, "'\""), colon = user;
     char quote = user > start ? scan->text[user - 1] : 0;
@@ -148,7 +148,7 @@ static void hide_login(struct scan *scan, size_t start)
 }
 
 /* At "://". A lone user name in a web address is usually a token. */
-static void hide_url_login(struct scan *scan, struct word scheme)
+static void hide_url_login(struct redaction *scan, struct word scheme)
 {
     size_t start = scan->at + 3, colon = 0, sign = 0;
     for (size_t at = start; at < scan->length && at - start < AUTHORITY_MAX; at++) {
@@ -169,7 +169,7 @@ static void hide_url_login(struct scan *scan, struct word scheme)
 }
 
 /* After "-----BEGIN". The body is base64, so it cannot hold a command's punctuation. */
-static void hide_private_key(struct scan *scan)
+static void hide_private_key(struct redaction *scan)
 {
     static const char mark[] = "PRIVATE KEY";
     size_t room = scan->length - scan->at;
@@ -185,7 +185,7 @@ static void hide_private_key(struct scan *scan)
 }
 
 /* NAME=VALUE, NAME = VALUE, "NAME": VALUE and NAME: VALUE. Returns whether the name began one of them. */
-static bool hide_assignment(struct scan *scan, struct word name)
+static bool hide_assignment(struct redaction *scan, struct word name)
 {
     size_t start = (size_t)(name.text - scan->text), after = scan->at;
     char before = start ? scan->text[start - 1] : 0;
@@ -216,7 +216,7 @@ static bool hide_assignment(struct scan *scan, struct word name)
 }
 
 /* Notes what a flag or a keyword says of the word after it. */
-static void read_flag(struct scan *scan, struct word word)
+static void read_flag(struct redaction *scan, struct word word)
 {
     struct context *context = scan->context;
     size_t start = (size_t)(word.text - scan->text);
@@ -248,7 +248,7 @@ static void read_flag(struct scan *scan, struct word word)
 }
 
 /* Hides the word at the position, if the one before announced it. */
-static void hide_announced(struct scan *scan, const char *stops)
+static void hide_announced(struct redaction *scan, const char *stops)
 {
     struct context *context = scan->context;
     if (context->login_next)
@@ -259,7 +259,7 @@ static void hide_announced(struct scan *scan, const char *stops)
     context->login_next = false;
 }
 
-static void read_word(struct scan *scan)
+static void read_word(struct redaction *scan)
 {
     size_t start = scan->at;
     while (is_word_byte(peek(scan, scan->at)))
@@ -292,7 +292,7 @@ static bool announces_script(struct word word)
            (word.length > 1 && word.length < 6 && word.text[0] == '-' && word.text[word.length - 1] == 'c');
 }
 
-static void scan_text(struct scan *scan)
+static void scan_text(struct redaction *scan)
 {
     while (scan->at < scan->length) {
         char byte = scan->text[scan->at];
@@ -318,7 +318,7 @@ static void scan_text(struct scan *scan)
 void redact_text(struct buf *into, const char *text, size_t length)
 {
     struct context context = {0};
-    scan_text(&(struct scan){text, length, .into = into, .context = &context, .phrase = SIZE_MAX});
+    scan_text(&(struct redaction){text, length, .into = into, .context = &context, .phrase = SIZE_MAX});
 }
 
 /* `context` is set for one of a command's words. */
@@ -326,8 +326,8 @@ static json_t *redact_string(const json_t *value, struct context *context, size_
 {
     AUTO_BUF struct buf text = {0};
     struct context own = {0};
-    struct scan scan = {json_string_value(value), json_string_length(value), .into = &text,
-                        .context = context ? context : &own};
+    struct redaction scan = {json_string_value(value), json_string_length(value), .into = &text,
+                             .context = context ? context : &own};
     scan.phrase = context && !announces_script(context->previous) ? 0 : SIZE_MAX;
     hide_announced(&scan, "");
     scan_text(&scan);

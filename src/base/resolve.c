@@ -60,14 +60,14 @@ static bool is_plain(const char *path, bool may_be_missing)
     return fd >= 0 || (fd == -ENOENT && may_be_missing);
 }
 
-struct resolution {
+struct link_walk {
     bool may_be_missing;
     struct strv *links;
 };
 
 static int look_on_host(void *context, const struct walk_step *step, char **target)
 {
-    const struct resolution *resolution = context;
+    const struct link_walk *resolution = context;
     if (!(*target = resolve_read_link(AT_FDCWD, step->path)))
         return errno == EINVAL || (resolution->may_be_missing && (errno == ENOENT || errno == ENOTDIR))
                    ? 0
@@ -82,7 +82,7 @@ char *resolve_path(const char *path, bool may_be_missing, struct strv *links)
     if (is_plain(path, may_be_missing))
         return path_clean("/", path);
     AUTO_FREE char *reached = NULL;
-    int r = path_walk(&(struct path_walk){look_on_host, &(struct resolution){may_be_missing, links}}, path,
+    int r = path_walk(&(struct path_walk){look_on_host, &(struct link_walk){may_be_missing, links}}, path,
                       &reached);
     errno = -r;
     return r < 0 ? NULL : TAKE(reached);

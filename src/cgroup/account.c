@@ -10,14 +10,14 @@
 #define THROTTLED_LEAST (200 * MILLISECOND)
 #define THROTTLED_SHARE 10
 
-static int64_t read_counter(const struct cgroup_tree *tree, const struct node *node,
+static int64_t read_counter(const struct cgroup_tree *tree, const struct cgroup_node *node,
                             enum controller controller, const char *file, const char *key)
 {
     int dir = tree_dir(tree, node, controller);
     return dir < 0 ? -1 : control_number(dir, file, key);
 }
 
-static int64_t read_peak_memory(const struct cgroup_tree *tree, const struct node *node)
+static int64_t read_peak_memory(const struct cgroup_tree *tree, const struct cgroup_node *node)
 {
     const char *file = tree_is_v1(tree) ? "memory.max_usage_in_bytes" : "memory.peak";
     return read_counter(tree, node, CONTROLLER_MEMORY, file, NULL);
@@ -29,7 +29,7 @@ static int64_t throttled_in(const struct cgroup_tree *tree, const char *statisti
     return time > 0 && tree_is_v1(tree) ? time / 1000 : time;
 }
 
-static struct pressure read_pressure(const struct cgroup_tree *tree, const struct node *node)
+static struct pressure read_pressure(const struct cgroup_tree *tree, const struct cgroup_node *node)
 {
     struct control_text statistics = {0};
     int cpu = tree_dir(tree, node, CONTROLLER_CPU);
@@ -110,7 +110,7 @@ static void note_tasks(const struct cgroup_tree *tree, int64_t peak, struct strv
 void cgroup_account(struct cgroup *cgroup, int64_t wall, struct cgroup_usage *usage, struct strv *notes)
 {
     const struct cgroup_tree *tree = cgroup->tree;
-    const struct node *node = &cgroup->node;
+    const struct cgroup_node *node = &cgroup->node;
     struct pressure now = read_pressure(tree, tree->shared ? &tree->session : node);
     const char *events = tree_is_v1(tree) ? "memory.oom_control" : "memory.events";
     int64_t kills = read_counter(tree, node, CONTROLLER_MEMORY, events, "oom_kill");

@@ -41,7 +41,7 @@ static int apply_swap(const struct cgroup_tree *tree, int dir, uint64_t memory, 
     return error_remedy(error, "Boot with swapaccount=1, or do without the swap limit (--swap none)");
 }
 
-int apply_memory(const struct cgroup_tree *tree, const struct node *node, uint64_t memory,
+int apply_memory(const struct cgroup_tree *tree, const struct cgroup_node *node, uint64_t memory,
                  struct error *error)
 {
     int dir = tree_dir(tree, node, CONTROLLER_MEMORY);
@@ -81,7 +81,7 @@ static int apply_cpu(const struct cgroup_tree *tree, int dir, struct error *erro
     return r < 0 ? failed(r, file, "--cpu", error) : 0;
 }
 
-int apply_limits(const struct cgroup_tree *tree, const struct node *node, struct error *error)
+int apply_limits(const struct cgroup_tree *tree, const struct cgroup_node *node, struct error *error)
 {
     int r = apply_memory(tree, node, tree->limits.memory, error);
     if (r < 0)

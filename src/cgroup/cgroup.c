@@ -24,7 +24,7 @@ static int offer_waiver(struct error *error)
                         said.remedy, said.remedy[0] ? ". " : "");
 }
 
-static int node_remove(struct node *node)
+static int node_remove(struct cgroup_node *node)
 {
     int first = 0;
     int64_t deadline = clock_now() + REMOVE_PATIENCE;
@@ -38,8 +38,8 @@ static int node_remove(struct node *node)
 }
 
 /* Makes a node beneath `parent`, or in the ground itself if that has no folders. */
-static int node_make(const struct cgroup_parent *cgroup_parent, const struct node *parent, struct node *node,
-                     struct error *error)
+static int node_make(const struct cgroup_parent *cgroup_parent, const struct cgroup_node *parent,
+                     struct cgroup_node *node, struct error *error)
 {
     node->name = claim_name();
     for (unsigned attempts = 1; node->count < cgroup_parent->hierarchy_count;) {
@@ -63,7 +63,7 @@ static int node_make(const struct cgroup_parent *cgroup_parent, const struct nod
 
 static int open_session(struct cgroup_tree *tree, struct error *error)
 {
-    int r = node_make(&tree->cgroup_parent, &(struct node){0}, &tree->session, error);
+    int r = node_make(&tree->cgroup_parent, &(struct cgroup_node){0}, &tree->session, error);
     if (r < 0 || !tree->session.count)
         return r;
     int memory = tree_dir(tree, &tree->session, CONTROLLER_MEMORY);

@@ -6,7 +6,7 @@
 #include "cgroup/locate.h"
 #include "model/limits.h"
 
-enum backend {
+enum cgroup_backend {
     BACKEND_NONE, /* every whole-tree limit is switched off */
     BACKEND_V1,
     BACKEND_DELEGATED,
@@ -21,7 +21,7 @@ struct hierarchy {
 };
 
 struct cgroup_parent {
-    enum backend backend;
+    enum cgroup_backend backend;
     struct hierarchy hierarchies[CONTROLLER_COUNT];
     unsigned hierarchy_count;
     unsigned controllers; /* of all sites */

@@ -9,7 +9,7 @@
 #define CPU_PERIOD 100000
 
 /* One cgroup: a folder of the same name in each of the ground's sites. */
-struct node {
+struct cgroup_node {
     struct claim_name name;
     int parents[CONTROLLER_COUNT]; /* by site; borrowed */
     int dirs[CONTROLLER_COUNT];
@@ -21,7 +21,7 @@ struct cgroup_tree {
     struct limits limits;
     struct cgroup_parent cgroup_parent;
     bool shared;
-    struct node session; /* holds the limits, if `shared` */
+    struct cgroup_node session; /* holds the limits, if `shared` */
 };
 
 /* Counters that the kernel keeps in the cgroup which has the limit, not in the one that met it. */
@@ -31,7 +31,7 @@ struct pressure {
 
 struct cgroup {
     const struct cgroup_tree *tree;
-    struct node node;
+    struct cgroup_node node;
     struct cgroup_fds cgroup_fds;
     uint64_t memory;        /* the limit that holds: the tree's, or a smaller one */
     struct pressure before; /* the session's, when the call began */
@@ -43,7 +43,7 @@ static inline bool tree_is_v1(const struct cgroup_tree *tree)
 }
 
 /* The node's folder that has this controller's files, or -1. */
-static inline int tree_dir(const struct cgroup_tree *tree, const struct node *node,
+static inline int tree_dir(const struct cgroup_tree *tree, const struct cgroup_node *node,
                            enum controller controller)
 {
     for (unsigned i = 0; i < node->count; i++)
@@ -53,7 +53,8 @@ static inline int tree_dir(const struct cgroup_tree *tree, const struct node *no
 }
 
 /* Writes all of the tree's limits. */
-MUST_CHECK int apply_limits(const struct cgroup_tree *tree, const struct node *node, struct error *error);
+MUST_CHECK int apply_limits(const struct cgroup_tree *tree, const struct cgroup_node *node,
+                            struct error *error);
 /* Writes the tree's swap limit and this memory limit, which may not be above the node's present one. */
-MUST_CHECK int apply_memory(const struct cgroup_tree *tree, const struct node *node, uint64_t memory,
+MUST_CHECK int apply_memory(const struct cgroup_tree *tree, const struct cgroup_node *node, uint64_t memory,
                             struct error *error);

@@ -18,7 +18,7 @@ static const char help[] =
     "\n"
     "  --json                       Print one object\n";
 
-struct findings {
+struct doctor_report {
     struct health_report report;
     json_t *checks; /* NULL: print each as it comes */
     bool failed;
@@ -29,7 +29,7 @@ static void add(struct health_report *report, const char *name, enum health heal
 {
     static const char *const words[] = {
         [HEALTH_OK] = "ok", [HEALTH_NOTICE] = "notice", [HEALTH_FAILED] = "failed"};
-    struct findings *findings = (struct findings *)report;
+    struct doctor_report *findings = (struct doctor_report *)report;
     findings->failed = findings->failed || health == HEALTH_FAILED;
     remedy = remedy && remedy[0] ? remedy : NULL;
     if (findings->checks) {
@@ -142,7 +142,7 @@ int command_doctor(int argc, char **argv)
     int status = options_parse(&(struct options){help, own, true}, argc, argv, &policy, NULL);
     if (status != OPTIONS_CONTINUE)
         return status;
-    struct findings findings = {{add}, json ? json_array() : NULL};
+    struct doctor_report findings = {{add}, json ? json_array() : NULL};
     session_diagnose(&policy, &findings.report);
     AUTO_JSON json_t *home = list_home(&policy);
     if (!json) {

@@ -27,13 +27,13 @@ static const char help[] = "Usage: stile log [POLICY] [--json]\n"
                            "\n"
                            "  --json    the records as they are stored, one a line; for verify, one object\n";
 
-struct entry {
+struct log_entry {
     json_t *record;
     json_t *partner; /* of an intent, its outcome; of a job's end, the intent */
 };
 
 struct queue {
-    struct entry entries[QUEUE_MAX];
+    struct log_entry entries[QUEUE_MAX];
     size_t start, count;
 };
 
@@ -189,10 +189,10 @@ static void print_oldest(struct queue *queue)
     }
 }
 
-static struct entry *find_intent(struct queue *queue, const json_t *outcome)
+static struct log_entry *find_intent(struct queue *queue, const json_t *outcome)
 {
     for (size_t i = queue->count; i--;) {
-        struct entry *entry = &queue->entries[(queue->start + i) % QUEUE_MAX];
+        struct log_entry *entry = &queue->entries[(queue->start + i) % QUEUE_MAX];
         if (is_event(entry->record, "intent") &&
             json_equal(json_object_get(entry->record, "call"), json_object_get(outcome, "call")) &&
             text_equal(text_of(entry->record, "session"), text_of(outcome, "session")))
@@ -207,7 +207,7 @@ static void take_pleasantly(void *context, const char *line, size_t length, bool
     json_t *record = authentic ? json_loadb(line, length, 0, NULL) : NULL;
     if (!record)
         record = json_pack("{ss so}", "event", "UNVERIFIED", "line", json_bytes(line, length - 1));
-    struct entry *intent =
+    struct log_entry *intent =
         is_event(record, "outcome") || is_event(record, "job_ended") ? find_intent(queue, record) : NULL;
     if (intent && !intent->partner && is_event(record, "outcome")) {
         intent->partner = record;
@@ -216,7 +216,7 @@ static void take_pleasantly(void *context, const char *line, size_t length, bool
     json_t *start = intent && is_event(record, "job_ended") ? json_incref(intent->record) : NULL;
     if (queue->count == QUEUE_MAX)
         print_oldest(queue);
-    queue->entries[(queue->start + queue->count++) % QUEUE_MAX] = (struct entry){record, start};
+    queue->entries[(queue->start + queue->count++) % QUEUE_MAX] = (struct log_entry){record, start};
 }
 
 static void take_as_json(void *context, const char *line, size_t length, bool authentic)

@@ -29,12 +29,12 @@ struct flags {
     bool help;
 };
 
-struct cursor {
+struct argument_cursor {
     char **argv;
     const char *attached; /* what followed "=" in the current flag */
 };
 
-static int take_value(struct cursor *cursor, const char *flag, const char **value)
+static int take_value(struct argument_cursor *cursor, const char *flag, const char **value)
 {
     if (cursor->attached)
         *value = TAKE(cursor->attached);
@@ -51,7 +51,7 @@ static void add_setting(struct flags *flags, const char *key, const char *value)
     strv_add(&flags->values, value);
 }
 
-static int read_policy_flag(const char *flag, struct cursor *cursor, struct flags *flags)
+static int read_policy_flag(const char *flag, struct argument_cursor *cursor, struct flags *flags)
 {
     const char *value = "true";
     if (text_equal(flag, "-C"))
@@ -75,7 +75,7 @@ static int read_policy_flag(const char *flag, struct cursor *cursor, struct flag
     return complain("unknown flag %s. --help lists the flags", flag);
 }
 
-static int read_flag(const struct options *options, const char *flag, struct cursor *cursor,
+static int read_flag(const struct options *options, const char *flag, struct argument_cursor *cursor,
                      struct flags *flags)
 {
     if (text_equal(flag, "--help") || text_equal(flag, "-h")) {
@@ -99,7 +99,7 @@ static int read_flag(const struct options *options, const char *flag, struct cur
 static int read_arguments(const struct options *options, char **argv, struct flags *flags,
                           struct strv *operands)
 {
-    struct cursor cursor = {argv + 1};
+    struct argument_cursor cursor = {argv + 1};
     for (bool ended = false; *cursor.argv;) {
         const char *word = *cursor.argv++;
         if (ended || word[0] != '-' || !word[1]) {
@@ -147,14 +147,14 @@ static int print_help(const struct options *options)
     return 0;
 }
 
-enum origin {
+enum flag_origin {
     FROM_USER,      /* the user's own file, if there is one */
     FROM_FLAG,      /* --policy */
     FROM_WORKSPACE, /* .stile.json, if there is one */
 };
 
 /* Returns 1 if there was a file. */
-static int load_file(struct policy *policy, const char *path, enum origin origin, struct error *error)
+static int load_file(struct policy *policy, const char *path, enum flag_origin origin, struct error *error)
 {
     struct stat status;
     AUTO_BUF struct buf text = {0};

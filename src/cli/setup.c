@@ -20,7 +20,7 @@ static const char help[] =
     "\n"
     "  stile setup claude-code --auto --allow-host pypi.org\n";
 
-struct client {
+struct agent {
     const char *name, *aliases[2];
     const char *file;
     /* Takes the server's command and arguments. */
@@ -80,7 +80,7 @@ static void codex_settings(struct buf *into, json_t *server)
     buf_format(into, "required = true\ntool_timeout_sec = %d\n", CLIENT_TIMEOUT_SECONDS);
 }
 
-static const struct client clients[] = {
+static const struct agent clients[] = {
     {"claude-code",
      {"claude"},
      ".mcp.json in the project",
@@ -128,9 +128,9 @@ static const struct client clients[] = {
      "A prompt file with a tools list of its own overrides the agent's.\n"},
 };
 
-static const struct client *find_client(const char *name)
+static const struct agent *find_client(const char *name)
 {
-    for (const struct client *client = clients; client < clients + COUNT(clients); client++) {
+    for (const struct agent *client = clients; client < clients + COUNT(clients); client++) {
         if (text_equal(name, client->name))
             return client;
         for (size_t i = 0; i < COUNT(client->aliases) && client->aliases[i]; i++)
@@ -141,7 +141,7 @@ static const struct client *find_client(const char *name)
 }
 
 /* The command line, with `mcp` for `setup` and without the client's name. */
-static void server_arguments(const struct client *client, const char *name, char **argv,
+static void server_arguments(const struct agent *client, const char *name, char **argv,
                              struct strv *arguments)
 {
     char **skipped = NULL;
@@ -163,7 +163,7 @@ static void server_arguments(const struct client *client, const char *name, char
     }
 }
 
-static int print_setup(const struct client *client, const struct strv *arguments, enum mode mode)
+static int print_setup(const struct agent *client, const struct strv *arguments, enum mode mode)
 {
     /* In full, since a client's PATH is often not the shell's. */
     AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
@@ -199,7 +199,7 @@ int command_setup(int argc, char **argv)
         return status;
     if (operands.count != 1)
         return complain("setup takes one client: " CLIENT_NAMES);
-    const struct client *client = find_client(operands.items[0]);
+    const struct agent *client = find_client(operands.items[0]);
     if (!client)
         return complain("unknown client \"%s\": use " CLIENT_NAMES, operands.items[0]);
     AUTO_STRV struct strv arguments = {0};

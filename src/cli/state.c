@@ -55,13 +55,13 @@ static const struct {
     [PRESENCE_DELETED] = {"deleted", "deleted"},
 };
 
-struct request {
+struct state_request {
     bool json, dry_run, expired, audit;
     char *root, *current;
     struct stored_list list;
 };
 
-static void request_free(struct request *request)
+static void request_free(struct state_request *request)
 {
     free(request->root);
     free(request->current);
@@ -118,7 +118,7 @@ static void print_workspace(const struct stored *stored, const struct summary *s
     putchar('\n');
 }
 
-static int show(struct request *request)
+static int show(struct state_request *request)
 {
     AUTO_JSON json_t *rows = json_array();
     uint64_t total = 0, orphaned = 0;
@@ -154,7 +154,7 @@ static int show(struct request *request)
     return 0;
 }
 
-static const struct stored *find(const struct request *request, const char *word)
+static const struct stored *find(const struct state_request *request, const char *word)
 {
     AUTO_FREE char *path = path_clean(request->current ? request->current : "/", word);
     AUTO_FREE char *real = resolve_path(path, true, NULL);
@@ -168,7 +168,7 @@ static const struct stored *find(const struct request *request, const char *word
     return NULL;
 }
 
-static void print_pruned(const struct request *request, const struct stored *stored,
+static void print_pruned(const struct state_request *request, const struct stored *stored,
                          const struct pruned *pruned)
 {
     AUTO_STRV struct strv labels = {0};
@@ -186,8 +186,8 @@ struct tally {
     int status;
 };
 
-static void prune_one(const struct request *request, const struct stored *stored, enum prune_scope scope,
-                      struct tally *tally)
+static void prune_one(const struct state_request *request, const struct stored *stored,
+                      enum prune_scope scope, struct tally *tally)
 {
     AUTO(pruned_free) struct pruned pruned = {0};
     struct error error;
@@ -210,7 +210,7 @@ static void prune_one(const struct request *request, const struct stored *stored
         print_pruned(request, stored, &pruned);
 }
 
-static int prune(const struct request *request, char *const *names)
+static int prune(const struct state_request *request, char *const *names)
 {
     for (char *const *name = names; *name; name++)
         if (!find(request, *name))
@@ -236,7 +236,7 @@ static int prune(const struct request *request, char *const *names)
     return tally.status;
 }
 
-static int load(struct request *request)
+static int load(struct state_request *request)
 {
     const char *home = options_home();
     if (!home)
@@ -255,7 +255,7 @@ static int load(struct request *request)
 
 int command_state(int argc, char **argv)
 {
-    AUTO(request_free) struct request request = {0};
+    AUTO(request_free) struct state_request request = {0};
     const struct own_option own[] = {{"--json", &request.json},
                                      {"--dry-run", &request.dry_run},
                                      {"--expired", &request.expired},

@@ -13,7 +13,7 @@
 /* A file that grew by this much may hold a large one, compressed. */
 #define GROWTH_SUSPECT (16 * KIB)
 
-struct planner {
+struct restore_planner {
     struct history *history;
     struct record *record;
     struct restore_plan *plan;
@@ -28,12 +28,12 @@ struct arrival {
     struct change *change;
 };
 
-static struct version *source(const struct planner *planner, struct change *change)
+static struct version *source(const struct restore_planner *planner, struct change *change)
 {
     return planner->plan->forward ? &change->before : &change->after;
 }
 
-static struct version *target(const struct planner *planner, struct change *change)
+static struct version *target(const struct restore_planner *planner, struct change *change)
 {
     return planner->plan->forward ? &change->after : &change->before;
 }
@@ -45,7 +45,7 @@ static bool alike(const struct version *left, const struct version *right)
 
 /* Makes sure that the store has what is at the path. Returns 1 if so, and 0 if it cannot be read or is beyond
  * the budget. */
-static int keep_copy(const struct planner *planner, const char *path, struct version *current)
+static int keep_copy(const struct restore_planner *planner, const char *path, struct version *current)
 {
     if (current->flags & VERSION_REPOSITORY)
         return 0;
@@ -59,7 +59,7 @@ static int keep_copy(const struct planner *planner, const char *path, struct ver
     return r < 0 ? error_from(planner->error, r, STEP, "cannot keep a copy of %s", path) : 1;
 }
 
-static void note_arrival(struct planner *planner, struct change *change)
+static void note_arrival(struct restore_planner *planner, struct change *change)
 {
     if (!version_has_content(source(planner, change)))
         return;
@@ -73,7 +73,7 @@ static void note_arrival(struct planner *planner, struct change *change)
 }
 
 /* A file that was left out has no copy. If the call only moved it, the copy is made from its new place. */
-static int find_moved(const struct planner *planner, struct version *wanted)
+static int find_moved(const struct restore_planner *planner, struct version *wanted)
 {
     struct arrival key;
     snprintf(key.inode, sizeof key.inode, "%" PRIu64, wanted->inode);
@@ -88,7 +88,7 @@ static int find_moved(const struct planner *planner, struct version *wanted)
 }
 
 /* Returns 1 if a folder will be there to hold the path. */
-static int plan_parent(struct planner *planner, const char *path, const struct version *child)
+static int plan_parent(struct restore_planner *planner, const char *path, const struct version *child)
 {
     struct restore_plan *plan = planner->plan;
     AUTO_FREE char *parent = path_parent(path);
@@ -114,7 +114,7 @@ static int plan_parent(struct planner *planner, const char *path, const struct v
 }
 
 /* Returns 1 if the version can be put in place. */
-static int check_target(const struct planner *planner, const char *path, struct version *wanted)
+static int check_target(const struct restore_planner *planner, const char *path, struct version *wanted)
 {
     struct store *store = &planner->history->store;
     int r = version_has_content(wanted) && !(wanted->flags & VERSION_KEPT) ? find_moved(planner, wanted) : 0;
@@ -137,14 +137,14 @@ static int conflict(struct restore_plan *plan, const struct change *change)
 
 /* Notes a file that cannot be brought back. Dependencies and build output do not count: they can be made
  * again. */
-static void note_lost(struct planner *planner, const struct version *lost)
+static void note_lost(struct restore_planner *planner, const struct version *lost)
 {
     if (S_ISREG(lost->mode) && !(lost->flags & VERSION_LEFT_OUT) && lost->size &&
         (!planner->smallest_lost || lost->size < planner->smallest_lost))
         planner->smallest_lost = lost->size;
 }
 
-static int plan_change(struct planner *planner, struct change *change)
+static int plan_change(struct restore_planner *planner, struct change *change)
 {
     struct restore_plan *plan = planner->plan;
     struct version *from = source(planner, change), *to = target(planner, change);
@@ -253,7 +253,7 @@ static int reach_all(struct history *history, struct change **changes, struct er
 int restore_plan(struct history *history, struct record *record, struct restore_plan *plan,
                  struct error *error)
 {
-    struct planner planner = {history, record, plan, .error = error};
+    struct restore_planner planner = {history, record, plan, .error = error};
     AUTO_FREE struct change **changes = changes_sorted(&record->changes);
     int r = reach_all(history, changes, error);
     for (struct change **change = changes; *change; change++)

@@ -41,7 +41,7 @@ stile_call *stile_call_new(stile_session *session, const char *tool, const char 
 }
 
 /* The result object of a call that the keeper gave none for. */
-static json_t *refusal(stile_status status, struct message *reason)
+static json_t *refusal(stile_status status, struct error_text *reason)
 {
     AUTO_JSON json_t *valid = json_string(reason->text);
     for (char *byte = reason->text; !valid && *byte; byte++)
@@ -54,7 +54,7 @@ static json_t *refusal(stile_status status, struct message *reason)
                      "changed_complete", false);
 }
 
-static json_t *make_params(const stile_call *call, struct message *error)
+static json_t *make_params(const stile_call *call, struct error_text *error)
 {
     json_error_t fault;
     AUTO_JSON json_t *arguments =
@@ -74,7 +74,7 @@ static json_t *make_params(const stile_call *call, struct message *error)
 
 static json_t *obtain_result(stile_call *call)
 {
-    struct message reason;
+    struct error_text reason;
     AUTO_JSON json_t *response = NULL;
     json_t *params = make_params(call, &reason);
     if (!params)

@@ -45,7 +45,7 @@ static void send_message(stile_session *session, json_t *message)
     json_decref(message);
 }
 
-static bool read_more(stile_session *session, struct message *error)
+static bool read_more(stile_session *session, struct error_text *error)
 {
     if (session->input_capacity - session->input_length < READ_BYTES) {
         size_t capacity = 2 * session->input_length + READ_BYTES;
@@ -67,7 +67,7 @@ static bool read_more(stile_session *session, struct message *error)
     return true;
 }
 
-static json_t *read_message(stile_session *session, struct message *error)
+static json_t *read_message(stile_session *session, struct error_text *error)
 {
     size_t searched = 0;
     const char *end = NULL;
@@ -107,7 +107,7 @@ static void deliver(stile_session *session, json_t *message)
 /* Entered and left with the lock held. */
 static void read_for_all(stile_session *session)
 {
-    struct message error;
+    struct error_text error;
     session->reading = true;
     pthread_mutex_unlock(&session->lock);
     AUTO_JSON json_t *message = read_message(session, &error);
@@ -179,7 +179,7 @@ static int send_request(stile_session *session, struct exchange *exchange, const
 }
 
 int channel_exchange(stile_session *session, struct exchange *exchange, const char *method, json_t *params,
-                     json_t **response, struct message *error)
+                     json_t **response, struct error_text *error)
 {
     pthread_mutex_lock(&session->lock);
     exchange->id = ++session->last_id;

@@ -12,7 +12,7 @@
 
 #define AUTO_JSON AUTO(json_decrefp)
 
-struct message {
+struct error_text {
     char text[2048];
 };
 
@@ -44,7 +44,7 @@ struct stile_session {
     stile_approver approver;
     void *approver_context;
     bool reading, broken;
-    struct message why_broken;
+    struct error_text why_broken;
 
     /* For the thread that set `reading`. */
     char *input;
@@ -52,9 +52,9 @@ struct stile_session {
 };
 
 /* keeper.c */
-MUST_CHECK int keeper_start(struct keeper *keeper, const char *const *flags, struct message *error);
+MUST_CHECK int keeper_start(struct keeper *keeper, const char *const *flags, struct error_text *error);
 /* Why the keeper has gone, in its own words if it left any. */
-void keeper_last_words(const struct keeper *keeper, struct message *message);
+void keeper_last_words(const struct keeper *keeper, struct error_text *message);
 /* Accepts a keeper whose start failed. */
 void keeper_end(struct keeper *keeper);
 
@@ -62,13 +62,14 @@ void keeper_end(struct keeper *keeper);
 /* Sends a request, answers its questions and returns the response. Takes over `params`. Without a response it
  * returns -ECANCELED if the exchange was cancelled before it was sent, or -EIO with `error` filled. */
 MUST_CHECK int channel_exchange(stile_session *session, struct exchange *exchange, const char *method,
-                                json_t *params, json_t **response, struct message *error);
+                                json_t *params, json_t **response, struct error_text *error);
 void channel_cancel(stile_session *session, struct exchange *exchange);
 /* The value as one line, from malloc whichever allocator the host gave jansson. NULL if memory ran out. */
 char *channel_encode(const json_t *value);
 
 /* Returns the negative errno that it is given, and adds its text unless `describe` is false. */
-int message_set(struct message *message, int negative, bool describe, const char *format, ...) PRINTF(4, 5);
+int message_set(struct error_text *message, int negative, bool describe, const char *format, ...)
+    PRINTF(4, 5);
 
 /* pthread_cancel in the middle of an exchange would leave a lock held for ever. */
 static inline int hold_pthread_cancel(void)

@@ -24,7 +24,7 @@
 #define BUILD_FOLDER "/src/library"
 #define END_PATIENCE (30 * SECOND)
 
-int message_set(struct message *message, int negative, bool describe, const char *format, ...)
+int message_set(struct error_text *message, int negative, bool describe, const char *format, ...)
 {
     char room[128];
     va_list arguments;
@@ -61,7 +61,7 @@ static bool find_own_folder(char folder[PATH_MAX])
 }
 
 /* The stile that was built or installed with this library. PATH and the current folder have no say. */
-static int find_program(char *path, size_t room, struct message *error)
+static int find_program(char *path, size_t room, struct error_text *error)
 {
     char folder[PATH_MAX];
     if (!find_own_folder(folder))
@@ -116,7 +116,7 @@ static int spawn(pid_t *pid, char **argv, int socket, int errors)
     return code;
 }
 
-static int launch(struct keeper *keeper, char **argv, struct message *error)
+static int launch(struct keeper *keeper, char **argv, struct error_text *error)
 {
     int ends[2];
     pid_t pid = 0;
@@ -124,10 +124,10 @@ static int launch(struct keeper *keeper, char **argv, struct message *error)
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return message_set(error, -errno, true, STEP ": cannot open its streams");
     keeper->socket = above_streams(ends[0]);
-    int theirs = above_streams(ends[1]);
-    int code = keeper->socket < 0 || theirs < 0 ? errno : spawn(&pid, argv, theirs, keeper->errors);
-    if (theirs >= 0)
-        close(theirs);
+    int child_end = above_streams(ends[1]);
+    int code = keeper->socket < 0 || child_end < 0 ? errno : spawn(&pid, argv, child_end, keeper->errors);
+    if (child_end >= 0)
+        close(child_end);
     if (code)
         return message_set(error, -code, true, STEP ": cannot run %s", argv[0]);
 
@@ -141,7 +141,7 @@ static int launch(struct keeper *keeper, char **argv, struct message *error)
     return message_set(error, -code, true, STEP ": cannot open its pidfd");
 }
 
-int keeper_start(struct keeper *keeper, const char *const *flags, struct message *error)
+int keeper_start(struct keeper *keeper, const char *const *flags, struct error_text *error)
 {
     char path[2 * PATH_MAX];
     size_t count = 0;
@@ -163,7 +163,7 @@ int keeper_start(struct keeper *keeper, const char *const *flags, struct message
     return code;
 }
 
-void keeper_last_words(const struct keeper *keeper, struct message *message)
+void keeper_last_words(const struct keeper *keeper, struct error_text *message)
 {
     static const char prefix[] = "stile: ";
     char words[sizeof message->text];

@@ -12,7 +12,7 @@ const char *stile_version(void)
 
 /* One field of a request's result, as a new reference. */
 static json_t *ask_for(stile_session *session, const char *method, json_t *params, const char *field,
-                       struct message *error)
+                       struct error_text *error)
 {
     struct exchange exchange = {0};
     AUTO_JSON json_t *response = NULL;
@@ -24,7 +24,7 @@ static json_t *ask_for(stile_session *session, const char *method, json_t *param
     return json_incref(value);
 }
 
-static bool greet(stile_session *session, struct message *error)
+static bool greet(stile_session *session, struct error_text *error)
 {
     json_t *params = json_pack("{ss s{s{} s{s{}}} s{ss ss}}", "protocolVersion", KEEPER_REVISION,
                                "capabilities", "elicitation", "experimental", KEEPER_CAPABILITY, "clientInfo",
@@ -43,7 +43,7 @@ static bool greet(stile_session *session, struct message *error)
     return session->tools != NULL;
 }
 
-static stile_session *open_session(const char *const *flags, struct message *error)
+static stile_session *open_session(const char *const *flags, struct error_text *error)
 {
     stile_session *session = calloc(1, sizeof *session);
     if (!session) {
@@ -61,7 +61,7 @@ static stile_session *open_session(const char *const *flags, struct message *err
 
 stile_session *stile_open(const char *const *flags, char **error)
 {
-    struct message message = {{0}};
+    struct error_text message = {{0}};
     AUTO(allow_pthread_cancel) int state = hold_pthread_cancel();
     stile_session *session = open_session(flags, &message);
     if (error)

@@ -18,13 +18,13 @@
 static const char step[] = "test network";
 static const struct address loopback = ADDRESS_IPV4(127, 0, 0, 1);
 
-struct trial {
+struct net_trial {
     struct namespace namespace;
     struct net_config config;
     struct net *net;
 };
 
-static int attach(struct trial *trial, const struct strv *writable, struct error *error)
+static int attach(struct net_trial *trial, const struct strv *writable, struct error *error)
 {
     static const struct net_hooks no_hooks = {0};
     struct opening routing = NETLINK_OPENING;
@@ -40,8 +40,8 @@ static int attach(struct trial *trial, const struct strv *writable, struct error
 }
 
 /* Returns a socket inside that is connected, or on its way. */
-static int start_connecting(const struct trial *trial, int type, const struct address *address, uint16_t port,
-                            struct error *error)
+static int start_connecting(const struct net_trial *trial, int type, const struct address *address,
+                            uint16_t port, struct error *error)
 {
     struct opening opening = {.family = AF_INET, .type = type};
     union endpoint endpoint;
@@ -72,7 +72,7 @@ static int exchange(int fd, const void *question, size_t length, void *answer, s
 }
 
 /* The name is looked up, but never connected to: that would send a query to the host's resolver. */
-static int try_resolver(const struct trial *trial, struct address *address, struct error *error)
+static int try_resolver(const struct net_trial *trial, struct address *address, struct error *error)
 {
     static const char query[] = "\0\1\1\0\0\1\0\0\0\0\0\0\6doctor\7invalid\0\0\1\0\1";
     uint8_t reply[2 * sizeof query];
@@ -89,7 +89,7 @@ static int try_resolver(const struct trial *trial, struct address *address, stru
 
 /* The kernel at the far end of the route refuses a port without a listener, which shows that it is reached.
  */
-static int try_route(const struct trial *trial, const struct address *address, struct error *error)
+static int try_route(const struct net_trial *trial, const struct address *address, struct error *error)
 {
     char byte;
     AUTO_CLOSE int fd = start_connecting(trial, SOCK_STREAM, address, 1, error);
@@ -100,7 +100,7 @@ static int try_route(const struct trial *trial, const struct address *address, s
     return error_set(error, ETIMEDOUT, step, "the gate's addresses cannot be reached");
 }
 
-static int try_relay(const struct trial *trial, int listener, uint16_t port, struct error *error)
+static int try_relay(const struct net_trial *trial, int listener, uint16_t port, struct error *error)
 {
     char byte = 0;
     AUTO_CLOSE int client = start_connecting(trial, SOCK_STREAM, &loopback, port, error);
@@ -113,7 +113,7 @@ static int try_relay(const struct trial *trial, int listener, uint16_t port, str
     return result < 0 ? result : 0;
 }
 
-static int try_gate_with(struct trial *trial, const char *rule, const struct strv *writable,
+static int try_gate_with(struct net_trial *trial, const char *rule, const struct strv *writable,
                          struct error *error)
 {
     union endpoint endpoint;
@@ -133,18 +133,18 @@ static int try_gate_with(struct trial *trial, const char *rule, const struct str
     return try_relay(trial, listener, port, error);
 }
 
-static int try_gate(struct trial *trial, const struct strv *writable, struct error *error)
+static int try_gate(struct net_trial *trial, const struct strv *writable, struct error *error)
 {
     return try_gate_with(trial, "doctor.invalid", writable, error);
 }
 
-static int try_user_ports(struct trial *trial, const struct strv *writable, struct error *error)
+static int try_user_ports(struct net_trial *trial, const struct strv *writable, struct error *error)
 {
     return try_gate_with(trial, "doctor.invalid:8080", writable, error);
 }
 
 /* Attaching includes a round trip to the helper. */
-static int try_open(struct trial *trial, const struct strv *writable, struct error *error)
+static int try_open(struct net_trial *trial, const struct strv *writable, struct error *error)
 {
     trial->config.open = true;
     AUTO_STRV struct strv notes = {0};
@@ -159,7 +159,7 @@ void net_diagnose(const struct net_config *config, const struct strv *writable, 
     bool gated = !config->open && (config->host_count || config->publish.count || config->host_ports.count);
     const struct {
         const char *name;
-        int (*run)(struct trial *trial, const struct strv *writable, struct error *error);
+        int (*run)(struct net_trial *trial, const struct strv *writable, struct error *error);
         bool needed;
         const char *success;
     } checks[] = {
@@ -169,7 +169,7 @@ void net_diagnose(const struct net_config *config, const struct strv *writable, 
         {"open-network", try_open, config->open, "slirp4netns attached, confined itself and answered"},
     };
     for (size_t i = 0; i < COUNT(checks); i++) {
-        struct trial trial = {.namespace = NO_NAMESPACE};
+        struct net_trial trial = {.namespace = NO_NAMESPACE};
         struct error error = {0};
         if (checks[i].run(&trial, writable, &error) == 0)
             report->add(report, checks[i].name, HEALTH_OK, checks[i].success, NULL);

@@ -2,8 +2,8 @@
 
 #include <errno.h>
 
-static int listen_on(const struct net_context *context, struct relay *relay, const struct address *address,
-                     const struct target *target, struct error *error)
+static int listen_on(const struct net_context *context, struct net_relay *relay,
+                     const struct address *address, const struct target *target, struct error *error)
 {
     struct opening opening = {.family = address_is_ipv4(address) ? AF_INET : AF_INET6, .type = SOCK_STREAM};
     int result = 0;
@@ -15,7 +15,7 @@ static int listen_on(const struct net_context *context, struct relay *relay, con
 }
 
 /* Clients take "localhost" for either family. */
-static int forward(const struct net_context *context, struct relay *relay, enum target_kind kind,
+static int forward(const struct net_context *context, struct net_relay *relay, enum target_kind kind,
                    uint16_t port, struct error *error)
 {
     static const struct address ipv4 = ADDRESS_IPV4(127, 0, 0, 1), ipv6 = {.bytes = {[15] = 1}};
@@ -35,7 +35,7 @@ static int forward(const struct net_context *context, struct relay *relay, enum 
                         kind == TARGET_PUBLISHED ? "--publish" : "--host-port");
 }
 
-int forward_ports(const struct net_context *context, struct relay *relay, struct error *error)
+int forward_ports(const struct net_context *context, struct net_relay *relay, struct error *error)
 {
     const struct net_config *config = context->config;
     int result = 0;

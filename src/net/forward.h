@@ -3,4 +3,4 @@
 
 #include "net/relay.h"
 
-MUST_CHECK int forward_ports(const struct net_context *context, struct relay *relay, struct error *error);
+MUST_CHECK int forward_ports(const struct net_context *context, struct net_relay *relay, struct error *error);

@@ -21,7 +21,7 @@
 
 #define CHILD_STACK_SIZE (64 * KIB)
 
-struct job {
+struct namespace_task {
     const struct namespace *namespace; /* NULL: make a user namespace */
     bool create;                       /* make a network namespace rather than join it */
     char uid_map[32], gid_map[32];
@@ -31,7 +31,7 @@ struct job {
     int result;
 };
 
-static int become_root(struct job *job)
+static int become_root(struct namespace_task *job)
 {
     job->action = "make", job->object = "a user namespace";
     if (unshare(CLONE_NEWUSER) < 0)
@@ -43,7 +43,7 @@ static int become_root(struct job *job)
     return result < 0 ? result : file_poke(AT_FDCWD, "/proc/self/gid_map", job->gid_map);
 }
 
-static int enter(struct job *job)
+static int enter(struct namespace_task *job)
 {
     job->action = "join", job->object = "the user namespace";
     if (job->namespace && setns(job->namespace->user, CLONE_NEWUSER) < 0)
@@ -60,7 +60,7 @@ static int enter(struct job *job)
 
 static int run_child(void *argument)
 {
-    struct job *job = argument;
+    struct namespace_task *job = argument;
     int result = enter(job);
     for (size_t i = 0; i < job->count && result == 0; i++) {
         struct opening *one = &job->openings[i];
@@ -73,7 +73,7 @@ static int run_child(void *argument)
     return 0;
 }
 
-static int run_in_child(struct job *job, struct error *error)
+static int run_in_child(struct namespace_task *job, struct error *error)
 {
     char stack[CHILD_STACK_SIZE] __attribute__((aligned(16)));
     sigset_t all, before;
@@ -102,14 +102,14 @@ static int run_in_child(struct job *job, struct error *error)
 int namespace_open(const struct namespace *namespace, struct opening *openings, size_t count,
                    struct error *error)
 {
-    struct job job = {.namespace = namespace, .openings = openings, .count = count};
+    struct namespace_task job = {.namespace = namespace, .openings = openings, .count = count};
     return run_in_child(&job, error);
 }
 
 int namespace_create(const struct namespace *sibling, struct namespace *made, struct error *error)
 {
     struct opening self = {.path = "/proc/self/ns/net", .flags = O_RDONLY};
-    struct job job = {.namespace = sibling, .create = true, .openings = &self, .count = 1};
+    struct namespace_task job = {.namespace = sibling, .create = true, .openings = &self, .count = 1};
     snprintf(job.uid_map, sizeof job.uid_map, "0 %u 1", geteuid());
     snprintf(job.gid_map, sizeof job.gid_map, "0 %u 1", getegid());
     int result = run_in_child(&job, error);

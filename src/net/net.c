@@ -41,7 +41,7 @@ struct attachment {
 
 struct net {
     struct net_context context;
-    struct relay *relay;
+    struct net_relay *relay;
     struct resolver *resolver;
     struct uplink *uplink;
     int routing, statistics;

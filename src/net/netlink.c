@@ -12,18 +12,19 @@
 #define LINK_PAUSE_NANOSECONDS 100000
 
 /* Every request is of a fixed shape, and far smaller than this. Only the start of a reply matters. */
-union message {
+union netlink_message {
     struct nlmsghdr header;
     char bytes[512];
 };
 
-static void append(union message *message, const void *bytes, size_t length)
+static void append(union netlink_message *message, const void *bytes, size_t length)
 {
     memcpy(message->bytes + message->header.nlmsg_len, bytes, length);
     message->header.nlmsg_len += NLMSG_ALIGN(length);
 }
 
-static void begin(union message *message, uint16_t type, uint16_t flags, const void *body, size_t length)
+static void begin(union netlink_message *message, uint16_t type, uint16_t flags, const void *body,
+                  size_t length)
 {
     memset(message, 0, sizeof *message);
     message->header = (struct nlmsghdr){NLMSG_HDRLEN, type, NLM_F_REQUEST | NLM_F_ACK | flags};
@@ -31,7 +32,7 @@ static void begin(union message *message, uint16_t type, uint16_t flags, const v
 }
 
 /* Returns the attribute's offset, for end_nest. */
-static size_t add(union message *message, uint16_t type, const void *bytes, size_t length)
+static size_t add(union netlink_message *message, uint16_t type, const void *bytes, size_t length)
 {
     size_t offset = message->header.nlmsg_len;
     append(message, &(struct rtattr){RTA_LENGTH(length), type}, sizeof(struct rtattr));
@@ -40,24 +41,24 @@ static size_t add(union message *message, uint16_t type, const void *bytes, size
 }
 
 /* Stretches an attribute over all that was added after it. */
-static void end_nest(union message *message, size_t offset)
+static void end_nest(union netlink_message *message, size_t offset)
 {
     uint16_t length = message->header.nlmsg_len - offset;
     memcpy(message->bytes + offset, &length, sizeof length);
 }
 
-static void add_number(union message *message, uint16_t type, uint32_t number)
+static void add_number(union netlink_message *message, uint16_t type, uint32_t number)
 {
     add(message, type, &number, sizeof number);
 }
 
-static void add_ipv4(union message *message, uint16_t type, const struct address *address)
+static void add_ipv4(union netlink_message *message, uint16_t type, const struct address *address)
 {
     add(message, type, address->bytes + IPV4_PREFIX / 8, 4);
 }
 
 /* The reply, which the kernel has queued by the time the request is sent, replaces the request. */
-static void request(struct netlink *netlink, union message *message, const char *what)
+static void request(struct netlink *netlink, union netlink_message *message, const char *what)
 {
     /* Named as the destination, the kernel goes by the sender's rights and not by those of the socket's
      * maker. */
@@ -76,7 +77,7 @@ static void request(struct netlink *netlink, union message *message, const char 
 void netlink_add_pair(struct netlink *netlink, int link, int peer_link, int peer_namespace, unsigned mtu)
 {
     const struct ifinfomsg near = {.ifi_index = link}, far = {.ifi_index = peer_link};
-    union message message;
+    union netlink_message message;
     begin(&message, RTM_NEWLINK, NLM_F_CREATE | NLM_F_EXCL, &near, sizeof near);
     add_number(&message, IFLA_MTU, mtu);
     size_t info = add(&message, IFLA_LINKINFO, "", 0);
@@ -94,7 +95,7 @@ void netlink_add_pair(struct netlink *netlink, int link, int peer_link, int peer
 void netlink_move_link(struct netlink *netlink, int link, int namespace, unsigned mtu)
 {
     const struct ifinfomsg body = {.ifi_index = link};
-    union message message;
+    union netlink_message message;
     begin(&message, RTM_SETLINK, 0, &body, sizeof body);
     add_number(&message, IFLA_NET_NS_FD, namespace);
     add_number(&message, IFLA_MTU, mtu);
@@ -104,7 +105,7 @@ void netlink_move_link(struct netlink *netlink, int link, int namespace, unsigne
 void netlink_raise_link(struct netlink *netlink, int link)
 {
     const struct ifinfomsg body = {.ifi_index = link, .ifi_flags = IFF_UP, .ifi_change = IFF_UP};
-    union message message;
+    union netlink_message message;
     begin(&message, RTM_SETLINK, 0, &body, sizeof body);
     request(netlink, &message, "bring a link up");
 }
@@ -112,7 +113,7 @@ void netlink_raise_link(struct netlink *netlink, int link)
 static bool is_operational(struct netlink *netlink, int link)
 {
     const struct ifinfomsg body = {.ifi_index = link};
-    union message message;
+    union netlink_message message;
     begin(&message, RTM_GETLINK, 0, &body, sizeof body);
     message.header.nlmsg_flags = NLM_F_REQUEST;
     request(netlink, &message, "see a link come up");
@@ -137,7 +138,7 @@ void netlink_await_link(struct netlink *netlink, int link)
 void netlink_remove_link(struct netlink *netlink, int link)
 {
     const struct ifinfomsg body = {.ifi_index = link};
-    union message message;
+    union netlink_message message;
     begin(&message, RTM_DELLINK, 0, &body, sizeof body);
     request(netlink, &message, "remove a link");
 }
@@ -146,7 +147,7 @@ void netlink_add_address(struct netlink *netlink, int link, const struct range *
 {
     const struct ifaddrmsg body = {
         .ifa_family = AF_INET, .ifa_prefixlen = address->bits - IPV4_PREFIX, .ifa_index = link};
-    union message message;
+    union netlink_message message;
     begin(&message, RTM_NEWADDR, NLM_F_CREATE | NLM_F_REPLACE, &body, sizeof body);
     add_ipv4(&message, IFA_LOCAL, &address->first);
     request(netlink, &message, "add an address");
@@ -156,14 +157,15 @@ void netlink_add_neighbour(struct netlink *netlink, int link, const struct addre
                            const uint8_t mac[MAC_LENGTH])
 {
     const struct ndmsg body = {.ndm_family = AF_INET, .ndm_ifindex = link, .ndm_state = NUD_PERMANENT};
-    union message message;
+    union netlink_message message;
     begin(&message, RTM_NEWNEIGH, NLM_F_CREATE | NLM_F_REPLACE, &body, sizeof body);
     add_ipv4(&message, NDA_DST, address);
     add(&message, NDA_LLADDR, mac, MAC_LENGTH);
     request(netlink, &message, "add a neighbour");
 }
 
-static void begin_route(union message *message, const struct range *range, uint8_t type, unsigned flags)
+static void begin_route(union netlink_message *message, const struct range *range, uint8_t type,
+                        unsigned flags)
 {
     const struct rtmsg body = {.rtm_family = AF_INET,
                                .rtm_dst_len = range->bits - IPV4_PREFIX,
@@ -178,7 +180,7 @@ static void begin_route(union message *message, const struct range *range, uint8
 void netlink_add_route(struct netlink *netlink, const struct range *range, int link,
                        const struct address *gateway)
 {
-    union message message;
+    union netlink_message message;
     begin_route(&message, range, RTN_UNICAST, RTNH_F_ONLINK);
     add_number(&message, RTA_OIF, link);
     add_ipv4(&message, RTA_GATEWAY, gateway);
@@ -187,7 +189,7 @@ void netlink_add_route(struct netlink *netlink, const struct range *range, int l
 
 void netlink_exclude(struct netlink *netlink, const struct range *range)
 {
-    union message message;
+    union netlink_message message;
     /* Unlike a prohibit route, this kind has the kernel count each refusal, which the notes rest on. */
     begin_route(&message, range, RTN_THROW, 0);
     request(netlink, &message, "exclude a range");

@@ -35,14 +35,14 @@ static const char *const refusal_causes[REFUSAL_COUNT] = {
 
 struct listener {
     LIST_ENTRY(listener) link;
-    struct relay *relay;
+    struct net_relay *relay;
     struct source source;
     struct target target;
 };
 
 struct shared_lookup {
     LIST_ENTRY(shared_lookup) link;
-    struct relay *relay;
+    struct net_relay *relay;
     struct source source;
     struct host_name name;
     struct lookup *lookup;
@@ -50,7 +50,7 @@ struct shared_lookup {
 
 struct connection {
     LIST_ENTRY(connection) link;
-    struct relay *relay;
+    struct net_relay *relay;
     struct target target;
     int64_t accepted;
     const struct shared_lookup *awaited;
@@ -59,7 +59,7 @@ struct connection {
     struct source server; /* borrows the dial's socket */
 };
 
-struct relay {
+struct net_relay {
     struct net_context *context;
     LIST_HEAD(, listener) listeners;
     LIST_HEAD(, shared_lookup) lookups;
@@ -76,7 +76,7 @@ struct relay {
     for (__typeof__(LIST_FIRST(list))(item) = LIST_FIRST(list), next; \
          (item) && (next = LIST_NEXT(item, link), true); (item) = next)
 
-static void tick_by(struct relay *relay, int64_t deadline)
+static void tick_by(struct net_relay *relay, int64_t deadline)
 {
     if (deadline && (!relay->next_tick || deadline < relay->next_tick))
         relay->next_tick = deadline;
@@ -101,7 +101,7 @@ static void tune(int socket)
 
 static void end_connection(struct connection *connection)
 {
-    struct relay *relay = connection->relay;
+    struct net_relay *relay = connection->relay;
     loop_remove(&relay->context->loop, &connection->server);
     fd_close(&connection->client);
     dial_free(&connection->dial);
@@ -110,7 +110,7 @@ static void end_connection(struct connection *connection)
     free(connection);
 }
 
-static void report(const struct relay *relay, const struct target *target, bool refused,
+static void report(const struct net_relay *relay, const struct target *target, bool refused,
                    const struct error *error)
 {
     net_journal_report(relay->context->journal, refused ? EVENT_REFUSED : EVENT_FAILED,
@@ -129,7 +129,7 @@ static void fail_connection(struct connection *connection, bool refused, const s
     end_connection(connection);
 }
 
-bool relay_end_carried(struct relay *relay, const struct gate_request *ended)
+bool relay_end_carried(struct net_relay *relay, const struct gate_request *ended)
 {
     AUTO_FREE struct target *target = TAKE(relay->carried[ended->number]);
     struct error error;
@@ -167,7 +167,7 @@ static int record_connection(const struct connection *connection, struct error *
 
 static void hand_to_gate(struct connection *connection)
 {
-    struct relay *relay = connection->relay;
+    struct net_relay *relay = connection->relay;
     const struct target *target = &connection->target;
     struct gate_command carry = {COMMAND_CARRY, .port = target->port,
                                  .client_is_outside = target->kind == TARGET_PUBLISHED};
@@ -239,7 +239,7 @@ static void lookup_ready(void *owner, uint32_t events)
 
 static int await_lookup(struct connection *connection, struct error *error)
 {
-    struct relay *relay = connection->relay;
+    struct net_relay *relay = connection->relay;
     const struct host_name *name = &connection->target.name;
     struct shared_lookup *shared;
     struct lookup *lookup;
@@ -263,7 +263,7 @@ static int await_lookup(struct connection *connection, struct error *error)
     return result;
 }
 
-static void begin_connection(struct relay *relay, int client, const struct target *target)
+static void begin_connection(struct net_relay *relay, int client, const struct target *target)
 {
     struct connection *connection = xalloc(sizeof *connection);
     struct error error;
@@ -286,7 +286,7 @@ static void begin_connection(struct relay *relay, int client, const struct targe
 }
 
 /* Sockets that the gate has not taken count again, since it could claim that their connections have ended. */
-static bool may_accept(const struct relay *relay)
+static bool may_accept(const struct net_relay *relay)
 {
     return relay->count + gate_unsent_sockets(relay->context->gate) < relay->limit;
 }
@@ -294,7 +294,7 @@ static bool may_accept(const struct relay *relay)
 static void listener_ready(void *owner, uint32_t events)
 {
     struct listener *listener = owner;
-    struct relay *relay = listener->relay;
+    struct net_relay *relay = listener->relay;
     (void)events;
     for (int i = 0; may_accept(relay); i++) {
         if (i == ACCEPTS_PER_TURN) {
@@ -320,8 +320,8 @@ static void end_listener(struct listener *listener)
     free(listener);
 }
 
-int relay_listen(struct relay *relay, int socket, const struct address *address, const struct target *target,
-                 struct error *error)
+int relay_listen(struct net_relay *relay, int socket, const struct address *address,
+                 const struct target *target, struct error *error)
 {
     if (relay->stopped) {
         fd_close(&socket);
@@ -345,12 +345,12 @@ int relay_listen(struct relay *relay, int socket, const struct address *address,
     return result;
 }
 
-bool relay_has_room(const struct relay *relay, size_t listeners)
+bool relay_has_room(const struct net_relay *relay, size_t listeners)
 {
     return relay->listener_count + listeners <= relay->listener_limit;
 }
 
-void relay_forget(struct relay *relay, const struct host_name *name)
+void relay_forget(struct net_relay *relay, const struct host_name *name)
 {
     FOREACH_REMOVABLE(listener, &relay->listeners)
     if (text_equal(listener->target.name.text, name->text))
@@ -372,7 +372,7 @@ static void expire(struct connection *connection, int64_t now)
         tick_by(connection->relay, connection->dial.deadline);
 }
 
-int64_t relay_tick(struct relay *relay)
+int64_t relay_tick(struct net_relay *relay)
 {
     int64_t now = clock_now();
     if (!relay->next_tick || now < relay->next_tick)
@@ -388,7 +388,7 @@ int64_t relay_tick(struct relay *relay)
     return relay->next_tick;
 }
 
-bool relay_is_dialling(const struct relay *relay, int64_t since)
+bool relay_is_dialling(const struct net_relay *relay, int64_t since)
 {
     const struct connection *connection;
     LIST_FOREACH(connection, &relay->connections, link)
@@ -397,13 +397,13 @@ bool relay_is_dialling(const struct relay *relay, int64_t since)
     return false;
 }
 
-bool relay_is_carrying(const struct relay *relay)
+bool relay_is_carrying(const struct net_relay *relay)
 {
     return relay->carried_count > 0;
 }
 
 /* The usual soft limit, 1,024, would hold only 500 connections. The gate inherits the raised one. */
-static void share_out_descriptors(struct relay *relay)
+static void share_out_descriptors(struct net_relay *relay)
 {
     struct rlimit files = {0};
     getrlimit(RLIMIT_NOFILE, &files);
@@ -418,15 +418,15 @@ static void share_out_descriptors(struct relay *relay)
     relay->limit = pairs < GATE_CONNECTIONS_MAX ? pairs : GATE_CONNECTIONS_MAX;
 }
 
-struct relay *relay_open(struct net_context *context)
+struct net_relay *relay_open(struct net_context *context)
 {
-    struct relay *relay = xalloc(sizeof *relay);
+    struct net_relay *relay = xalloc(sizeof *relay);
     relay->context = context;
     share_out_descriptors(relay);
     return relay;
 }
 
-void relay_stop(struct relay *relay)
+void relay_stop(struct net_relay *relay)
 {
     relay->stopped = true;
     FOREACH_REMOVABLE(listener, &relay->listeners)
@@ -437,7 +437,7 @@ void relay_stop(struct relay *relay)
     end_lookup(shared);
 }
 
-void relay_close(struct relay *relay)
+void relay_close(struct net_relay *relay)
 {
     relay_stop(relay);
     for (size_t i = 0; i < COUNT(relay->carried); i++)

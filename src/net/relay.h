@@ -17,24 +17,24 @@ struct target {
     uint16_t port;
 };
 
-struct relay;
+struct net_relay;
 
-struct relay *relay_open(struct net_context *context);
+struct net_relay *relay_open(struct net_context *context);
 /* Binds a new socket, which it takes over, to `address` and the target's port. */
-MUST_CHECK int relay_listen(struct relay *relay, int socket, const struct address *address,
+MUST_CHECK int relay_listen(struct net_relay *relay, int socket, const struct address *address,
                             const struct target *target, struct error *error);
 /* Whether so many more listeners would leave enough descriptors for connections and for the supervisor. */
-bool relay_has_room(const struct relay *relay, size_t listeners);
+bool relay_has_room(const struct net_relay *relay, size_t listeners);
 /* Closes the listeners for a name. Their connections live on. */
-void relay_forget(struct relay *relay, const struct host_name *name);
+void relay_forget(struct net_relay *relay, const struct host_name *name);
 /* Does what is due, and returns when to call it next (0: no need). Call it after each turn of the loop. */
-int64_t relay_tick(struct relay *relay);
+int64_t relay_tick(struct net_relay *relay);
 /* Whether a connection that was accepted after `since` is still being dialled. */
-bool relay_is_dialling(const struct relay *relay, int64_t since);
+bool relay_is_dialling(const struct net_relay *relay, int64_t since);
 /* Takes the gate's ENDED, and reports a refusal. False if the gate was given no such connection. */
-bool relay_end_carried(struct relay *relay, const struct gate_request *ended);
+bool relay_end_carried(struct net_relay *relay, const struct gate_request *ended);
 /* Whether the gate holds any connection. */
-bool relay_is_carrying(const struct relay *relay);
+bool relay_is_carrying(const struct net_relay *relay);
 /* Closes every listener for good, and resets every connection that the gate has not been given. */
-void relay_stop(struct relay *relay);
-void relay_close(struct relay *relay);
+void relay_stop(struct net_relay *relay);
+void relay_close(struct net_relay *relay);

@@ -17,7 +17,7 @@
 /* A larger file is not compared, and so does not stay. */
 #define COMPARED_LIMIT (16 * MIB)
 
-struct search {
+struct tree_search {
     const struct cleanup *cleanup;
     int64_t since;
     struct strv *found;
@@ -25,7 +25,7 @@ struct search {
 
 static void add_if_new(void *context, const char *folder, const struct dirent *entry)
 {
-    const struct search *search = context;
+    const struct tree_search *search = context;
     const struct strv *lists = search->cleanup->of;
     if (!text_equal(entry->d_name, ".git"))
         return;
@@ -39,7 +39,7 @@ void new_trees_find(const struct cleanup *cleanup, int64_t since, struct strv *f
 {
     bool git_write = cleanup->of[CLEANUP_SYNC].count || cleanup->of[CLEANUP_NEW_GIT].count;
     struct survey survey = {git_write ? NEW_TREE_SEARCH_FOLDERS : 0, NEW_TREE_SEARCH_ENTRIES, since,
-                            add_if_new, &(struct search){cleanup, since, found}};
+                            add_if_new, &(struct tree_search){cleanup, since, found}};
     STRV_FOREACH (top, &cleanup->of[CLEANUP_SURVEY])
         survey_run(&survey, top);
     strv_free(&survey.listed);

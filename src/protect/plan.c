@@ -83,7 +83,7 @@ static void look(struct protect_plan *plan, const char *folder, const char *path
         error_remedy(&plan->error, "Make its folder searchable with chmod u+x");
 }
 
-struct resolution {
+struct plan_walk {
     struct protect_plan *plan;
     const char *why;
     struct identity *identity;
@@ -91,7 +91,7 @@ struct resolution {
 
 static int look_and_cover_link(void *context, const struct walk_step *step, char **target)
 {
-    const struct resolution *resolution = context;
+    const struct plan_walk *resolution = context;
     struct protect_plan *plan = resolution->plan;
     look(plan, step->folder, step->path, resolution->identity);
     if (resolution->identity->type != S_IFLNK)
@@ -105,7 +105,7 @@ char *protect_plan_resolve(struct protect_plan *plan, const char *path, const ch
                            struct identity *identity)
 {
     char *reached;
-    const struct path_walk walk = {look_and_cover_link, &(struct resolution){plan, why, identity},
+    const struct path_walk walk = {look_and_cover_link, &(struct plan_walk){plan, why, identity},
                                    &plan->workspace->roots};
     *identity = (struct identity){0};
     /* A walk that fails ends at a link, which is then what gets protected. */

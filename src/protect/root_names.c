@@ -19,16 +19,16 @@
 
 /* Paths are absolute and hold no links. A `name` is the same place as the tools spell it, relative to the
  * root: the two differ beneath a linked folder. */
-struct walk {
+struct name_walk {
     void *context;
-    void (*found)(const struct walk *walk, const char *path, const char *why);
+    void (*found)(const struct name_walk *walk, const char *path, const char *why);
     /* A link in the place of a folder that would hold protected names. */
-    void (*linked)(const struct walk *walk, const char *path, const char *name, const char *why);
+    void (*linked)(const struct name_walk *walk, const char *path, const char *name, const char *why);
     /* A folder cannot be listed. Returns whether to try once more. */
-    bool (*closed)(const struct walk *walk, const char *path, int negative, bool again);
+    bool (*closed)(const struct name_walk *walk, const char *path, int negative, bool again);
 };
 
-static DIR *open_folder(const struct walk *walk, const char *path)
+static DIR *open_folder(const struct name_walk *walk, const char *path)
 {
     for (bool again = false;; again = true) {
         /* By way of ".", so that a folder that can be read but not searched fails here as well. */
@@ -41,7 +41,7 @@ static DIR *open_folder(const struct walk *walk, const char *path)
 }
 
 /* Goes no deeper than the longest pattern. */
-static void walk_folder(const struct walk *walk, const char *path, const char *name)
+static void walk_folder(const struct name_walk *walk, const char *path, const char *name)
 {
     AUTO_DIR DIR *folder = open_folder(walk, path);
     AUTO_BUF struct buf inner = {0};
@@ -81,12 +81,12 @@ static bool is_out_of_reach(const char *path, uid_t uid)
     return access(path, X_OK) < 0 && (stat(path, &status) < 0 || status.st_uid != uid);
 }
 
-static void cover_found(const struct walk *walk, const char *path, const char *why)
+static void cover_found(const struct name_walk *walk, const char *path, const char *why)
 {
     protect_plan_cover_with_links(walk->context, path, why);
 }
 
-static void plan_folder(const struct walk *walk, const char *path, const char *name)
+static void plan_folder(const struct name_walk *walk, const char *path, const char *name)
 {
     struct protect_plan *plan = walk->context;
     if (overlaps(path, &plan->workspace->writable)) {
@@ -96,7 +96,7 @@ static void plan_folder(const struct walk *walk, const char *path, const char *n
     walk_folder(walk, path, name);
 }
 
-static void cover_linked(const struct walk *walk, const char *path, const char *name, const char *why)
+static void cover_linked(const struct name_walk *walk, const char *path, const char *name, const char *why)
 {
     struct identity identity;
     AUTO_FREE char *real = protect_plan_resolve(walk->context, path, why, &identity);
@@ -105,7 +105,7 @@ static void cover_linked(const struct walk *walk, const char *path, const char *
         plan_folder(walk, real, name);
 }
 
-static bool refuse_closed(const struct walk *walk, const char *path, int negative, bool again)
+static bool refuse_closed(const struct name_walk *walk, const char *path, int negative, bool again)
 {
     struct protect_plan *plan = walk->context;
     (void)again;
@@ -121,7 +121,7 @@ static bool refuse_closed(const struct walk *walk, const char *path, int negativ
 
 void root_names_plan(struct protect_plan *plan, const char *root)
 {
-    plan_folder(&(struct walk){plan, cover_found, cover_linked, refuse_closed}, root, "");
+    plan_folder(&(struct name_walk){plan, cover_found, cover_linked, refuse_closed}, root, "");
 }
 
 void root_names_record(const struct protect_plan *plan, struct cleanup *cleanup)
@@ -148,7 +148,7 @@ const char *root_names_reason(const struct protect_plan *plan, const char *path)
     return NULL;
 }
 
-struct search {
+struct name_search {
     const struct cleanup *cleanup; /* NULL to find every name, new or not */
     struct quarantine *quarantine; /* NULL to change nothing */
     struct strv *found;
@@ -160,25 +160,25 @@ static bool call_could_write(const struct cleanup *cleanup, const char *path)
            !path_within(path, &cleanup->of[CLEANUP_NAME_KNOWN]);
 }
 
-static void add_found(const struct walk *walk, const char *path, const char *why)
+static void add_found(const struct name_walk *walk, const char *path, const char *why)
 {
-    const struct search *search = walk->context;
+    const struct name_search *search = walk->context;
     (void)why;
     if (!search->cleanup || call_could_write(search->cleanup, path))
         strv_add_once(search->found, path);
 }
 
-static void add_linked(const struct walk *walk, const char *path, const char *name, const char *why)
+static void add_linked(const struct name_walk *walk, const char *path, const char *name, const char *why)
 {
-    const struct search *search = walk->context;
+    const struct name_search *search = walk->context;
     (void)name;
     if (search->cleanup)
         add_found(walk, path, why);
 }
 
-static bool reopen_closed(const struct walk *walk, const char *path, int negative, bool again)
+static bool reopen_closed(const struct name_walk *walk, const char *path, int negative, bool again)
 {
-    const struct search *search = walk->context;
+    const struct name_search *search = walk->context;
     if (!search->cleanup || negative == -ENAMETOOLONG || !call_could_write(search->cleanup, path))
         return false;
     if (!search->quarantine) {
@@ -203,30 +203,31 @@ static bool reopen_closed(const struct walk *walk, const char *path, int negativ
     return true;
 }
 
-static void search_recorded(struct search *search)
+static void search_recorded(struct name_search *search)
 {
     const struct strv *folders = &search->cleanup->of[CLEANUP_NAME_FOLDER],
                       *prefixes = &search->cleanup->of[CLEANUP_NAME_PREFIX];
     for (size_t i = 0; i < folders->count && i < prefixes->count; i++)
-        walk_folder(&(struct walk){search, add_found, add_linked, reopen_closed}, folders->items[i],
+        walk_folder(&(struct name_walk){search, add_found, add_linked, reopen_closed}, folders->items[i],
                     prefixes->items[i]);
 }
 
 void root_names_find_new(const struct cleanup *cleanup, struct quarantine *quarantine, struct strv *found)
 {
-    search_recorded(&(struct search){cleanup, quarantine, found});
+    search_recorded(&(struct name_search){cleanup, quarantine, found});
     strv_sort(found);
 }
 
 bool root_names_are_current(const struct cleanup *cleanup)
 {
     AUTO_STRV struct strv found = {0};
-    search_recorded(&(struct search){cleanup, NULL, &found});
+    search_recorded(&(struct name_search){cleanup, NULL, &found});
     return !found.count;
 }
 
 void root_names_list(const char *root, struct strv *found)
 {
-    walk_folder(&(struct walk){&(struct search){.found = found}, add_found, add_linked, reopen_closed}, root,
-                "");
+    walk_folder(
+        &(struct name_walk){&(struct name_search){.found = found}, add_found, add_linked, reopen_closed},
+        root, "");
 }

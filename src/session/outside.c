@@ -20,7 +20,7 @@
 #define COVERS_MAX 256
 #define DEPTH_MAX 64
 
-struct search {
+struct outside_search {
     const struct session *session;
     size_t entries;
     struct strv covers;
@@ -32,14 +32,14 @@ static bool is_settled(const struct session *session, const char *path)
            text_equal(path, session->workspace.state_root);
 }
 
-static bool cover(struct search *search, const char *path)
+static bool cover(struct outside_search *search, const char *path)
 {
     strv_add(&search->covers, path);
     return search->covers.count <= COVERS_MAX;
 }
 
 /* False if the folder is past a limit. A link needs no cover: it leads only to what the view shows. */
-static bool search_folder(struct search *search, int parent, const char *name, const char *path,
+static bool search_folder(struct outside_search *search, int parent, const char *name, const char *path,
                           unsigned depth)
 {
     AUTO_DIR DIR *folder = folder_open(parent, name);
@@ -63,7 +63,7 @@ static bool search_folder(struct search *search, int parent, const char *name, c
     return true;
 }
 
-static bool add_covers(struct call *call, struct search *search, const char *folder)
+static bool add_covers(struct call *call, struct outside_search *search, const char *folder)
 {
     struct strv *notes = &call->tool.result->notes;
     bool searched = search_folder(search, AT_FDCWD, folder, folder, 0);
@@ -92,7 +92,7 @@ static bool add_covers(struct call *call, struct search *search, const char *fol
 void call_show_outside(struct call *call)
 {
     const struct workspace *workspace = &call->session->workspace;
-    struct search search = {call->session};
+    struct outside_search search = {call->session};
     STRV_FOREACH (path, &call->decision.profile.host_paths) {
         AUTO_STRV struct strv links = {0};
         AUTO_FREE char *real = resolve_path(path, false, &links);

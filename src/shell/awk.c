@@ -8,7 +8,7 @@
 #include "shell/judge.h"
 #include "shell/names.h"
 
-struct reader {
+struct awk_reader {
     const char *at;   /* NULL once the program cannot be judged */
     bool after_value; /* a slash here divides; elsewhere it starts a pattern */
     bool after_head;  /* after the parenthesis of an if or a loop, where awks differ on that */
@@ -29,7 +29,7 @@ static const char *skip_quoted(const char *at, char close)
     return *at && !bracket ? at + 1 : NULL;
 }
 
-static void read_name(struct reader *reader)
+static void read_name(struct awk_reader *reader)
 {
     size_t length = 0;
     char name[16] = "";
@@ -46,7 +46,7 @@ static void read_name(struct reader *reader)
     }
 }
 
-static void read_redirection(struct reader *reader)
+static void read_redirection(struct awk_reader *reader)
 {
     const char *target = reader->at + strspn(reader->at, "> \t");
     const char *rest = text_after(target, "\"/dev/stderr\"");
@@ -55,7 +55,7 @@ static void read_redirection(struct reader *reader)
     reader->at = target;
 }
 
-static void read_symbol(struct reader *reader)
+static void read_symbol(struct awk_reader *reader)
 {
     char symbol = *reader->at++;
     bool doubled = strchr("|+-", symbol) && *reader->at == symbol;
@@ -70,7 +70,7 @@ static void read_symbol(struct reader *reader)
         reader->at = NULL;
 }
 
-static void read_token(struct reader *reader)
+static void read_token(struct awk_reader *reader)
 {
     const char *at = reader->at;
     if (*at == ' ' || *at == '\t' || (*at == '\\' && at[1] == '\n')) {
@@ -98,8 +98,8 @@ static void read_token(struct reader *reader)
 
 static void judge_program(struct judge *judge, const struct shell_word *program)
 {
-    struct reader reader = {.at = word_is_literal(program) && !strstr(program->text, "/inet") ? program->text
-                                                                                              : NULL};
+    struct awk_reader reader = {
+        .at = word_is_literal(program) && !strstr(program->text, "/inet") ? program->text : NULL};
     while (reader.at && *reader.at)
         read_token(&reader);
     if (!reader.at)
@@ -109,7 +109,7 @@ static void judge_program(struct judge *judge, const struct shell_word *program)
 }
 
 /* Its options end at the program. */
-void judge_awk(struct judge *judge, const struct command *command)
+void judge_awk(struct judge *judge, const struct simple_command *command)
 {
     bool has_program = false;
     struct scanner scanner = {command};

@@ -4,7 +4,7 @@
 #include "shell/judge.h"
 #include "shell/names.h"
 
-void judge_cd(struct judge *judge, const struct command *command)
+void judge_cd(struct judge *judge, const struct simple_command *command)
 {
     struct shell_word home = {.text = judge->surroundings->home};
     const struct shell_word *target = strcmp(command->name, "cd") == 0 && home.text ? &home : NULL;
@@ -14,7 +14,7 @@ void judge_cd(struct judge *judge, const struct command *command)
     change_directory(judge, target);
 }
 
-void judge_declare(struct judge *judge, const struct command *command)
+void judge_declare(struct judge *judge, const struct simple_command *command)
 {
     struct scanner scanner = {command};
     for (struct argument argument; next_argument(&scanner, &argument);) {
@@ -28,7 +28,7 @@ void judge_declare(struct judge *judge, const struct command *command)
 }
 
 /* read, unset and their like: the operands are variables that get an unknown value. */
-void judge_read(struct judge *judge, const struct command *command)
+void judge_read(struct judge *judge, const struct simple_command *command)
 {
     struct scanner scanner = {command};
     for (struct argument argument; next_argument(&scanner, &argument);) {
@@ -40,7 +40,7 @@ void judge_read(struct judge *judge, const struct command *command)
     }
 }
 
-void judge_printf(struct judge *judge, const struct command *command)
+void judge_printf(struct judge *judge, const struct simple_command *command)
 {
     struct scanner scanner = {command};
     struct argument argument;
@@ -51,7 +51,7 @@ void judge_printf(struct judge *judge, const struct command *command)
     }
 }
 
-void judge_test(struct judge *judge, const struct command *command)
+void judge_test(struct judge *judge, const struct simple_command *command)
 {
     for (size_t i = 1; i < command->count; i++) {
         check_subscript(judge, &command->words[i]);

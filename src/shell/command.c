@@ -14,7 +14,7 @@ static const char versioned[] =
     "node npm python python3 pip pip3 ruby perl php java javac gcc g++ cc c++ clang "
     "make cmake meson ninja cargo rustc curl wget";
 
-void judge_option(struct judge *judge, const struct command *command, const struct argument *argument)
+void judge_option(struct judge *judge, const struct simple_command *command, const struct argument *argument)
 {
     const struct program *program = command->program;
     bool reader = program->nature == NATURE_PRINTS || program->nature == NATURE_READS;
@@ -38,7 +38,7 @@ struct overview {
     size_t operands, leading;
 };
 
-static struct overview judge_options(struct judge *judge, const struct command *command)
+static struct overview judge_options(struct judge *judge, const struct simple_command *command)
 {
     const struct program *program = command->program;
     struct overview overview = {program->nature, 0, program->leading};
@@ -65,7 +65,7 @@ static struct overview judge_options(struct judge *judge, const struct command *
     return overview;
 }
 
-static void judge_operands(struct judge *judge, const struct command *command,
+static void judge_operands(struct judge *judge, const struct simple_command *command,
                            const struct overview *overview)
 {
     size_t inputs = command->program->inputs, number = 0;
@@ -85,7 +85,7 @@ static void judge_operands(struct judge *judge, const struct command *command,
     }
 }
 
-void judge_by_table(struct judge *judge, const struct command *command)
+void judge_by_table(struct judge *judge, const struct simple_command *command)
 {
     const struct program *program = command->program;
     if (program->nature == NATURE_PRINTS && !program->outputs && !program->writes && !program->runs)
@@ -120,7 +120,7 @@ static bool is_foreign(const char *path)
 static void dispatch(struct judge *judge, const struct shell_word *words, size_t count)
 {
     static const struct program unknown = {0};
-    struct command command = {words, count, path_name(words[0].text), NULL};
+    struct simple_command command = {words, count, path_name(words[0].text), NULL};
     if (!word_is_literal(&words[0])) {
         found_complex(judge, "the name of the command %.60s is not literal", words[0].text);
     } else if (judge->current->foreign) {

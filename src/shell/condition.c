@@ -4,14 +4,14 @@
 #include "shell/names.h"
 #include "shell/parser.h"
 
-struct condition {
+struct test_parser {
     struct parser *parser;
     struct shell_word **tail;
 };
 
-static void parse_expression(struct condition *condition);
+static void parse_expression(struct test_parser *condition);
 
-static const struct shell_word *parse_operand(struct condition *condition, enum word_place place)
+static const struct shell_word *parse_operand(struct test_parser *condition, enum word_place place)
 {
     if (at_keyword(condition->parser, "]]"))
         parser_fail(condition->parser, "a condition lacks an operand");
@@ -26,7 +26,7 @@ static bool is_unary(const struct shell_word *word)
            strchr("abcdefghknoprstuvwxzGLNORS", word->text[1]);
 }
 
-static void parse_comparison(struct condition *condition)
+static void parse_comparison(struct test_parser *condition)
 {
     struct parser *parser = condition->parser;
     if (is_unary(parse_operand(condition, PLACE_ARGUMENT)) ||
@@ -42,7 +42,7 @@ static void parse_comparison(struct condition *condition)
     parse_operand(condition, strcmp(symbol->text, "=~") == 0 ? PLACE_REGEX : PLACE_PATTERN);
 }
 
-static void parse_term(struct condition *condition)
+static void parse_term(struct test_parser *condition)
 {
     struct parser *parser = condition->parser;
     do
@@ -58,7 +58,7 @@ static void parse_term(struct condition *condition)
     skip_lines(parser);
 }
 
-static void parse_expression(struct condition *condition)
+static void parse_expression(struct test_parser *condition)
 {
     struct parser *parser = condition->parser;
     if (!parser_enter(parser))
@@ -71,7 +71,7 @@ static void parse_expression(struct condition *condition)
 
 void parse_condition(struct parser *parser, struct shell_node *node)
 {
-    struct condition condition = {parser, &node->words};
+    struct test_parser condition = {parser, &node->words};
     parse_expression(&condition);
     if (!take_keyword(parser, "]]"))
         parser_fail(parser, "\"]]\" is missing");

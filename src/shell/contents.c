@@ -7,7 +7,7 @@
 #include "shell/names.h"
 #include "shell/syntax.h"
 
-struct copy {
+struct heredoc_copy {
     struct buf text;
     const char *rest; /* of the script */
 };
@@ -28,7 +28,7 @@ static bool involves_commands(const struct shell_node *node)
     return has_commands(node->words);
 }
 
-static void leave_out_bodies(struct copy *copy, const struct shell_redirect *redirect)
+static void leave_out_bodies(struct heredoc_copy *copy, const struct shell_redirect *redirect)
 {
     for (; redirect; redirect = redirect->next) {
         if (!redirect->body_length || redirect->body < copy->rest)
@@ -39,7 +39,7 @@ static void leave_out_bodies(struct copy *copy, const struct shell_redirect *red
     }
 }
 
-static void walk(struct copy *copy, const struct shell_node *node)
+static void walk(struct heredoc_copy *copy, const struct shell_node *node)
 {
     if (node->kind == NODE_FUNCTION || involves_commands(node))
         return;
@@ -56,7 +56,7 @@ char *shell_without_contents(const char *script)
         return xstrdup(script);
     struct arena arena = {0};
     struct shell_script parsed = shell_parse(&arena, script, strlen(script), 0);
-    struct copy copy = {.rest = parsed.status == PARSE_OK ? parsed.text : script};
+    struct heredoc_copy copy = {.rest = parsed.status == PARSE_OK ? parsed.text : script};
     if (parsed.status == PARSE_OK)
         walk(&copy, parsed.tree);
     buf_add_text(&copy.text, copy.rest);

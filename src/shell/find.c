@@ -18,7 +18,7 @@ static const char plain[] =
 static const char plain_tests[] = "-empty -executable -readable -writable -nouser -nogroup";
 
 struct expression {
-    const struct command *command;
+    const struct simple_command *command;
     size_t index;
     bool selects, deletes;
 };
@@ -51,7 +51,7 @@ static void judge_exec(struct judge *judge, struct expression *expression)
 
 static void judge_primary(struct judge *judge, struct expression *expression)
 {
-    const struct command *command = expression->command;
+    const struct simple_command *command = expression->command;
     const struct shell_word *word = &command->words[expression->index];
     if (names_have(valued_tests, word->text) || text_after(word->text, "-newer")) {
         expression->selects |= strcmp(word->text, "-type") != 0;
@@ -80,7 +80,7 @@ static void judge_primary(struct judge *judge, struct expression *expression)
     }
 }
 
-void judge_find(struct judge *judge, const struct command *command)
+void judge_find(struct judge *judge, const struct simple_command *command)
 {
     struct expression expression = {command, 1, false, false};
     for (; expression.index < command->count; expression.index++)

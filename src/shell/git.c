@@ -13,7 +13,7 @@ static const char harmless_settings[] =
     "core.abbrev=* core.pager=cat core.pager= diff.renames=* diff.algorithm=* diff.noprefix=* "
     "safe.directory=* init.defaultBranch=* commit.gpgsign=false";
 
-static void judge_config(struct judge *judge, const struct command *command);
+static void judge_config(struct judge *judge, const struct simple_command *command);
 
 /* clang-format off */
 static const struct program subcommands[] = {
@@ -60,7 +60,7 @@ static const struct program unknown_subcommand = {.needs = NEED_GIT};
 /* clang-format on */
 
 /* With one name and no value, `git config` and `git symbolic-ref` read. */
-static void judge_config(struct judge *judge, const struct command *command)
+static void judge_config(struct judge *judge, const struct simple_command *command)
 {
     size_t operands = 0;
     bool plain = true;
@@ -79,11 +79,11 @@ static void judge_subcommand(struct judge *judge, const struct shell_word *words
 {
     AUTO_FREE char *name = xformat("git %.30s", words[0].text);
     const struct program *program = table_lookup(subcommands, COUNT(subcommands), words[0].text);
-    struct command command = {words, count, name, program ? program : &unknown_subcommand};
+    struct simple_command command = {words, count, name, program ? program : &unknown_subcommand};
     (command.program->judge ? command.program->judge : judge_by_table)(judge, &command);
 }
 
-void judge_git(struct judge *judge, const struct command *command)
+void judge_git(struct judge *judge, const struct simple_command *command)
 {
     struct shell_context before = judge->place;
     struct scanner scanner = {command};

@@ -35,7 +35,7 @@ struct judge {
 };
 
 /* words[0] is the name. */
-struct command {
+struct simple_command {
     const struct shell_word *words;
     size_t count;
     const char *name; /* without its folder */
@@ -69,7 +69,7 @@ struct program {
     const char *reads;     /* options that make it read-only */
     const char *patterns;  /* options that stand in for the leading operand */
     const char *verbs;     /* first operands that make it read-only; "-" stands for none */
-    void (*judge)(struct judge *judge, const struct command *command); /* NULL: judge_by_table */
+    void (*judge)(struct judge *judge, const struct simple_command *command); /* NULL: judge_by_table */
 };
 
 /* programs.c, git.c */
@@ -113,7 +113,7 @@ struct argument {
 };
 
 struct scanner {
-    const struct command *command;
+    const struct simple_command *command;
     size_t index;        /* of the last word that was read */
     const char *cluster; /* the short options that are left of it */
     bool options_ended;
@@ -136,12 +136,12 @@ void judge_command(struct judge *judge, const struct shell_word *words, size_t c
 /* The same, for a command in which `marker` stands for a value with these flags. */
 void judge_template(struct judge *judge, const struct shell_word *words, size_t count, const char *marker,
                     unsigned flags);
-void judge_by_table(struct judge *judge, const struct command *command);
+void judge_by_table(struct judge *judge, const struct simple_command *command);
 /* Applies `outputs`, `writes` and `runs` to one argument, and reports one that is uncertain. */
-void judge_option(struct judge *judge, const struct command *command, const struct argument *argument);
+void judge_option(struct judge *judge, const struct simple_command *command, const struct argument *argument);
 
 /* Programs that need more than the table. */
-typedef void program_judge(struct judge *judge, const struct command *command);
+typedef void program_judge(struct judge *judge, const struct simple_command *command);
 program_judge judge_wrapper, judge_env, judge_xargs, judge_shell, judge_eval, judge_trap; /* wrappers.c */
 program_judge judge_cd, judge_declare, judge_read, judge_printf, judge_test;              /* builtins.c */
 program_judge judge_recursive, judge_dd, judge_disk_tool, judge_tar;                      /* utilities.c */

@@ -107,7 +107,7 @@ static void judge_program(struct judge *judge, const struct shell_word *script)
         found_complex(judge, "the script of sed may run commands");
 }
 
-void judge_sed(struct judge *judge, const struct command *command)
+void judge_sed(struct judge *judge, const struct simple_command *command)
 {
     bool has_script = false, in_place = false;
     struct scanner scanner = {command};

@@ -6,7 +6,7 @@
 #include "shell/names.h"
 
 /* rm, chmod and chown. */
-void judge_recursive(struct judge *judge, const struct command *command)
+void judge_recursive(struct judge *judge, const struct simple_command *command)
 {
     judge_by_table(judge, command);
     bool recursive = false;
@@ -19,7 +19,7 @@ void judge_recursive(struct judge *judge, const struct command *command)
             check_wipe(judge, &argument.value, command->name);
 }
 
-void judge_dd(struct judge *judge, const struct command *command)
+void judge_dd(struct judge *judge, const struct simple_command *command)
 {
     for (size_t i = 1; i < command->count; i++) {
         const struct shell_word *word = &command->words[i];
@@ -38,7 +38,7 @@ void judge_dd(struct judge *judge, const struct command *command)
 }
 
 /* Making a file system in an image file is ordinary work. */
-void judge_disk_tool(struct judge *judge, const struct command *command)
+void judge_disk_tool(struct judge *judge, const struct simple_command *command)
 {
     for (size_t i = 1; i < command->count; i++)
         if (text_after(command->words[i].text, "/dev/") && strcmp(command->words[i].text, "/dev/null") != 0)
@@ -48,7 +48,7 @@ void judge_disk_tool(struct judge *judge, const struct command *command)
 }
 
 /* In "tar tzf a.tgz", the first argument is options without their dash. */
-void judge_tar(struct judge *judge, const struct command *command)
+void judge_tar(struct judge *judge, const struct simple_command *command)
 {
     struct shell_word *words = arena_alloc(&judge->result->arena, command->count * sizeof *words);
     memcpy(words, command->words, command->count * sizeof *words);
@@ -65,11 +65,11 @@ void judge_tar(struct judge *judge, const struct command *command)
     for (size_t i = 1; i < command->count; i++)
         if (words[i].text[strcspn(words[i].text, ":/")] == ':')
             found_complex(judge, "tar may reach an archive on another host");
-    judge_by_table(judge, &(struct command){words, command->count, command->name, command->program});
+    judge_by_table(judge, &(struct simple_command){words, command->count, command->name, command->program});
 }
 
 /* An operand that is no +FORMAT sets the clock. */
-void judge_date(struct judge *judge, const struct command *command)
+void judge_date(struct judge *judge, const struct simple_command *command)
 {
     struct scanner scanner = {command};
     for (struct argument argument; next_argument(&scanner, &argument);) {
@@ -80,7 +80,7 @@ void judge_date(struct judge *judge, const struct command *command)
 }
 
 /* Without a template or a folder, it makes its file in /tmp. */
-void judge_mktemp(struct judge *judge, const struct command *command)
+void judge_mktemp(struct judge *judge, const struct simple_command *command)
 {
     for (size_t i = 1; i < command->count; i++) {
         if (!names_have("-d -q --directory", command->words[i].text)) {
@@ -93,7 +93,7 @@ void judge_mktemp(struct judge *judge, const struct command *command)
                 command->name);
 }
 
-void judge_systemctl(struct judge *judge, const struct command *command)
+void judge_systemctl(struct judge *judge, const struct simple_command *command)
 {
     for (size_t i = 1; i < command->count; i++)
         if (names_have("poweroff reboot halt kexec suspend hibernate", command->words[i].text))

@@ -6,7 +6,7 @@
 #include "shell/names.h"
 
 /* A wrapper's options end at its first operand, so one that is not known hides where the command starts. */
-static void judge_wrapper_option(struct judge *judge, const struct command *command,
+static void judge_wrapper_option(struct judge *judge, const struct simple_command *command,
                                  const struct argument *argument)
 {
     const struct program *program = command->program;
@@ -19,14 +19,14 @@ static void judge_wrapper_option(struct judge *judge, const struct command *comm
     judge_option(judge, command, argument);
 }
 
-static void judge_own_nature(struct judge *judge, const struct command *command)
+static void judge_own_nature(struct judge *judge, const struct simple_command *command)
 {
     if (command->program->nature == NATURE_UNKNOWN)
         found_complex(judge, "what %.40s does cannot be judged from its text", command->name);
 }
 
 /* The index of the wrapped command's name; `count` if there is none. */
-static size_t skip_own_arguments(struct judge *judge, const struct command *command)
+static size_t skip_own_arguments(struct judge *judge, const struct simple_command *command)
 {
     size_t leading = command->program->leading;
     struct scanner scanner = {command};
@@ -43,14 +43,14 @@ static size_t skip_own_arguments(struct judge *judge, const struct command *comm
     return command->count;
 }
 
-void judge_wrapper(struct judge *judge, const struct command *command)
+void judge_wrapper(struct judge *judge, const struct simple_command *command)
 {
     judge_own_nature(judge, command);
     size_t start = skip_own_arguments(judge, command);
     judge_command(judge, command->words + start, command->count - start);
 }
 
-void judge_env(struct judge *judge, const struct command *command)
+void judge_env(struct judge *judge, const struct simple_command *command)
 {
     struct shell_context before = judge->place;
     struct scanner scanner = {command};
@@ -75,7 +75,7 @@ void judge_env(struct judge *judge, const struct command *command)
 }
 
 /* What xargs reads could be anything, options too. */
-void judge_xargs(struct judge *judge, const struct command *command)
+void judge_xargs(struct judge *judge, const struct simple_command *command)
 {
     const char *marker = NULL;
     struct scanner scanner = {command};
@@ -119,7 +119,7 @@ static bool needs_bash(const char *script)
     return strchr(script, '>') && (strstr(script, "[[") || strstr(script, "(("));
 }
 
-void judge_shell(struct judge *judge, const struct command *command)
+void judge_shell(struct judge *judge, const struct simple_command *command)
 {
     judge_own_nature(judge, command);
     bool inline_script = false;
@@ -148,7 +148,7 @@ void judge_shell(struct judge *judge, const struct command *command)
 }
 
 /* eval and watch join their operands into a script. It is read for the sake of rules and git. */
-void judge_eval(struct judge *judge, const struct command *command)
+void judge_eval(struct judge *judge, const struct simple_command *command)
 {
     judge_own_nature(judge, command);
     AUTO_BUF struct buf text = {0};
@@ -160,7 +160,7 @@ void judge_eval(struct judge *judge, const struct command *command)
     judge->place.certain = false;
 }
 
-void judge_trap(struct judge *judge, const struct command *command)
+void judge_trap(struct judge *judge, const struct simple_command *command)
 {
     size_t start = skip_own_arguments(judge, command);
     if (start + 1 >= command->count || strcmp(command->words[start].text, "-") == 0)

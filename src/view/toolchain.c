@@ -39,7 +39,7 @@ static const char *const program_folders[] = {"bin", "sbin", "shims", "condabin"
 static const char *const code_names[] = {"*.sh", "*.bash", "*.py", "*.rb", "*.pl", "*.js", "*.cjs", "*.mjs", "*.jar", NULL};
 /* clang-format on */
 
-struct search {
+struct toolchain_search {
     const struct workspace *workspace;
     struct view *view;
     struct strv *reasons;  /* may be NULL */
@@ -64,7 +64,7 @@ void toolchains_add_links(const struct strv *links, struct view *view)
 }
 
 /* The resolved path, or NULL if it does not exist or the way to it leads through a root. */
-static char *follow(struct search *search, const char *path)
+static char *follow(struct toolchain_search *search, const char *path)
 {
     AUTO_STRV struct strv links = {0};
     AUTO_FREE char *real = path[0] == '/' ? resolve_path(path, false, &links) : NULL;
@@ -82,12 +82,12 @@ static bool holds_any(const char *folder, const struct strv *paths)
     return false;
 }
 
-static bool is_forbidden(const struct search *search, const char *folder)
+static bool is_forbidden(const struct toolchain_search *search, const char *folder)
 {
     return holds_any(folder, &search->forbidden) || path_beneath(folder, "/proc");
 }
 
-static bool show(struct search *search, const char *path, struct reason reason)
+static bool show(struct toolchain_search *search, const char *path, struct reason reason)
 {
     if (path_within(path, &search->shown) || is_forbidden(search, path))
         return false;
@@ -103,7 +103,7 @@ static bool show(struct search *search, const char *path, struct reason reason)
 }
 
 /* What the operator named stays as it is. */
-static void hide(struct search *search, const struct strv *paths)
+static void hide(struct toolchain_search *search, const struct strv *paths)
 {
     const struct strv *roots = &search->workspace->roots, *read = &search->workspace->read;
     STRV_FOREACH (path, paths)
@@ -112,7 +112,8 @@ static void hide(struct search *search, const struct strv *paths)
             view_add(search->view, VIEW_HIDE, path, NULL);
 }
 
-static void show_screened(struct search *search, const char *path, bool on_path, struct reason reason)
+static void show_screened(struct toolchain_search *search, const char *path, bool on_path,
+                          struct reason reason)
 {
     AUTO_SCREENING struct screening screening = {0};
     if (show(search, path, reason))
@@ -121,7 +122,7 @@ static void show_screened(struct search *search, const char *path, bool on_path,
 }
 
 /* Follows links wherever they lead: people move a manager's versions to a larger disk. */
-static void show_layout(struct search *search, const char *top, const struct strv *names,
+static void show_layout(struct toolchain_search *search, const char *top, const struct strv *names,
                         const struct layout *layout, const char *cause)
 {
     AUTO_STRV struct strv parts = {0}, written = {0}, secrets = {0};
@@ -141,7 +142,7 @@ static void show_layout(struct search *search, const char *top, const struct str
 }
 
 /* A link called "share" may lead to anything, so one counts only if it stays within the install. */
-static void show_usual_parts(struct search *search, const char *top, const struct strv *names,
+static void show_usual_parts(struct toolchain_search *search, const char *top, const struct strv *names,
                              const char *patterns, const struct layout *known, const char *cause)
 {
     AUTO_STRV struct strv parts = {0};
@@ -163,7 +164,7 @@ static void show_usual_parts(struct search *search, const char *top, const struc
     }
 }
 
-static void show_manager(struct search *search, const struct manager *manager, const char *place,
+static void show_manager(struct toolchain_search *search, const struct manager *manager, const char *place,
                          const char *cause)
 {
     AUTO_FREE char *top = strv_has(&search->tops, place) ? NULL : follow(search, place);
@@ -177,7 +178,7 @@ static void show_manager(struct search *search, const struct manager *manager, c
 
 /* Shows the manager that an absolute path leads into. Returns whether the path is the manager's own folder.
  */
-static bool show_manager_of(struct search *search, const char *path, const char *cause)
+static bool show_manager_of(struct toolchain_search *search, const char *path, const char *cause)
 {
     for (const struct manager *manager = managers; manager->layout.tool; manager++) {
         AUTO_FREE char *place = manager_place(manager, path);
@@ -203,7 +204,7 @@ static void install_free(struct install *install)
 
 /* Finds the install of a folder of programs, and shows its other parts. A folder that is not called "bin" is
  * an install's top itself, if stile knows the kind. */
-static void show_install(struct search *search, const char *folder, const char *cause,
+static void show_install(struct toolchain_search *search, const char *folder, const char *cause,
                          struct install *install)
 {
     bool is_bin = text_matches_any(path_name(folder), program_folders);
@@ -257,7 +258,7 @@ static bool mentions(const char *script, const char *name)
 }
 
 /* Shows one program without its folder. A script brings the code beside it that it names. */
-static void show_program(struct search *search, const char *program, const struct strv *neighbours,
+static void show_program(struct toolchain_search *search, const char *program, const struct strv *neighbours,
                          const char *cause)
 {
     if (!show(search, program, (struct reason){NULL, cause}) || !neighbours->count)
@@ -275,7 +276,7 @@ static void show_program(struct search *search, const char *program, const struc
     }
 }
 
-static void show_linked_programs(struct search *search, const char *path, unsigned depth);
+static void show_linked_programs(struct toolchain_search *search, const char *path, unsigned depth);
 
 /* A compiled program in an install runs its neighbours, as a compiler runs its assembler. */
 static bool needs_whole_folder(const struct install *install, const char *script)
@@ -284,7 +285,7 @@ static bool needs_whole_folder(const struct install *install, const char *script
            (strv_has(&install->names, "lib") || strv_has(&install->names, "libexec"));
 }
 
-static void show_link_target(struct search *search, const char *link, unsigned depth)
+static void show_link_target(struct toolchain_search *search, const char *link, unsigned depth)
 {
     AUTO(install_free) struct install install = {0};
     AUTO_STRV struct strv neighbours = {0};
@@ -317,7 +318,7 @@ static void show_link_target(struct search *search, const char *link, unsigned d
         show_linked_programs(search, folder, depth - 1);
 }
 
-static void show_linked_programs(struct search *search, const char *path, unsigned depth)
+static void show_linked_programs(struct toolchain_search *search, const char *path, unsigned depth)
 {
     if (!depth)
         return;
@@ -337,7 +338,7 @@ static void show_linked_programs(struct search *search, const char *path, unsign
 }
 
 /* For a folder on PATH that is a project, or holds some. */
-static void show_programs_only(struct search *search, const char *folder)
+static void show_programs_only(struct toolchain_search *search, const char *folder)
 {
     AUTO_STRV struct strv names = {0};
     unsigned count = 0;
@@ -352,7 +353,7 @@ static void show_programs_only(struct search *search, const char *folder)
 }
 
 /* Returns whether the folder may be looked at. */
-static bool show_path_folder(struct search *search, const char *folder)
+static bool show_path_folder(struct toolchain_search *search, const char *folder)
 {
     AUTO(install_free) struct install install = {0};
     AUTO_SCREENING struct screening screening = {0};
@@ -381,7 +382,7 @@ static bool has_program(const struct strv *folders, const char *name)
     return false;
 }
 
-static void show_triggered_managers(struct search *search, const struct strv *folders)
+static void show_triggered_managers(struct toolchain_search *search, const struct strv *folders)
 {
     for (const struct manager *manager = managers; manager->layout.tool; manager++) {
         const char *named = manager->trigger ? getenv(manager->variable) : NULL;
@@ -394,14 +395,14 @@ static void show_triggered_managers(struct search *search, const struct strv *fo
     }
 }
 
-static void forbid(struct search *search, const char *path)
+static void forbid(struct toolchain_search *search, const char *path)
 {
     char *real = path && path[0] == '/' ? resolve_path(path, true, NULL) : NULL;
     if (real)
         strv_add_owned(&search->forbidden, real);
 }
 
-static void list_forbidden(struct search *search)
+static void list_forbidden(struct toolchain_search *search)
 {
     strv_add(&search->forbidden, search->workspace->state_root);
     strv_add(&search->forbidden, search->workspace->home);
@@ -427,7 +428,7 @@ static void list_path(struct strv *written)
 
 void toolchains_explain(const struct workspace *workspace, struct view *view, struct strv *reasons)
 {
-    struct search search = {workspace, view, reasons};
+    struct toolchain_search search = {workspace, view, reasons};
     AUTO_STRV struct strv written = {0}, system = {0}, folders = {0}, with_links = {0};
     system_list_folders(&system);
     strv_add_all(&search.shown, &system);

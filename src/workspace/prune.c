@@ -38,7 +38,7 @@ static const char *const home_caches[] = {
     ".nuget/packages", ".bun/install/cache",
 };
 
-struct job {
+struct pruning {
     const struct stored *stored;
     int folder;
     struct pruned *pruned;
@@ -52,7 +52,7 @@ void pruned_free(struct pruned *pruned)
     pruned->bytes = 0;
 }
 
-static void choose(struct job *job, const char *part, const char *name)
+static void choose(struct pruning *job, const char *part, const char *name)
 {
     char *path = name ? path_join(part, name) : xstrdup(part);
     job->pruned->bytes += usage_of_tree(job->folder, path);
@@ -65,7 +65,7 @@ static bool has_entries(int dir, const char *path)
     return folder && folder_next(folder);
 }
 
-static void choose_copies(struct job *job, bool audit_too)
+static void choose_copies(struct pruning *job, bool audit_too)
 {
     AUTO_USAGES struct usages parts = {0};
     usages_list(job->folder, ".", false, &parts);
@@ -83,7 +83,7 @@ static void choose_copies(struct job *job, bool audit_too)
     }
 }
 
-static void choose_older(struct job *job, const char *part, long long moment)
+static void choose_older(struct pruning *job, const char *part, long long moment)
 {
     AUTO_USAGES struct usages entries = {0};
     usages_list(job->folder, part, false, &entries);
@@ -115,7 +115,7 @@ static uint64_t cache_size(int folder, const char *path)
     return cache < 0 ? 0 : usage_of_tree(cache, ".");
 }
 
-static void choose_caches(struct job *job)
+static void choose_caches(struct pruning *job)
 {
     uint64_t budget = prune_home_budget(job->stored->folder), used = usage_of_tree(job->folder, STORED_HOME);
     if (used <= budget)
@@ -150,12 +150,12 @@ static void choose_caches(struct job *job)
     job->notice = buf_take(&notice);
 }
 
-static void choose_excess(struct job *job)
+static void choose_excess(struct pruning *job)
 {
     long long now = time(NULL);
-    AUTO_STRV struct strv aside = {0};
-    quarantine_list_excess(job->stored->folder, &aside);
-    STRV_FOREACH (name, &aside)
+    AUTO_STRV struct strv excess = {0};
+    quarantine_list_excess(job->stored->folder, &excess);
+    STRV_FOREACH (name, &excess)
         choose(job, STORED_QUARANTINE, name);
     choose_older(job, STORED_WEB, now - HOUR);
     choose_older(job, STORED_MARKS, job->stored->last_use - PRUNE_AFTER_DAYS * DAY);
@@ -192,7 +192,7 @@ static int discard(int dir, const char *path, const char *bin, size_t number)
 }
 
 /* Its path may have been worked out from the very files that are about to go. */
-static int keep_origin(const struct job *job)
+static int keep_origin(const struct pruning *job)
 {
     const struct stored *stored = job->stored;
     const struct timespec used[2] = {{stored->last_use}, {stored->last_use}};
@@ -202,7 +202,7 @@ static int keep_origin(const struct job *job)
     return r == 0 && utimensat(job->folder, ORIGIN_FILE, used, 0) < 0 ? -errno : r;
 }
 
-static int carry_out(const struct job *job, const char *bin)
+static int carry_out(const struct pruning *job, const char *bin)
 {
     const struct stored *stored = job->stored;
     struct stat note;
@@ -246,7 +246,7 @@ static int lock_bin(const char *bin)
     return fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0 ? fd_take(&fd) : -1;
 }
 
-static int remove_chosen(const char *root, const struct job *job)
+static int remove_chosen(const char *root, const struct pruning *job)
 {
     AUTO_FREE char *trash = path_join(root, TRASH);
     AUTO_FREE char *bin = path_join(trash, "XXXXXX");
@@ -265,7 +265,7 @@ int prune_workspace(const char *root, const struct stored *stored, enum prune_sc
     AUTO_CLOSE int folder = fd_open(AT_FDCWD, stored->folder, O_RDONLY | O_DIRECTORY, 0, 0);
     if (folder == -ENOENT)
         return 0;
-    struct job job = {stored, folder, pruned};
+    struct pruning job = {stored, folder, pruned};
     int r = folder < 0 ? folder : stored->in_use ? -EWOULDBLOCK : 0;
     if (r == 0 && copies_go(stored, scope))
         choose_copies(&job, scope == PRUNE_ALL);

@@ -59,9 +59,9 @@ void quarantine_fail(struct quarantine *quarantine, int negative, const char *pa
     quarantine->unsafe = true;
 }
 
-static bool is_git_copy(const char *aside, const char *name)
+static bool is_git_copy(const char *top, const char *name)
 {
-    AUTO_FREE char *path = path_join(aside, name);
+    AUTO_FREE char *path = path_join(top, name);
     AUTO_DIR DIR *folder = folder_open(AT_FDCWD, path);
     for (struct dirent *entry; folder && (entry = folder_next(folder));) {
         AUTO_FREE char *objects = path_join(entry->d_name, "unlanded-objects");
@@ -73,13 +73,13 @@ static bool is_git_copy(const char *aside, const char *name)
 
 void quarantine_list_excess(const char *state, struct strv *names)
 {
-    AUTO_FREE char *aside = path_join(state, STORED_QUARANTINE);
+    AUTO_FREE char *top = path_join(state, STORED_QUARANTINE);
     AUTO_USAGES struct usages folders = {0};
-    usages_list(AT_FDCWD, aside, true, &folders);
+    usages_list(AT_FDCWD, top, true, &folders);
     uint64_t bytes = 0, git_bytes = 0;
     for (size_t i = 0, kept = 0; i < folders.count; i++) {
         const struct usage *folder = &folders.items[i];
-        uint64_t git = is_git_copy(aside, folder->name) ? folder->bytes : 0;
+        uint64_t git = is_git_copy(top, folder->name) ? folder->bytes : 0;
         if (i && (kept == FOLDERS_MAX || bytes + folder->bytes > BYTES_MAX ||
                   (git && git_bytes + git > GIT_COPY_BYTES_MAX))) {
             strv_add(names, folder->name);
@@ -91,12 +91,12 @@ void quarantine_list_excess(const char *state, struct strv *names)
     }
 }
 
-static void make_room(struct quarantine *quarantine, const char *aside)
+static void make_room(struct quarantine *quarantine, const char *top)
 {
     AUTO_STRV struct strv excess = {0}, dropped = {0};
     quarantine_list_excess(quarantine->workspace->state, &excess);
     STRV_FOREACH (name, &excess) {
-        AUTO_FREE char *path = path_join(aside, name);
+        AUTO_FREE char *path = path_join(top, name);
         AUTO_USAGES struct usages held = {0};
         usages_list(AT_FDCWD, path, false, &held);
         if (tree_remove(AT_FDCWD, path) == 0)
@@ -106,7 +106,7 @@ static void make_room(struct quarantine *quarantine, const char *aside)
     AUTO_FREE char *list = quarantine_list(&dropped);
     if (dropped.count)
         quarantine_note(quarantine,
-                        "To keep %s within its budget, these older items were removed from it: %s.", aside,
+                        "To keep %s within its budget, these older items were removed from it: %s.", top,
                         list);
 }
 

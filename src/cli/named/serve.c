@@ -17,13 +17,13 @@
 /* A client sends its request at once. One that does not must not keep a thread. */
 #define REQUEST_PATIENCE_SECONDS 30
 
-struct connection {
+struct client_connection {
     const struct served *served;
     int socket;
     pthread_mutex_t sending; /* a question about a host comes from another thread */
 };
 
-static int send_message(struct connection *connection, enum protocol_kind kind, const struct buf *body,
+static int send_message(struct client_connection *connection, enum protocol_kind kind, const struct buf *body,
                         const int *fds, size_t count)
 {
     pthread_mutex_lock(&connection->sending);
@@ -34,7 +34,7 @@ static int send_message(struct connection *connection, enum protocol_kind kind, 
 
 /* Sends a message with `also`, unless that is -1, and a new socket. Returns the other end of that once the
  * client has written to it; -ECANCELED if it gave up first. */
-static int ask_client(struct connection *connection, enum protocol_kind kind, const struct buf *body,
+static int ask_client(struct client_connection *connection, enum protocol_kind kind, const struct buf *body,
                       int also)
 {
     int ends[2];
@@ -120,7 +120,7 @@ bool serve_policy_names(const struct policy *policy, const char *variable)
     return false;
 }
 
-static void serve_run(struct connection *connection, const struct protocol_request *sent,
+static void serve_run(struct client_connection *connection, const struct protocol_request *sent,
                       const struct caller *caller, struct result *result)
 {
     const struct served *served = connection->served;
@@ -189,7 +189,7 @@ static void serve_call(const struct served *served, const struct protocol_reques
 
 void serve_connection(const struct served *served, int socket)
 {
-    struct connection connection = {served, socket, PTHREAD_MUTEX_INITIALIZER};
+    struct client_connection connection = {served, socket, PTHREAD_MUTEX_INITIALIZER};
     const struct caller caller = {confirm, &connection, socket};
     AUTO_PROTOCOL_MESSAGE struct protocol_message message = {0};
     AUTO(protocol_request_free) struct protocol_request request = {0};

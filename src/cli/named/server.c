@@ -38,12 +38,12 @@
 #define STOP_PATIENCE (30 * SECOND)
 
 struct worker {
-    struct server *server;
+    struct named_server *server;
     pthread_t thread;
     int socket; /* the connection that it serves, or -1 */
 };
 
-struct server {
+struct named_server {
     struct served served;
     struct registration registration;
 
@@ -57,7 +57,7 @@ struct server {
 static void *work(void *context);
 
 /* With the lock held. */
-static int add_worker(struct server *server)
+static int add_worker(struct named_server *server)
 {
     struct worker *worker = &server->workers[server->started];
     *worker = (struct worker){server, .socket = -1};
@@ -68,7 +68,7 @@ static int add_worker(struct server *server)
 
 static bool take_connection(struct worker *worker, int socket)
 {
-    struct server *server = worker->server;
+    struct named_server *server = worker->server;
     pthread_mutex_lock(&server->lock);
     bool open = !server->closing;
     if (open && socket >= 0) {
@@ -84,7 +84,7 @@ static bool take_connection(struct worker *worker, int socket)
 static void *work(void *context)
 {
     struct worker *worker = context;
-    struct server *server = worker->server;
+    struct named_server *server = worker->server;
     for (;;) {
         AUTO_CLOSE int socket = accept4(server->registration.listener, NULL, NULL, SOCK_CLOEXEC);
         bool open = take_connection(worker, socket);
@@ -103,7 +103,7 @@ static void *work(void *context)
     }
 }
 
-static void await_end(struct server *server, int stop_fd, int64_t idle)
+static void await_end(struct named_server *server, int stop_fd, int64_t idle)
 {
     int64_t tick = idle ? MIN(idle / TICKS_PER_IDLE, TICK_MAX) : TICK_MAX;
     for (bool had_jobs = false, expired = false; !expired && registry_is_published(&server->registration);) {
@@ -120,7 +120,7 @@ static void await_end(struct server *server, int stop_fd, int64_t idle)
 }
 
 /* Returns whether any connection was still being served. */
-static bool shut_connections(struct server *server, int how)
+static bool shut_connections(struct named_server *server, int how)
 {
     pthread_mutex_lock(&server->lock);
     server->closing = true;
@@ -132,7 +132,7 @@ static bool shut_connections(struct server *server, int how)
     return busy;
 }
 
-static void wind_down(struct server *server)
+static void wind_down(struct named_server *server)
 {
     registry_withdraw(&server->registration);
     for (int64_t deadline = clock_now() + CLOSING_GRACE;
@@ -144,7 +144,7 @@ static void wind_down(struct server *server)
         pthread_join(server->workers[i].thread, NULL);
 }
 
-static json_t *describe(const struct server *server, int64_t idle)
+static json_t *describe(const struct named_server *server, int64_t idle)
 {
     static const char *const modes[] = {[MODE_SAFE] = "safe", [MODE_ASK] = "ask", [MODE_AUTO] = "auto"};
     char when[32];
@@ -157,7 +157,7 @@ static json_t *describe(const struct server *server, int64_t idle)
 }
 
 /* The workspace is opened before the name is claimed, since that checks where the state directory lies. */
-static int open_server(struct server *server, const char *name, int64_t idle, struct error *error)
+static int open_server(struct named_server *server, const char *name, int64_t idle, struct error *error)
 {
     struct served *served = &server->served;
     int r;
@@ -199,9 +199,9 @@ static int detach(int report, const struct policy *policy, struct error *error)
 
 static int keep_session(int report, const char *name, const struct policy *policy, int64_t idle)
 {
-    struct server server = {.served = {.policy = policy, .umask = umask(0)},
-                            .registration = {name, -1, -1, -1},
-                            .lock = PTHREAD_MUTEX_INITIALIZER};
+    struct named_server server = {.served = {.policy = policy, .umask = umask(0)},
+                                  .registration = {name, -1, -1, -1},
+                                  .lock = PTHREAD_MUTEX_INITIALIZER};
     struct error error = {0};
     umask(server.served.umask);
     int r = detach(report, policy, &error);

@@ -24,7 +24,7 @@ struct list {
     long next, step;
 };
 
-struct page {
+struct conversion {
     struct writer *writer;
     const char *base;
     size_t room;
@@ -33,16 +33,16 @@ struct page {
     struct list *list;
 };
 
-struct table {
+struct html_table {
     struct buf rows;
     size_t columns, first_row_length, first_row_columns;
     bool has_header;
     long spanned[SPAN_COLUMNS_MAX]; /* rows for which each column is still covered by a cell above */
 };
 
-static void render(struct page page, const GumboNode *node);
+static void render(struct conversion page, const GumboNode *node);
 
-static void render_children(struct page page, const GumboNode *node)
+static void render_children(struct conversion page, const GumboNode *node)
 {
     const GumboNode *child;
     page.inside |= ROLE_BIT(tree_role(node));
@@ -50,7 +50,7 @@ static void render_children(struct page page, const GumboNode *node)
         render(page, child);
 }
 
-static void render_apart(struct page page, const GumboNode *node, enum gap gap)
+static void render_apart(struct conversion page, const GumboNode *node, enum gap gap)
 {
     writer_gap(page.writer, gap);
     render_children(page, node);
@@ -58,7 +58,7 @@ static void render_apart(struct page page, const GumboNode *node, enum gap gap)
 }
 
 /* The node's content on one line, to be freed. */
-static char *one_line(struct page page, const GumboNode *node, struct writer style)
+static char *one_line(struct conversion page, const GumboNode *node, struct writer style)
 {
     AUTO(writer_free) struct writer writer = style;
     page.writer = &writer;
@@ -66,18 +66,18 @@ static char *one_line(struct page page, const GumboNode *node, struct writer sty
     return buf_take(&writer.out);
 }
 
-static void render_block(struct page page, const GumboNode *node)
+static void render_block(struct conversion page, const GumboNode *node)
 {
     enum role role = tree_role(node);
     render_apart(page, node, role == ROLE_WORD ? GAP_SPACE : role == ROLE_LINE ? GAP_LINE : GAP_PARAGRAPH);
 }
 
-static void render_text(struct page page, const GumboNode *node)
+static void render_text(struct conversion page, const GumboNode *node)
 {
     writer_text(page.writer, node->v.text.text);
 }
 
-static void render_break(struct page page, const GumboNode *node)
+static void render_break(struct conversion page, const GumboNode *node)
 {
     bool rule = tree_role(node) == ROLE_RULE;
     writer_gap(page.writer, rule || page.writer->gap == GAP_LINE ? GAP_PARAGRAPH : GAP_LINE);
@@ -87,7 +87,7 @@ static void render_break(struct page page, const GumboNode *node)
     }
 }
 
-static void render_marked(struct page page, const GumboNode *node)
+static void render_marked(struct conversion page, const GumboNode *node)
 {
     static const char *const marks[ROLE_COUNT][2] = {
         [ROLE_STRONG] = {"**", "**"},         [ROLE_EMPHASIS] = {"*", "*"},
@@ -118,7 +118,7 @@ static char *language_of(const GumboNode *node)
     return xstrdup("");
 }
 
-static void render_code(struct page page, const GumboNode *node)
+static void render_code(struct conversion page, const GumboNode *node)
 {
     bool block = tree_role(node) == ROLE_PREFORMATTED;
     if (!block && tree_has(node, ROLE_BIT(ROLE_LINK) | BLOCK_ROLES)) {
@@ -134,7 +134,7 @@ static void render_code(struct page page, const GumboNode *node)
         writer_code_span(page.writer, buf_text(&text));
 }
 
-static void render_link(struct page page, const GumboNode *node)
+static void render_link(struct conversion page, const GumboNode *node)
 {
     static const char *const permalink_signs[] = {"", "¶", "#", "§", "🔗", "\u200b", NULL};
     const char *reference = tree_attribute(node, "href");
@@ -159,7 +159,7 @@ static void render_link(struct page page, const GumboNode *node)
 }
 
 /* An image without a description is decoration. */
-static void render_image(struct page page, const GumboNode *node)
+static void render_image(struct conversion page, const GumboNode *node)
 {
     const char *description = tree_attribute(node, "alt"), *source = tree_attribute(node, "src");
     struct writer *writer = page.writer;
@@ -177,7 +177,7 @@ static void render_image(struct page page, const GumboNode *node)
 }
 
 /* A formula's layout is its meaning, so its TeX source says more than its symbols do. */
-static void render_formula(struct page page, const GumboNode *node)
+static void render_formula(struct conversion page, const GumboNode *node)
 {
     const char *description = tree_attribute(node, "alttext");
     AUTO_BUF struct buf source = {0};
@@ -191,7 +191,7 @@ static void render_formula(struct page page, const GumboNode *node)
     writer_close(page.writer, opened, "$");
 }
 
-static void render_frame(struct page page, const GumboNode *node)
+static void render_frame(struct conversion page, const GumboNode *node)
 {
     const char *source = tree_attribute(node, "src");
     AUTO_FREE char *target = source ? link_resolve(page.base, source) : NULL;
@@ -202,7 +202,7 @@ static void render_frame(struct page page, const GumboNode *node)
     writer_literal(page.writer, line, strlen(line));
 }
 
-static void render_checkbox(struct page page, const GumboNode *node)
+static void render_checkbox(struct conversion page, const GumboNode *node)
 {
     if (!text_equal(tree_attribute(node, "type"), "checkbox") || !(page.inside & ROLE_BIT(ROLE_ITEM)))
         return;
@@ -210,7 +210,7 @@ static void render_checkbox(struct page page, const GumboNode *node)
     writer_gap(page.writer, GAP_SPACE);
 }
 
-static void render_heading(struct page page, const GumboNode *node)
+static void render_heading(struct conversion page, const GumboNode *node)
 {
     if (page.writer->joint || tree_has(node, LARGE_ROLES)) {
         render_apart(page, node, GAP_PARAGRAPH);
@@ -224,7 +224,7 @@ static void render_heading(struct page page, const GumboNode *node)
     writer_gap(page.writer, GAP_PARAGRAPH);
 }
 
-static void render_list(struct page page, const GumboNode *node)
+static void render_list(struct conversion page, const GumboNode *node)
 {
     struct list list = {tree_is(node, GUMBO_TAG_OL), .next = 1, .step = 1};
     if (tree_attribute(node, "reversed")) {
@@ -238,7 +238,7 @@ static void render_list(struct page page, const GumboNode *node)
     render_apart(page, node, gap);
 }
 
-static void render_indented(struct page page, const GumboNode *node)
+static void render_indented(struct conversion page, const GumboNode *node)
 {
     enum role role = tree_role(node);
     char marker[32];
@@ -257,14 +257,14 @@ static void render_indented(struct page page, const GumboNode *node)
 }
 
 /* Keeps the columns under a tall cell empty, so that each value stays under its heading. */
-static size_t skip_spanned(struct table *table, size_t column)
+static size_t skip_spanned(struct html_table *table, size_t column)
 {
     for (; column < SPAN_COLUMNS_MAX && table->spanned[column]; column++)
         buf_add_text(&table->rows, " |");
     return column;
 }
 
-static void add_row(struct page page, struct table *table, const GumboNode *row)
+static void add_row(struct conversion page, struct html_table *table, const GumboNode *row)
 {
     size_t column = 0;
     bool all_headings = true;
@@ -303,7 +303,7 @@ static void write_line(struct writer *writer, const char *line, size_t length, c
         buf_add_text(&writer->out, cell);
 }
 
-static void write_table(struct writer *writer, const struct table *table)
+static void write_table(struct writer *writer, const struct html_table *table)
 {
     const char *row = table->rows.data;
     writer_gap(writer, GAP_PARAGRAPH);
@@ -320,9 +320,9 @@ static void write_table(struct writer *writer, const struct table *table)
 }
 
 /* A table that holds whole sections, or has one column, is a page's layout and not data. */
-static void render_table(struct page page, const GumboNode *node)
+static void render_table(struct conversion page, const GumboNode *node)
 {
-    struct table table = {0};
+    struct html_table table = {0};
     const GumboNode *caption = NULL;
     bool layout = page.writer->joint || text_equal(tree_attribute(node, "role"), "presentation") ||
                   tree_has(node, LARGE_ROLES | ROLE_BIT(ROLE_HEADING));
@@ -346,9 +346,9 @@ static void render_table(struct page page, const GumboNode *node)
     buf_free(&table.rows);
 }
 
-static void render(struct page page, const GumboNode *node)
+static void render(struct conversion page, const GumboNode *node)
 {
-    static void (*const renderers[ROLE_COUNT])(struct page, const GumboNode *) = {
+    static void (*const renderers[ROLE_COUNT])(struct conversion, const GumboNode *) = {
         [ROLE_INLINE] = render_children,     [ROLE_TEXT] = render_text,
         [ROLE_WORD] = render_block,          [ROLE_STRONG] = render_marked,
         [ROLE_EMPHASIS] = render_marked,     [ROLE_DELETED] = render_marked,
@@ -400,7 +400,7 @@ bool markdown_render(const GumboNode *root, const char *url, size_t limit, struc
     AUTO(writer_free) struct writer writer = {0};
     struct heading head = read_head(root);
     AUTO_FREE char *base = head.base ? link_resolve(url, head.base) : NULL;
-    struct page page = {&writer, base ? base : url, .room = limit};
+    struct conversion page = {&writer, base ? base : url, .room = limit};
     if (head.refresh) {
         const char *start = head.refresh + strspn(head.refresh, "= '\"");
         AUTO_FREE char *reference = xstrndup(start, strcspn(start, "'\""));

@@ -136,10 +136,10 @@ int gate_start(struct net_context *context, const struct gate_handlers *handlers
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return error_system(error, step, "cannot make a socket pair");
     AUTO_CLOSE int ours = ends[0];
-    AUTO_CLOSE int theirs = ends[1];
+    AUTO_CLOSE int child_end = ends[1];
     if ((result = fd_set_nonblocking(ours)) < 0)
         return error_from(error, result, step, "cannot set up a socket pair");
-    const int fds[GATE_FD_COUNT] = {-1, -1, -1, theirs, context->sandbox.user, context->sandbox.net};
+    const int fds[GATE_FD_COUNT] = {-1, -1, -1, child_end, context->sandbox.user, context->sandbox.net};
     int pidfd = program_start(path, argv, environment, fds, COUNT(fds), error);
     if (pidfd < 0)
         return pidfd;

@@ -31,7 +31,7 @@ static const struct range near_end = {ADDRESS_IPV4(198, 18, 0, 1), IPV4_PREFIX +
 static const struct range far_end = {ADDRESS_IPV4(198, 18, 0, 2), IPV4_PREFIX + 30};
 static const struct range far_loopback = {ADDRESS_IPV4(198, 19, 0, 1), IPV4_PREFIX + 16};
 
-struct entry {
+struct name_entry {
     struct host_name name;
     struct address address;
     struct ports ports;
@@ -40,17 +40,17 @@ struct entry {
 
 struct names {
     struct net_context *context;
-    struct relay *relay;
+    struct net_relay *relay;
     struct namespace far;
     const struct namespace *home; /* of the listeners */
     bool is_watched;
-    struct entry *entries;
+    struct name_entry *entries;
     size_t count;
     uint64_t uses;
     uint16_t last_number;
 };
 
-static struct entry *find_address(const struct names *names, const struct address *address)
+static struct name_entry *find_address(const struct names *names, const struct address *address)
 {
     for (size_t i = 0; i < names->count; i++)
         if (memcmp(&names->entries[i].address, address, sizeof *address) == 0)
@@ -62,7 +62,7 @@ void names_note_attempt(struct names *names, uint32_t ipv4, uint16_t port)
 {
     struct address address = name_range.first;
     memcpy(address.bytes + IPV4_PREFIX / 8, &ipv4, sizeof ipv4);
-    struct entry *entry = find_address(names, &address);
+    struct name_entry *entry = find_address(names, &address);
     if (!entry)
         return;
     entry->used = ++names->uses;
@@ -121,7 +121,7 @@ static struct address next_address(struct names *names)
 
 static void forget_least_used(struct names *names)
 {
-    struct entry *least = names->entries;
+    struct name_entry *least = names->entries;
     for (size_t i = 1; i < names->count; i++)
         if (names->entries[i].used < least->used)
             least = &names->entries[i];
@@ -130,7 +130,7 @@ static void forget_least_used(struct names *names)
     *least = names->entries[--names->count];
 }
 
-static int listen_for(struct names *names, const struct entry *entry, const struct ports *ports,
+static int listen_for(struct names *names, const struct name_entry *entry, const struct ports *ports,
                       struct error *error)
 {
     AUTO_FREE struct opening *sockets = xalloc(ports->count * sizeof *sockets);
@@ -159,7 +159,7 @@ int names_admit(struct names *names, const struct host_name *name, const struct 
         }
     while (names->count == NAMES_MAX || (names->count && !relay_has_room(names->relay, ports->count)))
         forget_least_used(names);
-    struct entry entry = {.name = *name, .address = next_address(names), .used = ++names->uses};
+    struct name_entry entry = {.name = *name, .address = next_address(names), .used = ++names->uses};
     int result = names->is_watched ? 0 : watch_attempts(names, error);
     if (result < 0 || (result = listen_for(names, &entry, ports, error)) < 0)
         return result;
@@ -197,7 +197,7 @@ static int build_far_side(struct names *names, struct netlink *near, struct erro
     return result;
 }
 
-int names_open(struct net_context *context, struct relay *relay, int routing, struct names **names,
+int names_open(struct net_context *context, struct net_relay *relay, int routing, struct names **names,
                struct error *error)
 {
     struct names *made = xalloc(sizeof *made);

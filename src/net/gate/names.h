@@ -6,8 +6,8 @@
 struct names;
 
 /* `routing` is a routing socket of the sandbox. */
-MUST_CHECK int names_open(struct net_context *context, struct relay *relay, int routing, struct names **names,
-                          struct error *error);
+MUST_CHECK int names_open(struct net_context *context, struct net_relay *relay, int routing,
+                          struct names **names, struct error *error);
 /* The name's address, which leads to it on `ports`. They must be the same each time for one name. */
 MUST_CHECK int names_admit(struct names *names, const struct host_name *name, const struct ports *ports,
                            struct address *address, struct error *error);

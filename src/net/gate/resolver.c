@@ -143,7 +143,7 @@ static int start_resolver(const struct resolver *resolver, int *socket, struct e
     return 0;
 }
 
-int resolver_open(struct net_context *context, struct relay *relay, const struct net_hooks *hooks,
+int resolver_open(struct net_context *context, struct net_relay *relay, const struct net_hooks *hooks,
                   int routing, int socket, struct resolver **resolver, struct error *error)
 {
     struct resolver *made = xalloc(sizeof *made);

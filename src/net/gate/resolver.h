@@ -13,8 +13,9 @@
 struct resolver;
 
 /* `routing` is a routing socket of the sandbox, and `socket` a new UDP socket there, which is taken over. */
-MUST_CHECK int resolver_open(struct net_context *context, struct relay *relay, const struct net_hooks *hooks,
-                             int routing, int socket, struct resolver **resolver, struct error *error);
+MUST_CHECK int resolver_open(struct net_context *context, struct net_relay *relay,
+                             const struct net_hooks *hooks, int routing, int socket,
+                             struct resolver **resolver, struct error *error);
 /* Both take a request of that kind from the gate. */
 void resolver_lookup(struct resolver *resolver, const struct gate_request *lookup);
 void resolver_attempt(struct resolver *resolver, const struct gate_request *attempt);

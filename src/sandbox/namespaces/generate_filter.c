@@ -66,19 +66,19 @@ static void add_refusals(scmp_filter_ctx filter)
     refuse(filter, EAFNOSUPPORT, SCMP_SYS(socketpair), SCMP_A0(SCMP_CMP_NE, AF_UNIX, 0));
 }
 
-struct program {
+struct bpf_code {
     struct sock_filter code[BPF_MAXINSNS];
     size_t length;
 };
 
-static size_t emit(struct program *program, uint16_t code, uint32_t value)
+static size_t emit(struct bpf_code *program, uint16_t code, uint32_t value)
 {
     check(program->length < COUNT(program->code) ? 0 : -E2BIG, "length");
     program->code[program->length] = (struct sock_filter){.code = code, .k = value};
     return program->length++;
 }
 
-static void emit_refusals(struct program *program, const uint32_t *architectures)
+static void emit_refusals(struct bpf_code *program, const uint32_t *architectures)
 {
     scmp_filter_ctx filter = new_filter(architectures);
     add_refusals(filter);
@@ -104,7 +104,7 @@ static bool is_listed(const char *list, const char *name)
     return false;
 }
 
-enum answer {
+enum call_answer {
     ALLOWED,
     REFUSED,
     UNKNOWN,
@@ -114,8 +114,8 @@ static const uint32_t actions[] = {
     [ALLOWED] = SCMP_ACT_ALLOW, [REFUSED] = SCMP_ACT_ERRNO(EPERM), [UNKNOWN] = SCMP_ACT_ERRNO(ENOSYS)};
 
 /* A call that is newer than this libseccomp has no name, and gets ENOSYS like any that is not listed. */
-static enum answer answer_for(uint32_t architecture, int number, const char *allowed_list,
-                              const char *refused_list)
+static enum call_answer answer_for(uint32_t architecture, int number, const char *allowed_list,
+                                   const char *refused_list)
 {
     char *name = seccomp_syscall_resolve_num_arch(architecture, number);
     bool allowed = name && is_listed(allowed_list, name), refused = name && is_listed(refused_list, name);
@@ -126,7 +126,7 @@ static enum answer answer_for(uint32_t architecture, int number, const char *all
 /* Call numbers from `first` up to the next run's. */
 struct run {
     uint32_t first;
-    enum answer answer;
+    enum call_answer answer;
 };
 
 static uint8_t distance(size_t jump, size_t target)
@@ -136,7 +136,7 @@ static uint8_t distance(size_t jump, size_t target)
 }
 
 /* Returns where the search among these runs begins. `returns` is where the actions will be. */
-static size_t emit_search(struct program *program, const struct run *runs, size_t count, size_t returns)
+static size_t emit_search(struct bpf_code *program, const struct run *runs, size_t count, size_t returns)
 {
     if (count == 1)
         return returns + runs->answer;
@@ -146,13 +146,13 @@ static size_t emit_search(struct program *program, const struct run *runs, size_
     return jump;
 }
 
-static void emit_list(struct program *program, uint32_t architecture, const char *allowed,
+static void emit_list(struct bpf_code *program, uint32_t architecture, const char *allowed,
                       const char *refused)
 {
     struct run runs[CALL_NUMBER_MAX + 1];
     size_t count = 0;
     for (int number = 0; number <= CALL_NUMBER_MAX; number++) {
-        enum answer answer =
+        enum call_answer answer =
             number < CALL_NUMBER_MAX ? answer_for(architecture, number, allowed, refused) : UNKNOWN;
         if (!count || runs[count - 1].answer != answer)
             runs[count++] = (struct run){(uint32_t)number, answer};
@@ -168,7 +168,7 @@ static void emit_list(struct program *program, uint32_t architecture, const char
 }
 
 /* Ends the program, and prints it as the variable `name`. */
-static void print(struct program *program, const char *name)
+static void print(struct bpf_code *program, const char *name)
 {
     emit(program, BPF_RET | BPF_K, SCMP_ACT_ERRNO(ENOSYS));
     printf("\nstatic const struct sock_filter %s_code[] = {\n", name);
@@ -181,7 +181,7 @@ static void print(struct program *program, const char *name)
 int main(int argc, char **argv)
 {
     static const uint32_t x86[] = {SCMP_ARCH_X86_64, SCMP_ARCH_X86, 0}, arm[] = {SCMP_ARCH_AARCH64, 0};
-    static struct program program, init;
+    static struct bpf_code program, init;
     bool is_x86 = argc == 2 && strcmp(argv[1], "x86_64") == 0;
     check(is_x86 || (argc == 2 && strcmp(argv[1], "aarch64") == 0) ? 0 : -ENOTSUP, "CPU family");
     emit_refusals(&program, is_x86 ? x86 : arm);

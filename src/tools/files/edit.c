@@ -9,7 +9,7 @@
 
 #define PLAIN_INVALID 0xff
 
-struct cursor {
+struct edit_cursor {
     const struct text_format *format;
     bool literal; /* line endings are characters like any other */
     const char *bytes;
@@ -19,7 +19,7 @@ struct cursor {
 };
 
 /* Passes one character or line ending, and returns what stands for it in the plain text. */
-static uint32_t step(struct cursor *cursor)
+static uint32_t step(struct edit_cursor *cursor)
 {
     enum encoding encoding = cursor->format->encoding;
     uint32_t code, next = 0;
@@ -36,13 +36,13 @@ static uint32_t step(struct cursor *cursor)
     return code;
 }
 
-static void advance(struct cursor *cursor, size_t plain_at)
+static void advance(struct edit_cursor *cursor, size_t plain_at)
 {
     while (cursor->plain_at < plain_at)
         step(cursor);
 }
 
-static void decode(struct cursor cursor, struct buf *plain)
+static void decode(struct edit_cursor cursor, struct buf *plain)
 {
     buf_reserve(plain, cursor.length);
     while (cursor.at < cursor.length) {
@@ -55,7 +55,7 @@ static void decode(struct cursor cursor, struct buf *plain)
 }
 
 /* Moves past the end of the line that holds this place, or to the end of the file. */
-static void find_ending(struct cursor *scout, size_t plain_at)
+static void find_ending(struct edit_cursor *scout, size_t plain_at)
 {
     if (scout->plain_at > plain_at)
         return;
@@ -66,7 +66,8 @@ static void find_ending(struct cursor *scout, size_t plain_at)
 
 /* Each new line ending copies the next of those in the replaced text, which ends at `plain_end`, and then
  * that of its last line. */
-static bool encode(struct edit *edit, const char *text, size_t length, struct cursor *scout, size_t plain_end)
+static bool encode(struct edit *edit, const char *text, size_t length, struct edit_cursor *scout,
+                   size_t plain_end)
 {
     enum encoding encoding = edit->format.encoding;
     for (size_t at = 0; at < length;) {
@@ -119,7 +120,7 @@ static size_t find(const struct edit *edit, size_t from, size_t length)
 }
 
 /* Where one match is needed, those that overlap count too, and a few are as bad as many. */
-static void count_matches(struct edit *edit, struct cursor cursor)
+static void count_matches(struct edit *edit, struct edit_cursor cursor)
 {
     size_t length = strlen(edit->old_text), stride = edit->all ? length : 1;
     for (size_t at = find(edit, 0, length); at != SIZE_MAX; at = find(edit, at + stride, length)) {
@@ -132,10 +133,10 @@ static void count_matches(struct edit *edit, struct cursor cursor)
     }
 }
 
-static enum edit_outcome replace_matches(struct edit *edit, struct cursor cursor)
+static enum edit_outcome replace_matches(struct edit *edit, struct edit_cursor cursor)
 {
     struct difference difference = differ(edit->old_text, edit->new_text);
-    struct cursor scout = cursor;
+    struct edit_cursor scout = cursor;
     size_t length = strlen(edit->old_text), copied = 0;
     for (size_t at = find(edit, 0, length); at != SIZE_MAX; at = find(edit, at + length, length)) {
         size_t start = at + difference.start, end = start + difference.old_length;
@@ -158,13 +159,13 @@ enum edit_outcome edit_apply(struct edit *edit, const char *bytes, size_t length
     edit->format = text_format_of(bytes, length);
     if (edit->format.encoding == ENCODING_BINARY)
         return EDIT_BINARY;
-    struct cursor start = {&edit->format,
-                           strchr(edit->old_text, '\r') != NULL,
-                           bytes,
-                           length,
-                           .at = edit->format.mark,
-                           .line = 1,
-                           .ending = "\n"};
+    struct edit_cursor start = {&edit->format,
+                                strchr(edit->old_text, '\r') != NULL,
+                                bytes,
+                                length,
+                                .at = edit->format.mark,
+                                .line = 1,
+                                .ending = "\n"};
     decode(start, &edit->plain);
     count_matches(edit, start);
     if (!edit->matches)

@@ -13,14 +13,14 @@
 /* The window ends at a line that goes on for longer than this, instead of looking for the next. */
 #define LINE_SEARCH_MAX (64 * MIB)
 
-struct reader {
+struct line_reader {
     struct window *window;
     size_t at; /* in window->held */
     int failure;
 };
 
 /* How many bytes are at hand: enough for a character and the one after it, unless the file ends. */
-static size_t available(struct reader *reader)
+static size_t available(struct line_reader *reader)
 {
     struct window *window = reader->window;
     struct buf *held = window->held;
@@ -42,7 +42,7 @@ static size_t available(struct reader *reader)
 }
 
 /* The length of the next character; 0 at the end. */
-static size_t peek(struct reader *reader, uint32_t *code)
+static size_t peek(struct line_reader *reader, uint32_t *code)
 {
     size_t length = available(reader);
     const struct window *window = reader->window;
@@ -52,7 +52,7 @@ static size_t peek(struct reader *reader, uint32_t *code)
 }
 
 /* Gives the next character, or false where the line ends, by a line ending or with the file. */
-static bool next_in_line(struct reader *reader, uint32_t *code)
+static bool next_in_line(struct line_reader *reader, uint32_t *code)
 {
     size_t size = peek(reader, code), following;
     uint32_t after;
@@ -66,7 +66,7 @@ static bool next_in_line(struct reader *reader, uint32_t *code)
 }
 
 /* False if no end came within `reach` bytes. */
-static bool skip_line(struct reader *reader, uint64_t reach)
+static bool skip_line(struct line_reader *reader, uint64_t reach)
 {
     const struct text_format *format = &reader->window->format;
     size_t unit = encoding_unit(format->encoding), length;
@@ -90,7 +90,7 @@ static bool skip_line(struct reader *reader, uint64_t reach)
 }
 
 /* False if the window must end with this line. */
-static bool show_line(struct reader *reader, int64_t number, struct buf *into)
+static bool show_line(struct line_reader *reader, int64_t number, struct buf *into)
 {
     struct window *window = reader->window;
     int64_t column = 1, start = number == window->first ? window->column : 1;
@@ -112,7 +112,7 @@ static bool show_line(struct reader *reader, int64_t number, struct buf *into)
 
 int window_read(struct window *window, struct buf *into)
 {
-    struct reader reader = {window, window->format.mark};
+    struct line_reader reader = {window, window->format.mark};
     size_t end = into->length + WINDOW_BYTES - WINDOW_LINE_BYTES - 100;
     int64_t lines = 0;
     bool at_line_start = true;

@@ -32,7 +32,7 @@ static int look(struct tool_path *place, const char *path, char **target)
     return target && S_ISLNK(place->status.st_mode) && !(*target = resolve_read_link(fd, "")) ? -errno : 0;
 }
 
-struct resolution {
+struct tool_path_walk {
     struct tool_path *place;
     bool follow_last;
     unsigned links;
@@ -40,7 +40,7 @@ struct resolution {
 
 static int look_in_view(void *context, const struct walk_step *step, char **target)
 {
-    struct resolution *resolution = context;
+    struct tool_path_walk *resolution = context;
     struct tool_path *place = resolution->place;
     /* After a link, the walk goes on from a folder. */
     if (place->exists && !S_ISDIR(place->status.st_mode) && !S_ISLNK(place->status.st_mode))
@@ -61,7 +61,7 @@ static int resolve(struct tool_path *place, const char *absolute, bool follow_la
         free(place->path);
         place->exists = true;
         place->status.st_mode = S_IFDIR;
-        failure = path_walk(&(struct path_walk){look_in_view, &(struct resolution){place, follow_last}},
+        failure = path_walk(&(struct path_walk){look_in_view, &(struct tool_path_walk){place, follow_last}},
                             absolute, &place->path);
         if (!failure && text_equal(place->path, "/"))
             failure = look(place, "/", NULL);

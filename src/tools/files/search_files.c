@@ -18,7 +18,7 @@
 #define DEFAULT_RESULTS 100
 #define NOT_FOUND_EXIT 127
 
-struct search {
+struct file_search {
     struct tool_call *call;
     char *directory; /* where ripgrep runs */
     char *file;      /* the one file to search there, or NULL */
@@ -28,7 +28,7 @@ struct search {
     int full; /* readable once the page is */
 };
 
-static void search_free(struct search *search)
+static void search_free(struct file_search *search)
 {
     free(search->directory);
     free(search->file);
@@ -49,7 +49,7 @@ static bool wants_files(const struct tool_call *call)
     return text_equal(argument_string(call, "target"), "files");
 }
 
-static bool locate(struct search *search)
+static bool locate(struct file_search *search)
 {
     AUTO_PLACE struct tool_path place = {0};
     if (!place_find(search->call, path_argument(search->call), true, &place))
@@ -72,7 +72,7 @@ static bool locate(struct search *search)
     return true;
 }
 
-static void add_glob(struct search *search, const char *glob)
+static void add_glob(struct file_search *search, const char *glob)
 {
     /* A glob is relative to the searched folder, but is often written from the workspace. */
     const char *rest =
@@ -92,7 +92,7 @@ static void add_glob(struct search *search, const char *glob)
     }
 }
 
-static void build_arguments(struct search *search)
+static void build_arguments(struct file_search *search)
 {
     const struct tool_call *call = search->call;
     struct strv *argv = &search->argv;
@@ -122,7 +122,7 @@ static void build_arguments(struct search *search)
 
 static void take_output(void *context, const char *bytes, size_t length)
 {
-    struct search *search = context;
+    struct file_search *search = context;
     page_write(&search->page, bytes, length);
     if (search->page.more)
         eventfd_write(search->full, 1);
@@ -150,7 +150,7 @@ static void note_skipped(const char *what, const struct skipped *skipped, const 
         strv_format(notes, "%s: %s%s", what, names, remedy);
 }
 
-static void report(const struct search *search)
+static void report(const struct file_search *search)
 {
     const struct page *page = &search->page;
     struct result *result = search->call->result;
@@ -180,7 +180,7 @@ static void report(const struct search *search)
 }
 
 /* ripgrep's own advice is about flags, which a caller cannot pass. */
-static void refuse_pattern(const struct search *search, const char *complaint)
+static void refuse_pattern(const struct file_search *search, const char *complaint)
 {
     struct result *result = search->call->result;
     const char *advice = strstr(complaint, "\n\nConsider ");
@@ -193,7 +193,7 @@ static void refuse_pattern(const struct search *search, const char *complaint)
 }
 
 /* ripgrep exits with 1 if nothing matched, and with 2 after any error, even one unreadable file. */
-static void judge(const struct search *search)
+static void judge(const struct file_search *search)
 {
     const struct page *page = &search->page;
     struct result *result = search->call->result;
@@ -222,7 +222,7 @@ static void judge(const struct search *search)
 static void run(struct tool_call *call)
 {
     AUTO(search_free)
-    struct search search = {
+    struct file_search search = {
         .call = call,
         .page = {.files = wants_files(call),
                  .offset = argument_integer(call, "offset", 0),

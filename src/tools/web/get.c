@@ -143,9 +143,9 @@ static int open_control(struct dialer *dialer, struct error *error)
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return error_system(error, STEP, "cannot make a socket pair");
     dialer->control = ends[0];
-    AUTO_CLOSE int theirs = ends[1];
+    AUTO_CLOSE int child_end = ends[1];
     int r = fd_send(dialer->control, text.data, text.length, NULL, 0);
-    return r < 0 ? error_from(error, r, STEP, "cannot pass the request") : fd_take(&theirs);
+    return r < 0 ? error_from(error, r, STEP, "cannot pass the request") : fd_take(&child_end);
 }
 
 static bool run_helper(struct dialer *dialer, struct buf *body)

@@ -9,13 +9,13 @@
 
 #define CHUNK (64 * KIB)
 
-struct flow {
+struct relay_flow {
     int from, to;
     struct buf pending;
     bool ended, broken;
 };
 
-static void advance(struct flow *flow)
+static void advance(struct relay_flow *flow)
 {
     if (!flow->pending.length) {
         ssize_t got = recv(flow->from, buf_reserve(&flow->pending, CHUNK), CHUNK, 0);
@@ -31,14 +31,14 @@ static void advance(struct flow *flow)
         buf_consume(&flow->pending, sent < 0 ? flow->pending.length : (size_t)sent);
 }
 
-static struct pollfd awaited(const struct flow *flow)
+static struct pollfd awaited(const struct relay_flow *flow)
 {
     return flow->pending.length ? (struct pollfd){flow->to, POLLOUT} : (struct pollfd){flow->from, POLLIN};
 }
 
 bool web_relay(int helper, int server, int interrupt)
 {
-    struct flow up = {helper, server}, down = {server, helper};
+    struct relay_flow up = {helper, server}, down = {server, helper};
     while (!up.ended && !down.ended) {
         struct pollfd ready[] = {awaited(&up), awaited(&down), {interrupt, POLLIN}};
         if (TEMP_FAILURE_RETRY(poll(ready, COUNT(ready), -1)) < 0 || ready[2].revents)

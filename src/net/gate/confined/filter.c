@@ -29,14 +29,14 @@
 #define CONDITIONS_MAX 2
 
 /* Only the low 32 bits are compared. The kernel ignores the rest of each argument that is named here. */
-struct condition {
+struct argument_test {
     unsigned position; /* of the argument, from 1; 0 for no condition */
     uint32_t value;
 };
 
 static const struct rule {
     uint32_t call;
-    struct condition conditions[CONDITIONS_MAX];
+    struct argument_test conditions[CONDITIONS_MAX];
 } allowed[] = {
     /* Moving bytes */
     {SYS_splice},
@@ -80,7 +80,7 @@ static size_t compile_rule(const struct rule *rule, struct sock_filter *code)
         count++;
     code[length++] = SKIP_UNLESS(rule->call, count ? 2 * count + 2 : 1);
     for (size_t i = 0; i < count; i++) {
-        const struct condition *condition = &rule->conditions[i];
+        const struct argument_test *condition = &rule->conditions[i];
         code[length++] = LOAD(offsetof(struct seccomp_data, args) + (condition->position - 1) * 8);
         code[length++] = SKIP_UNLESS(condition->value, 2 * (count - i) - 1);
     }

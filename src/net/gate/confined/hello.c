@@ -10,27 +10,27 @@
 #define HOST_NAME_TYPE 0
 
 /* Reading past the end gives zeros and empty parts, and sets `overrun`. */
-struct cursor {
+struct hello_cursor {
     const uint8_t *at;
     size_t left;
     bool overrun;
 };
 
-static struct cursor take(struct cursor *from, size_t length)
+static struct hello_cursor take(struct hello_cursor *from, size_t length)
 {
     if (length > from->left) {
-        *from = (struct cursor){from->at, 0, true};
+        *from = (struct hello_cursor){from->at, 0, true};
         return *from;
     }
-    struct cursor part = {from->at, length, from->overrun};
+    struct hello_cursor part = {from->at, length, from->overrun};
     from->at += length;
     from->left -= length;
     return part;
 }
 
-static size_t take_number(struct cursor *from, size_t width)
+static size_t take_number(struct hello_cursor *from, size_t width)
 {
-    struct cursor part = take(from, width);
+    struct hello_cursor part = take(from, width);
     size_t number = 0;
     for (size_t i = 0; i < part.left; i++)
         number = number << 8 | part.at[i];
@@ -38,17 +38,17 @@ static size_t take_number(struct cursor *from, size_t width)
 }
 
 /* A part that follows its own length. */
-static struct cursor take_vector(struct cursor *from, size_t width)
+static struct hello_cursor take_vector(struct hello_cursor *from, size_t width)
 {
     return take(from, take_number(from, width));
 }
 
-static enum claim judge_name(struct cursor extension, const struct host_name *expected,
+static enum claim judge_name(struct hello_cursor extension, const struct host_name *expected,
                              struct host_name *found)
 {
-    struct cursor list = take_vector(&extension, 2);
+    struct hello_cursor list = take_vector(&extension, 2);
     size_t type = take_number(&list, 1);
-    struct cursor name = take_vector(&list, 2);
+    struct hello_cursor name = take_vector(&list, 2);
     if (name.overrun || type != HOST_NAME_TYPE || list.left || extension.left)
         return CLAIM_MALFORMED;
     bool same =
@@ -56,17 +56,18 @@ static enum claim judge_name(struct cursor extension, const struct host_name *ex
     return same ? CLAIM_MATCHES : CLAIM_OTHER;
 }
 
-static enum claim judge_hello(struct cursor body, const struct host_name *expected, struct host_name *found)
+static enum claim judge_hello(struct hello_cursor body, const struct host_name *expected,
+                              struct host_name *found)
 {
     enum claim claim = CLAIM_NAMELESS;
     take(&body, VERSION_AND_RANDOM_LENGTH);
     take_vector(&body, 1); /* session */
     take_vector(&body, 2); /* cipher suites */
     take_vector(&body, 1); /* compression methods */
-    struct cursor extensions = body.left ? take_vector(&body, 2) : body;
+    struct hello_cursor extensions = body.left ? take_vector(&body, 2) : body;
     while (extensions.left) {
         size_t type = take_number(&extensions, 2);
-        struct cursor extension = take_vector(&extensions, 2);
+        struct hello_cursor extension = take_vector(&extensions, 2);
         if (type == SERVER_NAME_EXTENSION)
             claim = claim == CLAIM_NAMELESS ? judge_name(extension, expected, found) : CLAIM_MALFORMED;
     }
@@ -76,7 +77,7 @@ static enum claim judge_hello(struct cursor body, const struct host_name *expect
 static enum claim judge_message(const struct buf *message, const struct host_name *expected,
                                 struct host_name *found)
 {
-    struct cursor all = {(const uint8_t *)message->data, message->length, false};
+    struct hello_cursor all = {(const uint8_t *)message->data, message->length, false};
     size_t type = take_number(&all, 1), length = take_number(&all, 3);
     if (all.overrun)
         return CLAIM_PENDING;

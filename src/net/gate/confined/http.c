@@ -15,7 +15,7 @@
 #define TOKEN LETTERS DIGITS "!#$%&'*+-.^_`|~"
 #define WHITE_SPACE " \t\v\f"
 
-struct names {
+struct request_hosts {
     const struct host_name *expected;
     struct host_name *found;
 };
@@ -34,7 +34,7 @@ static bool is_ssh(const struct http_reader *reader)
 }
 
 /* NAME or NAME:PORT */
-static enum claim judge_authority(const char *text, size_t length, const struct names *names)
+static enum claim judge_authority(const char *text, size_t length, const struct request_hosts *names)
 {
     const char *colon = memchr(text, ':', length);
     size_t name_length = colon ? (size_t)(colon - text) : length;
@@ -47,7 +47,7 @@ static enum claim judge_authority(const char *text, size_t length, const struct 
     return CLAIM_OTHER;
 }
 
-static enum claim judge_target(const char *target, bool tunnel, const struct names *names)
+static enum claim judge_target(const char *target, bool tunnel, const struct request_hosts *names)
 {
     if (!tunnel && (target[0] == '/' || text_after(target, "* ")))
         return CLAIM_PENDING;
@@ -56,7 +56,7 @@ static enum claim judge_target(const char *target, bool tunnel, const struct nam
     return authority && authority[length] ? judge_authority(authority, length, names) : CLAIM_MALFORMED;
 }
 
-static enum claim judge_request_line(struct http_reader *reader, const struct names *names)
+static enum claim judge_request_line(struct http_reader *reader, const struct request_hosts *names)
 {
     const struct http_line *line = &reader->line;
     if (!line->length)
@@ -89,7 +89,7 @@ static enum claim judge_framing(struct http_reader *reader, bool is_length, cons
     return reader->has_length || reader->chunked ? CLAIM_PENDING : CLAIM_MALFORMED;
 }
 
-static enum claim judge_header(struct http_reader *reader, const struct names *names)
+static enum claim judge_header(struct http_reader *reader, const struct request_hosts *names)
 {
     char *name = reader->line.start, *colon = name + strspn(name, TOKEN);
     if (colon == name || *colon != ':' || reader->line.has_control)
@@ -121,7 +121,7 @@ static enum claim judge_chunk_size(struct http_reader *reader)
     return CLAIM_PENDING;
 }
 
-static enum claim judge_line(struct http_reader *reader, const struct names *names)
+static enum claim judge_line(struct http_reader *reader, const struct request_hosts *names)
 {
     switch (reader->part) {
     case PART_REQUEST_LINE:
@@ -169,7 +169,7 @@ static bool cannot_be_request(const struct http_line *line)
     return line->length == METHOD_LENGTH_MAX && !strpbrk(line->start, WHITE_SPACE);
 }
 
-static enum claim read_byte(struct http_reader *reader, uint8_t byte, const struct names *names)
+static enum claim read_byte(struct http_reader *reader, uint8_t byte, const struct request_hosts *names)
 {
     if (byte == '\n') {
         enum claim claim = judge_line(reader, names);
@@ -186,7 +186,7 @@ static enum claim read_byte(struct http_reader *reader, uint8_t byte, const stru
 enum claim http_read(struct http_reader *reader, const uint8_t *bytes, size_t length,
                      const struct host_name *expected, struct host_name *found)
 {
-    const struct names names = {expected, found};
+    const struct request_hosts names = {expected, found};
     enum claim claim = CLAIM_PENDING;
     for (size_t at = 0; at < length && claim == CLAIM_PENDING;) {
         if (reader->part != PART_BODY && reader->part != PART_CHUNK) {

@@ -18,7 +18,7 @@ struct state {
     struct loop loop;
     struct source control, attempts;
     struct queries *queries;
-    struct streams *streams;
+    struct gate_streams *streams;
     uint32_t flush_asked;
     bool finished;
     int status;

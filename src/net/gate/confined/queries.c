@@ -8,7 +8,7 @@
 #define QUERIES_PER_TURN 64
 #define QUERY_EVENTS (EPOLLIN | EPOLLET)
 
-struct pending {
+struct pending_query {
     struct dns_query query;
     struct sockaddr_in client;
 };
@@ -16,11 +16,11 @@ struct pending {
 struct queries {
     struct loop *loop;
     struct source socket;
-    struct pending *pending[GATE_LOOKUPS_MAX]; /* by lookup number */
+    struct pending_query *pending[GATE_LOOKUPS_MAX]; /* by lookup number */
     size_t count;
 };
 
-static void ask_supervisor(struct queries *queries, const struct pending *asked)
+static void ask_supervisor(struct queries *queries, const struct pending_query *asked)
 {
     uint32_t number = 0;
     while (queries->pending[number])
@@ -40,7 +40,7 @@ static void read_queries(void *owner, uint32_t events)
     (void)events;
     for (int i = 0; i < QUERIES_PER_TURN; i++) {
         uint8_t bytes[DNS_MESSAGE_MAX];
-        struct pending asked;
+        struct pending_query asked;
         socklen_t length = sizeof asked.client;
         if (queries->count == GATE_LOOKUPS_MAX)
             return;
@@ -70,7 +70,7 @@ int queries_serve(struct queries *queries, int socket, struct error *error)
 
 void queries_answer(struct queries *queries, const struct gate_command *command)
 {
-    AUTO_FREE struct pending *asked = TAKE(queries->pending[command->number]);
+    AUTO_FREE struct pending_query *asked = TAKE(queries->pending[command->number]);
     if (queries->count-- == GATE_LOOKUPS_MAX)
         loop_rearm(queries->loop, &queries->socket, QUERY_EVENTS);
     if (command->kind == COMMAND_NO_ANSWER)

@@ -10,7 +10,7 @@
 
 struct stream {
     LIST_ENTRY(stream) link;
-    struct streams *streams;
+    struct gate_streams *streams;
     uint32_t number;
     bool client_is_outside;
     struct source client, server;
@@ -18,7 +18,7 @@ struct stream {
     struct inspector inspector;
 };
 
-struct streams {
+struct gate_streams {
     struct loop *loop;
     LIST_HEAD(, stream) all;
     struct flow_pool pool;
@@ -47,7 +47,7 @@ static void end_stream(struct stream *stream, bool reset)
 
 static void pump(struct stream *stream, const struct flow *from_ready, uint32_t events)
 {
-    struct streams *streams = stream->streams;
+    struct gate_streams *streams = stream->streams;
     flow_pump(&stream->to_server, &streams->pool);
     flow_pump(&stream->to_client, &streams->pool);
     enum flow_state up = stream->to_server.state, down = stream->to_client.state;
@@ -74,14 +74,14 @@ static void server_ready(void *owner, uint32_t events)
     pump(stream, &stream->to_client, events);
 }
 
-struct streams *streams_open(struct loop *loop)
+struct gate_streams *streams_open(struct loop *loop)
 {
-    struct streams *streams = xalloc(sizeof *streams);
+    struct gate_streams *streams = xalloc(sizeof *streams);
     streams->loop = loop;
     return streams;
 }
 
-void streams_carry(struct streams *streams, const struct gate_command *command, int client, int server)
+void streams_carry(struct gate_streams *streams, const struct gate_command *command, int client, int server)
 {
     struct stream *stream = xalloc(sizeof *stream);
     struct error ignored;
@@ -101,7 +101,7 @@ void streams_carry(struct streams *streams, const struct gate_command *command, 
         end_stream(stream, true);
 }
 
-bool streams_have_backlog(const struct streams *streams)
+bool streams_have_backlog(const struct gate_streams *streams)
 {
     for (const struct stream *one = LIST_FIRST(&streams->all); one; one = LIST_NEXT(one, link))
         if (flow_has_backlog(one->client_is_outside ? &one->to_client : &one->to_server))
@@ -109,7 +109,7 @@ bool streams_have_backlog(const struct streams *streams)
     return false;
 }
 
-void streams_end_all(struct streams *streams)
+void streams_end_all(struct gate_streams *streams)
 {
     for (struct stream *one = LIST_FIRST(&streams->all), *next; one; one = next) {
         next = LIST_NEXT(one, link);

@@ -4,12 +4,12 @@
 #include "net/gate/protocol.h"
 #include "net/loop.h"
 
-struct streams;
+struct gate_streams;
 
-struct streams *streams_open(struct loop *loop);
+struct gate_streams *streams_open(struct loop *loop);
 /* Takes a CARRY, and takes over its sockets. */
-void streams_carry(struct streams *streams, const struct gate_command *command, int client, int server);
+void streams_carry(struct gate_streams *streams, const struct gate_command *command, int client, int server);
 /* Whether bytes from the sandbox wait to be handed on. */
-bool streams_have_backlog(const struct streams *streams);
+bool streams_have_backlog(const struct gate_streams *streams);
 /* Ends every connection: with a reset if some of the client's bytes were not delivered. */
-void streams_end_all(struct streams *streams);
+void streams_end_all(struct gate_streams *streams);
