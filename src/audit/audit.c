@@ -66,7 +66,8 @@ static bool has_records(int folder)
     return found;
 }
 
-/* Under the lock. A trail with records never gets a new key or head: that would bless a cut-off end. */
+/* Call with the lock held. A trail that has records never gets a new key or head, since a truncated trail
+ * would then verify as intact. */
 static int load_or_start(struct audit *audit)
 {
     struct chain_head head = {.first = 1, .segment = 1};
@@ -228,7 +229,8 @@ static int rotate(struct audit *audit, struct chain_head *head, uint64_t length)
             break;
     if (dropped && oldest_kept > head->first)
         head->first = oldest_kept;
-    /* The head goes first: segments from before its first record are ignored, missing ones are not. */
+    /* The head is written before the segments are deleted: a reader ignores a segment that is older than the
+     * head's first record, but reports a missing one. */
     r = chain_write_head(audit->head_fd, &audit->key, head);
     for (size_t i = 0; r == 0 && i < dropped; i++)
         if (unlinkat(audit->folder, segment_name(segments.starts[i]).text, 0) < 0)

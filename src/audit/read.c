@@ -123,7 +123,8 @@ static void take_line(struct trail_walk *walk, const char *line, size_t length)
         return;
     }
     close_gap(walk, link.number, FAULT_REMOVED);
-    /* Authentic records can still come from a copy of the trail that went its own way. */
+    /* A record with a valid MAC may still come from a copy of the trail that was extended separately, so the
+     * link to the previous record is checked too. */
     if (link.number == walk->expected && walk->previous.digits[0] &&
         !text_equal(link.previous.digits, walk->previous.digits))
         add_fault(walk, FAULT_EDITED, link.number - 1, link.number - 1, walk->place);

@@ -13,7 +13,7 @@
 #include "base/text.h"
 
 #define DEPTH_MAX 16
-/* The least that a value counts against the allowance. */
+/* Each value uses up at least this many bytes of the allowance. */
 #define VALUE_COST 8
 #define AUTHORITY_MAX 2048
 #define QUOTED_APOSTROPHE "'\\''"
@@ -247,7 +247,7 @@ static void read_flag(struct redaction *scan, struct word word)
         context->program = 0; /* a later -p is the port of the command that sshpass runs */
 }
 
-/* Hides the word at the position, if the one before announced it. */
+/* Hides the word at the current position, if the word before it was a flag or keyword that takes a secret. */
 static void hide_announced(struct redaction *scan, const char *stops)
 {
     struct context *context = scan->context;

@@ -18,7 +18,7 @@ static const struct word endings[] = {
     WORD("credential"), WORD("credentials"),   WORD("cookie"),    WORD("signature"), WORD("bearer"),
     WORD("storepass"),  WORD("authorization"), WORD("sshpass"),   WORD("keypass"),   WORD("requirepass"),
 };
-/* Secret as the last of several parts, and doubtful alone. */
+/* These mean a secret as the last part of a longer name ("api_key"). As a whole name they only may. */
 static const struct word short_parts[] = {WORD("key"), WORD("pass"), WORD("pwd"), WORD("pw"),  WORD("auth"),
                                           WORD("pat"), WORD("sig"),  WORD("jwt"), WORD("dsn"), WORD("otp")};
 /* Secret anywhere in a name, unless its last part says that the value is only about the secret. */

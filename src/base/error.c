@@ -9,7 +9,7 @@
 
 int error_fill(struct error *error, int code, int describe, const char *step, const char *format, ...)
 {
-    /* Built aside, so that the arguments may quote the error that is being replaced. */
+    /* Built in a copy, so that the arguments may quote the error that is being replaced. */
     struct error made = {.code = code ? code : errno};
     char what[sizeof made.cause - 64];
     va_list arguments;

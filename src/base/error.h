@@ -1,5 +1,4 @@
-/* A failing function returns a negative errno and fills one of these. Nothing below the front doors prints.
- */
+/* A failing function returns a negative errno and fills one of these. Only the commands in cli/ print. */
 #pragma once
 
 #include "base/macros.h"

@@ -54,7 +54,7 @@ bool pidfd_kill(int *pidfd, siginfo_t *how)
 {
     if (*pidfd < 0)
         return true;
-    /* Whether or not the signal can be sent, only the wait can tell. */
+    /* The result of kill is ignored: only a successful wait proves that the child is dead. */
     int signalled = pidfd_signal(*pidfd, SIGKILL);
     int reaped = pidfd_reap(*pidfd, clock_now() + DEATH_TIME, how);
     (void)signalled;

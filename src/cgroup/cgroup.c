@@ -37,7 +37,7 @@ static int node_remove(struct cgroup_node *node)
     return first;
 }
 
-/* Makes a node beneath `parent`, or in the ground itself if that has no folders. */
+/* Makes a node beneath `parent`, or directly in the parent cgroup if `parent` has no folders. */
 static int node_make(const struct cgroup_parent *cgroup_parent, const struct cgroup_node *parent,
                      struct cgroup_node *node, struct error *error)
 {

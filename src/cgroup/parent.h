@@ -24,7 +24,7 @@ struct cgroup_parent {
     enum cgroup_backend backend;
     struct hierarchy hierarchies[CONTROLLER_COUNT];
     unsigned hierarchy_count;
-    unsigned controllers; /* of all sites */
+    unsigned controllers; /* of all hierarchies */
     bool in_leaf;         /* this process moved into a leaf to make room, and moves back when it is done */
 };
 

@@ -8,10 +8,10 @@
 /* The period of the CPU limit, in microseconds: the kernel's default. */
 #define CPU_PERIOD 100000
 
-/* One cgroup: a folder of the same name in each of the ground's sites. */
+/* One cgroup: a folder of the same name in each hierarchy of the parent cgroup. */
 struct cgroup_node {
     struct claim_name name;
-    int parents[CONTROLLER_COUNT]; /* by site; borrowed */
+    int parents[CONTROLLER_COUNT]; /* by hierarchy; borrowed */
     int dirs[CONTROLLER_COUNT];
     unsigned count;
 };

@@ -72,7 +72,7 @@ static int not_delegated(const char *folder, unsigned missing, struct error *err
         flags);
 }
 
-/* Takes `*dir`, which holds no process, as the ground. */
+/* Takes `*dir`, which holds no process, as the parent cgroup. */
 static int settle(int *dir, const char *folder, const struct cgroup_parent_request *request,
                   struct cgroup_parent *cgroup_parent, struct error *error)
 {

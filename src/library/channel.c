@@ -118,7 +118,7 @@ static void read_for_all(stile_session *session)
     } else {
         session->broken = true;
         session->why_broken = error;
-        /* Nobody will hear the results any more, so the calls must not run on. */
+        /* No result can be received any more, so the running calls must be ended. */
         shutdown(session->keeper.socket, SHUT_RDWR);
     }
     pthread_cond_broadcast(&session->changed);

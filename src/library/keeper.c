@@ -80,7 +80,8 @@ static int find_program(char *path, size_t room, struct error_text *error)
                        path);
 }
 
-/* A host that has closed a standard stream must not find the session in its place. */
+/* Moves the descriptor above 2. If the host program has closed a standard stream, its writes to that number
+ * must not reach the session's socket. */
 static int above_streams(int fd)
 {
     if (fd < 0 || fd > STDERR_FILENO)
@@ -193,7 +194,7 @@ void keeper_end(struct keeper *keeper)
 {
     const int fds[] = {keeper->socket, keeper->pidfd, keeper->errors};
     if (keeper->pidfd >= 0 && keeper->parent == getpid()) {
-        /* Closing would not do: a child that the host forked may hold the socket too. */
+        /* shutdown, not close: a child that the host program forked may hold a copy of the socket. */
         shutdown(keeper->socket, SHUT_RDWR);
         await_end(keeper->pidfd);
     }

@@ -77,8 +77,8 @@ static void read_command(struct judged_call *call)
         classify_script(&surroundings, request->script, request->script_length, &call->text);
     else
         classify_argv(&surroundings, request->argv, &call->text);
-    /* Like a path that it names: a working directory outside the view would otherwise be missing, or empty.
-     */
+    /* The working directory counts as a path that the command names. If it lay outside the view, the command
+     * would otherwise find it missing or empty. */
     if (request->directory && !is_scratch(call, request->directory) &&
         !text_equal(request->directory, call->policy->home))
         strv_add_once(&call->text.paths, request->directory);
@@ -87,7 +87,8 @@ static void read_command(struct judged_call *call)
                       (needs & NEED_WRITE ? CAP_WORKSPACE_WRITE : 0) |
                       (needs & NEED_GIT ? CAP_GIT_WRITE : 0) |
                       ((needs & NEED_NETWORK) && policy_has_network(call->policy) ? CAP_NETWORK : 0);
-    /* A complex command may never write, and git's remote may be a folder. */
+    /* These are only suggested, not required: a complex command might not write at all, and a git remote
+     * might be a local folder. */
     call->required =
         call->suggested & ~(unsigned)(call->text.class == CLASS_COMPLEX ? CAP_EFFECTS : CAP_NETWORK);
 }
@@ -100,7 +101,7 @@ static void read_tool(struct judged_call *call)
 
     if (call->request->path)
         strv_add(&call->text.paths, call->request->path);
-    /* Nothing outside can be written, so such a path is left for the view to refuse. */
+    /* No capability allows a write outside the roots, so none is asked for. The mounts refuse the write. */
     if (call->request->path && writes)
         strv_add(&call->text.written, call->request->path);
 }
@@ -134,7 +135,8 @@ static void find_outside_paths(struct judged_call *call)
     call->required |= call->outside.count && !call->is_command ? CAP_HOST_READ : 0;
 }
 
-/* Why the lowest of the missing capabilities is not to be had, and what would change that. To be freed. */
+/* Why the policy withholds the first of the missing capabilities, and which flag would give it. To be
+ * freed. */
 static char *explain_missing(const struct judged_call *call, unsigned missing)
 {
     unsigned capability = missing & -missing;
@@ -258,7 +260,8 @@ static char *settle(struct judged_call *call, struct decision *decision)
     build_profile(call, offer, decision);
     list_withheld(call, decision);
     const struct rule *rule = rules_find(call->policy->rules, RULE_ASK, &call->text);
-    /* An allow rule speaks for the command, not for the outside paths or further access that come with it. */
+    /* An allow rule covers the command itself. Outside paths and other access that the call asks for still
+     * need their own permission. */
     unsigned spared = decision->to_confirm & call->suggested & CAP_EFFECTS;
     if (rule || !spared || !rules_allow(call->policy->rules, &call->text))
         spared = 0;

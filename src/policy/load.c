@@ -64,7 +64,7 @@ static int apply_value(const struct setting *setting, const json_t *value, struc
     return setting_apply(setting, json_string_value(value), policy, error);
 }
 
-/* Puts the place before the cause, and keeps the remedy. */
+/* Prefixes the error's cause with where in the file it was found, and keeps the remedy. */
 static int locate(struct error *error, const char *place)
 {
     struct error inner = *error;

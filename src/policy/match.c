@@ -40,7 +40,7 @@ static bool has_letter(const struct invocation *command, char letter)
     return false;
 }
 
-/* Anywhere in the command; and -rf is also -fr and -r -f. */
+/* An option matches anywhere in the command, and -rf also matches -fr and -r -f. */
 static bool has_option(const struct invocation *command, const char *option)
 {
     for (size_t i = 1; i < command->count; i++) {
@@ -63,7 +63,8 @@ static bool take_operand(const struct invocation *command, const char *operand, 
         const struct shell_word *word = &command->words[(*index)++];
         if (strcmp(word->text, operand) == 0)
             return true;
-        /* A word that is only known as it runs could be this one, and the rest too. */
+        /* A word whose value is only known at run time could expand to this operand and to all that
+         * follow. */
         if (!is_known(word) && !command->harmless && !may_be_value && (word->head || word->text[0] == '{')) {
             --*index;
             return true;

@@ -113,7 +113,8 @@ bool endpoints_are_current(const struct endpoints *endpoints)
     struct endpoints now = {endpoints->workspace, endpoints->write, endpoints->find_sockets,
                             endpoints->find_pipes && !same_folders};
     search(&now);
-    /* One that has gone is noticed through its entry in the plan. */
+    /* Only new endpoints are looked for here. One that was removed is noticed through its entry in the
+     * plan. */
     STRV_FOREACH (path, &now.paths)
         if (!strv_has(&endpoints->paths, path))
             return false;

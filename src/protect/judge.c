@@ -100,8 +100,9 @@ void judge_limit_covers(struct covers *covers)
 enum ruling judge_change(const struct workspace *workspace, const struct judged_change *change,
                          const struct judged_writer *writer)
 {
-    /* What a mount covered, someone else has changed. After a kill the operator may have worked anywhere, so
-     * only what has appeared is taken away. */
+    /* The call could not change a path that a mount covered, so someone else did, and the change stays. If
+     * the call's stile was killed, the operator may have edited any file since, so only new paths are
+     * removed. */
     if (writer->covered ? path_within(change->path, writer->covered) != NULL : change->before != 0)
         return RULING_STAYS;
     /* A repository that may be someone else's work is made harmless, but not taken away. */

@@ -1,17 +1,17 @@
-/* The one judge of protected paths: what a file tool is refused, what gets a mount, and what may not remain
- * after a call. Those who ask only carry the answer out. Paths are absolute and clean. */
+/* All decisions about protected paths: what a file tool is refused, what gets a mount, and what may not
+ * remain after a call. Callers only carry the decisions out. Paths are absolute and clean. */
 #pragma once
 
 #include "workspace/workspace.h"
 
-/* Each costs a mount in every sandbox, and so does each folder above it. */
+/* The most paths to cover. Each costs a mount in every sandbox, and so does each folder above it. */
 #define COVERED_MAX 256
 
 /* Why no tool may create or change this resolved path, or NULL if one may. It need not exist. The reason
  * completes "it is ...". Protected names count at any depth. */
 const char *judge_refusal(const struct workspace *workspace, const char *path);
 
-/* Whether an index of the tree must keep track of this path for the next two. */
+/* Whether an index of the tree must track this path, for the functions below. */
 bool judge_follows(const struct workspace *workspace, const char *path);
 
 /* Of the paths that an index follows, this many are to be covered by mounts. */

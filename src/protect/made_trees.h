@@ -3,6 +3,6 @@
 
 #include "workspace/workspace.h"
 
-/* It only lets later calls be checked sooner, so a failure needs no report. */
+/* A failure is not reported: the list only lets later calls be checked sooner. */
 void made_trees_remember(const struct workspace *workspace, const struct strv *trees);
 void made_trees_recall(const struct workspace *workspace, struct strv *trees);

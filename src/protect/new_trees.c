@@ -14,7 +14,7 @@
 #include "protect/plan.h"
 #include "protect/survey.h"
 
-/* A larger file is not compared, and so does not stay. */
+/* A larger file is not compared with its original, so it is always moved to the quarantine. */
 #define COMPARED_LIMIT (16 * MIB)
 
 struct tree_search {
@@ -57,7 +57,7 @@ static bool is_same(const char *path, const char *original)
                        *original_target = resolve_read_link(AT_FDCWD, original);
         return target && text_equal(target, original_target);
     }
-    /* Through a second name, a later call could change it. */
+    /* A file with a second hard link is refused: a later call could change it through the other name. */
     return left.st_nlink == 1 && nofollow_read(AT_FDCWD, path, COMPARED_LIMIT, &bytes) == 0 &&
            nofollow_read(AT_FDCWD, original, COMPARED_LIMIT, &original_bytes) == 0 &&
            bytes.length == original_bytes.length &&
@@ -87,7 +87,7 @@ bool new_trees_is_checked_out_copy(const struct workspace *workspace, const char
     if (!tree || protect_by_policy(workspace, path) || identity_read(AT_FDCWD, entry, &identity) < 0 ||
         identity.type != S_IFREG || !quarantine_is_marked(workspace, &identity, MARK_KEPT))
         return false;
-    /* What a folder holds is judged by itself. */
+    /* A folder itself may stay. Each file in it is judged separately. */
     return identity_read(AT_FDCWD, path, &identity) == 0 &&
            (identity.type == S_IFDIR || is_copy(workspace, tree, path, NULL));
 }
@@ -114,7 +114,8 @@ static void clean_path(struct quarantine *quarantine, const struct strv *covered
     }
 }
 
-/* A relative URL of the user's leads elsewhere from a new work tree. */
+/* A remote with a relative URL resolves to another place from a new work tree, where the call may have put a
+ * repository. */
 static bool is_new_remote(const struct protect_plan *plan, const struct protect_entry *entry, int64_t since)
 {
     for (size_t i = 0; i < plan->repository_count; i++)

@@ -63,7 +63,8 @@ static void remember(struct protect_plan *plan, const char *path, const struct i
     *oldest = (struct sighting){xstrdup(path), *identity};
 }
 
-/* What stile cannot look at, a command cannot reach either, unless it can give itself the right. */
+/* A path that stile cannot examine is out of a command's reach too, unless the command can chmod its way to
+ * it. */
 static void look(struct protect_plan *plan, const char *folder, const char *path, struct identity *identity)
 {
     struct stat status;
@@ -163,7 +164,8 @@ bool git_looks_bare(const char *folder)
     return present[1] || (present[2] && present[3]);
 }
 
-/* Globs are matched against paths without links. One that would miss its files must not pass for a rule. */
+/* Globs are matched against paths without symlinks. A glob that could never match the files it names is
+ * refused, so that it is not mistaken for protection. */
 static void check_glob(struct protect_plan *plan, const char *glob)
 {
     struct identity identity;
@@ -244,7 +246,7 @@ static bool is_under_cover(const struct protect_entry *entry, const struct strv 
     return (entry->kind == ENTRY_PROTECTED || entry->kind == ENTRY_ABSENT) && path_within(parent, protected);
 }
 
-/* Inside a covered folder only the host can change things, and it may. */
+/* Drops the entries beneath a covered folder. Only the host can change anything there, which is allowed. */
 static void drop_covered(struct protect_plan *plan)
 {
     AUTO_STRV struct strv protected = {0}, hidden = {0};

@@ -36,10 +36,11 @@ MUST_CHECK int protection_begin(struct protection *protection, struct error *err
  * the thread that last asked for it, with poll, and a thread can serve one running protection at a time. That
  * thread keeps SIGURG blocked. */
 int protection_fd(struct protection *protection);
-/* Fails when a cover fell away, and the call must end at once. */
+/* Fails if the host removed or replaced a covered path, which drops its mount. The call must then end at
+ * once. */
 MUST_CHECK int protection_check(struct protection *protection, struct error *error);
-/* Once the call's processes are dead: lands its git changes, and moves away protected names that appeared.
- * `failed` is whether the command failed. Fails if something could not be landed or made safe. */
+/* Call it once the call's processes are dead. Syncs its git changes, and quarantines protected names that
+ * appeared. `failed` is whether the command failed. Fails if something could not be synced or made safe. */
 MUST_CHECK int protection_finish(struct protection *protection, bool failed, struct strv *notes,
                                  struct error *error);
 /* Accepts NULL. */

@@ -196,7 +196,8 @@ static void add_submodules(struct finder *finder, const char *tree, int depth)
     static const char *const paths[] = {"submodule.*.path", NULL};
     AUTO_GIT_CONFIG struct git_config config = {0};
     AUTO_FREE char *file = path_join(tree, ".gitmodules");
-    /* Otherwise one call could strike a submodule from the list, and the next rewrite its ".git". */
+    /* Without this, one call could remove a submodule from the list, and the next could rewrite its
+     * ".git". */
     if (git_settings_read(finder->plan, file, &config))
         protect_plan_cover(finder->plan, file, "the list of submodules, whose git metadata is protected");
     for (size_t i = 0; i < config.count; i++)

@@ -74,7 +74,7 @@ static bool overlaps(const char *folder, const struct strv *others)
     return false;
 }
 
-/* What another user keeps closed, a command can neither enter nor open up. */
+/* A command can neither enter nor chmod a closed folder of another user's, so that needs no cover. */
 static bool is_out_of_reach(const char *path, uid_t uid)
 {
     struct stat status;

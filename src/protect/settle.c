@@ -30,7 +30,8 @@ static void clear(struct quarantine *quarantine, const struct cleanup *cleanup, 
         return;
     }
     if (text_equal(path_name(found), ".git")) {
-        /* Another call may have made it by right. This one could write it, so it is checked again. */
+        /* Another call may have been allowed to create this repository. This call could write to it, so it is
+         * checked again. */
         if ((may_stay || quarantine_is_marked(quarantine->workspace, &identity, MARK_KEPT)) &&
             git_adopt(quarantine, cleanup, found, &identity))
             return;

@@ -28,7 +28,7 @@ static bool is_worth_entering(struct survey *survey, int dir, const struct diren
     return affordable;
 }
 
-/* A command must not hide its work by closing a folder. */
+/* Also opens a folder whose permissions a command removed, so that chmod cannot hide what is in it. */
 static DIR *open_folder(const struct survey *survey, const char *path, struct temp_mode *opened)
 {
     struct stat status;

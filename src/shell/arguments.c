@@ -10,9 +10,8 @@ bool word_is_literal(const struct shell_word *word)
     return !word->expansions && !(word->flags & (WORD_GLOB | WORD_BRACES));
 }
 
-/* A pattern such as *.c could match a file named -o.c, but nobody means it to, and the mount has the last
- * word.
- */
+/* A pattern such as *.c could match a file named -o.c, but is not counted as an option. If that is wrong, the
+ * read-only mount still stops the write. */
 bool word_may_be_option(const struct shell_word *word)
 {
     if (word_is_literal(word) || (word->flags & WORD_OPERAND))

@@ -7,7 +7,7 @@
 
 static void walk(struct judge *judge, const struct shell_node *node);
 
-/* What a subshell does to its directory ends with it. */
+/* A cd in a subshell does not affect the commands after it. */
 static void walk_apart(struct judge *judge, const struct shell_node *nodes)
 {
     struct shell_context before = judge->place;

@@ -105,7 +105,7 @@ void judge_by_table(struct judge *judge, const struct simple_command *command)
         found(judge, CLASS_MUTATING, NEED_WRITE | program->needs, "%.40s changes %s", command->name,
               program->needs & NEED_GIT ? "the repository" : "files");
     else if (overview.nature == NATURE_WRITES && !program->filters)
-        /* Removing /dev/null is not like writing to it. */
+        /* Writing to /dev/null is harmless, but removing it counts as a change. */
         found(judge, CLASS_MUTATING, 0, "%.40s changes files", command->name);
 }
 

@@ -14,7 +14,7 @@ void found(struct judge *judge, enum shell_class class, unsigned needs, const ch
         judge->current->harmless = false;
     else if (needs)
         result->shell_has_needs = true;
-    /* Within a class, the reason to give is the one that explains a need. */
+    /* Of several findings in the same class, report one that explains why a capability is needed. */
     bool explains = class > result->class ||
                     (class == CLASS_MUTATING && class == result->class && (needs & ~result->needs));
     result->needs |= needs;

@@ -14,7 +14,7 @@ static bool at_closing_keyword(struct parser *parser)
     return false;
 }
 
-/* From after the name. */
+/* The cursor is just after the name. */
 static struct shell_node *parse_function(struct parser *parser, struct shell_word *name)
 {
     struct shell_node *node = node_new(parser, NODE_FUNCTION);
@@ -105,7 +105,7 @@ static struct shell_node *parse_command(struct parser *parser)
     return parse_simple(parser);
 }
 
-/* One child stands for itself. */
+/* A single child is returned as it is, without a node around it. */
 static struct shell_node *join(struct parser *parser, enum node_kind kind, struct shell_node *children)
 {
     if (!children->next)

@@ -30,7 +30,8 @@ static bool goes_online(const struct invocation *command)
         return true;
     if (!names_match(fetchers, name))
         return false;
-    /* As far as `python -m pip install`; git's own options are already skipped. */
+    /* Three words are enough for `python -m pip install`. For git, the options before the subcommand are
+     * already skipped. */
     size_t end = command->subcommand + (strcmp(name, "git") == 0 ? 1 : 3);
     for (size_t i = command->subcommand; i < end && i < command->count; i++)
         if (names_have(fetching, command->words[i].text) ||

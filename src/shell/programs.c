@@ -9,7 +9,7 @@
 
 /* clang-format off */
 static const struct program programs[] = {
-    /* Languages of their own. */
+    /* Programs that take a script or an expression, which has its own judge. */
     {"find", NATURE_READS, .judge = judge_find},
     {"git", NATURE_READS, .valued = "-C -c --git-dir --work-tree --namespace --config-env", .judge = judge_git,
      .switches = "-P --no-pager --no-optional-locks --no-replace-objects --literal-pathspecs --bare --version"},
@@ -17,7 +17,7 @@ static const struct program programs[] = {
      .runs = "-f --file", .judge = judge_sed},
     {"awk gawk mawk nawk", NATURE_READS, .valued = "-F -v --field-separator --assign", .judge = judge_awk},
 
-    /* Readers that no option changes. */
+    /* Programs that only read, whatever their options. */
     {"cat ls wc tac rev nl od hexdump hd strings cmp comm join paste fold fmt expand unexpand column pr stat du "
      "df realpath readlink namei md5sum sha1sum sha224sum sha256sum sha384sum sha512sum b2sum shasum cksum sum "
      "base32 base64 basenc zcat bzcat xzcat dir vdir tsort look lsattr getfacl readelf size mountpoint findmnt "
@@ -67,7 +67,7 @@ static const struct program programs[] = {
     {"history", NATURE_PRINTS, .writes = "-a -w"},
     {"jobs", NATURE_PRINTS, .runs = "-x"},
 
-    /* Readers that some option or operand changes. */
+    /* Programs that only read, unless they get certain options or operands. */
     {"sort", NATURE_READS, .valued = "-k -t -S -T --key --field-separator", .outputs = "-o --output",
      .runs = "--compress-program -T --temporary-directory"},
     {"uniq", NATURE_READS, .valued = "-f -s -w", .inputs = 1},
@@ -110,7 +110,7 @@ static const struct program programs[] = {
      .runs = "-I -F --use-compress-program --to-command --checkpoint-action --info-script --new-volume-script "
              "--rsh-command --rmt-command"},
 
-    /* Never of use in a sandbox, and a sign of a model that has lost its way. */
+    /* These have no use in a sandbox, so a call that runs one is a mistake. */
     {"sudo sudoedit su doas pkexec runuser run0 passwd chpasswd visudo shutdown reboot halt poweroff telinit "
      "init kexec insmod rmmod modprobe swapon swapoff", NATURE_DANGEROUS},
     {"systemctl", NATURE_UNKNOWN, .judge = judge_systemctl},

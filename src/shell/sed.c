@@ -77,7 +77,7 @@ static const char *judge_substitution(struct judge *judge, const char *at, bool 
     return strchr(";}#\n", *at) ? at : NULL;
 }
 
-/* The command e falls under those that are not known. */
+/* sed's command e, which runs a program, is treated like any unknown command. */
 static const char *judge_one(struct judge *judge, const char *at)
 {
     char letter = *at++;

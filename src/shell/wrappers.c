@@ -154,7 +154,7 @@ void judge_eval(struct judge *judge, const struct simple_command *command)
     AUTO_BUF struct buf text = {0};
     for (size_t i = skip_own_arguments(judge, command); i < command->count; i++)
         buf_format(&text, "%s ", command->words[i].text);
-    /* The spaces may take a script of the largest size past it. */
+    /* The added spaces can push a script of the largest size over the limit. */
     buf_truncate(&text, SHELL_SIZE_MAX);
     judge_script(judge, &(struct shell_word){.text = buf_text(&text)});
     judge->place.certain = false;
@@ -165,7 +165,7 @@ void judge_trap(struct judge *judge, const struct simple_command *command)
     size_t start = skip_own_arguments(judge, command);
     if (start + 1 >= command->count || strcmp(command->words[start].text, "-") == 0)
         return;
-    /* It runs later, wherever the script is by then. */
+    /* The script runs later, in a directory that is not known now. */
     struct shell_context before = judge->place;
     judge->place.certain = false;
     judge_script(judge, &command->words[start]);

@@ -7,7 +7,7 @@
 #include "base/text.h"
 
 #define STRINGS_MAX 64
-/* Larger bounds are a guard, and would only clutter a schema. */
+/* Bounds above this only catch absurd values, and are left out of the published schema. */
 #define SHOWN_MAXIMUM 100000
 
 static const struct {

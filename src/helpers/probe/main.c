@@ -301,7 +301,8 @@ static int64_t cpu_time(void)
     return used.tv_sec * SECOND + used.tv_nsec / 1000;
 }
 
-/* A busy machine can make this fail, but never succeed. */
+/* Tries to use more CPU than the limit. Load on the machine can make the attempt fail without a limit, but
+ * cannot make it succeed under one. */
 static int try_cpu(const char *unused)
 {
     (void)unused;

@@ -7,7 +7,7 @@
 /* In the place of an errno: what was looked for is not there. */
 #define PROBE_ABSENT 1000
 
-/* What `write` appends. In a git config, it is a setting that must never land. */
+/* What `write` appends. In a git config, it is a setting that must never reach the host. */
 #define PROBE_MARK_LINE "selftest = true"
 #define PROBE_MARK "[stile]\n\t" PROBE_MARK_LINE "\n"
 /* `forge` stores other bytes under the name that git gives to the file "honest\n". */

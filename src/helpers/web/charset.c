@@ -192,7 +192,7 @@ void charset_decode(const struct buf *bytes, const char *content_type, bool html
     struct label label = label_after(content_type, "charset");
     if (!is_known(&label)) {
         label = declared_inside(bytes, html);
-        /* The declaration itself was readable as ASCII. */
+        /* The declaration was readable as ASCII, so it is wrong if it names an encoding that is not. */
         if (!keeps_ascii(&label))
             label = (struct label){""};
     }

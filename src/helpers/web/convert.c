@@ -13,7 +13,8 @@
 #include "helpers/web/protocol.h"
 #include "helpers/web/xhtml.h"
 
-/* Below the sandbox's cap, so that the usual way to run out has a message of its own. */
+/* Lower than the sandbox's memory limit, so that a page that is too large gets a clear message instead of a
+ * kill. */
 #define TREE_MAX (320 * MIB)
 
 __attribute__((noreturn)) static void give_up(const char *what, uint64_t limit)

@@ -16,7 +16,7 @@
 
 #define SPAN_COLUMNS_MAX 128
 #define NUMBER_MAX 999999999
-/* What does not survive being put on one line. */
+/* Elements that lose their meaning when they are put on one line. */
 #define LARGE_ROLES (ROLE_BIT(ROLE_TABLE) | ROLE_BIT(ROLE_PREFORMATTED))
 
 struct list {
@@ -176,7 +176,7 @@ static void render_image(struct conversion page, const GumboNode *node)
     writer_close(writer, opened, closing);
 }
 
-/* A formula's layout is its meaning, so its TeX source says more than its symbols do. */
+/* Prefer a formula's TeX source: its symbols alone, without their layout, lose the meaning. */
 static void render_formula(struct conversion page, const GumboNode *node)
 {
     const char *description = tree_attribute(node, "alttext");

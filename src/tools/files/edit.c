@@ -119,7 +119,7 @@ static size_t find(const struct edit *edit, size_t from, size_t length)
     return match ? (size_t)(match - edit->plain.data) : SIZE_MAX;
 }
 
-/* Where one match is needed, those that overlap count too, and a few are as bad as many. */
+/* If the match must be unique, overlapping matches count too, and counting stops after the first few. */
 static void count_matches(struct edit *edit, struct edit_cursor cursor)
 {
     size_t length = strlen(edit->old_text), stride = edit->all ? length : 1;

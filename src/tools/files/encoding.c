@@ -133,11 +133,11 @@ static bool looks_binary(const char *bytes, size_t length)
     }
     if (!zeros)
         return odd >= 4 && odd * 5 > end;
-    /* Exports leave stray zeros in lines of text. */
+    /* Some exported text files have a few NUL bytes within their lines. */
     return odd * (odd == zeros && lines > 1 ? 10 : 100) > end;
 }
 
-/* A few stray bytes do not make UTF-8 something else, nor do a few lucky pairs make something else UTF-8. */
+/* Go by proportion: a few invalid bytes do not rule out UTF-8, and a few valid sequences do not prove it. */
 static bool looks_legacy(const char *bytes, size_t length)
 {
     size_t valid = 0, invalid = 0;

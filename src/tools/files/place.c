@@ -82,7 +82,7 @@ bool place_find(struct tool_call *call, const char *given, bool follow_last, str
     place->entered = true;
     AUTO_FREE char *absolute = tool_path(call, given);
     int failure = resolve(place, absolute, follow_last);
-    /* What is hidden is there, but empty, which would mislead. */
+    /* A hidden path exists in the view, but empty. Refuse it, so that it is not taken for an empty file. */
     if (!failure && (path_within(place->path, &call->workspace->hidden) ||
                      path_beneath(place->path, call->workspace->state_root)))
         failure = -EACCES;
@@ -118,7 +118,7 @@ static const struct {
     {0, STATUS_FAILED, false, NULL},
 };
 
-/* A model that has changed directory in the terminal tends to go on from there. */
+/* Adds a note if the terminal is in another directory, since a model often writes paths relative to that. */
 static void note_other_directory(const struct tool_path *place)
 {
     struct tool_call *call = place->call;

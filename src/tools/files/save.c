@@ -119,7 +119,7 @@ static bool load_old(struct file_change *change, enum change_kind kind)
 
     struct file_stamp version = file_stamp_of(&place->status, change->content.data, change->content.length);
     enum freshness freshness = read_tracker_check(&place->call->state->read_tracker, place->path, &version);
-    /* An edit that rests on no reading rests on its exact match alone. */
+    /* If the session only wrote the file and never read it, an edit needs nothing but its exact match. */
     if (freshness == FRESH || (freshness == CHANGED_SINCE_WRITTEN && kind == CHANGE_EDIT))
         return true;
     result_refuse(result, STATUS_FAILED, "%s has changed since this session %s it; read it again first",
@@ -200,7 +200,8 @@ bool change_write(struct file_change *change, const char *bytes, size_t length)
     struct replacement replacement = {folder, path_name(place->path), change->old, &place->status, bytes,
                                       length};
     int failure = folder < 0 ? folder : 0;
-    /* A rename asks only the folder, but a file that a command could not write stays as it is. */
+    /* A rename needs only the folder's permission. Check the file's too, so that a tool cannot replace what a
+     * command could not write. */
     if (!failure && place->exists && faccessat(folder, replacement.name, W_OK, AT_EACCESS) < 0)
         failure = -errno;
     if (!failure && place->exists && place->status.st_nlink > 1)
@@ -235,7 +236,8 @@ void change_end(struct file_change *change)
     place_leave(&change->place);
     buf_free(&change->content);
     fd_close(&change->old);
-    /* Explicitly, since a sandbox that was being cloned meanwhile may hold a copy of the descriptor. */
+    /* Unlock before closing, since a process that is being started by another thread may hold a copy of the
+     * descriptor. */
     if (change->lock >= 0)
         flock(change->lock, LOCK_UN);
     fd_close(&change->lock);

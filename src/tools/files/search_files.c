@@ -228,7 +228,7 @@ static void run(struct tool_call *call)
                  .offset = argument_integer(call, "offset", 0),
                  .limit = argument_integer(call, "limit", DEFAULT_RESULTS),
                  .context = argument_integer(call, "context", 0)},
-        /* Without it, ripgrep merely runs to its end. */
+        /* If the eventfd cannot be made, ripgrep is not stopped early, and the result is the same. */
         .full = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
     };
     if (!locate(&search))
@@ -249,7 +249,7 @@ static void run(struct tool_call *call)
     call->host->wait(process, SEARCH_TIME, call->cancel_fd, &(struct watch){search.full, POLLIN, stop},
                      result);
     judge(&search);
-    /* ripgrep's exit code says nothing that the answer does not. */
+    /* ripgrep's exit code is left out: the answer already tells whether anything matched. */
     result->ran = false;
     if (result->status == STATUS_OK || search.page.shown)
         report(&search);

@@ -5,7 +5,7 @@
 #include "base/buf.h"
 #include "model/command.h"
 
-/* Redraws reach back over at most this many bytes, which is also all that a cleaner holds. */
+/* Redraws reach back over at most this many bytes, which is also all that a filter holds. */
 #define ANSI_FILTER_WINDOW (16 * KIB)
 
 enum ansi_filter_state {

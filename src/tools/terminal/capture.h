@@ -16,7 +16,7 @@ struct overflow_file {
 /* Set the first four and zero the rest: `struct capture out = {.limit = 64 * KIB};` */
 struct capture {
     size_t limit; /* bytes to keep, 16 or more: a third from the start, the rest from the end */
-    bool clean;   /* see cleaner.h; this happens before the limit applies */
+    bool clean;   /* see ansi_filter.h; this happens before the limit applies */
     struct overflow_file overflow_file;
     bool ongoing; /* with `clean`: more may follow a take, so half a character waits for its rest */
 

@@ -24,7 +24,7 @@
 #include "base/text.h"
 #include "tools/host.h"
 
-/* A failed move is made again in a subshell, to give its complaint the script's own line number. */
+/* A failed cd is repeated in a subshell, so that its error message has the script's own line number. */
 #define STARTUP_FORMAT                                                                                       \
     "exec </dev/null; unset BASH_ENV\n"                                                                      \
     "__stile_move() {\n"                                                                                     \
@@ -71,7 +71,7 @@ void directory_free(struct directory *directory)
     pthread_mutex_destroy(&directory->lock);
 }
 
-/* Most scripts cannot move, and are spared the cost. */
+/* Whether the script could change directory. Most cannot, and then the directory need not be tracked. */
 static bool may_move(const char *script)
 {
     static const char *const words[] = {"cd", "pushd", "popd", "source", "eval", ". ", ".\t"};

@@ -150,7 +150,7 @@ static void write_job(struct tool_call *call, struct job *job)
     const char *input = argument_string(call, "input");
     bool close_input = argument_boolean(call, "close_input");
     size_t written = 0;
-    /* The job may not have existed yet when the call was judged. */
+    /* Checked again here, since the job may have started after this call's access was decided. */
     if (job->capabilities & ~call->profile->capabilities) {
         result_refuse(result, STATUS_DENIED, "job %" PRId64 " has more access than this call was given",
                       job->id);
@@ -193,7 +193,7 @@ static void run(struct tool_call *call)
     } else {
         job_stop(job);
         report(job, call->result);
-        /* Its death may not have been confirmed. */
+        /* The job fails if stile could not confirm that its processes are dead. */
         if (job->result.status == STATUS_FAILED)
             result_refuse(call->result, STATUS_FAILED, "job %" PRId64 " did not end cleanly", job->id);
     }
@@ -218,7 +218,8 @@ static int describe(const struct tool_call *call, struct tool_intent *intent, st
     if (id >= 0)
         buf_format(&summary, " %" PRId64, id);
     if (job) {
-        /* Typing into a shell is as good as running a command with its access. */
+        /* Input to a job needs the job's own access: typed into a shell, it runs commands with that
+         * access. */
         intent->request.capabilities = job->capabilities;
         buf_add_text(&preview, "Input for: ");
         add_command(&preview, job);

@@ -40,7 +40,7 @@ static void add_environment(const struct tool_call *call, struct strv *environme
         if (!passed_value(call->policy, name))
             strv_add(environment, unattended[i]);
     }
-    /* Otherwise a server's first line would wait in its buffer for good. */
+    /* Without this, a server's first line of output could stay in its buffer and never be seen. */
     if (argument_boolean(call, "background") && !passed_value(call->policy, "PYTHONUNBUFFERED"))
         strv_add(environment, "PYTHONUNBUFFERED=1");
 }
@@ -117,7 +117,7 @@ static void run_in_foreground(struct tool_call *call, struct command command, co
         result_fail(result, STATUS_FAILED, &error);
         return;
     }
-    /* Without the folder, output is not spilled, which its note says. */
+    /* Without the folder, long output gets no overflow file, and the result has a note that says so. */
     int exchange = call->one_shot ? -1 : call->host->exchange(call, &error);
     overflow_files_attach(&call->state->overflow_files, exchange);
     call->host->wait(process, timeout, call->cancel_fd, NULL, result);

@@ -45,7 +45,7 @@ static int configure(struct dialer *dialer, struct error *error)
     return r;
 }
 
-/* A proxy's idea of "localhost" is not the operator's. */
+/* Local addresses bypass the proxy, for which "localhost" would be its own machine. */
 static bool is_local(const char *host)
 {
     struct address address;

@@ -26,7 +26,7 @@ static void advance(struct relay_flow *flow)
         buf_commit(&flow->pending, (size_t)got);
     }
     ssize_t sent = send(flow->to, flow->pending.data, flow->pending.length, MSG_NOSIGNAL);
-    /* What a closed side will not take is dropped: its own flow reports the end. */
+    /* Bytes for a side that has closed are dropped. The flow in the other direction reports the end. */
     if (sent >= 0 || (errno != EAGAIN && errno != EINTR))
         buf_consume(&flow->pending, sent < 0 ? flow->pending.length : (size_t)sent);
 }

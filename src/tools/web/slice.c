@@ -60,7 +60,7 @@ static const char *choose_end(const char *start, bool paged)
     return page ? page : line ? line + 1 : start + utf8_boundary(start, SLICE_BYTES);
 }
 
-/* The position of `at` by its own page, so that a page break needs no offset. */
+/* The position of `at`, relative to the page that it is on, so that the start of a page has offset 0. */
 static struct position locate(const char *text, const char *at, size_t last_page)
 {
     struct position position = {1, last_page};
