@@ -1,24 +1,12 @@
-"""Fails if an include points up the table of layers in docs/architecture.md."""
+"""Fails if an include points up the table of layers in docs/architecture.md, or a folder is not in that table."""
 import re
 import sys
 from pathlib import Path
 
-SOURCE = Path(__file__).resolve().parents[1] / "src"
-LAYERS = [
-    {"cli", "mcp", "library"},
-    {"selftest"},
-    {"session"},
-    {"tools", "executor"},
-    {"policy", "shell"},
-    {"history"},
-    {"protect"},
-    {"view"},
-    {"git"},
-    {"workspace", "audit"},
-    {"sandbox", "cgroup", "net"},
-    {"model"},
-    {"base"},
-]
+TOP = Path(__file__).resolve().parents[1]
+SOURCE = TOP / "src"
+TABLE = (TOP / "docs/architecture.md").read_text().split("| Folders in `src/` |")[1].split("\n\n")[0]
+LAYERS = [re.findall(r"`(\w+)`", row.split("|")[1]) for row in TABLE.splitlines()[2:]]
 DEPTH = {folder: depth for depth, layer in enumerate(LAYERS) for folder in layer}
 # Deciding knows nothing of namespaces. Helpers are programs of their own, and share only plain code.
 CONFINING = {"sandbox", "cgroup", "net", "executor", "workspace", "view", "git", "protect", "history"}
@@ -36,6 +24,10 @@ def is_allowed(folder: str, included: str) -> bool:
 
 
 def main() -> int:
+    folders = {path.name for path in SOURCE.iterdir() if path.is_dir()} - {"helpers"}
+    if folders != set(DEPTH):
+        print(f"docs/architecture.md: the table of layers and src/ differ in {sorted(folders ^ set(DEPTH))}")
+        return 1
     faults = 0
     for path in sorted(SOURCE.rglob("*.[ch]")):
         folder = path.relative_to(SOURCE).parts[0]
