@@ -1,4 +1,5 @@
-"""Fails if a page links to a file or heading that is not there, or names a test that does not exist."""
+"""Fails if a page links to a file or heading that is not there, names a test that does not exist, or is not in the
+README's table."""
 import re
 import sys
 from collections.abc import Iterator
@@ -24,15 +25,23 @@ def broken_links(page: Path) -> Iterator[str]:
 
 
 def missing_tests(page: Path) -> Iterator[str]:
-    for name, test in re.findall(r"`([a-z_]+): ([a-z_]+)`", page.read_text()):
-        module = TOP / f"tests/blackbox/test_{name}.py"
-        if not module.exists() or f"def test_{test}(" not in module.read_text():
-            yield f"{page.relative_to(TOP)}: there is no test {name}: {test}"
+    for name, test in re.findall(r"([\w/.]+\.py)::(\w+)", page.read_text()):
+        module = TOP / name
+        if not module.is_file() or not re.search(rf"^def {test}\(", module.read_text(), re.MULTILINE):
+            yield f"{page.relative_to(TOP)}: there is no test {name}::{test}"
+
+
+def unlisted_pages() -> Iterator[str]:
+    table = (TOP / "README.md").read_text().partition("\n## Documentation\n")[2]
+    for page in sorted(TOP.glob("docs/*.md")):
+        if f"(docs/{page.name})" not in table:
+            yield f"README.md: the table of pages lacks docs/{page.name}"
 
 
 def main() -> str | None:
-    faults = [fault for page in [*TOP.glob("*.md"), *TOP.glob("docs/*.md")] for fault in broken_links(page)]
-    return "\n".join([*faults, *missing_tests(TOP / "docs/assurance.md")]) or None
+    pages = [*TOP.glob("*.md"), *TOP.glob("docs/*.md")]
+    faults = [fault for page in pages for check in (broken_links, missing_tests) for fault in check(page)]
+    return "\n".join([*faults, *unlisted_pages()]) or None
 
 
 if __name__ == "__main__":
