@@ -1,4 +1,5 @@
-/* A failing function returns a negative errno and fills one of these. Only the commands in cli/ print. */
+/* A failing function returns a negative errno and fills one of these. It prints nothing: its caller decides
+ * what to show. */
 #pragma once
 
 #include "base/macros.h"

@@ -1,6 +1,6 @@
-/* The keeper process. Its life hangs on the socket and not on a parent-death signal, which would follow the
- * thread that started it. It is waited for through a pidfd, since the host may reap or ignore its children.
- */
+/* The keeper process. It ends when its socket closes. A parent-death signal would not do, since that fires
+ * when the thread that started it exits. It is waited for through a pidfd, since the host may reap or ignore
+ * its children. */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>

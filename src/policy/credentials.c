@@ -1,5 +1,5 @@
-/* A list of secrets is always incomplete, so this is the second line: the first is that nothing outside the
- * view is shown unless the operator grants or confirms it. */
+/* A list of secrets is always incomplete, so this is only a second defence. The first is that nothing outside
+ * the view is shown unless the operator grants or confirms it. */
 #include "policy/credentials.h"
 
 #include <string.h>

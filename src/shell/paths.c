@@ -1,4 +1,4 @@
-/* The paths that a script names. They are judged as text: links are the sandbox's business. */
+/* The paths that a script names. They are judged as text: symlinks are left to the sandbox's mounts. */
 #include <limits.h>
 #include <string.h>
 

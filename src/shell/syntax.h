@@ -18,7 +18,7 @@ enum word_flag {
     WORD_TILDE = 1 << 4,   /* it starts with an unquoted ~ */
     WORD_ASSIGNS = 1 << 5, /* it has the form NAME=VALUE, NAME+=VALUE or NAME[...]=VALUE */
     WORD_OPAQUE = 1 << 6,  /* expanding it may run commands that `inner` does not hold */
-    /* Left to whoever knows what the expansions give. */
+    /* Not set by the parser, but by the code that knows what the expansions give. */
     WORD_OPERAND = 1 << 7, /* its value is not known, but it is no option */
     WORD_SCRATCH = 1 << 8, /* its value is a path that mktemp made */
 };

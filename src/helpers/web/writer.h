@@ -1,5 +1,5 @@
-/* Lays out Markdown. Breaks, spaces and opening marks are owed rather than written, and are settled when text
- * follows: so an empty element leaves no trace. A zeroed writer is ready. */
+/* Lays out Markdown. Breaks, spaces and opening marks are held back until text follows, so an empty element
+ * writes nothing. A zeroed writer is ready. */
 #pragma once
 
 #include <stdbool.h>
@@ -33,7 +33,8 @@ void writer_literal(struct writer *writer, const char *text, size_t length);
 void writer_code_block(struct writer *writer, const char *text, const char *language);
 void writer_code_span(struct writer *writer, const char *text);
 
-/* Owes an opening mark. writer_close takes the result, and writes `closing` only if text came between. */
+/* Holds back an opening mark. writer_close takes the result, and writes `closing` only if text came
+ * between. */
 size_t writer_open(struct writer *writer, const char *mark);
 void writer_close(struct writer *writer, size_t opened, const char *closing);
 

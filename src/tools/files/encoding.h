@@ -30,7 +30,7 @@ struct text_format {
 /* Judges a file by its start, or by the whole of it. */
 struct text_format text_format_of(const char *bytes, size_t length);
 const char *encoding_name(enum encoding encoding);
-/* Bytes to a code unit. */
+/* The size of a code unit, in bytes. */
 size_t encoding_unit(enum encoding encoding);
 /* Reads one character from at least one byte, and returns its length, which is never 0. */
 size_t encoding_decode(enum encoding encoding, const char *bytes, size_t length, uint32_t *code);

@@ -18,7 +18,8 @@ struct tool_path {
     struct stat status; /* of a final link itself, if that was not to be followed */
 };
 
-/* Enters the view and resolves the path. False after a refusal in call->result; a missing file is none. */
+/* Enters the view and resolves the path. False if the call was refused, with the reason in call->result. A
+ * missing file is not refused. */
 MUST_CHECK bool place_find(struct tool_call *call, const char *given, bool follow_last,
                            struct tool_path *place);
 /* Opens the place itself for reading, and renews `status`. -ESTALE unless it is a regular file. */

@@ -7,8 +7,9 @@
 
 #include "base/json.h"
 
-/* Up to this size a file is known by its content, so that `touch` is no change and an edit within one tick of
- * the clock is. A larger one is known by its first so many bytes, its size and its time of modification. */
+/* A file up to this size is compared by content, so that `touch` does not count as a change, and an edit
+ * within one tick of the clock does. A larger one is compared by this many bytes of its start, its size and
+ * its modification time. */
 #define STAMP_CONTENT_MAX MIB
 /* Beyond this many files, the one that was seen longest ago is forgotten. */
 #define READ_TRACKER_MAX 16384

@@ -1,6 +1,7 @@
 /* The content goes into a file without a name, which gets one only when it is complete, so a full disk or a
- * killed stile leaves nothing behind. Linux cannot link over an existing name: a replacement therefore has a
- * passing name between two system calls, as has the whole write on a file system without O_TMPFILE. */
+ * killed stile leaves nothing behind. Linux cannot link over an existing name, so a replacement has a
+ * temporary name between two system calls. On a file system without O_TMPFILE it has that name for the whole
+ * write. */
 #include "tools/files/replace.h"
 
 #include <errno.h>

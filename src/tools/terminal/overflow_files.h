@@ -1,4 +1,5 @@
-/* The files in TOOL_EXCHANGE_FOLDER that hold long output. No cgroup counts them, so the oldest make way. */
+/* The files in TOOL_EXCHANGE_FOLDER that hold long output. No cgroup limits them, so the oldest are
+ * deleted. */
 #pragma once
 
 #include <pthread.h>

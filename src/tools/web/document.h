@@ -12,7 +12,7 @@ struct document {
     struct strv notes;
 };
 
-/* The facts alone. */
+/* Only what goes in a document's `facts`, without converting the body. */
 json_t *document_facts(const struct web_response *response);
 /* Converts the body in a sandbox, or describes one that is not text. False with the call's result set. */
 MUST_CHECK bool document_make(const struct web_call *web, const struct web_response *response,

@@ -1,4 +1,4 @@
-/* The web pair. Neither tool parses a page or speaks HTTP itself: confined helpers do. */
+/* fetch_url and search_internet. Neither tool parses a page or speaks HTTP itself: confined helpers do. */
 #pragma once
 
 #include "base/health.h"
