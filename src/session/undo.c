@@ -119,11 +119,6 @@ void undo_after(struct undo_call *call, struct result *result)
     free(call);
 }
 
-uint64_t undo_generation(struct undo *undo)
-{
-    return undo_protected(undo, NULL, NULL);
-}
-
 uint64_t undo_protected(struct undo *undo, struct strv *more_protected, struct strv *more_repositories)
 {
     return undo ? history_findings(undo->history, more_protected, more_repositories) : 0;

@@ -35,11 +35,9 @@ void undo_allow_repositories(struct undo_call *call);
  * overlapped. The status becomes STATUS_FAILED if a protected path could not be made safe. */
 void undo_after(struct undo_call *call, struct result *result);
 
-/* Changes whenever undo_protected would answer differently; 0 before the first undo_before. A view that may
- * write is current if it was built from the generation that holds after its call's undo_before. */
-uint64_t undo_generation(struct undo *undo);
-/* Appends what the index found, for protection_request, and returns its generation. Never waits for a scan.
- */
+/* Appends what the index found, for protection_request; either list may be NULL. Never waits for a scan.
+ * Returns a generation that changes whenever those findings do, and is 0 before the first undo_before. A view
+ * that may write is current if it was built from the generation that holds after its call's undo_before. */
 uint64_t undo_protected(struct undo *undo, struct strv *more_protected, struct strv *more_repositories);
 
 /* For the commands that work on the history itself. They may lack the flags that the calls had, so it copies

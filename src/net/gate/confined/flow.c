@@ -133,10 +133,3 @@ bool flow_has_backlog(const struct flow *flow)
     return flow->state != FLOW_ENDED &&
            (flow->piped || (ioctl(flow->from, FIONREAD, &unread) == 0 && unread));
 }
-
-void flow_pool_free(struct flow_pool *pool)
-{
-    for (size_t i = 0; i < FLOW_PIPES; i++)
-        close_pipe(&pool->pipes[i]);
-    free(TAKE(pool->window));
-}

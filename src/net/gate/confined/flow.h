@@ -40,4 +40,3 @@ void flow_pump(struct flow *flow, struct flow_pool *pool);
 /* Whether the sender has sent bytes that have not been handed on. */
 bool flow_has_backlog(const struct flow *flow);
 void flow_free(struct flow *flow);
-void flow_pool_free(struct flow_pool *pool);
