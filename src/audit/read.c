@@ -196,6 +196,13 @@ static int take_snapshot(struct trail_walk *walk, const char *path)
         return r;
     walk->has_head = r == 0;
     r = open_segments(walk, folder);
+    /* Without a head there was no lock to take, so the first writer may have begun meanwhile. */
+    if (opened == -ENOENT && faccessat(folder, "head", F_OK, 0) == 0) {
+        while (walk->segment_count)
+            fd_close(&walk->segments[--walk->segment_count].fd);
+        free(TAKE(walk->segments));
+        return take_snapshot(walk, path);
+    }
     if (!walk->has_head && walk->segment_count) {
         add_fault(walk, FAULT_HEAD, 0, 0, walk->place);
         walk->head.first = walk->segments[0].start;
