@@ -46,13 +46,6 @@ int front_open(const struct policy *policy, enum session_kind kind, struct sessi
     return 0;
 }
 
-static void add_notice(const struct session *session, struct result *result)
-{
-    char *notice = prune_take_notice(session_workspace(session)->state);
-    if (notice)
-        strv_add_owned(&result->notes, notice);
-}
-
 void front_run(struct session *session, const struct run_request *request, const struct run_peer *peer,
                const struct caller *caller, struct result *result)
 {
@@ -61,14 +54,14 @@ void front_run(struct session *session, const struct run_request *request, const
         strpbrk(request->argv[0], " \t\n"))
         strv_add(&result->notes,
                  "the first word was taken for a program's name; -c runs it as a shell script");
-    add_notice(session, result);
+    prune_take_notices(session_workspace(session), &result->notes);
 }
 
 void front_call(struct session *session, const char *tool, const json_t *arguments,
                 const struct caller *caller, struct result *result)
 {
     session_call(session, tool, arguments, caller, result);
-    add_notice(session, result);
+    prune_take_notices(session_workspace(session), &result->notes);
 }
 
 void front_close(struct session *session)

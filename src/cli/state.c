@@ -27,6 +27,7 @@ static const char help[] =
     "of its\n"
     "state folder, it removes that one's copies even if it exists. Nothing is removed while a stile uses "
     "it.\n"
+    "A moved workspace looks deleted, so its quarantine goes only by name, or 30 days after its last use.\n"
     "\n"
     "  --json                       Print one object\n"
     "  --dry-run                    Say what would be removed, and remove nothing\n"
@@ -128,8 +129,7 @@ static int show(struct state_request *request)
         for (size_t part = 0; part < stored->parts.count; part++) {
             const struct usage *usage = &stored->parts.items[part];
             summary.bytes[kind_of(usage->name)] += usage->bytes;
-            if (stored->presence == PRESENCE_DELETED && !stored->in_use &&
-                !text_equal(usage->name, STORED_AUDIT) && !text_equal(usage->name, ORIGIN_FILE))
+            if (prune_takes(stored, usage->name))
                 orphaned += usage->bytes;
         }
         total += summary.total;
@@ -199,6 +199,13 @@ static void prune_one(const struct state_request *request, const struct stored *
     AUTO_FREE char *notice = r < 0 ? NULL : prune_read_notice(stored->folder);
     if (notice)
         complain("note: %s", notice);
+    AUTO_FREE char *aside = path_join(stored->folder, STORED_QUARANTINE);
+    if (r == 0 && scope == PRUNE_DELETED && stored->presence == PRESENCE_DELETED &&
+        !prune_takes(stored, STORED_QUARANTINE) && access(aside, F_OK) == 0)
+        complain(
+            "note: %s may hold the only form of a file. It stays until %d days after its workspace's last "
+            "use, or until you prune that workspace by name",
+            aside, PRUNE_AFTER_DAYS);
     if (!pruned.paths.count)
         return;
     tally->bytes += pruned.bytes;

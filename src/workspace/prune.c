@@ -24,7 +24,8 @@
 #define STEP "prune"
 #define TRASH ".trash"
 #define SWEEP_STAMP ".swept"
-#define NOTICE_SIZE_MAX (4 * KIB)
+#define SWEEP_LOSSES ".losses"
+#define NOTICE_SIZE_MAX (16 * KIB)
 #define HOUR 3600LL
 #define DAY (24 * HOUR)
 #define NANOSECONDS 1000000000LL
@@ -42,7 +43,7 @@ struct pruning {
     const struct stored *stored;
     int folder;
     struct pruned *pruned;
-    char *notice;
+    char *notice, *losses;
     bool whole; /* nothing is left that is worth a folder */
 };
 
@@ -65,22 +66,73 @@ static bool has_entries(int dir, const char *path)
     return folder && folder_next(folder);
 }
 
-static void choose_copies(struct pruning *job, bool audit_too)
+static bool has_expired(const struct stored *stored)
+{
+    return time(NULL) - stored->last_use > PRUNE_AFTER_DAYS * DAY;
+}
+
+static bool stays(const struct stored *stored, enum prune_scope scope, const char *part)
+{
+    bool named = scope >= PRUNE_COPIES;
+    if (text_equal(part, STORED_AUDIT))
+        return scope != PRUNE_ALL;
+    /* It may hold the only form of a user's file, and a workspace that was moved looks deleted. */
+    if (text_equal(part, STORED_QUARANTINE))
+        return !named && !has_expired(stored);
+    if (text_equal(part, STORED_LOSSES))
+        return !named;
+    /* The next call checks the repositories that earlier calls made, and clears up after one that was killed.
+     */
+    AUTO_FREE char *path = path_join(stored->folder, part);
+    bool protects = text_equal(part, STORED_GITLINKS) ||
+                    (text_equal(part, STORED_JOURNALS) && has_entries(AT_FDCWD, path));
+    return protects && (stored->presence == PRESENCE_EXISTS ||
+                        (stored->presence != PRESENCE_DELETED && scope != PRUNE_ALL));
+}
+
+bool prune_takes(const struct stored *stored, const char *part)
+{
+    return stored->presence == PRESENCE_DELETED && !stored->in_use && !text_equal(part, ORIGIN_FILE) &&
+           !stays(stored, PRUNE_DELETED, part);
+}
+
+static void record_losses(struct pruning *job, const struct strv *names, const char *why)
+{
+    AUTO_FREE char *top = path_join(job->stored->folder, STORED_QUARANTINE);
+    AUTO_STRV struct strv items = {0};
+    STRV_FOREACH (name, names)
+        strv_add_owned(&items, quarantine_describe(top, name));
+    if (!items.count)
+        return;
+    AUTO_FREE char *list = quarantine_list(&items), *shown = text_visible(list);
+    job->losses = xformat("These items were removed from %s, %s: %s.", top, why, shown);
+    job->whole = false;
+}
+
+static void record_expiry(struct pruning *job)
+{
+    AUTO_STRV struct strv names = {0};
+    AUTO_DIR DIR *folder = folder_open(job->folder, STORED_QUARANTINE);
+    for (struct dirent *entry; folder && (entry = folder_next(folder));)
+        strv_add(&names, entry->d_name);
+    strv_sort(&names);
+    AUTO_FREE char *why = xformat("since its workspace was gone, and unused for %d days", PRUNE_AFTER_DAYS);
+    record_losses(job, &names, why);
+}
+
+static void choose_copies(struct pruning *job, enum prune_scope scope)
 {
     AUTO_USAGES struct usages parts = {0};
     usages_list(job->folder, ".", false, &parts);
-    enum presence presence = job->stored->presence;
-    bool may_exist = presence == PRESENCE_EXISTS || (presence != PRESENCE_DELETED && !audit_too);
     job->whole = true;
     for (const struct usage *part = parts.items; part && part < parts.items + parts.count; part++) {
-        /* These protect a workspace for as long as it may exist. */
-        bool protects = text_equal(part->name, STORED_GITLINKS) ||
-                        (text_equal(part->name, STORED_JOURNALS) && has_entries(job->folder, part->name));
-        if (text_equal(part->name, STORED_AUDIT) ? !audit_too : protects && may_exist)
+        if (stays(job->stored, scope, part->name))
             job->whole = false;
         else if (!text_equal(part->name, ORIGIN_FILE))
             choose(job, part->name, NULL);
     }
+    if (scope < PRUNE_COPIES && has_expired(job->stored))
+        record_expiry(job);
 }
 
 static void choose_older(struct pruning *job, const char *part, long long moment)
@@ -154,7 +206,9 @@ static void choose_excess(struct pruning *job)
 {
     long long now = time(NULL);
     AUTO_STRV struct strv excess = {0};
-    quarantine_list_excess(job->stored->folder, &excess);
+    if (job->stored->presence == PRESENCE_EXISTS)
+        quarantine_list_excess(job->stored->folder, &excess);
+    record_losses(job, &excess, "to keep it within its budget");
     STRV_FOREACH (name, &excess)
         choose(job, STORED_QUARANTINE, name);
     choose_older(job, STORED_WEB, now - HOUR);
@@ -164,8 +218,8 @@ static void choose_excess(struct pruning *job)
     choose_caches(job);
 }
 
-/* The list holds NUL-terminated paths of nested repositories, which stay protected for as long as they exist.
- */
+/* The list holds the NUL-terminated paths of the repositories that calls made. Later calls check each for as
+ * long as it exists. */
 static int shorten_gitlinks(int folder)
 {
     AUTO_BUF struct buf list = {0}, kept = {0};
@@ -223,6 +277,8 @@ static int carry_out(const struct pruning *job, const char *bin)
         rmdir(stored->folder);
         return 0;
     }
+    if (r == 0 && job->losses)
+        r = file_replace(lock.folder, STORED_LOSSES, job->losses, strlen(job->losses), 0600);
     if (r == 0 && !noted)
         r = keep_origin(job);
     if (r == 0 && stored->presence == PRESENCE_EXISTS)
@@ -234,9 +290,19 @@ static int carry_out(const struct pruning *job, const char *bin)
 
 static bool copies_go(const struct stored *stored, enum prune_scope scope)
 {
-    bool expired = time(NULL) - stored->last_use > PRUNE_AFTER_DAYS * DAY;
     return scope >= PRUNE_COPIES ||
-           (stored->presence == PRESENCE_DELETED && (scope == PRUNE_DELETED || expired));
+           (stored->presence == PRESENCE_DELETED && (scope == PRUNE_DELETED || has_expired(stored)));
+}
+
+/* A workspace that is gone has no next call, so any other's tells. It names nothing, since a model reads it.
+ */
+static int announce_expiry(const char *root)
+{
+    static const char text[] =
+        "The daily sweep removed the quarantined files of a workspace that was moved or "
+        "deleted and is long unused. `stile state` names them.";
+    AUTO_CLOSE int folder = fd_open(AT_FDCWD, root, O_RDONLY | O_DIRECTORY, 0, 0);
+    return folder < 0 ? folder : file_replace(folder, SWEEP_LOSSES, text, strlen(text), 0600);
 }
 
 /* A bin belongs to the prune that has locked it. */
@@ -268,12 +334,15 @@ int prune_workspace(const char *root, const struct stored *stored, enum prune_sc
     struct pruning job = {stored, folder, pruned};
     int r = folder < 0 ? folder : stored->in_use ? -EWOULDBLOCK : 0;
     if (r == 0 && copies_go(stored, scope))
-        choose_copies(&job, scope == PRUNE_ALL);
+        choose_copies(&job, scope);
     else if (r == 0)
         choose_excess(&job);
     if (r == 0 && !dry_run)
         r = remove_chosen(root, &job);
+    if (r == 0 && !dry_run && job.losses && scope == PRUNE_EXPIRED && stored->presence == PRESENCE_DELETED)
+        r = announce_expiry(root);
     free(job.notice);
+    free(job.losses);
     if (r == 0)
         return 0;
     pruned_free(pruned);
@@ -315,13 +384,29 @@ static char *read_text(const char *folder, const char *name)
     return file_read(AT_FDCWD, path, NOTICE_SIZE_MAX, &text) < 0 ? NULL : buf_take(&text);
 }
 
+static const char *const notices[] = {STORED_LOSSES, STORED_NOTICE};
+
 char *prune_read_notice(const char *folder)
 {
-    return read_text(folder, STORED_NOTICE);
+    AUTO_STRV struct strv texts = {0};
+    for (size_t i = 0; i < COUNT(notices); i++) {
+        char *text = read_text(folder, notices[i]);
+        if (text)
+            strv_add_owned(&texts, text);
+    }
+    return texts.count ? strv_join(&texts, " ") : NULL;
 }
 
-char *prune_take_notice(const char *folder)
+static void take_notice(const char *folder, const char *name, struct strv *notes)
 {
-    AUTO_FREE char *notice = read_text(folder, STORED_NOTICE), *path = path_join(folder, STORED_NOTICE);
-    return notice && unlink(path) == 0 ? TAKE(notice) : NULL;
+    AUTO_FREE char *notice = read_text(folder, name), *path = path_join(folder, name);
+    if (notice && unlink(path) == 0)
+        strv_add_owned(notes, TAKE(notice));
+}
+
+void prune_take_notices(const struct workspace *workspace, struct strv *notes)
+{
+    take_notice(workspace->state_root, SWEEP_LOSSES, notes);
+    for (size_t i = 0; i < COUNT(notices); i++)
+        take_notice(workspace->state, notices[i], notes);
 }

@@ -10,7 +10,7 @@
 
 enum prune_scope {
     PRUNE_EXPIRED, /* budgets, and the copies of a workspace that is deleted and long unused */
-    PRUNE_DELETED, /* budgets, and the copies of a workspace that is deleted */
+    PRUNE_DELETED, /* the same, and all but the quarantine of any workspace that is deleted */
     PRUNE_COPIES,  /* the copies, whatever became of the workspace */
     PRUNE_ALL,     /* the audit trail too */
 };
@@ -24,6 +24,8 @@ void pruned_free(struct pruned *pruned);
 /* -EWOULDBLOCK, with nothing removed, while a stile uses the folder. */
 MUST_CHECK int prune_workspace(const char *root, const struct stored *stored, enum prune_scope scope,
                                bool dry_run, struct pruned *pruned, struct error *error);
+/* Whether a prune without names removes this part of the folder whole. */
+bool prune_takes(const struct stored *stored, const char *part);
 /* Finishes what a killed prune began. */
 void prune_leftovers(const char *root);
 
@@ -32,7 +34,8 @@ bool prune_is_due(const char *root);
 /* A sweep knows no workspace's policy, so the last budget that one stated is kept for it. */
 MUST_CHECK int prune_remember_home_budget(const struct workspace *workspace, uint64_t budget);
 uint64_t prune_home_budget(const char *folder);
-/* What the last sweep had to say about the private HOME, to be freed, or NULL. */
+/* What prunes had to say about the private HOME and the quarantine, to be freed, or NULL. */
 char *prune_read_notice(const char *folder);
-/* The same, once. */
-char *prune_take_notice(const char *folder);
+/* Adds the same to a call's notes, once. Also says if a sweep emptied the quarantine of a deleted workspace.
+ */
+void prune_take_notices(const struct workspace *workspace, struct strv *notes);

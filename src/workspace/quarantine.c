@@ -91,17 +91,23 @@ void quarantine_list_excess(const char *state, struct strv *names)
     }
 }
 
+char *quarantine_describe(const char *top, const char *name)
+{
+    AUTO_FREE char *path = path_join(top, name);
+    AUTO_USAGES struct usages held = {0};
+    usages_list(AT_FDCWD, path, false, &held);
+    return xformat("%s/%s%s", name, held.count ? held.items[0].name : "",
+                   held.count > 1 ? " and what was beside it" : "");
+}
+
 static void make_room(struct quarantine *quarantine, const char *top)
 {
     AUTO_STRV struct strv excess = {0}, dropped = {0};
     quarantine_list_excess(quarantine->workspace->state, &excess);
     STRV_FOREACH (name, &excess) {
-        AUTO_FREE char *path = path_join(top, name);
-        AUTO_USAGES struct usages held = {0};
-        usages_list(AT_FDCWD, path, false, &held);
+        AUTO_FREE char *path = path_join(top, name), *held = quarantine_describe(top, name);
         if (tree_remove(AT_FDCWD, path) == 0)
-            strv_format(&dropped, "%s/%s%s", name, held.count ? held.items[0].name : "",
-                        held.count > 1 ? " and what was beside it" : "");
+            strv_add(&dropped, held);
     }
     AUTO_FREE char *list = quarantine_list(&dropped);
     if (dropped.count)

@@ -33,6 +33,8 @@ bool quarantine_evict(struct quarantine *quarantine, int parent, const char *pat
 /* Adds the folders in the quarantine of this state folder that its budget has no room for: never the newest.
  */
 void quarantine_list_excess(const char *state, struct strv *names);
+/* One folder of the quarantine `top` and what it holds, for a note; to be freed. */
+char *quarantine_describe(const char *top, const char *name);
 /* The first few items, for a note; to be freed. */
 char *quarantine_list(const struct strv *items);
 

@@ -47,6 +47,13 @@ def age(top, days):
         os.utime(path, (time.time() - days * DAY,) * 2, follow_symlinks=False)
 
 
+def overfill(aside):
+    for number in range(210):
+        (aside / f"old-{number}").mkdir()
+        (aside / f"old-{number}/thing").touch()
+        age(aside / f"old-{number}", 300 - number)
+
+
 def test_nothing_is_stored_at_first(box):
     assert rows(box) == {} and prune(box) == "Nothing to remove.\n"
     assert not box.state.exists()
@@ -175,14 +182,59 @@ def test_a_home_over_budget_loses_only_caches_and_the_user_is_told(box):
 def test_the_quarantine_drops_its_oldest_and_says_so(box):
     box.out("touch .envrc", "--auto")
     aside = folder(box, "ws") / "aside"
-    for number in range(210):
-        (aside / f"old-{number}").mkdir()
-        (aside / f"old-{number}/thing").touch()
-        age(aside / f"old-{number}", 300 - number)
+    overfill(aside)
     result = box.run("echo newest >.envrc", "--auto")
     assert "old-10/thing" in " ".join(result["notes"])
     assert len(list(aside.iterdir())) == 201 and (aside / "old-11").exists() and not (aside / "old-0").exists()
     assert "newest\n" in [path.read_text() for path in aside.glob("*/.envrc")]
+
+
+def test_a_sweep_that_trims_the_quarantine_tells_the_next_call(box):
+    box.out("touch .envrc; head -c 2M /dev/urandom >~/work", "--auto", *box.policy(home_budget="1M"))
+    aside = folder(box, "ws") / "aside"
+    overfill(aside)
+    for _ in range(2):
+        prune(box, "--expired")
+    assert not (aside / "old-0").exists()
+    told = " ".join(box.run("true")["notes"])
+    assert "/thing" in told and "home_budget" in told
+    assert not box.run("true")["notes"]
+
+
+def moved_project(box):
+    path = project(box, script="echo only-form >.envrc")
+    path.rename(box.top / "moved")
+    return path, next(folder(box).glob("aside/*/.envrc"))
+
+
+def test_a_moved_workspace_keeps_its_quarantine(box):
+    path, original = moved_project(box)
+    overfill(folder(box) / "aside")
+    prune(box, "--expired")
+    assert "may hold the only form of a file" in box.stile("state", "prune").stderr
+    assert parts(box) == {"aside", "audit", "origin"} and (folder(box) / "aside/old-0").exists()
+    assert original.read_text() == "only-form\n" and "stile state prune" not in box.stile("state").stdout
+    prune(box, path)
+    assert parts(box) == {"audit", "origin"}
+
+
+def test_an_expired_quarantine_goes_and_the_next_call_anywhere_says_so(box):
+    path, original = moved_project(box)
+    age(folder(box), 31)
+    for _ in range(2):
+        prune(box, "--expired")
+    assert not original.exists() and ".envrc" in rows(box)[str(path)]["notice"]
+    (note,) = box.run("true")["notes"]
+    assert "quarantined files" in note and "project" not in note
+    assert not box.run("true")["notes"]
+
+
+def test_the_list_of_repositories_that_calls_made_outlasts_a_prune(box):
+    box.out("git init -q made", "--auto", "--grant", "git:write")
+    prune(box, box.ws)
+    assert parts(box, "ws") == {"audit", "gitlinks.v1", "origin"}
+    box.run("echo 'echo planted' >made/.git/hooks/pre-commit", "--auto")
+    assert not (box.ws / "made/.git/hooks/pre-commit").exists()
 
 
 def test_copies_of_git_do_not_push_out_other_files(box):
