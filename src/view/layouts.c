@@ -22,28 +22,34 @@ struct known_install {
 const char usual_parts[] = "lib lib32 lib64 libexec include share *-linux-gnu* *-linux-musl* *-none-eabi* *-none-elf "
                            "*-unknown-elf *-esp*-elf *-w64-mingw32 sysroot VERSION";
 
+const char emptied_settings[] = "pip.conf .condarc condarc .npmrc .netrc .env etc/npmrc etc/gemrc conda-meta/state "
+                                "gradle.properties init.d/*.gradle init.d/*.kts conf/management/jmxremote.password "
+                                "conf/spark-env.sh conf/spark-defaults.conf";
+const char omitted_settings[] = "conf/settings.xml conf/settings-security.xml conf/tomcat-users.xml "
+                                "apache-maven-*/conf/settings.xml";
+
 #define LIKE_RBENV "bin libexec shims versions version plugins "
 
 const struct manager managers[] = {
     {"CARGO_HOME", ".cargo", {"cargo", "bin"}},
     {"RUSTUP_HOME", ".rustup", {"rustup", "toolchains settings.toml"}, "rustup"},
-    {"PYENV_ROOT", ".pyenv", {"pyenv", LIKE_RBENV "pyenv.d", "versions/*/pip.conf"}},
-    {"RBENV_ROOT", ".rbenv", {"rbenv", LIKE_RBENV "rbenv.d"}},
-    {"NODENV_ROOT", ".nodenv", {"nodenv", LIKE_RBENV "nodenv.d", "versions/*/etc/npmrc"}},
+    {"PYENV_ROOT", ".pyenv", {"pyenv", LIKE_RBENV "pyenv.d", "versions/* versions/*/envs/*"}},
+    {"RBENV_ROOT", ".rbenv", {"rbenv", LIKE_RBENV "rbenv.d", "versions/*"}},
+    {"NODENV_ROOT", ".nodenv", {"nodenv", LIKE_RBENV "nodenv.d", "versions/*"}},
     {"GOENV_ROOT", ".goenv", {"goenv", LIKE_RBENV "goenv.d"}},
     {NULL, ".jenv", {"jenv", LIKE_RBENV "available-plugins"}},
     {NULL, ".plenv", {"plenv", LIKE_RBENV "plenv.d"}},
     {NULL, ".phpenv", {"phpenv", LIKE_RBENV "phpenv.d"}},
     {NULL, ".tfenv", {"tfenv", "bin lib libexec share versions version CHANGELOG.md"}},
-    {NULL, ".rvm", {"RVM", "bin gems rubies scripts lib environments wrappers VERSION"}},
-    {"NVM_DIR", ".nvm", {"nvm", "versions alias nvm.sh nvm-exec", "versions/node/*/etc/npmrc"}},
-    {"VOLTA_HOME", ".volta", {"Volta", "bin tools layout.v*"}},
+    {NULL, ".rvm", {"RVM", "bin gems rubies scripts lib environments wrappers VERSION", "rubies/*"}},
+    {"NVM_DIR", ".nvm", {"nvm", "versions alias nvm.sh nvm-exec", "versions/node/*"}},
+    {"VOLTA_HOME", ".volta", {"Volta", "bin tools layout.v*", "tools/image/node/*"}},
     {"BUN_INSTALL", ".bun", {"Bun", "bin install/global"}},
     {"PNPM_HOME", ".local/share/pnpm", {"pnpm", "global nodejs .tools"}},
     {"ASDF_DATA_DIR", ".asdf", {"asdf", "bin lib shims installs plugins version.txt defaults asdf.sh",
-                                "installs/nodejs/*/etc/npmrc"}},
-    {"MISE_DATA_DIR", ".local/share/mise", {"mise", "shims installs plugins", "installs/node/*/etc/npmrc"}},
-    {"SDKMAN_DIR", ".sdkman", {"SDKMAN", "candidates"}},
+                                "installs/*/*"}},
+    {"MISE_DATA_DIR", ".local/share/mise", {"mise", "shims installs plugins", "installs/*/*"}},
+    {"SDKMAN_DIR", ".sdkman", {"SDKMAN", "candidates", "candidates/*/*"}},
     {"UV_PYTHON_INSTALL_DIR", ".local/share/uv/python", {"uv", "cpython-* pypy-* graalpy-* pyodide-*"}, "uv"},
     {NULL, ".ghcup", {"GHCup", "bin ghc hls share"}},
     {NULL, ".elan", {"elan", "bin toolchains settings.toml"}},
@@ -55,10 +61,10 @@ const struct manager managers[] = {
 static const struct known_install known_installs[] = {
     {"pyvenv.cfg", {"a Python virtual environment", "pyvenv.cfg"}},
     {"conda-meta", {"a conda environment", "conda-meta condabin sbin ssl compiler_compat cmake plugins targets nvvm "
-                                           "etc/profile.d etc/fonts", "conda-meta/state"}},
+                                           "etc/profile.d etc/fonts"}},
     {"Cellar", {"Homebrew", "Cellar opt sbin Homebrew/bin Homebrew/Library etc/ca-certificates etc/openssl* "
                             "etc/ld.so.* etc/fonts"}},
-    {"lib/jvm.cfg", {"a JDK", "conf jmods release", "conf/management/jmxremote.password"}},
+    {"lib/jvm.cfg", {"a JDK", "conf jmods release"}},
     {"jre/lib/rt.jar", {"a JDK", "jre release"}},
     {"bin/m2.conf", {"Maven", "boot conf/logging"}},
     {"bin/kotlinc", {"Kotlin", "build.txt"}},
@@ -71,9 +77,9 @@ static const struct known_install known_installs[] = {
     {"packages/flutter_tools", {"Flutter", "packages version pubspec.yaml pubspec.lock .git"}},
     {"lib/libraries.json", {"Dart", "version"}},
     {"lib/std/std.zig", {"Zig", ""}},
-    {"nvvm", {"CUDA", "nvvm targets extras compute-sanitizer version.json"}},
-    {"amdgcn", {"ROCm", "amdgcn llvm .info"}},
-    {"specifications", {"RubyGems", "gems specifications extensions"}},
+    {"nvvm/libdevice", {"CUDA", "nvvm targets extras compute-sanitizer version.json"}},
+    {"amdgcn/bitcode", {"ROCm", "amdgcn llvm .info"}},
+    {"specifications/*.gemspec", {"RubyGems", "gems specifications extensions"}},
     {"composer/autoload_real.php", {"Composer's packages", "*"}},
     {"lib/googlecloudsdk", {"the Google Cloud CLI", "platform data .install"}},
     {0},

@@ -7,7 +7,7 @@
 struct layout {
     const char *tool;
     const char *parts;
-    const char *secrets; /* files within those parts that may hold a token; may be NULL */
+    const char *installs; /* whole installs within those parts, as a manager has; may be NULL */
 };
 
 /* A version manager is known by its folder, and all its versions are shown. */
@@ -26,6 +26,9 @@ char *manager_place(const struct manager *manager, const char *path);
 
 /* What any install has beside its "bin". */
 extern const char usual_parts[];
+/* Where an install may keep a token. The first are shown empty. The second must be missing, since their tools
+ * refuse an empty file. */
+extern const char emptied_settings[], omitted_settings[];
 
 /* Adds the names in a folder, if it can be read. */
 void layout_list(const char *path, struct strv *names);

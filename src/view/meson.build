@@ -1,4 +1,3 @@
 sources += files(
-  'base.c', 'git_identity.c', 'system.c', 'toolchain.c',
+  'base.c', 'git_identity.c', 'layouts.c', 'screen.c', 'script.c', 'system.c', 'toolchain.c',
 )
-sources += files('layouts.c', 'screen.c')

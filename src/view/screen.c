@@ -4,8 +4,10 @@
 #include <linux/magic.h>
 #include <string.h>
 #include <sys/vfs.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/fd.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -21,6 +23,7 @@ static const char *const secret_names[] = {"id_rsa*", "id_dsa*", "id_ecdsa*", "i
 static const char *const likely_names[] = {
     "*credential*", "*secret*", "*token", "*tokens", "*token.*", "*tokens.*", "*.pem", "*history", "auth.*", "id_*", NULL};
 static const char *const library_names[] = {"*.so", "*.so.*", "*.a", "*.h", "*.jar", NULL};
+static const char *const library_folders[] = {"lib", "lib64", "libexec", "__pycache__", NULL};
 /* clang-format on */
 
 static bool is_project_name(const char *name)
@@ -54,6 +57,15 @@ static void screen_names(const char *parent, const char *name, struct screening 
             add_secret(path, entry->d_name, screening);
 }
 
+/* As OpenSSH, OpenSSL and GnuPG write one. */
+static bool holds_private_key(int folder, const char *name)
+{
+    char start[512];
+    AUTO_CLOSE int fd = fd_open(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY, 0, 0);
+    ssize_t length = fd < 0 ? 0 : read(fd, start, sizeof start);
+    return length > 0 && memmem(start, (size_t)length, " PRIVATE KEY", strlen(" PRIVATE KEY"));
+}
+
 /* Under umask 077 every file is private, so a mode says something only if the folder's own is wider. */
 static bool looks_private(int folder, const struct stat *own, const char *name, bool on_path)
 {
@@ -62,7 +74,17 @@ static bool looks_private(int folder, const struct stat *own, const char *name, 
         (S_ISREG(status.st_mode) && status.st_mode & S_IXUSR))
         return false;
     return (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode)) ||
-           (is_private(&status) && !is_private(own)) || (on_path && text_matches_any(name, likely_names));
+           (is_private(&status) && !is_private(own)) ||
+           (on_path && (text_matches_any(name, likely_names) ||
+                        (S_ISREG(status.st_mode) && holds_private_key(folder, name))));
+}
+
+bool screen_is_secret_file(const char *folder, const char *name)
+{
+    struct stat own;
+    AUTO_CLOSE int fd = fd_open(AT_FDCWD, folder, O_PATH | O_DIRECTORY, 0, 0);
+    return screen_is_secret_name(name) || fd < 0 || fstat(fd, &own) < 0 ||
+           looks_private(fd, &own, name, true);
 }
 
 /* WSL puts the system folders of Windows on PATH. Listing their subfolders would take seconds. */
@@ -72,8 +94,9 @@ static bool is_windows_drive(int folder)
     return fstatfs(folder, &about) == 0 && about.f_type == V9FS_MAGIC;
 }
 
-void screen_folder(const char *path, bool on_path, struct screening *screening)
+void screen_folder(const char *path, enum screen_level level, struct screening *screening)
 {
+    bool on_path = level == SCREEN_ON_PATH;
     struct stat own;
     AUTO_DIR DIR *folder = folder_open(AT_FDCWD, path);
     if (!folder || fstat(dirfd(folder), &own) < 0)
@@ -81,8 +104,10 @@ void screen_folder(const char *path, bool on_path, struct screening *screening)
     for (struct dirent *entry; (entry = folder_next(folder));) {
         if (entry->d_type == DT_LNK)
             continue;
+        screening->has_subfolder |=
+            entry->d_type == DT_DIR && !text_matches_any(entry->d_name, library_folders);
         if (screen_is_secret_name(entry->d_name) ||
-            looks_private(dirfd(folder), &own, entry->d_name, on_path))
+            (level >= SCREEN_MODES && looks_private(dirfd(folder), &own, entry->d_name, on_path)))
             add_secret(path, entry->d_name, screening);
         else if (on_path && entry->d_type == DT_DIR && !is_windows_drive(dirfd(folder)))
             screen_names(path, entry->d_name, screening);

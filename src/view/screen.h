@@ -1,5 +1,4 @@
-/* A second check of a folder of programs whose layout stile does not know: people keep tokens beside scripts.
- */
+/* A second check of what a toolchain brings: people keep tokens beside scripts. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,16 +6,25 @@
 
 #include "base/strv.h"
 
-struct screening {
-    struct strv secrets; /* absolute paths that look private, by name or by mode */
-    bool has_project;    /* one of them is a checkout's own folder or a file such as ".env" */
+/* Each level includes the one before. */
+enum screen_level {
+    SCREEN_NAMES,   /* names that are never part of a program */
+    SCREEN_MODES,   /* sockets, and what only its owner may read */
+    SCREEN_ON_PATH, /* likely names, private keys by their content, and the names in subfolders */
 };
 
-/* Looks at the entries of a folder. In a folder `on_path` more names count, and so do the names in its
- * subfolders. */
-void screen_folder(const char *path, bool on_path, struct screening *screening);
+struct screening {
+    struct strv secrets; /* absolute paths that look private */
+    bool has_project;    /* one of them is a checkout's own folder or a file such as ".env" */
+    bool has_subfolder;  /* other than one for libraries */
+};
+
+/* Looks at the entries of a folder. */
+void screen_folder(const char *path, enum screen_level level, struct screening *screening);
 void screening_free(struct screening *screening);
 #define AUTO_SCREENING AUTO(screening_free)
 
 /* Whether nothing of this name is ever part of a program. */
 bool screen_is_secret_name(const char *name);
+/* Whether a file beside programs looks private. */
+bool screen_is_secret_file(const char *folder, const char *name);

@@ -2,30 +2,30 @@
  * folder is never shown: it may be someone's dotfiles, or another project. A program that is a link brings
  * itself and the parts of its own install.
  *
- * Nothing inside a workspace root is followed, since a command could have pointed it anywhere. */
+ * Nothing inside a workspace root is followed, since a command could have pointed it anywhere. For the same
+ * reason a link in another workspace may not lead out of that. */
 #include "view/toolchain.h"
 
-#include <ctype.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/fd.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "base/resolve.h"
 #include "base/text.h"
 #include "view/layouts.h"
 #include "view/screen.h"
+#include "view/script.h"
 #include "view/system.h"
+#include "workspace/origin.h"
 
 /* For each folder: how many of its programs are followed or mounted one by one. */
 #define PROGRAMS_MAX 512
 /* A link in ~/.local/bin leads to a virtual environment, and a link there to its interpreter. */
 #define LINK_DEPTH 2
-#define SCRIPT_START (32 * KIB)
 
 /* clang-format off */
 /* Never shown or taken for the top of an install, and neither is any folder above one. */
@@ -63,17 +63,6 @@ void toolchains_add_links(const struct strv *links, struct view *view)
     }
 }
 
-/* The resolved path, or NULL if it does not exist or the way to it leads through a root. */
-static char *follow(struct toolchain_search *search, const char *path)
-{
-    AUTO_STRV struct strv links = {0};
-    AUTO_FREE char *real = path[0] == '/' ? resolve_path(path, false, &links) : NULL;
-    if (!real || resolve_link_within(&links, &search->workspace->roots))
-        return NULL;
-    toolchains_add_links(&links, search->view);
-    return path_within(real, &search->workspace->roots) ? NULL : TAKE(real);
-}
-
 static bool holds_any(const char *folder, const struct strv *paths)
 {
     STRV_FOREACH (path, paths)
@@ -85,6 +74,32 @@ static bool holds_any(const char *folder, const struct strv *paths)
 static bool is_forbidden(const struct toolchain_search *search, const char *folder)
 {
     return holds_any(folder, &search->forbidden) || path_beneath(folder, "/proc");
+}
+
+/* Whether the link lies in a directory that stile has had for a workspace, and `real` does not. */
+static bool leaves_a_workspace(const struct toolchain_search *search, const char *link, const char *real)
+{
+    AUTO_FREE char *folder = path_parent(link);
+    if (path_beneath(real, folder) || path_beneath(search->workspace->home, folder))
+        return false;
+    AUTO_FREE char *name = origin_folder_name(folder),
+                   *state = path_join(search->workspace->state_root, name);
+    return access(state, F_OK) == 0 || leaves_a_workspace(search, folder, real);
+}
+
+/* The resolved path, or NULL if it does not exist or the way to it leads through a link that a call could
+ * have written. */
+static char *follow(struct toolchain_search *search, const char *path)
+{
+    AUTO_STRV struct strv links = {0};
+    AUTO_FREE char *real = path[0] == '/' ? resolve_path(path, false, &links) : NULL;
+    if (!real || resolve_link_within(&links, &search->workspace->roots))
+        return NULL;
+    STRV_FOREACH (link, &links)
+        if (!path_within(real, &search->shown) && leaves_a_workspace(search, link, real))
+            return NULL;
+    toolchains_add_links(&links, search->view);
+    return path_within(real, &search->workspace->roots) ? NULL : TAKE(real);
 }
 
 static bool show(struct toolchain_search *search, const char *path, struct reason reason)
@@ -112,33 +127,65 @@ static void hide(struct toolchain_search *search, const struct strv *paths)
             view_add(search->view, VIEW_HIDE, path, NULL);
 }
 
-static void show_screened(struct toolchain_search *search, const char *path, bool on_path,
+static void show_screened(struct toolchain_search *search, const char *path, enum screen_level level,
                           struct reason reason)
 {
     AUTO_SCREENING struct screening screening = {0};
     if (show(search, path, reason))
-        screen_folder(path, on_path, &screening);
+        screen_folder(path, level, &screening);
     hide(search, &screening.secrets);
+}
+
+/* Shows a part of a known install piece by piece, as far as it takes to leave out `omitted`. */
+static void show_without(struct toolchain_search *search, const char *path, const struct strv *omitted,
+                         struct reason reason)
+{
+    if (!holds_any(path, omitted)) {
+        show_screened(search, path, SCREEN_NAMES, reason);
+        return;
+    }
+    AUTO_DIR DIR *folder = strv_has(omitted, path) ? NULL : folder_open(AT_FDCWD, path);
+    for (struct dirent *entry; folder && (entry = folder_next(folder));) {
+        AUTO_FREE char *inner = path_join(path, entry->d_name), *target = resolve_read_link(AT_FDCWD, inner);
+        if (target)
+            view_add(search->view, VIEW_LINK, inner, target);
+        else if (!screen_is_secret_name(entry->d_name) && !path_within(inner, &search->workspace->roots))
+            show_without(search, inner, omitted, reason);
+    }
+}
+
+static void find_settings(const char *install, const struct strv *names, const char *patterns,
+                          struct strv *found)
+{
+    AUTO_STRV struct strv written = {0};
+    layout_expand(install, names, patterns, &written);
+    STRV_FOREACH (path, &written) {
+        char *real = resolve_path(path, false, NULL);
+        if (real)
+            strv_add_owned(found, real);
+    }
 }
 
 /* Follows links wherever they lead: people move a manager's versions to a larger disk. */
 static void show_layout(struct toolchain_search *search, const char *top, const struct strv *names,
                         const struct layout *layout, const char *cause)
 {
-    AUTO_STRV struct strv parts = {0}, written = {0}, secrets = {0};
+    AUTO_STRV struct strv parts = {0}, installs = {0}, emptied = {0}, omitted = {0};
+    find_settings(top, names, emptied_settings, &emptied);
+    layout_expand(top, names, layout->installs, &installs);
+    STRV_FOREACH (install, &installs) {
+        AUTO_STRV struct strv held = {0};
+        layout_list(install, &held);
+        find_settings(install, &held, emptied_settings, &emptied);
+        find_settings(install, &held, omitted_settings, &omitted);
+    }
     layout_expand(top, names, layout->parts, &parts);
     STRV_FOREACH (part, &parts) {
         AUTO_FREE char *real = follow(search, part);
         if (real)
-            show(search, real, (struct reason){layout->tool, cause});
+            show_without(search, real, &omitted, (struct reason){layout->tool, cause});
     }
-    layout_expand(top, names, layout->secrets, &written);
-    STRV_FOREACH (secret, &written) {
-        char *real = resolve_path(secret, false, NULL);
-        if (real)
-            strv_add_owned(&secrets, real);
-    }
-    hide(search, &secrets);
+    hide(search, &emptied);
 }
 
 /* A link called "share" may lead to anything, so one counts only if it stays within the install. */
@@ -157,10 +204,8 @@ static void show_usual_parts(struct toolchain_search *search, const char *top, c
         AUTO_FREE char *real = text_equal(peek, part) ? TAKE(peek) : follow(search, part);
         if (!real || path_within(real, &search->workspace->roots))
             continue;
-        if (known)
-            show(search, real, (struct reason){known->tool, cause});
-        else
-            show_screened(search, real, false, (struct reason){"an install", cause});
+        show_screened(search, real, known ? SCREEN_NAMES : SCREEN_MODES,
+                      (struct reason){known ? known->tool : "an install", cause});
     }
 }
 
@@ -231,47 +276,21 @@ static bool is_program(const char *path)
            !screen_is_secret_name(path_name(path));
 }
 
-/* The start of a script, to be freed; NULL for any other program. */
-static char *read_script(const char *path)
-{
-    char start[2];
-    AUTO_CLOSE int fd = fd_open(AT_FDCWD, path, O_RDONLY | O_NONBLOCK | O_NOCTTY, 0, 0);
-    if (fd < 0 || read(fd, start, 2) != 2 || memcmp(start, "#!", 2) != 0)
-        return NULL;
-    AUTO_FREE char *text = xresize(NULL, SCRIPT_START + 1, 1);
-    ssize_t length = read(fd, text, SCRIPT_START);
-    text[length < 0 ? 0 : length] = '\0';
-    return TAKE(text);
-}
-
-/* As "$dir/helper" or "import helper" do. */
-static bool mentions(const char *script, const char *name)
-{
-    AUTO_FREE char *word = xstrndup(name, strlen(name) - (text_ends_with(name, ".py") ? strlen(".py") : 0));
-    for (const char *at = script; *word && *at && (at = strstr(at + 1, word));) {
-        char next = at[strlen(word)];
-        if ((at[-1] == '/' || (at[-1] == ' ' && !text_equal(word, name))) && !isalnum((unsigned char)next) &&
-            next != '_' && next != '-')
-            return true;
-    }
-    return false;
-}
-
 /* Shows one program without its folder. A script brings the code beside it that it names. */
 static void show_program(struct toolchain_search *search, const char *program, const struct strv *neighbours,
                          const char *cause)
 {
     if (!show(search, program, (struct reason){NULL, cause}) || !neighbours->count)
         return;
-    AUTO_FREE char *script = read_script(program), *folder = path_parent(program);
+    AUTO_FREE char *script = script_read(program), *folder = path_parent(program);
     for (size_t i = 0; script && i < neighbours->count && i < PROGRAMS_MAX; i++) {
         const char *name = neighbours->items[i];
-        if (!mentions(script, name))
+        if (!script_mentions(script, name))
             continue;
         struct stat status;
         AUTO_FREE char *path = path_join(folder, name);
         if (is_program(path) || (text_matches_any(name, code_names) && lstat(path, &status) == 0 &&
-                                 S_ISREG(status.st_mode) && !screen_is_secret_name(name)))
+                                 S_ISREG(status.st_mode) && !screen_is_secret_file(folder, name)))
             show_program(search, path, neighbours, cause);
     }
 }
@@ -301,12 +320,12 @@ static void show_link_target(struct toolchain_search *search, const char *link, 
     }
     show_manager_of(search, folder, link);
     if (!path_within(program, &search->shown)) {
-        AUTO_FREE char *script = read_script(program);
+        AUTO_FREE char *script = script_read(program);
         show_install(search, folder, link, &install);
         if (install.known && !text_equal(folder, install.top))
-            show(search, folder, (struct reason){install.known->tool, link});
+            show_screened(search, folder, SCREEN_ON_PATH, (struct reason){install.known->tool, link});
         else if (needs_whole_folder(&install, script) && !text_equal(folder, install.top))
-            show_screened(search, folder, true, (struct reason){"an install", link});
+            show_screened(search, folder, SCREEN_ON_PATH, (struct reason){"an install", link});
         else if (install.top && script)
             layout_list(folder, &neighbours);
         if (install.top && script && memmem(script, strcspn(script, "\n"), "node", strlen("node")))
@@ -337,7 +356,7 @@ static void show_linked_programs(struct toolchain_search *search, const char *pa
     }
 }
 
-/* For a folder on PATH that is a project, or holds some. */
+/* For a folder on PATH that may be a project, or hold some. */
 static void show_programs_only(struct toolchain_search *search, const char *folder)
 {
     AUTO_STRV struct strv names = {0};
@@ -352,22 +371,33 @@ static void show_programs_only(struct toolchain_search *search, const char *fold
         show_usual_parts(search, folder, &names, "lib lib64 libexec *.so *.so.*", NULL, folder);
 }
 
+/* Whether a folder on PATH may hold more than programs and their data. */
+static bool may_hold_projects(const struct toolchain_search *search, const char *folder,
+                              const struct install *install, const struct screening *screening)
+{
+    bool in_home = path_beneath(folder, search->workspace->home);
+    if (text_matches_any(path_name(folder), program_folders))
+        return in_home && !install->known && screening->has_subfolder;
+    return in_home || screening->has_project || holds_any(folder, &search->workspace->roots);
+}
+
 /* Returns whether the folder may be looked at. */
 static bool show_path_folder(struct toolchain_search *search, const char *folder)
 {
     AUTO(install_free) struct install install = {0};
     AUTO_SCREENING struct screening screening = {0};
-    struct reason reason = {NULL, folder};
     bool is_managers = show_manager_of(search, folder, folder);
-    if (path_within(folder, &search->shown) || is_forbidden(search, folder))
-        return !is_forbidden(search, folder);
-    show_install(search, folder, folder, &install);
-    if (!install.known || text_equal(folder, install.top))
-        screen_folder(folder, true, &screening);
-    if (!is_managers && !text_matches_any(path_name(folder), program_folders) &&
-        (screening.has_project || holds_any(folder, &search->workspace->roots)))
-        show_programs_only(search, folder);
-    else if (show(search, folder, reason))
+    if (is_forbidden(search, folder))
+        return false;
+    screen_folder(folder, SCREEN_ON_PATH, &screening);
+    if (!path_within(folder, &search->shown)) {
+        show_install(search, folder, folder, &install);
+        if (!is_managers && may_hold_projects(search, folder, &install, &screening))
+            show_programs_only(search, folder);
+        else
+            show(search, folder, (struct reason){NULL, folder});
+    }
+    if (path_within(folder, &search->shown))
         hide(search, &screening.secrets);
     return true;
 }

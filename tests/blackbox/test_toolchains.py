@@ -7,6 +7,7 @@ import pytest
 
 from guarded import REPO
 from harness import need
+from mcp_client import Mcp
 
 KEY = "FAKE-KEY\n"
 TOP = '"$(dirname "$(readlink -f "$0")")/.."'
@@ -109,11 +110,55 @@ def test_a_project_on_path_shows_only_its_programs(box, place, sign):
     assert output_and_leaks(box, "run; alias=1 env alias", place / "project") == "works\nworks\n"
 
 
-def test_a_plain_folder_of_tools_is_shown_with_its_data(box):
-    script(box.home, "tools/run", 'cd "$(dirname "$0")"; cat table.txt data/more')
-    plant(box.home / "tools", "table.txt", "data/more", text="part\n")
-    plant(box.home / "tools", "ssh/id_rsa", "secrets.yml")
-    assert output_and_leaks(box, "run", box.home / "tools") == "part\npart\n"
+def test_a_plain_folder_of_tools_outside_home_is_shown_with_its_data(box):
+    script(box.top, "tools/run", 'cd "$(dirname "$0")"; cat table.txt data/more')
+    plant(box.top / "tools", "table.txt", "data/more", text="part\n")
+    plant(box.top / "tools", "ssh/id_rsa", "secrets.yml")
+    assert output_and_leaks(box, "run", box.top / "tools") == "part\npart\n"
+
+
+@pytest.mark.parametrize("name", ["code", "dotfiles", "bin", ".local/bin", "corp/bin"])
+def test_a_folder_of_home_on_path_shows_only_its_programs(box, name):
+    folder = box.home / name
+    script(folder, "run", 'dir=$(dirname "$0"); . $dir/common.sh; . $dir/lib/a; : $dir/secrets.sh $dir/netrc $dir/shop')
+    plant(folder, "common.sh", "lib/a", text="echo works\n")
+    script(folder, "unpacked-1.0/bin/tool")
+    link(folder / "tool", "unpacked-1.0/bin/tool")
+    plant(folder, "shop/src/main.c", "ssh/work", "netrc", "secrets.sh", "unpacked-1.0/notes")
+    assert output_and_leaks(box, "run; tool", folder) == "works\n" * 3
+
+
+def test_a_bin_without_subfolders_keeps_its_data_but_no_private_key(box):
+    script(box.home, "bin/run", "cat ~/bin/table")
+    plant(box.home, "bin/table", text="part\n")
+    plant(box.home, "bin/deploy", text=f"-----BEGIN OPENSSH PRIVATE KEY-----\n{KEY}")
+    assert output_and_leaks(box, "run", box.home / "bin") == "part\n"
+
+
+def test_a_link_that_a_call_wrote_in_another_workspace_is_not_followed(box):
+    other = box.home / "other"
+    script(other, "scripts/own")
+    script(box.home, "private/bin/deploy", f"TOKEN={KEY}")
+    plant(box.home, "private/lib/a", "Documents/plan", "Pictures/bin/a")
+    box.out("mkdir bin conda-meta; ln -s ../scripts/own ~/private/bin/deploy bin; ln -s ~/Documents ssl;"
+            "ln -s ~/Pictures/bin sbin", "--auto", cwd=other)
+    assert output_and_leaks(box, "own", other / "bin", other / "sbin") == "works\n"
+
+
+def test_a_toolchain_may_go_in_mid_session(box):
+    for name in "removed", "linked", "kept":
+        script(box.home, f"{name}/bin/{name}")
+        plant(box.home, f"{name}/bin/api-token")
+    env = on_path(box, *(box.home / name / "bin" for name in ("removed", "linked", "kept")))
+    with Mcp(box, "--auto", env=env) as mcp:
+        assert mcp.out("removed; linked; kept") == "works\n" * 3
+        shutil.rmtree(box.home / "removed")
+        (box.home / "linked").rename(box.home / "moved")
+        link(box.home / "linked", "moved")
+        (box.home / "kept/bin/api-token").unlink()
+        # The first calls may get sandboxes that were built before.
+        for _ in range(5):
+            assert mcp.out("kept; cat ~/*/bin/api-token; true") == "works\n"
 
 
 def test_a_folder_on_path_above_the_workspace_shows_no_other_project(box):
@@ -145,7 +190,14 @@ def test_local_brings_its_lib_but_never_its_share(box, place):
     ("sdk/go/bin", "../src/runtime/runtime.go ../pkg/tool/a ../go.env ../VERSION", "../notes"),
     ("go/bin", "", "../src/corp/main.go ../pkg/mod/corp/a.go"),
     ("flutter/bin", "cache/a ../packages/flutter_tools/a ../.git/HEAD", "../.pub-cache/credentials.json"),
-    (".gem/ruby/3/bin", "../specifications/a ../gems/a/lib/a.rb", "../../../credentials"),
+    (".gem/ruby/3/bin", "../specifications/a.gemspec ../gems/a/lib/a.rb", "../../../credentials"),
+    ("project/bin", "", "../specifications/plan.md ../gems/a ../extensions/a"),
+    ("venv/bin", "../pyvenv.cfg ../lib/a", ".env api-token ../lib/server.key ../share/.netrc"),
+    (".cargo/bin", "", "api-token ../credentials.toml"),
+    (".sdkman/candidates/gradle/8/bin", "../lib/a ../../../java/21/conf/net.properties",
+     "../init.d/corp.gradle ../gradle.properties ../../../java/21/conf/management/jmxremote.password"),
+    (".local/share/mise/shims", "../installs/maven/3/apache-maven-3/lib/a",
+     "../installs/maven/3/apache-maven-3/conf/settings.xml ../installs/python/3/pip.conf"),
     (".local/share/pnpm", "global/5/a", "../keyrings/login"),
 ])
 def test_known_layouts(box, place, folder, needed, private):
@@ -154,6 +206,16 @@ def test_known_layouts(box, place, folder, needed, private):
         plant(place / folder, *needed.split(), text="part\n")
     plant(place / folder, *private.split())
     assert output_and_leaks(box, "tool", place / folder) == "part\n" * len(needed.split())
+
+
+def test_the_settings_of_a_managed_maven_are_missing_and_not_empty(box):
+    """Maven refuses to start with an empty settings.xml."""
+    maven = box.home / ".sdkman/candidates/maven"
+    script(maven, "3/bin/mvn", f"cd {maven}/current; ls conf; cat conf/logging/a ../2/lib/a")
+    plant(maven, "3/conf/logging/a", "2/lib/a", text="part\n")
+    plant(maven, "3/conf/settings.xml", "2/conf/settings.xml")
+    link(maven / "current", "3")
+    assert output_and_leaks(box, "mvn", maven / "current/bin") == "logging\npart\npart\n"
 
 
 def test_a_manager_is_found_by_its_variable_and_through_links(box):

@@ -7,11 +7,14 @@
 #include "sandbox/namespaces/planner.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
 
@@ -97,11 +100,21 @@ static bool is_overridden(const struct view *view, size_t index)
     return false;
 }
 
+/* Toolchains are found once for a session, and the user may uninstall one meanwhile. */
+static bool has_vanished(const struct view_entry *entry, const struct placement *above)
+{
+    if (entry->kind != VIEW_TOOLCHAIN &&
+        !(entry->kind == VIEW_HIDE && above && above->entry->kind == VIEW_TOOLCHAIN))
+        return false;
+    AUTO_CLOSE int fd = fd_open(AT_FDCWD, entry->path, O_PATH, 0, RESOLVE_NO_SYMLINKS);
+    return fd == -ENOENT || fd == -ENOTDIR || fd == -ELOOP;
+}
+
 static bool applies(const struct view_entry *entry, const struct placement *above)
 {
     enum view_inside enclosure = enclosure_of(above);
     struct stat status;
-    if (enclosure == INSIDE_CLOSED)
+    if (enclosure == INSIDE_CLOSED || has_vanished(entry, above))
         return false;
     if (is_cover(entry->kind))
         return above && enclosure == INSIDE_HOST &&
