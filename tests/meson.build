@@ -16,9 +16,9 @@ endforeach
 
 if get_option('fuzz')
   foreach name : [
-    'audit', 'capture', 'cgroup_tables', 'dns', 'edit', 'git_config', 'git_index', 'git_state', 'history',
-    'history_diff', 'http_host', 'mcp', 'page', 'policy', 'redact', 'ripgrep', 'search_answer', 'shell',
-    'tls_hello',
+    'audit', 'capture', 'cgroup_tables', 'dns', 'edit', 'gate_request', 'git_config', 'git_index', 'git_state',
+    'history', 'history_diff', 'http_host', 'mcp', 'named_session', 'origin', 'page', 'policy', 'redact', 'ripgrep',
+    'search_answer', 'shell', 'tls_hello',
   ]
     executable('fuzz_' + name, 'fuzz/fuzz_@0@.c'.format(name), dependencies: web_pages,
       link_args: '-fsanitize=fuzzer')
