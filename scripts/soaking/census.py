@@ -8,6 +8,7 @@ from pathlib import Path
 
 CGROUPS = Path("/sys/fs/cgroup")
 PR_SET_CHILD_SUBREAPER = 36
+LISTINGS_MAX = 8
 
 
 def adopt_orphans() -> None:
@@ -33,11 +34,14 @@ def _listing(pid: int) -> list[int]:
 
 
 def children(pid: int) -> list[int]:
-    """A listing can skip a living child when a sibling that it has named goes. The next listing then differs."""
-    earlier = _listing(pid)
-    while (later := _listing(pid)) != earlier:
-        earlier = later
-    return earlier
+    """A listing can skip a living child when a sibling that it has named goes. The next listing then differs.
+    If no two in a row agree, the result is every child that any of them named, so some may have gone."""
+    listings = [_listing(pid)]
+    while len(listings) < LISTINGS_MAX:
+        listings.append(_listing(pid))
+        if listings[-1] == listings[-2]:
+            return listings[-1]
+    return sorted({child for listing in listings for child in listing})
 
 
 def descendants(pid: int) -> Iterator[int]:

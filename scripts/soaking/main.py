@@ -62,8 +62,9 @@ class Soak:
         self.cgroups: set[Path] = set()
         self.cgroups_of_killed: set[Path] = set()
         self.slack = dict(SLACK)
-        # AddressSanitizer holds on to freed memory, and itself reports a leak when the server ends.
-        if b"__asan_init" in Path(place.stile).read_bytes():
+        # Sanitizers hold on to freed memory. AddressSanitizer itself reports a leak when the server ends.
+        program = Path(place.stile).read_bytes()
+        if b"__asan_init" in program or b"__tsan_init" in program:
             del self.slack["KiB"], self.slack["mappings"]
 
     async def work(self, worker: Worker, until: int) -> None:
