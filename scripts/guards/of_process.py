@@ -1,6 +1,6 @@
 """The guards of the command's process."""
 from guard import (DUMPABLE_INIT, FILTER, INIT, KEEP_BOUNDING_SET, KEEP_CAPABILITIES, LAUNCHER, MOUNTS, NO_LANDLOCK,
-                   RUNNER, STEPS, Guard, drop, never)
+                   RUNNER, STEPS, Guard, drop)
 
 GUARDS = [
     Guard("pid-namespace", "confinement::every_namespace_is_new",
@@ -38,11 +38,11 @@ GUARDS = [
           [(FILTER, "return allowed ?", "return name ?")],
           "syscalls.setns syscalls.mount syscalls.bpf syscalls.keyring syscalls.io_uring"),
     Guard("nested-namespaces", "confinement::system_calls_are_held_to_the_allow_list",
-          [never(FILTER, "i < COUNT(namespaces)")], "syscalls.unshare"),
+          [(FILTER, '{"unshare", 0, EPERM, REFUSE_ANY_BIT, {NEW_NAMESPACES}},', "")], "syscalls.unshare"),
     Guard("tiocsti", "confinement::system_calls_are_held_to_the_allow_list",
-          [(FILTER, "UINT32_MAX, TIOCSTI", "UINT32_MAX, TIOCLINUX")], "terminal.typing"),
+          [(FILTER, "{TIOCSTI, TIOCLINUX}", "{TIOCLINUX}")], "terminal.typing"),
     Guard("socket-families", "confinement::system_calls_are_held_to_the_allow_list",
-          [(FILTER, "SCMP_CMP_GT, AF_NETLINK", "SCMP_CMP_GT, AF_MAX")], "syscalls.vsock"),
+          [(FILTER, "AF_INET6, AF_NETLINK}", "AF_INET6, AF_NETLINK, AF_VSOCK}")], "syscalls.vsock"),
     Guard("failed-step", "fail_closed::a_failed_step_is_named_with_its_cause_and_remedy",
           [(STEPS, "fail(child, steps[i].step, r);", ";")]),
     Guard("finished-view", "fail_closed::a_command_waits_for_a_view_that_is_slow_to_finish",

@@ -1,11 +1,12 @@
 /* Build-time tool: prints the seccomp programs for a CPU family as C.
  *
- * The command's has two parts. libseccomp compiles the first, which refuses calls by their arguments. Where
- * that would allow, it jumps to the second: a binary search over runs of call numbers, which libseccomp
- * resolves. Its own form of the list tests each number by itself, and every start would pay for loading that
- * longer program. */
+ * For each architecture, a program is a binary search over runs of call numbers, which libseccomp resolves,
+ * and then the checks of the few calls that are judged by an argument. libseccomp's own programs are far
+ * longer and deeper. Every start would pay for that: the kernel compiles a filter, and runs it once for each
+ * call number to fill its cache. */
 #include <errno.h>
 #include <linux/filter.h>
+#include <linux/net.h>
 #include <linux/sched.h>
 #include <linux/seccomp.h>
 #include <seccomp.h>
@@ -30,41 +31,35 @@ static void check(int result, const char *what)
     }
 }
 
-static scmp_filter_ctx new_filter(const uint32_t *architectures)
-{
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
-    check(filter ? seccomp_arch_remove(filter, SCMP_ARCH_NATIVE) : -ENOMEM, "start");
-    for (; *architectures; architectures++)
-        check(seccomp_arch_add(filter, *architectures), "architecture");
-    check(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS)), "other architectures");
-    return filter;
-}
+#define NEW_NAMESPACES                                                                         \
+    (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | \
+     CLONE_NEWCGROUP)
 
-static void refuse(scmp_filter_ctx filter, int code, int call, struct scmp_arg_cmp when)
-{
-    check(seccomp_rule_add(filter, SCMP_ACT_ERRNO(code), call, 1, when), "refusal");
-}
+enum match {
+    REFUSE_ANY_BIT,
+    REFUSE_THESE,
+    ALLOW_ONLY_THESE,
+};
 
-static void add_refusals(scmp_filter_ctx filter)
-{
-    static const unsigned namespaces[] = {CLONE_NEWUSER, CLONE_NEWNS,  CLONE_NEWPID,   CLONE_NEWNET,
-                                          CLONE_NEWIPC,  CLONE_NEWUTS, CLONE_NEWCGROUP};
-    for (size_t i = 0; i < COUNT(namespaces); i++) {
-        refuse(filter, EPERM, SCMP_SYS(clone), SCMP_A0(SCMP_CMP_MASKED_EQ, namespaces[i], namespaces[i]));
-        refuse(filter, EPERM, SCMP_SYS(unshare), SCMP_A0(SCMP_CMP_MASKED_EQ, namespaces[i], namespaces[i]));
-    }
-    /* The kernel ignores the upper half of an ioctl's number. */
-    refuse(filter, EPERM, SCMP_SYS(ioctl), SCMP_A1(SCMP_CMP_MASKED_EQ, UINT32_MAX, TIOCSTI));
-    refuse(filter, EPERM, SCMP_SYS(ioctl), SCMP_A1(SCMP_CMP_MASKED_EQ, UINT32_MAX, TIOCLINUX));
-    /* Other families, such as vsock, ignore network namespaces. For 32-bit x86, libseccomp turns these rules
-     * into a refusal of socketcall(SYS_SOCKET), whose arguments no filter can read. */
-    refuse(filter, EAFNOSUPPORT, SCMP_SYS(socket), SCMP_A0(SCMP_CMP_GT, AF_NETLINK, 0));
-    for (unsigned family = AF_INET + 1; family < AF_NETLINK; family++)
-        if (family != AF_INET6)
-            refuse(filter, EAFNOSUPPORT, SCMP_SYS(socket), SCMP_A0(SCMP_CMP_EQ, family, 0));
+/* An allowed call that is refused for some values of one argument. Only its lower half is read: the kernel
+ * ignores the upper half of a family and of an ioctl's number, and no flag here lies in it. */
+static const struct argument_rule {
+    const char *call;
+    unsigned argument;
+    int code;
+    enum match match;
+    uint32_t values[5]; /* up to the first 0 */
+} argument_rules[] = {
+    {"clone", 0, EPERM, REFUSE_ANY_BIT, {NEW_NAMESPACES}},
+    {"unshare", 0, EPERM, REFUSE_ANY_BIT, {NEW_NAMESPACES}},
+    {"ioctl", 1, EPERM, REFUSE_THESE, {TIOCSTI, TIOCLINUX}},
+    /* Other families, such as vsock, ignore network namespaces. */
+    {"socket", 0, EAFNOSUPPORT, ALLOW_ONLY_THESE, {AF_UNIX, AF_INET, AF_INET6, AF_NETLINK}},
     /* This would load any family's module, too. */
-    refuse(filter, EAFNOSUPPORT, SCMP_SYS(socketpair), SCMP_A0(SCMP_CMP_NE, AF_UNIX, 0));
-}
+    {"socketpair", 0, EAFNOSUPPORT, ALLOW_ONLY_THESE, {AF_UNIX}},
+    /* The old way to those two on 32-bit x86, whose family no filter can read. */
+    {"socketcall", 0, EAFNOSUPPORT, REFUSE_THESE, {SYS_SOCKET, SYS_SOCKETPAIR}},
+};
 
 struct bpf_code {
     struct sock_filter code[BPF_MAXINSNS];
@@ -76,23 +71,6 @@ static size_t emit(struct bpf_code *program, uint16_t code, uint32_t value)
     check(program->length < COUNT(program->code) ? 0 : -E2BIG, "length");
     program->code[program->length] = (struct sock_filter){.code = code, .k = value};
     return program->length++;
-}
-
-static void emit_refusals(struct bpf_code *program, const uint32_t *architectures)
-{
-    scmp_filter_ctx filter = new_filter(architectures);
-    add_refusals(filter);
-    FILE *file = tmpfile();
-    check(file ? seccomp_export_bpf(filter, fileno(file)) : -EIO, "compile");
-    rewind(file);
-    program->length = fread(program->code, sizeof *program->code, COUNT(program->code), file);
-    check(program->length ? 0 : -EIO, "compile");
-    fclose(file);
-    seccomp_release(filter);
-    for (size_t i = 0; i < program->length; i++)
-        if (program->code[i].code == (BPF_RET | BPF_K) && program->code[i].k == SCMP_ACT_ALLOW)
-            program->code[i] =
-                (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, (uint32_t)(program->length - i - 1));
 }
 
 static bool is_listed(const char *list, const char *name)
@@ -108,6 +86,8 @@ enum call_answer {
     ALLOWED,
     REFUSED,
     UNKNOWN,
+    BY_ARGUMENT, /* and upwards: one for each of the argument rules */
+    ANSWER_COUNT = BY_ARGUMENT + COUNT(argument_rules),
 };
 
 static const uint32_t actions[] = {
@@ -119,8 +99,12 @@ static enum call_answer answer_for(uint32_t architecture, int number, const char
 {
     char *name = seccomp_syscall_resolve_num_arch(architecture, number);
     bool allowed = name && is_listed(allowed_list, name), refused = name && is_listed(refused_list, name);
+    enum call_answer permission = ALLOWED;
+    for (size_t i = 0; name && i < COUNT(argument_rules); i++)
+        if (strcmp(name, argument_rules[i].call) == 0)
+            permission = (enum call_answer)(BY_ARGUMENT + i);
     free(name);
-    return allowed ? ALLOWED : refused ? REFUSED : UNKNOWN;
+    return allowed ? permission : refused ? REFUSED : UNKNOWN;
 }
 
 /* Call numbers from `first` up to the next run's. */
@@ -135,14 +119,53 @@ static uint8_t distance(size_t jump, size_t target)
     return (uint8_t)(target - jump - 1);
 }
 
-/* Returns where the search among these runs begins. `returns` is where the actions will be. */
-static size_t emit_search(struct bpf_code *program, const struct run *runs, size_t count, size_t returns)
+static void emit_argument_rule(struct bpf_code *program, const struct argument_rule *rule)
+{
+    uint32_t refusal = SCMP_ACT_ERRNO(rule->code);
+    bool allows = rule->match == ALLOW_ONLY_THESE;
+    size_t count = 0;
+    while (count < COUNT(rule->values) && rule->values[count])
+        count++;
+    /* Every architecture here is little-endian. */
+    emit(program, BPF_LD | BPF_W | BPF_ABS,
+         (uint32_t)(offsetof(struct seccomp_data, args) + rule->argument * sizeof(uint64_t)));
+    size_t matched = program->length + count + 1;
+    for (size_t i = 0; i < count; i++) {
+        size_t jump = emit(program, BPF_JMP | BPF_K | (rule->match == REFUSE_ANY_BIT ? BPF_JSET : BPF_JEQ),
+                           rule->values[i]);
+        program->code[jump].jt = distance(jump, matched);
+    }
+    emit(program, BPF_RET | BPF_K, allows ? refusal : SCMP_ACT_ALLOW);
+    emit(program, BPF_RET | BPF_K, allows ? SCMP_ACT_ALLOW : refusal);
+}
+
+/* Emits the code of each answer that a run has, and notes where it begins. */
+static void emit_answers(struct bpf_code *program, const struct run *runs, size_t count,
+                         size_t places[ANSWER_COUNT])
+{
+    for (size_t i = 0; i < count; i++) {
+        enum call_answer answer = runs[i].answer;
+        if (places[answer])
+            continue;
+        places[answer] = program->length;
+        if (answer >= BY_ARGUMENT)
+            emit_argument_rule(program, &argument_rules[answer - BY_ARGUMENT]);
+        else
+            emit(program, BPF_RET | BPF_K, actions[answer]);
+    }
+}
+
+/* Writes the search among these runs from `*next` on, and returns where it begins. */
+static size_t write_search(struct bpf_code *program, size_t *next, const struct run *runs, size_t count,
+                           const size_t places[ANSWER_COUNT])
 {
     if (count == 1)
-        return returns + runs->answer;
-    size_t half = count / 2, jump = emit(program, BPF_JMP | BPF_JGE | BPF_K, runs[half].first);
-    program->code[jump].jf = distance(jump, emit_search(program, runs, half, returns));
-    program->code[jump].jt = distance(jump, emit_search(program, runs + half, count - half, returns));
+        return places[runs->answer];
+    size_t half = count / 2, jump = (*next)++;
+    uint8_t below = distance(jump, write_search(program, next, runs, half, places));
+    uint8_t above = distance(jump, write_search(program, next, runs + half, count - half, places));
+    program->code[jump] =
+        (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, runs[half].first, above, below);
     return jump;
 }
 
@@ -161,9 +184,10 @@ static void emit_list(struct bpf_code *program, uint32_t architecture, const cha
     size_t skip = emit(program, BPF_JMP | BPF_JEQ | BPF_K, architecture);
     emit(program, BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr));
     /* A search among n runs has n - 1 comparisons. */
-    emit_search(program, runs, count, program->length + count - 1);
-    for (size_t i = 0; i < COUNT(actions); i++)
-        emit(program, BPF_RET | BPF_K, actions[i]);
+    size_t search = program->length, places[ANSWER_COUNT] = {0};
+    program->length += count - 1;
+    emit_answers(program, runs, count, places);
+    write_search(program, &search, runs, count, places);
     program->code[skip].jf = distance(skip, program->length);
 }
 
@@ -184,7 +208,6 @@ int main(int argc, char **argv)
     static struct bpf_code program, init;
     bool is_x86 = argc == 2 && strcmp(argv[1], "x86_64") == 0;
     check(is_x86 || (argc == 2 && strcmp(argv[1], "aarch64") == 0) ? 0 : -ENOTSUP, "CPU family");
-    emit_refusals(&program, is_x86 ? x86 : arm);
     for (const uint32_t *architecture = is_x86 ? x86 : arm; *architecture; architecture++)
         emit_list(&program, *architecture, allowed_calls, refused_calls);
     emit_list(&init, is_x86 ? x86[0] : arm[0], init_calls, "");
