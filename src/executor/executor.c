@@ -80,6 +80,8 @@ void executor_close(struct executor *executor)
 {
     if (!executor)
         return;
+    if (executor->backend_state)
+        executor->backend->stop(executor->backend_state);
     /* Processes first, then what served them. */
     pool_free(executor->pool);
     drop_early(executor);

@@ -34,6 +34,8 @@ struct backend {
     int (*show_system)(struct backend_state *state, const struct view *system, struct error *error);
     /* Returns the folder behind the VIEW_SHARED entries of this name, once a view has shown it. */
     int (*open_shared)(struct backend_state *state, const char *name);
+    /* No more sandboxes are wanted. It returns at once, and what `close` must wait for ends meanwhile. */
+    void (*stop)(struct backend_state *state);
     /* Every sandbox has been closed. Fails with -ECHILD if a death could not be confirmed. */
     int (*close)(struct backend_state *state, struct error *error);
 

@@ -16,8 +16,8 @@ PR_SET_DUMPABLE, PR_CAPBSET_DROP, PR_SET_NO_NEW_PRIVS = 4, 24, 38
 AF_INET = 2
 
 STEPS = [
-    ("socketpair", None, "set up descriptors"), ("clone3", None, "start the launcher"),
-    ("pidfd_open", None, "start the launcher"), ("unshare", CLONE_NEWUSER, "create namespaces"),
+    ("socketpair", None, "set up descriptors"), ("clone", None, "start the launcher"),
+    ("clone3", None, "create namespaces"), ("unshare", CLONE_NEWUSER, "create namespaces"),
     ("dup3", None, "set up descriptors"), ("close_range", None, "set up descriptors"),
     ("unshare", CLONE_NEWNET, "create network namespace"), ("prctl", PR_SET_DUMPABLE, "drop privileges"),
     ("socket", AF_INET, "raise loopback"), ("landlock_create_ruleset", None, "apply Landlock"),

@@ -16,9 +16,10 @@ static const struct {
     const char *name;
     unsigned number;
 } calls[] = {
-    CALL(capset), CALL(chdir), CALL(clone3), CALL(close_range), CALL(dup3), CALL(fsconfig), CALL(fsmount), CALL(fsopen),
+    CALL(capset), CALL(chdir), CALL(clone), CALL(clone3), CALL(close_range), CALL(dup3), CALL(fsconfig), CALL(fsmount),
+    CALL(fsopen),
     CALL(ioctl), CALL(landlock_add_rule), CALL(landlock_create_ruleset), CALL(landlock_restrict_self), CALL(mknodat),
-    CALL(mount), CALL(mount_setattr), CALL(move_mount), CALL(open_tree), CALL(pidfd_open), CALL(pivot_root), CALL(prctl), CALL(prlimit64),
+    CALL(mount), CALL(mount_setattr), CALL(move_mount), CALL(open_tree), CALL(pivot_root), CALL(prctl), CALL(prlimit64),
     CALL(seccomp), CALL(setns), CALL(setsid), CALL(socket), CALL(socketpair), CALL(symlinkat), CALL(umount2),
     CALL(unshare), CALL(waitid),
 };

@@ -5,11 +5,17 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
+#include <sys/socket.h>
 
 #include "base/alloc.h"
 #include "base/fd.h"
 #include "cgroup/defaults.h"
 #include "sandbox/namespaces/planner.h"
+
+static void stop(struct backend_state *state)
+{
+    shutdown(state->launcher.control, SHUT_WR);
+}
 
 static int close_state(struct backend_state *state, struct error *error)
 {
@@ -132,5 +138,5 @@ static int await(struct sandbox *sandbox, unsigned *guarantees, struct error *er
     return 0;
 }
 
-const struct backend namespaces_backend = {open_state, show_system, open_shared, close_state,
-                                           start,      apply,       await};
+const struct backend namespaces_backend = {open_state,  show_system, open_shared, stop,
+                                           close_state, start,       apply,       await};

@@ -4,7 +4,8 @@
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <poll.h>
-#include <spawn.h>
+#include <sched.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -168,24 +169,37 @@ int peer_end(struct peer *peer, struct error *error)
     return error_remedy(error, "Look for a process that is stuck in the kernel, as on a dead network mount");
 }
 
-/* With no variables and no arguments, with every signal blocked, and with `control` as its standard input. */
-static int execute(const char *path, int control, pid_t *pid)
+struct execution {
+    const char *path;
+    int control;
+    int code; /* why it failed */
+};
+
+/* Runs in the supervisor's memory, while the thread that started it waits. */
+static int become_launcher(void *context)
 {
-    posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
-    sigset_t all;
+    struct execution *execution = context;
+    int control = execution->control;
+    if ((control == STDIN_FILENO ? fcntl(control, F_SETFD, 0) : dup2(control, STDIN_FILENO)) == 0)
+        execve(execution->path, (char *[]){LAUNCHER_NAME, NULL}, (char *[]){NULL});
+    execution->code = errno;
+    return 127;
+}
+
+/* With no variables and no arguments, with every signal blocked, and with `control` as its standard input.
+ * posix_spawn would first reset each signal's handler, in over a hundred system calls, and gives no pidfd. */
+static int execute(const char *path, int control, pid_t *pid, int *pidfd)
+{
+    struct execution execution = {path, control};
+    _Alignas(max_align_t) char stack[16 * KIB];
+    sigset_t all, before;
     sigfillset(&all);
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-    posix_spawnattr_setsigmask(&attributes, &all);
-    posix_spawn_file_actions_init(&actions);
-    int code = posix_spawn_file_actions_adddup2(&actions, control, STDIN_FILENO);
-    if (code == 0)
-        code =
-            posix_spawn(pid, path, &actions, &attributes, (char *[]){LAUNCHER_NAME, NULL}, (char *[]){NULL});
-    posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
-    return -code;
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    *pid = clone(become_launcher, stack + sizeof stack, CLONE_VM | CLONE_VFORK | CLONE_PIDFD | SIGCHLD,
+                 &execution, pidfd);
+    int r = *pid < 0 ? -errno : -execution.code;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return r;
 }
 
 int launcher_start(struct launcher_settings *settings, struct peer *launcher, struct error *error)
@@ -205,17 +219,11 @@ int launcher_start(struct launcher_settings *settings, struct peer *launcher, st
     settings->privileged = is_privileged();
     r = peer_send(launcher, (struct message){MESSAGE_SETTINGS, .settings = *settings}, NULL, NULL, 0);
     if (r == 0)
-        r = execute(path, ends[1], &pid);
+        r = execute(path, ends[1], &pid, &launcher->pidfd);
     fd_close(&ends[1]);
     if (r < 0)
         return explain_step(STEP_LAUNCHER, r, error);
     /* The number is the launcher's until it is reaped. */
-    if ((launcher->pidfd = (int)syscall(SYS_pidfd_open, pid, 0)) < 0) {
-        r = explain_step(STEP_LAUNCHER, -errno, error);
-        kill(pid, SIGKILL);
-        TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
-        return r;
-    }
     r = process_move_to_another_cpu(pid);
     return r < 0 ? explain_step(STEP_RUNNER, r, error) : 0;
 }
