@@ -1,23 +1,32 @@
-/* Instances that are made before they are needed and destroyed after their call has returned, on a thread of
- * their own. Without `spares` there is no such thread, and all happens at once. */
+/* Instances that are made before they are needed and destroyed after their call has returned, on threads of
+ * their own. Without `spares` there are no such threads, and all happens at once. */
 #include "executor/state.h"
 
 #include <errno.h>
 #include <signal.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
+#include "base/fd.h"
 
 /* Spares of each kind. */
-#define SPARES 2
+#define SPARES 3
+/* Building and destroying are mostly waiting for other processes, so several go on at once. */
+#define WORKERS 3
 /* A spare has one process in the session's cgroup. Under a tight limit the command needs that room. */
 #define SPARES_NEED_TASKS 64
 /* If more instances than this wait to be destroyed, their calls do it themselves. */
 #define RETIRED_MAX 4
+/* Workers would take the processor from a call that has yet to record its outcome and answer. */
+#define ANSWER_TIME (MILLISECOND / 2)
 
-/* For calls that may write, or for those that may not. */
+/* For one kind of call. */
 struct shelf {
+    struct instance_request request; /* what its spares are built from */
     struct instance *spares;
-    unsigned count;
+    unsigned count, building, waiting;
     bool wanted;
     struct instance *files; /* the view that the file tools share */
 };
@@ -25,9 +34,11 @@ struct shelf {
 struct pool {
     struct executor *executor;
     pthread_mutex_t lock;
-    pthread_cond_t work;
-    pthread_t thread;
-    bool started, closing;
+    pthread_cond_t built;
+    int alarm; /* a timer, on which idle workers wait */
+    pthread_t workers[WORKERS];
+    size_t worker_count;
+    bool closing;
     struct shelf shelves[2];
     struct instance *retired;
     unsigned retired_count;
@@ -36,7 +47,8 @@ struct pool {
 struct pool *pool_new(struct executor *executor)
 {
     struct pool *pool = xalloc(sizeof *pool);
-    *pool = (struct pool){executor, .lock = PTHREAD_MUTEX_INITIALIZER, .work = PTHREAD_COND_INITIALIZER};
+    *pool = (struct pool){executor, .lock = PTHREAD_MUTEX_INITIALIZER, .built = PTHREAD_COND_INITIALIZER,
+                          .alarm = -1, .shelves = {{{.write = false}}, {{.write = true}}}};
     return pool;
 }
 
@@ -57,61 +69,98 @@ static struct instance *pop(struct instance **list, unsigned *count)
     return instance;
 }
 
-/* These run with the lock held, release it while they work, and return whether there was any to do. */
+/* From here to executor_return, the lock is held on entry and on return. */
 
-static bool restock(struct pool *pool, bool write)
+static void wake_worker(struct pool *pool, int64_t delay)
 {
-    struct shelf *shelf = &pool->shelves[write];
+    /* A time of zero would stop the timer. */
+    if (pool->worker_count)
+        timerfd_settime(pool->alarm, 0, &(struct itimerspec){.it_value.tv_nsec = delay * 1000 + 1}, NULL);
+}
+
+static struct shelf *find_shelf_to_restock(struct pool *pool)
+{
+    for (struct shelf *shelf = pool->shelves; shelf < pool->shelves + COUNT(pool->shelves); shelf++)
+        if (shelf->wanted && shelf->count + shelf->building < SPARES)
+            return shelf;
+    return NULL;
+}
+
+/* Releases the lock for a piece of work, and has another worker take the next. */
+static void begin_work(struct pool *pool)
+{
+    if (pool->retired || find_shelf_to_restock(pool))
+        wake_worker(pool, 0);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+static void restock(struct pool *pool, struct shelf *shelf)
+{
     struct instance *instance = NULL;
     struct error error;
-    if (!shelf->wanted || shelf->count >= SPARES || pool->closing)
-        return false;
-    pthread_mutex_unlock(&pool->lock);
-    struct instance_request request = {.write = write};
+    shelf->building++;
+    begin_work(pool);
     if (executor_check_fatal(pool->executor, &error) < 0 ||
-        instance_build(pool->executor, &request, true, &instance, &error) < 0)
+        instance_build(pool->executor, &shelf->request, true, &instance, &error) < 0)
         instance = NULL;
     pthread_mutex_lock(&pool->lock);
+    shelf->building--;
+    pthread_cond_broadcast(&pool->built);
     /* After a failure the next call builds its own instance, and so reports why. */
     if (instance)
         push(&shelf->spares, &shelf->count, instance);
     else
         shelf->wanted = false;
-    return true;
 }
 
-static bool destroy_retired(struct pool *pool)
+static void destroy_retired(struct pool *pool)
 {
     struct instance *instance = pop(&pool->retired, &pool->retired_count);
-    if (!instance)
-        return false;
-    pthread_mutex_unlock(&pool->lock);
+    begin_work(pool);
     instance_destroy(pool->executor, instance);
     pthread_mutex_lock(&pool->lock);
-    return true;
 }
 
-static void *keep(void *argument)
+static void await_alarm(struct pool *pool)
+{
+    uint64_t times;
+    pthread_mutex_unlock(&pool->lock);
+    (void)TEMP_FAILURE_RETRY(read(pool->alarm, &times, sizeof times));
+    pthread_mutex_lock(&pool->lock);
+}
+
+static void *work(void *argument)
 {
     struct pool *pool = argument;
     pthread_mutex_lock(&pool->lock);
-    while (!pool->closing)
-        if (!destroy_retired(pool) && !restock(pool, false) && !restock(pool, true) && !pool->closing)
-            pthread_cond_wait(&pool->work, &pool->lock);
+    while (!pool->closing) {
+        struct shelf *shelf = find_shelf_to_restock(pool);
+        if (pool->retired)
+            destroy_retired(pool);
+        else if (shelf)
+            restock(pool, shelf);
+        else
+            await_alarm(pool);
+    }
+    wake_worker(pool, 0);
     pthread_mutex_unlock(&pool->lock);
     return NULL;
 }
 
-static bool has_thread(struct pool *pool)
+static bool has_workers(struct pool *pool)
 {
     sigset_t all, before;
-    if (pool->started || !pool->executor->settings.spares)
-        return pool->started;
+    if (pool->worker_count || !pool->executor->settings.spares)
+        return pool->worker_count;
+    if (pool->alarm < 0 && (pool->alarm = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) < 0)
+        return false;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    pool->started = pthread_create(&pool->thread, NULL, keep, pool) == 0;
+    while (pool->worker_count < WORKERS &&
+           pthread_create(&pool->workers[pool->worker_count], NULL, work, pool) == 0)
+        pool->worker_count++;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return pool->started;
+    return pool->worker_count;
 }
 
 void executor_return(struct executor *executor, struct instance *instance)
@@ -121,10 +170,10 @@ void executor_return(struct executor *executor, struct instance *instance)
     bool last = --instance->users == 0;
     /* A one-shot session is about to close, and does it then, after the result is out. */
     bool later = last && !instance->staged && pool->retired_count < RETIRED_MAX &&
-                 (has_thread(pool) || !executor->settings.shared);
+                 (has_workers(pool) || !executor->settings.shared);
     if (later) {
         push(&pool->retired, &pool->retired_count, instance);
-        pthread_cond_signal(&pool->work);
+        wake_worker(pool, ANSWER_TIME);
     }
     pthread_mutex_unlock(&pool->lock);
     if (last && !later)
@@ -135,12 +184,17 @@ static struct instance *take_spare(struct pool *pool, struct shelf *shelf)
 {
     for (;;) {
         pthread_mutex_lock(&pool->lock);
+        /* One that is half built comes sooner than a new one. */
+        shelf->waiting++;
+        while (!shelf->count && shelf->building >= shelf->waiting)
+            pthread_cond_wait(&pool->built, &pool->lock);
+        shelf->waiting--;
         struct instance *instance = pop(&shelf->spares, &shelf->count);
         shelf->wanted =
-            pool->executor->settings.policy->limits.tasks >= SPARES_NEED_TASKS && has_thread(pool);
-        /* While there is one more, restocking waits for the call to end, and does not compete with it. */
-        if (!shelf->count)
-            pthread_cond_signal(&pool->work);
+            pool->executor->settings.policy->limits.tasks >= SPARES_NEED_TASKS && has_workers(pool);
+        /* While calls come seldom, restocking waits for the call to end, and does not compete with it. */
+        if (shelf->count < SPARES - 1)
+            wake_worker(pool, 0);
         pthread_mutex_unlock(&pool->lock);
         if (!instance)
             return NULL;
@@ -209,10 +263,11 @@ void pool_free(struct pool *pool)
         return;
     pthread_mutex_lock(&pool->lock);
     pool->closing = true;
-    pthread_cond_signal(&pool->work);
+    wake_worker(pool, 0);
     pthread_mutex_unlock(&pool->lock);
-    if (pool->started)
-        pthread_join(pool->thread, NULL);
+    for (size_t i = 0; i < pool->worker_count; i++)
+        pthread_join(pool->workers[i], NULL);
+    fd_close(&pool->alarm);
     for (size_t i = 0; i < COUNT(pool->shelves); i++) {
         struct shelf *shelf = &pool->shelves[i];
         instance_destroy(pool->executor, shelf->files);

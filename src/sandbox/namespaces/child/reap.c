@@ -100,5 +100,10 @@ void child_reap(struct child *child)
     report.ended.status = reaper.status;
     report.ended.cpu = (used.ru_utime.tv_sec + used.ru_stime.tv_sec) * SECOND + used.ru_utime.tv_usec +
                        used.ru_stime.tv_usec;
-    _exit(fd_send(child->control, &report, sizeof report, NULL, 0) < 0 ? 125 : 0);
+    if (fd_send(child->control, &report, sizeof report, NULL, 0) < 0)
+        _exit(125);
+    /* Taking the namespaces down is slow. A session has it done later, when it holds up no answer. */
+    if (child->has_template)
+        obey(&reaper);
+    _exit(0);
 }
