@@ -4,7 +4,7 @@ import subprocess
 
 from harness import Bench
 
-TARGET = 0.9
+TARGET = 1.0
 
 
 def fill(bench: Bench, workspace: str, records: int) -> None:

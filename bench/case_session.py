@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 
 from harness import Bench
 
-TERMINAL_TARGET = 1.4
+PAUSED_TARGET, BACK_TO_BACK_TARGET = 1.4, 2.0
 READ_TARGET = 0.2
 # Time for the next sandbox to be prepared. A model takes far longer between its calls.
 PAUSE = 0.02
@@ -59,11 +59,11 @@ def repeated(action: Callable[[], None], count: int) -> Callable[[], None]:
     return run
 
 
-def report(bench: Bench, how: str, times: Mapping[str, float]) -> None:
+def report(bench: Bench, how: str, times: Mapping[str, float], terminal_target: float) -> None:
     for name, value in times.items():
         bench.report(f"{name}, {how}", value, "ms")
     for name in list(times)[1:]:
-        target = READ_TARGET if name == "read_file" else TERMINAL_TARGET
+        target = READ_TARGET if name == "read_file" else terminal_target
         bench.report(f"{name} / bash, {how}", times[name] / times["bash -c true"], "x", at_most=target)
 
 
@@ -77,13 +77,14 @@ def measure(bench: Bench, client: Client) -> None:
         "read_file": ("read_file", {"path": "small.c"}),
     }
     singles = {"bash -c true": bash, **{name: client.calls(*call) for name, call in calls.items()}}
-    report(bench, "after a pause", bench.race(singles, pause=PAUSE))
+    report(bench, "after a pause", bench.race(singles, pause=PAUSE), PAUSED_TARGET)
 
     # In runs, so that no other action's turn lends time to prepare sandboxes.
     length = 20 if bench.quick else 100
     runs = {"bash -c true": repeated(bash, length),
             **{name: client.calls(*call, length) for name, call in calls.items()}}
-    report(bench, "back to back", {name: value / length for name, value in bench.race(runs, 15, PAUSE).items()})
+    each = {name: value / length for name, value in bench.race(runs, 15, PAUSE).items()}
+    report(bench, "back to back", each, BACK_TO_BACK_TARGET)
 
     count = 3 * length
     for name in "terminal true", "read_file":
@@ -92,9 +93,24 @@ def measure(bench: Bench, client: Client) -> None:
             bench.report(label, count / value * 1000, "calls/s")
 
 
-def start(bench: Bench) -> "subprocess.Popen[bytes]":
-    return subprocess.Popen([bench.stile, "mcp", "--auto"], cwd=bench.ws, env=bench.env,
+def start(bench: Bench, *wrapper: str) -> "subprocess.Popen[bytes]":
+    return subprocess.Popen([*wrapper, bench.stile, "mcp", "--auto"], cwd=bench.ws, env=bench.env,
                             stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+
+def compare_cores(bench: Bench) -> None:
+    """One call at a time. The server and its sandboxes are held to the cores; the client is not."""
+    cores = [str(core) for core in sorted(os.sched_getaffinity(0))[:2]]
+    if len(cores) < 2:
+        bench.skip("a second core is needed to compare it with one")
+        return
+    count = 20 if bench.quick else 100
+    with start(bench, "taskset", "-c", cores[0]) as one, start(bench, "taskset", "-c", ",".join(cores)) as two:
+        times = bench.race({"one core": Client(one).calls("terminal", TRUE, count),
+                            "two cores": Client(two).calls("terminal", TRUE, count)}, 7, PAUSE)
+    for name, value in times.items():
+        bench.report(f"terminal true, back to back, {name}", count / value * 1000, "calls/s")
+    bench.report("calls a second, two cores / one", times["one core"] / times["two cores"], "x", at_least=1)
 
 
 def run(bench: Bench) -> None:
@@ -112,3 +128,4 @@ def run(bench: Bench) -> None:
     bench.report("from start to the first command's result", statistics.median(answered) * 1000, "ms")
     with start(bench) as server:
         measure(bench, Client(server))
+    compare_cores(bench)

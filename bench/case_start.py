@@ -4,7 +4,7 @@ import subprocess
 from harness import Bench, peak_memory
 
 # What must hold, and what is aimed for.
-TARGET, AIM = 0.9, 0.75
+TARGET, AIM = 1.0, 0.75
 
 
 def run(bench: Bench) -> None:

@@ -51,10 +51,11 @@ def fill_with_text(bench: Bench, tree: Path, count: int) -> int:
     return sum(path.write_text(rng.randbytes(rng.randint(50, 1000)).hex()) for path in sorted(tree.glob("*/*/*")))
 
 
-def first_checkpoint(bench: Bench, tree: Path, size: int, files: str) -> None:
+def first_checkpoint(bench: Bench, tree: Path, size: int, count: int) -> None:
     """Each turn starts with nothing stored and nothing left to write back. The checkpoint is synced; tar's is not."""
     archive, state = bench.top / "tree.tar", bench.home / ".local/state/stile"
     tar = bench.command("tar", "-cf", archive, "-C", tree, ".")
+    files = f"{count:,} files"
     peer, own = [], []
     for _ in range(1 if bench.quick else 5):
         archive.unlink(missing_ok=True)
@@ -71,6 +72,7 @@ def first_checkpoint(bench: Bench, tree: Path, size: int, files: str) -> None:
     bench.report("the files' bytes", size / 1e6, "MB")
     bench.report("the store on disk", megabytes(store), "MB")
     bench.report("the store / the files' bytes", megabytes(store) * 1e6 / size, "x", at_most=1.2)
+    bench.report("the store's overhead for each file", (megabytes(store) * 1e6 - size) / count, "bytes")
     archive.unlink()
     shutil.rmtree(state)
 
@@ -79,7 +81,7 @@ def run(bench: Bench) -> None:
     count = 5000 if bench.quick else 100_000
     small, large, files = bench.folder("small"), bench.folder("large"), f"{count:,} files"
     bench.fill(small, SMALL)
-    first_checkpoint(bench, large, fill_with_text(bench, large, count), files)
+    first_checkpoint(bench, large, fill_with_text(bench, large, count), count)
     add = git_add(bench, large)
     bench.report(f"first git add -A, {files}", seconds(add), "s")
 
