@@ -263,7 +263,7 @@ int launcher_map_ids(const struct launcher_settings *settings, struct peer *laun
     struct message message;
     if (!settings->privileged)
         return 0;
-    int r = hear(launcher, clock_now() + SETUP_PATIENCE, &message, NULL, &(size_t){0});
+    int r = hear(launcher, clock_now() + SETUP_PATIENCE, &message, &(int){-1}, &(size_t){0});
     if (r < 0)
         return explain_silence(launcher, r, error);
     if (message.kind == MESSAGE_FAILED)

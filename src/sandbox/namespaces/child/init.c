@@ -77,7 +77,8 @@ static int start_runner(struct child *child)
     fd_close(&ends[child->runner != 0]);
     if (child->runner == 0)
         child_run(child);
-    return process_move_to_another_cpu(child->runner);
+    /* A session's sandbox is built ahead, and the other processor may be running a call. */
+    return child->has_template ? 0 : process_move_to_another_cpu(child->runner);
 }
 
 static int watch_children(struct child *child)
