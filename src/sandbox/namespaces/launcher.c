@@ -206,7 +206,7 @@ int launcher_start(struct launcher_settings *settings, struct peer *launcher, st
 {
     AUTO_FREE char *path = NULL;
     int ends[2];
-    pid_t pid;
+    pid_t pid = 0;
     int r = program_find_helper(LAUNCHER_NAME, &path, error);
     if (r < 0)
         return r;
@@ -260,7 +260,7 @@ static int mirror_map(int process, const char *name)
  * owner. Anyone else's launcher maps its one id itself. */
 int launcher_map_ids(const struct launcher_settings *settings, struct peer *launcher, struct error *error)
 {
-    struct message message;
+    struct message message = {0};
     if (!settings->privileged)
         return 0;
     int r = hear(launcher, clock_now() + SETUP_PATIENCE, &message, &(int){-1}, &(size_t){0});
