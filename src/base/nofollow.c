@@ -14,6 +14,7 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "base/resolve.h"
 
 #define LINE_LIMIT (8 * KIB)
 
@@ -284,4 +285,29 @@ void listing_free(struct listing *listing)
     strv_free(&listing->files);
     strv_free(&listing->folders);
     strv_free(&listing->others);
+}
+
+static int copy_link(int from_dir, const char *from, int to_dir, const char *to)
+{
+    AUTO_FREE char *target = resolve_read_link(from_dir, from);
+    if (!target)
+        return errno == EINVAL ? 0 : -errno;
+    return symlinkat(target, to_dir, to) < 0 ? -errno : 0;
+}
+
+int nofollow_copy_tree(int from_dir, const char *from, int to_dir, const char *to, const struct owner *owner)
+{
+    AUTO_LISTING struct listing listing = {0};
+    int r = listing_add(&listing, from_dir, from, true);
+    const struct strv *kinds[] = {&listing.folders, &listing.files, &listing.others};
+    for (size_t kind = 0; kind < COUNT(kinds); kind++) {
+        for (size_t i = 0; r == 0 && i < kinds[kind]->count; i++) {
+            const char *path = kinds[kind]->items[i];
+            AUTO_FREE char *copy = xformat("%s%s", to, path + strlen(from));
+            r = kinds[kind] == &listing.folders ? nofollow_make_folder(to_dir, copy, owner)
+                : kinds[kind] == &listing.files ? nofollow_copy(from_dir, path, to_dir, copy, owner)
+                                                : copy_link(from_dir, path, to_dir, copy);
+        }
+    }
+    return r;
 }

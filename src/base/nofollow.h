@@ -66,6 +66,10 @@ struct listing {
 MUST_CHECK int listing_add(struct listing *listing, int dir, const char *path, bool reclaim);
 void listing_free(struct listing *listing);
 #define AUTO_LISTING AUTO(listing_free)
+/* Copies folders, files and symlinks, whatever their modes. Named pipes and sockets have no content to keep.
+ */
+MUST_CHECK int nofollow_copy_tree(int from_dir, const char *from, int to_dir, const char *to,
+                                  const struct owner *owner);
 
 /* Gives the owner full access to a folder, or read access to a file. `fd` may be an O_PATH descriptor. */
 void nofollow_reclaim(int fd);

@@ -83,3 +83,10 @@ struct fd_path path_of_fd(int fd)
     snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", fd);
     return path;
 }
+
+bool path_climbs_only_at_start(const char *path)
+{
+    while (strncmp(path, "../", 3) == 0 || strncmp(path, "./", 2) == 0)
+        path = strchr(path, '/') + 1;
+    return !strstr(path, "/..");
+}

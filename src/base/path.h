@@ -24,3 +24,6 @@ struct fd_path {
 };
 /* "/proc/self/fd/N", for calls that take no descriptor, or no O_PATH one. Nothing is to be freed. */
 struct fd_path path_of_fd(int fd);
+
+/* Whether ".." stands nowhere after a name. There it means what a symlink makes it mean. */
+bool path_climbs_only_at_start(const char *path);

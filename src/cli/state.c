@@ -38,13 +38,10 @@ static const char help[] =
 static const struct {
     const char *name, *key, *label;
 } kinds[] = {
-    {STORED_HISTORY, "checkpoints", "checkpoints"},
-    {STORED_HOME, "home", "private HOME"},
-    {STORED_QUARANTINE, "quarantine", "quarantine"},
-    {STORED_AUDIT, "audit", "audit trail"},
-    {STORED_WEB, "web_cache", "web cache"},
-    {STORED_JOURNALS, "journals", "journals"},
-    {NULL, "other", "other"},
+    {STORED_HISTORY, "checkpoints", "checkpoints"},  {STORED_HOME, "home", "private HOME"},
+    {STORED_QUARANTINE, "quarantine", "quarantine"}, {STORED_AUDIT, "audit", "audit trail"},
+    {STORED_WEB, "web_cache", "web cache"},          {STORED_GIT, "git", "git folders"},
+    {STORED_JOURNALS, "journals", "journals"},       {NULL, "other", "other"},
 };
 
 static const struct {

@@ -59,6 +59,7 @@ static int fill(struct executor *executor, struct error *error)
     }
     view_add_base(settings->workspace, &executor->system, &executor->base);
     environment_build(settings->workspace, executor->shell, &settings->policy->env, &executor->environment);
+    executor->git_session = git_session_new(settings->workspace);
     executor->pool = pool_new(executor);
     return 0;
 }
@@ -84,6 +85,7 @@ void executor_close(struct executor *executor)
         executor->backend->stop(executor->backend_state);
     /* Processes first, then what served them. */
     pool_free(executor->pool);
+    git_session_free(executor->git_session);
     drop_early(executor);
     network_close(executor->network);
     fd_close(&executor->exchange);

@@ -49,7 +49,9 @@ enum instance_kind {
 /* A zeroed one is a read-only command's. */
 struct instance_request {
     enum instance_kind kind;
-    bool write, git_write;
+    bool write;
+    enum git_access git;
+    const struct strv *removed_trees; /* see protect/removable.h; may be NULL */
     bool staged;              /* the roots are read-only, and `extra` has overlays for what may be written */
     const struct view *extra; /* further entries, or NULL */
     const char *helper;       /* INSTANCE_HELPER: the program */

@@ -44,7 +44,9 @@ static int add_roots(struct executor *executor, const struct instance_request *r
     struct protection_request protecting = {
         .workspace = executor->settings.workspace,
         .write = request->write,
-        .git_write = request->git_write,
+        .git = request->git,
+        .git_session = executor->git_session,
+        .removed_trees = request->removed_trees,
         .kept = kept,
         .runs_command = request->kind == INSTANCE_COMMAND,
         .sockets_are_held = executor->landlock_abi >= LANDLOCK_ABI_RESOLVE_UNIX,
@@ -131,7 +133,7 @@ static int build(struct executor *executor, const struct instance_request *reque
         return r;
     if (instance->cgroup && !atomic_exchange(&executor->swept_cgroups, true))
         cgroup_tree_sweep(executor->cgroups);
-    if (!executor->settings.shared && instance->protection && !request->git_write &&
+    if (!executor->settings.shared && instance->protection &&
         (r = protection_prepare(instance->protection, error)) < 0)
         return r;
     if ((r = backend->await(instance->sandbox, &instance->guarantees, error)) < 0)

@@ -39,7 +39,7 @@ struct pool {
     pthread_t workers[WORKERS];
     size_t worker_count;
     bool closing;
-    struct shelf shelves[2];
+    struct shelf shelves[4];
     struct instance *retired;
     unsigned retired_count;
 };
@@ -48,7 +48,11 @@ struct pool *pool_new(struct executor *executor)
 {
     struct pool *pool = xalloc(sizeof *pool);
     *pool = (struct pool){executor, .lock = PTHREAD_MUTEX_INITIALIZER, .built = PTHREAD_COND_INITIALIZER,
-                          .alarm = -1, .shelves = {{{.write = false}}, {{.write = true}}}};
+                          .alarm = -1,
+                          .shelves = {{{.write = false}},
+                                      {{.write = true}},
+                                      {{.write = true, .git = GIT_ACCESS_ADD}},
+                                      {{.write = true, .git = GIT_ACCESS_WRITE}}}};
     return pool;
 }
 
@@ -219,16 +223,25 @@ static struct instance *share_view(struct pool *pool, struct shelf *shelf)
     return stale ? NULL : instance;
 }
 
+static struct shelf *find_shelf(struct pool *pool, const struct instance_request *request)
+{
+    if (!pool->executor->settings.spares || request->staged || (request->extra && request->extra->count) ||
+        (request->removed_trees && request->removed_trees->count))
+        return NULL;
+    for (struct shelf *shelf = pool->shelves; shelf < pool->shelves + COUNT(pool->shelves); shelf++)
+        if (shelf->request.write == request->write && shelf->request.git == request->git)
+            return shelf;
+    return NULL;
+}
+
 /* A spare, a shared view, or a new instance. */
 static int take(struct pool *pool, const struct instance_request *request, struct instance **instance,
                 struct error *error)
 {
-    struct shelf *shelf = &pool->shelves[request->write];
-    bool ordinary = pool->executor->settings.spares && !request->git_write && !request->staged &&
-                    !(request->extra && request->extra->count);
-    if (ordinary && request->kind == INSTANCE_COMMAND && (*instance = take_spare(pool, shelf)))
+    struct shelf *shelf = find_shelf(pool, request);
+    if (shelf && request->kind == INSTANCE_COMMAND && (*instance = take_spare(pool, shelf)))
         return 0;
-    bool kept = ordinary && request->kind == INSTANCE_FILES;
+    bool kept = shelf && request->kind == INSTANCE_FILES;
     if (kept && (*instance = share_view(pool, shelf)))
         return 0;
     int r = instance_build(pool->executor, request, kept, instance, error);

@@ -15,6 +15,7 @@ struct executor {
     struct view system, base;
     struct strv environment;
     struct network *network;
+    struct git_session *git_session;
     struct pool *pool;
     struct sandbox *_Atomic early; /* started before its command is judged */
 

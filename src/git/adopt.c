@@ -30,6 +30,7 @@ struct adoption {
     struct quarantine *quarantine;
     const struct cleanup *cleanup;
     const char *folder, *tree;
+    const char *at; /* where it is meanwhile */
     int fd, depth;
     struct owner owner;
     struct git_format format;
@@ -39,13 +40,13 @@ struct adoption {
 };
 
 static bool adopt_folder(struct quarantine *quarantine, const struct cleanup *cleanup, const char *folder,
-                         const char *tree, int depth);
+                         const char *at, const char *tree, int depth);
 static bool adopt_link(struct quarantine *quarantine, const struct cleanup *cleanup, const char *tree,
                        struct adoption *outer);
 
 static bool take_out(struct adoption *adoption, const char *path)
 {
-    AUTO_FREE char *whole = path_join(adoption->folder, path);
+    AUTO_FREE char *whole = path_join(adoption->at, path);
     AUTO_CLOSE int parent = nofollow_open_parent(adoption->fd, path, NULL);
     if (parent < 0 ||
         (!adoption->place && !(adoption->place = quarantine_place(adoption->quarantine, adoption->folder))))
@@ -70,7 +71,7 @@ static bool replace(struct adoption *adoption, const char *path, const struct bu
            nofollow_write(adoption->fd, path, content, &adoption->owner) == 0;
 }
 
-static bool clean_config(struct adoption *adoption, struct buf *content)
+static bool clean_config(struct adoption *adoption, const char *path, struct buf *content)
 {
     const struct git_settings_scope scope = {adoption->quarantine->workspace, adoption->tree,
                                              adoption->folder};
@@ -82,7 +83,7 @@ static bool clean_config(struct adoption *adoption, struct buf *content)
     if (!parsed)
         strv_add(&adoption->removed, "config (malformed)");
     /* Always written anew, so that git cannot read into it anything that stile did not. */
-    return replace(adoption, "config", &outcome.text, !parsed || outcome.dropped.count);
+    return replace(adoption, path, &outcome.text, !parsed || outcome.dropped.count);
 }
 
 /* A local clone may borrow objects that the call could read anyway, and that no later call can write. */
@@ -93,7 +94,9 @@ static bool clean_alternates(struct adoption *adoption, const char *path, const 
     AUTO_BUF struct buf kept = {0};
     bool dropped = false;
     strv_split(&lines, buf_text(content), '\n');
-    STRV_FOREACH (line, &lines) {
+    STRV_FOREACH (written, &lines) {
+        const char *line =
+            path_beneath(written, GIT_REAL_PREFIX) ? written + strlen(GIT_REAL_PREFIX) : written;
         AUTO_FREE char *real = line[0] == '/' ? realpath(line, NULL) : NULL;
         if (real && text_equal(real, line) &&
             (path_within(real, &adoption->cleanup->of[CLEANUP_SYNC]) ||
@@ -101,7 +104,7 @@ static bool clean_alternates(struct adoption *adoption, const char *path, const 
                                                    : path_within(real, &workspace->read) != NULL)))
             buf_format(&kept, "%s\n", real);
         else
-            dropped |= !text_ends_with(line, "/" GIT_PRIVATE_BASE "/objects");
+            dropped = true;
     }
     if (dropped)
         strv_format(&adoption->removed, "lines of %s", path);
@@ -111,7 +114,7 @@ static bool clean_alternates(struct adoption *adoption, const char *path, const 
 static bool clean_index(struct adoption *adoption, const char *path, const struct buf *content)
 {
     AUTO_GIT_INDEX struct git_index index = {0};
-    if (!git_index_parse(content, adoption->format.hash_size, &(struct strv){0}, &index) || index.unsafe_path)
+    if (!git_index_parse(content, adoption->format.hash_size, &index) || index.unsafe_path)
         return remove_file(adoption, path);
     for (size_t i = 0; i < index.gitlinks.count; i++) {
         AUTO_FREE char *tree = path_clean(adoption->tree, index.gitlinks.rows[i].name);
@@ -179,7 +182,7 @@ static bool clean_file(struct adoption *adoption, const char *path, const struct
     if (alternates)
         return clean_alternates(adoption, path, &content);
     if (rule->kind == GIT_CONFIG)
-        return clean_config(adoption, &content);
+        return clean_config(adoption, path, &content);
     if (rule->kind == GIT_PACKED_REFS)
         return clean_packed_refs(adoption, path, &content);
     bool cleaned = rule->cleans && rule->cleans(&content, "");
@@ -230,8 +233,8 @@ static int verify_objects(const struct adoption *adoption, const struct git_stor
 
 static int check_history(const struct adoption *adoption, const struct listing *listing, struct error *error)
 {
-    AUTO_FREE char *objects = path_join(adoption->folder, "objects"),
-                   *reftable = path_join(adoption->folder, "reftable");
+    AUTO_FREE char *objects = path_join(adoption->at, "objects"),
+                   *reftable = path_join(adoption->at, "reftable");
     AUTO_GIT_TABLE struct git_table refs = {0};
     struct git_store store = {adoption->quarantine->workspace, adoption->format.hash_size, objects};
     int r = verify_objects(adoption, &store, listing, error);
@@ -285,21 +288,17 @@ static bool clean_all(struct adoption *adoption)
 }
 
 static bool adopt_folder(struct quarantine *quarantine, const struct cleanup *cleanup, const char *folder,
-                         const char *tree, int depth)
+                         const char *at, const char *tree, int depth)
 {
     struct stat status;
-    AUTO_CLOSE int handle = fd_open(AT_FDCWD, folder, O_PATH | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
+    AUTO_CLOSE int handle = fd_open(AT_FDCWD, at, O_PATH | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
     nofollow_reclaim(handle);
     if (depth > NESTING_LIMIT || handle < 0 || fstat(handle, &status) < 0)
         return false;
-    AUTO_CLOSE int turn = git_lock_turn(folder, true);
-    struct adoption adoption = {quarantine,
-                                cleanup,
-                                folder,
-                                tree,
-                                handle,
-                                depth,
-                                {quarantine->workspace->uid, status.st_gid, status.st_mode & ALLPERMS}};
+    AUTO_CLOSE int turn = git_lock_turn(at, true);
+    struct adoption adoption = {
+        quarantine, cleanup, folder, tree,
+        at,         handle,  depth,  {quarantine->workspace->uid, status.st_gid, status.st_mode & ALLPERMS}};
     bool stays = clean_all(&adoption);
     AUTO_FREE char *removed = quarantine_list(&adoption.removed);
     if (adoption.place)
@@ -331,8 +330,9 @@ static bool adopt_module(struct adoption *outer, const char *tree, const char *e
 {
     AUTO_FREE char *written = read_pointer(tree, entry), *folder = written ? path_clean("/", written) : NULL;
     const char *inner = folder ? path_beneath(folder, outer->folder) : NULL;
+    AUTO_FREE char *at = inner ? path_join(outer->at, inner) : NULL;
     if (!inner || !text_after(inner, "modules/") || path_within(inner, &outer->modules) ||
-        !adopt_folder(outer->quarantine, outer->cleanup, folder, tree, outer->depth + 1))
+        !adopt_folder(outer->quarantine, outer->cleanup, folder, at, tree, outer->depth + 1))
         return false;
     strv_add(&outer->modules, inner);
     /* Written anew, as the shortest way there, which no link can divert. */
@@ -374,7 +374,7 @@ static bool adopt_entry(struct quarantine *quarantine, const struct cleanup *cle
     AUTO_FREE char *tree = path_parent(entry);
     bool stays = false;
     if (identity->type == S_IFDIR)
-        stays = adopt_folder(quarantine, cleanup, entry, tree, outer ? outer->depth + 1 : 0);
+        stays = adopt_folder(quarantine, cleanup, entry, entry, tree, outer ? outer->depth + 1 : 0);
     else if (identity->type == S_IFREG && outer)
         stays = adopt_module(outer, tree, entry);
     else if (identity->type == S_IFREG)
@@ -429,4 +429,29 @@ bool git_adopt(struct quarantine *quarantine, const struct cleanup *cleanup, con
 bool git_adopt_gitlink(struct quarantine *quarantine, const struct cleanup *cleanup, const char *tree)
 {
     return adopt_link(quarantine, cleanup, tree, NULL);
+}
+
+/* The work tree that a submodule's settings name, to be freed, if that names the git folder in turn. */
+static char *find_module_tree(const struct cleanup *cleanup, const char *folder, const char *at)
+{
+    AUTO_FREE char *path = path_join(at, "config");
+    AUTO_BUF struct buf text = {0};
+    AUTO_GIT_CONFIG struct git_config config = {0};
+    if (nofollow_read(AT_FDCWD, path, GIT_CONFIG_LIMIT, &text) < 0 ||
+        !git_config_parse(text.data, text.length, &config))
+        return NULL;
+    const char *named = git_config_get(&config, "core.worktree");
+    AUTO_FREE char *tree = named ? path_clean(folder, named) : NULL,
+                   *entry = tree ? path_join(tree, ".git") : NULL;
+    AUTO_FREE char *written = tree ? read_pointer(tree, entry) : NULL,
+                   *back = written ? path_clean("/", written) : NULL;
+    return back && text_equal(back, folder) && path_within(tree, &cleanup->of[CLEANUP_WRITABLE]) ? TAKE(tree)
+                                                                                                 : NULL;
+}
+
+bool git_adopt_module(struct quarantine *quarantine, const struct cleanup *cleanup, const char *folder,
+                      const char *at)
+{
+    AUTO_FREE char *tree = find_module_tree(cleanup, folder, at);
+    return adopt_folder(quarantine, cleanup, folder, at, tree ? tree : at, 0);
 }

@@ -58,20 +58,27 @@ bool git_lookalike_may_be_number(const char *lookalike)
 
 int git_list_reftable(const struct git_store *store, struct git_table *refs, struct error *error)
 {
-    AUTO_BUF struct buf answer = {0};
     /* Asking for the type makes git look the object up. */
-    int r = git_ask(
-        store,
-        GIT_ARGUMENTS("for-each-ref", "--format=%(objectname)%(if)%(objecttype)%(then)%(end) %(refname)"),
-        NULL, &answer, error);
+    static const char format[] = "--format=%(refname) %(if)%(objecttype)%(then)%(end)"
+                                 "%(if)%(symref)%(then)ref: %(symref)%(else)%(objectname)%(end)";
+    AUTO_BUF struct buf answer = {0}, head = {0};
     AUTO_STRV struct strv lines = {0};
+    int r =
+        git_ask(store, GIT_ARGUMENTS("for-each-ref", "--include-root-refs", format), NULL, &answer, error);
     strv_split(&lines, buf_text(&answer), '\n');
     STRV_FOREACH (line, &lines) {
-        size_t length = git_object_name_length(line);
-        if (line[length] == ' ')
-            git_table_add(refs, line + length + 1, xstrndup(line, length));
+        const char *space = strchr(line, ' ');
+        AUTO_FREE char *name = space ? xstrndup(line, (size_t)(space - line)) : NULL;
+        if (name)
+            git_table_add(refs, name, xformat("%s\n", space + 1));
     }
     git_table_sort(refs, false);
+    /* A branch without commits is not listed, and so neither is a HEAD that names one. */
+    if (r == 0 && !git_table_find(refs, "HEAD") &&
+        (r = git_ask(store, GIT_ARGUMENTS("symbolic-ref", "HEAD"), NULL, &head, error)) == 0) {
+        git_table_add(refs, "HEAD", xformat("ref: %s", buf_text(&head)));
+        git_table_sort(refs, false);
+    }
     return r;
 }
 

@@ -15,7 +15,8 @@ char *git_ref_object_lookalike(const char *ref, const char *value);
 /* Dates and tickets make such names too, so one of digits alone passes while no object has it. */
 bool git_lookalike_may_be_number(const char *lookalike);
 
-/* Fills `refs` with the object name of each ref in the store's reftable. Fails if an object is missing. */
+/* Fills `refs` with each ref in the store's reftable, HEAD and its like too, as a loose ref would hold it.
+ * Fails if an object is missing. */
 MUST_CHECK int git_list_reftable(const struct git_store *store, struct git_table *refs, struct error *error);
 
 /* The "shallow" file that may follow `before` when a call left `after`. Where the two differ, the store

@@ -1,7 +1,7 @@
 #include "git/index.h"
 
 #include <limits.h>
-#include <sodium.h>
+
 #include <string.h>
 #include <sys/stat.h>
 
@@ -14,19 +14,30 @@ enum {
     MODE_OFFSET = 24,
     OBJECT_OFFSET = 40,
     NAME_MASK = 0xfff,
+    STAGE_SHIFT = 12,
     FLAG_EXTENDED = 0x4000,
+    FLAG_ASSUMED = 0x8000,
+    EXTENDED_INTENDED = 0x20,
+    EXTENDED_SKIPPED = 0x40,
     EXTENSION_HEADER_SIZE = 8,
 };
 
 struct reader {
     const uint8_t *bytes;
     size_t at, end, hash_size;
-    uint32_t version;
-    bool only_gitlinks;
+    uint32_t version, left;
+    bool failed;
     struct buf path;
     struct buf starts; /* for each entry, its offset, or 0 if its path builds on the one before */
-    crypto_generichash_state digest;
+    struct git_entry entry;
+    const uint8_t *link; /* the extension that makes it a split index */
 };
+
+static void reader_free(struct reader *reader)
+{
+    buf_free(&reader->path);
+    buf_free(&reader->starts);
+}
 
 static uint32_t read32(const uint8_t *bytes)
 {
@@ -80,35 +91,32 @@ static bool read_path(struct reader *reader, size_t start, size_t stated)
            stated == (reader->path.length < NAME_MASK ? reader->path.length : NAME_MASK);
 }
 
-static bool read_entry(struct reader *reader, const struct strv *wanted, struct git_index *index)
+static bool read_entry(struct reader *reader)
 {
     size_t start = reader->at, fixed = OBJECT_OFFSET + reader->hash_size + 2;
     const uint8_t *entry = reader->bytes + start;
     if (reader->end - start < fixed + 2)
         return false;
-    unsigned flags = (unsigned)entry[fixed - 2] << 8 | entry[fixed - 1];
-    fixed += flags & FLAG_EXTENDED ? 2 : 0;
-    reader->at += fixed;
+    unsigned flags = (unsigned)entry[fixed - 2] << 8 | entry[fixed - 1],
+             more = flags & FLAG_EXTENDED ? entry[fixed] : 0;
+    reader->at += fixed + (flags & FLAG_EXTENDED ? 2 : 0);
     if (!read_path(reader, start, flags & NAME_MASK))
         return false;
-    const char *path = buf_text(&reader->path);
-    bool is_gitlink = (read32(entry + MODE_OFFSET) & S_IFMT) == (S_IFLNK | S_IFDIR);
-    if (is_gitlink)
-        git_table_add(&index->gitlinks, path, NULL);
-    if (reader->only_gitlinks)
-        return index->gitlinks.count <= GIT_INDEX_GITLINK_LIMIT;
-    crypto_generichash_update(&reader->digest, entry + MODE_OFFSET, 4);
-    crypto_generichash_update(&reader->digest, entry + OBJECT_OFFSET, fixed - OBJECT_OFFSET);
-    crypto_generichash_update(&reader->digest, (const uint8_t *)path, reader->path.length + 1);
-    index->unsafe_path |= is_unsafe(path);
-    if (path_within(path, wanted)) {
-        size_t size = 2 * reader->hash_size + 1;
-        git_table_add(&index->objects, path,
-                      sodium_bin2hex(xalloc(size), size, entry + OBJECT_OFFSET, reader->hash_size));
-        git_table_add(&index->times, path, xformat("%u", read32(entry + MTIME_OFFSET)));
-    }
-    /* In a split index, an entry without a path replaces one in another file. */
-    return !is_gitlink || (path[0] && index->gitlinks.count <= GIT_INDEX_GITLINK_LIMIT);
+    reader->entry = (struct git_entry){buf_text(&reader->path),     entry + OBJECT_OFFSET,
+                                       read32(entry + MODE_OFFSET), read32(entry + MTIME_OFFSET),
+                                       flags >> STAGE_SHIFT & 3,    flags & FLAG_ASSUMED,
+                                       more & EXTENDED_SKIPPED,     more & EXTENDED_INTENDED};
+    return true;
+}
+
+/* NULL after the last, or after a failure. */
+static const struct git_entry *next_entry(struct reader *reader)
+{
+    if (reader->failed || !reader->left)
+        return NULL;
+    reader->left--;
+    reader->failed = !read_entry(reader);
+    return reader->failed ? NULL : &reader->entry;
 }
 
 /* With this table git reads blocks of entries in parallel, from wherever it says that they start. */
@@ -128,6 +136,8 @@ static bool offsets_agree(const struct reader *reader, const uint8_t *table, siz
 
 static bool read_extensions(struct reader *reader)
 {
+    if (reader->failed)
+        return false;
     /* git finds this one from the end of the file, and believes it on where the others start. */
     size_t marker_size = EXTENSION_HEADER_SIZE + 4 + reader->hash_size;
     if (reader->end >= marker_size) {
@@ -142,62 +152,106 @@ static bool read_extensions(struct reader *reader)
         if (size > reader->end - reader->at ||
             (memcmp(header, "IEOT", 4) == 0 && !offsets_agree(reader, header + EXTENSION_HEADER_SIZE, size)))
             return false;
-        if (!reader->only_gitlinks && memcmp(header, "link", 4) == 0)
-            crypto_generichash_update(&reader->digest, header, EXTENSION_HEADER_SIZE + size);
+        if (memcmp(header, "link", 4) == 0)
+            reader->link = header;
         reader->at += size;
     }
     return reader->at == reader->end;
 }
 
-static bool read_index(struct reader *reader, size_t length, const struct strv *wanted,
-                       struct git_index *index)
-{
-    if (length < HEADER_SIZE + reader->hash_size || length > UINT32_MAX ||
-        memcmp(reader->bytes, "DIRC", 4) != 0)
-        return false;
-    reader->version = read32(reader->bytes + 4);
-    reader->at = HEADER_SIZE;
-    reader->end = length - reader->hash_size;
-    if (reader->version < 2 || reader->version > 4)
-        return false;
-    for (uint32_t left = read32(reader->bytes + 8); left > 0; left--)
-        if (!read_entry(reader, wanted, index))
-            return false;
-    return read_extensions(reader);
-}
-
-bool git_index_parse(const struct buf *bytes, size_t hash_size, const struct strv *wanted,
-                     struct git_index *index)
+static struct reader start_reading(const struct buf *bytes, size_t hash_size)
 {
     struct reader reader = {.bytes = (const uint8_t *)bytes->data, .hash_size = hash_size};
-    crypto_generichash_init(&reader.digest, NULL, 0, sizeof index->digest);
-    bool valid = !bytes->length || read_index(&reader, bytes->length, wanted, index);
-    crypto_generichash_final(&reader.digest, index->digest, sizeof index->digest);
+    if (!bytes->length)
+        return reader;
+    reader.failed = bytes->length < HEADER_SIZE + hash_size || bytes->length > UINT32_MAX ||
+                    memcmp(reader.bytes, "DIRC", 4) != 0;
+    if (reader.failed)
+        return reader;
+    reader.version = read32(reader.bytes + 4);
+    reader.left = read32(reader.bytes + 8);
+    reader.at = HEADER_SIZE;
+    reader.end = bytes->length - hash_size;
+    reader.failed = reader.version < 2 || reader.version > 4;
+    return reader;
+}
+
+static bool is_gitlink(const struct git_entry *entry)
+{
+    return (entry->mode & S_IFMT) == (S_IFLNK | S_IFDIR);
+}
+
+bool git_index_parse(const struct buf *bytes, size_t hash_size, struct git_index *index)
+{
+    AUTO(reader_free) struct reader reader = start_reading(bytes, hash_size);
+    for (const struct git_entry *entry; (entry = next_entry(&reader));) {
+        index->unsafe_path |= is_unsafe(entry->path);
+        index->assumed |= entry->assumed;
+        index->skipped |= entry->skipped;
+        if (!is_gitlink(entry))
+            continue;
+        git_table_add(&index->gitlinks, entry->path, NULL);
+        /* In a split index, an entry without a path replaces one in another file. */
+        reader.failed = !entry->path[0] || index->gitlinks.count > GIT_INDEX_GITLINK_LIMIT;
+    }
     git_table_sort(&index->gitlinks, false);
-    git_table_sort(&index->objects, false);
-    git_table_sort(&index->times, false);
-    buf_free(&reader.path);
-    buf_free(&reader.starts);
+    bool valid = read_extensions(&reader);
+    index->split = reader.link;
     return valid;
+}
+
+static int compare_places(const struct git_entry *left, const struct git_entry *right)
+{
+    if (!left || !right)
+        return left ? -1 : 1;
+    int order = strcmp(left->path, right->path);
+    return order ? order : (int)left->stage - (int)right->stage;
+}
+
+static bool is_same(const struct git_entry *left, const struct git_entry *right, size_t hash_size)
+{
+    return left->mode == right->mode && left->assumed == right->assumed && left->skipped == right->skipped &&
+           left->intended == right->intended && memcmp(left->object, right->object, hash_size) == 0;
+}
+
+bool git_index_compare(const struct buf *before, const struct buf *after, size_t hash_size,
+                       git_entry_visitor *visit, void *context)
+{
+    AUTO(reader_free)
+    struct reader old = start_reading(before, hash_size), new = start_reading(after, hash_size);
+    const struct git_entry *left = next_entry(&old), *right = next_entry(&new);
+    bool differs = false;
+    while (left || right) {
+        int order = compare_places(left, right);
+        if (order || !is_same(left, right, hash_size)) {
+            visit(context, order <= 0 ? left : NULL, order >= 0 ? right : NULL);
+            differs = true;
+        }
+        left = order <= 0 ? next_entry(&old) : left;
+        right = order >= 0 ? next_entry(&new) : right;
+    }
+    if (!read_extensions(&old) || !read_extensions(&new))
+        return false;
+    if (!old.link || !new.link)
+        return old.link == new.link;
+    size_t size = read32(old.link + 4);
+    return !differs && size == read32(new.link + 4) &&
+           memcmp(old.link, new.link, EXTENSION_HEADER_SIZE + size) == 0;
 }
 
 bool git_index_list_gitlinks(const struct buf *bytes, size_t hash_size, struct strv *paths)
 {
-    struct reader reader = {
-        .bytes = (const uint8_t *)bytes->data, .hash_size = hash_size, .only_gitlinks = true};
-    AUTO_GIT_INDEX struct git_index index = {0};
-    read_index(&reader, bytes->length, NULL, &index);
-    for (size_t i = 0; i < index.gitlinks.count; i++)
-        if (index.gitlinks.rows[i].name[0])
-            strv_add(paths, index.gitlinks.rows[i].name);
-    buf_free(&reader.path);
-    buf_free(&reader.starts);
-    return index.gitlinks.count <= GIT_INDEX_GITLINK_LIMIT;
+    AUTO(reader_free) struct reader reader = start_reading(bytes, hash_size);
+    size_t count = 0;
+    for (const struct git_entry *entry; count <= GIT_INDEX_GITLINK_LIMIT && (entry = next_entry(&reader));) {
+        count += is_gitlink(entry);
+        if (is_gitlink(entry) && entry->path[0])
+            strv_add(paths, entry->path);
+    }
+    return count <= GIT_INDEX_GITLINK_LIMIT;
 }
 
 void git_index_free(struct git_index *index)
 {
     git_table_free(&index->gitlinks);
-    git_table_free(&index->objects);
-    git_table_free(&index->times);
 }

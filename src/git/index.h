@@ -10,17 +10,28 @@
 #define GIT_INDEX_GITLINK_LIMIT 4096
 
 struct git_index {
-    uint8_t digest[32]; /* of what is staged; refreshing the cached file times leaves it alone */
     struct git_table gitlinks;
-    /* Of the entries that were asked for: the object name, and the file's cached time in seconds. */
-    struct git_table objects, times;
-    bool unsafe_path; /* one leaves the work tree, or enters a ".git" */
+    bool unsafe_path;      /* one leaves the work tree, or enters a ".git" */
+    bool split;            /* most entries are in another file */
+    bool assumed, skipped; /* some entry is so marked */
 };
 
-/* `hash_size` is 20 or 32. `wanted` lists relative paths of files and folders. False if it is malformed, or
- * has a path longer than PATH_MAX or too many gitlinks. An empty text is an empty index. */
-bool git_index_parse(const struct buf *bytes, size_t hash_size, const struct strv *wanted,
-                     struct git_index *index);
+struct git_entry {
+    const char *path;
+    const uint8_t *object;
+    uint32_t mode, modified; /* the second is the file's cached time, in seconds */
+    unsigned stage;
+    bool assumed, skipped, intended; /* assume-unchanged, skip-worktree and intent-to-add */
+};
+
+/* `hash_size` is 20 or 32. False if it is malformed, or has a path longer than PATH_MAX or too many gitlinks.
+ * An empty text is an empty index. */
+bool git_index_parse(const struct buf *bytes, size_t hash_size, struct git_index *index);
+/* Reports, in order, each entry that differs in more than its cached file status. It is NULL on the side that
+ * lacks it. False if an index is malformed, or the two are not split alike, so that nothing is known. */
+typedef void git_entry_visitor(void *context, const struct git_entry *before, const struct git_entry *after);
+bool git_index_compare(const struct buf *before, const struct buf *after, size_t hash_size,
+                       git_entry_visitor *visit, void *context);
 /* Adds the paths of the gitlinks, as far as the index can be read. False if there are too many. */
 bool git_index_list_gitlinks(const struct buf *bytes, size_t hash_size, struct strv *paths);
 void git_index_free(struct git_index *index);

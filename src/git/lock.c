@@ -13,6 +13,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "git/scan.h"
 
 #define TURN_PATIENCE (10 * SECOND)
 #define LOCK_PATIENCE (2 * SECOND)
@@ -32,14 +33,30 @@ int git_lock_turn(const char *common, bool exclusive)
     return -1;
 }
 
-static void prune(int folder, const char *path)
+/* git makes empty folders in a worktree's own, which would keep that from going. */
+static void prune_worktree(int folder, const char *path)
+{
+    AUTO_LISTING struct listing listing = {0};
+    AUTO_FREE char *site = xstrndup(path, git_worktree_prefix(path)), *head = path_join(site, "HEAD");
+    if (!site[0] || faccessat(folder, head, F_OK, AT_SYMLINK_NOFOLLOW) == 0 ||
+        listing_add(&listing, folder, site, false) < 0 || listing.files.count)
+        return;
+    for (size_t i = listing.folders.count; i-- > 0;) {
+        AUTO_CLOSE int parent = nofollow_open_parent(folder, listing.folders.items[i], NULL);
+        unlinkat(parent, path_name(listing.folders.items[i]), AT_REMOVEDIR);
+    }
+}
+
+void git_prune_folders(int folder, const char *path)
 {
     static const char *const needed[] = {"refs", "refs/heads", "refs/tags", NULL};
     AUTO_FREE char *above = xstrdup(path);
+    prune_worktree(folder, path);
     for (char *slash; (slash = strrchr(above, '/'));) {
         *slash = '\0';
         AUTO_CLOSE int parent = nofollow_open_parent(folder, above, NULL);
-        if (text_matches_any(above, needed) || unlinkat(parent, path_name(above), AT_REMOVEDIR) < 0)
+        if (text_matches_any(above, needed) ||
+            (parent >= 0 && unlinkat(parent, path_name(above), AT_REMOVEDIR) < 0 && errno != ENOENT))
             return;
     }
 }
@@ -57,15 +74,15 @@ static void release_listed(struct git_locks *locks)
             continue;
         AUTO_FREE char *name = identity_text(&identity);
         if (text_after(record, name) == path - 1 && nofollow_remove(locks->folder, path) == 0)
-            prune(locks->folder, path);
+            git_prune_folders(locks->folder, path);
     }
     (void)!ftruncate(locks->ledger, 0);
 }
 
-int git_locks_open(struct git_locks *locks, const char *place)
+int git_locks_open(struct git_locks *locks, const char *ledger, bool patient)
 {
-    AUTO_FREE char *path = path_join(place, "locks");
-    locks->ledger = fd_open(AT_FDCWD, path, O_RDWR | O_CREAT | O_APPEND, 0600, 0);
+    locks->deadline = patient ? 0 : clock_now();
+    locks->ledger = fd_open(AT_FDCWD, ledger, O_RDWR | O_CREAT | O_APPEND, 0600, 0);
     if (locks->ledger < 0)
         return locks->ledger;
     release_listed(locks);
@@ -153,6 +170,6 @@ int git_lock_delete(struct git_locks *locks, const char *path)
     int r = nofollow_remove(locks->folder, path);
     if (r == 0 || r == -EISDIR)
         r = nofollow_remove(locks->folder, lock);
-    prune(locks->folder, path);
+    git_prune_folders(locks->folder, path);
     return r;
 }

@@ -15,8 +15,12 @@ struct git_locks {
  * needless conflicts, so after some seconds, or where it cannot be had, the result is -1. */
 int git_lock_turn(const char *common, bool exclusive);
 
-/* Opens the ledger in `place`, and removes the locks that it still lists. */
-MUST_CHECK int git_locks_open(struct git_locks *locks, const char *place);
+/* Removes the folders above a path that are empty, but for those that git needs. */
+void git_prune_folders(int folder, const char *path);
+
+/* Opens the ledger, and removes the locks that it still lists. Unless `patient`, no other's lock is waited
+ * for. */
+MUST_CHECK int git_locks_open(struct git_locks *locks, const char *ledger, bool patient);
 /* Removes the locks that were not committed. */
 void git_locks_close(struct git_locks *locks);
 

@@ -26,17 +26,22 @@ static bool has(const char *folder, const char *name, mode_t type)
 
 static void add_repository(const struct git_store *store, struct view *view)
 {
-    AUTO_FREE char *config =
-        xformat("[core]\nrepositoryformatversion = 1\nbare = true\nfsync = objects\n[extensions]\n%s%s",
-                store->hash_size == 32 ? "objectformat = sha256\n" : "",
-                store->reftable ? "refstorage = reftable\n" : "");
+    AUTO_FREE char *config = xformat("[core]\nrepositoryformatversion = 1\nbare = %s\nfsync = "
+                                     "objects,reference\nlogAllRefUpdates = true\nprotectNTFS = false\n"
+                                     "[user]\nname = stile\nemail = stile\n[extensions]\n%s%s",
+                                     store->index_folder ? "false" : "true",
+                                     store->hash_size == 32 ? "objectformat = sha256\n" : "",
+                                     store->reftable ? "refstorage = reftable\n" : "");
     view_add(view, VIEW_FILE, GIT_STORE_PATH "/config", config);
     view_add(view, VIEW_FILE, GIT_STORE_PATH "/HEAD", "ref: refs/heads/none\n");
     view_add(view, VIEW_SCRATCH, GIT_STORE_PATH "/refs", NULL);
     if (store->shallow && store->shallow[0])
         view_add(view, VIEW_FILE, GIT_STORE_PATH "/shallow", store->shallow);
     if (store->reftable)
-        view_add(view, VIEW_READ, GIT_STORE_PATH "/reftable", store->reftable);
+        view_add(view, store->writable_refs ? VIEW_WRITE : VIEW_READ, GIT_STORE_PATH "/reftable",
+                 store->reftable);
+    if (store->index_folder)
+        view_add(view, VIEW_WRITE, GIT_STORE_PATH "/draft", store->index_folder);
 }
 
 static void add_objects(const struct git_store *store, struct view *view)
@@ -58,7 +63,7 @@ static void build_environment(const struct git_store *store, struct strv *enviro
     strv_split(
         environment,
         "PATH=/usr/bin:/bin LC_ALL=C GIT_CONFIG_NOSYSTEM=1 GIT_CONFIG_GLOBAL=/dev/null GIT_REF_PARANOIA=1 "
-        "GIT_DIR=" GIT_STORE_PATH,
+        "GIT_INDEX_FILE=" GIT_STORE_PATH "/draft/index GIT_DIR=" GIT_STORE_PATH,
         ' ');
     strv_format(environment, "HOME=%s", store->workspace->home);
     if (!store->borrowed)

@@ -16,8 +16,10 @@ struct git_store {
     bool writable;        /* whether git may add to `objects` */
     const char *borrowed; /* a further, trusted object folder, with its alternates */
     const char *reftable;
-    const char *shallow; /* the text of a "shallow" file */
-    uint64_t size;       /* bytes that git has to read, which earn it more time */
+    bool writable_refs;       /* whether git may change `reftable` */
+    const char *index_folder; /* writable, and holds "index" */
+    const char *shallow;      /* the text of a "shallow" file */
+    uint64_t size;            /* bytes that git has to read, which earn it more time */
 };
 
 /* The time that a command gets. */

@@ -1,5 +1,5 @@
-/* A private folder starts with copies of all that git rewrites. Objects are too many to copy, and must not be
- * open to deletion, so the call gets an empty store with the real one, read-only, as its alternate. Hooks and
+/* A private folder has copies of all that git rewrites. Objects are too many to copy, and must not be open to
+ * deletion, so it gets an empty store with the real one, read-only, as its alternate. Hooks, submodules and
  * the folders that stile does not know are mounted read-only.
  *
  * Nothing that a call can reach is a hard link: writing through one would change the real file. */
@@ -7,7 +7,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -16,31 +15,12 @@
 #include "base/file.h"
 #include "base/nofollow.h"
 #include "base/path.h"
-#include "base/resolve.h"
 #include "base/text.h"
-#include "git/lock.h"
+#include "git/scan.h"
 
-/* Refs come before packed-refs, as in git, so that none is missed while the host packs them. */
-static const char *const copied_folders[] = {
-    "refs", "logs", "info", "reftable", "rebase-merge", "rebase-apply", "sequencer", NULL,
-};
-static const char *const fresh_folders[] = {"objects",        "lfs", "rr-cache", "worktrees",
-                                            GIT_PRIVATE_BASE, NULL};
-
-struct copy {
-    const struct cleanup *cleanup;
-    const char *common;
-    int real, private, base;
-    struct owner owner;
-    struct view *view;
-};
-
-static void copy_close(struct copy *copy)
-{
-    fd_close(&copy->real);
-    fd_close(&copy->private);
-    fd_close(&copy->base);
-}
+#define ALTERNATES_LIMIT (64 * KIB)
+/* A submodule's name may hold slashes. */
+#define MODULE_DEPTH_LIMIT 16
 
 const char *git_private_obstacle(const struct workspace *workspace, const char *common)
 {
@@ -73,11 +53,6 @@ const char *git_private_obstacle(const struct workspace *workspace, const char *
     return NULL;
 }
 
-char *git_private_place(const struct journal *journal, size_t unit)
-{
-    return xformat("%s/%zu", journal->folder, unit);
-}
-
 char *git_private_linked_tree(const struct cleanup *cleanup, const char *common, int folder,
                               const char *prefix)
 {
@@ -86,154 +61,153 @@ char *git_private_linked_tree(const struct cleanup *cleanup, const char *common,
         return NULL;
     AUTO_FREE char *base = path_join(common, prefix), *entry = path_clean(base, line),
                    *tree = path_parent(entry);
-    return text_equal(path_name(entry), ".git") && path_within(tree, &cleanup->of[CLEANUP_WRITABLE])
+    return text_equal(path_name(entry), ".git") && (path_within(tree, &cleanup->of[CLEANUP_WRITABLE]) ||
+                                                    strv_has(&cleanup->of[CLEANUP_REPO], tree))
                ? TAKE(tree)
                : NULL;
 }
 
-static int open_part(const char *place, const char *name, const struct owner *owner)
+static void add_modules(int folder, const char *path, int depth, struct strv *modules)
 {
-    int r = folder_make(AT_FDCWD, place, S_IRWXU);
-    AUTO_CLOSE int folder = r < 0 ? r : fd_open(AT_FDCWD, place, O_PATH | O_DIRECTORY, 0, 0);
-    r = folder < 0 ? folder : nofollow_make_folder(folder, name, owner);
-    return r < 0 ? r : nofollow_open_folder(folder, name);
-}
-
-/* Visits the git folder itself, then each linked worktree's. `own` is whether the call works in that tree. */
-static int visit(struct copy *copy, const struct workspace *workspace, size_t unit, const char *place,
-                 int (*step)(struct copy *copy, const char *prefix, bool own))
-{
-    copy->common = copy->cleanup->of[CLEANUP_SYNC].items[unit];
-    copy->owner = (struct owner){workspace->uid, workspace->gid, 0755};
-    copy->real = nofollow_open_folder(AT_FDCWD, copy->common);
-    copy->private = open_part(place, "mine", &copy->owner);
-    copy->base = open_part(place, "base", &copy->owner);
-    if (copy->real < 0 || copy->private < 0 || copy->base < 0)
-        return copy->real < 0 ? copy->real : copy->private < 0 ? copy->private : copy->base;
-    int r = step(copy, "", copy->cleanup->of[CLEANUP_MAIN_TREE].items[unit][0]);
-    AUTO_DIR DIR *linked = folder_open(copy->real, "worktrees");
-    for (struct dirent *entry; r == 0 && linked && (entry = folder_next(linked));) {
-        AUTO_FREE char *prefix = path_join("worktrees", entry->d_name);
-        AUTO_FREE char *tree = git_private_linked_tree(copy->cleanup, copy->common, copy->real, prefix);
-        if (entry->d_type == DT_DIR)
-            r = step(copy, prefix, tree);
+    AUTO_CLOSE int fd = nofollow_open_folder(folder, path);
+    if (fd < 0 || depth > MODULE_DEPTH_LIMIT)
+        return;
+    if (depth && faccessat(fd, "HEAD", F_OK, AT_SYMLINK_NOFOLLOW) == 0) {
+        strv_add(modules, path);
+        return;
     }
-    return r;
+    AUTO_DIR DIR *listed = folder_open(fd, ".");
+    for (const struct dirent *entry; listed && (entry = folder_next(listed));) {
+        AUTO_FREE char *inner = path_join(path, entry->d_name);
+        add_modules(folder, inner, depth + 1, modules);
+    }
 }
 
-/* Shows the real folder at `path` read-only at `at`; where there is none, an empty one. */
-static int show(struct copy *copy, const char *path, const char *at)
+void git_private_list_modules(int folder, const char *site, struct strv *modules)
 {
+    AUTO_FREE char *path = path_join(site, "modules");
+    add_modules(folder, path, 0, modules);
+}
+
+void git_list_alternates(const char *common, struct strv *folders)
+{
+    AUTO_FREE char *objects = path_join(common, "objects"), *path = path_join(objects, "info/alternates");
+    AUTO_BUF struct buf text = {0};
+    AUTO_STRV struct strv lines = {0};
+    if (nofollow_read(AT_FDCWD, path, ALTERNATES_LIMIT, &text) == 0)
+        strv_split(&lines, buf_text(&text), '\n');
+    STRV_FOREACH (line, &lines)
+        if (line[0] && line[0] != '#')
+            strv_add_owned(folders, path_clean(objects, line));
+}
+
+/* From beneath the prefix, the real folder's own relative lines would lead nowhere, so they are repeated. */
+static void write_alternates(const char *common, struct buf *text)
+{
+    AUTO_STRV struct strv folders = {0};
+    git_list_alternates(common, &folders);
+    buf_format(text, GIT_REAL_PREFIX "%s/objects\n", common);
+    STRV_FOREACH (folder, &folders)
+        buf_format(text, "%s\n", folder);
+}
+
+static void read_site(int real, const char *site, struct git_layout *layout)
+{
+    static const char *const fresh[] = {"objects", "lfs", "rr-cache", "modules", NULL};
+    AUTO_DIR DIR *folder = folder_open(real, site[0] ? site : ".");
+    for (const struct dirent *entry; folder && (entry = folder_next(folder));) {
+        layout->has_hooks |= !site[0] && text_equal(entry->d_name, "hooks");
+        if (entry->d_type != DT_DIR || git_folder_is_copied(entry->d_name) ||
+            text_after(entry->d_name, GIT_DRAFT_PREFIX))
+            continue;
+        layout->has_lfs |= !site[0] && text_equal(entry->d_name, "lfs");
+        if (text_equal(entry->d_name, "modules"))
+            git_private_list_modules(real, site, &layout->shown);
+        else if (!text_matches_any(entry->d_name, fresh))
+            strv_add_owned(&layout->shown, path_join(site, entry->d_name));
+    }
+}
+
+int git_layout_read(const struct cleanup *cleanup, size_t unit, struct git_layout *layout)
+{
+    const char *common = cleanup->of[CLEANUP_SYNC].items[unit];
     struct identity identity;
-    AUTO_FREE char *source = path_join(copy->common, path), *target = path_join(copy->common, at);
-    int r = identity_read(copy->real, path, &identity);
-    if (r < 0 || (identity.type && identity.type != S_IFDIR))
+    AUTO_CLOSE int real = nofollow_open_folder(AT_FDCWD, common);
+    int r = real < 0 ? real : identity_read(real, "", &identity);
+    if (r < 0)
         return r;
-    view_add(copy->view, identity.type ? VIEW_READ : VIEW_PROTECT, target, identity.type ? source : NULL);
-    return nofollow_make_folder(copy->private, at, &copy->owner);
-}
-
-static int mount_folders(struct copy *copy, const char *prefix, bool own)
-{
-    AUTO_STRV struct strv names = {0};
-    if (prefix[0] && !own)
-        return 0;
-    strv_add(&names, "modules");
-    if (!prefix[0])
-        strv_add(&names, "hooks");
-    AUTO_DIR DIR *folder = folder_open(copy->real, prefix[0] ? prefix : ".");
-    for (struct dirent *entry; folder && (entry = folder_next(folder));)
-        if (entry->d_type == DT_DIR && !text_matches_any(entry->d_name, copied_folders) &&
-            !text_matches_any(entry->d_name, fresh_folders))
-            strv_add_once(&names, entry->d_name);
-    STRV_FOREACH (name, &names) {
-        AUTO_FREE char *path = path_join(prefix, name);
-        int r = show(copy, path, path);
-        if (r < 0)
-            return r;
+    read_site(real, "", layout);
+    AUTO_DIR DIR *linked = folder_open(real, "worktrees");
+    for (const struct dirent *entry; linked && (entry = folder_next(linked));) {
+        AUTO_FREE char *site = path_join("worktrees", entry->d_name);
+        AUTO_FREE char *own = git_private_linked_tree(cleanup, common, real, site);
+        if (own && entry->d_type == DT_DIR)
+            read_site(real, site, layout);
     }
+    write_alternates(common, &layout->alternates);
+    AUTO_FREE char *name = identity_text(&identity);
+    buf_format(&layout->key, "%s %d %d %s", name, layout->has_hooks, layout->has_lfs,
+               layout->alternates.data);
+    STRV_FOREACH (folder, &layout->shown)
+        buf_format(&layout->key, "%c%s", 0, folder);
     return 0;
 }
 
-/* A root that is a bare repository is in the view already. */
-static void mount_over(struct view *view, const char *common, const char *private)
+void git_layout_free(struct git_layout *layout)
 {
+    strv_free(&layout->shown);
+    buf_free(&layout->alternates);
+    buf_free(&layout->key);
+}
+
+int git_private_make(const struct workspace *workspace, const struct git_layout *layout, const char *place)
+{
+    const struct owner owner = {workspace->uid, workspace->gid, 0755};
+    AUTO_CLOSE int folder = nofollow_open_folder(AT_FDCWD, place);
+    int r = folder < 0 ? folder : nofollow_make_folder(folder, GIT_PLACE_BASE, &owner);
+    if (r == 0)
+        r = nofollow_make_folder(folder, GIT_PLACE_PRIVATE, &owner);
+    AUTO_CLOSE int private = r < 0 ? r : nofollow_open_folder(folder, GIT_PLACE_PRIVATE);
+    r = private < 0 ? private : layout->has_hooks ? 0 : nofollow_make_folder(private, "hooks", &owner);
+    STRV_FOREACH (path, &layout->shown)
+        r = r < 0 ? r : nofollow_make_folder(private, path, &owner);
+    return r < 0 ? r : nofollow_write(private, "objects/info/alternates", &layout->alternates, &owner);
+}
+
+static void show(struct view *view, const char *prefix, const char *common, const char *name)
+{
+    AUTO_FREE char *source = path_join(common, name), *target = xformat("%s%s", prefix, source);
+    view_add(view, VIEW_READ, target, source);
+}
+
+void git_show_real_objects(const char *common, struct view *view)
+{
+    show(view, GIT_REAL_PREFIX, common, "objects");
+}
+
+void git_add_scratch_objects(const char *common, struct view *view)
+{
+    AUTO_FREE char *objects = path_join(common, "objects"), *path = path_join(objects, "info/alternates");
+    AUTO_BUF struct buf alternates = {0};
+    write_alternates(common, &alternates);
+    view_add(view, VIEW_SCRATCH, objects, NULL);
+    view_add(view, VIEW_FILE, path, alternates.data);
+}
+
+void git_private_mount(const struct git_layout *layout, const char *common, const char *place,
+                       struct view *view)
+{
+    AUTO_FREE char *private = path_join(place, GIT_PLACE_PRIVATE), *hooks = path_join(common, "hooks");
+    /* A root that is a bare repository is in the view already. */
     for (struct view_entry *entry = view->entries; entry < view->entries + view->count; entry++)
         if (entry->kind == VIEW_WRITE && !entry->source && text_equal(entry->path, common))
             entry->kind = VIEW_READ;
     view_add(view, VIEW_WRITE, common, private);
-}
-
-int git_private_mount(const struct workspace *workspace, const struct cleanup *cleanup, size_t unit,
-                      const char *place, struct view *view)
-{
-    AUTO(copy_close) struct copy copy = {.cleanup = cleanup, .view = view};
-    AUTO_FREE char *private = path_join(place, "mine");
-    AUTO_BUF struct buf alternates = {0};
-    int r = visit(&copy, workspace, unit, place, mount_folders);
-    mount_over(view, copy.common, private);
-    /* git skips the second line, which names its own store. It is for local clones, which copy both. */
-    buf_format(&alternates, "%s/" GIT_PRIVATE_BASE "/objects\n%s/objects\n", copy.common, copy.common);
-    if (r == 0)
-        r = show(&copy, "objects", GIT_PRIVATE_BASE "/objects");
-    if (r == 0 && faccessat(copy.real, "lfs", F_OK, 0) == 0) /* LFS looks beside each alternate */
-        r = show(&copy, "lfs", GIT_PRIVATE_BASE "/lfs");
-    if (r == 0)
-        r = nofollow_make_folder(copy.private, "objects/pack", &copy.owner);
-    return r < 0 ? r : nofollow_write(copy.private, "objects/info/alternates", &alternates, &copy.owner);
-}
-
-static int copy_file(struct copy *copy, const char *path)
-{
-    /* git never rewrites the index in place, so a link keeps its old content. */
-    bool linked = text_equal(path, "index") && linkat(copy->real, path, copy->base, path, 0) == 0;
-    int r = linked ? 0 : nofollow_copy(copy->real, path, copy->base, path, &copy->owner);
-    if (r == 0)
-        r = nofollow_copy(copy->base, path, copy->private, path, &copy->owner);
-    return r == -ENOENT ? 0 : r;
-}
-
-static int copy_link(struct copy *copy, const char *path)
-{
-    AUTO_FREE char *target = resolve_read_link(copy->real, path);
-    if (!target)
-        return 0;
-    for (int i = 0; i < 2; i++) {
-        AUTO_CLOSE int parent = nofollow_open_parent(i ? copy->private : copy->base, path, &copy->owner);
-        if (parent < 0 || symlinkat(target, parent, path_name(path)) < 0)
-            return parent < 0 ? parent : -errno;
-    }
-    return 0;
-}
-
-static int copy_files(struct copy *copy, const char *prefix, bool own)
-{
-    AUTO_LISTING struct listing listing = {0};
-    int r = 0;
-    for (const char *const *name = copied_folders; r == 0 && *name; name++) {
-        AUTO_FREE char *path = path_join(prefix, *name);
-        r = listing_add(&listing, copy->real, path, false);
-    }
-    AUTO_DIR DIR *folder = folder_open(copy->real, prefix[0] ? prefix : ".");
-    for (struct dirent *entry; folder && (entry = folder_next(folder));)
-        if (entry->d_type != DT_DIR && !text_matches_any(entry->d_name, copied_folders) &&
-            (own || !text_equal(entry->d_name, "index")))
-            strv_add_owned(entry->d_type == DT_REG ? &listing.files : &listing.others,
-                           path_join(prefix, entry->d_name));
-    STRV_FOREACH (path, &listing.folders)
-        r = r < 0 ? r : nofollow_make_folder(copy->private, path, &copy->owner);
-    STRV_FOREACH (path, &listing.files)
-        r = r < 0 || text_ends_with(path, ".lock") ? r : copy_file(copy, path);
-    STRV_FOREACH (path, &listing.others)
-        r = r < 0 ? r : copy_link(copy, path);
-    return r;
-}
-
-int git_private_fill(const struct workspace *workspace, const struct cleanup *cleanup, size_t unit,
-                     const char *place)
-{
-    AUTO(copy_close) struct copy copy = {.cleanup = cleanup};
-    /* Not in the middle of another call's sync. */
-    AUTO_CLOSE int turn = git_lock_turn(cleanup->of[CLEANUP_SYNC].items[unit], false);
-    return visit(&copy, workspace, unit, place, copy_files);
+    STRV_FOREACH (folder, &layout->shown)
+        show(view, "", common, folder);
+    if (!layout->has_hooks)
+        view_add(view, VIEW_PROTECT, hooks, NULL);
+    git_show_real_objects(common, view);
+    if (layout->has_lfs) /* LFS looks beside each alternate */
+        show(view, GIT_REAL_PREFIX, common, "lfs");
 }

@@ -1,25 +1,50 @@
-/* The private git folder that a call with git:write works in. Its place in the state folder holds "mine",
- * which is mounted over the real one, and "base", which remembers how "mine" started. */
+/* The private git folder that is mounted over the real one, for calls that may change a repository. */
 #pragma once
 
 #include "model/view.h"
 #include "workspace/cleanup.h"
 
-/* Where, in a private folder, the real objects are shown. */
-#define GIT_PRIVATE_BASE "stile-base"
+/* A private folder's place in the state folder holds it, and a base: what it and the real one last agreed on.
+ */
+#define GIT_PLACE_PRIVATE "mine"
+#define GIT_PLACE_BASE "base"
+/* This and a real object folder's path lead to those objects in every call, also where a private folder
+ * covers them. A local clone remembers that path. */
+#define GIT_REAL_PREFIX "/run/stile-real"
+
+/* A folder that stile is still filling in a real git folder. */
+#define GIT_DRAFT_PREFIX "tmp_stile_"
 
 /* Why a git folder has to stay read-only, or NULL. */
 const char *git_private_obstacle(const struct workspace *workspace, const char *common);
-/* For the git folder at position `unit` of CLEANUP_SYNC: its place, to be freed. */
-char *git_private_place(const struct journal *journal, size_t unit);
-/* Makes the mount points and adds the mounts. Returns a negative errno. */
-MUST_CHECK int git_private_mount(const struct workspace *workspace, const struct cleanup *cleanup,
-                                 size_t unit, const char *place, struct view *view);
-/* Copies refs, index and the rest, as late as possible so that they are fresh. */
-MUST_CHECK int git_private_fill(const struct workspace *workspace, const struct cleanup *cleanup, size_t unit,
+
+/* All that the mounts of a private folder depend on. */
+struct git_layout {
+    struct strv shown; /* the real folders that appear in it, read-only */
+    bool has_hooks, has_lfs;
+    struct buf alternates;
+    struct buf key; /* differs if any of that does */
+};
+
+/* For the git folder at position `unit` of CLEANUP_SYNC. Returns a negative errno. */
+MUST_CHECK int git_layout_read(const struct cleanup *cleanup, size_t unit, struct git_layout *layout);
+void git_layout_free(struct git_layout *layout);
+#define AUTO_GIT_LAYOUT AUTO(git_layout_free)
+/* Makes an empty private folder and base, with the mount points. A sync fills them. */
+MUST_CHECK int git_private_make(const struct workspace *workspace, const struct git_layout *layout,
                                 const char *place);
+void git_private_mount(const struct git_layout *layout, const char *common, const char *place,
+                       struct view *view);
+/* Shows a git folder's objects beneath GIT_REAL_PREFIX. */
+void git_show_real_objects(const char *common, struct view *view);
+/* Lets a call that may not change a partial clone fetch the objects that it lacks, for its own use. */
+void git_add_scratch_objects(const char *common, struct view *view);
+/* Adds the absolute paths of the object folders that a git folder borrows from. */
+void git_list_alternates(const char *common, struct strv *folders);
 
 /* The work tree of the linked worktree at `prefix` ("worktrees/NAME") in an open git folder, to be freed, if
  * the call may change it. Otherwise NULL. */
 char *git_private_linked_tree(const struct cleanup *cleanup, const char *common, int folder,
                               const char *prefix);
+/* Adds the submodules' git folders beneath `site`, "" or "worktrees/NAME", in an open git folder. */
+void git_private_list_modules(int folder, const char *site, struct strv *modules);

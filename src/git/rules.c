@@ -51,7 +51,7 @@ bool git_ref_value_valid(const char *content)
 
 static bool is_head(const char *content)
 {
-    return git_ref_value_valid(content) || text_equal(content, "ref: refs/heads/.invalid\n"); /* reftable */
+    return git_ref_value_valid(content) || text_equal(content, GIT_REFTABLE_HEAD);
 }
 
 /* Any other name makes git run a program called git-merge-NAME. */
@@ -166,6 +166,7 @@ static const struct git_rule rules[] = {
     {GIT_REF, true, git_ref_value_valid, .folder = "refs/", .names = NAMES("*")},
     {GIT_PACKED_REFS, true, .folder = "", .names = NAMES("packed-refs")},
     {GIT_CONFIG, true, .folder = "", .names = NAMES("config")},
+    {GIT_CONFIG, .folder = "", .names = NAMES("config.worktree")},
     {GIT_INDEX, .folder = "", .names = NAMES("index", "sharedindex.[0-9a-f]*")},
     {GIT_LOG, .folder = "logs/", .names = NAMES("HEAD")},
     {GIT_LOG, true, .folder = "logs/", .names = NAMES("refs/*")},
@@ -176,7 +177,9 @@ static const struct git_rule rules[] = {
     {GIT_STATE, .folder = "",
      .names = NAMES("MERGE_HEAD", "MERGE_MODE", "MERGE_AUTOSTASH", "CHERRY_PICK_HEAD", "REVERT_HEAD",
                     "BISECT_LOG", "BISECT_HEAD", "BISECT_EXPECTED_REV", "BISECT_ANCESTORS_OK",
-                    "BISECT_FIRST_PARENT", "BISECT_RUN", "info/sparse-checkout", "locked")},
+                    "BISECT_FIRST_PARENT", "BISECT_RUN", "info/sparse-checkout", "locked",
+                    "NOTES_MERGE_PARTIAL", "NOTES_MERGE_WORKTREE/[0-9a-f]*")},
+    {GIT_STATE, false, git_ref_value_valid, .folder = "", .names = NAMES("NOTES_MERGE_REF")},
     {GIT_STATE, false, is_one_name, .folder = "", .names = NAMES("BISECT_START")},
     {GIT_STATE, false, is_bisect_paths, .folder = "", .names = NAMES("BISECT_NAMES", "BISECT_TERMS")},
     {GIT_STATE, true, .folder = "", .names = NAMES("shallow", "info/exclude", "reftable/" TABLE_NAME)},
@@ -187,12 +190,13 @@ static const struct git_rule rules[] = {
     {GIT_STATE, false, is_plain_words, .folder = "rebase-merge/",
      .names = NAMES("strategy_opts", "gpg_sign_opt")},
     {GIT_STATE, .folder = "rebase-merge/",
-     .names = NAMES("done", "msgnum", "end", "message", "message-squash", "message-fixup", "current-fixups",
-                    "author-script", "amend", "stopped-sha", "rewritten-list", "rewritten-pending",
-                    "squash-onto", "refs-to-delete", "update-refs", "cdate_is_adate", "ignore_date",
-                    "orig-head", "verbose", "quiet", "signoff", "head-name", "onto", "autostash",
-                    "allow_rerere_autoupdate", "reschedule-failed-exec", "no-reschedule-failed-exec",
-                    "drop_redundant_commits", "keep_redundant_commits", "interactive", "patch", "dropped")},
+     .names =
+         NAMES("done", "msgnum", "end", "message", "message-squash", "message-fixup", "current-fixups",
+               "author-script", "amend", "stopped-sha", "rewritten-list", "rewritten-pending", "squash-onto",
+               "refs-to-delete", "update-refs", "cdate_is_adate", "ignore_date", "orig-head", "verbose",
+               "quiet", "signoff", "head-name", "onto", "autostash", "allow_rerere_autoupdate",
+               "reschedule-failed-exec", "no-reschedule-failed-exec", "drop_redundant_commits",
+               "keep_redundant_commits", "interactive", "patch", "dropped", "trailer")},
     {GIT_STATE, false, is_apply_options, .folder = "rebase-apply/", .names = NAMES("apply-opt")},
     {GIT_STATE, .folder = "rebase-apply/",
      .names =

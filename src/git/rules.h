@@ -10,6 +10,9 @@
 /* The most that is read of one file, and of all that one call changed. */
 #define GIT_FILE_LIMIT (512 * MIB)
 
+/* What the file HEAD holds where the refs are in a reftable. */
+#define GIT_REFTABLE_HEAD "ref: refs/heads/.invalid\n"
+
 enum git_kind {
     GIT_FOREIGN,
     GIT_INERT,  /* locks, caches and samples: neither dangerous nor worth carrying over */

@@ -16,16 +16,25 @@ enum value_kind {
     URL,
     REMOTE, /* git takes a name that no remote has for a path */
     OWN_TREE,
+    VERSION_ONE,
+    ONLY_TRUE,
+};
+
+/* Where a setting may change. */
+enum reach {
+    WITH_GIT_WRITE,
+    ONLY_IN_NEW, /* a repository that a call made */
+    ANYWHERE,    /* if it was not set: it comes with a new branch or submodule */
 };
 
 static const struct harmless {
     const char *name;
     enum value_kind kind;
-    bool only_new;
+    enum reach reach;
 } harmless[] = {
-    {"branch.*.remote", REMOTE},
+    {"branch.*.remote", REMOTE, ANYWHERE},
     {"branch.*.pushremote", REMOTE},
-    {"branch.*.merge"},
+    {"branch.*.merge", ANY_TEXT, ANYWHERE},
     {"branch.*.rebase"},
     {"branch.*.description"},
     {"branch.*.vscode-merge-base"},
@@ -39,28 +48,39 @@ static const struct harmless {
     {"remote.*.prunetags"},
     {"remote.*.skipdefaultupdate"},
     {"remote.*.gh-resolved"},
-    {"lfs.repositoryformatversion"},
-    {"remote.*.promisor", ANY_TEXT, true},
-    {"remote.*.partialclonefilter", ANY_TEXT, true},
-    {"core.repositoryformatversion", ANY_TEXT, true},
-    {"core.filemode", ANY_TEXT, true},
-    {"core.bare", ANY_TEXT, true},
-    {"core.logallrefupdates", ANY_TEXT, true},
-    {"core.ignorecase", ANY_TEXT, true},
-    {"core.symlinks", ANY_TEXT, true},
-    {"core.autocrlf", ANY_TEXT, true},
-    {"core.sparsecheckout", ANY_TEXT, true},
-    {"core.sparsecheckoutcone", ANY_TEXT, true},
-    {"core.worktree", OWN_TREE, true},
-    {"extensions.objectformat", ANY_TEXT, true},
-    {"extensions.refstorage", ANY_TEXT, true},
-    {"submodule.active", ANY_TEXT, true},
-    {"submodule.*.active", ANY_TEXT, true},
-    {"submodule.*.url", URL, true},
-    {"advice.*", ANY_TEXT, true},
-    {"user.name", ANY_TEXT, true},
-    {"user.email", ANY_TEXT, true},
+    {"lfs.repositoryformatversion", ANY_TEXT, ANYWHERE},
+    {"submodule.active", ANY_TEXT, ANYWHERE},
+    {"submodule.*.active", ANY_TEXT, ANYWHERE},
+    {"submodule.*.url", URL, ANYWHERE},
+    {"core.repositoryformatversion", VERSION_ONE},
+    {"extensions.worktreeconfig", ONLY_TRUE},
+    {"extensions.relativeworktrees", ONLY_TRUE},
+    {"remote.*.promisor", ANY_TEXT, ONLY_IN_NEW},
+    {"remote.*.partialclonefilter", ANY_TEXT, ONLY_IN_NEW},
+    {"core.bare", ANY_TEXT, ONLY_IN_NEW},
+    {"core.logallrefupdates", ANY_TEXT, ONLY_IN_NEW},
+    {"core.ignorecase", ANY_TEXT, ONLY_IN_NEW},
+    {"core.symlinks", ANY_TEXT, ONLY_IN_NEW},
+    {"core.worktree", OWN_TREE, ONLY_IN_NEW},
+    {"extensions.objectformat", ANY_TEXT, ONLY_IN_NEW},
+    {"extensions.refstorage", ANY_TEXT, ONLY_IN_NEW},
 };
+
+/* With git:write these may have any value. None names a program or a file, hides a change, or expires an
+ * object. */
+/* clang-format off */
+static const char *const preferences[] = {
+    "user.name", "user.email", "user.useconfigonly", "author.name", "author.email", "committer.name", "committer.email",
+    "core.sparsecheckout", "core.sparsecheckoutcone", "index.sparse", "core.autocrlf", "core.eol", "core.safecrlf",
+    "core.filemode", "core.quotepath", "core.whitespace", "core.abbrev", "core.commentchar", "core.longpaths",
+    "advice.*", "branch.autosetupmerge", "branch.autosetuprebase", "branch.sort", "tag.sort", "column.ui", "color.ui",
+    "checkout.defaultremote", "commit.cleanup", "commit.verbose", "diff.algorithm", "diff.colormoved",
+    "diff.mnemonicprefix", "diff.renamelimit", "diff.renames", "fetch.prune", "gc.auto", "init.defaultbranch",
+    "log.date", "log.decorate", "log.follow", "maintenance.auto", "merge.conflictstyle", "merge.ff", "merge.log",
+    "merge.renamelimit", "pull.ff", "pull.rebase", "push.autosetupremote", "push.default", "push.followtags",
+    "rebase.autosquash", "rebase.autostash", "rebase.updaterefs", "rerere.enabled", "status.branch", "status.short",
+    "submodule.*.branch", "worktree.guessremote", "worktree.userelativepaths", NULL};
+/* clang-format on */
 
 struct merge {
     const struct git_settings_scope *scope;
@@ -74,15 +94,8 @@ static const struct harmless *find_harmless(const char *name)
     for (size_t i = 0; i < COUNT(harmless); i++)
         if (fnmatch(harmless[i].name, name, 0) == 0)
             return &harmless[i];
-    return NULL;
-}
-
-/* After a name, ".." means what a link makes it mean. */
-static bool climbs_only_at_start(const char *path)
-{
-    while (text_after(path, "../") || text_after(path, "./"))
-        path = strchr(path, '/') + 1;
-    return !strstr(path, "/..");
+    static const struct harmless preference = {0};
+    return text_matches_any(name, preferences) ? &preference : NULL;
 }
 
 static bool is_repository_at_root(const struct workspace *workspace, const char *path)
@@ -96,7 +109,7 @@ static bool is_repository_at_root(const struct workspace *workspace, const char 
 static bool is_harmless_place(const struct git_settings_scope *scope, const char *written)
 {
     static const char *const indirect[] = {"/proc/*", "/dev/*", NULL};
-    if (written[0] != '/' || strchr(written, '%') || !climbs_only_at_start(written))
+    if (written[0] != '/' || strchr(written, '%') || !path_climbs_only_at_start(written))
         return false;
     AUTO_FREE char *path = path_clean("/", written);
     if (is_repository_at_root(scope->workspace, path))
@@ -159,9 +172,11 @@ static bool is_harmless_value(const struct merge *merge, enum value_kind kind, c
     const struct git_settings_scope *scope = merge->scope;
     if (kind == ANY_TEXT || !value)
         return kind == ANY_TEXT;
+    if (kind == VERSION_ONE || kind == ONLY_TRUE)
+        return scope->new_folder || text_equal(value, kind == VERSION_ONE ? "1" : "true");
     if (kind == OWN_TREE) {
         AUTO_FREE char *tree = path_clean(scope->new_folder, value);
-        return climbs_only_at_start(value) && text_equal(tree, scope->tree);
+        return path_climbs_only_at_start(value) && text_equal(tree, scope->tree);
     }
     if (kind == REMOTE && (text_equal(value, ".") || will_have_remote(merge, value)))
         return true;
@@ -176,7 +191,7 @@ static void judge_values(struct merge *merge, bool remote_names)
         if (!will_sync(merge, setting->name))
             continue;
         const struct harmless *rule = find_harmless(setting->name);
-        if (!rule || (rule->only_new && !merge->scope->new_folder) || strstr(setting->name, "remote.-") ||
+        if (!rule || strstr(setting->name, "remote.-") ||
             ((rule->kind == REMOTE) == remote_names && !is_harmless_value(merge, rule->kind, setting->value)))
             refuse(merge, setting->name);
     }
@@ -196,16 +211,30 @@ static void keep_named_remotes(struct merge *merge)
     }
 }
 
+static bool may_change(const struct merge *merge, const char *name)
+{
+    /* Removing a branch, remote or submodule takes all of its settings along. */
+    static const char *const removable[] = {"branch.*", "remote.*", "submodule.*.*", NULL};
+    const struct harmless *rule = find_harmless(name);
+    if (merge->scope->new_folder)
+        return true;
+    if (merge->scope->frozen)
+        return rule && rule->reach == ANYWHERE && !git_table_find(&merge->base_values, name);
+    if (!git_table_find(&merge->private_values, name))
+        return text_matches_any(name, removable) ||
+               (rule && rule->kind == ANY_TEXT && rule->reach != ONLY_IN_NEW);
+    return rule && rule->reach != ONLY_IN_NEW;
+}
+
 static void judge(struct merge *merge, struct git_settings_outcome *outcome)
 {
-    static const char *const may_change[] = {"branch.*", "remote.*", "lfs.repositoryformatversion", NULL};
     AUTO_STRV struct strv names = {0};
     git_table_compare(&merge->base_values, &merge->private_values, &names);
     STRV_FOREACH (name, &names) {
-        bool listed = merge->scope->new_folder || text_matches_any(name, may_change);
+
         if (!git_values_equal(git_table_get(&merge->private_values, name),
                               git_table_get(&merge->host_values, name)))
-            git_table_add(&merge->changes, name, listed ? NULL : xstrdup("refused"));
+            git_table_add(&merge->changes, name, may_change(merge, name) ? NULL : xstrdup("refused"));
     }
     judge_values(merge, false);
     judge_values(merge, true);
@@ -319,4 +348,17 @@ struct git_format git_settings_format(const struct buf *config)
         format.partial |= text_matches_any(settings.settings[i].name, promisors) &&
                           !git_values_equal(settings.settings[i].value, "false");
     return format;
+}
+
+bool git_settings_are_sparse(const struct buf *shared, const struct buf *own)
+{
+    AUTO_GIT_CONFIG struct git_config first = {0}, second = {0};
+    git_config_parse(shared->data, shared->length, &first);
+    git_config_parse(own->data, own->length, &second);
+    const char *value = git_values_equal(git_config_get(&first, "extensions.worktreeconfig"), "true")
+                            ? git_config_get(&second, "core.sparsecheckout")
+                            : NULL;
+    if (!value)
+        value = git_config_get(&first, "core.sparsecheckout");
+    return value && text_matches_any(value, (const char *const[]){"[Tt]rue", "yes", "on", "1", NULL});
 }

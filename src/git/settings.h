@@ -10,6 +10,7 @@ struct git_settings_scope {
     /* For a repository that a call made: its git folder. What `git init` and `git clone` set may then stay.
      */
     const char *new_folder;
+    bool frozen; /* the call had no git:write */
 };
 
 struct git_settings_outcome {
@@ -35,3 +36,5 @@ struct git_format {
     bool reftable;
 };
 struct git_format git_settings_format(const struct buf *config);
+/* Whether a repository's "config" and a work tree's "config.worktree" make a sparse checkout. */
+bool git_settings_are_sparse(const struct buf *shared, const struct buf *own);

@@ -1,296 +1,257 @@
-/* A sync is a three-way merge: "base" is the git folder as the call found it, "private" as the call left it,
- * and "host" the real one now. Objects go first, since adding them cannot hurt. Then every other change is
- * locked as git would lock it, compared with the host's version, and written to its lock file. Only if all of
- * them fit are the locks renamed into place: a branch must not move without its index. A change that the host
- * already has fits, so a sync that was killed can simply be repeated. */
+/* A sync is a three-way merge between the private folder, the real one, and a base that holds what both had
+ * at the last sync.
+ *
+ * Objects go out first, since adding them cannot hurt. Every other change is then locked as git would lock
+ * it, compared with the host's version, and written. What the host changed comes in afterwards, under the
+ * same locks in the private folder. A change that the host already has is no conflict, so a sync that was
+ * killed can simply be repeated. */
 #include "git/sync.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
-#include <string.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "git/private.h"
-#include "git/settings.h"
 #include "git/sync_state.h"
 
-#define NAMED_REF_LIMIT 8
+/* A failure with less room than this is put down to the disk. */
+#define ROOM_LEAST MIB
+/* How long the host's git is given to finish what it is doing. */
+#define HOST_PATIENCE (250 * MILLISECOND)
+#define HOST_PAUSE (5 * MILLISECOND)
 
-static int conflict(struct git_sync *sync, const char *what)
-{
-    return sync_stop(sync, EBUSY, "%s was also changed outside the call", what);
-}
+static const char *const skeleton[] = {"refs", "refs/heads", "refs/tags", "info", "objects/pack", NULL};
 
-static int merge_config(struct git_sync *sync, struct git_change *change, const struct git_file *host)
-{
-    const struct workspace *workspace = sync->quarantine->workspace;
-    const struct git_settings_scope scope = {workspace,
-                                             sync->main_tree[0] ? sync->main_tree : workspace->path};
-    AUTO_GIT_SETTINGS struct git_settings_outcome outcome = {0};
-    if (!git_settings_merge(&scope, &change->base.bytes, &change->private.bytes, &host->bytes, &outcome))
-        strv_add(&sync->dropped, "config (malformed)");
-    if (outcome.conflict)
-        return conflict(sync, outcome.conflict);
-    STRV_FOREACH (name, &outcome.dropped)
-        strv_format(&sync->dropped, "setting %s", name);
-    sync->dropped_setting = outcome.dropped.count;
-    STRV_FOREACH (name, &outcome.repointed)
-        strv_format(&sync->news, "The call changed where a git remote leads: %s.", name);
-    buf_truncate(&change->private.bytes, 0);
-    buf_add(&change->private.bytes, outcome.text.data, outcome.text.length);
-    change->skipped = !outcome.changed;
-    return 0;
-}
-
-/* Both sides wrote the log. Added lines are put together; if the call rewrote it, the host's stands. */
-static void merge_log(struct git_change *change, const struct git_file *host)
-{
-    struct buf *private = &change->private.bytes, *base = &change->base.bytes;
-    if (private->length <= base->length || memcmp(private->data, buf_text(base), base->length) != 0 ||
-        memmem(buf_text(&host->bytes), host->bytes.length, private->data + base->length,
-               private->length - base->length)) {
-        change->skipped = true;
-        return;
-    }
-    struct buf merged = {0};
-    buf_add(&merged, buf_text(&host->bytes), host->bytes.length);
-    buf_add(&merged, private->data + base->length, private->length - base->length);
-    buf_free(private);
-    *private = merged;
-}
-
-static int merge(struct git_sync *sync, struct git_change *change)
-{
-    AUTO_GIT_FILE struct git_file host = {0};
-    int r = change->kind == GIT_REF ? sync_read_ref(sync, change->path, &host)
-                                    : sync_read(sync, sync->real, change->path, &host);
-    if (r < 0)
-        return r;
-    if (change->kind == GIT_CONFIG)
-        return merge_config(sync, change, &host);
-    if (git_file_equal(&host, &change->base))
-        return 0;
-    if (change->optional || git_file_equal(&host, &change->private))
-        change->skipped = true;
-    else if (change->kind == GIT_LOG)
-        merge_log(change, &host);
-    /* An editor's `git status` rewrites the index all the time, without staging anything. */
-    else if (change->kind == GIT_INDEX ? !sync_same_staged(sync, &host, &change->base) &&
-                                             !sync_same_staged(sync, &host, &change->private)
-                                       : change->kind != GIT_NOTEPAD)
-        return conflict(sync, change->path);
-    return 0;
-}
-
-/* A ref "a" that goes away stands in the way of "a/b" until then, so that one is locked later. */
-static bool waits_for_removal(const struct git_sync *sync, const char *path)
-{
-    for (size_t i = 0; i < sync->count; i++)
-        if (!sync->changes[i].private.present && path_beneath(path, sync->changes[i].path))
-            return true;
-    return false;
-}
-
-static int lock(struct git_sync *sync, struct git_change *change)
-{
-    int r = git_lock_take(&sync->locks, change->path);
-    change->locked = r == 0;
-    if (r == -EEXIST && change->optional)
-        change->skipped = true;
-    else if (r == -EEXIST)
-        return sync_stop(sync, EBUSY, "%s.lock is held by another git, or was left by one", change->path);
-    else if (r < 0 && !(r == -ENOTDIR && waits_for_removal(sync, change->path)))
-        return error_from(&sync->error, r, "", "cannot lock %s", change->path);
-    return 0;
-}
-
-static int fill(struct git_sync *sync, const struct git_change *change)
-{
-    int r = git_lock_fill(&sync->locks, change->path, &change->private.bytes,
-                          change->kind == GIT_INDEX ? &change->time : NULL,
-                          change->kind != GIT_LOG && change->kind != GIT_NOTEPAD);
-    return r < 0 ? error_from(&sync->error, r, "", "cannot write %s", change->path) : 0;
-}
-
-static bool is_written(const struct git_change *change)
-{
-    return !change->skipped && change->private.present && !(change->kind == GIT_REF && change->optional);
-}
-
-static int prepare(struct git_sync *sync)
-{
-    int r = 0;
-    for (size_t i = 0; r == 0 && i < sync->count; i++)
-        r = lock(sync, &sync->changes[i]);
-    if (r == 0)
-        r = sync_lock_packed(sync);
-    for (size_t i = 0; r == 0 && i < sync->count; i++) {
-        struct git_change *change = &sync->changes[i];
-        r = change->skipped ? 0 : merge(sync, change);
-        if (r == 0 && change->locked && is_written(change))
-            r = fill(sync, change);
-    }
-    return r;
-}
-
-static int write_change(struct git_sync *sync, struct git_change *change)
-{
-    int r = change->locked ? 0 : git_lock_take(&sync->locks, change->path);
-    if (r == 0 && !change->locked)
-        r = fill(sync, change);
-    return r < 0 ? r : git_lock_commit(&sync->locks, change->path);
-}
-
-static int apply(struct git_sync *sync)
-{
-    int r = sync_write_packed(sync);
-    for (int writing = 0; writing < 2; writing++) {
-        for (size_t i = 0; r == 0 && i < sync->count; i++) {
-            struct git_change *change = &sync->changes[i];
-            if (change->skipped || is_written(change) != writing)
-                continue;
-            r = writing ? write_change(sync, change) : git_lock_delete(&sync->locks, change->path);
-            if (r < 0)
-                error_from(&sync->error, r, "", "only part of them did, since %s cannot be written",
-                           change->path);
-        }
-    }
-    return r;
-}
-
-static int open_folders(struct git_sync *sync, const char *place)
+static int open_folders(struct git_sync *sync)
 {
     struct stat status;
-    AUTO_FREE char *base = path_join(place, "base");
-    AUTO_BUF struct buf config = {0};
-    AUTO_CLOSE int handle = fd_open(AT_FDCWD, sync->private_path, O_PATH | O_DIRECTORY, 0, 0);
+    sync->place_folder = fd_open(AT_FDCWD, sync->place, O_PATH | O_DIRECTORY, 0, 0);
+    AUTO_CLOSE int handle = sync->place_folder < 0
+                                ? sync->place_folder
+                                : fd_open(sync->place_folder, GIT_PLACE_PRIVATE, O_PATH | O_DIRECTORY, 0, 0);
     nofollow_reclaim(handle);
     sync->private = handle < 0 ? handle : nofollow_open_folder(handle, "");
-    sync->base = fd_open(AT_FDCWD, base, O_RDONLY | O_DIRECTORY, 0, 0);
+    sync->base = fd_open(sync->place_folder, GIT_PLACE_BASE, O_RDONLY | O_DIRECTORY, 0, 0);
     sync->real = sync->locks.folder = nofollow_open_folder(AT_FDCWD, sync->common);
     if (sync->private < 0 || sync->base < 0)
         return error_from(&sync->error, sync->private < 0 ? sync->private : sync->base, "", "cannot open %s",
-                          place);
+                          sync->place);
     if (sync->real < 0 || fstat(sync->real, &status) < 0)
         return sync_stop(sync, ENOENT, "the git folder is gone");
     sync->locks.owner =
         (struct owner){sync->quarantine->workspace->uid, status.st_gid, status.st_mode & ALLPERMS};
-    int r = git_locks_open(&sync->locks, place);
-    if (r == 0)
-        r = listing_add(&sync->base_files, sync->base, "", false);
-    if (r == 0)
-        r = listing_add(&sync->private_files, sync->private, "", true);
-    if (r == 0 && (r = nofollow_read(sync->base, "config", GIT_CONFIG_LIMIT, &config)) == -ENOENT)
+    return 0;
+}
+
+static int read_format(struct git_sync *sync)
+{
+    AUTO_GIT_FILE struct git_file config = {0};
+    int r = sync_read(sync, sync->base, "config", &config);
+    sync->format = git_settings_format(&config.bytes);
+    sync->store.hash_size = sync->format.hash_size;
+    return r;
+}
+
+static int scan(struct git_sync *sync, struct git_scan *scan, int folder, const struct git_stamps *before)
+{
+    *scan = (struct git_scan){folder, sync->base, folder == sync->private, before};
+    int r = git_scan(scan);
+    return r < 0 ? error_from(&sync->error, r, "", "cannot read %s",
+                              scan->is_private ? sync->private_path : sync->common)
+                 : 0;
+}
+
+static int send_changes(struct git_sync *sync)
+{
+    int r;
+    if ((r = scan(sync, &sync->private_scan, sync->private, &sync->memory->private)) < 0)
+        return r;
+    sync->memory->has_locks = sync->private_scan.locks.count;
+    if ((r = sync_take_snapshot(sync)) < 0)
+        return r;
+    if (sync->moment == GIT_DURING && !sync->seen.count && !sync->thorough)
+        return 0;
+    /* git is between two steps that belong together. */
+    if (sync->moment == GIT_DURING && sync->seen.count && sync->memory->has_locks)
+        return sync_postpone(sync);
+    if ((r = read_format(sync)) < 0)
+        return r;
+    AUTO_CLOSE int turn = sync->seen.count ? git_lock_turn(sync->common, true) : -1;
+    if ((r = sync_objects(sync)) < 0 || (r = sync_modules(sync)) < 0 || !sync->seen.count)
+        return r;
+    if ((r = sync_collect(sync)) < 0 || (r = sync_check_history(sync)) < 0 ||
+        (r = sync_check_limits(sync)) < 0)
+        return r;
+    return sync_outward(sync);
+}
+
+static int receive_changes(struct git_sync *sync)
+{
+    /* Not in the middle of another stile's sync. */
+    AUTO_CLOSE int turn = git_lock_turn(sync->common, false);
+    int r = sync_update_base(sync);
+    for (int64_t deadline = clock_now() + HOST_PATIENCE; r == 0; usleep(HOST_PAUSE)) {
+        sync->impatient = clock_now() > deadline;
+        git_scan_free(&sync->host_scan);
+        if ((r = scan(sync, &sync->host_scan, sync->real, &sync->memory->host)) < 0 ||
+            (r = sync_inward(sync)) != -EBUSY || sync->impatient)
+            break;
         r = 0;
-    sync->format = git_settings_format(&config);
-    return r < 0 ? error_from(&sync->error, r, "", "cannot read %s", place) : 0;
+    }
+    return r;
 }
 
-/* Returns where the private folder is now, to be freed. */
-static char *keep(struct git_sync *sync, bool objects_synced)
+/* git needs these, and a sync copies only files. */
+static void make_skeleton(const struct git_sync *sync)
 {
-    const char *private = sync->private_path;
-    AUTO_FREE char *moved = quarantine_place(sync->quarantine, "unlanded-git");
-    if (!moved || rename(private, moved) < 0) {
-        quarantine_fail(sync->quarantine, moved ? -errno : -ENOSPC, private);
-        return xstrdup(private);
-    }
-    /* Without its objects it is small, and no git takes it for a repository and obeys its config. */
-    if (!objects_synced || tree_remove(sync->private, "objects") < 0)
-        renameat(sync->private, "objects", sync->private, "unlanded-objects");
-    return TAKE(moved);
-}
-
-static void report_failure(struct git_sync *sync, const char *kept)
-{
-    struct quarantine *quarantine = sync->quarantine;
-    AUTO_FREE char *cause =
-        xformat("the call's changes to %s did not land: %s", sync->common, sync->error.cause);
-    AUTO_FREE char *shown = text_visible(cause);
-    if (!quarantine->error.code) {
-        error_set(&quarantine->error, sync->error.code, "land git changes", "%s", shown);
-        error_remedy(&quarantine->error, "They are kept in %s; repeat the git command to make them again",
-                     kept);
-    } else {
-        quarantine_note(quarantine, "Also, %s. They are kept in %s.", cause, kept);
-    }
-    for (size_t i = 0, named = 0; i < sync->count && named < NAMED_REF_LIMIT; i++) {
-        const struct git_change *change = &sync->changes[i];
-        if (change->kind != GIT_REF || !change->private.present || change->optional)
-            continue;
-        quarantine_note(quarantine, "In the call, %s became %.*s.", change->path,
-                        (int)change->private.bytes.length - 1, change->private.bytes.data);
-        named++;
+    const struct workspace *workspace = sync->quarantine->workspace;
+    for (const char *const *path = skeleton; *path; path++) {
+        struct identity real;
+        if (faccessat(sync->private, *path, F_OK, AT_SYMLINK_NOFOLLOW) < 0 &&
+            identity_read(sync->real, *path, &real) == 0 && real.type == S_IFDIR)
+            (void)!nofollow_make_folder(sync->private, *path,
+                                        &(struct owner){workspace->uid, workspace->gid, 0755});
     }
 }
 
-static void report(struct git_sync *sync, bool objects_synced)
+static void advance(struct git_stamps *stamps, struct git_scan *scan)
 {
-    bool failed = sync->error.code;
-    AUTO_FREE char *kept = failed || sync->dropped.count ? keep(sync, objects_synced) : NULL;
-    if (failed) {
-        report_failure(sync, kept);
-        return;
+    git_stamps_free(stamps);
+    *stamps = scan->after;
+    scan->after = (struct git_stamps){0};
+}
+
+/* What a call left would stand in the way of the next call's git: locks, caches and empty folders. */
+static int tidy(struct git_sync *sync)
+{
+    const struct strv *folders = &sync->private_scan.new_folders;
+    STRV_FOREACH (lock, &sync->private_scan.locks)
+        sync->spoilt |= nofollow_remove(sync->private, lock) < 0;
+    for (size_t i = folders->count; i-- > 0;) {
+        const char *path = folders->items[i];
+        if (!text_equal(path, "hooks") && faccessat(sync->real, path, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
+            unlinkat(sync->private, path, AT_REMOVEDIR);
     }
-    STRV_FOREACH (note, &sync->news)
-        quarantine_note(sync->quarantine, "%s", note);
-    AUTO_FREE char *dropped = quarantine_list(&sync->dropped);
-    if (kept)
-        quarantine_note(
-            sync->quarantine,
-            "Some changes to %s were dropped, as git:write lets through only what cannot make the host's git "
-            "run code or misread history: %s. The call's version is in %s.",
-            sync->common, dropped, kept);
-    if (sync->dropped_setting)
-        quarantine_note(sync->quarantine, "A setting made with `git config --global` lasts, for calls only.");
+    sync->spoilt |= tree_remove(sync->private, "rr-cache") < 0;
+    table_free_values(&sync->memory->floors);
+    return sync_clear_objects(sync);
+}
+
+static bool is_full(int folder)
+{
+    struct statvfs status;
+    return fstatvfs(folder, &status) == 0 && status.f_blocks &&
+           (uint64_t)status.f_bavail * status.f_frsize < ROOM_LEAST;
+}
+
+static enum git_sync_result run(struct git_sync *sync)
+{
+    int r = open_folders(sync);
+    if (sync->moment == GIT_RECOVERY && sync->private == -ENOENT)
+        return GIT_SPOILT;
+    if (r == 0 && sync->moment != GIT_BEFORE)
+        r = send_changes(sync);
+    git_locks_close(&sync->locks);
+    if (r < 0 && sync->moment == GIT_DURING)
+        return r == -EINPROGRESS ? GIT_WAITING : GIT_BUSY;
+    if (r < 0 && (r == -ENOSPC || r == -EDQUOT || is_full(sync->real) || is_full(sync->private))) {
+        sync_report_no_room(sync);
+        return GIT_UNFINISHED;
+    }
+    if (sync->moment != GIT_BEFORE)
+        sync_report(sync);
+    if (r < 0 || sync->moment == GIT_RECOVERY || (sync->spoilt && sync->moment == GIT_LAST))
+        return sync->quarantine->unsafe && r < 0 ? GIT_UNFINISHED : GIT_SPOILT;
+    if ((r = receive_changes(sync)) == 0 && sync->moment == GIT_LAST)
+        r = tidy(sync);
+    if (r == -EAGAIN && sync->moment != GIT_BEFORE && sync->moment != GIT_LAST)
+        return sync->spoilt ? GIT_SPOILT : sync->waiting ? GIT_WAITING : GIT_BEHIND;
+    if (r < 0)
+        return GIT_SPOILT;
+    if (sync->moment == GIT_BEFORE)
+        make_skeleton(sync);
+    sync->memory->quiet_count = 0;
+    advance(&sync->memory->host, &sync->host_scan);
+    if (sync->moment != GIT_BEFORE && !sync->waiting)
+        advance(&sync->memory->private, &sync->private_scan);
+
+    return sync->spoilt ? GIT_SPOILT : sync->waiting ? GIT_WAITING : GIT_SYNCED;
 }
 
 static void sync_close(struct git_sync *sync)
 {
-    git_locks_close(&sync->locks);
-    for (size_t i = 0; i < sync->count; i++) {
-        free(sync->changes[i].path);
-        free(sync->changes[i].tree);
-        git_file_free(&sync->changes[i].base);
-        git_file_free(&sync->changes[i].private);
+    size_t position = 0;
+    for (struct git_seen *seen; (seen = table_next(&sync->seen, &position));) {
+        git_file_free(&seen->base);
+        git_file_free(&seen->private);
+    }
+    table_free_values(&sync->seen);
+    SYNC_FOREACH(change, sync)
+    {
+        char *texts[] = {change->path, change->site, change->tree, change->refusal};
+        for (size_t i = 0; i < COUNT(texts); i++)
+            free(texts[i]);
+        git_file_free(&change->base);
+        git_file_free(&change->private);
     }
     free(sync->changes);
-    listing_free(&sync->base_files);
-    listing_free(&sync->private_files);
+    git_scan_free(&sync->private_scan);
+    git_scan_free(&sync->host_scan);
     strv_free(&sync->dropped);
     strv_free(&sync->news);
-    git_table_free(&sync->private_packed);
-    git_table_free(&sync->host_packed);
+    listing_free(&sync->object_files);
+    git_table_free(&sync->private_packed.refs);
+    git_table_free(&sync->host_packed.refs);
+    git_table_free(&sync->host_reftable);
     fd_close(&sync->real);
+    fd_close(&sync->place_folder);
     fd_close(&sync->base);
     fd_close(&sync->private);
 }
 
-void git_sync(struct quarantine *quarantine, const struct cleanup *cleanup, size_t unit, const char *place)
+enum git_sync_result git_sync(const struct git_sync_request *request)
 {
-    AUTO_CLOSE int turn = git_lock_turn(cleanup->of[CLEANUP_SYNC].items[unit], true);
-    AUTO_FREE char *private = path_join(place, "mine");
+    const char *common = request->cleanup->of[CLEANUP_SYNC].items[request->unit];
+    AUTO_FREE char *private = path_join(request->place, GIT_PLACE_PRIVATE),
+                   *objects = path_join(common, "objects");
     AUTO(sync_close)
     struct git_sync sync = {
-        .quarantine = quarantine,
-        .cleanup = cleanup,
-        .common = cleanup->of[CLEANUP_SYNC].items[unit],
-        .main_tree = cleanup->of[CLEANUP_MAIN_TREE].items[unit],
+        .quarantine = request->quarantine,
+        .cleanup = request->cleanup,
+        .memory = request->memory,
+        .moment = request->moment,
+        .thorough = request->thorough,
+        .common = common,
+        .main_tree = request->cleanup->of[CLEANUP_MAIN_TREE].items[request->unit],
+        .place = request->place,
         .private_path = private,
+        .store = {request->quarantine->workspace, .borrowed = objects},
+        .real = -1,
+        .place_folder = -1,
+        .base = -1,
+        .private = -1,
         .locks.ledger = -1,
         .room = GIT_FILE_LIMIT,
     };
-    int r = open_folders(&sync, place);
-    if (sync.private == -ENOENT)
-        return; /* an earlier attempt got as far as keeping it */
-    bool objects_synced = r == 0 && sync_objects(&sync) == 0;
-    if (objects_synced && sync_collect(&sync) == 0 && sync_check_history(&sync) == 0 && prepare(&sync) == 0)
-        apply(&sync);
-    report(&sync, objects_synced);
+    enum git_sync_result result = run(&sync);
+    if (request->moment == GIT_BEFORE && result != GIT_SYNCED)
+        request->quarantine->error = sync.error;
+    return result;
+}
+
+void git_memory_free(struct git_memory *memory)
+{
+    git_stamps_free(&memory->private);
+    git_stamps_free(&memory->host);
+    table_free_values(&memory->transferred);
+    table_free_values(&memory->floors);
+    free(memory->alternates);
+    *memory = (struct git_memory){0};
 }

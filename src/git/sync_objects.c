@@ -14,13 +14,61 @@
 #include "git/objects.h"
 #include "git/sync_state.h"
 
+#define ALTERNATES "objects/info/alternates"
+#define LISTING_TRIES 8
+
+/* git writes an object before those that name it, so a listing that the next one agrees with has no holes. */
+static int list_objects(struct git_sync *sync)
+{
+    struct listing *files = &sync->object_files;
+    size_t before = 0;
+    for (int tries = 0; tries < LISTING_TRIES; tries++) {
+        listing_free(files);
+        int r = listing_add(files, sync->private, "objects", true);
+        if (r < 0 || (r = listing_add(files, sync->private, "lfs", true)) < 0)
+            return error_from(&sync->error, r, "", "cannot list the objects in %s", sync->private_path);
+        if (files->files.count == before || sync->moment == GIT_LAST || sync->moment == GIT_RECOVERY)
+            break;
+        before = files->files.count;
+    }
+    return 0;
+}
+
+static bool is_new(const struct git_sync *sync, const char *path)
+{
+    return !table_get(&sync->memory->transferred, path);
+}
+
+static int drop_foreign_files(struct git_sync *sync)
+{
+    AUTO_GIT_FILE struct git_file alternates = {0};
+    STRV_FOREACH (path, &sync->object_files.others) {
+        /* git would wait for ever on a named pipe. */
+        int r = sync->moment == GIT_DURING ? 0 : tree_remove(sync->private, path);
+        if (r < 0 || sync->moment == GIT_DURING)
+            return r < 0 ? error_from(&sync->error, r, "", "cannot remove %s", path) : sync_hold(sync);
+        sync_drop(sync, NULL, path);
+    }
+    int r = sync_read(sync, sync->private, ALTERNATES, &alternates);
+    bool intact =
+        !sync->memory->alternates || text_equal(buf_text(&alternates.bytes), sync->memory->alternates);
+    if (!intact)
+        sync_drop(sync, NULL, ALTERNATES);
+    STRV_FOREACH (path, &sync->object_files.files)
+        if (!text_equal(path, ALTERNATES) && git_rule_find(path)->kind == GIT_FOREIGN)
+            sync_drop(sync, NULL, path);
+    return r;
+}
+
 static int store_lfs_objects(struct git_sync *sync)
 {
-    STRV_FOREACH (path, &sync->private_files.files) {
-        if (git_rule_find(path)->kind != GIT_LFS_OBJECT)
+    STRV_FOREACH (path, &sync->object_files.files) {
+        if (git_rule_find(path)->kind != GIT_LFS_OBJECT || !is_new(sync, path))
             continue;
         if (!git_lfs_is_genuine(sync->private, path)) {
-            strv_add(&sync->dropped, path);
+            if (sync->moment == GIT_DURING)
+                return sync_hold(sync);
+            sync_drop(sync, NULL, path);
             continue;
         }
         int r = git_lfs_store(sync->private, sync->real, path, &sync->locks.owner);
@@ -30,41 +78,75 @@ static int store_lfs_objects(struct git_sync *sync)
     return 0;
 }
 
-static int add_shallow_commits(struct git_sync *sync, int folder, struct buf *into)
+static void add_shallow_commits(const struct git_sync *sync, const struct git_file *file, struct buf *into)
 {
-    AUTO_GIT_FILE struct git_file file = {0};
     AUTO_STRV struct strv lines = {0};
-    int r = strv_has(&sync->private_files.others, "shallow") ? 0 : sync_read(sync, folder, "shallow", &file);
-    strv_split(&lines, buf_text(&file.bytes), '\n');
+    strv_split(&lines, buf_text(&file->bytes), '\n');
     STRV_FOREACH (line, &lines)
         if (strlen(line) == 2 * sync->format.hash_size && git_object_name_length(line) == strlen(line))
             buf_format(into, "%s\n", line);
-    return r;
 }
 
-int sync_objects(struct git_sync *sync)
+static int transfer(struct git_sync *sync, const struct listing *files)
 {
-    AUTO_FREE char *objects = path_join(sync->private_path, "objects"),
-                   *real = path_join(sync->common, "objects");
+    AUTO_FREE char *objects = path_join(sync->private_path, "objects");
+    AUTO_GIT_FILE struct git_file host = {0}, private = {0};
     AUTO_BUF struct buf shallow = {0};
     int r;
-    /* git would wait for ever on a named pipe. These are reported with the other dropped files. */
-    STRV_FOREACH (path, &sync->private_files.others)
-        if (text_after(path, "objects/") && (r = tree_remove(sync->private, path)) < 0)
-            return error_from(&sync->error, r, "", "cannot remove %s", path);
-    if ((r = add_shallow_commits(sync, sync->real, &shallow)) < 0 ||
-        (r = add_shallow_commits(sync, sync->private, &shallow)) < 0)
+    if ((r = sync_read(sync, sync->real, "shallow", &host)) < 0 ||
+        (r = sync_read_private(sync, "shallow", &private)) < 0)
         return r;
+    add_shallow_commits(sync, &host, &shallow);
+    add_shallow_commits(sync, &private, &shallow);
     const struct git_transfer transfer = {
         .from = {sync->quarantine->workspace, sync->format.hash_size, objects},
-        .files = &sync->private_files,
-        .to = real,
+        .files = files,
+        .to = sync->store.borrowed,
         .owner = &sync->locks.owner,
         .shallow = buf_text(&shallow),
         .partial = sync->format.partial,
     };
     r = git_objects_transfer(&transfer, &sync->error);
     return r < 0 ? r : store_lfs_objects(sync);
+}
+
+int sync_objects(struct git_sync *sync)
+{
+    AUTO_LISTING struct listing fresh = {0};
+    bool has_new_pack = false;
+    int r;
+    if ((r = list_objects(sync)) < 0 || (r = drop_foreign_files(sync)) < 0)
+        return r;
+    STRV_FOREACH (path, &sync->object_files.files) {
+        enum git_kind kind = git_rule_find(path)->kind;
+        if ((kind != GIT_OBJECT && kind != GIT_LFS_OBJECT) || !is_new(sync, path))
+            continue;
+        strv_add(&fresh.files, path);
+        has_new_pack |= text_after(path, "objects/pack/") != NULL;
+    }
+    /* With a pack, git is asked for all that the private folder holds. */
+    if (fresh.files.count && (r = transfer(sync, has_new_pack ? &sync->object_files : &fresh)) < 0)
+        return r;
+    STRV_FOREACH (path, &fresh.files) {
+        char *kept = xstrdup(path);
+        table_put(&sync->memory->transferred, kept, kept);
+    }
+    sync->objects_crossed = true;
+    return 0;
+}
+
+int sync_clear_objects(struct git_sync *sync)
+{
+    const struct listing *files = &sync->object_files;
+    int r = 0;
+    table_free_values(&sync->memory->transferred);
+    STRV_FOREACH (path, &files->files)
+        r = r < 0 || text_equal(path, ALTERNATES) ? r : nofollow_remove(sync->private, path);
+    STRV_FOREACH (path, &files->folders)
+        if (r == 0 &&
+            !text_matches_any(path, (const char *const[]){"objects", "objects/info", "objects/pack", NULL}))
+            r = tree_remove(sync->private, path);
+    return r < 0 ? error_from(&sync->error, r, "", "cannot clear the objects in %s", sync->private_path) : 0;
 }
 
 /* The object that a ref or a detached HEAD now names, to be freed, unless it is plainly there. */
@@ -119,32 +201,6 @@ static int check_refs(struct git_sync *sync, const struct git_store *store)
     return r < 0 ? r : check_lookalikes(sync, store, &refs);
 }
 
-/* stile does not read a reftable, so it cannot leave single refs out of one. */
-static int check_reftable(struct git_sync *sync, struct git_store store)
-{
-    AUTO_FREE char *private = path_join(sync->private_path, "reftable"),
-                   *real = path_join(sync->common, "reftable");
-    AUTO_GIT_TABLE struct git_table before = {0}, after = {0}, moved = {0};
-    AUTO_STRV struct strv changed = {0};
-    STRV_FOREACH (path, &sync->private_files.others)
-        if (path_beneath(path, "reftable"))
-            return sync_stop(sync, EINVAL, "%s is no ordinary file", path);
-    store.reftable = real;
-    int r = git_list_reftable(&store, &before, &sync->error);
-    store.reftable = private;
-    if (r < 0 || (r = git_list_reftable(&store, &after, &sync->error)) < 0)
-        return r;
-    git_table_compare(&before, &after, &changed);
-    STRV_FOREACH (ref, &changed) {
-        if (git_ref_replaces(ref))
-            return sync_stop(sync, EPERM, "%s would change what history appears to hold", ref);
-        if (git_table_find(&after, ref))
-            git_table_add(&moved, ref, xstrdup(git_table_get(&after, ref)));
-    }
-    store.reftable = NULL;
-    return check_lookalikes(sync, &store, &moved);
-}
-
 static int check_shallow(struct git_sync *sync, const struct git_store *store, struct git_change *change)
 {
     AUTO_GIT_FILE struct git_file merged = {0};
@@ -153,7 +209,9 @@ static int check_shallow(struct git_sync *sync, const struct git_store *store, s
     merged.present = merged.bytes.length;
     if (r < 0 || git_file_equal(&merged, &change->private))
         return r;
-    strv_add(&sync->dropped, "lines of shallow");
+    if (sync->moment == GIT_DURING)
+        return sync_hold(sync);
+    sync_drop(sync, NULL, "lines of shallow");
     struct git_file written = change->private;
     change->private = merged;
     merged = written;
@@ -162,15 +220,7 @@ static int check_shallow(struct git_sync *sync, const struct git_store *store, s
 
 int sync_check_history(struct git_sync *sync)
 {
-    AUTO_FREE char *objects = path_join(sync->common, "objects");
-    const struct git_store store = {sync->quarantine->workspace, sync->format.hash_size, .borrowed = objects};
-    bool reftable_changed = false;
-    int r = check_refs(sync, &store);
-    for (struct git_change *change = sync->changes; r == 0 && change < sync->changes + sync->count;
-         change++) {
-        reftable_changed |= text_after(change->path, "reftable/") != NULL;
-        if (text_equal(change->path, "shallow"))
-            r = check_shallow(sync, &store, change);
-    }
-    return r == 0 && reftable_changed ? check_reftable(sync, store) : r;
+    struct git_change *shallow = sync_find(sync, "shallow");
+    int r = check_refs(sync, &sync->store);
+    return r == 0 && shallow ? check_shallow(sync, &sync->store, shallow) : r;
 }

@@ -1,70 +1,189 @@
-/* Shared by the files that sync a private git folder to the real one. sync.c has the theory. */
+/* Shared by the files that sync a private git folder with the real one. sync.c has the theory. */
 #pragma once
 
 #include "git/lock.h"
+#include "git/plumbing.h"
 #include "git/rules.h"
 #include "git/settings.h"
-#include "workspace/cleanup.h"
-#include "workspace/quarantine.h"
+#include "git/sync.h"
+
+#define GIT_PACKED "packed-refs"
+#define GIT_STASH "refs/stash"
+#define GIT_NEEDS_GRANT \
+    "which needs git:write: name that in the terminal tool's `capabilities`, or pass --grant git:write"
+#define GIT_TABLE_LIST "reftable/tables.list"
 
 struct git_file {
-    bool present;
+    bool present;   /* as a regular file */
+    bool irregular; /* a symlink, whose target is in `bytes`, a named pipe or the like */
     struct buf bytes;
+    struct timespec time;
+    int64_t changed; /* ctime, in nanoseconds */
 };
 
+/* What becomes of a file in the private folder. */
+enum git_fate {
+    FATE_FOLLOWS, /* it is made what the host has after the sync */
+    FATE_STAYS,   /* it is left as it is, and not looked at again */
+    FATE_WAITS,   /* the next sync looks at it again */
+};
+
+/* A file in which the private folder differs from the base. All else is judged from these copies, since a
+ * running call can change the folder at any time. */
+struct git_seen {
+    struct git_file base, private;
+    enum git_fate fate;
+    bool worth_keeping; /* it did not cross, so the quarantine gets a copy */
+    char path[];
+};
+
+/* A file, or a ref wherever it is stored, that is to cross. */
 struct git_change {
     char *path;
     enum git_kind kind;
     struct git_file base, private; /* `private` becomes what is to be written */
-    struct timespec time;          /* of `private` */
-    char *tree;                    /* for an index: its work tree */
-    bool optional;                 /* only tidying, so it is skipped if the host has been there */
+    /* HEAD, its branch, the index and the state of an operation cross together or not at all. For those, the
+     * folder that holds HEAD, "" or "worktrees/NAME", and its work tree. */
+    char *site, *tree;
+    char *refusal; /* why it does not cross, which the call is told */
+    bool optional; /* only tidying, so it is skipped if the host has been there */
+    /* The call packed this ref. Its git may yet remove the loose one, so packed-refs must keep it on both
+     * sides. */
+    bool packed;
     bool locked, skipped;
+};
+
+struct git_packed {
+    struct git_table refs;
+    bool loaded, peeled;
 };
 
 struct git_sync {
     struct quarantine *quarantine;
     const struct cleanup *cleanup;
-    const char *common, *main_tree, *private_path;
-    int real, base, private;
-    struct listing base_files, private_files;
+    struct git_memory *memory;
+    enum git_moment moment;
+    bool thorough;
+    bool impatient; /* the host's locks have been waited for long enough */
+    const char *common, *main_tree, *place, *private_path;
+    int real, place_folder, base, private;
+    struct git_format format;
+    struct git_store store; /* the real objects */
+    struct git_scan private_scan, host_scan;
+    struct table seen;
     struct git_locks locks;
     struct git_change *changes;
-    size_t count, room; /* `room` is how many more bytes may be read */
-    struct git_format format;
-    struct strv dropped; /* what will not land, though the rest does */
-    bool dropped_setting;
-    struct strv news;   /* notes that hold only if it does land */
-    struct error error; /* why nothing lands */
-
-    struct git_table private_packed, host_packed;
-    bool private_peeled, host_peeled, packed_changed;
+    size_t count, room;  /* `room` is how many more bytes may be read */
+    struct strv dropped; /* what will not cross, though the rest does */
+    bool dropped_setting, objects_crossed, spoilt, waiting;
+    struct listing object_files; /* of the private folder */
+    struct strv news;            /* notes that hold only if it does cross */
+    struct error error;          /* why nothing crosses */
+    struct git_packed private_packed, host_packed;
+    bool packed_changed;
+    struct git_table host_reftable;
+    bool by_plumbing; /* the refs of a reftable cross one by one, not as its files */
 };
 
 /* Each returns a negative errno and fills the sync's error. */
 #define sync_stop(sync, code, ...) error_set(&(sync)->error, code, "", __VA_ARGS__)
-MUST_CHECK int sync_read(struct git_sync *sync, int folder, const char *path, struct git_file *version);
+#define sync_postpone(sync) sync_stop(sync, EAGAIN, "git is still at work")
+#define sync_hold(sync) sync_stop(sync, EINPROGRESS, "it cannot cross while the call runs")
+#define SYNC_FOREACH(change, sync)                                                                   \
+    for (struct git_change * (change) = (sync)->changes; (change) < (sync)->changes + (sync)->count; \
+         (change)++)
+
+/* sync_files.c */
+MUST_CHECK int sync_read(struct git_sync *sync, int folder, const char *path, struct git_file *file);
+/* Whether a large file has the size and time of the base's, which spares reading it. */
+bool sync_looks_unchanged(const struct git_sync *sync, int folder, const char *path);
+/* Replaces or removes a file, without git's locks. */
+MUST_CHECK int sync_put(struct git_sync *sync, int folder, const char *path, const struct git_file *file);
+/* Adds the paths that change along with this one, without a sign in their folders. */
+void sync_add_companions(const char *path, const struct git_file *file, struct strv *paths);
+/* Fills `seen`. */
+MUST_CHECK int sync_take_snapshot(struct git_sync *sync);
+/* The private version of any file, as of the snapshot. */
+MUST_CHECK int sync_read_private(struct git_sync *sync, const char *path, struct git_file *file);
+void sync_drop(struct git_sync *sync, struct git_seen *seen, const char *what);
 struct git_change *sync_add(struct git_sync *sync, const char *path, enum git_kind kind);
+struct git_change *sync_find(const struct git_sync *sync, const char *path);
+void sync_refuse(struct git_change *change, const char *format, ...) PRINTF(2, 3);
 bool git_file_equal(const struct git_file *left, const struct git_file *right);
-void git_file_free(struct git_file *version);
+void git_file_copy(struct git_file *into, const struct git_file *from);
+void git_file_set_text(struct git_file *file, const char *text);
+void git_file_free(struct git_file *file);
 #define AUTO_GIT_FILE AUTO(git_file_free)
 
 /* sync_objects.c */
 MUST_CHECK int sync_objects(struct git_sync *sync);
 /* Once the objects are there and the changes are collected: lets none change what history appears to hold. */
 MUST_CHECK int sync_check_history(struct git_sync *sync);
+/* Once no call is left, and all have crossed. */
+MUST_CHECK int sync_clear_objects(struct git_sync *sync);
 
-/* sync_changes.c: compares the private folder with the base. */
+/* sync_modules.c: the git folders of submodules that the call added or initialised. */
+MUST_CHECK int sync_modules(struct git_sync *sync);
+
+/* sync_changes.c: sorts what was seen into what may cross and what may not. */
 MUST_CHECK int sync_collect(struct git_sync *sync);
 
 /* sync_refs.c. A ref is compared by value, whether it is loose or packed. */
 MUST_CHECK int sync_collect_refs(struct git_sync *sync);
-/* Locks and reads the real packed-refs, if any ref changes. */
+void sync_add_ref(struct git_sync *sync, const char *name, const char *base, const char *private,
+                  int64_t changed);
+/* Locks the real packed-refs, if that has to change. */
 MUST_CHECK int sync_lock_packed(struct git_sync *sync);
 MUST_CHECK int sync_read_ref(struct git_sync *sync, const char *name, struct git_file *host);
 /* Once all refs are locked: takes deleted ones out of packed-refs, and packs those that the call packed. */
 MUST_CHECK int sync_write_packed(struct git_sync *sync);
 
+/* sync_reftable.c */
+MUST_CHECK int sync_collect_reftable(struct git_sync *sync);
+/* Decides whether the refs cross one by one, and if so reads the host's. */
+MUST_CHECK int sync_plan_reftable(struct git_sync *sync);
+MUST_CHECK int sync_update_ref(struct git_sync *sync, const struct git_change *change);
+/* 1 if the call's stash still has the entries from the oldest up to the commit `newest`, otherwise 0. */
+MUST_CHECK int sync_reftable_keeps_stash(struct git_sync *sync, const struct git_change *change,
+                                         const char *newest);
+
 /* sync_index.c: checks a changed index, and makes the repositories that it links to harmless. */
 MUST_CHECK int sync_check_index(struct git_sync *sync, struct git_change *change);
-bool sync_same_staged(const struct git_sync *sync, const struct git_file *left, const struct git_file *right);
+/* Carries the host's changes to the index over into the call's, or refuses the change. */
+MUST_CHECK int sync_merge_index(struct git_sync *sync, struct git_change *change,
+                                const struct git_file *host);
+/* Adds the paths whose entries differ. False if an index cannot be read. */
+bool sync_list_staged(const struct git_sync *sync, const struct git_change *change, struct strv *paths);
+
+/* sync_limits.c: refuses what the calls had no right to. */
+MUST_CHECK int sync_check_limits(struct git_sync *sync);
+bool sync_may_rewrite(const struct git_sync *sync, const struct git_change *change);
+/* 1 if the first commit is an ancestor of the second, otherwise 0. */
+MUST_CHECK int sync_is_ancestor(struct git_sync *sync, const struct git_file *older,
+                                const struct git_file *newer);
+/* After the changes have crossed. */
+void sync_note_floors(struct git_sync *sync);
+
+/* The order in which files change, so that git finds every ref at any moment. */
+enum git_pass {
+    PASS_STORES, /* packed-refs and new tables */
+    PASS_REMOVALS,
+    PASS_WRITES,
+    PASS_OLD_STORES,
+    PASS_COUNT,
+};
+enum git_pass sync_pass_of(const char *path, bool written);
+
+/* sync_outward.c: locks, merges and writes the changes. */
+MUST_CHECK int sync_outward(struct git_sync *sync);
+/* sync_inward.c */
+MUST_CHECK int sync_update_base(struct git_sync *sync);
+/* Brings the host's changes to the private folder. -EBUSY while the host's git is at work. */
+MUST_CHECK int sync_inward(struct git_sync *sync);
+
+/* sync_report.c */
+/* Keeps the commits of refused refs reachable. */
+MUST_CHECK int sync_rescue(struct git_sync *sync);
+void sync_report(struct git_sync *sync);
+/* Instead, when a disk is full: the private folder is kept as it is, for another try. */
+void sync_report_no_room(struct git_sync *sync);

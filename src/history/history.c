@@ -346,6 +346,11 @@ void history_allow_repositories(struct history_call *call)
     call->git_write = true;
 }
 
+void history_note_git_changes(struct history_call *call)
+{
+    call->changed_git = true;
+}
+
 void history_forget_call(struct history_call *call)
 {
     struct history *history = call->history;
@@ -456,7 +461,7 @@ static int end_call(struct history *history, const struct history_call *own, con
         keep_own(call, paths);
     if (call->flags & CALL_RECORDED)
         describe_call(history, call, report);
-    int r = record_call(history, call, own->git_write ? RECORD_GIT_WRITE : 0, &report->number, error);
+    int r = record_call(history, call, own->changed_git ? RECORD_GIT_WRITE : 0, &report->number, error);
     if (r == 0)
         index_end_call(&history->index, call);
     return r;

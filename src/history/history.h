@@ -52,6 +52,7 @@ MUST_CHECK int history_begin(struct history *history, const struct history_reque
                              struct history_call **call, struct error *error);
 /* Lets a repository that the call makes stay. */
 void history_allow_repositories(struct history_call *call);
+void history_note_git_changes(struct history_call *call);
 /* Reverts changes to protected paths, records the rest, and frees the call. `own` holds the absolute paths
  * that the call knows to be all it wrote, or is empty. */
 void history_end(struct history_call *call, const struct strv *own, struct history_report *report);

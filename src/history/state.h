@@ -13,7 +13,7 @@ struct history_call {
     struct history_call *next;
     uint64_t token;
     struct wait_limits limits;
-    bool git_write;
+    bool git_write, changed_git;
     struct strv covered; /* the protected paths that mounts keep it from changing */
 };
 

@@ -214,6 +214,12 @@ static void build_profile(struct judged_call *call, struct offer offer, struct d
         wanted &= ~(unsigned)CAP_HOST_READ;
     decision->profile.capabilities = (wanted & (offer.freely | offer.confirmed)) | granted;
     decision->to_confirm = wanted & offer.confirmed;
+    /* Any program may use git, and its text does not tell. */
+    decision->profile.adds_history = call->is_command && call->text.class == CLASS_COMPLEX &&
+                                     !call->policy->stage && (offer.freely & CAP_WRITES) == CAP_WRITES &&
+                                     (decision->profile.capabilities & CAP_WORKSPACE_WRITE);
+    if (decision->profile.capabilities & CAP_GIT_WRITE)
+        strv_add_all(&decision->profile.removed_trees, &call->text.removed_trees);
     if (decision->profile.capabilities & CAP_HOST_READ)
         strv_add_all(&decision->profile.host_paths, &call->outside);
 }
@@ -301,6 +307,7 @@ void decide(const struct policy *policy, const struct request *request, struct d
 void decision_free(struct decision *decision)
 {
     strv_free(&decision->profile.host_paths);
+    strv_free(&decision->profile.removed_trees);
     strv_free(&decision->named_paths);
     strv_free(&decision->written_paths);
     free(decision->reason);

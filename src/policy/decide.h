@@ -8,7 +8,9 @@
 struct profile {
     unsigned capabilities;
     struct strv
-        host_paths; /* under CAP_HOST_READ: the outside paths that the call named, absolute and clean */
+        host_paths;    /* under CAP_HOST_READ: the outside paths that the call named, absolute and clean */
+    bool adds_history; /* even without CAP_GIT_WRITE: commits, new refs and new repositories */
+    struct strv removed_trees; /* under CAP_GIT_WRITE: see struct classification */
 };
 
 enum verdict {

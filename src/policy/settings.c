@@ -202,6 +202,8 @@ const struct setting settings[] = {
      SETTING_MANY, add_path, AT(add_dirs)},
     {"read", "--read", "PATH", "Show a path read-only",
      SETTING_MANY, add_path, AT(read)},
+    {"repo", "--repo", NULL, "In a subfolder, show the rest of its repository read-only, and let commits land",
+     SETTING_SWITCH, set_switch, AT(repo)},
     {"hide", "--hide", "PATH", "Hide a path",
      SETTING_MANY, add_path, AT(hide), TIGHTEN_ADD},
     {"protect", "--protect", "GLOB", "Never let a path be written",

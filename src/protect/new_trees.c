@@ -37,7 +37,7 @@ static void add_if_new(void *context, const char *folder, const struct dirent *e
 
 void new_trees_find(const struct cleanup *cleanup, int64_t since, struct strv *found)
 {
-    bool git_write = cleanup->of[CLEANUP_SYNC].count || cleanup->of[CLEANUP_NEW_GIT].count;
+    bool git_write = cleanup->of[CLEANUP_GIT_WRITE].count;
     struct survey survey = {git_write ? NEW_TREE_SEARCH_FOLDERS : 0, NEW_TREE_SEARCH_ENTRIES, since,
                             add_if_new, &(struct tree_search){cleanup, since, found}};
     STRV_FOREACH (top, &cleanup->of[CLEANUP_SURVEY])
@@ -85,7 +85,7 @@ bool new_trees_is_checked_out_copy(const struct workspace *workspace, const char
     AUTO_FREE char *tree = protect_nearest_tree(workspace, path),
                    *entry = tree ? path_join(tree, ".git") : NULL;
     if (!tree || protect_by_policy(workspace, path) || identity_read(AT_FDCWD, entry, &identity) < 0 ||
-        identity.type != S_IFREG || !quarantine_is_marked(workspace, &identity, MARK_KEPT))
+        (identity.type != S_IFDIR && !quarantine_is_marked(workspace, &identity, MARK_KEPT)))
         return false;
     /* A folder itself may stay. Each file in it is judged separately. */
     return identity_read(AT_FDCWD, path, &identity) == 0 &&

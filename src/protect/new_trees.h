@@ -15,5 +15,5 @@ void new_trees_find(const struct cleanup *cleanup, int64_t since, struct strv *f
 /* Moves to the quarantine what would have been protected in this work tree, had it been there before the
  * call. A copy of a root's protected file at the same relative path stays. */
 void new_trees_clean(struct quarantine *quarantine, const struct cleanup *cleanup, const char *tree);
-/* Whether a path in a linked work tree that a call made is such a copy. */
+/* Whether a path in a work tree that a call made is such a copy. */
 bool new_trees_is_checked_out_copy(const struct workspace *workspace, const char *path);

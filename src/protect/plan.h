@@ -42,10 +42,10 @@ struct protect_plan {
     size_t entry_count;
     struct repository *repositories;
     size_t repository_count;
-    bool has_attached_trees; /* submodules or other work trees beneath a root */
-    struct strv not_bare;    /* writable roots that are not bare repositories, and must not become one */
-    struct strv hints;       /* what may explain a failed command */
-    struct error error;      /* the first failure; planning goes on, so that each step need not check */
+
+    struct strv not_bare; /* writable roots that are not bare repositories, and must not become one */
+    struct strv hints;    /* what may explain a failed command */
+    struct error error;   /* the first failure; planning goes on, so that each step need not check */
     struct sighting sightings[SIGHTING_COUNT];
     size_t looks;
     struct endpoints endpoints;

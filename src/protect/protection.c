@@ -10,8 +10,9 @@
 #include "base/alloc.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "git/private.h"
-#include "protect/match.h"
+#include "protect/git_folders.h"
+#include "protect/removable.h"
+
 #include "protect/plan.h"
 #include "protect/root_names.h"
 #include "protect/settle.h"
@@ -20,7 +21,10 @@
 
 struct protection {
     struct protect_plan plan;
-    bool git_write, prepared, begun;
+    enum git_access git;
+    struct git_session *git_session;
+    struct git_leases leases;
+    bool prepared, begun, killed, changed_git;
     struct strv watched; /* the folders that hold covers and pins */
     struct folder_watch watch;
     struct cleanup cleanup;
@@ -48,15 +52,20 @@ static void secure_parents(struct protection *protection, struct view *view, con
 
 static void add_absent(const struct protection *protection, struct cleanup *cleanup, const char *path)
 {
-    bool may_stay = protection->git_write && text_equal(path_name(path), ".git");
+    bool may_stay = protection->git != GIT_ACCESS_READ && text_equal(path_name(path), ".git");
     strv_add(&cleanup->of[may_stay ? CLEANUP_NEW_GIT : CLEANUP_ABSENT], path);
 }
 
-static void apply_entries(struct protection *protection, struct view *view)
+static void apply_entries(struct protection *protection, const struct strv *removed_trees, struct view *view)
 {
+    AUTO_STRV struct strv removable = {0};
+    removable_find(&protection->plan, removed_trees, &removable);
+    root_names_record(&protection->plan, &protection->cleanup);
     for (size_t i = 0; i < protection->plan.entry_count; i++) {
-        const struct protect_entry *entry = &protection->plan.entries[i];
-        if (entry->kind == ENTRY_ABSENT)
+        struct protect_entry *entry = &protection->plan.entries[i];
+        if (removable_uncover(entry, &removable, &protection->cleanup))
+            entry->kind = ENTRY_CONSULTED;
+        else if (entry->kind == ENTRY_ABSENT)
             add_absent(protection, &protection->cleanup, entry->path);
         else if (entry->kind == ENTRY_HIDDEN ||
                  (entry->kind == ENTRY_ENDPOINT &&
@@ -65,108 +74,30 @@ static void apply_entries(struct protection *protection, struct view *view)
         else if (entry->kind == ENTRY_PROTECTED &&
                  !strv_has(&protection->cleanup.of[CLEANUP_SYNC], entry->path))
             view_add(view, VIEW_PROTECT, entry->path, NULL);
-        if (protection->git_write && entry->kind == ENTRY_PROTECTED)
+        if (protection->git != GIT_ACCESS_READ && entry->kind == ENTRY_PROTECTED)
             strv_add(&protection->cleanup.of[CLEANUP_COVERED], entry->path);
         if (is_cover(entry))
             secure_parents(protection, view, entry->path);
     }
     strv_add_all(&protection->cleanup.of[CLEANUP_NOT_BARE], &protection->plan.not_bare);
-    root_names_record(&protection->plan, &protection->cleanup);
-}
-
-static void show_read_only(struct protection *protection, struct view *view, const char *common)
-{
-    struct identity identity;
-    if (!path_within(common, &protection->plan.workspace->roots))
-        view_add(view, VIEW_READ, common, NULL);
-    /* Even `git status` makes LFS write there. */
-    AUTO_FREE char *lfs = path_join(common, "lfs");
-    if (identity_read(AT_FDCWD, lfs, &identity) == 0 && identity.type == S_IFDIR)
-        view_add(view, VIEW_SCRATCH, lfs, NULL);
-}
-
-static const char *obstacle(const struct workspace *workspace, const struct repository *repository)
-{
-    if (!path_within(repository->tree, &workspace->writable) ||
-        (path_within(repository->common, &workspace->roots) &&
-         !path_within(repository->common, &workspace->writable)))
-        return "it is not among the --writable paths";
-    return protect_reason(workspace, repository->tree) ? "its work tree is protected"
-                                                       : git_private_obstacle(workspace, repository->common);
-}
-
-/* Work trees that share a git folder share its private copy. */
-static void open_for_writing(struct protection *protection, const struct repository *repository)
-{
-    struct strv *folders = &protection->cleanup.of[CLEANUP_SYNC],
-                *trees = &protection->cleanup.of[CLEANUP_MAIN_TREE];
-    const char *why = obstacle(protection->plan.workspace, repository);
-    if (why) {
-        AUTO_FREE char *shown = text_visible(repository->common);
-        strv_format(&protection->plan.hints, "%s stayed read-only in spite of git:write, because %s.", shown,
-                    why);
-        return;
-    }
-    strv_add_once(folders, repository->common);
-    if (trees->count < folders->count)
-        strv_add(trees, "");
-    for (size_t i = 0; repository->main && i < folders->count; i++) {
-        if (text_equal(folders->items[i], repository->common) && !trees->items[i][0]) {
-            free(trees->items[i]);
-            trees->items[i] = xstrdup(repository->tree);
-        }
-    }
-}
-
-/* With a view, mounts the private git folders; without, fills them. */
-static int make_private(struct protection *protection, struct view *view, struct error *error)
-{
-    const struct workspace *workspace = protection->plan.workspace;
-    for (size_t unit = 0; unit < protection->cleanup.of[CLEANUP_SYNC].count; unit++) {
-        int r = journal_open(&protection->journal, workspace, error);
-        if (r < 0)
-            return r;
-        AUTO_FREE char *place = git_private_place(&protection->journal, unit);
-        r = view ? git_private_mount(workspace, &protection->cleanup, unit, place, view)
-                 : git_private_fill(workspace, &protection->cleanup, unit, place);
-        if (r < 0) {
-            AUTO_FREE char *shown = text_visible(protection->cleanup.of[CLEANUP_SYNC].items[unit]);
-            error_from(error, r, "make a private git folder", "cannot copy from %s to %s", shown, place);
-            return error_remedy(error, "Check the permissions of the one and the free space of the other");
-        }
-    }
-    return 0;
-}
-
-static int add_repositories(struct protection *protection, struct view *view, struct error *error)
-{
-    for (size_t i = 0; protection->git_write && i < protection->plan.repository_count; i++)
-        open_for_writing(protection, &protection->plan.repositories[i]);
-    for (size_t i = 0; i < protection->plan.repository_count; i++)
-        if (!strv_has(&protection->cleanup.of[CLEANUP_SYNC], protection->plan.repositories[i].common))
-            show_read_only(protection, view, protection->plan.repositories[i].common);
-    if (protection->git_write && protection->plan.has_attached_trees)
-        strv_add(&protection->plan.hints,
-                 "Even with git:write, a submodule cannot be added or initialised, and no "
-                 "submodule or worktree can be moved or removed. Do that outside stile.");
-    strv_add_all(&protection->cleanup.of[CLEANUP_WRITABLE], &protection->plan.workspace->writable);
-    return make_private(protection, view, error);
 }
 
 int protection_open(const struct protection_request *request, struct view *view,
                     struct protection **protection, struct error *error)
 {
     struct protection *made = xalloc(sizeof *made);
-    made->git_write = request->git_write;
+    made->git = request->git;
+    made->git_session = request->git_session;
+    strv_add_all(&made->cleanup.of[CLEANUP_WRITABLE], &request->workspace->writable);
     made->watch.fd = made->journal.fd = -1;
     int r = protect_plan_make(request, view, &made->plan, error);
     if (r == 0)
-        r = add_repositories(made, view, error);
+        r = git_folders_show(request, &made->plan, &made->cleanup, view, &made->leases, error);
     if (r < 0) {
         protection_close(made);
         return r;
     }
-    apply_entries(made, view);
+    apply_entries(made, request->removed_trees, view);
     if (request->write && !request->indexed)
         strv_add_all(&made->cleanup.of[CLEANUP_SURVEY], &request->workspace->writable);
     *protection = made;
@@ -187,6 +118,9 @@ bool protection_is_current(struct protection *protection)
     for (size_t i = 0; i < protection->plan.entry_count; i++)
         if (!holds(&protection->plan.entries[i]))
             return false;
+    for (size_t i = 0; i < protection->leases.count; i++)
+        if (!git_lease_is_current(protection->leases.items[i]))
+            return false;
     return root_names_are_current(&protection->cleanup) && endpoints_are_current(&protection->plan.endpoints);
 }
 
@@ -199,11 +133,23 @@ static int record(struct protection *protection, const struct cleanup *cleanup, 
 int protection_prepare(struct protection *protection, struct error *error)
 {
     int r = folder_watch_start(&protection->watch, &protection->watched, error);
-    if (r == 0)
-        r = make_private(protection, NULL, error);
+
     if (r == 0 && (protection->plan.write || protection->cleanup.of[CLEANUP_SYNC].count))
         r = record(protection, &protection->cleanup, error);
     protection->prepared = r == 0;
+    return r;
+}
+
+static int begin_git(struct protection *protection, struct error *error)
+{
+    const struct git_leases *leases = &protection->leases;
+    int r = 0;
+    if (!leases->count)
+        git_session_flush(protection->git_session);
+    for (size_t i = 0; r == 0 && i < leases->count; i++)
+        r = git_lease_begin(leases->items[i], error);
+    for (size_t i = 0; r < 0 && i < leases->count; i++)
+        git_lease_cancel(leases->items[i]);
     return r;
 }
 
@@ -212,6 +158,8 @@ int protection_begin(struct protection *protection, struct error *error)
     int r = protection->prepared ? 0 : protection_prepare(protection, error);
     if (r == 0)
         r = protection_check(protection, error);
+    if (r == 0)
+        r = begin_git(protection, error);
     protection->begun = r == 0;
     return r;
 }
@@ -256,21 +204,40 @@ int protection_check(struct protection *protection, struct error *error)
     return 0;
 }
 
-int protection_finish(struct protection *protection, bool failed, struct strv *notes, struct error *error)
+void protection_explain(const struct protection *protection, const struct view *view, bool git_failed,
+                        struct strv *notes)
+{
+    if (git_failed)
+        strv_add_all(notes, &protection->plan.hints);
+    git_folders_explain(&protection->plan, view, notes);
+}
+
+bool protection_withheld_git(const struct protection *protection)
+{
+    return protection->plan.write && protection->git == GIT_ACCESS_READ && protection->plan.repository_count;
+}
+
+static void end_git(void *context, struct quarantine *quarantine)
+{
+    struct protection *protection = context;
+    for (size_t i = 0; i < protection->leases.count; i++)
+        protection->changed_git |= git_lease_end(protection->leases.items[i], quarantine, protection->killed);
+}
+
+int protection_finish(struct protection *protection, bool killed, struct strv *notes, struct error *error)
 {
     if (!protection->begun)
         return 0;
     protection->begun = false;
+    protection->killed = killed;
     folder_watch_stop(&protection->watch);
-    if (failed)
-        strv_add_all(notes, &protection->plan.hints);
-    if (failed && protection->plan.write && !protection->git_write && protection->plan.repository_count)
-        strv_add(notes,
-                 "Git metadata was read-only. If the command had to change it (add, commit, checkout), "
-                 "it needs git:write: name that in the terminal tool's `capabilities`, or pass --grant "
-                 "git:write.");
-    return protection_settle(protection->plan.workspace, &protection->cleanup, &protection->journal, notes,
-                             error);
+    return protection_settle(protection->plan.workspace, &protection->cleanup, &protection->journal,
+                             &(struct git_step){end_git, protection}, notes, error);
+}
+
+bool protection_changed_git(const struct protection *protection)
+{
+    return protection->changed_git;
 }
 
 void protection_close(struct protection *protection)
@@ -278,6 +245,7 @@ void protection_close(struct protection *protection)
     if (!protection)
         return;
     folder_watch_stop(&protection->watch);
+    git_leases_close(&protection->leases);
     journal_close(&protection->journal, !protection->begun);
     cleanup_free(&protection->cleanup);
     strv_free(&protection->watched);

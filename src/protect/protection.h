@@ -2,14 +2,24 @@
  * One protection serves one sandbox. It may be made long before its call starts. */
 #pragma once
 
+#include "git/session.h"
 #include "model/view.h"
 #include "workspace/workspace.h"
 
 struct protection;
 
+enum git_access {
+    GIT_ACCESS_READ,
+    GIT_ACCESS_ADD, /* commits, new refs and new repositories */
+    GIT_ACCESS_WRITE,
+};
+
 struct protection_request {
     const struct workspace *workspace;
-    bool write, git_write;
+    bool write;
+    enum git_access git;
+    struct git_session *git_session;  /* NULL if no sandbox is built */
+    const struct strv *removed_trees; /* see protect/removable.h; may be NULL */
     /* Whether to watch a view that may not write too: one that is kept for later. */
     bool kept;
     bool runs_command;     /* otherwise it serves the file tools, which open no socket or pipe */
@@ -26,8 +36,7 @@ MUST_CHECK int protection_open(const struct protection_request *request, struct 
                                struct protection **protection, struct error *error);
 /* Whether the view still fits the tree. If not, a sandbox that has not started is thrown away. Quick. */
 bool protection_is_current(struct protection *protection);
-/* The slow part of protection_begin, for a call that starts as soon as its sandbox is built. Optional, and
- * not for git:write, whose private folder must not change while it is mounted. */
+/* The slow part of protection_begin, for a call that starts as soon as its sandbox is built. Optional. */
 MUST_CHECK int protection_prepare(struct protection *protection, struct error *error);
 /* Call it right before the command is released. From here on, a killed stile is recovered by
  * protection_sweep. */
@@ -39,10 +48,18 @@ int protection_fd(struct protection *protection);
 /* Fails if the host removed or replaced a covered path, which drops its mount. The call must then end at
  * once. */
 MUST_CHECK int protection_check(struct protection *protection, struct error *error);
+/* Adds what may explain a command's failure: parts of its repositories that it could not see or change. */
+void protection_explain(const struct protection *protection, const struct view *view, bool git_failed,
+                        struct strv *notes);
+/* Whether the call could write files of a repository, but not its history. */
+bool protection_withheld_git(const struct protection *protection);
 /* Call it once the call's processes are dead. Syncs its git changes, and quarantines protected names that
- * appeared. `failed` is whether the command failed. Fails if something could not be synced or made safe. */
-MUST_CHECK int protection_finish(struct protection *protection, bool failed, struct strv *notes,
+ * appeared. `killed` is whether a signal ended any process. Fails if something could not be synced or made
+ * safe. */
+MUST_CHECK int protection_finish(struct protection *protection, bool killed, struct strv *notes,
                                  struct error *error);
+/* After that: whether anything landed in a real git folder while the call ran. */
+bool protection_changed_git(const struct protection *protection);
 /* Accepts NULL. */
 void protection_close(struct protection *protection);
 

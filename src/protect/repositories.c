@@ -80,7 +80,9 @@ static void add_repository(struct protect_plan *plan, const char *tree, const ch
 static void record(struct protect_plan *plan, const char *tree, const char *folder, const char *common)
 {
     const struct workspace *workspace = plan->workspace;
-    if (!path_within(common, &workspace->roots) &&
+    bool is_shown =
+        path_within(common, &workspace->roots) || (workspace->repo && path_beneath(common, workspace->repo));
+    if (!is_shown &&
         (path_beneath(common, workspace->state_root) || !links_back(plan, tree, folder, common))) {
         AUTO_FREE char *shown = text_visible(common);
         if (!path_within(common, &workspace->read))
@@ -196,10 +198,7 @@ static void add_submodules(struct finder *finder, const char *tree, int depth)
     static const char *const paths[] = {"submodule.*.path", NULL};
     AUTO_GIT_CONFIG struct git_config config = {0};
     AUTO_FREE char *file = path_join(tree, ".gitmodules");
-    /* Without this, one call could remove a submodule from the list, and the next could rewrite its
-     * ".git". */
-    if (git_settings_read(finder->plan, file, &config))
-        protect_plan_cover(finder->plan, file, "the list of submodules, whose git metadata is protected");
+    git_settings_read(finder->plan, file, &config);
     for (size_t i = 0; i < config.count; i++)
         if (config.settings[i].value && text_matches_any(config.settings[i].name, paths))
             add_inner_tree(finder, tree, config.settings[i].value, depth);
@@ -252,7 +251,8 @@ static bool examine(struct finder *finder, const char *tree, int depth)
     AUTO_GIT_REFERENCES struct git_references references = {0};
     if (!find_folders(plan, tree, &folders))
         return false;
-    if (folders.common && path_within(tree, &plan->workspace->roots) &&
+    if (folders.common &&
+        (path_within(tree, &plan->workspace->roots) || workspace_is_repo(plan->workspace, tree)) &&
         identity_read(AT_FDCWD, folders.common, &identity) == 0 && identity.type == S_IFDIR)
         record(plan, tree, folders.own, folders.common);
     add_submodules(finder, tree, depth);
@@ -277,7 +277,7 @@ static void add_tree(struct finder *finder, const char *path, int depth)
     if (!path_within(tree, &finder->plan->workspace->roots) || strv_has(&finder->trees, tree))
         return;
     strv_add(&finder->trees, tree);
-    finder->plan->has_attached_trees |= !strv_has(&finder->plan->workspace->roots, tree);
+
     examine(finder, tree, depth);
 }
 
@@ -301,6 +301,8 @@ static void add_root(struct finder *finder, const char *root)
 {
     struct protect_plan *plan = finder->plan;
     add_tree(finder, root, 0);
+    if (!plan->write && plan->workspace->repo && text_equal(root, plan->workspace->path))
+        add_enclosing(finder, root);
     if (!plan->write)
         return;
     git_settings_cover(plan, root, &finder->global);

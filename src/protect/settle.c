@@ -10,11 +10,11 @@
 #include "base/text.h"
 #include "git/adopt.h"
 #include "git/inspect.h"
-#include "git/private.h"
-#include "git/sync.h"
+#include "git/session.h"
 #include "protect/made_trees.h"
 #include "protect/new_trees.h"
 #include "protect/plan.h"
+#include "protect/removable.h"
 #include "protect/root_names.h"
 #include "workspace/quarantine.h"
 
@@ -36,7 +36,7 @@ static void clear(struct quarantine *quarantine, const struct cleanup *cleanup, 
             git_adopt(quarantine, cleanup, found, &identity))
             return;
         why = may_stay ? "is not a repository of its own"
-                       : "only a call with git:write may make a repository (--grant git:write)";
+                       : "this call had no right to make a repository (--grant git:write)";
     }
     quarantine_evict(quarantine, parent, found, &identity, why);
 }
@@ -57,19 +57,20 @@ static void recheck_made_trees(struct quarantine *quarantine, const struct clean
 }
 
 int protection_settle(const struct workspace *workspace, const struct cleanup *cleanup,
-                      struct journal *journal, struct strv *notes, struct error *error)
+                      struct journal *journal, const struct git_step *git, struct strv *notes,
+                      struct error *error)
 {
     struct quarantine quarantine = {.workspace = workspace, .notes = notes, .since = journal->begun};
     AUTO_STRV struct strv planted = {0};
     strv_add_all(&planted, &cleanup->of[CLEANUP_ABSENT]);
     root_names_find_new(cleanup, &quarantine, &planted);
+    removable_find_changed(cleanup, &quarantine, &planted);
     STRV_FOREACH (path, &planted)
         clear(&quarantine, cleanup, path, false, "is protected");
-    for (size_t unit = 0;
-         unit < cleanup->of[CLEANUP_SYNC].count && unit < cleanup->of[CLEANUP_MAIN_TREE].count; unit++) {
-        AUTO_FREE char *place = git_private_place(journal, unit);
-        git_sync(&quarantine, cleanup, unit, place);
-    }
+    if (git)
+        git->run(git->context, &quarantine);
+    else
+        git_recover(&quarantine, cleanup, journal);
     AUTO_STRV struct strv repositories = {0};
     strv_add_all(&repositories, &cleanup->of[CLEANUP_NEW_GIT]);
     new_trees_find(cleanup, journal->begun, &repositories);
@@ -82,14 +83,14 @@ int protection_settle(const struct workspace *workspace, const struct cleanup *c
     STRV_FOREACH (tree, &quarantine.new_trees)
         new_trees_clean(&quarantine, cleanup, tree);
     made_trees_remember(workspace, &quarantine.new_trees);
-    strv_free(&quarantine.new_trees);
+
     STRV_FOREACH (root, &cleanup->of[CLEANUP_NOT_BARE]) {
         AUTO_FREE char *head = path_join(root, "HEAD");
         if (git_looks_bare(root))
             clear(&quarantine, cleanup, head, false, "would make git take its folder for a repository");
     }
     journal_close(journal, !quarantine.unsafe);
-    free(quarantine.folder);
+    quarantine_close(&quarantine);
     if (quarantine.error.code)
         *error = quarantine.error;
     return -quarantine.error.code;
@@ -125,7 +126,7 @@ int protection_settle_repositories(const struct workspace *workspace, const stru
     struct journal journal = {.fd = -1};
     if (journal_open(&journal, workspace, error) == 0 && journal_append(&journal, &cleanup, error) < 0)
         journal_close(&journal, true);
-    return protection_settle(workspace, &cleanup, &journal, notes, error);
+    return protection_settle(workspace, &cleanup, &journal, NULL, notes, error);
 }
 
 void protection_sweep(const struct workspace *workspace, struct strv *notes)
@@ -139,7 +140,7 @@ void protection_sweep(const struct workspace *workspace, struct strv *notes)
         AUTO_STRV struct strv found = {0};
         if (!journal_inherit(&journal, path, entry->d_name, &cleanup))
             continue;
-        if (protection_settle(workspace, &cleanup, &journal, &found, &error) < 0)
+        if (protection_settle(workspace, &cleanup, &journal, NULL, &found, &error) < 0)
             strv_add_owned(&found, error_message(&error));
         STRV_FOREACH (note, &found)
             strv_format(notes, "From an earlier call that was cut short: %s", note);

@@ -2,8 +2,17 @@
 #pragma once
 
 #include "workspace/cleanup.h"
+#include "workspace/quarantine.h"
 
-/* Carries out the clean-up and closes the journal. It can be repeated from any point at which it was killed.
+/* Lands the git changes of a call that has just ended. */
+struct git_step {
+    void (*run)(void *context, struct quarantine *quarantine);
+    void *context;
+};
+
+/* Without `git`, the call's stile was killed. Carries out the clean-up and closes the journal. It can be
+ * repeated from any point at which it was killed.
  */
 MUST_CHECK int protection_settle(const struct workspace *workspace, const struct cleanup *cleanup,
-                                 struct journal *journal, struct strv *notes, struct error *error);
+                                 struct journal *journal, const struct git_step *git, struct strv *notes,
+                                 struct error *error);

@@ -37,12 +37,20 @@ static bool may_write(const struct call *call)
     return holds(call, CAP_WORKSPACE_WRITE);
 }
 
+static enum git_access git_access_of(const struct call *call)
+{
+    if (holds(call, CAP_GIT_WRITE))
+        return GIT_ACCESS_WRITE;
+    return call->decision.profile.adds_history ? GIT_ACCESS_ADD : GIT_ACCESS_READ;
+}
+
 struct instance_request call_instance(const struct call *call, enum instance_kind kind)
 {
     return (struct instance_request){
         .kind = kind,
         .write = may_write(call),
-        .git_write = kind == INSTANCE_COMMAND && holds(call, CAP_GIT_WRITE),
+        .git = kind == INSTANCE_COMMAND ? git_access_of(call) : GIT_ACCESS_READ,
+        .removed_trees = &call->decision.profile.removed_trees,
         .staged = call->stage,
         .extra = &call->extra_view,
     };
@@ -62,7 +70,7 @@ int call_checkpoint(struct call *call, bool background, int64_t timeout, struct 
                                       .cancel_fd = call->caller->cancel_fd, .timeout = timeout};
     int r = session->policy->stage ? stage_begin(session->undo, request, &call->stage, error)
                                    : undo_before(session->undo, request, &call->undo, error);
-    if (holds(call, CAP_GIT_WRITE))
+    if (git_access_of(call) != GIT_ACCESS_READ)
         undo_allow_repositories(call->undo);
     if (call->stage)
         stage_add_view(call->stage, &call->extra_view);

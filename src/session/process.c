@@ -13,7 +13,6 @@
 #include "workspace/environment.h"
 
 #define GIT_FATAL_STATUS 128
-#define SHELL_OWN_STATUSES 126
 
 int process_open(struct call *call, const struct process_request *request, struct process **process,
                  struct error *error)
@@ -40,6 +39,7 @@ int process_open(struct call *call, const struct process_request *request, struc
         .instance = instance,
         .background = request->background,
         .helper = helper,
+        .may_run_git = text_equal(call->decision.class_name, "complex"),
         .network = !helper && call->decision.profile.capabilities & CAP_NETWORK,
         .outputs = {{.fd = -1}, {.fd = -1}},
     };
@@ -224,30 +224,60 @@ static void report_usage(const struct process *process, struct result *result)
     executor_list_enforced(process->session->executor, process->instance, &result->enforced);
 }
 
-/* Git exits with 128 when it cannot use a repository. A program that cannot be judged may have run it too,
- * but most fail for reasons of their own, so a session hears of that once. */
-static bool git_may_explain(const struct process *process, int exit_code)
+static void explain_git(const struct process *process, struct result *result)
 {
-    if (exit_code == GIT_FATAL_STATUS)
-        return true;
-    bool opaque = process->call && text_equal(process->call->decision.class_name, "complex");
-    return opaque && exit_code > 0 && exit_code < SHELL_OWN_STATUSES &&
-           !atomic_exchange(&process->session->told_of_git, true);
+    struct session *session = process->session;
+    const struct protection *protection = process->instance->protection;
+    const struct policy *policy = session->policy;
+    /* git exits with this status when it cannot use a repository. */
+    bool git_failed = result->exit_code == GIT_FATAL_STATUS;
+    protection_explain(protection, &process->instance->view, git_failed, &result->notes);
+    if (git_failed && process->may_run_git && protection_withheld_git(protection))
+        strv_format(
+            &result->notes,
+            "Git metadata was read-only. If the command had to change it (add, commit, checkout), %s.",
+            policy->revoked & CAP_GIT_WRITE
+                ? "it needs git:write, which --revoke git:write takes away, even beside --grant git:write"
+            : policy->stage ? "run it without --stage"
+                            : "it needs git:write: name that in the terminal tool's `capabilities`, or pass "
+                              "--grant git:write");
+    AUTO_FREE char *repo =
+        policy->repo || session->told_of_repo ? NULL : workspace_find_repo(&session->workspace);
+    if (repo && !atomic_exchange(&session->told_of_repo, true)) {
+        AUTO_FREE char *shown = text_visible(repo);
+        strv_format(&result->notes,
+                    "The workspace is one folder of the repository in %s, and the rest is outside the "
+                    "sandbox's view. "
+                    "--repo would show it read-only, and let commits land.",
+                    shown);
+    }
+}
+
+static void finish_protection(struct process *process, struct result *result)
+{
+    struct protection *protection = process->instance->protection;
+    struct error error;
+    if (protection_finish(protection, process->killed, &result->notes, &error) < 0) {
+        result_fail(result, STATUS_FAILED, &error);
+        /* What is left in the journal, the next call tries again. */
+        process->session->swept_cleanups = false;
+    }
+    if (protection_changed_git(protection))
+        undo_note_git_changes(process->call ? process->call->undo : process->undo);
 }
 
 static void finish(struct process *process, struct result *result)
 {
     struct instance *instance = process->instance;
-    struct error error;
     bool failed = result->ran && result->status == STATUS_OK && result->exit_code != 0;
     if (failed && process->call && process->call->intent.command && !process->helper)
         call_explain_failure(process->call, &instance->view, &result->notes);
     if (!process->helper)
         network_notes(executor_network(process->session->executor), process->network_mark, &result->notes);
-    if (instance->protection &&
-        protection_finish(instance->protection, failed && git_may_explain(process, result->exit_code),
-                          &result->notes, &error) < 0)
-        result_fail(result, STATUS_FAILED, &error);
+    if (failed && instance->protection)
+        explain_git(process, result);
+    if (instance->protection)
+        finish_protection(process, result);
     if (process->background) {
         undo_after(process->undo, result);
         session_record_outcome(process->session, "job_ended", process->number, result);
@@ -273,6 +303,7 @@ void process_wait(struct process *process, int64_t timeout, int cancel_fd, struc
     if (r < 0) {
         result_fail(result, STATUS_FAILED, &error);
     } else {
+        process->killed = outcome.ending != ENDED_BY_ITSELF || outcome.strays || outcome.signal;
         report_ending(process, &outcome, timeout, result);
         report_usage(process, result);
     }

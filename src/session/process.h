@@ -8,7 +8,8 @@ struct process {
     struct call *call; /* NULL once a background process has been released */
     unsigned number;
     struct instance *instance;
-    bool background, helper, network;
+    bool background, helper, network, may_run_git;
+    bool killed; /* a signal ended it, or a process that it left */
     uint64_t network_mark;
     struct undo_call *undo; /* a background process's own checkpoint */
     struct supervision supervision;

@@ -25,6 +25,7 @@ int open_workspace(const struct policy *policy, struct workspace *workspace, str
         .hide = &policy->hide,
         .protect = &policy->protect,
         .policy_files = &policy->files,
+        .repo = policy->repo,
     };
     return workspace_open(&request, workspace, error);
 }

@@ -97,6 +97,12 @@ void undo_allow_repositories(struct undo_call *call)
         history_allow_repositories(call->call);
 }
 
+void undo_note_git_changes(struct undo_call *call)
+{
+    if (call)
+        history_note_git_changes(call->call);
+}
+
 void undo_after(struct undo_call *call, struct result *result)
 {
     AUTO_REPORT struct history_report report = {0};

@@ -29,6 +29,8 @@ MUST_CHECK int undo_before(struct undo *undo, struct history_request request, st
                            struct error *error);
 /* The call holds git:write: a repository that it makes stays, made harmless, and is not moved away. */
 void undo_allow_repositories(struct undo_call *call);
+/* Commits, refs or the index changed during the call, and undo leaves those. Accepts NULL. */
+void undo_note_git_changes(struct undo_call *call);
 /* Once the call's processes are dead and its protection has finished; also if it never started. Frees the
  * call. Reverts changes to protected paths, and fills `changed`, `changed_complete`, notes and the field
  * "checkpoint". Paths that a file tool already put in `changed` tell its changes from those of a call that

@@ -185,6 +185,7 @@ void classification_free(struct classification *result)
 {
     strv_free(&result->paths);
     strv_free(&result->written);
+    strv_free(&result->removed_trees);
     arena_free(&result->arena);
     *result = (struct classification){0};
 }

@@ -50,6 +50,8 @@ struct classification {
     bool shell_has_needs; /* the shell itself needs something: for a redirection, say */
     struct strv paths;    /* the first SHELL_PATHS_MAX literal paths that it names, absolute and clean */
     struct strv written;  /* those that it is seen to write */
+    struct strv
+        removed_trees; /* how the paths of the worktrees and submodules that it removes end; "" for any */
     struct arena arena;
 };
 

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/path.h"
 #include "shell/judge.h"
 #include "shell/names.h"
 
@@ -13,7 +14,7 @@ static const char harmless_settings[] =
     "core.abbrev=* core.pager=cat core.pager= diff.renames=* diff.algorithm=* diff.noprefix=* "
     "safe.directory=* init.defaultBranch=* commit.gpgsign=false";
 
-static void judge_config(struct judge *judge, const struct simple_command *command);
+static program_judge judge_config, judge_worktree, judge_removal;
 
 /* clang-format off */
 static const struct program subcommands[] = {
@@ -44,14 +45,17 @@ static const struct program subcommands[] = {
     {"stash", NATURE_CHANGES, .valued = "-m --message", .outputs = "--output", .verbs = "list show", .needs = NEED_GIT},
     {"remote", NATURE_CHANGES, .verbs = "- get-url", .needs = REMOTE},
     {"reflog", NATURE_CHANGES, .valued = "-n", .outputs = "--output", .verbs = "- show exists HEAD", .needs = NEED_GIT},
-    {"worktree sparse-checkout", NATURE_CHANGES, .valued = "-b -B", .verbs = "list", .needs = NEED_GIT},
+    {"worktree", NATURE_CHANGES, .valued = "-b -B --reason", .verbs = "list", .needs = NEED_GIT,
+     .judge = judge_worktree},
+    {"sparse-checkout", NATURE_CHANGES, .verbs = "list", .needs = NEED_GIT},
     {"notes", NATURE_CHANGES, .valued = "--ref", .verbs = "- list show", .needs = NEED_GIT},
-    {"submodule", NATURE_UNKNOWN, .verbs = "- status summary", .needs = NEED_GIT},
+    {"submodule", NATURE_UNKNOWN, .verbs = "- status summary", .needs = NEED_GIT, .judge = judge_removal},
+    {"rm", NATURE_CHANGES, .needs = NEED_GIT, .judge = judge_removal},
     {"clean", NATURE_CHANGES, .valued = "-e --exclude", .reads = "-n --dry-run", .runs = "--no-dry-run"},
     {"archive format-patch merge-file", NATURE_CHANGES, .runs = "--remote --exec"},
     {"rebase", NATURE_CHANGES, .runs = "-x --exec", .needs = NEED_GIT},
     {"add am apply checkout checkout-index cherry-pick commit commit-tree gc init merge mktag mktree mv "
-     "pack-refs prune read-tree repack replace rerere reset restore revert rm stage switch update-index "
+     "pack-refs prune read-tree repack replace rerere reset restore revert stage switch update-index "
      "update-ref write-tree", NATURE_CHANGES, .valued = "-m --message", .needs = NEED_GIT},
     {"clone fetch pull push", NATURE_CHANGES, .runs = "--upload-pack --receive-pack --exec", .needs = REMOTE},
     {"ls-remote help difftool verify-commit verify-tag", NATURE_UNKNOWN},
@@ -73,6 +77,47 @@ static void judge_config(struct judge *judge, const struct simple_command *comma
     }
     if (operands != 1 || !plain)
         judge_by_table(judge, command);
+}
+
+/* git finds a worktree by its path, or by the end of that. Without a word, any may be meant. */
+static void found_removed_tree(struct judge *judge, const struct shell_word *word)
+{
+    AUTO_FREE char *clean = path_clean("/", word && word_is_literal(word) ? word->text : "");
+    if (judge->result->removed_trees.count < SHELL_PATHS_MAX)
+        strv_add_once(&judge->result->removed_trees, clean[1] ? clean : "");
+}
+
+/* For `git rm` and `git submodule`, whose operands may be submodules. */
+static void judge_removal(struct judge *judge, const struct simple_command *command)
+{
+    bool removes = strcmp(command->words[0].text, "rm") == 0;
+    struct scanner scanner = {command};
+    judge_by_table(judge, command);
+    for (struct argument argument; next_argument(&scanner, &argument);) {
+        if (removes && (!argument.option[0] || strcmp(argument.option, "--all") == 0))
+            found_removed_tree(judge, argument.option[0] ? NULL : &argument.value);
+        removes |= !argument.option[0] && strcmp(argument.value.text, "deinit") == 0;
+    }
+}
+
+static void judge_worktree(struct judge *judge, const struct simple_command *command)
+{
+    const char *verb = NULL;
+    struct scanner scanner = {command};
+    judge_by_table(judge, command);
+    for (struct argument argument; next_argument(&scanner, &argument);) {
+        if (argument.option[0])
+            continue;
+        if (!verb) {
+            verb = argument.value.text;
+            continue;
+        }
+        if (strcmp(verb, "add") == 0)
+            found_write(judge, &argument.value, command->name);
+        else if (strcmp(verb, "remove") == 0)
+            found_removed_tree(judge, &argument.value);
+        break;
+    }
 }
 
 static void judge_subcommand(struct judge *judge, const struct shell_word *words, size_t count)

@@ -12,16 +12,21 @@ enum cleanup_kind {
     CLEANUP_ABSENT,    /* move it aside if it appears */
     CLEANUP_NEW_GIT,   /* the same for a ".git", but a repository may stay once it is harmless */
     CLEANUP_NOT_BARE,  /* must not become a bare repository */
-    CLEANUP_SYNC,      /* a git folder; its private copy has its position in this list as its name */
+    CLEANUP_SYNC,      /* a git folder that the call saw a private folder in the place of */
     CLEANUP_MAIN_TREE, /* for each of those, the work tree whose HEAD and index may land there, or "" */
     CLEANUP_COVERED,   /* a protected path, which a checkout cannot have changed */
     CLEANUP_WRITABLE,  /* what the call could write */
     /* Journals store these by number, so new kinds go last. */
-    CLEANUP_NAME_FOLDER, /* a root, or the target of a link such as ".vscode": look there for new protected
-                            names */
-    CLEANUP_NAME_PREFIX, /* for each of those, its name relative to the root: "" or ".vscode" */
-    CLEANUP_NAME_KNOWN,  /* covered during the call, so whatever is there is not the call's */
-    CLEANUP_SURVEY,      /* no index of the tree follows the call, so look here for new repositories */
+    CLEANUP_NAME_FOLDER,    /* a root, or the target of a link such as ".vscode": look there for new protected
+                               names */
+    CLEANUP_NAME_PREFIX,    /* for each of those, its name relative to the root: "" or ".vscode" */
+    CLEANUP_NAME_KNOWN,     /* covered during the call, so whatever is there is not the call's */
+    CLEANUP_SURVEY,         /* no index of the tree follows the call, so look here for new repositories */
+    CLEANUP_PRIVATE,        /* for each of CLEANUP_SYNC, the place of its private folder */
+    CLEANUP_GIT_WRITE,      /* the workspace, if the call had git:write */
+    CLEANUP_UNCOVERED,      /* protected, but in a worktree that the call is to remove */
+    CLEANUP_UNCOVERED_FILE, /* each file in those, after its identity */
+    CLEANUP_REPO,           /* under --repo, the work tree above the workspace */
     CLEANUP_COUNT,
 };
 
@@ -38,7 +43,7 @@ void cleanup_free(struct cleanup *cleanup);
 struct journal {
     int fd;
     char *path;    /* NULL while there is no file */
-    char *folder;  /* for the call's private git folders; whoever needs it makes it */
+    char *folder;  /* where the first release kept the call's private git folders */
     int64_t begun; /* when it was first written, in the file system's nanoseconds */
 };
 

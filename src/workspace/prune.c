@@ -83,9 +83,10 @@ static bool stays(const struct stored *stored, enum prune_scope scope, const cha
         return !named;
     /* The next call checks the repositories that earlier calls made, and clears up after one that was killed.
      */
-    AUTO_FREE char *path = path_join(stored->folder, part);
-    bool protects = text_equal(part, STORED_GITLINKS) ||
-                    (text_equal(part, STORED_JOURNALS) && has_entries(AT_FDCWD, path));
+    AUTO_FREE char *path = path_join(stored->folder, STORED_JOURNALS);
+    bool protects =
+        text_equal(part, STORED_GITLINKS) ||
+        ((text_equal(part, STORED_JOURNALS) || text_equal(part, STORED_GIT)) && has_entries(AT_FDCWD, path));
     return protects && (stored->presence == PRESENCE_EXISTS ||
                         (stored->presence != PRESENCE_DELETED && scope != PRUNE_ALL));
 }
@@ -212,6 +213,8 @@ static void choose_excess(struct pruning *job)
     STRV_FOREACH (name, &excess)
         choose(job, STORED_QUARANTINE, name);
     choose_older(job, STORED_WEB, now - HOUR);
+    if (!has_entries(job->folder, STORED_JOURNALS))
+        choose_older(job, STORED_GIT, now - PRUNE_AFTER_DAYS * DAY);
     choose_older(job, STORED_MARKS, job->stored->last_use - PRUNE_AFTER_DAYS * DAY);
     /* Each use tries to finish them, so their age counts up to the last use and no further. */
     choose_older(job, STORED_JOURNALS, job->stored->last_use - PRUNE_AFTER_DAYS * DAY);

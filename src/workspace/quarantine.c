@@ -14,7 +14,7 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/path.h"
-#include "base/resolve.h"
+
 #include "base/text.h"
 #include "workspace/stored.h"
 
@@ -28,6 +28,12 @@
  * index and refs again, and must not push out files that exist nowhere else. */
 #define GIT_COPY_BYTES_MAX (8 * MIB)
 #define MARKS_MAX 4096
+
+void quarantine_close(struct quarantine *quarantine)
+{
+    strv_free(&quarantine->new_trees);
+    free(TAKE(quarantine->folder));
+}
 
 void quarantine_note(struct quarantine *quarantine, const char *format, ...)
 {
@@ -145,32 +151,13 @@ char *quarantine_place(struct quarantine *quarantine, const char *path)
     return place;
 }
 
-static int copy_link(int parent, const char *name, int to, const char *place)
-{
-    AUTO_FREE char *target = resolve_read_link(parent, name);
-    if (!target)
-        return errno == EINVAL ? 0 : -errno; /* FIFOs and sockets have no content to keep */
-    return symlinkat(target, to, place) < 0 ? -errno : 0;
-}
-
 static int copy_tree(int parent, const char *name, const char *place)
 {
-    const struct owner owner = {geteuid(), getegid(), S_IRWXU};
-    AUTO_LISTING struct listing listing = {0};
     AUTO_FREE char *folder = path_parent(place);
     AUTO_CLOSE int to = fd_open(AT_FDCWD, folder, O_PATH | O_DIRECTORY, 0, 0);
-    int r = to < 0 ? to : listing_add(&listing, parent, name, true);
-    const struct strv *kinds[] = {&listing.folders, &listing.files, &listing.others};
-    for (size_t kind = 0; kind < COUNT(kinds); kind++) {
-        for (size_t i = 0; r == 0 && i < kinds[kind]->count; i++) {
-            const char *path = kinds[kind]->items[i];
-            AUTO_FREE char *copy = xformat("%s%s", path_name(place), path + strlen(name));
-            r = kinds[kind] == &listing.folders ? nofollow_make_folder(to, copy, &owner)
-                : kinds[kind] == &listing.files ? nofollow_copy(parent, path, to, copy, &owner)
-                                                : copy_link(parent, path, to, copy);
-        }
-    }
-    return r;
+    return to < 0 ? to
+                  : nofollow_copy_tree(parent, name, to, path_name(place),
+                                       &(struct owner){geteuid(), getegid(), S_IRWXU});
 }
 
 static int move(int parent, const char *name, const char *place)

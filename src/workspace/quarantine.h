@@ -16,6 +16,8 @@ struct quarantine {
     bool unsafe;           /* a failure left something behind that a later sweep should try again */
 };
 
+void quarantine_close(struct quarantine *quarantine);
+
 /* Adds a note, with any control characters in it made visible. */
 void quarantine_note(struct quarantine *quarantine, const char *format, ...) PRINTF(2, 3);
 /* Records that `path` could not be made safe. */

@@ -1,6 +1,7 @@
 #include "workspace/workspace.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pwd.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -196,6 +197,37 @@ static int find_identity(struct workspace *workspace, struct error *error)
     return 0;
 }
 
+static bool is_owned(const struct workspace *workspace, const char *path)
+{
+    struct stat status;
+    return lstat(path, &status) == 0 && status.st_uid == workspace->uid;
+}
+
+char *workspace_find_repo(const struct workspace *workspace)
+{
+    struct stat start, status;
+    AUTO_FREE char *tree = xstrdup(workspace->path);
+    if (stat(tree, &start) < 0)
+        return NULL;
+    /* git does not look beyond the file system that it starts in. */
+    for (; tree[0] && !path_beneath(workspace->home, tree) && stat(tree, &status) == 0 &&
+           status.st_dev == start.st_dev;
+         *strrchr(tree, '/') = '\0') {
+        AUTO_FREE char *entry = path_join(tree, ".git");
+        if (faccessat(AT_FDCWD, entry, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+            return !path_within(tree, &workspace->roots) && is_owned(workspace, tree) &&
+                           is_owned(workspace, entry)
+                       ? TAKE(tree)
+                       : NULL;
+    }
+    return NULL;
+}
+
+bool workspace_is_repo(const struct workspace *workspace, const char *tree)
+{
+    return workspace->repo && text_equal(tree, workspace->repo);
+}
+
 char *workspace_user(const struct workspace *workspace)
 {
     struct passwd entry, *account = NULL;
@@ -270,6 +302,8 @@ static int fill(struct workspace *workspace, const struct workspace_request *req
         (r = find_shown(workspace, request->read, error)) < 0 ||
         (r = find_hidden(workspace, request->hide, error)) < 0 || (r = find_identity(workspace, error)) < 0)
         return r;
+    if (request->repo && (workspace->repo = workspace_find_repo(workspace)))
+        strv_add_once(&workspace->read, workspace->repo);
     return make_state(workspace, request->home, error);
 }
 
@@ -302,6 +336,7 @@ void workspace_close(struct workspace *workspace)
     if (workspace->state_lock > 0)
         fd_close(&workspace->state_lock);
     free(workspace->path);
+    free(workspace->repo);
     free(workspace->home);
     free(workspace->state_root);
     free(workspace->state);

@@ -16,11 +16,12 @@ struct workspace {
     struct strv protect;  /* literal paths, absolute and clean; links in them are not resolved */
     struct strv protect_globs; /* as written; relative ones are beneath `path` */
     struct strv links;         /* links on the way to what the operator named, and to HOME */
-    char *home;                /* the caller's HOME, where the private one is mounted */
-    char *state_root;          /* $XDG_STATE_HOME/stile, which no call can see */
-    char *state;               /* this workspace's folder in it, mode 0700 */
-    int state_lock;            /* that folder, open and locked so that it is not pruned meanwhile */
-    uid_t uid;                 /* who commands run as: the caller, or for root the workspace's owner */
+    char *repo;       /* under --repo, the work tree above the workspace, which `read` has too; or NULL */
+    char *home;       /* the caller's HOME, where the private one is mounted */
+    char *state_root; /* $XDG_STATE_HOME/stile, which no call can see */
+    char *state;      /* this workspace's folder in it, mode 0700 */
+    int state_lock;   /* that folder, open and locked so that it is not pruned meanwhile */
+    uid_t uid;        /* who commands run as: the caller, or for root the workspace's owner */
     gid_t gid;
     struct helper_runner runner; /* set by the session that works here */
 };
@@ -29,6 +30,7 @@ struct workspace {
 struct workspace_request {
     const char *path, *home;
     const struct strv *add_dirs, *writable, *read, *hide, *protect, *policy_files;
+    bool repo;
 };
 
 MUST_CHECK int workspace_open(const struct workspace_request *request, struct workspace *workspace,
@@ -36,6 +38,10 @@ MUST_CHECK int workspace_open(const struct workspace_request *request, struct wo
 /* Whether workspace_open refuses this folder as the workspace because of what it contains, as it does HOME.
  */
 bool workspace_is_too_wide(const char *path, const char *home);
+/* The work tree that the workspace is a subfolder of, to be freed. NULL if there is none that git would trust
+ * and that lies apart from HOME or beneath it. */
+char *workspace_find_repo(const struct workspace *workspace);
+bool workspace_is_repo(const struct workspace *workspace, const char *tree);
 /* The name of `uid`, to be freed. A name service can be slow, so it is not asked before a sandbox starts. */
 char *workspace_user(const struct workspace *workspace);
 /* What in `roots` decides where `path` leads: a symlink on the way, or the place itself. To be freed; NULL if

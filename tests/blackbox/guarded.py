@@ -10,6 +10,8 @@ TOOLS = "/opt/stile-test-tools/bin"
 REPO = "git init -q; echo one >a; git add a; git commit -qm first"
 WRITE = ("--auto", "--revoke", "git:write")
 GRANT = ("--auto", "--grant", "git:write")
+# While a lock is held, nothing crosses until the call ends.
+HOLD, RELEASE = "touch .git/hold.lock", "rm .git/hold.lock"
 
 
 def opaque(script):

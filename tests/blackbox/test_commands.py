@@ -122,7 +122,7 @@ def test_only_a_failure_that_git_may_explain_gets_its_note(box):
     box.host("git init -q; printf 'git commit --allow-empty -m x\\n' >release.sh")
 
     def noted(script):
-        return any("git:write" in note for note in box.run(script, "--auto")["notes"])
+        return any("git:write" in note for note in box.run(script, "--auto", "--revoke", "git:write")["notes"])
 
-    assert noted("sh release.sh") and noted("sh release.sh || exit 2")
+    assert noted("sh release.sh") and not noted("sh release.sh || exit 2")
     assert not noted("nosuch") and not noted("touch ../x") and not noted("./release.sh")

@@ -79,7 +79,7 @@ def test_deleting_a_branch_takes_git_write_however_it_is_spelled(repo):
     assert denied(repo.run("git branch -D t"), "git:write")
     assert repo.run("git branch -D t", "--ask")["status"] == "denied"
     assert denied(repo.run("git branch -D t", "--auto", "--revoke", "git:write"), "--revoke git:write")
-    assert repo.run("sh delete.sh", "--auto")["exit_code"] != 0
+    assert repo.run("sh delete.sh", "--auto")["status"] == "failed"
     assert repo.host("git branch --list t") == "  t\n"
     repo.out("git branch -D t", "--auto")
     assert repo.host("git branch --list t") == ""

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from guarded import GRANT, REPO, WRITE, Paused, kept, notes, opaque, use_current_git
+from guarded import GRANT, HOLD, REPO, WRITE, Paused, kept, notes, opaque, use_current_git
 from harness import eventually, need
 
 # forge KIND NAME [FOLDER]: files the bytes "forged" under an object name.
@@ -158,7 +158,7 @@ def test_the_users_own_replacements_stay(box):
 def test_broken_history_lands_nothing(box, script, cause):
     box.host(REPO)
     before = box.host("git rev-parse HEAD; git branch")
-    result = box.run(f"git branch other; {script}", *GRANT)
+    result = box.run(f"{HOLD}; git branch other; {script}", *GRANT)
     assert result["status"] == "failed" and cause in result["reason"]
     assert box.host("git rev-parse HEAD; git branch") == before
     assert_sound(box)

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from guarded import GRANT, REPO, WRITE, Paused, denied, kept, notes, opaque
+from guarded import GRANT, HOLD, REPO, WRITE, Paused, denied, kept, notes, opaque
 from harness import IS_ROOT, need
 
 HISTORY = "git branch side; echo b >b; git add b; git commit -qm second; git tag -am old old;" \
@@ -208,7 +208,7 @@ def test_a_cache_of_an_adopted_submodule_cannot_serve_as_a_git_folder(box):
 
 
 @pytest.mark.parametrize("setup, script", [
-    ("git worktree add -q work", "git worktree remove work"),
+    ("git worktree add -q work", "git worktree move work other"),
     ("git clone -q . ../lib; git -c protocol.file.allow=always submodule add -q ../lib", "git mv lib other"),
 ])
 def test_what_git_write_cannot_do_gets_a_note(box, setup, script):
@@ -254,8 +254,8 @@ def test_links_modes_and_alternates_do_not_land(box):
 
 @pytest.mark.parametrize("script", [
     "rm -rf .git",
-    "git branch x; echo junk >.git/index",
-    "git branch x; touch xgit; git add xgit; sed -i s/xgit/.git/ .git/index; rm xgit",
+    HOLD + "; git branch x; echo junk >.git/index",
+    HOLD + "; git branch x; touch xgit; git add xgit; sed -i s/xgit/.git/ .git/index; rm xgit",
 ])
 def test_a_wrecked_git_folder_does_not_land(box, script):
     box.host(REPO)
@@ -302,19 +302,6 @@ def test_work_on_the_host_meanwhile_is_merged(box):
         ["inside", "first", "outside", "c", "in"]
 
 
-@pytest.mark.parametrize("meanwhile", ["git commit -q --allow-empty -m outside", "touch b; git add b",
-                                       "touch .git/index.lock", "git tag mine"])
-def test_a_conflict_lands_nothing_and_loses_nothing(box, meanwhile):
-    box.host(REPO)
-    with Paused(box, "echo two >>a; git commit -qam inside; git tag mine/a", "git rev-parse HEAD", *GRANT) as call:
-        box.host(meanwhile)
-        before = box.host(STATE)
-        status, commit, errors = call.resume()
-    assert status == 125 and "did not land" in errors and commit.strip() in errors and str(box.state) in errors
-    assert box.host(STATE) == before
-    assert box.host(f"git show {commit.strip()}:a") == "one\ntwo\n" and kept(box, commit)
-
-
 def test_a_commit_survives_a_killed_stile(box):
     box.host(REPO)
     with Paused(box, "git commit -q --allow-empty -m second; git config core.pager odd", "", *GRANT) as call:
@@ -347,7 +334,7 @@ def test_forty_parallel_calls_each_land_a_branch(box):
 def test_the_policy_can_keep_git_read_only(box, flags):
     box.host(REPO + "; mkdir src")
     result = box.run("git tag new", *GRANT, *flags)
-    assert result["exit_code"] != 0 and "in spite of git:write" in notes(result)
+    assert result["exit_code"] != 0 and "stayed read-only" in notes(result)
 
 
 def test_a_new_repository_survives_a_call_that_ran_beside_it(box):

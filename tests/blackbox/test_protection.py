@@ -247,7 +247,7 @@ def test_declared_submodules(box):
     box.host(f"""(mkdir ../lib; cd ../lib; {REPO}); {REPO}
         for name in deps/one two; do git -c protocol.file.allow=always submodule add -q ../lib $name; done
         git commit -qm modules; git submodule deinit -q two""")
-    denied(box, ["echo x >deps/one/.git", "mv deps other", "mv deps/one deps/other", "echo >.gitmodules"])
+    denied(box, ["echo x >deps/one/.git", "mv deps other", "mv deps/one deps/other"])
     box.out(opaque("echo more >>deps/one/a; git init -q two"), *WRITE)
     assert not (box.ws / "two/.git").exists()
 

@@ -116,3 +116,11 @@ def test_a_policy_file_means_the_same(box, old):
                box.run(script, "--auto", *flags)]
     assert [(result["stdout"], result["changed"]) for result in results] == [("", ["f"])] * 2
     assert box.host("cat key.pem") == "1\n"
+
+
+def test_a_commit_of_its_killed_call_lands(box, old):
+    box.host("git init -q; git commit -q --allow-empty -m first")
+    with old("run", "--auto", "-c", "git commit -q --allow-empty -m second; touch up; sleep 600", wait=False) as call:
+        eventually((box.ws / "up").exists)
+        call.kill()
+    assert box.out("git log --format=%s") == "second\nfirst\n"

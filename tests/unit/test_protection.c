@@ -207,7 +207,7 @@ TEST(state_files_are_checked)
         {"BISECT_NAMES", " '--output=x'\n", false},
         {"BISECT_NAMES", "$(x)\n", false},
         {"commondir", "", false},
-        {"config.worktree", "", false},
+        {"NOTES_MERGE_REF", "ref: ../x\n", false},
         {"info/attributes", "", false},
         {"objects/info/alternates", "", false},
         {"remotes/origin", "", false},
@@ -235,9 +235,9 @@ TEST(an_index_cannot_hide_entries_behind_an_offset_table)
     static const char table[] = {'I', 'E', 'O', 'T', 0, 0, 0, 12, 0, 0, 0, 1, 0, 0, 0, 12, 0, 0, 0, 1};
     memcpy(bytes + 76, table, sizeof table);
     AUTO_GIT_INDEX struct git_index honest = {0}, lying = {0};
-    assert_true(git_index_parse(&(struct buf){bytes, sizeof bytes}, 20, &(struct strv){0}, &honest));
+    assert_true(git_index_parse(&(struct buf){bytes, sizeof bytes}, 20, &honest));
     bytes[76 + 15] = 20;
-    assert_false(git_index_parse(&(struct buf){bytes, sizeof bytes}, 20, &(struct strv){0}, &lying));
+    assert_false(git_index_parse(&(struct buf){bytes, sizeof bytes}, 20, &lying));
 }
 
 TEST(a_torn_journal_keeps_its_whole_records)

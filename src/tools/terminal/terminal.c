@@ -192,7 +192,7 @@ static const struct parameter parameters[] = {
      "Start it as a job that outlives this call: for servers, watchers and long builds."},
     {"capabilities", PARAMETER_STRINGS,
      "Access to ask for beyond what the command's text shows, such as git:write for a "
-     "script that commits. Of workspace:write, git:write, network and host:read. The user's policy decides."},
+     "script that rebases. Of workspace:write, git:write, network and host:read. The user's policy decides."},
     {0},
 };
 

@@ -1,0 +1,461 @@
+/* A call joins the folder that others are using only while all in it can cross. Otherwise the folder is
+ * retired: its calls keep it, and go on syncing, and later calls get a new one. So no call obeys a setting
+ * that an earlier one planted, or lends its git:write to what an earlier one was not allowed to do. */
+#include "git/session.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "git/place.h"
+
+#define STEP "make a private git folder"
+/* How often the folders in use are synced. */
+#define LIVE_INTERVAL (100 * MILLISECOND)
+/* Nearly all that git does changes the top of its folder, so that is looked at in between: after this share
+ * of the time since a call began or git was last seen at work, and no sooner than the pause. */
+#define GLANCE_SHARE 32
+#define GLANCE_PAUSE (2 * MILLISECOND)
+#define WAITING_REST 20
+/* How long a call that starts, and one that ends, waits for another's git to finish a step. */
+#define BEGIN_PATIENCE (100 * MILLISECOND)
+#define END_PATIENCE SECOND
+#define RETRY_PAUSE (5 * MILLISECOND)
+
+struct folder {
+    char *common;
+    struct buf key;
+    struct git_place place;
+    struct git_memory memory;
+    unsigned holders;
+    struct git_lease *users; /* those that have begun */
+    atomic_bool retired;
+    bool abandoned;              /* a call may still be running in it */
+    int64_t synced, rests_until; /* when the last sync ended, and when the next may begin */
+    int64_t top_changed; /* the private folder's own ctime before that sync; 0 if it has to be repeated */
+    /* From syncs in the middle of calls, for the next that ends. */
+    struct strv notes;
+    struct error error;
+    struct folder *next;
+};
+
+struct git_session {
+    const struct workspace *workspace;
+    pthread_mutex_t lock; /* held throughout a sync */
+    pthread_cond_t wake;
+    pthread_t thread;
+    bool started, closing;
+    int64_t last_activity;
+    atomic_uint running; /* leases that have begun */
+    struct folder *folders;
+};
+
+struct git_lease {
+    struct git_session *session;
+    struct folder *folder;
+    const struct cleanup *cleanup;
+    size_t unit;
+    bool begun;
+    uint64_t crossings;
+    struct git_lease *next;
+};
+
+static bool may_rewrite(const struct git_lease *lease)
+{
+    return lease->cleanup->of[CLEANUP_GIT_WRITE].count;
+}
+
+static enum git_sync_result sync_as(const struct git_lease *lease, struct quarantine *quarantine,
+                                    enum git_moment moment, bool thorough)
+{
+    struct folder *folder = lease->folder;
+    enum git_sync_result result = git_sync(&(struct git_sync_request){
+        quarantine, lease->cleanup, lease->unit, folder->place.path, &folder->memory, moment, thorough});
+    if (result == GIT_SPOILT || result == GIT_UNFINISHED)
+        folder->retired = true;
+    return result;
+}
+
+static int64_t read_top_time(const struct folder *folder)
+{
+    struct identity identity;
+    AUTO_FREE char *path = path_join(folder->place.path, GIT_PLACE_PRIVATE);
+    return identity_read(AT_FDCWD, path, &identity) == 0 ? identity.changed : 0;
+}
+
+static enum git_sync_result sync_live(const struct git_lease *lease)
+{
+    struct folder *folder = lease->folder;
+    struct quarantine quarantine = {lease->session->workspace, &folder->notes, .error = folder->error};
+    int64_t began = clock_now(), top_changed = read_top_time(folder);
+    enum git_sync_result result = sync_as(lease, &quarantine, GIT_DURING, false);
+    folder->error = quarantine.error;
+    quarantine_close(&quarantine);
+    folder->top_changed = result == GIT_BUSY ? 0 : top_changed;
+    folder->synced = clock_now();
+    /* Syncs must not take up a whole core, least of all those that get nowhere. */
+    folder->rests_until =
+        folder->synced + (folder->synced - began) * (result == GIT_WAITING ? WAITING_REST : 1);
+    return result;
+}
+
+static void sync_if_due(struct git_session *session, struct folder *folder)
+{
+    int64_t now = clock_now();
+    if (!folder->users || now < folder->rests_until)
+        return;
+    bool stirred = read_top_time(folder) != folder->top_changed;
+    if (stirred && folder->top_changed)
+        session->last_activity = now;
+    if (stirred || now >= folder->synced + LIVE_INTERVAL)
+        sync_live(folder->users);
+}
+
+static void *keep_in_sync(void *argument)
+{
+    struct git_session *session = argument;
+    pthread_mutex_lock(&session->lock);
+    while (!session->closing) {
+        int64_t now = clock_now(), pause = GLANCE_PAUSE + (now - session->last_activity) / GLANCE_SHARE;
+        int64_t deadline = now + (pause < LIVE_INTERVAL ? pause : LIVE_INTERVAL);
+        struct timespec until = {deadline / SECOND, deadline % SECOND * 1000};
+        if (!session->running)
+            pthread_cond_wait(&session->wake, &session->lock);
+        else if (pthread_cond_timedwait(&session->wake, &session->lock, &until) == ETIMEDOUT)
+            for (struct folder *folder = session->folders; folder; folder = folder->next)
+                sync_if_due(session, folder);
+    }
+    pthread_mutex_unlock(&session->lock);
+    return NULL;
+}
+
+static int start_thread(struct git_session *session, struct error *error)
+{
+    sigset_t all, before;
+    if (session->started)
+        return 0;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int code = pthread_create(&session->thread, NULL, keep_in_sync, session);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    session->started = code == 0;
+    return code ? error_from(error, -code, STEP, "cannot start a thread to keep it in sync") : 0;
+}
+
+struct git_session *git_session_new(const struct workspace *workspace)
+{
+    pthread_condattr_t attributes;
+    struct git_session *session = xalloc(sizeof *session);
+    *session = (struct git_session){workspace, PTHREAD_MUTEX_INITIALIZER};
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(&session->wake, &attributes);
+    return session;
+}
+
+static void folder_free(struct folder *folder)
+{
+    if (folder->retired && !folder->abandoned)
+        git_place_discard(&folder->place);
+    else
+        git_place_release(&folder->place, folder->abandoned ? NULL : &folder->memory);
+    git_memory_free(&folder->memory);
+    strv_free(&folder->notes);
+    buf_free(&folder->key);
+    free(folder->common);
+    free(folder);
+}
+
+static void drop_retired(struct git_session *session)
+{
+    for (struct folder **link = &session->folders, *folder; (folder = *link);) {
+        if (folder->retired && !folder->holders) {
+            *link = folder->next;
+            folder_free(folder);
+        } else {
+            link = &folder->next;
+        }
+    }
+}
+
+void git_session_free(struct git_session *session)
+{
+    if (!session)
+        return;
+    pthread_mutex_lock(&session->lock);
+    session->closing = true;
+    pthread_cond_signal(&session->wake);
+    pthread_mutex_unlock(&session->lock);
+    if (session->started)
+        pthread_join(session->thread, NULL);
+    for (struct folder *folder; (folder = session->folders); folder_free(folder))
+        session->folders = folder->next;
+    pthread_cond_destroy(&session->wake);
+    free(session);
+}
+
+void git_session_flush(struct git_session *session)
+{
+    if (!session->running)
+        return;
+    pthread_mutex_lock(&session->lock);
+    for (struct folder *folder = session->folders; folder; folder = folder->next)
+        if (folder->users)
+            sync_live(folder->users);
+    pthread_mutex_unlock(&session->lock);
+}
+
+static bool has_key(const struct folder *folder, const struct buf *key)
+{
+    return folder->key.length == key->length && memcmp(folder->key.data, key->data, key->length) == 0;
+}
+
+static int find_folder(struct git_session *session, const char *common, const struct git_layout *layout,
+                       struct folder **found)
+{
+    for (struct folder *folder = session->folders; folder; folder = folder->next) {
+        if (folder->retired || !text_equal(folder->common, common))
+            continue;
+        folder->retired = !has_key(folder, &layout->key);
+        if (!folder->retired) {
+            *found = folder;
+            return 0;
+        }
+    }
+    drop_retired(session);
+    struct folder *made = xalloc(sizeof *made);
+    int r = git_place_claim(session->workspace, common, layout, &made->place, &made->memory);
+    if (r < 0) {
+        folder_free(made);
+        return r;
+    }
+    made->common = xstrdup(common);
+    made->memory.alternates = xstrdup(layout->alternates.data);
+    buf_add(&made->key, layout->key.data, layout->key.length);
+    made->next = session->folders;
+    *found = session->folders = made;
+    return 0;
+}
+
+int git_lease_open(struct git_session *session, struct cleanup *cleanup, size_t unit, struct view *view,
+                   struct git_lease **lease, struct error *error)
+{
+    const char *common = cleanup->of[CLEANUP_SYNC].items[unit];
+    AUTO_GIT_LAYOUT struct git_layout layout = {0};
+    struct folder *folder = NULL;
+    pthread_mutex_lock(&session->lock);
+    int r = git_layout_read(cleanup, unit, &layout);
+    if (r == 0 && (r = find_folder(session, common, &layout, &folder)) == 0) {
+        folder->holders++;
+        git_private_mount(&layout, common, folder->place.path, view);
+        strv_add(&cleanup->of[CLEANUP_PRIVATE], folder->place.path);
+        *lease = xalloc(sizeof **lease);
+        **lease = (struct git_lease){session, folder, cleanup, unit};
+    }
+    pthread_mutex_unlock(&session->lock);
+    if (r == 0)
+        return 0;
+    AUTO_FREE char *shown = text_visible(common);
+    error_from(error, r, STEP, "cannot copy from %s to %s", shown, session->workspace->state);
+    return error_remedy(error, "Check the permissions of the one and the free space of the other");
+}
+
+bool git_lease_is_current(struct git_lease *lease)
+{
+    AUTO_GIT_LAYOUT struct git_layout layout = {0};
+    return !lease->folder->retired && git_layout_read(lease->cleanup, lease->unit, &layout) == 0 &&
+           has_key(lease->folder, &layout.key);
+}
+
+static int refresh_idle(struct git_lease *lease, struct error *error)
+{
+    struct folder *folder = lease->folder;
+    bool is_new = !folder->memory.host.folders.count;
+    struct quarantine quarantine = {lease->session->workspace, &folder->notes};
+    enum git_sync_result result = sync_as(lease, &quarantine, GIT_BEFORE, false);
+    quarantine_close(&quarantine);
+    if (result == GIT_SYNCED || !is_new)
+        return 0;
+    AUTO_FREE char *shown = text_visible(quarantine.error.cause);
+    error_set(error, quarantine.error.code, STEP, "%s", shown);
+    return error_remedy(error, "Check the permissions of the git folder, and the free space in %s",
+                        lease->session->workspace->state);
+}
+
+static void refresh_shared(struct folder *folder)
+{
+    enum git_sync_result result;
+    int64_t deadline = clock_now() + BEGIN_PATIENCE;
+    while (((result = sync_live(folder->users)) == GIT_BUSY || result == GIT_BEHIND) &&
+           clock_now() < deadline)
+        usleep(RETRY_PAUSE);
+    if (result == GIT_WAITING)
+        folder->retired = true;
+}
+
+static int join(struct git_lease *lease, struct error *error)
+{
+    struct folder *folder = lease->folder;
+    int r = start_thread(lease->session, error);
+    if (r == 0 && !folder->retired && !folder->users)
+        r = refresh_idle(lease, error);
+    else if (r == 0 && !folder->retired)
+        refresh_shared(folder);
+    if (r < 0 || folder->retired)
+        return r < 0 ? r : error_set(error, ESTALE, STEP, "it kept changing");
+    if (may_rewrite(lease) && !folder->memory.write_since)
+        r = git_place_mark(&folder->place, GIT_PLACE_WRITING, &folder->memory.write_since);
+    else if (!folder->users)
+        r = git_place_mark(&folder->place, GIT_PLACE_ADDING, NULL);
+    if (r < 0)
+        return error_from(error, r, STEP, "cannot write in %s", folder->place.path);
+    lease->begun = true;
+    lease->crossings = folder->memory.crossings;
+    lease->next = folder->users;
+    folder->users = lease;
+    lease->session->last_activity = clock_now();
+    if (!lease->next) {
+        folder->synced = lease->session->last_activity;
+        folder->top_changed = read_top_time(folder);
+    }
+    lease->session->running++;
+    pthread_cond_signal(&lease->session->wake);
+    return 0;
+}
+
+int git_lease_begin(struct git_lease *lease, struct error *error)
+{
+    pthread_mutex_lock(&lease->session->lock);
+    int r = join(lease, error);
+    pthread_mutex_unlock(&lease->session->lock);
+    return r;
+}
+
+static void leave(struct git_lease *lease)
+{
+    struct git_lease **link = &lease->folder->users;
+    while (*link != lease)
+        link = &(*link)->next;
+    *link = lease->next;
+    lease->begun = false;
+    lease->session->running--;
+}
+
+static void end_among_others(struct git_lease *lease, struct quarantine *quarantine, bool killed)
+{
+    struct folder *folder = lease->folder;
+    enum git_sync_result result;
+    int64_t deadline = clock_now() + END_PATIENCE;
+    while ((result = sync_as(lease, quarantine, GIT_DURING, true)) == GIT_BUSY && clock_now() < deadline)
+        usleep(RETRY_PAUSE);
+    if (result == GIT_BUSY || result == GIT_WAITING)
+        sync_as(lease, quarantine, GIT_AFTER, true);
+    /* They may be those of a git that was killed, and would stop every later call. */
+    if (killed && folder->memory.has_locks)
+        folder->retired = true;
+    for (const struct git_lease *other = folder->users; other; other = other->next)
+        if (may_rewrite(other))
+            return;
+    if (folder->memory.write_since && git_place_mark(&folder->place, GIT_PLACE_ADDING, NULL) < 0)
+        folder->retired = true;
+    folder->memory.write_since = 0;
+}
+
+static void end_last(struct git_lease *lease, struct quarantine *quarantine)
+{
+    struct folder *folder = lease->folder;
+    enum git_sync_result result = sync_as(lease, quarantine, GIT_LAST, true);
+    folder->memory.write_since = 0;
+    /* Another stile, or the next call of this one, finds it through the journal. */
+    if (result == GIT_UNFINISHED) {
+        git_place_release(&folder->place, NULL);
+    } else if (!folder->abandoned &&
+               (folder->retired || git_place_mark(&folder->place, GIT_PLACE_IDLE, NULL) < 0)) {
+        folder->retired = true;
+        git_place_discard(&folder->place);
+    }
+}
+
+bool git_lease_end(struct git_lease *lease, struct quarantine *quarantine, bool killed)
+{
+    struct folder *folder = lease->folder;
+    if (!lease->begun)
+        return false;
+    pthread_mutex_lock(&lease->session->lock);
+    leave(lease);
+    strv_add_all(quarantine->notes, &folder->notes);
+    strv_free(&folder->notes);
+    if (folder->error.code && !quarantine->error.code)
+        quarantine->error = folder->error;
+    else if (folder->error.code)
+        strv_add_owned(quarantine->notes, error_message(&folder->error));
+    folder->error.code = 0;
+    if (folder->users)
+        end_among_others(lease, quarantine, killed);
+    else
+        end_last(lease, quarantine);
+    bool landed = folder->memory.crossings != lease->crossings;
+    pthread_mutex_unlock(&lease->session->lock);
+    return landed;
+}
+
+void git_lease_cancel(struct git_lease *lease)
+{
+    struct folder *folder = lease->folder;
+    struct strv notes = {0};
+    struct quarantine quarantine = {lease->session->workspace, &notes, INT64_MAX};
+    git_lease_end(lease, &quarantine, false);
+    /* They are about the other calls. */
+    pthread_mutex_lock(&lease->session->lock);
+    strv_add_all(&folder->notes, &notes);
+    if (quarantine.error.code)
+        folder->error = quarantine.error;
+    pthread_mutex_unlock(&lease->session->lock);
+    quarantine_close(&quarantine);
+    strv_free(&notes);
+}
+
+void git_lease_close(struct git_lease *lease)
+{
+    if (!lease)
+        return;
+    pthread_mutex_lock(&lease->session->lock);
+    if (lease->begun) {
+        leave(lease);
+        lease->folder->abandoned = lease->folder->retired = true;
+    }
+    lease->folder->holders--;
+    drop_retired(lease->session);
+    pthread_mutex_unlock(&lease->session->lock);
+    free(lease);
+}
+
+void git_recover(struct quarantine *quarantine, const struct cleanup *cleanup, const struct journal *journal)
+{
+    const struct strv *places = &cleanup->of[CLEANUP_PRIVATE];
+    for (size_t unit = 0;
+         unit < cleanup->of[CLEANUP_SYNC].count && unit < cleanup->of[CLEANUP_MAIN_TREE].count; unit++) {
+        AUTO(git_memory_free) struct git_memory memory = {0};
+        struct git_place place = {.owner = -1};
+        /* The first release kept a folder for each call with git:write, beside its journal. */
+        if (!places->count) {
+            place.path = xformat("%s/%zu", journal->folder, unit);
+            memory.write_since = 1;
+        } else if (unit >= places->count || !git_place_inherit(places->items[unit], &place, &memory)) {
+            continue;
+        }
+        if (git_sync(&(struct git_sync_request){quarantine, cleanup, unit, place.path, &memory,
+                                                GIT_RECOVERY}) == GIT_UNFINISHED)
+            git_place_release(&place, NULL);
+        else
+            git_place_discard(&place);
+    }
+}

@@ -1,0 +1,36 @@
+/* A session's private git folders: one for each repository, shared by all calls that may change it, and
+ * synced before, during and after each of them. Every function but the first two may be called from any
+ * thread. */
+#pragma once
+
+#include "model/view.h"
+#include "workspace/cleanup.h"
+#include "workspace/quarantine.h"
+
+struct git_session;
+/* One sandbox's use of one private folder. */
+struct git_lease;
+
+struct git_session *git_session_new(const struct workspace *workspace);
+/* Every lease has been closed. Accepts NULL. */
+void git_session_free(struct git_session *session);
+/* Lands what running calls have done so far, for one that is about to see the real folders. */
+void git_session_flush(struct git_session *session);
+
+/* For the git folder at position `unit` of CLEANUP_SYNC: adds its mounts to the view, and its place to
+ * CLEANUP_PRIVATE. `cleanup` must outlive the lease. */
+MUST_CHECK int git_lease_open(struct git_session *session, struct cleanup *cleanup, size_t unit,
+                              struct view *view, struct git_lease **lease, struct error *error);
+bool git_lease_is_current(struct git_lease *lease);
+/* Right before the command is released, once the journal has `cleanup`. -ESTALE if it needs a new lease. */
+MUST_CHECK int git_lease_begin(struct git_lease *lease, struct error *error);
+/* Once the call's processes are dead. `killed` is whether stile ended any of them. Returns whether changes
+ * have landed since the call began. Does nothing for a lease that has not begun. */
+bool git_lease_end(struct git_lease *lease, struct quarantine *quarantine, bool killed);
+/* Instead, if the command is not released after all. */
+void git_lease_cancel(struct git_lease *lease);
+/* One that has begun and not ended leaves its folder for git_recover. Accepts NULL. */
+void git_lease_close(struct git_lease *lease);
+
+/* Lands what is in the private folders of a call whose stile was killed. */
+void git_recover(struct quarantine *quarantine, const struct cleanup *cleanup, const struct journal *journal);

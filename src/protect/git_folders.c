@@ -1,0 +1,169 @@
+#include "protect/git_folders.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "git/private.h"
+#include "git/settings.h"
+#include "protect/match.h"
+#include "protect/removable.h"
+
+static const char *obstacle(const struct workspace *workspace, const struct repository *repository)
+{
+    if ((!path_within(repository->tree, &workspace->writable) &&
+         !workspace_is_repo(workspace, repository->tree)) ||
+        (path_within(repository->common, &workspace->roots) &&
+         !path_within(repository->common, &workspace->writable)))
+        return "it is not among the --writable paths";
+    return protect_reason(workspace, repository->tree) ? "its work tree is protected"
+                                                       : git_private_obstacle(workspace, repository->common);
+}
+
+/* Work trees that share a git folder share its private copy. */
+static void open_for_writing(struct protect_plan *plan, struct cleanup *cleanup,
+                             const struct repository *repository)
+{
+    struct strv *folders = &cleanup->of[CLEANUP_SYNC], *trees = &cleanup->of[CLEANUP_MAIN_TREE];
+    const char *why = obstacle(plan->workspace, repository);
+    if (why) {
+        AUTO_FREE char *shown = text_visible(repository->common);
+        strv_format(&plan->hints, "%s stayed read-only, whatever the call's access, because %s.", shown, why);
+        return;
+    }
+    strv_add_once(folders, repository->common);
+    if (trees->count < folders->count)
+        strv_add(trees, "");
+    for (size_t i = 0; repository->main && i < folders->count; i++) {
+        if (text_equal(folders->items[i], repository->common) && !trees->items[i][0]) {
+            free(trees->items[i]);
+            trees->items[i] = xstrdup(repository->tree);
+        }
+    }
+}
+
+static bool is_partly_hidden(const struct workspace *workspace, const char *common)
+{
+    STRV_FOREACH (path, &workspace->hidden)
+        if (path_beneath(path, common) || path_beneath(common, path))
+            return true;
+    return false;
+}
+
+static bool has_folder(const char *common, const char *name)
+{
+    struct identity identity;
+    AUTO_FREE char *path = path_join(common, name);
+    return identity_read(AT_FDCWD, path, &identity) == 0 && identity.type == S_IFDIR;
+}
+
+static bool is_partial_clone(const char *common)
+{
+    AUTO_FREE char *path = path_join(common, "config");
+    AUTO_BUF struct buf config = {0};
+    return nofollow_read(AT_FDCWD, path, GIT_CONFIG_LIMIT, &config) == 0 &&
+           git_settings_format(&config).partial;
+}
+
+static void show_read_only(const struct workspace *workspace, const char *common, struct view *view)
+{
+    if (!path_within(common, &workspace->roots))
+        view_add(view, VIEW_READ, common, NULL);
+    /* Even `git status` makes LFS write there. */
+    AUTO_FREE char *lfs = path_join(common, "lfs");
+    if (has_folder(common, "lfs"))
+        view_add(view, VIEW_SCRATCH, lfs, NULL);
+}
+
+/* Where no object folder is covered, one link does what a mount for each would. */
+static void show_objects(const struct workspace *workspace, const struct strv *read_only, bool any_private,
+                         struct view *view)
+{
+    AUTO_STRV struct strv shown = {0};
+    bool any_covered = any_private;
+    STRV_FOREACH (common, read_only) {
+        if (is_partly_hidden(workspace, common) || !has_folder(common, "objects"))
+            continue;
+        strv_add(&shown, common);
+        if (is_partial_clone(common)) {
+            git_add_scratch_objects(common, view);
+            any_covered = true;
+        }
+    }
+    STRV_FOREACH (common, &shown)
+        if (any_covered)
+            git_show_real_objects(common, view);
+    if (!any_covered && shown.count)
+        view_add(view, VIEW_LINK, GIT_REAL_PREFIX, "/");
+}
+
+static bool has_attached_trees(const struct protect_plan *plan)
+{
+    AUTO_STRV struct strv trees = {0};
+    removable_find(plan, &(struct strv){(char *[]){"", NULL}, 1}, &trees);
+    for (size_t i = 0; i < plan->repository_count; i++)
+        if (has_folder(plan->repositories[i].common, "modules"))
+            return true;
+    return trees.count;
+}
+
+int git_folders_show(const struct protection_request *request, struct protect_plan *plan,
+                     struct cleanup *cleanup, struct view *view, struct git_leases *leases,
+                     struct error *error)
+{
+    const struct strv *synced = &cleanup->of[CLEANUP_SYNC];
+    AUTO_STRV struct strv read_only = {0};
+    for (size_t i = 0; request->git != GIT_ACCESS_READ && i < plan->repository_count; i++)
+        open_for_writing(plan, cleanup, &plan->repositories[i]);
+    for (size_t i = 0; i < plan->repository_count; i++)
+        if (!strv_has(synced, plan->repositories[i].common))
+            strv_add_once(&read_only, plan->repositories[i].common);
+    STRV_FOREACH (common, &read_only)
+        show_read_only(plan->workspace, common, view);
+    if (request->runs_command)
+        show_objects(plan->workspace, &read_only, synced->count, view);
+    if (request->git == GIT_ACCESS_WRITE && has_attached_trees(plan))
+        strv_add(&plan->hints, "A call cannot move a submodule or worktree, or initialise a submodule a "
+                               "second time. Do that outside stile.");
+    if (request->git == GIT_ACCESS_WRITE)
+        strv_add(&cleanup->of[CLEANUP_GIT_WRITE], plan->workspace->path);
+    if (plan->workspace->repo)
+        strv_add(&cleanup->of[CLEANUP_REPO], plan->workspace->repo);
+    leases->items = xalloc((synced->count + 1) * sizeof(struct git_lease *));
+    for (; leases->count < synced->count; leases->count++) {
+        int r = git_lease_open(request->git_session, cleanup, leases->count, view,
+                               &leases->items[leases->count], error);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+void git_leases_close(struct git_leases *leases)
+{
+    for (size_t i = 0; i < leases->count; i++)
+        git_lease_close(leases->items[i]);
+    free(leases->items);
+    *leases = (struct git_leases){0};
+}
+
+void git_folders_explain(const struct protect_plan *plan, const struct view *view, struct strv *notes)
+{
+    AUTO_STRV struct strv folders = {0};
+    for (size_t i = 0; i < plan->repository_count; i++)
+        git_list_alternates(plan->repositories[i].common, &folders);
+    STRV_FOREACH (folder, &folders) {
+        const struct view_entry *entry = view_find(view, folder);
+        if ((entry && view_kind_shows_host(entry->kind)) || access(folder, F_OK) < 0)
+            continue;
+        AUTO_BUF struct buf quoted = {0};
+        text_add_quoted(&quoted, folder);
+        AUTO_FREE char *shown = text_visible(quoted.data);
+        AUTO_FREE char *note = xformat("The repository borrows objects from a folder outside the sandbox's "
+                                       "view; --read %s would show it.",
+                                       shown);
+        strv_add_once(notes, note);
+    }
+}
