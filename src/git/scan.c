@@ -16,8 +16,7 @@
 #include "base/text.h"
 
 #define NANOSECONDS 1000000000LL
-/* Two changes within this time may get the same time. */
-#define FINE_TICK (NANOSECONDS / 50)
+/* Some file systems keep only even seconds. The others take their times from the kernel's coarse clock. */
 #define COARSE_TICK (2 * NANOSECONDS)
 /* This many folders of refs, if they are this small, are listed each time, for those who edit refs by hand.
  */
@@ -89,7 +88,7 @@ static int64_t ctime_of(const struct stat *status)
 
 static int64_t settled_before(const struct walk *walk, const struct stat *status)
 {
-    return walk->began - (status->st_ctim.tv_nsec ? FINE_TICK : COARSE_TICK);
+    return walk->began - (status->st_ctim.tv_nsec ? 0 : COARSE_TICK);
 }
 
 static DIR *list(int root, const char *path)
@@ -211,7 +210,7 @@ static int visit(struct walk *walk, const char *path)
 int git_scan(struct git_scan *scan)
 {
     struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
     struct walk walk = {scan, now.tv_sec * NANOSECONDS + now.tv_nsec};
     enqueue(&walk, "");
     /* Each after the folder above it, which may have to be opened up first. */

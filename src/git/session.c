@@ -39,7 +39,7 @@ struct folder {
     struct git_lease *users; /* those that have begun */
     atomic_bool retired;
     bool abandoned;              /* a call may still be running in it */
-    int64_t synced, rests_until; /* when the last sync ended, and when the next may begin */
+    int64_t synced, rests_until; /* when the last sync both ways ended, and when the next may begin */
     int64_t top_changed; /* the private folder's own ctime before that sync; 0 if it has to be repeated */
     /* From syncs in the middle of calls, for the next that ends. */
     struct strv notes;
@@ -74,11 +74,11 @@ static bool may_rewrite(const struct git_lease *lease)
 }
 
 static enum git_sync_result sync_as(const struct git_lease *lease, struct quarantine *quarantine,
-                                    enum git_moment moment, bool thorough)
+                                    enum git_moment moment, enum git_extent extent)
 {
     struct folder *folder = lease->folder;
     enum git_sync_result result = git_sync(&(struct git_sync_request){
-        quarantine, lease->cleanup, lease->unit, folder->place.path, &folder->memory, moment, thorough});
+        quarantine, lease->cleanup, lease->unit, folder->place.path, &folder->memory, moment, extent});
     if (result == GIT_SPOILT || result == GIT_UNFINISHED)
         folder->retired = true;
     return result;
@@ -91,19 +91,20 @@ static int64_t read_top_time(const struct folder *folder)
     return identity_read(AT_FDCWD, path, &identity) == 0 ? identity.changed : 0;
 }
 
-static enum git_sync_result sync_live(const struct git_lease *lease)
+static enum git_sync_result sync_live(const struct git_lease *lease, enum git_extent extent)
 {
     struct folder *folder = lease->folder;
     struct quarantine quarantine = {lease->session->workspace, &folder->notes, .error = folder->error};
     int64_t began = clock_now(), top_changed = read_top_time(folder);
-    enum git_sync_result result = sync_as(lease, &quarantine, GIT_DURING, false);
+    enum git_sync_result result = sync_as(lease, &quarantine, GIT_DURING, extent);
     folder->error = quarantine.error;
     quarantine_close(&quarantine);
     folder->top_changed = result == GIT_BUSY ? 0 : top_changed;
-    folder->synced = clock_now();
+    int64_t now = clock_now();
+    if (extent == GIT_BOTH_WAYS)
+        folder->synced = now;
     /* Syncs must not take up a whole core, least of all those that get nowhere. */
-    folder->rests_until =
-        folder->synced + (folder->synced - began) * (result == GIT_WAITING ? WAITING_REST : 1);
+    folder->rests_until = now + (now - began) * (result == GIT_WAITING ? WAITING_REST : 1);
     return result;
 }
 
@@ -115,8 +116,9 @@ static void sync_if_due(struct git_session *session, struct folder *folder)
     bool stirred = read_top_time(folder) != folder->top_changed;
     if (stirred && folder->top_changed)
         session->last_activity = now;
-    if (stirred || now >= folder->synced + LIVE_INTERVAL)
-        sync_live(folder->users);
+    bool due = now >= folder->synced + LIVE_INTERVAL;
+    if (stirred || due)
+        sync_live(folder->users, due ? GIT_BOTH_WAYS : GIT_OUTWARD);
 }
 
 static void *keep_in_sync(void *argument)
@@ -209,7 +211,7 @@ void git_session_flush(struct git_session *session)
     pthread_mutex_lock(&session->lock);
     for (struct folder *folder = session->folders; folder; folder = folder->next)
         if (folder->users)
-            sync_live(folder->users);
+            sync_live(folder->users, GIT_BOTH_WAYS);
     pthread_mutex_unlock(&session->lock);
 }
 
@@ -280,7 +282,7 @@ static int refresh_idle(struct git_lease *lease, struct error *error)
     struct folder *folder = lease->folder;
     bool is_new = !folder->memory.host.folders.count;
     struct quarantine quarantine = {lease->session->workspace, &folder->notes};
-    enum git_sync_result result = sync_as(lease, &quarantine, GIT_BEFORE, false);
+    enum git_sync_result result = sync_as(lease, &quarantine, GIT_BEFORE, GIT_BOTH_WAYS);
     quarantine_close(&quarantine);
     if (result == GIT_SYNCED || !is_new)
         return 0;
@@ -294,7 +296,7 @@ static void refresh_shared(struct folder *folder)
 {
     enum git_sync_result result;
     int64_t deadline = clock_now() + BEGIN_PATIENCE;
-    while (((result = sync_live(folder->users)) == GIT_BUSY || result == GIT_BEHIND) &&
+    while (((result = sync_live(folder->users, GIT_BOTH_WAYS)) == GIT_BUSY || result == GIT_BEHIND) &&
            clock_now() < deadline)
         usleep(RETRY_PAUSE);
     if (result == GIT_WAITING)
@@ -354,10 +356,11 @@ static void end_among_others(struct git_lease *lease, struct quarantine *quarant
     struct folder *folder = lease->folder;
     enum git_sync_result result;
     int64_t deadline = clock_now() + END_PATIENCE;
-    while ((result = sync_as(lease, quarantine, GIT_DURING, true)) == GIT_BUSY && clock_now() < deadline)
+    while ((result = sync_as(lease, quarantine, GIT_DURING, GIT_THOROUGH)) == GIT_BUSY &&
+           clock_now() < deadline)
         usleep(RETRY_PAUSE);
     if (result == GIT_BUSY || result == GIT_WAITING)
-        sync_as(lease, quarantine, GIT_AFTER, true);
+        sync_as(lease, quarantine, GIT_AFTER, GIT_THOROUGH);
     /* They may be those of a git that was killed, and would stop every later call. */
     if (killed && folder->memory.has_locks)
         folder->retired = true;
@@ -372,7 +375,7 @@ static void end_among_others(struct git_lease *lease, struct quarantine *quarant
 static void end_last(struct git_lease *lease, struct quarantine *quarantine)
 {
     struct folder *folder = lease->folder;
-    enum git_sync_result result = sync_as(lease, quarantine, GIT_LAST, true);
+    enum git_sync_result result = sync_as(lease, quarantine, GIT_LAST, GIT_THOROUGH);
     folder->memory.write_since = 0;
     /* Another stile, or the next call of this one, finds it through the journal. */
     if (result == GIT_UNFINISHED) {

@@ -76,7 +76,7 @@ static int send_changes(struct git_sync *sync)
     sync->memory->has_locks = sync->private_scan.locks.count;
     if ((r = sync_take_snapshot(sync)) < 0)
         return r;
-    if (sync->moment == GIT_DURING && !sync->seen.count && !sync->thorough)
+    if (sync->moment == GIT_DURING && !sync->seen.count && sync->extent != GIT_THOROUGH)
         return 0;
     /* git is between two steps that belong together. */
     if (sync->moment == GIT_DURING && sync->seen.count && sync->memory->has_locks)
@@ -92,11 +92,21 @@ static int send_changes(struct git_sync *sync)
     return sync_outward(sync);
 }
 
+static bool looks_at_host(const struct git_sync *sync)
+{
+    return sync->moment != GIT_LAST && (sync->extent != GIT_OUTWARD || sync->diverged);
+}
+
 static int receive_changes(struct git_sync *sync)
 {
     /* Not in the middle of another stile's sync. */
     AUTO_CLOSE int turn = git_lock_turn(sync->common, false);
     int r = sync_update_base(sync);
+    /* The next call's sync brings in the rest, or the next that goes both ways. */
+    if (r == 0 && !looks_at_host(sync)) {
+        sync->impatient = true;
+        return sync_inward(sync);
+    }
     for (int64_t deadline = clock_now() + HOST_PATIENCE; r == 0; usleep(HOST_PAUSE)) {
         sync->impatient = clock_now() > deadline;
         git_scan_free(&sync->host_scan);
@@ -178,7 +188,8 @@ static enum git_sync_result run(struct git_sync *sync)
     if (sync->moment == GIT_BEFORE)
         make_skeleton(sync);
     sync->memory->quiet_count = 0;
-    advance(&sync->memory->host, &sync->host_scan);
+    if (looks_at_host(sync))
+        advance(&sync->memory->host, &sync->host_scan);
     if (sync->moment != GIT_BEFORE && !sync->waiting)
         advance(&sync->memory->private, &sync->private_scan);
 
@@ -227,7 +238,7 @@ enum git_sync_result git_sync(const struct git_sync_request *request)
         .cleanup = request->cleanup,
         .memory = request->memory,
         .moment = request->moment,
-        .thorough = request->thorough,
+        .extent = request->extent,
         .common = common,
         .main_tree = request->cleanup->of[CLEANUP_MAIN_TREE].items[request->unit],
         .place = request->place,

@@ -31,6 +31,12 @@ enum git_moment {
     GIT_RECOVERY, /* the same, after the folder's stile was killed */
 };
 
+enum git_extent {
+    GIT_BOTH_WAYS,
+    GIT_OUTWARD,  /* the host is looked at only if it has changed what the calls did too */
+    GIT_THOROUGH, /* both ways, with the objects that nothing names yet, and without waiting for quiet */
+};
+
 struct git_sync_request {
     struct quarantine *quarantine; /* gets the notes and the failure */
     const struct cleanup *cleanup;
@@ -38,7 +44,7 @@ struct git_sync_request {
     const char *place;
     struct git_memory *memory;
     enum git_moment moment;
-    bool thorough; /* under GIT_DURING: also send objects that nothing names yet */
+    enum git_extent extent; /* under GIT_DURING */
 };
 
 enum git_sync_result {

@@ -138,8 +138,12 @@ static int add_change(struct git_sync *sync, struct git_seen *seen, struct locat
                       const struct git_rule *rule, enum git_kind kind)
 {
     struct git_change *change = sync_add(sync, seen->path, kind);
-    git_file_copy(&change->base, &seen->base);
-    git_file_copy(&change->private, &seen->private);
+    change->base = seen->base;
+    change->private = seen->private;
+    change->base.borrowed = change->private.borrowed = true;
+    /* An index is large, and is never merged in place. */
+    if (kind != GIT_INDEX)
+        git_file_copy(&change->private, &seen->private);
     if (location->prefix[0] || !rule->shared) {
         change->site = TAKE(location->prefix);
         change->tree = TAKE(location->tree);

@@ -30,6 +30,7 @@ void git_file_copy(struct git_file *into, const struct git_file *from)
     git_file_free(into);
     *into = *from;
     into->bytes = (struct buf){0};
+    into->borrowed = false;
     buf_add(&into->bytes, buf_text(&from->bytes), from->bytes.length);
 }
 
@@ -42,7 +43,8 @@ void git_file_set_text(struct git_file *file, const char *text)
 
 void git_file_free(struct git_file *file)
 {
-    buf_free(&file->bytes);
+    if (!file->borrowed)
+        buf_free(&file->bytes);
 }
 
 static int read_irregular(int folder, const char *path, struct git_file *file)

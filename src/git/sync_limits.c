@@ -194,7 +194,9 @@ static int await_quiet(struct git_sync *sync)
         memory->quiet_count = sync->seen.count;
         memory->quiet_since = clock_now();
     }
-    return sync->thorough || clock_now() > memory->quiet_since + QUIET_TIME ? 0 : sync_postpone(sync);
+    return sync->extent == GIT_THOROUGH || clock_now() > memory->quiet_since + QUIET_TIME
+               ? 0
+               : sync_postpone(sync);
 }
 
 int sync_check_limits(struct git_sync *sync)

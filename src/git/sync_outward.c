@@ -87,6 +87,7 @@ static int merge(struct git_sync *sync, struct git_change *change)
         return merge_config(sync, change, &host);
     if (git_file_equal(&host, &change->base))
         return 0;
+    sync->diverged = true;
     /* In a reftable, the refs outside "refs/" are git's notes to itself, HEAD aside. */
     bool is_note = change->kind == GIT_NOTEPAD || git_rule_find(change->path)->kind == GIT_NOTEPAD;
     if (change->optional || git_file_equal(&host, &change->private))
@@ -168,7 +169,8 @@ static bool hold_back(struct git_sync *sync)
 
 static int fill(struct git_sync *sync, const struct git_change *change)
 {
-    bool durable = change->kind != GIT_LOG && change->kind != GIT_NOTEPAD;
+    /* Like git, it does not wait for what can be made again. */
+    bool durable = change->kind != GIT_LOG && change->kind != GIT_NOTEPAD && change->kind != GIT_INDEX;
     int r = git_lock_fill(&sync->locks, change->path, &change->private.bytes,
                           change->kind == GIT_INDEX ? &change->private.time : NULL, durable);
     return r < 0 ? error_from(&sync->error, r, "", "cannot write %s", change->path) : 0;
@@ -188,6 +190,7 @@ static void skip_tables(struct git_sync *sync)
 static int prepare(struct git_sync *sync)
 {
     int r = sync->format.reftable ? sync_plan_reftable(sync) : 0;
+    sync->diverged = sync->by_plumbing;
     if (sync->by_plumbing)
         skip_tables(sync);
     SYNC_FOREACH(change, sync)

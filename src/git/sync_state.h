@@ -16,6 +16,7 @@
 struct git_file {
     bool present;   /* as a regular file */
     bool irregular; /* a symlink, whose target is in `bytes`, a named pipe or the like */
+    bool borrowed;  /* `bytes` are another file's, and are only read */
     struct buf bytes;
     struct timespec time;
     int64_t changed; /* ctime, in nanoseconds */
@@ -63,7 +64,8 @@ struct git_sync {
     const struct cleanup *cleanup;
     struct git_memory *memory;
     enum git_moment moment;
-    bool thorough;
+    enum git_extent extent;
+    bool diverged;  /* the host had changed something that the calls did */
     bool impatient; /* the host's locks have been waited for long enough */
     const char *common, *main_tree, *place, *private_path;
     int real, place_folder, base, private;

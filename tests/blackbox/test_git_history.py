@@ -232,7 +232,7 @@ def test_what_lands_is_synced_to_disk(box):
             wrapper=["strace", "-fqqy", "-e", "trace=fsync", "-o", trace])
     synced = re.findall(r"fsync\(\d+<([^>]*)>", trace.read_text())
     assert len([path for path in synced if "/objects/" in path]) == 3
-    assert {"main.lock", "index.lock"} <= {path.rsplit("/", 1)[1] for path in synced}
+    assert "main.lock" in {path.rsplit("/", 1)[1] for path in synced}
 
 
 def test_without_git_nothing_lands_and_nothing_is_lost(box):
