@@ -1,0 +1,51 @@
+/* Edits to protected files that await the operator. They are kept in the state folder, one for each path, and
+ * any number of threads and stiles may use them at once. Paths are absolute and clean. Functions that return
+ * an int return a negative errno on failure. */
+#pragma once
+
+#include "base/buf.h"
+#include "workspace/workspace.h"
+
+#define HELD_SIZE_LIMIT (4 * MIB)
+#define HELD_COUNT_LIMIT 1024
+
+/* What is at a path. A zeroed one is no file. */
+struct held_version {
+    mode_t mode;      /* S_IFREG with its permissions, or S_IFLNK */
+    struct buf bytes; /* of a symlink, its target */
+};
+
+/* Follows no symlink. -EINVAL for a folder or a special file, and -EFBIG past the limit. */
+MUST_CHECK int held_version_read(int dir, const char *path, struct held_version *version);
+/* Of the permissions, only whether it is executable counts. */
+bool held_version_equal(const struct held_version *left, const struct held_version *right);
+void held_version_free(struct held_version *version);
+#define AUTO_HELD_VERSION AUTO(held_version_free)
+/* Makes a path hold the version. An existing file is rewritten in place, so that mounts on it stay. */
+MUST_CHECK int held_version_write(const struct workspace *workspace, int dir, const char *path,
+                                  const struct held_version *version);
+
+/* Replaces any earlier edit of the path. `base` is what the host had when the edit was begun. */
+MUST_CHECK int held_put(const struct workspace *workspace, const char *path, const struct held_version *base,
+                        const struct held_version *edit);
+/* -ENOENT if there is none. */
+MUST_CHECK int held_get(const struct workspace *workspace, const char *path, struct held_version *base,
+                        struct held_version *edit);
+MUST_CHECK int held_drop(const struct workspace *workspace, const char *path);
+/* Sorted. */
+void held_list(const struct workspace *workspace, struct strv *paths);
+/* Changes whenever an edit is put or dropped. */
+int64_t held_generation(const struct workspace *workspace);
+
+enum held_outcome {
+    HELD_UNCHANGED, /* the host has that already */
+    HELD_APPLIED,   /* it is the user's own, and now on the host */
+    HELD_KEPT,
+};
+
+/* What becomes of a call's edit: it is applied if the host still has `base` and the user's own history
+ * vouches for it, and is otherwise kept. Returns a held_outcome. It may run git in a sandbox. */
+MUST_CHECK int held_offer(const struct workspace *workspace, const char *path,
+                          const struct held_version *base, const struct held_version *edit);
+/* Adds the note for the paths that a call's edits were kept for, if there are any. */
+void held_note(const struct strv *paths, struct strv *notes);
