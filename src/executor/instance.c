@@ -20,9 +20,11 @@ static uint64_t add_identities(uint64_t sum, const struct strv *paths)
 }
 
 /* A mount holds on to a file, so it goes stale when the host puts another in that file's place. */
-static uint64_t fingerprint(const struct workspace *workspace)
+static uint64_t fingerprint(const struct executor *executor)
 {
-    return add_identities(add_identities(add_identities(0, &workspace->roots), &workspace->writable),
+    const struct workspace *workspace = executor->settings.workspace;
+    uint64_t base = view_fingerprint_base(&executor->base);
+    return add_identities(add_identities(add_identities(base, &workspace->roots), &workspace->writable),
                           &workspace->read);
 }
 
@@ -37,7 +39,7 @@ static int add_roots(struct executor *executor, const struct instance_request *r
     AUTO_STRV struct strv protected = {0};
     AUTO_STRV struct strv repositories = {0};
     if (kept)
-        instance->fingerprint = fingerprint(executor->settings.workspace);
+        instance->fingerprint = fingerprint(executor);
     if (request->write)
         instance->generation = findings(executor, &protected, &repositories);
     view_add_roots(executor->settings.workspace, request->write && !request->staged, &instance->view);
@@ -173,8 +175,7 @@ int instance_build(struct executor *executor, const struct instance_request *req
 bool instance_is_current(struct executor *executor, struct instance *instance)
 {
     return (!instance->write || instance->generation == findings(executor, NULL, NULL)) &&
-           protection_is_current(instance->protection) &&
-           instance->fingerprint == fingerprint(executor->settings.workspace) &&
+           protection_is_current(instance->protection) && instance->fingerprint == fingerprint(executor) &&
            sandbox_is_current(instance->sandbox);
 }
 

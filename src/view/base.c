@@ -1,10 +1,12 @@
 #include "view/base.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/nofollow.h"
 #include "base/path.h"
 #include "view/git_identity.h"
 #include "view/system.h"
@@ -24,6 +26,22 @@ void view_add_base(const struct workspace *workspace, const struct view *system,
     STRV_FOREACH (path, &workspace->read)
         view_add(view, VIEW_READ, path, NULL);
     view_add(view, VIEW_HIDE, workspace->state_root, NULL);
+}
+
+uint64_t view_fingerprint_base(const struct view *base)
+{
+    uint64_t sum = 0;
+    for (const struct view_entry *entry = base->entries; entry < base->entries + base->count; entry++) {
+        struct identity file;
+        if (entry->kind != VIEW_TOOLCHAIN && entry->kind != VIEW_HIDE && entry->kind != VIEW_SYSTEM_FILE)
+            continue;
+        sum *= 31;
+        /* A cover does not keep its file, so the next one may get the same inode number. */
+        if (identity_read(AT_FDCWD, entry->source ? entry->source : entry->path, &file) == 0)
+            sum += (file.inode ^ file.device << 32) * 31 +
+                   (uint64_t)(S_ISDIR(file.type) ? file.born : file.changed);
+    }
+    return sum;
 }
 
 int view_make_home(const struct workspace *workspace, struct error *error)

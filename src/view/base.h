@@ -11,6 +11,9 @@
 /* The system, toolchains, git identity, scratch space and what the operator asked to read: all but /proc,
  * resolv.conf, HOME and the roots. */
 void view_add_base(const struct workspace *workspace, const struct view *system, struct view *view);
+/* Changes when the host replaces a toolchain, a hidden file or a system file that is mounted by itself. A
+ * sandbox that was built before then shows the old file, or has lost the cover over the new one. */
+uint64_t view_fingerprint_base(const struct view *base);
 
 /* The host's places that every sandbox of this workspace shows. */
 void view_visible_places(const struct workspace *workspace, struct strv *places);

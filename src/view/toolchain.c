@@ -315,7 +315,7 @@ static void show_link_target(struct toolchain_search *search, const char *link, 
     char *modules = strstr(folder, "/node_modules/");
     if (modules) {
         modules[strlen("/node_modules")] = '\0';
-        show(search, folder, (struct reason){"a Node.js package", link});
+        show_screened(search, folder, SCREEN_NAMES, (struct reason){"a Node.js package", link});
         return;
     }
     show_manager_of(search, folder, link);

@@ -156,9 +156,33 @@ def test_a_toolchain_may_go_in_mid_session(box):
         (box.home / "linked").rename(box.home / "moved")
         link(box.home / "linked", "moved")
         (box.home / "kept/bin/api-token").unlink()
-        # The first calls may get sandboxes that were built before.
         for _ in range(5):
             assert mcp.out("kept; cat ~/*/bin/api-token; true") == "works\n"
+
+
+@pytest.mark.parametrize("replace", ["echo FAKE-KEY > ~/new; mv ~/new {0}", "rm {0}; echo FAKE-KEY > {0}"])
+def test_a_secret_that_is_replaced_in_mid_session_stays_hidden(box, replace):
+    script(box.home, "corp/bin/tool")
+    token = plant(box.home, "corp/bin/api-token")
+    with Mcp(box, "--auto", env=on_path(box, box.home / "corp/bin")) as mcp:
+        for _ in range(4):
+            assert "FAKE-KEY" not in mcp.call("read_file", {"path": str(token)})["text"]
+            assert mcp.out(f"cat {token}") == ""
+            box.host(replace.format(token))
+
+
+def test_a_program_that_is_replaced_in_mid_session_is_the_one_that_runs(box):
+    link(box.home / "bin/tool", script(box.home, "dotfiles/tool"))
+    with Mcp(box, "--auto", env=on_path(box, box.home / "bin")) as mcp:
+        for version in range(6):
+            script(box.home, "new", f"echo {version}").rename(box.home / "dotfiles/tool")
+            assert [mcp.out("tool") for _ in range(3)] == [f"{version}\n"] * 3
+
+
+def test_the_top_of_a_linked_node_modules_is_screened(box):
+    link(box.home / "bin/tool", script(box.home, "app/node_modules/tool/cli"))
+    plant(box.home / "app/node_modules", ".npmrc", ".env")
+    assert output_and_leaks(box, "tool", box.home / "bin") == "works\n"
 
 
 def test_a_folder_on_path_above_the_workspace_shows_no_other_project(box):
