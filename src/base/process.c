@@ -62,6 +62,13 @@ bool pidfd_kill(int *pidfd, siginfo_t *how)
     return reaped == 0 || reaped == -ECHILD; /* dead, and reaped by the kernel: SIGCHLD is ignored */
 }
 
+bool process_is_stopped(pid_t pid)
+{
+    AUTO_FREE char *path = xformat("/proc/%d/status", pid);
+    AUTO_BUF struct buf status = {0};
+    return file_read(AT_FDCWD, path, 64 * KIB, &status) == 0 && strstr(buf_text(&status), "\nState:\tT");
+}
+
 int process_move_to_another_cpu(pid_t child)
 {
     cpu_set_t allowed, others;

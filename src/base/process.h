@@ -17,6 +17,9 @@ MUST_CHECK int pidfd_reap(int pidfd, int64_t deadline, siginfo_t *how);
  * within a few seconds. `how` may be NULL. */
 bool pidfd_kill(int *pidfd, siginfo_t *how);
 
+/* Whether a signal has stopped it. False if it cannot be seen. */
+bool process_is_stopped(pid_t pid);
+
 /* Some schedulers leave a new process waiting behind its parent while other CPUs idle. This moves it once and
  * restricts nothing. It is for a child that is not reaped, so that the number is its own, and that starts no
  * command until it is told to. */

@@ -10,6 +10,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "base/process.h"
 #include "base/strv.h"
 #include "base/text.h"
 
@@ -29,13 +30,6 @@ bool wait_is_cancelled(int cancel_fd)
     return cancel_fd >= 0 && poll(&(struct pollfd){cancel_fd, POLLIN}, 1, 0) > 0;
 }
 
-static bool is_stopped(long pid)
-{
-    AUTO_FREE char *path = xformat("/proc/%ld/status", pid);
-    AUTO_BUF struct buf status = {0};
-    return file_read(AT_FDCWD, path, 64 * KIB, &status) == 0 && strstr(buf_text(&status), "\nState:\tT");
-}
-
 /* A line of /proc/locks reads "1: FLOCK ADVISORY WRITE pid major:minor:inode 0 EOF". On Btrfs its device is
  * not the one that stat gives, so only the inode is compared. */
 static struct holder find_holder(const char *store)
@@ -52,7 +46,7 @@ static struct holder find_holder(const char *store)
         strv_split(&words, line, ' ');
         if (words.count > 5 && text_equal(words.items[1], "FLOCK") && text_ends_with(words.items[5], inode)) {
             long pid = strtol(words.items[4], NULL, 10);
-            return (struct holder){pid, pid > 0 && is_stopped(pid)};
+            return (struct holder){pid, pid > 0 && process_is_stopped((pid_t)pid)};
         }
     }
     return (struct holder){0};

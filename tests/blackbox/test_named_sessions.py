@@ -242,6 +242,34 @@ def test_a_bad_request_is_refused_and_the_session_goes_on(box, start):
     assert box.out("ls", *IN) == ""
 
 
+def test_a_stopped_session_fails_its_calls_and_does_not_make_them_later(box, start):
+    pid = start("--auto", "--no-checkpoint")
+    with box.start("run", *IN, "-c", sleeper(box)) as running:
+        eventually(lambda: sleepers(box))
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            with box.start("run", *IN, "touch", "ran") as waiting:
+                message = refusal(box, "call", *IN, "write_file", '{"path": "written", "content": ""}')
+                assert waiting.wait(PATIENCE) == 125
+            assert "is stopped" in message and f"kill -CONT {pid}" in message and running.wait(PATIENCE) == 125
+        finally:
+            os.kill(pid, signal.SIGCONT)
+            running.kill()
+    eventually(lambda: not sleepers(box))
+    assert box.out("sleep 0.2; ls", *IN) == ""
+
+
+def test_a_signal_ends_a_client_whose_session_never_answers(box):
+    (box.state / "sessions").mkdir(parents=True)
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(str(box.state / "sessions/work.sock"))
+        server.listen()
+        server.settimeout(PATIENCE)
+        with box.start("call", *IN, "read_file", "{}") as client, server.accept()[0]:
+            client.terminate()
+            assert client.wait(PATIENCE) == 125 and "may still be running" in client.stderr.read()
+
+
 def test_a_session_of_another_version_gives_a_clear_error(box):
     (box.state / "sessions").mkdir(parents=True)
     with socket.socket(socket.AF_UNIX) as server:

@@ -7,13 +7,18 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/fd.h"
+#include "base/process.h"
 #include "cli/named/registry.h"
 #include "cli/options.h"
 
 #define STEP "call the session"
 /* The console's signals, and a relay for each stream. */
 #define WATCHES_MAX 4
+/* How long it waits for a session that is stopped, and for the result of a call that was told to end. */
+#define STOPPED_SECONDS 3
+#define ENDING_SECONDS 10
 
 int client_connect(struct client *client, const char *name, struct error *error)
 {
@@ -27,14 +32,17 @@ static void send_byte(int socket, int value)
     send(socket, &(unsigned char){(unsigned char)value}, 1, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
-static void pass_signal(void *client, int number)
+static void pass_signal(void *context, int number)
 {
-    send_byte(((struct client *)client)->channel, number);
+    struct client *client = context;
+    client->ending |= number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT;
+    send_byte(client->channel, number);
 }
 
 /* The session still sends its result, so the caller knows when the call's processes are dead. */
 static void cancel(struct client *client)
 {
+    client->ending = true;
     shutdown(client->socket, SHUT_WR);
 }
 
@@ -111,8 +119,33 @@ static int take_message(struct client *client, struct error *error)
     return valid ? 1 : malformed(client, error);
 }
 
+/* The client catches the signals that would end it, and the session keeps the time limit, so a session that
+ * hangs would hold it for ever. Looks are counted, and not time, since the client may be suspended too. */
+static int check_session(struct client *client, struct error *error)
+{
+    struct ucred peer = {0};
+    if (clock_now() < client->next_look)
+        return 0;
+    client->next_look = clock_now() + SECOND;
+    getsockopt(client->socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    client->looks_stopped = process_is_stopped(peer.pid) ? client->looks_stopped + 1 : 0;
+    client->looks_ending += client->ending;
+    if (client->looks_stopped >= STOPPED_SECONDS) {
+        (void)error_set(error, ETIMEDOUT, STEP, "the session %s is stopped", client->name);
+        return error_remedy(error, "Resume it with `kill -CONT %d`, or end it with `stile session stop %s`",
+                            peer.pid, client->name);
+    }
+    if (client->looks_ending <= ENDING_SECONDS)
+        return 0;
+    (void)error_set(error, ETIMEDOUT, STEP,
+                    "the session %s has not ended the call after %d s, and it may still be running",
+                    client->name, ENDING_SECONDS);
+    return error_remedy(error, "`stile session stop %s` ends it", client->name);
+}
+
 static int await_result(struct client *client, int stop_fd, struct error *error)
 {
+    client->next_look = clock_now() + SECOND;
     for (;;) {
         struct watch *watches[WATCHES_MAX];
         struct pollfd events[2 + WATCHES_MAX] = {{client->socket, POLLIN}, {stop_fd, POLLIN}};
@@ -123,7 +156,7 @@ static int await_result(struct client *client, int stop_fd, struct error *error)
             watches[count++] = *relay;
         for (size_t i = 0; i < count; i++)
             events[2 + i] = (struct pollfd){watches[i]->fd, watches[i]->events};
-        if (TEMP_FAILURE_RETRY(poll(events, 2 + count, -1)) < 0)
+        if (TEMP_FAILURE_RETRY(poll(events, 2 + count, clock_poll_timeout(client->next_look))) < 0)
             return error_system(error, STEP, "poll failed");
         for (size_t i = 0; i < count; i++)
             if (events[2 + i].revents)
@@ -132,7 +165,7 @@ static int await_result(struct client *client, int stop_fd, struct error *error)
             cancel(client);
             stop_fd = -1;
         }
-        int r = events[0].revents ? take_message(client, error) : 0;
+        int r = events[0].revents ? take_message(client, error) : check_session(client, error);
         if (r != 0)
             return r < 0 ? r : 0;
     }

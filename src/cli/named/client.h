@@ -12,6 +12,10 @@ struct client {
     int socket, channel;
     bool outputs;     /* the command writes to this process's streams */
     bool interrupted; /* by a signal at a question */
+    bool ending;      /* the call was cancelled, or its command was told to end */
+    /* While it waits, the client looks at the session once a second. */
+    int64_t next_look;
+    unsigned looks_stopped, looks_ending;
     struct console console;
     struct watch **relays;
     pthread_mutex_t pause;
