@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <sodium.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -59,11 +60,6 @@ static void find_remaining(struct history *history, const struct change *step, b
     const struct version *from = forward ? &step->before : &step->after,
                          *to = forward ? &step->after : &step->before;
     struct version current = index_version(&history->index, step->path);
-    AUTO_FREE char *parent = path_parent(step->path);
-    AUTO_FREE char *draft = path_join(parent, PLACE_DRAFT);
-    const struct node *stray = index_find(&history->index, draft);
-    if (stray)
-        changes_put(remaining, draft, &stray->version, &(struct version){0});
     /* What is left out has no hash in the index. If it cannot be read, it counts as edited. */
     bool known = !version_has_content(&current) || (current.flags & VERSION_KEPT) ||
                  version_same_file(&current, from) || version_same_file(&current, to) ||
@@ -79,22 +75,35 @@ static void find_remaining(struct history *history, const struct change *step, b
         strv_add(left, step->path);
 }
 
-static int resume(struct history *history, const struct changes *steps, bool forward, struct error *error)
+static void find_draft(const struct index *index, const struct change *step, uint64_t token,
+                       struct changes *remaining)
+{
+    struct draft_name name = place_draft_name(token);
+    AUTO_FREE char *parent = path_parent(step->path);
+    AUTO_FREE char *draft = path_join(parent, name.text);
+    const struct node *stray = index_find(index, draft);
+    if (stray)
+        changes_put(remaining, draft, &stray->version, &(struct version){0});
+}
+
+static int resume(struct history *history, const struct record *steps, bool forward, struct error *error)
 {
     AUTO_CHANGES struct changes remaining = {0};
     AUTO_STRV struct strv left = {0};
     size_t position = 0;
-    for (const struct change *step; (step = table_next(&steps->table, &position));)
+    for (const struct change *step; (step = table_next(&steps->changes.table, &position));) {
+        find_draft(&history->index, step, steps->token, &remaining);
         find_remaining(history, step, forward, &remaining, &left);
-    int r = place_steps(&history->store, &history->index, &remaining, &left, error);
+    }
+    int r = place_steps(&history->store, &history->index, &remaining, steps->token, &left, error);
     refresh_own(history, &remaining);
     if (r == 0)
-        r = place_sync(steps, error);
+        r = place_sync(&steps->changes, error);
     report_paths(history, &history->notes, "edited during a restore, and left alone", &left);
     return r;
 }
 
-static int roll_back(struct history *history, const struct changes *steps, struct error *error)
+static int roll_back(struct history *history, const struct record *steps, struct error *error)
 {
     int r = set_phase(&history->store, JOURNAL_BACKWARD, error);
     if (r == 0)
@@ -111,6 +120,7 @@ int journal_run(struct history *history, const struct record *record, struct res
     struct store *store = &history->store;
     struct record steps = {.number = record->number, .changes = plan->steps};
     struct error later;
+    randombytes_buf(&steps.token, sizeof steps.token);
     int r = set_phase(store, JOURNAL_FORWARD, error);
     if (r < 0)
         return r;
@@ -120,12 +130,12 @@ int journal_run(struct history *history, const struct record *record, struct res
         (void)close_journal(store, &later);
         return error_from(error, r, STEP, "%s", store->path);
     }
-    r = place_steps(store, &history->index, &plan->steps, &plan->left, error);
+    r = place_steps(store, &history->index, &plan->steps, steps.token, &plan->left, error);
     refresh_own(history, &plan->steps);
     if (r == 0 && place_sync(&plan->steps, error) == 0 && commit(store, record->number, error) == 0)
         return close_journal(store, error);
     return error_remedy(error, "%s",
-                        roll_back(history, &plan->steps, &later) < 0 && later.remedy[0]
+                        roll_back(history, &steps, &later) < 0 && later.remedy[0]
                             ? later.remedy
                             : "The files are as they were");
 }
@@ -148,10 +158,9 @@ int journal_recover(struct history *history, struct error *error)
     size_t position = 0;
     for (const struct change *step; (step = table_next(&steps.changes.table, &position));)
         refresh_elsewhere(history, step->path, &scanned);
-    bool completed = store->header.phase == JOURNAL_FORWARD &&
-                     resume(history, &steps.changes, true, error) == 0 &&
+    bool completed = store->header.phase == JOURNAL_FORWARD && resume(history, &steps, true, error) == 0 &&
                      commit(store, steps.number, error) == 0;
-    r = completed ? close_journal(store, error) : roll_back(history, &steps.changes, error);
+    r = completed ? close_journal(store, error) : roll_back(history, &steps, error);
     if (r == 0)
         strv_format(&history->notes, "an interrupted restore of checkpoint %" PRIu64 " was %s", steps.number,
                     completed ? "completed" : "rolled back");

@@ -36,9 +36,19 @@ struct twin {
 
 struct placer {
     struct store *store;
+    struct draft_name draft;
     struct table twins; /* by the inode that the file had */
     int64_t newest;     /* the time of the file that was written last */
 };
+
+struct draft_name place_draft_name(uint64_t token)
+{
+    struct draft_name name = {".stile-restore-in-progress"};
+    /* The first release's journals have no token. */
+    if (token)
+        snprintf(name.text, sizeof name.text, ".stile-restore-%016" PRIx64, token);
+    return name;
+}
 
 static struct twin *find_twin(const struct placer *placer, const struct version *version)
 {
@@ -135,10 +145,11 @@ static int draft_file(struct placer *placer, int dir, const struct version *vers
     const struct twin *twin = version->flags & VERSION_LINKED ? find_twin(placer, version) : NULL;
     if (is_twin(twin, version) && twin->path) {
         AUTO_CLOSE int from = nofollow_open_parent(AT_FDCWD, twin->path, NULL);
-        if (from >= 0 && linkat(from, path_name(twin->path), dir, PLACE_DRAFT, 0) == 0)
+        if (from >= 0 && linkat(from, path_name(twin->path), dir, placer->draft.text, 0) == 0)
             return 0;
     }
-    AUTO_CLOSE int fd = fd_open(dir, PLACE_DRAFT, O_WRONLY | O_CREAT | O_EXCL, 0600, RESOLVE_NO_SYMLINKS);
+    AUTO_CLOSE int fd =
+        fd_open(dir, placer->draft.text, O_WRONLY | O_CREAT | O_EXCL, 0600, RESOLVE_NO_SYMLINKS);
     int r = fd < 0 ? fd : object_copy(placer->store, version, fd);
     if (r == 0)
         r = keep_order(placer, fd);
@@ -151,9 +162,9 @@ static int draft_other(const struct placer *placer, int dir, const struct versio
     int r = S_ISLNK(version->mode) ? object_read(placer->store, version, PATH_MAX, &target) : 0;
     if (r < 0)
         return r;
-    r = S_ISLNK(version->mode) ? symlinkat(buf_text(&target), dir, PLACE_DRAFT)
-                               : mkfifoat(dir, PLACE_DRAFT, 0600);
-    return r < 0 ? -errno : set_entry_attributes(dir, PLACE_DRAFT, version);
+    r = S_ISLNK(version->mode) ? symlinkat(buf_text(&target), dir, placer->draft.text)
+                               : mkfifoat(dir, placer->draft.text, 0600);
+    return r < 0 ? -errno : set_entry_attributes(dir, placer->draft.text, version);
 }
 
 static int replace(struct placer *placer, int dir, const char *name, const struct version *present,
@@ -163,7 +174,7 @@ static int replace(struct placer *placer, int dir, const char *name, const struc
     if (r == 0)
         r = expect(dir, name, present);
     /* After EEXIST, the file with the draft's name is not stile's to remove. */
-    return r == -EEXIST ? r : file_finish_draft(dir, PLACE_DRAFT, name, r);
+    return r == -EEXIST ? r : file_finish_draft(dir, placer->draft.text, name, r);
 }
 
 static bool must_remove(const struct change *step)
@@ -291,10 +302,10 @@ static int run_step(struct placer *placer, const struct pass *pass, const struct
     return r < 0 ? error_from(error, r, "restore", "%s", step->path) : 0;
 }
 
-int place_steps(struct store *store, const struct index *index, const struct changes *steps,
+int place_steps(struct store *store, const struct index *index, const struct changes *steps, uint64_t token,
                 struct strv *left, struct error *error)
 {
-    struct placer placer = {store};
+    struct placer placer = {store, place_draft_name(token)};
     AUTO_FREE struct change **sorted = changes_sorted(steps);
     size_t count = changes_count(steps);
     int r = 0;

@@ -135,12 +135,16 @@ static int conflict(struct restore_plan *plan, const struct change *change)
     return 0;
 }
 
-/* Notes a file that cannot be brought back. Dependencies and build output do not count: they can be made
- * again. */
+/* Dependencies and build output do not count: they can be made again. */
+static bool is_irreplaceable(const struct version *version)
+{
+    return S_ISREG(version->mode) && !(version->flags & VERSION_LEFT_OUT) && version->size;
+}
+
+/* Notes a file that cannot be brought back. */
 static void note_lost(struct restore_planner *planner, const struct version *lost)
 {
-    if (S_ISREG(lost->mode) && !(lost->flags & VERSION_LEFT_OUT) && lost->size &&
-        (!planner->smallest_lost || lost->size < planner->smallest_lost))
+    if (is_irreplaceable(lost) && (!planner->smallest_lost || lost->size < planner->smallest_lost))
         planner->smallest_lost = lost->size;
 }
 
@@ -149,6 +153,10 @@ static int plan_change(struct restore_planner *planner, struct change *change)
     struct restore_plan *plan = planner->plan;
     struct version *from = source(planner, change), *to = target(planner, change);
     struct version current = index_version(&planner->history->index, change->path);
+    if (!plan->forward && change_is_unverifiable(change) && version_same_file(&current, to)) {
+        strv_add(&plan->left, change->path);
+        return 0;
+    }
     /* An equal size and time do not prove that the content is restored already, so it is hashed. */
     if ((to->flags & VERSION_KEPT) && version_same_file(&current, to) &&
         keep_copy(planner, change->path, &current) < 0)
@@ -180,17 +188,16 @@ static int plan_change(struct restore_planner *planner, struct change *change)
 }
 
 /* A call that deleted a file without a copy may have copied, packed or split it first. Nothing shows where
- * to, so every file that it made or enlarged stays. The store would keep them only until the record is
- * dropped. */
-static void spare_remains(struct restore_plan *plan, uint64_t smallest_lost)
+ * to, so the files that it made, of at least `made` bytes, or enlarged by `grown` stay. The store would keep
+ * them only until the record is dropped. */
+static void spare_remains(struct restore_plan *plan, uint64_t made, uint64_t grown)
 {
     AUTO_FREE struct change **steps = changes_sorted(&plan->steps);
     AUTO_STRV struct strv replaced = {0};
-    uint64_t suspect = smallest_lost < GROWTH_SUSPECT ? smallest_lost : GROWTH_SUSPECT;
     for (struct change **step = steps; *step; step++) {
         const struct version *present = &(*step)->before, *wanted = &(*step)->after;
-        bool may_hold = S_ISREG(present->mode) && present->size &&
-                        (!S_ISREG(wanted->mode) || present->size >= wanted->size + suspect);
+        bool may_hold =
+            S_ISREG(present->mode) && present->size >= (S_ISREG(wanted->mode) ? wanted->size + grown : made);
         /* A file that stays leaves no room for the folder that was there, or for what was in it. */
         if (!may_hold && !path_within((*step)->path, &replaced))
             continue;
@@ -199,6 +206,40 @@ static void spare_remains(struct restore_plan *plan, uint64_t smallest_lost)
         strv_add(&plan->spared, (*step)->path);
         changes_remove(&plan->steps, (*step)->path);
     }
+}
+
+/* Whether a file that has no copy was deleted or rewritten, and not only moved. */
+static bool loses_file(const struct changes *changes)
+{
+    AUTO(table_free_values) struct table gone = {0};
+    size_t position = 0;
+    for (const struct change *change; (change = table_next(&changes->table, &position));) {
+        bool uncopied = is_irreplaceable(&change->before) && !(change->before.flags & VERSION_KEPT);
+        AUTO_FREE char *key = uncopied ? version_file_key(&change->before) : NULL;
+        if (key && !table_get(&gone, key)) {
+            table_put(&gone, key, key);
+            key = NULL;
+        }
+    }
+    position = 0;
+    for (const struct change *change; gone.count && (change = table_next(&changes->table, &position));) {
+        AUTO_FREE char *key = version_file_key(&change->after);
+        AUTO_FREE char *moved = table_get(&gone, key);
+        table_remove(&gone, key);
+    }
+    return gone.count;
+}
+
+/* One call may have packed a large file, and the next deleted it. */
+static bool later_call_lost_file(const struct store *store, uint64_t number)
+{
+    while (++number <= store->header.sequence) {
+        AUTO_RECORD struct record later = {0};
+        if (record_load(store, number, &later) == 0 &&
+            (later.state == RECORD_DONE || later.state == RECORD_UNDONE) && loses_file(&later.changes))
+            return true;
+    }
+    return false;
 }
 
 /* A folder can go only if all that is in it goes. */
@@ -263,7 +304,11 @@ int restore_plan(struct history *history, struct record *record, struct restore_
     table_free_values(&planner.arrivals);
     /* Changes to protected paths are taken back whatever they hold. */
     if (planner.smallest_lost && record->state == RECORD_DONE)
-        spare_remains(plan, planner.smallest_lost);
+        spare_remains(plan, 1,
+                      planner.smallest_lost < GROWTH_SUSPECT ? planner.smallest_lost : GROWTH_SUSPECT);
+    else if (record->state == RECORD_DONE && !plan->force &&
+             later_call_lost_file(&history->store, record->number))
+        spare_remains(plan, GROWTH_SUSPECT, GROWTH_SUSPECT);
     spare_full_folders(&history->index, plan);
     if (record->state == RECORD_REVERTED)
         strv_add_all(&plan->left, &plan->occupied);

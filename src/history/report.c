@@ -82,7 +82,9 @@ void report_changes(const struct history *history, const struct changes *changes
         AUTO_FREE char *top = is_left_out(change) ? left_out_top(history, changes, change->path) : NULL;
         strv_add(&listed,
                  report_path(workspace, top && generated > LISTED_LEFT_OUT_MAX ? top : change->path));
-        if (!version_is_restorable(&change->before) && !version_same_content(&change->before, &change->after))
+        if ((!version_is_restorable(&change->before) &&
+             !version_same_content(&change->before, &change->after)) ||
+            change_is_unverifiable(change))
             strv_add(&lost, top ? top : change->path);
     }
     for (size_t i = 0; earlier && i < earlier->count; i++)

@@ -133,6 +133,29 @@ static int move_tree(struct history *history, const struct restore_request *requ
     return 0;
 }
 
+/* The record of the restore that a killed stile left half done, or 0. */
+static uint64_t find_interrupted(const struct store *store)
+{
+    AUTO_RECORD struct record steps = {0};
+    return store->header.phase == JOURNAL_FORWARD && record_read(store, JOURNAL_STEPS, &steps) == 0
+               ? steps.number
+               : 0;
+}
+
+/* Whoever repeats an interrupted command means the same checkpoint, and not the next one too. */
+static int refuse_repetition(const struct store *store, uint64_t interrupted, bool forward,
+                             struct error *error)
+{
+    AUTO_RECORD struct record record = {0};
+    const char *verb = forward ? "redo" : "undo";
+    if (record_load(store, interrupted, &record) < 0 ||
+        record.state != (forward ? RECORD_DONE : RECORD_UNDONE))
+        return 0;
+    (void)error_set(error, ESRCH, verb, "nothing more was done than to finish the %s of checkpoint %" PRIu64,
+                    verb, interrupted);
+    return error_remedy(error, "Run `stile %s` again if you mean the next one too", verb);
+}
+
 int history_restore(struct history *history, const struct restore_request *request,
                     struct restore_outcome *outcome, struct error *error)
 {
@@ -140,11 +163,14 @@ int history_restore(struct history *history, const struct restore_request *reque
     int r = history_enter(history, request->limits ? *request->limits : WAIT_DEFAULT, error);
     if (r < 0)
         return r;
+    uint64_t interrupted = find_interrupted(&history->store);
     /* A workspace without a history must not get its first checkpoint just to be told so. */
     if (history->store.header.sequence || history->index.calls || history->store.header.power_cut)
         r = history_catch_up(history, error);
     if (r == 0)
         r = history_flush_jobs(history, error);
+    if (r == 0 && interrupted && !request->name)
+        r = refuse_repetition(&history->store, interrupted, request->forward, error);
     if (r == 0)
         r = find(&history->store, request, &record, error);
     if (r == 0)

@@ -80,6 +80,13 @@ void version_take_content(struct version *version, const struct version *from)
     memcpy(version->hash, from->hash, HASH_SIZE);
 }
 
+bool change_is_unverifiable(const struct change *change)
+{
+    const struct version *before = &change->before, *after = &change->after;
+    return version_has_content(before) && !(before->flags & VERSION_KEPT) && before->mode == after->mode &&
+           version_same_file(before, after) && !version_same(before, after);
+}
+
 struct change *changes_get(const struct changes *changes, const char *path)
 {
     return table_get(&changes->table, path);

@@ -58,6 +58,10 @@ struct change {
     char path[]; /* absolute */
 };
 
+/* Whether only its ctime shows that a file without a copy changed. It may have been written, and its time put
+ * back. */
+bool change_is_unverifiable(const struct change *change);
+
 /* A zeroed one is empty. */
 struct changes {
     struct table table;

@@ -152,6 +152,35 @@ def test_what_may_remain_of_a_lost_file_stays(box, script, remains, force):
     assert snapshot(box.ws) == after
 
 
+@pytest.mark.parametrize("later, stays", [("rm big", True), ("echo x > big", True), ("mv big moved", False)])
+def test_what_may_remain_of_a_file_that_a_later_call_lost_stays(box, later, stays):
+    box.host(f"truncate -s {HUGE} big")
+    box.run("gzip -k big; echo new > small", *KEEP)
+    box.run(later, *KEEP)
+    done = box.stile("undo", "1")
+    assert (done.returncode, (box.ws / "big.gz").exists(), "all that remains" in done.stderr) == (stays, stays, stays)
+    assert not (box.ws / "small").exists()
+    succeed(box, "redo", "1")
+    succeed(box, "undo", "--force", "1")
+    assert not (box.ws / "big.gz").exists()
+
+
+def test_a_large_file_that_was_written_with_its_time_put_back_fails_the_undo(box):
+    box.host(f"truncate -s {HUGE} big; sleep 0.02")
+    result = box.run("touch -r big /tmp/time; echo x 1<> big; touch -r /tmp/time big", *KEEP)
+    assert noted(result, "has no copy", "big")
+    done = box.stile("undo")
+    assert done.returncode == 1 and "no copy was kept" in done.stderr
+
+
+def test_a_call_cannot_block_its_undo_with_the_name_of_a_draft(box):
+    box.host("echo old > f")
+    box.run("mkdir .stile-restore-in-progress; echo new > f", *KEEP)
+    box.run("touch .stile-restore-in-progress/later", *KEEP)
+    succeed(box, "undo", "1")
+    assert box.host("cat f") == "old\n"
+
+
 @pytest.mark.parametrize("folder, status", [("node_modules", 1), ("__pycache__", 0)])
 def test_generated_files_that_stay_fail_the_undo_unless_they_are_a_cache(box, folder, status):
     box.host(f"mkdir {folder}; echo 1 > {folder}/a")

@@ -57,6 +57,15 @@ def test_copies_are_on_disk_before_the_call_and_records_after_it(box):
     assert {"1", "records", "index"} <= set(seen[seen.index("ran"):])
 
 
+def test_edits_that_a_refused_undo_copied_are_on_disk_before_the_next_call(box):
+    box.run("echo 1 > f", *KEEP)
+    box.host("echo precious > f; sleep 0.05")
+    assert box.stile("undo").returncode == 1
+    box.run("rm f", *KEEP, **traced(box, "-y", "-e", "trace=fsync,execve"))
+    seen = events(box)
+    assert {"1", "1.keys", "index"} <= set(seen[:seen.index("ran")])
+
+
 def test_the_journal_is_on_disk_before_a_restore_and_the_files_before_its_end(box):
     box.host("echo precious > f")
     box.run("rm f", *KEEP)

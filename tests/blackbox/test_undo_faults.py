@@ -94,6 +94,19 @@ def test_an_edit_after_a_killed_undo_is_not_overwritten(box):
     assert box.host("cat a b c; ls -A") == "a\nb\nmine\na\nb\nc\n"
 
 
+def test_repeating_a_killed_undo_does_not_undo_the_call_before(box):
+    need(shutil.which("strace"), "strace")
+    box.host("echo a > a; echo b > b")
+    box.run("touch earlier", *KEEP)
+    box.run("echo 1 | tee a b", *KEEP)
+    box.stile("undo", wrapper=("strace", "-qq", "-o", "/dev/null", "--inject=sendfile:signal=KILL:when=2"))
+    done = box.stile("undo")
+    assert done.returncode == 1 and "finish the undo of checkpoint 2" in done.stderr
+    assert box.host("cat a b; ls -A") == "a\nb\na\nb\nearlier\n"
+    succeed(box, "undo")
+    assert not (box.ws / "earlier").exists()
+
+
 def test_no_room_for_a_checkpoint_means_no_call(box):
     box.run("touch f", *KEEP)
     box.host("seq 9000 > work; echo small > f")
