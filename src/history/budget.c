@@ -3,6 +3,7 @@
  * that did not fit do not count. */
 #include "history/budget.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -33,6 +34,7 @@ struct marking {
     uint64_t record; /* the one that is being marked */
     uint64_t bytes;
     uint64_t oldest; /* the first record that stays */
+    bool incomplete; /* a record could not be read just now, so any copy may be needed */
 };
 
 static struct key_text key_text(uint64_t key)
@@ -71,7 +73,9 @@ static void mark_record(struct marking *marking, const struct store *store, cons
     if (fstatat(store->folder, name, &status, 0) < 0)
         return;
     marking->bytes += store_footprint((uint64_t)status.st_size);
-    if (record_read(store, name, &record) == 0)
+    int r = record_read(store, name, &record);
+    marking->incomplete |= r == -EMFILE || r == -ENFILE || r == -ENOMEM;
+    if (r == 0)
         mark_changes(marking, &record.changes);
 }
 
@@ -145,7 +149,8 @@ static bool is_needed(const void *context, uint64_t key)
 
 static void sweep(struct store *store, const struct marking *marking, bool thorough)
 {
-    objects_sweep(store, is_needed, marking, thorough);
+    if (!marking->incomplete)
+        objects_sweep(store, is_needed, marking, thorough);
     store->header.used = measure(store->folder, RECORDS_FOLDER, 0);
     packs_measure(store, &store->header.used);
     store->miscounted = false;

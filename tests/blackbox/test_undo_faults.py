@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from harness import eventually, need
-from trees import KEEP, STAGE, noted, records, small_disk, snapshot, store, succeed
+from trees import KEEP, STAGE, noted, reboot, records, small_disk, snapshot, store, succeed
 
 # Between two of these, nothing on disk changes. strace passes over a name with "?" that a platform lacks.
 WRITES = ["write", "pwrite64", "sendfile", "renameat", "renameat2", "unlinkat", "mkdirat", "symlinkat", "linkat",
@@ -184,3 +184,14 @@ def test_what_goes_between_a_look_and_its_copy_is_looked_at_again(box, made, mea
     assert os.listdir(box.ws) == ["other"]
     assert succeed(box, "undo").stderr == ""
     assert snapshot(box.ws) == before
+
+
+def test_a_record_that_cannot_be_opened_for_a_moment_keeps_its_copies(box):
+    need(shutil.which("strace"), "strace")
+    box.host("seq 9000 > f")
+    box.run("rm f", *KEEP)
+    reboot(box)
+    succeed(box, "changes", wrapper=("strace", "-qq", "-o", "/dev/null", "-P", "records/1", "--trace=openat,openat2",
+                                     "--inject=openat,openat2:error=ENFILE"), env={"ASAN_OPTIONS": "detect_leaks=0"})
+    succeed(box, "undo")
+    assert box.host("wc -l < f") == "9000\n"
