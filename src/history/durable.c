@@ -42,7 +42,8 @@ int durable_before_call(struct history *history, bool copied, struct error *erro
 {
     struct store *store = &history->store;
     /* Outside a session, a refused undo may have copied the user's edits, and nothing has synced them. */
-    int r = copied || (store->header.unsynced_pack && !store->header.unsynced) ? durable_sync(history) : 0;
+    copied |= store->header.unsynced_pack && !store->header.unsynced;
+    int r = copied ? durable_sync(history) : 0;
     history->must_sync = true;
     if (r == 0 && !store->header.unsynced) {
         store->header.unsynced = true;
