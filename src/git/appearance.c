@@ -124,8 +124,18 @@ static bool lacks_a_parent(const char *parents, const struct strv *missing)
     return false;
 }
 
+static bool has_a_parent(const char *parents, const struct strv *missing)
+{
+    AUTO_STRV struct strv names = {0};
+    strv_split(&names, parents, ' ');
+    STRV_FOREACH (name, &names)
+        if (!strv_has(missing, name))
+            return true;
+    return false;
+}
+
 int git_shallow_merge(const struct git_store *store, const char *before, const char *after,
-                      struct buf *merged, struct error *error)
+                      struct buf *merged, bool *hides, struct error *error)
 {
     AUTO_GIT_TABLE struct git_table old = {0}, new = {0}, commits = {0}, listed = {0};
     AUTO_STRV struct strv differing = {0}, parents = {0}, missing = {0};
@@ -144,8 +154,10 @@ int git_shallow_merge(const struct git_store *store, const char *before, const c
     for (size_t i = 0; i < commits.count; i++) {
         const struct git_row *commit = &commits.rows[i];
         if (commit->value[0] ? lacks_a_parent(commit->value, &missing)
-                             : git_table_find(&new, commit->name) != NULL)
+                             : git_table_find(&new, commit->name) != NULL) {
             git_table_add(&listed, commit->name, NULL);
+            *hides |= !git_table_find(&old, commit->name) && has_a_parent(commit->value, &missing);
+        }
     }
     git_table_sort(&listed, false);
     for (size_t i = 0; i < listed.count; i++)

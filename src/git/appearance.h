@@ -21,6 +21,7 @@ MUST_CHECK int git_list_reftable(const struct git_store *store, struct git_table
 
 /* The "shallow" file that may follow `before` when a call left `after`. Where the two differ, the store
  * decides: a commit is listed only if it is there, and then unless it has parents and all of them are there
- * too. So no history that the host has is cut off, and none that it lacks is promised. */
+ * too. So no history that the host has is cut off, and none that it lacks is promised. `hides` gets whether
+ * a commit that is newly listed has another parent that is there. */
 MUST_CHECK int git_shallow_merge(const struct git_store *store, const char *before, const char *after,
-                                 struct buf *merged, struct error *error);
+                                 struct buf *merged, bool *hides, struct error *error);

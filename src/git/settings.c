@@ -180,7 +180,8 @@ static bool is_harmless_value(const struct merge *merge, enum value_kind kind, c
     }
     if (kind == REMOTE && (text_equal(value, ".") || will_have_remote(merge, value)))
         return true;
-    return is_harmless_url(scope, value);
+    /* A URL here would send the user's next push elsewhere. */
+    return !(kind == REMOTE && scope->frozen) && is_harmless_url(scope, value);
 }
 
 /* Remotes' names are judged in a second round, once it is known which remotes there will be. */
@@ -353,8 +354,9 @@ struct git_format git_settings_format(const struct buf *config)
 bool git_settings_are_sparse(const struct buf *shared, const struct buf *own)
 {
     AUTO_GIT_CONFIG struct git_config first = {0}, second = {0};
-    git_config_parse(shared->data, shared->length, &first);
-    git_config_parse(own->data, own->length, &second);
+    if (!git_config_parse(shared->data, shared->length, &first) ||
+        !git_config_parse(own->data, own->length, &second))
+        return false;
     const char *value = git_values_equal(git_config_get(&first, "extensions.worktreeconfig"), "true")
                             ? git_config_get(&second, "core.sparsecheckout")
                             : NULL;

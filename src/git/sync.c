@@ -94,7 +94,8 @@ static int send_changes(struct git_sync *sync)
 
 static bool looks_at_host(const struct git_sync *sync)
 {
-    return sync->moment != GIT_LAST && (sync->extent != GIT_OUTWARD || sync->diverged);
+    return sync->moment != GIT_LAST &&
+           (sync->extent != GIT_OUTWARD || sync->diverged || sync->memory->owed.count);
 }
 
 static int receive_changes(struct git_sync *sync)
@@ -154,6 +155,16 @@ static int tidy(struct git_sync *sync)
     return sync_clear_objects(sync);
 }
 
+/* The base now has what the call wrote. Where that did not cross, no scan would show that the host differs.
+ */
+static void remember_owed(struct git_sync *sync)
+{
+    size_t position = 0;
+    for (const struct git_seen *seen; (seen = table_next(&sync->seen, &position));)
+        if (seen->fate == FATE_FOLLOWS)
+            strv_add(&sync->memory->owed, seen->path);
+}
+
 static bool is_full(int folder)
 {
     struct statvfs status;
@@ -181,6 +192,10 @@ static enum git_sync_result run(struct git_sync *sync)
         return sync->quarantine->unsafe && r < 0 ? GIT_UNFINISHED : GIT_SPOILT;
     if ((r = receive_changes(sync)) == 0 && sync->moment == GIT_LAST)
         r = tidy(sync);
+    if (r < 0)
+        remember_owed(sync);
+    else if (!sync->waiting)
+        strv_free(&sync->memory->owed);
     if (r == -EAGAIN && sync->moment != GIT_BEFORE && sync->moment != GIT_LAST)
         return sync->spoilt ? GIT_SPOILT : sync->waiting ? GIT_WAITING : GIT_BEHIND;
     if (r < 0)
@@ -188,7 +203,8 @@ static enum git_sync_result run(struct git_sync *sync)
     if (sync->moment == GIT_BEFORE)
         make_skeleton(sync);
     sync->memory->quiet_count = 0;
-    if (looks_at_host(sync))
+    /* A file that waits has not got the host's changes either. */
+    if (looks_at_host(sync) && !sync->waiting)
         advance(&sync->memory->host, &sync->host_scan);
     if (sync->moment != GIT_BEFORE && !sync->waiting)
         advance(&sync->memory->private, &sync->private_scan);
@@ -216,6 +232,7 @@ static void sync_close(struct git_sync *sync)
     git_scan_free(&sync->private_scan);
     git_scan_free(&sync->host_scan);
     strv_free(&sync->dropped);
+    strv_free(&sync->unlanded_modules);
     strv_free(&sync->news);
     listing_free(&sync->object_files);
     git_table_free(&sync->private_packed.refs);
@@ -263,6 +280,7 @@ void git_memory_free(struct git_memory *memory)
     git_stamps_free(&memory->host);
     table_free_values(&memory->transferred);
     table_free_values(&memory->floors);
+    strv_free(&memory->owed);
     free(memory->alternates);
     *memory = (struct git_memory){0};
 }

@@ -9,12 +9,13 @@
 /* What one sync of a private folder leaves for the next. A zeroed one makes it compare everything. */
 struct git_memory {
     struct git_stamps private, host;
-    struct table transferred; /* the object files that have crossed, and are still in the private folder */
+    struct table transferred; /* the object files and submodules that have crossed, and are still there */
     /* From this time on, in nanoseconds, a call with git:write has been running; 0 if none has. Other changes
      * may only add to history. */
     int64_t write_since;
     /* For each ref that such changes moved: what it held before them, and what they made it. */
     struct table floors;
+    struct strv owed;   /* the files that have yet to be made what the host has */
     char *alternates;   /* as stile wrote them */
     size_t quiet_count; /* how many files have differed from the base since `quiet_since` */
     int64_t quiet_since;

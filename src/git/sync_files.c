@@ -84,7 +84,8 @@ bool sync_looks_unchanged(const struct git_sync *sync, int folder, const char *p
     return text_equal(path_name(path), "index") && fstatat(folder, path, &now, AT_SYMLINK_NOFOLLOW) == 0 &&
            (size_t)now.st_size > COMPARED_SIZE &&
            fstatat(sync->base, path, &base, AT_SYMLINK_NOFOLLOW) == 0 && now.st_size == base.st_size &&
-           now.st_mtim.tv_sec == base.st_mtim.tv_sec && now.st_mtim.tv_nsec == base.st_mtim.tv_nsec;
+           base.st_mtim.tv_sec && now.st_mtim.tv_sec == base.st_mtim.tv_sec &&
+           now.st_mtim.tv_nsec == base.st_mtim.tv_nsec;
 }
 
 static int write_draft(int place, const struct git_file *file, const struct owner *owner)

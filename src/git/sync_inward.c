@@ -32,6 +32,22 @@ static void arrivals_free(struct arrivals *arrivals)
     table_free_values(&arrivals->table);
 }
 
+static bool is_index(const char *path)
+{
+    size_t length = git_worktree_prefix(path);
+    return text_equal(path + length + (length > 0), "index");
+}
+
+static int put_in_base(struct git_sync *sync, const struct git_seen *seen)
+{
+    struct git_file file = seen->private;
+    const struct git_change *change = is_index(seen->path) ? sync_find(sync, seen->path) : NULL;
+    /* An index that was merged or cleaned on its way keeps its time, and often its size. */
+    if (change && (change->skipped || !git_file_equal(&change->private, &file)))
+        file.time = (struct timespec){0};
+    return sync_put(sync, sync->base, seen->path, &file);
+}
+
 /* The base becomes what the private folder was seen to hold.  */
 int sync_update_base(struct git_sync *sync)
 {
@@ -41,18 +57,12 @@ int sync_update_base(struct git_sync *sync)
             bool written = seen->private.present || seen->private.irregular;
             int r = seen->fate == FATE_WAITS || sync_pass_of(seen->path, written) != pass
                         ? 0
-                        : sync_put(sync, sync->base, seen->path, &seen->private);
+                        : put_in_base(sync, seen);
             if (r < 0)
                 return r;
         }
     }
     return 0;
-}
-
-static bool is_index(const char *path)
-{
-    size_t length = git_worktree_prefix(path);
-    return text_equal(path + length + (length > 0), "index");
 }
 
 static bool is_wanted(const struct git_sync *sync, const char *path)
@@ -122,6 +132,7 @@ static int collect(struct git_sync *sync, struct arrivals *arrivals)
     bool packed_may_differ = false;
     for (const struct git_seen *seen; (seen = table_next(&sync->seen, &position));)
         strv_add(paths, seen->path);
+    strv_add_all(paths, &sync->memory->owed);
     STRV_FOREACH (path, paths) {
         int r = text_equal(path, GIT_PACKED) || is_index(path) ? 0 : look_at(sync, arrivals, path, paths);
         if (r < 0)

@@ -36,7 +36,7 @@ void sync_note_floors(struct git_sync *sync)
     SYNC_FOREACH(change, sync)
     {
         if (change->skipped || sync_may_rewrite(sync, change) ||
-            (change->kind != GIT_REF && !text_equal(change->path, "logs/" GIT_STASH)))
+            (change->kind != GIT_REF && !text_equal(change->path, GIT_STASH_LOG)))
             continue;
         const char *texts[] = {change->path, floor_of(sync, change), buf_text(&change->private.bytes)};
         struct floor *floor =
@@ -76,7 +76,7 @@ int sync_is_ancestor(struct git_sync *sync, const struct git_file *older, const 
 
 static bool keeps_stashes(const struct git_sync *sync)
 {
-    const struct git_change *log = sync_find(sync, "logs/" GIT_STASH);
+    const struct git_change *log = sync_find(sync, GIT_STASH_LOG);
     return log && text_after(buf_text(&log->private.bytes), floor_of(sync, log));
 }
 
@@ -103,9 +103,14 @@ static bool keeps_log(const struct git_sync *sync, const struct git_change *chan
 
 static int check_adding(struct git_sync *sync, struct git_change *change)
 {
-    if (change->kind == GIT_LOG && !keeps_log(sync, change))
+    if (change->kind == GIT_LOG && !keeps_log(sync, change)) {
         change->skipped = true;
-    if (text_ends_with(change->path, "/gitdir") && change->base.present)
+        if (text_equal(change->path, GIT_STASH_LOG))
+            sync_refuse(change, "the call dropped a stash, " GIT_NEEDS_GRANT);
+    }
+    const char *inner = change->path + git_worktree_prefix(change->path);
+    if (change->base.present &&
+        (text_equal(inner, "/gitdir") || (text_equal(inner, "/HEAD") && !change->private.present)))
         sync_refuse(change, "the call removed a worktree, " GIT_NEEDS_GRANT);
     int adds = change->kind == GIT_REF && !change->optional ? only_adds(sync, change) : 1;
     if (adds == 0)

@@ -23,6 +23,7 @@ static int add_module(struct git_sync *sync, const char *path)
         r = nofollow_copy_tree(sync->private, path, sync->real, draft, &sync->locks.owner);
     if (r == 0 && !git_adopt_module(sync->quarantine, sync->cleanup, folder, at)) {
         sync_drop(sync, NULL, path);
+        strv_add(&sync->unlanded_modules, path);
     } else if (r == 0) {
         AUTO_CLOSE int parent = nofollow_open_parent(sync->real, path, &sync->locks.owner);
         r = parent < 0 ? parent : renameat(sync->real, draft, parent, path_name(path)) < 0 ? -errno : 0;
@@ -43,6 +44,23 @@ static bool has_leftovers(const struct git_sync *sync, const char *site)
     return any;
 }
 
+/* Differs after a commit, a fetch or a checkout in the call's version of a submodule. To be freed. */
+static char *describe_history(const struct git_sync *sync, const char *path)
+{
+    static const char *const parts[] = {"objects", "refs", "reftable", "logs"};
+    AUTO_LISTING struct listing listing = {0};
+    long long size = 0;
+    for (size_t i = 0; i < COUNT(parts); i++) {
+        AUTO_FREE char *part = path_join(path, parts[i]);
+        (void)!listing_add(&listing, sync->private, part, true);
+    }
+    STRV_FOREACH (file, &listing.files) {
+        struct stat status;
+        size += fstatat(sync->private, file, &status, AT_SYMLINK_NOFOLLOW) == 0 ? status.st_size : 0;
+    }
+    return xformat("%s %zu %lld", path, listing.files.count, size);
+}
+
 static int add_modules(struct git_sync *sync, const char *site)
 {
     AUTO_STRV struct strv modules = {0};
@@ -54,16 +72,22 @@ static int add_modules(struct git_sync *sync, const char *site)
     sync->spoilt = true;
     git_private_list_modules(sync->private, site, &modules);
     STRV_FOREACH (path, &modules) {
+        AUTO_FREE char *history = describe_history(sync, path);
         int r = 0;
-        if (faccessat(sync->real, path, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
+        if (table_get(&sync->memory->transferred, history))
+            continue;
+        if (faccessat(sync->real, path, F_OK, AT_SYMLINK_NOFOLLOW) < 0) {
             r = add_module(sync, path);
-        else if (sync->moment != GIT_RECOVERY)
-            strv_format(&sync->news,
-                        "%s/%s came to exist while the call had a version of its own, so what the call did "
-                        "in that submodule since then did not land.",
-                        sync->common, path);
+        } else if (sync->moment != GIT_RECOVERY) {
+            sync_refuse(sync_add(sync, path, GIT_STATE),
+                        "%s came to exist on the host while the call was still working in its own version",
+                        path);
+            strv_add(&sync->unlanded_modules, path);
+        }
         if (r < 0)
             return r;
+        char *crossed = TAKE(history);
+        table_put(&sync->memory->transferred, crossed, crossed);
     }
     return 0;
 }

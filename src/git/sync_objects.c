@@ -204,8 +204,14 @@ static int check_refs(struct git_sync *sync, const struct git_store *store)
 static int check_shallow(struct git_sync *sync, const struct git_store *store, struct git_change *change)
 {
     AUTO_GIT_FILE struct git_file merged = {0};
+    bool hides = false;
     int r = git_shallow_merge(store, buf_text(&change->base.bytes), buf_text(&change->private.bytes),
-                              &merged.bytes, &sync->error);
+                              &merged.bytes, &hides, &sync->error);
+    /* A branch could move forward to such a commit, and have no history left. */
+    if (r == 0 && hides && !sync_may_rewrite(sync, change))
+        return sync->moment == GIT_DURING
+                   ? sync_hold(sync)
+                   : sync_stop(sync, EPERM, "the call made history shallower, " GIT_NEEDS_GRANT);
     merged.present = merged.bytes.length;
     if (r < 0 || git_file_equal(&merged, &change->private))
         return r;

@@ -51,9 +51,12 @@ static int merge_config(struct git_sync *sync, struct git_change *change, const 
 static void merge_log(struct git_change *change, const struct git_file *host)
 {
     struct buf *private = &change->private.bytes, *base = &change->base.bytes;
-    if (private->length <= base->length || memcmp(private->data, buf_text(base), base->length) != 0 ||
-        memmem(buf_text(&host->bytes), host->bytes.length, private->data + base->length,
-               private->length - base->length)) {
+    bool rewritten =
+        private->length <= base->length || memcmp(private->data, buf_text(base), base->length) != 0;
+    if (rewritten && text_equal(change->path, GIT_STASH_LOG))
+        conflict(change, GIT_STASH);
+    if (rewritten || memmem(buf_text(&host->bytes), host->bytes.length, private->data + base->length,
+                            private->length - base->length)) {
         change->skipped = true;
         return;
     }
@@ -145,7 +148,9 @@ static void hold_back_with(struct git_sync *sync, const struct git_change *refus
         const char *ref = text_after(change->path, "logs/");
         bool same_site = !(change->packed && change->optional) && refused->site && change->site &&
                          text_equal(refused->site, change->site);
-        if (same_site && change->kind == GIT_REF && !change->skipped && !change->optional)
+        /* The stash is its log. */
+        bool same_stash = text_equal(refused->path, GIT_STASH_LOG) && text_equal(change->path, GIT_STASH);
+        if ((same_site || same_stash) && change->kind == GIT_REF && !change->skipped && !change->optional)
             sync_refuse(change, "%s", refused->refusal);
         change->skipped |= same_site || text_equal(ref, refused->path);
     }
@@ -201,6 +206,10 @@ static int prepare(struct git_sync *sync)
     SYNC_FOREACH(change, sync)
     if (r == 0 && !change->skipped)
         r = merge(sync, change);
+    hold_back(sync);
+    SYNC_FOREACH(change, sync)
+    if (r == 0)
+        r = sync_check_ref_name(sync, change);
     if (hold_back(sync) && sync->format.reftable) {
         sync->by_plumbing = true;
         skip_tables(sync);

@@ -121,6 +121,44 @@ int sync_read_ref(struct git_sync *sync, const char *name, struct git_file *host
     return r;
 }
 
+static void add_refs_beneath(const struct git_table *refs, const char *name, struct strv *names)
+{
+    AUTO_FREE char *folder = xformat("%s/", name);
+    size_t first = 0;
+    for (size_t end = refs->count; first < end;) {
+        size_t middle = first + (end - first) / 2;
+        if (strcmp(refs->rows[middle].name, folder) < 0)
+            first = middle + 1;
+        else
+            end = middle;
+    }
+    for (; first < refs->count && text_after(refs->rows[first].name, folder); first++)
+        strv_add(names, refs->rows[first].name);
+}
+
+int sync_check_ref_name(struct git_sync *sync, struct git_change *change)
+{
+    AUTO_LISTING struct listing near = {0};
+    if (change->kind != GIT_REF || change->skipped || change->base.present)
+        return 0;
+    int r = sync->format.reftable ? 0 : listing_add(&near, sync->real, change->path, false);
+    if (r < 0 && r != -ENOTDIR)
+        return error_from(&sync->error, r, "", "cannot read %s", change->path);
+    add_refs_beneath(sync->format.reftable ? &sync->host_reftable : &sync->host_packed.refs, change->path,
+                     &near.files);
+    for (const char *slash = change->path; (slash = strchr(slash + 1, '/'));)
+        strv_add_owned(&near.files, xstrndup(change->path, (size_t)(slash - change->path)));
+    STRV_FOREACH (name, &near.files) {
+        AUTO_GIT_FILE struct git_file host = {0};
+        if (git_ref_name_valid(name) && (r = sync_read_ref(sync, name, &host)) < 0)
+            return r;
+        const struct git_change *removal = host.present ? sync_find(sync, name) : NULL;
+        if (host.present && (!removal || removal->skipped || removal->private.present))
+            sync_refuse(change, "the ref %s stands in the way of %s", name, change->path);
+    }
+    return 0;
+}
+
 int sync_write_packed(struct git_sync *sync)
 {
     struct git_table *packed = &sync->host_packed.refs;

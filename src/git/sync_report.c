@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "git/appearance.h"
 #include "git/sync_state.h"
 
 #define STEP "land git changes"
@@ -47,16 +48,55 @@ static int write_rescue(struct git_sync *sync, const struct git_change *rescue)
     return r < 0 ? error_from(&sync->error, r, "", "cannot write %s", rescue->path) : 0;
 }
 
+static void list_new_stashes(const struct git_sync *sync, struct strv *commits)
+{
+    const struct git_seen *log = table_get(&sync->seen, GIT_STASH_LOG);
+    AUTO_STRV struct strv lines = {0};
+    strv_split(&lines, log ? buf_text(&log->private.bytes) : "", '\n');
+    for (size_t i = lines.count; log && i-- > 0;) {
+        const char *second = text_after(lines.items[i] + git_object_name_length(lines.items[i]), " ");
+        AUTO_FREE char *commit = second ? xstrndup(second, git_object_name_length(second)) : NULL;
+        if (commit && !strstr(buf_text(&log->base.bytes), commit))
+            strv_add(commits, commit);
+    }
+}
+
+/* The ref names only the newest of the call's stashes. Each of the others becomes a refused change too. */
+static int add_older_stashes(struct git_sync *sync)
+{
+    const struct git_change *stash = sync_find(sync, GIT_STASH);
+    AUTO_STRV struct strv commits = {0}, missing = {0};
+    if (!stash || !stash->refusal || !stash->private.present)
+        return 0;
+    /* These outlive the array of changes. */
+    const char *newest = stash->private.bytes.data, *refusal = stash->refusal;
+    int r = sync->format.reftable ? sync_reftable_list_new_stashes(sync, stash, &commits) : 0;
+    list_new_stashes(sync, &commits);
+    if (r < 0 || (r = git_find_missing(&sync->store, &commits, &missing, &sync->error)) < 0)
+        return r;
+    STRV_FOREACH (commit, &commits) {
+        AUTO_FREE char *value = xformat("%s\n", commit);
+        if (strlen(commit) != 2 * sync->format.hash_size || text_equal(value, newest) ||
+            strv_has(&missing, commit))
+            continue;
+        sync_add_ref(sync, GIT_STASH, NULL, value, 0);
+        sync_refuse(&sync->changes[sync->count - 1], "%s", refusal);
+    }
+    return 0;
+}
+
 int sync_rescue(struct git_sync *sync)
 {
     if (!first_refusal(sync))
         return 0;
+    int r = add_older_stashes(sync);
+    if (r < 0)
+        return r;
     SYNC_FOREACH(change, sync)
     {
         AUTO_FREE char *name = rescue_name(change);
         struct git_seen *seen = table_get(&sync->seen, change->path);
-        int r =
-            name ? write_rescue(sync, &(struct git_change){name, GIT_REF, .private = change->private}) : 0;
+        r = name ? write_rescue(sync, &(struct git_change){name, GIT_REF, .private = change->private}) : 0;
         if (r < 0)
             return r;
         if (seen && change->skipped)
@@ -75,6 +115,17 @@ static int keep_objects(struct git_sync *sync, int folder)
                               &(struct owner){workspace->uid, workspace->gid, S_IRWXU});
 }
 
+static int keep_module(struct git_sync *sync, int folder, const char *path)
+{
+    const struct workspace *workspace = sync->quarantine->workspace;
+    const struct owner owner = {workspace->uid, workspace->gid, S_IRWXU};
+    AUTO_FREE char *objects = path_join(path, "objects"), *kept = path_join(path, "unlanded-objects");
+    int r = nofollow_make_folder(folder, path, &owner);
+    if (r == 0)
+        r = nofollow_copy_tree(sync->private, objects, folder, kept, &owner);
+    return r == -ENOENT ? 0 : r;
+}
+
 /* Returns where the files are, to be freed. */
 static char *keep(struct git_sync *sync, bool failed)
 {
@@ -86,6 +137,8 @@ static char *keep(struct git_sync *sync, bool failed)
     for (const struct git_seen *seen; r == 0 && (seen = table_next(&sync->seen, &position));)
         if (seen->private.present && (failed || seen->worth_keeping))
             r = sync_put(sync, folder, seen->path, &seen->private);
+    STRV_FOREACH (path, &sync->unlanded_modules)
+        r = r < 0 ? r : keep_module(sync, folder, path);
     if (r == 0 && !sync->objects_crossed && sync->private >= 0)
         r = keep_objects(sync, folder);
     if (r == 0)

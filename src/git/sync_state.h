@@ -9,6 +9,7 @@
 
 #define GIT_PACKED "packed-refs"
 #define GIT_STASH "refs/stash"
+#define GIT_STASH_LOG "logs/" GIT_STASH
 #define GIT_NEEDS_GRANT \
     "which needs git:write: name that in the terminal tool's `capabilities`, or pass --grant git:write"
 #define GIT_TABLE_LIST "reftable/tables.list"
@@ -77,6 +78,7 @@ struct git_sync {
     struct git_change *changes;
     size_t count, room;  /* `room` is how many more bytes may be read */
     struct strv dropped; /* what will not cross, though the rest does */
+    struct strv unlanded_modules;
     bool dropped_setting, objects_crossed, spoilt, waiting;
     struct listing object_files; /* of the private folder */
     struct strv news;            /* notes that hold only if it does cross */
@@ -97,7 +99,8 @@ struct git_sync {
 
 /* sync_files.c */
 MUST_CHECK int sync_read(struct git_sync *sync, int folder, const char *path, struct git_file *file);
-/* Whether a large file has the size and time of the base's, which spares reading it. */
+/* Whether a large file has the size and time of the base's, which spares reading it. Never if that
+ * time is zero. */
 bool sync_looks_unchanged(const struct git_sync *sync, int folder, const char *path);
 /* Replaces or removes a file, without git's locks. */
 MUST_CHECK int sync_put(struct git_sync *sync, int folder, const char *path, const struct git_file *file);
@@ -137,6 +140,8 @@ void sync_add_ref(struct git_sync *sync, const char *name, const char *base, con
 /* Locks the real packed-refs, if that has to change. */
 MUST_CHECK int sync_lock_packed(struct git_sync *sync);
 MUST_CHECK int sync_read_ref(struct git_sync *sync, const char *name, struct git_file *host);
+/* Refuses a new ref "a/b" where the host keeps a ref "a", and the other way round. */
+MUST_CHECK int sync_check_ref_name(struct git_sync *sync, struct git_change *change);
 /* Once all refs are locked: takes deleted ones out of packed-refs, and packs those that the call packed. */
 MUST_CHECK int sync_write_packed(struct git_sync *sync);
 
@@ -148,6 +153,9 @@ MUST_CHECK int sync_update_ref(struct git_sync *sync, const struct git_change *c
 /* 1 if the call's stash still has the entries from the oldest up to the commit `newest`, otherwise 0. */
 MUST_CHECK int sync_reftable_keeps_stash(struct git_sync *sync, const struct git_change *change,
                                          const char *newest);
+/* Adds the commits of the stashes that the call made, the newest first. */
+MUST_CHECK int sync_reftable_list_new_stashes(struct git_sync *sync, const struct git_change *change,
+                                              struct strv *commits);
 
 /* sync_index.c: checks a changed index, and makes the repositories that it links to harmless. */
 MUST_CHECK int sync_check_index(struct git_sync *sync, struct git_change *change);

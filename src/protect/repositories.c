@@ -80,8 +80,8 @@ static void add_repository(struct protect_plan *plan, const char *tree, const ch
 static void record(struct protect_plan *plan, const char *tree, const char *folder, const char *common)
 {
     const struct workspace *workspace = plan->workspace;
-    bool is_shown =
-        path_within(common, &workspace->roots) || (workspace->repo && path_beneath(common, workspace->repo));
+    bool is_shown = path_within(common, &workspace->roots) ||
+                    (workspace_is_repo(workspace, tree) && path_beneath(common, tree));
     if (!is_shown &&
         (path_beneath(common, workspace->state_root) || !links_back(plan, tree, folder, common))) {
         AUTO_FREE char *shown = text_visible(common);

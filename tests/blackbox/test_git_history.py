@@ -277,3 +277,22 @@ def test_a_transfer_that_was_killed_is_repeated_and_leaves_nothing(box):
     box.out("true")
     assert box.host("git log -1 --format=%s") == "big\n"
     assert_sound(box)
+
+
+def test_a_worktrees_own_reftable_cannot_hold_a_replacement(box):
+    use_current_git(box)
+    box.host(REPO + "; git worktree add -q tree", env={"GIT_DEFAULT_REF_FORMAT": "reftable"})
+    script = f"""{HOLD}; cp -r .git /tmp/copy; other=$(git commit-tree -m forged main:); cp -r .git/objects /tmp/copy
+        git -C /tmp/copy symbolic-ref HEAD refs/heads/tree
+        git -C /tmp/copy update-ref refs/replace/$(git rev-parse main) $other
+        cp /tmp/copy/reftable/* .git/worktrees/tree/reftable"""
+    result = box.run(opaque(script), *GRANT)
+    assert box.host("git -C tree log --format=%s") == "first\n"
+    assert result["status"] == "failed" and "worktrees/tree" in result["reason"]
+
+
+def test_malformed_settings_do_not_make_marks_pass_for_a_sparse_checkout(box):
+    box.host(REPO)
+    box.run(opaque(f"""{HOLD}; git update-index --skip-worktree a; git config core.sparseCheckout true
+        echo '[' >>.git/config"""), "--auto")
+    assert box.host("git ls-files -v a") == "H a\n"

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from guarded import GRANT, HOLD, RELEASE, REPO, Paused, notes, use_current_git
+from guarded import GRANT, HOLD, RELEASE, REPO, Paused, notes, opaque, use_current_git
 from harness import eventually
 from mcp_client import Mcp
 
@@ -145,3 +145,104 @@ def test_a_sync_in_the_middle_of_packing_loses_no_ref(box, change):
         eventually(lambda: box.host("git tag"))
         status, output, errors = call.resume()
     assert (status, errors) == (0, "") and box.host("git rev-parse main side") == output
+
+
+# An index this large is compared by its size and time.
+LARGE = REPO + "; for n in $(seq 1200); do echo $n >file$n; done; git add .; git commit -qm many"
+
+
+def test_what_the_user_staged_in_a_large_index_outlives_a_merge(box):
+    box.host(LARGE)
+    with Paused(box, f"{HOLD}; echo inside >file1; git add file1", RELEASE, *GRANT) as call:
+        box.host("echo outside >file2; git add file2")
+        assert call.resume() == (0, "", "")
+    box.out("echo later >file3; git add file3", *GRANT)
+    assert box.host("git diff --cached --name-only").split() == ["file1", "file2", "file3"]
+
+
+def test_a_dropped_mark_does_not_land_with_the_next_change_to_a_large_index(box):
+    box.host(LARGE)
+    assert "marks were dropped" in notes(box.run("git update-index --assume-unchanged a", *GRANT))
+    box.out("echo later >file3; git add file3", *GRANT)
+    assert box.host("git ls-files -v a") == "H a\n"
+
+
+def test_a_refused_change_is_taken_back_inside_though_a_lock_delays_that(box):
+    box.host(REPO + "; git branch side; sleep .1")
+    with Mcp(box, "--auto") as mcp:
+        mcp.call("terminal", command=opaque("touch up; sleep 600"), background=True)
+        eventually((box.ws / "up").exists)
+        result = mcp.call("terminal", command=opaque("git branch -D side; touch .git/refs/heads/side.lock"))
+        assert result["status"] == "failed"
+    assert box.out("git branch later; git branch --list side", *GRANT) == "  side\n"
+
+
+def test_a_setting_of_the_users_arrives_though_the_calls_own_had_to_wait(box):
+    box.host(REPO)
+    before = "cp .git/config saved; git config alias.planted version; git tag seen"
+    after = "until git rev-parse -q --verify outside >/dev/null; do sleep .02; done; cp saved .git/config"
+    with Paused(box, before, after, *GRANT) as call:
+        eventually(lambda: box.host("git tag"))
+        box.host("git config user.name mine; sleep .3; git tag outside")
+        assert call.resume() == (0, "", "")
+    assert box.out("git tag later; git config --local user.name", *GRANT) == "mine\n"
+
+
+STASHES = "for n in 1 2 3; do echo $n >a; git stash -qm s$n; done"
+STASHED = "git stash list --format=%gs | cut -d' ' -f3"
+
+
+def test_dropping_an_older_stash_needs_the_grant(repo):
+    repo.host(STASHES)
+    result = repo.run(opaque("git stash drop -q stash@{1}"), "--auto")
+    assert repo.host(STASHED).split() == ["s3", "s2", "s1"]
+    assert result["status"] == "failed" and "--grant git:write" in result["reason"]
+    with Paused(repo, f"{HOLD}; git stash drop -q stash@{{1}}", RELEASE, *GRANT) as call:
+        repo.host("git branch unrelated")
+        assert call.resume() == (0, "", "")
+    assert repo.host(STASHED).split() == ["s3", "s1"]
+
+
+@pytest.mark.parametrize("inside, outside, left", [
+    ("git stash drop -q", "git stash drop -q stash@{1}", ["s3", "s1"]),
+    ("git stash drop -q stash@{1}", "echo 4 >a; git stash -qm s4", ["s4", "s3", "s2", "s1"]),
+])
+def test_a_stash_that_both_sides_rewrote_stays_the_users(repo, inside, outside, left):
+    repo.host(STASHES)
+    with Paused(repo, f"{HOLD}; {inside}", RELEASE, *GRANT) as call:
+        repo.host(outside)
+        status, _, errors = call.resume()
+    assert status == 125 and "refs/stash was also changed outside" in errors
+    assert repo.host(STASHED).split() == left
+    assert repo.host("git rev-parse stash") == repo.host("git stash list -1 --format=%H")
+
+
+def test_a_new_stash_leaves_the_users_entries_alone(repo):
+    repo.host(STASHES)
+    entries = "git stash list --format='%gn %gs'"
+    before = repo.host(entries)
+    with Paused(repo, f"{HOLD}; echo 4 >a; git stash -qm s4", RELEASE, "--auto") as call:
+        repo.host("git branch unrelated")
+        assert call.resume() == (0, "", "")
+    assert repo.host(STASHED).split() == ["s4", "s3", "s2", "s1"] and repo.host(entries).endswith(before)
+
+
+def test_every_stash_of_the_calls_is_rescued(repo):
+    with Paused(repo, f"{HOLD}; {STASHES}", RELEASE, "--auto") as call:
+        repo.host("echo 4 >a; git stash -qm s4")
+        status, _, errors = call.resume()
+    assert status == 125
+    repo.host("git gc -q --prune=now; " + "; ".join(re.findall("To bring it in: `(.*)`", errors)))
+    assert sorted(repo.host("git stash list --format=%s | cut -d' ' -f3").split()) == ["s1", "s2", "s3", "s4"]
+
+
+@pytest.mark.parametrize("inside, outside", [
+    ("a", "git branch a/b"), ("a", "git branch a/b; git pack-refs --all"), ("a/b", "git branch a; git pack-refs --all"),
+])
+def test_a_ref_in_the_way_of_another_holds_back_only_that_one(repo, inside, outside):
+    script = f"{HOLD}; git branch {inside} $(git commit-tree -m inside main:); git tag z"
+    with Paused(repo, script, RELEASE, *GRANT) as call:
+        repo.host(outside)
+        status, _, errors = call.resume()
+    assert status == 125 and f"in the way of refs/heads/{inside}" in errors
+    assert repo.host(f"git tag; git branch --list {inside}; {SUBJECTS} --glob=stile").split() == ["z", "inside"]

@@ -120,3 +120,33 @@ def test_a_clone_keeps_its_copies_of_the_workspaces_protected_files(box):
 def test_another_worktree_that_is_shown_looks_as_it_does_outside(box):
     box.host(f"{HISTORY}; git worktree add -q ../other side")
     assert box.out(opaque("git -C ../other status -s"), "--auto", "--read", box.top / "other") == ""
+
+
+def test_a_shallow_line_cannot_cut_history_off(box):
+    box.host(REPO)
+    script = f"""{HOLD}; who='t <t@example.invalid> 1 +0000'
+        cut=$(printf 'tree %s\\nparent %s\\nparent %040d\\nauthor %s\\ncommitter %s\\n\\ncut\\n' \\
+            $(git rev-parse main: main) 1 "$who" "$who" | git hash-object -wt commit --stdin)
+        echo $cut >.git/shallow; echo $cut >.git/refs/heads/main"""
+    result = box.run(opaque(script), "--auto")
+    assert box.host("git log --format=%s") == "first\n"
+    assert result["status"] == "failed" and "--grant git:write" in result["reason"]
+
+
+def test_a_branch_cannot_be_pointed_at_a_url_without_the_grant(box):
+    box.host(REPO)
+    result = box.run(opaque("git config branch.main.remote https://example.invalid/x"), "--auto")
+    assert box.host("git config branch.main.remote || true") == "" and "--grant git:write" in notes(result)
+
+
+def test_a_worktree_whose_folder_is_away_keeps_its_head(box):
+    box.host(REPO + "; git worktree add -q --detach tree; mv tree ../away")
+    box.run(opaque("rm .git/worktrees/tree/HEAD"), "--auto")
+    assert box.host("mv ../away tree; git -C tree log --format=%s") == "first\n"
+
+
+def test_a_refused_rename_does_not_keep_a_commit_back(repo):
+    script = f"{HOLD}; git commit -q --allow-empty -m third; git branch -m side side/b; git tag z"
+    result = repo.run(opaque(script), "--auto")
+    assert result["status"] == "failed" and "--grant git:write" in result["reason"]
+    assert repo.host("git log -1 --format=%s z; git branch --list 'side*'").split() == ["third", "side"]

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from guarded import notes
+from guarded import REPO, notes, opaque
 from harness import IS_ROOT
 from mcp_client import Mcp
 
@@ -60,3 +60,17 @@ def test_another_users_repository_does_not_count(box):
 def test_a_workspaces_own_policy_cannot_ask_for_it(box):
     box.host(MONOREPO + """; echo '{"version": 1, "repo": true}' >app/.stile.json""")
     assert "one" not in box.stile("run", *IN_APP, "-c", "cat $(dirname $PWD)/lib/b").stdout
+
+
+def test_a_pointer_in_the_workspace_does_not_open_another_repository_for_writing(box):
+    box.host(f"{MONOREPO}; mkdir lib/other; (cd lib/other; {REPO})")
+    box.host(f"mkdir app/door; echo 'gitdir: {box.ws}/lib/other/.git' >app/door/.git")
+    box.run("git -C door tag planted", *IN_APP, "--repo", "--checkpoint")
+    assert box.host("git -C lib/other tag") == ""
+
+
+def test_a_state_folder_in_the_repository_is_not_shown(box):
+    box.host(MONOREPO)
+    box.env["XDG_STATE_HOME"] = str(box.ws / "state")
+    box.host("mkdir -p -m 700 state state/stile; echo FAKE >state/stile/canary")
+    assert box.run(opaque("cat ../lib/b ../state/stile/canary"), *IN_APP, "--repo")["stdout"] == "one\n"

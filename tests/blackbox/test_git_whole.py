@@ -2,6 +2,7 @@
 import pytest
 
 from guarded import GRANT, REPO, notes, opaque, use_current_git
+from harness import eventually
 from mcp_client import Mcp
 
 DATES = {"GIT_AUTHOR_DATE": "2020-01-01T00:00:00Z", "GIT_COMMITTER_DATE": "2020-01-01T00:00:00Z", "GIT_EDITOR": "true"}
@@ -131,3 +132,31 @@ def test_a_scratch_clone_works_in_every_kind_of_call(box):
     with Mcp(box, "--auto") as mcp:
         mcp.out("git clone -q . /tmp/copy")
         assert [mcp.out(script) for script in (show, f"touch b; {show}", opaque(show))] == ["one\n"] * 3
+
+
+def test_a_commit_in_a_new_submodule_is_not_lost_when_another_call_ends_first(box):
+    box.host(f"{REPO}; mkdir ../lib; cd ../lib; {REPO}")
+    add = f"""git -c protocol.file.allow=always submodule -q add {box.top}/lib sub; touch added
+        until [ -e go ]; do sleep .02; done; git -C sub commit -q --allow-empty -m precious"""
+    with Mcp(box, *GRANT, "--read", box.top / "lib") as mcp:
+        other = mcp.start("terminal", command=opaque("touch up; until [ -e added ]; do sleep .02; done"))
+        eventually((box.ws / "up").exists)
+        call = mcp.start("terminal", command=opaque(add))
+        mcp.result(other)
+        (box.ws / "go").touch()
+        result = mcp.result(call)
+    assert result["status"] == "failed" and "modules/sub" in result["reason"]
+    (objects,) = box.state.glob("**/modules/sub/unlanded-objects")
+    contents = "git cat-file --batch --batch-all-objects | tr -cd a-z"
+    assert "precious" in box.host(contents, env={"GIT_OBJECT_DIRECTORY": str(objects)})
+
+
+def test_a_new_submodule_does_not_fail_the_calls_beside_it(box):
+    box.host(f"{REPO}; mkdir ../lib; cd ../lib; {REPO}")
+    with Mcp(box, *GRANT, "--read", box.top / "lib") as mcp:
+        other = mcp.start("terminal", command=opaque("touch up; until [ -e go ]; do sleep .02; done; git status -s"))
+        eventually((box.ws / "up").exists)
+        mcp.out(f"git -c protocol.file.allow=always submodule -q add {box.top}/lib sub")
+        (box.ws / "go").touch()
+        result = mcp.result(other)
+    assert result["status"] == "ok" and "did not land" not in notes(result), result
