@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from harness import eventually, need
-from trees import KEEP, STAGE, noted, records, small_disk, snapshot, store, succeed
+from trees import KEEP, STAGE, noted, reboot, records, small_disk, snapshot, store, succeed
 
 # Between two of these, nothing on disk changes. strace passes over a name with "?" that a platform lacks.
 WRITES = ["write", "pwrite64", "sendfile", "renameat", "renameat2", "unlinkat", "mkdirat", "symlinkat", "linkat",
@@ -94,6 +94,19 @@ def test_an_edit_after_a_killed_undo_is_not_overwritten(box):
     assert box.host("cat a b c; ls -A") == "a\nb\nmine\na\nb\nc\n"
 
 
+def test_repeating_a_killed_undo_does_not_undo_the_call_before(box):
+    need(shutil.which("strace"), "strace")
+    box.host("echo a > a; echo b > b")
+    box.run("touch earlier", *KEEP)
+    box.run("echo 1 | tee a b", *KEEP)
+    box.stile("undo", wrapper=("strace", "-qq", "-o", "/dev/null", "--inject=sendfile:signal=KILL:when=2"))
+    done = box.stile("undo")
+    assert done.returncode == 1 and "finish the undo of checkpoint 2" in done.stderr
+    assert box.host("cat a b; ls -A") == "a\nb\na\nb\nearlier\n"
+    succeed(box, "undo")
+    assert not (box.ws / "earlier").exists()
+
+
 def test_no_room_for_a_checkpoint_means_no_call(box):
     box.run("touch f", *KEEP)
     box.host("seq 9000 > work; echo small > f")
@@ -171,3 +184,14 @@ def test_what_goes_between_a_look_and_its_copy_is_looked_at_again(box, made, mea
     assert os.listdir(box.ws) == ["other"]
     assert succeed(box, "undo").stderr == ""
     assert snapshot(box.ws) == before
+
+
+def test_a_record_that_cannot_be_opened_for_a_moment_keeps_its_copies(box):
+    need(shutil.which("strace"), "strace")
+    box.host("seq 9000 > f")
+    box.run("rm f", *KEEP)
+    reboot(box)
+    succeed(box, "changes", wrapper=("strace", "-qq", "-o", "/dev/null", "-P", "records/1", "--trace=openat,openat2",
+                                     "--inject=openat,openat2:error=ENFILE"), env={"ASAN_OPTIONS": "detect_leaks=0"})
+    succeed(box, "undo")
+    assert box.host("wc -l < f") == "9000\n"
