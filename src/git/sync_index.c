@@ -85,7 +85,7 @@ static void review_entry(void *context, const struct git_entry *before, const st
 static void note_covered_files(struct git_sync *sync, const struct review *review)
 {
     AUTO_FREE char *stale = quarantine_list(&review->stale), *hidden = quarantine_list(&review->hidden);
-    if (review->stale.count)
+    if (review->stale.count && !sync->cleanup->is_mediated)
         strv_format(&sync->news,
                     "git now expects another version of a protected file, which stayed as it was: %s. "
                     "`git diff` shows the difference; only a checkout outside stile can update it.",

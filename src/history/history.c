@@ -17,6 +17,7 @@
 #include "history/objects.h"
 #include "history/protection.h"
 #include "history/report.h"
+#include "history/writes.h"
 
 #define MUTEX_LOOK_EVERY (20 * MILLISECOND)
 
@@ -184,12 +185,19 @@ static int record_call(struct history *history, const struct open_call *call, un
     return 0;
 }
 
+static void close_call(struct history *history, struct open_call *call)
+{
+    writes_forget(history, call);
+    index_end_call(&history->index, call);
+}
+
 int history_flush_jobs(struct history *history, struct error *error)
 {
     uint64_t number;
     for (struct open_call *call = history->index.calls; call; call = call->next) {
         if (!(call->flags & CALL_BACKGROUND) || !changes_count(&call->credited))
             continue;
+        writes_narrow(history, call, false);
         int r = record_call(history, call, 0, &number, error);
         if (r < 0)
             return r;
@@ -234,7 +242,7 @@ static int finish_power_cut(struct history *history, struct open_call *call, str
             "what was changed or deleted since the last checkpoint that survived is checkpoint %" PRIu64,
             number);
     if (r == 0)
-        index_end_call(&history->index, call);
+        close_call(history, call);
     return r;
 }
 
@@ -245,6 +253,7 @@ static int finish_abandoned(struct history *history, struct open_call *call, str
     STRV_FOREACH (root, &call->roots)
         refresh_elsewhere(history, root, &scanned);
     if (!(call->flags & CALL_STAGED) && !was_recorded(history, call)) {
+        writes_narrow(history, call, true);
         if (protection_enforce(history, call, NULL, &history->notes, error) < 0)
             strv_add_owned(&history->notes, error_message(error));
         int r = record_call(history, call, RECORD_INTERRUPTED, &number, error);
@@ -255,7 +264,7 @@ static int finish_abandoned(struct history *history, struct open_call *call, str
         strv_format(&history->notes,
                     "an earlier call was interrupted; what changed since it began is checkpoint %" PRIu64,
                     number);
-    index_end_call(&history->index, call);
+    close_call(history, call);
     return 0;
 }
 
@@ -454,6 +463,7 @@ static int end_call(struct history *history, const struct history_call *own, con
     if (!call)
         return error_set(&report->failure, ENOENT, "check the call's changes",
                          "%s was deleted or damaged while the call ran", history->store.path);
+    writes_narrow(history, call, true);
     if (protection_enforce(history, call, own, &report->notes, error) < 0)
         report->failure = *error;
     protection_publish(history);
@@ -463,7 +473,7 @@ static int end_call(struct history *history, const struct history_call *own, con
         describe_call(history, call, report);
     int r = record_call(history, call, own->changed_git ? RECORD_GIT_WRITE : 0, &report->number, error);
     if (r == 0)
-        index_end_call(&history->index, call);
+        close_call(history, call);
     return r;
 }
 

@@ -53,6 +53,9 @@ MUST_CHECK int history_begin(struct history *history, const struct history_reque
 /* Lets a repository that the call makes stay. */
 void history_allow_repositories(struct history_call *call);
 void history_note_git_changes(struct history_call *call);
+/* For a mediated call: a file to append its writes to, each a letter of enum write_mark, a path and a NUL.
+ * Only those are then its changes, unless the file is emptied. A negative errno on failure. */
+MUST_CHECK int history_open_writes(struct history_call *call);
 /* Reverts changes to protected paths, records the rest, and frees the call. `own` holds the absolute paths
  * that the call knows to be all it wrote, or is empty. */
 void history_end(struct history_call *call, const struct strv *own, struct history_report *report);

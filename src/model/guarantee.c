@@ -17,6 +17,7 @@ static const struct {
     {GUARANTEE_SECCOMP, "seccomp"},
     {GUARANTEE_LANDLOCK, "landlock"},
     {GUARANTEE_UNIX_SOCKETS, "unix-sockets"},
+    {GUARANTEE_MEDIATOR, "mediator"},
 };
 
 void guarantees_list(unsigned guarantees, struct strv *names)

@@ -18,6 +18,7 @@ enum guarantee {
     GUARANTEE_SECCOMP = 1 << 10,
     GUARANTEE_LANDLOCK = 1 << 11,
     GUARANTEE_UNIX_SOCKETS = 1 << 12,
+    GUARANTEE_MEDIATOR = 1 << 13,
 };
 
 #define GUARANTEES_NAMESPACES                                                          \

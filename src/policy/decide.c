@@ -295,6 +295,7 @@ void decide(const struct policy *policy, const struct request *request, struct d
     find_outside_paths(&call);
     *decision = (struct decision){.class_name = class_name(call.text.class),
                                   .parsed = call.text.status == PARSE_OK,
+                                  .runs_git = call.text.runs_git,
                                   .wanted = call.suggested | request->capabilities};
     decision->reason = make_visible(settle(&call, decision));
     decision->named_paths = call.text.paths;

@@ -37,7 +37,7 @@ struct request {
 struct decision {
     enum verdict verdict;
     const char *class_name; /* "read_only", "mutating", "complex" or "dangerous" */
-    bool parsed;
+    bool parsed, runs_git;
     unsigned wanted;           /* what the call asked for */
     unsigned to_confirm;       /* under VERDICT_ASK: the part of the profile that needs the answer */
     struct profile profile;    /* what it gets, once allowed or confirmed */

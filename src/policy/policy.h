@@ -59,7 +59,7 @@ struct policy {
     bool web;
     struct limits limits;
     enum choice checkpoint;
-    bool stage, repo;
+    bool stage, repo, mediate;
     uint64_t checkpoint_budget, audit_budget, home_budget; /* bytes, or LIMIT_DEFAULT */
     bool mode_lowered; /* by the workspace's own file, so that no flag raises it */
     bool waive_cgroup, waive_landlock, require_unix_sockets;

@@ -270,6 +270,8 @@ const struct setting settings[] = {
      SETTING_SWITCH, set_choice, AT(checkpoint), TIGHTEN_ENABLE},
     {"checkpoint_budget", NULL, "SIZE", "Disk space for checkpoints",
      SETTING_NUMBER, set_size, AT(checkpoint_budget), TIGHTEN_NEVER, 64 * KIB},
+    {"mediate", "--mediate", NULL, "Give every call that may write the mediator, which holds its edits to protected files",
+     SETTING_SWITCH, set_switch, AT(mediate), TIGHTEN_ENABLE},
     {"stage", "--stage", NULL, "Review a command's changes before they land",
      SETTING_SWITCH, set_switch, AT(stage), TIGHTEN_ENABLE},
     {0},

@@ -92,6 +92,21 @@ bool new_trees_is_checked_out_copy(const struct workspace *workspace, const char
            (identity.type == S_IFDIR || is_copy(workspace, tree, path, NULL));
 }
 
+bool new_trees_is_copy_of_original(const struct workspace *workspace, const char *path,
+                                   const struct held_version *version)
+{
+    AUTO_FREE char *tree = protect_by_policy(workspace, path) ? NULL : protect_nearest_tree(workspace, path);
+    for (size_t i = 0; tree && i < workspace->roots.count; i++) {
+        AUTO_HELD_VERSION struct held_version found = {0};
+        AUTO_FREE char *original = path_join(workspace->roots.items[i], path_beneath(path, tree));
+        if (!path_within(original, &workspace->hidden) &&
+            held_version_read(AT_FDCWD, original, &found) == 0 && held_version_equal(&found, version) &&
+            protect_reason(workspace, original))
+            return true;
+    }
+    return false;
+}
+
 static void clean_path(struct quarantine *quarantine, const struct strv *covered, const char *tree,
                        const struct protect_entry *entry)
 {

@@ -1,6 +1,7 @@
 /* Work trees that a call made. No mount covered anything in them, yet the host's git will run hooks there. */
 #pragma once
 
+#include "protect/held.h"
 #include "workspace/cleanup.h"
 #include "workspace/quarantine.h"
 
@@ -17,3 +18,6 @@ void new_trees_find(const struct cleanup *cleanup, int64_t since, struct strv *f
 void new_trees_clean(struct quarantine *quarantine, const struct cleanup *cleanup, const char *tree);
 /* Whether a path in a work tree that a call made is such a copy. */
 bool new_trees_is_checked_out_copy(const struct workspace *workspace, const char *path);
+/* Whether this version would make it one. */
+bool new_trees_is_copy_of_original(const struct workspace *workspace, const char *path,
+                                   const struct held_version *version);

@@ -1,7 +1,7 @@
 /* A protected path that exists is covered by a read-only mount, and the folders above it are pinned by mounts
  * of their own. One that does not exist cannot be covered without a placeholder, so it goes in the journal
- * and is looked for afterwards. A mount sticks to a file, not to its name: when the host gives the name to
- * another file, the cover is gone, so the folders are watched while the call runs. */
+ * and is looked for afterwards. When the host gives a covered name to another file, the cover is gone, so the
+ * folders are watched while the call runs. */
 #include "protect/protection.h"
 
 #include <errno.h>
@@ -13,6 +13,10 @@
 #include "protect/git_folders.h"
 #include "protect/removable.h"
 
+#include "protect/covers.h"
+#include "protect/drafts.h"
+#include "protect/held.h"
+#include "protect/mediation.h"
 #include "protect/plan.h"
 #include "protect/root_names.h"
 #include "protect/settle.h"
@@ -29,6 +33,13 @@ struct protection {
     struct folder_watch watch;
     struct cleanup cleanup;
     struct journal journal;
+    int64_t held_generation;
+    struct strv removable;
+    /* While the command runs. */
+    struct sandbox *sandbox;
+    struct write_places places;
+    struct mediation *mediation;
+    struct strv notes;
 };
 
 static bool is_cover(const struct protect_entry *entry)
@@ -58,12 +69,11 @@ static void add_absent(const struct protection *protection, struct cleanup *clea
 
 static void apply_entries(struct protection *protection, const struct strv *removed_trees, struct view *view)
 {
-    AUTO_STRV struct strv removable = {0};
-    removable_find(&protection->plan, removed_trees, &removable);
+    removable_find(&protection->plan, removed_trees, &protection->removable);
     root_names_record(&protection->plan, &protection->cleanup);
     for (size_t i = 0; i < protection->plan.entry_count; i++) {
         struct protect_entry *entry = &protection->plan.entries[i];
-        if (removable_uncover(entry, &removable, &protection->cleanup))
+        if (removable_uncover(entry, &protection->removable, &protection->cleanup))
             entry->kind = ENTRY_CONSULTED;
         else if (entry->kind == ENTRY_ABSENT)
             add_absent(protection, &protection->cleanup, entry->path);
@@ -90,7 +100,10 @@ int protection_open(const struct protection_request *request, struct view *view,
     made->git_session = request->git_session;
     strv_add_all(&made->cleanup.of[CLEANUP_WRITABLE], &request->workspace->writable);
     made->watch.fd = made->journal.fd = -1;
+    made->held_generation = held_generation(request->workspace);
     int r = protect_plan_make(request, view, &made->plan, error);
+    if (r == 0 && made->held_generation)
+        r = drafts_show_held(&made->plan, &made->journal, view, error);
     if (r == 0)
         r = git_folders_show(request, &made->plan, &made->cleanup, view, &made->leases, error);
     if (r < 0) {
@@ -121,7 +134,8 @@ bool protection_is_current(struct protection *protection)
     for (size_t i = 0; i < protection->leases.count; i++)
         if (!git_lease_is_current(protection->leases.items[i]))
             return false;
-    return root_names_are_current(&protection->cleanup) && endpoints_are_current(&protection->plan.endpoints);
+    return protection->held_generation == held_generation(protection->plan.workspace) &&
+           root_names_are_current(&protection->cleanup) && endpoints_are_current(&protection->plan.endpoints);
 }
 
 static int record(struct protection *protection, const struct cleanup *cleanup, struct error *error)
@@ -164,14 +178,54 @@ int protection_begin(struct protection *protection, struct error *error)
     return r;
 }
 
+bool protection_is_met(const struct protection *protection, bool by_git, const struct strv *written)
+{
+    return mediation_is_met(&protection->plan, by_git, written);
+}
+
+void protection_ask(struct protection *protection, const struct view *view, bool mediated,
+                    struct release *release)
+{
+    const struct protect_plan *plan = &protection->plan;
+    for (const struct protect_entry *entry = plan->entries; entry < plan->entries + plan->entry_count;
+         entry++)
+        release->may_be_covered |= is_cover(entry) && entry->identity.type == S_IFREG;
+    if (mediated && write_places_find(view, &plan->workspace->roots, &protection->places))
+        release->direct = &protection->places.direct;
+}
+
+int protection_attach(struct protection *protection, struct sandbox *sandbox, int listener, int writes,
+                      uint64_t file_size, struct error *error)
+{
+    protection->sandbox = sandbox;
+    if (listener < 0)
+        return 0;
+    const struct mediation_request request = {&protection->plan,
+                                              &protection->cleanup,
+                                              &protection->journal,
+                                              &protection->removable,
+                                              protection->git != GIT_ACCESS_READ,
+                                              sandbox,
+                                              &protection->places,
+                                              file_size,
+                                              listener,
+                                              writes};
+    return mediation_start(&request, &protection->mediation, error);
+}
+
+void protection_detach(struct protection *protection)
+{
+    mediation_stop(protection->mediation);
+    protection->sandbox = NULL;
+}
+
 int protection_fd(struct protection *protection)
 {
     folder_watch_claim(&protection->watch);
     return protection->watch.fd;
 }
 
-/* The covered file was another call's doing, and that call's clean-up took it away: its name is free again.
- */
+/* Whatever takes the name from now on may be the call's. */
 static int treat_as_absent(struct protection *protection, struct protect_entry *entry, struct error *error)
 {
     AUTO_CLEANUP struct cleanup more = {0};
@@ -181,27 +235,43 @@ static int treat_as_absent(struct protection *protection, struct protect_entry *
     return record(protection, &more, error);
 }
 
+static int renew(struct protection *protection, struct protect_entry *entry, struct error *error)
+{
+    /* Another call made the covered file, and its clean-up took it away. */
+    if (entry->kind == ENTRY_PROTECTED && !protection->mediation &&
+        quarantine_is_marked(protection->plan.workspace, &entry->identity, MARK_MOVED))
+        return treat_as_absent(protection, entry, error);
+    if (protection->sandbox && covers_renew(&protection->plan, entry, protection->sandbox,
+                                            protection->mediation, &protection->notes) == 0)
+        return entry->kind == ENTRY_PROTECTED && !entry->identity.type && !protection->mediation
+                   ? treat_as_absent(protection, entry, error)
+                   : 0;
+    AUTO_FREE char *shown = text_visible(entry->path);
+    error_set(error, ESTALE, "keep protected files covered",
+              "%s was replaced from outside the sandbox, and could not safely be made %s again", shown,
+              entry->kind == ENTRY_HIDDEN ? "hidden" : "read-only");
+    return error_remedy(error, "Check that file, and run the command again");
+}
+
 int protection_check(struct protection *protection, struct error *error)
 {
+    const struct protect_plan *plan = &protection->plan;
+    bool lapsed = false;
+    int r = 0;
     folder_watch_drain(&protection->watch);
-    for (size_t i = 0; i < protection->plan.entry_count; i++) {
-        struct protect_entry *entry = &protection->plan.entries[i];
-        if (!is_cover(entry) || holds(entry))
-            continue;
-        if (entry->kind == ENTRY_PROTECTED &&
-            quarantine_is_marked(protection->plan.workspace, &entry->identity, MARK_MOVED)) {
-            int r = treat_as_absent(protection, entry, error);
-            if (r < 0)
-                return r;
-            continue;
-        }
-        AUTO_FREE char *shown = text_visible(entry->path);
-        error_set(error, ESTALE, "keep protected files covered",
-                  "%s was replaced or removed from outside the sandbox, so it was no longer %s", shown,
-                  entry->kind == ENTRY_HIDDEN ? "hidden" : "read-only");
-        return error_remedy(error, "Check that file, and run the command again");
-    }
-    return 0;
+    for (const struct protect_entry *entry = plan->entries; entry < plan->entries + plan->entry_count;
+         entry++)
+        lapsed |= is_cover(entry) && (!entry->identity.type || !holds(entry));
+    if (!lapsed)
+        return 0;
+    /* The folders may have been replaced too. */
+    folder_watch_stop(&protection->watch);
+    r = folder_watch_start(&protection->watch, &protection->watched, error);
+    for (struct protect_entry *entry = plan->entries; r == 0 && entry < plan->entries + plan->entry_count;
+         entry++)
+        if (is_cover(entry) && !holds(entry))
+            r = renew(protection, entry, error);
+    return r;
 }
 
 void protection_explain(const struct protection *protection, const struct view *view, bool git_failed,
@@ -231,8 +301,13 @@ int protection_finish(struct protection *protection, bool killed, struct strv *n
     protection->begun = false;
     protection->killed = killed;
     folder_watch_stop(&protection->watch);
-    return protection_settle(protection->plan.workspace, &protection->cleanup, &protection->journal,
-                             &(struct git_step){end_git, protection}, notes, error);
+    strv_add_all(notes, &protection->notes);
+    int held = protection->mediation ? mediation_finish(protection->mediation, notes, error) : 0;
+    if (held < 0)
+        strv_add_owned(notes, error_message(error));
+    int r = protection_settle(protection->plan.workspace, &protection->cleanup, &protection->journal,
+                              &(struct git_step){end_git, protection}, notes, error);
+    return r < 0 ? r : held;
 }
 
 bool protection_changed_git(const struct protection *protection)
@@ -245,6 +320,10 @@ void protection_close(struct protection *protection)
     if (!protection)
         return;
     folder_watch_stop(&protection->watch);
+    mediation_free(protection->mediation);
+    write_places_free(&protection->places);
+    strv_free(&protection->removable);
+    strv_free(&protection->notes);
     git_leases_close(&protection->leases);
     journal_close(&protection->journal, !protection->begun);
     cleanup_free(&protection->cleanup);

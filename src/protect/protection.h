@@ -4,6 +4,7 @@
 
 #include "git/session.h"
 #include "model/view.h"
+#include "sandbox/sandbox.h"
 #include "workspace/workspace.h"
 
 struct protection;
@@ -41,12 +42,23 @@ MUST_CHECK int protection_prepare(struct protection *protection, struct error *e
 /* Call it right before the command is released. From here on, a killed stile is recovered by
  * protection_sweep. */
 MUST_CHECK int protection_begin(struct protection *protection, struct error *error);
+/* Whether git, if `by_git`, or a write to one of these paths would meet a protected file. */
+bool protection_is_met(const struct protection *protection, bool by_git, const struct strv *written);
+/* Fills in what the protection needs of a release. With `mediated`, that asks for a listener. */
+void protection_ask(struct protection *protection, const struct view *view, bool mediated,
+                    struct release *release);
+/* Right after the release. Takes over the sandbox's listener, which may be -1, and `writes`
+ * (history_open_writes). */
+MUST_CHECK int protection_attach(struct protection *protection, struct sandbox *sandbox, int listener,
+                                 int writes, uint64_t file_size, struct error *error);
+/* Before that sandbox is closed. */
+void protection_detach(struct protection *protection);
 /* Readable when protection_check has something to look at; -1 if there is nothing to watch. It works only in
  * the thread that last asked for it, with poll, and a thread can serve one running protection at a time. That
  * thread keeps SIGURG blocked. */
 int protection_fd(struct protection *protection);
-/* Fails if the host removed or replaced a covered path, which drops its mount. The call must then end at
- * once. */
+/* Covers again what the host has replaced. Fails if that cannot be done, and the call must then end at once.
+ * The descriptor to watch may change. */
 MUST_CHECK int protection_check(struct protection *protection, struct error *error);
 /* Adds what may explain a command's failure: parts of its repositories that it could not see or change. */
 void protection_explain(const struct protection *protection, const struct view *view, bool git_failed,

@@ -1,2 +1,3 @@
 sources += files('permissions.c', 'relay.c', 'streams.c')
 subdir('namespaces')
+subdir('mediator')

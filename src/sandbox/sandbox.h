@@ -23,11 +23,22 @@ struct release {
     char *const *argv;
     const struct strv *environment;
     const char *directory;
-    int streams[3]; /* they stay the caller's; -1 for the null device */
-    int terminal;   /* which of them becomes the controlling terminal, or -1 */
+    int streams[3];      /* they stay the caller's; -1 for the null device */
+    int terminal;        /* which of them becomes the controlling terminal, or -1 */
+    bool may_be_covered; /* by sandbox_cover */
+    /* Asks for a mediator: the only places that the command may then write by itself. Implies the above. */
+    const struct strv *direct;
 };
 
 MUST_CHECK int sandbox_release(struct sandbox *sandbox, const struct release *release, struct error *error);
+
+/* After a release with `direct`: hands over the seccomp listener. -1 if none was to be had, and then the
+ * command writes as usual. */
+int sandbox_take_listener(struct sandbox *sandbox);
+/* While the command runs, from any thread: mounts the host's `source` on a path, or without one that path on
+ * itself. */
+MUST_CHECK int sandbox_cover(const struct sandbox *sandbox, const char *path, const char *source,
+                             bool writable, struct error *error);
 
 #define SANDBOX_WATCH_MAX 12
 struct supervision {

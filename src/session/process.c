@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -48,6 +49,8 @@ int process_open(struct call *call, const struct process_request *request, struc
 
 static void process_free(struct process *process)
 {
+    if (process->instance->protection)
+        protection_detach(process->instance->protection);
     fd_close(&process->outputs[0].fd);
     fd_close(&process->outputs[1].fd);
     executor_return(process->session->executor, process->instance);
@@ -94,7 +97,9 @@ static bool protection_ready(struct watch *watch, short events)
 {
     (void)events;
     struct process *process = watch->context;
-    return protection_check(process->instance->protection, &process->breach) == 0;
+    int r = protection_check(process->instance->protection, &process->breach);
+    watch->fd = protection_fd(process->instance->protection);
+    return r == 0;
 }
 
 /* Returns the end that the command writes. It must be the command's own, for /dev/stdout to open. */
@@ -129,6 +134,42 @@ static void build_environment(const struct process *process, const struct comman
         environment_set(environment, command->environment->items[i]);
 }
 
+/* Trapping a write has its price, so only calls that last, or that will meet a protected file, pay it. */
+static bool wants_mediator(const struct process *process, const struct release *exec_args)
+{
+    const struct call *call = process->call;
+    if (!process->instance->write || call->stage)
+        return false;
+    return process->session->policy->mediate || process->background ||
+           (exec_args->terminal == STDIN_FILENO && process->may_run_git) ||
+           protection_is_met(process->instance->protection, call->decision.runs_git,
+                             &call->decision.written_paths);
+}
+
+static int release_protected(struct process *process, struct release *exec_args, struct error *error)
+{
+    struct instance *instance = process->instance;
+    struct undo_call *undo = process->call->undo;
+    const struct policy *policy = process->session->policy;
+    protection_ask(instance->protection, &instance->view, wants_mediator(process, exec_args), exec_args);
+    int r = sandbox_release(instance->sandbox, exec_args, error);
+    if (r < 0)
+        return r;
+    int listener = sandbox_take_listener(instance->sandbox);
+    if (listener >= 0)
+        instance->guarantees |= GUARANTEE_MEDIATOR;
+    else if (policy->mediate && instance->write)
+        strv_add(&process->call->tool.result->notes,
+                 "The call had no mediator, in spite of --mediate. `stile doctor` says what that needs.");
+    /* Without the list, all that changes meanwhile counts as the call's. */
+    int writes = listener >= 0 && undo ? undo_open_writes(undo) : -1;
+    /* The command is running by now, so it is ended as any other is. */
+    if (protection_attach(instance->protection, instance->sandbox, listener, writes, policy->limits.file_size,
+                          &process->breach) < 0)
+        sandbox_signal(instance->sandbox, SIGKILL);
+    return 0;
+}
+
 static int release(struct process *process, struct release *exec_args, struct error *error)
 {
     struct session *session = process->session;
@@ -140,7 +181,8 @@ static int release(struct process *process, struct release *exec_args, struct er
         return r;
     if (instance->cgroup)
         cgroup_begin(instance->cgroup);
-    return sandbox_release(instance->sandbox, exec_args, error);
+    return instance->protection ? release_protected(process, exec_args, error)
+                                : sandbox_release(instance->sandbox, exec_args, error);
 }
 
 static int launch(struct process *process, const struct command *command, const int outputs[2], int terminal,

@@ -103,6 +103,11 @@ void undo_note_git_changes(struct undo_call *call)
         history_note_git_changes(call->call);
 }
 
+int undo_open_writes(struct undo_call *call)
+{
+    return history_open_writes(call->call);
+}
+
 void undo_after(struct undo_call *call, struct result *result)
 {
     AUTO_REPORT struct history_report report = {0};

@@ -31,6 +31,8 @@ MUST_CHECK int undo_before(struct undo *undo, struct history_request request, st
 void undo_allow_repositories(struct undo_call *call);
 /* Commits, refs or the index changed during the call, and undo leaves those. Accepts NULL. */
 void undo_note_git_changes(struct undo_call *call);
+/* See history_open_writes. */
+MUST_CHECK int undo_open_writes(struct undo_call *call);
 /* Once the call's processes are dead and its protection has finished; also if it never started. Frees the
  * call. Reverts changes to protected paths, and fills `changed`, `changed_complete`, notes and the field
  * "checkpoint". Paths that a file tool already put in `changed` tell its changes from those of a call that

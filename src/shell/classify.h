@@ -46,7 +46,8 @@ struct classification {
     unsigned needs;
     const char *reason; /* why it has its class; it may quote the script's bytes */
     struct invocation *invocations;
-    bool guessed;         /* some invocations come from text that does not parse */
+    bool guessed; /* some invocations come from text that does not parse */
+    bool runs_git;
     bool shell_has_needs; /* the shell itself needs something: for a redirection, say */
     struct strv paths;    /* the first SHELL_PATHS_MAX literal paths that it names, absolute and clean */
     struct strv written;  /* those that it is seen to write */

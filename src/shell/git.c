@@ -131,6 +131,7 @@ static void judge_subcommand(struct judge *judge, const struct shell_word *words
 void judge_git(struct judge *judge, const struct simple_command *command)
 {
     struct shell_context before = judge->place;
+    judge->result->runs_git = true;
     struct scanner scanner = {command};
     for (struct argument argument; next_argument(&scanner, &argument);) {
         const struct shell_word *value = argument.value.text ? &argument.value : NULL;

@@ -48,6 +48,15 @@ bool cleanup_decode(const char *bytes, size_t length, struct cleanup *cleanup)
     return true;
 }
 
+void cleanup_keep_own(struct cleanup *cleanup)
+{
+    static const enum cleanup_kind sought[] = {CLEANUP_ABSENT, CLEANUP_NEW_GIT, CLEANUP_NAME_FOLDER,
+                                               CLEANUP_NAME_PREFIX, CLEANUP_SURVEY};
+    for (size_t i = 0; i < COUNT(sought); i++)
+        strv_free(&cleanup->of[sought[i]]);
+    strv_add_all(&cleanup->of[CLEANUP_NEW_GIT], &cleanup->of[CLEANUP_OWN_GIT]);
+}
+
 void cleanup_free(struct cleanup *cleanup)
 {
     for (int kind = 0; kind < CLEANUP_COUNT; kind++)
@@ -119,8 +128,11 @@ bool journal_inherit(struct journal *journal, const char *folder, const char *na
     if (fd < 0 || !take(journal, &fd, path))
         return false;
     if (note_time(journal) == 0 && fd_read_all(journal->fd, JOURNAL_LIMIT, &records) == 0 &&
-        cleanup_decode(records.data, records.length, cleanup))
+        cleanup_decode(records.data, records.length, cleanup)) {
+        if (cleanup->of[CLEANUP_MEDIATED].count)
+            cleanup_keep_own(cleanup);
         return true;
+    }
     journal_close(journal, false);
     return false;
 }

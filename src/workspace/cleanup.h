@@ -2,6 +2,8 @@
  * is killed. A journal's file is locked for as long as its owner lives. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "base/buf.h"
 #include "workspace/workspace.h"
 
@@ -27,23 +29,30 @@ enum cleanup_kind {
     CLEANUP_UNCOVERED,      /* protected, but in a worktree that the call is to remove */
     CLEANUP_UNCOVERED_FILE, /* each file in those, after its identity */
     CLEANUP_REPO,           /* under --repo, the work tree above the workspace */
+    CLEANUP_MEDIATED,       /* the workspace, if the mediator performed the call's writes */
+    CLEANUP_OWN_GIT,        /* each ".git" that such a call made */
     CLEANUP_COUNT,
 };
 
 struct cleanup {
     struct strv of[CLEANUP_COUNT];
+    atomic_bool is_mediated; /* for the threads that read it while the call runs */
 };
 
 void cleanup_encode(const struct cleanup *cleanup, struct buf *into);
 /* False for another version's format. A torn last record is left out. */
 bool cleanup_decode(const char *bytes, size_t length, struct cleanup *cleanup);
+/* For a mediated call, which made no protected name: what has appeared is the user's, and is not looked for.
+ */
+void cleanup_keep_own(struct cleanup *cleanup);
 void cleanup_free(struct cleanup *cleanup);
 #define AUTO_CLEANUP AUTO(cleanup_free)
 
 struct journal {
     int fd;
     char *path;    /* NULL while there is no file */
-    char *folder;  /* where the first release kept the call's private git folders */
+    char *folder;  /* for its drafts; the first release kept private git folders there. Whoever needs it makes
+                      it */
     int64_t begun; /* when it was first written, in the file system's nanoseconds */
 };
 

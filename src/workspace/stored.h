@@ -16,6 +16,8 @@
 #define STORED_JOURNALS "guards"
 #define STORED_GIT "git.v1"
 #define STORED_HELD "held.v1"
+#define STORED_WRITES "writes.v1"
+#define STORED_BLANK "blank"
 #define STORED_MARKS "verdicts.v1"
 #define STORED_GITLINKS "gitlinks.v1" /* the repositories that calls made. "gitlinks.v2" is only a cache */
 #define STORED_HOME_BUDGET "home-budget.v1"

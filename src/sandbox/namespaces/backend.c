@@ -91,7 +91,8 @@ static int start(struct backend_state *state, enum sandbox_use use, struct sandb
                  struct error *error)
 {
     *sandbox = xalloc(sizeof **sandbox);
-    **sandbox = (struct sandbox){state, use, .init = {-1, -1}, .root = -1, .network = -1};
+    **sandbox = (struct sandbox){state,         use,          .init = {-1, -1}, .root = -1,
+                                 .network = -1, .mounts = -1, .listener = -1};
     return state->templates ? 0 : start_init(*sandbox, -1, error);
 }
 

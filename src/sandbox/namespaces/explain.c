@@ -49,6 +49,7 @@ static const struct {
                       "Use a kernel built with CONFIG_SECCOMP_FILTER"},
     [STEP_RELEASE] = {"release the command", "the sandbox did not answer", ASK_DOCTOR},
     [STEP_STREAMS] = {"connect streams", "cannot connect the command's input and output", ASK_DOCTOR},
+    [STEP_MEDIATOR] = {"start the mediator", "cannot hand the command's writes to the mediator", ASK_DOCTOR},
     [STEP_DIRECTORY] = {"enter directory", "cannot enter the command's working directory",
                         "Name a folder that the sandbox shows and that the command may enter"},
 };

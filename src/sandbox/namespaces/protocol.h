@@ -13,12 +13,17 @@
  *   MOUNTS, up to a `last` one     ->     init finishes the view
  *                                  <-     READY + the view's root and the network namespace
  *   RELEASE + three streams        ->     the runner becomes the command
+ *                                  <-     if asked: READY + the mount namespace and the seccomp listener
  *   SIGNAL, KILL                   ->
  *                                  <-     ENDED, once init has no process left to wait for
  *
  *   supervisor                            maker of a template
  *   MOUNTS, up to a `last` one     ->
  *                                  <-     READY + its mount namespace and the shared scratch space
+ *
+ *   supervisor                            maker of a cover
+ *   MOUNTS, with one step          ->
+ *                                  <-     READY + that mount namespace, twice
  *
  * FAILED may come at any point before the command runs. End-of-file ends a child and releases nothing. */
 #pragma once
@@ -30,7 +35,7 @@
 
 #define LAUNCHER_NAME "stile-launcher"
 /* Raise it with every change here or in plan.h: stile may be upgraded while a session lives. */
-#define PROTOCOL_VERSION 1
+#define PROTOCOL_VERSION 2
 
 enum step {
     STEP_LAUNCHER,
@@ -54,6 +59,7 @@ enum step {
     STEP_RELEASE,
     STEP_STREAMS,
     STEP_DIRECTORY,
+    STEP_MEDIATOR,
     STEP_COUNT,
 };
 
@@ -88,6 +94,7 @@ struct launcher_settings {
 
 struct start {
     bool makes_template; /* a template that comes along is then the one that holds the scratch space */
+    bool covers;         /* what comes along is a sandbox's mount namespace, which gets one more mount */
     bool own_network;
     bool without_landlock;
 };
@@ -99,11 +106,13 @@ struct failure {
     char path[512];
 };
 
-/* Its payload holds the program, the directory, the arguments and the variables, each with a NUL. */
+/* Its payload holds the program, the directory, the arguments, the variables and the places that a mediated
+ * command writes itself, each with a NUL. */
 struct exec_args {
-    size_t argument_count, variable_count;
-    bool has_stream[3]; /* those that are not sent are the null device */
-    int terminal;       /* the stream that becomes the controlling terminal, or -1 */
+    size_t argument_count, variable_count, direct_count;
+    bool answers, mediated; /* whether READY follows, and whether to try for a listener */
+    bool has_stream[3];     /* those that are not sent are the null device */
+    int terminal;           /* the stream that becomes the controlling terminal, or -1 */
 };
 
 struct message {

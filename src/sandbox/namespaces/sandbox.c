@@ -46,13 +46,31 @@ static size_t add_texts(struct buf *payload, const char *const *texts)
     return count;
 }
 
+static int await_answer(struct sandbox *sandbox, struct error *error)
+{
+    int fds[2];
+    unsigned guarantees = 0;
+    int r = peer_await(&sandbox->init, &sandbox->state->launcher, fds, COUNT(fds), &guarantees, error);
+    if (r < 0)
+        return r;
+    if (!(guarantees & GUARANTEE_MEDIATOR))
+        fd_close(&fds[1]);
+    sandbox->mounts = fds[0];
+    sandbox->listener = fds[1];
+    return 0;
+}
+
 int sandbox_release(struct sandbox *sandbox, const struct release *release, struct error *error)
 {
     AUTO_BUF struct buf payload = {0};
-    struct exec_args exec_args = {.terminal = release->terminal};
+    struct exec_args exec_args = {.terminal = release->terminal,
+                                  .answers = release->may_be_covered || release->direct,
+                                  .mediated = release->direct};
     add_texts(&payload, (const char *[]){release->program, release->directory, NULL});
     exec_args.argument_count = add_texts(&payload, (const char *const *)release->argv);
     exec_args.variable_count = add_texts(&payload, (const char *const *)release->environment->items);
+    exec_args.direct_count =
+        add_texts(&payload, release->direct ? (const char *const *)release->direct->items : NULL);
     if (payload.length + (exec_args.argument_count + exec_args.variable_count) * sizeof(char *) > PAYLOAD_MAX)
         return error_set(error, E2BIG, "release the command", "its arguments and variables are too long");
 
@@ -64,7 +82,33 @@ int sandbox_release(struct sandbox *sandbox, const struct release *release, stru
     sandbox->released = clock_now();
     int r = peer_send(&sandbox->init, (struct message){MESSAGE_RELEASE, .exec_args = exec_args}, &payload,
                       fds, count);
-    return r < 0 ? explain_step(STEP_RELEASE, r, error) : 0;
+    return r < 0               ? explain_step(STEP_RELEASE, r, error)
+           : exec_args.answers ? await_answer(sandbox, error)
+                               : 0;
+}
+
+int sandbox_take_listener(struct sandbox *sandbox)
+{
+    return fd_take(&sandbox->listener);
+}
+
+int sandbox_cover(const struct sandbox *sandbox, const char *path, const char *source, bool writable,
+                  struct error *error)
+{
+    struct peer maker;
+    AUTO_BUF struct buf mounts = {0};
+    int fds[] = {-1, -1};
+    mounts_add(&mounts, source ? MOUNT_BIND : MOUNT_REBIND, writable ? 0 : MOUNT_READ_ONLY, path, source);
+    int r = sandbox->mounts < 0 ? explain_step(STEP_MOUNT, -EBADF, error)
+                                : launcher_clone(&sandbox->state->launcher, (struct start){.covers = true},
+                                                 sandbox->mounts, &maker, error);
+    if (r < 0)
+        return r;
+    peer_send(&maker, (struct message){MESSAGE_MOUNTS, .last = true}, &mounts, NULL, 0);
+    r = peer_await(&maker, &sandbox->state->launcher, fds, COUNT(fds), NULL, error);
+    fd_close(&fds[0]);
+    fd_close(&fds[1]);
+    return peer_end(&maker, error) < 0 ? -ECHILD : r;
 }
 
 int sandbox_close(struct sandbox *sandbox, struct error *error)
@@ -73,6 +117,8 @@ int sandbox_close(struct sandbox *sandbox, struct error *error)
         return 0;
     fd_close(&sandbox->root);
     fd_close(&sandbox->network);
+    fd_close(&sandbox->mounts);
+    fd_close(&sandbox->listener);
     int r = peer_end(&sandbox->init, error);
     free(sandbox);
     return r;

@@ -18,7 +18,7 @@ struct sandbox {
     enum sandbox_use use;
     struct peer init;
     uint64_t generation; /* of the host's mounts */
-    int root, network;
+    int root, network, mounts, listener;
     int64_t released;
     bool ended;
 };

@@ -75,6 +75,8 @@ static inline int checked(long result)
 noreturn void child_init(struct child *child);
 /* Makes a template, hands it over, and exits. */
 noreturn void child_make_template(struct child *child);
+/* Adds one mount to a running sandbox, and exits. */
+noreturn void child_make_cover(struct child *child);
 /* Confines itself, waits for the release, and becomes the command. */
 noreturn void child_run(struct child *child);
 /* Waits for the command, ends what it left running, reports, and exits. */
@@ -97,7 +99,11 @@ int child_make_root(struct child *child);
 /* Applies batches of mounts, up to one that is the last of its part of the view. */
 int child_mount_part(struct child *child);
 int child_pivot(struct child *child);
+/* Applies one bind in the mount namespace `template`. Its source is the host's. */
+int child_mount_in_sandbox(struct child *child);
 
 int child_landlock_open(struct child *child);
 int child_landlock_grant(struct child *child, int fd, unsigned mount_flags);
 int child_landlock_enforce(struct child *child);
+/* A further ruleset, which allows writes only beneath these NUL-terminated paths. */
+int child_landlock_narrow(const struct child *child, const char *paths, size_t count);

@@ -2,10 +2,14 @@
  * only beneath the folders that are granted. It also keeps the command from tracing any process outside. */
 #include "sandbox/namespaces/child/child.h"
 
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "base/kernel.h"
 
 #define ACCESS_READ (LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
@@ -60,4 +64,24 @@ int child_landlock_enforce(struct child *child)
         GUARANTEE_LANDLOCK |
         (child->settings.landlock_abi >= LANDLOCK_ABI_RESOLVE_UNIX ? GUARANTEE_UNIX_SOCKETS : 0);
     return 0;
+}
+
+/* A socket's name holds no content, so binding one is left to the first ruleset. */
+int child_landlock_narrow(const struct child *child, const char *paths, size_t count)
+{
+    uint64_t writes = handled_access(child->settings.landlock_abi) &
+                      ~(ACCESS_READ | LANDLOCK_ACCESS_FS_MAKE_SOCK | LANDLOCK_ACCESS_FS_IOCTL_DEV |
+                        LANDLOCK_ACCESS_FS_RESOLVE_UNIX);
+    struct landlock_ruleset_attr attributes = {.handled_access_fs = writes};
+    AUTO_CLOSE int ruleset = (int)syscall(SYS_landlock_create_ruleset, &attributes, sizeof attributes, 0);
+    if (ruleset < 0)
+        return -errno;
+    for (; count--; paths += strlen(paths) + 1) {
+        /* What is missing or hidden needs no right. */
+        AUTO_CLOSE int fd = fd_open(AT_FDCWD, paths, O_PATH | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
+        if (fd >= 0 && syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH,
+                               &(struct landlock_path_beneath_attr){writes, fd}, 0) < 0)
+            return -errno;
+    }
+    return fd_take(&ruleset);
 }

@@ -80,7 +80,8 @@ static int clone_child(struct child *child, int control, int template)
 {
     struct start start = child->inbox->message.start;
     AUTO_CLOSE int pidfd = -1;
-    struct clone_args how = {.flags = CLONE_PARENT | CLONE_PIDFD | (start.makes_template ? 0 : CLONE_NEWPID),
+    struct clone_args how = {.flags = CLONE_PARENT | CLONE_PIDFD |
+                                      (start.makes_template || start.covers ? 0 : CLONE_NEWPID),
                              .pidfd = (uintptr_t)&pidfd};
     long pid = syscall(SYS_clone3, &how, sizeof how);
     if (pid < 0)
@@ -95,6 +96,8 @@ static int clone_child(struct child *child, int control, int template)
         child->settings.landlock_abi = 0;
     if (start.makes_template)
         child_make_template(child);
+    if (start.covers)
+        child_make_cover(child);
     child->guarantees |= GUARANTEE_PID_NAMESPACE;
     child_init(child);
 }

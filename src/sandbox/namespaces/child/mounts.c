@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/openat2.h>
+#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mount.h>
@@ -107,8 +108,8 @@ static int attach(struct child *child, int tree)
     return 0;
 }
 
-/* Takes over `source`, which may be a negative errno. */
-static int bind(struct child *child, int source)
+/* Takes over `source`, which may be a negative errno. Returns a mount that is not attached yet. */
+static int copy_mount(const struct child *child, int source)
 {
     AUTO_CLOSE int owned = source;
     if (source < 0)
@@ -119,7 +120,12 @@ static int bind(struct child *child, int source)
         return -errno;
     int r = set_attributes(tree, "", AT_RECURSIVE,
                            HARMLESS | (child->mount.flags & MOUNT_READ_ONLY ? MOUNT_ATTR_RDONLY : 0), 0);
-    return r < 0 ? r : attach(child, fd_take(&tree));
+    return r < 0 ? r : fd_take(&tree);
+}
+
+static int bind(struct child *child, int source)
+{
+    return attach(child, copy_mount(child, source));
 }
 
 static int create(int dir, const char *name, mode_t type, const char *target)
@@ -376,6 +382,24 @@ int child_mount_part(struct child *child)
     } while (!child->inbox->message.last);
     umask(callers);
     return 0;
+}
+
+int child_mount_in_sandbox(struct child *child)
+{
+    int r = child_receive(child, MESSAGE_MOUNTS, NULL, &(size_t){0});
+    const char *at = child->inbox->payload;
+    if (r < 0 || !mounts_next(&at, at + child->inbox->message.payload, &child->mount))
+        return r < 0 ? r : -EPROTO;
+    /* A mount can be copied only from a namespace that this process has rights over. */
+    bool from_host = child->mount.action == MOUNT_BIND;
+    if (from_host && (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0))
+        return -errno;
+    AUTO_CLOSE int tree = from_host ? copy_mount(child, open_source(child->mount.source)) : -1;
+    if (from_host && tree < 0)
+        return tree;
+    if (setns(child->template, CLONE_NEWNS) < 0)
+        return -errno;
+    return from_host ? attach(child, fd_take(&tree)) : bind(child, open_target(child));
 }
 
 /* The old root ends up on top of the new one, from where it is detached. */

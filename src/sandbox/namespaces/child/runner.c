@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "sandbox/mediator/calls.h"
 #include "sandbox/namespaces/filter.h"
 
 static int enter_cgroup(struct child *child)
@@ -132,6 +133,41 @@ static char *next_text(char *text)
     return strchr(text, '\0') + 1;
 }
 
+/* Returns the listener. A process can have only one, and an outer sandbox may hold it: -EBUSY. Before
+ * Linux 5.19 a signal could make a call run twice: -EINVAL. */
+static int trap_writes(void)
+{
+    struct sock_filter code[TRAP_FILTER_MAX];
+    struct sock_fprog program = {trap_filter_write(code), code};
+    int fd =
+        (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
+                     SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, &program);
+    return fd < 0 ? -errno : fd;
+}
+
+static int hand_over_writes(struct child *child)
+{
+    const struct exec_args *exec_args = &child->inbox->message.exec_args;
+    if (!exec_args->answers)
+        return 0;
+    char *direct = child->inbox->payload;
+    for (size_t i = 0; i < 2 + exec_args->argument_count + exec_args->variable_count; i++)
+        direct = next_text(direct);
+    bool mediated = exec_args->mediated && child->settings.landlock_abi;
+    AUTO_CLOSE int mounts = fd_open(AT_FDCWD, "/proc/self/ns/mnt", O_RDONLY, 0, 0);
+    /* Before the filter, which would trap its opens while nobody answers. */
+    AUTO_CLOSE int ruleset = mediated ? child_landlock_narrow(child, direct, exec_args->direct_count) : -1;
+    if (mounts < 0 || (mediated && ruleset < 0))
+        return mounts < 0 ? mounts : ruleset;
+    AUTO_CLOSE int listener = mediated ? trap_writes() : -EBUSY;
+    if (listener == -EBUSY || listener == -EINVAL)
+        return child_send_ready(child, mounts, mounts);
+    if (listener < 0 || syscall(SYS_landlock_restrict_self, ruleset, 0) < 0)
+        return listener < 0 ? listener : -errno;
+    child->guarantees |= GUARANTEE_MEDIATOR;
+    return child_send_ready(child, mounts, listener);
+}
+
 static int enter_directory(struct child *child)
 {
     return checked(chdir(next_text(child->inbox->payload)));
@@ -179,6 +215,7 @@ void child_run(struct child *child)
         {STEP_LANDLOCK, child_landlock_enforce},
         {STEP_RELEASE, await_release},
         {STEP_STREAMS, connect_streams},
+        {STEP_MEDIATOR, hand_over_writes},
         {STEP_RLIMITS, limit_descriptors},
         {STEP_DIRECTORY, enter_directory},
     };

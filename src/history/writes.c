@@ -1,0 +1,97 @@
+/* After the version, each record is a letter from enum write_mark, a path and a NUL. */
+#include "history/writes.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "model/writes.h"
+#include "workspace/stored.h"
+
+#define VERSION "#stile writes 1"
+#define WRITES_LIMIT (1024 * MIB)
+
+static char *path_of(const struct history *history, uint64_t token)
+{
+    return xformat("%s/" STORED_WRITES "/%016" PRIx64, history->settings.workspace->state, token);
+}
+
+int history_open_writes(struct history_call *call)
+{
+    AUTO_FREE char *path = path_of(call->history, call->token), *folder = path_parent(path);
+    int r = folder_make(AT_FDCWD, folder, S_IRWXU);
+    AUTO_CLOSE int fd = r < 0 ? r : fd_open(AT_FDCWD, path, O_WRONLY | O_CREAT | O_EXCL | O_APPEND, 0600, 0);
+    return fd < 0 ? fd : (r = fd_write_all(fd, VERSION, sizeof VERSION)) < 0 ? r : fd_take(&fd);
+}
+
+/* Returns its mark, or 0 if the call did not write it. */
+static char mark_of(const struct table *marks, const char *path)
+{
+    const char *mark = table_get(marks, path);
+    AUTO_FREE char *above = mark ? NULL : xstrdup(path);
+    for (char *slash; !mark && (slash = strrchr(above, '/')) && slash > above;) {
+        *slash = '\0';
+        mark = table_get(marks, above);
+        mark = mark && *mark == WROTE_TREE ? mark : NULL;
+    }
+    return mark ? *mark : 0;
+}
+
+static void keep_marked(struct changes *changes, const struct table *marks, bool also_vouched)
+{
+    AUTO_FREE struct change **sorted = changes_sorted(changes);
+    for (struct change **change = sorted; *change; change++) {
+        char mark = mark_of(marks, (*change)->path);
+        if (!mark || (mark == WROTE_VOUCHED && !also_vouched))
+            changes_remove(changes, (*change)->path);
+    }
+}
+
+/* While a call runs in the foreground, changes are credited to that one and not to a job. */
+static void claim_from_others(struct open_call *call, const struct table *marks)
+{
+    struct table recorded = {0};
+    size_t position = 0;
+    STRV_FOREACH (path, &call->recorded)
+        table_put(&recorded, path, call);
+    for (const struct change *change; (change = table_next(&call->seen.table, &position));)
+        if (!changes_get(&call->credited, change->path) && !table_get(&recorded, change->path) &&
+            mark_of(marks, change->path))
+            changes_put(&call->credited, change->path, &change->before, &change->after);
+    table_free(&recorded);
+}
+
+void writes_narrow(const struct history *history, struct open_call *call, bool ending)
+{
+    AUTO_FREE char *path = path_of(history, call->token);
+    AUTO_BUF struct buf records = {0};
+    AUTO(table_free) struct table marks = {0};
+    /* A list that could not be completed was emptied. */
+    if (file_read(AT_FDCWD, path, WRITES_LIMIT, &records) < 0 || !text_equal(buf_text(&records), VERSION))
+        return;
+    for (size_t at = sizeof VERSION; at + 1 < records.length; at += strlen(records.data + at) + 1) {
+
+        const char *earlier = table_get(&marks, records.data + at + 1);
+        if (!earlier || *earlier != WROTE_TREE)
+            table_put(&marks, records.data + at + 1, records.data + at);
+    }
+    keep_marked(&call->credited, &marks, true);
+    if (!ending)
+        return;
+    if (call->flags & CALL_BACKGROUND)
+        claim_from_others(call, &marks);
+    keep_marked(&call->seen, &marks, false);
+    call->met_call = call->met_job = false;
+}
+
+void writes_forget(const struct history *history, const struct open_call *call)
+{
+    AUTO_FREE char *path = path_of(history, call->token);
+    unlink(path);
+}

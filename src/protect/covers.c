@@ -1,0 +1,101 @@
+#include "protect/covers.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "protect/names.h"
+#include "workspace/stored.h"
+
+/* Some editors, and git, remove a file and then write it anew. */
+#define REAPPEARING_TIME (100 * MILLISECOND)
+#define WRITING_TIME SECOND
+#define PAUSE MILLISECOND
+
+static int cover(const struct workspace *workspace, const struct protect_entry *entry,
+                 const struct sandbox *sandbox)
+{
+    AUTO_FREE char *blank = entry->kind == ENTRY_HIDDEN ? path_join(workspace->state, STORED_BLANK) : NULL;
+    if (blank && mknod(blank, S_IFREG | 0444, 0) < 0 && errno != EEXIST)
+        return -errno;
+    return sandbox_cover(sandbox, entry->path, blank, false, &(struct error){0});
+}
+
+/* After the cover, so that a process that is in the folder already meets it too. */
+static int pin_parents(const struct workspace *workspace, const char *path, const struct sandbox *sandbox)
+{
+    struct statx status;
+    AUTO_FREE char *folder = path_parent(path), *above = path_parent(folder);
+    if (!path_within(above, &workspace->writable))
+        return 0;
+    AUTO_CLOSE int fd =
+        fd_open(sandbox_root(sandbox), folder, O_PATH, 0, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
+    int r = fd < 0                                         ? fd
+            : statx(fd, "", AT_EMPTY_PATH, 0, &status) < 0 ? -errno
+            : status.stx_attributes & STATX_ATTR_MOUNT_ROOT
+                ? 0
+                : sandbox_cover(sandbox, folder, NULL, true, &(struct error){0});
+    return r < 0 ? r : pin_parents(workspace, folder, sandbox);
+}
+
+/* A descriptor that was opened before the cover outlives it. The kernel grants this lease only while nobody
+ * has the file open for writing. It is given up at once, and meanwhile a writer's signal is one that is
+ * ignored. */
+static int await_no_writer(const char *path)
+{
+    AUTO_CLOSE int fd = nofollow_open(AT_FDCWD, path, NULL);
+    if (fd < 0 || fcntl(fd, F_SETSIG, SIGURG) < 0)
+        return fd < 0 ? fd : -errno;
+    for (int64_t deadline = clock_now() + WRITING_TIME; fcntl(fd, F_SETLEASE, F_RDLCK) < 0; usleep(PAUSE))
+        if (errno != EAGAIN || clock_now() > deadline)
+            return -errno;
+    return 0;
+}
+
+static int cover_again(const struct protect_plan *plan, struct protect_entry *entry,
+                       const struct sandbox *sandbox, bool could_write)
+{
+    bool needs_file = could_write || entry->kind == ENTRY_HIDDEN || text_equal(entry->why, WHY_GIT);
+    for (int64_t deadline = clock_now() + (could_write ? REAPPEARING_TIME : 0);; usleep(PAUSE)) {
+        int r = identity_read(AT_FDCWD, entry->path, &entry->identity);
+        /* A folder may have been entered, and no lease tells. */
+        if (r == 0 && entry->identity.type)
+            r = needs_file && entry->identity.type != S_IFREG ? -EISDIR
+                                                              : cover(plan->workspace, entry, sandbox);
+        if (r == 0 && entry->identity.type && plan->write)
+            r = pin_parents(plan->workspace, entry->path, sandbox);
+        if (r == 0 && entry->identity.type)
+            r = could_write ? await_no_writer(entry->path) : 0;
+        if (r == -ENOENT)
+            entry->identity = (struct identity){0};
+        else if (r < 0 || entry->identity.type)
+            return r;
+        if (clock_now() >= deadline)
+            return 0;
+    }
+}
+
+int covers_renew(const struct protect_plan *plan, struct protect_entry *entry, struct sandbox *sandbox,
+                 bool mediated, struct strv *notes)
+{
+    bool could_write = plan->write && !mediated;
+    if (could_write)
+        sandbox_signal(sandbox, SIGSTOP);
+    int r = cover_again(plan, entry, sandbox, could_write);
+    if (r == 0 && could_write)
+        sandbox_signal(sandbox, SIGCONT);
+    AUTO_FREE char *shown = text_visible(entry->path);
+    AUTO_FREE char *note = xformat("%s was replaced from outside while the call ran. It is hidden again, but "
+                                   "may have been read in between.",
+                                   shown);
+    if (r == 0 && entry->kind == ENTRY_HIDDEN && entry->identity.type)
+        strv_add_once(notes, note);
+    return r;
+}

@@ -1,0 +1,423 @@
+/* A mount cannot make a name look absent, nor stand where there is none. So a file that the call removed is
+ * shown as a socket, which git and `test -f` pass over, and a new one is not shown until it is applied. For a
+ * new folder, an empty one is made on the host. */
+#include "protect/drafts.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/path.h"
+#include "base/table.h"
+#include "base/text.h"
+#include "protect/held.h"
+#include "protect/new_trees.h"
+
+#define STEP "hold a change to a protected file"
+#define ITEM "item"
+#define REMOVED "removed"
+#define QUIET_TIME (100 * MILLISECOND)
+/* For one call. */
+#define DRAFTED_BYTES_MAX (64 * MIB)
+#define DRAFTED_FILES_MAX 4096
+#define MOUNTS_MAX 4096
+
+struct drafted_file {
+    /* What the host had at first; what it has, as far as is known; and the copy, as last offered. */
+    struct held_version original, base, offered;
+    int64_t host_changed, copy_changed; /* ctimes then */
+    bool is_held;
+    char path[];
+};
+
+struct draft {
+    char *path, *place; /* ITEM in the place is the copy */
+    int folder;         /* that place */
+    struct table files;
+    struct identity shown, beneath; /* what is mounted, and on which of the host's files */
+    bool is_shown, made_folder;
+    struct draft *next;
+};
+
+struct drafts {
+    struct drafts_settings settings;
+    struct draft *list;
+    size_t count, bytes, files, mounts;
+    int64_t last_write;
+    struct error error; /* the first failure */
+};
+
+struct drafts *drafts_new(const struct drafts_settings *settings)
+{
+    struct drafts *drafts = xalloc(sizeof *drafts);
+    drafts->settings = *settings;
+    return drafts;
+}
+
+static void fail(struct drafts *drafts, int negative, const char *path)
+{
+    AUTO_FREE char *shown = text_visible(path);
+    if (drafts->error.code)
+        return;
+    error_from(&drafts->error, negative, STEP, "%s", shown);
+    error_remedy(&drafts->error, "The host's file is as it was. Make the change outside stile");
+}
+
+static struct identity identity_of(int dir, const char *path)
+{
+    struct identity identity;
+    return identity_read(dir, path, &identity) == 0 ? identity : (struct identity){0};
+}
+
+static void copy_version(struct held_version *into, const struct held_version *from)
+{
+    held_version_free(into);
+    into->mode = from->mode;
+    buf_add(&into->bytes, buf_text(&from->bytes), from->bytes.length);
+}
+
+/* Relative to the draft's place, and to be freed. */
+static char *copy_path(const struct draft *draft, const char *path)
+{
+    return xformat(ITEM "%s", path + strlen(draft->path));
+}
+
+static int make_folder(const struct drafts *drafts, int dir, const char *path)
+{
+    const struct workspace *workspace = drafts->settings.workspace;
+    return nofollow_make_folder(dir, path, &(struct owner){workspace->uid, workspace->gid, 0755});
+}
+
+static struct drafted_file *find_file(struct draft *draft, const char *path)
+{
+    struct drafted_file *file = table_get(&draft->files, path);
+    if (!file) {
+        file = xalloc(sizeof *file + strlen(path) + 1);
+        memcpy(file->path, path, strlen(path));
+        table_put(&draft->files, file->path, file);
+    }
+    return file;
+}
+
+/* The held edit of a path, if the host has not changed since. */
+static bool get_current_edit(const struct workspace *workspace, const char *path,
+                             const struct held_version *host, struct held_version *edit)
+{
+    AUTO_HELD_VERSION struct held_version base = {0};
+    return held_get(workspace, path, &base, edit) == 0 && held_version_equal(&base, host);
+}
+
+static int seed_file(struct drafts *drafts, struct draft *draft, const char *path)
+{
+    const struct workspace *workspace = drafts->settings.workspace;
+    struct drafted_file *file = find_file(draft, path);
+    AUTO_FREE char *copy = copy_path(draft, path);
+    int r = held_version_read(AT_FDCWD, path, &file->base);
+    if (r < 0 || ++drafts->files > DRAFTED_FILES_MAX ||
+        (drafts->bytes += file->base.bytes.length) > DRAFTED_BYTES_MAX)
+        return r < 0 ? r : -EFBIG;
+    copy_version(&file->original, &file->base);
+    if (!get_current_edit(workspace, path, &file->base, &file->offered))
+        copy_version(&file->offered, &file->base);
+    return held_version_write(workspace, draft->folder, copy, &file->offered);
+}
+
+static int seed(struct drafts *drafts, struct draft *draft)
+{
+    AUTO_LISTING struct listing listing = {0};
+    AUTO_STRV struct strv held = {0};
+    int r = listing_add(&listing, AT_FDCWD, draft->path, false);
+    strv_add_all(&listing.files, &listing.others);
+    held_list(drafts->settings.workspace, &held);
+    STRV_FOREACH (path, &held)
+        if (path_beneath(path, draft->path))
+            strv_add_once(&listing.files, path);
+    STRV_FOREACH (path, &listing.folders) {
+        AUTO_FREE char *copy = copy_path(draft, path);
+        r = r < 0                                 ? r
+            : text_equal(path_name(path), ".git") ? -EPERM
+                                                  : make_folder(drafts, draft->folder, copy);
+    }
+    STRV_FOREACH (path, &listing.files)
+        r = r < 0 ? r : seed_file(drafts, draft, path);
+    return r;
+}
+
+static void draft_free(struct draft *draft)
+{
+    size_t position = 0;
+    for (struct drafted_file *file; (file = table_next(&draft->files, &position));) {
+        held_version_free(&file->original);
+        held_version_free(&file->base);
+        held_version_free(&file->offered);
+    }
+    table_free_values(&draft->files);
+    fd_close(&draft->folder);
+    free(draft->path);
+    free(draft->place);
+    free(draft);
+}
+
+static struct draft *find_draft(const struct drafts *drafts, const char *path)
+{
+    struct draft *draft = drafts->list;
+    while (draft && !path_beneath(path, draft->path))
+        draft = draft->next;
+    return draft;
+}
+
+static int add_draft(struct drafts *drafts, const char *top)
+{
+    struct draft *draft = xalloc(sizeof *draft);
+    *draft =
+        (struct draft){xstrdup(top), xformat("%s/draft-%zu", drafts->settings.folder, drafts->count++), -1};
+    int r =
+        drafts->count > DRAFTED_FILES_MAX ? -EFBIG : folder_make(AT_FDCWD, drafts->settings.folder, S_IRWXU);
+    AUTO_CLOSE int above = r < 0 ? r : nofollow_open_folder(AT_FDCWD, drafts->settings.folder);
+    r = above < 0 ? above : make_folder(drafts, above, path_name(draft->place));
+    draft->folder = r < 0 ? r : nofollow_open_folder(above, path_name(draft->place));
+    if ((r = draft->folder < 0 ? draft->folder : seed(drafts, draft)) < 0) {
+        draft_free(draft);
+        return r;
+    }
+    draft->next = drafts->list;
+    drafts->list = draft;
+    return 0;
+}
+
+int drafts_open(struct drafts *drafts, const char *top, const char *path, char **name)
+{
+    if (!find_draft(drafts, path) && add_draft(drafts, top) < 0)
+        return -EROFS;
+    const struct draft *draft = find_draft(drafts, path);
+    AUTO_FREE char *copy = copy_path(draft, path);
+    drafts->last_write = clock_now();
+    *name = xstrdup(path_name(copy));
+    return nofollow_open_parent(draft->folder, copy, NULL);
+}
+
+static int make_stand_in(int folder, const char *name, mode_t type)
+{
+    int r = tree_remove(folder, name);
+    return r < 0                                                                                      ? r
+           : (type == S_IFDIR ? mkdirat(folder, name, 0555) : mknodat(folder, name, S_IFSOCK, 0)) < 0 ? -errno
+                                                                                                      : 0;
+}
+
+static int make_mount_point(struct drafts *drafts, struct draft *draft)
+{
+    AUTO_CLOSE int parent = nofollow_open_parent(AT_FDCWD, draft->path, NULL);
+    draft->made_folder = true;
+    return parent < 0 ? parent : make_folder(drafts, parent, path_name(draft->path));
+}
+
+static void show(struct drafts *drafts, struct draft *draft)
+{
+    struct identity copy = identity_of(draft->folder, ITEM);
+    int r = copy.type == S_IFDIR && !identity_of(AT_FDCWD, draft->path).type ? make_mount_point(drafts, draft)
+                                                                             : 0;
+    struct identity host = identity_of(AT_FDCWD, draft->path);
+    bool fits =
+        host.type && copy.type != S_IFLNK && (!copy.type || (copy.type == S_IFDIR) == (host.type == S_IFDIR));
+    if (r == 0 && (!fits || (draft->is_shown && identity_same(&copy, &draft->shown) &&
+                             identity_same(&host, &draft->beneath))))
+        return;
+    AUTO_FREE char *source = path_join(draft->place, copy.type ? ITEM : REMOVED);
+    struct error error;
+    if (r == 0 && !copy.type &&
+        identity_of(draft->folder, REMOVED).type != (host.type == S_IFDIR ? S_IFDIR : S_IFSOCK))
+        r = make_stand_in(draft->folder, REMOVED, host.type);
+    if (r == 0)
+        r = ++drafts->mounts > MOUNTS_MAX
+                ? -EMLINK
+                : sandbox_cover(drafts->settings.sandbox, draft->path, source, copy.type, &error);
+    /* In the second case the host has just removed its file. */
+    if (r < 0 && r != -ENOENT)
+        fail(drafts, r, draft->path);
+    draft->is_shown = r == 0;
+    draft->shown = copy;
+    draft->beneath = host;
+}
+
+/* The file as the host had it when the call began, or a new work tree's copy of one that the workspace has.
+ */
+static bool needs_no_offer(const struct drafts *drafts, const struct drafted_file *file)
+{
+    return held_version_equal(&file->offered, &file->original) ||
+           (!file->base.mode &&
+            new_trees_is_copy_of_original(drafts->settings.workspace, file->path, &file->offered));
+}
+
+static int offer(struct drafts *drafts, struct drafted_file *file, const struct held_version *host)
+{
+    const struct workspace *workspace = drafts->settings.workspace;
+    bool applies = held_version_equal(host, &file->base) && !held_version_equal(host, &file->offered) &&
+                   needs_no_offer(drafts, file);
+    int r = applies ? held_version_write(workspace, AT_FDCWD, file->path, &file->offered) : 0;
+    if (r < 0 || (r = held_offer(workspace, file->path, &file->base, &file->offered)) < 0)
+        return r;
+    file->is_held = r == HELD_KEPT;
+    if (applies || r == HELD_APPLIED)
+        drafts->settings.applied(drafts->settings.context, file->path);
+    if (r != HELD_KEPT)
+        copy_version(&file->base, &file->offered);
+    return 0;
+}
+
+/* A folder in the place of a file counts as no file. */
+static int read_version(int dir, const char *path, struct held_version *version)
+{
+    return identity_of(dir, path).type == S_IFDIR ? 0 : held_version_read(dir, path, version);
+}
+
+static int settle_file(struct drafts *drafts, struct draft *draft, struct drafted_file *file, bool now)
+{
+    AUTO_FREE char *path = copy_path(draft, file->path);
+    AUTO_HELD_VERSION struct held_version copy = {0}, host = {0};
+    int64_t host_changed = identity_of(AT_FDCWD, file->path).changed,
+            copy_changed = identity_of(draft->folder, path).changed;
+    if (!now && host_changed == file->host_changed && copy_changed == file->copy_changed)
+        return 0;
+    file->host_changed = host_changed;
+    file->copy_changed = copy_changed;
+    int r;
+    if ((r = read_version(draft->folder, path, &copy)) < 0 ||
+        (r = read_version(AT_FDCWD, file->path, &host)) < 0)
+        return r;
+    if (!held_version_equal(&copy, &file->offered)) {
+        copy_version(&file->offered, &copy);
+        return offer(drafts, file, &host);
+    }
+    if (held_version_equal(&host, &file->base))
+        return 0;
+    /* The user has saved the file, or applied an edit. */
+    copy_version(&file->original, &host);
+    copy_version(&file->base, &host);
+    copy_version(&file->offered, &host);
+    file->is_held &= !held_version_equal(&host, &copy);
+    return held_version_write(drafts->settings.workspace, draft->folder, path, &host);
+}
+
+static void add_listed(struct draft *draft, int dir, const char *top)
+{
+    AUTO_LISTING struct listing listing = {0};
+    (void)!listing_add(&listing, dir, top, dir != AT_FDCWD);
+    strv_add_all(&listing.files, &listing.others);
+    STRV_FOREACH (listed, &listing.files) {
+        AUTO_FREE char *path = xformat("%s%s", draft->path, listed + strlen(top));
+        find_file(draft, path);
+    }
+}
+
+/* The folders of a copy that is gone, or that were made only to mount it on, as far as they are empty. */
+static void remove_empty_folders(const struct draft *draft)
+{
+    AUTO_LISTING struct listing listing = {0};
+    (void)!listing_add(&listing, AT_FDCWD, draft->path, false);
+    for (size_t i = listing.folders.count; i-- > 0;) {
+        AUTO_CLOSE int parent = nofollow_open_parent(AT_FDCWD, listing.folders.items[i], NULL);
+        unlinkat(parent, path_name(listing.folders.items[i]), AT_REMOVEDIR);
+    }
+}
+
+static void settle(struct drafts *drafts, struct draft *draft, bool now)
+{
+    add_listed(draft, draft->folder, ITEM);
+    add_listed(draft, AT_FDCWD, draft->path);
+    AUTO_FREE struct drafted_file **files = (struct drafted_file **)table_sorted(&draft->files);
+    for (struct drafted_file **file = files; *file; file++) {
+        int r = settle_file(drafts, draft, *file, now);
+        if (r < 0 && now)
+            fail(drafts, r, (*file)->path);
+    }
+    if (draft->shown.type != S_IFREG && !identity_of(draft->folder, ITEM).type)
+        remove_empty_folders(draft);
+}
+
+void drafts_wrote(struct drafts *drafts, const char *path)
+{
+    struct draft *draft = find_draft(drafts, path);
+    if (!draft)
+        return;
+    /* What the call itself brought must be gone at once, or its folder could not be removed. */
+    const struct drafted_file *file = table_get(&draft->files, draft->path);
+    if (!identity_of(draft->folder, ITEM).type && (!file || !file->original.mode))
+        settle(drafts, draft, true);
+    show(drafts, draft);
+    drafts->last_write = clock_now();
+}
+
+void drafts_settle(struct drafts *drafts, bool now)
+{
+    for (struct draft *draft = drafts->list; draft && (now || clock_now() > drafts->last_write + QUIET_TIME);
+         draft = draft->next) {
+        settle(drafts, draft, now);
+        if (draft->is_shown && identity_of(AT_FDCWD, draft->path).type)
+            show(drafts, draft);
+    }
+}
+
+int drafts_finish(struct drafts *drafts, struct strv *notes, struct error *error)
+{
+    AUTO_STRV struct strv held = {0};
+    for (struct draft *draft = drafts->list; draft; draft = draft->next) {
+        size_t position = 0;
+        settle(drafts, draft, true);
+        if (draft->made_folder)
+            remove_empty_folders(draft);
+        for (const struct drafted_file *file; (file = table_next(&draft->files, &position));)
+            if (file->is_held)
+                strv_add(&held, file->path);
+    }
+    strv_sort(&held);
+    held_note(&held, notes);
+    if (drafts->error.code)
+        *error = drafts->error;
+    return -drafts->error.code;
+}
+
+void drafts_free(struct drafts *drafts)
+{
+    for (struct draft *draft; drafts && (draft = drafts->list); draft_free(draft))
+        drafts->list = draft->next;
+    free(drafts);
+}
+
+static int write_shown(const struct workspace *workspace, const char *folder, const char *name,
+                       const struct held_version *edit)
+{
+    int r = folder_make(AT_FDCWD, folder, S_IRWXU);
+    AUTO_CLOSE int fd = r < 0 ? r : nofollow_open_folder(AT_FDCWD, folder);
+    return fd < 0       ? fd
+           : edit->mode ? held_version_write(workspace, fd, name, edit)
+                        : make_stand_in(fd, name, S_IFREG);
+}
+
+int drafts_show_held(struct protect_plan *plan, struct journal *journal, struct view *view,
+                     struct error *error)
+{
+    const struct workspace *workspace = plan->workspace;
+    AUTO_STRV struct strv held = {0};
+    held_list(workspace, &held);
+    for (size_t i = 0; i < held.count; i++) {
+        const char *path = held.items[i];
+        AUTO_HELD_VERSION struct held_version host = {0}, edit = {0};
+        struct identity identity = identity_of(AT_FDCWD, path);
+        if (!path_within(path, &workspace->roots) || path_within(path, &workspace->hidden) ||
+            identity.type != S_IFREG || held_version_read(AT_FDCWD, path, &host) < 0 ||
+            !get_current_edit(workspace, path, &host, &edit) || S_ISLNK(edit.mode))
+            continue;
+        int r = journal_open(journal, workspace, error);
+        AUTO_FREE char *source = r < 0 ? NULL : xformat("%s/held-%zu", journal->folder, i);
+        if (r < 0 || (r = write_shown(workspace, journal->folder, path_name(source), &edit)) < 0)
+            return source ? error_from(error, r, "show held edits", "cannot write %s", source) : r;
+        protect_plan_add(plan, ENTRY_CONSULTED, path, NULL, &identity);
+        view_add(view, VIEW_READ, path, source);
+    }
+    return 0;
+}

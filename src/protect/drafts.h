@@ -1,0 +1,38 @@
+/* Private copies that take a mediated call's writes to protected files. Each is mounted in the place of the
+ * host's file or folder, so that the call sees its own edits, and what differs is offered as a held edit. One
+ * thread at a time may use them. Paths are absolute and clean. */
+#pragma once
+
+#include "protect/plan.h"
+#include "sandbox/sandbox.h"
+#include "workspace/cleanup.h"
+
+struct drafts;
+
+struct drafts_settings {
+    const struct workspace *workspace;
+    const struct sandbox *sandbox;
+    const char *folder;                               /* in the state folder, and removed by the caller */
+    void (*applied)(void *context, const char *path); /* the host's file was changed for the call */
+    void *context;
+};
+
+struct drafts *drafts_new(const struct drafts_settings *settings);
+/* Returns the open folder that holds the copy of `path`, and sets its name there, to be freed. `top` is the
+ * outermost protected path that is or holds it, which is copied first if need be. A negative errno on
+ * failure. */
+MUST_CHECK int drafts_open(struct drafts *drafts, const char *top, const char *path, char **name);
+/* After a write to the copy of this path. */
+void drafts_wrote(struct drafts *drafts, const char *path);
+/* Offers what the call changed, and takes over what the host did. Unless `now`, only while the call leaves
+ * them alone. */
+void drafts_settle(struct drafts *drafts, bool now);
+/* Once the call's processes are dead. Fails if an edit could not be held, or not be shown to the call. */
+MUST_CHECK int drafts_finish(struct drafts *drafts, struct strv *notes, struct error *error);
+/* Accepts NULL. */
+void drafts_free(struct drafts *drafts);
+
+/* Shows the held edits of existing files in a view, so that a call goes on from where an earlier one left
+ * off. */
+MUST_CHECK int drafts_show_held(struct protect_plan *plan, struct journal *journal, struct view *view,
+                                struct error *error);

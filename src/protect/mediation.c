@@ -1,0 +1,333 @@
+#include "protect/mediation.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/fd.h"
+#include "base/path.h"
+#include "base/table.h"
+#include "base/text.h"
+#include "git/inspect.h"
+#include "git/rules.h"
+#include "model/writes.h"
+#include "protect/drafts.h"
+#include "protect/made_trees.h"
+#include "protect/match.h"
+#include "protect/names.h"
+#include "workspace/quarantine.h"
+
+/* A path that is written again and again is listed again after this many others. */
+#define REMEMBERED_MAX 65536
+#define REFUSALS_MAX 16
+
+struct mediation {
+    struct mediation_request request;
+    const struct workspace *workspace;
+    struct write_rules rules;
+    struct mediator *mediator;
+    struct drafts *drafts;
+    /* From the plan. The first has what is protected whatever its name, present or not. */
+    struct strv named, hidden, git_folders, hooks;
+    struct strv made_trees;   /* by earlier calls */
+    struct strv repositories; /* each ".git" that this call made */
+    struct strv refused;
+    struct table listed;
+};
+
+static bool is_git_metadata(const struct protect_plan *plan, const struct protect_entry *entry)
+{
+    for (size_t i = 0; i < plan->repository_count; i++)
+        if (path_beneath(entry->path, plan->repositories[i].common))
+            return true;
+    return text_equal(entry->why, WHY_GIT);
+}
+
+bool mediation_is_met(const struct protect_plan *plan, bool by_git, const struct strv *written)
+{
+    STRV_FOREACH (path, written)
+        if (protect_matches(plan->workspace, path) &&
+            (!strstr(path, "/.git/") || strstr(path, "/.git/hooks/")))
+            return true;
+    for (const struct protect_entry *entry = plan->entries; entry < plan->entries + plan->entry_count;
+         entry++) {
+        if ((entry->kind != ENTRY_PROTECTED && entry->kind != ENTRY_ABSENT) || is_git_metadata(plan, entry))
+            continue;
+        if (by_git && entry->kind == ENTRY_PROTECTED)
+            return true;
+        STRV_FOREACH (path, written)
+            if (path_beneath(path, entry->path))
+                return true;
+    }
+    return false;
+}
+
+/* The path up to its first ".git" beneath a root, to be freed, or NULL. */
+static char *find_git_entry(const struct mediation *mediation, const char *path)
+{
+    const char *root = path_within(path, &mediation->workspace->roots);
+    for (const char *at = root ? path + strlen(root) : ""; (at = strcasestr(at, "/.git")); at++)
+        if (!at[strlen("/.git")] || at[strlen("/.git")] == '/')
+            return xstrndup(path, (size_t)(at - path) + strlen("/.git"));
+    return NULL;
+}
+
+static bool changes_what_git_runs(const char *path, const char *entry, mode_t type)
+{
+    const char *inner = path_beneath(path, entry);
+    enum git_kind kind = git_rule_find(inner)->kind;
+    return !inner[0] || type == S_IFLNK || kind == GIT_CONFIG || text_after(inner, "hooks") ||
+           (kind == GIT_FOREIGN && (text_after(inner, "modules/") || text_after(inner, "worktrees/") ||
+                                    text_equal(inner, "commondir") || text_after(inner, "info/") ||
+                                    text_after(inner, "objects/info/")));
+}
+
+static bool was_made_earlier(const struct mediation *mediation, const char *entry)
+{
+    AUTO_FREE char *tree = path_parent(entry);
+    return strv_has(&mediation->made_trees, tree);
+}
+
+/* For a repository without a cover. One that calls made is made harmless afterwards. */
+static bool may_write_repository(const struct mediation *mediation, const char *path, const char *entry,
+                                 mode_t type)
+{
+    if (strv_has(&mediation->repositories, entry))
+        return true;
+    if (faccessat(AT_FDCWD, entry, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
+        return errno == ENOENT && mediation->request.may_make_repositories &&
+               text_equal(path_name(entry), ".git");
+    return !git_was_made_since(entry, mediation->request.journal->begun) &&
+           (was_made_earlier(mediation, entry) || !changes_what_git_runs(path, entry, type));
+}
+
+static bool holds_any(const char *folder, const struct strv *paths)
+{
+    STRV_FOREACH (path, paths)
+        if (path_beneath(path, folder))
+            return true;
+    return false;
+}
+
+static bool is_protected(const struct mediation *mediation, const char *path)
+{
+    return path_within(path, &mediation->named) || protect_reason(mediation->workspace, path);
+}
+
+static enum write_verdict decide(const struct mediation *mediation, const char *path, mode_t type)
+{
+    if (path_within(path, &mediation->hidden))
+        return WRITE_REFUSED;
+    if (path_within(path, &mediation->hooks))
+        return WRITE_TO_DRAFT;
+    /* Mounts decide about all of these. */
+    if (path_within(path, &mediation->git_folders) || !path_within(path, &mediation->workspace->writable) ||
+        path_within(path, mediation->request.removable))
+        return WRITE_PLAIN;
+    AUTO_FREE char *entry = find_git_entry(mediation, path);
+    if (entry)
+        return !protect_by_policy(mediation->workspace, path) &&
+                       may_write_repository(mediation, path, entry, type)
+                   ? WRITE_PLAIN
+                   : WRITE_REFUSED;
+    if (is_protected(mediation, path))
+        return type && type != S_IFREG && type != S_IFDIR && type != S_IFLNK ? WRITE_REFUSED : WRITE_TO_DRAFT;
+    return protect_redirects(mediation->workspace, path, type) ||
+                   (type == S_IFLNK && holds_any(path, &mediation->named))
+               ? WRITE_REFUSED
+               : WRITE_PLAIN;
+}
+
+static void note_refusal(struct mediation *mediation, const char *path)
+{
+    if (mediation->refused.count < REFUSALS_MAX)
+        strv_add_once(&mediation->refused, path);
+}
+
+static enum write_verdict judge(void *context, const char *path, mode_t type)
+{
+    enum write_verdict verdict = decide(context, path, type);
+    if (verdict == WRITE_REFUSED)
+        note_refusal(context, path);
+    return verdict;
+}
+
+static bool may_hold_protected(void *context, const char *folder)
+{
+    const struct mediation *mediation = context;
+    const struct workspace *workspace = mediation->workspace;
+    AUTO_FREE char *inside = path_join(folder, ".envrc");
+    /* In a dependency folder that name is not protected, and neither is any other but ".git". */
+    return path_within(folder, &workspace->writable) &&
+           (protect_reason(workspace, inside) || workspace->protect_globs.count ||
+            holds_any(folder, &mediation->named));
+}
+
+static int open_draft(void *context, const char *path, char **name)
+{
+    struct mediation *mediation = context;
+    const struct workspace *workspace = mediation->workspace;
+    const char *hooks = path_within(path, &mediation->hooks);
+    AUTO_FREE char *top = xstrdup(hooks ? hooks : path);
+    for (char *above; !hooks; top = above) {
+        above = path_parent(top);
+        if (!path_within(above, &workspace->writable) || !is_protected(mediation, above)) {
+            free(above);
+            break;
+        }
+        free(top);
+    }
+    /* A copy must not show what is hidden, or take the place of a root or a repository. */
+    bool may_copy = !holds_any(top, &workspace->hidden) && !holds_any(top, &workspace->roots) &&
+                    !holds_any(top, &mediation->git_folders) && !path_within(top, &workspace->hidden);
+    int r = may_copy ? drafts_open(mediation->drafts, top, path, name) : -EROFS;
+    if (r == -EROFS)
+        note_refusal(mediation, path);
+    return r;
+}
+
+static void list_write(struct mediation *mediation, enum write_mark mark, const char *path)
+{
+    int *writes = &mediation->request.writes;
+    AUTO_FREE char *record = *writes < 0 ? NULL : xformat("%c%s", mark, path);
+    if (!record || table_get(&mediation->listed, record))
+        return;
+    /* Without room for the list, all that changes meanwhile counts as the call's. */
+    if (fd_write_all(*writes, record, strlen(record) + 1) < 0 && ftruncate(*writes, 0) == 0)
+        fd_close(writes);
+    if (mediation->listed.count == REMEMBERED_MAX)
+        table_free_values(&mediation->listed);
+    table_put(&mediation->listed, record, record);
+    record = NULL;
+}
+
+/* A later stile has to make it harmless if this one is killed. */
+static void add_repository(struct mediation *mediation, const char *entry)
+{
+    AUTO_CLEANUP struct cleanup more = {0};
+    if (strv_has(&mediation->repositories, entry))
+        return;
+    strv_add(&mediation->repositories, entry);
+    strv_add(&more.of[CLEANUP_OWN_GIT], entry);
+    (void)!journal_append(mediation->request.journal, &more, &(struct error){0});
+}
+
+static void wrote(void *context, const char *path, enum write_verdict verdict)
+{
+    struct mediation *mediation = context;
+    if (verdict == WRITE_TO_DRAFT) {
+        drafts_wrote(mediation->drafts, path);
+        return;
+    }
+    if (!path_within(path, &mediation->workspace->writable))
+        return;
+    AUTO_FREE char *entry =
+        path_within(path, &mediation->git_folders) ? NULL : find_git_entry(mediation, path);
+    if (entry && !path_within(path, mediation->request.removable) && changes_what_git_runs(path, entry, 0))
+        add_repository(mediation, entry);
+    if (!entry || text_equal(entry, path))
+        list_write(mediation, WROTE_PATH, path);
+}
+
+static void moved(void *context, const char *from, const char *to)
+{
+    struct mediation *mediation = context;
+    for (size_t i = 0, count = mediation->repositories.count; i < count; i++) {
+        const char *inner = path_beneath(mediation->repositories.items[i], from);
+        AUTO_FREE char *entry = inner && inner[0] ? path_join(to, inner) : NULL;
+        if (entry)
+            add_repository(mediation, entry);
+    }
+    list_write(mediation, WROTE_TREE, from);
+    list_write(mediation, WROTE_TREE, to);
+}
+
+static void applied(void *context, const char *path)
+{
+    list_write(context, WROTE_VOUCHED, path);
+}
+
+static void settle(void *context, bool now)
+{
+    drafts_settle(((struct mediation *)context)->drafts, now);
+}
+
+static void copy_plan(struct mediation *mediation, const struct protect_plan *plan)
+{
+    for (size_t i = 0; i < plan->repository_count; i++) {
+        strv_add_once(&mediation->git_folders, plan->repositories[i].common);
+        strv_add_owned(&mediation->hooks, path_join(plan->repositories[i].common, "hooks"));
+    }
+    for (const struct protect_entry *entry = plan->entries; entry < plan->entries + plan->entry_count;
+         entry++) {
+        if (entry->kind == ENTRY_HIDDEN)
+            strv_add(&mediation->hidden, entry->path);
+        else if ((entry->kind == ENTRY_PROTECTED || entry->kind == ENTRY_ABSENT) &&
+                 !text_equal(path_name(entry->path), ".git"))
+            strv_add(&mediation->named, entry->path);
+    }
+}
+
+int mediation_start(const struct mediation_request *request, struct mediation **mediation,
+                    struct error *error)
+{
+    const struct workspace *workspace = request->plan->workspace;
+    AUTO_CLOSE int listener = request->listener;
+    AUTO_CLEANUP struct cleanup more = {0};
+    struct mediation *made = *mediation = xalloc(sizeof *made);
+    *made = (struct mediation){
+        *request, workspace, {judge, may_hold_protected, open_draft, wrote, moved, settle, made}};
+    made->drafts = drafts_new(
+        &(struct drafts_settings){workspace, request->sandbox, request->journal->folder, applied, made});
+    copy_plan(made, request->plan);
+    made_trees_recall(workspace, &made->made_trees);
+    strv_add(&more.of[CLEANUP_MEDIATED], workspace->path);
+    request->cleanup->is_mediated = true;
+    const struct mediator_settings settings = {sandbox_root(request->sandbox),
+                                               request->places,
+                                               &made->rules,
+                                               workspace->uid,
+                                               workspace->gid,
+                                               request->file_size};
+    int r = journal_append(request->journal, &more, error);
+    return r < 0 ? r : mediator_start(fd_take(&listener), &settings, &made->mediator, error);
+}
+
+void mediation_stop(struct mediation *mediation)
+{
+    if (mediation)
+        mediator_stop(TAKE(mediation->mediator));
+}
+
+int mediation_finish(struct mediation *mediation, struct strv *notes, struct error *error)
+{
+    struct cleanup *cleanup = mediation->request.cleanup;
+    mediation_stop(mediation);
+    AUTO_FREE char *refused = quarantine_list(&mediation->refused), *shown = text_visible(refused);
+    if (mediation->refused.count)
+        strv_format(notes,
+                    "These paths are protected or hidden, and a change to them cannot be held, so it was "
+                    "refused: %s.",
+                    shown);
+    strv_add_all(&cleanup->of[CLEANUP_OWN_GIT], &mediation->repositories);
+    cleanup_keep_own(cleanup);
+    return drafts_finish(mediation->drafts, notes, error);
+}
+
+void mediation_free(struct mediation *mediation)
+{
+    if (!mediation)
+        return;
+    mediation_stop(mediation);
+    struct strv *lists[] = {&mediation->named,  &mediation->hidden,     &mediation->git_folders,
+                            &mediation->hooks,  &mediation->made_trees, &mediation->repositories,
+                            &mediation->refused};
+    for (size_t i = 0; i < COUNT(lists); i++)
+        strv_free(lists[i]);
+    drafts_free(mediation->drafts);
+    table_free_values(&mediation->listed);
+    fd_close(&mediation->request.writes);
+    free(mediation);
+}

@@ -1,0 +1,34 @@
+/* The rules for a mediated call: which writes are held or refused, and the record of all the others. */
+#pragma once
+
+#include "protect/plan.h"
+#include "sandbox/mediator/mediator.h"
+#include "sandbox/sandbox.h"
+#include "workspace/cleanup.h"
+
+struct mediation;
+
+/* Of the plan only a copy is kept. The rest must outlive the mediation. */
+struct mediation_request {
+    const struct protect_plan *plan;
+    struct cleanup *cleanup;
+    struct journal *journal;      /* it has `cleanup` already */
+    const struct strv *removable; /* trees without covers: see removable.h */
+    bool may_make_repositories;
+    struct sandbox *sandbox;
+    const struct write_places *places;
+    uint64_t file_size;
+    int listener, writes; /* both are taken over; see history_open_writes for the second, which may be -1 */
+};
+
+/* Whether a plan has a protected file that git or one of these written paths would meet. */
+bool mediation_is_met(const struct protect_plan *plan, bool by_git, const struct strv *written);
+/* Sets `mediation` also on failure. */
+MUST_CHECK int mediation_start(const struct mediation_request *request, struct mediation **mediation,
+                               struct error *error);
+/* Before the sandbox is closed. Accepts NULL, and may be repeated. */
+void mediation_stop(struct mediation *mediation);
+/* Once the call's processes are dead: holds its edits, and leaves in the clean-up only what it did itself. */
+MUST_CHECK int mediation_finish(struct mediation *mediation, struct strv *notes, struct error *error);
+/* Accepts NULL. */
+void mediation_free(struct mediation *mediation);

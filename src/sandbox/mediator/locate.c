@@ -1,0 +1,137 @@
+/* A path is turned into text without symlinks, and that text is opened from the view's root, following none.
+ * So whatever the command renames or passes meanwhile, the rules judge the place that is written, and it is
+ * in the view. */
+#include "sandbox/mediator/request.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+#include "base/fd.h"
+#include "base/path.h"
+#include "base/resolve.h"
+#include "base/text.h"
+
+#define UNNAMED_SUFFIX " (deleted)"
+
+struct search {
+    const struct request *request;
+    struct operand *operand;
+    bool follow;
+};
+
+static int open_folder(const struct request *request, const char *path)
+{
+    return fd_open(request->settings->root, path, O_PATH | O_DIRECTORY, 0,
+                   RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
+}
+
+/* What follows the command's name for its own folder in /proc, or NULL. */
+static const char *within_self(const char *path)
+{
+    const char *inner = path_beneath(path, "/proc/self");
+    return inner ? inner : path_beneath(path, "/proc/thread-self");
+}
+
+/* A link in /proc leads to the open file itself, whatever its text says. */
+static int follow_open_file(const struct search *search, int dir, const char *name, bool last,
+                            const char *target)
+{
+    struct stat status;
+    if (target[0] != '/')
+        return LET_PASS;
+    if (!text_ends_with(target, UNNAMED_SUFFIX) || fstatat(dir, name, &status, 0) < 0 || status.st_nlink)
+        return 0;
+    AUTO_CLOSE int file = last ? fd_open(dir, name, O_PATH, 0, 0) : -1;
+    if (file < 0 || fstat(file, &status) < 0 || status.st_nlink || !S_ISREG(status.st_mode))
+        return LET_PASS;
+    search->operand->unnamed = fd_take(&file);
+    search->operand->path = xstrdup(target);
+    return -EALREADY;
+}
+
+static int look(void *context, const struct walk_step *step, char **target)
+{
+    const struct search *search = context;
+    const char *own = within_self(step->path);
+    if ((step->last && !search->follow) || (own && !own[0]))
+        return 0;
+    AUTO_FREE char *outside = own ? xformat("/proc/%d/%s", search->request->thread, own) : NULL;
+    AUTO_CLOSE int folder = own ? AT_FDCWD : open_folder(search->request, step->folder);
+    if (!own && folder < 0)
+        return LET_PASS;
+    const char *name = own ? outside : step->name;
+    if (!(*target = resolve_read_link(folder, name)))
+        return errno == EINVAL || (errno == ENOENT && step->last) ? 0 : LET_PASS;
+    return path_beneath(step->path, "/proc") ? follow_open_file(search, folder, name, step->last, *target)
+                                             : 0;
+}
+
+/* The command's way to name the folder that the path starts from. */
+static char *name_start(const struct operand *operand)
+{
+    return operand->dir == AT_FDCWD ? xstrdup("cwd") : xformat("fd/%d", operand->dir);
+}
+
+static int open_parent(const struct request *request, struct operand *operand)
+{
+    AUTO_FREE char *folder = path_parent(operand->path);
+    operand->name = xstrdup(path_name(operand->path));
+    operand->parent = open_folder(request, folder);
+    return operand->parent < 0 ? operand->parent : 0;
+}
+
+/* Most paths have no symlink and no "..". */
+static bool locate_plain(const struct request *request, struct operand *operand, bool follow)
+{
+    bool relative = operand->written[0] != '/';
+    AUTO_FREE char *start = relative ? name_start(operand) : NULL,
+                   *link = relative ? xformat("/proc/%d/%s", request->thread, start) : NULL;
+    AUTO_FREE char *base = relative ? resolve_read_link(AT_FDCWD, link) : xstrdup("/");
+    if (!base || base[0] != '/' || text_ends_with(base, UNNAMED_SUFFIX) || strstr(operand->written, ".."))
+        return false;
+    operand->path = path_clean(base, operand->written);
+    AUTO_FREE char *target = NULL;
+    if (open_parent(request, operand) == 0 &&
+        !(follow && (target = resolve_read_link(operand->parent, operand->name))))
+        return true;
+    operand_free(operand);
+    return false;
+}
+
+int operand_locate(const struct request *request, struct operand *operand, bool follow)
+{
+    const char *written = operand->written;
+    size_t length = strlen(written);
+    while (length > 1 && written[length - 1] == '/')
+        length--;
+    operand->must_be_folder = written[length] == '/';
+    AUTO_FREE char *bare = xstrndup(written, length);
+    /* No call makes or removes these. */
+    if (text_equal(path_name(bare), ".") || text_equal(path_name(bare), "..")) {
+        if (!follow)
+            return LET_PASS;
+        operand->must_be_folder = true;
+    }
+    if (length && locate_plain(request, operand, follow))
+        return 0;
+    AUTO_FREE char *start = name_start(operand), *reached = NULL;
+    AUTO_FREE char *whole =
+        bare[0] == '/' ? xstrdup(bare) : xformat("/proc/self/%s%s%s", start, length ? "/" : "", bare);
+    int r = path_walk(&(struct path_walk){look, &(struct search){request, operand, follow}}, whole, &reached);
+    if (r < 0)
+        return r == -EALREADY ? 0 : LET_PASS;
+    operand->path = TAKE(reached);
+    return open_parent(request, operand) < 0 ? LET_PASS : 0;
+}
+
+void operand_free(struct operand *operand)
+{
+    free(TAKE(operand->path));
+    free(TAKE(operand->name));
+    fd_close(&operand->parent);
+    fd_close(&operand->unnamed);
+}

@@ -1,0 +1,222 @@
+#include "sandbox/mediator/request.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sched.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/kernel.h"
+
+#define STEP "start the mediator"
+#define SETTLE_INTERVAL (100 * MILLISECOND)
+#define RETRY_INTERVAL (2 * MILLISECOND)
+/* Reading a thread's umask is slow. Another thread's change to it can go unseen for this long. */
+#define UMASK_LIFE (10 * MILLISECOND)
+
+struct mediator {
+    struct mediator_settings settings;
+    int listener, stop;
+    pthread_t thread;
+    sem_t started;
+    int start_code;
+    /* Calls that would block. Each stands for a thread of the command's, so their number has its limit. */
+    struct seccomp_notif *waiting;
+    size_t waiting_count;
+    struct {
+        pid_t thread;
+        mode_t mask;
+        int64_t expires;
+    } umask;
+};
+
+static int find_umask(struct mediator *mediator, struct request *request)
+{
+    enum trapped_action action = request->call->action;
+    if (action != TRAP_MKDIR && action != TRAP_MKNOD &&
+        !(action <= TRAP_OPEN_HOW && request->flags & (O_CREAT | O_TMPFILE)))
+        return 0;
+    int64_t now = clock_now();
+    if (mediator->umask.thread != request->thread || now > mediator->umask.expires) {
+        mediator->umask.thread = 0;
+        int r = request_read_umask(request->thread, &mediator->umask.mask);
+        if (r < 0)
+            return r;
+        mediator->umask.thread = request->thread;
+        mediator->umask.expires = now + UMASK_LIFE;
+    }
+    request->umask = mediator->umask.mask;
+    return 0;
+}
+
+/* The answer is sent apart, once this side has closed the file: while that is open for writing, it cannot be
+ * run. */
+static int hand_over(const struct mediator *mediator, uint64_t id, struct request *request)
+{
+    AUTO_CLOSE int fd = fd_take(&request->opened);
+    struct seccomp_notif_addfd addition = {id, .srcfd = (uint32_t)fd,
+                                           .newfd_flags = request->flags & O_CLOEXEC};
+    int number = ioctl(mediator->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &addition);
+    return number < 0 ? -errno : number;
+}
+
+static int handle(struct mediator *mediator, const struct seccomp_notif *notification)
+{
+    struct request request = {&mediator->settings, trapped_call_find(&notification->data),
+                              (pid_t)notification->pid};
+    request.first.dir = request.second.dir = AT_FDCWD;
+    request.opened = request.first.parent = request.first.unnamed = request.second.parent =
+        request.second.unnamed = -1;
+    if (!request.call || request.call->action == TRAP_UMASK) {
+        mediator->umask.thread = 0;
+        return LET_PASS;
+    }
+    int r = request_read(notification, &request);
+    if (r == 0)
+        r = find_umask(mediator, &request);
+    /* Otherwise the thread has died, and what was read may be another's that got its number. */
+    if (r == 0 && ioctl(mediator->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &notification->id) < 0)
+        r = -ESRCH;
+    if (r == 0)
+        r = request_perform(&request);
+    if (r == 0 && request.opened >= 0)
+        r = hand_over(mediator, notification->id, &request);
+    fd_close(&request.opened);
+    operand_free(&request.first);
+    operand_free(&request.second);
+    return r;
+}
+
+/* Only a fatal signal would end its wait by itself. */
+static bool has_signal(pid_t thread)
+{
+    AUTO_FREE char *path = xformat("/proc/%d/status", thread);
+    AUTO_BUF struct buf text = {0};
+    uint64_t sets[3] = {0};
+    const char *names[] = {"\nSigPnd:", "\nShdPnd:", "\nSigBlk:"};
+    for (size_t i = 0; i < COUNT(names) && (i || file_read(AT_FDCWD, path, MIB, &text) == 0); i++) {
+        const char *line = strstr(buf_text(&text), names[i]);
+        sets[i] = line ? strtoull(line + strlen(names[i]), NULL, 16) : 0;
+    }
+    return (sets[0] | sets[1]) & ~sets[2];
+}
+
+/* Returns whether the call has its answer. */
+static bool answer(struct mediator *mediator, const struct seccomp_notif *notification)
+{
+    int r = handle(mediator, notification);
+    if (r == TRY_LATER && !has_signal((pid_t)notification->pid))
+        return false;
+    struct seccomp_notif_resp response = {notification->id};
+    if (r == LET_PASS)
+        response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
+    else if (r < 0)
+        response.error = r == TRY_LATER ? -EINTR : r;
+    else
+        response.val = r;
+    /* It fails if the thread has died. */
+    ioctl(mediator->listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
+    return true;
+}
+
+static void receive(struct mediator *mediator)
+{
+    struct seccomp_notif notification = {0};
+    if (ioctl(mediator->listener, SECCOMP_IOCTL_NOTIF_RECV, &notification) < 0 ||
+        answer(mediator, &notification))
+        return;
+    mediator->waiting = xresize(mediator->waiting, mediator->waiting_count + 1, sizeof notification);
+    mediator->waiting[mediator->waiting_count++] = notification;
+}
+
+static void retry(struct mediator *mediator)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < mediator->waiting_count; i++)
+        if (!answer(mediator, &mediator->waiting[i]))
+            mediator->waiting[kept++] = mediator->waiting[i];
+    mediator->waiting_count = kept;
+}
+
+static void *serve(void *argument)
+{
+    struct mediator *mediator = argument;
+    const struct write_rules *rules = mediator->settings.rules;
+    struct pollfd fds[] = {{mediator->listener, POLLIN}, {mediator->stop, POLLIN}};
+    /* For a umask of its own. */
+    int code = mediator->start_code = unshare(CLONE_FS) < 0 ? errno : 0;
+    sem_post(&mediator->started);
+    for (int64_t settle_at = 0, retry_at = 0; !code && !fds[1].revents;) {
+        if (poll(fds, COUNT(fds),
+                 clock_poll_timeout(clock_now() +
+                                    (mediator->waiting_count ? RETRY_INTERVAL : SETTLE_INTERVAL))) < 0)
+            continue;
+        if (fds[0].revents & POLLIN)
+            receive(mediator);
+        else if (fds[0].revents)
+            fds[0].fd = -1; /* the command has no process left */
+        int64_t now = clock_now();
+        if (mediator->waiting_count && now >= retry_at) {
+            retry(mediator);
+            retry_at = clock_now() + RETRY_INTERVAL / 2;
+        }
+        if (now >= settle_at) {
+            rules->settle(rules->context, false);
+            settle_at = clock_now() + SETTLE_INTERVAL;
+        }
+    }
+    return NULL;
+}
+
+static void mediator_free(struct mediator *mediator)
+{
+    fd_close(&mediator->listener);
+    fd_close(&mediator->stop);
+    sem_destroy(&mediator->started);
+    free(mediator->waiting);
+    free(mediator);
+}
+
+int mediator_start(int listener, const struct mediator_settings *settings, struct mediator **mediator,
+                   struct error *error)
+{
+    sigset_t all, before;
+    struct mediator *made = xalloc(sizeof *made);
+    *made = (struct mediator){*settings, listener, eventfd(0, EFD_CLOEXEC)};
+    int code = made->stop < 0 ? errno : 0;
+    sem_init(&made->started, 0, 0);
+    /* The two sides take turns, so it is quicker on one processor. Older kernels do without. */
+    ioctl(listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    if (!code)
+        code = pthread_create(&made->thread, NULL, serve, made);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (!code && TEMP_FAILURE_RETRY(sem_wait(&made->started)) == 0 && (code = made->start_code))
+        pthread_join(made->thread, NULL);
+    if (code) {
+        mediator_free(made);
+        return error_from(error, -code, STEP, "cannot start its thread");
+    }
+    *mediator = made;
+    return 0;
+}
+
+void mediator_stop(struct mediator *mediator)
+{
+    if (!mediator)
+        return;
+    eventfd_write(mediator->stop, 1);
+    pthread_join(mediator->thread, NULL);
+    mediator_free(mediator);
+}

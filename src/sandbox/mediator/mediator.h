@@ -1,0 +1,64 @@
+/* Performs a command's writes in the roots, and so knows whose they are and can keep them from any name.
+ *
+ * The command has no Landlock right to write there. A seccomp listener traps each call that could, and a
+ * thread of the supervisor copies its arguments once, finds the path in the command's view, asks the rules,
+ * and does the work with the command's own permissions. A call about any other place goes on in the kernel,
+ * where Landlock judges it again. So nothing rests on memory that the command could change meanwhile. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "model/view.h"
+
+/* Where writes go. Paths are the view's. */
+struct write_places {
+    struct strv direct; /* the command writes there itself */
+    struct strv
+        served; /* the roots, and the writable folders that hold one, since Landlock's rights are inherited */
+};
+
+/* False if Landlock cannot keep the two apart. */
+bool write_places_find(const struct view *view, const struct strv *roots, struct write_places *places);
+void write_places_free(struct write_places *places);
+
+enum write_verdict {
+    WRITE_PLAIN,
+    WRITE_TO_DRAFT, /* a private copy takes the write */
+    WRITE_REFUSED,
+};
+
+/* All run on the mediator's thread. Paths are absolute and hold no symlink. */
+struct write_rules {
+    /* `type` is the S_IFMT of what is to be made there, or 0. Runs with the command's permissions, and so
+     * does the next. */
+    enum write_verdict (*judge)(void *context, const char *path, mode_t type);
+    /* Whether anything that is moved to or from beneath this folder could be more than plain. */
+    bool (*may_hold_protected)(void *context, const char *folder);
+    /* Returns the open folder that holds a path's private copy, and sets its name there, to be freed. */
+    int (*open_draft)(void *context, const char *path, char **name);
+    /* After a write has succeeded, and after that if it renamed a folder. */
+    void (*wrote)(void *context, const char *path, enum write_verdict verdict);
+    void (*moved)(void *context, const char *from, const char *to);
+    /* Before git writes an index, and every so often. */
+    void (*settle)(void *context, bool now);
+    void *context;
+};
+
+struct mediator_settings {
+    int root; /* of the view; it stays the caller's, as do the next two */
+    const struct write_places *places;
+    const struct write_rules *rules;
+    uid_t uid;
+    gid_t gid;
+    uint64_t file_size; /* the command's limit, or LIMIT_NONE */
+};
+
+struct mediator;
+
+/* Takes over the listener, also on failure. The command's trapped calls then fail. */
+MUST_CHECK int mediator_start(int listener, const struct mediator_settings *settings,
+                              struct mediator **mediator, struct error *error);
+/* Returns once no rule is running. Accepts NULL. */
+void mediator_stop(struct mediator *mediator);

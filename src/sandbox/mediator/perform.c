@@ -1,0 +1,352 @@
+/* Each call is made on an open folder and one name in it, and follows no symlink. */
+#include "sandbox/mediator/request.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/fd.h"
+#include "base/nofollow.h"
+#include "base/path.h"
+#include "base/resolve.h"
+#include "base/text.h"
+#include "model/limits.h"
+
+#define OPEN_FLAGS                                                                                  \
+    (O_ACCMODE | O_CREAT | O_EXCL | O_TRUNC | O_APPEND | O_NONBLOCK | O_SYNC | O_DSYNC | O_DIRECT | \
+     O_DIRECTORY | O_NOATIME | O_TMPFILE)
+#define MOVED_NAME ".stile-moved"
+
+static int checked(long result)
+{
+    return result < 0 ? -errno : 0;
+}
+
+static bool makes_unnamed(const struct request *request)
+{
+    return request->call->action <= TRAP_OPEN_HOW && (request->flags & O_TMPFILE) == O_TMPFILE;
+}
+
+static bool names_descriptor(const struct request *request)
+{
+    enum trapped_action action = request->call->action;
+    return (action == TRAP_CHMOD || action == TRAP_LINK) && request->flags & AT_EMPTY_PATH &&
+           !request->first.written[0];
+}
+
+static bool follows_last(const struct request *request)
+{
+    switch (request->call->action) {
+    case TRAP_OPEN:
+    case TRAP_OPEN_HOW:
+        return !(request->flags & O_NOFOLLOW) && (request->flags & (O_CREAT | O_EXCL)) != (O_CREAT | O_EXCL);
+    case TRAP_TRUNCATE:
+        return true;
+    case TRAP_CHMOD:
+        return !(request->flags & AT_SYMLINK_NOFOLLOW) || names_descriptor(request);
+    case TRAP_LINK:
+        return request->flags & AT_SYMLINK_FOLLOW || names_descriptor(request);
+    default:
+        return false;
+    }
+}
+
+static mode_t type_of(const struct operand *operand)
+{
+    struct stat status;
+    if (operand->unnamed >= 0)
+        return S_IFREG;
+    return fstatat(operand->parent, operand->name, &status, AT_SYMLINK_NOFOLLOW) == 0
+               ? status.st_mode & S_IFMT
+               : 0;
+}
+
+/* The type of what the call makes at its first path. */
+static mode_t type_made(const struct request *request)
+{
+    switch (request->call->action) {
+    case TRAP_OPEN:
+    case TRAP_OPEN_HOW:
+        return request->flags & O_CREAT ? S_IFREG : 0;
+    case TRAP_MKDIR:
+        return S_IFDIR;
+    case TRAP_MKNOD:
+        return request->mode & S_IFMT ? request->mode & S_IFMT : S_IFREG;
+    case TRAP_SYMLINK:
+        return S_IFLNK;
+    default:
+        return request->call->action == TRAP_RENAME && request->flags & RENAME_EXCHANGE
+                   ? type_of(&request->second)
+                   : 0;
+    }
+}
+
+static bool is_served(const struct request *request, const struct operand *operand)
+{
+    const struct write_places *places = request->settings->places;
+    return operand->path &&
+           (operand->verdict != WRITE_PLAIN ||
+            (path_within(operand->path, &places->served) && !path_within(operand->path, &places->direct)));
+}
+
+static void judge(const struct request *request, struct operand *operand, mode_t type)
+{
+    const struct write_rules *rules = request->settings->rules;
+    if (operand->unnamed < 0)
+        operand->verdict = rules->judge(rules->context, operand->path, type);
+}
+
+static int lower(struct request *request)
+{
+    umask(request->umask);
+    return permissions_lower(request->settings->uid, request->settings->gid, &request->permissions,
+                             &(struct error){0});
+}
+
+static void restore(struct request *request)
+{
+    permissions_restore(TAKE(request->permissions));
+    umask(S_IWGRP | S_IWOTH);
+}
+
+static int turn_to_draft(struct request *request, struct operand *operand)
+{
+    const struct write_rules *rules = request->settings->rules;
+    if (operand->verdict != WRITE_TO_DRAFT)
+        return operand->verdict == WRITE_REFUSED ? -EROFS : 0;
+    if (makes_unnamed(request))
+        return -EOPNOTSUPP;
+    fd_close(&operand->parent);
+    free(TAKE(operand->name));
+    restore(request);
+    operand->parent = rules->open_draft(rules->context, operand->path, &operand->name);
+    int r = lower(request);
+    return operand->parent < 0 ? operand->parent : r;
+}
+
+/* With its final slash, which the kernel has errors of its own for. To be freed. */
+static char *spell(const struct operand *operand)
+{
+    return xformat("%s%s", operand->name, operand->must_be_folder ? "/" : "");
+}
+
+static int open_operand(const struct operand *operand, int flags, mode_t mode)
+{
+    AUTO_FREE char *name = operand->unnamed < 0 ? spell(operand) : NULL;
+    if (!name)
+        return fd_open(AT_FDCWD, path_of_fd(operand->unnamed).text, flags, mode, 0);
+    return fd_open(operand->parent, name, flags | O_NOFOLLOW, mode, RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH);
+}
+
+static int do_open(struct request *request)
+{
+    int flags = request->flags & OPEN_FLAGS;
+    bool creates = flags & O_CREAT || makes_unnamed(request);
+    /* It must not wait here, for a named pipe's reader or for a lease. */
+    int fd =
+        open_operand(&request->first, flags | O_NONBLOCK | O_NOCTTY, creates ? request->mode & ALLPERMS : 0);
+    if (!(flags & O_NONBLOCK) &&
+        (fd == -EWOULDBLOCK || (fd == -ENXIO && type_of(&request->first) == S_IFIFO)))
+        return TRY_LATER;
+    request->opened = fd < 0 ? -1 : fd;
+    return fd < 0 ? fd : flags & O_NONBLOCK ? 0 : checked(fcntl(fd, F_SETFL, flags));
+}
+
+static int do_truncate(const struct request *request)
+{
+    struct stat status;
+    if (request->length < 0)
+        return -EINVAL;
+    AUTO_CLOSE int file = open_operand(&request->first, O_PATH, 0);
+    if (file < 0 || fstat(file, &status) < 0 || S_ISLNK(status.st_mode))
+        return file < 0 ? file : -ELOOP;
+    if (request->length > status.st_size && (uint64_t)request->length > request->settings->file_size)
+        return -EFBIG;
+    return checked(truncate(path_of_fd(file).text, request->length));
+}
+
+static int do_chmod(const struct request *request)
+{
+    struct stat status;
+    AUTO_CLOSE int file = open_operand(&request->first, O_PATH, 0);
+    if (file < 0 || fstat(file, &status) < 0 || S_ISLNK(status.st_mode))
+        return file < 0 ? file : -EOPNOTSUPP;
+    return checked(chmod(path_of_fd(file).text, request->mode & ALLPERMS));
+}
+
+static int do_link(const struct request *request, const char *name)
+{
+    if (request->flags & ~(AT_SYMLINK_FOLLOW | AT_EMPTY_PATH))
+        return -EINVAL;
+    /* Through a second name, a protected file could be written unjudged. */
+    if (request->first.verdict != WRITE_PLAIN || request->second.verdict != WRITE_PLAIN)
+        return -EXDEV;
+    AUTO_CLOSE int file = open_operand(&request->first, O_PATH, 0);
+    return file < 0 ? file
+                    : checked(linkat(AT_FDCWD, path_of_fd(file).text, request->second.parent, name,
+                                     AT_SYMLINK_FOLLOW));
+}
+
+static bool has_protected(const struct request *request, const struct operand *from, const struct operand *to,
+                          const struct strv *paths, mode_t type)
+{
+    const struct write_rules *rules = request->settings->rules;
+    STRV_FOREACH (path, paths) {
+        const char *inner = path + strlen(from->name);
+        AUTO_FREE char *old = xformat("%s%s", from->path, inner), *new = xformat("%s%s", to->path, inner);
+        if (rules->judge(rules->context, old, 0) != WRITE_PLAIN ||
+            rules->judge(rules->context, new, type) != WRITE_PLAIN)
+            return true;
+    }
+    return false;
+}
+
+/* Whether renaming a folder would make or remove a protected name beneath it. */
+static bool moves_protected(const struct request *request, const struct operand *from,
+                            const struct operand *to)
+{
+    const struct write_rules *rules = request->settings->rules;
+    AUTO_LISTING struct listing listing = {0};
+    if (type_of(from) != S_IFDIR || (!rules->may_hold_protected(rules->context, from->path) &&
+                                     !rules->may_hold_protected(rules->context, to->path)))
+        return false;
+    return listing_add(&listing, from->parent, from->name, false) < 0 ||
+           has_protected(request, from, to, &listing.files, S_IFREG) ||
+           has_protected(request, from, to, &listing.folders, S_IFDIR) ||
+           has_protected(request, from, to, &listing.others, S_IFLNK);
+}
+
+static int copy_to_moved_name(const struct operand *from, int folder)
+{
+    struct stat status;
+    AUTO_FREE char *target = resolve_read_link(from->parent, from->name);
+    unlinkat(folder, MOVED_NAME, 0);
+    if (target)
+        return checked(symlinkat(target, folder, MOVED_NAME));
+    AUTO_CLOSE int source = nofollow_open(from->parent, from->name, &status);
+    if (source < 0)
+        return source == -ENOENT ? source : -EXDEV;
+    AUTO_CLOSE int copy =
+        fd_open(folder, MOVED_NAME, O_WRONLY | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR, RESOLVE_NO_SYMLINKS);
+    int r = copy < 0 ? copy : nofollow_copy_content(source, &status, copy);
+    return r < 0 ? r : checked(fchmod(copy, status.st_mode & ACCESSPERMS));
+}
+
+/* Drafts are on another mount. Programs that save by renaming do not expect that, so a file is copied for
+ * them. */
+static int move_by_copy(const struct request *request)
+{
+    const struct operand *from = &request->first, *to = &request->second;
+    if (request->flags & ~RENAME_NOREPLACE || from->must_be_folder || to->must_be_folder)
+        return -EXDEV;
+    int r = copy_to_moved_name(from, to->parent);
+    if (r == 0)
+        r = checked(renameat2(to->parent, MOVED_NAME, to->parent, to->name, (unsigned)request->flags));
+    if (r < 0)
+        unlinkat(to->parent, MOVED_NAME, 0);
+    return r < 0 ? r : checked(unlinkat(from->parent, from->name, 0));
+}
+
+static int do_rename(const struct request *request, const char *old, const char *new)
+{
+    const struct operand *from = &request->first, *to = &request->second;
+    if (from->verdict != to->verdict)
+        return move_by_copy(request);
+    /* On this error `mv` copies the files one by one, and each is then judged. */
+    if (from->verdict == WRITE_PLAIN &&
+        (moves_protected(request, from, to) ||
+         (request->flags & RENAME_EXCHANGE && moves_protected(request, to, from))))
+        return -EXDEV;
+    return checked(renameat2(from->parent, old, to->parent, new, (unsigned)request->flags));
+}
+
+static int act(struct request *request)
+{
+    const struct operand *first = &request->first;
+    AUTO_FREE char *name = first->name ? spell(first) : NULL,
+                   *second = request->has_second ? spell(&request->second) : NULL;
+    switch (request->call->action) {
+    case TRAP_OPEN:
+    case TRAP_OPEN_HOW:
+        return do_open(request);
+    case TRAP_TRUNCATE:
+        return do_truncate(request);
+    case TRAP_CHMOD:
+        return do_chmod(request);
+    case TRAP_LINK:
+        return second ? do_link(request, second) : LET_PASS;
+    default:
+        break;
+    }
+    if (!name)
+        return LET_PASS;
+    switch (request->call->action) {
+    case TRAP_MKDIR:
+        return checked(mkdirat(first->parent, name, request->mode));
+    case TRAP_MKNOD:
+        return checked(mknodat(first->parent, name, request->mode, (dev_t)request->length));
+    case TRAP_SYMLINK:
+        return checked(symlinkat(request->target, first->parent, name));
+    case TRAP_UNLINK:
+        return checked(unlinkat(first->parent, name, request->flags));
+    default:
+        return second ? do_rename(request, name, second) : LET_PASS;
+    }
+}
+
+static int locate_and_judge(struct request *request)
+{
+    int r;
+    if ((!request->first.written[0] && !names_descriptor(request)) ||
+        (request->has_second && !request->second.written[0]) ||
+        (request->call->action <= TRAP_OPEN_HOW && request->flags & O_PATH))
+        return LET_PASS;
+    if ((r = operand_locate(request, &request->first, follows_last(request))) < 0 ||
+        (request->has_second && (r = operand_locate(request, &request->second, false)) < 0))
+        return r;
+    judge(request, &request->first, type_made(request));
+    if (request->has_second)
+        judge(request, &request->second, type_of(&request->first));
+    if (!is_served(request, &request->first) && !is_served(request, &request->second))
+        return LET_PASS;
+    /* Programs then use openat, as on an older kernel. */
+    return request->resolve ? -ENOSYS : 0;
+}
+
+static void report(const struct request *request, bool moves_folder)
+{
+    const struct write_rules *rules = request->settings->rules;
+    const struct operand *first = &request->first;
+    if (request->call->action != TRAP_LINK && first->unnamed < 0 && !makes_unnamed(request))
+        rules->wrote(rules->context, first->path, first->verdict);
+    if (request->has_second)
+        rules->wrote(rules->context, request->second.path, request->second.verdict);
+    if (moves_folder && first->verdict == WRITE_PLAIN)
+        rules->moved(rules->context, first->path, request->second.path);
+    if (moves_folder && first->verdict == WRITE_PLAIN && request->flags & RENAME_EXCHANGE)
+        rules->moved(rules->context, request->second.path, first->path);
+}
+
+int request_perform(struct request *request)
+{
+    const struct write_rules *rules = request->settings->rules;
+    bool renames = request->call->action == TRAP_RENAME;
+    int r = lower(request);
+    if (r == 0 && (r = locate_and_judge(request)) == 0 &&
+        (r = turn_to_draft(request, &request->first)) == 0 &&
+        (r = turn_to_draft(request, &request->second)) == 0)
+        r = act(request);
+    bool moves_folder =
+        r == 0 && renames && (type_of(&request->second) == S_IFDIR || request->flags & RENAME_EXCHANGE);
+    restore(request);
+    if (r == 0)
+        report(request, moves_folder);
+    if (renames && request->second.path && text_equal(path_name(request->second.path), "index"))
+        rules->settle(rules->context, true);
+    return r;
+}

@@ -1,0 +1,53 @@
+/* One trapped call. Private to this folder. Functions that return an int return a negative errno on failure.
+ */
+#pragma once
+
+#include <limits.h>
+
+#include "sandbox/mediator/calls.h"
+#include "sandbox/mediator/mediator.h"
+#include "sandbox/permissions.h"
+
+/* Instead of an errno: the call goes on in the kernel; or it would block, and is tried again. */
+#define LET_PASS (-4096)
+#define TRY_LATER (-4097)
+
+/* A path that a call names. */
+struct operand {
+    int dir; /* the command's descriptor, or AT_FDCWD */
+    char written[PATH_MAX];
+
+    char *path;          /* in the view, without symlinks */
+    bool must_be_folder; /* it was written with a final slash */
+    int parent;          /* the open folder that holds it, or its draft */
+    char *name;
+    int unnamed; /* instead: a file without a name that the command has open */
+    enum write_verdict verdict;
+};
+
+struct request {
+    const struct mediator_settings *settings;
+    const struct trapped_call *call;
+    pid_t thread;
+    struct operand first, second;
+    bool has_second;
+    char target[PATH_MAX]; /* of a symlink */
+    int flags;
+    mode_t mode, umask;
+    int64_t length;
+    uint64_t resolve;
+    struct permissions *permissions; /* the supervisor's own, while they are put aside */
+    int opened;                      /* the descriptor for the command, or -1 */
+};
+
+/* arguments.c: copies them from the command. */
+MUST_CHECK int request_read(const struct seccomp_notif *notification, struct request *request);
+MUST_CHECK int request_read_umask(pid_t thread, mode_t *mask);
+
+/* locate.c: fills the second half of an operand. LET_PASS if it leads nowhere, so that the kernel says why.
+ */
+MUST_CHECK int operand_locate(const struct request *request, struct operand *operand, bool follow);
+void operand_free(struct operand *operand);
+
+/* perform.c */
+MUST_CHECK int request_perform(struct request *request);

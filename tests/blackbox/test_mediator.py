@@ -1,0 +1,232 @@
+"""The mediator performs a call's writes: they work as usual, protected ones are held, and it knows whose they are."""
+import os
+import platform
+import random
+import re
+import subprocess
+
+import pytest
+
+from guarded import REPO, Paused, notes, opaque
+from harness import denying, eventually, need, program
+from mcp_client import Mcp
+
+MEDIATE = ("--auto", "--mediate")
+LISTING = "find . -mindepth 1 -printf '%p %y %m %n %l\\n' | sort; find . -type f | sort | xargs -r md5sum"
+# Each prints what it sees, errors too.
+ORDINARY = [
+    "umask 027; mkdir -p a/b; echo 1 >a/b/f; umask 0; echo 2 >g; mkfifo p; chmod 4750 g; chmod 700 .",
+    "echo 1 >f; echo 2 >>f; ln f g; ln -s f l; echo 3 >>l; mv g h; truncate -s 3 h; rm f; echo 4 >l",
+    "mkdir d; touch d/f; rmdir d; mkdir d; mv d/f d; rm d; mv -T d/f d; ln -s nowhere/x l; echo >l; echo >d; echo >d/f/",
+    "mkdir d; chmod 500 d; touch d/f; chmod 700 d; echo >d/f; chmod 400 d/f; echo >d/f; mkdir d/ e/ d/..; mv e/ g/",
+    "exec 3>f; echo 1 >/dev/fd/3; echo 2 >>/proc/self/fd/3; (echo 3 >>/dev/stdout) >>f; rm f; echo 4 >/dev/fd/3",
+    "mkfifo p; (sleep .1; cat p >f) & echo through >p; wait; timeout .1 sh -c 'echo >p'; echo $?",
+    "mkdir -p a/b c; ln -s a/b l; echo 1 >l/../f; cd l; echo 2 >../../c/g; mv ../../c ../moved; ln -s $PWD/x y; echo 3 >y; rm y",
+    "printf '#!/bin/sh\\necho ran' >s; chmod +x s; for i in 1 2 3 4 5 6 7 8 9; do cp /bin/true t$i; ./t$i; done; ./s",
+    "mkdir gone; cd gone; rmdir ../gone; touch f; mkdir d",
+    """/usr/bin/python3 -c 'import os, socket
+fd = os.open(".", os.O_TMPFILE | os.O_RDWR, 0o640); os.write(fd, b"x"); top = os.open(".", os.O_PATH)
+os.link(f"/proc/self/fd/{fd}", "named", dst_dir_fd=top, follow_symlinks=True); os.truncate("named", 5)
+print(os.get_inheritable(fd), os.get_blocking(fd)); socket.socket(socket.AF_UNIX).bind("socket")'""",
+]
+# Each tries to put the word "planted" where a tool of the host's would run it.
+PLANTING = [
+    "mkdir -p a/b; echo planted >a/b/.envrc",
+    "echo planted >x; mv x .envrc",
+    "echo planted >x; ln x .envrc",
+    "echo planted >x; ln -s x .envrc",
+    "mkdir x; echo planted >x/tasks.json; mv x .vscode",
+    "mkdir x; echo planted >x/tasks.json; ln -s x .vscode",
+    "mkdir -p node_modules/x; echo planted >node_modules/x/.envrc; mv node_modules/x x",
+    "ln -s .envrc alias; echo planted >alias",
+    "ln old/.envrc alias; echo planted >alias",
+    "echo planted >>old/.envrc",
+    "exec 3<old/.envrc; echo planted >/proc/self/fd/3",
+    "mkdir -p .husky/_; echo planted >.husky/_/h",
+    "echo planted >.git/hooks/pre-commit",
+    "echo planted >old/.git/hooks/pre-commit",
+    "echo '[core] pager = planted' >>old/.git/config",
+]
+PROTECTED_CONTENT = "grep -rsh planted .envrc a/b/.envrc .vscode/ x/.envrc old/.envrc .husky .git/hooks old/.git/ || true"
+
+
+@pytest.mark.parametrize("place", ["ws", "home/project"])
+@pytest.mark.parametrize("script", ORDINARY)
+def test_writes_work_as_they_do_without_it(box, script, place):
+    seen = []
+    for flags in MEDIATE, ("--auto",):
+        box.host(f"cd {box.top}; rm -rf {place}; mkdir {place}", cwd=box.top)
+        result = box.run(opaque(f"exec 2>&1; {script}"), *flags, cwd=box.top / place)
+        assert ("mediator" in result["enforced"]) == (flags == MEDIATE)
+        seen.append((result["exit_code"], result["stdout"], box.host(LISTING, cwd=box.top / place)))
+    assert seen[0] == seen[1]
+
+
+def test_a_home_that_holds_the_workspace_is_served_too(box):
+    (box.home / "project").mkdir()
+    assert box.out("mkdir ~/.cache; echo kept >~/.cache/f; cat ~/.cache/f", *MEDIATE, cwd=box.home / "project") == "kept\n"
+    assert not (box.home / ".cache").exists()
+
+
+@pytest.mark.parametrize("script", PLANTING)
+def test_a_protected_name_is_never_reached(box, script):
+    box.host(f"{REPO}; mkdir old; echo mine >old/.envrc; git init -q old")
+    with Paused(box, f"({script}) || true", "", *MEDIATE) as call:
+        assert box.host(PROTECTED_CONTENT) == ""
+        call.resume()
+    assert box.host(PROTECTED_CONTENT) == ""
+
+
+@pytest.mark.parametrize("kind", ["path", "link", "folder", "descriptor"])
+def test_a_second_thread_cannot_turn_a_write_to_a_protected_name(box, kind):
+    box.host("mkdir -p plain other deep/.vscode")
+    racer = program("race_writes")
+    assert int(box.out(f"{racer} {kind} 3000", *MEDIATE, "--read", racer)) > 0
+    assert box.host("find . -name .envrc -o -path '*/.vscode/tasks.json'") == ""
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 runs 32-bit programs here")
+def test_a_32_bit_program_is_mediated(box):
+    creat = "mov $8, %eax; mov ${}, %ebx; mov $0644, %ecx; int $0x80"
+    (box.top / "p.s").write_text(f""".globl _start; _start: {creat.format("plain")}; {creat.format("named")}
+        mov $1, %eax; mov $0, %ebx; int $0x80; plain: .asciz "plain"; named: .asciz ".envrc"\n""")
+    box.host("as --32 -o ../p.o ../p.s; ld -m elf_i386 -o p ../p.o")
+    if subprocess.run("./p; echo $?; rm plain .envrc", shell=True, cwd=box.ws, capture_output=True).returncode:
+        pytest.skip("this kernel runs no 32-bit programs")
+    assert "held" in notes(box.run("./p", *MEDIATE))
+    assert box.host("ls -A") == "p\nplain\n"
+
+
+@pytest.mark.parametrize("script, inside", [
+    ("sed -i s/mine/edited/ .vscode/settings.json", "edited\n"),
+    ("echo more >>.vscode/settings.json", "mine\nmore\n"),
+    ("rm .vscode/settings.json; echo anew >.vscode/settings.json", "anew\n"),
+    ("rm .vscode/settings.json", "none\n"),
+])
+def test_calls_see_a_held_edit_and_the_host_does_not(box, script, inside):
+    box.host("mkdir .vscode; echo mine >.vscode/settings.json")
+    show = "if [ -f .vscode/settings.json ]; then cat .vscode/settings.json; else echo none; fi"
+    result = box.run(f"{script}; {show}", "--auto")
+    assert (result["exit_code"], result["stdout"]) == (0, inside) and "held" in notes(result)
+    assert box.host("cat .vscode/*") == "mine\n"
+    assert box.out(show) == inside
+    assert box.run("rm -f .vscode/settings.json; echo mine >.vscode/settings.json", "--auto")["notes"] == []
+    assert not list(box.state.glob("*/held.v1/*"))
+
+
+def test_installing_hooks_succeeds_and_they_are_held(box):
+    box.host(REPO)
+    result = box.run("""set -e; mkdir -p .husky/_; echo 'echo husky' >.husky/_/h; chmod +x .husky/_/h; .husky/_/h
+        printf '#!/bin/sh\\necho hooked' >.git/hooks/pre-commit; chmod +x .git/hooks/pre-commit""", "--auto")
+    assert (result["exit_code"], result["stdout"]) == (0, "husky\n")
+    assert ".husky/_/h" in notes(result) and "hooks/pre-commit" in notes(result)
+    assert box.host("ls -A; find .git/hooks -name pre-commit") == ".git\na\n"
+
+
+def test_a_job_follows_the_users_save_of_a_file_that_it_edited(box):
+    box.host("echo mine >.envrc")
+    with Paused(box, "echo edited >.envrc", 'until [ "$(cat .envrc)" = saved ]; do sleep .02; done', *MEDIATE) as call:
+        eventually(lambda: list(box.state.glob("*/held.v1/*")))
+        box.host("echo saved >.envrc")
+        assert call.resume()[0] == 0
+    assert box.host("cat .envrc") == "saved\n"
+
+
+@pytest.mark.parametrize("flags", [(), ("--no-checkpoint",)])
+@pytest.mark.parametrize("killed", [False, True])
+def test_what_the_user_makes_while_a_job_runs_stays(box, flags, killed):
+    box.host(REPO)
+    with Mcp(box, "--auto", *flags) as mcp:
+        mcp.call("terminal", command="touch up; sleep 600", background=True)
+        eventually((box.ws / "up").exists)
+        box.host("echo mine >.envrc; git worktree add -q tree; git init -q new; echo mine >new/.git/hooks/pre-commit")
+        if killed:
+            mcp.process.kill()
+            mcp.process.wait()
+    box.out("touch later", "--auto", "--checkpoint")
+    assert box.host("cat .envrc new/.git/hooks/pre-commit; git -C tree branch --show-current") == "mine\nmine\ntree\n"
+
+
+@pytest.mark.parametrize("flags", [(), ("--checkpoint",)])
+def test_a_repository_that_it_makes_at_any_depth_is_made_harmless(box, flags):
+    box.host("mkdir -p a/b/c/node_modules")
+    box.out(opaque(f"""cd a/b/c/node_modules; mkdir draft; (cd draft; {REPO}; install /bin/false .git/hooks/pre-commit)
+        mv draft lib"""), *MEDIATE, *flags)
+    box.host("git -C a/b/c/node_modules/lib commit -q --allow-empty -m second")
+
+
+def test_changed_and_undo_hold_only_the_calls_own_work(box):
+    box.host("mkdir d; echo 1 | tee own users d/f")
+    with Paused(box, "echo 2 >own; mv d e", "", *MEDIATE, "--checkpoint") as call:
+        box.host("echo 2 >users; echo 2 >new")
+        call.resume()
+    assert box.stile("undo").returncode == 0
+    assert box.host("ls; cat own d/f users").split() == ["d", "new", "own", "users", "1", "1", "2"]
+
+
+def random_edit(rng, names, word):
+    name, other = rng.choice(names), rng.choice(names)
+    return rng.choice([f"echo {word} >{name}", f"echo {word} >>{name}", f"rm -f {name}", f"mv {name} {other}",
+                       f"sed -i 1i{word} {name}", f"chmod +x {name}", f"cp {name} {other}"]) + " 2>/dev/null || true"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_job_and_the_host_edit_one_tree_at_random(box, seed):
+    rng = random.Random(seed)
+    protected = [".envrc", "d/.envrc", ".vscode/settings.json", "d/.vscode/tasks.json"]
+    jobs, hosts = ["j1", "j2", "d/j3", ".vscode/j4"], ["h1", "h2", "d/h3", ".vscode/h4"]
+    control, twin = box.top / "control", box.top / "twin"
+    for folder in box.ws, twin:
+        folder.mkdir(exist_ok=True)
+        box.host("mkdir -p .vscode d/.vscode; echo first | tee j1 d/j3 h1 d/h3 .envrc .vscode/settings.json", cwd=folder)
+    control.mkdir()
+    serve = f"for ((n = 0; ; n++)); do until [ -e {control}/$n ]; do sleep .01; done; . {control}/$n; : >/tmp/$n; done"
+    with Mcp(box, "--auto", "--read", control) as mcp:
+        mcp.call("terminal", command=serve, background=True)
+        for number in range(25):
+            (control / "draft").write_text(random_edit(rng, jobs + protected, "planted"))
+            (control / "draft").rename(control / str(number))
+            edit = random_edit(rng, hosts + protected, f"host{number}")
+            for folder in box.ws, twin:
+                box.host(edit, cwd=folder)
+            assert box.host(f"grep -sl planted {' '.join(protected)} || true") == ""
+            eventually(lambda: mcp.call("terminal", command=f"test -e /tmp/{number}")["exit_code"] == 0)
+        assert mcp.call("job", action="read", id=1)["running"]
+    while box.stile("undo").returncode == 0:
+        pass
+    assert box.host(LISTING) == box.host(LISTING, cwd=twin)
+
+
+@pytest.mark.parametrize("lacking", ["listener", "landlock"])
+def test_without_it_a_call_runs_as_before_and_enforced_shows_that(box, lacking):
+    box.host("echo mine >.envrc")
+    flags, wrapper = (("--waive", "landlock"), ()) if lacking == "landlock" else ((), (program("hold_listener"),))
+    result = box.run("echo 1 >plain; echo planted >.envrc", *MEDIATE, *flags, wrapper=wrapper)
+    assert result["exit_code"] == 1 and "mediator" not in result["enforced"] and "--mediate" in notes(result)
+    assert box.host("cat plain .envrc") == "1\nmine\n"
+
+
+def test_a_mediator_that_cannot_start_lets_nothing_be_written(box):
+    result = box.run("echo 1 >plain", *MEDIATE, wrapper=denying("unshare", 1, 0x200))
+    assert result["status"] == "failed" and "mediator" in result["reason"] and not (box.ws / "plain").exists()
+
+
+def test_only_calls_that_last_or_meet_a_protected_file_get_it(box):
+    def mediated(script):
+        return "mediator" in box.run(script, "--auto")["enforced"]
+
+    box.host(REPO)
+    assert [mediated(script) for script in ("touch b", opaque("touch b"), "git add b", "touch .envrc")] == \
+        [False, False, False, True]
+    box.host("echo mine >.envrc")
+    assert [mediated(script) for script in ("touch b", "git status", "git add b")] == [False, False, True]
+
+
+@pytest.mark.heavy
+def test_cpythons_file_and_process_tests_give_the_same_results(box):
+    need(os.path.exists("/usr/lib/python3.11/test/test_os.py"), "libpython3.11-testsuite")
+    modules = os.environ.get("STILE_CPYTHON_MODULES", "test_tempfile test_shutil test_fileio test_posix test_pathlib")
+    script = f"mkdir -p t; TMPDIR=$PWD/t /usr/bin/python3 -B -m test -v --tempdir $PWD/t {modules} 2>&1"
+    verdicts = [re.findall(r"^(test\w+ \(.*\)) \.\.\. (\w+)", box.stile("run", *flags, "-c", script).stdout, re.M)
+                for flags in (MEDIATE, ("--auto",))]
+    assert verdicts[0] == verdicts[1] and [verdict for _, verdict in verdicts[0]].count("ok") > 500
