@@ -433,7 +433,8 @@ void git_lease_close(struct git_lease *lease)
     pthread_mutex_lock(&lease->session->lock);
     if (lease->begun) {
         leave(lease);
-        lease->folder->abandoned = lease->folder->retired = true;
+        lease->folder->abandoned = true;
+        lease->folder->retired = true;
     }
     lease->folder->holders--;
     drop_retired(lease->session);
