@@ -138,7 +138,7 @@ static bool clean_packed_refs(struct adoption *adoption, const char *path, const
     if (!git_packed_refs_parse(content, &refs, &peeled))
         return false;
     git_table_sort(&refs, false);
-    for (struct git_row *ref = refs.rows; ref < refs.rows + refs.count; ref++) {
+    for (struct git_row *ref = refs.rows; ref && ref < refs.rows + refs.count; ref++) {
         if (!misleads(ref->name, ref->value))
             continue;
         strv_add(&adoption->removed, ref->name);

@@ -243,8 +243,8 @@ bool sync_list_staged(const struct git_sync *sync, const struct git_change *chan
 
 static void write_edits(const struct edits *edits, struct buf *input)
 {
-    for (const struct git_row *row = edits->by_path.rows; row < edits->by_path.rows + edits->by_path.count;
-         row++) {
+    for (const struct git_row *row = edits->by_path.rows;
+         row && row < edits->by_path.rows + edits->by_path.count; row++) {
         /* Mode 0 removes every stage of a path, so that comes first. */
         if (strchr(row->value, '-')) {
             buf_format(input, "0 %0*d\t%s", (int)(2 * edits->hash_size), 0, row->name);
@@ -259,7 +259,8 @@ static void write_edits(const struct edits *edits, struct buf *input)
 
 static const char *find_clash(const struct edits *own, const struct edits *other)
 {
-    for (const struct git_row *row = own->by_path.rows; row < own->by_path.rows + own->by_path.count; row++) {
+    for (const struct git_row *row = own->by_path.rows; row && row < own->by_path.rows + own->by_path.count;
+         row++) {
         const char *theirs = git_table_get(&other->by_path, row->name);
         if (theirs && !text_equal(theirs, row->value))
             return row->name;

@@ -167,7 +167,7 @@ static int check_lookalikes(struct git_sync *sync, const struct git_store *store
                             const struct git_table *refs)
 {
     AUTO_STRV struct strv names = {0}, missing = {0};
-    for (const struct git_row *ref = refs->rows; ref < refs->rows + refs->count; ref++) {
+    for (const struct git_row *ref = refs->rows; ref && ref < refs->rows + refs->count; ref++) {
         char *lookalike = git_ref_object_lookalike(ref->name, ref->value);
         if (lookalike)
             strv_add_owned(&names, lookalike);
@@ -184,7 +184,8 @@ static int check_refs(struct git_sync *sync, const struct git_store *store)
 {
     AUTO_GIT_TABLE struct git_table refs = {0};
     AUTO_STRV struct strv names = {0}, missing = {0};
-    for (const struct git_change *change = sync->changes; change < sync->changes + sync->count; change++) {
+    SYNC_FOREACH(change, sync)
+    {
         char *tip = doubtful_tip(sync, change);
         if (tip)
             strv_add_owned(&names, tip);
@@ -192,8 +193,8 @@ static int check_refs(struct git_sync *sync, const struct git_store *store)
             git_table_add(&refs, change->path, xstrdup(buf_text(&change->private.bytes)));
     }
     int r = git_find_missing(store, &names, &missing, &sync->error);
-    for (const struct git_change *change = sync->changes; r == 0 && change < sync->changes + sync->count;
-         change++) {
+    for (const struct git_change *change = sync->changes;
+         r == 0 && change && change < sync->changes + sync->count; change++) {
         AUTO_FREE char *tip = missing.count ? doubtful_tip(sync, change) : NULL;
         if (tip && strv_has(&missing, tip))
             r = sync_stop(sync, EINVAL, "%s names the object %s, which does not exist", change->path, tip);

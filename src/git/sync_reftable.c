@@ -84,7 +84,7 @@ static int check_linked_tables(struct git_sync *sync, const char *snapshot, cons
     if (r < 0 || !tables.present || (r = write_snapshot(sync, snapshot, site, &tables)) < 0 ||
         (r = list(sync, snapshot, &refs)) < 0)
         return r;
-    for (const struct git_row *ref = refs.rows; ref < refs.rows + refs.count; ref++)
+    for (const struct git_row *ref = refs.rows; ref && ref < refs.rows + refs.count; ref++)
         if (text_after(ref->name, "refs/") && !text_matches_any(ref->name, own))
             return sync_stop(sync, EPERM, "%s does not belong in the tables of %s", ref->name, site);
     return 0;

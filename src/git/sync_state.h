@@ -93,9 +93,9 @@ struct git_sync {
 #define sync_stop(sync, code, ...) error_set(&(sync)->error, code, "", __VA_ARGS__)
 #define sync_postpone(sync) sync_stop(sync, EAGAIN, "git is still at work")
 #define sync_hold(sync) sync_stop(sync, EINPROGRESS, "it cannot cross while the call runs")
-#define SYNC_FOREACH(change, sync)                                                                   \
-    for (struct git_change * (change) = (sync)->changes; (change) < (sync)->changes + (sync)->count; \
-         (change)++)
+#define SYNC_FOREACH(change, sync)                       \
+    for (struct git_change * (change) = (sync)->changes; \
+         (change) && (change) < (sync)->changes + (sync)->count; (change)++)
 
 /* sync_files.c */
 MUST_CHECK int sync_read(struct git_sync *sync, int folder, const char *path, struct git_file *file);

@@ -131,7 +131,8 @@ void new_trees_clean(struct quarantine *quarantine, const struct cleanup *cleanu
     protect_plan_work_tree(&plan, tree);
     if (plan.error.code)
         quarantine_fail(quarantine, -plan.error.code, tree);
-    for (const struct protect_entry *entry = plan.entries; entry < plan.entries + plan.entry_count; entry++) {
+    for (const struct protect_entry *entry = plan.entries; entry && entry < plan.entries + plan.entry_count;
+         entry++) {
         const char *inner = path_beneath(entry->path, tree);
         /* The git folder has been adopted, or is a private copy's. */
         bool is_new = inner ? !path_beneath(inner, ".git") : is_new_remote(&plan, entry, quarantine->since);

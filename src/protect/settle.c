@@ -117,8 +117,8 @@ int protection_settle_repositories(const struct workspace *workspace, const stru
     /* The call's own clean-up is over, so what is protected at the top of the roots now is not its work. */
     if (protect_plan_make(&(struct protection_request){workspace, .write = true, .indexed = true}, NULL,
                           &plan, error) == 0)
-        for (const struct protect_entry *entry = plan.entries; entry < plan.entries + plan.entry_count;
-             entry++)
+        for (const struct protect_entry *entry = plan.entries;
+             entry && entry < plan.entries + plan.entry_count; entry++)
             if (entry->kind == ENTRY_PROTECTED && !is_in_tree_of(entry->path, may_stay, workspace))
                 strv_add(&cleanup.of[CLEANUP_NAME_KNOWN], entry->path);
     /* What cannot be finished here, a later stile takes over from the journal. On a full disk there is none.
