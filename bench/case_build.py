@@ -25,13 +25,15 @@ def run(bench: Bench) -> None:
     jobs = len(os.sched_getaffinity(0))
     make = ["make", "--always-make", f"-j{jobs}"]
     times = bench.samples({"unconfined": bench.command(*make),
-                           "stile": bench.command(bench.stile, "run", "--auto", "--", *make)},
+                           "stile": bench.command(bench.stile, "run", "--auto", "--", *make),
+                           "mediated": bench.command(bench.stile, "run", "--auto", "--mediate", "--", *make)},
                           2 if bench.quick else ROUNDS)
     for name, values in times.items():
         bench.report(f"make -j{jobs}, {len(objects)} files, {name}", statistics.median(values), "ms")
-    # Each confined build against the one just before it, so that a drift in the machine's speed cancels.
-    ratios = [confined / bare for bare, confined in zip(times["unconfined"], times["stile"])]
-    low, middle, high = statistics.quantiles(ratios, method="inclusive")
-    bench.report(f"stile / unconfined, median of {len(ratios)} pairs", middle, "x", at_most=TARGET)
-    bench.report("stile / unconfined, lower quartile", low, "x")
-    bench.report("stile / unconfined, upper quartile", high, "x")
+    # Each confined build against the unconfined one of its round, so that a drift in speed cancels.
+    for name in "stile", "mediated":
+        ratios = [confined / bare for bare, confined in zip(times["unconfined"], times[name])]
+        low, middle, high = statistics.quantiles(ratios, method="inclusive")
+        bench.report(f"{name} / unconfined, median of {len(ratios)} pairs", middle, "x", at_most=TARGET)
+        bench.report(f"{name} / unconfined, lower quartile", low, "x")
+        bench.report(f"{name} / unconfined, upper quartile", high, "x")

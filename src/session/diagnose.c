@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/fd.h"
 #include "base/kernel.h"
 #include "base/process.h"
 #include "session/process.h"
@@ -70,6 +71,37 @@ static int probe(struct session *session, struct capture *status, struct result 
     return 0;
 }
 
+/* The listener is closed at once. The command writes nothing, so it does not miss it. */
+static void diagnose_mediator(struct session *session, struct instance *instance,
+                              struct health_report *report)
+{
+    char *argv[] = {"bash", "-c", "", NULL};
+    struct release release = {executor_shell(session->executor),
+                              argv,
+                              executor_environment(session->executor),
+                              "/",
+                              {-1, -1, -1},
+                              -1};
+    struct supervision supervision = {clock_now() + PROBE_PATIENCE, -1};
+    struct error error;
+    protection_ask(instance->protection, &instance->view, true, &release);
+    int r = sandbox_release(instance->sandbox, &release, &error),
+        listener = sandbox_take_listener(instance->sandbox);
+    bool available = listener >= 0;
+    fd_close(&listener);
+    if (r < 0 || sandbox_wait(instance->sandbox, &supervision, &(struct outcome){0}, &error) < 0)
+        report_error(report, "mediator", HEALTH_FAILED, &error);
+    else if (available)
+        report->add(report, "mediator", HEALTH_OK,
+                    "a lasting call's writes are known from yours, and protected ones are held", NULL);
+    else
+        report->add(
+            report, "mediator", HEALTH_NOTICE,
+            "there is none, so a command's edit to a protected file is refused, and a job's changes include "
+            "yours",
+            "It needs Landlock, Linux 5.19 or later, no outer seccomp listener, and no root beneath /dev");
+}
+
 /* Only a sandbox that may write has the covers, and so meets what is wrong with them. */
 static void diagnose_writing(struct session *session, struct health_report *report)
 {
@@ -81,6 +113,7 @@ static void diagnose_writing(struct session *session, struct health_report *repo
         return;
     }
     AUTO_STRV struct strv notes = {0};
+    diagnose_mediator(session, instance, report);
     if (protection_finish(instance->protection, false, &notes, &error) < 0)
         report_error(report, "protected-files", HEALTH_FAILED, &error);
     executor_return(session->executor, instance);
