@@ -17,6 +17,7 @@
 
 #include "git/index.h"
 #include "git/inspect.h"
+#include "git/ledger.h"
 #include "git/lfs.h"
 #include "git/lock.h"
 #include "git/objects.h"
@@ -299,7 +300,8 @@ static bool adopt_folder(struct quarantine *quarantine, const struct cleanup *cl
     struct adoption adoption = {
         quarantine, cleanup, folder, tree,
         at,         handle,  depth,  {quarantine->workspace->uid, status.st_gid, status.st_mode & ALLPERMS}};
-    bool stays = clean_all(&adoption);
+    const struct strv made = {(char *[]){(char[]){EVENT_MADE, '\0'}, NULL}, 1};
+    bool stays = clean_all(&adoption) && git_ledger_add(quarantine->workspace, at, &made) == 0;
     AUTO_FREE char *removed = quarantine_list(&adoption.removed);
     if (adoption.place)
         quarantine_note(

@@ -89,7 +89,7 @@ static int send_changes(struct git_sync *sync)
     if ((r = sync_collect(sync)) < 0 || (r = sync_check_history(sync)) < 0 ||
         (r = sync_check_limits(sync)) < 0)
         return r;
-    return sync_outward(sync);
+    return (r = sync_record(sync)) < 0 ? r : sync_outward(sync);
 }
 
 static bool looks_at_host(const struct git_sync *sync)

@@ -181,6 +181,7 @@ static int place(struct git_sync *sync, struct arrivals *arrivals, const struct 
 {
     const struct git_file *host = &arrival->host;
     int r;
+    sync_record_arrival(sync, arrival->path);
     if (!arrival->locked || host->irregular)
         r = sync_put(sync, sync->private, arrival->path, host);
     else if (!host->present)

@@ -191,6 +191,11 @@ MUST_CHECK int sync_update_base(struct git_sync *sync);
 /* Brings the host's changes to the private folder. -EBUSY while the host's git is at work. */
 MUST_CHECK int sync_inward(struct git_sync *sync);
 
+/* sync_ledger.c: before the changes cross, adds them to the repository's ledger. */
+MUST_CHECK int sync_record(struct git_sync *sync);
+/* A file of the host's is about to come into the private folder. */
+void sync_record_arrival(const struct git_sync *sync, const char *path);
+
 /* sync_report.c */
 /* Keeps the commits of refused refs reachable. */
 MUST_CHECK int sync_rescue(struct git_sync *sync);

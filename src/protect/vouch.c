@@ -1,13 +1,166 @@
+/* Finds the repository that may speak for a path, and asks its history. A version that is remembered is an
+ * empty file, named after the hash of its path, mode and content. */
 #include "protect/vouch.h"
 
-bool vouch_is_users_own(const struct workspace *workspace, const char *path,
-                        const struct held_version *version)
+#include <fcntl.h>
+#include <sodium.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/nofollow.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "git/inspect.h"
+#include "git/provenance.h"
+#include "protect/made_trees.h"
+#include "workspace/cleanup.h"
+#include "workspace/stored.h"
+
+#define REMEMBERED_LIMIT 1024
+
+struct checkout {
+    char *tree, *own, *common;
+};
+
+static void checkout_free(struct checkout *checkout)
 {
-    (void)workspace, (void)path, (void)version;
-    return false;
+    free(checkout->tree);
+    free(checkout->own);
+    free(checkout->common);
+}
+
+static unsigned git_mode(const struct held_version *version)
+{
+    return S_ISLNK(version->mode) ? S_IFLNK : S_IFREG | (version->mode & S_IXUSR ? 0755 : 0644);
+}
+
+static char *remembered_path(const struct workspace *workspace, const char *path,
+                             const struct held_version *version)
+{
+    unsigned char digest[crypto_generichash_BYTES];
+    char name[2 * sizeof digest + 1];
+    AUTO_BUF struct buf all = {0};
+    buf_format(&all, "%o %s%c", git_mode(version), path, 0);
+    buf_add(&all, buf_text(&version->bytes), version->bytes.length);
+    crypto_generichash(digest, sizeof digest, (const unsigned char *)all.data, all.length, NULL, 0);
+    return xformat("%s/" STORED_REPLACED "/%s", workspace->state,
+                   sodium_bin2hex(name, sizeof name, digest, sizeof digest));
+}
+
+/* Returns how many files a folder has. Fills in the earliest time among them, and that file's name. */
+static size_t find_oldest(const char *path, bool by_birth, int64_t *time, char **name)
+{
+    size_t count = 0;
+    AUTO_DIR DIR *folder = folder_open(AT_FDCWD, path);
+    *time = INT64_MAX;
+    for (const struct dirent *entry; folder && (entry = folder_next(folder)); count++) {
+        struct identity identity;
+        if (identity_read(dirfd(folder), entry->d_name, &identity) < 0 || !identity.type)
+            continue;
+        int64_t own = by_birth && identity.born ? identity.born : identity.changed;
+        if (own < *time) {
+            *time = own;
+            free(*name);
+            *name = path_join(path, entry->d_name);
+        }
+    }
+    return count;
 }
 
 void vouch_remember(const struct workspace *workspace, const char *path, const struct held_version *version)
 {
-    (void)workspace, (void)path, (void)version;
+    AUTO_FREE char *record = remembered_path(workspace, path, version), *folder = path_parent(record),
+                   *oldest = NULL;
+    int64_t time;
+    if (!version->mode || folder_make(AT_FDCWD, folder, S_IRWXU) < 0)
+        return;
+    AUTO_CLOSE int fd = fd_open(AT_FDCWD, record, O_WRONLY | O_CREAT | O_TRUNC, 0600, 0);
+    if (find_oldest(folder, false, &time, &oldest) > REMEMBERED_LIMIT && oldest)
+        unlink(oldest);
+}
+
+/* The nearest work tree that is or holds the folder. The git folder of a worktree that a running call has
+ * added is not on the host yet, so its repository is told from its path. */
+static bool find_checkout(const char *folder, struct checkout *checkout)
+{
+    struct identity identity = {0};
+    AUTO_FREE char *entry = NULL;
+    for (checkout->tree = xstrdup(folder); checkout->tree[0]; *strrchr(checkout->tree, '/') = '\0') {
+        free(entry);
+        entry = path_join(checkout->tree, ".git");
+        if (identity_read(AT_FDCWD, entry, &identity) == 0 && identity.type)
+            break;
+    }
+    AUTO_FREE char *line = identity.type == S_IFREG ? nofollow_read_line(AT_FDCWD, entry) : NULL;
+    const char *written = line ? text_after(line, "gitdir: ") : NULL;
+    if (!written && identity.type != S_IFDIR)
+        return false;
+    checkout->own = written ? path_clean(checkout->tree, written) : TAKE(entry);
+    AUTO_FREE char *above = path_parent(checkout->own);
+    checkout->common =
+        written && text_equal(path_name(above), "worktrees") ? path_parent(above) : xstrdup(checkout->own);
+    return true;
+}
+
+/* A call can write a ".git" file that leads anywhere, and fill any folder that is not a git folder by name.
+ */
+static bool is_guarded(const struct workspace *workspace, const char *common, int64_t since)
+{
+    static const char *const named[] = {"*/.git", "*/.git/modules/*", "*/.git/worktrees/*/modules/*", NULL};
+    static const char *const spelt_out[] = {"*/.git/*refs/*", "*/.git/*logs/*", NULL};
+    if (text_matches_any(common, spelt_out))
+        return false;
+    if (path_within(common, &workspace->roots))
+        return text_matches_any(common, named);
+    STRV_FOREACH (root, &workspace->roots) {
+        AUTO(checkout_free) struct checkout outer = {0};
+        struct identity identity;
+        AUTO_FREE char *entry = find_checkout(root, &outer) ? path_join(outer.tree, ".git") : NULL;
+        if (entry && path_beneath(common, outer.common) && identity_read(AT_FDCWD, entry, &identity) == 0 &&
+            (identity.type == S_IFDIR || identity.changed < since))
+            return true;
+    }
+    return false;
+}
+
+/* The ledger of a repository that a call made says so, but only once that call has been cleared up after. */
+static bool may_vouch(const struct workspace *workspace, const struct checkout *checkout)
+{
+    AUTO_STRV struct strv made = {0};
+    AUTO_FREE char *journals = journal_folder(workspace), *oldest = NULL,
+                   *top = path_parent(checkout->common);
+    int64_t since;
+    find_oldest(journals, true, &since, &oldest);
+    made_trees_recall(workspace, &made);
+    return is_guarded(workspace, checkout->common, since) && !git_was_made_since(checkout->common, since) &&
+           !strv_has(&made, top);
+}
+
+static bool is_policy_file(const struct workspace *workspace, const char *path)
+{
+    return strcasecmp(path_name(path), ".stile.json") == 0 || strv_has(&workspace->policy_files, path);
+}
+
+bool vouch_is_users_own(const struct workspace *workspace, const char *path,
+                        const struct held_version *version)
+{
+    AUTO(checkout_free) struct checkout checkout = {0};
+    AUTO_HELD_VERSION struct held_version host = {0};
+    AUTO_FREE char *folder = path_parent(path), *record = remembered_path(workspace, path, version);
+    /* Whether a guess is right would tell a call what a hidden file held. */
+    if (is_policy_file(workspace, path) || path_within(path, &workspace->hidden))
+        return false;
+    if (version->mode && access(record, F_OK) == 0)
+        return true;
+    if (!find_checkout(folder, &checkout) || !may_vouch(workspace, &checkout))
+        return false;
+    const struct git_tracked file = {workspace, checkout.common, checkout.own,
+                                     path_beneath(path, checkout.tree)};
+    if (version->mode)
+        return git_version_is_own(&file, git_mode(version), &version->bytes);
+    return held_version_read(AT_FDCWD, path, &host) == 0 && host.mode && git_absence_is_own(&file) &&
+           git_version_is_own(&file, git_mode(&host), &host.bytes);
 }

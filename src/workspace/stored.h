@@ -18,11 +18,14 @@
 #define STORED_HELD "held.v1"
 #define STORED_WRITES "writes.v1"
 #define STORED_BLANK "blank"
+#define STORED_REPLACED "replaced.v1"
 #define STORED_MARKS "verdicts.v1"
 #define STORED_GITLINKS "gitlinks.v1" /* the repositories that calls made. "gitlinks.v2" is only a cache */
 #define STORED_HOME_BUDGET "home-budget.v1"
 #define STORED_NOTICE "notice.v1" /* what a prune had to say about the private HOME */
 #define STORED_LOSSES "losses.v1" /* and what it removed from the quarantine */
+/* Beside the workspaces' folders. */
+#define STORED_LEDGERS "ledgers.v1"
 
 /* $XDG_STATE_HOME/stile as it is written, with no symlink resolved; to be freed. */
 char *stored_root(const char *home);
