@@ -14,6 +14,8 @@ foreach name : [
     link_args: '-static', build_by_default: not get_option('fuzz'))
 endforeach
 
+executable('ask_vouch', 'programs/ask_vouch.c', dependencies: core, build_by_default: not get_option('fuzz'))
+
 if get_option('fuzz')
   foreach name : [
     'audit', 'capture', 'cgroup_tables', 'dns', 'edit', 'gate_request', 'git_config', 'git_index', 'git_state',

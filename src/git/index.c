@@ -251,6 +251,12 @@ bool git_index_list_gitlinks(const struct buf *bytes, size_t hash_size, struct s
     return count <= GIT_INDEX_GITLINK_LIMIT;
 }
 
+void git_index_clear_skipped(struct buf *bytes, const struct git_entry *entry, size_t hash_size)
+{
+    uint8_t *start = (uint8_t *)bytes->data;
+    start[(size_t)(entry->object - start) + hash_size + 2] &= (uint8_t)~EXTENDED_SKIPPED;
+}
+
 void git_index_free(struct git_index *index)
 {
     git_table_free(&index->gitlinks);

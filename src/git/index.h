@@ -34,5 +34,7 @@ bool git_index_compare(const struct buf *before, const struct buf *after, size_t
                        git_entry_visitor *visit, void *context);
 /* Adds the paths of the gitlinks, as far as the index can be read. False if there are too many. */
 bool git_index_list_gitlinks(const struct buf *bytes, size_t hash_size, struct strv *paths);
+/* For an entry with that mark, while it is visited. The index's checksum is wrong afterwards. */
+void git_index_clear_skipped(struct buf *bytes, const struct git_entry *entry, size_t hash_size);
 void git_index_free(struct git_index *index);
 #define AUTO_GIT_INDEX AUTO(git_index_free)

@@ -47,13 +47,13 @@ static int open_folders(struct git_sync *sync)
         return sync_stop(sync, ENOENT, "the git folder is gone");
     sync->locks.owner =
         (struct owner){sync->quarantine->workspace->uid, status.st_gid, status.st_mode & ALLPERMS};
-    return 0;
+    return sync_load_unseen(sync);
 }
 
-static int read_format(struct git_sync *sync)
+int sync_read_format(struct git_sync *sync, int folder)
 {
     AUTO_GIT_FILE struct git_file config = {0};
-    int r = sync_read(sync, sync->base, "config", &config);
+    int r = sync_read(sync, folder, "config", &config);
     sync->format = git_settings_format(&config.bytes);
     sync->store.hash_size = sync->format.hash_size;
     return r;
@@ -81,7 +81,7 @@ static int send_changes(struct git_sync *sync)
     /* git is between two steps that belong together. */
     if (sync->moment == GIT_DURING && sync->seen.count && sync->memory->has_locks)
         return sync_postpone(sync);
-    if ((r = read_format(sync)) < 0)
+    if ((r = sync_read_format(sync, sync->base)) < 0)
         return r;
     AUTO_CLOSE int turn = sync->seen.count ? git_lock_turn(sync->common, true) : -1;
     if ((r = sync_objects(sync)) < 0 || (r = sync_modules(sync)) < 0 || !sync->seen.count)
@@ -200,6 +200,8 @@ static enum git_sync_result run(struct git_sync *sync)
         return sync->spoilt ? GIT_SPOILT : sync->waiting ? GIT_WAITING : GIT_BEHIND;
     if (r < 0)
         return GIT_SPOILT;
+    if (sync_finish_marks(sync) < 0)
+        return GIT_SPOILT;
     if (sync->moment == GIT_BEFORE)
         make_skeleton(sync);
     sync->memory->quiet_count = 0;
@@ -234,6 +236,8 @@ static void sync_close(struct git_sync *sync)
     strv_free(&sync->dropped);
     strv_free(&sync->unlanded_modules);
     strv_free(&sync->news);
+    strv_free(&sync->unseen);
+    strv_free(&sync->explained);
     listing_free(&sync->object_files);
     git_table_free(&sync->private_packed.refs);
     git_table_free(&sync->host_packed.refs);

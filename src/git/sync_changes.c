@@ -255,6 +255,8 @@ int sync_collect(struct git_sync *sync)
         r = sync->format.reftable ? sync_collect_reftable(sync) : sync_collect_refs(sync);
     if (r == 0 && sync->main_tree[0])
         r = tie_branch(sync, "", sync->main_tree);
+    if (r == 0)
+        r = sync_remove_marks(sync);
     SYNC_FOREACH(change, sync)
     {
         if (r == 0 && change->kind == GIT_INDEX && change->private.present)

@@ -17,8 +17,8 @@
 
 /* Has git change a copy of an index, and puts the result in its place. Its time stays, since git compares
  * that with the entries' to find files that changed within one clock tick. */
-static int update_index(struct git_sync *sync, struct git_file *index, const char *option,
-                        const struct buf *input)
+int sync_update_index(struct git_sync *sync, struct git_file *index, const char *option,
+                      const struct buf *input)
 {
     const struct workspace *workspace = sync->quarantine->workspace;
     AUTO_FREE char *draft = path_join(sync->place, DRAFT);
@@ -75,6 +75,8 @@ static void review_entry(void *context, const struct git_entry *before, const st
         return;
     struct stat status;
     AUTO_FREE char *path = path_join(review->tree, name);
+    if (strv_has(&review->sync->explained, path))
+        return;
     /* An entry that `git add` made has the file's time. One that a checkout failed to write does not. */
     if (path_within(path, &review->sync->quarantine->workspace->hidden))
         strv_add_once(&review->hidden, name);
@@ -94,8 +96,9 @@ static void note_covered_files(struct git_sync *sync, const struct review *revie
         strv_format(
             &sync->news,
             "git may have staged or committed a hidden file as empty or deleted, since it looks so in "
-            "the call: %s. The file itself is unchanged. Check the commit; `git update-index "
-            "--skip-worktree FILE`, run outside stile, makes git leave a tracked file alone.",
+            "the call: %s. The file itself is unchanged. Check the commit, and name a file that git should "
+            "not "
+            "track in .gitignore.",
             hidden);
 }
 
@@ -114,6 +117,8 @@ static int is_sparse(struct git_sync *sync, const char *site)
     AUTO_GIT_FILE struct git_file shared = {0}, own = {0};
     AUTO_FREE char *path = path_join(site, "config.worktree");
     int r;
+    if (sync_has_marks(sync))
+        return sync_host_is_sparse(sync, site);
     if ((r = sync_read_private(sync, "config", &shared)) < 0 || (r = sync_read_private(sync, path, &own)) < 0)
         return r;
     return git_settings_are_sparse(&shared.bytes, &own.bytes);
@@ -132,9 +137,9 @@ static int remove_marks(struct git_sync *sync, struct git_change *change, const 
     if (sync->moment == GIT_DURING)
         return sync_hold(sync);
     if (review->assumed.length)
-        r = update_index(sync, &change->private, "--no-assume-unchanged", &review->assumed);
+        r = sync_update_index(sync, &change->private, "--no-assume-unchanged", &review->assumed);
     if (r == 0 && !sparse)
-        r = update_index(sync, &change->private, "--no-skip-worktree", &review->skipped);
+        r = sync_update_index(sync, &change->private, "--no-skip-worktree", &review->skipped);
     strv_add(&sync->news,
              "The call's assume-unchanged or skip-worktree marks were dropped, since they would hide "
              "edits from `git status`. Set them outside stile.");
@@ -289,5 +294,5 @@ int sync_merge_index(struct git_sync *sync, struct git_change *change, const str
     write_edits(outside.special ? &inside : &outside, &input);
     if (outside.special)
         git_file_copy(&change->private, host);
-    return update_index(sync, &change->private, "--index-info", &input);
+    return sync_update_index(sync, &change->private, "--index-info", &input);
 }

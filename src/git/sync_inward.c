@@ -77,9 +77,9 @@ static int look_at(struct git_sync *sync, struct arrivals *arrivals, const char 
     size_t room = sync->room;
     int r;
     if (table_get(&arrivals->table, path) || !is_wanted(sync, path) ||
-        sync_looks_unchanged(sync, sync->real, path))
+        (!sync->marks_changed && sync_looks_unchanged(sync, sync->real, path)))
         return 0;
-    if ((r = sync_read(sync, sync->real, path, &host)) < 0 ||
+    if ((r = sync_read(sync, sync->real, path, &host)) < 0 || (r = sync_add_marks(sync, path, &host)) < 0 ||
         (r = sync_read(sync, sync->base, path, &base)) < 0)
         return r;
     sync->room = room;
@@ -199,7 +199,8 @@ int sync_inward(struct git_sync *sync)
     bool in_use = sync->moment == GIT_DURING || sync->moment == GIT_AFTER;
     int r;
     sync->room = GIT_FILE_LIMIT;
-    if ((r = collect(sync, &arrivals)) < 0 || !arrivals.table.count)
+    if ((r = sync_plan_marks(sync, &sync->host_scan.paths)) < 0 || (r = collect(sync, &arrivals)) < 0 ||
+        !arrivals.table.count)
         return r;
     AUTO_FREE struct arrival **sorted = (struct arrival **)table_sorted(&arrivals.table);
     if (in_use)

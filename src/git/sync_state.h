@@ -86,7 +86,10 @@ struct git_sync {
     struct git_packed private_packed, host_packed;
     bool packed_changed;
     struct git_table host_reftable;
-    bool by_plumbing; /* the refs of a reftable cross one by one, not as its files */
+    bool by_plumbing;      /* the refs of a reftable cross one by one, not as its files */
+    struct strv unseen;    /* the records of sync_unseen.c */
+    bool marks_changed;    /* so the host's files come in again, even if they are as they were */
+    struct strv explained; /* hidden files whose changed entries have a note or a refusal */
 };
 
 /* Each returns a negative errno and fills the sync's error. */
@@ -96,6 +99,9 @@ struct git_sync {
 #define SYNC_FOREACH(change, sync)                       \
     for (struct git_change * (change) = (sync)->changes; \
          (change) && (change) < (sync)->changes + (sync)->count; (change)++)
+
+/* sync.c: fills `format` from a folder's settings. */
+MUST_CHECK int sync_read_format(struct git_sync *sync, int folder);
 
 /* sync_files.c */
 MUST_CHECK int sync_read(struct git_sync *sync, int folder, const char *path, struct git_file *file);
@@ -162,6 +168,9 @@ MUST_CHECK int sync_check_index(struct git_sync *sync, struct git_change *change
 /* Carries the host's changes to the index over into the call's, or refuses the change. */
 MUST_CHECK int sync_merge_index(struct git_sync *sync, struct git_change *change,
                                 const struct git_file *host);
+/* Runs `git update-index` with one option on the paths or entries in `input`. */
+MUST_CHECK int sync_update_index(struct git_sync *sync, struct git_file *index, const char *option,
+                                 const struct buf *input);
 /* Adds the paths whose entries differ. False if an index cannot be read. */
 bool sync_list_staged(const struct git_sync *sync, const struct git_change *change, struct strv *paths);
 
@@ -195,6 +204,20 @@ MUST_CHECK int sync_inward(struct git_sync *sync);
 MUST_CHECK int sync_record(struct git_sync *sync);
 /* A file of the host's is about to come into the private folder. */
 void sync_record_arrival(const struct git_sync *sync, const char *path);
+
+/* sync_unseen.c: the marks that keep git from tracked files that calls cannot see. */
+MUST_CHECK int sync_load_unseen(struct git_sync *sync);
+bool sync_has_marks(const struct git_sync *sync);
+/* Decides what is marked, and adds the files that have to come in again for that. */
+MUST_CHECK int sync_plan_marks(struct git_sync *sync, struct strv *paths);
+/* Makes a file of the host's what the private folder is to have. */
+MUST_CHECK int sync_add_marks(struct git_sync *sync, const char *path, struct git_file *file);
+/* Once all has come in. */
+MUST_CHECK int sync_finish_marks(struct git_sync *sync);
+/* From both sides of each change. */
+MUST_CHECK int sync_remove_marks(struct git_sync *sync);
+/* 1 if the work tree is a sparse checkout even without the marks. */
+MUST_CHECK int sync_host_is_sparse(struct git_sync *sync, const char *site);
 
 /* sync_report.c */
 /* Keeps the commits of refused refs reachable. */

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "git/private.h"
 #include "git/settings.h"
+#include "protect/held.h"
 #include "protect/match.h"
 #include "protect/removable.h"
 
@@ -109,6 +110,18 @@ static bool has_attached_trees(const struct protect_plan *plan)
     return trees.count;
 }
 
+static void list_held_new(const struct workspace *workspace, struct strv *paths)
+{
+    AUTO_STRV struct strv held = {0};
+    held_list(workspace, &held);
+    STRV_FOREACH (path, &held) {
+        AUTO_HELD_VERSION struct held_version base = {0}, edit = {0};
+        if (held_get(workspace, path, &base, &edit) == 0 && !base.mode &&
+            faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
+            strv_add(paths, path);
+    }
+}
+
 int git_folders_show(const struct protection_request *request, struct protect_plan *plan,
                      struct cleanup *cleanup, struct view *view, struct git_leases *leases,
                      struct error *error)
@@ -131,6 +144,8 @@ int git_folders_show(const struct protection_request *request, struct protect_pl
         strv_add(&cleanup->of[CLEANUP_GIT_WRITE], plan->workspace->path);
     if (plan->workspace->repo)
         strv_add(&cleanup->of[CLEANUP_REPO], plan->workspace->repo);
+    if (synced->count)
+        list_held_new(plan->workspace, &cleanup->of[CLEANUP_HELD_NEW]);
     leases->items = xalloc((synced->count + 1) * sizeof(struct git_lease *));
     for (; leases->count < synced->count; leases->count++) {
         int r = git_lease_open(request->git_session, cleanup, leases->count, view,

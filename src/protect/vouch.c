@@ -139,11 +139,6 @@ static bool may_vouch(const struct workspace *workspace, const struct checkout *
            !strv_has(&made, top);
 }
 
-static bool is_policy_file(const struct workspace *workspace, const char *path)
-{
-    return strcasecmp(path_name(path), ".stile.json") == 0 || strv_has(&workspace->policy_files, path);
-}
-
 bool vouch_is_users_own(const struct workspace *workspace, const char *path,
                         const struct held_version *version)
 {
@@ -151,7 +146,7 @@ bool vouch_is_users_own(const struct workspace *workspace, const char *path,
     AUTO_HELD_VERSION struct held_version host = {0};
     AUTO_FREE char *folder = path_parent(path), *record = remembered_path(workspace, path, version);
     /* Whether a guess is right would tell a call what a hidden file held. */
-    if (is_policy_file(workspace, path) || path_within(path, &workspace->hidden))
+    if (path_within(path, &workspace->hidden))
         return false;
     if (version->mode && access(record, F_OK) == 0)
         return true;

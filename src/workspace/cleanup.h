@@ -31,6 +31,7 @@ enum cleanup_kind {
     CLEANUP_REPO,           /* under --repo, the work tree above the workspace */
     CLEANUP_MEDIATED,       /* the workspace, if the mediator performed the call's writes */
     CLEANUP_OWN_GIT,        /* each ".git" that such a call made */
+    CLEANUP_HELD_NEW,       /* a new file that is held, so that only the index may have it */
     CLEANUP_COUNT,
 };
 

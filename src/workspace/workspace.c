@@ -173,8 +173,6 @@ static void find_protected(struct workspace *workspace, const struct workspace_r
         const char *inside = path_beneath(file, request->path);
         AUTO_FREE char *path = inside ? path_join(workspace->path, inside) : xstrdup(file);
         AUTO_FREE char *real = resolve_path(path, true, NULL);
-        strv_add(&workspace->policy_files, path);
-        strv_add(&workspace->policy_files, real ? real : path);
         if (path_within(path, &workspace->roots))
             strv_add_once(&workspace->protect, path);
         if (real && path_within(real, &workspace->roots))
@@ -329,9 +327,9 @@ bool workspace_is_too_wide(const char *path, const char *home)
 
 void workspace_close(struct workspace *workspace)
 {
-    struct strv *lists[] = {&workspace->roots,  &workspace->writable,    &workspace->read,
-                            &workspace->hidden, &workspace->protect,     &workspace->protect_globs,
-                            &workspace->links,  &workspace->policy_files};
+    struct strv *lists[] = {&workspace->roots,  &workspace->writable, &workspace->read,
+                            &workspace->hidden, &workspace->protect,  &workspace->protect_globs,
+                            &workspace->links};
     for (size_t i = 0; i < COUNT(lists); i++)
         strv_free(lists[i]);
     /* A zeroed workspace holds no descriptor. */

@@ -284,11 +284,11 @@ def test_a_checkout_that_met_a_protected_file_gets_a_note(box):
 
 
 def test_staging_a_hidden_file_gets_a_note_whose_remedy_works(box):
-    box.host(REPO + "; echo sample >env; git add env; git commit -qm env")
+    box.host(REPO + "; echo sample >env")
     flags = (*GRANT, "--hide", "env")
     assert "hidden file as empty or deleted" in notes(box.run("git add -A", *flags))
-    box.host("git reset -q; git update-index --skip-worktree env")
-    result = box.run("set -e; echo two >>a; git stash -q; git stash pop -q; git commit -qam two", *flags)
+    box.host("git reset -q; echo env >.gitignore; git add .gitignore; git commit -qm ignore")
+    result = box.run("set -e; echo two >>a; git stash -q; git stash pop -q; git add -A; git commit -qm two", *flags)
     assert (result["exit_code"], result["notes"]) == (0, [])
     assert box.host("git show --name-only --format=; cat env") == "a\nsample\n"
 

@@ -1,0 +1,516 @@
+/* A hidden file looks empty in a call, and a held new one is missing. If the index has such a file, the
+ * private folder is made a sparse checkout without it, so that git leaves it alone. The marks for that are
+ * added to the host's files as they come in, so the base has them too, and are taken off what goes out. */
+#include <errno.h>
+#include <fcntl.h>
+#include <sodium.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "git/index.h"
+#include "git/private.h"
+#include "git/sync_state.h"
+
+/* In a place. Each record is a state, a site, a line break, a path in that site's work tree, and a NUL. */
+#define LIST "unseen"
+#define LIST_LIMIT (16 * MIB)
+enum state {
+    UNTRACKED = '-',
+    MARKED = '+',
+    UNMARKABLE = '!', /* the index is split or sparse, and the plumbing cannot mark it */
+    LEAVING = '~',    /* the private folder may still have marks for it */
+};
+
+#define PATTERNS "info/sparse-checkout"
+#define EXCLUDE "info/exclude"
+#define BEGIN "\n\n# From here on, stile keeps git away from files that calls cannot see.\n"
+#define END "# Up to here.\n"
+#define SETTINGS                                                      \
+    "[core]\n\tsparseCheckout = true\n\tsparseCheckoutCone = false\n" \
+    "[sparse]\n\texpectFilesOutsideOfPatterns = true\n"
+
+static const char *const empty_blobs[] = {"e69de29bb2d1d6434b8b29ae775ad8c2e48c5391",
+                                          "473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813",
+                                          NULL};
+
+static bool any_is(const struct strv *records, enum state state)
+{
+    STRV_FOREACH (record, records)
+        if (record[0] == (char)state)
+            return true;
+    return false;
+}
+
+bool sync_has_marks(const struct git_sync *sync)
+{
+    return any_is(&sync->unseen, MARKED) || any_is(&sync->unseen, LEAVING);
+}
+
+/* A NULL site stands for all. */
+static void list_paths(const struct git_sync *sync, const char *site, enum state state, struct strv *paths)
+{
+    STRV_FOREACH (record, &sync->unseen) {
+        const char *rest = site ? text_after(record + 1, site) : strchr(record, '\n');
+        if (record[0] == (char)state && rest && rest[0] == '\n')
+            strv_add(paths, rest + 1);
+    }
+}
+
+int sync_load_unseen(struct git_sync *sync)
+{
+    AUTO_BUF struct buf list = {0};
+    int r = file_read(sync->place_folder, LIST, LIST_LIMIT, &list);
+    for (size_t at = 0; at < list.length; at += strlen(list.data + at) + 1)
+        if (list.data[at])
+            strv_add(&sync->unseen, list.data + at);
+    return r < 0 && r != -ENOENT ? error_from(&sync->error, r, "", "cannot read %s/" LIST, sync->place) : 0;
+}
+
+static int save(struct git_sync *sync)
+{
+    AUTO_BUF struct buf list = {0};
+    STRV_FOREACH (record, &sync->unseen)
+        buf_add(&list, record, strlen(record) + 1);
+    int r = file_replace(sync->place_folder, LIST, buf_text(&list), list.length, 0600);
+    return r < 0 ? error_from(&sync->error, r, "", "cannot write %s/" LIST, sync->place) : 0;
+}
+
+/* What an index has at or beneath some paths. */
+struct survey {
+    struct strv paths;
+    struct strv tracked;      /* those of `paths` that have entries */
+    struct buf unmarked;      /* the merged entries there without skip-worktree, each ended by a NUL */
+    struct git_table skipped; /* the entries with it, wherever they are */
+    bool has_folders;
+};
+
+static void survey_free(struct survey *survey)
+{
+    strv_free(&survey->paths);
+    strv_free(&survey->tracked);
+    buf_free(&survey->unmarked);
+    git_table_free(&survey->skipped);
+}
+
+static void survey_entry(void *context, const struct git_entry *none, const struct git_entry *entry)
+{
+    struct survey *survey = context;
+    bool within = false;
+    (void)none;
+    STRV_FOREACH (path, &survey->paths) {
+        if (path_beneath(entry->path, path)) {
+            strv_add_once(&survey->tracked, path);
+            within = true;
+        }
+    }
+    survey->has_folders |= S_ISDIR(entry->mode);
+    if (entry->skipped)
+        git_table_add(&survey->skipped, entry->path, NULL);
+    else if (within && !entry->stage)
+        buf_add(&survey->unmarked, entry->path, strlen(entry->path) + 1);
+}
+
+/* False if the index is split or malformed. */
+static bool survey_index(const struct git_sync *sync, const struct git_file *index, struct survey *survey)
+{
+    bool whole =
+        git_index_compare(&(struct buf){0}, &index->bytes, sync->format.hash_size, survey_entry, survey);
+    git_table_sort(&survey->skipped, false);
+    return whole;
+}
+
+/* The same for one of the host's files, or a negative errno. */
+static int survey_host(struct git_sync *sync, const char *site, const char *name, struct survey *survey)
+{
+    AUTO_GIT_FILE struct git_file index = {0};
+    AUTO_FREE char *path = path_join(site, name);
+    size_t room = sync->room;
+    int r = sync_read(sync, sync->real, path, &index);
+    sync->room = room;
+    return r < 0 ? r : survey_index(sync, &index, survey);
+}
+
+static void list_sites(const struct git_sync *sync, struct strv *sites)
+{
+    AUTO_DIR DIR *linked = folder_open(sync->real, "worktrees");
+    strv_add(sites, "");
+    for (const struct dirent *entry; linked && (entry = folder_next(linked));)
+        if (entry->d_type == DT_DIR && !strchr(entry->d_name, '\n'))
+            strv_format(sites, "worktrees/%s", entry->d_name);
+}
+
+static void list_unseen(const struct git_sync *sync, const char *site, const struct strv *all,
+                        struct strv *paths)
+{
+    AUTO_FREE char *linked =
+        site[0] ? git_private_linked_tree(sync->cleanup, sync->common, sync->real, site) : NULL;
+    const char *tree = site[0] ? linked : sync->main_tree;
+    STRV_FOREACH (path, all) {
+        const char *inner = tree && tree[0] ? path_beneath(path, tree) : NULL;
+        if (inner && inner[0])
+            strv_add_once(paths, inner);
+    }
+}
+
+static char recorded_state(const struct git_sync *sync, const char *site, const char *path)
+{
+    AUTO_FREE char *name = xformat("%s\n%s", site, path);
+    STRV_FOREACH (record, &sync->unseen)
+        if (text_equal(record + 1, name))
+            return record[0];
+    return 0;
+}
+
+static bool may_have_changed(const struct git_sync *sync, const char *site)
+{
+    AUTO_FREE char *index = path_join(site, "index");
+    return table_get(&sync->seen, index) || strv_has(&sync->host_scan.paths, index);
+}
+
+static int decide_site(struct git_sync *sync, const char *site, const struct strv *all, struct strv *records)
+{
+    AUTO(survey_free) struct survey survey = {0};
+    list_unseen(sync, site, all, &survey.paths);
+    bool look = survey.paths.count && may_have_changed(sync, site);
+    STRV_FOREACH (path, &survey.paths)
+        look |= !recorded_state(sync, site, path) || recorded_state(sync, site, path) == LEAVING;
+    int whole = look ? sync_read_format(sync, sync->real) : 1;
+    if (look && whole == 0)
+        whole = survey_host(sync, site, "index", &survey);
+    AUTO_DIR DIR *folder = whole == 0 ? folder_open(sync->real, site[0] ? site : ".") : NULL;
+    for (const struct dirent *entry; whole == 0 && folder && (entry = folder_next(folder));)
+        if (text_after(entry->d_name, "sharedindex.") && survey_host(sync, site, entry->d_name, &survey) < 0)
+            whole = -EIO;
+    STRV_FOREACH (path, &survey.paths) {
+        /* A switch to a branch that lacks the file leaves it there, so it stays marked. */
+        char state = recorded_state(sync, site, path);
+        if (look && state != MARKED && !strv_has(&survey.tracked, path))
+            state = UNTRACKED;
+        else if (look)
+            state = whole && !survey.has_folders ? MARKED : UNMARKABLE;
+        strv_format(records, "%c%s\n%s", state, site, path);
+    }
+    return whole < 0 ? whole : 0;
+}
+
+int sync_plan_marks(struct git_sync *sync, struct strv *paths)
+{
+    const struct workspace *workspace = sync->quarantine->workspace;
+    AUTO_STRV struct strv all = {0}, sites = {0}, records = {0};
+    STRV_FOREACH (path, &workspace->hidden)
+        if (path_within(path, &workspace->roots) || (workspace->repo && path_beneath(path, workspace->repo)))
+            strv_add(&all, path);
+    strv_add_all(&all, &sync->cleanup->of[CLEANUP_HELD_NEW]);
+    if (!all.count && !sync->unseen.count)
+        return 0;
+    list_sites(sync, &sites);
+    int r = 0;
+    STRV_FOREACH (site, &sites)
+        r = r < 0 ? r : decide_site(sync, site, &all, &records);
+    if (r < 0)
+        return r;
+    bool differs = records.count != sync->unseen.count, had_marks = sync_has_marks(sync);
+    STRV_FOREACH (record, &sync->unseen) {
+        if (strv_has(&records, record))
+            continue;
+        differs = true;
+        if (record[0] == MARKED || record[0] == LEAVING)
+            strv_format(&records, "%c%s", LEAVING, record + 1);
+    }
+    /* Until the marks are in place, a record without a path makes each sync try again. */
+    sync->marks_changed = differs && (had_marks || any_is(&records, MARKED));
+    if (sync->marks_changed)
+        strv_add_once(&records, (char[]){LEAVING, '\0'});
+    strv_free(&sync->unseen);
+    strv_add_all(&sync->unseen, &records);
+    if (sync_has_marks(sync) && (r = sync_read_format(sync, sync->real)) < 0)
+        return r;
+    STRV_FOREACH (site, &sites) {
+        AUTO_FREE char *own = path_join(site, "config.worktree");
+        if (sync_has_marks(sync) &&
+            (differs || may_have_changed(sync, site) || strv_has(paths, "config") || strv_has(paths, own)))
+            strv_add_owned(paths, path_join(site, PATTERNS));
+        if (sync->marks_changed) {
+            strv_add(paths, own);
+            strv_add_owned(paths, path_join(site, "index"));
+        }
+    }
+    if (sync->marks_changed)
+        strv_split(paths, "config " EXCLUDE, ' ');
+    return differs ? save(sync) : 0;
+}
+
+int sync_finish_marks(struct git_sync *sync)
+{
+    struct strv kept = {0};
+    if (!sync->marks_changed || sync->waiting)
+        return 0;
+    STRV_FOREACH (record, &sync->unseen)
+        if (record[0] != LEAVING)
+            strv_add(&kept, record);
+    strv_free(&sync->unseen);
+    sync->unseen = kept;
+    return save(sync);
+}
+
+static void add_pattern(struct buf *into, const char *sign, const char *path)
+{
+    buf_format(into, "%s/", sign);
+    for (; *path; path++)
+        buf_format(into, "%s%c", strchr("\\*?[ ", *path) ? "\\" : "", strchr("\r\n", *path) ? '?' : *path);
+    buf_add_char(into, '\n');
+}
+
+int sync_host_is_sparse(struct git_sync *sync, const char *site)
+{
+    AUTO_GIT_FILE struct git_file shared = {0}, own = {0};
+    AUTO_FREE char *path = path_join(site, "config.worktree");
+    const struct git_change *made = sync_find(sync, path);
+    int r;
+    if ((r = sync_read(sync, sync->real, "config", &shared)) < 0 ||
+        (r = sync_read(sync, sync->real, path, &own)) < 0)
+        return r;
+    return git_settings_are_sparse(&shared.bytes, made && !own.present ? &made->private.bytes : &own.bytes);
+}
+
+static int mark_patterns(struct git_sync *sync, const char *site, struct git_file *file)
+{
+    AUTO(survey_free) struct survey survey = {0};
+    int sparse = sync_host_is_sparse(sync, site);
+    int r = sparse == 0 ? survey_host(sync, site, "index", &survey) : sparse;
+    if (r < 0)
+        return r;
+    if (!sparse)
+        buf_truncate(&file->bytes, 0);
+    buf_format(&file->bytes, BEGIN "%s", sparse && file->present ? "" : "/*\n");
+    /* A checkout would take the user's own skip-worktree marks off whatever the patterns include. */
+    for (size_t i = 0; i < survey.skipped.count; i++)
+        add_pattern(&file->bytes, "!", survey.skipped.rows[i].name);
+    list_paths(sync, site, MARKED, &survey.paths);
+    STRV_FOREACH (path, &survey.paths) {
+        add_pattern(&file->bytes, "!", path);
+        /* The user's patterns may name what is in a folder. */
+        add_pattern(&file->bytes, "!", path);
+        buf_truncate(&file->bytes, file->bytes.length - 1);
+        buf_add_text(&file->bytes, "/**\n");
+    }
+    buf_add_text(&file->bytes, END);
+    file->present = true;
+    return 0;
+}
+
+int sync_add_marks(struct git_sync *sync, const char *path, struct git_file *file)
+{
+    if (!any_is(&sync->unseen, MARKED) || file->irregular)
+        return 0;
+    AUTO(survey_free) struct survey survey = {0};
+    AUTO_FREE char *site = xstrndup(path, git_worktree_prefix(path));
+    const char *name = path + strlen(site) + (site[0] != '\0');
+    if (text_equal(name, PATTERNS))
+        return faccessat(sync->real, site[0] ? site : ".", F_OK, 0) == 0 ? mark_patterns(sync, site, file)
+                                                                         : 0;
+    if (file->present && git_rule_find(name)->kind == GIT_CONFIG)
+        buf_add_text(&file->bytes, BEGIN SETTINGS END);
+    list_paths(sync, text_equal(path, EXCLUDE) ? NULL : site, MARKED, &survey.paths);
+    /* For branches that lack the file. */
+    if (text_equal(path, EXCLUDE)) {
+        buf_add_text(&file->bytes, BEGIN);
+        STRV_FOREACH (marked, &survey.paths)
+            add_pattern(&file->bytes, "", marked);
+        buf_add_text(&file->bytes, END);
+        file->present = true;
+    }
+    return text_equal(name, "index") && survey_index(sync, file, &survey) && survey.unmarked.length
+               ? sync_update_index(sync, file, "--skip-worktree", &survey.unmarked)
+               : 0;
+}
+
+static void own_bytes(struct git_file *file)
+{
+    const struct git_file lent = *file;
+    if (lent.borrowed)
+        git_file_copy(file, &lent);
+}
+
+static void remove_block(struct git_file *file)
+{
+    const char *begin = strstr(buf_text(&file->bytes), BEGIN), *end = begin ? strstr(begin, END) : NULL;
+    if (!end)
+        return;
+    int length = (int)(begin - file->bytes.data);
+    end += strlen(END);
+    AUTO_FREE char *rest =
+        xformat("%.*s%s%s", length, file->bytes.data, *end && length && begin[-1] != '\n' ? "\n" : "", end);
+    own_bytes(file);
+    git_file_set_text(file, rest[0] ? rest : NULL);
+}
+
+static bool changes_sparseness(const struct git_change *change)
+{
+    static const char *const names[] = {"core.sparsecheckout", "core.sparsecheckoutcone", "index.sparse"};
+    AUTO_GIT_CONFIG struct git_config before = {0}, after = {0};
+    git_config_parse(change->base.bytes.data, change->base.bytes.length, &before);
+    git_config_parse(change->private.bytes.data, change->private.bytes.length, &after);
+    for (size_t i = 0; i < COUNT(names); i++)
+        if (!git_values_equal(git_config_get(&before, names[i]), git_config_get(&after, names[i])))
+            return true;
+    return false;
+}
+
+struct unmarking {
+    struct git_sync *sync;
+    struct git_change *change;
+    struct survey host;
+    bool sparse;
+    struct git_file *in_place; /* is never written, so its checksum does not matter */
+    struct buf marked;         /* each ended by a NUL */
+    struct strv lagging;
+};
+
+static void unmarking_free(struct unmarking *unmarking)
+{
+    survey_free(&unmarking->host);
+    buf_free(&unmarking->marked);
+    strv_free(&unmarking->lagging);
+}
+
+static void find_mark(void *context, const struct git_entry *none, const struct git_entry *entry)
+{
+    struct unmarking *unmarking = context;
+    (void)none;
+    if (!entry->skipped || !path_within(entry->path, &unmarking->host.paths) ||
+        git_table_find(&unmarking->host.skipped, entry->path))
+        return;
+    if (unmarking->in_place)
+        git_index_clear_skipped(&unmarking->in_place->bytes, entry, unmarking->sync->format.hash_size);
+    else
+        buf_add(&unmarking->marked, entry->path, strlen(entry->path) + 1);
+}
+
+static void find_lag(void *context, const struct git_entry *before, const struct git_entry *after)
+{
+    struct unmarking *unmarking = context;
+    struct git_sync *sync = unmarking->sync;
+    const char *name = after ? after->path : before->path;
+    bool ours = path_within(name, &unmarking->host.paths);
+    if ((!ours && (unmarking->sparse || !git_table_find(&unmarking->host.skipped, name))) ||
+        (before && after && before->mode == after->mode &&
+         memcmp(before->object, after->object, sync->format.hash_size) == 0))
+        return;
+    char object[2 * 32 + 1] = "";
+    AUTO_FREE char *path = path_join(unmarking->change->tree, name);
+    bool hidden = path_within(path, &sync->quarantine->workspace->hidden);
+    if (after)
+        sodium_bin2hex(object, sizeof object, after->object, sync->format.hash_size);
+    /* As after a conflict, which takes the mark off. */
+    if (hidden && after && !after->skipped && !after->stage && text_matches_any(object, empty_blobs))
+        sync_refuse(unmarking->change, "%s is hidden, and git staged it as the empty file that the call saw",
+                    name);
+    else if (hidden || !ours)
+        strv_add_once(&unmarking->lagging, name);
+    strv_add_once(&sync->explained, path);
+}
+
+static int unmark_index(struct git_sync *sync, struct git_change *change)
+{
+    AUTO(unmarking_free) struct unmarking unmarking = {sync, change};
+    const struct buf none = {0};
+    size_t hash_size = sync->format.hash_size;
+    list_paths(sync, change->site, MARKED, &unmarking.host.paths);
+    list_paths(sync, change->site, LEAVING, &unmarking.host.paths);
+    int r = survey_host(sync, change->site, "index", &unmarking.host);
+    if (r < 0 || (r = sync_host_is_sparse(sync, change->site)) < 0)
+        return r;
+    unmarking.sparse = r;
+    if (!git_index_compare(&change->base.bytes, &change->private.bytes, hash_size, find_lag, &unmarking) &&
+        unmarking.host.paths.count)
+        return sync_stop(sync, EINVAL, "%s is split or malformed, and has hidden or held files",
+                         change->path);
+    AUTO_FREE char *lagging = quarantine_list(&unmarking.lagging);
+    if (unmarking.lagging.count && !change->refusal)
+        strv_format(
+            &sync->news,
+            "git left a hidden or skipped file as it was, so it may lag behind the index: %s. Outside "
+            "stile, `git status` shows a hidden one, and `git restore FILE` updates it.",
+            lagging);
+    git_index_compare(&none, &change->private.bytes, hash_size, find_mark, &unmarking);
+    own_bytes(&change->base);
+    unmarking.in_place = &change->base;
+    git_index_compare(&none, &change->base.bytes, hash_size, find_mark, &unmarking);
+    return unmarking.marked.length
+               ? sync_update_index(sync, &change->private, "--no-skip-worktree", &unmarking.marked)
+               : 0;
+}
+
+/* git gives a new worktree the patterns of the one that it ran in. */
+static void unmark_new_worktree(struct git_sync *sync, struct git_change *change)
+{
+    AUTO_STRV struct strv paths = {0};
+    remove_block(&change->private);
+    change->skipped = !change->private.present;
+    list_paths(sync, NULL, MARKED, &paths);
+    AUTO_FREE char *list = quarantine_list(&paths);
+    if (change->kind != GIT_CONFIG)
+        strv_format(
+            &sync->news,
+            "git left hidden or held files out of the new worktree %s: %s. Outside stile, `git restore .` "
+            "there checks them out.",
+            change->tree, list);
+}
+
+static int unmark(struct git_sync *sync, struct git_change *change)
+{
+    bool is_patterns = text_ends_with(change->path, PATTERNS) && change->site;
+    if (text_equal(change->path, EXCLUDE)) {
+        remove_block(&change->base);
+        remove_block(&change->private);
+        return 0;
+    }
+    if (!is_patterns && change->kind != GIT_CONFIG)
+        return 0;
+    if (change->site && change->site[0]) {
+        AUTO_FREE char *link = path_join(change->site, "gitdir");
+        const struct git_change *wiring = sync_find(sync, link);
+        if (wiring && wiring->private.present) {
+            unmark_new_worktree(sync, change);
+            return 0;
+        }
+        /* The worktree is removed, with whatever the host has in this file. */
+        if (wiring) {
+            git_file_free(&change->base);
+            change->base = (struct git_file){0};
+            return sync_read(sync, sync->real, change->path, &change->base);
+        }
+    }
+    if (!is_patterns && !changes_sparseness(change))
+        return 0;
+    return sync->moment == GIT_DURING
+               ? sync_hold(sync)
+               : sync_stop(sync, EPERM,
+                           "while the index has a hidden or held file, a sparse checkout can only be "
+                           "changed outside stile");
+}
+
+int sync_remove_marks(struct git_sync *sync)
+{
+    int r = 0;
+    SYNC_FOREACH(change, sync)
+    {
+        AUTO_STRV struct strv unmarkable = {0}, staged = {0};
+        bool is_index = change->kind == GIT_INDEX && change->private.present;
+        if (is_index)
+            list_paths(sync, change->site, UNMARKABLE, &unmarkable);
+        if (unmarkable.count && (!sync_list_staged(sync, change, &staged) || staged.count))
+            sync_refuse(change,
+                        "%s is hidden or held, and git cannot be kept from it in a split or sparse index",
+                        unmarkable.items[0]);
+        if (r == 0 && sync_has_marks(sync))
+            r = is_index && text_equal(path_name(change->path), "index") ? unmark_index(sync, change)
+                                                                         : unmark(sync, change);
+    }
+    return r;
+}
