@@ -202,7 +202,10 @@ static void report_ending(const struct process *process, const struct outcome *o
                       (double)timeout / SECOND);
         result->limit = "timeout";
     } else if (outcome->ending != ENDED_BY_ITSELF) {
-        result_refuse(result, STATUS_CANCELLED, "the command was cancelled, and killed");
+        result_refuse(result, STATUS_CANCELLED, "%s",
+                      !process->background        ? "the command was cancelled, and killed"
+                      : process->session->closing ? "the job was killed, because its session ended"
+                                                  : "the job was killed on request");
     } else if (outcome->strays) {
         strv_format(
             &result->notes, "%u stray process%s still running when the command ended, and %s killed%s",

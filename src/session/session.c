@@ -110,6 +110,7 @@ void session_close(struct session *session)
 {
     if (!session)
         return;
+    session->closing = true;
     /* Processes first, then what served them, and last the trail that all of it writes to. */
     if (session->tools)
         tool_state_free(session->tools);

@@ -41,7 +41,7 @@ struct session {
 
     struct audit *_Atomic audit; /* opened for the first record */
     atomic_uint calls;
-    atomic_bool swept_cleanups, told_of_repo;
+    atomic_bool swept_cleanups, told_of_repo, closing;
 
     /* Under `lock`, which is never held while waiting. */
     pthread_mutex_t lock;

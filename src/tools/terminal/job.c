@@ -42,12 +42,34 @@ static void add_state(struct buf *text, const struct job *job)
     } else if (job->result.status == STATUS_OK) {
         buf_add_text(text, "has ended: ");
         capture_add_ending(text, &job->result);
+        if (job->result.limit)
+            buf_format(text, ", having reached the %s limit", job->result.limit);
     } else if (job->result.status == STATUS_CANCELLED) {
         buf_add_text(text, "was stopped");
+    } else if (job->result.ran && !job->result.signal) {
+        buf_format(text, "has ended with exit code %d, but stile failed it", job->result.exit_code);
     } else {
-        buf_format(text, "was ended: %s",
-                   job->result.reason ? job->result.reason : status_name(job->result.status));
+        buf_add_text(text, "was ended");
     }
+}
+
+/* What the state leaves unsaid, or NULL. The caller has the job's lock. */
+static const char *trouble(const struct job *job)
+{
+    return job->running || job->result.status == STATUS_CANCELLED ? NULL : job->result.reason;
+}
+
+/* The job's own outcome, as the audit trail has it, or NULL. A call's `status` is that of the call. */
+static json_t *outcome_json(const struct job *job)
+{
+    const struct result *result = &job->result;
+    if (job->running)
+        return NULL;
+    return json_pack("{ss so so so so so}", "status", status_name(result->status), "reason",
+                     json_text(result->reason), "exit_code",
+                     result->ran && result->exit_code >= 0 ? json_integer(result->exit_code) : json_null(),
+                     "signal", result->signal ? json_integer(result->signal) : json_null(), "limit",
+                     json_text(result->limit), "notes", json_texts(&result->notes));
 }
 
 static void copy_outcome(struct result *to, const struct result *from)
@@ -77,6 +99,8 @@ static void report(struct job *job, struct result *result)
     job->out.ongoing = job->err.ongoing = job->running;
     capture_fill_result(&job->out, &job->err, result);
     job->unread = false;
+    if (trouble(job))
+        strv_format(&result->notes, "job %" PRId64 ": %s", job->id, trouble(job));
     if (!job->running)
         copy_outcome(result, &job->result);
     buf_add_text(text, !text->length                          ? "[no new output; "
@@ -86,6 +110,8 @@ static void report(struct job *job, struct result *result)
     buf_add_char(text, ']');
     result_set(result, "job_id", json_integer(job->id));
     result_set(result, "running", json_boolean(job->running));
+    if (!job->running)
+        result_set(result, "outcome", outcome_json(job));
     pthread_mutex_unlock(&job->lock);
     result->status = STATUS_OK;
 }
@@ -100,8 +126,13 @@ static void list_jobs(struct tool_call *call)
         pthread_mutex_lock(&job->lock);
         add_state(text, job);
         buf_format(text, "%s: %s\n", job->unread ? ", with unread output" : "", buf_text(&command));
-        json_array_append_new(list, json_pack("{sI sb so}", "id", (json_int_t)job->id, "running",
-                                              job->running, "command", json_text(buf_text(&command))));
+        if (trouble(job))
+            buf_format(text, "  %s\n", trouble(job));
+        STRV_FOREACH (note, &job->result.notes)
+            buf_format(text, "  note: %s\n", note);
+        json_array_append_new(list, json_pack("{sI sb so so*}", "id", (json_int_t)job->id, "running",
+                                              job->running, "command", json_text(buf_text(&command)),
+                                              "outcome", outcome_json(job)));
         pthread_mutex_unlock(&job->lock);
         next = jobs_hold_from(&call->state->jobs, job->id + 1);
         job_release(&job);
