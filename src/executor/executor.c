@@ -161,3 +161,8 @@ int executor_exchange(struct executor *executor, struct error *error)
     pthread_mutex_unlock(&executor->lock);
     return fd < 0 ? error_from(error, fd, "open scratch space", "%s", EXCHANGE_PATH) : fd;
 }
+
+void executor_flush_git(struct executor *executor)
+{
+    git_session_flush(executor->git_session);
+}

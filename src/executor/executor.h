@@ -97,3 +97,5 @@ const struct view *executor_base_view(const struct executor *executor);
 struct network *executor_network(const struct executor *executor);
 /* A descriptor of EXCHANGE_PATH, once a command has started in a shared executor. */
 MUST_CHECK int executor_exchange(struct executor *executor, struct error *error);
+/* Lands what running calls have done to their repositories so far. */
+void executor_flush_git(struct executor *executor);

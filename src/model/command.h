@@ -1,6 +1,7 @@
 /* A command for a sandbox, and what became of it. */
 #pragma once
 
+#include <signal.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -22,6 +23,11 @@ struct watch {
     bool (*ready)(struct watch *watch, short events);
     void *context;
 };
+
+/* Passed to a command that has a terminal, these two are not delivered. They take the terminal from it, so
+ * that using it stops the command, and give it back. */
+#define SIGNAL_BACKGROUND SIGTTIN
+#define SIGNAL_FOREGROUND SIGTTOU
 
 struct command {
     char *const *argv;              /* argv[0] is looked up on the sandbox's PATH */

@@ -53,10 +53,19 @@ static bool advance(struct relay *relay)
     return moved || written > 0;
 }
 
+static void aim_watch(struct relay *relay)
+{
+    relay->watch.fd = relay->length ? relay->to : relay->from;
+    relay->watch.events = relay->length ? POLLOUT : POLLIN;
+}
+
 static bool ready(struct watch *watch, short events)
 {
     (void)events;
     struct relay *relay = watch->context;
+    /* It was switched off since the poll. */
+    if (watch->fd < 0)
+        return true;
     if (relay->pause && pthread_mutex_trylock(relay->pause) != 0) {
         poll(NULL, 0, PAUSE_NAP_MS);
         return true;
@@ -64,8 +73,7 @@ static bool ready(struct watch *watch, short events)
     advance(relay);
     if (relay->pause)
         pthread_mutex_unlock(relay->pause);
-    watch->fd = relay->length ? relay->to : relay->from;
-    watch->events = relay->length ? POLLOUT : POLLIN;
+    aim_watch(relay);
     return true;
 }
 
@@ -82,16 +90,27 @@ struct relay *relay_new(int from, int to)
     return relay;
 }
 
+/* Returns whether there may be more to copy. */
+static bool advance_or_wait(struct relay *relay, int64_t deadline)
+{
+    if (relay->from < 0)
+        return false;
+    struct pollfd room = {.fd = relay->to, .events = POLLOUT};
+    return advance(relay) || (relay->length && relay->to >= 0 &&
+                              TEMP_FAILURE_RETRY(poll(&room, 1, clock_poll_timeout(deadline))) > 0);
+}
+
 void relay_drain(struct relay *relay, int64_t deadline)
 {
-    while (relay->from >= 0) {
-        if (advance(relay))
-            continue;
-        struct pollfd room = {.fd = relay->to, .events = POLLOUT};
-        if (!relay->length || relay->to < 0 ||
-            TEMP_FAILURE_RETRY(poll(&room, 1, clock_poll_timeout(deadline))) <= 0)
-            return;
-    }
+    while (advance_or_wait(relay, deadline))
+        continue;
+}
+
+void relay_catch_up(struct relay *relay, int64_t deadline)
+{
+    while (advance_or_wait(relay, deadline) && clock_now() < deadline)
+        continue;
+    aim_watch(relay);
 }
 
 void relay_free(struct relay *relay)

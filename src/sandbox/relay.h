@@ -20,5 +20,7 @@ struct relay {
 struct relay *relay_new(int from, int to);
 /* Copies what can still be read, waiting for `to` until the deadline (see clock.h). */
 void relay_drain(struct relay *relay, int64_t deadline);
+/* The same while the writer lives: it also stops copying at the deadline, and the watch stays usable. */
+void relay_catch_up(struct relay *relay, int64_t deadline);
 /* Accepts NULL. */
 void relay_free(struct relay *relay);

@@ -35,6 +35,9 @@ struct supervision {
     int cancel_fd;
     struct watch *watches[SANDBOX_WATCH_MAX];
     size_t watch_count;
+    /* Told the signal when a command that has a terminal stops, and not again before SIGCONT. May be NULL. */
+    void (*stopped)(void *context, int signal);
+    void *context;
 };
 
 /* Serves the watches until no process of the command is left. It fails if the command never started, and with
@@ -43,7 +46,7 @@ MUST_CHECK int sandbox_wait(struct sandbox *sandbox, struct supervision *supervi
                             struct error *error);
 /* Whether sandbox_wait has seen the end of every process but init. Accepts NULL. */
 bool sandbox_has_ended(const struct sandbox *sandbox);
-/* Passes a signal to the command's process group. */
+/* Passes a signal to the command's process group. SIGSTOP is for every process, and SIGCONT undoes that. */
 void sandbox_signal(struct sandbox *sandbox, int signal);
 
 /* Kills the sandbox and frees it. Fails with -ECHILD if its death could not be confirmed. Accepts NULL. */

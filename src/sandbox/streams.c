@@ -5,6 +5,7 @@
 #include <linux/magic.h>
 #include <linux/openat2.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -100,10 +101,10 @@ static int connect_pipe(struct streams *streams, int stream, const struct stat *
     return give(streams, streams->inside[stream]);
 }
 
-static bool is_foreground(void)
+enum terminal_place streams_place(const struct streams *streams)
 {
-    pid_t group = tcgetpgrp(STDIN_FILENO);
-    return group < 0 || group == getpgrp();
+    pid_t group = streams->terminal < 0 ? -1 : tcgetpgrp(streams->terminal);
+    return group < 0 ? PLACE_NONE : group == getpgrp() ? PLACE_FOREGROUND : PLACE_BACKGROUND;
 }
 
 static int open_pty(struct streams *streams, int stream)
@@ -203,6 +204,47 @@ struct watch **streams_start(struct streams *streams)
     return streams->watches;
 }
 
+static bool same_modes(const struct termios *a, const struct termios *b)
+{
+    return a->c_iflag == b->c_iflag && a->c_oflag == b->c_oflag && a->c_lflag == b->c_lflag &&
+           memcmp(a->c_cc, b->c_cc, sizeof a->c_cc) == 0;
+}
+
+/* The modes may have changed while another job had the terminal. A command that set none of its own gets
+ * them.
+ */
+static void adopt_modes(struct streams *streams)
+{
+    struct termios now, inside;
+    if (tcgetattr(STDIN_FILENO, &now) < 0 || same_modes(&now, &streams->original))
+        return;
+    if (tcgetattr(streams->slave, &inside) == 0 && same_modes(&inside, &streams->original))
+        tcsetattr(streams->slave, TCSANOW, &now);
+    streams->original = now;
+}
+
+static void make_raw(struct streams *streams)
+{
+    /* A question has the terminal, and sets it back when it is answered. */
+    bool asking = pthread_mutex_trylock(streams->request.pause) != 0;
+    if (asking && streams->raw)
+        return;
+    if (!asking && !streams->raw)
+        adopt_modes(streams);
+    struct termios raw = streams->original;
+    cfmakeraw(&raw);
+    streams->raw = tcsetattr(STDIN_FILENO, TCSADRAIN, &raw) == 0;
+    if (!asking)
+        pthread_mutex_unlock(streams->request.pause);
+}
+
+static void restore_modes(struct streams *streams)
+{
+    if (streams->raw && streams_place(streams) != PLACE_BACKGROUND)
+        tcsetattr(STDIN_FILENO, TCSADRAIN, &streams->original);
+    streams->raw = false;
+}
+
 void streams_refresh(struct streams *streams)
 {
     struct winsize size;
@@ -213,14 +255,22 @@ void streams_refresh(struct streams *streams)
     /* In the background, reading the terminal or setting it would stop this process, and its timeout with it.
      */
     struct relay *input = streams->relays[STDIN_FILENO];
-    bool foreground = is_foreground();
+    bool foreground = streams_place(streams) != PLACE_BACKGROUND;
     if (!input->length)
         input->watch.fd = foreground ? input->from : -1;
-    if (foreground && streams->interactive) {
-        struct termios raw = streams->original;
-        cfmakeraw(&raw);
-        streams->raw = tcsetattr(STDIN_FILENO, TCSADRAIN, &raw) == 0;
-    }
+    if (foreground && streams->interactive)
+        make_raw(streams);
+}
+
+void streams_suspend(struct streams *streams)
+{
+    if (pthread_mutex_trylock(streams->request.pause) != 0)
+        return;
+    for (int stream = STDOUT_FILENO; stream < 3; stream++)
+        if (streams->relays[stream])
+            relay_catch_up(streams->relays[stream], clock_now() + IMPATIENT_DRAIN);
+    restore_modes(streams);
+    pthread_mutex_unlock(streams->request.pause);
 }
 
 /* Leaves a file on standard input positioned after what the command really read. */
@@ -250,8 +300,7 @@ int streams_close(struct streams *streams, bool patient, struct error *error)
         }
         relay_free(relay);
     }
-    if (streams->raw && is_foreground())
-        tcsetattr(STDIN_FILENO, TCSADRAIN, &streams->original);
+    restore_modes(streams);
     pthread_mutex_unlock(streams->request.pause);
     fd_close(&streams->master);
     free(streams);

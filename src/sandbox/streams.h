@@ -28,8 +28,17 @@ const int *streams_inside(const struct streams *streams);
 int streams_terminal(const struct streams *streams);
 /* Once the command has its descriptors. Gives the watches to serve, ending with NULL. */
 struct watch **streams_start(struct streams *streams);
-/* After the terminal was resized, or this process was continued. */
+/* After the terminal was resized, or this process was continued or brought to the foreground. */
 void streams_refresh(struct streams *streams);
+/* Before this process stops: passes on what the command has written, and restores the terminal. */
+void streams_suspend(struct streams *streams);
+
+enum terminal_place {
+    PLACE_NONE, /* no stream is this process's controlling terminal */
+    PLACE_FOREGROUND,
+    PLACE_BACKGROUND,
+};
+enum terminal_place streams_place(const struct streams *streams);
 /* Passes on what is left, for as long as it takes if `patient`, and restores the terminal. Fails if output
  * was lost for another reason than a reader that left. */
 MUST_CHECK int streams_close(struct streams *streams, bool patient, struct error *error);

@@ -6,19 +6,80 @@
 
 #include "base/alloc.h"
 #include "base/fd.h"
+#include "session/suspend.h"
 
-/* Ctrl-Z. The command stops too, since nobody would relay its streams, and in a one-shot run nobody would
- * keep its deadline or watch its protected files. */
-static void suspend(struct console *console)
+#define TICK_NANOSECONDS (50 * 1000 * 1000)
+
+/* A shell sends no signal when it brings a running job to the foreground, so this process keeps looking. */
+static void set_ticking(struct console *console, bool wanted)
 {
-    sigset_t stop;
-    sigemptyset(&stop);
-    sigaddset(&stop, SIGTSTP);
+    static const struct itimerspec often = {{0, TICK_NANOSECONDS}, {0, TICK_NANOSECONDS}};
+    if (wanted && !console->ticking) {
+        struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGWINCH};
+        if ((console->ticking = timer_create(CLOCK_MONOTONIC, &event, &console->tick) == 0))
+            timer_settime(console->tick, 0, &often, NULL);
+    } else if (!wanted && console->ticking) {
+        timer_delete(console->tick);
+        console->ticking = false;
+    }
+}
+
+static void set_behind(struct console *console, bool behind)
+{
+    if (behind != console->behind)
+        console->pass(console->context, behind ? SIGNAL_BACKGROUND : SIGNAL_FOREGROUND);
+    console->behind = behind;
+}
+
+static void refresh(struct console *console)
+{
+    bool background = streams_place(console->streams) == PLACE_BACKGROUND;
+    set_ticking(console, background);
+    set_behind(console, console->behind && background);
+    streams_refresh(console->streams);
+}
+
+/* Every process of the command stops too, since nobody would relay its streams. It is continued only when
+ * SIGCONT is read, which is after the signals that came with it, as from `kill %1`. */
+static void suspend(struct console *console, int number, bool whole_group)
+{
     console->pass(console->context, SIGSTOP);
-    (void)raise(SIGTSTP);
-    pthread_sigmask(SIG_UNBLOCK, &stop, NULL);
-    pthread_sigmask(SIG_BLOCK, &stop, NULL);
-    console->pass(console->context, SIGCONT);
+    streams_suspend(console->streams);
+    bool stopped =
+        suspend_self(&(struct suspension){number, whole_group, console->is_needed, console->context});
+    console->asked = false;
+    console->suspended = true;
+    /* If this process cannot stop, a command without its terminal would only stop again and again. */
+    set_behind(console, stopped && streams_place(console->streams) == PLACE_BACKGROUND);
+    refresh(console);
+    if (!stopped)
+        kill(getpid(), SIGCONT);
+}
+
+void console_command_stopped(struct console *console, int number)
+{
+    enum terminal_place place = streams_place(console->streams);
+    bool wants_terminal = console->behind && (number == SIGTTIN || number == SIGTTOU);
+    /* It may also have asked just before it was given the terminal. */
+    if (place == PLACE_FOREGROUND && (number == SIGTTIN || number == SIGTTOU)) {
+        refresh(console);
+        console->pass(console->context, SIGCONT);
+        return;
+    }
+    /* Unconfined, the terminal would have stopped the whole job: a script that runs stile, too. */
+    bool from_key = number == SIGTSTP && !console->asked && place == PLACE_FOREGROUND;
+    suspend(console, number, from_key || wants_terminal);
+}
+
+/* A command with a terminal may tidy it first, or refuse. This process stops when the command does. */
+static void take_stop_request(struct console *console)
+{
+    if (streams_terminal(console->streams) < 0 || console->suspended) {
+        suspend(console, SIGTSTP, false);
+        return;
+    }
+    console->asked = true;
+    console->pass(console->context, SIGTSTP);
 }
 
 static bool signal_ready(struct watch *watch, short events)
@@ -30,11 +91,15 @@ static bool signal_ready(struct watch *watch, short events)
         return true;
     int number = (int)info.ssi_signo;
     if (number == SIGWINCH || number == SIGCONT)
-        streams_refresh(console->streams);
+        refresh(console);
     else if (number == SIGTSTP)
-        suspend(console);
+        take_stop_request(console);
     else
         console->pass(console->context, number);
+    if (number == SIGCONT && console->suspended) {
+        console->suspended = false;
+        console->pass(console->context, SIGCONT);
+    }
     return true;
 }
 
@@ -58,9 +123,17 @@ int console_catch_signals(struct console *console, struct error *error)
     return 0;
 }
 
+struct watch **console_start(struct console *console)
+{
+    if (streams_terminal(console->streams) >= 0)
+        refresh(console);
+    return streams_start(console->streams);
+}
+
 void console_close(struct console *console, struct result *result)
 {
     struct error error;
+    set_ticking(console, false);
     bool ok = result->status == STATUS_OK;
     if (console->streams && streams_close(TAKE(console->streams), ok, &error) < 0 && ok)
         result_fail(result, STATUS_FAILED, &error);

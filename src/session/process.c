@@ -14,6 +14,13 @@
 
 #define GIT_FATAL_STATUS 128
 
+static bool protection_ready(struct watch *watch, short events)
+{
+    (void)events;
+    struct process *process = watch->context;
+    return protection_check(process->instance->protection, &process->breach) == 0;
+}
+
 int process_open(struct call *call, const struct process_request *request, struct process **process,
                  struct error *error)
 {
@@ -41,8 +48,11 @@ int process_open(struct call *call, const struct process_request *request, struc
         .helper = helper,
         .may_run_git = text_equal(call->decision.class_name, "complex"),
         .network = !helper && call->decision.profile.capabilities & CAP_NETWORK,
+        .protection_watch = {-1, POLLIN, protection_ready, *process},
         .outputs = {{.fd = -1}, {.fd = -1}},
     };
+    /* It is served first, so that a stopped command is not continued after a cover fell away. */
+    process_watch(*process, &(*process)->protection_watch);
     return 0;
 }
 
@@ -88,13 +98,6 @@ static bool output_ready(struct watch *watch, short events)
     (void)events;
     pass_output(watch);
     return true;
-}
-
-static bool protection_ready(struct watch *watch, short events)
-{
-    (void)events;
-    struct process *process = watch->context;
-    return protection_check(process->instance->protection, &process->breach) == 0;
 }
 
 /* Returns the end that the command writes. It must be the command's own, for /dev/stdout to open. */
@@ -291,11 +294,8 @@ void process_wait(struct process *process, int64_t timeout, int cancel_fd, struc
 {
     struct outcome outcome;
     struct error error;
-    if (process->instance->protection) {
-        process->protection_watch =
-            (struct watch){protection_fd(process->instance->protection), POLLIN, protection_ready, process};
-        process_watch(process, &process->protection_watch);
-    }
+    if (process->instance->protection)
+        process->protection_watch.fd = protection_fd(process->instance->protection);
     process->supervision.deadline = timeout ? clock_now() + timeout : 0;
     process->supervision.cancel_fd = cancel_fd;
     int r = sandbox_wait(process->instance->sandbox, &process->supervision, &outcome, &error);

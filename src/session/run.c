@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -36,18 +37,66 @@ struct attended {
     int received; /* the first signal that asked for an end */
 };
 
+static bool is_overdue(const struct process *process)
+{
+    return process->supervision.deadline && clock_now() >= process->supervision.deadline;
+}
+
+static bool asks_for_end(int number)
+{
+    return number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT;
+}
+
 static void pass_signal(void *context, int number)
 {
     struct attended *attended = context;
     struct supervision *supervision = &attended->process->supervision;
+    if (number == SIGCONT && is_overdue(attended->process))
+        return;
     sandbox_signal(attended->process->instance->sandbox, number);
-    if (attended->received || number == SIGUSR1 || number == SIGUSR2 || number == SIGSTOP ||
-        number == SIGCONT)
+    if (attended->received || !asks_for_end(number))
         return;
     attended->received = number;
     int64_t deadline = clock_now() + SIGNAL_GRACE;
     if (!supervision->deadline || deadline < supervision->deadline)
         supervision->deadline = deadline;
+}
+
+static void pass_own_signal(void *context, int number)
+{
+    struct attended *attended = context;
+    pass_signal(attended, number);
+    /* This process stops next. The user's shell is to find the command's commits, and none of git's locks. */
+    if (number == SIGSTOP)
+        executor_flush_git(attended->process->session->executor);
+}
+
+static bool must_end(void *context)
+{
+    const struct process *process = ((struct attended *)context)->process;
+    struct protection *protection = process->instance->protection;
+    struct error error;
+    if (is_overdue(process))
+        return true;
+    if (!protection)
+        return false;
+    /* This is a copy of the supervisor, and must leave it its events. */
+    if (process->protection_watch.fd >= 0)
+        dup2(((struct attended *)context)->console.watch.fd, process->protection_watch.fd);
+    return protection_check(protection, &error) < 0;
+}
+
+static void command_stopped(void *context, int number)
+{
+    struct attended *attended = context;
+    /* It was asked to end, and is killed shortly. */
+    if (attended->received)
+        return;
+    if (attended->console.streams)
+        console_command_stopped(&attended->console, number);
+    else
+        send(attended->wiring.signals, &(unsigned char){(unsigned char)number}, 1,
+             MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
 static bool peer_signal_ready(struct watch *watch, short events)
@@ -98,6 +147,10 @@ static int connect_streams(struct call *call, const struct order *order, struct 
 
 static void watch_caller(const struct order *order, struct attended *attended)
 {
+    if (attended->wiring.terminal >= 0) {
+        attended->process->supervision.stopped = command_stopped;
+        attended->process->supervision.context = attended;
+    }
     if (order->peer) {
         attended->peer_signals =
             (struct watch){attended->wiring.signals, POLLIN, peer_signal_ready, attended};
@@ -105,7 +158,7 @@ static void watch_caller(const struct order *order, struct attended *attended)
         return;
     }
     process_watch(attended->process, &attended->console.watch);
-    for (struct watch **watch = streams_start(attended->console.streams); *watch; watch++)
+    for (struct watch **watch = console_start(&attended->console); *watch; watch++)
         process_watch(attended->process, *watch);
 }
 
@@ -161,7 +214,9 @@ static void run(struct call *call, const void *context)
                                                 .environment = order->peer ? order->peer->environment : NULL,
                                                 .out = capture_sink(&out),
                                                 .err = capture_sink(&err)}};
-    struct attended attended = {.console = {.pass = pass_signal, .context = &attended}, .wiring.signals = -1};
+    struct attended attended = {
+        .console = {.pass = pass_own_signal, .is_needed = must_end, .context = &attended},
+        .wiring.signals = -1};
     struct error error;
     /* Before signals are caught, so that one can still end a wait for the checkpoint. */
     if (call_checkpoint(call, false, order->request->timeout, &error) < 0 ||

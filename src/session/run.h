@@ -8,7 +8,8 @@
 struct run_wiring {
     int inside[3]; /* as streams_inside and streams_terminal give them */
     int terminal;
-    int signals; /* each byte from it is the number of a signal for the command */
+    int signals; /* each byte from it is the number of a signal for the command; each to it, of one that
+                    stopped it */
 };
 
 /* A caller of `stile run` in another process, which relays its own streams and catches its own signals. */

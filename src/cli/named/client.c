@@ -14,8 +14,8 @@
 #include "cli/options.h"
 
 #define STEP "call the session"
-/* The console's signals, and a relay for each stream. */
-#define WATCHES_MAX 4
+/* The console's signals, a relay for each stream, and the command's stops. */
+#define WATCHES_MAX 5
 /* How long it waits for a session that is stopped, and for the result of a call that was told to end. */
 #define STOPPED_SECONDS 3
 #define ENDING_SECONDS 10
@@ -37,6 +37,22 @@ static void pass_signal(void *context, int number)
     struct client *client = context;
     client->ending |= number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT;
     send_byte(client->channel, number);
+}
+
+static bool session_has_spoken(void *client)
+{
+    return poll(&(struct pollfd){((struct client *)client)->socket, POLLIN}, 1, 0) > 0;
+}
+
+static bool stop_ready(struct watch *watch, short events)
+{
+    (void)events;
+    unsigned char number;
+    if (TEMP_FAILURE_RETRY(read(watch->fd, &number, 1)) != 1)
+        watch->fd = -1;
+    else if (number == SIGTSTP || number == SIGSTOP || number == SIGTTIN || number == SIGTTOU)
+        console_command_stopped(watch->context, number);
+    return true;
 }
 
 /* The session still sends its result, so the caller knows when the call's processes are dead. */
@@ -76,7 +92,8 @@ static int attach_streams(struct client *client, struct protocol_message *messag
                                       &client->pause};
     struct console *console = &client->console;
     client->channel = fd_take(&message->fds[1]);
-    *console = (struct console){.pass = pass_signal, .context = client};
+    *console = (struct console){.pass = pass_signal, .is_needed = session_has_spoken, .context = client};
+    client->stops = (struct watch){client->channel, POLLIN, stop_ready, console};
     int r;
     if ((r = console_catch_signals(console, error)) < 0 ||
         (r = streams_open(&request, &console->streams, error)) < 0)
@@ -91,7 +108,7 @@ static int attach_streams(struct client *client, struct protocol_message *messag
     AUTO_BUF struct buf body = {0};
     protocol_encode_pair(present, streams_terminal(console->streams) + 1, &body);
     r = protocol_send(client->channel, PROTOCOL_STREAMS, &body, fds, count);
-    client->relays = streams_start(console->streams);
+    client->relays = console_start(console);
     /* A session that gave the call up says why in its result. */
     return r < 0 && r != -EPIPE ? error_from(error, r, STEP, "cannot hand over the streams") : 0;
 }
@@ -154,6 +171,8 @@ static int await_result(struct client *client, int stop_fd, struct error *error)
             watches[count++] = &client->console.watch;
         for (struct watch **relay = client->relays; relay && *relay; relay++)
             watches[count++] = *relay;
+        if (client->relays)
+            watches[count++] = &client->stops;
         for (size_t i = 0; i < count; i++)
             events[2 + i] = (struct pollfd){watches[i]->fd, watches[i]->events};
         if (TEMP_FAILURE_RETRY(poll(events, 2 + count, clock_poll_timeout(client->next_look))) < 0)

@@ -17,6 +17,7 @@ struct client {
     int64_t next_look;
     unsigned looks_stopped, looks_ending;
     struct console console;
+    struct watch stops; /* on the channel */
     struct watch **relays;
     pthread_mutex_t pause;
 };

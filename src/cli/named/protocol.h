@@ -1,10 +1,13 @@
 /* What a named session and its client say to each other. Each call has a connection of its own:
  *
- *   client                         session
- *   REQUEST ─────────────────────▶
- *           ◀───────────────────── QUESTION, with a socket for the answer: one byte    (any number, at any
- * time) ◀───────────────────── READY, with the sandbox's root and a socket         (for a run) STREAMS, then
- * a byte for each signal ─▶ on that socket ◀───────────────────── RESULT
+ *   client         session
+ *   REQUEST ─────▶
+ *           ◀───── QUESTION, with a socket for the answer: one byte (any number, at any time)
+ *           ◀───── READY, with the sandbox's root and a socket (for a run). On that socket:
+ *   STREAMS ─────▶
+ *   a byte  ─────▶ for each signal
+ *           ◀───── a byte for each signal that stops the command
+ *           ◀───── RESULT
  *
  * The client sends nothing more on the connection itself, so the session sees it become readable only when
  * the client shuts it down or dies. That cancels the call.
@@ -18,7 +21,7 @@
 #include "session/session.h"
 
 /* The number rises with every change to the messages. */
-#define PROTOCOL_VERSION STILE_VERSION "/1"
+#define PROTOCOL_VERSION STILE_VERSION "/2"
 #define PROTOCOL_BODY_MAX (64 * MIB)
 #define PROTOCOL_FIELDS_MAX (1 << 20)
 #define PROTOCOL_FDS_MAX 3

@@ -14,6 +14,7 @@
  *                                  <-     READY + the view's root and the network namespace
  *   RELEASE + three streams        ->     the runner becomes the command
  *   SIGNAL, KILL                   ->
+ *                                  <-     STOPPED, if a command with a terminal stops; once until SIGCONT
  *                                  <-     ENDED, once init has no process left to wait for
  *
  *   supervisor                            maker of a template
@@ -30,7 +31,7 @@
 
 #define LAUNCHER_NAME "stile-launcher"
 /* Raise it with every change here or in plan.h: stile may be upgraded while a session lives. */
-#define PROTOCOL_VERSION 1
+#define PROTOCOL_VERSION 2
 
 enum step {
     STEP_LAUNCHER,
@@ -71,6 +72,7 @@ enum message_kind {
     MESSAGE_KILL,
     MESSAGE_FAILED,
     MESSAGE_ENDED,
+    MESSAGE_STOPPED,
 };
 
 /* All that the launcher knows of its session. */

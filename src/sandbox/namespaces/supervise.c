@@ -37,6 +37,20 @@ void sandbox_signal(struct sandbox *sandbox, int signal)
     tell(sandbox, MESSAGE_SIGNAL, signal);
 }
 
+/* Returns whether init's next message was of a stop. */
+static bool take_stop(struct sandbox *sandbox, struct supervision *supervision)
+{
+    struct message message;
+    if (!supervision->stopped ||
+        recv(sandbox->init.control, &message, sizeof message, MSG_DONTWAIT | MSG_PEEK) != sizeof message ||
+        message.kind != MESSAGE_STOPPED || recv(sandbox->init.control, &message, sizeof message, 0) < 0)
+        return false;
+    int number = message.signal;
+    bool known = number == SIGTSTP || number == SIGTTIN || number == SIGTTOU;
+    supervision->stopped(supervision->context, known ? number : SIGSTOP);
+    return true;
+}
+
 /* Returns when init has something to say, or with the reason to end the command. */
 static enum ending serve(struct sandbox *sandbox, struct supervision *supervision)
 {
@@ -59,7 +73,7 @@ static enum ending serve(struct sandbox *sandbox, struct supervision *supervisio
             if (fds[POLL_WATCHES + i].revents && !watch->ready(watch, fds[POLL_WATCHES + i].revents))
                 return ENDED_BY_WATCH;
         }
-        if (fds[POLL_CONTROL].revents)
+        if (fds[POLL_CONTROL].revents && !take_stop(sandbox, supervision))
             return ENDED_BY_ITSELF;
         if (fds[POLL_CANCEL].revents)
             return ENDED_BY_CANCEL;
@@ -88,6 +102,8 @@ int sandbox_wait(struct sandbox *sandbox, struct supervision *supervision, struc
     if (ending != ENDED_BY_ITSELF)
         tell(sandbox, MESSAGE_KILL, 0);
     bool heard = hear(sandbox, &message);
+    while (heard && message.kind == MESSAGE_STOPPED)
+        heard = hear(sandbox, &message);
     *outcome = (struct outcome){ending, .exit_code = -1, .signal = SIGKILL, .cpu = -1};
     outcome->wall = clock_now() - sandbox->released;
     if (heard && message.kind == MESSAGE_ENDED) {

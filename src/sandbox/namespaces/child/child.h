@@ -50,6 +50,7 @@ struct child {
     struct anchors anchors;
     int streams[3];
     pid_t runner;
+    pid_t command; /* if the runner forked it and stayed as the session's leader; otherwise 0 */
 };
 
 struct child_step {
@@ -77,6 +78,8 @@ noreturn void child_init(struct child *child);
 noreturn void child_make_template(struct child *child);
 /* Confines itself, waits for the release, and becomes the command. */
 noreturn void child_run(struct child *child);
+/* For a command with a terminal: forks, and returns in the child, which has the terminal's foreground. */
+int child_leave_leader(struct child *child);
 /* Waits for the command, ends what it left running, reports, and exits. */
 noreturn void child_reap(struct child *child);
 

@@ -102,12 +102,15 @@ static int filter_own_calls(struct child *child)
 }
 
 /* Lets the runner use the finished view. Until it has been released, or has died, the control socket is
- * the runner's to read; either closes its end of the link. */
+ * the runner's to read; either closes its end of the link, unless it stays as the leader (see leader.c). */
 static int hand_over(struct child *child)
 {
     char byte = 0;
     int r = fd_send(child->link, &byte, 1, NULL, 0);
-    return r < 0 || fd_receive(child->link, &byte, 1, NULL, &(size_t){0}) == 0 ? r : -ESRCH;
+    if (r < 0)
+        return r;
+    return fd_receive(child->link, &child->command, sizeof child->command, NULL, &(size_t){0}) < 0 ? -ESRCH
+                                                                                                   : 0;
 }
 
 void child_init(struct child *child)

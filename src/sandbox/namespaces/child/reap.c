@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "model/command.h"
 
 /* How long what outlives the main process may take to finish, as the tee in `make > >(tee log)` must. */
 #define STRAY_GRACE (50 * MILLISECOND)
@@ -18,8 +19,11 @@
 struct reaper {
     int control, children;
     pid_t command; /* 0 once it is reaped */
+    pid_t leader;  /* see leader.c; 0 if there is none */
+    int link;      /* to the leader, or -1 */
     int status;
     bool kill;
+    bool suspended; /* the supervisor has been told of a stop, and has not continued the command yet */
 };
 
 /* Reaps what has ended. Returns whether any process is left. */
@@ -27,15 +31,38 @@ static bool reap_ended(struct reaper *reaper)
 {
     for (;;) {
         int status;
-        pid_t pid = waitpid(-1, &status, WNOHANG | __WALL);
+        pid_t pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL);
         if (pid <= 0)
             return pid == 0;
-        /* A process that asked to be traced by its parent reports stops here, too. */
+        /* Only the leader can see the command end, or continue it. */
+        if (pid == reaper->leader && WIFSTOPPED(status))
+            kill(pid, SIGCONT);
+        else if (pid == reaper->leader)
+            reaper->leader = 0;
         if (pid == reaper->command && !WIFSTOPPED(status)) {
             reaper->status = status;
             reaper->command = 0;
         }
     }
+}
+
+/* Returns whether the signal was one for the leader. */
+static bool tell_leader(struct reaper *reaper, int number)
+{
+    if (number == SIGCONT)
+        reaper->suspended = false;
+    return reaper->link >= 0 &&
+           (number == SIGCONT || number == SIGNAL_BACKGROUND || number == SIGNAL_FOREGROUND) &&
+           fd_send(reaper->link, &number, sizeof number, NULL, 0) == 0;
+}
+
+static void hear_leader(struct reaper *reaper)
+{
+    struct message report = {MESSAGE_STOPPED};
+    if (read(reaper->link, &report.signal, sizeof report.signal) != sizeof report.signal)
+        reaper->link = -1;
+    else if (!reaper->suspended)
+        reaper->suspended = fd_send(reaper->control, &report, sizeof report, NULL, 0) == 0;
 }
 
 static void obey(struct reaper *reaper)
@@ -45,6 +72,8 @@ static void obey(struct reaper *reaper)
         _exit(125);
     if (message.kind != MESSAGE_SIGNAL)
         reaper->kill = true;
+    else if (tell_leader(reaper, message.signal))
+        return;
     else if (message.signal == SIGSTOP || message.signal == SIGCONT)
         kill(-1, message.signal);
     else if (reaper->command)
@@ -55,11 +84,14 @@ static void obey(struct reaper *reaper)
 static bool await_event(struct reaper *reaper, int64_t deadline)
 {
     struct pollfd fds[] = {{.fd = reaper->control, .events = POLLIN},
-                           {.fd = reaper->children, .events = POLLIN}};
+                           {.fd = reaper->children, .events = POLLIN},
+                           {.fd = reaper->link, .events = POLLIN}};
     struct signalfd_siginfo ignored;
     int ready = TEMP_FAILURE_RETRY(poll(fds, COUNT(fds), clock_poll_timeout(deadline)));
     if (ready < 0 || (fds[1].revents && read(reaper->children, &ignored, sizeof ignored) < 0))
         _exit(125);
+    if (fds[2].revents)
+        hear_leader(reaper);
     if (fds[0].revents)
         obey(reaper);
     return ready > 0 && (!deadline || clock_now() < deadline);
@@ -74,7 +106,7 @@ static unsigned kill_all(struct reaper *reaper)
     for (pid_t pid; (pid = TEMP_FAILURE_RETRY(waitpid(-1, &status, __WALL))) > 0;) {
         if (pid == reaper->command)
             reaper->status = status;
-        else
+        else if (pid != reaper->leader)
             strays++;
     }
     if (errno != ECHILD)
@@ -84,7 +116,9 @@ static unsigned kill_all(struct reaper *reaper)
 
 void child_reap(struct child *child)
 {
-    struct reaper reaper = {child->control, child->signals, child->runner};
+    struct reaper reaper = {child->control, child->signals, child->runner, .link = -1};
+    if (child->command)
+        reaper = (struct reaper){child->control, child->signals, child->command, child->runner, child->link};
     bool alive = true;
     while (reaper.command && alive && !reaper.kill) {
         await_event(&reaper, 0);

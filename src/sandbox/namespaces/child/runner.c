@@ -119,6 +119,8 @@ static int connect_streams(struct child *child)
 {
     const struct exec_args *exec_args = &child->inbox->message.exec_args;
     const int *next = child->streams;
+    if (exec_args->terminal >= 0 && (child->link = fcntl(LINK_FD, F_DUPFD_CLOEXEC, CONTROL_FD)) < 0)
+        return -errno;
     for (int stream = 0; stream < 3; stream++) {
         AUTO_CLOSE int fd = exec_args->has_stream[stream] ? *next++ : open("/dev/null", O_RDWR | O_CLOEXEC);
         if (fd < 0 || dup2(fd, stream) < 0)
@@ -179,6 +181,7 @@ void child_run(struct child *child)
         {STEP_LANDLOCK, child_landlock_enforce},
         {STEP_RELEASE, await_release},
         {STEP_STREAMS, connect_streams},
+        {STEP_STREAMS, child_leave_leader},
         {STEP_RLIMITS, limit_descriptors},
         {STEP_DIRECTORY, enter_directory},
     };
