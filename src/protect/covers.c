@@ -87,15 +87,16 @@ int covers_renew(const struct protect_plan *plan, struct protect_entry *entry, s
 {
     bool could_write = plan->write && !mediated;
     if (could_write)
-        sandbox_signal(sandbox, SIGSTOP);
+        sandbox_freeze(sandbox, true);
     int r = cover_again(plan, entry, sandbox, could_write);
     if (r == 0 && could_write)
-        sandbox_signal(sandbox, SIGCONT);
+        sandbox_freeze(sandbox, false);
     AUTO_FREE char *shown = text_visible(entry->path);
-    AUTO_FREE char *note = xformat("%s was replaced from outside while the call ran. It is hidden again, but "
-                                   "may have been read in between.",
-                                   shown);
-    if (r == 0 && entry->kind == ENTRY_HIDDEN && entry->identity.type)
+    AUTO_FREE char *note =
+        xformat("%s was replaced from outside while the call ran. It is %s in between.", shown,
+                entry->kind == ENTRY_HIDDEN ? "hidden again, but may have been read"
+                                            : "read-only again, but the call could have written it");
+    if (r == 0 && (entry->kind == ENTRY_HIDDEN || could_write) && entry->identity.type)
         strv_add_once(notes, note);
     return r;
 }

@@ -15,6 +15,7 @@
  *   RELEASE + three streams        ->     the runner becomes the command
  *                                  <-     if asked: READY + the mount namespace and the seccomp listener
  *   SIGNAL, KILL                   ->
+ *                                  <-     STOPPED, if a command with a terminal stops; once until SIGCONT
  *                                  <-     ENDED, once init has no process left to wait for
  *
  *   supervisor                            maker of a template
@@ -77,6 +78,7 @@ enum message_kind {
     MESSAGE_KILL,
     MESSAGE_FAILED,
     MESSAGE_ENDED,
+    MESSAGE_STOPPED,
 };
 
 /* All that the launcher knows of its session. */

@@ -79,6 +79,7 @@ int sandbox_release(struct sandbox *sandbox, const struct release *release, stru
     for (size_t i = 0; i < COUNT(fds); i++)
         if ((exec_args.has_stream[i] = release->streams[i] >= 0))
             fds[count++] = release->streams[i];
+    sandbox->has_terminal = release->terminal >= 0;
     sandbox->released = clock_now();
     int r = peer_send(&sandbox->init, (struct message){MESSAGE_RELEASE, .exec_args = exec_args}, &payload,
                       fds, count);

@@ -20,7 +20,7 @@ struct sandbox {
     uint64_t generation; /* of the host's mounts */
     int root, network, mounts, listener;
     int64_t released;
-    bool ended;
+    bool has_terminal, ended;
 };
 
 /* template.c. Any thread may call all but the first two. */
