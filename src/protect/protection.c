@@ -274,6 +274,17 @@ int protection_check(struct protection *protection, struct error *error)
     return r;
 }
 
+bool protection_is_urgent(const struct protection *protection)
+{
+    const struct protect_plan *plan = &protection->plan;
+    for (const struct protect_entry *entry = plan->entries; entry < plan->entries + plan->entry_count;
+         entry++)
+        if ((entry->kind == ENTRY_HIDDEN || (entry->kind == ENTRY_PROTECTED && !protection->mediation)) &&
+            !holds(entry))
+            return true;
+    return false;
+}
+
 void protection_explain(const struct protection *protection, const struct view *view, bool git_failed,
                         struct strv *notes)
 {

@@ -60,6 +60,8 @@ int protection_fd(struct protection *protection);
 /* Covers again what the host has replaced. Fails if that cannot be done, and the call must then end at once.
  * The descriptor to watch may change. */
 MUST_CHECK int protection_check(struct protection *protection, struct error *error);
+/* Whether a cover has fallen away that nothing else stands in for. It changes nothing. */
+bool protection_is_urgent(const struct protection *protection);
 /* Adds what may explain a command's failure: parts of its repositories that it could not see or change. */
 void protection_explain(const struct protection *protection, const struct view *view, bool git_failed,
                         struct strv *notes);

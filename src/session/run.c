@@ -71,19 +71,11 @@ static void pass_own_signal(void *context, int number)
         executor_flush_git(attended->process->session->executor);
 }
 
-static bool must_end(void *context)
+static bool must_wake(void *context)
 {
     const struct process *process = ((struct attended *)context)->process;
     struct protection *protection = process->instance->protection;
-    struct error error;
-    if (is_overdue(process))
-        return true;
-    if (!protection)
-        return false;
-    /* This is a copy of the supervisor, and must leave it its events. */
-    if (process->protection_watch.fd >= 0)
-        dup2(((struct attended *)context)->console.watch.fd, process->protection_watch.fd);
-    return protection_check(protection, &error) < 0;
+    return is_overdue(process) || (protection && protection_is_urgent(protection));
 }
 
 static void command_stopped(void *context, int number)
@@ -215,7 +207,7 @@ static void run(struct call *call, const void *context)
                                                 .out = capture_sink(&out),
                                                 .err = capture_sink(&err)}};
     struct attended attended = {
-        .console = {.pass = pass_own_signal, .is_needed = must_end, .context = &attended},
+        .console = {.pass = pass_own_signal, .is_needed = must_wake, .context = &attended},
         .wiring.signals = -1};
     struct error error;
     /* Before signals are caught, so that one can still end a wait for the checkpoint. */

@@ -29,15 +29,15 @@ def test_the_memory_limit(box):
 
 
 def test_a_cover_that_fell_away(box):
-    box.host("mkdir .vscode; echo {} >.vscode/settings.json")
-    with Mcp(box, "--auto") as mcp:
+    box.host("mkdir keys")
+    with Mcp(box, "--auto", "--hide", "keys") as mcp:
         job = start(mcp, "touch up; sleep 600")
         eventually((box.ws / "up").exists)
         assert "outcome" not in mcp.call("job", action="list")["jobs"][0]
-        box.host("echo saved >new; mv new .vscode/settings.json")
+        box.host("mkdir new; mv -T new keys")
         outcome, *texts = ending(box, mcp, job)
         assert outcome["reason"] in mcp.call("job", action="read", id=job)["notes"][0]
-    assert outcome["status"] == "failed" and all("settings.json was replaced" in text for text in texts)
+    assert outcome["status"] == "failed" and all("keys was replaced" in text for text in texts)
 
 
 def test_git_changes_that_did_not_land(box):

@@ -112,21 +112,54 @@ def test_hidden_paths(box):
     assert sorted(os.listdir(box.ws)) == ["a", "keys"]
 
 
-@pytest.mark.parametrize("change", ["echo new >draft; mv draft a/file", "mv a/file a/file~", "rm a/file", "mv a b"])
-@pytest.mark.parametrize("flags", [(*WRITE, "--protect", "a/file"), ("--safe", "--hide", "a/file")])
-def test_the_call_ends_when_a_cover_falls_away(box, flags, change):
+def await_cover(path):
+    """For a call's script: waits until the host's new file is a mount of its own."""
+    return f"until [ -e {path} ] && grep -q \" $PWD/{path} ro\" /proc/self/mountinfo; do sleep .01; done"
+
+
+@pytest.mark.parametrize("change", ["echo new >draft; mv draft a/file", "mv a/file a/file~; echo new >a/file"])
+@pytest.mark.parametrize("flags, seen", [((*WRITE, "--protect", "a/file"), "new\n"), (("--safe", "--hide", "a/file"), ""),
+                                         ((*WRITE, "--hide", "a/file", "--mediate"), "")])
+def test_a_replaced_file_is_covered_again(box, flags, seen, change):
     canary(box.ws / "a/file")
-    with Paused(box, "", "echo survived", *flags) as call:
+    with Paused(box, "", await_cover("a/file") + "; cat a/file; ! echo planted >a/file", *flags) as call:
         box.host(change)
+        status, output, errors = call.resume()
+    assert (status, output) == (0, seen) and "a/file was replaced" in errors
+    assert box.host("cat a/file") == "new\n"
+
+
+def test_a_replaced_folder_is_pinned_again(box):
+    canary(box.ws / ".vscode/settings.json")
+    after = 'until grep -q " $PWD/.vscode rw" /proc/self/mountinfo; do sleep .01; done; ! mv .vscode away'
+    with Paused(box, "", after, *WRITE, "--mediate") as call:
+        box.host("rm -r .vscode; mkdir .vscode; echo new >.vscode/settings.json")
+        assert call.resume()[0] == 0
+    assert box.host("cat .vscode/settings.json") == "new\n"
+
+
+def test_the_call_ends_if_the_new_file_is_open_for_writing(box):
+    canary(box.ws / ".envrc")
+    with Paused(box, "exec 3>draft", "echo planted >&3", *WRITE) as call:
+        box.host("mv draft .envrc")
+        status, _, errors = call.wait()
+    assert status == 125 and ".envrc was replaced" in errors and box.host("cat .envrc") == ""
+
+
+@pytest.mark.parametrize("flags", [WRITE, ("--safe", "--hide", ".husky")])
+def test_the_call_ends_when_a_folders_cover_falls_away(box, flags):
+    canary(box.ws / ".husky/pre-commit")
+    with Paused(box, "", "echo survived", *flags) as call:
+        box.host("rm .husky/pre-commit; mkdir new; mv -T new .husky")
         status, output, errors = call.wait()
-    assert (status, output) == (125, "") and "a/file was replaced" in errors
+    assert (status, output) == (125, "") and ".husky was replaced" in errors
 
 
 def test_inotify_serves_where_dnotify_is_missing(box):
     canary(box.ws / ".envrc")
-    with Paused(box, "", "", *WRITE, wrapper=[program("without_watches"), "dnotify"]) as call:
+    with Paused(box, "", await_cover(".envrc"), *WRITE, wrapper=[program("without_watches"), "dnotify"]) as call:
         box.host("echo new >draft; mv draft .envrc")
-        assert call.wait()[0] == 125
+        assert call.resume()[0] == 0
 
 
 def test_nothing_runs_without_a_way_to_watch(box):
