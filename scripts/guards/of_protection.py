@@ -12,7 +12,7 @@ GUARDS = [
           [("protect/settle.c", 'clear(&quarantine, cleanup, path, false, "is protected");', ";")], "files.planted"),
     Guard("glob-namesake", "undo_session::a_file_named_like_a_glob_does_not_switch_it_off",
           [("workspace/workspace.c", "!literal || has_wildcard(written)", "!literal")]),
-    Guard("fallen-cover", "protection::the_call_ends_when_a_cover_falls_away",
+    Guard("fallen-cover", "protection::the_call_ends_when_a_folders_cover_falls_away",
           [("session/process.c", "process_watch(*process, &(*process)->protection_watch);", "")]),
     Guard("git-hooks", "git_write::hooks_run_inside_but_cannot_be_changed",
           [("git/private.c", "view_add(view, VIEW_READ, target, source);",

@@ -287,11 +287,12 @@ def test_the_time_limit_ends_a_stopped_job(box, shell):
 
 
 @confined
-def test_protected_files_are_watched_while_the_job_is_stopped(box, shell):
+def test_a_protected_file_that_is_saved_while_the_job_is_stopped_stays_protected(box, shell):
     shell.run("sh -c 'kill -STOP $$; echo changed >.vscode/settings.json'")
     shell.stopped()
     box.host("echo saved >new; mv new .vscode/settings.json")
-    shell.expect("settings.json was replaced")
+    shell.type("fg\n")
+    shell.expect("are held")
     assert (box.ws / ".vscode/settings.json").read_text() == "saved\n"
 
 

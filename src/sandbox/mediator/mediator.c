@@ -27,6 +27,7 @@
 struct mediator {
     struct mediator_settings settings;
     int listener, stop;
+struct rights rights;
     pthread_t thread;
     sem_t started;
     int start_code;
@@ -74,7 +75,9 @@ static int handle(struct mediator *mediator, const struct seccomp_notif *notific
 {
     struct request request = {&mediator->settings, trapped_call_find(&notification->data),
                               (pid_t)notification->pid};
-    request.first.dir = request.second.dir = AT_FDCWD;
+    request.rights = &mediator->rights;
+request.umask = mediator->rights.umask;
+request.first.dir = request.second.dir = AT_FDCWD;
     request.opened = request.first.parent = request.first.unnamed = request.second.parent =
         request.second.unnamed = -1;
     if (!request.call || request.call->action == TRAP_UMASK) {
@@ -156,6 +159,9 @@ static void *serve(void *argument)
     /* For a umask of its own. */
     int code = mediator->start_code = unshare(CLONE_FS) < 0 ? errno : 0;
     sem_post(&mediator->started);
+mediator->rights.settings = &mediator->settings;
+if (!code)
+rights_restore(&mediator->rights);
     for (int64_t settle_at = 0, retry_at = 0; !code && !fds[1].revents;) {
         if (poll(fds, COUNT(fds),
                  clock_poll_timeout(clock_now() +
@@ -171,11 +177,14 @@ static void *serve(void *argument)
             retry_at = clock_now() + RETRY_INTERVAL / 2;
         }
         if (now >= settle_at) {
-            rules->settle(rules->context, false);
+            rights_restore(&mediator->rights);
+rules->settle(rules->context, false);
             settle_at = clock_now() + SETTLE_INTERVAL;
         }
-    }
-    return NULL;
+}
+if (!code)
+rights_restore(&mediator->rights);
+return NULL;
 }
 
 static void mediator_free(struct mediator *mediator)

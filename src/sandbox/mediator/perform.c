@@ -101,17 +101,20 @@ static void judge(const struct request *request, struct operand *operand, mode_t
         operand->verdict = rules->judge(rules->context, operand->path, type);
 }
 
-static int lower(struct request *request)
+int rights_lower(struct rights *rights, mode_t mask)
 {
-    umask(request->umask);
-    return permissions_lower(request->settings->uid, request->settings->gid, &request->permissions,
-                             &(struct error){0});
+    if (mask != rights->umask)
+        umask(rights->umask = mask);
+    int r = rights->lowered ? 0 : permissions_lower(rights->settings->uid, rights->settings->gid, &rights->own, &(struct error){0});
+    rights->lowered = r == 0;
+    return r;
 }
 
-static void restore(struct request *request)
+void rights_restore(struct rights *rights)
 {
-    permissions_restore(TAKE(request->permissions));
-    umask(S_IWGRP | S_IWOTH);
+    permissions_restore(TAKE(rights->own));
+    rights->lowered = false;
+    umask(rights->umask = S_IWGRP | S_IWOTH);
 }
 
 static int turn_to_draft(struct request *request, struct operand *operand)
@@ -123,9 +126,9 @@ static int turn_to_draft(struct request *request, struct operand *operand)
         return -EOPNOTSUPP;
     fd_close(&operand->parent);
     free(TAKE(operand->name));
-    restore(request);
-    operand->parent = rules->open_draft(rules->context, operand->path, &operand->name);
-    int r = lower(request);
+    rights_restore(request->rights);
+operand->parent = rules->open_draft(rules->context, operand->path, &operand->name);
+    int r = rights_lower(request->rights, request->umask);
     return operand->parent < 0 ? operand->parent : r;
 }
 
@@ -336,17 +339,19 @@ int request_perform(struct request *request)
 {
     const struct write_rules *rules = request->settings->rules;
     bool renames = request->call->action == TRAP_RENAME;
-    int r = lower(request);
+    int r = rights_lower(request->rights, request->umask);
     if (r == 0 && (r = locate_and_judge(request)) == 0 &&
         (r = turn_to_draft(request, &request->first)) == 0 &&
         (r = turn_to_draft(request, &request->second)) == 0)
         r = act(request);
     bool moves_folder =
         r == 0 && renames && (type_of(&request->second) == S_IFDIR || request->flags & RENAME_EXCHANGE);
-    restore(request);
-    if (r == 0)
-        report(request, moves_folder);
-    if (renames && request->second.path && text_equal(path_name(request->second.path), "index"))
-        rules->settle(rules->context, true);
+    bool writes_index = renames && request->second.path && text_equal(path_name(request->second.path), "index");
+if (writes_index || request->first.verdict == WRITE_TO_DRAFT || request->second.verdict == WRITE_TO_DRAFT)
+rights_restore(request->rights);
+if (r == 0)
+report(request, moves_folder);
+    if (writes_index)
+rules->settle(rules->context, true);
     return r;
 }

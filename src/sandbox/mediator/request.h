@@ -25,6 +25,18 @@ struct operand {
     enum write_verdict verdict;
 };
 
+/* The thread has the command's permissions and umask from one call to the next, and its own only for some rules. */
+struct rights {
+    const struct mediator_settings *settings;
+    struct permissions *own;
+    bool lowered;
+    mode_t umask;
+};
+
+/* perform.c */
+MUST_CHECK int rights_lower(struct rights *rights, mode_t mask);
+void rights_restore(struct rights *rights);
+
 struct request {
     const struct mediator_settings *settings;
     const struct trapped_call *call;
@@ -36,7 +48,7 @@ struct request {
     mode_t mode, umask;
     int64_t length;
     uint64_t resolve;
-    struct permissions *permissions; /* the supervisor's own, while they are put aside */
+    struct rights *rights;
     int opened;                      /* the descriptor for the command, or -1 */
 };
 
