@@ -264,6 +264,8 @@ static int offer(struct drafts *drafts, struct drafted_file *file, const struct 
     file->is_held = r == HELD_KEPT;
     if (applies || r == HELD_APPLIED)
         drafts->settings.applied(drafts->settings.context, file->path);
+    else if (r == HELD_UNCHANGED && !held_version_equal(host, &file->base))
+        copy_version(&file->original, host); /* the user has made the same change */
     if (r != HELD_KEPT)
         copy_version(&file->base, &file->offered);
     return 0;

@@ -170,7 +170,7 @@ def random_edit(rng, names, word):
                        f"sed -i 1i{word} {name}", f"chmod +x {name}", f"cp {name} {other}"]) + " 2>/dev/null || true"
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("STILE_EDIT_SEEDS", "4"))))
 def test_a_job_and_the_host_edit_one_tree_at_random(box, seed):
     rng = random.Random(seed)
     protected = [".envrc", "d/.envrc", ".vscode/settings.json", "d/.vscode/tasks.json"]
@@ -230,3 +230,10 @@ def test_cpythons_file_and_process_tests_give_the_same_results(box):
     verdicts = [re.findall(r"^(test\w+ \(.*\)) \.\.\. (\w+)", box.stile("run", *flags, "-c", script).stdout, re.M)
                 for flags in (MEDIATE, ("--auto",))]
     assert verdicts[0] == verdicts[1] and [verdict for _, verdict in verdicts[0]].count("ok") > 500
+
+
+def test_a_file_that_the_user_made_too_is_not_the_jobs_to_remove(box):
+    with Paused(box, "echo same >draft; rm -f .envrc", "mv draft .envrc; sleep .5; rm .envrc", *MEDIATE) as call:
+        box.host("echo same >.envrc")
+        assert "held" in call.resume()[2]
+    assert box.host("cat .envrc") == "same\n"

@@ -27,7 +27,7 @@
 struct mediator {
     struct mediator_settings settings;
     int listener, stop;
-struct rights rights;
+    struct rights rights;
     pthread_t thread;
     sem_t started;
     int start_code;
@@ -76,8 +76,8 @@ static int handle(struct mediator *mediator, const struct seccomp_notif *notific
     struct request request = {&mediator->settings, trapped_call_find(&notification->data),
                               (pid_t)notification->pid};
     request.rights = &mediator->rights;
-request.umask = mediator->rights.umask;
-request.first.dir = request.second.dir = AT_FDCWD;
+    request.umask = mediator->rights.umask;
+    request.first.dir = request.second.dir = AT_FDCWD;
     request.opened = request.first.parent = request.first.unnamed = request.second.parent =
         request.second.unnamed = -1;
     if (!request.call || request.call->action == TRAP_UMASK) {
@@ -159,9 +159,9 @@ static void *serve(void *argument)
     /* For a umask of its own. */
     int code = mediator->start_code = unshare(CLONE_FS) < 0 ? errno : 0;
     sem_post(&mediator->started);
-mediator->rights.settings = &mediator->settings;
-if (!code)
-rights_restore(&mediator->rights);
+    mediator->rights.settings = &mediator->settings;
+    if (!code)
+        rights_restore(&mediator->rights);
     for (int64_t settle_at = 0, retry_at = 0; !code && !fds[1].revents;) {
         if (poll(fds, COUNT(fds),
                  clock_poll_timeout(clock_now() +
@@ -178,13 +178,13 @@ rights_restore(&mediator->rights);
         }
         if (now >= settle_at) {
             rights_restore(&mediator->rights);
-rules->settle(rules->context, false);
+            rules->settle(rules->context, false);
             settle_at = clock_now() + SETTLE_INTERVAL;
         }
-}
-if (!code)
-rights_restore(&mediator->rights);
-return NULL;
+    }
+    if (!code)
+        rights_restore(&mediator->rights);
+    return NULL;
 }
 
 static void mediator_free(struct mediator *mediator)

@@ -105,7 +105,9 @@ int rights_lower(struct rights *rights, mode_t mask)
 {
     if (mask != rights->umask)
         umask(rights->umask = mask);
-    int r = rights->lowered ? 0 : permissions_lower(rights->settings->uid, rights->settings->gid, &rights->own, &(struct error){0});
+    int r = rights->lowered ? 0
+                            : permissions_lower(rights->settings->uid, rights->settings->gid, &rights->own,
+                                                &(struct error){0});
     rights->lowered = r == 0;
     return r;
 }
@@ -127,7 +129,7 @@ static int turn_to_draft(struct request *request, struct operand *operand)
     fd_close(&operand->parent);
     free(TAKE(operand->name));
     rights_restore(request->rights);
-operand->parent = rules->open_draft(rules->context, operand->path, &operand->name);
+    operand->parent = rules->open_draft(rules->context, operand->path, &operand->name);
     int r = rights_lower(request->rights, request->umask);
     return operand->parent < 0 ? operand->parent : r;
 }
@@ -346,12 +348,13 @@ int request_perform(struct request *request)
         r = act(request);
     bool moves_folder =
         r == 0 && renames && (type_of(&request->second) == S_IFDIR || request->flags & RENAME_EXCHANGE);
-    bool writes_index = renames && request->second.path && text_equal(path_name(request->second.path), "index");
-if (writes_index || request->first.verdict == WRITE_TO_DRAFT || request->second.verdict == WRITE_TO_DRAFT)
-rights_restore(request->rights);
-if (r == 0)
-report(request, moves_folder);
+    bool writes_index =
+        renames && request->second.path && text_equal(path_name(request->second.path), "index");
+    if (writes_index || request->first.verdict == WRITE_TO_DRAFT || request->second.verdict == WRITE_TO_DRAFT)
+        rights_restore(request->rights);
+    if (r == 0)
+        report(request, moves_folder);
     if (writes_index)
-rules->settle(rules->context, true);
+        rules->settle(rules->context, true);
     return r;
 }

@@ -25,7 +25,8 @@ struct operand {
     enum write_verdict verdict;
 };
 
-/* The thread has the command's permissions and umask from one call to the next, and its own only for some rules. */
+/* The thread has the command's permissions and umask from one call to the next, and its own only for some
+ * rules. */
 struct rights {
     const struct mediator_settings *settings;
     struct permissions *own;
@@ -49,7 +50,7 @@ struct request {
     int64_t length;
     uint64_t resolve;
     struct rights *rights;
-    int opened;                      /* the descriptor for the command, or -1 */
+    int opened; /* the descriptor for the command, or -1 */
 };
 
 /* arguments.c: copies them from the command. */
