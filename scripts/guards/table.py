@@ -4,6 +4,7 @@ import of_decisions
 import of_file_tools
 import of_history
 import of_limits
+import of_mediator
 import of_network
 import of_process
 import of_protection
@@ -13,6 +14,7 @@ import of_view
 GUARDS = [
     *of_view.GUARDS,
     *of_protection.GUARDS,
+    *of_mediator.GUARDS,
     *of_process.GUARDS,
     *of_limits.GUARDS,
     *of_network.GUARDS,

@@ -33,7 +33,7 @@ struct mediation {
     struct strv named, hidden, git_folders, hooks;
     struct strv made_trees;   /* by earlier calls */
     struct strv repositories; /* each ".git" that this call made */
-    struct strv refused;
+    struct strv refused, unmoved;
     struct table listed;
 };
 
@@ -165,6 +165,13 @@ static bool may_hold_protected(void *context, const char *folder)
             holds_any(folder, &mediation->named));
 }
 
+static void refused(void *context, const char *folder)
+{
+    struct mediation *mediation = context;
+    if (mediation->unmoved.count < REFUSALS_MAX)
+        strv_add_once(&mediation->unmoved, folder);
+}
+
 static int open_draft(void *context, const char *path, char **name)
 {
     struct mediation *mediation = context;
@@ -278,7 +285,7 @@ int mediation_start(const struct mediation_request *request, struct mediation **
     AUTO_CLEANUP struct cleanup more = {0};
     struct mediation *made = *mediation = xalloc(sizeof *made);
     *made = (struct mediation){
-        *request, workspace, {judge, may_hold_protected, open_draft, wrote, moved, settle, made}};
+        *request, workspace, {judge, may_hold_protected, refused, open_draft, wrote, moved, settle, made}};
     made->drafts = drafts_new(
         &(struct drafts_settings){workspace, request->sandbox, request->journal->folder, applied, made});
     copy_plan(made, request->plan);
@@ -301,16 +308,24 @@ void mediation_stop(struct mediation *mediation)
         mediator_stop(TAKE(mediation->mediator));
 }
 
+static void note_paths(struct strv *notes, const char *what, const struct strv *paths)
+{
+    AUTO_FREE char *list = quarantine_list(paths), *shown = text_visible(list);
+    if (paths->count)
+        strv_format(notes, "%s: %s.", what, shown);
+}
+
 int mediation_finish(struct mediation *mediation, struct strv *notes, struct error *error)
 {
     struct cleanup *cleanup = mediation->request.cleanup;
     mediation_stop(mediation);
-    AUTO_FREE char *refused = quarantine_list(&mediation->refused), *shown = text_visible(refused);
-    if (mediation->refused.count)
-        strv_format(notes,
-                    "These paths are protected or hidden, and a change to them cannot be held, so it was "
-                    "refused: %s.",
-                    shown);
+    note_paths(notes,
+               "These paths are protected or hidden, and a change to them cannot be held, so it was refused",
+               &mediation->refused);
+    note_paths(notes,
+               "These folders could not be renamed in one step, since that would make or remove protected "
+               "files; `mv` copies them instead",
+               &mediation->unmoved);
     strv_add_all(&cleanup->of[CLEANUP_OWN_GIT], &mediation->repositories);
     cleanup_keep_own(cleanup);
     return drafts_finish(mediation->drafts, notes, error);
@@ -321,9 +336,9 @@ void mediation_free(struct mediation *mediation)
     if (!mediation)
         return;
     mediation_stop(mediation);
-    struct strv *lists[] = {&mediation->named,  &mediation->hidden,     &mediation->git_folders,
-                            &mediation->hooks,  &mediation->made_trees, &mediation->repositories,
-                            &mediation->refused};
+    struct strv *lists[] = {&mediation->named,   &mediation->hidden,     &mediation->git_folders,
+                            &mediation->hooks,   &mediation->made_trees, &mediation->repositories,
+                            &mediation->refused, &mediation->unmoved};
     for (size_t i = 0; i < COUNT(lists); i++)
         strv_free(lists[i]);
     drafts_free(mediation->drafts);

@@ -36,6 +36,8 @@ struct write_rules {
     enum write_verdict (*judge)(void *context, const char *path, mode_t type);
     /* Whether anything that is moved to or from beneath this folder could be more than plain. */
     bool (*may_hold_protected)(void *context, const char *folder);
+    /* The renaming of this folder was refused for that reason. */
+    void (*refused)(void *context, const char *folder);
     /* Returns the open folder that holds a path's private copy, and sets its name there, to be freed. */
     int (*open_draft)(void *context, const char *path, char **name);
     /* After a write has succeeded, and after that if it renamed a folder. Unless it went to a draft, these

@@ -265,8 +265,10 @@ static int do_rename(const struct request *request, const char *old, const char 
     /* On this error `mv` copies the files one by one, and each is then judged. */
     if (from->verdict == WRITE_PLAIN &&
         (moves_protected(request, from, to) ||
-         (request->flags & RENAME_EXCHANGE && moves_protected(request, to, from))))
+         (request->flags & RENAME_EXCHANGE && moves_protected(request, to, from)))) {
+        request->settings->rules->refused(request->settings->rules->context, from->path);
         return -EXDEV;
+    }
     return checked(renameat2(from->parent, old, to->parent, new, (unsigned)request->flags));
 }
 

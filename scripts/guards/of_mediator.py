@@ -1,0 +1,25 @@
+"""The guards of the mediator, and of covering a file again."""
+from guard import Guard, drop, never
+
+RULES = "protect/mediation.c"
+REACHED = "mediator::a_protected_name_is_never_reached"
+
+GUARDS = [
+    Guard("mediator-landlock", "mediator::a_second_thread_cannot_turn_a_write_to_a_protected_name",
+          [("sandbox/namespaces/child/runner.c", "syscall(SYS_landlock_restrict_self, ruleset, 0) < 0", "false")]),
+    Guard("mediator-names", REACHED, [(RULES, "if (is_protected(mediation, path))", "if (false)")]),
+    Guard("mediator-links", REACHED, [(RULES, "protect_redirects(mediation->workspace, path, type)", "false")]),
+    Guard("mediator-folders", REACHED,
+          [("sandbox/mediator/perform.c", "type_of(from) != S_IFDIR ||", "true ||")]),
+    Guard("mediator-repositories", REACHED, [(RULES, "!changes_what_git_runs(path, entry, type)", "true")]),
+    Guard("mediator-adoption", "mediator::a_repository_that_it_makes_at_any_depth_is_made_harmless",
+          [drop(RULES, "strv_add_all(&cleanup->of[CLEANUP_OWN_GIT], &mediation->repositories);")]),
+    Guard("mediator-permissions", "mediator::writes_work_as_they_do_without_it",
+          [("sandbox/mediator/perform.c", "rights->lowered ? 0", "true ? 0")]),
+    Guard("own-changes", "mediator::changed_and_undo_hold_only_the_calls_own_work",
+          [drop("history/writes.c", "keep_marked(&call->credited, &marks, true);")]),
+    Guard("open-writer", "protection::the_call_ends_if_the_new_file_is_open_for_writing",
+          [("protect/covers.c", "could_write ? await_no_writer(entry->path) : 0", "0")]),
+    Guard("pinned-again", "protection::a_replaced_folder_is_pinned_again",
+          [never("protect/covers.c", "r == 0 && entry->identity.type && plan->write")]),
+]
