@@ -12,6 +12,7 @@ int command_log(int argc, char **argv);
 int command_changes(int argc, char **argv);
 int command_undo(int argc, char **argv);
 int command_redo(int argc, char **argv);
+int command_held(int argc, char **argv);
 int command_state(int argc, char **argv);
 int command_calibrate(int argc, char **argv);
 int command_tools(int argc, char **argv);

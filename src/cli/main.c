@@ -22,6 +22,7 @@ static const struct {
     {"changes", command_changes, "List the calls that changed files, and show their diffs"},
     {"undo", command_undo, "Take back what a call changed"},
     {"redo", command_redo, "Take back an undo"},
+    {"held", command_held, "Show, apply or drop the edits to protected files that await you"},
     {"log", command_log, "Show or verify the workspace's audit trail"},
     {"state", command_state, "Show what is stored for which workspace, and prune it"},
     {"doctor", command_doctor, "Say what works on this machine, and how to fix the rest"},

@@ -27,7 +27,9 @@ static const char help[] =
     "of its\n"
     "state folder, it removes that one's copies even if it exists. Nothing is removed while a stile uses "
     "it.\n"
-    "A moved workspace looks deleted, so its quarantine goes only by name, or 30 days after its last use.\n"
+    "A moved workspace looks deleted, so its quarantine and held edits go only by name, or 30 days after "
+    "its\n"
+    "last use.\n"
     "\n"
     "  --json                       Print one object\n"
     "  --dry-run                    Say what would be removed, and remove nothing\n"
@@ -38,10 +40,15 @@ static const char help[] =
 static const struct {
     const char *name, *key, *label;
 } kinds[] = {
-    {STORED_HISTORY, "checkpoints", "checkpoints"},  {STORED_HOME, "home", "private HOME"},
-    {STORED_QUARANTINE, "quarantine", "quarantine"}, {STORED_AUDIT, "audit", "audit trail"},
-    {STORED_WEB, "web_cache", "web cache"},          {STORED_GIT, "git", "git folders"},
-    {STORED_JOURNALS, "journals", "journals"},       {NULL, "other", "other"},
+    {STORED_HISTORY, "checkpoints", "checkpoints"},
+    {STORED_HOME, "home", "private HOME"},
+    {STORED_QUARANTINE, "quarantine", "quarantine"},
+    {STORED_AUDIT, "audit", "audit trail"},
+    {STORED_WEB, "web_cache", "web cache"},
+    {STORED_GIT, "git", "git folders"},
+    {STORED_JOURNALS, "journals", "journals"},
+    {STORED_HELD, "held", "held edits"},
+    {NULL, "other", "other"},
 };
 
 static const struct {
@@ -183,6 +190,16 @@ struct tally {
     int status;
 };
 
+static void note_spared(const struct stored *stored, const char *part)
+{
+    AUTO_FREE char *path = path_join(stored->folder, part);
+    if (!prune_takes(stored, part) && access(path, F_OK) == 0)
+        complain(
+            "note: %s may hold the only form of a file. It stays until %d days after its workspace's last "
+            "use, or until you prune that workspace by name",
+            path, PRUNE_AFTER_DAYS);
+}
+
 static void prune_one(const struct state_request *request, const struct stored *stored,
                       enum prune_scope scope, struct tally *tally)
 {
@@ -196,13 +213,10 @@ static void prune_one(const struct state_request *request, const struct stored *
     AUTO_FREE char *notice = r < 0 ? NULL : prune_read_notice(stored->folder);
     if (notice)
         complain("note: %s", notice);
-    AUTO_FREE char *aside = path_join(stored->folder, STORED_QUARANTINE);
-    if (r == 0 && scope == PRUNE_DELETED && stored->presence == PRESENCE_DELETED &&
-        !prune_takes(stored, STORED_QUARANTINE) && access(aside, F_OK) == 0)
-        complain(
-            "note: %s may hold the only form of a file. It stays until %d days after its workspace's last "
-            "use, or until you prune that workspace by name",
-            aside, PRUNE_AFTER_DAYS);
+    if (r == 0 && scope == PRUNE_DELETED && stored->presence == PRESENCE_DELETED) {
+        note_spared(stored, STORED_QUARANTINE);
+        note_spared(stored, STORED_HELD);
+    }
     if (!pruned.paths.count)
         return;
     tally->bytes += pruned.bytes;

@@ -59,7 +59,7 @@ static void find_remaining(struct history *history, const struct change *step, b
 {
     const struct version *from = forward ? &step->before : &step->after,
                          *to = forward ? &step->after : &step->before;
-    struct version current = index_version(&history->index, step->path);
+    struct version current = history_present_version(history, step->path);
     /* What is left out has no hash in the index. If it cannot be read, it counts as edited. */
     bool known = !version_has_content(&current) || (current.flags & VERSION_KEPT) ||
                  version_same_file(&current, from) || version_same_file(&current, to) ||

@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/path.h"
 #include "history/objects.h"
+#include "protect/judge.h"
 
 #define STEP "plan the restore"
 /* A file that grew by this much may hold a large one, compressed. */
@@ -152,7 +153,7 @@ static int plan_change(struct restore_planner *planner, struct change *change)
 {
     struct restore_plan *plan = planner->plan;
     struct version *from = source(planner, change), *to = target(planner, change);
-    struct version current = index_version(&planner->history->index, change->path);
+    struct version current = history_present_version(planner->history, change->path);
     if (!plan->forward && change_is_unverifiable(change) && version_same_file(&current, to)) {
         strv_add(&plan->left, change->path);
         return 0;
@@ -180,7 +181,8 @@ static int plan_change(struct restore_planner *planner, struct change *change)
         return r < 0 ? r : 0;
     if (!alike(&current, from) && !plan->force)
         return conflict(plan, change);
-    if (!current.mode && (r = plan_parent(planner, change->path, to)) <= 0)
+    if (!current.mode && !judge_is_hook(planner->history->settings.workspace, change->path) &&
+        (r = plan_parent(planner, change->path, to)) <= 0)
         return r < 0 ? r : conflict(plan, change);
     *from = current;
     changes_put(&plan->steps, change->path, &current, to);

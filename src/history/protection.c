@@ -12,9 +12,12 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "history/journal.h"
+#include "history/objects.h"
 #include "history/report.h"
+#include "protect/held.h"
 #include "protect/judge.h"
 #include "protect/protection.h"
+#include "protect/vouch.h"
 
 #define STEP "revert a protected path"
 
@@ -87,13 +90,72 @@ static void rename_blocked(const struct history *history, const struct changes *
     report_paths(history, notes, "protected, and renamed to end in .blocked", &renamed);
 }
 
-static int revert(struct history *history, struct record *record, struct strv *notes, struct error *error)
+/* Reads both sides of a change. False if it is not one that can be held. */
+static bool read_sides(struct history *history, const struct change *change, struct held_version *base,
+                       struct held_version *edit)
+{
+    const struct version *before = &change->before;
+    base->mode = S_ISLNK(before->mode) ? S_IFLNK : before->mode & (S_IFMT | ACCESSPERMS);
+    return (!before->mode || (version_has_content(before) && (before->flags & VERSION_KEPT) &&
+                              object_read(&history->store, before, HELD_SIZE_LIMIT, &base->bytes) == 0)) &&
+           held_version_read(AT_FDCWD, change->path, edit) == 0 && !held_version_equal(base, edit);
+}
+
+/* Takes a path that stays out of the changes to revert, with the new folders above it. */
+static void let_stay(struct changes *changes, const char *path)
+{
+    AUTO_FREE char *parent = path_parent(path);
+    const struct change *above = changes_get(changes, parent);
+    changes_remove(changes, path);
+    if (above && !above->before.mode)
+        let_stay(changes, parent);
+}
+
+/* Lists the paths that are now held. The user's own versions stay in place, and so remain the call's changes.
+ */
+static void hold_changes(struct history *history, struct changes *changes, struct strv *held)
+{
+    const struct workspace *workspace = history->settings.workspace;
+    AUTO_FREE struct change **sorted = changes_sorted(changes);
+    AUTO_STRV struct strv own = {0};
+    for (struct change **change = sorted; *change; change++) {
+        AUTO_HELD_VERSION struct held_version base = {0}, edit = {0};
+        const char *path = (*change)->path;
+        if (!read_sides(history, *change, &base, &edit))
+            continue;
+        /* Through a second name, a later call could change the file. */
+        if (edit.mode && !((*change)->after.flags & VERSION_LINKED) &&
+            held_is_vouched(workspace, path, &edit)) {
+            vouch_remember(workspace, path, &base);
+            (void)!held_drop(workspace, path);
+            strv_add(&own, path);
+        } else if (held_put(workspace, path, &base, &edit) == 0) {
+            strv_add(held, path);
+        }
+    }
+    STRV_FOREACH (path, &own)
+        let_stay(changes, path);
+}
+
+/* Whether the path is held, or is a folder that came or went with one that is. */
+static bool is_held(const struct change *change, const struct strv *held)
+{
+    STRV_FOREACH (path, held)
+        if (path_beneath(path, change->path) &&
+            (text_equal(path, change->path) || !change->before.mode || !change->after.mode))
+            return true;
+    return false;
+}
+
+static int revert(struct history *history, struct record *record, const struct strv *held, struct strv *notes,
+                  struct error *error)
 {
     AUTO_RESTORE struct restore_plan plan = {.force = true};
     AUTO_STRV struct strv paths = {0};
     size_t position = 0;
     for (const struct change *change; (change = table_next(&record->changes.table, &position));)
-        strv_add(&paths, change->path);
+        if (!is_held(change, held))
+            strv_add(&paths, change->path);
     int r = record_take_number(&history->store, record);
     if (r < 0)
         r = error_from(error, r, STEP, "%s", history->store.path);
@@ -107,6 +169,10 @@ static int revert(struct history *history, struct record *record, struct strv *n
         rename_blocked(history, &record->changes, notes);
         return r;
     }
+    held_note(held, notes);
+    /* What is held is applied in one way only. */
+    if (!paths.count)
+        record_remove(&history->store, record->number);
     AUTO_FREE char *what =
         xformat("protected paths changed during the call and were reverted (the operator can review that "
                 "with `stile changes %" PRIu64 "` and allow it with `stile redo %" PRIu64 "`)",
@@ -123,7 +189,7 @@ int protection_enforce(struct history *history, const struct open_call *call, co
                                          !call->met_call && !call->met_job &&
                                              !(call->flags & CALL_BACKGROUND)};
     AUTO_CHANGES struct changes repositories = {0};
-    AUTO_STRV struct strv staying = {0}, going = {0};
+    AUTO_STRV struct strv staying = {0}, going = {0}, held = {0};
     AUTO_RECORD struct record record = {.state = RECORD_REVERTED, .time = call->time};
     size_t position = 0;
     for (const struct change *change; (change = table_next(&call->seen.table, &position));) {
@@ -139,10 +205,11 @@ int protection_enforce(struct history *history, const struct open_call *call, co
         adopted = protection_settle_repositories(workspace, &staying, &going, notes, error);
         refresh_own(history, &repositories);
     }
+    hold_changes(history, &record.changes, &held);
     if (!changes_count(&record.changes))
         return adopted;
     record.call = xstrdup(call->id);
     record.summary = xstrdup(call->summary);
-    int r = revert(history, &record, notes, error);
+    int r = revert(history, &record, &held, notes, error);
     return r < 0 ? r : adopted;
 }

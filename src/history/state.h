@@ -67,6 +67,9 @@ void history_take_notes(struct history *history, struct strv *notes);
 /* Ends the life of a call of this process. If it is still in the index, it counts as killed. */
 void history_forget_call(struct history_call *call);
 
+/* What the index has at the path. A git hook is in no index, so that is read, and copied to the store. */
+struct version history_present_version(struct history *history, const char *path);
+
 /* Brings the index up to date, and sets `failure`. If that is ECANCELED, the index is empty. */
 void refresh_roots(struct history *history);
 /* Does the same for a path in a root of another session. `done` holds the roots that were scanned already.

@@ -17,11 +17,13 @@
 #include "base/path.h"
 #include "base/resolve.h"
 #include "base/text.h"
+#include "protect/judge.h"
 #include "protect/vouch.h"
 #include "workspace/quarantine.h"
 #include "workspace/stored.h"
 
 #define VERSION "#stile held 1"
+#define NOTE_START "Changes to protected files are held, and are not on the host: "
 #define RECORD_LIMIT (2 * HELD_SIZE_LIMIT + 2 * PATH_MAX)
 
 int held_version_read(int dir, const char *path, struct held_version *version)
@@ -97,22 +99,37 @@ int held_version_write(const struct workspace *workspace, int dir, const char *p
                : 0;
 }
 
-static char *record_path(const struct workspace *workspace, const char *path)
+struct record_name {
+    char text[2 * crypto_generichash_BYTES + 1];
+};
+
+static struct record_name name_of(const char *path)
 {
     unsigned char digest[crypto_generichash_BYTES];
-    char name[2 * sizeof digest + 1];
+    struct record_name name;
     crypto_generichash(digest, sizeof digest, (const unsigned char *)path, strlen(path), NULL, 0);
-    return xformat("%s/" STORED_HELD "/%s", workspace->state,
-                   sodium_bin2hex(name, sizeof name, digest, sizeof digest));
+    sodium_bin2hex(name.text, sizeof name.text, digest, sizeof digest);
+    return name;
 }
 
-static size_t count_records(const char *path)
+static char *record_path(const struct workspace *workspace, const char *path)
 {
-    size_t count = 0;
+    return xformat("%s/" STORED_HELD "/%s", workspace->state, name_of(path).text);
+}
+
+/* Whether a record of this size fits, in the place of any that has its name. */
+static bool has_room(const char *path, const char *name, uint64_t bytes)
+{
+    size_t count = 1;
+    struct stat status;
     AUTO_DIR DIR *folder = folder_open(AT_FDCWD, path);
-    while (folder && folder_next(folder))
+    for (const struct dirent *entry; folder && (entry = folder_next(folder));) {
+        if (text_equal(entry->d_name, name) || fstatat(dirfd(folder), entry->d_name, &status, 0) < 0)
+            continue;
         count++;
-    return count;
+        bytes += (uint64_t)status.st_size;
+    }
+    return count <= HELD_COUNT_LIMIT && bytes <= HELD_BUDGET;
 }
 
 int held_put(const struct workspace *workspace, const char *path, const struct held_version *base,
@@ -122,36 +139,53 @@ int held_put(const struct workspace *workspace, const char *path, const struct h
     AUTO_BUF struct buf bytes = {0};
     if (base->bytes.length > HELD_SIZE_LIMIT || edit->bytes.length > HELD_SIZE_LIMIT)
         return -EFBIG;
-    if (access(record, F_OK) < 0 && count_records(folder) >= HELD_COUNT_LIMIT)
-        return -EDQUOT;
     buf_format(&bytes, VERSION " %o %zu %o %zu\n%s%c", base->mode, base->bytes.length, edit->mode,
                edit->bytes.length, path, 0);
     buf_add(&bytes, buf_text(&base->bytes), base->bytes.length);
     buf_add(&bytes, buf_text(&edit->bytes), edit->bytes.length);
+    if (!has_room(folder, path_name(record), bytes.length))
+        return -EDQUOT;
     int r = folder_make(AT_FDCWD, folder, S_IRWXU);
     AUTO_CLOSE int fd = r < 0 ? r : nofollow_open_folder(AT_FDCWD, folder);
     return fd < 0 ? fd : file_replace(fd, path_name(record), bytes.data, bytes.length, 0600);
+}
+
+static bool is_version(unsigned long mode, size_t size)
+{
+    unsigned long type = mode & ~(unsigned long)ACCESSPERMS;
+    return mode ? (type == S_IFREG || type == S_IFLNK) && size <= HELD_SIZE_LIMIT : !size;
+}
+
+char *held_decode(const struct buf *record, struct held_version *base, struct held_version *edit)
+{
+    unsigned long modes[2] = {0};
+    size_t sizes[2] = {0};
+    char *at = (char *)text_after(buf_text(record), VERSION);
+    for (size_t i = 0; at && i < COUNT(modes); i++) {
+        modes[i] = strtoul(at, &at, 8);
+        sizes[i] = strtoul(at, &at, 10);
+    }
+    if (!at || !text_after(at, "\n/") || !is_version(modes[0], sizes[0]) || !is_version(modes[1], sizes[1]) ||
+        strlen(record->data) + 1 + sizes[0] + sizes[1] != record->length)
+        return NULL;
+    AUTO_FREE char *path = path_clean("/", at + 1);
+    if (!text_equal(path, at + 1))
+        return NULL;
+    base->mode = (mode_t)modes[0];
+    edit->mode = (mode_t)modes[1];
+    buf_add(&base->bytes, record->data + record->length - sizes[0] - sizes[1], sizes[0]);
+    buf_add(&edit->bytes, record->data + record->length - sizes[1], sizes[1]);
+    return TAKE(path);
 }
 
 /* Returns the path in the record, to be freed, or NULL with errno set. */
 static char *read_record(int dir, const char *name, struct held_version *base, struct held_version *edit)
 {
     AUTO_BUF struct buf bytes = {0};
-    struct held_version *versions[] = {base, edit};
-    size_t sizes[COUNT(versions)] = {0};
     int r = file_read(dir, name, RECORD_LIMIT, &bytes);
-    char *at = r < 0 ? NULL : (char *)text_after(buf_text(&bytes), VERSION);
-    for (size_t i = 0; at && i < COUNT(versions); i++) {
-        versions[i]->mode = (mode_t)strtoul(at, &at, 8);
-        sizes[i] = strtoul(at, &at, 10);
-    }
+    char *path = r < 0 ? NULL : held_decode(&bytes, base, edit);
     errno = r < 0 ? -r : EBADMSG;
-    if (!at || !text_after(at, "\n/") || sizes[0] > HELD_SIZE_LIMIT || sizes[1] > HELD_SIZE_LIMIT ||
-        strlen(bytes.data) + 1 + sizes[0] + sizes[1] != bytes.length)
-        return NULL;
-    buf_add(&base->bytes, bytes.data + bytes.length - sizes[0] - sizes[1], sizes[0]);
-    buf_add(&edit->bytes, bytes.data + bytes.length - sizes[1], sizes[1]);
-    return xstrdup(at + 1);
+    return path;
 }
 
 int held_get(const struct workspace *workspace, const char *path, struct held_version *base,
@@ -173,8 +207,9 @@ void held_list(const struct workspace *workspace, struct strv *paths)
     for (const struct dirent *entry; folder && (entry = folder_next(folder));) {
         AUTO_HELD_VERSION struct held_version base = {0}, edit = {0};
         char *path = read_record(dirfd(folder), entry->d_name, &base, &edit);
-        if (path)
-            strv_add_once(paths, path);
+        /* Any other name is a draft's. */
+        if (path && text_equal(name_of(path).text, entry->d_name))
+            strv_add(paths, path);
         free(path);
     }
     strv_sort(paths);
@@ -186,6 +221,25 @@ int64_t held_generation(const struct workspace *workspace)
     return identity_read(workspace->state_lock, STORED_HELD, &identity) == 0 ? identity.changed : 0;
 }
 
+void held_list_names(const struct workspace *workspace, struct strv *names)
+{
+    AUTO_DIR DIR *folder = folder_open(workspace->state_lock, STORED_HELD);
+    for (const struct dirent *entry; folder && (entry = folder_next(folder));)
+        strv_add(names, entry->d_name);
+}
+
+bool held_is_among(const struct strv *names, const char *path)
+{
+    return names->count && strv_has(names, name_of(path).text);
+}
+
+/* An older policy may allow more. What a symlink leads to was not protected while the link was away. */
+bool held_is_vouched(const struct workspace *workspace, const char *path, const struct held_version *version)
+{
+    return !judge_is_policy_file(workspace, path) && !S_ISLNK(version->mode) &&
+           vouch_is_users_own(workspace, path, version);
+}
+
 int held_offer(const struct workspace *workspace, const char *path, const struct held_version *base,
                const struct held_version *edit)
 {
@@ -193,7 +247,7 @@ int held_offer(const struct workspace *workspace, const char *path, const struct
     int r = held_version_read(AT_FDCWD, path, &host), outcome = HELD_UNCHANGED;
     if (r < 0 || !held_version_equal(&host, edit)) {
         /* Asking git takes a while, so the host's file is read again. */
-        if (r < 0 || !held_version_equal(&host, base) || !vouch_is_users_own(workspace, path, edit) ||
+        if (r < 0 || !held_version_equal(&host, base) || !held_is_vouched(workspace, path, edit) ||
             held_version_read(AT_FDCWD, path, &later) < 0 || !held_version_equal(&later, base))
             return (r = held_put(workspace, path, base, edit)) < 0 ? r : HELD_KEPT;
         vouch_remember(workspace, path, base);
@@ -209,9 +263,15 @@ void held_note(const struct strv *paths, struct strv *notes)
 {
     AUTO_FREE char *list = quarantine_list(paths), *shown = text_visible(list);
     if (paths->count)
-        strv_format(notes,
-                    "Changes to protected files are held, and are not on the host: %s. The operator can "
-                    "review and apply "
-                    "them with `stile held`.",
-                    shown);
+        strv_format(notes, NOTE_START "%s. The operator can review and apply them with `stile held`.", shown);
+}
+
+void held_withdraw_notes(struct strv *notes)
+{
+    struct strv others = {0};
+    STRV_FOREACH (note, notes)
+        if (!text_after(note, NOTE_START))
+            strv_add(&others, note);
+    strv_free(notes);
+    *notes = others;
 }

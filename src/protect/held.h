@@ -8,6 +8,7 @@
 
 #define HELD_SIZE_LIMIT (4 * MIB)
 #define HELD_COUNT_LIMIT 1024
+#define HELD_BUDGET (64 * MIB)
 
 /* What is at a path. A zeroed one is no file. */
 struct held_version {
@@ -25,7 +26,8 @@ void held_version_free(struct held_version *version);
 MUST_CHECK int held_version_write(const struct workspace *workspace, int dir, const char *path,
                                   const struct held_version *version);
 
-/* Replaces any earlier edit of the path. `base` is what the host had when the edit was begun. */
+/* Replaces any earlier edit of the path. `base` is what the host had when the edit was begun. -EFBIG past
+ * the size limit, and -EDQUOT if the count or the budget has no room: no edit is dropped for another. */
 MUST_CHECK int held_put(const struct workspace *workspace, const char *path, const struct held_version *base,
                         const struct held_version *edit);
 /* -ENOENT if there is none. */
@@ -36,6 +38,17 @@ MUST_CHECK int held_drop(const struct workspace *workspace, const char *path);
 void held_list(const struct workspace *workspace, struct strv *paths);
 /* Changes whenever an edit is put or dropped. */
 int64_t held_generation(const struct workspace *workspace);
+
+/* The path in a stored record, to be freed, or NULL if the record is damaged. */
+char *held_decode(const struct buf *record, struct held_version *base, struct held_version *edit);
+
+/* For a thread that is about to lose the right to read the state folder: the first lists the records without
+ * reading them, and the second looks a path up in that list. */
+void held_list_names(const struct workspace *workspace, struct strv *names);
+bool held_is_among(const struct strv *names, const char *path);
+
+/* Whether this version may be put on the host unasked. It may run git in a sandbox. */
+bool held_is_vouched(const struct workspace *workspace, const char *path, const struct held_version *version);
 
 enum held_outcome {
     HELD_UNCHANGED, /* the host has that already */
@@ -49,3 +62,5 @@ MUST_CHECK int held_offer(const struct workspace *workspace, const char *path,
                           const struct held_version *base, const struct held_version *edit);
 /* Adds the note for the paths that a call's edits were kept for, if there are any. */
 void held_note(const struct strv *paths, struct strv *notes);
+/* Takes such notes back, once they are no longer true. */
+void held_withdraw_notes(struct strv *notes);

@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "protect/match.h"
+#include "protect/names.h"
 #include "protect/new_trees.h"
 #include "protect/plan.h"
 #include "protect/root_names.h"
@@ -35,6 +36,57 @@ const char *judge_refusal(const struct workspace *workspace, const char *path)
             return "a file that would make git take its folder for a repository";
     }
     return root_names_reason(&plan, path);
+}
+
+/* The path from its first ".git" beneath a root on, or NULL. */
+static const char *find_git_part(const struct workspace *workspace, const char *path)
+{
+    const char *root = path_within(path, &workspace->roots);
+    for (const char *part = root ? path + strlen(root) : NULL; part && *part; part = strchr(part + 1, '/'))
+        if (strncasecmp(part, "/.git", 5) == 0 && (!part[5] || part[5] == '/'))
+            return part + 1;
+    return NULL;
+}
+
+bool judge_is_in_git_folder(const struct workspace *workspace, const char *path)
+{
+    return find_git_part(workspace, path);
+}
+
+bool judge_is_hook(const struct workspace *workspace, const char *path)
+{
+    const char *part = find_git_part(workspace, path), *name = part ? text_after(part, ".git/hooks/") : NULL;
+    return name && !strchr(name, '/') && strcasecmp(name, ".git") != 0;
+}
+
+bool judge_is_policy_file(const struct workspace *workspace, const char *path)
+{
+    const struct protected_name *name = protected_name_match(path_name(path)).name;
+    return strv_has(&workspace->policy_files, path) || (name && text_equal(name->why, WHY_POLICY_FILE));
+}
+
+bool judge_may_hold(const struct workspace *workspace, const char *path)
+{
+    AUTO_FREE char *folder = path_parent(path), *above = path_parent(folder);
+    if (!path_within(path, &workspace->writable) || path_within(path, &workspace->hidden))
+        return false;
+    if (judge_is_in_git_folder(workspace, path))
+        return judge_is_hook(workspace, path) && git_looks_bare(above);
+    struct error error;
+    AUTO_PROTECT_PLAN struct protect_plan plan = {0};
+    if (protect_plan_make(&(struct protection_request){.workspace = workspace, .write = true}, NULL, &plan,
+                          &error) < 0)
+        return false;
+    /* A git folder can have any name. */
+    for (size_t i = 0; i < plan.repository_count; i++)
+        if (path_beneath(path, plan.repositories[i].common))
+            return false;
+    for (const struct protect_entry *entry = plan.entries; entry < plan.entries + plan.entry_count; entry++)
+        if ((entry->kind == ENTRY_HIDDEN || entry->kind == ENTRY_ENDPOINT ||
+             text_equal(entry->why, WHY_GIT)) &&
+            path_beneath(path, entry->path))
+            return false;
+    return !text_equal(path_name(path), "HEAD") || !strv_has(&plan.not_bare, folder);
 }
 
 bool judge_follows(const struct workspace *workspace, const char *path)

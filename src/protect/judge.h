@@ -11,6 +11,15 @@
  * completes "it is ...". Protected names count at any depth. */
 const char *judge_refusal(const struct workspace *workspace, const char *path);
 
+/* Whether a change to a path that is refused may be held for the operator instead: any that a call could
+ * otherwise write, but for git metadata other than hooks. */
+bool judge_may_hold(const struct workspace *workspace, const char *path);
+/* Whether the path has a ".git" in it, beneath a root. */
+bool judge_is_in_git_folder(const struct workspace *workspace, const char *path);
+/* Whether it is ".git/hooks/NAME" of a work tree in a root. */
+bool judge_is_hook(const struct workspace *workspace, const char *path);
+bool judge_is_policy_file(const struct workspace *workspace, const char *path);
+
 /* Whether an index of the tree must track this path, for the functions below. */
 bool judge_follows(const struct workspace *workspace, const char *path);
 

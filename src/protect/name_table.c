@@ -109,7 +109,7 @@ const struct protected_name protected_names[] = {
     SCRIPT(".shadowenv.d", "Shadowenv"),
     HOOKS(".simple-git-hooks.{js,cjs,mjs,json}", "simple-git-hooks"),
     SETTINGS(".sl/{config,reporc,hgrc.dynamic,sharedpath}", "Sapling"),
-    {".stile.json", "stile", "a stile policy file", false},
+    {".stile.json", "stile", WHY_POLICY_FILE, false},
     SETTINGS(".theia/{tasks,settings,launch}.json", "Theia"),
     SETTINGS(".trae/mcp.json", "Trae"),
     SETTINGS(".vim/coc-settings.json", "Vim"),

@@ -6,6 +6,7 @@
 #include <stddef.h>
 
 #define WHY_GIT "git metadata"
+#define WHY_POLICY_FILE "a stile policy file"
 
 struct protected_name {
     /* Relative to a project's folder, in lower case. A folder stands for all that it holds. Within one part,

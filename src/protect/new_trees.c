@@ -12,6 +12,7 @@
 #include "git/inspect.h"
 #include "protect/match.h"
 #include "protect/plan.h"
+#include "protect/planted.h"
 #include "protect/survey.h"
 
 /* A larger file is not compared with its original, so it is always moved to the quarantine. */
@@ -123,7 +124,7 @@ static void clean_path(struct quarantine *quarantine, const struct strv *covered
         AUTO_FREE char *found = NULL;
         AUTO_CLOSE int parent = quarantine_find(path, &found, &identity);
         if (parent >= 0)
-            quarantine_evict(quarantine, parent, found, &identity, why);
+            planted_take(quarantine, parent, found, &identity, why);
         else if (parent != -ENOENT)
             quarantine_fail(quarantine, parent, path);
     }

@@ -14,6 +14,7 @@
 #include "protect/made_trees.h"
 #include "protect/new_trees.h"
 #include "protect/plan.h"
+#include "protect/planted.h"
 #include "protect/removable.h"
 #include "protect/root_names.h"
 #include "workspace/quarantine.h"
@@ -38,7 +39,10 @@ static void clear(struct quarantine *quarantine, const struct cleanup *cleanup, 
         why = may_stay ? "is not a repository of its own"
                        : "this call had no right to make a repository (--grant git:write)";
     }
-    quarantine_evict(quarantine, parent, found, &identity, why);
+    if (text_equal(path_name(path), ".git") || text_equal(path_name(path), "HEAD"))
+        quarantine_evict(quarantine, parent, found, &identity, why);
+    else
+        planted_take(quarantine, parent, found, &identity, why);
 }
 
 /* Without an index of the tree, no mount covers a repository that an earlier call made. */
@@ -90,6 +94,7 @@ int protection_settle(const struct workspace *workspace, const struct cleanup *c
             clear(&quarantine, cleanup, head, false, "would make git take its folder for a repository");
     }
     journal_close(journal, !quarantine.unsafe);
+    planted_offer(&quarantine);
     quarantine_close(&quarantine);
     if (quarantine.error.code)
         *error = quarantine.error;

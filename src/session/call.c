@@ -155,18 +155,22 @@ void call_perform(struct call *call, void (*run)(struct call *call, const void *
 {
     struct result *result = call->tool.result;
     struct error error;
+    AUTO_STRV struct strv held = {0};
     bool go = run && authorize(call) && check_latches(call) && is_confirmed(call);
     strv_add_all(&result->waived, &call->session->waived);
     bool recorded = call_record_intent(call, &error) == 0;
     if (!recorded && go) {
         result_fail(result, STATUS_FAILED, &error);
     } else if (go) {
+        call_note_held(call, &held);
         call_join_callers(call);
         run(call, context);
         call_leave_callers(call);
         call_explain_success(call);
     }
     settle_changes(call);
+    if (recorded && go)
+        call_offer_held(call, &held);
     call_count_refusal(call);
     if (recorded || !go)
         session_record_outcome(call->session, "outcome", call->number, result);

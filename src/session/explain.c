@@ -18,6 +18,7 @@ enum obstacle {
     OBSTACLE_HIDDEN,
     OBSTACLE_MAY_BE_SECRET,
     OBSTACLE_PROTECTED,
+    OBSTACLE_HOLDABLE,     /* protected, but a file tool's change would be held */
     OBSTACLE_NOT_WRITABLE, /* in a root */
     OBSTACLE_READ_ONLY,    /* elsewhere */
     OBSTACLE_NO_PROC,
@@ -47,7 +48,7 @@ static enum obstacle find_obstacle(const struct workspace *workspace, const stru
         return OBSTACLE_HIDDEN;
     if (path_within(path, &workspace->roots)) {
         if (write && (*refusal = judge_refusal(workspace, path)))
-            return OBSTACLE_PROTECTED;
+            return judge_may_hold(workspace, path) ? OBSTACLE_HOLDABLE : OBSTACLE_PROTECTED;
         return write && !path_within(path, &workspace->writable) ? OBSTACLE_NOT_WRITABLE : OBSTACLE_NONE;
     }
     const struct view_entry *entry = view_find(view, path);
@@ -78,6 +79,11 @@ static char *describe(enum obstacle obstacle, const char *path, const char *refu
         return xformat("%s is hidden, since it may hold a secret", path);
     case OBSTACLE_PROTECTED:
         return xformat("%s is protected: %s", path, refusal);
+    case OBSTACLE_HOLDABLE:
+        return xformat(
+            "%s is protected: %s. A change by write_file or patch, or by a command under --mediate, is "
+            "held for the operator instead of refused",
+            path, refusal);
     case OBSTACLE_NOT_WRITABLE:
         return xformat("%s is read-only, since --writable does not list it", path);
     case OBSTACLE_READ_ONLY:

@@ -103,6 +103,11 @@ void call_join_callers(struct call *call);
 void call_leave_callers(struct call *call);
 enum answer session_ask(struct session *session, const struct question *question);
 
+/* held.c: in ask mode, lists what is held before the call, and asks about what else is held after it. */
+
+void call_note_held(const struct call *call, struct strv *seals);
+void call_offer_held(struct call *call, const struct strv *seals);
+
 /* record.c */
 
 MUST_CHECK int session_record(struct session *session, const char *event, const json_t *details,

@@ -1,5 +1,5 @@
 sources += files(
-  'files/delete_file.c', 'files/edit.c', 'files/encoding.c', 'files/lines.c', 'files/near_miss.c', 'files/patch.c',
+  'files/delete_file.c', 'files/edit.c', 'files/encoding.c', 'files/hold.c', 'files/lines.c', 'files/near_miss.c', 'files/patch.c',
   'files/place.c', 'files/read_file.c', 'files/read_tracker.c', 'files/replace.c', 'files/ripgrep.c',
   'files/save.c', 'files/search_files.c', 'files/write_file.c', 'schema.c', 'state.c', 'table.c',
   'terminal/ansi_filter.c', 'terminal/capture.c', 'terminal/directory.c', 'terminal/job.c', 'terminal/jobs.c',

@@ -76,8 +76,9 @@ static bool stays(const struct stored *stored, enum prune_scope scope, const cha
     bool named = scope >= PRUNE_COPIES;
     if (text_equal(part, STORED_AUDIT))
         return scope != PRUNE_ALL;
-    /* It may hold the only form of a user's file, and a workspace that was moved looks deleted. */
-    if (text_equal(part, STORED_QUARANTINE))
+    /* These may hold the only form of a user's file, and a workspace that was moved looks deleted. */
+    AUTO_FREE char *held = path_join(stored->folder, STORED_HELD);
+    if (text_equal(part, STORED_QUARANTINE) || (text_equal(part, STORED_HELD) && has_entries(AT_FDCWD, held)))
         return !named && !has_expired(stored);
     if (text_equal(part, STORED_LOSSES))
         return !named;
@@ -119,6 +120,12 @@ static void record_expiry(struct pruning *job)
     strv_sort(&names);
     AUTO_FREE char *why = xformat("since its workspace was gone, and unused for %d days", PRUNE_AFTER_DAYS);
     record_losses(job, &names, why);
+    if (!has_entries(job->folder, STORED_HELD))
+        return;
+    AUTO_FREE char *others = job->losses;
+    job->losses = xformat("%s%sThe held edits in %s were removed, %s.", others ? others : "",
+                          others ? " " : "", job->stored->folder, why);
+    job->whole = false;
 }
 
 static void choose_copies(struct pruning *job, enum prune_scope scope)
@@ -302,7 +309,7 @@ static bool copies_go(const struct stored *stored, enum prune_scope scope)
 static int announce_expiry(const char *root)
 {
     static const char text[] =
-        "The daily sweep removed the quarantined files of a workspace that was moved or "
+        "The daily sweep removed the quarantined files or held edits of a workspace that was moved or "
         "deleted and is long unused. `stile state` names them.";
     AUTO_CLOSE int folder = fd_open(AT_FDCWD, root, O_RDONLY | O_DIRECTORY, 0, 0);
     return folder < 0 ? folder : file_replace(folder, SWEEP_LOSSES, text, strlen(text), 0600);

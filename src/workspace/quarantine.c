@@ -32,6 +32,7 @@
 void quarantine_close(struct quarantine *quarantine)
 {
     strv_free(&quarantine->new_trees);
+    strv_free(&quarantine->held);
     free(TAKE(quarantine->folder));
 }
 

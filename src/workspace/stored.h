@@ -19,6 +19,7 @@
 #define STORED_WRITES "writes.v1"
 #define STORED_BLANK "blank"
 #define STORED_REPLACED "replaced.v1"
+#define STORED_SHOWN "shown.v1" /* which held edits `stile held` last showed */
 #define STORED_MARKS "verdicts.v1"
 #define STORED_GITLINKS "gitlinks.v1" /* the repositories that calls made. "gitlinks.v2" is only a cache */
 #define STORED_HOME_BUDGET "home-budget.v1"

@@ -174,10 +174,12 @@ static void find_protected(struct workspace *workspace, const struct workspace_r
         AUTO_FREE char *path = inside ? path_join(workspace->path, inside) : xstrdup(file);
         AUTO_FREE char *real = resolve_path(path, true, NULL);
         if (path_within(path, &workspace->roots))
-            strv_add_once(&workspace->protect, path);
+            strv_add_once(&workspace->policy_files, path);
         if (real && path_within(real, &workspace->roots))
-            strv_add_once(&workspace->protect, real);
+            strv_add_once(&workspace->policy_files, real);
     }
+    STRV_FOREACH (file, &workspace->policy_files)
+        strv_add_once(&workspace->protect, file);
 }
 
 /* Uid 0 without capabilities cannot write another user's files, and must not leave its own among them. */
@@ -327,9 +329,9 @@ bool workspace_is_too_wide(const char *path, const char *home)
 
 void workspace_close(struct workspace *workspace)
 {
-    struct strv *lists[] = {&workspace->roots,  &workspace->writable, &workspace->read,
-                            &workspace->hidden, &workspace->protect,  &workspace->protect_globs,
-                            &workspace->links};
+    struct strv *lists[] = {&workspace->roots,        &workspace->writable, &workspace->read,
+                            &workspace->hidden,       &workspace->protect,  &workspace->protect_globs,
+                            &workspace->policy_files, &workspace->links};
     for (size_t i = 0; i < COUNT(lists); i++)
         strv_free(lists[i]);
     /* A zeroed workspace holds no descriptor. */

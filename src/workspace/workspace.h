@@ -15,6 +15,7 @@ struct workspace {
     struct strv hidden;   /* may name paths that do not exist */
     struct strv protect;  /* literal paths, absolute and clean; links in them are not resolved */
     struct strv protect_globs; /* as written; relative ones are beneath `path` */
+    struct strv policy_files;  /* those of `protect` that the policy is read from */
     struct strv links;         /* links on the way to what the operator named, and to HOME */
     char *repo;       /* under --repo, the work tree above the workspace, which `read` has too; or NULL */
     char *home;       /* the caller's HOME, where the private one is mounted */

@@ -1,4 +1,5 @@
 """Shared by the tests of protected paths and of git:write."""
+import json
 import os
 import select
 import shlex
@@ -34,6 +35,13 @@ def kept(box, text):
     """The files that were set aside in the state folder and hold the text."""
     files = [path for folder in box.state.glob("**/aside") for path in folder.rglob("*") if path.is_file()]
     return [path for path in files if text.encode() in path.read_bytes()]
+
+
+def held(box, text=""):
+    """The held edits whose diff has the text, by path, as `stile held` lists them."""
+    done = box.stile("held", "--json")
+    assert done.returncode == 0, done.stderr
+    return {edit["path"]: edit for edit in map(json.loads, done.stdout.splitlines()) if text in edit["diff"]}
 
 
 class Paused:

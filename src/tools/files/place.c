@@ -148,11 +148,16 @@ bool place_refuse(const struct tool_path *place, int negative, bool write)
     return false;
 }
 
-void place_leave(struct tool_path *place)
+void place_step_out(struct tool_path *place)
 {
     if (place->entered)
         place->call->host->leave_view(place->call);
     place->entered = false;
+}
+
+void place_leave(struct tool_path *place)
+{
+    place_step_out(place);
     free(TAKE(place->path));
 }
 

@@ -28,6 +28,8 @@ MUST_CHECK int place_open(struct tool_path *place);
 MUST_CHECK int place_open_path(const struct tool_path *place, const char *path, int flags);
 /* Refuses the call for this negative errno, with what stile knows of the cause. Returns false. */
 bool place_refuse(const struct tool_path *place, int negative, bool write);
+/* Leaves the view, and keeps what was found. The thread can then read the state folder again. */
+void place_step_out(struct tool_path *place);
 /* Leaves the view. Accepts a zeroed place, and one that was left. */
 void place_leave(struct tool_path *place);
 #define AUTO_PLACE AUTO(place_leave)

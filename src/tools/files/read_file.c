@@ -4,11 +4,12 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/path.h"
 #include "base/size.h"
 #include "base/text.h"
 #include "tools/builtin.h"
+#include "tools/files/hold.h"
 #include "tools/files/lines.h"
-#include "tools/files/place.h"
 #include "tools/state.h"
 
 #define DEFAULT_LINES 2000
@@ -73,12 +74,15 @@ static void report(const struct window *window, struct result *result)
                window->more ? json_integer(window->first + window->shown) : json_null());
 }
 
-static int read_regular(struct tool_path *place)
+/* `content` is NULL for a file that is to be opened. */
+static int read_regular(struct tool_path *place, const struct buf *content)
 {
     struct tool_call *call = place->call;
     AUTO_BUF struct buf held = {0};
-    AUTO_CLOSE int fd = place_open(place);
-    int failure = fd < 0 ? fd : fd_read_all(fd, STAMP_CONTENT_MAX, &held);
+    AUTO_CLOSE int fd = content ? -1 : place_open(place);
+    int failure = content ? 0 : fd < 0 ? fd : fd_read_all(fd, STAMP_CONTENT_MAX, &held);
+    if (content)
+        buf_add(&held, buf_text(content), content->length);
     if (failure && failure != -EFBIG)
         return failure;
     struct file_stamp version = file_stamp_of(&place->status, held.data, held.length);
@@ -112,16 +116,32 @@ static int read_regular(struct tool_path *place)
     return 0;
 }
 
+/* Another session may have held the edit, and the host may have put anything in the file's place since. */
+static bool fits_holding(const struct tool_path *place)
+{
+    return path_within(place->path, &place->call->workspace->roots) &&
+           (!place->exists ||
+            (S_ISREG(place->status.st_mode) && place->status.st_size <= (off_t)HELD_SIZE_LIMIT));
+}
+
 static void run(struct tool_call *call)
 {
     struct result *result = call->result;
     AUTO_PLACE struct tool_path place = {0};
+    AUTO(holding_free) struct holding holding = {0};
+    AUTO_STRV struct strv held_names = {0};
+    held_list_names(call->workspace, &held_names);
     if (!place_find(call, argument_string(call, "path"), true, &place))
         return;
+    bool held = held_is_among(&held_names, place.path) && fits_holding(&place);
+    if (held && !holding_open(&place, &holding))
+        return;
+    if (holding.edited)
+        strv_add(&result->notes, "this is the file with its held edit, which is not on the host");
     int failure = place.exists ? 0 : -ENOENT;
     result->status = STATUS_OK;
     if (!failure && S_ISREG(place.status.st_mode))
-        failure = read_regular(&place);
+        failure = read_regular(&place, held ? &holding.seen.bytes : NULL);
     else if (!failure && S_ISDIR(place.status.st_mode))
         result_refuse(result, STATUS_INVALID, "%s is a folder: search_files with target \"files\" lists it",
                       place.given);

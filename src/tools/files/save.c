@@ -55,7 +55,7 @@ static bool is_scratch(const struct tool_path *place)
     return true;
 }
 
-static bool check_allowed(const struct tool_path *place)
+static bool check_allowed(const struct tool_path *place, bool *held)
 {
     struct tool_call *call = place->call;
     const struct workspace *workspace = call->workspace;
@@ -66,7 +66,9 @@ static bool check_allowed(const struct tool_path *place)
                                : xformat("%s (which leads to %s)", place->given, place->path);
     /* A protected name that is a link protects what it leads to. */
     const char *why = judge_refusal(workspace, place->path);
-    if (!why && !text_equal(spelled, place->path))
+    if ((*held = why && judge_may_hold(workspace, place->path)))
+        why = NULL;
+    else if (!why && !text_equal(spelled, place->path))
         why = judge_refusal(workspace, spelled);
     if (!why && !path_within(place->path, &workspace->roots) && !is_scratch(place))
         why = "outside the workspace; the operator can add its folder with --add-dir";
@@ -98,6 +100,20 @@ static bool check_kind(const struct tool_path *place, enum change_kind kind)
     return false;
 }
 
+static bool check_fresh(const struct file_change *change, enum change_kind kind)
+{
+    const struct tool_path *place = &change->place;
+    struct file_stamp version = file_stamp_of(&place->status, change->content.data, change->content.length);
+    enum freshness freshness = read_tracker_check(&place->call->state->read_tracker, place->path, &version);
+    /* If the session only wrote the file and never read it, an edit needs nothing but its exact match. */
+    if (freshness == FRESH || (freshness == CHANGED_SINCE_WRITTEN && kind == CHANGE_EDIT))
+        return true;
+    result_refuse(place->call->result, STATUS_FAILED,
+                  "%s has changed since this session %s it; read it again first", place->given,
+                  freshness == CHANGED_SINCE_READ ? "read" : "wrote");
+    return false;
+}
+
 static bool load_old(struct file_change *change, enum change_kind kind)
 {
     struct tool_path *place = &change->place;
@@ -116,15 +132,27 @@ static bool load_old(struct file_change *change, enum change_kind kind)
     }
     if (failure && failure != -EFBIG)
         return place_refuse(place, failure, true);
+    return check_fresh(change, kind);
+}
 
-    struct file_stamp version = file_stamp_of(&place->status, change->content.data, change->content.length);
-    enum freshness freshness = read_tracker_check(&place->call->state->read_tracker, place->path, &version);
-    /* If the session only wrote the file and never read it, an edit needs nothing but its exact match. */
-    if (freshness == FRESH || (freshness == CHANGED_SINCE_WRITTEN && kind == CHANGE_EDIT))
+static bool load_held(struct file_change *change, enum change_kind kind)
+{
+    struct tool_path *place = &change->place;
+    const struct buf *bytes = &change->holding.seen.bytes;
+    if ((place->exists && !check_kind(place, kind)) || !holding_open(place, &change->holding))
+        return false;
+    if (!place->exists && kind != CHANGE_WRITE) {
+        result_refuse(place->call->result, STATUS_NOT_FOUND, "%s: %s", place->given,
+                      change->holding.edited ? "its removal is held for the operator"
+                                             : "no such file or folder");
+        return false;
+    }
+    if (!check_kind(place, kind))
+        return false;
+    if (!S_ISREG(place->status.st_mode))
         return true;
-    result_refuse(result, STATUS_FAILED, "%s has changed since this session %s it; read it again first",
-                  place->given, freshness == CHANGED_SINCE_READ ? "read" : "wrote");
-    return false;
+    buf_add(&change->content, buf_text(bytes), bytes->length);
+    return check_fresh(change, kind);
 }
 
 bool change_begin(struct tool_call *call, const char *path, enum change_kind kind, struct file_change *change)
@@ -132,9 +160,12 @@ bool change_begin(struct tool_call *call, const char *path, enum change_kind kin
     struct tool_path *place = &change->place;
     *change = (struct file_change){.lock = -1, .old = -1, .begun = true};
     if (!take_lock(call, change) || !place_find(call, path, kind != CHANGE_DELETE, place) ||
-        !check_allowed(place) || !check_kind(place, kind))
+        !check_allowed(place, &change->held))
         return false;
-    return !place->exists || !S_ISREG(place->status.st_mode) || load_old(change, kind);
+    if (change->held)
+        return load_held(change, kind);
+    return check_kind(place, kind) &&
+           (!place->exists || !S_ISREG(place->status.st_mode) || load_old(change, kind));
 }
 
 static int open_parent(const struct tool_path *place, const char *path)
@@ -191,8 +222,36 @@ static void report_change(const struct tool_path *place)
                  "this /tmp is the session's own: the user cannot see it, and it ends with the session");
 }
 
+/* `bytes` is NULL for a removal. */
+static bool hold(struct file_change *change, const char *bytes, size_t length)
+{
+    struct tool_path *place = &change->place;
+    struct read_tracker *tracker = &place->call->state->read_tracker;
+    AUTO_HELD_VERSION struct held_version edit = {0};
+    bool applied;
+    /* git ignores a hook that is not executable, and no call could make it so afterwards. */
+    mode_t new_mode = S_IFREG | (judge_is_hook(place->call->workspace, place->path) ? 0755 : 0644);
+    if (bytes) {
+        edit.mode = place->exists ? place->status.st_mode : new_mode;
+        buf_add(&edit.bytes, bytes, length);
+    }
+    if (!holding_put(place, &change->holding, &edit, &applied))
+        return false;
+    struct file_stamp version =
+        file_stamp_of(&(struct stat){.st_size = (off_t)length}, buf_text(&edit.bytes), length);
+    if (bytes)
+        read_tracker_note_written(tracker, place->path, &version);
+    else
+        read_tracker_forget(tracker, place->path);
+    if (applied)
+        report_change(place);
+    return true;
+}
+
 bool change_write(struct file_change *change, const char *bytes, size_t length)
 {
+    if (change->held)
+        return hold(change, bytes ? bytes : "", length);
     struct tool_path *place = &change->place;
     struct tool_call *call = place->call;
     AUTO_STRV struct strv made = {0};
@@ -220,6 +279,8 @@ bool change_write(struct file_change *change, const char *bytes, size_t length)
 
 bool change_delete(struct file_change *change)
 {
+    if (change->held)
+        return hold(change, NULL, 0);
     struct tool_path *place = &change->place;
     AUTO_CLOSE int folder = open_parent(place, place->path);
     if (folder < 0 || unlinkat(folder, path_name(place->path), 0) < 0)
@@ -235,6 +296,7 @@ void change_end(struct file_change *change)
         return;
     place_leave(&change->place);
     buf_free(&change->content);
+    holding_free(&change->holding);
     fd_close(&change->old);
     /* Unlock before closing, since a process that is being started by another thread may hold a copy of the
      * descriptor. */

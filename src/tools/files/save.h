@@ -1,10 +1,10 @@
 /* The one way in which a tool writes a user's file. */
 #pragma once
 
-#include "tools/files/place.h"
+#include "tools/files/hold.h"
 
 /* Creates or replaces the file at `path` (as the caller wrote it), by all the rules of write_file: inside the
- * call's view, never a protected path, atomically, with missing parents made. The call needs
+ * call's view, atomically, with missing parents made. A change to a protected file is held. The call needs
  * CAP_WORKSPACE_WRITE (see tool_intend_path), and must not be inside enter_view.
  * False if nothing was written: call->result then has the status and the reason. On success the status and
  * the text are left to the caller. */
@@ -18,6 +18,8 @@ struct file_change {
     bool begun;
     int old;            /* the regular file that is there, or -1 */
     struct buf content; /* its start, or all of it */
+    bool held;          /* the path is protected */
+    struct holding holding;
 };
 
 enum change_kind {
