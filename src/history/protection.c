@@ -113,14 +113,19 @@ static void let_stay(struct changes *changes, const char *path)
 
 /* Lists the paths that are now held. The user's own versions stay in place, and so remain the call's changes.
  */
-static void hold_changes(struct history *history, struct changes *changes, struct strv *held)
+static void hold_changes(struct history *history, struct record *record, struct strv *held)
 {
     const struct workspace *workspace = history->settings.workspace;
+    struct changes *changes = &record->changes;
     AUTO_FREE struct change **sorted = changes_sorted(changes);
     AUTO_STRV struct strv own = {0};
     for (struct change **change = sorted; *change; change++) {
         AUTO_HELD_VERSION struct held_version base = {0}, edit = {0};
         const char *path = (*change)->path;
+        if (held_was_applied(workspace, path, record->time * NANOSECONDS)) {
+            strv_add(&own, path);
+            continue;
+        }
         if (!read_sides(history, *change, &base, &edit))
             continue;
         /* Through a second name, a later call could change the file. */
@@ -205,7 +210,7 @@ int protection_enforce(struct history *history, const struct open_call *call, co
         adopted = protection_settle_repositories(workspace, &staying, &going, notes, error);
         refresh_own(history, &repositories);
     }
-    hold_changes(history, &record.changes, &held);
+    hold_changes(history, &record, &held);
     if (!changes_count(&record.changes))
         return adopted;
     record.call = xstrdup(call->id);

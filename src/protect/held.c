@@ -103,13 +103,18 @@ struct record_name {
     char text[2 * crypto_generichash_BYTES + 1];
 };
 
-static struct record_name name_of(const char *path)
+static struct record_name hash_of(const char *bytes, size_t length)
 {
     unsigned char digest[crypto_generichash_BYTES];
     struct record_name name;
-    crypto_generichash(digest, sizeof digest, (const unsigned char *)path, strlen(path), NULL, 0);
+    crypto_generichash(digest, sizeof digest, (const unsigned char *)bytes, length, NULL, 0);
     sodium_bin2hex(name.text, sizeof name.text, digest, sizeof digest);
     return name;
+}
+
+static struct record_name name_of(const char *path)
+{
+    return hash_of(path, strlen(path));
 }
 
 static char *record_path(const struct workspace *workspace, const char *path)
@@ -231,6 +236,41 @@ void held_list_names(const struct workspace *workspace, struct strv *names)
 bool held_is_among(const struct strv *names, const char *path)
 {
     return names->count && strv_has(names, name_of(path).text);
+}
+
+/* The mark of a version in the file that is at the path now, to be freed. NULL if there is no such file. */
+static char *mark_path(const struct workspace *workspace, const char *path,
+                       const struct held_version *version)
+{
+    struct identity identity;
+    struct stat status;
+    if (lstat(path, &status) < 0 || status.st_nlink != 1 || identity_read(AT_FDCWD, path, &identity) < 0)
+        return NULL;
+    AUTO_FREE char *file = identity_text(&identity);
+    AUTO_BUF struct buf all = {0};
+    buf_format(&all, "%s %o %s%c", file, version->mode & (S_IFMT | S_IXUSR), path, 0);
+    buf_add(&all, buf_text(&version->bytes), version->bytes.length);
+    return xformat("%s/" STORED_MARKS "/%s.applied", workspace->state, hash_of(all.data, all.length).text);
+}
+
+/* Without its mark the file is only held again, so a failure here needs no report. */
+void held_mark_applied(const struct workspace *workspace, const char *path, const struct held_version *edit)
+{
+    AUTO_FREE char *mark = mark_path(workspace, path, edit);
+    if (!mark || folder_make(workspace->state_lock, STORED_MARKS, S_IRWXU) < 0)
+        return;
+    unlink(mark);
+    mknod(mark, S_IFREG | 0600, 0);
+}
+
+bool held_was_applied(const struct workspace *workspace, const char *path, int64_t since)
+{
+    AUTO_HELD_VERSION struct held_version host = {0};
+    struct identity identity;
+    AUTO_FREE char *mark =
+        held_version_read(AT_FDCWD, path, &host) < 0 ? NULL : mark_path(workspace, path, &host);
+    return mark && identity_read(AT_FDCWD, mark, &identity) == 0 && identity.type &&
+           identity.changed >= since;
 }
 
 /* An older policy may allow more. What a symlink leads to was not protected while the link was away. */

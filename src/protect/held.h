@@ -47,6 +47,12 @@ char *held_decode(const struct buf *record, struct held_version *base, struct he
 void held_list_names(const struct workspace *workspace, struct strv *names);
 bool held_is_among(const struct strv *names, const char *path);
 
+/* A call that was running when the operator applied an edit must not take the file for its own work. The
+ * first leaves a mark. The second says whether the host's file is one that was so applied after `since`, in
+ * the file system's nanoseconds, and has not changed. */
+void held_mark_applied(const struct workspace *workspace, const char *path, const struct held_version *edit);
+bool held_was_applied(const struct workspace *workspace, const char *path, int64_t since);
+
 /* Whether this version may be put on the host unasked. It may run git in a sandbox. */
 bool held_is_vouched(const struct workspace *workspace, const char *path, const struct held_version *version);
 

@@ -12,10 +12,13 @@
 #include "protect/held.h"
 #include "protect/judge.h"
 
+/* Returns whether it is dealt with. */
 static bool take_file(struct quarantine *quarantine, const char *path)
 {
     const struct workspace *workspace = quarantine->workspace;
     AUTO_HELD_VERSION struct held_version edit = {0};
+    if (held_was_applied(workspace, path, quarantine->since))
+        return true;
     if (judge_is_in_git_folder(workspace, path) || held_version_read(AT_FDCWD, path, &edit) < 0 ||
         !edit.mode || held_put(workspace, path, &(struct held_version){0}, &edit) < 0)
         return false;
@@ -27,7 +30,21 @@ static bool take_file(struct quarantine *quarantine, const char *path)
     return true;
 }
 
-/* Returns whether it is gone. One that may hold a repository is left whole. */
+static bool holds_any(const char *folder, const struct strv *paths)
+{
+    STRV_FOREACH (path, paths)
+        if (path_beneath(path, folder))
+            return true;
+    return false;
+}
+
+static bool remove_folder(const char *path)
+{
+    AUTO_CLOSE int parent = nofollow_open_parent(AT_FDCWD, path, NULL);
+    return parent >= 0 && unlinkat(parent, path_name(path), AT_REMOVEDIR) == 0;
+}
+
+/* The same. One that may hold a repository is left whole. */
 static bool take_folder(struct quarantine *quarantine, const char *path)
 {
     AUTO_LISTING struct listing listing = {0};
@@ -37,16 +54,18 @@ static bool take_folder(struct quarantine *quarantine, const char *path)
     STRV_FOREACH (file, &listing.files)
         if (text_equal(path_name(file), "HEAD") || judge_is_in_git_folder(quarantine->workspace, file))
             return false;
-    bool gone = listing.files.count && listing.files.count <= HELD_COUNT_LIMIT;
-    for (size_t i = 0; gone && i < listing.files.count; i++)
-        gone = take_file(quarantine, listing.files.items[i]);
+    bool done = listing.files.count && listing.files.count <= HELD_COUNT_LIMIT;
+    AUTO_STRV struct strv staying = {0};
+    for (size_t i = 0; done && i < listing.files.count; i++) {
+        done = take_file(quarantine, listing.files.items[i]);
+        if (!strv_has(&quarantine->held, listing.files.items[i]))
+            strv_add(&staying, listing.files.items[i]);
+    }
     strv_add_once(&listing.folders, path);
     strv_sort(&listing.folders);
-    for (size_t i = listing.folders.count; gone && i--;) {
-        AUTO_CLOSE int parent = nofollow_open_parent(AT_FDCWD, listing.folders.items[i], NULL);
-        gone = parent >= 0 && unlinkat(parent, path_name(listing.folders.items[i]), AT_REMOVEDIR) == 0;
-    }
-    return gone;
+    for (size_t i = listing.folders.count; done && i--;)
+        done = holds_any(listing.folders.items[i], &staying) || remove_folder(listing.folders.items[i]);
+    return done;
 }
 
 void planted_take(struct quarantine *quarantine, int parent, const char *path,

@@ -238,9 +238,10 @@ static int write_all(void *context, struct error *error)
         const struct review *review = &application->reviews->items[i];
         if ((r = record(application->reviewer, "held_applied", review, error)) < 0)
             return r;
-        r = held_version_write(workspace, AT_FDCWD, review->path, &review->edit);
-        r = r < 0 ? error_from(error, r, STEP, "cannot write %s", review->path)
-                  : drop(workspace, review, error);
+        if ((r = held_version_write(workspace, AT_FDCWD, review->path, &review->edit)) < 0)
+            return error_from(error, r, STEP, "cannot write %s", review->path);
+        held_mark_applied(workspace, review->path, &review->edit);
+        r = drop(workspace, review, error);
     }
     return r;
 }

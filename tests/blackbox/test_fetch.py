@@ -205,8 +205,8 @@ def test_save_as_is_an_ordinary_write(web):
     page = answer(bytes(range(256)), "image/png")
     assert web.read(page, save_as="f")["status"] == "denied" and web.requests == []
     assert web.read(page, "--auto", save_as="d/f")["status"] == "ok"
-    for path in ("../outside", ".mcp.json"):
-        assert web.read(page, "--auto", save_as=path)["status"] == "denied"
+    for path, words in ("../outside", "cannot be changed"), (".mcp.json", "are held"):
+        assert words in web.read(page, "--auto", save_as=path)["text"]
         assert not (web.box.ws / path).exists()
     assert web.read(answer("gone", status=404), "--auto", save_as="d/f")["status"] == "not_found"
     assert (web.box.ws / "d/f").read_bytes() == bytes(range(256))

@@ -231,19 +231,24 @@ def test_no_path_leads_outside(box, tool, arguments):
 
 
 @pytest.mark.parametrize("tool, arguments", CHANGES)
-def test_protected_paths_are_refused(box, tool, arguments):
+def test_protected_paths_are_held_or_refused(box, tool, arguments):
     box.host("git init -q; mkdir sub; echo old | tee .mcp.json .git/hooks/x sub/own.key; ln -s .git/hooks hooks")
     before = box.host("find . -type f | sort | xargs cksum")
-    for path in (".mcp.json", "sub/../.mcp.json", "hooks/x", "sub/own.key", ".envrc", "new/.git/config"):
-        assert change(box, tool, path, arguments, "--protect", "*.key")["status"] == "denied", path
+    for path in (".mcp.json", "sub/../.mcp.json", "hooks/x", "sub/own.key"):
+        assert "are held" in change(box, tool, path, arguments, "--protect", "*.key")["text"], path
+        assert box.stile("held", "drop", ".").returncode == 0
+    for path in (".git/config", "new/.git/config"):
+        assert change(box, tool, path, arguments)["status"] == "denied", path
     assert box.host("find . -type f | sort | xargs cksum") == before and not (box.ws / "new").exists()
 
 
 def test_a_path_is_judged_as_written_and_as_resolved(box):
     box.host("mkdir sub; ln -s sub alias; ln -s ../plain sub/link.key")
-    for path, target in ("alias/secret", "sub/secret"), ("sub/link.key", "plain"):
+    for path, target, words in (("alias/secret", "sub/secret", "not on the host: {}."),
+                                ("sub/link.key", "plain", "leads to {}) cannot be changed")):
         result = change(box, "write_file", path, {"content": "x"}, "--protect", "sub/secret", "--protect", "*.key")
-        assert result["status"] == "denied" and f"leads to {box.ws / target}) cannot be changed" in result["reason"]
+        assert words.format(box.ws / target) in result["text"]
+
         assert not (box.ws / target).exists()
 
 
@@ -280,12 +285,12 @@ def test_a_folder_that_turns_into_a_link_misleads_no_write(box):
     with Mcp(box, "--auto", "--no-checkpoint") as mcp, ThreadPoolExecutor() as pool:
         swapping = pool.submit(swap)
         try:
-            statuses = [mcp.call("write_file", path=f"d/{n}", content="x")["status"] for n in range(150)]
+            results = [mcp.call("write_file", path=f"d/{n}", content="x") for n in range(150)]
         finally:
             done.set()
         swapping.result()
     assert sorted(os.listdir(box.ws / ".git/hooks")) == hooks and not os.listdir(box.top / "outside")
-    assert len(os.listdir(box.ws / "d")) == statuses.count("ok") < len(statuses)
+    assert len(os.listdir(box.ws / "d")) == len([result for result in results if result["changed"]]) < len(results)
 
 
 def test_parallel_edits_all_land(box):

@@ -4,7 +4,7 @@ import pwd
 
 import pytest
 
-from guarded import GRANT, REPO, WRITE, denied, kept, notes, opaque, use_current_git
+from guarded import GRANT, REPO, WRITE, denied, held, notes, opaque, use_current_git
 from mcp_client import Mcp
 
 HOOK = "mkdir -p h; echo '#!/bin/sh' >h/pre-commit; chmod +x h/pre-commit"
@@ -25,7 +25,8 @@ def trips(box, use):
 def assert_out_of_reach(box, path, use):
     box.run(opaque(plant(box, path)), *WRITE)
     assert not trips(box, use)
-    assert box.call("write_file", {"path": path, "content": "x"}, "--auto")["status"] == "denied"
+    assert "are held" in box.call("write_file", {"path": path, "content": "x"}, "--auto")["text"]
+    assert not (box.ws / path).exists() or (box.ws / path).read_text() != "x"
     box.host(plant(box, path))
     assert trips(box, use), "the host's git does run it"
 
@@ -136,7 +137,7 @@ def test_a_new_worktree_keeps_only_the_hooks_that_the_user_has(box, flags):
     assert box.host("git -C clean status -s") == ""
     result = box.run(f"git worktree add -q t; {plant(box, 't/h/pre-commit')}; {plant(box, 't/h/post-commit')}\n"
                      "echo planted >t/lefthook.yml", *GRANT, *flags)
-    assert "t/h/pre-commit" in notes(result) and len(kept(box, "tripped")) == 2
+    assert "t/h/pre-commit" in notes(result) and len(held(box, "tripped")) == 2
     assert not trips(box, f"cd t; {COMMIT}") and box.host("cat t/lefthook.yml || true") == ""
 
 

@@ -219,11 +219,14 @@ def test_applying_leaves_a_running_call_alone(box):
     box.host("echo one >.envrc")
     write(box, ".envrc", "two\n")
     write(box, "app/.envrc", "new\n")
-    with Paused(box, "true", "touch made", *WRITE, "--checkpoint") as call:
-        succeed(box, "held", "apply", ".envrc", "app/.envrc")
+    write(box, ".husky/pre-commit", "new\n")
+    write(box, ".exrc", "new\n")
+    with Paused(box, "true", "touch made; echo planted | tee .husky/other >>.exrc", *WRITE, "--checkpoint") as call:
+        succeed(box, "held", "apply", ".envrc", "app/.envrc", ".husky/pre-commit", ".exrc")
         assert call.resume()[0] == 0
     succeed(box, "undo")
-    assert box.host("cat .envrc app/.envrc; ls") == "two\nnew\napp\n" and not held(box)
+    assert box.host("cat .envrc app/.envrc .husky/*; ls") == "two\nnew\nnew\napp\n"
+    assert list(held(box, "+planted")) == list(held(box)) == [".exrc", ".husky/other"]
 
 
 @pytest.mark.parametrize("path, flags", [(".envrc", ()), (".husky/_/h", ()), ("app/.envrc", ("--checkpoint",)),

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from guarded import TOOLS, WRITE, Paused, denied, kept, notes
+from guarded import TOOLS, WRITE, Paused, denied, held, notes
 from harness import SOURCE, need
 from mcp_client import Mcp
 
@@ -53,7 +53,7 @@ def test_the_page_lists_what_the_code_does():
 def test_every_name_that_a_command_makes_is_moved_aside(box):
     box.out(making(NAMES + ORDINARY), *WRITE)
     assert present(box.ws, NAMES + ORDINARY) == ORDINARY
-    assert len(kept(box, "planted\n")) == len(NAMES)
+    assert len(held(box, "+planted\n")) == len(NAMES)
 
 
 def test_every_name_that_exists_is_read_only_and_stays(box):
@@ -70,11 +70,11 @@ def test_names_deeper_down_are_reverted_but_a_package_keeps_its_own(box):
         mcp.call("terminal", command=making(NAMES + ORDINARY, "deep/er"))
         assert present(box.ws / "deep/er", NAMES + ORDINARY) == ORDINARY
         result = mcp.call("terminal", command="; ".join(making(shipped, top) for top in packages))
-        assert "reverted" not in notes(result)
+        assert "held" not in notes(result)
         assert [present(box.ws / top, shipped) for top in packages] == [shipped] * len(packages)
         assert mcp.call("write_file", path="vendor/b/.mcp.json", content="x")["status"] == "ok"
-        for path in ("vendor/b/key.pem", "vendor/b/.git/config"):
-            assert mcp.call("write_file", path=path, content="x")["status"] == "denied"
+        assert "are held" in mcp.call("write_file", path="vendor/b/key.pem", content="x")["text"]
+        assert mcp.call("write_file", path="vendor/b/.git/config", content="x")["status"] == "denied"
         mcp.call("terminal", command="mv vendor/a moved")
         assert (box.ws / "moved").exists() and present(box.ws / "moved", shipped) == []
 
@@ -86,7 +86,8 @@ def test_a_dependency_folder_that_is_a_root_is_protected(box):
 
 
 def test_a_refusal_names_the_tool(box):
-    result = box.call("write_file", {"path": ".hg/hgrc", "content": "x"}, "--auto")
+    box.host("mkdir .hg part")
+    result = box.call("write_file", {"path": ".hg/hgrc", "content": "x"}, "--auto", "--writable", "part")
     assert result["status"] == "denied" and "Mercurial" in result["reason"]
 
 
@@ -105,7 +106,8 @@ def test_names_count_in_the_target_of_a_linked_folder(box):
     box.out("touch settings/{hk.pkl,free}; mkdir -p real/editor; touch real/editor/tasks.json; ln -s real later",
             *WRITE)
     assert present(box.ws, ["settings/hk.pkl", "settings/free", "later"]) == ["settings/free"]
-    assert box.call("write_file", {"path": "later/editor/tasks.json", "content": "x"}, "--auto")["status"] == "denied"
+    box.call("write_file", {"path": "later/editor/tasks.json", "content": "x"}, "--auto")
+    assert "later/editor/tasks.json" in held(box) and not (box.ws / "later").exists()
 
 
 def test_what_the_call_could_not_write_is_left_to_the_host(box):
@@ -136,7 +138,7 @@ def test_a_journal_of_the_first_release_is_finished(box):
     (box.ws / ".envrc").write_text("planted\n")
     journals, = box.state.glob("*/guards")
     (journals / "1-1").write_bytes(f"#stile guard 1\0a{box.ws}/.envrc\0c{box.ws}\0g{box.ws}\0".encode())
-    assert "cut short" in notes(box.run("true")) and kept(box, "planted\n")
+    assert "cut short" in notes(box.run("true")) and held(box, "+planted\n")
 
 
 @pytest.mark.parametrize("tool, start, work, settings", [

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from guarded import GRANT, REPO, WRITE, Paused, denied, kept, notes, opaque
+from guarded import GRANT, REPO, WRITE, Paused, denied, held, notes, opaque
 from harness import need, program
 
 NAMES = [".envrc", ".mcp.json", ".claude/settings.json", ".claude/settings.local.json", ".claude/hooks/start",
@@ -37,8 +37,8 @@ def test_names_that_appear_are_moved_and_reported(box):
     result = box.run("; ".join(f"mkdir -p $(dirname {name}); echo planted >{name}" for name in NAMES), *WRITE)
     assert (result["status"], result["exit_code"]) == ("ok", 0)
     assert not [name for name in NAMES if (box.ws / name).exists()]
-    assert len(kept(box, "planted\n")) == len(NAMES)
-    assert ".envrc appeared" in notes(result) and str(box.state) in notes(result)
+    assert sorted(held(box, "+planted\n")) == sorted(NAMES)
+    assert ".envrc" in notes(result) and "`stile held`" in notes(result)
 
 
 @pytest.mark.parametrize("script", [
@@ -64,8 +64,8 @@ def test_state_on_another_file_system(box):
     need(os.access("/dev/shm", os.W_OK), "a writable /dev/shm")
     box.host(REPO)
     with tempfile.TemporaryDirectory(dir="/dev/shm") as state:
-        box.out("mkdir -p .husky/a; echo planted >.husky/a/hook; ln -s a .husky/b; chmod 0 .husky/a;"
-                "git commit -q --allow-empty -m second", *GRANT, env={"XDG_STATE_HOME": state})
+        box.out("mkdir -p .husky/a; echo planted >.husky/a/hook; ln -s a .husky/b; touch .husky/HEAD;"
+                "chmod 0 .husky/a; git commit -q --allow-empty -m second", *GRANT, env={"XDG_STATE_HOME": state})
         assert [path.read_text() for path in Path(state).rglob("hook")] == ["planted\n"]
     assert not (box.ws / ".husky").exists()
     assert box.host("git log -1 --format=%s") == "second\n"
@@ -179,10 +179,13 @@ def test_nothing_runs_without_a_journal(box, mode):
     assert done.returncode == 125 and str(journals) in done.stderr and not (box.ws / "marker").exists()
 
 
-def test_file_tools_refuse_what_commands_cannot_keep(box):
+def test_file_tools_hold_or_refuse_what_commands_cannot_keep(box):
     box.host(REPO + "; git config core.hooksPath hooks; ln -s later .envrc")
-    for path in ("deep/.mcp.json", "hooks/pre-commit", "later", ".git/config"):
-        assert box.call("write_file", {"path": path, "content": "x"}, "--auto")["status"] == "denied"
+    paths = ["deep/.mcp.json", "hooks/pre-commit", "later"]
+    for path in paths:
+        assert box.call("write_file", {"path": path, "content": "x"}, "--auto")["status"] == "ok"
+    assert list(held(box)) == paths and not [path for path in paths if (box.ws / path).exists()]
+    assert box.call("write_file", {"path": ".git/config", "content": "x"}, "--auto")["status"] == "denied"
     assert box.call("write_file", {"path": "deep/free", "content": "x"}, "--auto")["status"] == "ok"
 
 
@@ -209,16 +212,16 @@ def test_the_next_run_clears_up_after_a_killed_one(box):
         assert (box.ws / ".envrc").exists(), "a live call's journal is its own"
         call.kill()
     assert "cut short" in notes(box.run("true"))
-    assert not (box.ws / ".envrc").exists() and kept(box, "planted\n")
+    assert not (box.ws / ".envrc").exists() and held(box, "+planted\n")
     assert not list(box.state.glob("**/guards/*"))
 
 
 def test_a_call_outlives_another_that_planted_a_name(box):
     with Paused(box, "echo first >.envrc", "", *WRITE) as first:
         with Paused(box, "", "echo second >.envrc", *WRITE) as second:
-            assert first.resume()[0] == 0
+            assert first.resume()[0] == 0 and held(box, "+first\n")
             assert second.resume()[0] == 0
-    assert not (box.ws / ".envrc").exists() and kept(box, "first\n") and kept(box, "second\n")
+    assert not (box.ws / ".envrc").exists() and held(box, "+second\n")
 
 
 def test_forty_parallel_calls_that_plant_names(box):

@@ -47,6 +47,11 @@ def age(top, days):
         os.utime(path, (time.time() - days * DAY,) * 2, follow_symlinks=False)
 
 
+def too_large(text):
+    """A script that leaves a protected file which cannot be held, and so goes to the quarantine."""
+    return f"echo {text} >.envrc; truncate -s 5M .envrc"
+
+
 def overfill(aside):
     for number in range(210):
         (aside / f"old-{number}").mkdir()
@@ -60,7 +65,7 @@ def test_nothing_is_stored_at_first(box):
 
 
 def test_it_lists_each_workspace_with_its_sizes(box):
-    kept, gone = project(box, script="head -c 1M /dev/urandom >~/big; touch .envrc"), project(box, "odd\x1b[2J")
+    kept, gone = project(box, script="head -c 1M /dev/urandom >~/big; mkfifo .envrc"), project(box, "odd\x1b[2J")
     shutil.rmtree(gone)
     listed = rows(box)
     assert (listed[str(kept)]["status"], listed[str(gone)]["status"]) == ("exists", "deleted")
@@ -180,17 +185,17 @@ def test_a_home_over_budget_loses_only_caches_and_the_user_is_told(box):
 
 
 def test_the_quarantine_drops_its_oldest_and_says_so(box):
-    box.out("touch .envrc", "--auto")
+    box.out("mkfifo .envrc", "--auto")
     aside = folder(box, "ws") / "aside"
     overfill(aside)
-    result = box.run("echo newest >.envrc", "--auto")
+    result = box.run(too_large("newest"), "--auto")
     assert "old-10/thing" in " ".join(result["notes"])
     assert len(list(aside.iterdir())) == 201 and (aside / "old-11").exists() and not (aside / "old-0").exists()
-    assert "newest\n" in [path.read_text() for path in aside.glob("*/.envrc")]
+    assert "newest\n" in [path.read_text().rstrip("\0") for path in aside.glob("*/.envrc") if path.is_file()]
 
 
 def test_a_sweep_that_trims_the_quarantine_tells_the_next_call(box):
-    box.out("touch .envrc; head -c 2M /dev/urandom >~/work", "--auto", *box.policy(home_budget="1M"))
+    box.out("mkfifo .envrc; head -c 2M /dev/urandom >~/work", "--auto", *box.policy(home_budget="1M"))
     aside = folder(box, "ws") / "aside"
     overfill(aside)
     for _ in range(2):
@@ -202,7 +207,7 @@ def test_a_sweep_that_trims_the_quarantine_tells_the_next_call(box):
 
 
 def moved_project(box):
-    path = project(box, script="echo only-form >.envrc")
+    path = project(box, script=too_large("only-form"))
     path.rename(box.top / "moved")
     return path, next(folder(box).glob("aside/*/.envrc"))
 
@@ -213,7 +218,7 @@ def test_a_moved_workspace_keeps_its_quarantine(box):
     prune(box, "--expired")
     assert "may hold the only form of a file" in box.stile("state", "prune").stderr
     assert parts(box) == {"aside", "audit", "origin"} and (folder(box) / "aside/old-0").exists()
-    assert original.read_text() == "only-form\n" and "stile state prune" not in box.stile("state").stdout
+    assert original.read_text().startswith("only-form\n") and "stile state prune" not in box.stile("state").stdout
     prune(box, path)
     assert parts(box) == {"audit", "origin"}
 
@@ -238,7 +243,7 @@ def test_the_list_of_repositories_that_calls_made_outlasts_a_prune(box):
 
 
 def test_copies_of_git_do_not_push_out_other_files(box):
-    box.out("echo only-copy >.envrc", "--auto")
+    box.out(too_large("only-copy"), "--auto")
     aside = folder(box, "ws") / "aside"
     age(aside, 9)
     for number in range(4):
@@ -250,11 +255,11 @@ def test_copies_of_git_do_not_push_out_other_files(box):
 
 
 def test_the_small_records_are_bounded_too(box):
-    box.out("touch .envrc", "--auto")
+    box.out("mkfifo .envrc", "--auto")
     state = folder(box, "ws")
     for number in range(4096):
         (state / f"verdicts.v1/{number}").touch()
-    box.out("touch .envrc", "--auto")
+    box.out("mkfifo .envrc", "--auto")
     assert len(list((state / "verdicts.v1").iterdir())) <= 2049
     (state / "gitlinks.v1").write_text("".join(f"{box.ws}/gone/{n:0200}\0" for n in range(2000)) + f"{box.ws}\0")
     for name, days in ("guards/stuck", 31), ("guards/fresh", 1), ("web/page", 1):

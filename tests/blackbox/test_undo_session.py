@@ -184,7 +184,7 @@ def test_a_session_goes_on_after_its_history_is_deleted_or_compacted(box):
 def test_glob_matches_are_covered_and_new_ones_reverted(box, flags):
     box.host("mkdir -p a/b; echo key > a/b/old.pem")
     result = box.run("echo x > a/b/old.pem; mv a z; echo y > a/new.pem; echo z > a/ok", *flags, "--protect", "*.pem")
-    assert "Read-only" in result["stderr"] and noted(result, "reverted", "a/new.pem")
+    assert "Read-only" in result["stderr"] and noted(result, "are held", "a/new.pem")
     assert box.host("cat a/b/old.pem a/ok; ls a") == "key\nz\nb\nok\n"
 
 
@@ -193,7 +193,7 @@ def test_globs_reach_a_further_root(box, glob):
     box.host("mkdir -p ../other/a; echo key > ../other/a/old.pem")
     result = box.run("cd ../other; echo x | tee a/old.pem a/new.pem ok", "--auto", "--add-dir", "../other",
                      "--protect", glob.format(top=box.top))
-    assert noted(result, "reverted", "new.pem")
+    assert noted(result, "are held", "new.pem")
     assert box.host("cd ../other; cat a/* ok") == "key\nx\n"
 
 
@@ -219,7 +219,7 @@ def test_matches_beyond_the_mounts_are_put_back(box):
     box.host("mkdir -p deep/er; touch {1..256}.pem; echo a > deep/a.pem; echo b > deep/er/b.pem")
     before = snapshot(box.ws)
     result = box.run("echo x > deep/a.pem && rm -r deep/er", "--auto", "--protect", "*.pem")
-    assert result["exit_code"] == 0 and noted(result, "reverted", "deep/a.pem, deep/er/b.pem")
+    assert result["exit_code"] == 0 and noted(result, "are held", "deep/a.pem", "deep/er/b.pem")
     assert snapshot(box.ws) == before
 
 
@@ -233,10 +233,17 @@ def test_a_protected_name_at_any_depth_is_reverted(box, script, path, flags):
     box.host("mkdir a")
     with Mcp(box, "--auto", *flags) as mcp:
         result = mcp.call("terminal", command=script)
-    assert noted(result, "reverted", path) and path not in result["changed"]
+    assert noted(result, "are held", path) and path not in result["changed"]
     assert not os.path.lexists(box.ws / path)
-    succeed(box, "redo", "1")
+    succeed(box, "held", "apply", path)
     assert os.path.lexists(box.ws / path)
+
+
+def test_a_protected_file_that_cannot_be_held_is_reverted_and_can_be_redone(box):
+    result = box.run("mkdir a; truncate -s 5M a/.envrc", *KEEP)
+    assert noted(result, "reverted", "a/.envrc", "stile redo 1") and not os.path.lexists(box.ws / "a/.envrc")
+    succeed(box, "redo", "1")
+    assert (box.ws / "a/.envrc").stat().st_size == 5 << 20
 
 
 def test_settings_in_a_cache_can_be_deleted_but_not_changed(box):
@@ -245,8 +252,8 @@ def test_settings_in_a_cache_can_be_deleted_but_not_changed(box):
     before = snapshot(box.ws)
     with Mcp(box, "--auto", "--protect", "*.pem") as mcp:
         result = mcp.call("terminal", command="echo x | tee .turbo/p/{.vscode,.husky}/*")
-        assert noted(result, "reverted", "pre-commit", "tasks.json") and snapshot(box.ws) == before
-        assert not noted(mcp.call("terminal", command="rm -rf .turbo .venv"), "reverted")
+        assert noted(result, "are held", "pre-commit", "tasks.json") and snapshot(box.ws) == before
+        assert not noted(mcp.call("terminal", command="rm -rf .turbo .venv"), "are held")
     assert sorted(snapshot(box.ws)) == [".", ".venv", ".venv/key.pem"]
 
 
