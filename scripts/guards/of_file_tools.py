@@ -20,6 +20,8 @@ GUARDS = [
           [(SAVE, "freshness == FRESH", "true")]),
     Guard("held-git-metadata", "held::what_cannot_be_held_is_refused",
           [(SAVE, "judge_may_hold(workspace, place->path)", "true")]),
+    Guard("held-policy-file", "held::a_policy_file_or_symlink_is_never_applied_unasked",
+          [never("protect/held.c", "judge_is_policy_file(workspace, path)")]),
     Guard("held-as-listed", "held::what_changed_since_it_was_shown_is_not_applied",
           [never("cli/held.c", "!text_after(entry, review->seal)")]),
     Guard("held-as-asked", "held::a_yes_does_not_replace_what_the_user_saved_meanwhile",

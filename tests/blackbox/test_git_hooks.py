@@ -25,7 +25,8 @@ def trips(box, use):
 def assert_out_of_reach(box, path, use):
     box.run(opaque(plant(box, path)), *WRITE)
     assert not trips(box, use)
-    assert "are held" in box.call("write_file", {"path": path, "content": "x"}, "--auto")["text"]
+    result = box.call("write_file", {"path": path, "content": "x"}, "--auto")
+    assert result["status"] == "denied" or "are held" in result["text"]
     assert not (box.ws / path).exists() or (box.ws / path).read_text() != "x"
     box.host(plant(box, path))
     assert trips(box, use), "the host's git does run it"
@@ -164,7 +165,7 @@ def test_a_session_follows_a_new_setting(box):
     with Mcp(box, "--auto") as mcp:
         mcp.out("touch h/free")
         box.host("git config core.fsmonitor 'h/pre-commit --fast'")
-        assert mcp.call("terminal", command="echo x >>h/pre-commit")["exit_code"] != 0
+        assert mcp.call("terminal", command=opaque("echo x >>h/pre-commit"))["exit_code"] != 0
 
 
 @pytest.mark.parametrize("flags", [(), ("--checkpoint",)])

@@ -108,6 +108,10 @@ def test_file_tools_build_on_the_held_edit(box):
         assert mcp.call("read_file", path=".envrc")["status"] == "not_found"
         assert held(box)[".envrc"]["change"] == "deleted"
         assert NOTE not in mcp.call("write_file", path=".envrc", content="one\ntwo\n")["text"] and not held(box)
+        mcp.call("write_file", path=".envrc", content="dropped\n")
+        assert "dropped" in mcp.call("read_file", path=".envrc")["text"]
+        succeed(box, "held", "drop", ".envrc")
+        assert "two" in mcp.call("read_file", path=".envrc")["text"]
     assert (box.ws / ".envrc").read_text() == "one\ntwo\n"
 
 
@@ -238,6 +242,40 @@ def test_what_a_command_leaves_is_held(box, path, flags):
     assert not (box.ws / path).exists() and list(held(box)) == [path] and not kept(box, "planted")
     succeed(box, "held", "apply", path)
     assert (box.ws / path).read_text() == "planted\n"
+
+
+def commit_and_remove(box, script):
+    box.host(f"{REPO}; {script}; git add -A; git commit -qm mine; git branch mine; git reset -q --hard HEAD^")
+
+
+@pytest.mark.parametrize("folder, flags", [(".", ()), (".", ("--checkpoint",)), ("app", ("--checkpoint",))])
+def test_the_users_own_version_stays(box, folder, flags):
+    script = f"mkdir -p {folder}/.husky; echo mine >{folder}/.husky/pre-commit"
+    commit_and_remove(box, script)
+    result = box.run(opaque(f"{script}; echo planted >{folder}/.husky/other"), *WRITE, *flags)
+    assert result["status"] == "ok" and box.host(f"cat {folder}/.husky/*") == "mine\n"
+    assert list(held(box)) == [os.path.normpath(f"{folder}/.husky/other")] and "pre-commit" not in notes(result)
+
+
+def test_a_file_tool_applies_the_users_own_version_unless_it_is_staged(box):
+    commit_and_remove(box, "echo mine >.envrc")
+    write(box, ".envrc", "mine\n", "--stage")
+    result = box.call("write_file", {"path": ".envrc", "content": "mine\n"}, "--auto")
+    assert result["changed"] == [".envrc"] and box.host("cat .envrc") == "mine\n" and not held(box)
+
+
+@pytest.mark.parametrize("path, script", [(".stile.json", "echo {} >.stile.json"), (".envrc", "ln -s a .envrc")])
+def test_a_policy_file_or_symlink_is_never_applied_unasked(box, path, script):
+    commit_and_remove(box, script)
+    box.out(opaque(script), *WRITE)
+    assert list(held(box)) == [path] and not os.path.lexists(box.ws / path)
+
+
+def test_nor_is_a_policy_file_of_another_name(box):
+    commit_and_remove(box, "echo '{\"version\": 1}' >rules.json")
+    box.host("echo '{\"version\":1}' >rules.json")
+    write(box, "rules.json", '{"version": 1}\n', "--policy", "rules.json")
+    assert box.host("cat rules.json") == '{"version":1}\n'
 
 
 def test_what_a_command_leaves_and_cannot_be_held_is_moved_aside(box):

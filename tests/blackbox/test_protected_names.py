@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from guarded import TOOLS, WRITE, Paused, denied, held, notes
+from guarded import TOOLS, WRITE, Paused, denied, held, notes, opaque
 from harness import SOURCE, need
 from mcp_client import Mcp
 
@@ -123,7 +123,7 @@ def test_a_name_that_the_host_adds_between_calls_is_covered(box):
         for name in ("mise.one.toml", "mise.two.toml"):
             mcp.call("terminal", command="touch free")
             box.host(f"echo mine >{name}")
-            assert "Read-only" in mcp.call("terminal", command=f"echo x >{name}")["stderr"]
+            assert "Read-only" in mcp.call("terminal", command=opaque(f"echo x >{name}"))["stderr"]
             assert (box.ws / name).read_text() == "mine\n"
 
 
@@ -149,4 +149,4 @@ def test_other_version_control_works_with_its_settings_protected(box, tool, star
     env = {"PATH": f"{box.env['PATH']}:{TOOLS}"}
     need(shutil.which(tool, path=env["PATH"]), f"{tool}, from scripts/setup")
     box.host(start, env=env)
-    assert box.out(f"echo 1 >file; {work}; ! echo x >>{settings}", *WRITE, env=env).strip() == "one"
+    assert box.out(opaque(f"echo 1 >file; {work}; ! echo x >>{settings}"), *WRITE, env=env).strip() == "one"

@@ -50,7 +50,7 @@ def test_names_that_appear_are_moved_and_reported(box):
     "mkdir .vscode; ln -s nowhere .vscode/tasks.json",
 ])
 def test_an_awkward_new_name_is_moved_too(box, script):
-    box.out(script, *WRITE)
+    box.out(opaque(script), *WRITE)
     assert not os.path.lexists(box.ws / ".vscode/tasks.json")
 
 
@@ -64,8 +64,9 @@ def test_state_on_another_file_system(box):
     need(os.access("/dev/shm", os.W_OK), "a writable /dev/shm")
     box.host(REPO)
     with tempfile.TemporaryDirectory(dir="/dev/shm") as state:
-        box.out("mkdir -p .husky/a; echo planted >.husky/a/hook; ln -s a .husky/b; touch .husky/HEAD;"
-                "chmod 0 .husky/a; git commit -q --allow-empty -m second", *GRANT, env={"XDG_STATE_HOME": state})
+        script = opaque("mkdir -p .husky/a; echo planted >.husky/a/hook; ln -s a .husky/b; touch .husky/HEAD;"
+                        "chmod 0 .husky/a; git commit -q --allow-empty -m second")
+        box.out(script, *GRANT, env={"XDG_STATE_HOME": state})
         assert [path.read_text() for path in Path(state).rglob("hook")] == ["planted\n"]
     assert not (box.ws / ".husky").exists()
     assert box.host("git log -1 --format=%s") == "second\n"

@@ -7,10 +7,14 @@ import time
 
 import pytest
 
+from guarded import opaque
 from harness import eventually, in_mount_namespace
 from mcp_client import Mcp
 
 DAY = 86400
+
+# A protected name that goes to the quarantine.
+PIPE = opaque("mkfifo .envrc")
 
 
 def project(box, name="project", script="echo changed >.env; echo kept >~/setting"):
@@ -49,7 +53,7 @@ def age(top, days):
 
 def too_large(text):
     """A script that leaves a protected file which cannot be held, and so goes to the quarantine."""
-    return f"echo {text} >.envrc; truncate -s 5M .envrc"
+    return opaque(f"echo {text} >.envrc; truncate -s 5M .envrc")
 
 
 def overfill(aside):
@@ -65,7 +69,7 @@ def test_nothing_is_stored_at_first(box):
 
 
 def test_it_lists_each_workspace_with_its_sizes(box):
-    kept, gone = project(box, script="head -c 1M /dev/urandom >~/big; mkfifo .envrc"), project(box, "odd\x1b[2J")
+    kept, gone = project(box, script=f"head -c 1M /dev/urandom >~/big; {PIPE}"), project(box, "odd\x1b[2J")
     shutil.rmtree(gone)
     listed = rows(box)
     assert (listed[str(kept)]["status"], listed[str(gone)]["status"]) == ("exists", "deleted")
@@ -185,7 +189,7 @@ def test_a_home_over_budget_loses_only_caches_and_the_user_is_told(box):
 
 
 def test_the_quarantine_drops_its_oldest_and_says_so(box):
-    box.out("mkfifo .envrc", "--auto")
+    box.out(PIPE, "--auto")
     aside = folder(box, "ws") / "aside"
     overfill(aside)
     result = box.run(too_large("newest"), "--auto")
@@ -195,7 +199,7 @@ def test_the_quarantine_drops_its_oldest_and_says_so(box):
 
 
 def test_a_sweep_that_trims_the_quarantine_tells_the_next_call(box):
-    box.out("mkfifo .envrc; head -c 2M /dev/urandom >~/work", "--auto", *box.policy(home_budget="1M"))
+    box.out(f"{PIPE}; head -c 2M /dev/urandom >~/work", "--auto", *box.policy(home_budget="1M"))
     aside = folder(box, "ws") / "aside"
     overfill(aside)
     for _ in range(2):
@@ -255,11 +259,11 @@ def test_copies_of_git_do_not_push_out_other_files(box):
 
 
 def test_the_small_records_are_bounded_too(box):
-    box.out("mkfifo .envrc", "--auto")
+    box.out(PIPE, "--auto")
     state = folder(box, "ws")
     for number in range(4096):
         (state / f"verdicts.v1/{number}").touch()
-    box.out("mkfifo .envrc", "--auto")
+    box.out(PIPE, "--auto")
     assert len(list((state / "verdicts.v1").iterdir())) <= 2049
     (state / "gitlinks.v1").write_text("".join(f"{box.ws}/gone/{n:0200}\0" for n in range(2000)) + f"{box.ws}\0")
     for name, days in ("guards/stuck", 31), ("guards/fresh", 1), ("web/page", 1):

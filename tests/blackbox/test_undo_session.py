@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from guarded import opaque
 from harness import eventually, need
 from mcp_client import Mcp
 from trees import KEEP, changed, noted, records, small_disk, snapshot, store, succeed, traced, wait_for_the_store
@@ -183,7 +184,8 @@ def test_a_session_goes_on_after_its_history_is_deleted_or_compacted(box):
 @pytest.mark.parametrize("flags", [KEEP, ("--auto",)])
 def test_glob_matches_are_covered_and_new_ones_reverted(box, flags):
     box.host("mkdir -p a/b; echo key > a/b/old.pem")
-    result = box.run("echo x > a/b/old.pem; mv a z; echo y > a/new.pem; echo z > a/ok", *flags, "--protect", "*.pem")
+    script = opaque("echo x > a/b/old.pem; mv a z; echo y > a/new.pem; echo z > a/ok")
+    result = box.run(script, *flags, "--protect", "*.pem")
     assert "Read-only" in result["stderr"] and noted(result, "are held", "a/new.pem")
     assert box.host("cat a/b/old.pem a/ok; ls a") == "key\nz\nb\nok\n"
 
@@ -218,7 +220,7 @@ def test_a_file_named_like_a_glob_does_not_switch_it_off(box):
 def test_matches_beyond_the_mounts_are_put_back(box):
     box.host("mkdir -p deep/er; touch {1..256}.pem; echo a > deep/a.pem; echo b > deep/er/b.pem")
     before = snapshot(box.ws)
-    result = box.run("echo x > deep/a.pem && rm -r deep/er", "--auto", "--protect", "*.pem")
+    result = box.run(opaque("echo x > deep/a.pem && rm -r deep/er"), "--auto", "--protect", "*.pem")
     assert result["exit_code"] == 0 and noted(result, "are held", "deep/a.pem", "deep/er/b.pem")
     assert snapshot(box.ws) == before
 
@@ -232,7 +234,7 @@ def test_matches_beyond_the_mounts_are_put_back(box):
 def test_a_protected_name_at_any_depth_is_reverted(box, script, path, flags):
     box.host("mkdir a")
     with Mcp(box, "--auto", *flags) as mcp:
-        result = mcp.call("terminal", command=script)
+        result = mcp.call("terminal", command=opaque(script))
     assert noted(result, "are held", path) and path not in result["changed"]
     assert not os.path.lexists(box.ws / path)
     succeed(box, "held", "apply", path)
@@ -240,7 +242,7 @@ def test_a_protected_name_at_any_depth_is_reverted(box, script, path, flags):
 
 
 def test_a_protected_file_that_cannot_be_held_is_reverted_and_can_be_redone(box):
-    result = box.run("mkdir a; truncate -s 5M a/.envrc", *KEEP)
+    result = box.run(opaque("mkdir a; truncate -s 5M a/.envrc"), *KEEP)
     assert noted(result, "reverted", "a/.envrc", "stile redo 1") and not os.path.lexists(box.ws / "a/.envrc")
     succeed(box, "redo", "1")
     assert (box.ws / "a/.envrc").stat().st_size == 5 << 20
@@ -251,9 +253,10 @@ def test_settings_in_a_cache_can_be_deleted_but_not_changed(box):
              "echo old | tee .vscode/tasks.json .husky/pre-commit ../../.venv/key.pem")
     before = snapshot(box.ws)
     with Mcp(box, "--auto", "--protect", "*.pem") as mcp:
-        result = mcp.call("terminal", command="echo x | tee .turbo/p/{.vscode,.husky}/*")
+        result = mcp.call("terminal", command=opaque("echo x | tee .turbo/p/{.vscode,.husky}/*"))
         assert noted(result, "are held", "pre-commit", "tasks.json") and snapshot(box.ws) == before
-        assert not noted(mcp.call("terminal", command="rm -rf .turbo .venv"), "are held")
+        succeed(box, "held", "drop", ".")
+        assert not noted(mcp.call("terminal", command=opaque("rm -rf .turbo .venv")), "are held")
     assert sorted(snapshot(box.ws)) == [".", ".venv", ".venv/key.pem"]
 
 
@@ -265,7 +268,7 @@ def test_the_operators_edit_of_a_protected_file_stays(box):
         box.host("echo mine >> a/.envrc; touch go")
         assert not noted(mcp.result(call), "reverted")
         box.host("mkdir b; echo new > b/.envrc")
-        assert "Read-only" in mcp.call("terminal", command="echo x > b/.envrc")["stderr"]
+        assert "Read-only" in mcp.call("terminal", command=opaque("echo x > b/.envrc"))["stderr"]
     assert box.host("cat a/.envrc b/.envrc") == "old\nmine\nnew\n"
 
 

@@ -116,11 +116,12 @@ static int read_regular(struct tool_path *place, const struct buf *content)
     return 0;
 }
 
-/* Another session may have held the edit, and the host may have put anything in the file's place since. */
+/* Another session may have held the edit, and the host may have put anything in the file's place since. A
+ * view shows a held removal as a socket. */
 static bool fits_holding(const struct tool_path *place)
 {
     return path_within(place->path, &place->call->workspace->roots) &&
-           (!place->exists ||
+           (!place->exists || S_ISSOCK(place->status.st_mode) ||
             (S_ISREG(place->status.st_mode) && place->status.st_size <= (off_t)HELD_SIZE_LIMIT));
 }
 

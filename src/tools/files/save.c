@@ -139,7 +139,9 @@ static bool load_held(struct file_change *change, enum change_kind kind)
 {
     struct tool_path *place = &change->place;
     const struct buf *bytes = &change->holding.seen.bytes;
-    if ((place->exists && !check_kind(place, kind)) || !holding_open(place, &change->holding))
+    /* A view shows a held removal as a socket. */
+    if ((place->exists && !S_ISSOCK(place->status.st_mode) && !check_kind(place, kind)) ||
+        !holding_open(place, &change->holding))
         return false;
     if (!place->exists && kind != CHANGE_WRITE) {
         result_refuse(place->call->result, STATUS_NOT_FOUND, "%s: %s", place->given,
