@@ -87,7 +87,7 @@ def test_a_call_that_may_not_write_holds_nothing(box):
 def test_the_limits_refuse_and_drop_nothing(box):
     with Mcp(box, "--auto") as mcp:
         assert "cannot be held" in mcp.call("write_file", path=".envrc", content="x" * (4 << 20) + "x")["reason"]
-        results = [mcp.call("write_file", path=f"{number}/.envrc", content="\n" + "x" * (3 << 20)) for number in range(22)]
+        results = [mcp.call("write_file", path=f"{number}/.envrc", content="x" * (3 << 20)) for number in range(22)]
     assert [result["status"] for result in results] == ["ok"] * 21 + ["denied"] and "no room" in results[-1]["reason"]
     assert "Dropped 21" in succeed(box, "held", "drop", ".")
 
@@ -138,12 +138,13 @@ def test_root_holds_for_the_owner_and_shows_no_more_than_the_owner_can_read(box)
 
 def test_the_listing_is_plain_and_safe_to_show(box):
     box.host("echo old >.exrc")
-    box.out(opaque(r"""printf 'a\033[2K\rb\342\200\256\n' >.envrc; printf 'x\0y' >.gdbinit; ln -s $'else\033where' .mcp.json
-        mkdir .husky; echo true >.husky/$'new\nline'; chmod +x .husky/*"""), *WRITE)
+    box.out(opaque(r"""printf 'a\033[2K\rb\342\200\256\n' >.envrc; printf 'x\0y' >.gdbinit
+        ln -s $'else\033where' .mcp.json; mkdir .husky; echo true >.husky/$'new\nline'; chmod +x .husky/*"""), *WRITE)
     box.call("delete_file", {"path": ".exrc"}, "--auto")
     listing = succeed(box, "held")
-    for words in (".envrc: new file", r"+a\x1b[2K\rb\u{202e}", ".gdbinit: new file\nBinary content", ".exrc: deleted file",
-                  "-old", r".mcp.json: new symlink to else\x1bwhere", r".husky/new\nline: new executable file"):
+    for words in (".envrc: new file", r"+a\x1b[2K\rb\u{202e}", ".gdbinit: new file\nBinary content",
+                  ".exrc: deleted file", "-old", r".mcp.json: new symlink to else\x1bwhere",
+                  r".husky/new\nline: new executable file"):
         assert words in listing
     assert listing.replace("\n", "").isprintable()
     succeed(box, "held", "apply", ".")
@@ -301,7 +302,11 @@ def test_ask_mode_asks_on_the_terminal(box, answer):
 @pytest.mark.parametrize("version", [LEGACY, MODERN])
 def test_ask_mode_asks_a_client_only_about_what_is_new(box, version):
     write(box, ".exrc", "earlier\n")
-    with Mcp(box, "--ask", version=version, answer=lambda text: NO if "+unwanted" in text and "---" in text else YES) as mcp:
+
+    def answer(text):
+        return NO if "+unwanted" in text and "---" in text else YES
+
+    with Mcp(box, "--ask", version=version, answer=answer) as mcp:
         result = mcp.call("write_file", path=".envrc", content="wanted\n")
         assert "+++ b/.envrc" in mcp.questions[1] and "earlier" not in mcp.questions[1]
         assert result["changed"] == [".envrc"] and NOTE not in result["text"] and "applied" in result["text"]
