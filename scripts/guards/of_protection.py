@@ -4,7 +4,7 @@ from guard import GUARD, Guard, drop, never
 GUARDS = [
     Guard("protected-paths", "protection::existing_names_cannot_be_changed",
           [(GUARD, "view_add(view, VIEW_PROTECT, entry->path, NULL);", ";"),
-           (GUARD, "!is_cover(entry) || holds(entry)", "true")],
+           (GUARD, "if (!lapsed)", "if (true)")],
           "files.protected files.policy git.metadata git.rename workspace.protected"),
     Guard("pinned-parents", "protection::existing_names_cannot_be_changed",
           [(GUARD, "view_add(view, VIEW_PIN, folder, NULL);", ";")]),
