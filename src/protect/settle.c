@@ -93,7 +93,10 @@ int protection_settle(const struct workspace *workspace, const struct cleanup *c
         if (git_looks_bare(root))
             clear(&quarantine, cleanup, head, false, "would make git take its folder for a repository");
     }
-    journal_close(journal, !quarantine.unsafe);
+    if (git && !quarantine.unsafe)
+journal_finish(journal);
+else
+journal_close(journal, !quarantine.unsafe);
     planted_offer(&quarantine);
     quarantine_close(&quarantine);
     if (quarantine.error.code)

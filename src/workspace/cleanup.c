@@ -1,4 +1,4 @@
-/* The file is a row of NUL-terminated records: the version, or a letter for the kind of clean-up followed by
+/* The file is a row of NUL-terminated records: the version, DONE, or a letter for the kind of clean-up followed by
  * a path. */
 #include "workspace/cleanup.h"
 
@@ -20,6 +20,7 @@
 
 #define STEP "record the call in the state folder"
 #define VERSION "#stile guard 1"
+#define DONE "#done"
 #define FOLDER_SUFFIX ".git"
 #define OPEN_TRIES 16
 
@@ -41,7 +42,11 @@ bool cleanup_decode(const char *bytes, size_t length, struct cleanup *cleanup)
         const char *record = bytes + at;
         if (text_equal(record, VERSION))
             continue;
-        if (at == 0 || record[0] < 'a' || record[0] >= 'a' + CLEANUP_COUNT)
+        if (at && text_equal(record, DONE)) {
+cleanup_free(cleanup);
+continue;
+}
+if (at == 0 || record[0] < 'a' || record[0] >= 'a' + CLEANUP_COUNT)
             return false;
         strv_add(&cleanup->of[record[0] - 'a'], record + 1);
     }
@@ -116,6 +121,12 @@ int journal_append(struct journal *journal, const struct cleanup *cleanup, struc
         return 0;
     error_from(error, r, STEP, "cannot write %s", journal->path);
     return error_remedy(error, "Free some space there");
+}
+
+void journal_finish(struct journal *journal)
+{
+    if (journal->path && fd_write_all(journal->fd, DONE, sizeof DONE) < 0)
+        journal_close(journal, true);
 }
 
 bool journal_inherit(struct journal *journal, const char *folder, const char *name, struct cleanup *cleanup)

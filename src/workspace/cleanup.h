@@ -60,6 +60,8 @@ struct journal {
 /* Makes an empty journal, unless it is open already. */
 MUST_CHECK int journal_open(struct journal *journal, const struct workspace *workspace, struct error *error);
 MUST_CHECK int journal_append(struct journal *journal, const struct cleanup *cleanup, struct error *error);
+/* Says that all in it has been done. That is quicker than removing it, which journal_close does later. */
+void journal_finish(struct journal *journal);
 /* Takes over the journal of this name if its owner is dead. */
 bool journal_inherit(struct journal *journal, const char *folder, const char *name, struct cleanup *cleanup);
 /* Where a workspace's journals are; to be freed. */
