@@ -112,9 +112,9 @@ int protection_open(const struct protection_request *request, struct view *view,
     }
     apply_entries(made, request->removed_trees, view);
     /* Making the file takes longer than filling it. A failure here is met again when the call begins. */
-if (request->write && request->kept && request->runs_command)
-(void)!journal_open(&made->journal, request->workspace, &(struct error){0});
-if (request->write && !request->indexed)
+    if (request->write && request->kept && request->runs_command)
+        (void)!journal_open(&made->journal, request->workspace, &(struct error){0});
+    if (request->write && !request->indexed)
         strv_add_all(&made->cleanup.of[CLEANUP_SURVEY], &request->workspace->writable);
     *protection = made;
     return 0;

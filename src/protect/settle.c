@@ -94,9 +94,9 @@ int protection_settle(const struct workspace *workspace, const struct cleanup *c
             clear(&quarantine, cleanup, head, false, "would make git take its folder for a repository");
     }
     if (git && !quarantine.unsafe)
-journal_finish(journal);
-else
-journal_close(journal, !quarantine.unsafe);
+        journal_finish(journal);
+    else
+        journal_close(journal, !quarantine.unsafe);
     planted_offer(&quarantine);
     quarantine_close(&quarantine);
     if (quarantine.error.code)

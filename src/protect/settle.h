@@ -10,8 +10,8 @@ struct git_step {
     void *context;
 };
 
-/* Without `git`, the call's stile was killed. Carries out the clean-up, and closes or finishes the journal. It can be
- * repeated from any point at which it was killed.
+/* Without `git`, the call's stile was killed. Carries out the clean-up, and closes or finishes the journal.
+ * It can be repeated from any point at which it was killed.
  */
 MUST_CHECK int protection_settle(const struct workspace *workspace, const struct cleanup *cleanup,
                                  struct journal *journal, const struct git_step *git, struct strv *notes,

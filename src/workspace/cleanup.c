@@ -1,5 +1,5 @@
-/* The file is a row of NUL-terminated records: the version, DONE, or a letter for the kind of clean-up followed by
- * a path. */
+/* The file is a row of NUL-terminated records: the version, DONE, or a letter for the kind of clean-up
+ * followed by a path. */
 #include "workspace/cleanup.h"
 
 #include <errno.h>
@@ -43,10 +43,10 @@ bool cleanup_decode(const char *bytes, size_t length, struct cleanup *cleanup)
         if (text_equal(record, VERSION))
             continue;
         if (at && text_equal(record, DONE)) {
-cleanup_free(cleanup);
-continue;
-}
-if (at == 0 || record[0] < 'a' || record[0] >= 'a' + CLEANUP_COUNT)
+            cleanup_free(cleanup);
+            continue;
+        }
+        if (at == 0 || record[0] < 'a' || record[0] >= 'a' + CLEANUP_COUNT)
             return false;
         strv_add(&cleanup->of[record[0] - 'a'], record + 1);
     }
