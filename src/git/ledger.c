@@ -22,8 +22,9 @@
 
 /* If two things share their digits, both count as a call's. */
 #define DIGITS 16
-/* Fewer lines are added without a look at whether the ledger has them. */
+/* So few lines are looked for only at the end of the ledger, where a sync that is tried again left them. */
 #define FEW_EVENTS 16
+#define TAIL_SIZE (4 * KIB)
 #define LOOSE_BRANCH_LIMIT 4096
 
 char *git_event_staged(const char *path, unsigned mode, const char *object)
@@ -56,6 +57,13 @@ bool git_ledger_exists(const struct workspace *workspace, const char *common)
     return path && access(path, F_OK) == 0;
 }
 
+static void split(const struct buf *text, struct strv *events)
+{
+    /* A crash can leave zeros in the place of an addition. */
+    for (size_t at = 0; at < text->length; at += strlen(text->data + at) + 1)
+        strv_split(events, text->data + at, '\n');
+}
+
 int git_ledger_read(const struct workspace *workspace, const char *common, struct strv *events)
 {
     AUTO_BUF struct buf text = {0};
@@ -63,20 +71,28 @@ int git_ledger_read(const struct workspace *workspace, const char *common, struc
     int r = path ? file_read(AT_FDCWD, path, 2 * GIT_LEDGER_BUDGET, &text) : -ENOTDIR;
     if (r < 0)
         return r == -ENOENT ? 0 : r;
-    /* A crash can leave zeros in the place of an addition. */
-    for (size_t at = 0; at < text.length; at += strlen(text.data + at) + 1)
-        strv_split(events, text.data + at, '\n');
+    split(&text, events);
     return text.length >= GIT_LEDGER_BUDGET;
 }
 
 static int open_ledger(const char *path)
 {
-    int fd = fd_open(AT_FDCWD, path, O_WRONLY | O_APPEND, 0, 0);
+    int fd = fd_open(AT_FDCWD, path, O_RDWR | O_APPEND, 0, 0);
     if (fd != -ENOENT)
         return fd;
     AUTO_FREE char *folder = path_parent(path);
     int r = folder_make(AT_FDCWD, folder, S_IRWXU);
-    return r < 0 ? r : fd_open(AT_FDCWD, path, O_WRONLY | O_APPEND | O_CREAT, 0600, 0);
+    return r < 0 ? r : fd_open(AT_FDCWD, path, O_RDWR | O_APPEND | O_CREAT, 0600, 0);
+}
+
+static int read_whole_lines(int fd, off_t from, struct strv *events)
+{
+    AUTO_BUF struct buf text = {0};
+    int r = lseek(fd, from, SEEK_SET) < 0 ? -errno : fd_read_all(fd, 2 * GIT_LEDGER_BUDGET, &text);
+    if (text.length)
+        buf_consume(&text, strcspn(text.data, "\n"));
+    split(&text, events);
+    return r;
 }
 
 int git_ledger_add(const struct workspace *workspace, const char *common, const struct strv *events)
@@ -89,7 +105,8 @@ int git_ledger_add(const struct workspace *workspace, const char *common, const 
     off_t size = fd < 0 ? 0 : lseek(fd, 0, SEEK_END);
     if (fd < 0 || size < 0 || (size_t)size >= GIT_LEDGER_BUDGET)
         return fd < 0 ? fd : size < 0 ? -errno : 0;
-    int r = events->count > FEW_EVENTS ? git_ledger_read(workspace, common, &earlier) : 0;
+    bool all = events->count > FEW_EVENTS || (size_t)size < TAIL_SIZE;
+    int r = read_whole_lines(fd, all ? 0 : size - (off_t)TAIL_SIZE, &earlier);
     for (size_t i = 0; i < earlier.count; i++)
         table_put(&known, earlier.items[i], earlier.items[i]);
     for (size_t i = 0; i < events->count && (size_t)size + text.length < GIT_LEDGER_BUDGET; i++) {

@@ -97,6 +97,13 @@ def test_nothing_lands_unless_it_is_recorded(box, ask):
     assert box.host("git show HEAD:d/f") == "main\n" and not ask("main")
 
 
+def test_a_sync_that_is_tried_again_adds_nothing(box, ask):
+    with Paused(box, "echo new >d/f; git commit -qam new; git config core.pager odd; sleep 0.5", "", *GRANT) as call:
+        call.resume()
+    lines = next((box.state / "ledgers.v1").iterdir()).read_text().split()
+    assert len(lines) == len(set(lines)) > 4
+
+
 def test_a_full_ledger_vouches_for_nothing_newer(box, ask):
     box.out("git commit -q --allow-empty -m call", *GRANT)
     with next((box.state / "ledgers.v1").iterdir()).open("a") as ledger:
