@@ -29,7 +29,7 @@ static void add_staged(void *context, const struct git_entry *before, const stru
         return;
     if (after)
         sodium_bin2hex(object, sizeof object, after->object, staging->hash_size);
-    const char *path = after ? after->path : before->path;
+    const char *path = after ? after->path : before ? before->path : "";
     /* In a split index, an entry that replaces another has no path. */
     strv_add_owned(staging->events, path[0] ? git_event_staged(path, after ? after->mode : 0, object)
                                             : git_event_object(object));
