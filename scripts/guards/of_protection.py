@@ -27,7 +27,7 @@ GUARDS = [
           [("git/session.c", "if (result == GIT_WAITING)", "if (false)")]),
     Guard("git-index-marks", "git_whole::a_mark_that_would_hide_the_users_edits_does_not_land",
           [("git/sync_index.c", "if (sparse < 0 ||", "if (true ||")]),
-    Guard("vouch-staged", "git_vouch::what_a_call_brought_never_vouches[debian-other path]",
+    Guard("vouch-staged", "git_vouch::what_a_call_brought_never_vouches[debian-stage fetched]",
           [("git/provenance.c", "find_line(&inquiry, staged, find_line(&inquiry, written, NEVER))",
             "find_line(&inquiry, written, NEVER)")]),
     Guard("vouch-objects", "git_vouch::what_a_call_brought_never_vouches[debian-stash]",

@@ -130,3 +130,13 @@ def test_a_new_worktree_gets_no_marks(box, git):
                     "grep -rli sparse ../.git/config ../.git/worktrees || true") == "H\nsecret-4\n"
     box.out("git worktree remove new", *HIDE)
     assert box.host("git worktree list | wc -l; ls .git/worktrees 2>/dev/null || true") == "1\n"
+
+
+def test_a_held_new_file_stays_in_the_index(box, git):
+    box.host(HISTORY + "git switch -q --detach; echo new >.envrc; git add .envrc; git commit -qm envrc; "
+             "git tag fetched; git switch -q main")
+    assert "held" in notes(box.run("git merge -q fetched", *GRANT, "--mediate"))
+    box.out("set -e; echo two >a; git stash -q; git stash pop -q; git add -A; git commit -qam two", *GRANT)
+    assert box.host("git show --name-only --format=; git show HEAD:.envrc; git status -s") == "a\nnew\n D .envrc\n"
+    box.host("git restore .envrc")
+    assert box.out("git ls-files -t .envrc; git config core.sparseCheckout || true", *GRANT) == "H .envrc\n"

@@ -161,3 +161,14 @@ def test_a_replaced_version_is_remembered_within_a_bound(box, ask):
     box.host(f"sleep 0.05; cd {folder}; touch $(seq 1023)")
     assert ask("newer", verb="remember") and not ask("new")
     assert len(list(folder.iterdir())) == 1024
+
+
+def test_git_moves_a_protected_file_among_the_users_versions(box):
+    box.host(HISTORY.replace("d/f", ".envrc").replace("mkdir d; ", "") + "echo unsaved >.envrc")
+    for script, expected in [("git stash -q", "main"), ("git switch -q other", "other"),
+                             ("git switch -q main", "main"), ("git stash pop -q", "unsaved"),
+                             ("git checkout -q .envrc", "main"), ("rm .envrc", "main"),
+                             ("git checkout -q o/pr .envrc", "main")]:
+        result = box.run(script, *GRANT)
+        assert (result["status"], result["exit_code"]) == ("ok", 0), result
+        assert (script, box.host("cat .envrc 2>/dev/null || echo none")) == (script, f"{expected}\n"), result
