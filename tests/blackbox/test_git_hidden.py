@@ -13,7 +13,8 @@ git switch -qc other; echo secret-3 >'e [n]v'; echo secret-4 >keys/new; echo b >
 git switch -q main; echo c >c; git add c; git commit -qm second
 """
 HIDE = (*GRANT, "--hide", "e [n]v", "--hide", "keys")
-STATE = """git ls-files -stv; git for-each-ref; git rev-parse HEAD; git symbolic-ref -q HEAD || true; cat a; ls . .git/info
+STATE = """git ls-files -stv; git for-each-ref; git rev-parse HEAD; git symbolic-ref -q HEAD || true
+cat a; ls . .git/info
 cat .git/config .git/info/*; git fsck --no-dangling 2>&1"""
 SECRETS = "cat 'e [n]v' keys/*"
 # Each with whether the hidden files lag afterwards.
@@ -62,7 +63,8 @@ def test_it_lasts_from_call_to_call_and_ends_with_the_hiding(box, git):
     for script in ("git switch -q bare", "git add -A", "git switch -q main", "echo two >a; git commit -qam two"):
         box.out(script, *HIDE)
     assert box.host("git show --name-only --format=; git status -s") == "a\n"
-    marks = "git ls-files -t | cut -c1 | sort -u; git config core.sparseCheckout; ls .git/info; grep stile .git/info/*; true"
+    marks = ("git ls-files -t | cut -c1 | sort -u; git config core.sparseCheckout; ls .git/info; "
+             "grep stile .git/info/*; true")
     assert box.out(opaque(marks), *GRANT) == "H\nexclude\n"
     assert box.out(opaque(marks), *HIDE).startswith("H\nS\ntrue\n")
 
@@ -80,7 +82,8 @@ def test_the_host_works_meanwhile(box):
         box.host("for _ in $(seq 500); do git ls-files -t | grep -q ^S && exit 1; "
                  f"grep -qs env {box.state}/*/git.v1/*/mine/index && break; sleep 0.01; done")
         assert call.resume() == (0, "", "")
-    assert box.host("git status -s; git show HEAD:env HEAD:a; git ls-files -t | cut -c1 | sort -u") == "secret\ntwo\nH\n"
+    assert box.host("git status -s; git show HEAD:env HEAD:a; git ls-files -t | cut -c1 | sort -u") == \
+        "secret\ntwo\nH\n"
 
 
 @pytest.mark.parametrize("setup", ["git sparse-checkout set keys", "git sparse-checkout set --no-cone '/*' '!/docs'",
@@ -103,7 +106,8 @@ def test_a_calls_own_marks_still_do_not_land(box):
 @pytest.mark.parametrize("setup, script, why", [
     ("", "git sparse-checkout set --no-cone '/*' '!/none'", "can only be changed outside stile"),
     ("", "git config core.sparseCheckout false", "can only be changed outside stile"),
-    ("", "git update-index --no-skip-worktree e*; git add --sparse e*; git commit -qm x", "staged it as the empty file"),
+    ("", "git update-index --no-skip-worktree e*; git add --sparse e*; git commit -qm x",
+     "staged it as the empty file"),
     ("git update-index --split-index", "git commit -qam x", "split or sparse index"),
     ("git sparse-checkout set --sparse-index keys", "git commit -qam x", "split or sparse index"),
 ])

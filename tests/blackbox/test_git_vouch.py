@@ -71,7 +71,8 @@ def test_calls_that_move_among_the_users_versions_leave_them_the_users(box, ask)
     ("git merge -q o/pr", "git commit -q --amend -m mine"),
     (f"{HOLD}; echo new >d/f; git stash -q; {RELEASE}",
      "git stash pop -q; git commit -qam mine; git reflog expire --expire=now --all; git gc -q --prune=now"),
-    (QUIETLY.format("--cacheinfo 100644,$(git rev-parse HEAD:a),d/f"), "git cherry-pick -x quiet; git branch -qD quiet"),
+    (QUIETLY.format("--cacheinfo 100644,$(git rev-parse HEAD:a),d/f"),
+     "git cherry-pick -x quiet; git branch -qD quiet"),
 ], ids=["commit", "stage", "stage fetched", "other path", "branch", "merge", "stash", "plumbing"])
 def test_what_a_call_brought_never_vouches(box, ask, call, then):
     box.out(call, *GRANT)
@@ -167,8 +168,8 @@ def test_git_moves_a_protected_file_among_the_users_versions(box):
     box.host(HISTORY.replace("d/f", ".envrc").replace("mkdir d; ", "") + "echo unsaved >.envrc")
     for script, expected in [("git stash -q", "main"), ("git switch -q other", "other"),
                              ("git switch -q main", "main"), ("git stash pop -q", "unsaved"),
-                             ("git checkout -q .envrc", "main"), ("rm .envrc", "main"),
-                             ("git checkout -q o/pr .envrc", "main")]:
+                             ("git checkout -q .envrc", "main"), ("git checkout -q o/pr .envrc", "main"),
+                             ("rm .envrc", "main")]:
         result = box.run(script, *GRANT)
-        assert (result["status"], result["exit_code"]) == ("ok", 0), result
+        assert (result["status"], result["exit_code"]) == ("ok", 0), (script, result["stderr"], result["notes"])
         assert (script, box.host("cat .envrc 2>/dev/null || echo none")) == (script, f"{expected}\n"), result
