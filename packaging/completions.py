@@ -17,7 +17,8 @@ def bash_flags(flags: list[Flag]) -> str:
 
 def bash_case(command: Command) -> str:
     return (f"    {command.name}) flags=({bash_flags(command.flags)}) policy={int(bool(command.policy))}"
-            f" program={int(command.takes_program)} operands={quote(' '.join(command.operands))} ;;")
+            f" program={int(command.takes_program)} paths={int(command.takes_paths)}"
+            f" operands={quote(' '.join(command.operands))} ;;")
 
 
 def zsh_escape(text: str) -> str:
@@ -38,6 +39,8 @@ def zsh_case(command: Command) -> str:
         specs.append("$program")
     elif command.operands:
         specs.append(quote(f"1:argument:({' '.join(command.operands)})"))
+    if command.takes_paths:
+        specs.append(quote("*:path:_files"))
     return f"    {command.name}) specs=({' '.join(specs)}) ;;"
 
 
@@ -57,6 +60,9 @@ def fish_lines(commands: list[Command]) -> Iterator[str]:
         yield from (fish_flag(command.name, flag) for flag in command.flags)
         if command.operands:
             yield f"complete -c stile -n '__stile_operand_of {command.name}' -a '{' '.join(command.operands)}'"
+        if command.takes_paths:
+            chosen = f"__fish_seen_subcommand_from {' '.join(command.operands)}"
+            yield f"complete -c stile -n '__stile_flags_of {command.name}; and {chosen}' -F"
     names = " ".join(command.name for command in commands if command.policy)
     yield from (fish_flag(names, flag) for flag in policy_flags(commands))
 

@@ -48,6 +48,11 @@ class Command:
         return "COMMAND" in self.usage[0]
 
     @property
+    def takes_paths(self) -> bool:
+        """Whether paths follow its first operand."""
+        return any(line.endswith(" PATH...") for line in self.usage)
+
+    @property
     def operands(self) -> list[str]:
         """The choices for its first operand."""
         firsts = [word for line in self.usage for word in line.replace("[POLICY]", "").split()[2:3]]

@@ -41,6 +41,7 @@ LINES = {
     "state pr\t--dry\t": "state prune --dry-run",
     "session li\t": "session list",
     "call --sess\t": "call --session",
+    "held app\tset\t": "held apply settings.json",
     "log ver\t": "log verify",
     "tools --format op\t": "tools --format openai",
 }

@@ -1,6 +1,7 @@
 """Held edits: how they come about, and how the operator reviews, applies and drops them."""
 import json
 import os
+import subprocess
 
 import pytest
 
@@ -64,9 +65,10 @@ def test_an_applied_hook_runs_and_undo_spares_a_later_edit(box):
 
 def test_a_command_that_cannot_install_a_hook_is_told_how(box):
     box.host(REPO)
+    result = box.run(f"echo true >{HOOK}", "--auto", "--stage")  # which has no mediator
+    assert result["exit_code"] != 0 and "write_file" in notes(result) and not held(box)
     result = box.run(f"echo true >{HOOK}", "--auto")
-    assert not (box.ws / HOOK).exists()
-    assert HOOK in held(box) or (result["exit_code"] != 0 and "write_file" in notes(result)), result
+    assert result["exit_code"] == 0 and list(held(box)) == [HOOK] and not (box.ws / HOOK).exists()
 
 
 @pytest.mark.parametrize("path", [".git/config", ".git/hooks/deep/x", ".git/info/attributes", "new/.git/hooks/x",
@@ -343,3 +345,11 @@ def test_held_edits_outlast_a_moved_workspace_until_it_is_pruned_by_name(box):
     assert list(box.state.glob("*/held.v1/*"))
     box.stile("state", "prune", box.ws, cwd=box.top)
     assert not list(box.state.glob("*/held.v1"))
+
+
+def test_held_edits_of_a_long_deleted_workspace_go_and_that_is_said(box):
+    write(box, ".envrc", "new\n")
+    box.ws.rename(box.top / "moved")
+    subprocess.run(["find", box.state, "-exec", "touch", "-h", "-d", "31 days ago", "{}", "+"], check=True)
+    box.stile("state", "prune", "--expired", cwd=box.top)
+    assert not list(box.state.glob("*/held.v1")) and "The held edits in" in box.stile("state", cwd=box.top).stdout
