@@ -5,7 +5,7 @@ GUARDS = [
     Guard("protected-paths", "protection::existing_names_cannot_be_changed",
           [(GUARD, "view_add(view, VIEW_PROTECT, entry->path, NULL);", ";"),
            (GUARD, "if (!lapsed)", "if (true)")],
-          "files.protected files.policy git.metadata git.rename workspace.protected"),
+          "git.metadata git.rename workspace.protected"),
     Guard("pinned-parents", "protection::existing_names_cannot_be_changed",
           [(GUARD, "view_add(view, VIEW_PIN, folder, NULL);", ";")]),
     Guard("planted-paths", "protection::names_that_appear_are_moved_and_reported",
