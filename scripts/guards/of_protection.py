@@ -4,8 +4,8 @@ from guard import GUARD, Guard, drop, never
 GUARDS = [
     Guard("protected-paths", "protection::existing_names_cannot_be_changed",
           [(GUARD, "view_add(view, VIEW_PROTECT, entry->path, NULL);", ";"),
-           (GUARD, "if (!lapsed)", "if (true)")],
-          "git.metadata git.rename workspace.protected"),
+           (GUARD, "if (!lapsed)", "if (true)"), (GUARD, "if (mediated &&", "if (false &&")],
+          "files.protected files.policy git.metadata git.rename workspace.protected"),
     Guard("pinned-parents", "protection::existing_names_cannot_be_changed",
           [(GUARD, "view_add(view, VIEW_PIN, folder, NULL);", ";")]),
     Guard("planted-paths", "protection::names_that_appear_are_moved_and_reported",
