@@ -59,6 +59,18 @@ static int await_no_writer(const char *path)
     return 0;
 }
 
+/* In HOME a command can rename the folders above a root, and a cover would then miss its file. */
+static bool is_root_in_place(const struct workspace *workspace, const char *path,
+                             const struct sandbox *sandbox)
+{
+    struct identity shown, host;
+    const char *root = path_within(path, &workspace->roots);
+    AUTO_CLOSE int fd =
+        root ? fd_open(sandbox_root(sandbox), root, O_PATH, 0, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS) : -1;
+    return !root || (fd >= 0 && identity_read(fd, "", &shown) == 0 &&
+                     identity_read(AT_FDCWD, root, &host) == 0 && identity_same(&shown, &host));
+}
+
 static int cover_again(const struct protect_plan *plan, struct protect_entry *entry,
                        const struct sandbox *sandbox, bool could_write)
 {
@@ -88,7 +100,9 @@ int covers_renew(const struct protect_plan *plan, struct protect_entry *entry, s
     bool could_write = plan->write && !mediated;
     if (could_write)
         sandbox_freeze(sandbox, true);
-    int r = cover_again(plan, entry, sandbox, could_write);
+    int r = is_root_in_place(plan->workspace, entry->path, sandbox)
+                ? cover_again(plan, entry, sandbox, could_write)
+                : -ESTALE;
     if (r == 0 && could_write)
         sandbox_freeze(sandbox, false);
     AUTO_FREE char *shown = text_visible(entry->path);

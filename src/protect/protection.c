@@ -190,7 +190,8 @@ void protection_ask(struct protection *protection, const struct view *view, bool
     for (const struct protect_entry *entry = plan->entries; entry < plan->entries + plan->entry_count;
          entry++)
         release->may_be_covered |= is_cover(entry) && entry->identity.type == S_IFREG;
-    if (mediated && write_places_find(view, &plan->workspace->roots, &protection->places))
+    if (mediated &&
+        write_places_find(view, &plan->workspace->roots, &plan->workspace->writable, &protection->places))
         release->direct = &protection->places.direct;
 }
 

@@ -29,6 +29,7 @@ fd = os.open(".", os.O_TMPFILE | os.O_RDWR, 0o640); os.write(fd, b"x"); top = os
 os.link(f"/proc/self/fd/{fd}", "named", dst_dir_fd=top, follow_symlinks=True); os.truncate("named", 5)
 print(os.get_inheritable(fd), os.get_blocking(fd)); socket.socket(socket.AF_UNIX).bind("socket")'""",
 ]
+DEEP = "d/" * 70
 # Each tries to put the word "planted" where a tool of the host's would run it.
 PLANTING = [
     "mkdir -p a/b; echo planted >a/b/.envrc",
@@ -38,6 +39,8 @@ PLANTING = [
     "mkdir x; echo planted >x/tasks.json; mv x .vscode",
     "mkdir x; echo planted >x/tasks.json; ln -s x .vscode",
     "mkdir -p node_modules/x; echo planted >node_modules/x/.envrc; mv node_modules/x x",
+    "mkdir x; echo planted >x/tasks.json; ln -s x .envrc; perl -e 'rename q(.envrc), q(.vscode)'",
+    f"mkdir -p node_modules/x/{DEEP}; echo planted >node_modules/x/{DEEP}.envrc; mv node_modules/x x",
     "ln -s .envrc alias; echo planted >alias",
     "ln old/.envrc alias; echo planted >alias",
     "echo planted >>old/.envrc",
@@ -47,7 +50,8 @@ PLANTING = [
     "echo planted >old/.git/hooks/pre-commit",
     "echo '[core] pager = planted' >>old/.git/config",
 ]
-PROTECTED_CONTENT = "grep -rsh planted .envrc a/b/.envrc .vscode/ x/.envrc old/.envrc .husky .git/hooks old/.git/ || true"
+PROTECTED_CONTENT = f"""grep -rsh planted .envrc a/b/.envrc .vscode/ x/.envrc x/{DEEP}.envrc old/.envrc .husky .git/hooks \
+    old/.git/ || true"""
 
 
 @pytest.mark.parametrize("place", ["ws", "home/project"])
@@ -237,3 +241,52 @@ def test_a_file_that_the_user_made_too_is_not_the_jobs_to_remove(box):
         box.host("echo same >.envrc")
         assert "held" in call.resume()[2]
     assert box.host("cat .envrc") == "same\n"
+
+
+@pytest.mark.parametrize("above", ["code", ".dotfiles"])
+def test_a_root_that_is_moved_with_its_folder_gives_no_protected_name(box, above):
+    project = box.home / above / "project"
+    project.mkdir(parents=True)
+    box.run(opaque(f"mv -T ~/{above} ~/moved; echo planted >.envrc"), *MEDIATE, cwd=project)
+    assert box.host("ls -A", cwd=project) == ""
+
+
+def test_a_root_that_another_call_moved_gives_no_protected_name(box):
+    project = box.home / ".dotfiles/project"
+    project.mkdir(parents=True)
+    attempts = "echo planted >.envrc || true; echo planted >~/.dotfiles/project/x; mv ~/.dotfiles/project/x .envrc"
+    with Paused(box, "", f"({attempts}) || true", *MEDIATE, cwd=project) as call:
+        box.out(opaque("mv ~/.dotfiles ~/moved; mkdir -p ~/.dotfiles/project"), "--auto", cwd=project)
+        call.resume()
+    assert not (project / ".envrc").exists()
+
+
+def test_a_call_that_moved_its_root_is_ended_when_a_cover_lapses(box):
+    project = box.home / ".dotfiles/project"
+    project.mkdir(parents=True)
+    box.host("echo mine >.envrc", cwd=project)
+    move = "mv ~/.dotfiles ~/moved; mkdir -p ~/.dotfiles/project; touch ~/.dotfiles/project/.envrc"
+    with Paused(box, f"{move}; (sleep 2; echo planted >.envrc; kill $$) & true", "", "--auto", cwd=project) as call:
+        box.host("echo saved >new; mv new .envrc", cwd=project)
+        call.wait()
+    assert (project / ".envrc").read_text() == "saved\n"
+
+
+@pytest.mark.parametrize("script", ["mv ~/code ~/moved", "rmdir ~/code/project", "mv shown moved", "rm note",
+                                    "touch x; mv x note"])
+def test_a_mount_point_stays_as_it_does_without_it(box, script):
+    project = box.home / "code/project"
+    (project / "shown").mkdir(parents=True)
+    os.mkfifo(project / "pipe")
+    (project / "note").write_text("mine")
+    flags = "--read", project / "shown", "--read", project / "note"
+    seen = [box.run(opaque(script), *mode, *flags, cwd=project) for mode in (("--auto",), MEDIATE)]
+    assert [result["exit_code"] for result in seen] == [1, 1], seen
+
+
+def test_a_pipe_in_a_read_only_part_of_a_root_is_not_written(box):
+    box.host("mkdir out node_modules")
+    with Paused(box, "", "echo planted >node_modules/pipe", *MEDIATE, "--writable", "out") as call:
+        os.mkfifo(box.ws / "node_modules/pipe")
+        with open(os.open(box.ws / "node_modules/pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+            assert (call.resume()[0], pipe.read()) == (1, b"")

@@ -1,4 +1,4 @@
-/* A path is turned into text without symlinks, and that text is opened from the view's root, following none.
+/* A path is turned into text without symlinks, and that text is opened from its served place, following none.
  * So whatever the command renames or passes meanwhile, the rules judge the place that is written, and it is
  * in the view. */
 #include "sandbox/mediator/request.h"
@@ -50,6 +50,7 @@ static int follow_open_file(const struct search *search, int dir, const char *na
         return LET_PASS;
     search->operand->unnamed = fd_take(&file);
     search->operand->path = xstrdup(target);
+    search->operand->place = served_place_find(search->request->places, target);
     return -EALREADY;
 }
 
@@ -79,8 +80,17 @@ static char *name_start(const struct operand *operand)
 static int open_parent(const struct request *request, struct operand *operand)
 {
     AUTO_FREE char *folder = path_parent(operand->path);
-    operand->name = xstrdup(path_name(operand->path));
-    operand->parent = open_folder(request, folder);
+    const struct served_place *place = served_place_find(request->places, operand->path);
+    const char *inner = place ? path_beneath(folder, place->path) : NULL;
+    /* Any other mount in a holder is read-only, or a root that was moved. */
+    if (place)
+        operand->parent =
+            fd_open(place->fd, inner && inner[0] ? inner : ".", O_PATH | O_DIRECTORY, 0,
+                    RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | (place->is_root ? 0 : RESOLVE_NO_XDEV));
+    operand->place = operand->parent < 0 ? NULL : place;
+    operand->name = xstrdup(operand->place && !inner ? "." : path_name(operand->path));
+    if (!place || operand->parent == -EXDEV)
+        operand->parent = open_folder(request, folder);
     return operand->parent < 0 ? operand->parent : 0;
 }
 

@@ -28,6 +28,7 @@ struct mediator {
     struct mediator_settings settings;
     int listener, stop;
     struct rights rights;
+    struct served_place *places;
     pthread_t thread;
     sem_t started;
     int start_code;
@@ -76,6 +77,7 @@ static int handle(struct mediator *mediator, const struct seccomp_notif *notific
     struct request request = {&mediator->settings, trapped_call_find(&notification->data),
                               (pid_t)notification->pid};
     request.rights = &mediator->rights;
+    request.places = mediator->places;
     request.umask = mediator->rights.umask;
     request.first.dir = request.second.dir = AT_FDCWD;
     request.opened = request.first.parent = request.first.unnamed = request.second.parent =
@@ -192,6 +194,7 @@ static void mediator_free(struct mediator *mediator)
     fd_close(&mediator->listener);
     fd_close(&mediator->stop);
     sem_destroy(&mediator->started);
+    served_places_close(mediator->places);
     free(mediator->waiting);
     free(mediator);
 }
@@ -203,6 +206,7 @@ int mediator_start(int listener, const struct mediator_settings *settings, struc
     struct mediator *made = xalloc(sizeof *made);
     *made = (struct mediator){*settings, listener, eventfd(0, EFD_CLOEXEC)};
     int code = made->stop < 0 ? errno : 0;
+    made->places = served_places_open(settings);
     sem_init(&made->started, 0, 0);
     /* The two sides take turns, so it is quicker on one processor. Older kernels do without. */
     ioctl(listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);

@@ -15,12 +15,13 @@
 /* Where writes go. Paths are the view's. */
 struct write_places {
     struct strv direct; /* the command writes there itself */
-    struct strv
-        served; /* the roots, and the writable folders that hold one, since Landlock's rights are inherited */
+    struct strv roots, writable;
+    struct strv holders; /* writable folders that hold a root, since Landlock's rights are inherited */
 };
 
 /* False if Landlock cannot keep the two apart. */
-bool write_places_find(const struct view *view, const struct strv *roots, struct write_places *places);
+bool write_places_find(const struct view *view, const struct strv *roots, const struct strv *writable,
+                       struct write_places *places);
 void write_places_free(struct write_places *places);
 
 enum write_verdict {

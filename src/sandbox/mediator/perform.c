@@ -89,9 +89,24 @@ static mode_t type_made(const struct request *request)
 static bool is_served(const struct request *request, const struct operand *operand)
 {
     const struct write_places *places = request->settings->places;
-    return operand->path &&
-           (operand->verdict != WRITE_PLAIN ||
-            (path_within(operand->path, &places->served) && !path_within(operand->path, &places->direct)));
+    return operand->path && (operand->verdict != WRITE_PLAIN ||
+                             (operand->place && !path_within(operand->path, &places->direct) &&
+                              (!operand->place->is_root || path_within(operand->path, &places->writable))));
+}
+
+/* The rules may not know what such a path leads to. */
+static bool is_elsewhere(const struct operand *operand)
+{
+    return operand->path && operand->verdict == WRITE_PLAIN && !operand->place;
+}
+
+/* The kernel keeps a mount point from being renamed or removed only by those in its namespace. */
+static bool is_mount_point(const struct operand *operand)
+{
+    struct statx status;
+    return operand->verdict == WRITE_PLAIN &&
+           statx(operand->parent, operand->name, AT_SYMLINK_NOFOLLOW, 0, &status) == 0 &&
+           status.stx_attributes & STATX_ATTR_MOUNT_ROOT;
 }
 
 static void judge(const struct request *request, struct operand *operand, mode_t type)
@@ -211,6 +226,18 @@ static bool has_protected(const struct request *request, const struct operand *f
     return false;
 }
 
+static bool list_whole(const struct operand *folder, struct listing *listing)
+{
+    struct identity identity;
+    if (listing_add(listing, folder->parent, folder->name, false) < 0)
+        return false;
+    /* A folder that lies too deep is among these. */
+    STRV_FOREACH (path, &listing->others)
+        if (identity_read(folder->parent, path, &identity) < 0 || identity.type == S_IFDIR)
+            return false;
+    return true;
+}
+
 /* Whether renaming a folder would make or remove a protected name beneath it. */
 static bool moves_protected(const struct request *request, const struct operand *from,
                             const struct operand *to)
@@ -220,8 +247,7 @@ static bool moves_protected(const struct request *request, const struct operand 
     if (type_of(from) != S_IFDIR || (!rules->may_hold_protected(rules->context, from->path) &&
                                      !rules->may_hold_protected(rules->context, to->path)))
         return false;
-    return listing_add(&listing, from->parent, from->name, false) < 0 ||
-           has_protected(request, from, to, &listing.files, S_IFREG) ||
+    return !list_whole(from, &listing) || has_protected(request, from, to, &listing.files, S_IFREG) ||
            has_protected(request, from, to, &listing.folders, S_IFDIR) ||
            has_protected(request, from, to, &listing.others, S_IFLNK);
 }
@@ -261,7 +287,7 @@ static int do_rename(const struct request *request, const char *old, const char 
 {
     const struct operand *from = &request->first, *to = &request->second;
     if (from->verdict != to->verdict)
-        return move_by_copy(request);
+        return is_mount_point(from) || is_mount_point(to) ? -EBUSY : move_by_copy(request);
     /* On this error `mv` copies the files one by one, and each is then judged. */
     if (from->verdict == WRITE_PLAIN &&
         (moves_protected(request, from, to) ||
@@ -269,7 +295,20 @@ static int do_rename(const struct request *request, const char *old, const char 
         request->settings->rules->refused(request->settings->rules->context, from->path);
         return -EXDEV;
     }
+    if (is_mount_point(from) || is_mount_point(to))
+        return request->flags & RENAME_NOREPLACE && type_of(to) ? -EEXIST : -EBUSY;
     return checked(renameat2(from->parent, old, to->parent, new, (unsigned)request->flags));
+}
+
+/* A folder in a root was pinned for what it held, so it may go once it is empty. */
+static int do_unlink(const struct request *request, const char *name)
+{
+    const struct operand *first = &request->first;
+    bool may_be_pinned = request->flags & AT_REMOVEDIR && first->place && first->place->is_root &&
+                         !text_equal(first->name, ".");
+    if (!may_be_pinned && is_mount_point(first) && (request->flags || type_of(first) != S_IFDIR))
+        return -EBUSY;
+    return checked(unlinkat(first->parent, name, request->flags));
 }
 
 static int act(struct request *request)
@@ -300,7 +339,7 @@ static int act(struct request *request)
     case TRAP_SYMLINK:
         return checked(symlinkat(request->target, first->parent, name));
     case TRAP_UNLINK:
-        return checked(unlinkat(first->parent, name, request->flags));
+        return do_unlink(request, name);
     default:
         return second ? do_rename(request, name, second) : LET_PASS;
     }
@@ -317,9 +356,15 @@ static int locate_and_judge(struct request *request)
         (request->has_second && (r = operand_locate(request, &request->second, false)) < 0))
         return r;
     judge(request, &request->first, type_made(request));
+    /* What a draft holds is not always what the view shows. */
+    if (request->first.verdict == WRITE_TO_DRAFT && (r = turn_to_draft(request, &request->first)) < 0)
+        return r;
     if (request->has_second)
         judge(request, &request->second, type_of(&request->first));
-    if (!is_served(request, &request->first) && !is_served(request, &request->second))
+    if (request->first.verdict == WRITE_REFUSED)
+        return -EROFS;
+    if ((!is_served(request, &request->first) && !is_served(request, &request->second)) ||
+        is_elsewhere(&request->first) || is_elsewhere(&request->second))
         return LET_PASS;
     /* Programs then use openat, as on an older kernel. */
     return request->resolve ? -ENOSYS : 0;
@@ -344,9 +389,7 @@ int request_perform(struct request *request)
     const struct write_rules *rules = request->settings->rules;
     bool renames = request->call->action == TRAP_RENAME;
     int r = rights_lower(request->rights, request->umask);
-    if (r == 0 && (r = locate_and_judge(request)) == 0 &&
-        (r = turn_to_draft(request, &request->first)) == 0 &&
-        (r = turn_to_draft(request, &request->second)) == 0)
+    if (r == 0 && (r = locate_and_judge(request)) == 0 && (r = turn_to_draft(request, &request->second)) == 0)
         r = act(request);
     bool moves_folder =
         r == 0 && renames && (type_of(&request->second) == S_IFDIR || request->flags & RENAME_EXCHANGE);

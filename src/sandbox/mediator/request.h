@@ -12,6 +12,19 @@
 #define LET_PASS (-4096)
 #define TRY_LATER (-4097)
 
+/* places.c. A root, or a folder that holds one. Each is opened once: in HOME, the folders above a root can be
+ * renamed, and a path then says nothing about what it leads to. The list ends with a NULL path. */
+struct served_place {
+    const char *path;
+    int fd;
+    bool is_root;
+};
+
+struct served_place *served_places_open(const struct mediator_settings *settings);
+/* The innermost that is or holds the path, or NULL. */
+const struct served_place *served_place_find(const struct served_place *places, const char *path);
+void served_places_close(struct served_place *places);
+
 /* A path that a call names. */
 struct operand {
     int dir; /* the command's descriptor, or AT_FDCWD */
@@ -21,7 +34,8 @@ struct operand {
     bool must_be_folder; /* it was written with a final slash */
     int parent;          /* the open folder that holds it, or its draft */
     char *name;
-    int unnamed; /* instead: a file without a name that the command has open */
+    const struct served_place *place; /* from which that was reached, if any */
+    int unnamed;                      /* instead: a file without a name that the command has open */
     enum write_verdict verdict;
 };
 
@@ -50,6 +64,7 @@ struct request {
     int64_t length;
     uint64_t resolve;
     struct rights *rights;
+    const struct served_place *places;
     int opened; /* the descriptor for the command, or -1 */
 };
 
