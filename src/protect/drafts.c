@@ -372,9 +372,14 @@ int drafts_finish(struct drafts *drafts, struct strv *notes, struct error *error
         settle(drafts, draft, true);
         if (draft->made_folder)
             remove_empty_folders(draft);
-        for (const struct drafted_file *file; (file = table_next(&draft->files, &position));)
+        for (struct drafted_file *file; (file = table_next(&draft->files, &position));) {
+            /* git removes a file before it moves HEAD, so a removal is offered again. */
+            int r = file->is_held && !file->offered.mode ? offer(drafts, file, &file->base) : 0;
+            if (r < 0)
+                fail(drafts, r, file->path);
             if (file->is_held)
                 strv_add(&held, file->path);
+        }
     }
     strv_sort(&held);
     held_note(&held, notes);

@@ -317,6 +317,9 @@ int protection_finish(struct protection *protection, bool killed, struct strv *n
     protection->killed = killed;
     folder_watch_stop(&protection->watch);
     strv_add_all(notes, &protection->notes);
+    /* Whether a removal is the user's own depends on the host's HEAD. */
+    if (protection->mediation && protection->leases.count)
+        git_session_flush(protection->git_session);
     int held = protection->mediation ? mediation_finish(protection->mediation, notes, error) : 0;
     if (held < 0)
         strv_add_owned(notes, error_message(error));

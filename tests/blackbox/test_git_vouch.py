@@ -167,6 +167,7 @@ def test_a_replaced_version_is_remembered_within_a_bound(box, ask):
 def test_git_moves_a_protected_file_among_the_users_versions(box):
     box.host(HISTORY.replace("d/f", ".envrc").replace("mkdir d; ", "") + "echo unsaved >.envrc")
     for script, expected in [("git stash -q", "main"), ("git switch -q other", "other"),
+                             ("git switch -q bare", "none"),
                              ("git switch -q main", "main"), ("git stash pop -q", "unsaved"),
                              ("git checkout -q .envrc", "main"), ("git checkout -q o/pr .envrc", "main"),
                              ("rm .envrc", "main")]:
