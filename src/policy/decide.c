@@ -296,6 +296,7 @@ void decide(const struct policy *policy, const struct request *request, struct d
     *decision = (struct decision){.class_name = class_name(call.text.class),
                                   .parsed = call.text.status == PARSE_OK,
                                   .runs_git = call.text.runs_git,
+                                  .hints = classification_hints(&call.text),
                                   .wanted = call.suggested | request->capabilities};
     decision->reason = make_visible(settle(&call, decision));
     decision->named_paths = call.text.paths;

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "policy/policy.h"
+#include "model/hints.h"
 
 /* All that a sandbox is built from. A zeroed profile grants nothing. */
 struct profile {
@@ -38,6 +39,9 @@ struct decision {
     enum verdict verdict;
     const char *class_name; /* "read_only", "mutating", "complex" or "dangerous" */
     bool parsed, runs_git;
+    struct script_hints hints;
+
+
     unsigned wanted;           /* what the call asked for */
     unsigned to_confirm;       /* under VERDICT_ASK: the part of the profile that needs the answer */
     struct profile profile;    /* what it gets, once allowed or confirmed */

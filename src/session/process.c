@@ -10,6 +10,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "workspace/environment.h"
 
@@ -143,10 +144,26 @@ static bool wants_mediator(const struct process *process, const struct release *
     const struct call *call = process->call;
     if (!process->instance->write || call->stage)
         return false;
-    return process->session->policy->mediate || process->background ||
+    AUTO_FREE char *husky =
+        call->decision.hints.installs_packages ? path_join(process->session->workspace.path, ".husky") : NULL;
+    return process->session->policy->mediate || process->background || call->decision.hints.runs_hook_manager ||
+           (husky && access(husky, F_OK) == 0) ||
            (exec_args->terminal == STDIN_FILENO && process->may_run_git) ||
            protection_is_met(process->instance->protection, call->decision.runs_git,
                              &call->decision.written_paths);
+}
+
+/* A protected file that one call wrote is another inode in the next, which git must first find unchanged. */
+static void refresh_index_first(const struct process *process, struct release *exec_args, struct strv *argv)
+{
+    strv_add(argv, "bash");
+    strv_add(argv, "-c");
+    strv_add(argv, "git update-index -q --unmerged --refresh </dev/null &>/dev/null; exec \"$@\"");
+    strv_add(argv, "bash");
+    for (char *const *word = exec_args->argv; *word; word++)
+        strv_add(argv, *word);
+    exec_args->program = executor_shell(process->session->executor);
+    exec_args->argv = argv->items;
 }
 
 static int release_protected(struct process *process, struct release *exec_args, struct error *error)
@@ -154,7 +171,12 @@ static int release_protected(struct process *process, struct release *exec_args,
     struct instance *instance = process->instance;
     struct undo_call *undo = process->call->undo;
     const struct policy *policy = process->session->policy;
-    protection_ask(instance->protection, &instance->view, wants_mediator(process, exec_args), exec_args);
+        AUTO_STRV struct strv argv = {0};
+    bool mediated = wants_mediator(process, exec_args);
+    if (mediated && process->call->decision.hints.trusts_git_index)
+        refresh_index_first(process, exec_args, &argv);
+    protection_ask(instance->protection, &instance->view, mediated, exec_args);
+
     int r = sandbox_release(instance->sandbox, exec_args, error);
     if (r < 0)
         return r;

@@ -4,6 +4,7 @@
 
 #include "base/strv.h"
 #include "shell/syntax.h"
+#include "model/hints.h"
 
 /* A script has the highest class of its parts. */
 enum shell_class {
@@ -62,6 +63,7 @@ void classify_script(const struct surroundings *surroundings, const char *script
 void classify_argv(const struct surroundings *surroundings, char *const *argv, struct classification *result);
 /* Whether a command in it is a known client of another host, such as curl or `pip install`. */
 bool classification_goes_online(const struct classification *script);
+struct script_hints classification_hints(const struct classification *script);
 void classification_free(struct classification *result);
 #define AUTO_CLASSIFICATION AUTO(classification_free)
 

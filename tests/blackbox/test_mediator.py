@@ -105,7 +105,9 @@ def test_a_32_bit_program_is_mediated(box):
     ("sed -i s/mine/edited/ .vscode/settings.json", "edited\n"),
     ("echo more >>.vscode/settings.json", "mine\nmore\n"),
     ("rm .vscode/settings.json; echo anew >.vscode/settings.json", "anew\n"),
-    ("rm .vscode/settings.json", "none\n"),
+        ("rm .vscode/settings.json", "none\n"),
+    ("for n in 1 2 3; do rm .vscode/settings.json; echo $n >.vscode/settings.json; done", "3\n"),
+
 ])
 def test_calls_see_a_held_edit_and_the_host_does_not(box, script, inside):
     box.host("mkdir .vscode; echo mine >.vscode/settings.json")
@@ -222,8 +224,43 @@ def test_only_calls_that_last_or_meet_a_protected_file_get_it(box):
     box.host(REPO)
     assert [mediated(script) for script in ("touch b", opaque("touch b"), "git add b", "touch .envrc")] == \
         [False, False, False, True]
-    box.host("echo mine >.envrc")
+        box.host("echo mine >.envrc")
     assert [mediated(script) for script in ("touch b", "git status", "git add b")] == [False, False, True]
+    assert [mediated(script) for script in ("npm install --help", "pre-commit install --help")] == [False, True]
+    box.host("mkdir .husky")
+    assert [mediated(script) for script in ("npm install --help", "npm test --help")] == [True, False]
+
+
+def test_a_protected_file_is_replaced_many_times_in_one_call(box):
+    box.host("echo 0 >.envrc")
+    script = "for n in 1 2 3; do sed -i s/$/$n/ .envrc; cat .envrc; done; rm .envrc; echo 4 >.envrc; cat .envrc"
+    assert box.out(script, *MEDIATE) == "01\n012\n0123\n4\n"
+    assert box.host("cat .envrc") == "0\n"
+
+
+BRANCHES = """git init -q; echo a >a; echo main >.envrc; git add .; git commit -qm main
+git switch -qc bare; git rm -q .envrc; git commit -qm bare
+git switch -qc third main; echo third >.envrc; git commit -qam third
+git switch -qc other main; echo other >.envrc; echo b >a; git commit -qam other
+git switch -q main; echo c >a; git commit -qam clash"""
+
+
+@pytest.mark.parametrize("calls", [
+    ["git switch -q other; git switch -q third; echo d >a; git commit -qam d; git switch -q main; git switch -q third"],
+    ["git switch -q bare; git switch -q other; git switch -q bare"],
+    ["git merge -q other", "git merge --abort"],
+    ["git cherry-pick other", "git cherry-pick --abort"],
+    ["git switch -q third; echo e >new; git add new; git rebase -q --autostash main"],
+])
+def test_git_leaves_protected_files_as_it_does_unconfined(box, calls):
+    box.host(BRANCHES + "; cp -a . ../twin; git -C ../twin status")
+    twin = box.top / "twin"
+    for call in calls:
+        result = box.run(call, "--auto")
+        assert str(result["exit_code"]) == box.host(f"({call}) >/dev/null 2>&1 && echo -n 0 || echo -n $?", cwd=twin), result
+    state = "git status -sb; git ls-files -s; git log --format='%s %T'; cat a; cat .envrc || true"
+    assert box.host(state) == box.host(state, cwd=twin)
+
 
 
 @pytest.mark.heavy

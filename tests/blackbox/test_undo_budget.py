@@ -3,6 +3,7 @@ import os
 
 import pytest
 
+from guarded import opaque
 from harness import eventually
 from mcp_client import Mcp
 from trees import KEEP, STAGE, changed, noted, packs, records, snapshot, store, stored_bytes, succeed
@@ -77,7 +78,7 @@ def test_a_folder_that_outgrows_the_budget_in_a_session_is_left_out_until_it_fit
 def test_a_protected_name_in_a_folder_left_out_for_its_size_is_put_back(box):
     box.host("echo data > .gitignore")
     fill(box, "data", 1500)
-    assert noted(box.run("echo x > data/.envrc", *KEEP, *budget(box)), "reverted", "data/.envrc")
+    assert noted(box.run(opaque("echo x > data/.envrc"), *KEEP, *budget(box)), "reverted", "data/.envrc")
 
 
 def test_moving_most_of_the_budget_needs_no_room(box):

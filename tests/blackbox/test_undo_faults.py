@@ -6,6 +6,7 @@ import signal
 
 import pytest
 
+from guarded import opaque
 from harness import eventually, need
 from trees import KEEP, STAGE, noted, reboot, records, small_disk, snapshot, store, succeed
 
@@ -142,7 +143,8 @@ def test_no_room_for_the_journal_changes_nothing(box):
 def test_a_protected_name_is_disarmed_even_on_a_full_disk(box):
     box.run("mkdir d", *KEEP)
     with small_disk(box, store(box)) as disk:
-        run = box.start("run", *KEEP, "-c", "echo x > d/.envrc; until [ -e go ]; do sleep 0.01; done", **disk.options)
+        script = opaque("echo x > d/.envrc; until [ -e go ]; do sleep 0.01; done")
+        run = box.start("run", *KEEP, "-c", script, **disk.options)
         eventually((box.ws / "d/.envrc").exists)
         disk.fill()
         (box.ws / "go").touch()

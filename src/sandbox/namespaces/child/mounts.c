@@ -384,6 +384,22 @@ int child_mount_part(struct child *child)
     return 0;
 }
 
+/* Nothing can be mounted on a cover whose own file was removed or replaced, so that cover has to go. */
+static int remove_dead_cover(struct child *child)
+{
+    struct stat status;
+    AUTO_CLOSE int target = open_target(child);
+    if (target < 0 || fstat(target, &status) < 0)
+        return target < 0 ? target : -errno;
+    if (status.st_nlink > 0)
+        return 0;
+    const char *name = path_name(child->mount.path);
+    AUTO_CLOSE int parent = open_parent((struct mount_target){AT_FDCWD, child->mount.path}, name);
+    if (parent < 0 || fchdir(parent) < 0)
+        return parent < 0 ? parent : -errno;
+    return checked(umount2(name, MNT_DETACH | UMOUNT_NOFOLLOW));
+}
+
 int child_mount_in_sandbox(struct child *child)
 {
     int r = child_receive(child, MESSAGE_MOUNTS, NULL, &(size_t){0});
@@ -399,6 +415,8 @@ int child_mount_in_sandbox(struct child *child)
         return tree;
     if (setns(child->template, CLONE_NEWNS) < 0)
         return -errno;
+    if (from_host && (r = remove_dead_cover(child)) < 0)
+        return r;
     return from_host ? attach(child, fd_take(&tree)) : bind(child, open_target(child));
 }
 

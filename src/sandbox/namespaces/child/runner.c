@@ -144,7 +144,8 @@ static int trap_writes(void)
     int fd =
         (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
                      SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, &program);
-    return fd < 0 ? -errno : fd;
+    /* An outer filter may answer for the kernel, with a success that brings no listener. */
+    return fd < 0 ? -errno : fd == 0 ? -EBUSY : fd;
 }
 
 static int hand_over_writes(struct child *child)

@@ -1,0 +1,10 @@
+/* What a command's text suggests that it will do. It may be wrong, so nothing is granted for it. */
+#pragma once
+
+#include <stdbool.h>
+
+struct script_hints {
+    bool runs_hook_manager; /* such as `pre-commit install` */
+    bool installs_packages; /* such as `npm install`, which may run one */
+    bool trusts_git_index;  /* such as `git merge --abort`, which does not refresh the index first */
+};

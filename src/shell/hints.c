@@ -1,0 +1,34 @@
+/* What a script is likely to do to protected files. This only picks how it is run: it grants nothing. */
+#include "base/path.h"
+#include "shell/classify.h"
+#include "shell/names.h"
+
+static const char hook_managers[] = "husky lefthook pre-commit pre_commit prek simple-git-hooks";
+static const char package_managers[] = "npm pnpm yarn bun";
+/* These run a package's `prepare` script. So does yarn with no subcommand. */
+static const char preparing[] = "install i ci add update prepare";
+/* With these, git takes a file for changed if its inode is another, and does not look at its content. */
+static const char trusting[] = "--abort --skip --merge read-tree";
+
+static bool has_word(const struct invocation *command, size_t first_words, const char *names)
+{
+    for (size_t i = 0; i < first_words && i < command->count; i++)
+        if (names_have(names, path_name(command->words[i].text)))
+            return true;
+    return false;
+}
+
+struct script_hints classification_hints(const struct classification *script)
+{
+    struct script_hints hints = {0};
+    for (const struct invocation *command = script->invocations; command; command = command->next) {
+        if (command->harmless)
+            continue;
+        /* Three words are enough for `python -m pre_commit` and `npm run prepare`. */
+        hints.runs_hook_manager |= has_word(command, 3, hook_managers);
+        hints.installs_packages |=
+            has_word(command, 1, package_managers) && (command->count == 1 || has_word(command, 3, preparing));
+        hints.trusts_git_index |= has_word(command, 1, "git") && has_word(command, command->count, trusting);
+    }
+    return hints;
+}
