@@ -113,7 +113,7 @@ static void write_alternates(const char *common, struct buf *text)
 
 static void read_site(int real, const char *site, struct git_layout *layout)
 {
-    static const char *const fresh[] = {"objects", "lfs", "rr-cache", "modules", NULL};
+    static const char *const fresh[] = {"objects", "lfs", "modules", NULL};
     AUTO_DIR DIR *folder = folder_open(real, site[0] ? site : ".");
     for (const struct dirent *entry; folder && (entry = folder_next(folder));) {
         layout->has_hooks |= !site[0] && text_equal(entry->d_name, "hooks");

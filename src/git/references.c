@@ -123,6 +123,12 @@ bool git_setting_is_command(const char *name)
     return text_matches_any(name, command_settings);
 }
 
+static void set_hooks_path(struct git_references *references, const char *path)
+{
+    free(references->hooks_path);
+    references->hooks_path = xstrdup(path);
+}
+
 void git_references_add(struct git_references *references, const struct git_setting *setting,
                         const char *home)
 {
@@ -131,6 +137,8 @@ void git_references_add(struct git_references *references, const struct git_sett
         return;
     if (text_matches_any(name, hook_folder_settings)) {
         char *folder = git_expand_path(value, home);
+        if (folder && text_equal(name, "core.hookspath"))
+            set_hooks_path(references, folder);
         if (folder)
             strv_add_owned(&references->hook_folders, folder);
     } else if (git_setting_is_command(name)) {
@@ -156,6 +164,8 @@ void git_references_add(struct git_references *references, const struct git_sett
 void git_references_add_all(struct git_references *references, const struct git_references *more)
 {
     strv_add_all(&references->hook_folders, &more->hook_folders);
+    if (more->hooks_path)
+        set_hooks_path(references, more->hooks_path);
     strv_add_all(&references->programs, &more->programs);
     strv_add_all(&references->arguments, &more->arguments);
     strv_add_all(&references->urls, &more->urls);
@@ -207,4 +217,5 @@ void git_references_free(struct git_references *references)
                             &references->url_prefixes, &references->url_replacements};
     for (size_t i = 0; i < COUNT(lists); i++)
         strv_free(lists[i]);
+    free(TAKE(references->hooks_path));
 }

@@ -11,6 +11,7 @@
 /* Paths are as git would resolve them: a relative one starts at the top of a work tree. */
 struct git_references {
     struct strv hook_folders;
+    char *hooks_path;      /* the last core.hooksPath, or NULL */
     struct strv programs;  /* run by commands that git starts by itself; they need not exist */
     struct strv arguments; /* other words of those commands, which matter if they name a file */
     struct strv urls;      /* where a push may go */

@@ -46,16 +46,23 @@ size_t git_worktree_prefix(const char *path)
 
 bool git_folder_is_copied(const char *name)
 {
-    static const char *const copied[] = {"refs",      "logs",         "info",
-                                         "reftable",  "rebase-merge", "rebase-apply",
-                                         "sequencer", "worktrees",    "NOTES_MERGE_WORKTREE",
+    static const char *const copied[] = {"refs",
+                                         "logs",
+                                         "info",
+                                         "reftable",
+                                         "rebase-merge",
+                                         "rebase-apply",
+                                         "sequencer",
+                                         "worktrees",
+                                         "NOTES_MERGE_WORKTREE",
+                                         "rr-cache",
                                          NULL};
     return text_matches_any(name, copied);
 }
 
 static bool is_followed(const struct git_scan *scan, const char *path)
 {
-    static const char *const apart[] = {"objects", "lfs", "rr-cache", "modules", NULL};
+    static const char *const apart[] = {"objects", "lfs", "modules", NULL};
     size_t prefix = git_worktree_prefix(path);
     const char *inner = path + prefix + (prefix > 0);
     if (strchr(inner, '/') || git_folder_is_copied(inner))
@@ -172,7 +179,7 @@ static int list_folder(struct walk *walk, struct stamp *stamp, bool names_change
 static bool may_be_edited_in_place(struct walk *walk, const char *path, const struct stat *status)
 {
     if (!text_after(path, "refs/"))
-        return !text_after(path, "logs/refs/");
+        return !text_after(path, "logs/refs/") && !text_after(path, "rr-cache/");
     return status->st_size <= SMALL_FOLDER_SIZE && walk->small_folders++ < SMALL_FOLDERS;
 }
 

@@ -78,7 +78,8 @@ static const char *const preferences[] = {
     "diff.mnemonicprefix", "diff.renamelimit", "diff.renames", "fetch.prune", "gc.auto", "init.defaultbranch",
     "log.date", "log.decorate", "log.follow", "maintenance.auto", "merge.conflictstyle", "merge.ff", "merge.log",
     "merge.renamelimit", "pull.ff", "pull.rebase", "push.autosetupremote", "push.default", "push.followtags",
-    "rebase.autosquash", "rebase.autostash", "rebase.updaterefs", "rerere.enabled", "status.branch", "status.short",
+    "rebase.autosquash", "rebase.autostash", "rebase.updaterefs", "rerere.enabled", "rerere.autoupdate",
+    "merge.autostash", "status.branch", "status.short",
     "submodule.*.branch", "worktree.guessremote", "worktree.userelativepaths", NULL};
 /* clang-format on */
 
@@ -89,13 +90,18 @@ struct merge {
     struct git_table changes; /* by name; a change that was refused has a value */
 };
 
+bool git_setting_is_preference(const char *name)
+{
+    return text_matches_any(name, preferences);
+}
+
 static const struct harmless *find_harmless(const char *name)
 {
     for (size_t i = 0; i < COUNT(harmless); i++)
         if (fnmatch(harmless[i].name, name, 0) == 0)
             return &harmless[i];
     static const struct harmless preference = {0};
-    return text_matches_any(name, preferences) ? &preference : NULL;
+    return git_setting_is_preference(name) ? &preference : NULL;
 }
 
 static bool is_repository_at_root(const struct workspace *workspace, const char *path)
@@ -232,7 +238,9 @@ static void judge(struct merge *merge, struct git_settings_outcome *outcome)
     AUTO_STRV struct strv names = {0};
     git_table_compare(&merge->base_values, &merge->private_values, &names);
     STRV_FOREACH (name, &names) {
-
+        /* `git submodule deinit` removes it. It stays, since it ties the git folder to its work tree. */
+        if (text_equal(name, "core.worktree") && !git_table_find(&merge->private_values, name))
+            continue;
         if (!git_values_equal(git_table_get(&merge->private_values, name),
                               git_table_get(&merge->host_values, name)))
             git_table_add(&merge->changes, name, may_change(merge, name) ? NULL : xstrdup("refused"));

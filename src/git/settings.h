@@ -29,6 +29,9 @@ bool git_settings_merge(const struct git_settings_scope *scope, const struct buf
 void git_settings_outcome_free(struct git_settings_outcome *outcome);
 #define AUTO_GIT_SETTINGS AUTO(git_settings_outcome_free)
 
+/* Whether the setting is harmless with any value. */
+bool git_setting_is_preference(const char *name);
+
 /* How a repository stores things, as its config says. */
 struct git_format {
     size_t hash_size; /* 20, or 32 for SHA-256 */

@@ -27,7 +27,8 @@
 #define HOST_PATIENCE (250 * MILLISECOND)
 #define HOST_PAUSE (5 * MILLISECOND)
 
-static const char *const skeleton[] = {"refs", "refs/heads", "refs/tags", "info", "objects/pack", NULL};
+static const char *const skeleton[] = {"rr-cache", "refs",         "refs/heads", "refs/tags",
+                                       "info",     "objects/pack", NULL};
 
 static int open_folders(struct git_sync *sync)
 {
@@ -150,7 +151,6 @@ static int tidy(struct git_sync *sync)
         if (!text_equal(path, "hooks") && faccessat(sync->real, path, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
             unlinkat(sync->private, path, AT_REMOVEDIR);
     }
-    sync->spoilt |= tree_remove(sync->private, "rr-cache") < 0;
     table_free_values(&sync->memory->floors);
     return sync_clear_objects(sync);
 }

@@ -184,6 +184,32 @@ static void refuse_worktree(struct git_sync *sync, struct git_seen *seen, const 
                 tree);
 }
 
+/* The host's recorded resolutions come in, and a call's never go out: the host's git would write them to any
+ * file, protected or not. git crashes unless MERGE_RR and rr-cache fit, so they go back together. */
+static void keep_rerere_inside(struct git_sync *sync, struct git_seen *seen, struct location *location)
+{
+    bool is_list = text_equal(location->inner, "MERGE_RR");
+    /* The host's git would take whatever those files hold later for their resolution. */
+    if (is_list && seen->base.bytes.length && location->tree) {
+        struct git_change *removal = sync_add(sync, seen->path, GIT_NOTEPAD);
+        git_file_copy(&removal->base, &seen->base);
+        removal->site = TAKE(location->prefix);
+        removal->tree = TAKE(location->tree);
+    }
+    if (is_list && !seen->private.bytes.length)
+        return;
+    if (sync->moment == GIT_DURING) {
+        seen->fate = FATE_WAITS;
+        sync->waiting = true;
+        return;
+    }
+    sync->spoilt |= sync->moment != GIT_LAST;
+    if (seen->private.present && text_after(path_name(seen->path), "postimage"))
+        strv_add_once(&sync->news,
+                      "The conflict resolution that rerere recorded in the call was dropped. Only "
+                      "those recorded outside stile are replayed.");
+}
+
 static int consider(struct git_sync *sync, struct git_seen *seen)
 {
     enum git_kind kind = git_rule_find(seen->path)->kind;
@@ -206,6 +232,8 @@ static int consider(struct git_sync *sync, struct git_seen *seen)
         sync_drop(sync, seen, seen->path);
     else if (kind == GIT_INERT)
         seen->fate = rule->kind == GIT_INERT && sync->moment != GIT_LAST ? FATE_STAYS : FATE_FOLLOWS;
+    if (kind == GIT_INERT && (text_equal(location.inner, "MERGE_RR") || text_after(seen->path, "rr-cache/")))
+        keep_rerere_inside(sync, seen, &location);
     return kind == GIT_FOREIGN || kind == GIT_INERT ? 0 : add_change(sync, seen, &location, rule, kind);
 }
 

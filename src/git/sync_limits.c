@@ -113,7 +113,8 @@ static int check_adding(struct git_sync *sync, struct git_change *change)
         (text_equal(inner, "/gitdir") || (text_equal(inner, "/HEAD") && !change->private.present)))
         sync_refuse(change, "the call removed a worktree, " GIT_NEEDS_GRANT);
     int adds = change->kind == GIT_REF && !change->optional ? only_adds(sync, change) : 1;
-    if (adds == 0)
+    change->rewrites = adds == 0;
+    if (change->rewrites)
         sync_refuse(change, "the call %s %s, " GIT_NEEDS_GRANT,
                     change->private.present ? "rewound or rewrote" : "deleted", change->path);
     return adds < 0 ? adds : 0;

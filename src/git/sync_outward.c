@@ -13,6 +13,16 @@ static void conflict(struct git_change *change, const char *what)
     sync_refuse(change, "%s was also changed outside the call", what);
 }
 
+/* How many settings would be dropped even with git:write. */
+static size_t count_never_landing(const struct workspace *workspace, const struct git_change *change,
+                                  const struct git_file *host)
+{
+    AUTO_GIT_SETTINGS struct git_settings_outcome outcome = {0};
+    git_settings_merge(&(struct git_settings_scope){workspace}, &change->base.bytes, &change->private.bytes,
+                       &host->bytes, &outcome);
+    return outcome.dropped.count;
+}
+
 static int merge_config(struct git_sync *sync, struct git_change *change, const struct git_file *host)
 {
     const struct workspace *workspace = sync->quarantine->workspace;
@@ -34,7 +44,8 @@ static int merge_config(struct git_sync *sync, struct git_change *change, const 
         sync_drop(sync, seen, what);
         sync->dropped_setting = !scope.frozen;
     }
-    if (scope.frozen && outcome.dropped.count && sync->moment != GIT_DURING)
+    if (scope.frozen && sync->moment != GIT_DURING &&
+        outcome.dropped.count > count_never_landing(workspace, change, host))
         strv_add(&sync->news, "The call changed git's settings, " GIT_NEEDS_GRANT ".");
     change->skipped = !outcome.changed || seen->fate == FATE_WAITS;
     if (outcome.conflict)

@@ -161,29 +161,56 @@ static void fail(struct git_sync *sync, int code, const char *how_many, const ch
     error_remedy(&quarantine->error, "They are kept in %s", kept);
 }
 
+/* With the old value, the command fails if the user has moved the ref since. */
+static void write_replacement(const struct git_sync *sync, const struct git_change *change,
+                              const char *rescue, struct buf *command)
+{
+    const char *old = buf_text(&change->base.bytes);
+    buf_add_text(command, "git update-ref ");
+    text_add_quoted(command, change->path);
+    buf_format(command, " %s", rescue);
+    if (change->rewrites && git_object_name_length(old))
+        buf_format(command, " %.*s", (int)git_object_name_length(old), old);
+    if (!change->site)
+        return;
+    AUTO_FREE char *head = path_join(change->site, "HEAD");
+    if (sync_find(sync, head)) {
+        buf_add_text(command, " && git symbolic-ref HEAD ");
+        text_add_quoted(command, change->path);
+    }
+    buf_add_text(command, " && git reset -q");
+}
+
 static void name_rescue(struct git_sync *sync, const struct git_change *change, const char *rescue)
 {
-    const char *branch = text_after(change->path, "refs/heads/");
+    const char *branch = text_after(change->path, "refs/heads/"), *effect = "";
     AUTO_BUF struct buf command = {0};
-    if (change->site) {
+    if (text_equal(change->path, GIT_STASH)) {
+        buf_format(&command, "git stash store %s", rescue);
+    } else if (change->site && !change->rewrites) {
         /* The call's files are in the work tree already. Staged, they do not stand in the way of the merge.
          */
         buf_format(&command, "git diff --binary HEAD...%s | git apply --cached; git merge --autostash %s",
                    rescue, rescue);
-    } else if (branch) {
+    } else if (branch && !change->rewrites) {
         buf_add_text(&command, "git switch ");
         text_add_quoted(&command, branch);
         buf_format(&command, " && git merge %s", rescue);
-    } else if (text_equal(change->path, "refs/stash")) {
-        buf_format(&command, "git stash store %s", rescue);
-    } else {
-        buf_add_text(&command, "git update-ref ");
+    } else if (text_after(change->path, "refs/notes/") && !change->rewrites) {
+        buf_add_text(&command, "git notes --ref ");
         text_add_quoted(&command, change->path);
-        buf_format(&command, " %s", rescue);
+        buf_format(&command, " merge -s union %s", rescue);
+    } else {
+        write_replacement(sync, change, rescue, &command);
+        effect = change->site
+                     ? " That replaces your value, leaves the files as they are, and unstages all changes."
+                     : " That replaces your value.";
     }
-    quarantine_note(sync->quarantine, "In the call, %s became %.*s, which %s keeps. To bring it in: `%s`",
-                    change->path, (int)git_object_name_length(change->private.bytes.data),
-                    change->private.bytes.data, rescue, command.data);
+    bool is_elsewhere = change->site && change->site[0] && change->tree;
+    quarantine_note(
+        sync->quarantine, "In the call, %s became %.*s, which %s keeps. To bring it in%s%s: `%s`%s",
+        change->path, (int)git_object_name_length(change->private.bytes.data), change->private.bytes.data,
+        rescue, is_elsewhere ? ", run this in " : "", is_elsewhere ? change->tree : "", command.data, effect);
 }
 
 static void name_refs(struct git_sync *sync, bool failed)

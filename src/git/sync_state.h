@@ -52,6 +52,7 @@ struct git_change {
     /* The call packed this ref. Its git may yet remove the loose one, so packed-refs must keep it on both
      * sides. */
     bool packed;
+    bool rewrites; /* it is refused because it takes from the ref's history */
     bool locked, skipped;
 };
 

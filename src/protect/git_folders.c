@@ -1,9 +1,11 @@
 #include "protect/git_folders.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "git/private.h"
@@ -162,6 +164,39 @@ void git_leases_close(struct git_leases *leases)
         git_lease_close(leases->items[i]);
     free(leases->items);
     *leases = (struct git_leases){0};
+}
+
+/* The folder, to be freed, that holds a hook of this one and is not in the view. */
+static char *find_unseen_hook(const char *folder, const struct view *view)
+{
+    AUTO_DIR DIR *listed = folder_open(AT_FDCWD, folder);
+    for (const struct dirent *hook; listed && (hook = folder_next(listed));) {
+        if (strchr(hook->d_name, '.') || hook->d_type == DT_DIR)
+            continue;
+        AUTO_FREE char *path = path_join(folder, hook->d_name), *real = realpath(path, NULL);
+        const struct view_entry *entry = real ? view_find(view, real) : NULL;
+        if (real && access(real, X_OK) == 0 && !(entry && view_kind_shows_host(entry->kind)))
+            return path_parent(real);
+    }
+    return NULL;
+}
+
+void git_folders_name_unseen_hooks(const struct protect_plan *plan, const struct view *view,
+                                   struct strv *notes)
+{
+    STRV_FOREACH (folder, &plan->hook_folders) {
+        AUTO_FREE char *unseen = find_unseen_hook(folder, view);
+        if (!unseen)
+            continue;
+        AUTO_BUF struct buf quoted = {0};
+        text_add_quoted(&quoted, unseen);
+        AUTO_FREE char *shown = text_visible(quoted.data);
+        AUTO_FREE char *note =
+            xformat("git skips your hooks that are outside the sandbox's view; --read %s would "
+                    "let them run.",
+                    shown);
+        strv_add_once(notes, note);
+    }
 }
 
 void git_folders_explain(const struct protect_plan *plan, const struct view *view, struct strv *notes)

@@ -39,8 +39,12 @@ static void add_if_new(void *context, const char *folder, const struct dirent *e
 void new_trees_find(const struct cleanup *cleanup, int64_t since, struct strv *found)
 {
     bool git_write = cleanup->of[CLEANUP_GIT_WRITE].count;
-    struct survey survey = {git_write ? NEW_TREE_SEARCH_FOLDERS : 0, NEW_TREE_SEARCH_ENTRIES, since,
-                            add_if_new, &(struct tree_search){cleanup, since, found}};
+    bool may_add = cleanup->of[CLEANUP_SYNC].count || cleanup->of[CLEANUP_NEW_GIT].count;
+    struct survey survey = {git_write ? NEW_TREE_SEARCH_FOLDERS
+                            : may_add ? NEW_TREE_GLANCE_FOLDERS
+                                      : 0,
+                            NEW_TREE_SEARCH_ENTRIES, since, add_if_new,
+                            &(struct tree_search){cleanup, since, found}};
     STRV_FOREACH (top, &cleanup->of[CLEANUP_SURVEY])
         survey_run(&survey, top);
     strv_free(&survey.listed);

@@ -8,6 +8,8 @@
 /* How many unchanged folders are searched for new repositories after a call with git:write. */
 #define NEW_TREE_SEARCH_FOLDERS 2000
 #define NEW_TREE_SEARCH_ENTRIES 100000
+/* And after one that may only add to history. */
+#define NEW_TREE_GLANCE_FOLDERS 100
 
 /* For a call that no index of the tree follows: adds each ".git" that was made at `since` or later, in
  * nanoseconds. It follows the folders that changed, from the top of each writable place down. */

@@ -311,5 +311,7 @@ void protect_plan_free(struct protect_plan *plan)
     strv_free(&plan->name_prefixes);
     strv_free(&plan->not_bare);
     strv_free(&plan->hints);
+    strv_free(&plan->obstacles);
+    strv_free(&plan->hook_folders);
     *plan = (struct protect_plan){0};
 }

@@ -43,9 +43,11 @@ struct protect_plan {
     struct repository *repositories;
     size_t repository_count;
 
-    struct strv not_bare; /* writable roots that are not bare repositories, and must not become one */
-    struct strv hints;    /* what may explain a failed command */
-    struct error error;   /* the first failure; planning goes on, so that each step need not check */
+    struct strv not_bare;     /* writable roots that are not bare repositories, and must not become one */
+    struct strv hints;        /* what may explain a failed command */
+    struct strv obstacles;    /* the same, whatever its exit status */
+    struct strv hook_folders; /* the one that the host's git uses, for each repository */
+    struct error error;       /* the first failure; planning goes on, so that each step need not check */
     struct sighting sightings[SIGHTING_COUNT];
     size_t looks;
     struct endpoints endpoints;

@@ -35,6 +35,7 @@ struct protection {
     struct journal journal;
     int64_t held_generation;
     struct strv removable;
+    struct strv unseen_hooks; /* notes for a call that uses git */
     /* While the command runs. */
     struct sandbox *sandbox;
     struct write_places places;
@@ -111,6 +112,8 @@ int protection_open(const struct protection_request *request, struct view *view,
         return r;
     }
     apply_entries(made, request->removed_trees, view);
+    if (made->leases.count)
+        git_folders_name_unseen_hooks(&made->plan, view, &made->unseen_hooks);
     if (request->write && !request->indexed)
         strv_add_all(&made->cleanup.of[CLEANUP_SURVEY], &request->workspace->writable);
     *protection = made;
@@ -291,6 +294,7 @@ void protection_explain(const struct protection *protection, const struct view *
 {
     if (git_failed)
         strv_add_all(notes, &protection->plan.hints);
+    strv_add_all(notes, &protection->plan.obstacles);
     git_folders_explain(&protection->plan, view, notes);
 }
 
@@ -319,6 +323,8 @@ int protection_finish(struct protection *protection, bool killed, struct strv *n
         strv_add_owned(notes, error_message(error));
     int r = protection_settle(protection->plan.workspace, &protection->cleanup, &protection->journal,
                               &(struct git_step){end_git, protection}, notes, error);
+    if (protection->changed_git || protection->git == GIT_ACCESS_WRITE)
+        strv_add_all(notes, &protection->unseen_hooks);
     return r < 0 ? r : held;
 }
 
@@ -335,6 +341,7 @@ void protection_close(struct protection *protection)
     mediation_free(protection->mediation);
     write_places_free(&protection->places);
     strv_free(&protection->removable);
+    strv_free(&protection->unseen_hooks);
     strv_free(&protection->notes);
     git_leases_close(&protection->leases);
     journal_close(&protection->journal, !protection->begun);

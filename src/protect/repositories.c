@@ -132,6 +132,9 @@ static void protect_settings(struct finder *finder, const char *tree, const stru
     git_settings_follow(finder->plan, config, references);
     git_settings_follow(finder->plan, own, references);
     git_settings_cover(finder->plan, tree, references);
+    strv_add_owned(&finder->plan->hook_folders, references->hooks_path
+                                                    ? path_join(tree, references->hooks_path)
+                                                    : path_join(folders->common, "hooks"));
 }
 
 /* A bare repository is a git folder like any other: read-only, or a private copy under git:write. */

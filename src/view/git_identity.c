@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -10,25 +11,28 @@
 #include "base/path.h"
 #include "base/resolve.h"
 #include "base/text.h"
-#include "git/config.h"
+#include "git/settings.h"
 
 #define INCLUDE_DEPTH_MAX 3
 #define INCLUDES_MAX 32
-#define EXCLUDES_PATH "/etc/gitignore"
-#define EXCLUDES_LIMIT (256 * KIB)
+#define LIST_LIMIT (256 * KIB)
 
-static const char *const kept_settings[] = {"user.name",          "user.email",
-                                            "author.name",        "author.email",
-                                            "committer.name",     "committer.email",
-                                            "init.defaultbranch", "core.autocrlf",
-                                            "core.eol",           "filter.lfs.*",
-                                            "pull.rebase",        "pull.ff",
-                                            "safe.directory",     NULL};
+/* A detached git would be killed when its call ends. */
+#define OWN_SETTINGS "[gc]\n\tautoDetach = false\n[maintenance]\n\tautoDetach = false\n"
+
+static bool is_kept(const char *name)
+{
+    static const char *const more[] = {"filter.lfs.*", "safe.directory", NULL};
+    /* A sync reads these from the repository alone. */
+    static const char *const sparse[] = {"core.sparsecheckout*", "index.sparse", NULL};
+    return text_matches_any(name, more) ||
+           (git_setting_is_preference(name) && !text_matches_any(name, sparse));
+}
 
 struct gathering {
     const struct workspace *workspace;
     struct buf text;
-    char *excludes;
+    char *excludes, *attributes, *hooks;
     unsigned files;
     struct strv *sources; /* may be NULL */
 };
@@ -81,17 +85,62 @@ static void gather(struct gathering *gathering, const char *file, unsigned depth
         const struct git_setting *setting = &config.settings[i];
         if (git_setting_is_header(setting))
             continue;
-        if (text_matches_any(setting->name, kept_settings)) {
+        if (is_kept(setting->name)) {
             git_config_write(&gathering->text, setting, NULL);
         } else if (setting->value && text_equal(setting->name, "core.excludesfile")) {
             free(gathering->excludes);
             gathering->excludes = expand(gathering, file, setting->value);
+        } else if (setting->value && text_equal(setting->name, "core.attributesfile")) {
+            free(gathering->attributes);
+            gathering->attributes = expand(gathering, file, setting->value);
+        } else if (setting->value && text_equal(setting->name, "core.hookspath")) {
+            free(gathering->hooks);
+            gathering->hooks = text_after(setting->value, "~/") ? expand(gathering, file, setting->value)
+                                                                : xstrdup(setting->value);
         } else if (setting->value && depth < INCLUDE_DEPTH_MAX &&
                    is_included(gathering, file, setting->name)) {
             AUTO_FREE char *included = expand(gathering, file, setting->value);
             gather(gathering, included, depth + 1);
         }
     }
+}
+
+static void add_setting(struct gathering *gathering, const char *name, const char *value)
+{
+    git_config_write(&gathering->text, &(struct git_setting){(char *)name, (char *)value}, NULL);
+}
+
+static void copy_list(struct gathering *gathering, const char *source, const char *name, const char *path,
+                      struct view *view)
+{
+    AUTO_BUF struct buf text = {0};
+    if (!read_trusted(gathering, source, LIST_LIMIT, &text))
+        return;
+    view_add(view, VIEW_FILE, path, buf_text(&text));
+    add_setting(gathering, name, path);
+}
+
+static bool may_show_hooks(const struct workspace *workspace, const char *real, const struct strv *links)
+{
+    struct stat status;
+    STRV_FOREACH (root, &workspace->roots)
+        if (path_beneath(root, real) || path_beneath(real, root))
+            return false;
+    return stat(real, &status) == 0 && S_ISDIR(status.st_mode) &&
+           !resolve_link_within(links, &workspace->roots) && !path_within(real, &workspace->hidden) &&
+           !path_beneath(workspace->home, real) && !path_beneath(workspace->state_root, real) &&
+           !path_beneath(real, workspace->state_root);
+}
+
+/* Without them, a commit that a hook would refuse succeeds. */
+static void show_hooks(struct gathering *gathering, struct view *view)
+{
+    AUTO_STRV struct strv links = {0};
+    AUTO_FREE char *real = gathering->hooks[0] == '/' ? resolve_path(gathering->hooks, false, &links) : NULL;
+    bool shown = real && may_show_hooks(gathering->workspace, real, &links);
+    if (shown)
+        view_add(view, VIEW_TOOLCHAIN, real, NULL);
+    add_setting(gathering, "core.hookspath", shown ? real : gathering->hooks);
 }
 
 void git_identity_explain(const struct workspace *workspace, struct view *view, struct strv *sources)
@@ -102,20 +151,22 @@ void git_identity_explain(const struct workspace *workspace, struct view *view, 
     AUTO_FREE char *newer = path_join(settings, "git/config");
     AUTO_FREE char *older = path_join(workspace->home, ".gitconfig");
     struct gathering gathering = {workspace, .excludes = path_join(settings, "git/ignore"),
-                                  .sources = sources};
+                                  .attributes = path_join(settings, "git/attributes"), .sources = sources};
     gather(&gathering, "/etc/gitconfig", 0);
     gather(&gathering, newer, 0);
     gather(&gathering, older, 0);
     /* Without the caller's global ignore list, `git add -A` would commit what they keep out of every project.
      */
-    AUTO_BUF struct buf excludes = {0};
-    if (read_trusted(&gathering, gathering.excludes, EXCLUDES_LIMIT, &excludes)) {
-        view_add(view, VIEW_FILE, EXCLUDES_PATH, buf_text(&excludes));
-        buf_add_text(&gathering.text, "[core]\n\texcludesFile = " EXCLUDES_PATH "\n");
-    }
+    copy_list(&gathering, gathering.excludes, "core.excludesfile", "/etc/gitignore", view);
+    copy_list(&gathering, gathering.attributes, "core.attributesfile", "/etc/gitattributes-global", view);
+    if (gathering.hooks)
+        show_hooks(&gathering, view);
+    buf_add_text(&gathering.text, OWN_SETTINGS);
     view_add(view, VIEW_FILE, "/etc/gitconfig", buf_text(&gathering.text));
     buf_free(&gathering.text);
     free(gathering.excludes);
+    free(gathering.attributes);
+    free(gathering.hooks);
 }
 
 void git_identity_add(const struct workspace *workspace, struct view *view)
