@@ -15,6 +15,7 @@
 #include "base/text.h"
 #include "git/appearance.h"
 
+#include "git/gitlinks.h"
 #include "git/index.h"
 #include "git/inspect.h"
 #include "git/ledger.h"
@@ -369,6 +370,38 @@ static bool leads_to_protected(const struct cleanup *cleanup, const char *tree, 
     return inner && text_matches_any(inner, allowed) && !text_matches_any(inner, refused);
 }
 
+/* The index that a ".git" file leads to was checked for another work tree. Its links now start at this one.
+ */
+static bool adopt_links_behind(struct quarantine *quarantine, const struct cleanup *cleanup, const char *tree,
+                               const char *entry)
+{
+    AUTO_STRV struct strv links = {0};
+    AUTO_BUF struct buf config = {0};
+    AUTO_FREE char *written = read_pointer(tree, entry);
+    if (!written)
+        return false;
+    AUTO_FREE char *folder = path_clean("/", written), *own = path_join(folder, "config"),
+                   *shared = path_clean(folder, "../../config");
+    if ((nofollow_read(AT_FDCWD, own, GIT_CONFIG_LIMIT, &config) < 0 &&
+         nofollow_read(AT_FDCWD, shared, GIT_CONFIG_LIMIT, &config) < 0) ||
+        git_gitlinks_list(quarantine->workspace, folder, git_settings_format(&config).hash_size, &links) < 0)
+        return false;
+    /* The host's git would work in that tree, while later syncs check the links against this one. */
+    AUTO_GIT_CONFIG struct git_config settings = {0};
+    git_config_parse(config.data, config.length, &settings);
+    const char *named = access(own, F_OK) == 0 ? git_config_get(&settings, "core.worktree") : NULL;
+    AUTO_FREE char *used = named ? path_clean(folder, named) : NULL;
+    if (used && !text_equal(used, tree))
+        return false;
+    STRV_FOREACH (link, &links) {
+        AUTO_FREE char *inner = path_clean(tree, link);
+        if (!path_beneath(inner, tree) || text_equal(inner, tree) ||
+            !adopt_link(quarantine, cleanup, inner, NULL))
+            return false;
+    }
+    return true;
+}
+
 static bool adopt_entry(struct quarantine *quarantine, const struct cleanup *cleanup, const char *entry,
                         const struct identity *identity, struct adoption *outer)
 {
@@ -380,8 +413,9 @@ static bool adopt_entry(struct quarantine *quarantine, const struct cleanup *cle
     else if (identity->type == S_IFREG && outer)
         stays = adopt_module(outer, tree, entry);
     else if (identity->type == S_IFREG)
-        stays = quarantine_is_marked(quarantine->workspace, identity, MARK_KEPT) ||
-                leads_to_protected(cleanup, tree, entry);
+        stays = leads_to_protected(cleanup, tree, entry)
+                    ? adopt_links_behind(quarantine, cleanup, tree, entry)
+                    : quarantine_is_marked(quarantine->workspace, identity, MARK_KEPT);
     if (stays)
         strv_add_once(&quarantine->new_trees, tree);
     if (stays && identity_read(AT_FDCWD, entry, &now) == 0)

@@ -13,6 +13,18 @@ static void conflict(struct git_change *change, const char *what)
     sync_refuse(change, "%s was also changed outside the call", what);
 }
 
+/* `git submodule update` sets it. It is left out: git finds the same tree by its ".git" file. */
+static bool names_own_tree(const struct git_sync *sync, const struct git_change *change, const char *name)
+{
+    AUTO_GIT_CONFIG struct git_config config = {0};
+    if (!text_equal(name, "core.worktree") ||
+        !git_config_parse(change->private.bytes.data, change->private.bytes.length, &config))
+        return false;
+    const char *value = git_config_get(&config, name);
+    AUTO_FREE char *tree = value ? path_clean(sync->common, value) : NULL;
+    return tree && text_equal(tree, sync->main_tree);
+}
+
 /* How many settings would be dropped even with git:write. */
 static size_t count_never_landing(const struct workspace *workspace, const struct git_change *change,
                                   const struct git_file *host)
@@ -34,6 +46,8 @@ static int merge_config(struct git_sync *sync, struct git_change *change, const 
     STRV_FOREACH (name, &outcome.dropped) {
         static const char *const structural[] = {"core.sparsecheckout*", "index.sparse", "extensions.*",
                                                  NULL};
+        if (names_own_tree(sync, change, name))
+            continue;
         /* Without it the host's git would misread the rest. */
         if (text_matches_any(name, structural))
             return sync->moment == GIT_DURING

@@ -220,6 +220,9 @@ static void build_profile(struct judged_call *call, struct offer offer, struct d
                                      (decision->profile.capabilities & CAP_WORKSPACE_WRITE);
     if (decision->profile.capabilities & CAP_GIT_WRITE)
         strv_add_all(&decision->profile.removed_trees, &call->text.removed_trees);
+    STRV_FOREACH (folder, &call->text.removed_folders)
+        if ((decision->profile.capabilities & CAP_WORKSPACE_WRITE) && !call->policy->stage)
+            strv_format(&decision->profile.removed_trees, "%s/", folder);
     if (decision->profile.capabilities & CAP_HOST_READ)
         strv_add_all(&decision->profile.host_paths, &call->outside);
 }

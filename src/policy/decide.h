@@ -10,7 +10,7 @@ struct profile {
     struct strv
         host_paths;    /* under CAP_HOST_READ: the outside paths that the call named, absolute and clean */
     bool adds_history; /* even without CAP_GIT_WRITE: commits, new refs and new repositories */
-    struct strv removed_trees; /* under CAP_GIT_WRITE: see struct classification */
+    struct strv removed_trees; /* see protect/removable.h */
 };
 
 enum verdict {

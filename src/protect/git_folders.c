@@ -25,12 +25,22 @@ static const char *obstacle(const struct workspace *workspace, const struct repo
                                                        : git_private_obstacle(workspace, repository->common);
 }
 
+/* A sync checks the links of an index against one work tree only. */
+static bool shares_its_index(const struct protect_plan *plan, const char *common)
+{
+    size_t trees = 0;
+    for (size_t i = 0; i < plan->repository_count; i++)
+        trees += plan->repositories[i].main && text_equal(plan->repositories[i].common, common);
+    return trees > 1;
+}
+
 /* Work trees that share a git folder share its private copy. */
 static void open_for_writing(struct protect_plan *plan, struct cleanup *cleanup,
                              const struct repository *repository)
 {
     struct strv *folders = &cleanup->of[CLEANUP_SYNC], *trees = &cleanup->of[CLEANUP_MAIN_TREE];
-    const char *why = obstacle(plan->workspace, repository);
+    const char *why = shares_its_index(plan, repository->common) ? "two work trees share its index"
+                                                                 : obstacle(plan->workspace, repository);
     if (why) {
         AUTO_FREE char *shown = text_visible(repository->common);
         strv_format(&plan->hints, "%s stayed read-only, whatever the call's access, because %s.", shown, why);
@@ -140,8 +150,7 @@ int git_folders_show(const struct protection_request *request, struct protect_pl
     if (request->runs_command)
         show_objects(plan->workspace, &read_only, synced->count, view);
     if (request->git == GIT_ACCESS_WRITE && has_attached_trees(plan))
-        strv_add(&plan->hints, "A call cannot move a submodule or worktree, or initialise a submodule a "
-                               "second time. Do that outside stile.");
+        strv_add(&plan->hints, "A call cannot move a submodule or worktree. Do that outside stile.");
     if (request->git == GIT_ACCESS_WRITE)
         strv_add(&cleanup->of[CLEANUP_GIT_WRITE], plan->workspace->path);
     if (plan->workspace->repo)

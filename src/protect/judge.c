@@ -162,6 +162,8 @@ enum ruling judge_change(const struct workspace *workspace, const struct judged_
         return !writer->covered || writer->git_write || !writer->alone ? RULING_ADOPT : RULING_REMOVE;
     if (!change->after && is_disposable(workspace, change->path, change->generated))
         return RULING_STAYS;
+    if (!change->before && new_trees_is_plain_jj_target(workspace, change->path))
+        return RULING_STAYS;
     /* A link called .vscode would give the protected names beneath it to any folder. */
     if (!protect_matches(workspace, change->path) &&
         !protect_redirects(workspace, change->path, change->after))

@@ -97,6 +97,17 @@ bool new_trees_is_checked_out_copy(const struct workspace *workspace, const char
            (identity.type == S_IFDIR || is_copy(workspace, tree, path, NULL));
 }
 
+bool new_trees_is_plain_jj_target(const struct workspace *workspace, const char *path)
+{
+    struct stat status;
+    AUTO_BUF struct buf text = {0};
+    const char *root = path_within(path, &workspace->roots);
+    return root && text_equal(path_beneath(path, root), JJ_TARGET) && !protect_by_policy(workspace, path) &&
+           lstat(path, &status) == 0 && status.st_nlink == 1 &&
+           nofollow_read(AT_FDCWD, path, KIB, &text) == 0 && text.length == strlen(buf_text(&text)) &&
+           text_equal(buf_text(&text), "../../../.git");
+}
+
 bool new_trees_is_copy_of_original(const struct workspace *workspace, const char *path,
                                    const struct held_version *version)
 {

@@ -11,6 +11,8 @@
 /* And after one that may only add to history. */
 #define NEW_TREE_GLANCE_FOLDERS 100
 
+#define JJ_TARGET ".jj/repo/store/git_target"
+
 /* For a call that no index of the tree follows: adds each ".git" that was made at `since` or later, in
  * nanoseconds. It follows the folders that changed, from the top of each writable place down. */
 void new_trees_find(const struct cleanup *cleanup, int64_t since, struct strv *found);
@@ -20,6 +22,8 @@ void new_trees_find(const struct cleanup *cleanup, int64_t since, struct strv *f
 void new_trees_clean(struct quarantine *quarantine, const struct cleanup *cleanup, const char *tree);
 /* Whether a path in a work tree that a call made is such a copy. */
 bool new_trees_is_checked_out_copy(const struct workspace *workspace, const char *path);
+/* Whether the file only tells jj to use the ".git" of the root that it is in. */
+bool new_trees_is_plain_jj_target(const struct workspace *workspace, const char *path);
 /* Whether this version would make it one. */
 bool new_trees_is_copy_of_original(const struct workspace *workspace, const char *path,
                                    const struct held_version *version);

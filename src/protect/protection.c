@@ -74,7 +74,8 @@ static void apply_entries(struct protection *protection, const struct strv *remo
     root_names_record(&protection->plan, &protection->cleanup);
     for (size_t i = 0; i < protection->plan.entry_count; i++) {
         struct protect_entry *entry = &protection->plan.entries[i];
-        if (removable_uncover(entry, &protection->removable, &protection->cleanup))
+        if (removable_uncover(protection->plan.workspace, entry, &protection->removable,
+                              &protection->cleanup))
             entry->kind = ENTRY_CONSULTED;
         else if (entry->kind == ENTRY_ABSENT)
             add_absent(protection, &protection->cleanup, entry->path);
@@ -105,6 +106,7 @@ int protection_open(const struct protection_request *request, struct view *view,
     int r = protect_plan_make(request, view, &made->plan, error);
     if (r == 0 && made->held_generation)
         r = drafts_show_held(&made->plan, &made->journal, view, error);
+    removable_release(&made->plan, request->removed_trees, &made->removable, &made->cleanup);
     if (r == 0)
         r = git_folders_show(request, &made->plan, &made->cleanup, view, &made->leases, error);
     if (r < 0) {

@@ -2,11 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 
 #include "base/alloc.h"
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "git/ledger.h"
+#include "protect/match.h"
 
 void removable_find(const struct protect_plan *plan, const struct strv *endings, struct strv *trees)
 {
@@ -20,6 +23,73 @@ void removable_find(const struct protect_plan *plan, const struct strv *endings,
             if (text_ends_with(repository->tree, ending))
                 strv_add_once(trees, repository->tree);
     }
+}
+
+static bool is_removed(const char *tree, const struct strv *endings)
+{
+    AUTO_FREE char *folder = xformat("%s/", tree);
+    STRV_FOREACH (ending, endings)
+        if (text_ends_with(ending, "/") && text_after(folder, ending))
+            return true;
+    return false;
+}
+
+static bool is_disposable(const struct workspace *workspace, const struct repository *repository)
+{
+    AUTO_STRV struct strv parts = {0}, events = {0};
+    strv_split(&parts, path_beneath(repository->tree, path_within(repository->tree, &workspace->roots)), '/');
+    for (size_t i = 0; i + 1 < parts.count; i++)
+        if (protect_is_dependency_folder(parts.items[i]))
+            return true;
+    return git_ledger_read(workspace, repository->common, &events) >= 0 &&
+           strv_has(&events, (char[]){EVENT_MADE, '\0'});
+}
+
+static bool is_held_by_policy(const struct workspace *workspace, const char *folder)
+{
+    const struct strv *lists[] = {&workspace->protect, &workspace->hidden, &workspace->read};
+    for (size_t i = 0; i < COUNT(lists); i++)
+        STRV_FOREACH (path, lists[i])
+            if (path_beneath(path, folder))
+                return true;
+    return protect_by_policy(workspace, folder) || !path_within(folder, &workspace->writable);
+}
+
+void removable_release(struct protect_plan *plan, const struct strv *endings, struct strv *trees,
+                       struct cleanup *cleanup)
+{
+    const struct workspace *workspace = plan->workspace;
+    AUTO_STRV struct strv released = {0};
+    for (size_t i = 0; endings && plan->write && i < plan->repository_count; i++) {
+        const struct repository *repository = &plan->repositories[i];
+        const char *inner = path_beneath(repository->common, repository->tree);
+        if (!inner || !text_equal(inner, ".git") || !is_removed(repository->tree, endings) ||
+            !path_within(repository->tree, &workspace->roots) ||
+            strv_has(&workspace->roots, repository->tree) || is_held_by_policy(workspace, repository->common))
+            continue;
+        if (is_disposable(workspace, repository)) {
+            strv_add(&released, repository->common);
+            strv_add_once(trees, repository->tree);
+            continue;
+        }
+        AUTO_FREE char *shown = text_visible(repository->tree);
+        strv_format(
+            &plan->obstacles,
+            "%s holds a repository of your own, whose history no call may destroy. Remove it outside stile.",
+            shown);
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < plan->repository_count; i++) {
+        struct repository repository = plan->repositories[i];
+        if (!path_within(repository.common, &released)) {
+            plan->repositories[kept++] = repository;
+            continue;
+        }
+        free(repository.tree);
+        free(repository.common);
+    }
+    plan->repository_count = kept;
+    strv_add_all(&cleanup->of[CLEANUP_NEW_GIT], &released);
 }
 
 /* Differs after any change to the file, and if another takes its name. To be freed. */
@@ -41,12 +111,17 @@ static int list_files(const char *path, bool reclaim, struct strv *files)
     return r;
 }
 
-bool removable_uncover(const struct protect_entry *entry, const struct strv *trees, struct cleanup *cleanup)
+bool removable_uncover(const struct workspace *workspace, const struct protect_entry *entry,
+                       const struct strv *trees, struct cleanup *cleanup)
 {
     AUTO_STRV struct strv files = {0};
-    /* A repository inside the tree keeps its cover, and so keeps the tree. */
     if (entry->kind != ENTRY_PROTECTED || !path_within(entry->path, trees) ||
-        (entry->identity.type == S_IFDIR && text_equal(path_name(entry->path), ".git")) ||
+        protect_by_policy(workspace, entry->path))
+        return false;
+    if (path_within(entry->path, &cleanup->of[CLEANUP_NEW_GIT]))
+        return true;
+    /* Any other repository inside the tree keeps its cover, and so keeps the tree. */
+    if ((entry->identity.type == S_IFDIR && text_equal(path_name(entry->path), ".git")) ||
         list_files(entry->path, false, &files) < 0)
         return false;
     strv_add(&cleanup->of[CLEANUP_UNCOVERED], entry->path);

@@ -8,11 +8,13 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
 
 #include "base/file.h"
 #include "git/gitlinks.h"
+#include "git/private.h"
 #include "protect/git_settings.h"
 #include "protect/names.h"
 #include "protect/plan.h"
@@ -316,6 +318,57 @@ static void add_root(struct finder *finder, const char *root)
         strv_add(&plan->not_bare, root);
 }
 
+static bool has_repository(const struct protect_plan *plan, const char *common)
+{
+    for (size_t i = 0; i < plan->repository_count; i++)
+        if (text_equal(plan->repositories[i].common, common))
+            return true;
+    return false;
+}
+
+/* Where a submodule would be checked out, to be freed. The host's git obeys core.worktree. Without that it
+ * takes the folder of whichever ".git" leads there, and adopt.c checks the index's links against each. */
+static char *find_idle_tree(struct protect_plan *plan, const char *outer, const char *folder,
+                            const char *name)
+{
+    AUTO_GIT_CONFIG struct git_config own = {0}, listed = {0};
+    AUTO_FREE char *config = path_join(folder, "config"), *list = path_join(outer, ".gitmodules"),
+                   *key = xformat("submodule.%s.path", name);
+    git_settings_read(plan, config, &own);
+    const char *path = git_config_get(&own, "core.worktree");
+    if (path)
+        return path_clean(folder, path);
+    git_settings_read(plan, list, &listed);
+    path = git_config_get(&listed, key);
+    return path_clean(outer, path ? path : name);
+}
+
+/* A submodule's git folder outlasts its work tree, and a call may check that out again. */
+static void add_idle_modules(struct finder *finder, const char *outer, const char *common)
+{
+    struct protect_plan *plan = finder->plan;
+    AUTO_STRV struct strv modules = {0};
+    AUTO_CLOSE int fd = nofollow_open_folder(AT_FDCWD, common);
+    if (fd >= 0)
+        git_private_list_modules(fd, "", &modules);
+    STRV_FOREACH (module, &modules) {
+        struct identity identity;
+        AUTO_GIT_REFERENCES struct git_references references = {0};
+        AUTO_FREE char *folder = path_join(common, module);
+        if (has_repository(plan, folder))
+            continue;
+        AUTO_FREE char *tree = find_idle_tree(plan, outer, folder, module + strlen("modules/")),
+                       *entry = path_join(tree, ".git");
+        AUTO_FREE char *real = protect_plan_resolve(plan, entry, NULL, &identity);
+        if (identity.type || !text_equal(real, entry) || !path_beneath(tree, outer) ||
+            !path_within(tree, &plan->workspace->writable))
+            continue;
+        add_tree(finder, tree, 0);
+        protect_settings(finder, tree, &(struct git_folders){folder, folder}, &references);
+        add_repository(plan, tree, folder, true);
+    }
+}
+
 static void finder_free(struct finder *finder)
 {
     strv_free(&finder->trees);
@@ -332,6 +385,10 @@ void protect_plan_repositories(struct protect_plan *plan, const struct protectio
         add_root(&finder, root);
     for (size_t i = 0; more && i < more->count; i++)
         add_tree(&finder, more->items[i], 0);
+    /* Last, so that a work tree that is there counts before any that .gitmodules names. */
+    for (size_t i = 0; plan->write && request->git != GIT_ACCESS_READ && i < plan->repository_count; i++)
+        if (plan->repositories[i].main)
+            add_idle_modules(&finder, plan->repositories[i].tree, plan->repositories[i].common);
 }
 
 void protect_plan_work_tree(struct protect_plan *plan, const char *tree)

@@ -39,10 +39,29 @@ static void clear(struct quarantine *quarantine, const struct cleanup *cleanup, 
         why = may_stay ? "is not a repository of its own"
                        : "this call had no right to make a repository (--grant git:write)";
     }
+    if (text_equal(found, path) && new_trees_is_plain_jj_target(quarantine->workspace, path))
+        return;
+    if (text_ends_with(path, "/" JJ_TARGET) && !quarantine->error.code) {
+        error_set(&quarantine->error, EPERM, "keep a new jj repository",
+                  "its git folder is not the workspace's own .git, so jj on the host cannot use it");
+        error_remedy(&quarantine->error,
+                     "Remove .jj, and run `jj git init --colocate` at the top of the workspace");
+    }
     if (text_equal(path_name(path), ".git") || text_equal(path_name(path), "HEAD"))
         quarantine_evict(quarantine, parent, found, &identity, why);
     else
         planted_take(quarantine, parent, found, &identity, why);
+}
+
+/* A ".git" file may have been adopted before the index that it leads to had landed. */
+static void recheck_pointers(struct quarantine *quarantine, const struct cleanup *cleanup)
+{
+    STRV_FOREACH (tree, &quarantine->new_trees) {
+        struct identity identity;
+        AUTO_FREE char *entry = path_join(tree, ".git");
+        if (identity_read(AT_FDCWD, entry, &identity) == 0 && identity.type == S_IFREG)
+            clear(quarantine, cleanup, entry, true, "is protected");
+    }
 }
 
 /* Without an index of the tree, no mount covers a repository that an earlier call made. */
@@ -75,6 +94,7 @@ int protection_settle(const struct workspace *workspace, const struct cleanup *c
         git->run(git->context, &quarantine);
     else
         git_recover(&quarantine, cleanup, journal);
+    recheck_pointers(&quarantine, cleanup);
     AUTO_STRV struct strv repositories = {0};
     strv_add_all(&repositories, &cleanup->of[CLEANUP_NEW_GIT]);
     new_trees_find(cleanup, journal->begun, &repositories);

@@ -186,6 +186,7 @@ void classification_free(struct classification *result)
     strv_free(&result->paths);
     strv_free(&result->written);
     strv_free(&result->removed_trees);
+    strv_free(&result->removed_folders);
     arena_free(&result->arena);
     *result = (struct classification){0};
 }

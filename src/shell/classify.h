@@ -53,6 +53,7 @@ struct classification {
     struct strv written;  /* those that it is seen to write */
     struct strv
         removed_trees; /* how the paths of the worktrees and submodules that it removes end; "" for any */
+    struct strv removed_folders; /* those that it gives to `rm -r` */
     struct arena arena;
 };
 

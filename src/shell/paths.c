@@ -103,6 +103,8 @@ void check_wipe(struct judge *judge, const struct shell_word *word, const char *
     AUTO_FREE char *path = word_path(judge, word);
     if (!path || !is_certain(judge, word))
         return;
+    if (strcmp(writer, "rm") == 0 && word_is_literal(word))
+        remember(&judge->result->removed_folders, path);
     const char *pattern = word->text + fixed_length(word), *home = judge->surroundings->home;
     bool everything = !*pattern || (pattern[strspn(pattern, "*/")] == '\0' &&
                                     (pattern == word->text || pattern[-1] == '/'));

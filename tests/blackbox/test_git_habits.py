@@ -1,14 +1,18 @@
 """A user's own ways with git hold inside: rerere, global settings, hooks, and the advice in notes."""
+import os
 import re
 
 import pytest
 
-from guarded import GRANT, HOLD, RELEASE, REPO, Paused, notes, opaque
+from guarded import GRANT, HOLD, RELEASE, REPO, TOOLS, Paused, notes, opaque, use_current_git
+from harness import need
 
 CONFLICT = f"""{REPO}; git config rerere.enabled true; git switch -qc side; echo side >a; git commit -qam side
     git switch -q main; echo main >a; git commit -qam main; git merge side || true"""
 REFUSING = "mkdir ~/hooks; printf '#!/bin/sh\\nexit 1\\n' >~/hooks/pre-commit; chmod +x ~/hooks/pre-commit"
 COMMIT = "git commit -q --allow-empty -m second"
+SUBMODULE = f"{REPO}; git clone -q . ../lib; git -c protocol.file.allow=always submodule add -q ../lib; {COMMIT}"
+MODES = [("--auto",), ("--auto", "--checkpoint")]
 
 
 def advice(text):
@@ -52,8 +56,8 @@ def test_the_advice_merges_both_sides_git_notes(box):
 def test_global_preferences_and_attributes_hold(box):
     box.host(f"""{REPO}; git config --global merge.ff false; git config --global alias.x '!secret'
         mkdir -p ~/.config/git; echo 'a -diff' >~/.config/git/attributes""")
-    shown = box.out("git config merge.ff; git config gc.autoDetach; git config alias.x; git check-attr diff a", "--auto")
-    assert shown == "false\nfalse\na: diff: unset\n"
+    said = box.out("git config merge.ff; git config gc.autoDetach; git config alias.x; git check-attr diff a", "--auto")
+    assert said == "false\nfalse\na: diff: unset\n"
 
 
 def test_global_hooks_run(box):
@@ -84,6 +88,66 @@ def test_no_grant_is_advised_for_a_setting_that_never_lands(box):
 
 
 def test_deinit_earns_no_note(box):
-    box.host(f"{REPO}; git clone -q . ../lib; git -c protocol.file.allow=always submodule add -q ../lib; {COMMIT}")
+    box.host(SUBMODULE)
     result = box.run("git submodule deinit lib", "--auto")
     assert (result["exit_code"], result["notes"]) == (0, [])
+
+
+@pytest.mark.parametrize("flags", MODES)
+@pytest.mark.parametrize("away, back", [
+    ("git submodule -q deinit lib", "true"),
+    ("git switch -q --detach HEAD~; rm -rf lib", "git switch -q main"),
+])
+def test_a_submodule_is_initialised_again(box, flags, away, back):
+    box.host(f"{SUBMODULE}; {away}")
+    result = box.run(f"{back} && git submodule -q update --init && (cd lib; {COMMIT})", *flags)
+    assert (result["status"], result["exit_code"], result["notes"]) == ("ok", 0, []), result
+    assert box.host("git status -s; cd lib; git status -s; cat a; git log -1 --format=%s") == " M lib\none\nsecond\n"
+
+
+def test_the_links_of_a_submodules_index_are_checked_in_its_new_tree(box):
+    box.host(f"""{SUBMODULE}; git -C lib update-index --add --cacheinfo 160000,$(git rev-parse HEAD),build/inner
+        git submodule -q deinit -f lib; mkdir -p lib/build/inner""")
+    box.out(opaque("""echo 'gitdir: ../.git/modules/lib' >lib/.git; cd lib/build/inner; git init -q
+        git config core.fsmonitor planted"""), "--auto")
+    assert "planted" not in (box.ws / "lib/build/inner/.git/config").read_text()
+
+
+@pytest.mark.parametrize("flags", [*MODES, ("--auto", "--checkpoint", "--mediate")])
+def test_repositories_of_calls_and_builds_can_be_removed(box, flags):
+    box.host(f"""mkdir .vscode; echo '{{}}' >.vscode/settings.json; {REPO}; git add .; {COMMIT}
+        git clone -q . build/_deps/lib-src""")
+    box.out("git clone -q . copy", "--auto")
+    result = box.run("rm -rf build copy", *flags)
+    assert (result["status"], result["exit_code"]) == ("ok", 0), result
+    assert box.host("ls") == "a\n"
+
+
+def test_a_repository_that_was_to_be_removed_keeps_nothing_planted(box):
+    box.host(f"{REPO}; git clone -q . build/lib")
+    box.out("false && rm -rf build; " + opaque("install /bin/false build/lib/.git/hooks/pre-commit"), *MODES[1])
+    box.host(f"cd build/lib; {COMMIT}")
+
+
+def test_the_users_own_nested_repository_stays_with_a_note(box):
+    box.host(f"{REPO}; git clone -q . mine")
+    result = box.run("rm -rf mine", *MODES[1])
+    assert result["exit_code"] == 1 and "Remove it outside stile" in notes(result)
+    assert box.host("git -C mine log --format=%s") == "first\n"
+
+
+@pytest.mark.parametrize("flags", MODES)
+def test_a_new_jj_repository_works_or_fails_the_call(box, flags):
+    use_current_git(box)
+    need(os.path.exists(f"{TOOLS}/jj"), "jj, from scripts/setup-tools")
+    box.host(REPO)
+    box.out("jj git init --colocate", *flags)
+    assert "first" in box.host("jj log; rm -rf .jj .git")
+    result = box.run("jj git init --no-colocate", *flags)
+    assert result["status"] == "failed" and "--colocate" in result["reason"], result
+
+
+def test_a_submodules_git_folder_is_not_given_a_tree_that_its_settings_do_not_name(box):
+    box.host(f"{SUBMODULE}; rm -r lib")
+    box.run(opaque("mkdir other; echo 'gitdir: ../.git/modules/lib' >other/.git"), "--auto")
+    assert (box.ws / "other").exists() and not (box.ws / "other/.git").exists()
