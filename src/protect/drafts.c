@@ -17,6 +17,7 @@
 #include "base/text.h"
 #include "protect/held.h"
 #include "protect/new_trees.h"
+#include "sandbox/permissions.h"
 
 #define STEP "hold a change to a protected file"
 #define ITEM "item"
@@ -31,6 +32,7 @@ struct drafted_file {
     /* What the host had at first; what it has, as far as is known; and the copy, as last offered. */
     struct held_version original, base, offered;
     int64_t host_changed, copy_changed; /* ctimes then */
+    size_t counted;                     /* its largest size, and one for being there */
     bool is_held;
     char path[];
 };
@@ -112,15 +114,48 @@ static bool get_current_edit(const struct workspace *workspace, const char *path
     return held_get(workspace, path, &base, edit) == 0 && held_version_equal(&base, host);
 }
 
+/* A folder in the place of a file counts as no file. */
+static int read_version(int dir, const char *path, struct held_version *version)
+{
+    return identity_of(dir, path).type == S_IFDIR ? 0 : held_version_read(dir, path, version);
+}
+
+/* With the command's permissions, since the copy will be its own. */
+static int read_host(const struct drafts *drafts, const struct draft *draft, const char *path,
+                     struct held_version *version)
+{
+    const struct workspace *workspace = drafts->settings.workspace;
+    struct permissions *own;
+    AUTO_CLOSE int parent = nofollow_open_parent(AT_FDCWD, draft->path, NULL);
+    if (parent < 0)
+        return parent == -ENOENT || parent == -ENOTDIR ? 0 : parent;
+    int r = permissions_lower(workspace->uid, workspace->gid, &own, &(struct error){0});
+    if (r == 0)
+        r = read_version(parent, path + (path_name(draft->path) - draft->path), version);
+    permissions_restore(own);
+    return r;
+}
+
+/* The supervisor keeps each version in memory. */
+static int count(struct drafts *drafts, struct drafted_file *file, const struct held_version *version)
+{
+    size_t more = version->bytes.length < file->counted ? 0 : version->bytes.length + 1 - file->counted;
+    if (drafts->files + !file->counted > DRAFTED_FILES_MAX || drafts->bytes + more > DRAFTED_BYTES_MAX)
+        return -EFBIG;
+    drafts->files += !file->counted;
+    drafts->bytes += more;
+    file->counted += more;
+    return 0;
+}
+
 static int seed_file(struct drafts *drafts, struct draft *draft, const char *path)
 {
     const struct workspace *workspace = drafts->settings.workspace;
     struct drafted_file *file = find_file(draft, path);
     AUTO_FREE char *copy = copy_path(draft, path);
-    int r = held_version_read(AT_FDCWD, path, &file->base);
-    if (r < 0 || ++drafts->files > DRAFTED_FILES_MAX ||
-        (drafts->bytes += file->base.bytes.length) > DRAFTED_BYTES_MAX)
-        return r < 0 ? r : -EFBIG;
+    int r = read_host(drafts, draft, path, &file->base);
+    if (r < 0 || (r = count(drafts, file, &file->base)) < 0)
+        return r;
     copy_version(&file->original, &file->base);
     if (!get_current_edit(workspace, path, &file->base, &file->offered))
         copy_version(&file->offered, &file->base);
@@ -245,11 +280,11 @@ static void show(struct drafts *drafts, struct draft *draft)
 }
 
 /* The file as the host had it when the call began, or a new work tree's copy of one that the workspace has.
- */
+ * A copy of a symlink may lead to another file. */
 static bool needs_no_offer(const struct drafts *drafts, const struct drafted_file *file)
 {
     return held_version_equal(&file->offered, &file->original) ||
-           (!file->base.mode &&
+           (!file->base.mode && !S_ISLNK(file->offered.mode) &&
             new_trees_is_copy_of_original(drafts->settings.workspace, file->path, &file->offered));
 }
 
@@ -271,12 +306,6 @@ static int offer(struct drafts *drafts, struct drafted_file *file, const struct 
     return 0;
 }
 
-/* A folder in the place of a file counts as no file. */
-static int read_version(int dir, const char *path, struct held_version *version)
-{
-    return identity_of(dir, path).type == S_IFDIR ? 0 : held_version_read(dir, path, version);
-}
-
 static int settle_file(struct drafts *drafts, struct draft *draft, struct drafted_file *file, bool now)
 {
     AUTO_FREE char *path = copy_path(draft, file->path);
@@ -288,8 +317,8 @@ static int settle_file(struct drafts *drafts, struct draft *draft, struct drafte
     file->host_changed = host_changed;
     file->copy_changed = copy_changed;
     int r;
-    if ((r = read_version(draft->folder, path, &copy)) < 0 ||
-        (r = read_version(AT_FDCWD, file->path, &host)) < 0)
+    if ((r = read_version(draft->folder, path, &copy)) < 0 || (r = count(drafts, file, &copy)) < 0 ||
+        (r = read_host(drafts, draft, file->path, &host)) < 0)
         return r;
     if (!held_version_equal(&copy, &file->offered)) {
         copy_version(&file->offered, &copy);

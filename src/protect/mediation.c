@@ -18,6 +18,7 @@
 #include "protect/match.h"
 #include "protect/names.h"
 #include "workspace/quarantine.h"
+#include "workspace/stored.h"
 
 /* A path that is written again and again is listed again after this many others. */
 #define REMEMBERED_MAX 65536
@@ -35,6 +36,7 @@ struct mediation {
     struct strv repositories; /* each ".git" that this call made */
     struct strv refused, unmoved;
     struct table listed;
+    int turns;
 };
 
 static bool is_git_metadata(const struct protect_plan *plan, const struct protect_entry *entry)
@@ -238,6 +240,24 @@ static void wrote(void *context, const char *path, enum write_verdict verdict)
         list_write(mediation, WROTE_PATH, path);
 }
 
+/* Only what the folder holds now is the call's, and not what the user puts under either name later. */
+static void list_moved(struct mediation *mediation, const char *from, const char *to)
+{
+    AUTO_LISTING struct listing listing = {0};
+    if (listing_add(&listing, AT_FDCWD, to, false) < 0)
+        strv_add(&listing.others, to);
+    /* The last has the folders that could not be listed. */
+    const struct strv *kinds[] = {&listing.files, &listing.folders, &listing.others};
+    for (size_t i = 0; i < COUNT(kinds); i++) {
+        enum write_mark mark = kinds[i] == &listing.others ? WROTE_TREE : WROTE_PATH;
+        STRV_FOREACH (path, kinds[i]) {
+            AUTO_FREE char *old = xformat("%s%s", from, path + strlen(to));
+            list_write(mediation, mark, old);
+            list_write(mediation, mark, path);
+        }
+    }
+}
+
 static void moved(void *context, const char *from, const char *to)
 {
     struct mediation *mediation = context;
@@ -247,8 +267,8 @@ static void moved(void *context, const char *from, const char *to)
         if (entry)
             add_repository(mediation, entry);
     }
-    list_write(mediation, WROTE_TREE, from);
-    list_write(mediation, WROTE_TREE, to);
+    if (mediation->request.writes >= 0 && path_within(to, &mediation->workspace->writable))
+        list_moved(mediation, from, to);
 }
 
 static void applied(void *context, const char *path)
@@ -286,6 +306,10 @@ int mediation_start(const struct mediation_request *request, struct mediation **
     struct mediation *made = *mediation = xalloc(sizeof *made);
     *made = (struct mediation){
         *request, workspace, {judge, may_hold_protected, refused, open_draft, wrote, moved, settle, made}};
+    made->turns = fd_open(workspace->state_lock, STORED_TURNS, O_RDWR | O_CREAT, 0600, 0);
+    if (made->turns < 0)
+        return error_from(error, made->turns, "start the mediator", "cannot open %s/" STORED_TURNS,
+                          workspace->state);
     made->drafts = drafts_new(
         &(struct drafts_settings){workspace, request->sandbox, request->journal->folder, applied, made});
     copy_plan(made, request->plan);
@@ -297,7 +321,8 @@ int mediation_start(const struct mediation_request *request, struct mediation **
                                                &made->rules,
                                                workspace->uid,
                                                workspace->gid,
-                                               request->file_size};
+                                               request->file_size,
+                                               made->turns};
     int r = journal_append(request->journal, &more, error);
     return r < 0 ? r : mediator_start(fd_take(&listener), &settings, &made->mediator, error);
 }
@@ -328,7 +353,7 @@ int mediation_finish(struct mediation *mediation, struct strv *notes, struct err
                &mediation->unmoved);
     strv_add_all(&cleanup->of[CLEANUP_OWN_GIT], &mediation->repositories);
     cleanup_keep_own(cleanup);
-    return drafts_finish(mediation->drafts, notes, error);
+    return mediation->drafts ? drafts_finish(mediation->drafts, notes, error) : 0;
 }
 
 void mediation_free(struct mediation *mediation)
@@ -344,5 +369,6 @@ void mediation_free(struct mediation *mediation)
     drafts_free(mediation->drafts);
     table_free_values(&mediation->listed);
     fd_close(&mediation->request.writes);
+    fd_close(&mediation->turns);
     free(mediation);
 }

@@ -18,6 +18,7 @@
 #define STORED_HELD "held.v1"
 #define STORED_WRITES "writes.v1"
 #define STORED_BLANK "blank"
+#define STORED_TURNS "turns" /* an empty file that mediators lock */
 #define STORED_REPLACED "replaced.v1"
 #define STORED_SHOWN "shown.v1" /* which held edits `stile held` last showed */
 #define STORED_MARKS "verdicts.v1"

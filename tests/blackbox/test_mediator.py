@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from guarded import REPO, Paused, notes, opaque
-from harness import denying, eventually, need, program
+from harness import IS_ROOT, denying, eventually, need, program
 from mcp_client import Mcp
 
 MEDIATE = ("--auto", "--mediate")
@@ -290,3 +290,50 @@ def test_a_pipe_in_a_read_only_part_of_a_root_is_not_written(box):
         os.mkfifo(box.ws / "node_modules/pipe")
         with open(os.open(box.ws / "node_modules/pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
             assert (call.resume()[0], pipe.read()) == (1, b"")
+
+
+@pytest.mark.skipif(not IS_ROOT, reason="only root runs a command as another user")
+@pytest.mark.parametrize("path", [".envrc", ".husky/secret"])
+def test_a_private_copy_shows_nothing_that_the_command_may_not_read(box, path):
+    box.host(f"mkdir .husky; chown -R 12345:12345 .; echo canary >{path}; chmod 600 {path}")
+    result = box.run(opaque(f"id -u; true >>.envrc; touch .husky/new; cat {path}"), *MEDIATE)
+    assert result["stdout"] == "12345\n"
+
+
+def test_private_copies_cannot_fill_the_supervisors_memory(box):
+    with Paused(box, "mkdir .husky; truncate -s 4M .husky/{1..250}; touch x; mv x index", "", *MEDIATE) as call:
+        with open(f"/proc/{call.process.pid}/status") as status:
+            assert int(re.findall(r"VmHWM:\s*(\d+)", status.read())[0]) < 900 * 1024
+        assert call.resume()[0] != 0
+
+
+def test_undo_keeps_what_the_user_does_in_a_folder_that_the_call_renamed(box):
+    box.host("mkdir d; echo 1 | tee d/f; mkdir kept; echo 1 >kept/f")
+    with Paused(box, "mv d e; mkdir t; mv t out", "", *MEDIATE, "--checkpoint") as call:
+        box.host("mkdir d; echo mine | tee d/new e/new out/new")
+        call.resume()
+    assert box.stile("undo").returncode == 0
+    assert box.host("cat d/f d/new e/new out/new; ls e").split() == ["1", "mine", "mine", "mine", "new"]
+
+
+def test_a_new_work_tree_gets_no_link_to_the_calls_own_file(box):
+    box.host(f"{REPO}; echo mine >real; ln -s real .envrc")
+    with Paused(box, "git init -q new; echo planted >new/real; ln -s real new/.envrc; sleep .5", "", *MEDIATE) as call:
+        assert box.host("cat new/.envrc || true") == ""
+        call.resume()
+    assert box.host("cat new/.envrc || true") == ""
+
+
+def test_a_wait_for_a_pipe_goes_on_after_a_stop(box):
+    script = "mkfifo p; echo through >f; cp f p & sleep .3; kill -STOP $!; sleep .2; kill -CONT $!; timeout 10 cat p"
+    assert box.out(opaque(script), *MEDIATE) == "through\n"
+
+
+def test_two_jobs_cannot_make_a_protected_name_between_them(box):
+    loop = "perl -e 'for ($end = time + 3; time < $end; $n++) {{ {} }}'; touch {}"
+    with Mcp(box, "--auto", "--no-checkpoint") as mcp:
+        for work, done in (("mkdir $n; mkdir q(x); rename q(x), qq($n/.vscode) or unlink q(x/tasks.json)", "first"),
+                           ("open F, q(>x/tasks.json)", "second")):
+            mcp.call("terminal", command=opaque(loop.format(work, done)), background=True)
+        eventually(lambda: (box.ws / "first").exists() and (box.ws / "second").exists())
+        assert list(box.ws.glob("*/.vscode")) and not list(box.ws.glob("*/.vscode/tasks.json"))

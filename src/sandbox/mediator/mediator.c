@@ -20,6 +20,8 @@
 
 #define STEP "start the mediator"
 #define SETTLE_INTERVAL (100 * MILLISECOND)
+/* ERESTARTSYS: the kernel repeats the call or makes it EINTR, as the signal's handler asks. */
+#define RESTART_CALL 512
 #define RETRY_INTERVAL (2 * MILLISECOND)
 /* Reading a thread's umask is slow. Another thread's change to it can go unseen for this long. */
 #define UMASK_LIFE (10 * MILLISECOND)
@@ -102,8 +104,8 @@ static int handle(struct mediator *mediator, const struct seccomp_notif *notific
     return r;
 }
 
-/* Only a fatal signal would end its wait by itself. */
-static bool has_signal(pid_t thread)
+/* Only a fatal signal would end its wait by itself. Returns the error that ends it, or TRY_LATER. */
+static int check_signals(pid_t thread)
 {
     AUTO_FREE char *path = xformat("/proc/%d/status", thread);
     AUTO_BUF struct buf text = {0};
@@ -113,20 +115,23 @@ static bool has_signal(pid_t thread)
         const char *line = strstr(buf_text(&text), names[i]);
         sets[i] = line ? strtoull(line + strlen(names[i]), NULL, 16) : 0;
     }
-    return (sets[0] | sets[1]) & ~sets[2];
+    if (!((sets[0] | sets[1]) & ~sets[2]))
+        return TRY_LATER;
+    /* If another thread took the signal, the program would see the kernel's own number. */
+    return sets[0] & ~sets[2] || strstr(buf_text(&text), "\nThreads:\t1\n") ? -RESTART_CALL : -EINTR;
 }
 
 /* Returns whether the call has its answer. */
 static bool answer(struct mediator *mediator, const struct seccomp_notif *notification)
 {
     int r = handle(mediator, notification);
-    if (r == TRY_LATER && !has_signal((pid_t)notification->pid))
+    if (r == TRY_LATER && (r = check_signals((pid_t)notification->pid)) == TRY_LATER)
         return false;
     struct seccomp_notif_resp response = {notification->id};
     if (r == LET_PASS)
         response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
     else if (r < 0)
-        response.error = r == TRY_LATER ? -EINTR : r;
+        response.error = r;
     else
         response.val = r;
     /* It fails if the thread has died. */

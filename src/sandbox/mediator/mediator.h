@@ -57,6 +57,7 @@ struct mediator_settings {
     uid_t uid;
     gid_t gid;
     uint64_t file_size; /* the command's limit, or LIMIT_NONE */
+    int turns; /* a file that the workspace's mediators lock, each through its own open; the caller's too */
 };
 
 struct mediator;

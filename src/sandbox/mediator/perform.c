@@ -6,10 +6,12 @@
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/nofollow.h"
 #include "base/path.h"
@@ -21,6 +23,8 @@
     (O_ACCMODE | O_CREAT | O_EXCL | O_TRUNC | O_APPEND | O_NONBLOCK | O_SYNC | O_DSYNC | O_DIRECT | \
      O_DIRECTORY | O_NOATIME | O_TMPFILE)
 #define MOVED_NAME ".stile-moved"
+#define TURN_PATIENCE (10 * SECOND)
+#define TURN_PAUSE_US 50
 
 static int checked(long result)
 {
@@ -384,13 +388,28 @@ static void report(const struct request *request, bool moves_folder)
         rules->moved(rules->context, request->second.path, first->path);
 }
 
+/* Another call's mediator must not change what is being renamed or linked, nor move a folder that this one
+ * has found. The wait has an end, since the other stile may have been stopped. */
+static int await_turn(const struct request *request)
+{
+    int64_t deadline = clock_now() + TURN_PATIENCE;
+    while (flock(request->settings->turns, (request->has_second ? LOCK_EX : LOCK_SH) | LOCK_NB) < 0) {
+        if (errno != EWOULDBLOCK || clock_now() > deadline)
+            return -ENOLCK;
+        usleep(TURN_PAUSE_US);
+    }
+    return 0;
+}
+
 int request_perform(struct request *request)
 {
     const struct write_rules *rules = request->settings->rules;
     bool renames = request->call->action == TRAP_RENAME;
     int r = rights_lower(request->rights, request->umask);
-    if (r == 0 && (r = locate_and_judge(request)) == 0 && (r = turn_to_draft(request, &request->second)) == 0)
+    if (r == 0 && (r = await_turn(request)) == 0 && (r = locate_and_judge(request)) == 0 &&
+        (r = turn_to_draft(request, &request->second)) == 0)
         r = act(request);
+    flock(request->settings->turns, LOCK_UN);
     bool moves_folder =
         r == 0 && renames && (type_of(&request->second) == S_IFDIR || request->flags & RENAME_EXCHANGE);
     bool writes_index =
