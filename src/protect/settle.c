@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/fd.h"
@@ -41,7 +42,9 @@ static void clear(struct quarantine *quarantine, const struct cleanup *cleanup, 
     }
     if (text_equal(found, path) && new_trees_is_plain_jj_target(quarantine->workspace, path))
         return;
-    if (text_ends_with(path, "/" JJ_TARGET) && !quarantine->error.code) {
+    /* jj writes "type" beside it, and cannot use that store without it. */
+    if (text_ends_with(path, "/" JJ_TARGET) && faccessat(parent, "type", F_OK, AT_SYMLINK_NOFOLLOW) == 0 &&
+        !quarantine->error.code) {
         error_set(&quarantine->error, EPERM, "keep a new jj repository",
                   "its git folder is not the workspace's own .git, so jj on the host cannot use it");
         error_remedy(&quarantine->error,
