@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/error.h"
-#include "policy/policy.h"
 #include "model/hints.h"
+#include "policy/policy.h"
 
 /* All that a sandbox is built from. A zeroed profile grants nothing. */
 struct profile {
@@ -11,7 +11,7 @@ struct profile {
     struct strv
         host_paths;    /* under CAP_HOST_READ: the outside paths that the call named, absolute and clean */
     bool adds_history; /* even without CAP_GIT_WRITE: commits, new refs and new repositories */
-    struct strv removed_trees; /* under CAP_GIT_WRITE: see struct classification */
+    struct strv removed_trees; /* see protect/removable.h */
 };
 
 enum verdict {
@@ -40,7 +40,6 @@ struct decision {
     const char *class_name; /* "read_only", "mutating", "complex" or "dangerous" */
     bool parsed, runs_git;
     struct script_hints hints;
-
 
     unsigned wanted;           /* what the call asked for */
     unsigned to_confirm;       /* under VERDICT_ASK: the part of the profile that needs the answer */

@@ -1,9 +1,11 @@
 #include "protect/git_folders.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "git/private.h"
@@ -23,12 +25,22 @@ static const char *obstacle(const struct workspace *workspace, const struct repo
                                                        : git_private_obstacle(workspace, repository->common);
 }
 
+/* A sync checks the links of an index against one work tree only. */
+static bool shares_its_index(const struct protect_plan *plan, const char *common)
+{
+    size_t trees = 0;
+    for (size_t i = 0; i < plan->repository_count; i++)
+        trees += plan->repositories[i].main && text_equal(plan->repositories[i].common, common);
+    return trees > 1;
+}
+
 /* Work trees that share a git folder share its private copy. */
 static void open_for_writing(struct protect_plan *plan, struct cleanup *cleanup,
                              const struct repository *repository)
 {
     struct strv *folders = &cleanup->of[CLEANUP_SYNC], *trees = &cleanup->of[CLEANUP_MAIN_TREE];
-    const char *why = obstacle(plan->workspace, repository);
+    const char *why = shares_its_index(plan, repository->common) ? "two work trees share its index"
+                                                                 : obstacle(plan->workspace, repository);
     if (why) {
         AUTO_FREE char *shown = text_visible(repository->common);
         strv_format(&plan->hints, "%s stayed read-only, whatever the call's access, because %s.", shown, why);
@@ -138,8 +150,7 @@ int git_folders_show(const struct protection_request *request, struct protect_pl
     if (request->runs_command)
         show_objects(plan->workspace, &read_only, synced->count, view);
     if (request->git == GIT_ACCESS_WRITE && has_attached_trees(plan))
-        strv_add(&plan->hints, "A call cannot move a submodule or worktree, or initialise a submodule a "
-                               "second time. Do that outside stile.");
+        strv_add(&plan->hints, "A call cannot move a submodule or worktree. Do that outside stile.");
     if (request->git == GIT_ACCESS_WRITE)
         strv_add(&cleanup->of[CLEANUP_GIT_WRITE], plan->workspace->path);
     if (plan->workspace->repo)
@@ -162,6 +173,39 @@ void git_leases_close(struct git_leases *leases)
         git_lease_close(leases->items[i]);
     free(leases->items);
     *leases = (struct git_leases){0};
+}
+
+/* The folder, to be freed, that holds a hook of this one and is not in the view. */
+static char *find_unseen_hook(const char *folder, const struct view *view)
+{
+    AUTO_DIR DIR *listed = folder_open(AT_FDCWD, folder);
+    for (const struct dirent *hook; listed && (hook = folder_next(listed));) {
+        if (strchr(hook->d_name, '.') || hook->d_type == DT_DIR)
+            continue;
+        AUTO_FREE char *path = path_join(folder, hook->d_name), *real = realpath(path, NULL);
+        const struct view_entry *entry = real ? view_find(view, real) : NULL;
+        if (real && access(real, X_OK) == 0 && !(entry && view_kind_shows_host(entry->kind)))
+            return path_parent(real);
+    }
+    return NULL;
+}
+
+void git_folders_name_unseen_hooks(const struct protect_plan *plan, const struct view *view,
+                                   struct strv *notes)
+{
+    STRV_FOREACH (folder, &plan->hook_folders) {
+        AUTO_FREE char *unseen = find_unseen_hook(folder, view);
+        if (!unseen)
+            continue;
+        AUTO_BUF struct buf quoted = {0};
+        text_add_quoted(&quoted, unseen);
+        AUTO_FREE char *shown = text_visible(quoted.data);
+        AUTO_FREE char *note =
+            xformat("git skips your hooks that are outside the sandbox's view; --read %s would "
+                    "let them run.",
+                    shown);
+        strv_add_once(notes, note);
+    }
 }
 
 void git_folders_explain(const struct protect_plan *plan, const struct view *view, struct strv *notes)

@@ -39,8 +39,12 @@ static void add_if_new(void *context, const char *folder, const struct dirent *e
 void new_trees_find(const struct cleanup *cleanup, int64_t since, struct strv *found)
 {
     bool git_write = cleanup->of[CLEANUP_GIT_WRITE].count;
-    struct survey survey = {git_write ? NEW_TREE_SEARCH_FOLDERS : 0, NEW_TREE_SEARCH_ENTRIES, since,
-                            add_if_new, &(struct tree_search){cleanup, since, found}};
+    bool may_add = cleanup->of[CLEANUP_SYNC].count || cleanup->of[CLEANUP_NEW_GIT].count;
+    struct survey survey = {git_write ? NEW_TREE_SEARCH_FOLDERS
+                            : may_add ? NEW_TREE_GLANCE_FOLDERS
+                                      : 0,
+                            NEW_TREE_SEARCH_ENTRIES, since, add_if_new,
+                            &(struct tree_search){cleanup, since, found}};
     STRV_FOREACH (top, &cleanup->of[CLEANUP_SURVEY])
         survey_run(&survey, top);
     strv_free(&survey.listed);
@@ -91,6 +95,17 @@ bool new_trees_is_checked_out_copy(const struct workspace *workspace, const char
     /* A folder itself may stay. Each file in it is judged separately. */
     return identity_read(AT_FDCWD, path, &identity) == 0 &&
            (identity.type == S_IFDIR || is_copy(workspace, tree, path, NULL));
+}
+
+bool new_trees_is_plain_jj_target(const struct workspace *workspace, const char *path)
+{
+    struct stat status;
+    AUTO_BUF struct buf text = {0};
+    const char *root = path_within(path, &workspace->roots);
+    return root && text_equal(path_beneath(path, root), JJ_TARGET) && !protect_by_policy(workspace, path) &&
+           lstat(path, &status) == 0 && status.st_nlink == 1 &&
+           nofollow_read(AT_FDCWD, path, KIB, &text) == 0 && text.length == strlen(buf_text(&text)) &&
+           text_equal(buf_text(&text), "../../../.git");
 }
 
 bool new_trees_is_copy_of_original(const struct workspace *workspace, const char *path,

@@ -35,6 +35,7 @@ struct protection {
     struct journal journal;
     int64_t held_generation;
     struct strv removable;
+    struct strv unseen_hooks; /* notes for a call that uses git */
     /* While the command runs. */
     struct sandbox *sandbox;
     struct write_places places;
@@ -73,7 +74,8 @@ static void apply_entries(struct protection *protection, const struct strv *remo
     root_names_record(&protection->plan, &protection->cleanup);
     for (size_t i = 0; i < protection->plan.entry_count; i++) {
         struct protect_entry *entry = &protection->plan.entries[i];
-        if (removable_uncover(entry, &protection->removable, &protection->cleanup))
+        if (removable_uncover(protection->plan.workspace, entry, &protection->removable,
+                              &protection->cleanup))
             entry->kind = ENTRY_CONSULTED;
         else if (entry->kind == ENTRY_ABSENT)
             add_absent(protection, &protection->cleanup, entry->path);
@@ -104,6 +106,7 @@ int protection_open(const struct protection_request *request, struct view *view,
     int r = protect_plan_make(request, view, &made->plan, error);
     if (r == 0 && made->held_generation)
         r = drafts_show_held(&made->plan, &made->journal, view, error);
+    removable_release(&made->plan, request->removed_trees, &made->removable, &made->cleanup);
     if (r == 0)
         r = git_folders_show(request, &made->plan, &made->cleanup, view, &made->leases, error);
     if (r < 0) {
@@ -114,6 +117,8 @@ int protection_open(const struct protection_request *request, struct view *view,
     /* Making the file takes longer than filling it. A failure here is met again when the call begins. */
     if (request->write && request->kept && request->runs_command)
         (void)!journal_open(&made->journal, request->workspace, &(struct error){0});
+    if (made->leases.count)
+        git_folders_name_unseen_hooks(&made->plan, view, &made->unseen_hooks);
     if (request->write && !request->indexed)
         strv_add_all(&made->cleanup.of[CLEANUP_SURVEY], &request->workspace->writable);
     *protection = made;
@@ -294,6 +299,7 @@ void protection_explain(const struct protection *protection, const struct view *
 {
     if (git_failed)
         strv_add_all(notes, &protection->plan.hints);
+    strv_add_all(notes, &protection->plan.obstacles);
     git_folders_explain(&protection->plan, view, notes);
 }
 
@@ -325,6 +331,8 @@ int protection_finish(struct protection *protection, bool killed, struct strv *n
         strv_add_owned(notes, error_message(error));
     int r = protection_settle(protection->plan.workspace, &protection->cleanup, &protection->journal,
                               &(struct git_step){end_git, protection}, notes, error);
+    if (protection->changed_git || protection->git == GIT_ACCESS_WRITE)
+        strv_add_all(notes, &protection->unseen_hooks);
     return r < 0 ? r : held;
 }
 
@@ -341,6 +349,7 @@ void protection_close(struct protection *protection)
     mediation_free(protection->mediation);
     write_places_free(&protection->places);
     strv_free(&protection->removable);
+    strv_free(&protection->unseen_hooks);
     strv_free(&protection->notes);
     git_leases_close(&protection->leases);
     journal_close(&protection->journal, !protection->begun);

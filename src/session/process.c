@@ -146,8 +146,8 @@ static bool wants_mediator(const struct process *process, const struct release *
         return false;
     AUTO_FREE char *husky =
         call->decision.hints.installs_packages ? path_join(process->session->workspace.path, ".husky") : NULL;
-    return process->session->policy->mediate || process->background || call->decision.hints.runs_hook_manager ||
-           (husky && access(husky, F_OK) == 0) ||
+    return process->session->policy->mediate || process->background ||
+           call->decision.hints.runs_hook_manager || (husky && access(husky, F_OK) == 0) ||
            (exec_args->terminal == STDIN_FILENO && process->may_run_git) ||
            protection_is_met(process->instance->protection, call->decision.runs_git,
                              &call->decision.written_paths);
@@ -171,7 +171,7 @@ static int release_protected(struct process *process, struct release *exec_args,
     struct instance *instance = process->instance;
     struct undo_call *undo = process->call->undo;
     const struct policy *policy = process->session->policy;
-        AUTO_STRV struct strv argv = {0};
+    AUTO_STRV struct strv argv = {0};
     bool mediated = wants_mediator(process, exec_args);
     if (mediated && process->call->decision.hints.trusts_git_index)
         refresh_index_first(process, exec_args, &argv);

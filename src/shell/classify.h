@@ -3,8 +3,8 @@
 #pragma once
 
 #include "base/strv.h"
-#include "shell/syntax.h"
 #include "model/hints.h"
+#include "shell/syntax.h"
 
 /* A script has the highest class of its parts. */
 enum shell_class {
@@ -54,6 +54,7 @@ struct classification {
     struct strv written;  /* those that it is seen to write */
     struct strv
         removed_trees; /* how the paths of the worktrees and submodules that it removes end; "" for any */
+    struct strv removed_folders; /* those that it gives to `rm -r` */
     struct arena arena;
 };
 

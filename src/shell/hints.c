@@ -26,8 +26,8 @@ struct script_hints classification_hints(const struct classification *script)
             continue;
         /* Three words are enough for `python -m pre_commit` and `npm run prepare`. */
         hints.runs_hook_manager |= has_word(command, 3, hook_managers);
-        hints.installs_packages |=
-            has_word(command, 1, package_managers) && (command->count == 1 || has_word(command, 3, preparing));
+        hints.installs_packages |= has_word(command, 1, package_managers) &&
+                                   (command->count == 1 || has_word(command, 3, preparing));
         hints.trusts_git_index |= has_word(command, 1, "git") && has_word(command, command->count, trusting);
     }
     return hints;
