@@ -105,9 +105,8 @@ def test_a_32_bit_program_is_mediated(box):
     ("sed -i s/mine/edited/ .vscode/settings.json", "edited\n"),
     ("echo more >>.vscode/settings.json", "mine\nmore\n"),
     ("rm .vscode/settings.json; echo anew >.vscode/settings.json", "anew\n"),
-        ("rm .vscode/settings.json", "none\n"),
+    ("rm .vscode/settings.json", "none\n"),
     ("for n in 1 2 3; do rm .vscode/settings.json; echo $n >.vscode/settings.json; done", "3\n"),
-
 ])
 def test_calls_see_a_held_edit_and_the_host_does_not(box, script, inside):
     box.host("mkdir .vscode; echo mine >.vscode/settings.json")
@@ -260,7 +259,6 @@ def test_git_leaves_protected_files_as_it_does_unconfined(box, calls):
         assert str(result["exit_code"]) == box.host(f"({call}) >/dev/null 2>&1 && echo -n 0 || echo -n $?", cwd=twin), result
     state = "git status -sb; git ls-files -s; git log --format='%s %T'; cat a; cat .envrc || true"
     assert box.host(state) == box.host(state, cwd=twin)
-
 
 
 @pytest.mark.heavy

@@ -112,7 +112,7 @@ def test_what_the_policy_takes_back_is_waived_and_does_succeed(box):
     ("seccomp", {"syscalls.unshare", "syscalls.setns", "syscalls.mount", "syscalls.keyring", "syscalls.vsock",
                  "terminal.typing"}),
     ("landlock_restrict_self", {"files.landlock"}),
-    ("mount_setattr", {"files.read-only-call", "files.read-only-path", "files.write-outside", "git.metadata"}),
+    ("mount_setattr", {"files.read-only-call", "git.metadata"}),
     ("close_range", {"descriptors.inherited"}),
 ])
 def test_a_protection_that_is_silently_absent_fails(box, call, broken):

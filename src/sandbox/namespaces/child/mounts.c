@@ -397,7 +397,7 @@ static int remove_dead_cover(struct child *child)
     AUTO_CLOSE int parent = open_parent((struct mount_target){AT_FDCWD, child->mount.path}, name);
     if (parent < 0 || fchdir(parent) < 0)
         return parent < 0 ? parent : -errno;
-    return checked(umount2(name, MNT_DETACH | UMOUNT_NOFOLLOW));
+    return umount2(name, MNT_DETACH | UMOUNT_NOFOLLOW) < 0 ? -errno : checked(chdir("/"));
 }
 
 int child_mount_in_sandbox(struct child *child)
