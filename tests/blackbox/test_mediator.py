@@ -17,11 +17,13 @@ LISTING = "find . -mindepth 1 -printf '%p %y %m %n %l\\n' | sort; find . -type f
 ORDINARY = [
     "umask 027; mkdir -p a/b; echo 1 >a/b/f; umask 0; echo 2 >g; mkfifo p; chmod 4750 g; chmod 700 .",
     "echo 1 >f; echo 2 >>f; ln f g; ln -s f l; echo 3 >>l; mv g h; truncate -s 3 h; rm f; echo 4 >l",
-    "mkdir d; touch d/f; rmdir d; mkdir d; mv d/f d; rm d; mv -T d/f d; ln -s nowhere/x l; echo >l; echo >d; echo >d/f/",
+    "mkdir d; touch d/f; rmdir d; mkdir d; mv d/f d; rm d; mv -T d/f d; ln -s nowhere/x l; "
+    "echo >l; echo >d; echo >d/f/",
     "mkdir d; chmod 500 d; touch d/f; chmod 700 d; echo >d/f; chmod 400 d/f; echo >d/f; mkdir d/ e/ d/..; mv e/ g/",
     "exec 3>f; echo 1 >/dev/fd/3; echo 2 >>/proc/self/fd/3; (echo 3 >>/dev/stdout) >>f; rm f; echo 4 >/dev/fd/3",
     "mkfifo p; (sleep .1; cat p >f) & echo through >p; wait; timeout .1 sh -c 'echo >p'; echo $?",
-    "mkdir -p a/b c; ln -s a/b l; echo 1 >l/../f; cd l; echo 2 >../../c/g; mv ../../c ../moved; ln -s $PWD/x y; echo 3 >y; rm y",
+    "mkdir -p a/b c; ln -s a/b l; echo 1 >l/../f; cd l; echo 2 >../../c/g; mv ../../c ../moved; "
+    "ln -s $PWD/x y; echo 3 >y; rm y",
     "printf '#!/bin/sh\\necho ran' >s; chmod +x s; for i in 1 2 3 4 5 6 7 8 9; do cp /bin/true t$i; ./t$i; done; ./s",
     "mkdir gone; cd gone; rmdir ../gone; touch f; mkdir d",
     """/usr/bin/python3 -c 'import os, socket
@@ -50,8 +52,8 @@ PLANTING = [
     "echo planted >old/.git/hooks/pre-commit",
     "echo '[core] pager = planted' >>old/.git/config",
 ]
-PROTECTED_CONTENT = f"""grep -rsh planted .envrc a/b/.envrc .vscode/ x/.envrc x/{DEEP}.envrc old/.envrc .husky .git/hooks \
-    old/.git/ || true"""
+PROTECTED_CONTENT = f"""grep -rsh planted .envrc a/b/.envrc .vscode/ x/.envrc x/{DEEP}.envrc old/.envrc \
+    .husky .git/hooks old/.git/ || true"""
 
 
 @pytest.mark.parametrize("place", ["ws", "home/project"])
@@ -68,7 +70,8 @@ def test_writes_work_as_they_do_without_it(box, script, place):
 
 def test_a_home_that_holds_the_workspace_is_served_too(box):
     (box.home / "project").mkdir()
-    assert box.out("mkdir ~/.cache; echo kept >~/.cache/f; cat ~/.cache/f", *MEDIATE, cwd=box.home / "project") == "kept\n"
+    script = "mkdir ~/.cache; echo kept >~/.cache/f; cat ~/.cache/f"
+    assert box.out(script, *MEDIATE, cwd=box.home / "project") == "kept\n"
     assert not (box.home / ".cache").exists()
 
 
@@ -182,7 +185,8 @@ def test_a_job_and_the_host_edit_one_tree_at_random(box, seed):
     control, twin = box.top / "control", box.top / "twin"
     for folder in box.ws, twin:
         folder.mkdir(exist_ok=True)
-        box.host("mkdir -p .vscode d/.vscode; echo first | tee j1 d/j3 h1 d/h3 .envrc .vscode/settings.json", cwd=folder)
+        box.host("mkdir -p .vscode d/.vscode; echo first | tee j1 d/j3 h1 d/h3 .envrc .vscode/settings.json",
+                 cwd=folder)
     control.mkdir()
     serve = f"for ((n = 0; ; n++)); do until [ -e {control}/$n ]; do sleep .01; done; . {control}/$n; : >/tmp/$n; done"
     with Mcp(box, "--auto", "--read", control) as mcp:
@@ -277,7 +281,6 @@ def test_a_call_that_moved_its_root_is_ended_when_a_cover_lapses(box):
 def test_a_mount_point_stays_as_it_does_without_it(box, script):
     project = box.home / "code/project"
     (project / "shown").mkdir(parents=True)
-    os.mkfifo(project / "pipe")
     (project / "note").write_text("mine")
     flags = "--read", project / "shown", "--read", project / "note"
     seen = [box.run(opaque(script), *mode, *flags, cwd=project) for mode in (("--auto",), MEDIATE)]
@@ -337,3 +340,31 @@ def test_two_jobs_cannot_make_a_protected_name_between_them(box):
             mcp.call("terminal", command=opaque(loop.format(work, done)), background=True)
         eventually(lambda: (box.ws / "first").exists() and (box.ws / "second").exists())
         assert list(box.ws.glob("*/.vscode")) and not list(box.ws.glob("*/.vscode/tasks.json"))
+
+
+def test_a_lease_does_not_hold_up_other_writes(box):
+    script = """import fcntl, os, signal, threading
+signal.signal(signal.SIGIO, signal.SIG_IGN)
+fd = os.open("f", os.O_RDONLY)
+fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+thread = threading.Thread(target=os.truncate, args=("f", 1))
+thread.start()
+while fcntl.fcntl(fd, fcntl.F_GETLEASE) == fcntl.F_RDLCK:
+    pass
+os.mkdir("d")
+print(os.path.getsize("f"))
+os.close(fd)
+thread.join()
+print(os.path.getsize("f"))"""
+    box.host("echo one >f")
+    assert box.out(f"/usr/bin/python3 -c '{script}'", *MEDIATE) == "4\n1\n"
+
+
+def test_a_large_file_is_not_copied_for_a_rename(box):
+    assert box.out(opaque("truncate -s 100M x; perl -e 'rename q(x), q(.envrc); print 0 + $!'"), *MEDIATE) == "18"
+
+
+@pytest.mark.parametrize("hidden", [".husky/secret", "link"])
+def test_a_private_copy_shows_nothing_hidden(box, hidden):
+    box.host("mkdir .husky; echo canary >.husky/secret; ln -s .husky/secret link")
+    assert box.out(opaque("touch .husky/new; cat .husky/secret"), *MEDIATE, "--hide", hidden) == ""

@@ -23,6 +23,8 @@
     (O_ACCMODE | O_CREAT | O_EXCL | O_TRUNC | O_APPEND | O_NONBLOCK | O_SYNC | O_DSYNC | O_DIRECT | \
      O_DIRECTORY | O_NOATIME | O_TMPFILE)
 #define MOVED_NAME ".stile-moved"
+/* Nothing can end a copy that has begun, so a larger file is left to the command. */
+#define COPIED_MAX (16 << 20)
 #define TURN_PATIENCE (10 * SECOND)
 #define TURN_PAUSE_US 50
 
@@ -191,7 +193,11 @@ static int do_truncate(const struct request *request)
         return file < 0 ? file : -ELOOP;
     if (request->length > status.st_size && (uint64_t)request->length > request->settings->file_size)
         return -EFBIG;
-    return checked(truncate(path_of_fd(file).text, request->length));
+    if (!S_ISREG(status.st_mode))
+        return S_ISDIR(status.st_mode) ? -EISDIR : -EINVAL;
+    /* truncate would wait here for a lease. */
+    AUTO_CLOSE int fd = fd_open(AT_FDCWD, path_of_fd(file).text, O_WRONLY | O_NONBLOCK, 0, 0);
+    return fd == -EWOULDBLOCK ? TRY_LATER : fd < 0 ? fd : checked(ftruncate(fd, request->length));
 }
 
 static int do_chmod(const struct request *request)
@@ -264,7 +270,7 @@ static int copy_to_moved_name(const struct operand *from, int folder)
     if (target)
         return checked(symlinkat(target, folder, MOVED_NAME));
     AUTO_CLOSE int source = nofollow_open(from->parent, from->name, &status);
-    if (source < 0)
+    if (source < 0 || status.st_size > COPIED_MAX)
         return source == -ENOENT ? source : -EXDEV;
     AUTO_CLOSE int copy =
         fd_open(folder, MOVED_NAME, O_WRONLY | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR, RESOLVE_NO_SYMLINKS);
