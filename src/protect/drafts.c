@@ -1,5 +1,5 @@
 /* A mount cannot make a name look absent, nor stand where there is none. So a file that the call removed is
- * shown as a socket, which git and `test -f` pass over, and a new one is not shown until it is applied. For a
+ * shown as a socket, which `test -f` passes over, and a new one is not shown until it is applied. For a
  * new folder, an empty one is made on the host. */
 #include "protect/drafts.h"
 
