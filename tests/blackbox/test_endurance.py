@@ -24,7 +24,7 @@ MIX = [
     ("read_file", {"path": "absent"}, "not_found"),
     ("terminal", {"command": "true", "background": True}, "ok"),
     ("terminal", {"comand": "true"}, "invalid"),
-        ("write_file", {"path": "/etc/absent", "content": "{}"}, "denied"),
+    ("write_file", {"path": "/etc/absent", "content": "{}"}, "denied"),
     ("write_file", {"path": ".mcp.json", "content": "{}"}, "ok"),
 ]
 

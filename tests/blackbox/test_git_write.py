@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from guarded import GRANT, HOLD, REPO, WRITE, Paused, denied, kept, notes, opaque
+from guarded import GRANT, HOLD, RELEASE, REPO, WRITE, Paused, denied, kept, notes, opaque
 from harness import IS_ROOT, need
 
 HISTORY = "git branch side; echo b >b; git add b; git commit -qm second; git tag -am old old;" \
@@ -295,7 +295,8 @@ def test_staging_a_hidden_file_gets_a_note_whose_remedy_works(box):
 
 def test_work_on_the_host_meanwhile_is_merged(box):
     box.host(REPO)
-    with Paused(box, "echo two >>a; git commit -qam inside; git remote add in https://in.invalid", "", *GRANT) as call:
+    inside = f"{HOLD}; echo two >>a; git commit -qam inside; git remote add in https://in.invalid"
+    with Paused(box, inside, RELEASE, *GRANT) as call:
         box.host("touch -d 2001-01-01 a; git stash create; git status; git tag outside; git config a.b c; git gc -q")
         assert call.resume() == (0, "", "")
     assert box.host("git log --format=%s; git tag; git config a.b; git remote; git status -s").split() == \

@@ -260,7 +260,8 @@ def test_git_leaves_protected_files_as_it_does_unconfined(box, calls):
     twin = box.top / "twin"
     for call in calls:
         result = box.run(call, "--auto")
-        assert str(result["exit_code"]) == box.host(f"({call}) >/dev/null 2>&1 && echo -n 0 || echo -n $?", cwd=twin), result
+        status = box.host(f"({call}) >/dev/null 2>&1 && echo 0 || echo $?", cwd=twin)
+        assert result["exit_code"] == int(status), result
     state = "git status -sb; git ls-files -s; git log --format='%s %T'; cat a; cat .envrc || true"
     assert box.host(state) == box.host(state, cwd=twin)
 

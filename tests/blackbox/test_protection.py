@@ -119,7 +119,8 @@ def await_cover(path):
 
 
 @pytest.mark.parametrize("change", ["echo new >draft; mv draft a/file", "mv a/file a/file~; echo new >a/file"])
-@pytest.mark.parametrize("flags, seen", [((*WRITE, "--protect", "a/file"), "new\n"), (("--safe", "--hide", "a/file"), ""),
+@pytest.mark.parametrize("flags, seen", [((*WRITE, "--protect", "a/file"), "new\n"),
+                                         (("--safe", "--hide", "a/file"), ""),
                                          ((*WRITE, "--hide", "a/file", "--mediate"), "")])
 def test_a_replaced_file_is_covered_again(box, flags, seen, change):
     canary(box.ws / "a/file")
