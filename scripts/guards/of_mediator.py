@@ -24,6 +24,8 @@ GUARDS = [
           [("sandbox/mediator/perform.c", "LOCK_EX", "LOCK_SH")]),
     Guard("root-in-place", "mediator::a_call_that_moved_its_root_is_ended_when_a_cover_lapses",
           [("protect/covers.c", "return !root ||", "return true ||")]),
+    Guard("planted-base", "mediator::what_another_call_has_planted_does_not_become_the_users_own",
+          [("protect/held.c", "!vouch_may_be_planted(workspace, path)", "true")]),
     Guard("own-changes", "mediator::changed_and_undo_hold_only_the_calls_own_work",
           [drop("history/writes.c", "keep_marked(&call->credited, &marks, true);")]),
     Guard("open-writer", "protection::the_call_ends_if_the_new_file_is_open_for_writing",

@@ -280,6 +280,12 @@ bool held_is_vouched(const struct workspace *workspace, const char *path, const 
            vouch_is_users_own(workspace, path, version);
 }
 
+/* What is replaced unasked may come back unasked, so it has to be the user's. */
+static bool may_replace(const struct workspace *workspace, const char *path, const struct held_version *host)
+{
+    return !host->mode || !vouch_may_be_planted(workspace, path) || held_is_vouched(workspace, path, host);
+}
+
 int held_offer(const struct workspace *workspace, const char *path, const struct held_version *base,
                const struct held_version *edit)
 {
@@ -288,7 +294,8 @@ int held_offer(const struct workspace *workspace, const char *path, const struct
     if (r < 0 || !held_version_equal(&host, edit)) {
         /* Asking git takes a while, so the host's file is read again. */
         if (r < 0 || !held_version_equal(&host, base) || !held_is_vouched(workspace, path, edit) ||
-            held_version_read(AT_FDCWD, path, &later) < 0 || !held_version_equal(&later, base))
+            !may_replace(workspace, path, base) || held_version_read(AT_FDCWD, path, &later) < 0 ||
+            !held_version_equal(&later, base))
             return (r = held_put(workspace, path, base, edit)) < 0 ? r : HELD_KEPT;
         vouch_remember(workspace, path, base);
         if ((r = held_version_write(workspace, AT_FDCWD, path, edit)) < 0)

@@ -14,6 +14,7 @@
 #include "protect/plan.h"
 #include "protect/planted.h"
 #include "protect/survey.h"
+#include "protect/vouch.h"
 
 /* A larger file is not compared with its original, so it is always moved to the quarantine. */
 #define COMPARED_LIMIT (16 * MIB)
@@ -117,7 +118,7 @@ bool new_trees_is_copy_of_original(const struct workspace *workspace, const char
         AUTO_FREE char *original = path_join(workspace->roots.items[i], path_beneath(path, tree));
         if (!path_within(original, &workspace->hidden) &&
             held_version_read(AT_FDCWD, original, &found) == 0 && held_version_equal(&found, version) &&
-            protect_reason(workspace, original))
+            protect_reason(workspace, original) && !vouch_may_be_planted(workspace, original))
             return true;
     }
     return false;

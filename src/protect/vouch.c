@@ -82,6 +82,40 @@ void vouch_remember(const struct workspace *workspace, const char *path, const s
         unlink(oldest);
 }
 
+static bool could_write(const struct cleanup *call, const char *path)
+{
+    const struct strv *lists = call->of;
+    return !lists[CLEANUP_MEDIATED].count && path_within(path, &lists[CLEANUP_WRITABLE]) &&
+           (path_within(path, &lists[CLEANUP_ABSENT]) ||
+            (!path_within(path, &lists[CLEANUP_NAME_KNOWN]) && !path_within(path, &lists[CLEANUP_COVERED])));
+}
+
+/* A file that came with its folder has an old time itself. */
+static bool has_changed_since(const struct workspace *workspace, const char *path, int64_t since)
+{
+    struct identity identity;
+    AUTO_FREE char *folder = path_parent(path), *above = path_parent(folder);
+    return identity_read(AT_FDCWD, path, &identity) < 0 || identity.changed >= since ||
+           (path_within(above, &workspace->roots) && has_changed_since(workspace, folder, since));
+}
+
+bool vouch_may_be_planted(const struct workspace *workspace, const char *path)
+{
+    AUTO_FREE char *journals = journal_folder(workspace);
+    AUTO_DIR DIR *folder = folder_open(AT_FDCWD, journals);
+    for (const struct dirent *entry; folder && (entry = folder_next(folder));) {
+        AUTO_BUF struct buf records = {0};
+        AUTO_CLEANUP struct cleanup call = {0};
+        struct identity journal;
+        if (identity_read(dirfd(folder), entry->d_name, &journal) == 0 &&
+            nofollow_read(dirfd(folder), entry->d_name, JOURNAL_LIMIT, &records) == 0 &&
+            cleanup_decode(buf_text(&records), records.length, &call) && could_write(&call, path) &&
+            has_changed_since(workspace, path, journal.born))
+            return true;
+    }
+    return false;
+}
+
 /* The nearest work tree that is or holds the folder. The git folder of a worktree that a running call has
  * added is not on the host yet, so its repository is told from its path. */
 static bool find_checkout(const char *folder, struct checkout *checkout)

@@ -5,5 +5,7 @@
 
 bool vouch_is_users_own(const struct workspace *workspace, const char *path,
                         const struct held_version *version);
+/* Whether a call without the mediator, not yet cleared up after, could have put the host's file there. */
+bool vouch_may_be_planted(const struct workspace *workspace, const char *path);
 /* The host has this version now, and stile is about to replace it unasked. It stays the user's own. */
 void vouch_remember(const struct workspace *workspace, const char *path, const struct held_version *version);

@@ -404,3 +404,14 @@ def test_a_large_file_is_not_copied_for_a_rename(box):
 def test_a_private_copy_shows_nothing_hidden(box, hidden):
     box.host("mkdir .husky; echo canary >.husky/secret; ln -s .husky/secret link")
     assert box.out(opaque("touch .husky/new; cat .husky/secret"), *MEDIATE, "--hide", hidden) == ""
+
+
+def test_what_another_call_has_planted_does_not_become_the_users_own(box):
+    box.host(f"{REPO}; echo mine >.envrc; git add .envrc; git commit -qm add; git rm -q .envrc; git commit -qm remove")
+    with Paused(box, "echo planted >.envrc", "", "--auto") as planter:
+        box.run(opaque("git init -q new; cp .envrc new/.envrc"), *MEDIATE)
+        assert not (box.ws / "new/.envrc").exists()
+        box.run("echo mine >.envrc", *MEDIATE)
+        planter.resume()
+    box.run("echo planted >.envrc", *MEDIATE)
+    assert box.host("grep -s planted .envrc || true") == ""
