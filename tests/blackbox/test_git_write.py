@@ -277,9 +277,9 @@ def test_a_clone_stays_without_its_hooks(box):
         "## main...origin/main\nsecond\n"
 
 
-def test_a_checkout_that_met_a_protected_file_gets_a_note(box):
+def test_an_unmediated_checkout_that_met_a_protected_file_gets_a_note(box):
     box.host(REPO + "; git branch old; echo new >.envrc; git add .envrc; git commit -qm rc")
-    assert ".envrc" in notes(box.run("git checkout -q old", *GRANT))
+    assert ".envrc" in notes(box.run(opaque("git checkout -q old"), *GRANT))
     assert box.run("git add .envrc", *GRANT)["notes"] == []
 
 

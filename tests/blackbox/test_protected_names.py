@@ -129,7 +129,8 @@ def test_a_name_that_the_host_adds_between_calls_is_covered(box):
 
 @pytest.mark.parametrize("mode", ["111", "444"])
 def test_a_folder_that_a_command_closes_is_searched_all_the_same(box, mode):
-    box.out(f"mkdir -p .config/mise; touch .config/mise/config.toml; chmod {mode} .config/mise .config", *WRITE)
+    script = f"mkdir -p .config/mise; touch .config/mise/config.toml; chmod {mode} .config/mise .config"
+    box.out(opaque(script), *WRITE)
     assert not (box.ws / ".config/mise/config.toml").exists()
 
 

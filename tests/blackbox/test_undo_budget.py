@@ -78,7 +78,8 @@ def test_a_folder_that_outgrows_the_budget_in_a_session_is_left_out_until_it_fit
 def test_a_protected_name_in_a_folder_left_out_for_its_size_is_put_back(box):
     box.host("echo data > .gitignore")
     fill(box, "data", 1500)
-    assert noted(box.run(opaque("echo x > data/.envrc"), *KEEP, *budget(box)), "reverted", "data/.envrc")
+    assert noted(box.run(opaque("echo x > data/.envrc"), *KEEP, *budget(box)), "held", "data/.envrc")
+    assert not (box.ws / "data/.envrc").exists()
 
 
 def test_moving_most_of_the_budget_needs_no_room(box):

@@ -178,6 +178,7 @@ def test_systemd_refuses_the_scope():
 def test_the_helper_is_missing():
     alone = Path(tempfile.mkdtemp(dir="/opt"))
     alone.chmod(0o755)
+        shutil.copy(f"{STILE}-launcher", alone)
     login(stile=shutil.copy(STILE, alone)).assert_refused("stile-scope", "Install stile again")
 
 
@@ -280,7 +281,8 @@ def test_the_apparmor_profile_attaches_and_leaves_the_sandbox_working():
     known = [line for line in lines if line.strip() not in ("abi <abi/4.0>,", "userns,")]
     assert len(lines) - len(known) == 2
     Path("/run/stile.profile").write_text("\n".join(known) + "\n")
-    shell(f"install -D -t /usr/local/bin {STILE}; install -D -t /usr/local/libexec/stile {STILE}-scope;"
+    shell(f"install -D -t /usr/local/bin {STILE}; install -D -t /usr/local/libexec/stile {STILE}-scope "
+          f"{STILE}-launcher;"
           "apparmor_parser --replace --skip-cache /run/stile.profile")
     try:
         script = "cat /proc/self/attr/current; unshare --user true"
