@@ -65,8 +65,8 @@ static bool follows_last(const struct request *request)
 static mode_t type_of(const struct operand *operand)
 {
     struct stat status;
-    if (operand->unnamed >= 0)
-        return S_IFREG;
+    if (!operand->name)
+        return operand->unnamed >= 0 ? S_IFREG : 0;
     return fstatat(operand->parent, operand->name, &status, AT_SYMLINK_NOFOLLOW) == 0
                ? status.st_mode & S_IFMT
                : 0;
