@@ -178,7 +178,7 @@ def test_systemd_refuses_the_scope():
 def test_the_helper_is_missing():
     alone = Path(tempfile.mkdtemp(dir="/opt"))
     alone.chmod(0o755)
-        shutil.copy(f"{STILE}-launcher", alone)
+    shutil.copy(f"{STILE}-launcher", alone)
     login(stile=shutil.copy(STILE, alone)).assert_refused("stile-scope", "Install stile again")
 
 
