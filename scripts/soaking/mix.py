@@ -69,7 +69,7 @@ async def search(worker: Worker, token: str) -> None:
 
 
 async def refusals(worker: Worker, token: str) -> None:
-    await worker.tool("write_file", "denied", path=".mcp.json", content=token)
+    await worker.tool("write_file", "denied", path=".git/config", content=token)
     await worker.tool("read_file", "not_found", path=token)
     await worker.tool("terminal", "invalid", comand=token)
 

@@ -1,3 +1,4 @@
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -5,6 +6,11 @@ from pathlib import Path
 import pytest
 
 from harness import Box
+
+# A run in the background or under nohup starts with these ignored, which every program that a test starts would inherit.
+for number in signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU:
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture

@@ -41,7 +41,9 @@ def assert_refused(box, step, *flags, **options):
 
 @pytest.mark.parametrize("call, argument, step", STEPS)
 def test_a_failed_step_is_named_with_its_cause_and_remedy(box, call, argument, step):
-    message = assert_refused(box, step, wrapper=denying(call, errno.EPERM, argument))
+    # The leak check needs clone too.
+    message = assert_refused(box, step, wrapper=denying(call, errno.EPERM, argument),
+                             env={"ASAN_OPTIONS": "detect_leaks=0"} if call == "clone" else {})
     assert "Operation not permitted" in message
 
 
