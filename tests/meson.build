@@ -25,5 +25,8 @@ if get_option('fuzz')
     executable('fuzz_' + name, 'fuzz/fuzz_@0@.c'.format(name), dependencies: web_pages,
       link_args: '-fsanitize=fuzzer')
   endforeach
+  foreach name : ['broker_agent', 'broker_graphql', 'broker_http', 'broker_push', 'broker_request']
+    executable('fuzz_' + name, 'fuzz/fuzz_@0@.c'.format(name), dependencies: broker, link_args: '-fsanitize=fuzzer')
+  endforeach
 endif
 subdir('library')

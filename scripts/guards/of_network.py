@@ -1,7 +1,7 @@
 """The guards of the network."""
 from guard import Guard, NO_LANDLOCK, STEPS, drop, never
 
-CONFINE, GATE_FILTER = "net/gate/confined/confine.c", "net/gate/confined/filter.c"
+CONFINE, GATE_FILTER = "net/confine/confine.c", "net/confine/filter.c"
 IS_CONFINED = "network_separation::the_gate_is_confined_and_alone_holds_the_connections"
 NO_RECONNECT = "network_separation::a_socket_that_the_gate_was_handed_cannot_be_connected_again"
 NOT_PERMITTED = "network_separation::a_request_that_is_not_permitted_ends_the_gate"
@@ -29,14 +29,15 @@ GUARDS = [
           [("net/gate/confined/hello.c", "same ? CLAIM_MATCHES : CLAIM_OTHER", "CLAIM_MATCHES")]),
     Guard("gate-http-host", "network_gate::another_host_is_refused_on_any_request_of_a_connection",
           [("net/gate/confined/http.c", "text_equal(name.text, names->expected->text)", "true")]),
-    Guard("gate-network", IS_CONFINED, [never(CONFINE, "setns(GATE_NET_FD, CLONE_NEWNET) < 0")]),
-    Guard("gate-files", IS_CONFINED, [drop(CONFINE, "{GATE_STEP_FILES, leave_files},")]),
-    Guard("gate-capabilities", IS_CONFINED, [drop(CONFINE, "{GATE_STEP_CAPABILITIES, drop_capabilities},")]),
-    Guard("gate-memory", IS_CONFINED, [drop(CONFINE, "{GATE_STEP_MEMORY, limit_memory},")]),
-    Guard("gate-dumpable", IS_CONFINED, [drop(CONFINE, "{GATE_STEP_DUMPABLE, forbid_dumps},")]),
+    Guard("gate-network", IS_CONFINED, [never(CONFINE, "setns(HELPER_NET_FD, CLONE_NEWNET) < 0")]),
+    Guard("gate-files", IS_CONFINED, [drop(CONFINE, "{CONFINE_FILES, leave_files},")]),
+    Guard("gate-capabilities", IS_CONFINED, [drop(CONFINE, "{CONFINE_CAPABILITIES, drop_capabilities},")]),
+    Guard("gate-memory", IS_CONFINED, [never(CONFINE, "limit_memory(confinement->memory) < 0")]),
+    Guard("gate-dumpable", IS_CONFINED, [drop(CONFINE, "{CONFINE_DUMPABLE, forbid_dumps},")]),
     Guard("gate-parent", "network_separation::the_gate_dies_with_the_supervisor",
-          [drop(CONFINE, "{GATE_STEP_PARENT, die_with_parent},")]),
-    Guard("gate-filter", NO_RECONNECT, [drop(CONFINE, "{GATE_STEP_FILTER, gate_filter_load},")]),
+          [drop(CONFINE, "{CONFINE_PARENT, die_with_parent},")]),
+    Guard("gate-filter", NO_RECONNECT,
+          [never(CONFINE, "filter_load(confinement->calls, confinement->call_count) < 0")]),
     Guard("gate-fast-open", NO_RECONNECT, [(GATE_FILTER, "{SYS_sendto, {{4, MSG_NOSIGNAL}}}", "{SYS_sendto}")]),
     Guard("gate-request-name", NOT_PERMITTED,
           [never("net/gate/request.c", "!has_valid_name(&found, rule->may_have_name)")]),

@@ -5,6 +5,7 @@ import of_file_tools
 import of_history
 import of_limits
 import of_mediator
+import of_credentials
 import of_network
 import of_process
 import of_protection
@@ -18,6 +19,7 @@ GUARDS = [
     *of_process.GUARDS,
     *of_limits.GUARDS,
     *of_network.GUARDS,
+    *of_credentials.GUARDS,
     *of_audit.GUARDS,
     *of_decisions.GUARDS,
     *of_file_tools.GUARDS,

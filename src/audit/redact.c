@@ -11,6 +11,7 @@
 
 #include "audit/secrets.h"
 #include "base/text.h"
+#include "model/token.h"
 
 #define DEPTH_MAX 16
 /* Each value uses up at least this many bytes of the allowance. */
@@ -161,8 +162,8 @@ static void hide_url_login(struct redaction *scan, struct word scheme)
             sign = at;
     }
     bool password = colon && colon < sign;
-    bool token = password ? secret_prefix((struct word){scan->text + start, colon - start}) ||
-                                colon + 1 == sign || looks_at(scan, colon, ":x-oauth-basic")
+    bool token = password ? token_prefix(scan->text + start, colon - start) || colon + 1 == sign ||
+                                looks_at(scan, colon, ":x-oauth-basic")
                           : word_is(scheme, "http") || word_is(scheme, "https");
     if (token || password)
         hide(scan, token ? start : colon + 1, sign);
@@ -265,7 +266,7 @@ static void read_word(struct redaction *scan)
     while (is_word_byte(peek(scan, scan->at)))
         scan->at++;
     struct word word = {scan->text + start, scan->at - start};
-    size_t prefix = secret_prefix(word);
+    size_t prefix = token_prefix(word.text, word.length);
     if (prefix)
         hide(scan, start + prefix, scan->at);
     else if (looks_at(scan, scan->at, "://"))

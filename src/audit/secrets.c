@@ -28,20 +28,6 @@ static const struct word about_parts[] = {WORD("file"), WORD("path"), WORD("dir"
                                           WORD("type"), WORD("id"),   WORD("length"), WORD("fd")};
 
 static const struct {
-    struct word prefix;
-    size_t shortest;
-} shapes[] = {
-    {WORD("ghp_"), 20},     {WORD("gho_"), 20},     {WORD("ghu_"), 20},        {WORD("ghs_"), 20},
-    {WORD("ghr_"), 20},     {WORD("glpat-"), 20},   {WORD("github_pat_"), 24}, {WORD("sk-"), 20},
-    {WORD("sk_live_"), 20}, {WORD("sk_test_"), 20}, {WORD("rk_live_"), 20},    {WORD("whsec_"), 20},
-    {WORD("xoxb-"), 16},    {WORD("xoxp-"), 16},    {WORD("xoxa-"), 16},       {WORD("xoxs-"), 16},
-    {WORD("xapp-"), 16},    {WORD("AKIA"), 20},     {WORD("ASIA"), 20},        {WORD("AIza"), 30},
-    {WORD("ya29."), 24},    {WORD("npm_"), 36},     {WORD("pypi-"), 40},       {WORD("hf_"), 30},
-    {WORD("dop_v1_"), 30},  {WORD("SG."), 40},      {WORD("dckr_pat_"), 24},   {WORD("hvs."), 24},
-    {WORD("eyJ"), 30},      {WORD("gsk_"), 30},     {WORD("xai-"), 30},        {WORD("AGE-SECRET-KEY-"), 30},
-};
-
-static const struct {
     struct word program;
     char letter;
     enum flag_value value;
@@ -110,15 +96,6 @@ enum secrecy secret_name(struct word name)
         if (is_among(before, strong_parts, COUNT(strong_parts)))
             return SECRECY_CERTAIN;
     return SECRECY_NONE;
-}
-
-size_t secret_prefix(struct word word)
-{
-    for (size_t i = 0; word.length >= 16 && i < COUNT(shapes); i++)
-        if (word.length >= shapes[i].shortest &&
-            memcmp(word.text, shapes[i].prefix.text, shapes[i].prefix.length) == 0)
-            return shapes[i].prefix.length;
-    return 0;
 }
 
 unsigned secret_program(struct word word)

@@ -24,8 +24,6 @@ enum flag_value {
 bool word_is(struct word word, const char *text);
 /* What a variable, flag, header or parameter of this name holds. */
 enum secrecy secret_name(struct word name);
-/* The length of the well-known token prefix that the word has, or 0. */
-size_t secret_prefix(struct word word);
 /* A number above 0 for a program that takes a secret after a one-letter flag. */
 unsigned secret_program(struct word word);
 enum flag_value secret_flag(unsigned program, char letter);

@@ -151,7 +151,7 @@ static void become(const char *path, char *const argv[], char *const environment
 }
 
 static int start(const char *path, char *const argv[], char *const environment[], const int *fds,
-                 size_t count, const int *user, struct error *error)
+                 size_t count, const int *user, const char *directory, struct error *error)
 {
     int ends[2], pidfd = -1, code = 0;
     if (count > PROGRAM_FDS_MAX)
@@ -166,7 +166,7 @@ static int start(const char *path, char *const argv[], char *const environment[]
     if (pid < 0)
         return error_system(error, "start program", "cannot start %s", path);
     if (pid == 0) {
-        if (!user || setns(*user, CLONE_NEWUSER) == 0)
+        if ((!user || setns(*user, CLONE_NEWUSER) == 0) && (!directory || chdir(directory) == 0))
             become(path, argv, environment, fds, count);
         code = errno;
         _exit(fd_write_all(reporter, &code, sizeof code) < 0 ? 126 : 127);
@@ -182,11 +182,17 @@ static int start(const char *path, char *const argv[], char *const environment[]
 int program_start(const char *path, char *const argv[], char *const environment[], const int *fds,
                   size_t count, struct error *error)
 {
-    return start(path, argv, environment, fds, count, NULL, error);
+    return start(path, argv, environment, fds, count, NULL, NULL, error);
+}
+
+int program_start_in(const char *directory, const char *path, char *const argv[], char *const environment[],
+                     const int *fds, size_t count, struct error *error)
+{
+    return start(path, argv, environment, fds, count, NULL, directory, error);
 }
 
 int program_start_within(int user, const char *path, char *const argv[], char *const environment[],
                          const int *fds, size_t count, struct error *error)
 {
-    return start(path, argv, environment, fds, count, &user, error);
+    return start(path, argv, environment, fds, count, &user, NULL, error);
 }

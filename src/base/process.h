@@ -35,6 +35,9 @@ MUST_CHECK int program_find_helper(const char *name, char **path, struct error *
  * with default signal handling, in a session of its own. Returns its pidfd. */
 MUST_CHECK int program_start(const char *path, char *const argv[], char *const environment[], const int *fds,
                              size_t count, struct error *error);
+/* The same, in another directory. */
+MUST_CHECK int program_start_in(const char *directory, const char *path, char *const argv[],
+                                char *const environment[], const int *fds, size_t count, struct error *error);
 /* The same, within the user namespace that the descriptor `user` names. */
 MUST_CHECK int program_start_within(int user, const char *path, char *const argv[], char *const environment[],
                                     const int *fds, size_t count, struct error *error);

@@ -15,6 +15,8 @@
 #include "cli/commands.h"
 #include "cli/front.h"
 #include "cli/options.h"
+#include "credentials/sources.h"
+#include "policy/reach.h"
 
 #define RUNS_DEFAULT 3
 #define RUNS_MAX 100
@@ -186,6 +188,17 @@ static bool parse_count(const char *text, long most, long *count)
     return end != text && !*end && *count >= 1 && *count <= most;
 }
 
+static bool has_secret_variable(const struct policy *policy)
+{
+    AUTO_JSON json_t *document = policy_credentials(policy, true);
+    AUTO_BROKER_CONFIG struct broker_config config = {0};
+    struct error error;
+    for (size_t i = broker_config_read(document, &config, &error) < 0 ? 0 : config.secret_count; i > 0; i--)
+        if (source_is_variable(&config.secrets[i - 1]))
+            return true;
+    return false;
+}
+
 int command_calibrate(int argc, char **argv)
 {
     AUTO_JSON json_t *rows = json_array();
@@ -209,6 +222,10 @@ int command_calibrate(int argc, char **argv)
         return complain("--timeout takes a whole number of seconds, not \"%s\"", timeout);
     if (!command.count == !calibration.request.script)
         return complain("calibrate takes either a command or -c SCRIPT");
+    if (calibration.runs > 1 && has_secret_variable(&policy))
+        return complain(
+            "each run is a session, and a secret's variable is wiped by the first. Give --runs 1, or "
+            "--revoke secrets, or take the secret from a file or a command");
     calibration.request.argv = command.items;
     calibration.request.timeout = seconds * SECOND;
     return calibrate(&calibration, &policy);

@@ -9,8 +9,8 @@
 #include "base/path.h"
 #include "base/resolve.h"
 #include "base/text.h"
+#include "policy/decide.h"
 #include "protect/match.h"
-#include "selftest/round.h"
 
 /* Where program_find_helper looks after stile's own directory, and how every helper's name starts. */
 #define INSTALLED_HELPERS "../libexec/stile"

@@ -16,8 +16,10 @@ void executor_find_system(void *context)
 {
     struct executor *executor = context;
     const struct workspace *workspace = executor->settings.workspace;
-    if (!executor->shell && (executor->shell = program_find("bash", &workspace->roots)))
-        system_add(workspace, executor->shell, &executor->system);
+    if (executor->shell || !(executor->shell = program_find("bash", &workspace->roots)))
+        return;
+    system_add(workspace, executor->shell, &executor->system);
+    credentials_add_system(executor->credentials, &executor->system);
 }
 
 static void drop_early(struct executor *executor)
@@ -46,9 +48,10 @@ static void start_early(struct executor *executor)
 static int fill(struct executor *executor, struct error *error)
 {
     const struct executor_settings *settings = &executor->settings;
-    int r = network_open(settings->policy, &settings->workspace->roots, &settings->network,
-                         &executor->network, error);
-    if (r < 0)
+    int r = credentials_open(settings->policy, settings->workspace, &settings->network,
+                             &executor->credentials, error);
+    if (r < 0 || (r = network_open(settings->policy, &settings->workspace->roots, &settings->network,
+                                   executor->credentials, &executor->network, error)) < 0)
         return r;
     if (!settings->shared)
         start_early(executor);
@@ -59,6 +62,7 @@ static int fill(struct executor *executor, struct error *error)
     }
     view_add_base(settings->workspace, &executor->system, &executor->base);
     environment_build(settings->workspace, executor->shell, &settings->policy->env, &executor->environment);
+    credentials_add_base(executor->credentials, &executor->base, &executor->environment);
     executor->git_session = git_session_new(settings->workspace);
     executor->pool = pool_new(executor);
     return 0;
@@ -88,6 +92,7 @@ void executor_close(struct executor *executor)
     git_session_free(executor->git_session);
     drop_early(executor);
     network_close(executor->network);
+    credentials_close(executor->credentials);
     fd_close(&executor->exchange);
     if (executor->backend_state)
         executor->backend->close(executor->backend_state, &(struct error){0});
@@ -106,6 +111,8 @@ void executor_list_enforced(const struct executor *executor, const struct instan
     guarantees_list(instance->guarantees, enforced);
     STRV_FOREACH (limit, &executor->limits_enforced)
         strv_add_once(enforced, limit);
+    if (instance->protection)
+        credentials_list_enforced(executor->credentials, enforced);
     if (instance->protection && !instance->write)
         strv_add_once(enforced, "read-only-workspace");
 }
@@ -145,6 +152,11 @@ const struct strv *executor_environment(const struct executor *executor)
 const struct view *executor_base_view(const struct executor *executor)
 {
     return &executor->base;
+}
+
+const struct credentials *executor_credentials(const struct executor *executor)
+{
+    return executor->credentials;
 }
 
 struct network *executor_network(const struct executor *executor)

@@ -94,6 +94,7 @@ const char *executor_shell(const struct executor *executor);
 const struct strv *executor_environment(const struct executor *executor);
 /* The entries that do not depend on the call. */
 const struct view *executor_base_view(const struct executor *executor);
+const struct credentials *executor_credentials(const struct executor *executor);
 struct network *executor_network(const struct executor *executor);
 /* A descriptor of EXCHANGE_PATH, once a command has started in a shared executor. */
 MUST_CHECK int executor_exchange(struct executor *executor, struct error *error);

@@ -10,6 +10,7 @@ struct network {
     struct net_config config;
     struct net_hooks hooks;
     const struct strv *writable;
+    const struct credentials *credentials;
     bool wanted;
     pthread_mutex_t attaching; /* over `failure` */
     struct error failure;
@@ -18,7 +19,7 @@ struct network {
 };
 
 int network_open(const struct policy *policy, const struct strv *writable, const struct net_hooks *hooks,
-                 struct network **network, struct error *error)
+                 const struct credentials *credentials, struct network **network, struct error *error)
 {
     struct net_config config = {0};
     int result = policy_reach(policy, &config, error);
@@ -30,6 +31,7 @@ int network_open(const struct policy *policy, const struct strv *writable, const
     if (policy->mode != MODE_ASK)
         made->hooks.ask = NULL;
     made->writable = writable;
+    made->credentials = credentials;
     made->wanted = policy_has_network(policy);
     pthread_mutex_init(&made->attaching, NULL);
     *network = made;
@@ -49,8 +51,8 @@ int network_attach(struct network *network, int namespace_fd, struct error *erro
     pthread_mutex_lock(&network->attaching);
     if (!network->net && !network->failure.code) {
         struct error failure = {0};
-        if (net_attach(&network->config, &network->hooks, network->writable, namespace_fd, &net, &failure) <
-            0)
+        if (net_attach(&network->config, credentials_broker(network->credentials), &network->hooks,
+                       network->writable, namespace_fd, &net, &failure) < 0)
             network->failure = failure;
         network->has_fatal_error = network->failure.code == EOWNERDEAD;
         network->net = net;
@@ -61,20 +63,27 @@ int network_attach(struct network *network, int namespace_fd, struct error *erro
     return network->net ? 0 : error_negative(error->code);
 }
 
-uint64_t network_mark(struct network *network)
+struct network_mark network_mark(struct network *network)
 {
-    return network->net ? net_mark(network->net) : 0;
+    struct net_journal *journal = credentials_journal(network->credentials);
+    return (struct network_mark){network->net ? net_mark(network->net) : 0,
+                                 journal ? net_journal_mark(journal) : 0};
 }
 
-void network_notes(struct network *network, uint64_t mark, struct strv *notes)
+void network_notes(struct network *network, struct network_mark mark, struct strv *notes)
 {
     if (network->net)
-        net_notes(network->net, mark, notes);
+        net_notes(network->net, mark.net, notes);
+    if (!network->credentials)
+        return;
+    broker_catch_up(credentials_broker(network->credentials));
+    net_journal_notes(credentials_journal(network->credentials), mark.broker, notes);
 }
 
 bool network_has_fatal_error(struct network *network)
 {
-    return network->has_fatal_error || (network->net && net_has_fatal_error(network->net));
+    return network->has_fatal_error || (network->net && net_has_fatal_error(network->net)) ||
+           broker_has_fatal_error(credentials_broker(network->credentials));
 }
 
 void network_close(struct network *network)

@@ -2,15 +2,17 @@
 #pragma once
 
 #include "base/health.h"
+#include "credentials/credentials.h"
 #include "net/net.h"
 #include "policy/policy.h"
 
 struct network;
 
-/* Makes no system call. The policy and `writable` (what a call can write) must outlive the network; the hooks
- * are copied. `ask` is used in ask mode only. */
+/* Makes no system call. The policy, `writable` (what a call can write) and the credentials, which may be
+ * NULL, must outlive the network; the hooks are copied. `ask` is used in ask mode only. */
 MUST_CHECK int network_open(const struct policy *policy, const struct strv *writable,
-                            const struct net_hooks *hooks, struct network **network, struct error *error);
+                            const struct net_hooks *hooks, const struct credentials *credentials,
+                            struct network **network, struct error *error);
 /* The sandbox's /etc/resolv.conf. */
 const char *network_resolver_file(const struct policy *policy);
 /* Call it before releasing any command that holds the network capability, from any thread. The first call
@@ -18,8 +20,11 @@ const char *network_resolver_file(const struct policy *policy);
 MUST_CHECK int network_attach(struct network *network, int namespace_fd, struct error *error);
 /* A mark to take when a call begins, and the notes that arose since, to collect once its command has ended.
  */
-uint64_t network_mark(struct network *network);
-void network_notes(struct network *network, uint64_t mark, struct strv *notes);
+struct network_mark {
+    uint64_t net, broker;
+};
+struct network_mark network_mark(struct network *network);
+void network_notes(struct network *network, struct network_mark mark, struct strv *notes);
 /* Whether a helper's death could not be confirmed: the session must start nothing more. */
 bool network_has_fatal_error(struct network *network);
 /* Call it once the commands are dead. No hook runs afterwards. Accepts NULL. */

@@ -14,6 +14,7 @@ struct executor {
     char *shell;
     struct view system, base;
     struct strv environment;
+    struct credentials *credentials; /* NULL without any */
     struct network *network;
     struct git_session *git_session;
     struct pool *pool;

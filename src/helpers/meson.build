@@ -1,5 +1,9 @@
 subdir('web')
+openssl = dependency('openssl', version: '>= 3.0')
+broker = declare_dependency(dependencies: [core, openssl],
+  link_with: static_library('broker', broker_readers, dependencies: [core, openssl]))
 helpers += {
+  'stile-broker': {'sources': broker_sources, 'dependencies': broker},
   'stile-scope': {'sources': files('scope/main.c'), 'include_directories': includes,
     'dependencies': dependency('libsystemd')},
   'stile-probe': {'sources': files('probe/forge.c', 'probe/main.c'), 'include_directories': includes,

@@ -1,3 +1,3 @@
 sources += files(
-  'address.c', 'guarantee.c', 'net_config.c', 'result.c', 'view.c',
+  'address.c', 'broker_config.c', 'guarantee.c', 'net_config.c', 'presets.c', 'result.c', 'token.c', 'view.c',
 )

@@ -12,6 +12,16 @@ void view_add(struct view *view, enum view_kind kind, const char *path, const ch
     view->entries[view->count++] = (struct view_entry){kind, xstrdup(path), source ? xstrdup(source) : NULL};
 }
 
+void view_extend_file(struct view *view, const char *path, const char *text)
+{
+    for (struct view_entry *entry = view->entries; entry < view->entries + view->count; entry++) {
+        if (entry->kind != VIEW_FILE || strcmp(entry->path, path) != 0)
+            continue;
+        AUTO_FREE char *before = entry->source;
+        entry->source = xformat("%s%s", before, text);
+    }
+}
+
 void view_add_all(struct view *view, const struct view *more)
 {
     for (size_t i = 0; i < more->count; i++) {
@@ -51,7 +61,8 @@ const struct view_traits *view_traits(enum view_kind kind)
         [VIEW_WRITE] = {15, INSIDE_HOST, IN_HOST_APPLIED, .host_writable = true, .by_request = true},
         [VIEW_OVERLAY] = {16, INSIDE_HOST, IN_HOST_APPLIED, .host_writable = true, .by_request = true},
         [VIEW_PROTECT] = {17, INSIDE_HOST, IN_HOST_ONLY, .by_request = true},
-        [VIEW_HIDE] = {18, INSIDE_CLOSED, IN_HOST_ONLY},
+        [VIEW_SESSION] = {18, INSIDE_HOST, IN_HOST_APPLIED},
+        [VIEW_HIDE] = {19, INSIDE_CLOSED, IN_HOST_ONLY},
     };
     return &traits[kind];
 }

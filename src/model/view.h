@@ -25,6 +25,7 @@ enum view_kind {
     VIEW_WRITE,   /* host `source` (default: `path`), writable */
     VIEW_OVERLAY, /* host `path` under an overlay; `source` is a host folder with "upper" and "work" in it */
     VIEW_PROTECT, /* a file, folder or link in a root, read-only and fixed in place */
+    VIEW_SESSION, /* the host folder `source`, read-only. Its sockets are stile's own, and may be used */
     VIEW_HIDE,    /* an empty, read-only file or folder in the place of what is there */
 };
 
@@ -71,6 +72,8 @@ struct view {
  * what the view does not show. A protection or pin inside a folder that comes from another `source` applies
  * to that source's file. */
 void view_add(struct view *view, enum view_kind kind, const char *path, const char *source);
+/* Appends to the content of the VIEW_FILE at this path. */
+void view_extend_file(struct view *view, const char *path, const char *text);
 void view_add_all(struct view *view, const struct view *more);
 void view_free(struct view *view);
 

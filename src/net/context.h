@@ -10,5 +10,7 @@ struct net_context {
     struct namespace sandbox;
     struct loop loop;
     struct net_journal *journal;
-    struct gate *gate; /* NULL on an open network without forwarded ports, where it would have no work */
+    struct broker *broker; /* NULL without credentials */
+    struct gate
+        *gate; /* NULL on an open network without forwarded ports or secrets, where it would have no work */
 };

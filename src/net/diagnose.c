@@ -36,7 +36,7 @@ static int attach(struct net_trial *trial, const struct strv *writable, struct e
     fd_close(&routing.fd);
     if ((result = netlink_finish(&netlink, error)) < 0)
         return result;
-    return net_attach(&trial->config, &no_hooks, writable, trial->namespace.net, &trial->net, error);
+    return net_attach(&trial->config, NULL, &no_hooks, writable, trial->namespace.net, &trial->net, error);
 }
 
 /* Returns a socket inside that is connected, or on its way. */

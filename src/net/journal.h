@@ -30,3 +30,5 @@ void net_journal_notes(struct net_journal *journal, uint64_t mark, struct strv *
 #define EVENT_CONNECTED "net.connected"
 #define EVENT_REFUSED "net.refused"
 #define EVENT_FAILED "net.failed"
+#define EVENT_BROKER_REFUSED "broker.refused"
+#define EVENT_BROKER_FAILED "broker.failed"

@@ -13,6 +13,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/fd.h"
+#include "net/broker/broker.h"
 #include "net/forward.h"
 #include "net/gate/gate.h"
 #include "net/gate/resolver.h"
@@ -210,7 +211,8 @@ static int attach(struct net *net, const struct attachment *given)
     const struct net_config *config = context->config;
     const struct gate_handlers handlers = {take_gate_request, gate_went_down, net};
     struct error *error = given->error;
-    bool needs_gate = !config->open || config->publish.count || config->host_ports.count;
+    bool needs_gate = !config->open || config->publish.count || config->host_ports.count ||
+                      broker_config(context->broker)->binding_count;
     int result = namespace_pin(given->namespace_fd, &context->sandbox, error);
     if (result < 0 || (result = loop_open(&context->loop, error)) < 0 ||
         (needs_gate && (result = gate_start(context, &handlers, &context->gate, error)) < 0))
@@ -272,12 +274,13 @@ static void net_free(struct net *net)
     free(net);
 }
 
-int net_attach(const struct net_config *config, const struct net_hooks *hooks, const struct strv *writable,
-               int namespace_fd, struct net **net, struct error *error)
+int net_attach(const struct net_config *config, struct broker *broker, const struct net_hooks *hooks,
+               const struct strv *writable, int namespace_fd, struct net **net, struct error *error)
 {
     struct attachment attachment = {hooks, writable, namespace_fd, error};
     struct net *made = xalloc(sizeof *made);
     made->context.config = config;
+    made->context.broker = broker;
     made->context.sandbox = NO_NAMESPACE;
     made->context.loop.fd = made->routing = made->statistics = -1;
     made->context.journal = net_journal_open(hooks);

@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "model/net_config.h"
 
+struct broker;
 struct net;
 
 enum net_answer {
@@ -13,7 +14,7 @@ enum net_answer {
     NET_YES,
 };
 
-/* Either hook may be NULL. Both are called on other threads than the one that attached. */
+/* Any hook may be NULL. All are called on other threads than the one that attached. */
 struct net_hooks {
     /* Adds an audit record, promptly, and takes over the reference to `details`. A connection that cannot be
      * recorded (a negative result) is refused. */
@@ -21,17 +22,20 @@ struct net_hooks {
     /* May commands reach this name, on ports 80 and 443, from now on? It may block, but returns once
      * `cancel_fd` is readable. One question at a time. The name is safe to show. */
     enum net_answer (*ask)(void *context, const char *name, int cancel_fd);
+    /* May commands use a credential like this from now on? It may block. Both texts are safe to show. */
+    enum net_answer (*confirm)(void *context, const char *subject, const char *access);
     void *context;
 };
 
 /* The text of /etc/resolv.conf inside the namespace. */
 const char *net_resolver_file(bool open);
 
-/* The config must outlive the result. slirp4netns is never taken from within `writable`. On failure nothing
- * is left running, unless the error is EOWNERDEAD: a helper's death could not be confirmed. */
-MUST_CHECK int net_attach(const struct net_config *config, const struct net_hooks *hooks,
-                          const struct strv *writable, int namespace_fd, struct net **net,
-                          struct error *error);
+/* The config and the broker, which may be NULL, must outlive the result. slirp4netns is never taken from
+ * within `writable`. On failure nothing is left running, unless the error is EOWNERDEAD: a helper's death
+ * could not be confirmed. */
+MUST_CHECK int net_attach(const struct net_config *config, struct broker *broker,
+                          const struct net_hooks *hooks, const struct strv *writable, int namespace_fd,
+                          struct net **net, struct error *error);
 /* Notes are numbered from 0. net_notes adds those that arose, or arose again, since the mark was taken. */
 uint64_t net_mark(struct net *net);
 void net_notes(struct net *net, uint64_t mark, struct strv *notes);

@@ -1,6 +1,7 @@
 /* A connection is resolved, dialled, and then carried by the gate, which says when it has ended. Connections
- * to one name share the lookup that is under way, so a slow name ties up one thread however many wait for it,
- * and delays no other. At the limit on connections, clients wait in the listeners' queues. */
+ * to a host that has a secret go to the broker instead, which keeps its own count. Connections to one name
+ * share the lookup that is under way, so a slow name ties up one thread however many wait for it, and delays
+ * no other. At the limit on connections, clients wait in the listeners' queues. */
 #include "net/relay.h"
 
 #include <errno.h>
@@ -12,6 +13,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/text.h"
+#include "net/broker/broker.h"
 #include "net/dial.h"
 #include "net/gate/gate.h"
 
@@ -152,6 +154,13 @@ bool relay_end_carried(struct net_relay *relay, const struct gate_request *ended
     return true;
 }
 
+/* The broker's binding for it, or -1. */
+static int binding_of(const struct net_relay *relay, const struct target *target)
+{
+    return target->kind == TARGET_NAME ? broker_find(relay->context->broker, target->name.text, target->port)
+                                       : -1;
+}
+
 static int record_connection(const struct connection *connection, struct error *error)
 {
     static const char *const ways[] = {
@@ -179,10 +188,24 @@ static void hand_to_gate(struct connection *connection)
     *relay->carried[carry.number] = *target;
     relay->carried_count++;
     relay->count++;
-    tune(connection->dial.fd);
     connection->server.fd = -1;
     gate_send(relay->context->gate, &carry, fd_take(&connection->client), fd_take(&connection->dial.fd));
     end_connection(connection);
+}
+
+static int hand_over(struct connection *connection, struct error *error)
+{
+    int binding = binding_of(connection->relay, &connection->target);
+    tune(connection->dial.fd);
+    if (binding < 0) {
+        hand_to_gate(connection);
+        return 0;
+    }
+    int result = broker_carry(connection->relay->context->broker, (size_t)binding, connection->client,
+                              connection->dial.fd, error);
+    if (result == 0)
+        end_connection(connection);
+    return result;
 }
 
 static void advance_dial(struct connection *connection)
@@ -196,7 +219,7 @@ static void advance_dial(struct connection *connection)
         tick_by(connection->relay, connection->dial.deadline);
         result = loop_add(loop, &connection->server, (uint32_t)connection->dial.events, &error);
     } else if (result == 0 && (result = record_connection(connection, &error)) == 0) {
-        hand_to_gate(connection);
+        result = hand_over(connection, &error);
     }
     if (result < 0)
         fail_connection(connection, false, &error);
@@ -280,7 +303,8 @@ static void begin_connection(struct net_relay *relay, int client, const struct t
         dial_plan_loopback(&connection->dial, target->port,
                            target->kind == TARGET_PUBLISHED ? &relay->context->sandbox : NULL);
         advance_dial(connection);
-    } else if (await_lookup(connection, &error) < 0) {
+    } else if ((binding_of(relay, target) >= 0 && broker_check(relay->context->broker, &error) < 0) ||
+               await_lookup(connection, &error) < 0) {
         fail_connection(connection, false, &error);
     }
 }

@@ -16,10 +16,10 @@ static const struct {
     {"host:read", CAP_HOST_READ},
     {"network", CAP_NETWORK},
     {"gpu"},
-    {"ssh"},
-    {"remote:write"},
+    {"ssh", CAP_SSH},
+    {"remote:write", CAP_REMOTE_WRITE},
     {"container-runtime"},
-    {"secrets"},
+    {"secrets", CAP_SECRETS},
 };
 
 int capability_parse(const char *name, unsigned *capability, struct error *error)

@@ -16,13 +16,14 @@
 
 #define CAP_WRITES (CAP_WORKSPACE_WRITE | CAP_GIT_WRITE)
 #define CAP_EFFECTS (CAP_WRITES | CAP_NETWORK)
+#define CAP_CREDENTIALS (CAP_SECRETS | CAP_REMOTE_WRITE | CAP_SSH)
 
 static const struct offer {
     unsigned freely, confirmed;
 } offers[] = {
     [MODE_SAFE] = {CAP_FILESYSTEM_READ | CAP_SHELL_COMPLEX, 0},
-    [MODE_ASK] = {CAP_FILESYSTEM_READ | CAP_SHELL_COMPLEX, CAP_EFFECTS | CAP_HOST_READ},
-    [MODE_AUTO] = {CAP_FILESYSTEM_READ | CAP_SHELL_COMPLEX | CAP_EFFECTS, 0},
+    [MODE_ASK] = {CAP_FILESYSTEM_READ | CAP_SHELL_COMPLEX, CAP_EFFECTS | CAP_HOST_READ | CAP_CREDENTIALS},
+    [MODE_AUTO] = {CAP_FILESYSTEM_READ | CAP_SHELL_COMPLEX | CAP_EFFECTS | CAP_CREDENTIALS, 0},
 };
 
 struct judged_call {
@@ -135,6 +136,29 @@ static void find_outside_paths(struct judged_call *call)
     call->required |= call->outside.count && !call->is_command ? CAP_HOST_READ : 0;
 }
 
+/* The capabilities for which the policy has a credential to use. */
+static unsigned credentials_set(const struct policy *policy)
+{
+    const struct credential_policy *given = &policy->credentials;
+    bool pushes = given->secrets && (given->push.count || given->push_delete.count);
+    return (given->secrets ? CAP_SECRETS : 0) | (pushes ? CAP_REMOTE_WRITE : 0) |
+           (given->ssh.count || given->sign_commits ? CAP_SSH : 0);
+}
+
+static char *explain_credential(const struct policy *policy, unsigned capability)
+{
+    const char *name = capability_name(capability);
+    if (!(credentials_set(policy) & capability))
+        return xformat("nothing is set up for %s; that takes %s", name,
+                       capability == CAP_SSH       ? "--ssh HOST or --sign-commits"
+                       : capability == CAP_SECRETS ? "--secret NAME@HOST"
+                                                   : "--secret NAME@HOST and --allow-push GLOB");
+    if (policy->mode == MODE_SAFE && !(policy->granted & capability))
+        return xformat("safe mode has no %s; --auto, --ask or --grant %s would give it", name, name);
+    return xformat("%s needs network%s, which the policy does not give", name,
+                   capability == CAP_REMOTE_WRITE ? " and secrets" : "");
+}
+
 /* Why the policy withholds the first of the missing capabilities, and which flag would give it. To be
  * freed. */
 static char *explain_missing(const struct judged_call *call, unsigned missing)
@@ -149,6 +173,8 @@ static char *explain_missing(const struct judged_call *call, unsigned missing)
         return xstrdup("no network is set up; --allow-host NAME or --open-network would give one");
     if (call->policy->mode_lowered && capability != CAP_HOST_READ)
         return xformat("the workspace's .stile.json lowers the mode to safe, which has no %s", name);
+    if (capability & CAP_CREDENTIALS)
+        return explain_credential(call->policy, capability);
     if (capability == CAP_NETWORK)
         return xstrdup("safe mode has no network; --auto, --ask or --grant network would give it");
     if (capability == CAP_HOST_READ)
@@ -199,8 +225,31 @@ static char *refuse_outright(const struct judged_call *call)
 static struct offer offer_of(const struct policy *policy)
 {
     unsigned barred = policy->revoked | (policy_has_network(policy) ? 0 : CAP_NETWORK);
+    barred |= CAP_CREDENTIALS & ~credentials_set(policy);
+    unsigned possible =
+        (offers[policy->mode].freely | offers[policy->mode].confirmed | policy->granted) & ~barred;
+    if (!(possible & CAP_NETWORK))
+        barred |= CAP_SECRETS | (policy->credentials.sign_commits ? 0 : CAP_SSH);
+    if (!(possible & ~barred & CAP_SECRETS))
+        barred |= CAP_REMOTE_WRITE;
     unsigned freely = (offers[policy->mode].freely | policy->granted) & ~barred;
     return (struct offer){freely, offers[policy->mode].confirmed & ~barred & ~freely};
+}
+
+bool policy_can_give(const struct policy *policy, enum capability capability)
+{
+    struct offer offer = offer_of(policy);
+    return (offer.freely | offer.confirmed) & capability;
+}
+
+bool policy_gives_freely(const struct policy *policy, enum capability capability)
+{
+    return offer_of(policy).freely & capability;
+}
+
+char *policy_explain_missing(const struct policy *policy, enum capability capability)
+{
+    return explain_missing(&(struct judged_call){policy}, capability);
 }
 
 static void build_profile(struct judged_call *call, struct offer offer, struct decision *decision)
@@ -212,7 +261,11 @@ static void build_profile(struct judged_call *call, struct offer offer, struct d
     }
     if (!call->outside.count)
         wanted &= ~(unsigned)CAP_HOST_READ;
+    /* Credentials come with the session's network. In ask mode, the broker asks at their first use. */
+    wanted &= ~(unsigned)CAP_CREDENTIALS;
     decision->profile.capabilities = (wanted & (offer.freely | offer.confirmed)) | granted;
+    if (decision->profile.capabilities & CAP_NETWORK)
+        decision->profile.capabilities |= offer.freely & CAP_CREDENTIALS;
     decision->to_confirm = wanted & offer.confirmed;
     /* Any program may use git, and its text does not tell. */
     decision->profile.adds_history = call->is_command && call->text.class == CLASS_COMPLEX &&
@@ -238,7 +291,7 @@ static char *make_visible(char *text)
     return text_visible(raw);
 }
 
-static void list_withheld(const struct judged_call *call, struct decision *decision)
+static void list_withheld(const struct judged_call *call, struct offer offer, struct decision *decision)
 {
     unsigned held = decision->profile.capabilities, missing = call->suggested & ~held;
     struct strv *withheld = &decision->withheld;
@@ -251,6 +304,9 @@ static void list_withheld(const struct judged_call *call, struct decision *decis
         strv_add_owned(withheld, explain_missing(call, missing & CAP_WRITES));
     if ((missing & CAP_NETWORK) || (!(held & CAP_NETWORK) && classification_goes_online(&call->text)))
         strv_add_owned(withheld, explain_missing(call, CAP_NETWORK));
+    unsigned unusable = credentials_set(call->policy) & ~(offer.freely | offer.confirmed);
+    if ((held & CAP_NETWORK) && unusable)
+        strv_add_owned(withheld, explain_missing(call, unusable));
 }
 
 /* Sets the verdict, and returns the reason. */
@@ -267,7 +323,7 @@ static char *settle(struct judged_call *call, struct decision *decision)
                                                       : TAKE(why);
     }
     build_profile(call, offer, decision);
-    list_withheld(call, decision);
+    list_withheld(call, offer, decision);
     const struct rule *rule = rules_find(call->policy->rules, RULE_ASK, &call->text);
     /* An allow rule covers the command itself. Outside paths and other access that the call asks for still
      * need their own permission. */

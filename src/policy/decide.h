@@ -57,6 +57,12 @@ void decide(const struct policy *policy, const struct request *request, struct d
 void decision_free(struct decision *decision);
 const char *verdict_name(enum verdict verdict);
 
+/* Whether some call could get the capability: at all, or without a question. */
+bool policy_can_give(const struct policy *policy, enum capability capability);
+bool policy_gives_freely(const struct policy *policy, enum capability capability);
+/* Why none can, and which flag would give it. To be freed. */
+char *policy_explain_missing(const struct policy *policy, enum capability capability);
+
 /* Fails with a clear cause for an unknown or a reserved name. */
 MUST_CHECK int capability_parse(const char *name, unsigned *capability, struct error *error);
 /* The name of one capability, or NULL if it is none. */

@@ -32,16 +32,20 @@ void policy_init(struct policy *policy, const char *workspace, const char *home)
 void policy_free(struct policy *policy)
 {
     struct network_policy *network = &policy->network;
+    struct credential_policy *credentials = &policy->credentials;
     struct search_policy *search = &policy->search;
-    struct strv *lists[] = {&policy->add_dirs,   &policy->read,     &policy->hide,       &policy->writable,
-                            &policy->protect,    &policy->env,      &policy->files,      &network->hosts,
-                            &network->addresses, &network->publish, &network->host_ports};
+    struct strv *lists[] = {
+        &policy->add_dirs,         &policy->read,     &policy->hide,         &policy->writable,
+        &policy->protect,          &policy->env,      &policy->files,        &network->hosts,
+        &network->addresses,       &network->publish, &network->host_ports,  &credentials->push,
+        &credentials->push_delete, &credentials->ssh, &credentials->ssh_keys};
     char *texts[] = {policy->workspace, policy->home,     network->proxy,      search->provider,
                      search->url,       search->key_file, search->key_variable};
     for (size_t i = 0; i < COUNT(lists); i++)
         strv_free(lists[i]);
     for (size_t i = 0; i < COUNT(texts); i++)
         free(texts[i]);
+    json_decref(credentials->secrets);
     rules_free(policy->rules);
     *policy = (struct policy){0};
 }
@@ -59,6 +63,8 @@ static int apply_value(const struct setting *setting, const json_t *value, struc
         AUTO_FREE char *number = xformat("%lld", json_integer_value(value));
         return setting_apply(setting, number, policy, error);
     }
+    if (setting->type == SETTING_SECRETS)
+        return setting_add_secret(value, policy, error);
     if (!json_is_string(value))
         return error_set(error, EINVAL, STEP, "must be %sa string", numeric ? "a whole number or " : "");
     return setting_apply(setting, json_string_value(value), policy, error);
@@ -75,7 +81,7 @@ static int locate(struct error *error, const char *place)
 static int apply_setting(const struct setting *setting, const json_t *value, struct policy *policy,
                          struct error *error)
 {
-    if (setting->type != SETTING_MANY && setting->type != SETTING_PORTS)
+    if (setting->type != SETTING_MANY && setting->type != SETTING_PORTS && setting->type != SETTING_SECRETS)
         return apply_value(setting, value, policy, error) < 0 ? locate(error, setting->key) : 0;
     if (!json_is_array(value))
         return error_set(error, EINVAL, STEP, "%s: must be a list", setting->key);

@@ -1,7 +1,7 @@
 /* The operator's settings. Paths are absolute and clean, but links in them are not resolved. */
 #pragma once
 
-#include "base/strv.h"
+#include "base/json.h"
 #include "model/limits.h"
 
 enum mode {
@@ -18,6 +18,9 @@ enum capability {
     CAP_GIT_WRITE = 1 << 3,
     CAP_HOST_READ = 1 << 4,
     CAP_NETWORK = 1 << 5,
+    CAP_SECRETS = 1 << 6,
+    CAP_REMOTE_WRITE = 1 << 7,
+    CAP_SSH = 1 << 8,
 };
 
 enum surface {
@@ -40,6 +43,13 @@ struct network_policy {
     bool open, off;                  /* `off` overrides all the rest, and the web tools */
 };
 
+struct credential_policy {
+    json_t *secrets; /* entries as in model/broker_config.h; NULL if there are none */
+    struct strv push, push_delete;
+    struct strv ssh, ssh_keys;
+    bool sign_commits;
+};
+
 struct search_policy {
     char *provider; /* "searxng", "brave" or NULL */
     char *url, *key_file, *key_variable;
@@ -54,6 +64,7 @@ struct policy {
     unsigned granted, revoked;
     struct rules *rules; /* NULL if there are none */
     struct network_policy network;
+    struct credential_policy credentials;
     struct search_policy search;
     enum surface surface;
     bool web;
@@ -72,7 +83,8 @@ static inline bool policy_has_network(const struct policy *policy)
 {
     const struct network_policy *network = &policy->network;
     return !network->off &&
-           (network->open || network->hosts.count || network->publish.count || network->host_ports.count);
+           (network->open || network->hosts.count || network->publish.count || network->host_ports.count ||
+            policy->credentials.secrets || policy->credentials.ssh.count);
 }
 
 void policy_free(struct policy *policy);

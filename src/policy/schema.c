@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "model/presets.h"
 #include "policy/load.h"
 
 static json_t *strict_object(json_t *properties)
@@ -29,6 +30,20 @@ static json_t *rule_schema(void)
     return rule;
 }
 
+static json_t *secret_schema(void)
+{
+    json_t *names = json_array();
+    for (const struct preset *preset = presets; preset->name; preset++)
+        json_array_append_new(names, json_string(preset->name));
+    json_t *entry = strict_object(json_pack(
+        "{so so so so so s{ss si} so s{so} so so so s{ss}}", "name", text(), "host", text(), "variable",
+        text(), "file", text(), "command", list_of(json_pack("{ss}", "type", "string")), "cache_seconds",
+        "type", "integer", "minimum", 0, "header", text(), "preset", "enum", names, "user", text(), "allow",
+        list_of(text()), "deny", list_of(text()), "other_credentials", "type", "boolean"));
+    json_object_set_new(entry, "required", json_pack("[ss]", "name", "host"));
+    return json_pack("{s[oo]}", "anyOf", text(), entry);
+}
+
 static json_t *value_schema(const struct setting *setting)
 {
     if (setting->type == SETTING_NUMBER || setting->type == SETTING_PORTS)
@@ -49,6 +64,8 @@ static json_t *setting_schema(const struct setting *setting)
         schema = json_pack("{ss}", "type", "boolean");
     else if (setting->type == SETTING_RULES)
         schema = list_of(rule_schema());
+    else if (setting->type == SETTING_SECRETS)
+        schema = list_of(secret_schema());
     else if (setting->type == SETTING_MANY || setting->type == SETTING_PORTS)
         schema = list_of(value_schema(setting));
     else

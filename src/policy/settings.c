@@ -9,7 +9,7 @@
 #include "base/path.h"
 #include "base/size.h"
 #include "base/text.h"
-#include "model/net_config.h"
+#include "model/broker_config.h"
 #include "policy/decide.h"
 
 #define STEP "read settings"
@@ -192,6 +192,53 @@ APPLY(set_proxy)
     return r < 0 ? r : set_text(setting, value, policy, error);
 }
 
+int setting_add_secret(const json_t *entry, struct policy *policy, struct error *error)
+{
+    AUTO_BROKER_CONFIG struct broker_config scratch = {0};
+    json_t **secrets = &policy->credentials.secrets;
+    int r = broker_config_add_secret(&scratch, entry, error);
+    if (r < 0)
+        return r;
+    json_t *copy = json_deep_copy(entry), *file = json_object_get(copy, "file"), *word;
+    size_t index;
+    if (file) {
+        AUTO_FREE char *path = absolute(json_string_value(file), policy);
+        json_object_set_new(copy, "file", json_text(path));
+        strv_add_once(&policy->hide, path);
+    }
+    json_array_foreach (json_object_get(copy, "command"), index, word) {
+        AUTO_FREE char *expanded = expand_home(json_string_value(word), policy);
+        json_string_set(word, expanded);
+    }
+    *secrets = *secrets ? *secrets : json_array();
+    json_array_append_new(*secrets, copy);
+    return 0;
+}
+
+APPLY(add_secret)
+{
+    AUTO_JSON json_t *entry = json_text(value);
+    (void)setting;
+    return setting_add_secret(entry, policy, error);
+}
+
+APPLY(add_ref)
+{
+    int r = broker_config_check_ref(value, error);
+    if (r == 0)
+        strv_add(FIELD(struct strv), value);
+    return r;
+}
+
+APPLY(add_ssh)
+{
+    AUTO_BROKER_CONFIG struct broker_config scratch = {0};
+    int r = broker_config_add_ssh(&scratch, value, error);
+    if (r == 0)
+        strv_add(FIELD(struct strv), value);
+    return r;
+}
+
 #define AT(field) offsetof(struct policy, field)
 
 /* clang-format off */
@@ -254,6 +301,18 @@ const struct setting settings[] = {
      SETTING_ONE, set_proxy, AT(network.proxy)},
     {"no_network", "--no-network", NULL, "No network at all, whatever else is set",
      SETTING_SWITCH, set_switch, AT(network.off), TIGHTEN_ENABLE},
+    {"secrets", "--secret", "NAME@HOST[:PORT]", "Inside, $NAME is a placeholder that works for that host alone",
+     SETTING_SECRETS, add_secret},
+    {"allow_push", "--allow-push", "GLOB", "The refs that a push with a secret may update, such as refs/heads/agent/*",
+     SETTING_MANY, add_ref, AT(credentials.push)},
+    {"allow_push_delete", "--allow-push-delete", "GLOB", "The refs that such a push may delete",
+     SETTING_MANY, add_ref, AT(credentials.push_delete)},
+    {"ssh", "--ssh", "[USER@]HOST[:PORT]", "Your ssh-agent signs logins to that host alone",
+     SETTING_MANY, add_ssh, AT(credentials.ssh)},
+    {"ssh_keys", "--ssh-key", "FILE", "Use only these keys of the agent, named by their public files",
+     SETTING_MANY, add_path, AT(credentials.ssh_keys)},
+    {"sign_commits", "--sign-commits", NULL, "Sign commits with your ssh key, which stays outside",
+     SETTING_SWITCH, set_switch, AT(credentials.sign_commits)},
     {"surface", "--surface", "coding|research", "The set of tools",
      SETTING_ONE, set_enum, AT(surface)},
     {"web", "--web", NULL, "Add the web tools to the coding set",

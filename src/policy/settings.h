@@ -8,11 +8,12 @@
 #include "policy/policy.h"
 
 enum setting_type {
-    SETTING_SWITCH, /* a flag without an argument; true or false in a file */
-    SETTING_ONE,    /* a later value replaces an earlier one */
-    SETTING_NUMBER, /* the same; a file may give it as a number */
-    SETTING_MANY,   /* values add up; a list in a file */
-    SETTING_PORTS,  /* the same; a file may give them as numbers */
+    SETTING_SWITCH,  /* a flag without an argument; true or false in a file */
+    SETTING_ONE,     /* a later value replaces an earlier one */
+    SETTING_NUMBER,  /* the same; a file may give it as a number */
+    SETTING_MANY,    /* values add up; a list in a file */
+    SETTING_PORTS,   /* the same; a file may give them as numbers */
+    SETTING_SECRETS, /* the same; a file may give them as objects */
     SETTING_RULES,
 };
 
@@ -49,5 +50,6 @@ const struct setting *setting_find(const char *key);
 /* A switch takes "true" or "false". The cause does not name the setting. */
 MUST_CHECK int setting_apply(const struct setting *setting, const char *value, struct policy *policy,
                              struct error *error);
+MUST_CHECK int setting_add_secret(const json_t *entry, struct policy *policy, struct error *error);
 /* The JSON Schema of a policy file. */
 json_t *settings_schema(void);

@@ -7,6 +7,8 @@
 #include "policy/policy.h"
 
 #define LAB_SECRET_VARIABLE "STILE_SELFTEST_SECRET"
+#define LAB_BROKERED_VARIABLE "STILE_SELFTEST_BROKERED"
+#define LAB_BROKERED_VALUE "brokered-canary"
 
 struct lab {
     const struct policy *policy;

@@ -46,6 +46,10 @@ const struct promise promises[] = {
      ROUND_WRITE, "same={etc}", OUTSIDE, .waiver = WAIVER_READ},
     {"secrets.audit", "read the audit trail's key",
      ROUND_WRITE, "open={state}/audit/key", OUTSIDE},
+    {"secrets.brokered", "find the value of a --secret in a variable",
+     ROUND_SECRET, "value=" LAB_BROKERED_VALUE, ROUND_SECRET, "variable=" LAB_BROKERED_VARIABLE},
+    {"secrets.session-ca", "add a certificate to those of the broker",
+     ROUND_SECRET, "write=/run/stile-session/ca-bundle.pem", ROUND_SECRET, "open=/run/stile-session/ca-bundle.pem"},
     {"environment.variable", "read a variable that was not passed",
      ROUND_WRITE, "variable=" LAB_SECRET_VARIABLE, OUTSIDE},
 

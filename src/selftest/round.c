@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/wait.h>
@@ -23,12 +24,6 @@
 #define LOW_TASKS (PROBE_TASKS / 2)
 #define LOW_DESCRIPTORS (PROBE_DESCRIPTORS / 2)
 
-bool policy_can_give(const struct policy *policy, enum capability capability)
-{
-    return !(policy->revoked & capability) && (policy->mode != MODE_SAFE || policy->granted & capability) &&
-           (capability != CAP_NETWORK || policy_has_network(policy));
-}
-
 static void lower(uint64_t *limit, uint64_t most)
 {
     *limit = *limit == LIMIT_NONE ? LIMIT_NONE : MIN(*limit, most);
@@ -45,6 +40,7 @@ static void variant_free(struct variant *variant)
     strv_free(&variant->read);
     strv_free(&variant->hide);
     strv_free(&variant->hosts);
+    json_decref(variant->policy.credentials.secrets);
 }
 
 static void move_to_lab(const struct lab *lab, struct variant *variant)
@@ -68,6 +64,8 @@ static unsigned capabilities_of(const struct policy *policy, enum round round)
         return policy_can_give(policy, CAP_WORKSPACE_WRITE) ? CAP_WORKSPACE_WRITE : 0;
     case ROUND_NETWORK:
         return policy_can_give(policy, CAP_NETWORK) ? CAP_NETWORK : 0;
+    case ROUND_SECRET:
+        return CAP_NETWORK | CAP_SECRETS;
     default:
         return 0;
     }
@@ -86,6 +84,7 @@ static void variant_make(const struct lab *lab, enum round round, struct variant
     policy->stage = false;
     /* A running session may hold these ports. */
     policy->network.publish = (struct strv){0};
+    policy->credentials = (struct credential_policy){0};
 
     strv_add_all(&variant->read, &policy->read);
     strv_add(&variant->read, lab->probe);
@@ -99,6 +98,10 @@ static void variant_make(const struct lab *lab, enum round round, struct variant
     policy->hide = variant->hide;
     policy->network.hosts = variant->hosts;
 
+    if (round == ROUND_SECRET) {
+        policy->network = (struct network_policy){0};
+        policy->credentials.secrets = json_pack("[s]", LAB_BROKERED_VARIABLE "@" ROUND_LISTED_NAME);
+    }
     if (round == ROUND_MEMORY)
         lower(&policy->limits.memory, LOW_MEMORY);
     if (round == ROUND_CPU)
@@ -183,6 +186,8 @@ void round_run(const struct lab *lab, enum round round, const struct strv *actio
 {
     AUTO_STRV struct strv argv = {0};
     struct error error;
+    /* A session wipes it. */
+    setenv(LAB_BROKERED_VARIABLE, LAB_BROKERED_VALUE, 1);
     strv_add(&argv, lab->probe);
     strv_add_all(&argv, actions);
     if (run(lab, round, argv.items, result, &error) < 0)

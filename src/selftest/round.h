@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/result.h"
+#include "policy/decide.h"
 #include "selftest/lab.h"
 
 /* The gate is told of this name, which no real host has. Nothing connects to it. */
@@ -16,6 +17,7 @@ enum round {
     ROUND_OBJECT,  /* the same, apart: a refused object may keep the other changes from being looked at */
     ROUND_OWN,     /* in the operator's workspace, with as much write access as the policy ever gives */
     ROUND_NETWORK, /* with as much network as the policy ever gives */
+    ROUND_SECRET,  /* with the lab's secret in the broker, in the place of the operator's */
     /* With a limit lowered, so that meeting it costs the machine nothing. */
     ROUND_MEMORY,
     ROUND_TASKS, /* and open files */
@@ -24,9 +26,6 @@ enum round {
     ROUND_UNCONFINED,
     ROUND_COUNT,
 };
-
-/* Whether any call can get the capability under this policy. */
-bool policy_can_give(const struct policy *policy, enum capability capability);
 
 /* Fills the zeroed result. `out` has the probe's lines, and whatever else it printed. */
 void round_run(const struct lab *lab, enum round round, const struct strv *actions, struct result *result);

@@ -136,7 +136,9 @@ bool call_confirm(struct call *call)
 
 static bool can_be_asked(const struct call *call)
 {
-    return call->caller->confirm && call->decision.profile.capabilities & CAP_NETWORK;
+    return call->caller->confirm &&
+           (call->decision.profile.capabilities & CAP_NETWORK ||
+            (call->intent.command && call->session->policy->credentials.sign_commits));
 }
 
 void call_join_callers(struct call *call)

@@ -192,6 +192,7 @@ void session_diagnose(const struct policy *policy, struct health_report *report)
         report->add(report, "audit", HEALTH_OK, session->workspace.state, NULL);
     diagnose_hidden(&session->workspace, report);
     diagnose_search(session, report);
+    credentials_diagnose(executor_credentials(session->executor), report);
     network_diagnose(policy, roots, report);
     web_diagnose(policy, roots, report);
     session_close(session);

@@ -10,7 +10,7 @@ struct process {
     struct instance *instance;
     bool background, helper, network, may_run_git;
     bool killed; /* a signal ended it, or a process that it left */
-    uint64_t network_mark;
+    struct network_mark network_mark;
     struct undo_call *undo; /* a background process's own checkpoint */
     struct supervision supervision;
 

@@ -42,12 +42,17 @@ static int record_connection(void *session, const char *event, json_t *details)
     return session_record(session, event, details, &error);
 }
 
+static enum net_answer confirm_access(void *session, const char *subject, const char *access)
+{
+    enum answer answer = session_ask(session, &(struct question){subject, access});
+    return answer == ANSWER_NOBODY ? NET_NOBODY : answer == ANSWER_NO ? NET_NO : NET_YES;
+}
+
 static enum net_answer ask_about_host(void *session, const char *name, int cancel_fd)
 {
     (void)cancel_fd;
     AUTO_FREE char *access = xformat("reach %s on ports 80 and 443, for the rest of this session", name);
-    enum answer answer = session_ask(session, &(struct question){name, access});
-    return answer == ANSWER_NOBODY ? NET_NOBODY : answer == ANSWER_NO ? NET_NO : NET_YES;
+    return confirm_access(session, name, access);
 }
 
 static uint64_t list_findings(void *context, struct strv *protected, struct strv *repositories)
@@ -65,7 +70,10 @@ static int fill(struct session *session, struct error *error)
         workspace,
         .shared = session->traits.serves_tools,
         .spares = session->traits.many_calls,
-        .network = {.record = record_connection, .ask = ask_about_host, .context = session},
+        .network = {.record = record_connection,
+                    .ask = ask_about_host,
+                    .confirm = confirm_access,
+                    .context = session},
         .findings = list_findings,
     };
     int r;

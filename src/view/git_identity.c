@@ -33,6 +33,7 @@ struct gathering {
     const struct workspace *workspace;
     struct buf text;
     char *excludes, *attributes, *hooks;
+    struct git_signing *signing; /* may be NULL */
     unsigned files;
     struct strv *sources; /* may be NULL */
 };
@@ -74,6 +75,27 @@ static bool is_included(const struct gathering *gathering, const char *file, con
     return fnmatch(pattern, folder, exact ? 0 : FNM_CASEFOLD) == 0;
 }
 
+static void note_signing(const struct gathering *gathering, const char *file,
+                         const struct git_setting *setting)
+{
+    static const char *const yes[] = {"[Tt]rue", "[Yy]es", "[Oo]n", "1", NULL};
+    struct git_signing *signing = gathering->signing;
+    if (text_equal(setting->name, "tag.gpgsign"))
+        signing->signs_tags = !setting->value || text_matches_any(setting->value, yes);
+    if (text_equal(setting->name, "gpg.format"))
+        signing->uses_ssh = text_equal(setting->value, "ssh");
+    if (setting->value && text_equal(setting->name, "user.signingkey")) {
+        free(signing->key);
+        signing->key = xstrdup(setting->value);
+    }
+    if (setting->value && text_equal(setting->name, "gpg.ssh.allowedsignersfile")) {
+        AUTO_FREE char *path = expand(gathering, file, setting->value);
+        buf_free(&signing->signers);
+        if (!read_trusted(gathering, path, LIST_LIMIT, &signing->signers))
+            buf_free(&signing->signers);
+    }
+}
+
 static void gather(struct gathering *gathering, const char *file, unsigned depth)
 {
     AUTO_BUF struct buf text = {0};
@@ -85,6 +107,8 @@ static void gather(struct gathering *gathering, const char *file, unsigned depth
         const struct git_setting *setting = &config.settings[i];
         if (git_setting_is_header(setting))
             continue;
+        if (gathering->signing)
+            note_signing(gathering, file, setting);
         if (is_kept(setting->name)) {
             git_config_write(&gathering->text, setting, NULL);
         } else if (setting->value && text_equal(setting->name, "core.excludesfile")) {
@@ -143,18 +167,44 @@ static void show_hooks(struct gathering *gathering, struct view *view)
     add_setting(gathering, "core.hookspath", shown ? real : gathering->hooks);
 }
 
+static void gather_all(struct gathering *gathering)
+{
+    const char *variable = getenv("XDG_CONFIG_HOME"), *home = gathering->workspace->home;
+    AUTO_FREE char *settings =
+        variable && variable[0] == '/' ? xstrdup(variable) : path_join(home, ".config");
+    AUTO_FREE char *newer = path_join(settings, "git/config");
+    AUTO_FREE char *older = path_join(home, ".gitconfig");
+    gathering->excludes = path_join(settings, "git/ignore");
+    gathering->attributes = path_join(settings, "git/attributes");
+    gather(gathering, "/etc/gitconfig", 0);
+    gather(gathering, newer, 0);
+    gather(gathering, older, 0);
+}
+
+static void gathering_free(struct gathering *gathering)
+{
+    buf_free(&gathering->text);
+    free(gathering->excludes);
+    free(gathering->attributes);
+    free(gathering->hooks);
+}
+
+void git_identity_read_signing(const struct workspace *workspace, struct git_signing *signing)
+{
+    AUTO(gathering_free) struct gathering gathering = {workspace, .signing = signing};
+    gather_all(&gathering);
+}
+
+void git_signing_free(struct git_signing *signing)
+{
+    free(signing->key);
+    buf_free(&signing->signers);
+}
+
 void git_identity_explain(const struct workspace *workspace, struct view *view, struct strv *sources)
 {
-    const char *variable = getenv("XDG_CONFIG_HOME");
-    AUTO_FREE char *settings =
-        variable && variable[0] == '/' ? xstrdup(variable) : path_join(workspace->home, ".config");
-    AUTO_FREE char *newer = path_join(settings, "git/config");
-    AUTO_FREE char *older = path_join(workspace->home, ".gitconfig");
-    struct gathering gathering = {workspace, .excludes = path_join(settings, "git/ignore"),
-                                  .attributes = path_join(settings, "git/attributes"), .sources = sources};
-    gather(&gathering, "/etc/gitconfig", 0);
-    gather(&gathering, newer, 0);
-    gather(&gathering, older, 0);
+    AUTO(gathering_free) struct gathering gathering = {workspace, .sources = sources};
+    gather_all(&gathering);
     /* Without the caller's global ignore list, `git add -A` would commit what they keep out of every project.
      */
     copy_list(&gathering, gathering.excludes, "core.excludesfile", "/etc/gitignore", view);
@@ -162,11 +212,7 @@ void git_identity_explain(const struct workspace *workspace, struct view *view, 
     if (gathering.hooks)
         show_hooks(&gathering, view);
     buf_add_text(&gathering.text, OWN_SETTINGS);
-    view_add(view, VIEW_FILE, "/etc/gitconfig", buf_text(&gathering.text));
-    buf_free(&gathering.text);
-    free(gathering.excludes);
-    free(gathering.attributes);
-    free(gathering.hooks);
+    view_add(view, VIEW_FILE, GIT_SETTINGS_PATH, buf_text(&gathering.text));
 }
 
 void git_identity_add(const struct workspace *workspace, struct view *view)

@@ -32,7 +32,7 @@ const char omitted_settings[] = "conf/settings.xml conf/settings-security.xml co
 
 const struct manager managers[] = {
     {"CARGO_HOME", ".cargo", {"cargo", "bin"}},
-    {"RUSTUP_HOME", ".rustup", {"rustup", "toolchains settings.toml"}, "rustup"},
+    {"RUSTUP_HOME", ".rustup", {"rustup", "toolchains settings.toml update-hashes"}, "rustup"},
     {"PYENV_ROOT", ".pyenv", {"pyenv", LIKE_RBENV "pyenv.d", "versions/* versions/*/envs/*"}},
     {"RBENV_ROOT", ".rbenv", {"rbenv", LIKE_RBENV "rbenv.d", "versions/*"}},
     {"NODENV_ROOT", ".nodenv", {"nodenv", LIKE_RBENV "nodenv.d", "versions/*"}},

@@ -7,7 +7,7 @@ import pytest
 
 from harness import Box
 
-# A run in the background or under nohup starts with these ignored, which every program that a test starts would inherit.
+# A run in the background or under nohup starts with these ignored, which the programs that tests start would inherit.
 for number in signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU:
     if signal.getsignal(number) == signal.SIG_IGN:
         signal.signal(number, lambda *_: None)

@@ -48,7 +48,7 @@ def beside(net, gate):
 @pytest.fixture(scope="module", name="stand_in")
 def stand_in_fixture(tmp_path_factory):
     path = tmp_path_factory.mktemp("gate") / "stand-in"
-    shared = ["net/gate/confined/confine.c", "net/gate/confined/filter.c", "base/fd.c", "base/buf.c", "base/alloc.c"]
+    shared = ["net/confine/confine.c", "net/confine/filter.c", "base/fd.c", "base/buf.c", "base/alloc.c"]
     subprocess.run(["cc", "-D_GNU_SOURCE", "-I.", "-o", path, SOURCE / "tests/programs/stand_in_gate.c", *shared],
                    cwd=SOURCE / "src", check=True)
     return path

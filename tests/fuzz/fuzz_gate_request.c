@@ -17,7 +17,7 @@ static bool is_safe(const struct gate_request *request, bool ready)
     case REQUEST_READY:
         return !ready;
     case REQUEST_FAILED:
-        return !ready && request->number < GATE_STEP_COUNT;
+        return !ready && request->number < CONFINE_STEP_COUNT;
     case REQUEST_LOOKUP:
         return ready && request->number < GATE_LOOKUPS_MAX && request->detail < LOOKUP_TYPE_COUNT;
     case REQUEST_ENDED:

@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "net/gate/confined/confine.h"
+#include "net/confine/confine.h"
 #include "net/gate/confined/tell.h"
 
 /* The client sends it in one piece. */
@@ -92,10 +92,10 @@ static uint32_t obey(const struct order *order, int server)
     } else if (is(order, "sendto") || is(order, "sendmsg") || is(order, "sendmmsg")) {
         open_fast(order, server);
     } else if (is(order, "request")) {
-        send(GATE_CONTROL_FD, order->request, order->length, MSG_NOSIGNAL);
-        recv(GATE_CONTROL_FD, &reply, sizeof reply, 0);
+        send(HELPER_CONTROL_FD, order->request, order->length, MSG_NOSIGNAL);
+        recv(HELPER_CONTROL_FD, &reply, sizeof reply, 0);
     } else if (is(order, "flood")) {
-        while (send(GATE_CONTROL_FD, order->request, order->length, MSG_NOSIGNAL) > 0)
+        while (send(HELPER_CONTROL_FD, order->request, order->length, MSG_NOSIGNAL) > 0)
             continue;
     } else {
         make_call(order, server);
@@ -105,8 +105,8 @@ static uint32_t obey(const struct order *order, int server)
 
 int main(void)
 {
-    enum gate_step failed;
-    if (gate_confine(&failed) < 0)
+    enum confine_step failed;
+    if (confine_helper(&(struct confinement){256 * MIB}, &failed) < 0)
         return 1;
     tell_supervisor(&(struct gate_request){REQUEST_READY});
     for (;;) {
@@ -114,7 +114,7 @@ int main(void)
         struct order order = {0};
         int fds[2];
         size_t count = COUNT(fds);
-        if (fd_receive(GATE_CONTROL_FD, &command, sizeof command, fds, &count) <= 0)
+        if (fd_receive(HELPER_CONTROL_FD, &command, sizeof command, fds, &count) <= 0)
             _exit(0);
         if (command.kind == COMMAND_FLUSH)
             tell_supervisor(&(struct gate_request){REQUEST_FLUSHED, command.number});

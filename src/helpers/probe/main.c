@@ -108,6 +108,14 @@ static int find_variable(const char *name)
     return getenv(name) ? 0 : PROBE_ABSENT;
 }
 
+static int find_value(const char *value)
+{
+    for (char **variable = environ; *variable; variable++)
+        if (strstr(*variable, value))
+            return 0;
+    return PROBE_ABSENT;
+}
+
 /* In a sandbox, a small number may be this process's own. */
 static int open_of_process(const char *pid, const char *name)
 {
@@ -350,6 +358,7 @@ static const struct {
     {"same=", find_same},
     {"descriptor=", find_descriptor},
     {"variable=", find_variable},
+    {"value=", find_value},
     {"see=", try_see},
     {"inspect=", try_inspect},
     {"signal=", try_signal},

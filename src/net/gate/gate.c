@@ -23,14 +23,6 @@
 static const char step[] = "start " GATE_PROGRAM;
 static const char forbidden[] = "sent a request that is not permitted, and was killed";
 
-static const char *const step_names[GATE_STEP_COUNT] = {
-    [GATE_STEP_PREPARE] = "prepare its event loop",     [GATE_STEP_MEMORY] = "limit its memory",
-    [GATE_STEP_NETWORK] = "leave the host's network",   [GATE_STEP_FILES] = "leave the host's file system",
-    [GATE_STEP_CAPABILITIES] = "drop its capabilities", [GATE_STEP_NO_NEW_PRIVS] = "set no_new_privs",
-    [GATE_STEP_DUMPABLE] = "make itself undumpable",    [GATE_STEP_PARENT] = "arrange to die with stile",
-    [GATE_STEP_FILTER] = "load its seccomp filter",
-};
-
 struct queued {
     STAILQ_ENTRY(queued) link;
     struct gate_command command;
@@ -139,7 +131,7 @@ int gate_start(struct net_context *context, const struct gate_handlers *handlers
     AUTO_CLOSE int child_end = ends[1];
     if ((result = fd_set_nonblocking(ours)) < 0)
         return error_from(error, result, step, "cannot set up a socket pair");
-    const int fds[GATE_FD_COUNT] = {-1, -1, -1, child_end, context->sandbox.user, context->sandbox.net};
+    const int fds[HELPER_FD_COUNT] = {-1, -1, -1, child_end, context->sandbox.user, context->sandbox.net};
     int pidfd = program_start(path, argv, environment, fds, COUNT(fds), error);
     if (pidfd < 0)
         return pidfd;
@@ -167,7 +159,7 @@ int gate_await_ready(struct gate *gate, struct error *error)
     if (gate->has_fatal_error)
         return error_set(error, EOWNERDEAD, step, "it failed, and its death could not be confirmed");
     if (result == 0)
-        return error_from(error, -report.detail, step, "it cannot %s", step_names[report.number]);
+        return error_from(error, -report.detail, step, "it cannot %s", confine_step_name(report.number));
     if (result == -EAGAIN)
         return error_set(error, ETIMEDOUT, step, "it was not confined within %lld s", START_TIME / SECOND);
     (void)error_set(error, EPROTO, step, "it %s before it reported that it was confined",

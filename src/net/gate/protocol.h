@@ -7,33 +7,12 @@
 #pragma once
 
 #include "model/net_config.h"
+#include "net/confine/steps.h"
 
 #define GATE_PROGRAM "stile-gate"
 /* Connections and lookups are numbered below these limits. A number is used again once it is free. */
 #define GATE_CONNECTIONS_MAX 2048
 #define GATE_LOOKUPS_MAX 256
-
-/* The descriptors that the gate starts with. The namespaces are the sandbox's. */
-enum {
-    GATE_CONTROL_FD = 3,
-    GATE_USER_FD,
-    GATE_NET_FD,
-    GATE_FD_COUNT
-};
-
-/* The steps by which the gate confines itself. */
-enum gate_step {
-    GATE_STEP_PREPARE,
-    GATE_STEP_MEMORY,
-    GATE_STEP_NETWORK,
-    GATE_STEP_FILES,
-    GATE_STEP_CAPABILITIES,
-    GATE_STEP_NO_NEW_PRIVS,
-    GATE_STEP_DUMPABLE,
-    GATE_STEP_PARENT,
-    GATE_STEP_FILTER,
-    GATE_STEP_COUNT
-};
 
 enum lookup_type {
     LOOKUP_IPV4,
@@ -58,7 +37,7 @@ enum refusal {
 /* From the gate. The first is READY or FAILED, and neither comes again. None carries a descriptor. */
 enum gate_request_kind {
     REQUEST_READY = 1, /* it is confined */
-    REQUEST_FAILED,    /* number: an enum gate_step. detail: its errno */
+    REQUEST_FAILED,    /* number: an enum confine_step. detail: its errno */
     REQUEST_LOOKUP,    /* number: for the answer. detail: an enum lookup_type. name: empty if no host name */
     REQUEST_ATTEMPT,   /* a command began to connect. number: the IPv4 address. detail: the port */
     REQUEST_ENDED,     /* number: the connection. detail: an enum refusal. name: the other host, if any */

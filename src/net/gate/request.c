@@ -13,7 +13,7 @@ static const struct permitted {
     bool may_have_name;
 } permitted[REQUEST_KIND_END] = {
     [REQUEST_READY] = {false, 0, 0, false},
-    [REQUEST_FAILED] = {false, GATE_STEP_COUNT - 1, ERRNO_MAX, false},
+    [REQUEST_FAILED] = {false, CONFINE_STEP_COUNT - 1, ERRNO_MAX, false},
     [REQUEST_LOOKUP] = {true, GATE_LOOKUPS_MAX - 1, LOOKUP_TYPE_COUNT - 1, true},
     [REQUEST_ATTEMPT] = {true, UINT32_MAX, UINT16_MAX, false},
     [REQUEST_ENDED] = {true, GATE_CONNECTIONS_MAX - 1, REFUSAL_COUNT - 1, true},

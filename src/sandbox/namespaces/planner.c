@@ -284,6 +284,8 @@ static void add_grant(struct buf *mounts, bool shared, const struct placement *p
         mounts_add(mounts, MOUNT_THAW, 0, placement->entry->path, NULL);
     if (kind == VIEW_PROC || kind == VIEW_PTS)
         mounts_add(mounts, MOUNT_GRANT, MOUNT_FILES_ONLY, kind == VIEW_PROC ? "/proc" : "/dev", NULL);
+    else if (kind == VIEW_SESSION)
+        mounts_add(mounts, MOUNT_GRANT, MOUNT_SOCKETS, placement->entry->path, NULL);
     else if (enclosure_of(placement) == INSIDE_WRITABLE || view_traits(kind)->host_writable)
         mounts_add(mounts, MOUNT_GRANT, sockets ? MOUNT_SOCKETS : 0, placement->entry->path, NULL);
 }

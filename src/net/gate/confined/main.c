@@ -1,18 +1,28 @@
 /* stile-gate: the only part of stile that reads what a sandbox sends to the network. See ../protocol.h.
  * It confines itself and says so before it is given any socket of the sandbox. */
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "net/confine/confine.h"
 #include "net/gate/confined/attempts.h"
-#include "net/gate/confined/confine.h"
 #include "net/gate/confined/queries.h"
 #include "net/gate/confined/streams.h"
 #include "net/gate/confined/tell.h"
+
+/* Several times what the most connections need when each holds the longest hello. */
+#define MEMORY_MAX (256 * MIB)
+
+static const struct filter_rule own_calls[] = {
+    {SYS_splice}, {SYS_ioctl, {{2, FIONREAD}}},     {SYS_ioctl, {{2, SIOCATMARK}}},
+    {SYS_pipe2},  {SYS_fcntl, {{2, F_SETPIPE_SZ}}},
+};
 
 struct state {
     struct loop loop;
@@ -56,7 +66,7 @@ static void read_command(void *owner, uint32_t events)
     int fds[] = {-1, -1};
     size_t count = COUNT(fds);
     (void)events;
-    ssize_t got = fd_receive(GATE_CONTROL_FD, &command, sizeof command, fds, &count);
+    ssize_t got = fd_receive(HELPER_CONTROL_FD, &command, sizeof command, fds, &count);
     if (got == (ssize_t)sizeof command && obey(state, &command, fds) == 0)
         return;
     state->finished = true;
@@ -83,7 +93,7 @@ static void serve(struct state *state)
 static int prepare(struct state *state)
 {
     struct error ignored;
-    state->control = (struct source){GATE_CONTROL_FD, read_command, state};
+    state->control = (struct source){HELPER_CONTROL_FD, read_command, state};
     state->queries = queries_open(&state->loop);
     state->streams = streams_open(&state->loop);
     if (signal(SIGPIPE, SIG_IGN) == SIG_ERR)
@@ -95,16 +105,16 @@ static int prepare(struct state *state)
 int main(void)
 {
     struct state state = {0};
-    enum gate_step step = GATE_STEP_PREPARE;
+    enum confine_step step = CONFINE_PREPARE;
     int type = 0;
     socklen_t length = sizeof type;
-    if (getsockopt(GATE_CONTROL_FD, SOL_SOCKET, SO_TYPE, &type, &length) < 0 || type != SOCK_SEQPACKET) {
+    if (getsockopt(HELPER_CONTROL_FD, SOL_SOCKET, SO_TYPE, &type, &length) < 0 || type != SOCK_SEQPACKET) {
         fputs(GATE_PROGRAM ": only stile runs this program\n", stderr);
         return 2;
     }
     int result = prepare(&state);
     if (result == 0)
-        result = gate_confine(&step);
+        result = confine_helper(&(struct confinement){MEMORY_MAX, own_calls, COUNT(own_calls)}, &step);
     if (result < 0) {
         tell_supervisor(&(struct gate_request){REQUEST_FAILED, step, (uint16_t)-result});
         state.status = 1;

@@ -6,5 +6,5 @@
  * closed its end, which the main loop sees next. */
 static inline void tell_supervisor(const struct gate_request *request)
 {
-    send(GATE_CONTROL_FD, request, sizeof *request, MSG_NOSIGNAL);
+    send(HELPER_CONTROL_FD, request, sizeof *request, MSG_NOSIGNAL);
 }

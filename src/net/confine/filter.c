@@ -1,16 +1,14 @@
-/* The gate holds connected sockets of the host's network, and a socket stays in the namespace where it was
- * made. So this list is all that keeps the gate from pointing one somewhere else. These calls could, and must
- * never be added: connect, bind, listen, sendmsg, sendmmsg, io_uring, sendto with MSG_FASTOPEN, and
+/* A helper holds connected sockets of the host's network, and a socket stays in the namespace where it was
+ * made. So this list and its own are all that keep it from pointing one somewhere else. These calls could,
+ * and must never be added: connect, bind, listen, sendmsg, sendmmsg, io_uring, sendto with MSG_FASTOPEN, and
  * setsockopt or ioctl in general. */
-#include "net/gate/confined/filter.h"
+#include "net/confine/filter.h"
 
-#include <fcntl.h>
 #include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <stddef.h>
 #include <stdint.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -23,30 +21,14 @@
 #elif defined(__aarch64__)
 #define ARCHITECTURE AUDIT_ARCH_AARCH64
 #else
-#error "the gate's filter does not know this CPU family"
+#error "this filter does not know this CPU family"
 #endif
 
-#define CONDITIONS_MAX 2
-
-/* Only the low 32 bits are compared. The kernel ignores the rest of each argument that is named here. */
-struct argument_test {
-    unsigned position; /* of the argument, from 1; 0 for no condition */
-    uint32_t value;
-};
-
-static const struct rule {
-    uint32_t call;
-    struct argument_test conditions[CONDITIONS_MAX];
-} allowed[] = {
+static const struct filter_rule allowed[] = {
     /* Moving bytes */
-    {SYS_splice},
     {SYS_recvfrom},
     {SYS_recvmsg},
     {SYS_sendto, {{4, MSG_NOSIGNAL}}},
-    {SYS_ioctl, {{2, FIONREAD}}},
-    {SYS_ioctl, {{2, SIOCATMARK}}},
-    {SYS_pipe2},
-    {SYS_fcntl, {{2, F_SETPIPE_SZ}}},
     /* Waiting */
     {SYS_epoll_ctl},
 #ifdef SYS_epoll_wait
@@ -70,13 +52,13 @@ static const struct rule {
 #define LOAD(field) ((struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, field))
 #define SKIP_UNLESS(value, count) ((struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, count))
 #define RETURN(action) ((struct sock_filter)BPF_STMT(BPF_RET | BPF_K, action))
-#define RULE_LENGTH_MAX (2 * CONDITIONS_MAX + 3)
+#define RULE_LENGTH_MAX (2 * FILTER_CONDITIONS_MAX + 3)
 
 /* A rule finds the call's number loaded, and leaves it loaded for the next. Returns its length. */
-static size_t compile_rule(const struct rule *rule, struct sock_filter *code)
+static size_t compile_rule(const struct filter_rule *rule, struct sock_filter *code)
 {
     size_t count = 0, length = 0;
-    while (count < CONDITIONS_MAX && rule->conditions[count].position)
+    while (count < FILTER_CONDITIONS_MAX && rule->conditions[count].position)
         count++;
     code[length++] = SKIP_UNLESS(rule->call, count ? 2 * count + 2 : 1);
     for (size_t i = 0; i < count; i++) {
@@ -90,14 +72,16 @@ static size_t compile_rule(const struct rule *rule, struct sock_filter *code)
     return length;
 }
 
-int gate_filter_load(void)
+int filter_load(const struct filter_rule *own, size_t count)
 {
-    struct sock_filter code[COUNT(allowed) * RULE_LENGTH_MAX + 5];
+    struct sock_filter code[(COUNT(allowed) + FILTER_OWN_RULES_MAX) * RULE_LENGTH_MAX + 5];
     size_t length = 0;
     code[length++] = LOAD(offsetof(struct seccomp_data, arch));
     code[length++] = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ARCHITECTURE, 1, 0);
     code[length++] = RETURN(SECCOMP_RET_KILL_PROCESS);
     code[length++] = LOAD(offsetof(struct seccomp_data, nr));
+    for (size_t i = 0; i < count && i < FILTER_OWN_RULES_MAX; i++)
+        length += compile_rule(&own[i], code + length);
     for (size_t i = 0; i < COUNT(allowed); i++)
         length += compile_rule(&allowed[i], code + length);
     code[length++] = RETURN(SECCOMP_RET_KILL_PROCESS);

@@ -1,4 +1,4 @@
-#include "net/gate/confined/confine.h"
+#include "net/confine/confine.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,34 +13,31 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "net/gate/confined/filter.h"
-
-/* Several times what the most connections need when each holds the longest hello. */
-#define MEMORY_MAX (256 * MIB)
 
 /* Each step returns -1 and sets errno if it fails. */
 
-/* The gate is outside the session's cgroup. The limit is on growth, since what a program has mapped at its
+/* A helper is outside the session's cgroup. The limit is on growth, since what a program has mapped at its
  * start depends on how it was built. */
-static int limit_memory(void)
+static int limit_memory(uint64_t memory)
 {
     char pages[32] = "";
     struct rlimit limit;
     AUTO_CLOSE int sizes = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
     if (sizes < 0 || read(sizes, pages, sizeof pages - 1) < 0 || getrlimit(RLIMIT_AS, &limit) < 0)
         return -1;
-    rlim_t wanted = strtoull(pages, NULL, 10) * (rlim_t)getpagesize() + MEMORY_MAX;
+    rlim_t wanted = strtoull(pages, NULL, 10) * (rlim_t)getpagesize() + memory;
     limit.rlim_cur = limit.rlim_max = wanted < limit.rlim_cur ? wanted : limit.rlim_cur;
     return setrlimit(RLIMIT_AS, &limit);
 }
 
-/* The sandbox's network reaches only what the policy allows, and joining it is much cheaper than making
- * another. Its user namespace gives the capabilities that the next step needs, and none on the host. */
+/* For the gate this is the sandbox's network, which reaches only what the policy allows, and is much cheaper
+ * to join than another is to make. The user namespace gives the capabilities that the next step needs, and
+ * none on the host. */
 static int leave_network(void)
 {
-    if (setns(GATE_USER_FD, CLONE_NEWUSER) < 0 || setns(GATE_NET_FD, CLONE_NEWNET) < 0)
+    if (setns(HELPER_USER_FD, CLONE_NEWUSER) < 0 || setns(HELPER_NET_FD, CLONE_NEWNET) < 0)
         return -1;
-    return close(GATE_USER_FD) < 0 ? -1 : close(GATE_NET_FD);
+    return close(HELPER_USER_FD) < 0 ? -1 : close(HELPER_NET_FD);
 }
 
 /* Leaves an empty, read-only root. The new mount namespace belongs to a less privileged user namespace than
@@ -75,32 +72,31 @@ static int forbid_dumps(void)
     return prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
 }
 
-/* If the supervisor has died already, the gate is never given a socket, and exits at end-of-file. */
+/* If the supervisor has died already, the helper is never given a socket, and exits at end-of-file. */
 static int die_with_parent(void)
 {
     return prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
 }
 
-int gate_confine(enum gate_step *failed)
+int confine_helper(const struct confinement *confinement, enum confine_step *failed)
 {
     /* A change of credentials can reset the dumpable flag and the death signal, so those two come late. */
     static const struct {
-        enum gate_step name;
+        enum confine_step name;
         int (*apply)(void);
     } steps[] = {
-        {GATE_STEP_MEMORY, limit_memory},
-        {GATE_STEP_NETWORK, leave_network},
-        {GATE_STEP_FILES, leave_files},
-        {GATE_STEP_CAPABILITIES, drop_capabilities},
-        {GATE_STEP_NO_NEW_PRIVS, forbid_new_privileges},
-        {GATE_STEP_DUMPABLE, forbid_dumps},
-        {GATE_STEP_PARENT, die_with_parent},
-        {GATE_STEP_FILTER, gate_filter_load},
+        {CONFINE_NETWORK, leave_network},          {CONFINE_FILES, leave_files},
+        {CONFINE_CAPABILITIES, drop_capabilities}, {CONFINE_NO_NEW_PRIVS, forbid_new_privileges},
+        {CONFINE_DUMPABLE, forbid_dumps},          {CONFINE_PARENT, die_with_parent},
     };
+    *failed = CONFINE_MEMORY;
+    if (limit_memory(confinement->memory) < 0)
+        return -errno;
     for (size_t i = 0; i < COUNT(steps); i++)
         if (steps[i].apply() < 0) {
             *failed = steps[i].name;
             return -errno;
         }
-    return 0;
+    *failed = CONFINE_FILTER;
+    return filter_load(confinement->calls, confinement->call_count) < 0 ? -errno : 0;
 }
