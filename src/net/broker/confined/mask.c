@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+/* RFC 6750, 2.1. They include base64's. */
+#define TOKEN_LETTERS "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz-._~+/="
+
 static bool overwrite(char *text, size_t length, const char *form, const char *stand_in)
 {
     size_t size = strlen(form);
@@ -16,16 +19,20 @@ static bool overwrite(char *text, size_t length, const char *form, const char *s
     return found;
 }
 
-/* The length of the longest end of the text that the form starts with. */
+/* The length of the end of the text that could be the start of the form. A command sees how much is held
+ * back. If that depended on the form's letters, a command that can have a server send text of its choice
+ * could guess them one by one. So it depends only on the form's length, and on whether it is a usual token.
+ */
 static size_t open_end(const char *text, size_t length, const char *form)
 {
-    size_t most = strlen(form) - 1;
-    const char *end = text + length;
-    for (const char *at = end - (length < most ? length : most);
-         (at = memchr(at, form[0], (size_t)(end - at))); at++)
-        if (memcmp(at, form, (size_t)(end - at)) == 0)
-            return (size_t)(end - at);
-    return 0;
+    size_t size = strlen(form), open = 0;
+    bool is_token = strspn(form, TOKEN_LETTERS) == size;
+    for (; open < length && open < size - 1; open++) {
+        unsigned char letter = (unsigned char)text[length - 1 - open];
+        if (letter < ' ' || (is_token && !strchr(TOKEN_LETTERS, letter)))
+            break;
+    }
+    return open;
 }
 
 void mask_add(struct mask *mask, struct bytes bytes, bool last, struct buf *into)
