@@ -55,7 +55,7 @@ void exchange_fail(struct exchange *exchange, unsigned status, enum broker_reque
     AUTO_FREE char *note = make_note(exchange, status == 403 ? "was refused" : "failed", reason);
     AUTO_BUF struct buf body = {0};
     buf_format(&body, "stile: %s\n", note);
-    if (exchange->response_state == RESPONSE_BODY)
+    if (exchange->response_state >= RESPONSE_BODY)
         exchange->ending = ENDING_BROKEN;
     else
         answer(exchange, status, "text/plain; charset=utf-8", &body);
@@ -164,6 +164,20 @@ static void check_held(struct exchange *exchange)
         refuse(exchange, "the part of its body that must be checked is longer than 256 KiB");
 }
 
+static void begin_next(struct exchange *exchange)
+{
+    bool goes_on = exchange->request_state == REQUEST_SENT && !exchange->is_last &&
+                   exchange->download.framing <= FRAMING_CHUNKS;
+    exchange_free(exchange);
+    *exchange = (struct exchange){exchange->vault,
+                                  exchange->site,
+                                  exchange->to_client,
+                                  exchange->to_server,
+                                  goes_on ? ENDING_NONE : ENDING_CLEAN,
+                                  exchange->note_kind,
+                                  exchange->note};
+}
+
 static void send_body(struct exchange *exchange, struct bytes piece)
 {
     bool chunks = exchange->upload.framing == FRAMING_CHUNKS;
@@ -194,6 +208,8 @@ static bool read_upload(struct exchange *exchange, struct bytes *input)
         check_held(exchange);
     } else if (exchange->request_state == REQUEST_BODY) {
         send_body(exchange, piece);
+        if (exchange->upload_ended && exchange->response_state == RESPONSE_ENDED)
+            begin_next(exchange);
     } else if (exchange->upload_ended) {
         reject_push(exchange);
     }
@@ -305,16 +321,11 @@ static void end_response(struct exchange *exchange)
         add_masked(exchange, (struct bytes){trailer->data, trailer->length}, true);
         buf_add_text(exchange->to_client, "\r\n");
     }
-    bool goes_on = exchange->request_state == REQUEST_SENT && !exchange->is_last &&
-                   exchange->download.framing <= FRAMING_CHUNKS;
-    exchange_free(exchange);
-    *exchange = (struct exchange){exchange->vault,
-                                  exchange->site,
-                                  exchange->to_client,
-                                  exchange->to_server,
-                                  goes_on ? ENDING_NONE : ENDING_CLEAN,
-                                  exchange->note_kind,
-                                  exchange->note};
+    /* A server may accept an upload before it has read it, and the client then sends the rest. */
+    if (exchange->is_success && exchange->request_state == REQUEST_BODY)
+        exchange->response_state = RESPONSE_ENDED;
+    else
+        begin_next(exchange);
 }
 
 static void pass_head(struct exchange *exchange)
@@ -346,6 +357,7 @@ static void read_response(struct exchange *exchange, struct bytes *input)
         return;
     }
     pass_head(exchange);
+    exchange->is_success = head->status / 100 == 2;
     if (upgrades) {
         exchange->download.framing = FRAMING_WEBSOCKET;
         exchange->request_state = REQUEST_RAW;

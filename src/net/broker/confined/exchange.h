@@ -25,6 +25,7 @@ enum response_state {
     RESPONSE_NONE,
     RESPONSE_HEAD,
     RESPONSE_BODY,
+    RESPONSE_ENDED, /* with success, while the request's body is still being sent */
 };
 
 enum ending_kind {
@@ -55,6 +56,7 @@ struct exchange {
     struct head response;
     struct body download;
     struct mask mask;
+    bool is_success;
 };
 
 /* Leaves in `input` what cannot be taken until the supervisor or the server has answered. */
