@@ -18,11 +18,12 @@ const struct preset presets[] = {
     {"gitlab", LIST("gitlab.com"), LIST("Authorization", "Private-Token"), "oauth2",
      LIST("GET /**", "HEAD /**",
           "POST /**.git/git-upload-pack", "POST /**.git/git-receive-pack",
-          "POST /**.git/info/lfs/objects/batch", "POST /**.git/info/lfs/locks/verify",
+          /* Not LFS's batch request: its answer holds a new credential for the account. */
+          "POST /**.git/info/lfs/locks/verify",
           "POST /api/v4/projects/{id}/merge_requests",
           "GRAPHQL /api/graphql mergeRequestCreate"),
      /* Groups nest, so git's paths have any depth, and could otherwise be found within the API's. */
-     LIST("POST /api/**.git/**", "POST /**/-/**")},
+     LIST("POST /api/**.git/**", "POST /**/api/v4/**.git/**", "POST /**/-/**")},
     {"anthropic", LIST("api.anthropic.com"), LIST("X-Api-Key", "Authorization")},
     {"google", LIST("generativelanguage.googleapis.com"), LIST("X-Goog-Api-Key", "Authorization")},
     {"none", LIST(NULL), LIST("Authorization")},

@@ -166,6 +166,15 @@ def test_rules_by_method_and_path(net, forge):
     assert '"* /open/private/**" denies' in net.run(f"{CURL} https://a.lab.test/open/private/a", *flags)["notes"][0]
 
 
+def test_a_star_beside_a_name_holds_no_encoded_slash(net, forge):
+    expected = {"PUT /project/g%2Fp/a": "200", "PUT /project/g%2Fp/a%2Fb": "403", "GET /project/g%2Fp/a%2Fb": "200"}
+    assert statuses(net, expected, with_rules(net, allow=["PUT /project/{id}/*", "GET /project/{id}/**"])) == expected
+
+
+def test_graphql_is_not_a_method(net, forge):
+    assert statuses(net, ["GRAPHQL /graphql"], with_rules(net, preset="github")) == {"GRAPHQL /graphql": "403"}
+
+
 def test_the_flag_does_not_undo_a_policy_files_rules_and_they_hold_without_the_placeholder(net, forge):
     flags = *with_rules(net, allow=["GET /open"]), "--secret", "TOKEN@a.lab.test"
     assert net.out(f"{CURL} https://a.lab.test/x; curl -sS https://a.lab.test/x", *flags).count('"GET /open"') == 2
@@ -182,7 +191,8 @@ PRESETS = {
                ["POST /api/v4/projects/1/repository/commits", "PUT /api/v4/projects/1/merge_requests/1/merge",
                 "POST /api/v4/projects/1/merge_requests/1/notes", "POST /api/v4/projects/1/repository/branches",
                 "POST /api/v4/projects/1/repository/files/a.git/git-upload-pack",
-                "POST /g/p/-/create/main/a.git/git-upload-pack"]),
+                "POST /prefix/api/v4/projects/1/repository/files/a.git/git-upload-pack",
+                "POST /g/p/-/create/main/a.git/git-upload-pack", "POST /g/p.git/info/lfs/objects/batch"]),
 }
 
 
@@ -236,6 +246,21 @@ def test_an_echo_is_masked(net, forge):
     assert "masked" in result["notes"][0] and forge.seen[0].headers["Accept-Encoding"] == "identity"
 
 
+def test_what_is_held_back_does_not_tell_how_a_secret_starts(net, forge):
+    forge.pages["/right"] = lambda request: chunks(request, [b"<" + TOKEN[:8].encode()])
+    forge.pages["/wrong"] = lambda request: chunks(request, [b"<" + TOKEN[:7].encode() + b"X"])
+    right, wrong = (net.out(f"{CURL} --raw https://a.lab.test/{page}", *BOUND) for page in ("right", "wrong"))
+    assert list(map(len, right.split())) == list(map(len, wrong.split()))
+
+
+def test_a_secret_with_unusual_letters_is_masked_across_chunks(net, forge):
+    secret = "fake {pass} w\u00f6rd, for tests"
+    forge.tokens.append("tests")
+    forge.pages["/"] = lambda request: chunks(request, [bytes([byte]) for byte in secret.encode()])
+    placeholder, answer = net.out(f"echo $TOKEN; {CURL} https://a.lab.test/", *BOUND, env={"TOKEN": secret}).split()
+    assert answer == placeholder
+
+
 def test_events_are_passed_as_they_come(net, forge):
     def parts():
         for number in range(3):
@@ -261,6 +286,28 @@ def test_an_upload_is_passed_as_it_comes(net, forge):
     script = ("{ echo first; until [ -e arrived ]; do sleep 0.01; done; } | "
               f"{CURL} -H Expect: -T - -w '%{{http_code}}' https://a.lab.test:8443/")
     assert net.out(script, "--auto", "--secret", "TOKEN@a.lab.test:8443") == "204"
+
+
+def test_an_upload_goes_on_after_the_server_has_accepted_it(net, forge):
+    got = bytearray()
+
+    def take(stream):
+        stream.recv(4096)
+        stream.sendall(b"HTTP/1.1 202 Accepted\r\nContent-Length: 0\r\n\r\n")
+        while not got.endswith(b"\r\n\r\n") and (more := stream.recv(4096)):
+            got.extend(more)
+        stream.sendall(b"HTTP/1.1 204 Next\r\n\r\n")
+
+    net.lab.serve(8443, take, tls=True)
+    script = python(r"""
+        stream = socket.create_connection(("a.lab.test", 8443))
+        stream = ssl.create_default_context().wrap_socket(stream, server_hostname="a.lab.test")
+        stream.sendall(b"PUT / HTTP/1.1\r\nHost: a.lab.test\r\nContent-Length: 4\r\n\r\n")
+        print(stream.recv(4096).split()[1].decode())
+        stream.sendall(b"restGET / HTTP/1.1\r\nHost: a.lab.test\r\n\r\n")
+        print(stream.recv(4096)[9:12].decode())""")
+    assert net.out(script, "--auto", "--secret", "TOKEN@a.lab.test:8443").split() == ["202", "204"]
+    assert got.startswith(b"restGET ")
 
 
 @pytest.mark.parametrize("how", ["--data-binary @data", "-T - <data"])

@@ -8,6 +8,8 @@
 #include "base/alloc.h"
 #include "base/text.h"
 
+#define GRAPHQL_RULE "GRAPHQL "
+
 struct readings {
     char *kept, *split; /* with %2F as it is, and as a slash */
 };
@@ -29,8 +31,9 @@ char *percent_decode(const char *text, size_t length, bool keep_slashes)
     return plain;
 }
 
-/* Follows all ways through the pattern at once, so that the time is the product of the two lengths. */
-static bool matches(const char *pattern, const char *path, bool any_case)
+/* Follows all ways through the pattern at once, so that the time is the product of the two lengths. A
+ * single star takes none of the letters in `star_stops`. */
+static bool matches(const char *pattern, const char *path, bool any_case, const char *star_stops)
 {
     size_t length = strlen(path);
     AUTO_FREE bool *reached = xalloc(length + 1); /* the pattern so far can end before this letter */
@@ -45,18 +48,19 @@ static bool matches(const char *pattern, const char *path, bool any_case)
                                      : path[i - 1] == *pattern);
         reached[0] = reached[0] && stars;
         for (size_t i = 1; (stars || is_name) && i <= length; i++)
-            reached[i] = reached[i] || (reached[i - 1] && (stars > 1 || path[i - 1] != '/'));
+            reached[i] = reached[i] ||
+                         (reached[i - 1] && (stars > 1 || !strchr(is_name ? "/" : star_stops, path[i - 1])));
         pattern += stars ? stars : is_name ? name + 1 : 1;
     }
     return reached[length];
 }
 
-/* The rule's pattern, if the rule is about this method. */
+/* The rule's pattern, if the rule is about this method. GRAPHQL is not a method. */
 static const char *pattern_for(const char *rule, const char *method)
 {
     size_t length = strcspn(rule, " ");
     bool applies = rule[0] == '*' || (strlen(method) == length && strncmp(rule, method, length) == 0);
-    return applies ? rule + length + 1 : NULL;
+    return applies && !text_after(rule, GRAPHQL_RULE) ? rule + length + 1 : NULL;
 }
 
 /* Many servers answer HEAD with the code for GET, and ignore a method's case. */
@@ -93,10 +97,12 @@ static bool is_unclear(const char *path)
     return false;
 }
 
+/* Only a {name} or ** may hold an encoded slash. The path is clear, so each '%' in it starts one. */
 static bool allows(const char *pattern, const struct readings *path)
 {
-    return pattern && matches(pattern, path->kept, false) &&
-           (strchr(pattern, '{') || matches(pattern, path->split, false));
+    if (pattern && strchr(pattern, '{'))
+        return matches(pattern, path->kept, false, "/%");
+    return pattern && matches(pattern, path->kept, false, "/") && matches(pattern, path->split, false, "/");
 }
 
 /* Also with a final slash, or without one. */
@@ -104,7 +110,7 @@ static bool denies(const char *pattern, const char *path)
 {
     AUTO_FREE char *other =
         text_ends_with(path, "/") ? xstrndup(path, strlen(path) - 1) : xformat("%s/", path);
-    return pattern && (matches(pattern, path, true) || matches(pattern, other, true));
+    return pattern && (matches(pattern, path, true, "/") || matches(pattern, other, true, "/"));
 }
 
 static char *judge_path(const struct binding *binding, const char *method, const struct readings *path,
@@ -122,7 +128,7 @@ static char *judge_path(const struct binding *binding, const char *method, const
         if (allows(pattern_for(rule, method), path))
             return NULL;
     STRV_FOREACH (rule, &binding->allow)
-        if (text_equal(method, "POST") && allows(text_after(rule, "GRAPHQL "), path))
+        if (text_equal(method, "POST") && allows(text_after(rule, GRAPHQL_RULE), path))
             *graphql = rule;
     if (*graphql || !binding->allow.count)
         return NULL;
