@@ -67,6 +67,10 @@ static int look_up(const struct workspace *workspace, const char *name, struct s
         int r = access(files[i], R_OK) < 0 ? 0 : run_for_lines(workspace, argv, &lines, error);
         if (r < 0)
             return r;
+        /* 1 means that there is no such host. After a failure, a revoked key could be taken for good. */
+        if (r > 1)
+            return error_set(error, EIO, STEP, "ssh-keygen cannot search %s: it ended with status %d",
+                             files[i], r);
         STRV_FOREACH (line, &lines) {
             bool is_revoked = text_after(line, "@revoked");
             AUTO_FREE char *key = is_revoked || !strchr("#@", line[0]) ? key_in(line, 1 + is_revoked) : NULL;
@@ -94,8 +98,10 @@ static int add_target(const struct workspace *workspace, const struct ssh_target
         append_key(list, key);
         buf_format(&setup->known_hosts, "%s %s\n", name, key);
     }
+    /* Otherwise a server that has a certificate shows that, and the filter knows only its plain key. */
+    buf_format(&setup->settings, "Host %s\n    HostKeyAlgorithms -*-cert-v01@openssh.com\n", host);
     if (target->user)
-        buf_format(&setup->settings, "Host %s\n    User %s\n", host, target->user);
+        buf_format(&setup->settings, "    User %s\n", target->user);
     if (json_array_size(list))
         return 0;
     (void)error_set(error, ENOKEY, STEP, "~/.ssh/known_hosts has no %skey for %s",

@@ -26,7 +26,7 @@ class Operator:
         eventually((net.top / "agent").exists, "the agent")
         net.host("cd ~/.ssh; for key in one two; do ssh-keygen -qt ed25519 -N '' -f $key; ssh-add -q $key; done")
 
-    def serve(self, port=22, name="a.lab.test", kind="ed25519"):
+    def serve(self, port=22, name="a.lab.test", kind="ed25519", options=""):
         need(os.access(f"{TOOLS}/sshd", os.X_OK), "sshd from scripts/setup-tools")
         place = self.net.top / f"sshd-{port}"
         self.net.host(f"""mkdir {place}; cd {place}; ssh-keygen -qt {kind} -N '' -f key; cat ~/.ssh/*.pub >allowed
@@ -34,7 +34,8 @@ class Operator:
             echo "{name} $(cat key.pub)" >>~/.ssh/known_hosts""")
         # As an ordinary user with an account of its own, it needs nothing of this machine's set-up.
         script = (f"mount --bind passwd /etc/passwd; exec unshare --map-user=1000 --map-group=1000 {TOOLS}/sshd -i "
-                  f"-f /dev/null -E log -h {place}/key -o StrictModes=no -o AuthorizedKeysFile={place}/allowed")
+                  f"-f /dev/null -E log -h {place}/key -o StrictModes=no -o AuthorizedKeysFile={place}/allowed "
+                  + options)
         self.net.lab.serve(port, lambda stream: subprocess.run(
             ["unshare", "-rm", "sh", "-ec", script], cwd=place, stdin=stream, stdout=stream, env=self.net.env))
 
@@ -58,6 +59,12 @@ def test_a_login_is_signed_outside(net, operator, kind):
     assert "ssh-agent-filter" in result["enforced"]
     [record] = net.records("ssh.login")
     assert record["user"] == "git" and record["fingerprint"] in net.host("ssh-add -l")
+
+
+def test_a_server_that_also_has_a_certificate(net, operator):
+    operator.serve(options=f"-o HostCertificate={net.top}/sshd-22/key-cert.pub")
+    net.host("ssh-keygen -qs ~/.ssh/two -I host -h -n a.lab.test ../sshd-22/key.pub")
+    assert net.out(f"{LOGIN} a.lab.test echo in", *SSH) == "in\n"
 
 
 def test_git_over_ssh_with_a_port_and_a_hashed_name(net, operator):
@@ -142,6 +149,13 @@ def test_what_is_missing_stops_the_command(net, operator, spoil, cause):
     net.host(spoil)
     done = net.stile("run", *SSH, "--", "touch", "marker")
     assert done.returncode == 125 and cause in done.stderr and not (net.ws / "marker").exists()
+
+
+def test_a_search_of_known_hosts_that_fails_stops_the_command(net, operator):
+    operator.serve()
+    net.host("""mkdir ~/bin; printf '#!/bin/sh\\nhead -n 1 "$4"; exit 255\\n' >~/bin/ssh-keygen; chmod +x ~/bin/*""")
+    done = net.stile("run", *SSH, "--", "true", env={"PATH": f"{net.home}/bin:{net.env['PATH']}"})
+    assert done.returncode == 125 and "cannot search" in done.stderr
 
 
 @pytest.mark.parametrize("flags", [["--safe"], ["--auto", "--no-network"], ["--auto", "--revoke", "ssh"]])
