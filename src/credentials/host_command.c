@@ -20,8 +20,27 @@
 /* What ends a path in a shell script, an option or a list. */
 #define PATH_ENDS " \t\r\n:;,=&|<>()'\"`"
 
+/* The text with the home directory written out, as a shell would read it. To be freed. */
+static char *expand_home(const char *text)
+{
+    static const char *const spellings[] = {"~/", "$HOME/", "${HOME}/", "$HOME\"/", "${HOME}\"/"};
+    const char *home = getenv("HOME");
+    struct buf expanded = {0};
+    while (*text) {
+        const char *rest = NULL;
+        for (size_t i = 0; home && !rest && i < COUNT(spellings); i++)
+            rest = text_after(text, spellings[i]);
+        if (rest)
+            buf_format(&expanded, "%s/", home);
+        else
+            buf_add_char(&expanded, *text);
+        text = rest ? rest : text + 1;
+    }
+    return buf_take(&expanded);
+}
+
 /* The first path in the text that leads into the roots, to be freed, or NULL. */
-static char *find_reachable(const char *text, const struct strv *roots)
+static char *find_written(const char *text, const struct strv *roots)
 {
     char *found = text[0] == '/' ? workspace_reaches(roots, text) : NULL;
     for (const char *at = text; !found && (at = strchr(at, '/'));) {
@@ -36,6 +55,12 @@ static char *find_reachable(const char *text, const struct strv *roots)
             found = xstrdup(root);
     }
     return found;
+}
+
+static char *find_reachable(const char *text, const struct strv *roots)
+{
+    AUTO_FREE char *expanded = expand_home(text);
+    return find_written(text, roots) ?: text_equal(text, expanded) ? NULL : find_written(expanded, roots);
 }
 
 static void build_environment(const struct strv *roots, struct strv *environment)

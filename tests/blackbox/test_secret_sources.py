@@ -88,6 +88,12 @@ def test_nothing_that_a_call_can_write_is_a_source(net, forge):
     assert not (net.home / "ran").exists()
 
 
+@pytest.mark.parametrize("home", ["~", "$HOME", '"$HOME"', "${HOME}"])
+def test_a_script_cannot_name_the_workspace_by_way_of_home(net, forge, home):
+    net.host("echo 'echo fake' >tool; ln -s $PWD ~/project")
+    assert "a command could change" in refusal(net, *with_rules(net, command=["sh", "-c", f". {home}/project/tool"]))
+
+
 @pytest.mark.parametrize("key, value", [("secrets", ["TOKEN@a.lab.test"]), ("allow_push", ["refs/*"]),
                                         ("allow_push_delete", ["refs/*"]), ("ssh", ["a.lab.test"]),
                                         ("sign_commits", True), ("ssh_keys", ["key.pub"])])
