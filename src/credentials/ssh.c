@@ -207,7 +207,8 @@ int ssh_setup_make(const struct workspace *workspace, const struct credential_po
     int r = list_agent_keys(workspace, setup, &held, error);
     for (size_t i = 0; r == 0 && i < policy->ssh_keys.count; i++) {
         char *key = NULL;
-        if ((r = read_key(workspace, policy->ssh_keys.items[i], &key, error)) < 0)
+        r = read_key(workspace, policy->ssh_keys.items[i], &key, error);
+        if (!key)
             break;
         append_key(login, key);
         strv_add_owned(&chosen, key);

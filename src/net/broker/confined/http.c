@@ -87,6 +87,8 @@ static bool split_head(struct head *head, bool is_response)
     char *line = head->text.data, *next = cut_line(line);
     if (!next || !(is_response ? read_status_line(head, line) : read_request_line(head, line)))
         return false;
+    /* Never NULL, so that a loop over no fields can compute their end. */
+    head->fields = xalloc(sizeof *head->fields);
     while ((next = cut_line(line = next)) && line[0]) {
         if (head->count == HEAD_FIELDS_MAX)
             return false;
