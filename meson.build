@@ -26,7 +26,7 @@ sources = []
 helpers = {}
 foreach layer : [
   'base', 'model', 'sandbox', 'cgroup', 'net', 'workspace', 'git', 'view', 'protect', 'audit', 'history', 'policy',
-  'shell', 'credentials', 'tools', 'executor', 'session', 'mcp', 'selftest', 'cli',
+  'shell', 'credentials', 'tools', 'executor', 'session', 'mcp', 'agent', 'selftest', 'cli',
 ]
   subdir('src' / layer)
 endforeach

@@ -11,7 +11,7 @@ DEPTH = {folder: depth for depth, layer in enumerate(LAYERS) for folder in layer
 # Deciding knows nothing of namespaces. Helpers are programs of their own, and share only plain code.
 CONFINING = {"sandbox", "cgroup", "net", "executor", "workspace", "view", "git", "protect", "history"}
 APART = {"policy": CONFINING, "shell": CONFINING, "executor": {"tools"}}
-HELPERS_MAY_INCLUDE = {"base", "helpers", "model", "tools", "cgroup"}
+HELPERS_MAY_INCLUDE = {"base", "helpers", "model", "tools", "cgroup", "agent"}
 
 
 def is_allowed(folder: str, included: str) -> bool:
@@ -19,7 +19,7 @@ def is_allowed(folder: str, included: str) -> bool:
         return included in HELPERS_MAY_INCLUDE
     # Whoever starts a helper includes its protocol.
     if included == "helpers":
-        return folder in ("tools", "selftest")
+        return folder in ("tools", "selftest", "agent", "cli")
     return included in DEPTH and DEPTH[included] >= DEPTH[folder] and included not in APART.get(folder, ())
 
 

@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "base/buf.h"
+#include "base/error.h"
 #include "base/strv.h"
 
 #define AUTO_JSON AUTO(json_decrefp)
@@ -14,3 +15,7 @@ json_t *json_bytes(const char *bytes, size_t length);
 json_t *json_texts(const struct strv *list);
 /* Appends the value on one line, without the newline. */
 void json_add_compact(struct buf *into, const json_t *value);
+/* Reads the content of a versioned file that a person wrote. An error names the file, the place and the
+ * cause. */
+MUST_CHECK int json_read_file_text(const char *name, const char *text, size_t length, const char *step,
+                                   json_t **document, struct error *error);

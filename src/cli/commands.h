@@ -1,6 +1,8 @@
 /* Each takes the arguments from its own name on, and returns the exit status. */
 #pragma once
 
+int command_agent(int argc, char **argv);
+int command_allow(int argc, char **argv);
 int command_run(int argc, char **argv);
 int command_check(int argc, char **argv);
 int command_call(int argc, char **argv);

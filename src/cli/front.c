@@ -7,9 +7,11 @@
 #include "base/alloc.h"
 #include "base/fd.h"
 #include "base/process.h"
+#include "cli/options.h"
 #include "cli/trusted.h"
 #include "workspace/prune.h"
 
+#define EXIT_TIMEOUT 124
 #define EXIT_NOT_FOUND 127
 
 /* 64 calls and 16 jobs hold more descriptors than the usual soft limit of 1,024. A command gets the policy's
@@ -75,4 +77,15 @@ void front_close(struct session *session)
     char *argv[] = {"stile", "state", "prune", "--expired", NULL};
     AUTO_CLOSE int sweep =
         program_start("/proc/self/exe", argv, environ, (const int[]){-1, -1, -1}, 3, &error);
+}
+
+int front_exit_status(const struct result *result)
+{
+    if (result->status == STATUS_TIMEOUT)
+        return EXIT_TIMEOUT;
+    if (!result->ran || (result->status != STATUS_OK && result->status != STATUS_CANCELLED))
+        return EXIT_REFUSED;
+    return result->signal                ? 128 + result->signal
+           : result->status == STATUS_OK ? result->exit_code
+                                         : EXIT_REFUSED;
 }

@@ -13,3 +13,5 @@ void front_call(struct session *session, const char *tool, const json_t *argumen
                 const struct caller *caller, struct result *result);
 /* session_close. Once a day it also starts a sweep of the state directory, and does not wait for it. */
 void front_close(struct session *session);
+/* The status with which stile exits after a command. */
+int front_exit_status(const struct result *result);

@@ -12,6 +12,12 @@ static const struct {
     int (*run)(int argc, char **argv);
     const char *help;
 } commands[] = {
+    {"claude", command_agent, "Run Claude Code in the sandbox, with its key outside"},
+    {"codex", command_agent, "The same for Codex"},
+    {"gemini", command_agent, "The same for Gemini CLI"},
+    {"opencode", command_agent, "The same for opencode"},
+    {"agent", command_agent, "The same for any other agent"},
+    {"allow", command_allow, "Let a running agent reach a host or read a path"},
     {"run", command_run, "Run a command in the sandbox"},
     {"check", command_check, "Say what would be decided about a command, without running it"},
     {"call", command_call, "Make one tool call"},
@@ -37,7 +43,8 @@ static int print_usage(FILE *to, int status)
             "Usage: stile COMMAND [FLAG...]\n\nA fail-closed sandbox and tool harness for AI agents.\n\n");
     for (size_t i = 0; i < COUNT(commands); i++)
         fprintf(to, "  %-10s %s\n", commands[i].name, commands[i].help);
-    fprintf(to, "\nTry: stile run --auto -- make\n`stile COMMAND --help` lists a command's flags.\n");
+    fprintf(to, "\nTry: stile claude --auto, or stile run --auto -- make\n`stile COMMAND --help` lists a "
+                "command's flags.\n");
     return status;
 }
 

@@ -231,6 +231,7 @@ static int load_policy(const struct flags *flags, struct policy *policy, struct 
         path_clean(current ? current : "/", flags->directory ? flags->directory : ".");
     AUTO_FREE char *clean_home = path_clean("/", home);
     policy_init(policy, workspace, clean_home);
+    policy->workspace_was_named = flags->directory;
 
     const char *settings_home = getenv("XDG_CONFIG_HOME");
     AUTO_FREE char *own = settings_home && settings_home[0] == '/'
@@ -260,6 +261,11 @@ int options_parse(const struct options *options, int argc, char **argv, struct p
     struct policy loaded = {0};
     struct strv words = {0};
     struct error error;
+    if (options->starts_agent)
+        add_setting(&flags, "repo", "true");
+    if (options->mode)
+        add_setting(&flags, "mode", options->mode);
+    flags.directory = options->directory;
     int status = argc > 0 ? read_arguments(options, argv, &flags, &words) : EXIT_REFUSED;
     bool in_session = options->session && *options->session;
     if (status == 0 && flags.help)

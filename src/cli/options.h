@@ -23,6 +23,8 @@ struct options {
     bool no_policy;               /* it takes no POLICY flags, and none is loaded */
     /* One of `own`. Once that has a value, the policy is that session's, and none is loaded. */
     const char *const *session;
+    bool starts_agent;            /* --repo is the default */
+    const char *mode, *directory; /* the operator's answers, which count as flags; or NULL */
 };
 
 #define OPTIONS_CONTINUE (-1)
@@ -54,5 +56,8 @@ struct caller terminal_caller_until(int *cancel_fd);
 /* Asks there once, and gives up when `until` is readable. A signal such as Ctrl-C also ends the question: it
  * is then left blocked and pending, and `*interrupted` is set. */
 enum answer terminal_ask(const struct question *question, int until, bool *interrupted);
+/* Asks there until the answer starts one of the choices, which end in NULL, or is its number from 1. Returns
+ * its index: `usual` for an empty line, and -1 if the operator gave up. */
+int terminal_choose(const char *question, const char *const *choices, int usual);
 /* Lets such a signal take effect. */
 void terminal_deliver_signals(void);

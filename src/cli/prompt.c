@@ -118,6 +118,26 @@ enum answer terminal_ask(const struct question *question, int until, bool *inter
     return answer;
 }
 
+int terminal_choose(const char *question, const char *const *choices, int usual)
+{
+    AUTO_CLOSE int terminal = open("/dev/tty", O_RDWR | O_CLOEXEC | O_NOCTTY);
+    while (terminal >= 0 && tcflush(terminal, TCIFLUSH) == 0 &&
+           fd_write_all(terminal, question, strlen(question)) == 0) {
+        char line[256] = "";
+        if (TEMP_FAILURE_RETRY(read(terminal, line, sizeof line - 1)) <= 0)
+            break;
+        const char *word = line + strspn(line, " \t-");
+        size_t length = strcspn(word, " \t\r\n");
+        int found = length ? -1 : usual, count = !length;
+        for (int i = 0; length && choices[i]; i++)
+            if (strncasecmp(choices[i], word, length) == 0 || (length == 1 && word[0] == '1' + i))
+                found = i, count++;
+        if (count == 1)
+            return found;
+    }
+    return -1;
+}
+
 void terminal_deliver_signals(void)
 {
     sigset_t ending = ending_signals();

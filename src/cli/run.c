@@ -4,8 +4,6 @@
 #include "cli/named/client.h"
 #include "cli/options.h"
 
-#define EXIT_TIMEOUT 124
-
 static const char help[] =
     "Usage: stile run [POLICY] [--json] [--timeout SECONDS] ([--] COMMAND [ARG...] | -c SCRIPT)\n"
     "       stile run --session NAME [--json] [--timeout SECONDS] ([--] COMMAND [ARG...] | -c SCRIPT)\n"
@@ -19,22 +17,11 @@ static const char help[] =
     "  --session NAME               Run it in a named session, under that session's policy\n"
     "  --timeout SECONDS            Kill the command after this long\n";
 
-static int exit_status(const struct result *result)
-{
-    if (result->status == STATUS_TIMEOUT)
-        return EXIT_TIMEOUT;
-    if (!result->ran || (result->status != STATUS_OK && result->status != STATUS_CANCELLED))
-        return EXIT_REFUSED;
-    return result->signal                ? 128 + result->signal
-           : result->status == STATUS_OK ? result->exit_code
-                                         : EXIT_REFUSED;
-}
-
 /* `object` is the result as JSON, if that is wanted and a session has made it. */
 static int report(const struct run_request *request, struct result *result, const char *object)
 {
     if (request->streams == RUN_CAPTURE)
-        return print_result(result, object) ? EXIT_REFUSED : exit_status(result);
+        return print_result(result, object) ? EXIT_REFUSED : front_exit_status(result);
     if (result->reason)
         complain("%s: %s", status_name(result->status), result->reason);
     STRV_FOREACH (note, &result->notes)
@@ -42,7 +29,7 @@ static int report(const struct run_request *request, struct result *result, cons
     AUTO_FREE char *waived = strv_join(&result->waived, ", ");
     if (result->ran && result->waived.count)
         complain("note: waived: %s", waived);
-    return exit_status(result);
+    return front_exit_status(result);
 }
 
 static int run_once(const struct policy *policy, const struct run_request *request)

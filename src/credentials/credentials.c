@@ -79,7 +79,7 @@ static int hand_over(struct credentials *credentials, size_t index, int *taken, 
                                : source_open(secret, &credentials->workspace->roots, -1, error);
     if (value < 0 && source_is_variable(secret)) {
         (void)error_set(error, ENOKEY, STEP, "%s is not set", source);
-        return error_remedy(error, "Export it where stile is started");
+        return error_remedy(error, "Export it where stile is started. --secret takes its name, without a $");
     }
     int r = value < 0 ? value : broker_give(credentials->broker, index, value, error);
     if (r == 0 && (r = broker_await_placeholder(credentials->broker, index, &text, error)) == -EINVAL)
@@ -172,9 +172,10 @@ static void add_git_helpers(const struct credentials *credentials, struct view *
         STRV_FOREACH (header, &one->headers)
             if (strcasecmp(header, "Authorization") == 0)
                 buf_format(&text,
-                           "[credential \"https://%s\"]\n\thelper = \"!f() { [ $1 != get ] || "
+                           "[credential \"http%s://%s\"]\n\thelper = \"!f() { [ $1 != get ] || "
                            "{ echo username=%s; echo password=%s; }; }; f\"\n",
-                           authority, one->user, credentials->placeholders.items[one->secret]);
+                           one->is_cleartext ? "" : "s", authority, one->user,
+                           credentials->placeholders.items[one->secret]);
     }
     view_extend_file(base, GIT_SETTINGS_PATH, buf_text(&text));
 }

@@ -9,6 +9,7 @@
 
 #include "base/alloc.h"
 #include "base/fd.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "credentials/host_command.h"
 #include "workspace/workspace.h"
@@ -114,8 +115,8 @@ int source_open(const struct secret *secret, const struct strv *roots, int cance
         (void)error_set(error, inner.code, STEP, "the command for %s failed: %s", secret->name, inner.cause);
         return error_remedy(error, "%s", inner.remedy);
     }
-    AUTO_FREE char *shown = text_visible(secret->source.items[0]);
+    AUTO_FREE char *shown = text_visible(path_name(secret->source.items[0]));
     (void)error_set(error, EIO, STEP, "the command for %s failed: %s ended with status %d", secret->name,
                     shown, status);
-    return error_remedy(error, "Run it yourself to see why");
+    return error_remedy(error, "%s", secret->advice ?: "Run it yourself to see why");
 }

@@ -18,7 +18,7 @@ void executor_find_system(void *context)
     const struct workspace *workspace = executor->settings.workspace;
     if (executor->shell || !(executor->shell = program_find("bash", &workspace->roots)))
         return;
-    system_add(workspace, executor->shell, &executor->system);
+    system_add(workspace, executor->settings.policy->login_shell ?: executor->shell, &executor->system);
     credentials_add_system(executor->credentials, &executor->system);
 }
 
@@ -177,4 +177,9 @@ int executor_exchange(struct executor *executor, struct error *error)
 void executor_flush_git(struct executor *executor)
 {
     git_session_flush(executor->git_session);
+}
+
+void executor_settle_git(struct executor *executor, struct strv *notes)
+{
+    git_session_settle(executor->git_session, notes);
 }

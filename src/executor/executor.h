@@ -100,3 +100,5 @@ struct network *executor_network(const struct executor *executor);
 MUST_CHECK int executor_exchange(struct executor *executor, struct error *error);
 /* Lands what running calls have done to their repositories so far. */
 void executor_flush_git(struct executor *executor);
+/* The same, and moves the notes on that so far. */
+void executor_settle_git(struct executor *executor, struct strv *notes);

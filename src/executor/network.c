@@ -80,6 +80,19 @@ void network_notes(struct network *network, struct network_mark mark, struct str
     net_journal_notes(credentials_journal(network->credentials), mark.broker, notes);
 }
 
+bool network_lists(const struct network *network, const char *name, uint16_t port)
+{
+    return net_config_lists(&network->config, name, port);
+}
+
+int network_allow_host(struct network *network, const char *text, struct error *error)
+{
+    if (network->net)
+        return net_allow_host(network->net, text, error);
+    (void)error_set(error, ENETDOWN, "allow", "it was started without a network");
+    return error_remedy(error, "Start it again with --allow-host %s", text);
+}
+
 bool network_has_fatal_error(struct network *network)
 {
     return network->has_fatal_error || (network->net && net_has_fatal_error(network->net)) ||

@@ -25,6 +25,10 @@ struct network_mark {
 };
 struct network_mark network_mark(struct network *network);
 void network_notes(struct network *network, struct network_mark mark, struct strv *notes);
+/* Whether the policy's allow-list has it. */
+bool network_lists(const struct network *network, const char *name, uint16_t port);
+/* Adds NAME[:PORT] to the allow-list of a network that is attached. */
+MUST_CHECK int network_allow_host(struct network *network, const char *text, struct error *error);
 /* Whether a helper's death could not be confirmed: the session must start nothing more. */
 bool network_has_fatal_error(struct network *network);
 /* Call it once the commands are dead. No hook runs afterwards. Accepts NULL. */

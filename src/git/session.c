@@ -215,6 +215,23 @@ void git_session_flush(struct git_session *session)
     pthread_mutex_unlock(&session->lock);
 }
 
+void git_session_settle(struct git_session *session, struct strv *notes)
+{
+    pthread_mutex_lock(&session->lock);
+    for (struct folder *folder = session->folders; folder; folder = folder->next) {
+        if (!folder->users)
+            continue;
+        sync_live(folder->users, GIT_BOTH_WAYS);
+        STRV_FOREACH (note, &folder->notes)
+            strv_add_once(notes, note);
+        strv_free(&folder->notes);
+        if (folder->error.code)
+            strv_add_owned(notes, error_message(&folder->error));
+        folder->error.code = 0;
+    }
+    pthread_mutex_unlock(&session->lock);
+}
+
 static bool has_key(const struct folder *folder, const struct buf *key)
 {
     return folder->key.length == key->length && memcmp(folder->key.data, key->data, key->length) == 0;

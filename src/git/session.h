@@ -17,6 +17,9 @@ void git_session_free(struct git_session *session);
 /* Lands what running calls have done so far, for one that is about to see the real folders. */
 void git_session_flush(struct git_session *session);
 
+/* The same, at the end of a step in a call that goes on. Moves the notes so far. */
+void git_session_settle(struct git_session *session, struct strv *notes);
+
 /* For the git folder at position `unit` of CLEANUP_SYNC: adds its mounts to the view, and its place to
  * CLEANUP_PRIVATE. `cleanup` must outlive the lease. */
 MUST_CHECK int git_lease_open(struct git_session *session, struct cleanup *cleanup, size_t unit,

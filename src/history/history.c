@@ -477,6 +477,38 @@ static int end_call(struct history *history, const struct history_call *own, con
     return r;
 }
 
+static int record_step(struct history *history, uint64_t token, const char *id, const char *summary,
+                       struct history_report *report)
+{
+    int r = history_catch_up(history, &report->failure);
+    struct open_call *call = index_find_call(&history->index, token);
+    if (r < 0 || !call || !changes_count(&call->credited))
+        return r;
+    writes_narrow(history, call, false);
+    if (!summary && changes_count(&call->credited))
+        return 0;
+    const struct open_call step = {.token = token,
+                                   .flags = call->flags & CALL_RECORDED,
+                                   .time = time(NULL),
+                                   .id = (char *)id,
+                                   .summary = (char *)summary,
+                                   .credited = call->credited};
+    if (step.flags)
+        report_changes(history, &call->credited, NULL, report);
+    if ((r = record_call(history, &step, 0, &report->number, &report->failure)) == 0)
+        index_flush_call(&history->index, call);
+    return r;
+}
+
+bool history_step(struct history_call *call, const char *id, const char *summary,
+                  struct history_report *report)
+{
+    struct history *history = call->history;
+    int r = history_enter(history, (struct wait_limits){-1, WAIT_SHORTEST}, &report->failure);
+    return r == 0 && history_leave(history, record_step(history, call->token, id, summary, report),
+                                   &report->failure) == 0;
+}
+
 void history_end(struct history_call *call, const struct strv *own, struct history_report *report)
 {
     struct history *history = call->history;

@@ -56,6 +56,11 @@ void history_note_git_changes(struct history_call *call);
 /* For a mediated call: a file to append its writes to, each a letter of enum write_mark, a path and a NUL.
  * Only those are then its changes, unless the file is emptied. A negative errno on failure. */
 MUST_CHECK int history_open_writes(struct history_call *call);
+/* For a background call that goes on: records what it has changed since the last time, under this id and
+ * summary. Without a summary it only takes others' changes out, so that an undo leaves them. False on
+ * failure. */
+bool history_step(struct history_call *call, const char *id, const char *summary,
+                  struct history_report *report);
 /* Reverts changes to protected paths, records the rest, and frees the call. `own` holds the absolute paths
  * that the call knows to be all it wrote, or is empty. */
 void history_end(struct history_call *call, const struct strv *own, struct history_report *report);

@@ -26,7 +26,7 @@ int history_open_writes(struct history_call *call)
 {
     AUTO_FREE char *path = path_of(call->history, call->token), *folder = path_parent(path);
     int r = folder_make(AT_FDCWD, folder, S_IRWXU);
-    AUTO_CLOSE int fd = r < 0 ? r : fd_open(AT_FDCWD, path, O_WRONLY | O_CREAT | O_EXCL | O_APPEND, 0600, 0);
+    AUTO_CLOSE int fd = r < 0 ? r : fd_open(AT_FDCWD, path, O_RDWR | O_CREAT | O_EXCL | O_APPEND, 0600, 0);
     return fd < 0 ? fd : (r = fd_write_all(fd, VERSION, sizeof VERSION)) < 0 ? r : fd_take(&fd);
 }
 

@@ -8,10 +8,12 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "model/presets.h"
+#include "model/token.h"
 
 #define STEP "read secret"
 #define UPPER "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
-#define ALPHANUMERIC UPPER "abcdefghijklmnopqrstuvwxyz0123456789"
+#define LOWER "abcdefghijklmnopqrstuvwxyz"
+#define ALPHANUMERIC UPPER LOWER "0123456789"
 #define WORD_MAX 128
 #define RULE_MAX 512
 #define FILE_LIFETIME (5 * SECOND)
@@ -20,10 +22,10 @@
 
 /* One entry, as it was written. */
 struct entry {
-    const char *name, *host, *variable, *file, *header, *preset, *user;
+    const char *name, *host, *variable, *file, *header, *preset, *user, *advice;
     json_t *command, *allow, *deny;
     json_int_t cache_seconds;
-    int other_credentials;
+    int other_credentials, cleartext;
 };
 
 static bool is_word(const char *text, const char *letters)
@@ -61,6 +63,9 @@ static int read_texts(const json_t *list, const char *key, struct strv *into, st
 
 static bool is_rule(const char *text, bool allows)
 {
+    static const char *const methods[] = {
+        "[*]",       "GET",   "HEAD", "POST", "PUT",  "PATCH",  "DELETE", "OPTIONS", "QUERY", "PROPFIND",
+        "PROPPATCH", "MKCOL", "COPY", "MOVE", "LOCK", "UNLOCK", "REPORT", "SEARCH",  "PURGE", NULL};
     AUTO_STRV struct strv words = {0};
     strv_split(&words, text, ' ');
     AUTO_FREE char *tidy = strv_join(&words, " ");
@@ -69,7 +74,7 @@ static bool is_rule(const char *text, bool allows)
         return false;
     if (text_equal(words.items[0], "GRAPHQL"))
         return allows;
-    return words.count == 2 && (text_equal(words.items[0], "*") || is_word(words.items[0], UPPER "-"));
+    return words.count == 2 && text_matches_any(words.items[0], methods);
 }
 
 static int read_rules(const json_t *list, bool allows, struct strv *into, struct error *error)
@@ -82,8 +87,10 @@ static int read_rules(const json_t *list, bool allows, struct strv *into, struct
     STRV_FOREACH (rule, into)
         if (r == 0 && !is_rule(rule, allows)) {
             AUTO_FREE char *shown = text_visible(rule);
-            r = error_set(error, EINVAL, STEP, "%s: \"%.200s\" is not a rule such as \"GET /v1/**\"", key,
-                          shown);
+            r = error_set(error, EINVAL, STEP,
+                          "%s: \"%.200s\" is not a rule: a known method or *, and a path without a query, as "
+                          "in \"GET /v1/**\"",
+                          key, shown);
         }
     return r;
 }
@@ -107,9 +114,14 @@ static int fill_binding(const struct entry *entry, struct binding *binding, stru
 {
     static const char *const unfit[] = {"host",    "connection", "content-*",       "transfer-encoding",
                                         "upgrade", "expect",     "accept-encoding", NULL};
-    int r = read_place(entry->host, PORT_HTTPS, &binding->host, &binding->port, error);
+    const char *local = text_after(entry->host, LOOPBACK_NAME ":");
+    AUTO_FREE char *place = xformat("%s%s", local ? "loopback:" : "", local ? local : entry->host);
+    int r =
+        read_place(place, entry->cleartext ? PORT_HTTP : PORT_HTTPS, &binding->host, &binding->port, error);
     if (r < 0)
         return r;
+    if (local)
+        binding->host = (struct host_name){LOOPBACK_NAME};
     const struct preset *preset = find_preset(entry->preset, binding->host.text);
     if (!preset)
         return error_set(error, EINVAL, STEP, "preset: must be github, gitlab, anthropic, google or none");
@@ -127,6 +139,7 @@ static int fill_binding(const struct entry *entry, struct binding *binding, stru
     binding->preset = preset->allow ? preset->name : NULL;
     binding->user = xstrdup(entry->user ? entry->user : preset->user ? preset->user : "x-access-token");
     binding->other_credentials = entry->other_credentials;
+    binding->is_cleartext = entry->cleartext;
     add_list(&binding->allow, preset->allow);
     add_list(&binding->deny, preset->deny);
     r = read_rules(entry->allow, true, &binding->allow, error);
@@ -135,13 +148,20 @@ static int fill_binding(const struct entry *entry, struct binding *binding, stru
 
 static int fill_secret(const struct entry *entry, struct secret *secret, struct error *error)
 {
-    if (!is_variable(entry->name) || (entry->variable && !is_variable(entry->variable)))
-        return error_set(error, EINVAL, STEP, "a secret is named by a variable's name, never by its value");
+    const char *variable = entry->variable ? entry->variable : entry->name;
+    /* The text is not shown: after `--secret $NAME@HOST` it is the secret. */
+    if (!is_variable(entry->name) || !is_variable(variable) ||
+        (token_prefix(variable, strlen(variable)) && strpbrk(variable, LOWER))) {
+        (void)error_set(error, EINVAL, STEP,
+                        "a secret goes by a variable's name, of letters, digits and _, never by its value");
+        return error_remedy(error, "Write NAME@HOST, without a $");
+    }
     if ((entry->variable != NULL) + (entry->file != NULL) + (entry->command != NULL) > 1)
         return error_set(error, EINVAL, STEP, "give only one of variable, file and command");
     if (entry->cache_seconds < -1 || entry->cache_seconds > LIFETIME_SECONDS_MAX)
         return error_set(error, EINVAL, STEP, "cache_seconds: must be from 0 to %d", LIFETIME_SECONDS_MAX);
     secret->name = xstrdup(entry->name);
+    secret->advice = entry->advice ? text_visible(entry->advice) : NULL;
     secret->kind = entry->command    ? SOURCE_COMMAND
                    : entry->file     ? SOURCE_FILE
                    : entry->variable ? SOURCE_VARIABLE
@@ -162,6 +182,7 @@ static int fill_secret(const struct entry *entry, struct secret *secret, struct 
 static void secret_free(struct secret *secret)
 {
     free(secret->name);
+    free(secret->advice);
     strv_free(&secret->source);
 }
 
@@ -229,14 +250,17 @@ int broker_config_add_secret(struct broker_config *config, const json_t *given, 
     if (text) {
         entry.name = name;
         entry.host = at + 1;
-    } else if (json_unpack_ex((json_t *)given, &problem, JSON_STRICT,
-                              "{ss ss s?s s?s s?o s?I s?s s?s s?s s?o s?o s?b}", "name", &entry.name, "host",
-                              &entry.host, "variable", &entry.variable, "file", &entry.file, "command",
-                              &entry.command, "cache_seconds", &entry.cache_seconds, "header", &entry.header,
-                              "preset", &entry.preset, "user", &entry.user, "allow", &entry.allow, "deny",
-                              &entry.deny, "other_credentials", &entry.other_credentials) < 0) {
-        AUTO_FREE char *shown = text_visible(problem.text);
-        (void)error_set(error, EINVAL, STEP, "%s", shown);
+    } else if (json_unpack_ex(
+                   (json_t *)given, &problem, JSON_STRICT,
+                   "{ss ss s?s s?s s?o s?I s?s s?s s?s s?o s?o s?b s?b s?s}", "name", &entry.name, "host",
+                   &entry.host, "variable", &entry.variable, "file", &entry.file, "command", &entry.command,
+                   "cache_seconds", &entry.cache_seconds, "header", &entry.header, "preset", &entry.preset,
+                   "user", &entry.user, "allow", &entry.allow, "deny", &entry.deny, "other_credentials",
+                   &entry.other_credentials, "cleartext", &entry.cleartext, "advice", &entry.advice) < 0) {
+        bool is_extra =
+            json_error_code(&problem) == json_error_end_of_input_expected && strrchr(problem.text, ':');
+        AUTO_FREE char *shown = text_visible(is_extra ? strrchr(problem.text, ':') : problem.text);
+        (void)error_set(error, EINVAL, STEP, "%s%s", is_extra ? "unknown key" : "", shown);
         return error_remedy(error, "`stile schema` lists the keys of a secret");
     }
     AUTO(secret_free) struct secret secret = {0};

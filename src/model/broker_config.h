@@ -12,6 +12,8 @@
 #define SECRETS_MAX 64
 #define BINDINGS_MAX 200
 #define PORT_SSH 22
+/* As a binding's host: a port of the host's loopback. */
+#define LOOPBACK_NAME "localhost"
 
 enum source_kind {
     SOURCE_DEFAULT, /* the variable of the secret's own name */
@@ -24,6 +26,7 @@ struct secret {
     char *name;
     enum source_kind kind;
     struct strv source; /* a variable's name, a path, or a command's words */
+    char *advice;       /* for when its command fails, or NULL */
     int64_t lifetime;   /* of a file's or a command's value */
 };
 
@@ -37,6 +40,7 @@ struct binding {
     const char *preset;      /* its name, or NULL */
     char *user;              /* that git sends beside the placeholder */
     bool other_credentials;
+    bool is_cleartext; /* plain HTTP, which the operator has asked for by name */
 };
 
 struct ssh_target {

@@ -39,9 +39,11 @@ static int forward(const struct net_context *context, struct net_relay *relay, e
                         kind == TARGET_PUBLISHED ? "--publish" : "--host-port");
 }
 
-/* Each host has the address of its first binding. False for a later one. */
+/* Each host has the address of its first binding. False for a later one, and for the loopback. */
 static bool find_address(const struct broker_config *bound, size_t index, struct address *address)
 {
+    if (text_equal(bound->bindings[index].host.text, LOOPBACK_NAME))
+        return false;
     for (size_t i = 0; i < index; i++)
         if (text_equal(bound->bindings[i].host.text, bound->bindings[index].host.text))
             return false;

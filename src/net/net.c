@@ -53,6 +53,7 @@ struct net {
     pthread_cond_t progress;
     struct attachment *attachment; /* NULL once the thread has finished with it */
     uint64_t requested, served;
+    struct strv allowed; /* hosts that the thread has yet to add */
     bool closing;
     unsigned long long unroutable;
 };
@@ -125,7 +126,11 @@ static void serve(struct net *net)
         pthread_mutex_lock(&net->lock);
         uint64_t request = net->requested;
         bool closing = net->closing, wanted = request != net->served;
+        AUTO_STRV struct strv allowed = net->allowed;
+        net->allowed = (struct strv){0};
         pthread_mutex_unlock(&net->lock);
+        for (size_t i = 0; net->resolver && i < allowed.count; i++)
+            resolver_allow(net->resolver, allowed.items[i]);
         if (closing)
             return;
         if (!wanted) {
@@ -334,6 +339,20 @@ void net_notes(struct net *net, uint64_t mark, struct strv *notes)
         pthread_cond_wait(&net->progress, &net->lock);
     pthread_mutex_unlock(&net->lock);
     net_journal_notes(net->context.journal, mark, notes);
+}
+
+int net_allow_host(struct net *net, const char *text, struct error *error)
+{
+    AUTO_NET_CONFIG struct net_config scratch = {0};
+    int result = net_config_allow_host(&scratch, text, error);
+    if (result < 0)
+        return result;
+    pthread_mutex_lock(&net->lock);
+    strv_add(&net->allowed, text);
+    for (uint64_t request = request_catch_up(net); net->served < request;)
+        pthread_cond_wait(&net->progress, &net->lock);
+    pthread_mutex_unlock(&net->lock);
+    return 0;
 }
 
 bool net_has_fatal_error(struct net *net)

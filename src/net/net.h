@@ -39,6 +39,8 @@ MUST_CHECK int net_attach(const struct net_config *config, struct broker *broker
 /* Notes are numbered from 0. net_notes adds those that arose, or arose again, since the mark was taken. */
 uint64_t net_mark(struct net *net);
 void net_notes(struct net *net, uint64_t mark, struct strv *notes);
+/* Adds NAME[:PORT] to the allow-list. */
+MUST_CHECK int net_allow_host(struct net *net, const char *text, struct error *error);
 /* Whether a helper's death could not be confirmed. */
 bool net_has_fatal_error(struct net *net);
 /* Delivers what commands already sent, within a short limit, and detaches. Accepts NULL. */

@@ -157,8 +157,9 @@ bool relay_end_carried(struct net_relay *relay, const struct gate_request *ended
 /* The broker's binding for it, or -1. */
 static int binding_of(const struct net_relay *relay, const struct target *target)
 {
-    return target->kind == TARGET_NAME ? broker_find(relay->context->broker, target->name.text, target->port)
-                                       : -1;
+    return target->kind != TARGET_PUBLISHED
+               ? broker_find(relay->context->broker, target->name.text, target->port)
+               : -1;
 }
 
 static int record_connection(const struct connection *connection, struct error *error)
@@ -299,12 +300,15 @@ static void begin_connection(struct net_relay *relay, int client, const struct t
     LIST_INSERT_HEAD(&relay->connections, connection, link);
     relay->count++;
     tick_by(relay, connection->accepted + CONNECT_TIME);
+    if (binding_of(relay, target) >= 0 && broker_check(relay->context->broker, &error) < 0) {
+        fail_connection(connection, false, &error);
+        return;
+    }
     if (target->kind != TARGET_NAME) {
         dial_plan_loopback(&connection->dial, target->port,
                            target->kind == TARGET_PUBLISHED ? &relay->context->sandbox : NULL);
         advance_dial(connection);
-    } else if ((binding_of(relay, target) >= 0 && broker_check(relay->context->broker, &error) < 0) ||
-               await_lookup(connection, &error) < 0) {
+    } else if (await_lookup(connection, &error) < 0) {
         fail_connection(connection, false, &error);
     }
 }

@@ -29,6 +29,22 @@ void policy_init(struct policy *policy, const char *workspace, const char *home)
     };
 }
 
+void policy_drop_network(struct policy *policy)
+{
+    struct strv *lists[] = {&policy->network.hosts, &policy->network.publish, &policy->network.host_ports,
+                            &policy->credentials.ssh};
+    for (size_t i = 0; i < COUNT(lists); i++)
+        strv_free(lists[i]);
+    policy->network.open = false;
+}
+
+void policy_drop_secrets(struct policy *policy)
+{
+    json_decref(TAKE(policy->credentials.secrets));
+    strv_free(&policy->credentials.push);
+    strv_free(&policy->credentials.push_delete);
+}
+
 void policy_free(struct policy *policy)
 {
     struct network_policy *network = &policy->network;
@@ -198,23 +214,10 @@ static int apply_document(const struct loading *loading, json_t *document, struc
 int policy_apply_text(struct policy *policy, const char *name, const char *text, size_t length,
                       bool tighten_only, struct error *error)
 {
-    if (length >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0) {
-        text += 3;
-        length -= 3;
-    }
-    if (length >= 2 &&
-        (memcmp(text, "\xff\xfe", 2) == 0 || memcmp(text, "\xfe\xff", 2) == 0 || !text[0] || !text[1]))
-        return error_set(error, EILSEQ, STEP, "%s: is UTF-16 or UTF-32; save it as UTF-8", name);
-    size_t blank = 0;
-    while (blank < length && text[blank] && strchr(" \t\r\n", text[blank]))
-        blank++;
-    if (blank == length)
-        return error_set(error, EINVAL, STEP, "%s: is empty; the least is {\"version\": %d}", name,
-                         POLICY_VERSION);
-    json_error_t syntax;
-    AUTO_JSON json_t *document = json_loadb(text, length, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &syntax);
-    if (!document)
-        return error_set(error, EINVAL, STEP, "%s:%d:%d: %s", name, syntax.line, syntax.column, syntax.text);
+    AUTO_JSON json_t *document = NULL;
+    int r = json_read_file_text(name, text, length, STEP, &document, error);
+    if (r < 0)
+        return r;
     return apply_document(&(struct loading){policy, tighten_only}, document, error) < 0 ? locate(error, name)
                                                                                         : 0;
 }

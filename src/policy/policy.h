@@ -72,7 +72,9 @@ struct policy {
     enum choice checkpoint;
     bool stage, repo, mediate;
     uint64_t checkpoint_budget, audit_budget, home_budget; /* bytes, or LIMIT_DEFAULT */
-    bool mode_lowered; /* by the workspace's own file, so that no flag raises it */
+    bool mode_was_chosen, workspace_was_named;             /* otherwise they are the defaults */
+    const char *login_shell; /* that /etc/passwd names inside, in the place of bash; or NULL */
+    bool mode_lowered;       /* by the workspace's own file, so that no flag raises it */
     bool waive_cgroup, waive_landlock, require_unix_sockets;
     struct strv files; /* every policy file that was loaded, or would be if it existed */
     char *home;        /* the caller's HOME */
@@ -87,4 +89,7 @@ static inline bool policy_has_network(const struct policy *policy)
             policy->credentials.secrets || policy->credentials.ssh.count);
 }
 
+/* These take out what the operator listed, and keep the proxy and the addresses. */
+void policy_drop_network(struct policy *policy);
+void policy_drop_secrets(struct policy *policy);
 void policy_free(struct policy *policy);

@@ -1,6 +1,9 @@
 #include "policy/reach.h"
 
+#include <string.h>
+
 #include "base/alloc.h"
+#include "base/text.h"
 #include "policy/decide.h"
 
 json_t *policy_credentials(const struct policy *policy, bool usable)
@@ -22,7 +25,8 @@ static int allow_place(struct net_config *config, const struct host_name *host, 
                        struct error *error)
 {
     AUTO_FREE char *text = xformat("%s:%u", host->text, port);
-    return net_config_allow_host(config, text, error);
+    return text_equal(host->text, LOOPBACK_NAME) ? net_config_host_port(config, strchr(text, ':') + 1, error)
+                                                 : net_config_allow_host(config, text, error);
 }
 
 static int allow_credential_hosts(const struct policy *policy, struct net_config *config, struct error *error)

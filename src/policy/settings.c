@@ -53,6 +53,12 @@ APPLY(set_enum)
     return index < 0 ? index : 0;
 }
 
+APPLY(set_mode)
+{
+    policy->mode_was_chosen = true;
+    return set_enum(setting, value, policy, error);
+}
+
 /* The field is the first of several switches that stand in the order of the names. */
 APPLY(set_named_switch)
 {
@@ -244,7 +250,7 @@ APPLY(add_ssh)
 /* clang-format off */
 const struct setting settings[] = {
     {"mode", NULL, "safe|ask|auto", "What a call may do without asking",
-     SETTING_ONE, set_enum, AT(mode), TIGHTEN_CEILING},
+     SETTING_ONE, set_mode, AT(mode), TIGHTEN_CEILING},
     {"add_dir", "--add-dir", "DIR", "A further root, with the same access as the workspace",
      SETTING_MANY, add_path, AT(add_dirs)},
     {"read", "--read", "PATH", "Show a path read-only",

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -14,6 +15,7 @@
 #include "git/rules.h"
 #include "model/writes.h"
 #include "protect/drafts.h"
+#include "protect/held.h"
 #include "protect/made_trees.h"
 #include "protect/match.h"
 #include "protect/names.h"
@@ -34,9 +36,12 @@ struct mediation {
     struct strv named, hidden, git_folders, hooks;
     struct strv made_trees;   /* by earlier calls */
     struct strv repositories; /* each ".git" that this call made */
-    struct strv refused, unmoved;
-    struct table listed;
     int turns;
+
+    pthread_mutex_t lock; /* over what follows, and the list of writes: an agent's steps read them */
+    struct strv refused, unmoved, drafted;
+    struct table listed;
+    off_t list_start;
 };
 
 static bool is_git_metadata(const struct protect_plan *plan, const struct protect_entry *entry)
@@ -142,10 +147,17 @@ static enum write_verdict decide(const struct mediation *mediation, const char *
                : WRITE_PLAIN;
 }
 
+static void remember(struct mediation *mediation, struct strv *paths, const char *path)
+{
+    pthread_mutex_lock(&mediation->lock);
+    if (paths->count < REFUSALS_MAX)
+        strv_add_once(paths, path);
+    pthread_mutex_unlock(&mediation->lock);
+}
+
 static void note_refusal(struct mediation *mediation, const char *path)
 {
-    if (mediation->refused.count < REFUSALS_MAX)
-        strv_add_once(&mediation->refused, path);
+    remember(mediation, &mediation->refused, path);
 }
 
 static enum write_verdict judge(void *context, const char *path, mode_t type)
@@ -170,8 +182,7 @@ static bool may_hold_protected(void *context, const char *folder)
 static void refused(void *context, const char *folder)
 {
     struct mediation *mediation = context;
-    if (mediation->unmoved.count < REFUSALS_MAX)
-        strv_add_once(&mediation->unmoved, folder);
+    remember(mediation, &mediation->unmoved, folder);
 }
 
 static int open_draft(void *context, const char *path, char **name)
@@ -197,7 +208,7 @@ static int open_draft(void *context, const char *path, char **name)
     return r;
 }
 
-static void list_write(struct mediation *mediation, enum write_mark mark, const char *path)
+static void append_write(struct mediation *mediation, enum write_mark mark, const char *path)
 {
     int *writes = &mediation->request.writes;
     AUTO_FREE char *record = *writes < 0 ? NULL : xformat("%c%s", mark, path);
@@ -210,6 +221,56 @@ static void list_write(struct mediation *mediation, enum write_mark mark, const 
         table_free_values(&mediation->listed);
     table_put(&mediation->listed, record, record);
     record = NULL;
+}
+
+static void list_write(struct mediation *mediation, enum write_mark mark, const char *path)
+{
+    pthread_mutex_lock(&mediation->lock);
+    append_write(mediation, mark, path);
+    pthread_mutex_unlock(&mediation->lock);
+}
+
+/* With the lock held. */
+static off_t list_length(const struct mediation *mediation)
+{
+    int writes = mediation->request.writes;
+    return writes < 0 ? 0 : lseek(writes, 0, SEEK_END) - mediation->list_start;
+}
+
+static int64_t measure_list(struct mediation *mediation, bool restart)
+{
+    if (!mediation)
+        return 0;
+    pthread_mutex_lock(&mediation->lock);
+    if (restart)
+        table_free_values(&mediation->listed);
+    off_t length = list_length(mediation);
+    pthread_mutex_unlock(&mediation->lock);
+    return length;
+}
+
+int64_t mediation_count_listed(struct mediation *mediation)
+{
+    return measure_list(mediation, false);
+}
+
+int64_t mediation_restart_list(struct mediation *mediation)
+{
+    return measure_list(mediation, true);
+}
+
+void mediation_forget_listed(struct mediation *mediation, int64_t length)
+{
+    AUTO_BUF struct buf later = {0};
+    if (length <= 0)
+        return;
+    pthread_mutex_lock(&mediation->lock);
+    int *writes = &mediation->request.writes;
+    if (*writes >= 0 && lseek(*writes, mediation->list_start + length, SEEK_SET) >= 0 &&
+        fd_read_all(*writes, SIZE_MAX / 8, &later) == 0 && ftruncate(*writes, mediation->list_start) == 0 &&
+        fd_write_all(*writes, later.data, later.length) < 0 && ftruncate(*writes, 0) == 0)
+        fd_close(writes);
+    pthread_mutex_unlock(&mediation->lock);
 }
 
 /* A later stile has to make it harmless if this one is killed. */
@@ -228,6 +289,7 @@ static void wrote(void *context, const char *path, enum write_verdict verdict)
     struct mediation *mediation = context;
     if (verdict == WRITE_TO_DRAFT) {
         drafts_wrote(mediation->drafts, path);
+        remember(mediation, &mediation->drafted, path);
         return;
     }
     if (!path_within(path, &mediation->workspace->writable))
@@ -267,7 +329,7 @@ static void moved(void *context, const char *from, const char *to)
         if (entry)
             add_repository(mediation, entry);
     }
-    if (mediation->request.writes >= 0 && path_within(to, &mediation->workspace->writable))
+    if (path_within(to, &mediation->workspace->writable))
         list_moved(mediation, from, to);
 }
 
@@ -306,6 +368,8 @@ int mediation_start(const struct mediation_request *request, struct mediation **
     struct mediation *made = *mediation = xalloc(sizeof *made);
     *made = (struct mediation){
         *request, workspace, {judge, may_hold_protected, refused, open_draft, wrote, moved, settle, made}};
+    pthread_mutex_init(&made->lock, NULL);
+    made->list_start = request->writes < 0 ? 0 : lseek(request->writes, 0, SEEK_END);
     made->turns = fd_open(workspace->state_lock, STORED_TURNS, O_RDWR | O_CREAT, 0600, 0);
     if (made->turns < 0)
         return error_from(error, made->turns, "start the mediator", "cannot open %s/" STORED_TURNS,
@@ -340,10 +404,11 @@ static void note_paths(struct strv *notes, const char *what, const struct strv *
         strv_format(notes, "%s: %s.", what, shown);
 }
 
-int mediation_finish(struct mediation *mediation, struct strv *notes, struct error *error)
+void mediation_take_notes(struct mediation *mediation, bool with_held, struct strv *notes)
 {
-    struct cleanup *cleanup = mediation->request.cleanup;
-    mediation_stop(mediation);
+    if (!mediation)
+        return;
+    pthread_mutex_lock(&mediation->lock);
     note_paths(notes,
                "These paths are protected or hidden, and a change to them cannot be held, so it was refused",
                &mediation->refused);
@@ -351,6 +416,19 @@ int mediation_finish(struct mediation *mediation, struct strv *notes, struct err
                "These folders could not be renamed in one step, since that would make or remove protected "
                "files; `mv` copies them instead",
                &mediation->unmoved);
+    if (with_held)
+        held_note(&mediation->drafted, notes);
+    strv_free(&mediation->refused);
+    strv_free(&mediation->unmoved);
+    strv_free(&mediation->drafted);
+    pthread_mutex_unlock(&mediation->lock);
+}
+
+int mediation_finish(struct mediation *mediation, struct strv *notes, struct error *error)
+{
+    struct cleanup *cleanup = mediation->request.cleanup;
+    mediation_stop(mediation);
+    mediation_take_notes(mediation, false, notes);
     strv_add_all(&cleanup->of[CLEANUP_OWN_GIT], &mediation->repositories);
     cleanup_keep_own(cleanup);
     return mediation->drafts ? drafts_finish(mediation->drafts, notes, error) : 0;
@@ -363,7 +441,7 @@ void mediation_free(struct mediation *mediation)
     mediation_stop(mediation);
     struct strv *lists[] = {&mediation->named,   &mediation->hidden,     &mediation->git_folders,
                             &mediation->hooks,   &mediation->made_trees, &mediation->repositories,
-                            &mediation->refused, &mediation->unmoved};
+                            &mediation->refused, &mediation->unmoved,    &mediation->drafted};
     for (size_t i = 0; i < COUNT(lists); i++)
         strv_free(lists[i]);
     drafts_free(mediation->drafts);

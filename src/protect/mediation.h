@@ -26,6 +26,18 @@ bool mediation_is_met(const struct protect_plan *plan, bool by_git, const struct
 /* Sets `mediation` also on failure. */
 MUST_CHECK int mediation_start(const struct mediation_request *request, struct mediation **mediation,
                                struct error *error);
+
+/* While it runs, for an agent's steps. Each accepts NULL. */
+
+/* The size of the list of writes. */
+int64_t mediation_count_listed(struct mediation *mediation);
+/* The same, and from now on each path is listed anew. Once the changes so far are recorded, the second takes
+ * that much off the list, so that the user's later edits to those paths are not the call's. */
+int64_t mediation_restart_list(struct mediation *mediation);
+void mediation_forget_listed(struct mediation *mediation, int64_t length);
+/* What was refused since the last time and, `with_held`, what went to a draft. */
+void mediation_take_notes(struct mediation *mediation, bool with_held, struct strv *notes);
+
 /* Before the sandbox is closed. Accepts NULL, and may be repeated. */
 void mediation_stop(struct mediation *mediation);
 /* Once the call's processes are dead: holds its edits, and leaves in the clean-up only what it did itself. */

@@ -222,6 +222,11 @@ int protection_attach(struct protection *protection, struct sandbox *sandbox, in
     return mediation_start(&request, &protection->mediation, error);
 }
 
+struct mediation *protection_mediation(const struct protection *protection)
+{
+    return protection->mediation;
+}
+
 void protection_detach(struct protection *protection)
 {
     mediation_stop(protection->mediation);

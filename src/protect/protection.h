@@ -51,6 +51,8 @@ void protection_ask(struct protection *protection, const struct view *view, bool
  * (history_open_writes). */
 MUST_CHECK int protection_attach(struct protection *protection, struct sandbox *sandbox, int listener,
                                  int writes, uint64_t file_size, struct error *error);
+/* After that: NULL if the call has no mediator. */
+struct mediation *protection_mediation(const struct protection *protection);
 /* Before that sandbox is closed. */
 void protection_detach(struct protection *protection);
 /* Readable when protection_check has something to look at; -1 if there is nothing to watch. It works only in

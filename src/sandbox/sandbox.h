@@ -39,6 +39,9 @@ int sandbox_take_listener(struct sandbox *sandbox);
  * itself. */
 MUST_CHECK int sandbox_cover(const struct sandbox *sandbox, const char *path, const char *source,
                              bool writable, struct error *error);
+/* Likewise: shows the host's path read-only, at a place that the view leaves empty. */
+MUST_CHECK int sandbox_show(const struct sandbox *sandbox, const char *path, bool is_folder,
+                            struct error *error);
 
 #define SANDBOX_WATCH_MAX 12
 struct supervision {

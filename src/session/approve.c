@@ -136,6 +136,9 @@ bool call_confirm(struct call *call)
 
 static bool can_be_asked(const struct call *call)
 {
+    /* An agent draws on the terminal all the time. */
+    if (call->session->traits.lasts && call->session->traits.asks_on_terminal)
+        return false;
     return call->caller->confirm &&
            (call->decision.profile.capabilities & CAP_NETWORK ||
             (call->intent.command && call->session->policy->credentials.sign_commits));

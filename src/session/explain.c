@@ -111,6 +111,12 @@ char *session_explain_path(const struct session *session, const struct view *vie
     return describe(obstacle, path, refusal);
 }
 
+bool session_is_unseen(const struct session *session, const struct view *view, const char *path)
+{
+    const char *refusal;
+    return find_obstacle(&session->workspace, view, path, false, &refusal) == OBSTACLE_UNSEEN;
+}
+
 void call_explain_failure(const struct call *call, const struct view *view, struct strv *notes)
 {
     const struct decision *decision = &call->decision;

@@ -1,4 +1,4 @@
 sources += files(
   'approve.c', 'call.c', 'console.c', 'diagnose.c', 'explain.c', 'held.c', 'helpers.c', 'host.c', 'outside.c',
-  'process.c', 'record.c', 'review.c', 'run.c', 'session.c', 'stage.c', 'suspend.c', 'undo.c',
+  'process.c', 'record.c', 'review.c', 'run.c', 'session.c', 'stage.c', 'steps.c', 'suspend.c', 'undo.c',
 )

@@ -24,6 +24,7 @@ struct outside_search {
     const struct session *session;
     size_t entries;
     struct strv covers;
+    bool only_endpoints; /* the operator has named the folder, with what is private in it */
 };
 
 static bool is_settled(const struct session *session, const char *path)
@@ -47,7 +48,8 @@ static bool search_folder(struct outside_search *search, int parent, const char 
     if (!folder)
         return errno == ENOENT || cover(search, path);
     for (struct dirent *entry; (entry = folder_next(folder));) {
-        bool covered = entry->d_type == DT_SOCK || entry->d_type == DT_FIFO || credential_name(entry->d_name);
+        bool covered = entry->d_type == DT_SOCK || entry->d_type == DT_FIFO ||
+                       (!search->only_endpoints && credential_name(entry->d_name));
         if (++search->entries > ENTRIES_MAX)
             return false;
         if (entry->d_type == DT_LNK || (!covered && entry->d_type != DT_DIR))
@@ -114,4 +116,41 @@ void call_show_outside(struct call *call)
         if (!in_root)
             view_add(&call->extra_view, VIEW_READ, real, NULL);
     }
+}
+
+static const char *find_objection(const struct session *session, const struct view *view, const char *path)
+{
+    const struct workspace *workspace = &session->workspace;
+    const struct view_entry *entry = view_find(view, path);
+    if (path_beneath(path, workspace->state_root) || path_within(path, &workspace->hidden))
+        return "is hidden";
+    if (entry && view_kind_shows_host(entry->kind))
+        return "is in the sandbox's view already";
+    if (credential_store(path, workspace->home))
+        return "is or holds private data";
+    STRV_FOREACH (hidden, &workspace->hidden)
+        if (path_beneath(hidden, path))
+            return "holds a hidden path";
+    for (entry = view->entries; entry < view->entries + view->count; entry++)
+        if (path_beneath(entry->path, path))
+            return "holds something that the sandbox has a mount for";
+    return NULL;
+}
+
+int session_check_showable(const struct session *session, const struct view *view, const char *path,
+                           struct error *error)
+{
+    struct outside_search search = {session, .only_endpoints = true};
+    const char *objection = find_objection(session, view, path);
+    struct stat status;
+    if (stat(path, &status) < 0)
+        return error_system(error, "allow", "%s", path);
+    if (!objection && !S_ISREG(status.st_mode) &&
+        (!S_ISDIR(status.st_mode) || !search_folder(&search, AT_FDCWD, path, path, 0) || search.covers.count))
+        objection = "is or holds a socket or a named pipe, or cannot be searched for them";
+    strv_free(&search.covers);
+    if (!objection)
+        return 0;
+    (void)error_set(error, EPERM, "allow", "%s %s", path, objection);
+    return error_remedy(error, "Name a smaller part, or start the agent again with --read");
 }

@@ -15,6 +15,7 @@
 #include "session/console.h"
 #include "session/process.h"
 #include "session/state.h"
+#include "session/steps.h"
 #include "tools/state.h"
 #include "tools/terminal/capture.h"
 
@@ -174,7 +175,13 @@ static int supervise(struct call *call, const struct order *order, struct proces
     if (r < 0)
         return r;
     watch_caller(order, attended);
+    if (request->agent) {
+        steps_attach(request->agent->steps, attended->process);
+        process_watch(attended->process, request->agent->watch);
+    }
     process_wait(attended->process, request->timeout, call->caller->cancel_fd, call->tool.result);
+    if (request->agent)
+        steps_attach(request->agent->steps, NULL);
     report_signal(attended->received, call->tool.result);
     return 0;
 }
@@ -196,6 +203,7 @@ static void build_arguments(const struct order *order, struct strv *argv)
 static void run(struct call *call, const void *context)
 {
     const struct order *order = context;
+    const struct agent_run *agent = order->request->agent;
     struct result *result = call->tool.result;
     AUTO_CAPTURE struct capture out = {.limit = CAPTURE_LIMIT, .clean = true};
     AUTO_CAPTURE struct capture err = {.limit = CAPTURE_LIMIT, .clean = true};
@@ -203,15 +211,19 @@ static void run(struct call *call, const void *context)
     build_arguments(order, &argv);
     struct process_request start = {.command = {.argv = argv.items,
                                                 .directory = call->intent.directory,
-                                                .environment = order->peer ? order->peer->environment : NULL,
+                                                .environment = agent         ? agent->environment
+                                                               : order->peer ? order->peer->environment
+                                                                             : NULL,
                                                 .out = capture_sink(&out),
                                                 .err = capture_sink(&err)}};
     struct attended attended = {
         .console = {.pass = pass_own_signal, .is_needed = must_wake, .context = &attended},
         .wiring.signals = -1};
     struct error error;
+    if (agent)
+        view_add_all(&call->extra_view, agent->view);
     /* Before signals are caught, so that one can still end a wait for the checkpoint. */
-    if (call_checkpoint(call, false, order->request->timeout, &error) < 0 ||
+    if (call_checkpoint(call, agent != NULL, order->request->timeout, &error) < 0 ||
         (!order->peer && console_catch_signals(&attended.console, &error) < 0) ||
         supervise(call, order, &start, &attended, &error) < 0)
         result_fail(result, STATUS_FAILED, &error);
@@ -219,6 +231,20 @@ static void run(struct call *call, const void *context)
         capture_fill_result(&out, &err, result);
     console_close(&attended.console, result);
     fd_close(&attended.wiring.signals);
+}
+
+/* Its arguments are a prompt, which says nothing of what it will do. So it is judged as an unknown program
+ * that asks for all that the policy gives. */
+static void describe_agent(struct call *call, const struct agent_run *agent)
+{
+    static char *const unknown[] = {"/agent", NULL};
+    call->intent.request.argv = unknown;
+    for (unsigned capability = CAP_WORKSPACE_WRITE; capability <= CAP_GIT_WRITE; capability <<= 1)
+        call->intent.request.capabilities |=
+            policy_can_give(call->session->policy, capability) ? capability : 0;
+    call->name = "agent";
+    free(call->intent.summary);
+    call->intent.summary = xstrdup(agent->name);
 }
 
 void session_run_for(struct session *session, const struct run_request *request, const struct run_peer *peer,
@@ -248,6 +274,8 @@ void session_run_for(struct session *session, const struct run_request *request,
         .command = true,
     };
     json_decref(words);
+    if (request->agent)
+        describe_agent(&call, request->agent);
     if (!text_equal(directory, session->workspace.path))
         json_object_set_new(call.intent.details, "workdir", json_text(directory));
     call_perform(&call, run, &(struct order){request, peer});
@@ -285,4 +313,19 @@ bool session_has_jobs(struct session *session)
 const struct workspace *session_workspace(const struct session *session)
 {
     return &session->workspace;
+}
+
+const char *session_variable(const struct session *session, const char *name)
+{
+    STRV_FOREACH (assignment, executor_environment(session->executor)) {
+        const char *rest = text_after(assignment, name);
+        if (rest && *rest == '=')
+            return rest + 1;
+    }
+    return NULL;
+}
+
+const char *session_shell(const struct session *session)
+{
+    return executor_shell(session->executor);
 }

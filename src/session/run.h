@@ -32,3 +32,6 @@ void session_set_up(struct session *session);
 MUST_CHECK int session_prove(struct session *session, struct error *error);
 bool session_has_jobs(struct session *session);
 const struct workspace *session_workspace(const struct session *session);
+/* The value that commands start with, or NULL. */
+const char *session_variable(const struct session *session, const char *name);
+const char *session_shell(const struct session *session);

@@ -5,13 +5,20 @@
 
 #include "audit/audit.h"
 #include "base/alloc.h"
+#include "base/text.h"
 #include "session/state.h"
 #include "view/base.h"
+
+#define REFUSED_HOSTS_MAX 32
 
 static const struct session_traits traits[] = {
     [SESSION_RUN] = {.asks_on_terminal = true},
     [SESSION_CALL] = {.serves_tools = true, .checkpoints_by_default = true, .asks_on_terminal = true},
-    [SESSION_WARM] = {.serves_tools = true, .many_calls = true, .checkpoints_by_default = true},
+    [SESSION_AGENT] = {.lasts = true, .checkpoints_by_default = true, .asks_on_terminal = true},
+    [SESSION_WARM] = {.serves_tools = true,
+                      .many_calls = true,
+                      .lasts = true,
+                      .checkpoints_by_default = true},
 };
 
 int open_workspace(const struct policy *policy, struct workspace *workspace, struct error *error)
@@ -35,8 +42,34 @@ bool path_exists_on_host(const char *path)
     return access(path, F_OK) == 0;
 }
 
+static void remember_refused_host(struct session *session, const json_t *details)
+{
+    const char *host = json_string_value(json_object_get(details, "host"));
+    uint16_t port = (uint16_t)json_integer_value(json_object_get(details, "port")) ?: PORT_HTTPS;
+    if (!host || network_lists(executor_network(session->executor), host, port))
+        return;
+    AUTO_FREE char *flag = host_flag(host, port);
+    pthread_mutex_lock(&session->lock);
+    session->host_refusals++;
+    if (session->refused_hosts.count < REFUSED_HOSTS_MAX)
+        strv_add_once(&session->refused_hosts, flag);
+    pthread_mutex_unlock(&session->lock);
+}
+
+size_t session_list_refused_hosts(struct session *session, struct strv *flags)
+{
+    pthread_mutex_lock(&session->lock);
+    size_t count = session->host_refusals;
+    if (flags)
+        strv_add_all(flags, &session->refused_hosts);
+    pthread_mutex_unlock(&session->lock);
+    return count;
+}
+
 static int record_connection(void *session, const char *event, json_t *details)
 {
+    if (text_equal(event, EVENT_REFUSED))
+        remember_refused_host(session, details);
     AUTO_JSON json_t *owned = details;
     struct error error;
     return session_record(session, event, details, &error);
@@ -89,8 +122,8 @@ static int fill(struct session *session, struct error *error)
 
     session->checkpoints = policy->stage || policy->checkpoint == CHOICE_ON ||
                            (policy->checkpoint == CHOICE_DEFAULT && session->traits.checkpoints_by_default);
-    session->undo = undo_open(
-        &(struct undo_request){policy, workspace, session->checkpoints, session->traits.many_calls});
+    session->undo =
+        undo_open(&(struct undo_request){policy, workspace, session->checkpoints, session->traits.lasts});
     session->tools = session->traits.serves_tools ? tool_state_new(workspace) : NULL;
     return 0;
 }
@@ -130,6 +163,7 @@ void session_close(struct session *session)
     strv_free(&session->waived);
     approvals_free(&session->approvals);
     workspace_close(&session->workspace);
+    strv_free(&session->refused_hosts);
     free(session->last_refusal);
     free(session);
 }

@@ -15,9 +15,10 @@ MUST_CHECK int open_workspace(const struct policy *policy, struct workspace *wor
 bool path_exists_on_host(const char *path);
 
 enum session_kind {
-    SESSION_RUN,  /* one command; no checkpoint unless the policy asks */
-    SESSION_CALL, /* one tool call */
-    SESSION_WARM, /* many calls, from any number of threads; sandboxes are prepared ahead */
+    SESSION_RUN,   /* one command; no checkpoint unless the policy asks */
+    SESSION_CALL,  /* one tool call */
+    SESSION_AGENT, /* one command that lasts, and has steps */
+    SESSION_WARM,  /* many calls, from any number of threads; sandboxes are prepared ahead */
 };
 
 enum answer {
@@ -64,6 +65,7 @@ struct run_request {
     const char *script;
     int64_t timeout; /* microseconds, 0 for none */
     enum run_streams streams;
+    const struct agent_run *agent; /* see steps.h; NULL for an ordinary command */
 };
 
 void session_run(struct session *session, const struct run_request *request, const struct caller *caller,

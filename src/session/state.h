@@ -17,6 +17,7 @@ struct stage;
 struct session_traits {
     bool serves_tools;           /* a model calls, so there are tools, and sandboxes that share their state */
     bool many_calls;             /* jobs and approvals can outlast a call, and preparing ahead pays */
+    bool lasts;                  /* watching the tree pays */
     bool checkpoints_by_default; /* unless the policy says otherwise */
     bool asks_on_terminal;       /* which its command may be using too */
 };
@@ -47,7 +48,9 @@ struct session {
     pthread_mutex_t lock;
     pthread_cond_t asked;
     struct approvals approvals;
-    struct call *callers; /* the calls that can be asked about a host name */
+    struct call *callers;      /* the calls that can be asked about a host name */
+    struct strv refused_hosts; /* as the flags that would allow them */
+    size_t host_refusals;
     char *last_refusal;
     unsigned repeats;
 
@@ -77,6 +80,10 @@ struct call {
     unsigned questions; /* in progress, from other threads */
 };
 
+/* session.c: returns how often a host was refused, and adds the flags for them unless `flags` is NULL. */
+
+size_t session_list_refused_hosts(struct session *session, struct strv *flags);
+
 /* call.c */
 
 /* Takes a call whose intent is filled from classification to its last record. `run` does the work. */
@@ -92,6 +99,9 @@ struct instance_request call_instance(const struct call *call, enum instance_kin
 /* outside.c: adds to `extra_view` what the profile's outside paths may show. */
 
 void call_show_outside(struct call *call);
+/* Fails unless a resolved path can be added to a sandbox with this view while it runs. */
+MUST_CHECK int session_check_showable(const struct session *session, const struct view *view,
+                                      const char *path, struct error *error);
 
 /* approve.c */
 
@@ -123,6 +133,8 @@ void call_count_refusal(struct call *call);
 /* See tool_host. `view` is the call's, or the session's base. */
 char *session_explain_path(const struct session *session, const struct view *view, const char *path,
                            bool write);
+/* Whether --read would show the path. */
+bool session_is_unseen(const struct session *session, const struct view *view, const char *path);
 /* Adds what stile knows about why a command may have failed. */
 void call_explain_failure(const struct call *call, const struct view *view, struct strv *notes);
 /* Tells a model when a command that did not fail still went without a path that it named. */

@@ -108,6 +108,17 @@ int undo_open_writes(struct undo_call *call)
     return history_open_writes(call->call);
 }
 
+bool undo_step(struct undo_call *call, const char *id, const char *summary, struct result *result)
+{
+    AUTO_REPORT struct history_report report = {0};
+    AUTO_FREE char *stored = summary ? undo_summary(summary) : NULL;
+    bool done = !call || history_step(call->call, id, stored, &report);
+    strv_add_all(&result->changed, &report.changed);
+    if (!done)
+        result_fail(result, STATUS_FAILED, &report.failure);
+    return done;
+}
+
 void undo_after(struct undo_call *call, struct result *result)
 {
     AUTO_REPORT struct history_report report = {0};

@@ -33,6 +33,8 @@ void undo_allow_repositories(struct undo_call *call);
 void undo_note_git_changes(struct undo_call *call);
 /* See history_open_writes. */
 MUST_CHECK int undo_open_writes(struct undo_call *call);
+/* See history_step. It adds to `changed`, and sets the status if it fails. Accepts NULL. */
+bool undo_step(struct undo_call *call, const char *id, const char *summary, struct result *result);
 /* Once the call's processes are dead and its protection has finished; also if it never started. Frees the
  * call. Reverts changes to protected paths, and fills `changed`, `changed_complete`, notes and the field
  * "checkpoint". Paths that a file tool already put in `changed` tell its changes from those of a call that

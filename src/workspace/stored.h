@@ -17,7 +17,10 @@
 #define STORED_GIT "git.v1"
 #define STORED_HELD "held.v1"
 #define STORED_WRITES "writes.v1"
-#define STORED_SESSIONS "sessions.v1" /* a folder for each running session that has credentials */
+#define STORED_SESSIONS                                                                                 \
+    "sessions.v1"                 /* a folder for each running session that has credentials or an agent \
+                                   */
+#define STORED_AGENTS "agents.v1" /* what each agent's profile keeps */
 #define STORED_BLANK "blank"
 #define STORED_TURNS "turns" /* an empty file that mediators lock */
 #define STORED_REPLACED "replaced.v1"

@@ -186,11 +186,17 @@ class Lab:
         """The path of the self-signed certificate that TLS servers show, for *.lab.test."""
         path = self.folder / "certificate.pem"
         if not path.exists():
-            subprocess.run(
-                ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
-                 "-subj", "/CN=lab.test", "-addext", "subjectAltName=DNS:*.lab.test,DNS:lab.test", "-days", "2",
-                 "-keyout", self.folder / "key.pem", "-out", path], check=True, capture_output=True)
+            self.certify([])
         return path
+
+    def certify(self, more):
+        """Makes that certificate, for further names too. Call it before any TLS server is started."""
+        names = ",".join(f"DNS:{name}" for name in ["*.lab.test", "lab.test", *more])
+        subprocess.run(
+            ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
+             "-subj", "/CN=lab.test", "-addext", f"subjectAltName={names}", "-days", "2",
+             "-keyout", self.folder / "key.pem", "-out", self.folder / "certificate.pem"],
+            check=True, capture_output=True)
 
     def _resolve(self, server):
         while True:

@@ -130,21 +130,31 @@ static void forget_least_used(struct names *names)
     *least = names->entries[--names->count];
 }
 
-static int listen_for(struct names *names, const struct name_entry *entry, const struct ports *ports,
+/* On those of the ports that the entry does not have yet. */
+static int listen_for(struct names *names, struct name_entry *entry, const struct ports *ports,
                       struct error *error)
 {
     AUTO_FREE struct opening *sockets = xalloc(ports->count * sizeof *sockets);
-    for (size_t i = 0; i < ports->count; i++)
-        sockets[i] = (struct opening){.family = AF_INET, .type = SOCK_STREAM};
-    int result = namespace_open(names->home, sockets, ports->count, error);
+    AUTO_FREE uint16_t *missing = xalloc(ports->count * sizeof *missing);
+    size_t count = 0;
     for (size_t i = 0; i < ports->count; i++) {
-        const struct target target = {TARGET_NAME, entry->name, ports->items[i]};
+        sockets[i] = (struct opening){.family = AF_INET, .type = SOCK_STREAM};
+        if (!ports_have(&entry->ports, ports->items[i]))
+            missing[count++] = ports->items[i];
+    }
+    int result = count ? namespace_open(names->home, sockets, count, error) : 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct target target = {TARGET_NAME, entry->name, missing[i]};
         if (result == 0)
             result = relay_listen(names->relay, fd_take(&sockets[i].fd), &entry->address, &target, error);
         fd_close(&sockets[i].fd);
+        ports_add(&entry->ports, missing[i]);
     }
-    if (result < 0)
+    if (result < 0) {
         relay_forget(names->relay, &entry->name);
+        free(entry->ports.items);
+        entry->ports = (struct ports){0};
+    }
     return result;
 }
 
@@ -155,7 +165,7 @@ int names_admit(struct names *names, const struct host_name *name, const struct 
         if (text_equal(names->entries[i].name.text, name->text)) {
             names->entries[i].used = ++names->uses;
             *address = names->entries[i].address;
-            return 0;
+            return listen_for(names, &names->entries[i], ports, error);
         }
     while (names->count == NAMES_MAX || (names->count && !relay_has_room(names->relay, ports->count)))
         forget_least_used(names);
@@ -163,8 +173,6 @@ int names_admit(struct names *names, const struct host_name *name, const struct 
     int result = names->is_watched ? 0 : watch_attempts(names, error);
     if (result < 0 || (result = listen_for(names, &entry, ports, error)) < 0)
         return result;
-    for (size_t i = 0; i < ports->count; i++)
-        ports_add(&entry.ports, ports->items[i]);
     names->entries = xresize(names->entries, names->count + 1, sizeof entry);
     names->entries[names->count++] = entry;
     *address = entry.address;

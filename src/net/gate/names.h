@@ -8,7 +8,7 @@ struct names;
 /* `routing` is a routing socket of the sandbox. */
 MUST_CHECK int names_open(struct net_context *context, struct net_relay *relay, int routing,
                           struct names **names, struct error *error);
-/* The name's address, which leads to it on `ports`. They must be the same each time for one name. */
+/* The name's address, which leads to it on `ports`. A later call may add ports. */
 MUST_CHECK int names_admit(struct names *names, const struct host_name *name, const struct ports *ports,
                            struct address *address, struct error *error);
 /* A command began to connect to this IPv4 address, in network order. Reports a port that is not allowed. */

@@ -13,6 +13,7 @@
 struct resolver {
     struct net_context *context;
     struct names *names;
+    struct net_config added;   /* by the operator, since it was opened */
     struct asker *asker;       /* NULL if new names are refused outright */
     struct gate_request *held; /* lookups that wait for the operator's answer */
     size_t held_count;
@@ -87,6 +88,7 @@ static void answer(struct resolver *resolver, const struct gate_request *lookup,
     struct error error;
 
     net_config_ports(resolver->context->config, name, &ports);
+    net_config_ports(&resolver->added, name, &ports);
     if (asker_recall(resolver->asker, name) == NET_YES) {
         ports_add(&ports, PORT_HTTP);
         ports_add(&ports, PORT_HTTPS);
@@ -123,6 +125,11 @@ static void release_held(void *owner, const struct host_name *name)
 void resolver_lookup(struct resolver *resolver, const struct gate_request *lookup)
 {
     answer(resolver, lookup, true);
+}
+
+void resolver_allow(struct resolver *resolver, const char *text)
+{
+    (void)!net_config_allow_host(&resolver->added, text, &(struct error){0});
 }
 
 void resolver_attempt(struct resolver *resolver, const struct gate_request *attempt)
@@ -167,6 +174,7 @@ void resolver_close(struct resolver *resolver)
         return;
     asker_close(resolver->asker);
     names_close(resolver->names);
+    net_config_free(&resolver->added);
     free(resolver->held);
     free(resolver);
 }

@@ -21,3 +21,5 @@ void resolver_lookup(struct resolver *resolver, const struct gate_request *looku
 void resolver_attempt(struct resolver *resolver, const struct gate_request *attempt);
 /* Accepts NULL. */
 void resolver_close(struct resolver *resolver);
+/* Adds a valid NAME[:PORT] to the allow-list. */
+void resolver_allow(struct resolver *resolver, const char *text);

@@ -93,13 +93,13 @@ int sandbox_take_listener(struct sandbox *sandbox)
     return fd_take(&sandbox->listener);
 }
 
-int sandbox_cover(const struct sandbox *sandbox, const char *path, const char *source, bool writable,
-                  struct error *error)
+static int add_mount(const struct sandbox *sandbox, const char *path, const char *source, unsigned flags,
+                     struct error *error)
 {
     struct peer maker;
     AUTO_BUF struct buf mounts = {0};
     int fds[] = {-1, -1};
-    mounts_add(&mounts, source ? MOUNT_BIND : MOUNT_REBIND, writable ? 0 : MOUNT_READ_ONLY, path, source);
+    mounts_add(&mounts, source ? MOUNT_BIND : MOUNT_REBIND, flags, path, source);
     int r = sandbox->mounts < 0 ? explain_step(STEP_MOUNT, -EBADF, error)
                                 : launcher_clone(&sandbox->state->launcher, (struct start){.covers = true},
                                                  sandbox->mounts, &maker, error);
@@ -110,6 +110,18 @@ int sandbox_cover(const struct sandbox *sandbox, const char *path, const char *s
     fd_close(&fds[0]);
     fd_close(&fds[1]);
     return peer_end(&maker, error) < 0 ? -ECHILD : r;
+}
+
+int sandbox_cover(const struct sandbox *sandbox, const char *path, const char *source, bool writable,
+                  struct error *error)
+{
+    return add_mount(sandbox, path, source, writable ? 0 : MOUNT_READ_ONLY, error);
+}
+
+int sandbox_show(const struct sandbox *sandbox, const char *path, bool is_folder, struct error *error)
+{
+    return add_mount(sandbox, path, path,
+                     MOUNT_READ_ONLY | (is_folder ? MOUNT_ON_NEW_FOLDER : MOUNT_ON_NEW_FILE), error);
 }
 
 int sandbox_close(struct sandbox *sandbox, struct error *error)

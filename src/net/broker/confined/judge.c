@@ -13,6 +13,9 @@ static const char *const overrides[] = {"X-HTTP-Method-Override", "X-HTTP-Method
 
 static bool names_site(const struct binding *site, const char *value)
 {
+    const char *address = text_after(value, "127.0.0.1") ?: text_after(value, "[::1]");
+    AUTO_FREE char *named = address ? xformat(LOOPBACK_NAME "%s", address) : NULL;
+    value = named ? named : value;
     const char *colon = strchr(value, ':');
     struct host_name name;
     AUTO_FREE char *port = xformat(":%u", site->port);

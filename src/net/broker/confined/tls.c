@@ -125,8 +125,18 @@ void tls_shake_hands(struct tls *tls)
         note_outcome(tls, result);
 }
 
+static size_t read_cleartext(struct tls *tls, char *into)
+{
+    ssize_t got = tls->state == TLS_OPEN ? recv(tls->source.fd, into, TLS_BATCH, 0) : 0;
+    if (tls->state == TLS_OPEN && got <= 0 && (!got || errno != EAGAIN))
+        tls->state = got ? TLS_FAILED : TLS_CLOSED;
+    return got > 0 ? (size_t)got : 0;
+}
+
 size_t tls_read(struct tls *tls, char *into)
 {
+    if (!tls->ssl)
+        return read_cleartext(tls, into);
     size_t length = 0, unsent = tls->unsent.length;
     while (tls->state == TLS_OPEN && length < TLS_BATCH) {
         int got = SSL_read(tls->ssl, into + length, (int)(TLS_BATCH - length));
@@ -144,7 +154,9 @@ size_t tls_read(struct tls *tls, char *into)
 
 bool tls_write(struct tls *tls, struct buf *plain)
 {
-    if (plain && plain->length && !tls->is_deaf &&
+    if (plain && plain->length && !tls->ssl)
+        buf_add(&tls->unsent, plain->data, plain->length);
+    if (plain && plain->length && tls->ssl && !tls->is_deaf &&
         SSL_write(tls->ssl, plain->data, (int)plain->length) <= 0) {
         ERR_clear_error();
         tls->is_deaf = true;
@@ -167,7 +179,7 @@ bool tls_write(struct tls *tls, struct buf *plain)
 bool tls_finish(struct tls *tls, bool notify)
 {
     static const struct linger deliver_rest = {0};
-    if (notify && !tls->is_deaf && !(SSL_get_shutdown(tls->ssl) & SSL_SENT_SHUTDOWN) &&
+    if (notify && tls->ssl && !tls->is_deaf && !(SSL_get_shutdown(tls->ssl) & SSL_SENT_SHUTDOWN) &&
         SSL_shutdown(tls->ssl) < 0)
         ERR_clear_error();
     if (!tls_write(tls, NULL))

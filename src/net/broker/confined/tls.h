@@ -27,7 +27,7 @@ enum tls_state {
 
 struct tls {
     struct source source;
-    SSL *ssl;
+    SSL *ssl; /* NULL for cleartext, which starts as TLS_OPEN */
     const char *host;
     enum tls_state state;
     unsigned long failure; /* OpenSSL's code, or 0 if the socket failed */

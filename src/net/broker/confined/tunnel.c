@@ -145,13 +145,15 @@ static void follow_client(struct tunnel *tunnel)
 {
     struct exchange *exchange = &tunnel->exchange;
     enum request_state state = exchange->request_state;
-    if (tunnel->client.state == TLS_FAILED || tunnel->client.is_deaf)
+    /* A server that never completes its handshake must not keep the connection once the client has gone. */
+    bool is_abandoned = has_ended(&tunnel->client) && tunnel->server.state == TLS_HANDSHAKE;
+    if (tunnel->client.state == TLS_FAILED || tunnel->client.is_deaf || is_abandoned)
         exchange->ending = ENDING_BROKEN;
     else if (!has_ended(&tunnel->client) || tunnel->pending.length || state == REQUEST_WAITING)
         return;
     else if (state == REQUEST_SENT || state == REQUEST_RAW)
         tls_finish(&tunnel->server, tunnel->client.state == TLS_NOTIFIED);
-    else
+    else if (!tunnel->server.unsent.length)
         exchange->ending = ENDING_CLEAN;
 }
 
@@ -226,6 +228,8 @@ static void pump(void *owner, uint32_t events)
 static void take_answer(void *owner, const char *refusal)
 {
     struct tunnel *tunnel = owner;
+    if (tunnel->exchange.ending)
+        return;
     tunnel->has_sent = true;
     if (refusal)
         exchange_refuse(&tunnel->exchange, 0, refusal);
@@ -247,8 +251,11 @@ void tunnel_open(struct broker_state *state, size_t binding, int client, int ser
         .exchange = {&state->vault, site, &state->to_client, &state->to_server},
         .waiter = {.answered = take_answer, .owner = tunnel},
     };
-    if (!tls_open(&tunnel->client, &state->tls, state->tls.authority.leaves[binding]) ||
-        !tls_open(&tunnel->server, &state->tls, NULL) ||
+    if (site->is_cleartext)
+        tunnel->client.state = tunnel->server.state = TLS_OPEN;
+    if ((!site->is_cleartext &&
+         (!tls_open(&tunnel->client, &state->tls, state->tls.authority.leaves[binding]) ||
+          !tls_open(&tunnel->server, &state->tls, NULL))) ||
         loop_add(&state->loop, &tunnel->client.source, STREAM_EVENTS, &ignored) < 0 ||
         loop_add(&state->loop, &tunnel->server.source, STREAM_EVENTS, &ignored) < 0)
         end_tunnel(tunnel);

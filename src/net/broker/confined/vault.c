@@ -12,6 +12,8 @@
 #define RANDOM_LETTERS_MIN 16
 #define ENCODED_FORM_MIN 8
 #define BASIC "Basic "
+/* {"alg":"RS256","typ":"JWT"}.{"exp":4102444800}. */
+#define LASTING_JWT "eyJhbGciOiJSUzI1NiIsInR5cCI6IkpXVCJ9.eyJleHAiOjQxMDI0NDQ4MDB9."
 
 static char *encode(const char *bytes, size_t length)
 {
@@ -33,11 +35,15 @@ static char *decode_basic(const char *value)
     return decoded && strlen(plain) == length ? TAKE(plain) : NULL;
 }
 
-/* Clients check a token's prefix and length. */
+/* Clients check a token's prefix and length, and read a JWT's expiry. */
 static char *make_placeholder(const char *value)
 {
     static const char alphabet[] = LETTERS "0123456789";
     size_t length = strlen(value), prefix = token_prefix(value, length);
+    if (text_matches_any(value, (const char *const[]){"eyJ*.eyJ*.*", NULL})) {
+        value = LASTING_JWT;
+        prefix = strlen(LASTING_JWT);
+    }
     length = length < prefix + RANDOM_LETTERS_MIN ? prefix + RANDOM_LETTERS_MIN : length;
     char *placeholder = memcpy(xalloc(length + 1), value, prefix);
     for (size_t i = prefix; i < length; i++)

@@ -400,6 +400,43 @@ static int remove_dead_cover(struct child *child)
     return umount2(name, MNT_DETACH | UMOUNT_NOFOLLOW) < 0 ? -errno : checked(chdir("/"));
 }
 
+/* The view's own folders are read-only, so one is written through a copy of its mount. Never one of the
+ * host's. */
+static int create_in_view(const struct child *child, int dir, const char *name, mode_t type)
+{
+    struct stat root, here;
+    int r = create(dir, name, type, NULL);
+    if (r != -EROFS)
+        return r < 0 ? r : give_to_owner(child, dir, name);
+    if (stat("/", &root) < 0 || fstat(dir, &here) < 0 || root.st_dev != here.st_dev)
+        return r;
+    AUTO_CLOSE int copy =
+        open_tree(dir, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH);
+    if (copy < 0)
+        return -errno;
+    r = set_attributes(copy, "", 0, 0, MOUNT_ATTR_RDONLY);
+    return r < 0 ? r : create(copy, name, type, NULL);
+}
+
+static int make_mount_point(const struct child *child)
+{
+    AUTO_CLOSE int dir = open_place(AT_FDCWD, "/");
+    umask(0);
+    for (const char *part = child->mount.path; dir >= 0 && *part++;) {
+        char name[NAME_MAX + 1];
+        size_t length = strcspn(part, "/");
+        if (length > NAME_MAX)
+            return -ENAMETOOLONG;
+        *(char *)mempcpy(name, part, length) = '\0';
+        part += length;
+        AUTO_CLOSE int parent = fd_take(&dir);
+        int r = create_in_view(child, parent, name,
+                               *part || child->mount.flags & MOUNT_ON_NEW_FOLDER ? S_IFDIR : S_IFREG);
+        dir = r < 0 && r != -EEXIST ? r : open_place(parent, name);
+    }
+    return dir < 0 ? dir : 0;
+}
+
 int child_mount_in_sandbox(struct child *child)
 {
     int r = child_receive(child, MESSAGE_MOUNTS, NULL, &(size_t){0});
@@ -415,6 +452,8 @@ int child_mount_in_sandbox(struct child *child)
         return tree;
     if (setns(child->template, CLONE_NEWNS) < 0)
         return -errno;
+    if (child->mount.flags & (MOUNT_ON_NEW_FOLDER | MOUNT_ON_NEW_FILE) && (r = make_mount_point(child)) < 0)
+        return r;
     if (from_host && (r = remove_dead_cover(child)) < 0)
         return r;
     return from_host ? attach(child, fd_take(&tree)) : bind(child, open_target(child));

@@ -1,0 +1,15 @@
+/* Looks at the user's own set-up of an agent. Those files hold keys, so a child process reads them, and only
+ * what is free of secrets comes back:
+ *
+ *   {"providers": [{"provider": INDEX, "url": THE USER'S OWN, "key": INDEX, "name": VARIABLE, "source":
+ * SOURCE}...], "files": {PATH INSIDE: A JSON VALUE, OR THE TEXT OF ANOTHER FILE}}
+ *
+ * Only `provider` is always there. A source is one of the profile's, with a whole path. */
+#pragma once
+
+#include "agent/profile.h"
+
+/* No other thread may be running. */
+MUST_CHECK int survey_take(const json_t *profile, const char *home, json_t **survey, struct error *error);
+/* Where the user keeps what the profile calls `path`. To be freed. */
+char *survey_host_path(const json_t *profile, const char *home, const char *path);
