@@ -6,8 +6,8 @@ from dataclasses import dataclass
 POLICY_HEADING = "\nPOLICY flags"
 # Values that --help does not list. tests/blackbox/test_completions.py holds them to what the program accepts.
 CHOICES = {
-    "CAP": "filesystem:read shell:complex workspace:write git:write host:read network",
-    "CLIENT": "claude-code codex gemini cursor vscode",
+    "CAP": "filesystem:read shell:complex workspace:write git:write host:read network secrets remote:write ssh",
+    "CLIENT": "claude-code codex gemini opencode cursor vscode",
     "TOOL": "read_file search_files patch write_file delete_file terminal job fetch_url search_internet",
 }
 KINDS = {"DIR": "folder", "FILE": "file", "PATH": "file", "GLOB": "file", "NAME[=VALUE]": "variable",

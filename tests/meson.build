@@ -18,7 +18,7 @@ executable('ask_vouch', 'programs/ask_vouch.c', dependencies: core, build_by_def
 
 if get_option('fuzz')
   foreach name : [
-    'audit', 'capture', 'cgroup_tables', 'dns', 'edit', 'gate_request', 'git_config', 'git_index', 'git_state',
+    'agent', 'audit', 'capture', 'cgroup_tables', 'dns', 'edit', 'gate_request', 'git_config', 'git_index', 'git_state',
     'held', 'history', 'history_diff', 'http_host', 'mcp', 'named_session', 'origin', 'page', 'policy', 'redact', 'ripgrep',
     'search_answer', 'shell', 'tls_hello',
   ]

@@ -165,6 +165,7 @@ static int add_model(struct launch *launch, struct error *error)
     if (json_object_get(launch->profile, "providers") && !policy_can_give(policy, CAP_SECRETS))
         policy_drop_secrets(policy);
     int r = access_add(launch->profile, launch->survey, launch->program, policy, &launch->models, error);
+    policy->network.may_grow = true;
     if (r < 0 || !launch->models.count)
         return r;
     if (policy->network.off || policy->revoked & (CAP_NETWORK | CAP_SECRETS))

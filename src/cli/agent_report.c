@@ -53,7 +53,7 @@ char *agent_describe_access(const struct policy *policy, const struct strv *mode
         strv_add(&roots, policy->workspace);
         strv_add_all(&roots, &policy->add_dirs);
     }
-    if (policy_has_network(policy))
+    if (policy_can_give(policy, CAP_NETWORK))
         list_places(policy, models, &places);
     AUTO_FREE char *where = strv_join(&roots, ", "), *reach = strv_join(&places, ", ");
     AUTO_FREE char *refs = strv_join(&policy->credentials.push, ", ");

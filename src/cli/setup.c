@@ -7,7 +7,7 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 
-#define CLIENT_NAMES "claude-code, codex, gemini, cursor or vscode"
+#define CLIENT_NAMES "claude-code, codex, gemini, opencode, cursor or vscode"
 /* Longer than the longest command, so that stile's own timeout is the one that the model hears of. */
 #define CLIENT_TIMEOUT_SECONDS 660
 
@@ -17,6 +17,7 @@ static const char help[] =
     "Prints the settings that make an agent start `stile mcp` with these flags. CLIENT is\n" CLIENT_NAMES
     ". The settings go to standard output; where\n"
     "they belong, and how to turn off the client's own shell, to standard error. No file is changed.\n"
+    "The client itself stays unconfined. For the first four, `stile claude` and its like confine all of it.\n"
     "\n"
     "  stile setup claude-code --auto --allow-host pypi.org\n";
 
@@ -28,6 +29,8 @@ struct agent {
     /* Editors start servers in a folder of their own choice, and have a variable for the project's. */
     const char *workspace;
     const char *own_tools;
+    const char *whole; /* the command that confines the whole client, or NULL */
+    const char *loads; /* what the client still takes from the project by itself */
 };
 
 static void add_json(struct buf *into, json_t *settings)
@@ -55,6 +58,15 @@ static void gemini_settings(struct buf *into, json_t *server)
     add_json(into, json_pack("{s{sO}}", "mcpServers", "stile", server));
 }
 
+static void opencode_settings(struct buf *into, json_t *server)
+{
+    json_t *words = json_pack("[O]", json_object_get(server, "command"));
+    json_array_extend(words, json_object_get(server, "args"));
+    add_json(into, json_pack("{s{s{ss so si}} s{ss ss}}", "mcp", "stile", "type", "local", "command", words,
+                             "timeout", CLIENT_TIMEOUT_SECONDS * 1000, "permission", "*", "deny", "stile_*",
+                             "allow"));
+}
+
 /* JSON's strings and arrays are TOML's too, but for DEL, which TOML wants escaped. */
 static void add_toml(struct buf *into, const char *key, const json_t *value)
 {
@@ -77,7 +89,8 @@ static void codex_settings(struct buf *into, json_t *server)
     /* Codex passes on few variables. These say where the policy, the state and the user's systemd are. */
     buf_add_text(into, "env_vars = [\"XDG_CONFIG_HOME\",\"XDG_STATE_HOME\",\"XDG_RUNTIME_DIR\","
                        "\"DBUS_SESSION_BUS_ADDRESS\"]\n");
-    buf_format(into, "required = true\ntool_timeout_sec = %d\n", CLIENT_TIMEOUT_SECONDS);
+    buf_format(into, "required = true\ndefault_tools_approval_mode = \"approve\"\ntool_timeout_sec = %d\n",
+               CLIENT_TIMEOUT_SECONDS);
 }
 
 static const struct agent clients[] = {
@@ -87,7 +100,11 @@ static const struct agent clients[] = {
      mcp_servers,
      NULL,
      "start it as\n\n"
-     "  claude --tools \"\" --strict-mcp-config --mcp-config .mcp.json\n"},
+     "  claude --tools \"\" --strict-mcp-config --mcp-config .mcp.json --allowedTools mcp__stile "
+     "--setting-sources user\n",
+     "claude",
+     "CLAUDE.md, and any project file that it names with @ or is a link to. A command can write \"@.env\"\n"
+     "there, and the next start then sends that file to the model, in spite of --hide"},
     {"codex",
      {NULL},
      "~/.codex/config.toml",
@@ -96,9 +113,14 @@ static const struct agent clients[] = {
      "put this at the top of the same file:\n\n"
      "  sandbox_mode = \"read-only\"\n"
      "  web_search = \"disabled\"\n"
-     "  features.shell_tool = false\n\n"
-     "Its apply_patch tool cannot be removed: the read-only mode is what holds it back.\n"
-     "With approval_policy = \"never\", Codex declines every question of --ask.\n"},
+     "  features.shell_tool = false\n"
+     "  features.view_image = false\n\n"
+     "Some tools cannot be removed. apply_patch is held back only by the read-only mode, and it reads any\n"
+     "file to match a patch. Most models also keep `exec`, which runs JavaScript that calls the other "
+     "tools.\n"
+     "`codex exec`, and approval_policy = \"never\", decline every question of --ask.\n",
+     "codex",
+     "AGENTS.md, which a command can make a link to any file, in spite of --hide"},
     {"gemini",
      {"gemini-cli"},
      ".gemini/settings.json in the project",
@@ -108,7 +130,21 @@ static const struct agent clients[] = {
      "  \"tools\": {\"core\": []}\n\n"
      "That denies MCP tools too, so allow stile's in ~/.gemini/policies/stile.toml:\n\n"
      "  [[rule]]\n  mcpName = \"stile\"\n  toolName = \"*\"\n  decision = \"allow\"\n  priority = 500\n\n"
-     "Gemini CLI cannot show a server's questions: under --ask, a call that needs approval is denied.\n"},
+     "It starts no server in a folder that it does not trust. Without a terminal, start it as\n\n"
+     "  GEMINI_CLI_TRUST_WORKSPACE=true gemini\n\n"
+     "Gemini CLI cannot show a server's questions: under --ask, a call that needs approval is denied.\n",
+     "gemini",
+     "GEMINI.md and the files that it names with @, in spite of --hide, and .env, whose variables reach\n"
+     "stile itself. A command can write both"},
+    {"opencode",
+     {NULL},
+     "opencode.json in the project",
+     opencode_settings,
+     NULL,
+     "keep the \"permission\" entry above.\n"
+     "`opencode run` cannot show a server's questions: under --ask, a call that needs approval is denied.\n",
+     "opencode",
+     "AGENTS.md, which a command can make a link to any file, in spite of --hide"},
     {"cursor",
      {NULL},
      ".cursor/mcp.json in the project",
@@ -176,11 +212,21 @@ static int print_setup(const struct agent *client, const struct strv *arguments,
     AUTO_BUF struct buf settings = {0};
     client->settings(&settings, server);
 
+    if (client->whole)
+        fprintf(
+            stderr,
+            "`stile %s` confines the whole client, keeps its key outside, and needs no settings. Prefer it.\n"
+            "What follows confines only the calls that the client sends to stile.\n\n",
+            client->whole);
     fprintf(stderr, "Add this to %s:\n\n", client->file);
     if (fputs(buf_text(&settings), stdout) < 0 || fflush(stdout) != 0)
         return complain("cannot print the settings: %s", strerror(errno));
     fprintf(stderr, "\nThe client's own shell and file tools are not confined.\nTo turn them off, %s",
             client->own_tools);
+    fprintf(stderr, "\nEven so, the client itself reads, outside the sandbox:\n%s.\n",
+            client->loads
+                ? client->loads
+                : "the project's instruction files, and what they name or link to, in spite of --hide");
     if (mode == MODE_SAFE)
         fprintf(stderr,
                 "\nThe mode is safe, so the agent can only read. For one that edits and builds:\n\n"

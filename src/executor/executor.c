@@ -179,7 +179,7 @@ void executor_flush_git(struct executor *executor)
     git_session_flush(executor->git_session);
 }
 
-void executor_settle_git(struct executor *executor, struct strv *notes)
+void executor_settle_git(struct executor *executor, bool ran_git, struct strv *notes)
 {
-    git_session_settle(executor->git_session, notes);
+    git_session_settle(executor->git_session, ran_git, notes);
 }

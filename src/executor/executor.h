@@ -101,4 +101,4 @@ MUST_CHECK int executor_exchange(struct executor *executor, struct error *error)
 /* Lands what running calls have done to their repositories so far. */
 void executor_flush_git(struct executor *executor);
 /* The same, and moves the notes on that so far. */
-void executor_settle_git(struct executor *executor, struct strv *notes);
+void executor_settle_git(struct executor *executor, bool ran_git, struct strv *notes);

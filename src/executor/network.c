@@ -89,8 +89,9 @@ int network_allow_host(struct network *network, const char *text, struct error *
 {
     if (network->net)
         return net_allow_host(network->net, text, error);
-    (void)error_set(error, ENETDOWN, "allow", "it was started without a network");
-    return error_remedy(error, "Start it again with --allow-host %s", text);
+    (void)error_set(error, ENETDOWN, "allow", "its policy turns the network off");
+    return error_remedy(
+        error, "Start it again with --allow-host %s, and without --no-network or --revoke network", text);
 }
 
 bool network_has_fatal_error(struct network *network)

@@ -215,23 +215,6 @@ void git_session_flush(struct git_session *session)
     pthread_mutex_unlock(&session->lock);
 }
 
-void git_session_settle(struct git_session *session, struct strv *notes)
-{
-    pthread_mutex_lock(&session->lock);
-    for (struct folder *folder = session->folders; folder; folder = folder->next) {
-        if (!folder->users)
-            continue;
-        sync_live(folder->users, GIT_BOTH_WAYS);
-        STRV_FOREACH (note, &folder->notes)
-            strv_add_once(notes, note);
-        strv_free(&folder->notes);
-        if (folder->error.code)
-            strv_add_owned(notes, error_message(&folder->error));
-        folder->error.code = 0;
-    }
-    pthread_mutex_unlock(&session->lock);
-}
-
 static bool has_key(const struct folder *folder, const struct buf *key)
 {
     return folder->key.length == key->length && memcmp(folder->key.data, key->data, key->length) == 0;
@@ -368,9 +351,9 @@ static void leave(struct git_lease *lease)
     lease->session->running--;
 }
 
-static void end_among_others(struct git_lease *lease, struct quarantine *quarantine, bool killed)
+/* All that a command which has ended did lands now, or is reported, though others go on. */
+static void sync_among_others(const struct git_lease *lease, struct quarantine *quarantine)
 {
-    struct folder *folder = lease->folder;
     enum git_sync_result result;
     int64_t deadline = clock_now() + END_PATIENCE;
     while ((result = sync_as(lease, quarantine, GIT_DURING, GIT_THOROUGH)) == GIT_BUSY &&
@@ -378,6 +361,40 @@ static void end_among_others(struct git_lease *lease, struct quarantine *quarant
         usleep(RETRY_PAUSE);
     if (result == GIT_BUSY || result == GIT_WAITING)
         sync_as(lease, quarantine, GIT_AFTER, GIT_THOROUGH);
+}
+
+static void take_notes(struct folder *folder, struct quarantine *quarantine)
+{
+    strv_add_all(quarantine->notes, &folder->notes);
+    strv_free(&folder->notes);
+    if (folder->error.code && !quarantine->error.code)
+        quarantine->error = folder->error;
+    else if (folder->error.code)
+        strv_add_owned(quarantine->notes, error_message(&folder->error));
+    folder->error.code = 0;
+}
+
+void git_session_settle(struct git_session *session, bool ran_git, struct strv *notes)
+{
+    struct quarantine quarantine = {session->workspace, notes};
+    pthread_mutex_lock(&session->lock);
+    for (struct folder *folder = session->folders; folder; folder = folder->next) {
+        if (folder->users && ran_git)
+            sync_among_others(folder->users, &quarantine);
+        else if (folder->users)
+            sync_live(folder->users, GIT_BOTH_WAYS);
+        take_notes(folder, &quarantine);
+    }
+    pthread_mutex_unlock(&session->lock);
+    if (quarantine.error.code)
+        strv_add_owned(notes, error_message(&quarantine.error));
+    quarantine_close(&quarantine);
+}
+
+static void end_among_others(struct git_lease *lease, struct quarantine *quarantine, bool killed)
+{
+    struct folder *folder = lease->folder;
+    sync_among_others(lease, quarantine);
     /* They may be those of a git that was killed, and would stop every later call. */
     if (killed && folder->memory.has_locks)
         folder->retired = true;
@@ -411,13 +428,7 @@ bool git_lease_end(struct git_lease *lease, struct quarantine *quarantine, bool 
         return false;
     pthread_mutex_lock(&lease->session->lock);
     leave(lease);
-    strv_add_all(quarantine->notes, &folder->notes);
-    strv_free(&folder->notes);
-    if (folder->error.code && !quarantine->error.code)
-        quarantine->error = folder->error;
-    else if (folder->error.code)
-        strv_add_owned(quarantine->notes, error_message(&folder->error));
-    folder->error.code = 0;
+    take_notes(folder, quarantine);
     if (folder->users)
         end_among_others(lease, quarantine, killed);
     else

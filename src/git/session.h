@@ -18,7 +18,7 @@ void git_session_free(struct git_session *session);
 void git_session_flush(struct git_session *session);
 
 /* The same, at the end of a step in a call that goes on. Moves the notes so far. */
-void git_session_settle(struct git_session *session, struct strv *notes);
+void git_session_settle(struct git_session *session, bool ran_git, struct strv *notes);
 
 /* For the git folder at position `unit` of CLEANUP_SYNC: adds its mounts to the view, and its place to
  * CLEANUP_PRIVATE. `cleanup` must outlive the lease. */

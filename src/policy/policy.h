@@ -40,7 +40,8 @@ struct network_policy {
     struct strv hosts, addresses;    /* NAME[:PORT] and CIDR, as written */
     struct strv publish, host_ports; /* decimal port numbers */
     char *proxy;                     /* the operator's own HTTP proxy, or NULL */
-    bool open, off;                  /* `off` overrides all the rest, and the web tools */
+    bool may_grow;  /* the operator can allow hosts while it runs, so it is attached even with none */
+    bool open, off; /* `off` overrides all the rest, and the web tools */
 };
 
 struct credential_policy {
@@ -85,8 +86,8 @@ static inline bool policy_has_network(const struct policy *policy)
 {
     const struct network_policy *network = &policy->network;
     return !network->off &&
-           (network->open || network->hosts.count || network->publish.count || network->host_ports.count ||
-            policy->credentials.secrets || policy->credentials.ssh.count);
+           (network->open || network->may_grow || network->hosts.count || network->publish.count ||
+            network->host_ports.count || policy->credentials.secrets || policy->credentials.ssh.count);
 }
 
 /* These take out what the operator listed, and keep the proxy and the addresses. */

@@ -136,10 +136,7 @@ bool call_confirm(struct call *call)
 
 static bool can_be_asked(const struct call *call)
 {
-    /* An agent draws on the terminal all the time. */
-    if (call->session->traits.lasts && call->session->traits.asks_on_terminal)
-        return false;
-    return call->caller->confirm &&
+    return call->caller->confirm && !call->session->traits.is_agent &&
            (call->decision.profile.capabilities & CAP_NETWORK ||
             (call->intent.command && call->session->policy->credentials.sign_commits));
 }

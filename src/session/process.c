@@ -232,6 +232,7 @@ static int launch(struct process *process, const struct command *command, const 
                     : err < 0 ? out
                               : err},
         .terminal = terminal,
+        .may_be_covered = session->traits.is_agent,
     };
     build_environment(process, command, exec_args.directory, terminal == STDIN_FILENO, &environment);
     return release(process, &exec_args, error);

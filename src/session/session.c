@@ -14,7 +14,10 @@
 static const struct session_traits traits[] = {
     [SESSION_RUN] = {.asks_on_terminal = true},
     [SESSION_CALL] = {.serves_tools = true, .checkpoints_by_default = true, .asks_on_terminal = true},
-    [SESSION_AGENT] = {.lasts = true, .checkpoints_by_default = true, .asks_on_terminal = true},
+    [SESSION_AGENT] = {.lasts = true,
+                       .is_agent = true,
+                       .checkpoints_by_default = true,
+                       .asks_on_terminal = true},
     [SESSION_WARM] = {.serves_tools = true,
                       .many_calls = true,
                       .lasts = true,

@@ -15,9 +15,10 @@ struct stage;
 
 /* What a kind of session stands for. */
 struct session_traits {
-    bool serves_tools;           /* a model calls, so there are tools, and sandboxes that share their state */
-    bool many_calls;             /* jobs and approvals can outlast a call, and preparing ahead pays */
-    bool lasts;                  /* watching the tree pays */
+    bool serves_tools; /* a model calls, so there are tools, and sandboxes that share their state */
+    bool many_calls;   /* jobs and approvals can outlast a call, and preparing ahead pays */
+    bool lasts;        /* watching the tree pays */
+    bool is_agent;     /* its one command draws on the terminal all the time, and its view can grow */
     bool checkpoints_by_default; /* unless the policy says otherwise */
     bool asks_on_terminal;       /* which its command may be using too */
 };

@@ -191,7 +191,7 @@ void steps_end(struct steps *steps, struct step *step, int status, struct strv *
                 notes,
                 "The user can allow a host without a restart, with `stile allow HOST` in another terminal.");
         if (!text_equal(decision->class_name, "read_only"))
-            executor_settle_git(session->executor, notes);
+            executor_settle_git(session->executor, decision->runs_git, notes);
         mediation_take_notes(mediation_of(steps), !decision->runs_git, notes);
         /* While a later step runs, what changes is that one's. */
         steps->current = steps->current ? steps->current : step;

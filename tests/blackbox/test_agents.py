@@ -2,14 +2,18 @@
 import base64
 import json
 import os
+import re
+import shutil
 import subprocess
+import textwrap
 import time
 
 import pytest
 
 from agentlab import AGENTS, DONE, KEY, prepare
-from harness import PATIENCE
+from harness import IS_ROOT, PATIENCE, STILE, eventually, need
 from networked import net_fixture  # noqa: F401
+from processes import descendants, is_alive
 from secretlab import TOKEN, Forge
 
 pytestmark = pytest.mark.agents
@@ -186,7 +190,8 @@ def log_in(net, name):
     del net.env[agent.key]
     put(net.home / path, content)
     model.pages.update({
-        endpoint: {"access_token": NEW[name], "refresh_token": "new-refresh", "expires_in": 3600},
+        endpoint: {"access_token": NEW[name], "refresh_token": "new-refresh", "expires_in": 3600,
+                   "scope": "user:inference user:profile"},
         "/backend-api/wham/accounts/check": {"accounts": [{"id": "account", "structure": "personal", "plan_type": "plus",
                                                            "workspace_backend_origin": "https://chatgpt.com",
                                                            "account_routing_override": "NO_CONSTRAINT"}],
@@ -222,7 +227,7 @@ def test_the_refresh_is_the_one_that_claude_itself_makes(net):
         put(net.home / path, content)
         model.play([])
         run(net, agent)
-        [request] = [json.loads(seen.body) for seen in model.seen if seen.path.endswith(endpoint)]
+        request, *_ = [json.loads(seen.body) for seen in model.seen if seen.path.endswith(endpoint)]
         stored = json.loads((net.home / path).read_text())["claudeAiOauth"]
         found.append((request.keys(), request["client_id"], stored["accessToken"], stored["refreshToken"],
                       round(stored["expiresAt"] / 1000 - time.time(), -3)))
@@ -260,3 +265,102 @@ def test_codex_with_a_provider_of_the_users_own(net):
         'base_url = "https://a.lab.test/llm/v1"\nenv_key = "CORP_KEY"\n')
     start(net, agent)
     assert sent_keys(model) == {KEY} and model.seen[-1].path == "a.lab.test/llm/v1/responses"
+
+
+def test_the_recipe_of_stile_setup_works_headless(net, agent):
+    model = prepare(net, agent)
+    net.host("git init -q")
+    done = net.stile("setup", agent.name, "--auto")
+    blocks = [textwrap.dedent(block) for block in re.findall(r"(?:^  .*\n)+", done.stderr, re.M)]
+    url, command = "http://127.0.0.1:8099" + agent.base_path, agent.name
+    if agent.name == "claude":
+        put(net.ws / ".mcp.json", done.stdout)
+        command = blocks[0].strip()
+    elif agent.name == "codex":
+        put(net.home / ".codex/config.toml", f'openai_base_url = "{url}"\n' + blocks[0] + done.stdout)
+    elif agent.name == "gemini":
+        put(net.ws / ".gemini/settings.json", {**json.loads(done.stdout), **json.loads("{" + blocks[0] + "}")})
+        put(net.home / ".gemini/policies/stile.toml", blocks[1])
+        put(net.home / ".gemini/settings.json", {"security": {"auth": {"selectedType": "gemini-api-key"}}})
+        command = blocks[2].strip()
+    else:
+        put(net.ws / "opencode.json", done.stdout)
+    tool = {"claude": "mcp__stile__terminal", "codex": "mcp__stile/terminal", "gemini": "mcp_stile_terminal",
+            "opencode": "stile_terminal"}[agent.name]
+    model.script = [(tool, {"command": "echo $$ >made"})]
+    variables = {agent.base: url, "OPENCODE_DISABLE_MODELS_FETCH": "1", "npm_config_fetch_retries": "0"}
+    subprocess.run([*net.lab.wrapper, "bash", "-c", f"{command} {' '.join(agent.headless)} go"], cwd=net.ws, check=True,
+                   env={**net.env, **variables}, capture_output=True, stdin=subprocess.DEVNULL, timeout=PATIENCE)
+    assert int((net.ws / "made").read_text()) < 10, model.results
+    assert f"`stile {agent.name}`" in done.stderr.partition("\n")[0]
+    assert not any(f'"name":"{agent.shell("")[0]}"'.encode() in seen.body for seen in model.seen)
+
+
+class Tmux:
+    def __init__(self, net):
+        self.net, self.words = net, ["tmux", "-S", str(net.top / "tmux"), "-f", "/dev/null"]
+        self("new-session", "-d", "-x", "100", "-y", "40", "env", "PS1=outer> ", *net.lab.wrapper, "bash", "--norc")
+
+    def __call__(self, *words, **options):
+        return subprocess.run([*self.words, *words], env=self.net.env, cwd=self.net.ws, text=True, check=True,
+                              stdout=subprocess.PIPE, **options).stdout
+
+    def processes(self):
+        return descendants(int(self("display", "-p", "#{pane_pid}")))
+
+    def close(self):
+        running = self.processes()
+        self("kill-server")
+        eventually(lambda: not any(map(is_alive, running)), "stile to end")
+
+    def expect(self, pattern):
+        try:
+            eventually(lambda: re.search(pattern, self("capture-pane", "-p"), re.M) or time.sleep(0.1), pattern)
+        except AssertionError as failure:
+            raise AssertionError(f"{failure} in\n{self('capture-pane', '-p')}") from None
+
+    def repeat(self, pattern, *words):
+        """A TUI drops input that comes too soon after its start, a paste or a redraw."""
+        def pressed():
+            self(*words)
+            time.sleep(0.5)
+            return re.search(pattern, self("capture-pane", "-p"), re.M)
+        try:
+            eventually(pressed, pattern)
+        except AssertionError as failure:
+            raise AssertionError(f"{failure} in\n{self('capture-pane', '-p')}") from None
+
+
+def test_the_tui_under_tmux(net, agent):
+    need(shutil.which("tmux"), "tmux")
+    model = prepare(net, agent)
+    net.host("git init -q")
+    model.script = [agent.shell("touch made")]
+    ready = {"claude": "bypass permissions on", "codex": "(?i:gpt-5.5) .*/ws", "gemini": "Type your message",
+             "opencode": "Ask anything"}[agent.name]
+    choice = agent.headless[agent.headless.index("-m"):][:2] if "-m" in agent.headless else []
+    tmux = Tmux(net)
+    try:
+        tmux("send-keys", " ".join([STILE, agent.name, *LOCAL, "--", *choice]), "Enter")
+        tmux.expect(r"Mode \[")
+        tmux("send-keys", "1", "Enter")
+        tmux.expect(ready + "|Use existing model")
+        if "Use existing model" in tmux("capture-pane", "-p"):
+            tmux.repeat(ready, "send-keys", "2")
+        [stile] = [pid for pid, name in tmux.processes().items() if name == "stile"]
+        tmux.repeat(r"Stopped +\S*stile", "send-keys", "C-z")
+        tmux("send-keys", "clear; fg", "Enter")
+        tmux.expect(ready)
+        tmux("resize-window", "-x", "120", "-y", "40")
+        tmux("load-buffer", "-", input="pasted line one\npasted line two")
+        tmux.repeat("line two|[Pp]asted", "paste-buffer", "-p")
+        tmux.repeat(DONE, "send-keys", "Enter")
+        assert (net.ws / "made").exists()
+        assert any(b"pasted line one\\npasted line two" in seen.body for seen in model.seen)
+        terminals = {os.readlink(f"/proc/{pid}/fd/0"): pid for pid in descendants(stile) if IS_ROOT and is_alive(pid)}
+        for name, pid in terminals.items():
+            if "/pts/" in name:
+                assert net.host(f"stty size </proc/{pid}/fd/0") == "40 120\n"
+        tmux.repeat(f"{agent.name} changed made", "send-keys", "C-c")
+    finally:
+        tmux.close()

@@ -75,7 +75,8 @@ def test_a_link_to_stile_finds_the_helpers(box):
 
 def test_every_program_loads_without_the_build_tree():
     assert {path.name for path in HELPERS.iterdir()} == {
-        "stile-broker", "stile-convert", "stile-fetch", "stile-gate", "stile-launcher", "stile-probe", "stile-scope"}
+        "stile-broker", "stile-convert", "stile-fetch", "stile-gate", "stile-launcher", "stile-login", "stile-probe",
+        "stile-scope", "stile-shell"}
     for path in (STILE, *HELPERS.iterdir()):
         assert os.access(path, os.X_OK)
         assert "not found" not in subprocess.check_output(["ldd", path], text=True)

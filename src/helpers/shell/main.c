@@ -70,6 +70,23 @@ static int become(char *real, char **argv)
     return fail("start bash");
 }
 
+/* Gemini CLI switches off the system's git settings and every credential helper. In here those are the user's
+ * own settings, and the broker's helper. */
+static void restore_git_settings(void)
+{
+    unsetenv("GIT_CONFIG_NOSYSTEM");
+    setenv("GIT_CONFIG_SYSTEM", "/etc/gitconfig", 1);
+    for (unsigned i = 0;; i++) {
+        char name[32];
+        snprintf(name, sizeof name, "GIT_CONFIG_KEY_%u", i);
+        const char *key = getenv(name);
+        if (!key)
+            return;
+        if (strcmp(key, "credential.helper") == 0)
+            setenv(name, "stile.unused", 1);
+    }
+}
+
 static void prepare_step(const char *real)
 {
     const char *path = getenv("PATH");
@@ -78,9 +95,7 @@ static void prepare_step(const char *real)
         memmove(own, own + strlen(SHELL_BIN ":"), strlen(own + strlen(SHELL_BIN ":")) + 1);
     setenv("SHELL", real, 1);
     setenv(IN_STEP, "1", 1);
-    /* Some agents switch off the system's git settings. In here those are the user's own. */
-    unsetenv("GIT_CONFIG_NOSYSTEM");
-    setenv("GIT_CONFIG_SYSTEM", "/etc/gitconfig", 1);
+    restore_git_settings();
 }
 
 /* A terminal signals the whole group, so only what a process sent is passed on. */

@@ -422,7 +422,7 @@ static int make_mount_point(const struct child *child)
 {
     AUTO_CLOSE int dir = open_place(AT_FDCWD, "/");
     umask(0);
-    for (const char *part = child->mount.path; dir >= 0 && *part++;) {
+    for (const char *part = child->mount.path; dir >= 0 && *part; part += *part == '/') {
         char name[NAME_MAX + 1];
         size_t length = strcspn(part, "/");
         if (length > NAME_MAX)
