@@ -26,12 +26,15 @@ def run(bench: Bench) -> None:
                    shell=True, check=True, env=bench.env)
     # The profile's whole set-up, around a program that takes no time.
     shutil.copy("/bin/true", bench.folder("bin") / "claude")
-    clients = {"a stand-in": str(bench.top / "bin"), **({"Claude Code": CLIENTS} if shutil.which("claude", path=CLIENTS) else {})}
+    clients = {"a stand-in": str(bench.top / "bin")}
+    if shutil.which("claude", path=CLIENTS):
+        clients["Claude Code"] = CLIENTS
     search = bench.env["PATH"]
     for name, folder in clients.items():
         bench.env["PATH"] = f"{folder}:{search}"
         times = bench.race({"unconfined": bench.command("claude", "--version"),
-                            "stile": bench.command(bench.stile, "claude", "--auto", "--", "--version")}, rounds=40, pause=0.02)
+                            "stile": bench.command(bench.stile, "claude", "--auto", "--", "--version")},
+                           rounds=40, pause=0.02)
         for kind, value in times.items():
             bench.report(f"start and exit of {name}, {kind}", value, "ms")
         bench.report(f"added to the start and exit of {name}", times["stile"] - times["unconfined"], "ms", at_most=50)

@@ -251,7 +251,8 @@ def profile(box, **keys):
 def test_a_profile_of_ones_own(box):
     box.host("""mkdir -p ~/.mine/skills ~/dotfiles/skill; echo kind >~/dotfiles/skill/text; echo private >~/.mine/other
         ln -s ~/dotfiles/skill ~/.mine/skills/linked
-        echo '{"colour": "red", /* mine */ "apiKey": "fake-key", "url": "https://me:fake-word@a.test/",}' >~/.mine/s.json""")
+        echo '{"colour": "red", /* mine */ "apiKey": "fake-key", "url": "https://me:fake-word@a.test/",}' \
+            >~/.mine/s.json""")
     flags = "--auto", *profile(
         box, folders=[".mine"], keep=[".mine/chats/"], show=[".mine/skills"], env={"WHERE": "${workspace}"},
         files={".mine/s.json": {"from": ".mine/s.json", "set": {"trusted": True}}},

@@ -172,12 +172,14 @@ def jwt(**claims):
 
 IDENTITY = jwt(**{"email": "dev@example.invalid", "https://api.openai.com/auth": {
     "chatgpt_account_id": "account", "chatgpt_plan_type": "plus", "chatgpt_user_id": "user"}})
-NEW = {"claude": "sk-ant-oat01-" + "new" * 12, "codex": jwt(exp=int(time.time()) + 86400), "gemini": "ya29." + "new" * 12}
+NEW = {"claude": "sk-ant-oat01-" + "new" * 12, "codex": jwt(exp=int(time.time()) + 86400),
+       "gemini": "ya29." + "new" * 12}
 LOGINS = {
     "claude": (".claude/.credentials.json", "/v1/oauth/token", {"claudeAiOauth": {
         "accessToken": "sk-ant-oat01-" + "old" * 12, "refreshToken": "old-refresh", "expiresAt": 1000,
         "scopes": ["user:inference", "user:profile"], "subscriptionType": "max"}}),
-    "codex": (".codex/auth.json", "/oauth/token", {"auth_mode": "chatgpt", "last_refresh": "2020-01-01T00:00:00Z", "tokens": {
+    "codex": (".codex/auth.json", "/oauth/token", {
+        "auth_mode": "chatgpt", "last_refresh": "2020-01-01T00:00:00Z", "tokens": {
         "id_token": IDENTITY, "access_token": jwt(exp=1), "refresh_token": "old-refresh", "account_id": "account"}}),
     "gemini": (".gemini/oauth_creds.json", "/token", {
         "access_token": "ya29." + "old" * 12, "refresh_token": "old-refresh", "expiry_date": 1000}),
@@ -192,7 +194,8 @@ def log_in(net, name):
     model.pages.update({
         endpoint: {"access_token": NEW[name], "refresh_token": "new-refresh", "expires_in": 3600,
                    "scope": "user:inference user:profile"},
-        "/backend-api/wham/accounts/check": {"accounts": [{"id": "account", "structure": "personal", "plan_type": "plus",
+        "/backend-api/wham/accounts/check": {"accounts": [{
+            "id": "account", "structure": "personal", "plan_type": "plus",
                                                            "workspace_backend_origin": "https://chatgpt.com",
                                                            "account_routing_override": "NO_CONSTRAINT"}],
                                              "default_account_id": "account", "account_ordering": ["account"]},
@@ -240,7 +243,8 @@ def test_a_login_that_cannot_be_refreshed_names_the_command(net):
     before = (net.home / LOGINS["claude"][0]).read_text()
     done = net.stile("claude", *LOCAL, "--", "-p", "go")
     assert done.returncode == 125 and "/login" in done.stderr
-    assert (net.home / LOGINS["claude"][0]).read_text() == before and os.listdir(net.home / ".claude") == [".credentials.json"]
+    assert (net.home / LOGINS["claude"][0]).read_text() == before
+    assert os.listdir(net.home / ".claude") == [".credentials.json"]
 
 
 def test_a_key_in_the_settings_stays_outside_and_reaches_only_the_model(net):
