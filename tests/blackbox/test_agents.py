@@ -180,7 +180,7 @@ LOGINS = {
         "scopes": ["user:inference", "user:profile"], "subscriptionType": "max"}}),
     "codex": (".codex/auth.json", "/oauth/token", {
         "auth_mode": "chatgpt", "last_refresh": "2020-01-01T00:00:00Z", "tokens": {
-        "id_token": IDENTITY, "access_token": jwt(exp=1), "refresh_token": "old-refresh", "account_id": "account"}}),
+            "id_token": IDENTITY, "access_token": jwt(exp=1), "refresh_token": "old-refresh", "account_id": "account"}}),
     "gemini": (".gemini/oauth_creds.json", "/token", {
         "access_token": "ya29." + "old" * 12, "refresh_token": "old-refresh", "expiry_date": 1000}),
 }
@@ -196,8 +196,8 @@ def log_in(net, name):
                    "scope": "user:inference user:profile"},
         "/backend-api/wham/accounts/check": {"accounts": [{
             "id": "account", "structure": "personal", "plan_type": "plus",
-                                                           "workspace_backend_origin": "https://chatgpt.com",
-                                                           "account_routing_override": "NO_CONSTRAINT"}],
+            "workspace_backend_origin": "https://chatgpt.com",
+            "account_routing_override": "NO_CONSTRAINT"}],
                                              "default_account_id": "account", "account_ordering": ["account"]},
         "/tokeninfo": {"expires_in": 3600, "scope": "openid"},
         "/v1internal:loadCodeAssist": {"currentTier": {"id": "free-tier"}, "cloudaicompanionProject": "project"}})
