@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -117,4 +118,16 @@ ssize_t fd_receive(int socket, void *bytes, size_t length, int *fds, size_t *cou
         return -EMSGSIZE;
     }
     return got;
+}
+
+/* A read lease is refused while anyone has the file open for writing. Should someone open it in the moment
+ * that the lease is held, the kernel sends a signal: SIGURG is ignored by default. */
+bool fd_has_writer(int fd)
+{
+    if (fcntl(fd, F_SETSIG, SIGURG) < 0)
+        return false;
+    if (fcntl(fd, F_SETLEASE, F_RDLCK) < 0)
+        return errno == EAGAIN;
+    fcntl(fd, F_SETLEASE, F_UNLCK);
+    return false;
 }

@@ -2,6 +2,7 @@
  * All but fd_read_all are safe in a forked child: they do not allocate. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -20,6 +21,8 @@ MUST_CHECK int fd_write_all(int fd, const void *bytes, size_t length);
 /* Appends the rest of the file; -EFBIG if that is more than `limit` bytes. */
 MUST_CHECK int fd_read_all(int fd, size_t limit, struct buf *into);
 MUST_CHECK int fd_set_nonblocking(int fd);
+/* Whether anyone has the file open or mapped for writing. False where the kernel will not say. */
+bool fd_has_writer(int fd);
 
 #define FD_PASS_MAX 12
 /* One message on a unix socket, with descriptors. Never raises SIGPIPE. */

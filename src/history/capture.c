@@ -26,18 +26,6 @@ static bool is_racy(const struct version *version)
     return version->touched > now.tv_sec * NANOSECONDS + now.tv_nsec - tick;
 }
 
-/* A read lease is refused while anyone has the file open for writing. Should someone open it in the moment
- * that the lease is held, the kernel sends a signal: SIGURG is ignored by default. */
-static bool is_busy(int fd)
-{
-    if (fcntl(fd, F_SETSIG, SIGURG) < 0)
-        return false;
-    if (fcntl(fd, F_SETLEASE, F_RDLCK) < 0)
-        return errno == EAGAIN;
-    fcntl(fd, F_SETLEASE, F_UNLCK);
-    return false;
-}
-
 int capture_open(int dir, const char *name, bool remote, struct version *version)
 {
     struct temp_mode temp_mode = {-1};
@@ -53,7 +41,7 @@ int capture_open(int dir, const char *name, bool remote, struct version *version
     *version = version_from(&status);
     /* Giving oneself permission moves ctime, so such a file would stay racy for ever. */
     version->flags |= left_out | (!opened_up && is_racy(version) ? VERSION_RACY : 0) |
-                      (!remote && is_busy(fd) ? VERSION_BUSY : 0);
+                      (!remote && fd_has_writer(fd) ? VERSION_BUSY : 0);
     return fd_take(&fd);
 }
 

@@ -197,8 +197,12 @@ int history_flush_jobs(struct history *history, struct error *error)
     for (struct open_call *call = history->index.calls; call; call = call->next) {
         if (!(call->flags & CALL_BACKGROUND) || !changes_count(&call->credited))
             continue;
+        AUTO_CHANGES struct changes finished = {0};
         writes_narrow(history, call, false);
-        int r = record_call(history, call, 0, &number, error);
+        index_list_finished(call, &finished);
+        struct open_call part = *call;
+        part.credited = finished;
+        int r = record_call(history, &part, 0, &number, error);
         if (r < 0)
             return r;
         index_flush_call(&history->index, call);
@@ -340,7 +344,8 @@ static struct history_call *open_call(struct history *history, const struct hist
         .token = call->token,
         .owner = history->store.owner,
         .flags = (history->settings.checkpoints ? CALL_RECORDED : 0) |
-                 (request->background ? CALL_BACKGROUND : 0) | (request->staged ? CALL_STAGED : 0),
+                 (request->background ? CALL_BACKGROUND : 0) | (request->staged ? CALL_STAGED : 0) |
+                 (request->stepped ? CALL_STEPPED : 0),
         .time = time(NULL),
         .id = (char *)request->id,
         .summary = (char *)request->summary,
@@ -484,17 +489,20 @@ static int record_step(struct history *history, uint64_t token, const char *id, 
     struct open_call *call = index_find_call(&history->index, token);
     if (r < 0 || !call || !changes_count(&call->credited))
         return r;
+    AUTO_CHANGES struct changes finished = {0};
+    size_t before = changes_count(&call->credited);
     writes_narrow(history, call, false);
-    if (!summary && changes_count(&call->credited))
+    index_list_finished(call, &finished);
+    if (changes_count(&finished) ? !summary : changes_count(&call->credited) == before)
         return 0;
     const struct open_call step = {.token = token,
                                    .flags = call->flags & CALL_RECORDED,
                                    .time = time(NULL),
                                    .id = (char *)id,
                                    .summary = (char *)summary,
-                                   .credited = call->credited};
+                                   .credited = finished};
     if (step.flags)
-        report_changes(history, &call->credited, NULL, report);
+        report_changes(history, &finished, NULL, report);
     if ((r = record_call(history, &step, 0, &report->number, &report->failure)) == 0)
         index_flush_call(&history->index, call);
     return r;

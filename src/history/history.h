@@ -31,7 +31,7 @@ void history_recover(struct history *history);
 
 struct history_request {
     const char *id, *summary; /* stored as they are */
-    bool background, staged;
+    bool background, staged, stepped;
     int cancel_fd;   /* readable once the caller gave up, or -1; open until a foreground call has ended */
     int64_t timeout; /* the call's own time limit in microseconds, or 0 */
 };

@@ -220,12 +220,23 @@ struct open_call *index_find_call(const struct index *index, uint64_t token)
     return call;
 }
 
-static void apply_flush(struct open_call *call)
+void index_list_finished(const struct open_call *call, struct changes *finished)
 {
     size_t position = 0;
     for (const struct change *change; (change = table_next(&call->credited.table, &position));)
+        if (!(call->flags & CALL_STEPPED && change->after.flags & VERSION_BUSY))
+            changes_put(finished, change->path, &change->before, &change->after);
+}
+
+static void apply_flush(struct open_call *call)
+{
+    AUTO_CHANGES struct changes finished = {0};
+    size_t position = 0;
+    index_list_finished(call, &finished);
+    for (const struct change *change; (change = table_next(&finished.table, &position));) {
         strv_add(&call->recorded, change->path);
-    changes_free(&call->credited);
+        changes_remove(&call->credited, change->path);
+    }
 }
 
 void index_flush_call(struct index *index, struct open_call *call)

@@ -21,6 +21,7 @@ enum call_flag {
     CALL_BACKGROUND = 1 << 1, /* credited only while no other kind of call is open */
     CALL_STAGED = 1 << 2,     /* writes elsewhere, and so is never credited */
     CALL_POWER_CUT = 1 << 3,  /* not a real call: see RECORD_POWER_CUT */
+    CALL_STEPPED = 1 << 4, /* recorded step by step, and a file that is still open waits for a later step */
 };
 
 struct open_call {
@@ -71,6 +72,8 @@ void index_drop_copy(struct index *index, const struct node *node);
 void index_begin_call(struct index *index, const struct open_call *call);
 struct open_call *index_find_call(const struct index *index, uint64_t token);
 /* Notes that what was credited to the call is now in a record. */
+/* The credited changes that a flush takes. */
+void index_list_finished(const struct open_call *call, struct changes *finished);
 void index_flush_call(struct index *index, struct open_call *call);
 void index_end_call(struct index *index, struct open_call *call);
 /* Notes that another tree took the path's place during the call, by a mount or a rename: what differs at and

@@ -97,10 +97,12 @@ static void scan_roots(struct history *history, struct scan *scan)
     history->scanned = true;
 }
 
+/* A step leaves out the files that are still mapped, so it needs no scan for them. */
 static bool has_job(const struct history *history)
 {
     for (const struct open_call *call = history->index.calls; call; call = call->next)
-        if (call->flags & CALL_BACKGROUND)
+        if (call->flags & CALL_BACKGROUND &&
+            !(call->flags & CALL_STEPPED && call->owner == history->store.owner))
             return true;
     return false;
 }

@@ -8,6 +8,7 @@
 
 #include "base/alloc.h"
 #include "base/fd.h"
+#include "base/nofollow.h"
 #include "base/path.h"
 #include "base/table.h"
 #include "base/text.h"
@@ -254,9 +255,26 @@ int64_t mediation_count_listed(struct mediation *mediation)
     return measure_list(mediation, false);
 }
 
+/* The mediator sees a file opened, and not the writes that follow. */
+static void relist_open_files(struct mediation *mediation, int64_t length)
+{
+    AUTO_FREE char *records = xalloc((size_t)length + 1);
+    pthread_mutex_lock(&mediation->lock);
+    ssize_t got = pread(mediation->request.writes, records, (size_t)length, mediation->list_start);
+    pthread_mutex_unlock(&mediation->lock);
+    for (const char *record = records; got > 0 && record < records + got; record += strlen(record) + 1) {
+        AUTO_CLOSE int fd = *record == WROTE_PATH ? nofollow_open(AT_FDCWD, record + 1, NULL) : -1;
+        if (fd >= 0 && fd_has_writer(fd))
+            list_write(mediation, WROTE_PATH, record + 1);
+    }
+}
+
 int64_t mediation_restart_list(struct mediation *mediation)
 {
-    return measure_list(mediation, true);
+    int64_t length = measure_list(mediation, true);
+    if (length > 0)
+        relist_open_files(mediation, length);
+    return length;
 }
 
 void mediation_forget_listed(struct mediation *mediation, int64_t length)

@@ -31,8 +31,9 @@ MUST_CHECK int mediation_start(const struct mediation_request *request, struct m
 
 /* The size of the list of writes. */
 int64_t mediation_count_listed(struct mediation *mediation);
-/* The same, and from now on each path is listed anew. Once the changes so far are recorded, the second takes
- * that much off the list, so that the user's later edits to those paths are not the call's. */
+/* The same, and from now on each path is listed anew, at once if its file is still open. Once the changes so
+ * far are recorded, the second takes that much off the list, so that the user's later edits to those paths
+ * are not the call's. */
 int64_t mediation_restart_list(struct mediation *mediation);
 void mediation_forget_listed(struct mediation *mediation, int64_t length);
 /* What was refused since the last time and, `with_held`, what went to a draft. */

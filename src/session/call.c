@@ -66,8 +66,12 @@ int call_checkpoint(struct call *call, bool background, int64_t timeout, struct 
     const char *refusal = session->policy->stage ? stage_refusal(background, false) : NULL;
     if (refusal)
         return error_set(error, EPERM, "stage", "%s", refusal);
-    struct history_request request = {id, call->intent.summary, .background = background,
-                                      .cancel_fd = call->caller->cancel_fd, .timeout = timeout};
+    struct history_request request = {id,
+                                      call->intent.summary,
+                                      .background = background,
+                                      .stepped = session->traits.is_agent,
+                                      .cancel_fd = call->caller->cancel_fd,
+                                      .timeout = timeout};
     int r = session->policy->stage ? stage_begin(session->undo, request, &call->stage, error)
                                    : undo_before(session->undo, request, &call->undo, error);
     if (git_access_of(call) != GIT_ACCESS_READ)

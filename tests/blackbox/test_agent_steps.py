@@ -100,6 +100,26 @@ def test_undo_in_mid_session_leaves_the_users_edits(box):
     assert len(steps(box)) == 2
 
 
+def test_a_file_that_stays_open_is_recorded_once_it_is_closed(box):
+    box.host("echo user >data; echo user >mapped; echo user >both")
+    with StandIn(box, "--auto") as agent:
+        agent.native("globals().update(log=open('log', 'w', 1), data=open('data', 'r+', 1), held=open('mapped', 'r+'))")
+        agent.native("globals().update(mapped=__import__('mmap').mmap(held.fileno(), 4)), held.close()")
+        for name in ("one", "two"):
+            agent.shell(f"touch {name}")
+            agent.native(f"print({name!r}, file=log), print('lost', file=data), mapped.__setitem__(0, 120)")
+        (box.ws / "both").write_text("user, later\n")
+        agent.shell("true")
+        agent.shell("echo agent >both")
+        assert [paths for _, paths in steps(box)] == [["one"], ["two"], ["both"]]
+        assert box.stile("undo").returncode == 0 and (box.ws / "both").read_text() == "user, later\n"
+        agent.native("data.close(), mapped.close()")
+        agent.shell("true")
+        assert box.stile("undo").returncode == 0
+        assert box.host("cat data mapped log") == "user\nuser\none\ntwo\n"
+    assert steps(box)[-1][1] == ["log"]
+
+
 def test_rules_apply_and_their_reason_reaches_the_model(box):
     rules = [{"prefix": "git push", "decision": "deny", "reason": "Open a pull request."},
              {"prefix": "touch", "decision": "ask"}]
