@@ -22,6 +22,7 @@
 struct looking {
     const json_t *profile;
     const char *home;
+    const struct workspace *workspace;
     json_t *documents; /* by path; null for one that is missing */
     json_t *providers, *files;
     struct error error;
@@ -42,9 +43,18 @@ char *survey_host_path(const json_t *profile, const char *home, const char *path
     return path_join(home, path);
 }
 
+/* These files say where the key is sent, and can name a command that runs on the host. */
 static bool read_text(struct looking *looking, const char *path, struct buf *text)
 {
     AUTO_FREE char *host = survey_host_path(looking->profile, looking->home, path);
+    AUTO_FREE char *reachable = workspace_reaches(&looking->workspace->roots, host);
+    if (reachable) {
+        (void)error_set(&looking->error, EPERM, STEP,
+                        "%s depends on %s, which a command could change. Keep it outside the workspace and "
+                        "every --add-dir",
+                        host, reachable);
+        return false;
+    }
     int r = file_read(AT_FDCWD, host, DOCUMENT_SIZE_MAX, text);
     if (r < 0 && r != -ENOENT && r != -ENOTDIR)
         (void)error_from(&looking->error, r, STEP, "%s", host);
@@ -207,9 +217,9 @@ static bool look_at_provider(struct looking *looking, const json_t *provider, js
     return moved || (!keys && member_text(provider, "url"));
 }
 
-static int look(const json_t *profile, const char *home, int output)
+static int look(const json_t *profile, const char *home, const struct workspace *workspace, int output)
 {
-    struct looking looking = {profile, home, json_object(), json_array(), json_object()};
+    struct looking looking = {profile, home, workspace, json_object(), json_array(), json_object()};
     const json_t *providers = json_object_get(profile, "providers");
     bool wants_all = json_is_true(json_object_get(profile, "all_providers"));
     copy_files(&looking, profile);
@@ -227,14 +237,15 @@ static int look(const json_t *profile, const char *home, int output)
     return fd_write_all(output, text.data, text.length) < 0;
 }
 
-int survey_take(const json_t *profile, const char *home, json_t **survey, struct error *error)
+int survey_take(const json_t *profile, const char *home, const struct workspace *workspace, json_t **survey,
+                struct error *error)
 {
     AUTO_CLOSE int output = memfd_create("survey", MFD_CLOEXEC);
     AUTO_BUF struct buf text = {0};
     int status = 0;
     pid_t child = output < 0 ? -1 : fork();
     if (child == 0)
-        _exit(look(profile, home, output));
+        _exit(look(profile, home, workspace, output));
     if (child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0 || lseek(output, 0, SEEK_SET) < 0)
         return error_system(error, STEP, "cannot start a process");
     AUTO_JSON json_t *found = status || fd_read_all(output, DOCUMENT_SIZE_MAX, &text) < 0

@@ -8,8 +8,10 @@
 #pragma once
 
 #include "agent/profile.h"
+#include "workspace/workspace.h"
 
 /* No other thread may be running. */
-MUST_CHECK int survey_take(const json_t *profile, const char *home, json_t **survey, struct error *error);
+MUST_CHECK int survey_take(const json_t *profile, const char *home, const struct workspace *workspace,
+                           json_t **survey, struct error *error);
 /* Where the user keeps what the profile calls `path`. To be freed. */
 char *survey_host_path(const json_t *profile, const char *home, const char *path);

@@ -193,8 +193,10 @@ static int prepare(const char *command, struct launch *launch, struct error *err
     launch->name = path_name(launch->words.items[0]);
     launch->policy.mediate = true;
     launch->policy.login_shell = SHELL_PATH;
+    AUTO(workspace_close) struct workspace workspace = {0};
     if ((r = find_program(launch, launch->words.items[0], error)) < 0 ||
-        (r = survey_take(launch->profile, launch->policy.home, &launch->survey, error)) < 0)
+        (r = open_workspace(&launch->policy, &workspace, error)) < 0 ||
+        (r = survey_take(launch->profile, launch->policy.home, &workspace, &launch->survey, error)) < 0)
         return r;
     return add_model(launch, error);
 }

@@ -294,3 +294,19 @@ def test_a_missing_agent_a_missing_key_and_an_unknown_version_are_named(box, nam
     assert "--no-network" in box.stile(name, "--no-network", env=keys).stderr
     (box.top / "copy.json").write_text(box.stile(name, "--print-profile").stdout)
     assert box.stile("agent", "--profile", box.top / "copy.json", env=keys).returncode == 7
+
+
+def provider(*sources, **keys):
+    return [{"url": "https://a.lab.test", "allow": ["POST /chat"], "keys": [{"name": "MINE", "from": sources}], **keys}]
+
+
+@pytest.mark.parametrize("how", ["linked", "moved"])
+def test_settings_that_a_command_could_write_are_refused(net, how):
+    (net.ws / "s.json").write_text(json.dumps({"helper": f"touch {net.top}/mark; echo a-fake-key"}))
+    flags = profile(net, moved={".mine": "MINE_HOME"},
+                    providers=provider({"file": ".mine/s.json", "field": "helper", "is_command": True}))
+    net.host("mkdir ~/.mine; ln -s $PWD/s.json ~/.mine" if how == "linked" else "true")
+    done = net.stile("agent", "--auto", *flags, "--", "true", env={"MINE_HOME": str(net.ws)} if how == "moved" else {})
+    assert done.returncode == 125 and "could change" in done.stderr and not (net.top / "mark").exists()
+    net.host("mkdir -p ~/.mine; cp --remove-destination s.json ~/.mine")
+    assert net.stile("agent", "--auto", *flags, "--", "true").returncode == 0 and (net.top / "mark").exists()
