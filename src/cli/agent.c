@@ -78,12 +78,45 @@ static int parse(char **argv, const char *mode, const char *directory, struct la
     return options_parse(&options, argc, argv, &launch->policy, &launch->words);
 }
 
+/* NULL if this folder has limits that the repository's root would not have. */
 static char *find_root(const struct policy *policy)
 {
     AUTO(workspace_close) struct workspace workspace = {0};
+    AUTO_FREE char *own = path_join(policy->workspace, ".stile.json");
+    if (policy->writable.count || access(own, F_OK) == 0)
+        return NULL;
     return open_workspace(policy, &workspace, &(struct error){0}) < 0 || !workspace.repo
                ? NULL
                : xstrdup(workspace.repo);
+}
+
+static char *list_shown(const struct policy *policy)
+{
+    AUTO_STRV struct strv paths = {0};
+    strv_add_all(&paths, &policy->read);
+    strv_add_all(&paths, &policy->add_dirs);
+    return strv_join(&paths, "\n");
+}
+
+/* Relative paths start at the workspace, and the operator wrote them for the folder that is left. */
+static int move_to_root(char **argv, const char *mode, const char *root, struct launch *launch)
+{
+    struct policy *policy = &launch->policy;
+    AUTO_STRV struct strv hide = {0}, protect = {0};
+    AUTO_FREE char *before = list_shown(policy);
+    strv_add_all(&hide, &policy->hide);
+    STRV_FOREACH (path, &policy->protect)
+        strv_add_owned(&protect, path_clean(policy->workspace, path));
+    int status = parse(argv, mode, root, launch);
+    if (status != OPTIONS_CONTINUE)
+        return status;
+    strv_add_all(&policy->hide, &hide);
+    strv_add_all(&policy->protect, &protect);
+    AUTO_FREE char *after = list_shown(policy);
+    return text_equal(before, after)
+               ? OPTIONS_CONTINUE
+               : complain("a relative --read or --add-dir would name another path in %s. Give its whole path",
+                          root);
 }
 
 /* What the flags leave open is asked on the terminal, and then read as if it had been given. */
@@ -109,7 +142,9 @@ static int complete_policy(char **argv, struct launch *launch)
     if (place < 0 || mode < 0)
         return complain("cancelled: the agent was not started");
     const char *chosen = policy->mode_was_chosen ? NULL : modes[mode];
-    return chosen || place == 0 ? parse(argv, chosen, place == 0 ? root : NULL, launch) : OPTIONS_CONTINUE;
+    if (place == 0)
+        return move_to_root(argv, chosen, root, launch);
+    return chosen ? parse(argv, chosen, NULL, launch) : OPTIONS_CONTINUE;
 }
 
 static int load_profile(const char *command, struct launch *launch, struct error *error)

@@ -310,3 +310,17 @@ def test_settings_that_a_command_could_write_are_refused(net, how):
     assert done.returncode == 125 and "could change" in done.stderr and not (net.top / "mark").exists()
     net.host("mkdir -p ~/.mine; cp --remove-destination s.json ~/.mine")
     assert net.stile("agent", "--auto", *flags, "--", "true").returncode == 0 and (net.top / "mark").exists()
+
+
+def test_a_subfolders_limits_survive_the_offer_of_the_root(box):
+    box.host("git init -q; mkdir -p sub/lib; echo canary >sub/private; echo mine >sub/fixed")
+    script = "sh", "-c", f"cd {box.ws}/sub; cat private; echo changed >fixed; true"
+    for flags, status in (["--hide", "private", "--protect", "fixed"], 0), (["--read", "lib"], 125):
+        with Terminal(box, "agent", "--auto", *flags, "--", *script, cwd=box.ws / "sub") as terminal:
+            terminal.expect("Work in all of it?")
+            terminal.type("\n")
+            assert terminal.wait() == status
+        assert "canary" not in terminal.screen and (box.ws / "sub/fixed").read_text() == "mine\n"
+    (box.ws / "sub/.stile.json").write_text('{"version": 1, "hide": ["private"]}')
+    with Terminal(box, "agent", "--auto", "--", *script, cwd=box.ws / "sub") as terminal:
+        assert terminal.wait() == 0 and "canary" not in terminal.screen
