@@ -18,6 +18,8 @@
 #include "model/token.h"
 
 #define STEP "read the agent's settings"
+/* A shorter key, such as a local server's "none", may be in a file by chance. */
+#define DISTINCT_LENGTH 12
 
 struct looking {
     const json_t *profile;
@@ -25,6 +27,7 @@ struct looking {
     const struct workspace *workspace;
     json_t *documents; /* by path; null for one that is missing */
     json_t *providers, *files;
+    struct strv secrets; /* the keys and refresh tokens that were found */
     struct error error;
 };
 
@@ -93,6 +96,18 @@ static const json_t *find_source(struct looking *looking, const json_t *owner, c
     return NULL;
 }
 
+static void remember_secrets(struct looking *looking, const json_t *source)
+{
+    const char *file = member_text(source, "file"),
+               *token = member_text(json_object_get(source, "refresh"), "token");
+    const char *values[] = {
+        value_of(looking, source),
+        file && token ? json_string_value(document_get(read_document(looking, file), token)) : NULL};
+    for (size_t i = 0; i < COUNT(values); i++)
+        if (values[i] && strlen(values[i]) >= DISTINCT_LENGTH)
+            strv_add_once(&looking->secrets, values[i]);
+}
+
 static bool find_key(struct looking *looking, const json_t *key, json_t *found)
 {
     const json_t *naming = json_object_get(key, "name_from");
@@ -102,6 +117,7 @@ static bool find_key(struct looking *looking, const json_t *key, json_t *found)
         name ? find_source(looking, json_object_get(key, "from") ? key : own, "from") : NULL;
     if (!source)
         return false;
+    remember_secrets(looking, source);
     json_t *copy = json_deep_copy(source);
     if (member_text(source, "file")) {
         AUTO_FREE char *path = survey_host_path(looking->profile, looking->home, member_text(source, "file"));
@@ -120,6 +136,38 @@ static bool is_secret(const char *name, const char *value)
            token_prefix(value, strlen(value));
 }
 
+/* Redacts a list of strings as a command's words, in which a flag can announce a secret. */
+static void scrub_words(json_t *list)
+{
+    json_t *item;
+    size_t index;
+    json_array_foreach (list, index, item)
+        if (!json_is_string(item))
+            return;
+    AUTO_JSON json_t *clean = json_array_size(list) ? redact_json(list, DOCUMENT_SIZE_MAX) : NULL;
+    if (clean && json_array_clear(list) == 0)
+        json_array_extend(list, clean);
+}
+
+/* Redacts a known secret, whatever its name and shape. */
+static void scrub_known(json_t *value, const char *secret)
+{
+    const char *name, *text = json_string_value(value);
+    json_t *item;
+    size_t index;
+    json_object_foreach (value, name, item)
+        scrub_known(item, secret);
+    json_array_foreach (value, index, item)
+        scrub_known(item, secret);
+    AUTO_BUF struct buf clean = {0};
+    for (const char *at; text && (at = strstr(text, secret)); text = at + strlen(secret))
+        buf_format(&clean, "%.*s" REDACTED, (int)(at - text), text);
+    if (clean.length) {
+        buf_add_text(&clean, text);
+        json_string_setn(value, clean.data, clean.length);
+    }
+}
+
 /* Removes the members that hold a secret, and redacts one that is part of a string. */
 static void scrub(json_t *value)
 {
@@ -135,6 +183,7 @@ static void scrub(json_t *value)
         else
             scrub(item);
     }
+    scrub_words(value);
     json_array_foreach (value, index, item)
         scrub(item);
     AUTO_BUF struct buf clean = {0};
@@ -168,6 +217,24 @@ static json_t *copy_json(struct looking *looking, const json_t *file)
     return copy;
 }
 
+/* The length of the line's start up to the end of a list, if its value is one. Adds that, redacted. */
+static size_t copy_list(struct buf *clean, const char *line, size_t name, size_t length)
+{
+    json_error_t read;
+    AUTO_JSON json_t *list =
+        line[name] == '=' ? json_loadb(line + name + 1, length - name - 1, JSON_DISABLE_EOF_CHECK, &read)
+                          : NULL;
+    if (!json_is_array(list))
+        return 0;
+    AUTO_JSON json_t *original = json_deep_copy(list);
+    scrub_words(list);
+    if (json_equal(list, original))
+        return 0;
+    redact_text(clean, line, name + 1);
+    json_add_compact(clean, list);
+    return name + 1 + (size_t)read.position;
+}
+
 /* A line such as env_key = "API_KEY" names a variable, and holds no secret. */
 static json_t *copy_text(struct looking *looking, const char *path)
 {
@@ -178,13 +245,21 @@ static json_t *copy_text(struct looking *looking, const char *path)
         size_t length = strcspn(line, "\n"), name = strcspn(line, "=\n");
         length += line[length] != '\0';
         AUTO_FREE char *left = xstrndup(line, name);
-        if (strstr(left, "env_key") || strstr(left, "env_var"))
-            buf_add(&clean, line, length);
-        else
-            redact_text(&clean, line, length);
+        bool names_variable = !strchr(left, '#') && (strstr(left, "env_key") || strstr(left, "env_var"));
+        size_t done = names_variable ? strcspn(line, "#\n") : copy_list(&clean, line, name, length);
+        if (names_variable)
+            buf_add(&clean, line, done);
+        redact_text(&clean, line + done, length - done);
         line += length;
     }
     return json_bytes(buf_text(&clean), clean.length);
+}
+
+static bool is_hidden(const struct looking *looking, const char *path)
+{
+    AUTO_FREE char *host = survey_host_path(looking->profile, looking->home, path),
+                   *real = realpath(host, NULL);
+    return real && path_within(real, &looking->workspace->hidden);
 }
 
 static void copy_files(struct looking *looking, const json_t *owner)
@@ -193,9 +268,9 @@ static void copy_files(struct looking *looking, const json_t *owner)
     json_t *file;
     json_object_foreach (json_object_get(owner, "files"), path, file) {
         const char *from = member_text(file, "from");
-        json_t *copy = !from                    ? NULL
-                       : document_is_json(from) ? copy_json(looking, file)
-                                                : copy_text(looking, from);
+        json_t *copy = !from || is_hidden(looking, from) ? NULL
+                       : document_is_json(from)          ? copy_json(looking, file)
+                                                         : copy_text(looking, from);
         if (copy)
             json_object_set_new(looking->files, path, copy);
     }
@@ -229,6 +304,8 @@ static int look(const json_t *profile, const char *home, const struct workspace 
         if (look_at_provider(&looking, json_array_get(providers, i), found))
             json_array_append(looking.providers, found);
     }
+    STRV_FOREACH (secret, &looking.secrets)
+        scrub_known(looking.files, secret);
     json_t *survey = looking.error.code
                          ? json_pack("{so}", "error", json_text(looking.error.cause))
                          : json_pack("{so so}", "providers", looking.providers, "files", looking.files);

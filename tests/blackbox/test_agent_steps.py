@@ -324,3 +324,20 @@ def test_a_subfolders_limits_survive_the_offer_of_the_root(box):
     (box.ws / "sub/.stile.json").write_text('{"version": 1, "hide": ["private"]}')
     with Terminal(box, "agent", "--auto", "--", *script, cwd=box.ws / "sub") as terminal:
         assert terminal.wait() == 0 and "canary" not in terminal.screen
+
+
+def test_copied_settings_lack_the_key_secret_arguments_and_hidden_files(net):
+    files = {"s.json": json.dumps({"login": "fake-of-no-shape", "again": ["$ fake-of-no-shape"], "renew": "fake-" * 4,
+                                   "args": ["--token", "fake-1", "--plain", "$VALUE"]}),
+             "c.toml": 'env_key = "NAME" # token=fake-2\n# env_var or token=fake-3\nother = "fake-of-no-shape"\n'
+                       'args = ["--token", "fake-4"] # last\nlist = ["a", "b"]\n',
+             "hidden.json": '{"note": "fake-5"}'}
+    for name, text in files.items():
+        (net.home / name).write_text(text)
+    source = {"file": "s.json", "field": "login", "refresh": {"url": "https://a.lab.test", "token": "renew"}}
+    flags = profile(net, folders=[".mine"], files={f".mine/{name}": {"from": name} for name in files},
+                    providers=provider(source))
+    done = net.stile("agent", *flags, "--hide", net.home / "hidden.json", "--", "sh", "-c", "cat ~/.mine/*")
+    assert done.returncode == 0 and "fake" not in done.stdout
+    for kept in 'env_key = "NAME" #', '["--token","[redacted]"] # last\nlist = ["a", "b"]\n', '"$VALUE"':
+        assert kept in done.stdout
