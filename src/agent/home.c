@@ -67,6 +67,17 @@ static int keep(const struct agent_home *home, const char *path, struct error *e
     return fd < 0 ? fd : mount_at(home, VIEW_WRITE, path, source, is_folder, error);
 }
 
+/* Whether the link lies in a directory that stile has had for a workspace, and `real` does not. A command may
+ * have made it then. */
+static bool leaves_a_workspace(const struct workspace *workspace, const char *link, const char *real)
+{
+    AUTO_FREE char *folder = path_parent(link);
+    if (path_beneath(real, folder) || path_beneath(workspace->home, folder))
+        return false;
+    AUTO_FREE char *name = origin_folder_name(folder), *state = path_join(workspace->state_root, name);
+    return access(state, F_OK) == 0 || leaves_a_workspace(workspace, folder, real);
+}
+
 /* Where the path really is, to be freed. NULL if it is missing, or is no file or folder that may be shown. */
 static char *find_showable(const struct agent_home *home, const char *path, struct strv *links,
                            bool *is_folder)
@@ -82,10 +93,14 @@ static char *find_showable(const struct agent_home *home, const char *path, stru
                       path_within(real, &workspace->hidden) || resolve_link_within(links, &workspace->roots);
     STRV_FOREACH (hidden, &workspace->hidden)
         is_private |= path_beneath(hidden, real) != NULL;
+    STRV_FOREACH (file, home->key_files)
+        is_private |= path_beneath(file, real) != NULL;
+    STRV_FOREACH (link, links)
+        is_private |= leaves_a_workspace(workspace, link, real);
     if (!is_private)
         return TAKE(real);
     strv_format(home->notes,
-                "%s is not shown, since it leads to private or hidden files, or through the workspace", path);
+                "%s is not shown, since it leads to private or hidden files, or through a workspace", path);
     return NULL;
 }
 

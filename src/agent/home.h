@@ -1,5 +1,5 @@
-/* The agent's own folders in HOME. They are made anew for each session, so that nothing that an agent wrote
- * there is loaded by a later one. Only what the profile keeps lasts, such as its conversations. */
+/* The agent's own folders in HOME. They are made anew for each session, so that a later agent loads no
+ * settings that an earlier one wrote. Only what the profile keeps lasts, such as its conversations. */
 #pragma once
 
 #include "agent/profile.h"
@@ -12,6 +12,7 @@ struct agent_home {
     const char *folder; /* on the host, and the session's alone */
     struct view *view;
     struct strv *notes;
+    const struct strv *key_files;
 };
 
 /* `files` maps paths to their content: a string, or any other value as JSON. */

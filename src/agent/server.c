@@ -14,6 +14,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "helpers/shell/protocol.h"
 #include "net/loop.h"
@@ -41,6 +42,7 @@ struct client {
 
 struct agent_server {
     const json_t *profile;
+    const struct strv *key_files;
     struct steps *steps;
     struct loop loop;
     struct watch watch;
@@ -79,11 +81,20 @@ static void answer_lines(const struct client *client, char kind, const char *lab
     answer(client, kind, buf_text(&text));
 }
 
+static int allow_path(const struct agent_server *server, const char *path, struct error *error)
+{
+    STRV_FOREACH (file, server->key_files)
+        if (path_beneath(file, path))
+            return error_set(error, EPERM, "allow", "%s is private: the agent's key may be in %s", path,
+                             file);
+    return steps_allow_path(server->steps, path, error);
+}
+
 static void serve_operator(const struct client *client, char kind, const char *text)
 {
     struct error error;
     int r = kind == CONTROL_ALLOW_HOST ? steps_allow_host(client->server->steps, text, &error)
-                                       : steps_allow_path(client->server->steps, text, &error);
+                                       : allow_path(client->server, text, &error);
     AUTO_FREE char *reason =
         r < 0 ? xformat("%s%s%s", error.cause, error.remedy[0] ? ". " : "", error.remedy) : NULL;
     answer(client, r < 0 ? SHELL_REFUSED : SHELL_GO, r < 0 ? reason : "");
@@ -186,6 +197,7 @@ int agent_server_open(const json_t *profile, const struct agent_setup *setup, st
     struct agent_server *made = xalloc(sizeof *made);
     *made =
         (struct agent_server){profile,
+                              &setup->key_files,
                               steps,
                               .loop.fd = -1,
                               .timer = {timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), tick, made},

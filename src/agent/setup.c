@@ -9,6 +9,7 @@
 #include "agent/access.h"
 #include "agent/control.h"
 #include "agent/home.h"
+#include "agent/survey.h"
 #include "base/alloc.h"
 #include "base/fd.h"
 #include "base/path.h"
@@ -158,8 +159,10 @@ int agent_setup_make(const json_t *profile, const json_t *survey, const struct p
     MEMBER_FOREACH(found, survey, "providers")
     apply_provider(&filling, profile, found, session);
     AUTO_FREE char *folder = path_join(setup->folder.path, "home");
-    return home_make(&(struct agent_home){profile, workspace, folder, &setup->view, &setup->notes}, files,
-                     error);
+    survey_list_key_files(profile, policy->home, &setup->key_files);
+    return home_make(
+        &(struct agent_home){profile, workspace, folder, &setup->view, &setup->notes, &setup->key_files},
+        files, error);
 }
 
 void agent_setup_free(struct agent_setup *setup)
@@ -171,4 +174,5 @@ void agent_setup_free(struct agent_setup *setup)
     strv_free(&setup->environment);
     strv_free(&setup->arguments);
     strv_free(&setup->notes);
+    strv_free(&setup->key_files);
 }

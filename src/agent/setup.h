@@ -11,6 +11,7 @@ struct agent_setup {
     struct session_folder folder;
     struct view view;
     struct strv environment, arguments, notes;
+    struct strv key_files;            /* the host's, which nothing may show */
     int shell_socket, control_socket; /* both listen */
 };
 

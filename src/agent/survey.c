@@ -46,6 +46,20 @@ char *survey_host_path(const json_t *profile, const char *home, const char *path
     return path_join(home, path);
 }
 
+void survey_list_key_files(const json_t *profile, const char *home, struct strv *files)
+{
+    MEMBER_FOREACH(provider, profile, "providers")
+    MEMBER_FOREACH(key, provider, "keys")
+    MEMBER_FOREACH(source, key, "from")
+    {
+        const char *file = member_text(source, "file");
+        AUTO_FREE char *host = file ? survey_host_path(profile, home, file) : NULL;
+        AUTO_FREE char *real = host ? realpath(host, NULL) : NULL;
+        if (real)
+            strv_add_once(files, real);
+    }
+}
+
 /* These files say where the key is sent, and can name a command that runs on the host. */
 static bool read_text(struct looking *looking, const char *path, struct buf *text)
 {

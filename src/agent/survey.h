@@ -13,5 +13,7 @@
 /* No other thread may be running. */
 MUST_CHECK int survey_take(const json_t *profile, const char *home, const struct workspace *workspace,
                            json_t **survey, struct error *error);
+/* Adds the resolved path of each file that exists and that the profile would take a key from. */
+void survey_list_key_files(const json_t *profile, const char *home, struct strv *files);
 /* Where the user keeps what the profile calls `path`. To be freed. */
 char *survey_host_path(const json_t *profile, const char *home, const char *path);

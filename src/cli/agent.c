@@ -210,6 +210,22 @@ static int add_model(struct launch *launch, struct error *error)
     return 0;
 }
 
+/* The repository above the workspace is shown without the operator's having named it. */
+static int check_repository(const struct launch *launch, const struct workspace *workspace,
+                            struct error *error)
+{
+    AUTO_STRV struct strv files = {0};
+    survey_list_key_files(launch->profile, launch->policy.home, &files);
+    STRV_FOREACH (file, &files)
+        if (workspace->repo && path_beneath(file, workspace->repo) &&
+            !path_within(file, &workspace->hidden)) {
+            (void)error_set(error, EPERM, STEP,
+                            "its key may be in %s, which it could read as part of the repository", file);
+            return error_remedy(error, "Keep that outside the repository, or --hide it");
+        }
+    return 0;
+}
+
 static int prepare(const char *command, struct launch *launch, struct error *error)
 {
     int r = load_profile(command, launch, error);
@@ -231,7 +247,8 @@ static int prepare(const char *command, struct launch *launch, struct error *err
     AUTO(workspace_close) struct workspace workspace = {0};
     if ((r = find_program(launch, launch->words.items[0], error)) < 0 ||
         (r = open_workspace(&launch->policy, &workspace, error)) < 0 ||
-        (r = survey_take(launch->profile, launch->policy.home, &workspace, &launch->survey, error)) < 0)
+        (r = survey_take(launch->profile, launch->policy.home, &workspace, &launch->survey, error)) < 0 ||
+        (r = check_repository(launch, &workspace, error)) < 0)
         return r;
     return add_model(launch, error);
 }

@@ -37,8 +37,8 @@ static int allow(const struct workspace *workspace, const char *given)
     AUTO_NET_CONFIG struct net_config scratch = {0};
     AUTO_FREE char *path = NULL;
     struct error error;
-    int r = strchr("/.", given[0]) ? find_path(workspace, given, &path, &error)
-                                   : net_config_allow_host(&scratch, given, &error);
+    int r = given[0] == '/' || given[0] == '.' ? find_path(workspace, given, &path, &error)
+                                               : net_config_allow_host(&scratch, given, &error);
     if (r < 0 || (r = control_send(workspace, path ? CONTROL_ALLOW_PATH : CONTROL_ALLOW_HOST,
                                    path ? path : given, &error)) < 0)
         return complain_error(&error);

@@ -341,3 +341,29 @@ def test_copied_settings_lack_the_key_secret_arguments_and_hidden_files(net):
     assert done.returncode == 0 and "fake" not in done.stdout
     for kept in 'env_key = "NAME" #', '["--token","[redacted]"] # last\nlist = ["a", "b"]\n', '"$VALUE"':
         assert kept in done.stdout
+
+
+def test_the_file_with_the_key_is_never_shown(net):
+    net.host("""mkdir -p ../moved/skills ../open; echo '{"key": "a-fake-key"}' >../moved/login.json
+        ln -s .. ../moved/skills/all""")
+    net.env["MINE_HOME"] = str(net.top / "moved")
+    flags = profile(net, moved={".mine": "MINE_HOME"}, folders=[".mine"], show=[".mine/skills"],
+                    providers=provider({"file": ".mine/login.json", "field": "key"}))
+    with StandIn(net, *flags) as agent:
+        for given in "../moved", "../moved/login.json":
+            assert "the agent's key" in net.stile("allow", given).stderr
+        assert "not a host name" in net.stile("allow", "-C", net.ws, "", cwd=net.top / "open").stderr
+        assert agent.shell(f"cat {net.top}/moved/login.json")[0] == 1
+    net.host("git init -q; mkdir sub; mv ../moved .")
+    net.env["MINE_HOME"] = str(net.ws / "moved")
+    assert "part of the repository" in net.stile("agent", *flags, "-C", "sub", "--", "true").stderr
+    assert net.stile("agent", *flags, "-C", "sub", "--hide", net.ws / "moved", "--", "true").returncode == 0
+
+
+def test_a_link_that_a_command_left_among_the_skills_shows_nothing(box):
+    box.host("""mkdir -p ~/.mine ~/dotfiles/skills/own ~/other; ln -s ~/dotfiles/skills ~/.mine
+        echo canary >~/other/text; echo kind >~/dotfiles/skills/own/text""")
+    box.out(f"ln -s {box.home}/other skills/planted", "--auto", cwd=box.home / "dotfiles")
+    done = box.stile("agent", *profile(box, folders=[".mine"], show=[".mine/skills"]), "--", "sh", "-c",
+                     "cat ~/.mine/skills/*/text")
+    assert done.stdout == "kind\n" and "planted is not shown" in done.stderr
