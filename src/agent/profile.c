@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "agent/document.h"
 #include "base/alloc.h"
 #include "base/text.h"
 
@@ -139,6 +140,10 @@ static int check_object(const struct key *keys, json_t *object, const char *plac
         if (r < 0)
             return r;
     }
+    /* A refreshed login is written back as JSON. */
+    if (keys == source_keys && json_object_get(object, "refresh") &&
+        !document_is_json(member_text(object, "file") ?: ""))
+        return error_set(error, EINVAL, STEP, "%s: \"refresh\" needs a JSON file", place);
     for (; keys->name; keys++)
         if (keys->flags & IS_REQUIRED && !json_object_get(object, keys->name))
             return error_set(error, EINVAL, STEP, "%s: \"%s\" is missing", place, keys->name);

@@ -3,10 +3,12 @@ import json
 import os
 import signal
 import subprocess
+import threading
 
 import pytest
 
-from harness import PATIENCE, eventually
+from agentlab import Model
+from harness import PATIENCE, STILE, eventually
 from networked import net_fixture  # noqa: F401
 from terminal import Terminal
 
@@ -272,7 +274,9 @@ def test_a_profile_of_ones_own(box):
 @pytest.mark.parametrize("keys, cause", [
     ({"version": 2}, "version is unknown"), ({"kep": []}, 'unknown key "kep"'), ({"keep": "a"}, "must be a list"),
     ({"show": ["../other"]}, "beneath HOME"), ({"files": {"/etc/x": {}}}, "beneath HOME"),
-    ({"providers": [{"url": "https://a.test"}]}, '"allow" is missing')])
+    ({"providers": [{"url": "https://a.test"}]}, '"allow" is missing'),
+    ({"providers": [{"allow": [], "keys": [{"from": [{"file": ".env", "refresh": {"url": "u", "token": "t"}}]}]}]},
+     "needs a JSON file")])
 def test_a_wrong_profile_is_named(box, keys, cause):
     done = box.stile("agent", *profile(box, **keys), "--", "true")
     assert done.returncode == 125 and cause in done.stderr
@@ -367,3 +371,29 @@ def test_a_link_that_a_command_left_among_the_skills_shows_nothing(box):
     done = box.stile("agent", *profile(box, folders=[".mine"], show=[".mine/skills"]), "--", "sh", "-c",
                      "cat ~/.mine/skills/*/text")
     assert done.stdout == "kind\n" and "planted is not shown" in done.stderr
+
+
+@pytest.mark.parametrize("event", ["killed", "mounted", "logged in", "no new token"])
+def test_a_refresh_never_loses_the_login(net, event):
+    model, path, asked, go = Model(net), net.home / "login.json", threading.Event(), threading.Event()
+    model.pages["/token"] = {"access_token": "new", "refresh_token": "" if event == "no new token" else "next",
+                             "expires_in": 3600}
+    answer = model.handle
+    model.handle = lambda request: (asked.set(), go.wait(PATIENCE), answer(request))
+    path.write_text(json.dumps({"access": "old", "renew": "first", "until": 1000}))
+    source = {"file": str(path), "field": "access",
+              "refresh": {"url": "https://a.lab.test/token", "token": "renew", "expiry": "until"}}
+    if event == "mounted":
+        net.lab.mount("--bind", str(path), str(path))
+    helper = subprocess.Popen([*net.lab.wrapper, f"{STILE}-login", json.dumps(source), "/"], start_new_session=True,
+                              env={**net.env, "SSL_CERT_FILE": str(net.lab.certificate)}, stdout=subprocess.PIPE)
+    assert asked.wait(PATIENCE)
+    if event == "killed":
+        os.killpg(helper.pid, signal.SIGKILL)
+    elif event == "logged in":
+        path.write_text(json.dumps({"access": "own", "renew": "users"}))
+    go.set()
+    printed = helper.communicate(timeout=PATIENCE)[0].decode()
+    wanted = {"logged in": ["own", "users"], "no new token": ["new", "first"]}.get(event, ["new", "next"])
+    assert list(json.loads(path.read_text()).values())[:2] == wanted and not list(net.home.glob("*draft"))
+    assert printed == ("" if event == "killed" else wanted[0] + "\n")

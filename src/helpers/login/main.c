@@ -7,6 +7,7 @@
 #include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "agent/document.h"
@@ -137,7 +138,7 @@ static json_t *exchange(const struct login *login)
 static void update(struct login *login, const json_t *owner, const char *key, json_t *value)
 {
     AUTO_JSON json_t *owned = value;
-    if (value && member_text(owner, key))
+    if ((json_is_integer(value) || json_string_length(value)) && member_text(owner, key))
         document_set(login->document, member_text(owner, key), json_incref(value));
 }
 
@@ -155,6 +156,24 @@ static void take_answer(struct login *login, const json_t *answer)
     update(login, login->refresh, "stamp", json_string(stamp));
 }
 
+/* A file that is a mount point, as in a container, cannot be replaced. */
+static int store(const struct login *login, int folder, const char *draft, int fd)
+{
+    const char *name = path_name(login->path);
+    AUTO_FREE char *text = json_dumps(login->document, JSON_INDENT(2));
+    AUTO_CLOSE int own = -1;
+    for (int target = fd; text && target >= 0; target = own = openat(folder, name, O_WRONLY | O_CLOEXEC)) {
+        if (fd_write_all(target, text, strlen(text)) < 0 || ftruncate(target, (off_t)strlen(text)) < 0 ||
+            fsync(target) < 0)
+            return -EIO;
+        if (target == own)
+            return 0;
+        if (renameat(folder, draft, folder, name) == 0)
+            return fsync(folder) < 0 ? -errno : 0;
+    }
+    return -EIO;
+}
+
 /* The old refresh token may stop working, so the draft is made first: a login that could not be stored is
  * never refreshed. `folder` is locked. */
 static bool refresh(struct login *login, int folder)
@@ -165,6 +184,7 @@ static bool refresh(struct login *login, int folder)
     unlinkat(folder, draft, 0);
     AUTO_CLOSE int fd = openat(folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     bool has_room = fd >= 0 && fstatat(folder, name, &old, 0) == 0 &&
+                    (faccessat(folder, name, W_OK, 0) == 0 || errno != EROFS) &&
                     fchown(fd, old.st_uid, (gid_t)-1) == 0 &&
                     posix_fallocate(fd, 0, old.st_size + (off_t)(16 * KIB)) == 0;
     AUTO_JSON json_t *answer = has_room && field(login, login->refresh, "token") ? exchange(login) : NULL;
@@ -175,14 +195,25 @@ static bool refresh(struct login *login, int folder)
         json_decref(login->document);
         login->document = json_incref(before);
     }
-    if (r == 0) {
+    /* If the user has logged in again, that login stays. */
+    const char *token = member_text(login->refresh, "token");
+    if (r == 0 && json_equal(document_get(before, token), document_get(login->document, token))) {
         take_answer(login, answer);
-        AUTO_FREE char *text = json_dumps(login->document, JSON_INDENT(2));
-        if (!text || fd_write_all(fd, text, strlen(text)) < 0 || ftruncate(fd, (off_t)strlen(text)) < 0 ||
-            fsync(fd) < 0)
-            r = -EIO;
+        r = store(login, folder, draft, fd);
     }
-    return file_finish_draft(folder, draft, name, r) == 0 && fsync(folder) == 0;
+    unlinkat(folder, draft, 0);
+    return r == 0;
+}
+
+/* stile kills this process group when the agent exits. The server may have replaced the refresh token by
+ * then, so a process outside the group waits for the answer. It shares the lock. */
+static bool refresh_apart(struct login *login, int folder)
+{
+    int status = -1;
+    pid_t child = fork();
+    if (child == 0)
+        _exit(setsid() < 0 || !refresh(login, folder));
+    return child > 0 && TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child && status == 0;
 }
 
 static bool fetch(struct login *login)
@@ -196,8 +227,10 @@ static bool fetch(struct login *login)
     AUTO_CLOSE int folder = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0 || flock(folder, LOCK_EX) < 0 || !read_login(login))
         return false;
-    return time_left(login) >= LOGIN_MARGIN_SECONDS || refresh(login, folder) ||
-           (read_login(login) && time_left(login) > 0);
+    if (time_left(login) >= LOGIN_MARGIN_SECONDS)
+        return true;
+    bool is_new = refresh_apart(login, folder);
+    return read_login(login) && (is_new || time_left(login) > 0);
 }
 
 int main(int argc, char **argv)
