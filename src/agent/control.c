@@ -43,13 +43,15 @@ int control_send(const struct workspace *workspace, char kind, const char *text,
     AUTO_FREE char *path = path_join(workspace->state, STORED_SESSIONS);
     AUTO_DIR DIR *sessions = folder_open(AT_FDCWD, path);
     AUTO_BUF struct buf request = {0};
-    int count = 0;
+    int count = 0, failure = 0;
     buf_format(&request, "%c%s", kind, text);
     for (struct dirent *entry; sessions && (entry = folder_next(sessions));) {
         int r = send_to(dirfd(sessions), entry->d_name, &request, error);
-        if (r < 0)
-            return r;
-        count += r;
+        failure = r < 0 ? r : failure;
+        count += r > 0;
     }
-    return count;
+    if (failure && count)
+        return error_remedy(error, "That is one agent's answer. %d more in this workspace did allow it",
+                            count);
+    return failure ? failure : count;
 }

@@ -397,3 +397,11 @@ def test_a_refresh_never_loses_the_login(net, event):
     wanted = {"logged in": ["own", "users"], "no new token": ["new", "first"]}.get(event, ["new", "next"])
     assert list(json.loads(path.read_text()).values())[:2] == wanted and not list(net.home.glob("*draft"))
     assert printed == ("" if event == "killed" else wanted[0] + "\n")
+
+
+def test_one_agents_refusal_does_not_hide_that_another_allowed(net):
+    net.lab.http(80, {"/": b"ok"})
+    with StandIn(net, "--safe"), StandIn(net, "--auto") as agent:
+        done = net.stile("allow", "a.lab.test")
+        assert done.returncode == 125 and "safe mode" in done.stderr and "did allow it" in done.stderr
+        assert agent.shell("curl -s a.lab.test") == (0, "ok")
