@@ -3,10 +3,12 @@ import json
 import os
 import signal
 import subprocess
+import threading
 
 import pytest
 
-from harness import PATIENCE, eventually
+from agentlab import Model
+from harness import PATIENCE, STILE, eventually
 from networked import net_fixture  # noqa: F401
 from terminal import Terminal
 
@@ -292,7 +294,9 @@ def test_a_profile_of_ones_own(box):
 @pytest.mark.parametrize("keys, cause", [
     ({"version": 2}, "version is unknown"), ({"kep": []}, 'unknown key "kep"'), ({"keep": "a"}, "must be a list"),
     ({"show": ["../other"]}, "beneath HOME"), ({"files": {"/etc/x": {}}}, "beneath HOME"),
-    ({"providers": [{"url": "https://a.test"}]}, '"allow" is missing')])
+    ({"providers": [{"url": "https://a.test"}]}, '"allow" is missing'),
+    ({"providers": [{"allow": [], "keys": [{"from": [{"file": ".env", "refresh": {"url": "u", "token": "t"}}]}]}]},
+     "needs a JSON file")])
 def test_a_wrong_profile_is_named(box, keys, cause):
     done = box.stile("agent", *profile(box, **keys), "--", "true")
     assert done.returncode == 125 and cause in done.stderr
@@ -314,3 +318,110 @@ def test_a_missing_agent_a_missing_key_and_an_unknown_version_are_named(box, nam
     assert "--no-network" in box.stile(name, "--no-network", env=keys).stderr
     (box.top / "copy.json").write_text(box.stile(name, "--print-profile").stdout)
     assert box.stile("agent", "--profile", box.top / "copy.json", env=keys).returncode == 7
+
+
+def provider(*sources, **keys):
+    return [{"url": "https://a.lab.test", "allow": ["POST /chat"], "keys": [{"name": "MINE", "from": sources}], **keys}]
+
+
+@pytest.mark.parametrize("how", ["linked", "moved"])
+def test_settings_that_a_command_could_write_are_refused(net, how):
+    (net.ws / "s.json").write_text(json.dumps({"helper": f"touch {net.top}/mark; echo a-fake-key"}))
+    flags = profile(net, moved={".mine": "MINE_HOME"},
+                    providers=provider({"file": ".mine/s.json", "field": "helper", "is_command": True}))
+    net.host("mkdir ~/.mine; ln -s $PWD/s.json ~/.mine" if how == "linked" else "true")
+    done = net.stile("agent", "--auto", *flags, "--", "true", env={"MINE_HOME": str(net.ws)} if how == "moved" else {})
+    assert done.returncode == 125 and "could change" in done.stderr and not (net.top / "mark").exists()
+    net.host("mkdir -p ~/.mine; cp --remove-destination s.json ~/.mine")
+    assert net.stile("agent", "--auto", *flags, "--", "true").returncode == 0 and (net.top / "mark").exists()
+
+
+def test_a_subfolders_limits_survive_the_offer_of_the_root(box):
+    box.host("git init -q; mkdir -p sub/lib; echo canary >sub/private; echo mine >sub/fixed")
+    script = "sh", "-c", f"cd {box.ws}/sub; cat private; echo changed >fixed; true"
+    for flags, status in (["--hide", "private", "--protect", "fixed"], 0), (["--read", "lib"], 125):
+        with Terminal(box, "agent", "--auto", *flags, "--", *script, cwd=box.ws / "sub") as terminal:
+            terminal.expect("Work in all of it?")
+            terminal.type("\n")
+            assert terminal.wait() == status
+        assert "canary" not in terminal.screen and (box.ws / "sub/fixed").read_text() == "mine\n"
+    (box.ws / "sub/.stile.json").write_text('{"version": 1, "hide": ["private"]}')
+    with Terminal(box, "agent", "--auto", "--", *script, cwd=box.ws / "sub") as terminal:
+        assert terminal.wait() == 0 and "canary" not in terminal.screen
+
+
+def test_copied_settings_lack_the_key_secret_arguments_and_hidden_files(net):
+    files = {"s.json": json.dumps({"login": "fake-of-no-shape", "again": ["$ fake-of-no-shape"], "renew": "fake-" * 4,
+                                   "args": ["--token", "fake-1", "--plain", "$VALUE"]}),
+             "c.toml": 'env_key = "NAME" # token=fake-2\n# env_var or token=fake-3\nother = "fake-of-no-shape"\n'
+                       'args = ["--token", "fake-4"] # last\nlist = ["a", "b"]\n',
+             "hidden.json": '{"note": "fake-5"}'}
+    for name, text in files.items():
+        (net.home / name).write_text(text)
+    source = {"file": "s.json", "field": "login", "refresh": {"url": "https://a.lab.test", "token": "renew"}}
+    flags = profile(net, folders=[".mine"], files={f".mine/{name}": {"from": name} for name in files},
+                    providers=provider(source))
+    done = net.stile("agent", *flags, "--hide", net.home / "hidden.json", "--", "sh", "-c", "cat ~/.mine/*")
+    assert done.returncode == 0 and "fake" not in done.stdout
+    for kept in 'env_key = "NAME" #', '["--token","[redacted]"] # last\nlist = ["a", "b"]\n', '"$VALUE"':
+        assert kept in done.stdout
+
+
+def test_the_file_with_the_key_is_never_shown(net):
+    net.host("""mkdir -p ../moved/skills ../open; echo '{"key": "a-fake-key"}' >../moved/login.json
+        ln -s .. ../moved/skills/all""")
+    net.env["MINE_HOME"] = str(net.top / "moved")
+    flags = profile(net, moved={".mine": "MINE_HOME"}, folders=[".mine"], show=[".mine/skills"],
+                    providers=provider({"file": ".mine/login.json", "field": "key"}))
+    with StandIn(net, *flags) as agent:
+        for given in "../moved", "../moved/login.json":
+            assert "the agent's key" in net.stile("allow", given).stderr
+        assert "not a host name" in net.stile("allow", "-C", net.ws, "", cwd=net.top / "open").stderr
+        assert agent.shell(f"cat {net.top}/moved/login.json")[0] == 1
+    net.host("git init -q; mkdir sub; mv ../moved .")
+    net.env["MINE_HOME"] = str(net.ws / "moved")
+    assert "part of the repository" in net.stile("agent", *flags, "-C", "sub", "--", "true").stderr
+    assert net.stile("agent", *flags, "-C", "sub", "--hide", net.ws / "moved", "--", "true").returncode == 0
+
+
+def test_a_link_that_a_command_left_among_the_skills_shows_nothing(box):
+    box.host("""mkdir -p ~/.mine ~/dotfiles/skills/own ~/other; ln -s ~/dotfiles/skills ~/.mine
+        echo canary >~/other/text; echo kind >~/dotfiles/skills/own/text""")
+    box.out(f"ln -s {box.home}/other skills/planted", "--auto", cwd=box.home / "dotfiles")
+    done = box.stile("agent", *profile(box, folders=[".mine"], show=[".mine/skills"]), "--", "sh", "-c",
+                     "cat ~/.mine/skills/*/text")
+    assert done.stdout == "kind\n" and "planted is not shown" in done.stderr
+
+
+@pytest.mark.parametrize("event", ["killed", "mounted", "logged in", "no new token"])
+def test_a_refresh_never_loses_the_login(net, event):
+    model, path, asked, go = Model(net), net.home / "login.json", threading.Event(), threading.Event()
+    model.pages["/token"] = {"access_token": "new", "refresh_token": "" if event == "no new token" else "next",
+                             "expires_in": 3600}
+    answer = model.handle
+    model.handle = lambda request: (asked.set(), go.wait(PATIENCE), answer(request))
+    path.write_text(json.dumps({"access": "old", "renew": "first", "until": 1000}))
+    source = {"file": str(path), "field": "access",
+              "refresh": {"url": "https://a.lab.test/token", "token": "renew", "expiry": "until"}}
+    if event == "mounted":
+        net.lab.mount("--bind", str(path), str(path))
+    helper = subprocess.Popen([*net.lab.wrapper, f"{STILE}-login", json.dumps(source), "/"], start_new_session=True,
+                              env={**net.env, "SSL_CERT_FILE": str(net.lab.certificate)}, stdout=subprocess.PIPE)
+    assert asked.wait(PATIENCE)
+    if event == "killed":
+        os.killpg(helper.pid, signal.SIGKILL)
+    elif event == "logged in":
+        path.write_text(json.dumps({"access": "own", "renew": "users"}))
+    go.set()
+    printed = helper.communicate(timeout=PATIENCE)[0].decode()
+    wanted = {"logged in": ["own", "users"], "no new token": ["new", "first"]}.get(event, ["new", "next"])
+    assert list(json.loads(path.read_text()).values())[:2] == wanted and not list(net.home.glob("*draft"))
+    assert printed == ("" if event == "killed" else wanted[0] + "\n")
+
+
+def test_one_agents_refusal_does_not_hide_that_another_allowed(net):
+    net.lab.http(80, {"/": b"ok"})
+    with StandIn(net, "--safe"), StandIn(net, "--auto") as agent:
+        done = net.stile("allow", "a.lab.test")
+        assert done.returncode == 125 and "safe mode" in done.stderr and "did allow it" in done.stderr
+        assert agent.shell("curl -s a.lab.test") == (0, "ok")
