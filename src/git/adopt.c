@@ -81,7 +81,8 @@ static bool clean_config(struct adoption *adoption, const char *path, struct buf
     const struct buf none = {0};
     bool parsed = git_settings_merge(&scope, &none, content, &none, &outcome);
     STRV_FOREACH (name, &outcome.dropped)
-        strv_format(&adoption->removed, "setting %s", name);
+        if (!git_setting_is_cache(name))
+            strv_format(&adoption->removed, "setting %s", name);
     if (!parsed)
         strv_add(&adoption->removed, "config (malformed)");
     /* Always written anew, so that git cannot read into it anything that stile did not. */

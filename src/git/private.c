@@ -150,12 +150,19 @@ int git_layout_read(const struct cleanup *cleanup, size_t unit, struct git_layou
                layout->alternates.data);
     STRV_FOREACH (folder, &layout->shown)
         buf_format(&layout->key, "%c%s", 0, folder);
+    layout->common = xstrdup(common);
+    git_lfs_hook_read(real, &layout->lfs_hook, &layout->key);
+    /* A hook manager would take it for the user's own, so a call that is unlikely to need it goes without. */
+    layout->shows_lfs_hook =
+        layout->lfs_hook.is_missing && (layout->has_lfs || cleanup->of[CLEANUP_GIT_WRITE].count);
     return 0;
 }
 
 void git_layout_free(struct git_layout *layout)
 {
     strv_free(&layout->shown);
+    strv_free(&layout->lfs_hook.folders);
+    free(layout->common);
     buf_free(&layout->alternates);
     buf_free(&layout->key);
 }
@@ -167,6 +174,8 @@ int git_private_make(const struct workspace *workspace, const struct git_layout 
     int r = folder < 0 ? folder : nofollow_make_folder(folder, GIT_PLACE_BASE, &owner);
     if (r == 0)
         r = nofollow_make_folder(folder, GIT_PLACE_PRIVATE, &owner);
+    if (r == 0 && layout->lfs_hook.is_missing)
+        r = git_lfs_hook_make(layout->common, layout->has_lfs, folder, &owner);
     AUTO_CLOSE int private = r < 0 ? r : nofollow_open_folder(folder, GIT_PLACE_PRIVATE);
     r = private < 0 ? private : layout->has_hooks ? 0 : nofollow_make_folder(private, "hooks", &owner);
     STRV_FOREACH (path, &layout->shown)
@@ -204,8 +213,11 @@ void git_private_mount(const struct git_layout *layout, const char *common, cons
             entry->kind = VIEW_READ;
     view_add(view, VIEW_WRITE, common, private);
     STRV_FOREACH (folder, &layout->shown)
-        show(view, "", common, folder);
-    if (!layout->has_hooks)
+        if (!layout->shows_lfs_hook || !text_equal(folder, "hooks"))
+            show(view, "", common, folder);
+    if (layout->shows_lfs_hook)
+        git_lfs_hook_mount(&layout->lfs_hook, common, place, view);
+    else if (!layout->has_hooks)
         view_add(view, VIEW_PROTECT, hooks, NULL);
     git_show_real_objects(common, view);
     if (layout->has_lfs) /* LFS looks beside each alternate */

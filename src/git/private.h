@@ -1,6 +1,7 @@
 /* The private git folder that is mounted over the real one, for calls that may change a repository. */
 #pragma once
 
+#include "git/lfs_hook.h"
 #include "model/view.h"
 #include "workspace/cleanup.h"
 
@@ -22,8 +23,11 @@ const char *git_private_obstacle(const struct workspace *workspace, const char *
 struct git_layout {
     struct strv shown; /* the real folders that appear in it, read-only */
     bool has_hooks, has_lfs;
+    struct git_lfs_hook lfs_hook;
     struct buf alternates;
     struct buf key; /* differs if any of that does */
+    char *common;
+    bool shows_lfs_hook; /* to this call */
 };
 
 /* For the git folder at position `unit` of CLEANUP_SYNC. Returns a negative errno. */

@@ -95,6 +95,11 @@ bool git_setting_is_preference(const char *name)
     return text_matches_any(name, preferences);
 }
 
+bool git_setting_is_cache(const char *name)
+{
+    return fnmatch("lfs.*.access", name, 0) == 0;
+}
+
 static const struct harmless *find_harmless(const char *name)
 {
     for (size_t i = 0; i < COUNT(harmless); i++)

@@ -4,6 +4,9 @@
 #include "git/config.h"
 #include "workspace/workspace.h"
 
+/* Whether a tool writes it unasked, and finds it out again if it is gone. It is dropped without a note. */
+bool git_setting_is_cache(const char *name);
+
 struct git_settings_scope {
     const struct workspace *workspace;
     const char *tree; /* the work tree */

@@ -46,7 +46,7 @@ static int merge_config(struct git_sync *sync, struct git_change *change, const 
     STRV_FOREACH (name, &outcome.dropped) {
         static const char *const structural[] = {"core.sparsecheckout*", "index.sparse", "extensions.*",
                                                  NULL};
-        if (names_own_tree(sync, change, name))
+        if (names_own_tree(sync, change, name) || git_setting_is_cache(name))
             continue;
         /* Without it the host's git would misread the rest. */
         if (text_matches_any(name, structural))
@@ -56,7 +56,8 @@ static int merge_config(struct git_sync *sync, struct git_change *change, const 
                                    scope.frozen ? GIT_NEEDS_GRANT : "which can only be done outside stile");
         AUTO_FREE char *what = xformat("setting %s", name);
         sync_drop(sync, seen, what);
-        sync->dropped_setting = !scope.frozen;
+        /* git-lfs writes its own. */
+        sync->dropped_setting |= !scope.frozen && !text_after(name, "lfs.");
     }
     if (scope.frozen && sync->moment != GIT_DURING &&
         outcome.dropped.count > count_never_landing(workspace, change, host))
