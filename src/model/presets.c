@@ -12,6 +12,7 @@ const struct preset presets[] = {
      LIST("GET /**", "HEAD /**",
           "POST /*/*/git-upload-pack", "POST /*/*/git-receive-pack",
           "POST /*/*/info/lfs/objects/batch", "POST /*/*/info/lfs/locks/verify",
+          "POST /*/*/info/lfs/verify", "POST /*/*/info/lfs/objects/verify", "POST /*/*/info/lfs/objects/*/verify",
           "POST /repos/*/*/pulls", "POST /api/v3/repos/*/*/pulls",
           "GRAPHQL /graphql createPullRequest updatePullRequest requestReviews",
           "GRAPHQL /api/graphql createPullRequest updatePullRequest requestReviews")},
