@@ -28,7 +28,8 @@ def test_a_file_as_editors_save_it(net, forge, before, after):
 
 @pytest.mark.parametrize("content, cause", [
     (b"", "is empty"), (b"\n", "is empty"), (TOKEN.encode() + b"\nuser: me\n", "more than one line"),
-    (TOKEN.encode("utf-16"), "UTF-16"), (b"x" * 9000, "8 KiB")])
+    (TOKEN.encode("utf-16"), "UTF-16"), (b"x" * 9000, "8 KiB"), (b"admin", "shorter than 8 bytes"),
+    (b"e\n", 'use "none"')])
 def test_a_value_that_cannot_be_used_is_named(net, forge, content, cause):
     (net.home / "token").write_bytes(content)
     assert cause in refusal(net, *with_rules(net, file="~/token"))
@@ -39,6 +40,10 @@ def test_a_missing_secret_stops_the_command(net, forge):
     assert "No such file" in refusal(net, *with_rules(net, file="~/absent"))
     assert "no absent on PATH" in refusal(net, *with_rules(net, command=["absent"]))
     assert "status 3" in refusal(net, *with_rules(net, command=["sh", "-c", f"echo {TOKEN} >&2; exit 3"]))
+
+
+def test_a_failed_command_gives_the_entrys_advice(net, forge):
+    assert "Log in again" in refusal(net, *with_rules(net, command=["false"], advice="Log in again"))
 
 
 def counting(net):
@@ -111,13 +116,15 @@ def test_a_secret_cannot_also_be_passed(net, forge, name):
     (["--secret", TOKEN], "NAME@HOST"), (["--secret", f"TOKEN={TOKEN}@a.lab.test"], "never by its value"),
     (["--secret", "TOKEN@*.lab.test"], "exact host"), (["--secret", "TOKEN@https://a.lab.test"], "no scheme"),
     (["--secret", "TOKEN@a.lab.test:0"], "port"), (["--secret", "TOKEN@10.0.0.1"], "address"),
+    (["--secret", f"{TOKEN}@a.lab.test"], "never by its value"),
     (["--allow-push", "main"], "refs/heads/"), (["--ssh", "a b@a.lab.test"], "user")])
 def test_a_wrong_flag_is_named(net, flags, cause):
     assert cause in refusal(net, "--auto", *flags)
 
 
 @pytest.mark.parametrize("entry, cause", [
-    ({"value": "x"}, "value"), ({"file": "a", "command": ["b"]}, "only one"), ({"command": "gh auth token"}, "list"),
+    ({"value": "x"}, "unknown key: value"), ({"deny": ["DELTE /**"]}, "known method"),
+    ({"file": "a", "command": ["b"]}, "only one"), ({"command": "gh auth token"}, "list"),
     ({"allow": ["/path"]}, "not a rule"), ({"allow": []}, "ambiguous"), ({"preset": "other"}, "github"),
     ({"header": "Host"}, "header"), ({"cache_seconds": -5}, "cache_seconds"), ({"user": "a;b"}, "user")])
 def test_a_wrong_entry_is_named(net, entry, cause):

@@ -312,13 +312,38 @@ static void pass_data(struct exchange *exchange, struct bytes piece, bool last)
         buf_truncate(into, start);
 }
 
+/* Names and framing stay as they are, or the client would misread the rest. */
+static void pass_field(struct exchange *exchange, const struct field *field)
+{
+    buf_format(exchange->to_client, "%s: ", field->name);
+    if (field_is(field, "Content-Length") || field_is(field, "Transfer-Encoding") ||
+        field_is(field, "Content-Encoding") || field_is(field, "Connection") || field_is(field, "Upgrade"))
+        buf_add_text(exchange->to_client, field->value);
+    else
+        add_masked(exchange, (struct bytes){field->value, strlen(field->value)}, true);
+    buf_add_text(exchange->to_client, "\r\n");
+}
+
+static void pass_trailer(struct exchange *exchange, struct bytes rest)
+{
+    while (rest.length) {
+        const char *end = memchr(rest.data, '\n', rest.length);
+        size_t line = end ? (size_t)(end + 1 - rest.data) : rest.length;
+        const char *colon = memchr(rest.data, ':', line);
+        size_t name = colon ? (size_t)(colon - rest.data) : 0;
+        buf_add(exchange->to_client, rest.data, name);
+        add_masked(exchange, (struct bytes){rest.data + name, line - name}, true);
+        rest = (struct bytes){rest.data + line, rest.length - line};
+    }
+}
+
 static void end_response(struct exchange *exchange)
 {
     const struct buf *trailer = &exchange->download.trailer;
     pass_data(exchange, (struct bytes){0}, true);
     if (exchange->download.framing == FRAMING_CHUNKS) {
         buf_add_text(exchange->to_client, "0\r\n");
-        add_masked(exchange, (struct bytes){trailer->data, trailer->length}, true);
+        pass_trailer(exchange, (struct bytes){trailer->data, trailer->length});
         buf_add_text(exchange->to_client, "\r\n");
     }
     /* A server may accept an upload before it has read it, and the client then sends the rest. */
@@ -331,14 +356,15 @@ static void end_response(struct exchange *exchange)
 static void pass_head(struct exchange *exchange)
 {
     const struct head *head = &exchange->response;
-    AUTO_BUF struct buf text = {0};
-    buf_format(&text, "HTTP/1.%d %u %s\r\n", !head->is_old, head->status, head->reason);
+    struct buf *into = exchange->to_client;
+    buf_format(into, "HTTP/1.%d %u ", !head->is_old, head->status);
+    add_masked(exchange, (struct bytes){head->reason, strlen(head->reason)}, true);
+    buf_add_text(into, "\r\n");
     /* Another way to the host would lead past the broker, and so fail. */
     for (const struct field *field = head->fields; field < head->fields + head->count; field++)
         if (!field_is(field, "Alt-Svc"))
-            buf_format(&text, "%s: %s\r\n", field->name, field->value);
-    buf_format(&text, "%s\r\n", exchange->is_last && head->status >= 200 ? "Connection: close\r\n" : "");
-    add_masked(exchange, (struct bytes){text.data, text.length}, true);
+            pass_field(exchange, field);
+    buf_format(into, "%s\r\n", exchange->is_last && head->status >= 200 ? "Connection: close\r\n" : "");
 }
 
 static void read_response(struct exchange *exchange, struct bytes *input)

@@ -131,6 +131,10 @@ static char *check_credentials(const struct vault *vault, const struct binding *
     if (refusal || judgement->carrier)
         return refusal;
     int stray = vault_find_placeholder(vault, head->target);
+    if (stray >= 0)
+        return xformat("it has the placeholder of %s in its URL, and stile never swaps one in a path or a "
+                       "query. Send it in a header",
+                       vault->config.secrets[stray].name);
     for (size_t i = 0; stray < 0 && i < head->count; i++)
         stray = vault_find_placeholder(vault, head->fields[i].value);
     return stray < 0 ? NULL : explain_stray(vault, site, (size_t)stray);

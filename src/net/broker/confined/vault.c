@@ -11,6 +11,7 @@
 #define LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 #define RANDOM_LETTERS_MIN 16
 #define ENCODED_FORM_MIN 8
+#define VALUE_LENGTH_MIN 8
 #define BASIC "Basic "
 /* {"alg":"RS256","typ":"JWT"}.{"exp":4102444800}. */
 #define LASTING_JWT "eyJhbGciOiJSUzI1NiIsInR5cCI6IkpXVCJ9.eyJleHAiOjQxMDI0NDQ4MDB9."
@@ -64,6 +65,19 @@ static void add_forms(struct strv *forms, const char *value)
     }
 }
 
+/* What people give a client whose server checks no key. It is no secret, and it is common in other text. */
+static bool is_dummy(struct bytes value)
+{
+    static const char *const words[] = {
+        "x",        "xx",        "xxx",      "-",          "na",          "n/a",    "none",   "null",
+        "empty",    "dummy",     "fake",     "test",       "unused",      "local",  "ollama", "vllm",
+        "lmstudio", "lm-studio", "anything", "not-needed", "placeholder", "sk-xxx", "sk-1234"};
+    for (size_t i = 0; i < COUNT(words); i++)
+        if (strlen(words[i]) == value.length && strncasecmp(words[i], value.data, value.length) == 0)
+            return true;
+    return false;
+}
+
 static const char *trim(struct bytes *text)
 {
     if (text->length >= 3 && memcmp(text->data, "\xef\xbb\xbf", 3) == 0)
@@ -77,6 +91,9 @@ static const char *trim(struct bytes *text)
     for (size_t i = 0; i < text->length; i++)
         if ((unsigned char)text->data[i] < ' ' || text->data[i] == 0x7f)
             return "has more than one line, or a control character";
+    if (text->length && text->length < VALUE_LENGTH_MIN && !is_dummy(*text))
+        return "is shorter than 8 bytes, so masking it would change other text. For a dummy key, use "
+               "\"none\"";
     return !text->length ? "is empty" : text->length > SECRET_LENGTH_MAX ? "is longer than 8 KiB" : NULL;
 }
 
@@ -90,10 +107,11 @@ const char *vault_keep(struct vault *vault, size_t secret, struct bytes given)
     slot->value = xstrndup(given.data, given.length);
     if (!slot->placeholder)
         slot->placeholder = make_placeholder(slot->value);
-    if (slot->forms.count && text_equal(slot->forms.items[0], slot->value))
+    if (slot->current_forms && text_equal(slot->forms.items[0], slot->value))
         return NULL;
     struct strv forms = {0};
-    add_forms(&forms, slot->value);
+    if (!is_dummy(given))
+        add_forms(&forms, slot->value);
     size_t current = forms.count;
     for (size_t i = 0; i < slot->current_forms; i++)
         strv_add(&forms, slot->forms.items[i]);
