@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/text.h"
 #include "credentials/sources.h"
 #include "credentials/trust.h"
 #include "net/forward.h"
@@ -180,6 +181,18 @@ static void add_git_helpers(const struct credentials *credentials, struct view *
     view_extend_file(base, GIT_SETTINGS_PATH, buf_text(&text));
 }
 
+/* As with `git -c`, these come before a repository's own settings. */
+static void force_signing(struct strv *environment)
+{
+    const char *given = "";
+    STRV_FOREACH (variable, environment)
+        given = text_after(variable, "GIT_CONFIG_PARAMETERS=") ?: given;
+    AUTO_FREE char *assignment =
+        xformat("GIT_CONFIG_PARAMETERS='commit.gpgsign=true' 'tag.forcesignannotated=true'%s%s",
+                given[0] ? " " : "", given);
+    environment_set(environment, assignment);
+}
+
 void credentials_add_base(const struct credentials *credentials, struct view *base, struct strv *environment)
 {
     if (!credentials)
@@ -198,6 +211,8 @@ void credentials_add_base(const struct credentials *credentials, struct view *ba
     if (credentials->ssh.agent) {
         ssh_setup_add_view(&credentials->ssh, base);
         environment_set(environment, "SSH_AUTH_SOCK=" SESSION_FOLDER "/" AGENT_SOCKET);
+        if (credentials->policy->credentials.sign_commits)
+            force_signing(environment);
     }
 }
 

@@ -188,8 +188,9 @@ static int add_signing(const struct workspace *workspace, const struct strv *cho
     STRV_FOREACH (other, chosen)
         append_key(list, other);
     buf_format(&setup->git_settings,
-               "[gpg]\n\tformat = ssh\n[user]\n\tsigningkey = key::%s\n[commit]\n\tgpgsign = true\n%s%s", key,
-               signing.signs_tags ? "[tag]\n\tgpgsign = true\n" : "",
+               "[gpg]\n\tformat = ssh\n[user]\n\tsigningkey = key::%s\n[commit]\n\tgpgsign = true\n"
+               "[tag]\n\tforceSignAnnotated = true\n%s%s",
+               key, signing.signs_tags ? "[tag]\n\tgpgsign = true\n" : "",
                signing.signers.length ? "[gpg \"ssh\"]\n\tallowedSignersFile = " SIGNERS_PATH "\n" : "");
     buf_add_text(&setup->signers, buf_text(&signing.signers));
     return 0;
@@ -210,6 +211,11 @@ int ssh_setup_make(const struct workspace *workspace, const struct credential_po
         r = read_key(workspace, policy->ssh_keys.items[i], &key, error);
         if (!key)
             break;
+        if (!strv_has(&held, key)) {
+            AUTO_FREE char *shown = text_visible(policy->ssh_keys.items[i]);
+            (void)error_set(error, ENOKEY, STEP, "the ssh-agent does not hold the key %s", shown);
+            r = error_remedy(error, "Add it with ssh-add");
+        }
         append_key(login, key);
         strv_add_owned(&chosen, key);
     }

@@ -205,3 +205,16 @@ def test_a_signing_key_that_the_agent_lacks_stops_the_command(net, operator):
     net.host("ssh-add -qd ~/.ssh/two")
     done = net.stile("run", "--auto", "--sign-commits", "--", "true")
     assert done.returncode == 125 and "does not hold the key for signing" in done.stderr
+
+
+def test_a_chosen_key_that_the_agent_lacks_stops_the_command(net, operator):
+    net.host('ssh-add -qd ~/.ssh/two; echo "a.lab.test $(cat ~/.ssh/one.pub)" >~/.ssh/known_hosts')
+    done = net.stile("run", *SSH, "--ssh-key", "~/.ssh/two.pub", "--", "true")
+    assert done.returncode == 125 and "does not hold the key" in done.stderr and "two.pub" in done.stderr
+
+
+def test_signing_covers_tags_and_wins_over_the_repositorys_settings(net, operator):
+    net.host("git init -q; git config commit.gpgsign false")
+    net.out("git commit -q --allow-empty -m one && git tag -m v v1 && git tag light", "--auto", "--sign-commits")
+    assert all("SSH SIGNATURE" in net.host(f"git cat-file -p {name}") for name in ("HEAD", "v1"))
+    assert net.host("git cat-file -t light") == "commit\n"
