@@ -7,12 +7,32 @@
 #include "cli/options.h"
 #include "cli/stop.h"
 #include "mcp/server.h"
+#include "model/broker_config.h"
+#include "policy/reach.h"
 #include "tools/table.h"
 
 static const char help[] = "Usage: stile mcp [POLICY]\n"
                            "\n"
                            "Serves one session to an MCP client on standard input and output.\n"
                            "`stile setup CLIENT` prints the settings that make a client start it.\n";
+
+static void describe_secrets(const struct policy *policy, struct buf *text)
+{
+    AUTO_JSON json_t *document = policy_credentials(policy, true);
+    AUTO_BROKER_CONFIG struct broker_config config = {0};
+    if (broker_config_read(document, &config, &(struct error){0}) < 0 || !config.binding_count)
+        return;
+    buf_add_text(text, " In commands, these variables hold placeholders that work as credentials, each only "
+                       "for its host and in its header:");
+    for (size_t i = 0; i < config.binding_count; i++) {
+        const struct binding *binding = &config.bindings[i];
+        AUTO_FREE char *authority = binding_authority(binding),
+                       *headers = strv_join(&binding->headers, " or ");
+        buf_format(text, " $%s for http%s://%s in %s%c", config.secrets[binding->secret].name,
+                   binding->is_cleartext ? "" : "s", authority, headers,
+                   i + 1 < config.binding_count ? ';' : '.');
+    }
+}
 
 static char *instructions(const struct policy *policy)
 {
@@ -22,11 +42,14 @@ static char *instructions(const struct policy *policy)
         [MODE_ASK] = "The user is asked before a call writes or uses the network.",
         [MODE_AUTO] = "Calls run without asking the user.",
     };
+    AUTO_BUF struct buf secrets = {0};
+    describe_secrets(policy, &secrets);
     return xformat(
         "These tools work inside a sandbox, on the workspace %s. %s%s A refusal states its reason and "
-        "what would allow the call: tell the user, rather than trying another way around it.",
+        "what would allow the call: tell the user, rather than trying another way around it.%s",
         policy->workspace, modes[policy->mode],
-        policy_has_network(policy) ? "" : " Commands have no network beyond the sandbox's own localhost.");
+        policy_has_network(policy) ? "" : " Commands have no network beyond the sandbox's own localhost.",
+        buf_text(&secrets));
 }
 
 static void call_session(void *session, const char *tool, const json_t *arguments,

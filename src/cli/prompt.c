@@ -47,9 +47,9 @@ static enum answer ask(const struct question *question, const int until[2])
     cooked.c_oflag |= OPOST | ONLCR;
     AUTO_BUF struct buf text = {0};
     const char *detail = question->detail ? question->detail : "";
-    buf_format(&text,
-               "\033[0m\nstile: %s\n%s%sIt wants to: %s\nAllow? [y] once%s, [N] no: ", question->subject,
+    buf_format(&text, "\033[0m\nstile: %s\n%s%sIt wants to: %s\nAllow? [y] %s%s, [N] no: ", question->subject,
                detail, detail[0] && !text_ends_with(detail, "\n") ? "\n" : "", question->access,
+               question->lasts ? "for this session" : "once",
                question->session_choice ? ", [s] for this session" : "");
     enum answer answer = ANSWER_NOBODY;
     if (tcsetattr(terminal, TCSAFLUSH, &cooked) == 0 && fd_write_all(terminal, text.data, text.length) == 0)

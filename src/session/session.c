@@ -77,7 +77,7 @@ static int record_connection(void *session, const char *event, json_t *details)
 
 static enum net_answer confirm_access(void *session, const char *subject, const char *access)
 {
-    enum answer answer = session_ask(session, &(struct question){subject, access});
+    enum answer answer = session_ask(session, &(struct question){subject, access, .lasts = true});
     return answer == ANSWER_NOBODY ? NET_NOBODY : answer == ANSWER_NO ? NET_NO : NET_YES;
 }
 

@@ -34,6 +34,7 @@ struct question {
     const char *access;  /* what it wants, in words */
     const char *detail;  /* more lines, such as a diff, or NULL */
     bool session_choice; /* whether ANSWER_SESSION is on offer */
+    bool lasts;          /* a plain yes holds for the rest of the session */
 };
 
 /* Whoever made a call. */

@@ -17,6 +17,7 @@ from mcp_client import NO, YES
 from networked import HAS_TUN, net_fixture, python, read_all  # noqa: F401
 from processes import children, descendants, is_alive
 from secretlab import BOUND, CURL, RAW, TOKEN, Forge, forge_fixture, reply, with_rules  # noqa: F401
+from terminal import Terminal
 
 HEAD = b"Host: a.lab.test\r\nAuthorization: Bearer @\r\n"
 LAST = HEAD + b"Connection: close\r\n\r\n"
@@ -119,7 +120,7 @@ REFUSED = {
     "two-hosts": (b"GET / HTTP/1.1\r\nHost: a.lab.test\r\n" + LAST, "Host"),
     "nul-in-host": (b"GET / HTTP/1.1\r\nHost: b.lab.test\0.a.lab.test\r\n\r\n", "malformed"),
     "absolute-target": (b"GET https://b.lab.test/ HTTP/1.1\r\n" + LAST, "plain path"),
-    "placeholder-in-query": (b"GET /?key=@ HTTP/1.1\r\nHost: a.lab.test\r\n\r\n", "only where"),
+    "placeholder-in-query": (b"GET /?key=@ HTTP/1.1\r\nHost: a.lab.test\r\n\r\n", "never swaps"),
     "placeholder-in-other-header": (b"GET / HTTP/1.1\r\nHost: a.lab.test\r\nX-Key: @\r\n\r\n", "only where"),
     "placeholder-in-text": (b"GET / HTTP/1.1\r\nHost: a.lab.test\r\nAuthorization: Bearer x,@\r\n\r\n", "only where"),
     "second-credential": (b"GET / HTTP/1.1\r\nAuthorization: Bearer other\r\n" + LAST, "other_credentials"),
@@ -182,7 +183,9 @@ def test_the_flag_does_not_undo_a_policy_files_rules_and_they_hold_without_the_p
 
 
 PRESETS = {
-    "github": (["GET /repos/o/r/contents/100%25", "POST /repos/o/r/pulls", "POST /o/r.git/git-upload-pack"],
+    "github": (["GET /repos/o/r/contents/100%25", "POST /repos/o/r/pulls", "POST /o/r.git/git-upload-pack",
+                "POST /o/r.git/info/lfs/objects/0a1b/verify", "POST /o/r.git/info/lfs/verify",
+                "POST /o/r.git/info/lfs/objects/verify"],
                ["POST /repos/o/r/git/refs", "PATCH /repos/o/r/git/refs/heads/main", "PUT /repos/o/r/pulls/1/merge",
                 "POST /repos/o/r/git/refs/heads/git-upload-pack", "POST /repos/o/r/merges", "DELETE /repos/o/r",
                 "PUT /repos/o/r/contents/a", "POST /user/keys", "POST /repos/o/r/pulls/1/update-branch"]),
@@ -244,6 +247,74 @@ def test_an_echo_is_masked(net, forge):
     assert f"X-Echo: {placeholder}" in output and f"<{placeholder}>ghp" in output and f"X-Last: {placeholder}" in output
     assert TOKEN not in output and not any(form[8:-8].decode() in output for form in encoded)
     assert "masked" in result["notes"][0] and forge.seen[0].headers["Accept-Encoding"] == "identity"
+
+
+@pytest.mark.parametrize("secret", ["Transfer-Encoding", "Encoding", "Content-Length", "10000000"])
+def test_names_and_framing_are_not_masked(net, forge, secret):
+    forge.tokens.append(secret)
+    forge.pages.update({"/chunks": lambda request: chunks(request, [b"a", b"b"]), "/long": b"." * 10_000_000})
+    script = f"{CURL} https://a.lab.test/chunks; {CURL} -I https://a.lab.test/long"
+    output = net.out(script, *BOUND, env={"TOKEN": secret})
+    assert output.startswith("abHTTP") and "Content-Length: 10000000" in output
+
+
+@pytest.mark.parametrize("dummy", ["x", "ollama", "EMPTY", "lm-studio"])
+def test_a_dummy_key_is_sent_and_not_masked(net, forge, dummy):
+    forge.tokens.append(dummy)
+    forge.pages["/"] = f"a {dummy} b".encode()
+    result = net.run(f"{CURL} https://a.lab.test/", *BOUND, env={"TOKEN": dummy})
+    assert (result["stdout"], result["notes"]) == (f"a {dummy} b", [])
+
+
+def test_a_jwt_gets_a_placeholder_that_does_not_expire(net, forge):
+    parts = b'{"alg":"HS256"}', b'{"exp":1000,"sub":"private"}', b"fake signature"
+    jwt = ".".join(base64.urlsafe_b64encode(part).decode().rstrip("=") for part in parts)
+    forge.tokens.append(jwt)
+    placeholder, answer = net.out(f"echo $TOKEN; {CURL} https://a.lab.test/", *BOUND, env={"TOKEN": jwt}).split()
+    _, claims, _ = placeholder.split(".")
+    assert answer == "ok" and json.loads(base64.urlsafe_b64decode(claims + "==")) == {"exp": 4102444800}
+
+
+def test_cleartext_reaches_a_port_of_this_machine(net, forge):
+    def answer(stream):
+        heads.append(stream.recv(4096))
+        stream.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok")
+
+    heads = []
+    net.lab.serve(8080, answer, "127.0.0.1")
+    script = f"{CURL} http://localhost:8080/"
+    assert net.run(script, *with_rules(net, host="localhost:8080"))["exit_code"] != 0 and TOKEN not in str(heads)
+    assert net.out(script, *with_rules(net, host="localhost:8080", cleartext=True)) == "ok" and TOKEN in str(heads)
+
+
+def test_a_client_that_gives_up_on_a_silent_server_frees_the_connection(net, forge):
+    def listen(stream):
+        try:
+            read_all(stream)
+        finally:
+            ended.set()
+
+    ended = threading.Event()
+    net.lab.serve(8443, listen)
+    with net.mcp("--auto", "--secret", "TOKEN@a.lab.test:8443") as mcp:
+        assert mcp.call("terminal", command=f"{CURL} -m 1 https://a.lab.test:8443/")["exit_code"] == 28
+        assert ended.wait(PATIENCE)
+
+
+def test_the_model_is_told_of_the_placeholders(net, forge):
+    with net.mcp(*BOUND) as mcp:
+        text = mcp.greeting["instructions"]
+    assert "$TOKEN for https://a.lab.test in Authorization" in text and TOKEN not in text
+    with net.mcp(*BOUND, "--no-network") as mcp:
+        assert "TOKEN" not in mcp.greeting["instructions"]
+
+
+def test_the_prompt_says_that_a_yes_lasts(net, forge):
+    flags = "--ask", "--grant", "network", "--grant", "workspace:write", *BOUND[1:]
+    with Terminal(net, "run", *flags, "-c", f"{CURL} https://a.lab.test/") as terminal:
+        terminal.expect("Allow? [y] for this session, [N] no")
+        terminal.type("y\r")
+        assert terminal.wait() == 0 and len(forge.seen) == 1
 
 
 def test_what_is_held_back_does_not_tell_how_a_secret_starts(net, forge):
