@@ -18,6 +18,10 @@
 
 /* A step that runs longer is taken for a server, beside which the agent goes on. */
 #define FOREGROUND_TIME (120 * SECOND)
+/* Any command can make steps, and the oldest checkpoints give way to new ones. */
+#define CHECKPOINT_BURST 200
+#define CHECKPOINT_INTERVAL (5 * SECOND)
+#define FLAGS_MAX 32
 
 struct step {
     struct call call;
@@ -33,6 +37,7 @@ struct steps {
     char *own_edits; /* their summary */
     struct step *current;
     int64_t listed; /* the length of the list of writes at the last tick */
+    int64_t due;    /* when the checkpoints so far would have been made, at one in each interval */
     struct view allowed;
     struct strv flags;
 };
@@ -71,10 +76,15 @@ static void settle(struct steps *steps, bool record, struct result *result)
 {
     const struct call *call = steps->current ? &steps->current->call : steps->process->call;
     AUTO_FREE char *id = xformat("%u", call->number);
+    int64_t now = clock_now();
+    size_t changed = result->changed.count;
+    record &= steps->due - now < CHECKPOINT_BURST * CHECKPOINT_INTERVAL;
     int64_t listed = record ? mediation_restart_list(mediation_of(steps)) : 0;
     const char *summary = steps->current ? call->intent.summary : steps->own_edits;
     if (undo_step(steps->process->call->undo, id, record ? summary : NULL, result) && record)
         mediation_forget_listed(mediation_of(steps), listed);
+    if (result->changed.count > changed)
+        steps->due = (steps->due > now ? steps->due : now) + CHECKPOINT_INTERVAL;
     steps->listed = mediation_count_listed(mediation_of(steps));
 }
 
@@ -152,7 +162,8 @@ static void add_flag(struct steps *steps, const char *flag, const char *value)
     AUTO_BUF struct buf text = {0};
     buf_format(&text, "%s ", flag);
     text_add_quoted(&text, value);
-    strv_add_once(&steps->flags, text.data);
+    if (steps->flags.count < FLAGS_MAX)
+        strv_add_once(&steps->flags, text.data);
 }
 
 static void explain(struct steps *steps, struct step *step, struct strv *notes)

@@ -122,6 +122,17 @@ def test_a_file_that_stays_open_is_recorded_once_it_is_closed(box):
     assert steps(box)[-1][1] == ["log"]
 
 
+def test_a_flood_of_steps_does_not_push_out_earlier_ones(box):
+    box.host("echo precious >file")
+    with StandIn(box, "--auto") as agent:
+        agent.shell("rm file")
+        for number in range(1050):
+            agent.shell(f"echo {number} >count")
+    found = box.stile("changes", "--json", "1")
+    assert json.loads(found.stdout)["summary"] == "rm file"
+    assert box.stile("undo", "1").returncode == 0 and (box.ws / "file").read_text() == "precious\n"
+
+
 def test_rules_apply_and_their_reason_reaches_the_model(box):
     rules = [{"prefix": "git push", "decision": "deny", "reason": "Open a pull request."},
              {"prefix": "touch", "decision": "ask"}]

@@ -193,10 +193,15 @@ void protocol_request_free(struct protocol_request *request)
                             {'S', .number = (choice)},   \
                             {0}})
 
+enum {
+    CHOICE_OFFERED = 1 << 0,
+    CHOICE_LASTS = 1 << 1
+};
+
 void protocol_encode_question(const struct question *question, struct buf *body)
 {
     struct question copy = *question;
-    int64_t choice = question->session_choice;
+    int64_t choice = (question->session_choice ? CHOICE_OFFERED : 0) | (question->lasts ? CHOICE_LASTS : 0);
     encode(QUESTION_FIELDS(&copy, &choice), body);
 }
 
@@ -204,7 +209,8 @@ bool protocol_decode_question(const struct buf *body, struct question *question)
 {
     int64_t choice = 0;
     bool valid = decode(body, QUESTION_FIELDS(question, &choice));
-    question->session_choice = choice;
+    question->session_choice = choice & CHOICE_OFFERED;
+    question->lasts = choice & CHOICE_LASTS;
     return valid && question->subject && question->access;
 }
 
