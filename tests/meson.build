@@ -15,6 +15,8 @@ foreach name : [
 endforeach
 
 executable('ask_vouch', 'programs/ask_vouch.c', dependencies: core, build_by_default: not get_option('fuzz'))
+# The test that uses it compiles it. This gives clang-tidy its flags.
+executable('stand_in_gate', 'programs/stand_in_gate.c', dependencies: core, build_by_default: false)
 
 if get_option('fuzz')
   foreach name : [

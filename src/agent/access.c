@@ -16,7 +16,8 @@
 struct url {
     bool is_cleartext, is_local;
     char *place; /* HOST:PORT */
-    char *path;  /* without a final slash */
+    size_t host_length;
+    char *path; /* without a final slash */
 };
 
 static void url_free(struct url *url)
@@ -44,6 +45,7 @@ static int read_url(const char *text, struct url *url, struct error *error)
                          port                ? port
                          : url->is_cleartext ? "80"
                                              : "443");
+    url->host_length = (size_t)(strrchr(url->place, ':') - url->place);
     struct address address;
     if (address_parse(host, &address) && !(url->is_local && url->is_cleartext)) {
         (void)error_set(error, EINVAL, STEP,
@@ -101,11 +103,11 @@ static int add_place(const json_t *secret, const char *text, const json_t *owner
     int r = read_url(text, &url, error);
     if (r < 0)
         return r;
-    strv_add_owned(hosts,
-                   xstrndup(url.place, strlen(url.place) - (text_ends_with(url.place, ":443") ? 4 : 0)));
+    strv_format(hosts, "%.*s", text_ends_with(url.place, ":443") ? (int)url.host_length : INT16_MAX,
+                url.place);
     if (!secret)
         return url.is_local
-                   ? setting_apply(setting_find("host_port"), strchr(url.place, ':') + 1, policy, error)
+                   ? setting_apply(setting_find("host_port"), url.place + url.host_length + 1, policy, error)
                    : setting_apply(setting_find("allow_host"), url.place, policy, error);
     AUTO_JSON json_t *entry = json_deep_copy(secret);
     json_t *rules = json_array();

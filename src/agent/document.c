@@ -93,7 +93,7 @@ static json_t *read_lines(const char *text)
     return document;
 }
 
-json_t *document_read(const char *path, const char *text, size_t length)
+json_t *document_read(const char *path, const char *text, size_t length, json_error_t *fault)
 {
     AUTO_FREE char *copy = xstrndup(text, length);
     char *start = (char *)text_after(copy, "\xef\xbb\xbf") ?: copy;
@@ -103,7 +103,7 @@ json_t *document_read(const char *path, const char *text, size_t length)
     if (!strict)
         make_strict(start);
     return strict                                                       ? strict
-           : start[strspn(start, BLANKS "\n")] || strlen(copy) < length ? json_loads(start, 0, NULL)
+           : start[strspn(start, BLANKS "\n")] || strlen(copy) < length ? json_loads(start, 0, fault)
                                                                         : json_object();
 }
 
@@ -124,4 +124,16 @@ void document_set(json_t *document, const char *field, json_t *value)
     AUTO_STRV struct strv keys = {0};
     strv_split(&keys, field, '/');
     put(document, &keys, value);
+}
+
+void document_copy(json_t *document, const json_t *source, const char *field, const char *workspace)
+{
+    AUTO_STRV struct strv parts = {0}, keys = {0};
+    strv_split(&parts, field, '/');
+    STRV_FOREACH (part, &parts) {
+        const char *key = text_equal(part, "${workspace}") ? workspace : part;
+        strv_add(&keys, key);
+        source = json_object_get(source, key);
+    }
+    put(document, &keys, json_deep_copy(source));
 }

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <glob.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -122,20 +121,67 @@ static void show_link_targets(const struct agent_home *home, const char *real)
 
 static int show(const struct agent_home *home, const char *pattern, struct error *error)
 {
-    AUTO_FREE char *host = survey_host_path(home->profile, home->workspace->home, pattern);
-    const char *slash = strrchr(pattern, '/');
-    AUTO(globfree) glob_t found = {0};
-    int r = glob(host, GLOB_BRACE, NULL, &found) == 0 ? 0 : 1;
-    for (size_t i = 0; r == 0 && i < found.gl_pathc; i++) {
+    AUTO_STRV struct strv paths = {0};
+    int r = 0;
+    survey_list_matches(home->profile, home->workspace->home, pattern, &paths);
+    STRV_FOREACH (path, &paths) {
         AUTO_STRV struct strv links = {0};
         bool is_folder;
-        AUTO_FREE char *real = find_showable(home, found.gl_pathv[i], &links, &is_folder);
-        AUTO_FREE char *path =
-            xformat("%.*s%s", slash ? (int)(slash + 1 - pattern) : 0, pattern, path_name(found.gl_pathv[i]));
+        AUTO_FREE char *host = survey_host_path(home->profile, home->workspace->home, path);
+        AUTO_FREE char *real = r == 0 ? find_showable(home, host, &links, &is_folder) : NULL;
         if (real && (r = mount_at(home, VIEW_READ, path, real, is_folder, error)) == 0 && is_folder)
             show_link_targets(home, real);
     }
-    return r < 0 ? r : 0;
+    return r;
+}
+
+/* An agent also reads instructions in the folders above the project. */
+static void show_above(const struct agent_home *home, const char *below, const char *name)
+{
+    AUTO_STRV struct strv links = {0};
+    AUTO_FREE char *folder = path_parent(below), *path = path_join(folder, name);
+    bool is_folder;
+    AUTO_FREE char *real =
+        path_within(path, home->visible) ? NULL : find_showable(home, path, &links, &is_folder);
+    if (real && !is_folder)
+        view_add(home->view, VIEW_TOOLCHAIN, path, real);
+    if (folder[1])
+        show_above(home, folder, name);
+}
+
+static void check_command(const struct agent_home *home, const char *command)
+{
+    const char *top = home->workspace->home;
+    AUTO_STRV struct strv words = {0};
+    strv_split(&words, command, ' ');
+    STRV_FOREACH (quoted, &words) {
+        const char *word = quoted + strspn(quoted, "\"'");
+        const char *rest = text_after(word, "~/") ?: text_after(word, "$HOME/") ?: text_after(word, "${HOME}/") ?: path_beneath(word, top);
+        AUTO_FREE char *name = rest ? xstrndup(rest, strcspn(rest, "\"';")) : NULL;
+        AUTO_FREE char *path = name ? path_clean(top, name) : NULL, *shown = text_visible(path ? path : "");
+        const struct view_entry *entry = path ? view_find(home->view, path) : NULL;
+        struct stat status;
+        if (path && stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+            !path_within(path, home->visible) && (!entry || entry->kind == VIEW_WRITE))
+            strv_format(
+                home->notes,
+                "your settings run %s, which is not shown, so that hook or server will fail. --read shows it",
+                shown);
+    }
+}
+
+/* An agent carries on when a hook cannot start, even one that guards it. */
+static void check_commands(const struct agent_home *home, json_t *value, bool is_command)
+{
+    const char *name;
+    json_t *item;
+    size_t index;
+    json_object_foreach (value, name, item)
+        check_commands(home, item, text_equal(name, "command") || text_equal(name, "args"));
+    json_array_foreach (value, index, item)
+        check_commands(home, item, is_command);
+    if (is_command && json_is_string(value))
+        check_command(home, json_string_value(value));
 }
 
 static int write_file(const struct agent_home *home, const char *path, const json_t *content,
@@ -165,6 +211,9 @@ int home_make(const struct agent_home *home, json_t *files, struct error *error)
     r = r < 0 ? r : keep(home, json_string_value(kept), error);
     MEMBER_FOREACH(pattern, home->profile, "show")
     r = r < 0 ? r : show(home, json_string_value(pattern), error);
+    MEMBER_FOREACH(name, home->profile, "above")
+    show_above(home, home->workspace->path, json_string_value(name));
+    check_commands(home, files, false);
     json_object_foreach (files, path, content)
         r = r < 0 ? r : write_file(home, path, content, error);
     return r;

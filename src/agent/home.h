@@ -13,6 +13,7 @@ struct agent_home {
     struct view *view;
     struct strv *notes;
     const struct strv *key_files;
+    const struct strv *visible; /* what the session shows anyway */
 };
 
 /* `files` maps paths to their content: a string, or any other value as JSON. */

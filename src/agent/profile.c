@@ -44,7 +44,8 @@ static const struct key file_keys[] = {
     {"from", KIND_PATH}, {"only", KIND_TEXT, IS_LIST}, {"drop", KIND_TEXT, IS_LIST}, {"unsign", KIND_TEXT, IS_LIST},
     {"set", KIND_ANY_OBJECT}, {0}};
 static const struct key setting_keys[] = {
-    {"args", KIND_TEXT, IS_LIST}, {"env", KIND_TEXT, IS_MAP}, {"files", KIND_OBJECT, IS_PATH_MAP, file_keys}, {0}};
+    {"args", KIND_TEXT, IS_LIST}, {"env", KIND_TEXT, IS_MAP}, {"files", KIND_OBJECT, IS_PATH_MAP, file_keys},
+    {"refuse", KIND_TEXT, IS_MAP}, {0}};
 static const struct key place_keys[] = {{"url", KIND_TEXT, IS_REQUIRED}, {"allow", KIND_TEXT, IS_LIST | IS_REQUIRED}, {0}};
 static const struct key key_keys[] = {
     {"name"}, {"name_from", KIND_OBJECT, 0, source_keys}, {"header"}, {"from", KIND_OBJECT, IS_LIST, source_keys},
@@ -60,7 +61,7 @@ static const struct key profile_keys[] = {
     {"version", KIND_NUMBER, IS_REQUIRED}, {"name", KIND_PATH, IS_REQUIRED}, {"command"}, {"install"}, {"tested"},
     {"login"}, {"moved", KIND_TEXT, IS_PATH_MAP}, {"folders", KIND_PATH, IS_LIST}, {"keep", KIND_PATH, IS_LIST},
     {"show", KIND_PATH, IS_LIST}, {"pass", KIND_TEXT, IS_LIST}, {"unattended", KIND_OBJECT, 0, setting_keys},
-    {"all_providers", KIND_SWITCH}, {"providers", KIND_OBJECT, IS_LIST, provider_keys},
+    {"above", KIND_PATH, IS_LIST}, {"all_providers", KIND_SWITCH}, {"providers", KIND_OBJECT, IS_LIST, provider_keys},
     {"shell", KIND_OBJECT, 0, shell_keys}, {.inner = setting_keys}};
 /* clang-format on */
 

@@ -159,10 +159,12 @@ int agent_setup_make(const json_t *profile, const json_t *survey, const struct p
     MEMBER_FOREACH(found, survey, "providers")
     apply_provider(&filling, profile, found, session);
     AUTO_FREE char *folder = path_join(setup->folder.path, "home");
+    MEMBER_FOREACH(note, survey, "notes")
+    strv_add(&setup->notes, json_string_value(note));
     survey_list_key_files(profile, policy->home, &setup->key_files);
-    return home_make(
-        &(struct agent_home){profile, workspace, folder, &setup->view, &setup->notes, &setup->key_files},
-        files, error);
+    return home_make(&(struct agent_home){profile, workspace, folder, &setup->view, &setup->notes,
+                                          &setup->key_files, session_visible(session)},
+                     files, error);
 }
 
 void agent_setup_free(struct agent_setup *setup)

@@ -2,20 +2,19 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "agent/document.h"
-#include "audit/redact.h"
-#include "audit/secrets.h"
+#include "agent/scrub.h"
 #include "base/alloc.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "model/token.h"
 
 #define STEP "read the agent's settings"
 /* A shorter key, such as a local server's "none", may be in a file by chance. */
@@ -26,8 +25,9 @@ struct looking {
     const char *home;
     const struct workspace *workspace;
     json_t *documents; /* by path; null for one that is missing */
-    json_t *providers, *files;
-    struct strv secrets; /* the keys and refresh tokens that were found */
+    json_t *providers, *files, *notes;
+    struct strv secrets;    /* the keys and refresh tokens that were found */
+    struct strv key_fields; /* and the names that they had in a file */
     struct error error;
 };
 
@@ -44,6 +44,28 @@ char *survey_host_path(const json_t *profile, const char *home, const char *path
             return xformat("%s%s%s%s", folder, beneath, rest[0] ? "/" : "", rest);
     }
     return path_join(home, path);
+}
+
+void survey_list_matches(const json_t *profile, const char *home, const char *pattern, struct strv *paths)
+{
+    AUTO_FREE char *plain = xstrndup(pattern, strcspn(pattern, "*?[{"));
+    AUTO_FREE char *host = survey_host_path(profile, home, pattern);
+    const char *slash = strrchr(plain, '/');
+    size_t folder = slash ? (size_t)(slash + 1 - plain) : 0;
+    AUTO(globfree) glob_t found = {0};
+    if (text_equal(plain, pattern)) {
+        strv_add(paths, pattern);
+        return;
+    }
+    /* HOME's own name may hold what glob would take for a pattern. */
+    size_t above = text_ends_with(host, pattern + folder) ? strlen(host) - strlen(pattern + folder) : 0;
+    AUTO_BUF struct buf escaped = {0};
+    for (size_t i = 0; i < above; i++)
+        buf_format(&escaped, "%s%c", strchr("*?[{\\", host[i]) ? "\\" : "", host[i]);
+    buf_add_text(&escaped, pattern + folder);
+    if (above && glob(escaped.data, GLOB_BRACE, NULL, &found) == 0)
+        for (size_t i = 0; i < found.gl_pathc; i++)
+            strv_format(paths, "%.*s%s", (int)folder, pattern, found.gl_pathv[i] + above);
 }
 
 void survey_list_key_files(const json_t *profile, const char *home, struct strv *files)
@@ -82,24 +104,40 @@ static const json_t *read_document(struct looking *looking, const char *path)
 {
     AUTO_BUF struct buf text = {0};
     if (!json_object_get(looking->documents, path)) {
+        json_error_t fault = {0};
         bool exists = read_text(looking, path, &text);
-        json_t *document = exists ? document_read(path, buf_text(&text), text.length) : NULL;
+        json_t *document = exists ? document_read(path, buf_text(&text), text.length, &fault) : NULL;
         AUTO_FREE char *host = survey_host_path(looking->profile, looking->home, path);
         if (exists && !document)
-            (void)error_set(&looking->error, EINVAL, STEP, "%s is not valid JSON in UTF-8", host);
+            (void)error_set(&looking->error, EINVAL, STEP,
+                            "%s cannot be read as JSON in UTF-8: line %d: %.*s", host, fault.line,
+                            (int)((strstr(fault.text, " near") ?: strchr(fault.text, 0)) - fault.text),
+                            fault.text);
         json_object_set_new(looking->documents, path, document ? document : json_null());
     }
     return json_object_get(looking->documents, path);
 }
 
-/* NULL unless the source has a value. A reference such as opencode's {env:NAME} is none. */
+static const char *written_in(struct looking *looking, const json_t *source)
+{
+    const char *file = member_text(source, "file"), *field = member_text(source, "field");
+    return file && field ? json_string_value(document_get(read_document(looking, file), field)) : NULL;
+}
+
+/* The variable that a file refers to, as in opencode's {env:NAME}. To be freed. */
+static char *referred_to(struct looking *looking, const json_t *source)
+{
+    const char *name = text_after(written_in(looking, source) ?: "", "{env:");
+    return name ? xstrndup(name, strcspn(name, "}")) : NULL;
+}
+
+/* NULL unless the source has a value. */
 static const char *value_of(struct looking *looking, const json_t *source)
 {
-    const char *variable = member_text(source, "variable"), *file = member_text(source, "file");
-    const char *field = member_text(source, "field"), *value = variable ? getenv(variable) : NULL;
-    if (file && field)
-        value = json_string_value(document_get(read_document(looking, file), field));
-    return value && value[0] && !text_after(value, "{env:") ? value : NULL;
+    AUTO_FREE char *referred = referred_to(looking, source);
+    const char *variable = referred ? referred : member_text(source, "variable");
+    const char *value = variable ? getenv(variable) : written_in(looking, source);
+    return value && value[0] ? value : NULL;
 }
 
 static const json_t *find_source(struct looking *looking, const json_t *owner, const char *list)
@@ -132,93 +170,32 @@ static bool find_key(struct looking *looking, const json_t *key, json_t *found)
     if (!source)
         return false;
     remember_secrets(looking, source);
-    json_t *copy = json_deep_copy(source);
-    if (member_text(source, "file")) {
+    if (member_text(source, "field"))
+        strv_add(&looking->key_fields, path_name(member_text(source, "field")));
+    AUTO_FREE char *referred = referred_to(looking, source);
+    json_t *copy = referred ? json_pack("{so}", "variable", json_text(referred)) : json_deep_copy(source);
+    if (member_text(copy, "file")) {
         AUTO_FREE char *path = survey_host_path(looking->profile, looking->home, member_text(source, "file"));
         json_object_set_new(copy, "file", json_text(path));
     }
     if (json_is_true(json_object_get(source, "is_command")))
         json_object_set_new(copy, "script", json_text(value_of(looking, source)));
-    json_object_set_new(found, "name", json_text(name));
+    json_object_set_new(found, "name", json_text(referred ? referred : name));
     json_object_set_new(found, "source", copy);
     return true;
 }
 
-static bool is_secret(const char *name, const char *value)
+static json_t *copy_json(struct looking *looking, const json_t *file, const char *from, struct strv *places)
 {
-    return secret_name((struct word){name, strlen(name)}) == SECRECY_CERTAIN ||
-           token_prefix(value, strlen(value));
-}
-
-/* Redacts a list of strings as a command's words, in which a flag can announce a secret. */
-static void scrub_words(json_t *list)
-{
-    json_t *item;
-    size_t index;
-    json_array_foreach (list, index, item)
-        if (!json_is_string(item))
-            return;
-    AUTO_JSON json_t *clean = json_array_size(list) ? redact_json(list, DOCUMENT_SIZE_MAX) : NULL;
-    if (clean && json_array_clear(list) == 0)
-        json_array_extend(list, clean);
-}
-
-/* Redacts a known secret, whatever its name and shape. */
-static void scrub_known(json_t *value, const char *secret)
-{
-    const char *name, *text = json_string_value(value);
-    json_t *item;
-    size_t index;
-    json_object_foreach (value, name, item)
-        scrub_known(item, secret);
-    json_array_foreach (value, index, item)
-        scrub_known(item, secret);
-    AUTO_BUF struct buf clean = {0};
-    for (const char *at; text && (at = strstr(text, secret)); text = at + strlen(secret))
-        buf_format(&clean, "%.*s" REDACTED, (int)(at - text), text);
-    if (clean.length) {
-        buf_add_text(&clean, text);
-        json_string_setn(value, clean.data, clean.length);
-    }
-}
-
-/* Removes the members that hold a secret, and redacts one that is part of a string. */
-static void scrub(json_t *value)
-{
-    const char *name;
-    json_t *item;
-    void *next;
-    size_t index;
-    json_object_foreach_safe(value, next, name, item)
-    {
-        const char *text = json_string_value(item);
-        if (text && text[0] != '$' && text[0] != '{' && is_secret(name, text))
-            json_object_del(value, name);
-        else
-            scrub(item);
-    }
-    scrub_words(value);
-    json_array_foreach (value, index, item)
-        scrub(item);
-    AUTO_BUF struct buf clean = {0};
-    if (json_is_string(value)) {
-        redact_text(&clean, json_string_value(value), json_string_length(value));
-        json_string_setn(value, buf_text(&clean), clean.length);
-    }
-}
-
-static json_t *copy_json(struct looking *looking, const json_t *file)
-{
-    const json_t *source = read_document(looking, member_text(file, "from"));
+    const json_t *source = read_document(looking, from);
     if (!json_is_object(source))
         return NULL;
     json_t *copy = json_object_get(file, "only") ? json_object() : json_deep_copy(source);
     MEMBER_FOREACH(field, file, "only")
-    document_set(copy, json_string_value(field),
-                 json_deep_copy(document_get(source, json_string_value(field))));
+    document_copy(copy, source, json_string_value(field), looking->workspace->path);
     MEMBER_FOREACH(field, file, "drop")
     document_set(copy, json_string_value(field), NULL);
-    scrub(copy);
+    scrub_json(copy, places);
     /* Without its signature, a JWT still says who the user is, and proves nothing. */
     MEMBER_FOREACH(field, file, "unsign")
     {
@@ -231,49 +208,57 @@ static json_t *copy_json(struct looking *looking, const json_t *file)
     return copy;
 }
 
-/* The length of the line's start up to the end of a list, if its value is one. Adds that, redacted. */
-static size_t copy_list(struct buf *clean, const char *line, size_t name, size_t length)
-{
-    json_error_t read;
-    AUTO_JSON json_t *list =
-        line[name] == '=' ? json_loadb(line + name + 1, length - name - 1, JSON_DISABLE_EOF_CHECK, &read)
-                          : NULL;
-    if (!json_is_array(list))
-        return 0;
-    AUTO_JSON json_t *original = json_deep_copy(list);
-    scrub_words(list);
-    if (json_equal(list, original))
-        return 0;
-    redact_text(clean, line, name + 1);
-    json_add_compact(clean, list);
-    return name + 1 + (size_t)read.position;
-}
-
-/* A line such as env_key = "API_KEY" names a variable, and holds no secret. */
-static json_t *copy_text(struct looking *looking, const char *path)
-{
-    AUTO_BUF struct buf text = {0}, clean = {0};
-    if (!read_text(looking, path, &text))
-        return NULL;
-    for (const char *line = buf_text(&text); *line;) {
-        size_t length = strcspn(line, "\n"), name = strcspn(line, "=\n");
-        length += line[length] != '\0';
-        AUTO_FREE char *left = xstrndup(line, name);
-        bool names_variable = !strchr(left, '#') && (strstr(left, "env_key") || strstr(left, "env_var"));
-        size_t done = names_variable ? strcspn(line, "#\n") : copy_list(&clean, line, name, length);
-        if (names_variable)
-            buf_add(&clean, line, done);
-        redact_text(&clean, line + done, length - done);
-        line += length;
-    }
-    return json_bytes(buf_text(&clean), clean.length);
-}
-
 static bool is_hidden(const struct looking *looking, const char *path)
 {
     AUTO_FREE char *host = survey_host_path(looking->profile, looking->home, path),
                    *real = realpath(host, NULL);
     return real && path_within(real, &looking->workspace->hidden);
+}
+
+static json_t *copy_text(struct looking *looking, const char *from, struct strv *places)
+{
+    AUTO_BUF struct buf text = {0};
+    AUTO_FREE char *clean = read_text(looking, from, &text) ? scrub_text(buf_text(&text), places) : NULL;
+    return clean ? json_text(clean) : NULL;
+}
+
+/* That the key in use stays outside needs no note. */
+static void note_secrets(struct looking *looking, const char *from, const struct strv *places)
+{
+    AUTO_STRV struct strv others = {0};
+    STRV_FOREACH (place, places)
+        if (!strv_has(&looking->key_fields, place))
+            strv_add_once(&others, place);
+    AUTO_FREE char *host = survey_host_path(looking->profile, looking->home, from),
+                   *list = strv_join(&others, ", ");
+    AUTO_FREE char *note = xformat(
+        "%s is copied without what looks like a secret: %.300s. --secret or --env can pass a variable", host,
+        list);
+    AUTO_FREE char *shown = text_visible(note);
+    if (others.count)
+        json_array_append_new(looking->notes, json_text(shown));
+}
+
+static void copy_file(struct looking *looking, const json_t *file, const char *from, const char *path,
+                      bool is_login)
+{
+    AUTO_STRV struct strv places = {0};
+    json_t *copy = is_hidden(looking, from) ? NULL
+                   : document_is_json(from) ? copy_json(looking, file, from, &places)
+                                            : copy_text(looking, from, &places);
+    if (copy && (is_login || !json_object_get(looking->files, path)))
+        json_object_set(looking->files, path, copy);
+    json_decref(copy);
+    if (!is_login)
+        note_secrets(looking, from, &places);
+}
+
+static void copy_matches(struct looking *looking, const json_t *file, const char *pattern)
+{
+    AUTO_STRV struct strv paths = {0};
+    survey_list_matches(looking->profile, looking->home, pattern, &paths);
+    STRV_FOREACH (path, &paths)
+        copy_file(looking, file, path, path, false);
 }
 
 static void copy_files(struct looking *looking, const json_t *owner)
@@ -282,11 +267,10 @@ static void copy_files(struct looking *looking, const json_t *owner)
     json_t *file;
     json_object_foreach (json_object_get(owner, "files"), path, file) {
         const char *from = member_text(file, "from");
-        json_t *copy = !from || is_hidden(looking, from) ? NULL
-                       : document_is_json(from)          ? copy_json(looking, file)
-                                                         : copy_text(looking, from);
-        if (copy)
-            json_object_set_new(looking->files, path, copy);
+        if (from && strchr(from, '*'))
+            copy_matches(looking, file, from);
+        else if (from)
+            copy_file(looking, file, from, path, owner != looking->profile);
     }
 }
 
@@ -308,21 +292,22 @@ static bool look_at_provider(struct looking *looking, const json_t *provider, js
 
 static int look(const json_t *profile, const char *home, const struct workspace *workspace, int output)
 {
-    struct looking looking = {profile, home, workspace, json_object(), json_array(), json_object()};
+    struct looking looking = {profile,      home,          workspace,   json_object(),
+                              json_array(), json_object(), json_array()};
     const json_t *providers = json_object_get(profile, "providers");
     bool wants_all = json_is_true(json_object_get(profile, "all_providers"));
-    copy_files(&looking, profile);
     for (size_t i = 0; i < json_array_size(providers) && (wants_all || !json_array_size(looking.providers));
          i++) {
         json_t *found = json_pack("{sI}", "provider", (json_int_t)i);
         if (look_at_provider(&looking, json_array_get(providers, i), found))
             json_array_append(looking.providers, found);
     }
+    copy_files(&looking, profile);
     STRV_FOREACH (secret, &looking.secrets)
         scrub_known(looking.files, secret);
-    json_t *survey = looking.error.code
-                         ? json_pack("{so}", "error", json_text(looking.error.cause))
-                         : json_pack("{so so}", "providers", looking.providers, "files", looking.files);
+    json_t *survey = looking.error.code ? json_pack("{so}", "error", json_text(looking.error.cause))
+                                        : json_pack("{so so so}", "providers", looking.providers, "files",
+                                                    looking.files, "notes", looking.notes);
     AUTO_BUF struct buf text = {0};
     json_add_compact(&text, survey);
     return fd_write_all(output, text.data, text.length) < 0;

@@ -25,9 +25,10 @@
 #define ALL_ASKED \
     (CAP_WORKSPACE_WRITE | CAP_GIT_WRITE | CAP_NETWORK | CAP_SECRETS | CAP_REMOTE_WRITE | CAP_SSH)
 
-#define ABOUT                                                                                                \
-    "Its key stays outside, and each of its commands is recorded and can be undone. Without a mode it asks " \
-    "for\n"                                                                                                  \
+#define ABOUT                                                                                               \
+    "Its key stays outside, and the commands of its $SHELL are recorded and can be undone. Without a mode " \
+    "it asks "                                                                                              \
+    "for\n"                                                                                                 \
     "one, or is --safe if there is no terminal. `stile allow` widens its reach while it runs.\n\n"
 
 static const char own_help[] = "Usage: stile %s [POLICY] [--print-profile] [-- ARG...]\n\n"
@@ -226,13 +227,26 @@ static int check_repository(const struct launch *launch, const struct workspace 
     return 0;
 }
 
+/* Some of the agent's own flags clash with those that the profile adds. */
+static int check_words(const struct launch *launch, const json_t *settings, struct error *error)
+{
+    const char *pattern;
+    json_t *reason;
+    json_object_foreach (json_object_get(settings, "refuse"), pattern, reason)
+        for (size_t i = 1; i < launch->words.count; i++)
+            if (text_matches_any(launch->words.items[i], (const char *const[]){pattern, NULL}))
+                return error_set(error, EINVAL, STEP, "%s cannot be passed: %s", launch->words.items[i],
+                                 json_string_value(reason));
+    return 0;
+}
+
 static int prepare(const char *command, struct launch *launch, struct error *error)
 {
     int r = load_profile(command, launch, error);
     if (r < 0)
         return r;
     const char *own = member_text(launch->profile, "command");
-    if (profile_built_in(command) || (own && !launch->words.count)) {
+    if (profile_built_in(command) || (own && (!launch->words.count || launch->words.items[0][0] == '-'))) {
         struct strv words = {0};
         strv_add(&words, own);
         strv_add_all(&words, &launch->words);
@@ -245,7 +259,11 @@ static int prepare(const char *command, struct launch *launch, struct error *err
     launch->policy.mediate = true;
     launch->policy.login_shell = SHELL_PATH;
     AUTO(workspace_close) struct workspace workspace = {0};
-    if ((r = find_program(launch, launch->words.items[0], error)) < 0 ||
+    const json_t *unattended =
+        launch->policy.mode == MODE_ASK ? NULL : json_object_get(launch->profile, "unattended");
+    if ((r = check_words(launch, launch->profile, error)) < 0 ||
+        (r = check_words(launch, unattended, error)) < 0 ||
+        (r = find_program(launch, launch->words.items[0], error)) < 0 ||
         (r = open_workspace(&launch->policy, &workspace, error)) < 0 ||
         (r = survey_take(launch->profile, launch->policy.home, &workspace, &launch->survey, error)) < 0 ||
         (r = check_repository(launch, &workspace, error)) < 0)

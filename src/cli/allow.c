@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "agent/control.h"
 #include "base/alloc.h"
@@ -37,13 +38,19 @@ static int allow(const struct workspace *workspace, const char *given)
     AUTO_NET_CONFIG struct net_config scratch = {0};
     AUTO_FREE char *path = NULL;
     struct error error;
-    int r = given[0] == '/' || given[0] == '.' ? find_path(workspace, given, &path, &error)
-                                               : net_config_allow_host(&scratch, given, &error);
+    bool is_path = given[0] == '/' || given[0] == '.';
+    AUTO_FREE char *typed = text_visible(given);
+    if (!is_path && access(given, F_OK) == 0)
+        return complain("%s is a file here. For the file write ./%s, and for a host %s:443", typed, typed,
+                        typed);
+    int r =
+        is_path ? find_path(workspace, given, &path, &error) : net_config_allow_host(&scratch, given, &error);
     if (r < 0 || (r = control_send(workspace, path ? CONTROL_ALLOW_PATH : CONTROL_ALLOW_HOST,
                                    path ? path : given, &error)) < 0)
         return complain_error(&error);
     if (r == 0)
-        return complain("no agent is running in %s. -C names another workspace", workspace->path);
+        return complain("no agent is running in %s. -C names another workspace%s%s", workspace->path,
+                        workspace->repo ? ", such as " : "", workspace->repo ?: "");
     AUTO_FREE char *shown = text_visible(path ? path : given);
     printf("%s can now %s %s\n", r == 1 ? "The agent" : "Each agent", path ? "read" : "reach", shown);
     return 0;

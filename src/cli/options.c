@@ -51,7 +51,8 @@ static void add_setting(struct flags *flags, const char *key, const char *value)
     strv_add(&flags->values, value);
 }
 
-static int read_policy_flag(const char *flag, struct argument_cursor *cursor, struct flags *flags)
+static int read_policy_flag(const struct options *options, const char *flag, struct argument_cursor *cursor,
+                            struct flags *flags)
 {
     const char *value = "true";
     if (text_equal(flag, "-C"))
@@ -72,7 +73,9 @@ static int read_policy_flag(const char *flag, struct argument_cursor *cursor, st
             add_setting(flags, setting->key, value);
             return status;
         }
-    return complain("unknown flag %s. --help lists the flags", flag);
+    return complain("unknown flag %s. %s", flag,
+                    options->starts_agent ? "The agent's own flags go after --, and --help lists stile's"
+                                          : "--help lists the flags");
 }
 
 static int read_flag(const struct options *options, const char *flag, struct argument_cursor *cursor,
@@ -93,7 +96,7 @@ static int read_flag(const struct options *options, const char *flag, struct arg
         return complain("unknown flag %s. --help lists the flags", flag);
     if (!flags->first)
         flags->first = xstrdup(flag);
-    return read_policy_flag(flag, cursor, flags);
+    return read_policy_flag(options, flag, cursor, flags);
 }
 
 static int read_arguments(const struct options *options, char **argv, struct flags *flags,

@@ -12,6 +12,7 @@
 #include "base/nofollow.h"
 #include "base/path.h"
 #include "base/process.h"
+#include "base/text.h"
 #include "model/view.h"
 
 #define STEP "run git"
@@ -121,7 +122,7 @@ int git_run(const struct git_store *store, const char *const *arguments, int inp
                                            GIT_PATIENCE +
                                                (int64_t)(store->size / MIB) * GIT_PATIENCE_PER_MIB};
     int status = workspace->runner.run(workspace->runner.context, &program, error);
-    while (strcmp(*arguments, "-c") == 0)
+    while (text_equal(*arguments, "-c"))
         arguments += 2;
     return status <= 0 ? status : explain_failure(*arguments, status, complaints, error);
 }

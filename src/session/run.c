@@ -325,6 +325,11 @@ const char *session_variable(const struct session *session, const char *name)
     return NULL;
 }
 
+const struct strv *session_visible(const struct session *session)
+{
+    return &session->visible;
+}
+
 const char *session_shell(const struct session *session)
 {
     return executor_shell(session->executor);

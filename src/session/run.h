@@ -34,4 +34,6 @@ bool session_has_jobs(struct session *session);
 const struct workspace *session_workspace(const struct session *session);
 /* The value that commands start with, or NULL. */
 const char *session_variable(const struct session *session, const char *name);
+/* The host's paths that commands see. */
+const struct strv *session_visible(const struct session *session);
 const char *session_shell(const struct session *session);

@@ -133,6 +133,12 @@ def test_a_flood_of_steps_does_not_push_out_earlier_ones(box):
     assert box.stile("undo", "1").returncode == 0 and (box.ws / "file").read_text() == "precious\n"
 
 
+def test_a_file_is_not_taken_for_a_host(box):
+    box.host("touch notes.md")
+    done = box.stile("allow", "notes.md")
+    assert done.returncode == 125 and "./notes.md" in done.stderr
+
+
 def test_rules_apply_and_their_reason_reaches_the_model(box):
     rules = [{"prefix": "git push", "decision": "deny", "reason": "Open a pull request."},
              {"prefix": "touch", "decision": "ask"}]

@@ -180,7 +180,8 @@ LOGINS = {
         "scopes": ["user:inference", "user:profile"], "subscriptionType": "max"}}),
     "codex": (".codex/auth.json", "/oauth/token", {
         "auth_mode": "chatgpt", "last_refresh": "2020-01-01T00:00:00Z", "tokens": {
-            "id_token": IDENTITY, "access_token": jwt(exp=1), "refresh_token": "old-refresh", "account_id": "account"}}),
+            "id_token": IDENTITY, "access_token": jwt(exp=1), "refresh_token": "old-refresh",
+            "account_id": "account"}}),
     "gemini": (".gemini/oauth_creds.json", "/token", {
         "access_token": "ya29." + "old" * 12, "refresh_token": "old-refresh", "expiry_date": 1000}),
 }
@@ -258,6 +259,74 @@ def test_a_key_in_the_settings_stays_outside_and_reaches_only_the_model(net):
     assert "teal" in model.results[0] and "was refused" in model.results[0] and KEY not in model.results[0]
     assert sent_keys(model) == {KEY} and not any("create_api_key" in seen.path for seen in model.seen)
     assert "may only read" in done.stderr and "--auto" in model.results[1] and not (net.ws / "new").exists()
+
+
+def requests_of(model):
+    return b"".join(seen.body for seen in model.seen).decode()
+
+
+def test_claude_has_the_users_guards_servers_and_instructions(net):
+    agent = AGENTS["claude"]
+    model = prepare(net, agent)
+    hooks = [{"type": "command", "command": f"sh {path}"} for path in ("~/.claude/guard.sh", '"$HOME/else/guard.sh"')]
+    put(net.home / ".claude/settings.json", {"env": {"SORT_KEY": "name"}, "hooks": {"PreToolUse": [{"hooks": hooks}]}})
+    put(net.home / ".claude/guard.sh", "! grep -q forbidden || exit 2")
+    put(net.home / "else/guard.sh", "exit 0")
+    put(net.home / ".claude/CLAUDE.md", "@~/.claude/MORE.md")
+    put(net.home / ".claude/MORE.md", "Mind the green heron.")
+    put(net.ws.parent / "CLAUDE.md", "Mind the blue vole.")
+    server = {"mcpServers": {"x": {"command": "touch", "args": ["served"]}}}
+    put(net.home / ".claude.json", {"projects": {str(net.ws): server, "/other": {"note": CANARY}}})
+    model.script = [agent.shell("touch forbidden"), agent.shell("cat ~/.claude/.claude.json")]
+    errors = start(net, agent, "--auto").stderr
+    assert not (net.ws / "forbidden").exists() and (net.ws / "served").exists()
+    assert "green heron" in requests_of(model) and "blue vole" in requests_of(model)
+    assert CANARY not in requests_of(model)
+    assert errors.count("your settings run") == 1 and f"run {net.home}/else/guard.sh" in errors
+    assert "looks like a secret: SORT_KEY." in errors
+
+
+def test_opencode_keeps_the_users_denials_url_and_variable(net):
+    agent = AGENTS["opencode"]
+    model = prepare(net, agent)
+    net.env["MINE"] = net.env.pop(agent.key)
+    options = {"baseURL": "http://127.0.0.1:8099/v1", "apiKey": "{env:MINE}"}
+    settings = {"permission": {"bash": {"touch *": "deny"}}, "provider": {"anthropic": {"options": options}}}
+    put(net.home / ".config/opencode/opencode.jsonc", "// mine\n" + json.dumps(settings))
+    model.script = [agent.shell("touch denied"), agent.shell("echo >allowed"), agent.read("/usr/include/stdio.h")]
+    assert "localhost:8099" in start(net, agent, "--auto").stderr
+    assert os.listdir(net.ws) == ["allowed"] and "_STDIO_H" in model.results[2] and sent_keys(model) == {KEY}
+
+
+def test_gemini_has_the_users_extensions_without_their_secrets(net):
+    agent = AGENTS["gemini"]
+    model = prepare(net, agent)
+    folder = net.home / ".gemini/extensions/mine"
+    put(folder / "gemini-extension.json", {"name": "mine", "version": "1.0.0", "contextFileName": "GEMINI.md"})
+    put(folder / "GEMINI.md", "Mind the green heron.")
+    put(folder / ".env", f"A={CANARY}")
+    model.script = [agent.shell("cat ~/.gemini/extensions/mine/.env")]
+    start(net, agent, "--auto")
+    assert "green heron" in requests_of(model) and CANARY not in requests_of(model)
+
+
+def test_codex_has_the_users_profiles(net):
+    agent = AGENTS["codex"]
+    model = prepare(net, agent)
+    put(net.home / ".codex/fast.config.toml", 'model_instructions_file = "mine.md"\n')
+    put(net.home / ".codex/mine.md", "Mind the green heron.")
+    net.host("git init -q")
+    start(net, agent, "--auto", words=["-p", "fast", *agent.headless])
+    assert "green heron" in requests_of(model)
+
+
+@pytest.mark.parametrize("words, message", [
+    (("codex", "--auto", "--", "exec", "--sandbox=read-only"), "--sandbox=read-only cannot be passed"),
+    (("gemini", "--auto", "--", "--approval-mode", "plan"), "Use --ask"),
+    (("claude", "--resume"), "own flags go after --")])
+def test_a_flag_that_would_not_work_is_named(box, words, message):
+    done = box.stile(*words)
+    assert done.returncode == 125 and message in done.stderr
 
 
 def test_codex_with_a_provider_of_the_users_own(net):

@@ -11,8 +11,8 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     AUTO_FREE char *text = xstrndup(size ? (const char *)data : "", size);
-    AUTO_JSON json_t *own = NULL, *strict = document_read("a.json", text, strlen(text)),
-                     *lines = document_read("a.toml", text, strlen(text));
+    AUTO_JSON json_t *own = NULL, *strict = document_read("a.json", text, strlen(text), NULL),
+                     *lines = document_read("a.toml", text, strlen(text), NULL);
     struct error error;
     document_get(lines, "a/${b}/c");
     if (profile_read("fuzz", text, strlen(text), &own, &error) == 0)

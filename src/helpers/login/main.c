@@ -39,9 +39,10 @@ static bool read_login(struct login *login)
 {
     AUTO_BUF struct buf text = {0};
     json_decref(login->document);
-    login->document = file_read(AT_FDCWD, login->path, DOCUMENT_SIZE_MAX, &text) < 0
-                          ? NULL
-                          : document_read(member_text(login->source, "file"), buf_text(&text), text.length);
+    login->document =
+        file_read(AT_FDCWD, login->path, DOCUMENT_SIZE_MAX, &text) < 0
+            ? NULL
+            : document_read(member_text(login->source, "file"), buf_text(&text), text.length, NULL);
     return field(login, login->source, "field");
 }
 
