@@ -22,7 +22,7 @@ if get_option('fuzz')
   foreach name : [
     'agent', 'audit', 'capture', 'cgroup_tables', 'dns', 'edit', 'gate_request', 'git_config', 'git_index', 'git_state',
     'held', 'history', 'history_diff', 'http_host', 'mcp', 'named_session', 'origin', 'page', 'policy', 'redact', 'ripgrep',
-    'search_answer', 'shell', 'tls_hello',
+    'search_answer', 'settings_filter', 'shell', 'tls_hello',
   ]
     executable('fuzz_' + name, 'fuzz/fuzz_@0@.c'.format(name), dependencies: web_pages,
       link_args: '-fsanitize=fuzzer')

@@ -7,6 +7,7 @@
 #include "cli/options.h"
 #include "protect/protection.h"
 #include "view/git_identity.h"
+#include "view/registries.h"
 #include "view/toolchain.h"
 
 static const char help[] =
@@ -103,6 +104,11 @@ static void list_git(struct home_listing *listing)
     STRV_FOREACH (source, &sources)
         list_path(listing, source, "git-settings",
                   "a copy of only your git identity, ignore list and harmless settings");
+    AUTO_STRV struct strv settings = {0}, variables = {0};
+    registries_add(listing->workspace, &view, &variables, &settings);
+    STRV_FOREACH (source, &settings)
+        list_path(listing, source, "registry-settings",
+                  "a copy of only its registries, without their logins");
 }
 
 /* Objects with "path", "kind" and "why". Empty if the workspace cannot be opened, which a check reports. */

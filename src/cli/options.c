@@ -234,6 +234,8 @@ static int load_policy(const struct flags *flags, struct policy *policy, struct 
         path_clean(current ? current : "/", flags->directory ? flags->directory : ".");
     AUTO_FREE char *clean_home = path_clean("/", home);
     policy_init(policy, workspace, clean_home);
+    policy->network.proxy_exceptions = getenv("no_proxy") ?: getenv("NO_PROXY");
+    policy->network.has_proxy_variable = (getenv("https_proxy") ?: getenv("HTTPS_PROXY") ?: "")[0];
     policy->workspace_was_named = flags->directory;
 
     const char *settings_home = getenv("XDG_CONFIG_HOME");

@@ -11,6 +11,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "net/broker/protocol.h"
+#include "view/certificates.h"
 #include "workspace/environment.h"
 
 #define STEP "read certificates"
@@ -23,15 +24,7 @@ static const char *const system_bundles[] = {"/etc/ssl/certs/ca-certificates.crt
                                              "/etc/ssl/cert.pem"};
 static const char *const java_stores[] = {"/etc/ssl/certs/java/cacerts", "/etc/pki/java/cacerts"};
 
-/* Each names a file of certificates. cargo reads the first; with CARGO_HTTP_CAINFO it cannot log in to git
- * hosts. */
-/* clang-format off */
-static const char *const variables[] = {
-    "SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO", "PIP_CERT",
-    "DENO_CERT", "AWS_CA_BUNDLE", "CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE", "NIX_SSL_CERT_FILE",
-    "BUNDLE_SSL_CA_CERT", "CONDA_SSL_VERIFY", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"};
-/* clang-format on */
-/* So many of them, from the first, are also read on the host. */
+/* So many of the certificate variables, from the first, are also read on the host. */
 #define OPERATOR_VARIABLES 5
 
 static int add_named(const struct workspace *workspace, const char *variable, const char *path,
@@ -76,8 +69,8 @@ int trust_gather(const struct workspace *workspace, struct buf *pem, struct erro
     if (!pem->length)
         strv_add(&folders, SYSTEM_FOLDER);
     for (size_t i = 0; i < OPERATOR_VARIABLES && r == 0; i++) {
-        const char *path = getenv(variables[i]);
-        r = path && path[0] ? add_named(workspace, variables[i], path, pem, error) : 0;
+        const char *path = getenv(certificate_variables[i]);
+        r = path && path[0] ? add_named(workspace, certificate_variables[i], path, pem, error) : 0;
     }
     strv_split(&folders, getenv("SSL_CERT_DIR") ?: "", ':');
     STRV_FOREACH (folder, &folders)
@@ -116,8 +109,8 @@ void trust_add_view(const struct session_folder *folder, struct view *view)
 
 void trust_add_variables(struct strv *environment)
 {
-    for (size_t i = 0; i < COUNT(variables); i++) {
-        AUTO_FREE char *assignment = xformat("%s=" SESSION_FOLDER "/" TRUST_BUNDLE, variables[i]);
+    for (size_t i = 0; certificate_variables[i]; i++) {
+        AUTO_FREE char *assignment = xformat("%s=" SESSION_FOLDER "/" TRUST_BUNDLE, certificate_variables[i]);
         environment_set(environment, assignment);
     }
 }

@@ -6,7 +6,10 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/process.h"
+#include "policy/reach.h"
 #include "view/base.h"
+#include "view/certificates.h"
+#include "view/registries.h"
 #include "view/system.h"
 #include "workspace/environment.h"
 
@@ -19,6 +22,9 @@ void executor_find_system(void *context)
     if (executor->shell || !(executor->shell = program_find("bash", &workspace->roots)))
         return;
     system_add(workspace, executor->settings.policy->login_shell ?: executor->shell, &executor->system);
+    AUTO_NET_CONFIG struct net_config reach = {0};
+    if (policy_reach(executor->settings.policy, &reach, &(struct error){0}) == 0)
+        system_add_loopback_names(&reach, &executor->system);
     credentials_add_system(executor->credentials, &executor->system);
 }
 
@@ -61,7 +67,12 @@ static int fill(struct executor *executor, struct error *error)
         return error_remedy(error, "Install bash");
     }
     view_add_base(settings->workspace, &executor->system, &executor->base);
-    environment_build(settings->workspace, executor->shell, &settings->policy->env, &executor->environment);
+    environment_build(settings->workspace, executor->shell, &executor->environment);
+    AUTO_STRV struct strv sources = {0};
+    registries_add(settings->workspace, &executor->base, &executor->environment, &sources);
+    certificates_add(settings->workspace, &executor->system, &executor->certificates, &executor->environment);
+    view_add_all(&executor->base, &executor->certificates);
+    environment_pass(&settings->policy->env, &executor->environment);
     credentials_add_base(executor->credentials, &executor->base, &executor->environment);
     executor->git_session = git_session_new(settings->workspace);
     executor->pool = pool_new(executor);
@@ -98,6 +109,7 @@ void executor_close(struct executor *executor)
         executor->backend->close(executor->backend_state, &(struct error){0});
     cgroup_tree_close(executor->cgroups);
     strv_free(&executor->environment);
+    view_free(&executor->certificates);
     strv_free(&executor->limits_enforced);
     view_free(&executor->system);
     view_free(&executor->base);

@@ -70,6 +70,7 @@ static int make_view(struct executor *executor, const struct instance_request *r
         view_add(view, VIEW_PROC, "/proc", NULL);
     if (request->kind == INSTANCE_HELPER) {
         system_complete(workspace, &executor->system, view);
+        view_add_all(view, &executor->certificates);
         view_add(view, VIEW_READ, request->helper, NULL);
         view_add(view, VIEW_SCRATCH, "/tmp", NULL);
         view_add(view, VIEW_HIDE, workspace->state_root, NULL);

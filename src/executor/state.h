@@ -13,6 +13,7 @@ struct executor {
     const struct backend *backend;
     char *shell;
     struct view system, base;
+    struct view certificates; /* for helpers too */
     struct strv environment;
     struct credentials *credentials; /* NULL without any */
     struct network *network;

@@ -184,6 +184,23 @@ int net_config_proxy(struct net_config *config, const char *text, struct error *
     return 0;
 }
 
+const struct proxy *net_config_proxy_for(const struct net_config *config, const char *host, uint16_t port)
+{
+    AUTO_FREE char *list = xstrdup(config->proxy_exceptions ?: "");
+    char *rest;
+    size_t length = strlen(host);
+    for (char *entry = strtok_r(list, ", ", &rest); entry; entry = strtok_r(NULL, ", ", &rest)) {
+        const char *name = strsep(&entry, ":"), *domain = name + strspn(name, "*.");
+        size_t suffix = strlen(domain);
+        bool matches = text_equal(name, "*") ||
+                       (suffix && suffix <= length && strcasecmp(host + length - suffix, domain) == 0 &&
+                        (suffix == length || host[length - suffix - 1] == '.'));
+        if (matches && (!entry || port_parse(entry) == port))
+            return NULL;
+    }
+    return config->proxy.host ? &config->proxy : NULL;
+}
+
 void net_config_free(struct net_config *config)
 {
     free(config->hosts);

@@ -37,6 +37,8 @@ struct net_config {
     struct ranges addresses;
     struct ports publish, host_ports;
     struct proxy proxy;
+    const char *proxy_exceptions; /* as in NO_PROXY; not owned */
+    bool ignores_a_proxy;
     bool open;
 };
 
@@ -48,6 +50,8 @@ MUST_CHECK int net_config_publish(struct net_config *config, const char *text, s
 MUST_CHECK int net_config_host_port(struct net_config *config, const char *text, struct error *error);
 /* [http://][USER:PASSWORD@]HOST[:PORT][/]. An error never quotes the text. */
 MUST_CHECK int net_config_proxy(struct net_config *config, const char *text, struct error *error);
+/* NULL if the connection is to be direct. */
+const struct proxy *net_config_proxy_for(const struct net_config *config, const char *host, uint16_t port);
 void net_config_free(struct net_config *config);
 #define AUTO_NET_CONFIG AUTO(net_config_free)
 

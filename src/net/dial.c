@@ -45,7 +45,7 @@ static char *make_tunnel_request(const struct proxy *proxy, const char *host, ui
     return buf_take(&request);
 }
 
-static int keep_allowed(struct dial *dial, const struct net_config *config, const char *host,
+static int keep_allowed(struct dial *dial, const struct net_config *config, const char *host, bool has_proxy,
                         const struct resolution *resolution, struct error *error)
 {
     const struct address *refused = NULL;
@@ -59,7 +59,7 @@ static int keep_allowed(struct dial *dial, const struct net_config *config, cons
             refused = address, kind = refusal;
     }
     /* A proxy chooses among the addresses by itself, so for it all must pass. */
-    if (!refused || (dial->count && !config->proxy.host))
+    if (!refused || (dial->count && !has_proxy))
         return 0;
     struct address_text shown = address_format(refused);
     (void)error_set(error, EACCES, "check address", "%s leads to %s, which is %s", host, shown.text, kind);
@@ -69,9 +69,9 @@ static int keep_allowed(struct dial *dial, const struct net_config *config, cons
 int dial_plan(struct dial *dial, const struct net_config *config, const char *host, uint16_t port,
               const struct resolution *resolution, struct error *error)
 {
-    const struct proxy *proxy = config->proxy.host ? &config->proxy : NULL;
+    const struct proxy *proxy = net_config_proxy_for(config, host, port);
     *dial = (struct dial){.fd = -1, .port = proxy ? proxy->port : port};
-    int result = keep_allowed(dial, config, host, resolution, error);
+    int result = keep_allowed(dial, config, host, proxy, resolution, error);
     if (result < 0)
         return result;
     /* Behind a proxy, outside names often resolve only there. */

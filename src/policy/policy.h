@@ -39,6 +39,8 @@ struct rules;
 struct network_policy {
     struct strv hosts, addresses;    /* NAME[:PORT] and CIDR, as written */
     struct strv publish, host_ports; /* decimal port numbers */
+    const char *proxy_exceptions;    /* as in NO_PROXY, or NULL */
+    bool has_proxy_variable;         /* the caller's environment names a proxy */
     char *proxy;                     /* the operator's own HTTP proxy, or NULL */
     bool may_grow;  /* the operator can allow hosts while it runs, so it is attached even with none */
     bool open, off; /* `off` overrides all the rest, and the web tools */

@@ -56,6 +56,8 @@ int policy_reach(const struct policy *policy, struct net_config *config, struct 
     if (given->off)
         return 0;
     config->open = given->open;
+    config->proxy_exceptions = given->proxy_exceptions;
+    config->ignores_a_proxy = given->has_proxy_variable && !given->proxy;
     int result = given->proxy ? net_config_proxy(config, given->proxy, error) : 0;
     for (size_t i = 0; i < COUNT(lists); i++)
         for (size_t j = 0; j < lists[i].values->count && result == 0; j++)

@@ -1,13 +1,18 @@
 /* Notes on why something failed. They come from the view, never from a command's output. */
 #include "session/state.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/fd.h"
+#include "base/nofollow.h"
 #include "base/path.h"
+#include "base/resolve.h"
 #include "base/text.h"
 #include "policy/credentials.h"
 #include "protect/judge.h"
+#include "view/git_identity.h"
 
 #define PATH_NOTES_MAX 3
 
@@ -117,6 +122,31 @@ bool session_is_unseen(const struct session *session, const struct view *view, c
     return find_obstacle(&session->workspace, view, path, false, &refusal) == OBSTACLE_UNSEEN;
 }
 
+/* As a virtual environment's link to its interpreter does. No link outside the roots is read. */
+static void explain_link(const struct workspace *workspace, const struct view *view, const char *path,
+                         struct strv *notes)
+{
+    AUTO_FREE char *place = xstrdup(path);
+    for (int hops = 0;
+         hops < LINKS_MAX && path_within(place, &workspace->roots) && !path_within(place, &workspace->hidden);
+         hops++) {
+        AUTO_FREE char *folder = path_parent(place);
+        AUTO_CLOSE int parent = nofollow_open_folder(AT_FDCWD, folder);
+        AUTO_FREE char *target = parent < 0 ? NULL : resolve_read_link(parent, path_name(place));
+        if (!target)
+            return;
+        free(place);
+        place = path_clean(folder, target);
+    }
+    const char *refusal = "";
+    enum obstacle obstacle =
+        text_equal(place, path) ? OBSTACLE_NONE : find_obstacle(workspace, view, place, false, &refusal);
+    AUTO_FREE char *why = describe(obstacle, place, refusal);
+    AUTO_FREE char *note = why ? xformat("%s is a link, and %s", path, why) : NULL;
+    if (note)
+        strv_add_owned(notes, text_visible(note));
+}
+
 void call_explain_failure(const struct call *call, const struct view *view, struct strv *notes)
 {
     const struct decision *decision = &call->decision;
@@ -134,6 +164,8 @@ void call_explain_failure(const struct call *call, const struct view *view, stru
             strv_add_once(notes, note);
             if (++count == PATH_NOTES_MAX)
                 break;
+        } else if (notes->count < PATH_NOTES_MAX) {
+            explain_link(&call->session->workspace, view, path, notes);
         }
     }
     strv_add_all(notes, &decision->withheld);
@@ -145,4 +177,14 @@ void call_explain_success(const struct call *call)
     struct result *result = call->tool.result;
     if (call->decision.misses_path && call->session->traits.serves_tools && result->status == STATUS_OK)
         strv_add_once(&result->notes, call->decision.withheld.items[0]);
+}
+
+void session_explain_signing(const struct session *session, struct strv *notes)
+{
+    AUTO(git_signing_free) struct git_signing signing = {0};
+    git_identity_read_signing(&session->workspace, &signing);
+    if ((signing.signs_commits || signing.signs_tags) && !session->policy->credentials.sign_commits)
+        strv_add_once(notes, "Your git settings ask for signatures, and no key is inside. If git failed to "
+                             "sign, --sign-commits would sign with your ssh key, and git's own --no-gpg-sign "
+                             "would leave it unsigned.");
 }

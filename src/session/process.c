@@ -14,8 +14,6 @@
 #include "base/text.h"
 #include "workspace/environment.h"
 
-#define GIT_FATAL_STATUS 128
-
 static bool protection_ready(struct watch *watch, short events)
 {
     (void)events;
@@ -312,6 +310,9 @@ static void explain_git(const struct process *process, struct result *result)
             : policy->stage ? "run it without --stage"
                             : "it needs git:write: name that in the terminal tool's `capabilities`, or pass "
                               "--grant git:write");
+    if (git_failed && process->call && process->call->decision.runs_git &&
+        !protection_withheld_git(protection))
+        session_explain_signing(session, &result->notes);
     AUTO_FREE char *repo =
         policy->repo || session->told_of_repo ? NULL : workspace_find_repo(&session->workspace);
     if (repo && !atomic_exchange(&session->told_of_repo, true)) {

@@ -147,3 +147,7 @@ extern const struct tool_host session_tool_host;
 
 /* helpers.c: for the workspace's runner. */
 MUST_CHECK int session_run_helper(void *session, const struct helper_command *command, struct error *error);
+
+#define GIT_FATAL_STATUS 128
+/* For a git that ended with that status. */
+void session_explain_signing(const struct session *session, struct strv *notes);

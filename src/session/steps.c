@@ -174,6 +174,8 @@ static void explain(struct steps *steps, struct step *step, struct strv *notes)
     view_add_all(&view, &steps->process->instance->view);
     view_add_all(&view, &steps->allowed);
     call_explain_failure(&step->call, &view, notes);
+    if (step->call.decision.runs_git && step->result.exit_code == GIT_FATAL_STATUS)
+        session_explain_signing(session, notes);
     STRV_FOREACH (path, &step->call.decision.named_paths)
         if (session_is_unseen(session, &view, path)) {
             add_flag(steps, "--read", path);

@@ -1,28 +1,31 @@
 #include "view/git_identity.h"
 
-#include <fcntl.h>
 #include <fnmatch.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/file.h"
 #include "base/path.h"
 #include "base/resolve.h"
 #include "base/text.h"
 #include "git/settings.h"
+#include "view/operator_file.h"
 
 #define INCLUDE_DEPTH_MAX 3
 #define INCLUDES_MAX 32
 #define LIST_LIMIT (256 * KIB)
+#define INCLUDED_PATH "/etc/stile/gitconfig-%u"
+
+static const char *const includes[] = {"include.path", "includeif.*.path", NULL};
 
 /* A detached git would be killed when its call ends. */
 #define OWN_SETTINGS "[gc]\n\tautoDetach = false\n[maintenance]\n\tautoDetach = false\n"
 
 static bool is_kept(const char *name)
 {
-    static const char *const more[] = {"filter.lfs.*", "safe.directory", NULL};
+    /* Without a key, git then refuses what it would otherwise leave unsigned. */
+    static const char *const more[] = {"filter.lfs.*", "safe.directory", "commit.gpgsign", "tag.gpgsign",
+                                       NULL};
     /* A sync reads these from the repository alone. */
     static const char *const sparse[] = {"core.sparsecheckout*", "index.sparse", NULL};
     return text_matches_any(name, more) ||
@@ -35,6 +38,8 @@ struct gathering {
     char *excludes, *attributes, *hooks;
     struct git_signing *signing; /* may be NULL */
     unsigned files;
+    struct view *view;    /* may be NULL */
+    bool is_elsewhere;    /* in an include that may not hold for the workspace itself */
     struct strv *sources; /* may be NULL */
 };
 
@@ -47,17 +52,7 @@ static char *expand(const struct gathering *gathering, const char *file, const c
 /* A file that a command can write could name any other to be read. */
 static bool read_trusted(const struct gathering *gathering, const char *path, size_t limit, struct buf *text)
 {
-    const struct workspace *workspace = gathering->workspace;
-    AUTO_STRV struct strv links = {0};
-    if (faccessat(AT_FDCWD, path, R_OK, 0) < 0)
-        return false;
-    AUTO_FREE char *real = resolve_path(path, false, &links);
-    if (!real || path_within(real, &workspace->roots) || resolve_link_within(&links, &workspace->roots) ||
-        path_within(real, &workspace->hidden) || file_read(AT_FDCWD, real, limit, text) < 0)
-        return false;
-    if (gathering->sources)
-        strv_add_once(gathering->sources, real);
-    return true;
+    return operator_file_read(gathering->workspace, path, limit, text, gathering->sources);
 }
 
 /* includeIf "gitdir:PATTERN", which people use to have one identity for work and another for the rest. */
@@ -80,6 +75,8 @@ static void note_signing(const struct gathering *gathering, const char *file,
 {
     static const char *const yes[] = {"[Tt]rue", "[Yy]es", "[Oo]n", "1", NULL};
     struct git_signing *signing = gathering->signing;
+    if (text_equal(setting->name, "commit.gpgsign"))
+        signing->signs_commits = !setting->value || text_matches_any(setting->value, yes);
     if (text_equal(setting->name, "tag.gpgsign"))
         signing->signs_tags = !setting->value || text_matches_any(setting->value, yes);
     if (text_equal(setting->name, "gpg.format"))
@@ -96,6 +93,43 @@ static void note_signing(const struct gathering *gathering, const char *file,
     }
 }
 
+static void add_setting(struct gathering *gathering, const char *name, const char *value)
+{
+    git_config_write(&gathering->text, &(struct git_setting){(char *)name, (char *)value}, NULL);
+}
+
+static void gather(struct gathering *gathering, const char *file, unsigned depth);
+
+/* git judges the condition itself, for whichever repository a command uses. */
+static void include(struct gathering *gathering, const char *file, const struct git_setting *setting,
+                    unsigned depth)
+{
+    AUTO_FREE char *included = expand(gathering, file, setting->value), *folder = path_parent(file);
+    AUTO_FREE char *inside = xformat(INCLUDED_PATH, gathering->files);
+    const char *relative =
+        text_matches_any(setting->name,
+                         (const char *const[]){"includeif.gitdir:./*", "includeif.gitdir/i:./*", NULL})
+            ? strchr(setting->name, ':') + 1
+            : NULL;
+    AUTO_FREE char *name =
+        relative ? xformat("%.*s%s%s", (int)(relative - setting->name), setting->name, folder, relative + 1)
+                 : xstrdup(setting->name);
+    struct buf outer = gathering->text;
+    bool was_elsewhere = gathering->is_elsewhere;
+    gathering->text = (struct buf){0};
+    gathering->is_elsewhere |= !is_included(gathering, file, setting->name);
+    gather(gathering, included, depth + 1);
+    AUTO_BUF struct buf inner = gathering->text;
+    gathering->text = outer;
+    gathering->is_elsewhere = was_elsewhere;
+    if (text_equal(name, "include.path")) {
+        buf_add_text(&gathering->text, buf_text(&inner));
+    } else if (inner.length && gathering->view) {
+        view_add(gathering->view, VIEW_FILE, inside, inner.data);
+        add_setting(gathering, name, inside);
+    }
+}
+
 static void gather(struct gathering *gathering, const char *file, unsigned depth)
 {
     AUTO_BUF struct buf text = {0};
@@ -107,10 +141,15 @@ static void gather(struct gathering *gathering, const char *file, unsigned depth
         const struct git_setting *setting = &config.settings[i];
         if (git_setting_is_header(setting))
             continue;
-        if (gathering->signing)
+        if (gathering->signing && !gathering->is_elsewhere)
             note_signing(gathering, file, setting);
         if (is_kept(setting->name)) {
             git_config_write(&gathering->text, setting, NULL);
+        } else if (setting->value && text_matches_any(setting->name, includes)) {
+            if (depth < INCLUDE_DEPTH_MAX)
+                include(gathering, file, setting, depth);
+        } else if (gathering->is_elsewhere) {
+            continue;
         } else if (setting->value && text_equal(setting->name, "core.excludesfile")) {
             free(gathering->excludes);
             gathering->excludes = expand(gathering, file, setting->value);
@@ -121,17 +160,8 @@ static void gather(struct gathering *gathering, const char *file, unsigned depth
             free(gathering->hooks);
             gathering->hooks = text_after(setting->value, "~/") ? expand(gathering, file, setting->value)
                                                                 : xstrdup(setting->value);
-        } else if (setting->value && depth < INCLUDE_DEPTH_MAX &&
-                   is_included(gathering, file, setting->name)) {
-            AUTO_FREE char *included = expand(gathering, file, setting->value);
-            gather(gathering, included, depth + 1);
         }
     }
-}
-
-static void add_setting(struct gathering *gathering, const char *name, const char *value)
-{
-    git_config_write(&gathering->text, &(struct git_setting){(char *)name, (char *)value}, NULL);
 }
 
 static void copy_list(struct gathering *gathering, const char *source, const char *name, const char *path,
@@ -203,7 +233,7 @@ void git_signing_free(struct git_signing *signing)
 
 void git_identity_explain(const struct workspace *workspace, struct view *view, struct strv *sources)
 {
-    AUTO(gathering_free) struct gathering gathering = {workspace, .sources = sources};
+    AUTO(gathering_free) struct gathering gathering = {workspace, .view = view, .sources = sources};
     gather_all(&gathering);
     /* Without the caller's global ignore list, `git add -A` would commit what they keep out of every project.
      */

@@ -15,7 +15,7 @@ void git_identity_explain(const struct workspace *workspace, struct view *view, 
 /* How the caller's own git signs. */
 struct git_signing {
     char *key; /* as user.signingkey has it, or NULL */
-    bool uses_ssh, signs_tags;
+    bool uses_ssh, signs_commits, signs_tags;
     struct buf signers; /* the content of gpg.ssh.allowedSignersFile */
 };
 

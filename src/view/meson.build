@@ -1,3 +1,4 @@
 sources += files(
-  'base.c', 'git_identity.c', 'layouts.c', 'screen.c', 'script.c', 'system.c', 'toolchain.c',
+  'base.c', 'certificates.c', 'git_identity.c', 'layouts.c', 'operator_file.c', 'registries.c', 'screen.c', 'script.c',
+  'settings_filter.c', 'system.c', 'toolchain.c',
 )

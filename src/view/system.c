@@ -16,6 +16,8 @@
 
 /* How deep a settings folder is searched for files that only root may read. */
 #define ROOT_ONLY_DEPTH 4
+/* A longer one is a list of sites to block. */
+#define HOSTS_MAX (64 * KIB)
 
 /* clang-format off */
 static const char *const system_folders[] = {
@@ -147,6 +149,33 @@ static void add_names(struct view *view)
     view_add(view, VIEW_FILE, "/etc/hosts", hosts);
     view_add(view, VIEW_FILE, "/etc/host.conf", "multi on\n");
     view_add(view, VIEW_FILE, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n");
+}
+
+static bool is_loopback(const char *address)
+{
+    return text_after(address, "127.") || text_equal(address, "::1");
+}
+
+void system_add_loopback_names(const struct net_config *reach, struct view *system)
+{
+    AUTO_BUF struct buf text = {0}, added = {0};
+    if (file_read(AT_FDCWD, "/etc/hosts", HOSTS_MAX, &text) < 0 || !text.length)
+        return;
+    for (char *lines = text.data, *line; (line = strsep(&lines, "\n"));) {
+        char *rest;
+        const char *address = strtok_r(strsep(&line, "#"), " \t\r", &rest);
+        for (const char *word; address && is_loopback(address) && (word = strtok_r(NULL, " \t\r", &rest));) {
+            struct host_name name;
+            struct ports listed = {0};
+            if (!host_name_parse(word, strlen(word), &name) || text_equal(name.text, "localhost"))
+                continue;
+            net_config_ports(reach, &name, &listed);
+            if (!listed.count)
+                buf_format(&added, "%s %s\n", address, name.text);
+            free(listed.items);
+        }
+    }
+    view_extend_file(system, "/etc/hosts", buf_text(&added));
 }
 
 void system_add(const struct workspace *workspace, const char *shell, struct view *system)

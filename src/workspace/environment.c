@@ -18,7 +18,10 @@ static const char *const kept_names[] = {
     "PKG_CONFIG_PATH", "CMAKE_PREFIX_PATH", "CUDA_HOME", "JAVA_HOME", "GOROOT", "GOENV_ROOT", "GOENV_VERSION",
     "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "RUSTUP_AUTO_INSTALL", "PYENV_ROOT", "PYENV_VERSION", "VIRTUAL_ENV",
     "CONDA_PREFIX", "CONDA_DEFAULT_ENV", "UV_PYTHON_INSTALL_DIR", "NVM_DIR", "NVM_BIN", "NODENV_ROOT",
-    "NODENV_VERSION", "VOLTA_HOME", "RBENV_ROOT", "RBENV_VERSION", "ASDF_DIR", "ASDF_DATA_DIR", "MISE_DATA_DIR", NULL};
+    "NODENV_VERSION", "VOLTA_HOME", "RBENV_ROOT", "RBENV_VERSION", "ASDF_DIR", "ASDF_DATA_DIR", "MISE_DATA_DIR",
+    "CI", "SOURCE_DATE_EPOCH", "NODE_ENV", "NODE_PATH", "PYTHONPATH", "PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED",
+    "PYTHONHASHSEED", "RUSTFLAGS", "RUSTDOCFLAGS", "RUST_BACKTRACE", "CARGO_BUILD_JOBS", "CARGO_INCREMENTAL", "GOFLAGS",
+    "GOOS", "GOARCH", "GOTOOLCHAIN", "CGO_ENABLED", "CMAKE_GENERATOR", "CMAKE_BUILD_PARALLEL_LEVEL", NULL};
 /* clang-format on */
 
 static char **find(const struct strv *environment, const char *assignment)
@@ -48,10 +51,8 @@ static void set(struct strv *environment, const char *name, const char *value)
         environment_set(environment, assignment);
 }
 
-void environment_build(const struct workspace *workspace, const char *shell, const struct strv *passed,
-                       struct strv *environment)
+void environment_build(const struct workspace *workspace, const char *shell, struct strv *environment)
 {
-
     set(environment, "PATH", DEFAULT_PATH);
     for (const char *const *name = kept_names; *name; name++)
         set(environment, *name, getenv(*name));
@@ -67,6 +68,10 @@ void environment_build(const struct workspace *workspace, const char *shell, con
     /* As uid 0, tar would restore owners, and fail for want of the capability. */
     if (workspace->uid == 0)
         set(environment, "TAR_OPTIONS", "--no-same-owner");
+}
+
+void environment_pass(const struct strv *passed, struct strv *environment)
+{
     STRV_FOREACH (entry, passed) {
         if (strchr(entry, '='))
             environment_set(environment, entry);

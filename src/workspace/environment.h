@@ -3,10 +3,10 @@
 
 #include "workspace/workspace.h"
 
-/* Locale, time zone, terminal, PATH and toolchain variables from the caller, stile's own, and then `passed`:
- * NAME for the caller's value, or NAME=VALUE. */
-void environment_build(const struct workspace *workspace, const char *shell, const struct strv *passed,
-                       struct strv *environment);
+/* Locale, time zone, terminal, PATH, toolchain and build variables from the caller, and stile's own. */
+void environment_build(const struct workspace *workspace, const char *shell, struct strv *environment);
+/* Each is NAME for the caller's value, or NAME=VALUE. */
+void environment_pass(const struct strv *passed, struct strv *environment);
 /* Settings that keep a command without a terminal from waiting on a pager, an editor or a password. They do
  * not replace what is set. */
 void environment_add_unattended(struct strv *environment);

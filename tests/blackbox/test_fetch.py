@@ -105,6 +105,10 @@ def test_bad_redirects(web):
 def test_certificates_are_verified(web):
     web.lab.http(443, {"/": b"secure"}, tls=True)
     web.lab.names["other.test"] = PUBLIC
+    for variable in ("SSL_CERT_FILE", "CURL_CA_BUNDLE"):
+        web.box.env[variable] = str(web.lab.certificate)
+        assert content(web.fetch("https://www.lab.test/")) == "secure"
+        del web.box.env[variable]
     untrusted = web.fetch("https://www.lab.test/")
     assert untrusted["status"] == "failed" and "certificate" in untrusted["reason"]
     store = web.box.top / "certs"

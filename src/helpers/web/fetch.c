@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "helpers/web/bridge.h"
 #include "helpers/web/protocol.h"
+#include "model/certificates.h"
 
 #define HEADERS_MAX (256 * KIB)
 #define HEADER_VALUE_MAX 256
@@ -128,7 +129,11 @@ static size_t take_body(char *bytes, size_t size, size_t count, void *context)
 static bool configure(struct transfer *transfer, char *detail)
 {
     CURL *curl = transfer->curl;
-    return !(curl_easy_setopt(curl, CURLOPT_CURLU, transfer->url) ||
+    const char *roots = access(OPERATOR_CERTIFICATES("SSL_CERT_FILE"), R_OK) == 0
+                            ? OPERATOR_CERTIFICATES("SSL_CERT_FILE")
+                            : OPERATOR_CERTIFICATES("CURL_CA_BUNDLE");
+    return !((access(roots, R_OK) == 0 && curl_easy_setopt(curl, CURLOPT_CAINFO, roots)) ||
+             curl_easy_setopt(curl, CURLOPT_CURLU, transfer->url) ||
              curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https") ||
              curl_easy_setopt(curl, CURLOPT_PROXY, "") ||
              curl_easy_setopt(curl, CURLOPT_ABSTRACT_UNIX_SOCKET, transfer->bridge.name) ||

@@ -1,0 +1,24 @@
+#include "view/operator_file.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/path.h"
+#include "base/resolve.h"
+
+bool operator_file_read(const struct workspace *workspace, const char *path, size_t limit, struct buf *text,
+                        struct strv *sources)
+{
+    AUTO_STRV struct strv links = {0};
+    if (faccessat(AT_FDCWD, path, R_OK, 0) < 0)
+        return false;
+    AUTO_FREE char *real = resolve_path(path, false, &links);
+    if (!real || path_within(real, &workspace->roots) || resolve_link_within(&links, &workspace->roots) ||
+        path_within(real, &workspace->hidden) || file_read(AT_FDCWD, real, limit, text) < 0)
+        return false;
+    if (sources)
+        strv_add_once(sources, real);
+    return true;
+}

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "base/buf.h"
+#include "workspace/workspace.h"
+
+/* Appends one of the operator's own files, unless it is hidden or a command could have changed it. `sources`,
+ * which may be NULL, then gets its real path. */
+bool operator_file_read(const struct workspace *workspace, const char *path, size_t limit, struct buf *text,
+                        struct strv *sources);

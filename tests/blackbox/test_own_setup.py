@@ -1,0 +1,136 @@
+"""The user's registries, git identity, certificates, proxy and host names hold inside, without their secrets."""
+import json
+import shutil
+import subprocess
+
+import pytest
+
+from harness import need
+from netlab import PRIVATE, PUBLIC
+from networked import net_fixture  # noqa: F401
+
+TOKEN = "fake-registry-login"
+LOGIN = f"https://me:{TOKEN}@corp.test"
+SETTINGS = {
+    ".npmrc": f"; {TOKEN}\n@corp:registry={LOGIN}/npm/ ; {TOKEN}\n//corp.test/npm/:_authToken={TOKEN}\nother={TOKEN}\n",
+    ".config/pip/pip.conf": f"[global]\nproxy = {LOGIN}\n  {TOKEN}\nindex-url = {LOGIN}/simple\nextra-index-url =\n"
+                            f"    {LOGIN}/one\n    https://corp.test/two\n[install]\nno-index: true\n",
+    ".config/uv/uv.toml": f'extra-index-url = [\n  "{LOGIN}/one",\n]\nnote = """\nindex-url = "{TOKEN}"\n"""\n'
+                          f'[[index]]\nurl = "{LOGIN}/a"\n[[index]]\nurl = "https://corp.test/b"\n',
+    ".cargo/config.toml": f'[registries.corp]\nindex = "sparse+{LOGIN}/index/"#{TOKEN}\ntoken = "{TOKEN}"\n'
+                          '[source.crates-io]\nreplace-with = "kept"\n[source.kept]\ndirectory = "/nowhere/vendor"\n',
+    ".config/go/env": f"GOPROXY={LOGIN}/go,direct\nGOPRIVATE=corp.test/*\nGOAUTH={TOKEN}\n",
+}
+
+
+def plant(box, change=lambda text: text):
+    for path, text in SETTINGS.items():
+        (box.home / path).parent.mkdir(parents=True, exist_ok=True)
+        (box.home / path).write_bytes(change(text).encode())
+
+
+@pytest.mark.parametrize("change", [lambda text: text, lambda text: "\ufeff" + text.replace("\n", "\r\n").rstrip()],
+                         ids=["plain", "windows"])
+def test_package_managers_know_the_users_registries(box, change):
+    need(all(map(shutil.which, ("npm", "go", "cargo"))), "npm, go and cargo")
+    plant(box, change)
+    box.env["PATH"] += ":" + shutil.which("npm").rpartition("/")[0]
+    assert box.out("npm config get @corp:registry; go env GOPROXY GOPRIVATE").split() == [
+        "https://corp.test/npm/", "https://corp.test/go,direct", "corp.test/*"]
+    assert box.out("/usr/bin/python3 -m pip config list").splitlines() == [
+        r"global.extra-index-url='\nhttps://corp.test/one\nhttps://corp.test/two'",
+        "global.index-url='https://corp.test/simple'", "install.no-index='true'"]
+    read = "import json, tomllib; print(json.dumps(tomllib.load(open('/etc/uv/uv.toml', 'rb'))))"
+    assert json.loads(box.out(f'/usr/bin/python3 -c "{read}"')) == {
+        "extra-index-url": ["https://corp.test/one"],
+        "index": [{"url": "https://corp.test/a"}, {"url": "https://corp.test/b"}]}
+    built = box.run("cargo init -q --vcs none --name x; echo 'a = \"1\"' >>Cargo.toml; cargo build", "--auto")
+    assert "/nowhere/vendor" in built["stderr"]
+
+
+def test_no_login_of_a_registry_is_inside(box):
+    plant(box)
+    box.env.update(PIP_INDEX_URL=f"{LOGIN}/variable", UV_INDEX=f"https://corp.test/?token={TOKEN}")
+    seen = box.out("env; grep -rsh '' /etc/stile /etc/xdg /etc/pip.conf /etc/uv /.cargo ~; true")
+    assert "PIP_INDEX_URL=https://corp.test/variable" in seen and "@corp:registry" in seen and TOKEN not in seen
+    listed = json.loads(box.stile("doctor", "--json").stdout)["home"]
+    assert {one["path"] for one in listed if one["kind"] == "registry-settings"} == {
+        str(box.home / path) for path in SETTINGS}
+
+
+def test_settings_that_are_hidden_or_in_the_workspace_are_not_copied(box):
+    plant(box)
+    assert "corp.test" not in box.out("cat /etc/stile/npmrc; true", "--hide", box.home / ".npmrc")
+    (box.home / ".npmrc").rename(box.ws / "npmrc")
+    (box.home / ".npmrc").symlink_to(box.ws / "npmrc")
+    assert "corp.test" not in box.out("cat /etc/stile/npmrc; true")
+
+
+def test_build_variables_pass_and_the_operators_flag_wins(box):
+    box.env.update(CI="1", NODE_ENV="test", PYTHONPATH="src", RUSTFLAGS="-g", GOPROXY="off")
+    assert box.out("echo $CI $NODE_ENV $PYTHONPATH $RUSTFLAGS $GOPROXY", "--env", "GOPROXY=direct") == (
+        "1 test src -g direct\n")
+
+
+@pytest.mark.parametrize("condition", ["gitdir:**/ws/inner/", "gitdir/i:**/WS/INNER/", "onbranch:work",
+                                       "hasconfig:remote.*.url:https://corp.test/**"])
+def test_git_picks_the_identity_for_each_repository(box, condition):
+    (box.home / "work").write_text(f"[user]\nemail = work@example.invalid\n[http]\nextraHeader = {TOKEN}\n")
+    with open(box.home / ".gitconfig", "a") as file:
+        file.write(f'[includeIf "{condition}"]\npath = work\n')
+    box.host("git init -q; git init -q -b work inner; git -C inner remote add origin https://corp.test/a.git")
+    script = "git config user.email; git -C inner config user.email"
+    assert box.out(script) == box.host(script) == "dev@example.invalid\nwork@example.invalid\n"
+    assert TOKEN not in box.out("git -C inner config -l; cat /etc/stile/*")
+
+
+def test_a_commit_that_should_be_signed_is_refused_without_a_key(box):
+    box.host("git init -q; git commit -q --allow-empty -m one; git config --global commit.gpgsign true")
+    result = box.run("git commit -q --allow-empty -m two", "--auto")
+    assert result["exit_code"] == 128 and "--sign-commits" in " ".join(result["notes"])
+    box.out("git commit -q --allow-empty --no-gpg-sign -m three", "--auto")
+    assert box.host("git log --format=%s") == "three\none\n"
+
+
+def test_the_operators_certificates_hold_without_the_key_beside_them(net):
+    both = net.home / "corp.pem"
+    subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-days",
+                    "2", "-subj", "/CN=corp.test", "-keyout", net.top / "key", "-out", net.top / "cert"],
+                   check=True, capture_output=True)
+    with open("/etc/ssl/certs/ca-certificates.crt") as system:
+        both.write_text(system.read() + (net.top / "key").read_text() + (net.top / "cert").read_text())
+    net.env.update(SSL_CERT_FILE=str(both), NODE_EXTRA_CA_CERTS=str(both))
+    seen = net.out(f"openssl verify --no-CApath <<E\n{(net.top / 'cert').read_text()}E\ncat $NODE_EXTRA_CA_CERTS >/tmp/all;"
+                   "tail -n 40 /tmp/all; grep -c PRIVATE /tmp/all; true")
+    assert seen.startswith("stdin: OK") and (net.top / "cert").read_text() in seen and seen.endswith("\n0\n")
+
+
+def test_no_proxy_names_the_hosts_that_are_dialled_directly(net):
+    net.lab.names["proxy.test"] = PRIVATE
+    net.lab.serve(3128, lambda stream: (stream.recv(4096), stream.sendall(b"HTTP/1.1 200 OK\r\n\r\nproxied")), PRIVATE)
+    net.lab.serve(2222, lambda stream: stream.sendall(b"direct"), PUBLIC)
+    net.env["NO_PROXY"] = "other.test, .in.lab.test,port.lab.test:1"
+    script = "for h in in a.in kin port; do cat </dev/tcp/$h.lab.test/2222; echo; done"
+    assert net.out(script, "--auto", "--allow-host", "*.lab.test:2222", "--proxy", "proxy.test:3128").split() == [
+        "direct", "direct", "proxied", "proxied"]
+
+
+def test_a_failed_connection_names_the_proxy_that_was_not_used(net):
+    net.env["HTTPS_PROXY"] = "http://proxy.test:3128"
+    notes = net.run("cat </dev/tcp/a.lab.test/2222", "--auto", "--allow-host", "a.lab.test:2222")["notes"]
+    assert "HTTPS_PROXY is not used" in " ".join(notes)
+
+
+def test_loopback_names_lead_to_the_sandbox_unless_they_are_allowed_hosts(net):
+    (net.lab.folder / "hosts").write_text(f"127.0.0.1 localhost App.test\tdb.test # gone.test\r\n{PRIVATE} far.test\n")
+    script = "for h in app db gone far; do getent hosts $h.test | cut -d' ' -f1; done"
+    assert net.out(script).split() == ["127.0.0.1", "127.0.0.1"]
+    found = net.out(script, "--auto", "--allow-host", "db.test", "--allow-address", "127.0.0.1/32").split()
+    assert len(found) == 2 and found[0] == "127.0.0.1" != found[1]
+
+
+@pytest.mark.parametrize("script", [".venv/bin/python", "cat .venv/bin/python"])
+def test_a_link_that_leads_out_of_the_view_is_named(box, script):
+    box.host("mkdir -p ~/pythons .venv/bin; cp /bin/true ~/pythons/3; ln -s ~/pythons/3 .venv/bin/python3;"
+             "ln -s python3 .venv/bin/python")
+    assert f"--read {box.home}/pythons/3" in " ".join(box.run(script, "--auto")["notes"])
