@@ -50,11 +50,12 @@ def test_after_a_job_switches_branch_the_next_commit_goes_there(repo):
 
 
 def test_parallel_calls_are_ordered_by_gits_own_locks(repo):
-    commit = "until git commit -q --allow-empty -m c{} 2>/dev/null; do sleep .01; done"
+    # Each has its own author, since parallel gits share one file for their messages, also unconfined.
+    commit = "until GIT_AUTHOR_NAME=c{} git commit -q --allow-empty -m more 2>/dev/null; do sleep .01; done"
     with Mcp(repo, "--auto") as mcp:
         results = [mcp.result(call) for call in [mcp.start("terminal", command=commit.format(n)) for n in range(12)]]
     assert [(result["status"], result["exit_code"]) for result in results] == [("ok", 0)] * 12
-    assert sorted(repo.host(SUBJECTS).split()) == sorted(["first", *(f"c{n}" for n in range(12))])
+    assert sorted(repo.host("git log --format=%an --min-parents=1").split()) == sorted(f"c{n}" for n in range(12))
 
 
 @pytest.mark.parametrize("meanwhile, question, answer", [

@@ -94,14 +94,14 @@ def test_a_commit_that_should_be_signed_is_refused_without_a_key(box):
 
 def test_the_operators_certificates_hold_without_the_key_beside_them(net):
     both = net.home / "corp.pem"
-    subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-days",
-                    "2", "-subj", "/CN=corp.test", "-keyout", net.top / "key", "-out", net.top / "cert"],
+    subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
+                    "-days", "2", "-subj", "/CN=corp.test", "-keyout", net.top / "key", "-out", net.top / "cert"],
                    check=True, capture_output=True)
     with open("/etc/ssl/certs/ca-certificates.crt") as system:
         both.write_text(system.read() + (net.top / "key").read_text() + (net.top / "cert").read_text())
     net.env.update(SSL_CERT_FILE=str(both), NODE_EXTRA_CA_CERTS=str(both))
-    seen = net.out(f"openssl verify --no-CApath <<E\n{(net.top / 'cert').read_text()}E\ncat $NODE_EXTRA_CA_CERTS >/tmp/all;"
-                   "tail -n 40 /tmp/all; grep -c PRIVATE /tmp/all; true")
+    seen = net.out(f"openssl verify --no-CApath <<E\n{(net.top / 'cert').read_text()}E\n"
+                   "cat $NODE_EXTRA_CA_CERTS >/tmp/all; tail -n 40 /tmp/all; grep -c PRIVATE /tmp/all; true")
     assert seen.startswith("stdin: OK") and (net.top / "cert").read_text() in seen and seen.endswith("\n0\n")
 
 

@@ -133,8 +133,8 @@ def test_a_sandbox_that_cannot_be_built_proves_nothing(box):
 
 
 def test_a_probe_whose_control_fails_is_not_counted_as_held(box):
-    report = selftest(box, wrapper=denying("setns", errno.EPERM))
-    assert {"syscalls.setns", "processes.setuid"} <= having(report, "unproven") and report["ok"]
+    report = selftest(box, wrapper=denying("io_uring_setup", errno.EPERM))
+    assert {"syscalls.io_uring", "processes.setuid"} <= having(report, "unproven") and report["ok"]
 
 
 def test_it_runs_from_home_and_with_no_home(box):
@@ -152,7 +152,7 @@ def test_misuse_is_named(box, words, cause):
     assert (done.returncode, done.stdout) == (125, "") and cause in done.stderr
 
 
-def test_it_needs_only_its_helper_once_installed(box):
+def test_it_needs_only_its_helpers_once_installed(box):
     prefix = box.top / "prefix"
     (prefix / "libexec/stile").mkdir(parents=True)
     (prefix / "bin").mkdir()
@@ -162,8 +162,8 @@ def test_it_needs_only_its_helper_once_installed(box):
                               cwd=box.ws, capture_output=True, text=True, timeout=PATIENCE)
 
     shutil.copy(BUILD / "stile", prefix / "bin")
-    shutil.copy(BUILD / "stile-scope", prefix / "libexec/stile")
-    shutil.copy(BUILD / "stile-launcher", prefix / "libexec/stile")
+    for helper in ("scope", "launcher", "broker", "gate"):
+        shutil.copy(BUILD / f"stile-{helper}", prefix / "libexec/stile")
     done = run()
     assert done.returncode == 125 and "stile-probe" in done.stderr
     shutil.copy(BUILD / "stile-probe", prefix / "libexec/stile")

@@ -55,6 +55,7 @@ def test_a_killed_undo_or_apply_is_completed_or_never_began(box, command, flags)
     assert torn > 10
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("flags, outcomes", [(KEEP, {("done", False), ("done", True)}), (STAGE, {("staged", False)})])
 def test_a_first_checkpoint_killed_at_any_step_loses_nothing(box, flags, outcomes):
     box.host("echo 1 > f; seq 9000 > big")

@@ -20,7 +20,7 @@ static const struct {
     CALL(fsopen),
     CALL(ioctl), CALL(landlock_add_rule), CALL(landlock_create_ruleset), CALL(landlock_restrict_self), CALL(mknodat),
     CALL(mount), CALL(mount_setattr), CALL(move_mount), CALL(open_tree), CALL(pivot_root), CALL(prctl), CALL(prlimit64),
-    CALL(seccomp), CALL(setns), CALL(setsid), CALL(socket), CALL(socketpair), CALL(symlinkat), CALL(umount2),
+    CALL(seccomp), CALL(setns), CALL(io_uring_setup), CALL(setsid), CALL(socket), CALL(socketpair), CALL(symlinkat), CALL(umount2),
     CALL(unshare), CALL(waitid),
 };
 /* clang-format on */
