@@ -90,3 +90,11 @@ bool path_climbs_only_at_start(const char *path)
         path = strchr(path, '/') + 1;
     return !strstr(path, "/..");
 }
+
+bool path_holds_any(const char *folder, const struct strv *paths)
+{
+    STRV_FOREACH (path, paths)
+        if (path_beneath(path, folder))
+            return true;
+    return false;
+}

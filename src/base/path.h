@@ -16,6 +16,8 @@ const char *path_name(const char *path);
 const char *path_beneath(const char *path, const char *folder);
 /* The first of `folders` that is or contains `path`, or NULL. */
 const char *path_within(const char *path, const struct strv *folders);
+/* Whether `folder` is or contains any of `paths`. */
+bool path_holds_any(const char *folder, const struct strv *paths);
 /* Decodes a path from /proc/self/mountinfo, which writes a space as \040. */
 char *path_from_mount_table(const char *field);
 

@@ -1,5 +1,7 @@
 #include "base/text.h"
+#include "base/alloc.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
 #include <string.h>
 
@@ -147,4 +149,21 @@ bool text_matches_any(const char *text, const char *const *patterns)
         if ((**patterns == *text || strchr("*?[\\", **patterns)) && fnmatch(*patterns, text, 0) == 0)
             return true;
     return false;
+}
+
+char *percent_decode(const char *text, size_t length, bool keep_slashes)
+{
+    char *plain = xalloc(length + 1), *end = plain;
+    for (size_t i = 0; i < length; i++) {
+        bool escaped = text[i] == '%' && i + 2 < length && isxdigit((unsigned char)text[i + 1]) &&
+                       isxdigit((unsigned char)text[i + 2]);
+        char byte = (char)(escaped ? strtoul((char[]){text[i + 1], text[i + 2], 0}, NULL, 16) : 0);
+        if (byte && !(byte == '/' && keep_slashes)) {
+            *end++ = byte;
+            i += 2;
+        } else {
+            *end++ = text[i];
+        }
+    }
+    return plain;
 }

@@ -112,6 +112,10 @@ void cgroup_account(struct cgroup *cgroup, int64_t wall, struct cgroup_usage *us
     const struct cgroup_tree *tree = cgroup->tree;
     const struct cgroup_node *node = &cgroup->node;
     struct pressure now = read_pressure(tree, tree->shared ? &tree->session : node);
+    /* The call's own cgroup then has the limit too, and may be the first to meet it. */
+    struct pressure own = tree->shared && tree->is_shown ? read_pressure(tree, node) : (struct pressure){0};
+    now.throttled += MAX(own.throttled, 0);
+    now.throttled_periods += MAX(own.throttled_periods, 0);
     const char *events = tree_is_v1(tree) ? "memory.oom_control" : "memory.events";
     int64_t kills = read_counter(tree, node, CONTROLLER_MEMORY, events, "oom_kill");
     *usage = (struct cgroup_usage){

@@ -81,13 +81,16 @@ static int apply_cpu(const struct cgroup_tree *tree, int dir, struct error *erro
     return r < 0 ? failed(r, file, "--cpu", error) : 0;
 }
 
+int apply_visible_limits(const struct cgroup_tree *tree, const struct cgroup_node *node, struct error *error)
+{
+    int r = apply_memory(tree, node, tree->limits.memory, error), cpu = tree_dir(tree, node, CONTROLLER_CPU);
+    return r < 0 || cpu < 0 ? r : apply_cpu(tree, cpu, error);
+}
+
 int apply_limits(const struct cgroup_tree *tree, const struct cgroup_node *node, struct error *error)
 {
-    int r = apply_memory(tree, node, tree->limits.memory, error);
-    if (r < 0)
-        return r;
-    int pids = tree_dir(tree, node, CONTROLLER_PIDS), cpu = tree_dir(tree, node, CONTROLLER_CPU);
-    if (pids >= 0 && (r = control_write(pids, "pids.max", MIN(tree->limits.tasks, TASKS_MOST))) < 0)
+    int r = apply_visible_limits(tree, node, error), pids = tree_dir(tree, node, CONTROLLER_PIDS);
+    if (r == 0 && pids >= 0 && (r = control_write(pids, "pids.max", MIN(tree->limits.tasks, TASKS_MOST))) < 0)
         return failed(r, "pids.max", "--tasks", error);
-    return cpu >= 0 ? apply_cpu(tree, cpu, error) : 0;
+    return r;
 }

@@ -83,6 +83,7 @@ int cgroup_tree_open(const struct limits *limits, bool shared, const struct strv
     struct cgroup_tree *made = xalloc(sizeof *made);
     made->limits = *limits;
     made->shared = shared;
+    made->is_shown = limits_are_tight(limits);
     int r = cgroup_parent_open(limits, writable, while_waiting, &made->cgroup_parent, error);
     if (r < 0)
         container_explain(error);

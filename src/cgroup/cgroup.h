@@ -9,6 +9,7 @@
 #include "base/health.h"
 #include "base/strv.h"
 #include "model/limits.h"
+#include "model/view.h"
 
 /* The place where a session's cgroups are made. */
 struct cgroup_tree;
@@ -48,6 +49,9 @@ const struct cgroup_fds *cgroup_fds(const struct cgroup *cgroup);
 /* Holds this call to less memory than the tree has, before anything has entered. Where the operator switched
  * the memory limit off, this one is off too. */
 MUST_CHECK int cgroup_limit_memory(struct cgroup *cgroup, uint64_t bytes, struct error *error);
+/* Where the limits are below what a runtime would assume from the machine's size, adds the cgroup's folders
+ * to a view, read-only and in their usual place. */
+MUST_CHECK int cgroup_show(struct cgroup *cgroup, struct view *view, struct error *error);
 /* Call it as the command is released, so that a cgroup which was made ahead is not blamed for earlier calls.
  */
 void cgroup_begin(struct cgroup *cgroup);

@@ -21,6 +21,7 @@ struct cgroup_tree {
     struct limits limits;
     struct cgroup_parent cgroup_parent;
     bool shared;
+    bool is_shown;              /* to commands: see limits_are_tight */
     struct cgroup_node session; /* holds the limits, if `shared` */
 };
 
@@ -55,6 +56,10 @@ static inline int tree_dir(const struct cgroup_tree *tree, const struct cgroup_n
 /* Writes all of the tree's limits. */
 MUST_CHECK int apply_limits(const struct cgroup_tree *tree, const struct cgroup_node *node,
                             struct error *error);
+/* Those on memory and processor time, which runtimes look for. */
+MUST_CHECK int apply_visible_limits(const struct cgroup_tree *tree, const struct cgroup_node *node,
+                                    struct error *error);
+bool limits_are_tight(const struct limits *limits);
 /* Writes the tree's swap limit and this memory limit, which may not be above the node's present one. */
 MUST_CHECK int apply_memory(const struct cgroup_tree *tree, const struct cgroup_node *node, uint64_t memory,
                             struct error *error);

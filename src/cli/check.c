@@ -129,7 +129,9 @@ static int check(const struct policy *policy, const char *script, const char *li
     if (open_workspace(policy, &workspace, &error) < 0)
         return complain_error(&error);
     AUTO_STRV struct strv visible = {0};
-    view_visible_places(&workspace, &visible);
+    AUTO(view_free) struct view view = {0};
+    view_plan_base((struct base_request){&workspace, NULL, &policy->env, !policy->no_host_caches}, &view);
+    view_list_places(&view, &workspace, &visible);
     struct request request = {.script = script,
                               .script_length = script ? strlen(script) : 0,
                               .argv = operands->count ? operands->items : NULL,

@@ -6,9 +6,9 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "protect/protection.h"
+#include "view/base.h"
 #include "view/git_identity.h"
 #include "view/registries.h"
-#include "view/toolchain.h"
 
 static const char help[] =
     "Usage: stile doctor [POLICY] [--json]\n"
@@ -51,12 +51,13 @@ struct home_listing {
     json_t *paths;
 };
 
-/* A folder above HOME shows all of it. */
+/* A folder above HOME shows all of it. A cache is listed wherever it lies. */
 static void list_path(struct home_listing *listing, const char *path, const char *kind, const char *why)
 {
     const struct workspace *workspace = listing->workspace;
     AUTO_JSON json_t *text = json_text(path);
-    if ((!path_beneath(path, workspace->home) && !path_beneath(workspace->home, path)) ||
+    if ((!text_equal(kind, "cache") && !path_beneath(path, workspace->home) &&
+         !path_beneath(workspace->home, path)) ||
         path_within(path, &workspace->hidden))
         return;
     for (size_t i = 0; i < json_array_size(listing->paths); i++)
@@ -66,15 +67,25 @@ static void list_path(struct home_listing *listing, const char *path, const char
                           json_pack("{sO ss so}", "path", text, "kind", kind, "why", json_text(why)));
 }
 
-static void list_toolchains(struct home_listing *listing)
+static void list_toolchains(struct home_listing *listing, const struct policy *policy)
 {
     AUTO(view_free) struct view view = {0};
-    AUTO_STRV struct strv reasons = {0};
-    toolchains_explain(listing->workspace, &view, &reasons);
-    toolchains_add_links(&listing->workspace->links, &view);
-    for (size_t i = 0, shown = 0; i < view.count; i++)
-        if (view.entries[i].kind == VIEW_TOOLCHAIN)
-            list_path(listing, view.entries[i].path, "toolchain", reasons.items[shown++]);
+    AUTO_STRV struct strv reasons = {0}, tools = {0};
+    view_plan_base((struct base_request){listing->workspace, NULL, &policy->env, !policy->no_host_caches,
+                                         &reasons, &tools},
+                   &view);
+    for (size_t i = 0, shown = 0, cached = 0; i < view.count; i++) {
+        const struct view_entry *entry = &view.entries[i];
+        AUTO_FREE char *why = entry->kind == VIEW_CACHE
+                                  ? xformat("for %s, with a private layer; --no-host-caches leaves it out",
+                                            tools.items[cached++])
+                                  : NULL;
+        if (why)
+            list_path(listing, entry->source, "cache", why);
+        else if (entry->kind == VIEW_TOOLCHAIN)
+            list_path(listing, entry->path, "toolchain",
+                      shown < reasons.count ? reasons.items[shown++] : "your git hooks");
+    }
     /* A link in a folder that is listed needs no line of its own. */
     for (size_t i = 0; i < view.count; i++) {
         const struct view_entry *entry = &view.entries[i], *decisive = NULL;
@@ -104,9 +115,9 @@ static void list_git(struct home_listing *listing)
     STRV_FOREACH (source, &sources)
         list_path(listing, source, "git-settings",
                   "a copy of only your git identity, ignore list and harmless settings");
-    AUTO_STRV struct strv settings = {0}, variables = {0};
-    registries_add(listing->workspace, &view, &variables, &settings);
-    STRV_FOREACH (source, &settings)
+    AUTO(registries_free) struct registries registries = {0};
+    registries_read(listing->workspace, &registries);
+    STRV_FOREACH (source, &registries.sources)
         list_path(listing, source, "registry-settings",
                   "a copy of only its registries, without their logins");
 }
@@ -124,7 +135,7 @@ static json_t *list_home(const struct policy *policy)
         list_path(&listing, root, "root", "--add-dir");
     STRV_FOREACH (path, &workspace.read)
         list_path(&listing, path, "read", "--read");
-    list_toolchains(&listing);
+    list_toolchains(&listing, policy);
     list_git(&listing);
     return listing.paths;
 }

@@ -5,14 +5,16 @@
 #include "cli/options.h"
 
 static const char help[] =
-    "Usage: stile run [POLICY] [--json] [--timeout SECONDS] ([--] COMMAND [ARG...] | -c SCRIPT)\n"
-    "       stile run --session NAME [--json] [--timeout SECONDS] ([--] COMMAND [ARG...] | -c SCRIPT)\n"
+    "Usage: stile run [POLICY] [--json] [--explain] [--timeout SECONDS] ([--] COMMAND [ARG...] | -c SCRIPT)\n"
+    "       stile run --session NAME [--json] [--explain] [--timeout SECONDS] ([--] COMMAND [ARG...] | -c "
+    "SCRIPT)\n"
     "\n"
     "Runs a command in the sandbox. It makes no checkpoint to undo unless --checkpoint or the policy asks.\n"
     "Exits with the command's status, 128+N for signal N, 124 on timeout, and 125 if stile refused or could\n"
     "not confine it.\n"
     "\n"
     "  -c SCRIPT                    Run a bash script\n"
+    "  --explain                    List the paths and hosts that it was refused, and the flags for them\n"
     "  --json                       Print one result object, with the output inside it\n"
     "  --session NAME               Run it in a named session, under that session's policy\n"
     "  --timeout SECONDS            Kill the command after this long\n";
@@ -65,6 +67,7 @@ int command_run(int argc, char **argv)
     bool json = false;
     const struct own_option own[] = {{"--json", .set = &json},
                                      {"--timeout", .value = &timeout},
+                                     {"--explain", .set = &request.explain},
                                      {"-c", .value = &request.script},
                                      {"--session", .value = &name},
                                      {0}};

@@ -42,6 +42,7 @@ static const struct {
 } kinds[] = {
     {STORED_HISTORY, "checkpoints", "checkpoints"},
     {STORED_HOME, "home", "private HOME"},
+    {STORED_LAYERS, "caches", "cache layers"},
     {STORED_QUARANTINE, "quarantine", "quarantine"},
     {STORED_AUDIT, "audit", "audit trail"},
     {STORED_WEB, "web_cache", "web cache"},

@@ -171,7 +171,7 @@ static void add_git_helpers(const struct credentials *credentials, struct view *
          one++) {
         AUTO_FREE char *authority = binding_authority(one);
         STRV_FOREACH (header, &one->headers)
-            if (strcasecmp(header, "Authorization") == 0)
+            if (strcasecmp(header, "Authorization") == 0 && !one->other_requests)
                 buf_format(&text,
                            "[credential \"http%s://%s\"]\n\thelper = \"!f() { [ $1 != get ] || "
                            "{ echo username=%s; echo password=%s; }; }; f\"\n",
@@ -193,6 +193,12 @@ static void force_signing(struct strv *environment)
     environment_set(environment, assignment);
 }
 
+void credentials_list_placeholders(const struct credentials *credentials, struct strv *environment)
+{
+    for (size_t i = 0; credentials && i < credentials->config.secret_count; i++)
+        environment_put(environment, credentials->config.secrets[i].name, credentials->placeholders.items[i]);
+}
+
 void credentials_add_base(const struct credentials *credentials, struct view *base, struct strv *environment)
 {
     if (!credentials)
@@ -203,11 +209,7 @@ void credentials_add_base(const struct credentials *credentials, struct view *ba
         trust_add_variables(environment);
         add_git_helpers(credentials, base);
     }
-    for (size_t i = 0; i < credentials->config.secret_count; i++) {
-        AUTO_FREE char *assignment =
-            xformat("%s=%s", credentials->config.secrets[i].name, credentials->placeholders.items[i]);
-        environment_set(environment, assignment);
-    }
+    credentials_list_placeholders(credentials, environment);
     if (credentials->ssh.agent) {
         ssh_setup_add_view(&credentials->ssh, base);
         environment_set(environment, "SSH_AUTH_SOCK=" SESSION_FOLDER "/" AGENT_SOCKET);

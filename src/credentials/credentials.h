@@ -22,5 +22,7 @@ struct net_journal *credentials_journal(const struct credentials *credentials);
 /* Adds to the system's entries, to the other entries of every command, and to its variables. */
 void credentials_add_system(const struct credentials *credentials, struct view *system);
 void credentials_add_base(const struct credentials *credentials, struct view *base, struct strv *environment);
+/* Sets a variable for each secret. */
+void credentials_list_placeholders(const struct credentials *credentials, struct strv *environment);
 void credentials_list_enforced(const struct credentials *credentials, struct strv *enforced);
 void credentials_diagnose(const struct credentials *credentials, struct health_report *report);

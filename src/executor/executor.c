@@ -9,7 +9,6 @@
 #include "policy/reach.h"
 #include "view/base.h"
 #include "view/certificates.h"
-#include "view/registries.h"
 #include "view/system.h"
 #include "workspace/environment.h"
 
@@ -51,6 +50,23 @@ static void start_early(struct executor *executor)
         drop_early(executor);
 }
 
+static void make_base(struct executor *executor)
+{
+    const struct workspace *workspace = executor->settings.workspace;
+    const struct policy *policy = executor->settings.policy;
+    struct strv *environment = &executor->environment;
+    AUTO_STRV struct strv placeholders = {0};
+    environment_build(workspace, executor->shell, environment);
+    view_add_base(&(struct base_request){workspace, &executor->system, &policy->env, !policy->no_host_caches},
+                  &executor->base, environment);
+    credentials_list_placeholders(executor->credentials, &placeholders);
+    registries_add(executor->settings.registries, &placeholders, &executor->base, environment);
+    certificates_add(workspace, &executor->system, &executor->certificates, environment);
+    view_add_all(&executor->base, &executor->certificates);
+    environment_pass(&policy->env, environment);
+    credentials_add_base(executor->credentials, &executor->base, environment);
+}
+
 static int fill(struct executor *executor, struct error *error)
 {
     const struct executor_settings *settings = &executor->settings;
@@ -66,14 +82,9 @@ static int fill(struct executor *executor, struct error *error)
         (void)error_set(error, ENOENT, "find the shell", "there is no bash on PATH, outside the workspace");
         return error_remedy(error, "Install bash");
     }
-    view_add_base(settings->workspace, &executor->system, &executor->base);
-    environment_build(settings->workspace, executor->shell, &executor->environment);
-    AUTO_STRV struct strv sources = {0};
-    registries_add(settings->workspace, &executor->base, &executor->environment, &sources);
-    certificates_add(settings->workspace, &executor->system, &executor->certificates, &executor->environment);
-    view_add_all(&executor->base, &executor->certificates);
-    environment_pass(&settings->policy->env, &executor->environment);
-    credentials_add_base(executor->credentials, &executor->base, &executor->environment);
+    make_base(executor);
+    if ((r = cache_layers_open(settings->workspace, &executor->base, &executor->cache_layers, error)) < 0)
+        return r;
     executor->git_session = git_session_new(settings->workspace);
     executor->pool = pool_new(executor);
     return 0;
@@ -108,6 +119,7 @@ void executor_close(struct executor *executor)
     if (executor->backend_state)
         executor->backend->close(executor->backend_state, &(struct error){0});
     cgroup_tree_close(executor->cgroups);
+    cache_layers_close(&executor->cache_layers);
     strv_free(&executor->environment);
     view_free(&executor->certificates);
     strv_free(&executor->limits_enforced);

@@ -7,6 +7,7 @@
 #include "model/guarantee.h"
 #include "protect/protection.h"
 #include "sandbox/sandbox.h"
+#include "view/registries.h"
 
 struct executor;
 
@@ -14,6 +15,7 @@ struct executor_settings {
     /* Both must outlive the executor. */
     const struct policy *policy;
     const struct workspace *workspace;
+    const struct registries *registries; /* only for executor_open */
     /* Sandboxes share scratch space, a network and one set of limits. Without it there is one command, and
      * its sandbox is started at once, while the caller still judges it. */
     bool shared;

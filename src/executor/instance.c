@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/kernel.h"
+#include "cgroup/control.h"
 #include "view/base.h"
 #include "view/system.h"
 
@@ -88,9 +89,14 @@ static int make_view(struct executor *executor, const struct instance_request *r
 static int make_cgroup(struct executor *executor, const struct instance_request *request,
                        struct instance *instance, struct error *error)
 {
+    /* With the cgroup waived, these are a container's limits, and its own cgroup is all that is mounted. */
+    if (!executor->cgroups && executor->limits_enforced.count && request->kind == INSTANCE_COMMAND)
+        view_add(&instance->view, VIEW_READ, CGROUP_MOUNT, NULL);
     if (!executor->cgroups || request->kind == INSTANCE_FILES)
         return 0;
     int r = cgroup_create(executor->cgroups, &instance->cgroup, error);
+    if (r == 0 && request->kind == INSTANCE_COMMAND)
+        return cgroup_show(instance->cgroup, &instance->view, error);
     return r < 0 || !request->memory ? r : cgroup_limit_memory(instance->cgroup, request->memory, error);
 }
 

@@ -83,7 +83,8 @@ static int open_backend(struct executor *executor, struct error *error)
 {
     const struct executor_settings *settings = &executor->settings;
     struct backend_settings wanted = {settings->workspace->uid, settings->workspace->gid,
-                                      executor->landlock_abi, settings->policy->limits, settings->shared};
+                                      executor->landlock_abi,   settings->policy->limits,
+                                      settings->shared,         &executor->cache_layers.layers};
     int r = executor->backend->open(&wanted, &executor->backend_state, error);
     if (r == 0) {
         executor_find_system(executor);

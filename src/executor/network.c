@@ -11,7 +11,7 @@ struct network {
     struct net_hooks hooks;
     const struct strv *writable;
     const struct credentials *credentials;
-    bool wanted;
+    bool wanted, is_off;
     pthread_mutex_t attaching; /* over `failure` */
     struct error failure;
     _Atomic bool has_fatal_error;
@@ -28,10 +28,11 @@ int network_open(const struct policy *policy, const struct strv *writable, const
     struct network *made = xalloc(sizeof *made);
     made->config = config;
     made->hooks = *hooks;
-    if (policy->mode != MODE_ASK)
+    if (policy->mode != MODE_ASK || !policy_has_network(policy))
         made->hooks.ask = NULL;
     made->writable = writable;
     made->credentials = credentials;
+    made->is_off = policy->network.off;
     made->wanted = policy_has_network(policy);
     pthread_mutex_init(&made->attaching, NULL);
     *network = made;
@@ -43,10 +44,10 @@ const char *network_resolver_file(const struct policy *policy)
     return net_resolver_file(policy->network.open && !policy->network.off);
 }
 
-int network_attach(struct network *network, int namespace_fd, struct error *error)
+static int attach(struct network *network, int namespace_fd, struct error *error)
 {
     struct net *net = NULL;
-    if (!network->wanted || network->net)
+    if (network->net)
         return 0;
     pthread_mutex_lock(&network->attaching);
     if (!network->net && !network->failure.code) {
@@ -61,6 +62,21 @@ int network_attach(struct network *network, int namespace_fd, struct error *erro
         *error = network->failure;
     pthread_mutex_unlock(&network->attaching);
     return network->net ? 0 : error_negative(error->code);
+}
+
+int network_attach(struct network *network, int namespace_fd, struct error *error)
+{
+    return network->wanted ? attach(network, namespace_fd, error) : 0;
+}
+
+int network_attach_empty(struct network *network, int namespace_fd, struct error *error)
+{
+    return network->wanted || network->is_off ? 0 : attach(network, namespace_fd, error);
+}
+
+bool network_is_attached(const struct network *network)
+{
+    return network->net;
 }
 
 struct network_mark network_mark(struct network *network)

@@ -18,6 +18,10 @@ const char *network_resolver_file(const struct policy *policy);
 /* Call it before releasing any command that holds the network capability, from any thread. The first call
  * attaches; later ones repeat its result. The descriptor stays the caller's. */
 MUST_CHECK int network_attach(struct network *network, int namespace_fd, struct error *error);
+/* If the policy allows no host and does not forbid the network, attaches one that refuses every name, and so
+ * tells which were wanted. */
+MUST_CHECK int network_attach_empty(struct network *network, int namespace_fd, struct error *error);
+bool network_is_attached(const struct network *network);
 /* A mark to take when a call begins, and the notes that arose since, to collect once its command has ended.
  */
 struct network_mark {

@@ -6,6 +6,7 @@
 
 #include "executor/executor.h"
 #include "sandbox/backend.h"
+#include "view/layers.h"
 
 struct executor {
     /* Fixed by executor_open. */
@@ -13,6 +14,7 @@ struct executor {
     const struct backend *backend;
     char *shell;
     struct view system, base;
+    struct cache_layers cache_layers;
     struct view certificates; /* for helpers too */
     struct strv environment;
     struct credentials *credentials; /* NULL without any */

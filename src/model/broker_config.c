@@ -25,7 +25,7 @@ struct entry {
     const char *name, *host, *variable, *file, *header, *preset, *user, *advice;
     json_t *command, *allow, *deny;
     json_int_t cache_seconds;
-    int other_credentials, cleartext;
+    int other_credentials, other_requests, cleartext;
 };
 
 static bool is_word(const char *text, const char *letters)
@@ -138,7 +138,8 @@ static int fill_binding(const struct entry *entry, struct binding *binding, stru
         add_list(&binding->headers, preset->headers);
     binding->preset = preset->allow ? preset->name : NULL;
     binding->user = xstrdup(entry->user ? entry->user : preset->user ? preset->user : "x-access-token");
-    binding->other_credentials = entry->other_credentials;
+    binding->other_credentials = entry->other_credentials || entry->other_requests;
+    binding->other_requests = entry->other_requests;
     binding->is_cleartext = entry->cleartext;
     add_list(&binding->allow, preset->allow);
     add_list(&binding->deny, preset->deny);
@@ -250,13 +251,14 @@ int broker_config_add_secret(struct broker_config *config, const json_t *given, 
     if (text) {
         entry.name = name;
         entry.host = at + 1;
-    } else if (json_unpack_ex(
-                   (json_t *)given, &problem, JSON_STRICT,
-                   "{ss ss s?s s?s s?o s?I s?s s?s s?s s?o s?o s?b s?b s?s}", "name", &entry.name, "host",
-                   &entry.host, "variable", &entry.variable, "file", &entry.file, "command", &entry.command,
-                   "cache_seconds", &entry.cache_seconds, "header", &entry.header, "preset", &entry.preset,
-                   "user", &entry.user, "allow", &entry.allow, "deny", &entry.deny, "other_credentials",
-                   &entry.other_credentials, "cleartext", &entry.cleartext, "advice", &entry.advice) < 0) {
+    } else if (json_unpack_ex((json_t *)given, &problem, JSON_STRICT,
+                              "{ss ss s?s s?s s?o s?I s?s s?s s?s s?o s?o s?b s?b s?b s?s}", "name",
+                              &entry.name, "host", &entry.host, "variable", &entry.variable, "file",
+                              &entry.file, "command", &entry.command, "cache_seconds", &entry.cache_seconds,
+                              "header", &entry.header, "preset", &entry.preset, "user", &entry.user, "allow",
+                              &entry.allow, "deny", &entry.deny, "other_credentials",
+                              &entry.other_credentials, "other_requests", &entry.other_requests, "cleartext",
+                              &entry.cleartext, "advice", &entry.advice) < 0) {
         bool is_extra =
             json_error_code(&problem) == json_error_end_of_input_expected && strrchr(problem.text, ':');
         AUTO_FREE char *shown = text_visible(is_extra ? strrchr(problem.text, ':') : problem.text);

@@ -40,7 +40,8 @@ struct binding {
     const char *preset;      /* its name, or NULL */
     char *user;              /* that git sends beside the placeholder */
     bool other_credentials;
-    bool is_cleartext; /* plain HTTP, which the operator has asked for by name */
+    bool other_requests; /* one without the placeholder passes unjudged */
+    bool is_cleartext;   /* plain HTTP, which the operator has asked for by name */
 };
 
 struct ssh_target {

@@ -72,8 +72,10 @@ static int refuse_host(const char *text, const char *name, struct error *error)
     AUTO_FREE char *shown = text_visible(text);
     struct address address;
     if (address_parse(text, &address) || address_parse(name, &address)) {
-        (void)error_set(error, EINVAL, step, "'%s' is an address, and the allow-list holds names", shown);
-        return error_remedy(error, "Give the host's name, or use --host-port or --open-network");
+        (void)error_set(error, EINVAL, step, "'%s' is an address that cannot be used here", shown);
+        return error_remedy(
+            error, "Give the host's name. --allow-host also takes another machine's IPv4 address, and "
+                   "--host-port reaches a port on this one");
     }
     (void)error_set(error, EINVAL, step, "'%s' is not a host name", shown);
     if (text_equal(name, "*"))
@@ -98,6 +100,29 @@ int net_config_allow_host(struct net_config *config, const char *text, struct er
     }
     config->hosts = xresize(config->hosts, config->host_count + 1, sizeof rule);
     config->hosts[config->host_count++] = rule;
+    return 0;
+}
+
+int net_config_allow_destination(struct net_config *config, const char *text, struct error *error)
+{
+    /* This machine, the gate's own range, and multicast and above. */
+    static const struct range unfit[] = {{ADDRESS_IPV4(0, 0, 0, 0), IPV4_PREFIX + 8},
+                                         {ADDRESS_IPV4(127, 0, 0, 0), IPV4_PREFIX + 8},
+                                         {ADDRESS_IPV4(198, 18, 0, 0), IPV4_PREFIX + 15},
+                                         {ADDRESS_IPV4(224, 0, 0, 0), IPV4_PREFIX + 3}};
+    const char *colon = strchrnul(text, ':');
+    AUTO_FREE char *written = xstrndup(text, (size_t)(colon - text));
+    struct address_rule rule = {.port = *colon ? port_parse(colon + 1) : 0};
+    if (!address_parse(written, &rule.address) || !text_equal(address_format(&rule.address).text, written))
+        return net_config_allow_host(config, text, error);
+    for (size_t i = 0; i < COUNT(unfit); i++)
+        if (range_has(&unfit[i], &rule.address))
+            return refuse_host(text, written, error);
+    if (*colon && !rule.port)
+        return error_set(error, EINVAL, "read host", "the port of '%s' is not a number from 1 to 65535",
+                         written);
+    config->direct = xresize(config->direct, config->direct_count + 1, sizeof rule);
+    config->direct[config->direct_count++] = rule;
     return 0;
 }
 
@@ -204,6 +229,7 @@ const struct proxy *net_config_proxy_for(const struct net_config *config, const 
 void net_config_free(struct net_config *config)
 {
     free(config->hosts);
+    free(config->direct);
     free(config->addresses.items);
     free(config->publish.items);
     free(config->host_ports.items);
@@ -246,6 +272,9 @@ bool net_config_has_user_port(const struct net_config *config)
 {
     for (size_t i = 0; i < config->host_count; i++)
         if (config->hosts[i].port >= FIRST_USER_PORT)
+            return true;
+    for (size_t i = 0; i < config->direct_count; i++)
+        if (config->direct[i].port >= FIRST_USER_PORT)
             return true;
     return false;
 }

@@ -30,10 +30,18 @@ struct proxy {
     char *credentials; /* USER:PASSWORD in base64, or NULL */
 };
 
+/* An IPv4 address that commands may connect to without a name. */
+struct address_rule {
+    struct address address;
+    uint16_t port; /* 0: 80 and 443 */
+};
+
 /* A zeroed one allows nothing. */
 struct net_config {
     struct host_rule *hosts;
     size_t host_count;
+    struct address_rule *direct;
+    size_t direct_count;
     struct ranges addresses;
     struct ports publish, host_ports;
     struct proxy proxy;
@@ -44,6 +52,8 @@ struct net_config {
 
 /* NAME[:PORT] or *.NAME[:PORT] */
 MUST_CHECK int net_config_allow_host(struct net_config *config, const char *text, struct error *error);
+/* The same, or ADDRESS[:PORT] */
+MUST_CHECK int net_config_allow_destination(struct net_config *config, const char *text, struct error *error);
 /* ADDRESS[/BITS] */
 MUST_CHECK int net_config_allow_address(struct net_config *config, const char *text, struct error *error);
 MUST_CHECK int net_config_publish(struct net_config *config, const char *text, struct error *error);

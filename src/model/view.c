@@ -47,22 +47,24 @@ const struct view_traits *view_traits(enum view_kind kind)
         [VIEW_SYSTEM_FILE] = {1, INSIDE_HOST, IN_HOST_DROPPED},
         [VIEW_SYSTEM_FOLDER] = {2, INSIDE_HOST, IN_HOST_DROPPED},
         [VIEW_LINK] = {3, INSIDE_CLOSED, IN_HOST_DROPPED},
-        [VIEW_FILE] = {4, INSIDE_CLOSED, IN_HOST_DROPPED},
-        [VIEW_DEVICE] = {5, INSIDE_CLOSED, IN_HOST_DROPPED},
-        [VIEW_PROC] = {6, INSIDE_CLOSED, IN_HOST_ON_FOLDER},
-        [VIEW_PTS] = {7, INSIDE_CLOSED, IN_HOST_ON_FOLDER},
-        [VIEW_SHARED] = {8, INSIDE_WRITABLE, IN_HOST_ON_FOLDER},
-        [VIEW_DISPOSABLE_HOME] = {9, INSIDE_WRITABLE, IN_HOST_ON_FOLDER, .is_home = true},
-        [VIEW_HOME] = {10, INSIDE_WRITABLE, IN_HOST_ON_FOLDER, .host_writable = true, .is_home = true},
-        [VIEW_SCRATCH] = {11, INSIDE_WRITABLE, IN_HOST_APPLIED},
-        [VIEW_TOOLCHAIN] = {12, INSIDE_HOST, IN_HOST_DROPPED, .by_request = true},
-        [VIEW_PIN] = {13, INSIDE_HOST, IN_HOST_ONLY, .by_request = true},
-        [VIEW_READ] = {14, INSIDE_HOST, IN_HOST_APPLIED, .by_request = true},
-        [VIEW_WRITE] = {15, INSIDE_HOST, IN_HOST_APPLIED, .host_writable = true, .by_request = true},
-        [VIEW_OVERLAY] = {16, INSIDE_HOST, IN_HOST_APPLIED, .host_writable = true, .by_request = true},
-        [VIEW_PROTECT] = {17, INSIDE_HOST, IN_HOST_ONLY, .by_request = true},
-        [VIEW_SESSION] = {18, INSIDE_HOST, IN_HOST_APPLIED},
-        [VIEW_HIDE] = {19, INSIDE_CLOSED, IN_HOST_ONLY},
+        [VIEW_SEED] = {4, INSIDE_CLOSED, IN_HOST_DROPPED},
+        [VIEW_FILE] = {5, INSIDE_CLOSED, IN_HOST_DROPPED},
+        [VIEW_DEVICE] = {6, INSIDE_CLOSED, IN_HOST_DROPPED},
+        [VIEW_PROC] = {7, INSIDE_CLOSED, IN_HOST_ON_FOLDER},
+        [VIEW_PTS] = {8, INSIDE_CLOSED, IN_HOST_ON_FOLDER},
+        [VIEW_SHARED] = {9, INSIDE_WRITABLE, IN_HOST_ON_FOLDER},
+        [VIEW_DISPOSABLE_HOME] = {10, INSIDE_WRITABLE, IN_HOST_ON_FOLDER, .is_home = true},
+        [VIEW_HOME] = {11, INSIDE_WRITABLE, IN_HOST_ON_FOLDER, .host_writable = true, .is_home = true},
+        [VIEW_SCRATCH] = {12, INSIDE_WRITABLE, IN_HOST_APPLIED},
+        [VIEW_TOOLCHAIN] = {13, INSIDE_HOST, IN_HOST_DROPPED, .by_request = true},
+        [VIEW_CACHE] = {14, INSIDE_HOST, IN_HOST_APPLIED, .is_layered = true},
+        [VIEW_PIN] = {15, INSIDE_HOST, IN_HOST_ONLY, .by_request = true},
+        [VIEW_READ] = {16, INSIDE_HOST, IN_HOST_APPLIED, .by_request = true},
+        [VIEW_WRITE] = {17, INSIDE_HOST, IN_HOST_APPLIED, .host_writable = true, .by_request = true},
+        [VIEW_OVERLAY] = {18, INSIDE_HOST, IN_HOST_APPLIED, .host_writable = true, .by_request = true},
+        [VIEW_PROTECT] = {19, INSIDE_HOST, IN_HOST_ONLY, .by_request = true},
+        [VIEW_SESSION] = {20, INSIDE_HOST, IN_HOST_APPLIED},
+        [VIEW_HIDE] = {21, INSIDE_CLOSED, IN_HOST_ONLY},
     };
     return &traits[kind];
 }
@@ -77,7 +79,7 @@ const struct view_entry *view_find(const struct view *view, const char *path)
     const struct view_entry *found = NULL;
     for (size_t i = 0; i < view->count; i++) {
         const struct view_entry *entry = &view->entries[i];
-        if (entry->kind == VIEW_PIN || !path_beneath(path, entry->path))
+        if (entry->kind == VIEW_PIN || entry->kind == VIEW_SEED || !path_beneath(path, entry->path))
             continue;
         if (entry->kind == VIEW_HIDE)
             return entry;
@@ -87,4 +89,12 @@ const struct view_entry *view_find(const struct view *view, const char *path)
             found = entry;
     }
     return found;
+}
+
+bool view_has(const struct view *view, enum view_kind kind)
+{
+    for (size_t i = 0; i < view->count; i++)
+        if (view->entries[i].kind == kind)
+            return true;
+    return false;
 }

@@ -10,6 +10,7 @@ enum view_kind {
     VIEW_SYSTEM_FILE,   /* host `source` (default: `path`), read-only. Only root can change the way to it */
     VIEW_SYSTEM_FOLDER, /* likewise */
     VIEW_LINK,          /* a symbolic link; `source` is its target */
+    VIEW_SEED,          /* in HOME, a link to `source` or else an empty file, unless something is there */
     VIEW_FILE,          /* a generated read-only file; `source` is its content */
     VIEW_DEVICE,        /* a host device node */
     VIEW_PROC,          /* the sandbox's own */
@@ -20,13 +21,16 @@ enum view_kind {
     VIEW_HOME,            /* the private HOME; `source` is the host folder that holds it */
     VIEW_SCRATCH,         /* an empty writable folder that ends with the call */
     VIEW_TOOLCHAIN,       /* like VIEW_READ, but the folders above it in HOME stay writable, for caches */
+    VIEW_CACHE,   /* the host folder `source` under one of the view's layers; nothing where that cannot be
+                     mounted */
     VIEW_PIN,     /* a folder in a root, with the access it has anyway, that cannot be renamed or removed */
     VIEW_READ,    /* host `source` (default: `path`), read-only */
     VIEW_WRITE,   /* host `source` (default: `path`), writable */
     VIEW_OVERLAY, /* host `path` under an overlay; `source` is a host folder with "upper" and "work" in it */
     VIEW_PROTECT, /* a file, folder or link in a root, read-only and fixed in place */
     VIEW_SESSION, /* the host folder `source`, read-only. Its sockets are stile's own, and may be used */
-    VIEW_HIDE,    /* an empty, read-only file or folder in the place of what is there */
+    VIEW_HIDE, /* an empty, read-only file or folder in the place of what is there: the host's `source`, in a
+                  cache */
 };
 
 /* What a path beneath an entry lies in. That decides who makes a mount point there. */
@@ -51,6 +55,7 @@ struct view_traits {
     enum view_in_host in_host;
     bool host_writable; /* a command's writes there reach the host, or its overlay */
     bool is_home;
+    bool is_layered; /* commands write there, and the host's files stay as they are */
     bool by_request; /* the operator's or a call's choice of the host's files, which may hold sockets */
 };
 
@@ -60,6 +65,13 @@ struct view_entry {
     enum view_kind kind;
     char *path, *source;
     bool is_system; /* mounted ahead of the rest */
+};
+
+/* Overlays that take the writes to the host's caches. One of them serves all the caches beneath it, and a
+ * session has them for itself. */
+struct layers {
+    char *folder;       /* holds "upper", which mirrors the host's paths, and "work" */
+    struct strv lowers; /* one is mounted only if none before it holds it */
 };
 
 struct view {
@@ -79,5 +91,6 @@ void view_free(struct view *view);
 
 /* The entry that decides what is at this absolute path, or NULL if the view shows nothing there. */
 const struct view_entry *view_find(const struct view *view, const char *path);
+bool view_has(const struct view *view, enum view_kind kind);
 /* Whether an entry of this kind shows the host's files. */
 bool view_kind_shows_host(enum view_kind kind);

@@ -322,8 +322,9 @@ static void report_unroutable(const struct net *net)
         net->context.config->open
             ? "Traffic to an address that is not public was refused. --allow-address CIDR would allow "
               "it, or --host-port PORT for a port on this machine."
-            : "Traffic to a raw IP address was refused. Use the host's name with --allow-host NAME, or "
-              "--open-network.");
+            : "Traffic to a raw IP address was refused. --allow-host NAME would allow the host by its name, "
+              "and "
+              "--allow-host ADDRESS:PORT that IPv4 address.");
 }
 
 void net_notes(struct net *net, uint64_t mark, struct strv *notes)

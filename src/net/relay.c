@@ -168,8 +168,10 @@ static int binding_of(const struct net_relay *relay, const struct target *target
 
 static int record_connection(const struct connection *connection, struct error *error)
 {
-    static const char *const ways[] = {
-        [TARGET_NAME] = "gate", [TARGET_HOST_PORT] = "host-port", [TARGET_PUBLISHED] = "publish"};
+    static const char *const ways[] = {[TARGET_ADDRESS] = "gate",
+                                       [TARGET_NAME] = "gate",
+                                       [TARGET_HOST_PORT] = "host-port",
+                                       [TARGET_PUBLISHED] = "publish"};
     const struct target *target = &connection->target;
     struct address_text peer = dial_peer(&connection->dial);
     json_t *details =
@@ -308,7 +310,11 @@ static void begin_connection(struct net_relay *relay, int client, const struct t
         fail_connection(connection, false, &error);
         return;
     }
-    if (target->kind != TARGET_NAME) {
+    if (target->kind == TARGET_ADDRESS) {
+        connection->dial = (struct dial){.fd = -1, .count = 1, .port = target->port};
+        address_parse(target->name.text, connection->dial.addresses);
+        advance_dial(connection);
+    } else if (target->kind != TARGET_NAME) {
         dial_plan_loopback(&connection->dial, target->port,
                            target->kind == TARGET_PUBLISHED ? &relay->context->sandbox : NULL);
         advance_dial(connection);

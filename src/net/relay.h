@@ -6,6 +6,7 @@
 #include "net/gate/protocol.h"
 
 enum target_kind {
+    TARGET_ADDRESS,   /* from the sandbox to an allowed address, which its name spells */
     TARGET_NAME,      /* from the sandbox to an allowed name */
     TARGET_HOST_PORT, /* from the sandbox to the host's loopback */
     TARGET_PUBLISHED, /* from the host to the sandbox's loopback */

@@ -1,5 +1,6 @@
 #include "policy/reach.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -48,7 +49,7 @@ int policy_reach(const struct policy *policy, struct net_config *config, struct 
         const struct strv *values;
         int (*add)(struct net_config *config, const char *text, struct error *error);
     } lists[] = {
-        {&given->hosts, net_config_allow_host},
+        {&given->hosts, net_config_allow_destination},
         {&given->addresses, net_config_allow_address},
         {&given->publish, net_config_publish},
         {&given->host_ports, net_config_host_port},
@@ -64,6 +65,11 @@ int policy_reach(const struct policy *policy, struct net_config *config, struct 
             result = lists[i].add(config, lists[i].values->items[j], error);
     if (result == 0 && (policy->credentials.secrets || policy->credentials.ssh.count))
         result = allow_credential_hosts(policy, config, error);
+    if (result == 0 && config->open && config->direct_count) {
+        (void)error_set(error, EINVAL, "read host",
+                        "on the open network, an address cannot be held to its ports");
+        result = error_remedy(error, "Use --allow-address for it, which allows all of them");
+    }
     if (result < 0)
         net_config_free(config);
     return result;

@@ -36,11 +36,11 @@ static json_t *secret_schema(void)
     for (const struct preset *preset = presets; preset->name; preset++)
         json_array_append_new(names, json_string(preset->name));
     json_t *entry = strict_object(json_pack(
-        "{so so so so so s{ss si} so s{so} so so so s{ss} s{ss} so}", "name", text(), "host", text(),
+        "{so so so so so s{ss si} so s{so} so so so s{ss} s{ss} s{ss} so}", "name", text(), "host", text(),
         "variable", text(), "file", text(), "command", list_of(json_pack("{ss}", "type", "string")),
         "cache_seconds", "type", "integer", "minimum", 0, "header", text(), "preset", "enum", names, "user",
         text(), "allow", list_of(text()), "deny", list_of(text()), "other_credentials", "type", "boolean",
-        "cleartext", "type", "boolean", "advice", text()));
+        "other_requests", "type", "boolean", "cleartext", "type", "boolean", "advice", text()));
     json_object_set_new(entry, "required", json_pack("[ss]", "name", "host"));
     return json_pack("{s[oo]}", "anyOf", text(), entry);
 }

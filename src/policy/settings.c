@@ -174,7 +174,7 @@ static int add_checked(network_setter *check, const char *value, struct strv *li
 
 APPLY(add_host)
 {
-    return add_checked(net_config_allow_host, value, FIELD(struct strv), error);
+    return add_checked(net_config_allow_destination, value, FIELD(struct strv), error);
 }
 
 APPLY(add_address)
@@ -257,6 +257,8 @@ const struct setting settings[] = {
      SETTING_MANY, add_path, AT(read)},
     {"repo", "--repo", NULL, "In a subfolder, show the rest of its repository read-only, and let commits land",
      SETTING_SWITCH, set_switch, AT(repo)},
+    {"no_host_caches", "--no-host-caches", NULL, "Do not show your package caches, which may hold private code",
+     SETTING_SWITCH, set_switch, AT(no_host_caches), TIGHTEN_ENABLE},
     {"hide", "--hide", "PATH", "Hide a path",
      SETTING_MANY, add_path, AT(hide), TIGHTEN_ADD},
     {"protect", "--protect", "GLOB", "Never let a path be written",
@@ -293,7 +295,7 @@ const struct setting settings[] = {
      SETTING_NUMBER, set_size, AT(audit_budget), TIGHTEN_NEVER, 64 * KIB},
     {"home_budget", NULL, "SIZE", "Disk space for the private HOME, beyond which its caches are removed",
      SETTING_NUMBER, set_size, AT(home_budget), TIGHTEN_NEVER, 64 * KIB},
-    {"allow_host", "--allow-host", "NAME[:PORT]", "Reach a name, or *.NAME; on ports 80 and 443 if none is given",
+    {"allow_host", "--allow-host", "NAME[:PORT]", "Reach a name, *.NAME or an IPv4 address; on ports 80 and 443 if none is given",
      SETTING_MANY, add_host, AT(network.hosts)},
     {"allow_address", "--allow-address", "CIDR", "Let names resolve to these non-public addresses",
      SETTING_MANY, add_address, AT(network.addresses)},

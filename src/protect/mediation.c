@@ -111,14 +111,6 @@ static bool may_write_repository(const struct mediation *mediation, const char *
            (was_made_earlier(mediation, entry) || !changes_what_git_runs(path, entry, type));
 }
 
-static bool holds_any(const char *folder, const struct strv *paths)
-{
-    STRV_FOREACH (path, paths)
-        if (path_beneath(path, folder))
-            return true;
-    return false;
-}
-
 static bool is_protected(const struct mediation *mediation, const char *path)
 {
     return path_within(path, &mediation->named) || protect_reason(mediation->workspace, path);
@@ -143,7 +135,7 @@ static enum write_verdict decide(const struct mediation *mediation, const char *
     if (is_protected(mediation, path))
         return type && type != S_IFREG && type != S_IFDIR && type != S_IFLNK ? WRITE_REFUSED : WRITE_TO_DRAFT;
     return protect_redirects(mediation->workspace, path, type) ||
-                   (type == S_IFLNK && holds_any(path, &mediation->named))
+                   (type == S_IFLNK && path_holds_any(path, &mediation->named))
                ? WRITE_REFUSED
                : WRITE_PLAIN;
 }
@@ -177,7 +169,7 @@ static bool may_hold_protected(void *context, const char *folder)
     /* In a dependency folder that name is not protected, and neither is any other but ".git". */
     return path_within(folder, &workspace->writable) &&
            (protect_reason(workspace, inside) || workspace->protect_globs.count ||
-            holds_any(folder, &mediation->named));
+            path_holds_any(folder, &mediation->named));
 }
 
 static void refused(void *context, const char *folder)
@@ -201,8 +193,8 @@ static int open_draft(void *context, const char *path, char **name)
         free(top);
     }
     /* A copy must not show what is hidden, or take the place of a root or a repository. */
-    bool may_copy = !holds_any(top, &workspace->hidden) && !holds_any(top, &workspace->roots) &&
-                    !holds_any(top, &mediation->git_folders) && !path_within(top, &workspace->hidden);
+    bool may_copy = !path_holds_any(top, &workspace->hidden) && !path_holds_any(top, &workspace->roots) &&
+                    !path_holds_any(top, &mediation->git_folders) && !path_within(top, &workspace->hidden);
     int r = may_copy ? drafts_open(mediation->drafts, top, path, name) : -EROFS;
     if (r == -EROFS)
         note_refusal(mediation, path);
@@ -404,7 +396,8 @@ int mediation_start(const struct mediation_request *request, struct mediation **
                                                workspace->uid,
                                                workspace->gid,
                                                request->file_size,
-                                               made->turns};
+                                               made->turns,
+                                               request->observer};
     int r = journal_append(request->journal, &more, error);
     return r < 0 ? r : mediator_start(fd_take(&listener), &settings, &made->mediator, error);
 }

@@ -19,6 +19,7 @@ struct mediation_request {
     const struct write_places *places;
     uint64_t file_size;
     int listener, writes; /* both are taken over; see history_open_writes for the second, which may be -1 */
+    const struct path_observer *observer; /* may be NULL */
 };
 
 /* Whether a plan has a protected file that git or one of these written paths would meet. */

@@ -30,14 +30,6 @@ static bool take_file(struct quarantine *quarantine, const char *path)
     return true;
 }
 
-static bool holds_any(const char *folder, const struct strv *paths)
-{
-    STRV_FOREACH (path, paths)
-        if (path_beneath(path, folder))
-            return true;
-    return false;
-}
-
 static bool remove_folder(const char *path)
 {
     AUTO_CLOSE int parent = nofollow_open_parent(AT_FDCWD, path, NULL);
@@ -64,7 +56,7 @@ static bool take_folder(struct quarantine *quarantine, const char *path)
     strv_add_once(&listing.folders, path);
     strv_sort(&listing.folders);
     for (size_t i = listing.folders.count; done && i--;)
-        done = holds_any(listing.folders.items[i], &staying) || remove_folder(listing.folders.items[i]);
+        done = path_holds_any(listing.folders.items[i], &staying) || remove_folder(listing.folders.items[i]);
     return done;
 }
 

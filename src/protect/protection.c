@@ -204,7 +204,7 @@ void protection_ask(struct protection *protection, const struct view *view, bool
 }
 
 int protection_attach(struct protection *protection, struct sandbox *sandbox, int listener, int writes,
-                      uint64_t file_size, struct error *error)
+                      uint64_t file_size, const struct path_observer *observer, struct error *error)
 {
     protection->sandbox = sandbox;
     if (listener < 0)
@@ -218,7 +218,8 @@ int protection_attach(struct protection *protection, struct sandbox *sandbox, in
                                               &protection->places,
                                               file_size,
                                               listener,
-                                              writes};
+                                              writes,
+                                              observer};
     return mediation_start(&request, &protection->mediation, error);
 }
 

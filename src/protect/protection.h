@@ -4,6 +4,7 @@
 
 #include "git/session.h"
 #include "model/view.h"
+#include "sandbox/mediator/mediator.h"
 #include "sandbox/sandbox.h"
 #include "workspace/workspace.h"
 
@@ -50,7 +51,8 @@ void protection_ask(struct protection *protection, const struct view *view, bool
 /* Right after the release. Takes over the sandbox's listener, which may be -1, and `writes`
  * (history_open_writes). */
 MUST_CHECK int protection_attach(struct protection *protection, struct sandbox *sandbox, int listener,
-                                 int writes, uint64_t file_size, struct error *error);
+                                 int writes, uint64_t file_size, const struct path_observer *observer,
+                                 struct error *error);
 /* After that: NULL if the call has no mediator. */
 struct mediation *protection_mediation(const struct protection *protection);
 /* Before that sandbox is closed. */

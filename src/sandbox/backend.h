@@ -14,7 +14,8 @@ struct backend_settings {
     gid_t gid;
     int landlock_abi; /* 0: none is applied */
     struct limits limits;
-    bool shared; /* sandboxes have their network and their VIEW_SHARED folders in common */
+    bool shared;                 /* sandboxes have their network and their VIEW_SHARED folders in common */
+    const struct layers *layers; /* for VIEW_CACHE. They are read no sooner than the first view */
 };
 
 enum sandbox_use {

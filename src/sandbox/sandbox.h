@@ -28,12 +28,13 @@ struct release {
     bool may_be_covered; /* by sandbox_cover */
     /* Asks for a mediator: the only places that the command may then write by itself. Implies the above. */
     const struct strv *direct;
+    bool observed; /* asks for a listener that gets every call which names a path */
 };
 
 MUST_CHECK int sandbox_release(struct sandbox *sandbox, const struct release *release, struct error *error);
 
-/* After a release with `direct`: hands over the seccomp listener. -1 if none was to be had, and then the
- * command writes as usual. */
+/* After a release with `direct` or `observed`: hands over the seccomp listener. -1 if none was to be had, and
+ * then the command writes as usual. */
 int sandbox_take_listener(struct sandbox *sandbox);
 /* While the command runs, from any thread: mounts the host's `source` on a path, or without one that path on
  * itself. */

@@ -1,7 +1,10 @@
 /* `stile doctor`. The sandbox is judged by running one, and by asking the kernel about the command in it. */
 #include "session/state.h"
 
+#include <fcntl.h>
+#include <linux/openat2.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -102,6 +105,26 @@ static void diagnose_mediator(struct session *session, struct instance *instance
             "It needs Landlock, Linux 5.19 or later, no outer seccomp listener, and no root beneath /dev");
 }
 
+static void diagnose_caches(const struct instance *instance, struct health_report *report)
+{
+    const struct view *view = &instance->view;
+    for (const struct view_entry *entry = view->entries; entry < view->entries + view->count; entry++) {
+        struct statx status;
+        AUTO_CLOSE int fd = entry->kind == VIEW_CACHE ? fd_open(sandbox_root(instance->sandbox), entry->path,
+                                                                O_PATH, 0, RESOLVE_IN_ROOT)
+                                                      : -1;
+        if (fd < 0 ||
+            (statx(fd, "", AT_EMPTY_PATH, 0, &status) == 0 && status.stx_attributes & STATX_ATTR_MOUNT_ROOT))
+            continue;
+        AUTO_FREE char *detail =
+            xformat("no private layer can be put over %s, so commands start without it", entry->source);
+        report->add(report, "caches", HEALTH_NOTICE, detail,
+                    "It takes overlayfs, and a state folder (XDG_STATE_HOME) that is on a local disk and not "
+                    "on an overlay");
+        return;
+    }
+}
+
 /* Only a sandbox that may write has the covers, and so meets what is wrong with them. */
 static void diagnose_writing(struct session *session, struct health_report *report)
 {
@@ -113,6 +136,7 @@ static void diagnose_writing(struct session *session, struct health_report *repo
         return;
     }
     AUTO_STRV struct strv notes = {0};
+    diagnose_caches(instance, report);
     diagnose_mediator(session, instance, report);
     if (protection_finish(instance->protection, false, &notes, &error) < 0)
         report_error(report, "protected-files", HEALTH_FAILED, &error);

@@ -66,8 +66,10 @@ static enum obstacle find_obstacle(const struct workspace *workspace, const stru
         return text_equal(path, entry->path) ? OBSTACLE_NONE : find_unseen(workspace, path, false);
     if (entry->kind == VIEW_HIDE)
         return OBSTACLE_MAY_BE_SECRET;
-    return write && view_kind_shows_host(entry->kind) && entry->kind != VIEW_WRITE ? OBSTACLE_READ_ONLY
-                                                                                   : OBSTACLE_NONE;
+    return write && view_kind_shows_host(entry->kind) && entry->kind != VIEW_WRITE &&
+                   entry->kind != VIEW_CACHE
+               ? OBSTACLE_READ_ONLY
+               : OBSTACLE_NONE;
 }
 
 static char *describe(enum obstacle obstacle, const char *path, const char *refusal)
@@ -120,6 +122,27 @@ bool session_is_unseen(const struct session *session, const struct view *view, c
 {
     const char *refusal;
     return find_obstacle(&session->workspace, view, path, false, &refusal) == OBSTACLE_UNSEEN;
+}
+
+enum remedy session_find_remedy(const struct session *session, const struct view *view, const char *path,
+                                bool write)
+{
+    const char *refusal;
+    switch (find_obstacle(&session->workspace, view, path, write, &refusal)) {
+    case OBSTACLE_NONE:
+        return REMEDY_NOT_NEEDED;
+    case OBSTACLE_STATE:
+    case OBSTACLE_CREDENTIALS:
+        return REMEDY_UNTOLD;
+    case OBSTACLE_UNSEEN:
+        return write ? REMEDY_ADD_DIR : REMEDY_READ;
+    case OBSTACLE_UNSEEN_FOR_WRITING:
+        return REMEDY_ADD_DIR;
+    case OBSTACLE_READ_ONLY:
+        return path_within(path, &session->workspace.read) ? REMEDY_ADD_DIR : REMEDY_NONE;
+    default:
+        return REMEDY_NONE;
+    }
 }
 
 /* As a virtual environment's link to its interpreter does. No link outside the roots is read. */

@@ -13,7 +13,7 @@
 #include "base/resolve.h"
 #include "base/text.h"
 #include "policy/credentials.h"
-#include "view/toolchain.h"
+#include "view/search.h"
 
 /* A folder past one of these is not shown. The entries are counted over the whole call. */
 #define ENTRIES_MAX 200000
@@ -112,7 +112,7 @@ void call_show_outside(struct call *call)
         if (!in_root && S_ISDIR(status.st_mode) && !is_settled(call->session, real) &&
             !add_covers(call, &search, real))
             continue;
-        toolchains_add_links(&links, &call->extra_view);
+        view_add_links(&links, &call->extra_view);
         if (!in_root)
             view_add(&call->extra_view, VIEW_READ, real, NULL);
     }

@@ -53,6 +53,7 @@ int process_open(struct call *call, const struct process_request *request, struc
         .protection_watch = {-1, POLLIN, protection_ready, *process},
         .outputs = {{.fd = -1}, {.fd = -1}},
     };
+    (*process)->refusals = request->explain ? refusals_new(*process) : NULL;
     /* It is served first, so that a stopped command is not continued after a cover fell away. */
     process_watch(*process, &(*process)->protection_watch);
     return 0;
@@ -62,6 +63,8 @@ static void process_free(struct process *process)
 {
     if (process->instance->protection)
         protection_detach(process->instance->protection);
+    refusals_free(process->refusals);
+    strv_free(&process->foreign);
     fd_close(&process->outputs[0].fd);
     fd_close(&process->outputs[1].fd);
     executor_return(process->session->executor, process->instance);
@@ -142,6 +145,9 @@ static bool wants_mediator(const struct process *process, const struct release *
     const struct call *call = process->call;
     if (!process->instance->write || call->stage)
         return false;
+    /* The mediator needs Landlock, and an observer can do without both. */
+    if (process->refusals && process->session->policy->waive_landlock)
+        return false;
     AUTO_FREE char *husky =
         call->decision.hints.installs_packages ? path_join(process->session->workspace.path, ".husky") : NULL;
     return process->session->policy->mediate || process->background ||
@@ -174,11 +180,16 @@ static int release_protected(struct process *process, struct release *exec_args,
     if (mediated && process->call->decision.hints.trusts_git_index)
         refresh_index_first(process, exec_args, &argv);
     protection_ask(instance->protection, &instance->view, mediated, exec_args);
+    exec_args->observed = process->refusals;
+    ownership_find(process);
 
     int r = sandbox_release(instance->sandbox, exec_args, error);
     if (r < 0)
         return r;
     int listener = sandbox_take_listener(instance->sandbox);
+    if (process->refusals && (!exec_args->direct || listener < 0) &&
+        refusals_listen(process->refusals, fd_take(&listener), &process->breach) < 0)
+        sandbox_signal(instance->sandbox, SIGKILL);
     if (listener >= 0)
         instance->guarantees |= GUARANTEE_MEDIATOR;
     else if (policy->mediate && instance->write)
@@ -188,6 +199,7 @@ static int release_protected(struct process *process, struct release *exec_args,
     int writes = listener >= 0 && undo ? undo_open_writes(undo) : -1;
     /* The command is running by now, so it is ended as any other is. */
     if (protection_attach(instance->protection, instance->sandbox, listener, writes, policy->limits.file_size,
+                          process->refusals ? refusals_observer(process->refusals) : NULL,
                           &process->breach) < 0)
         sandbox_signal(instance->sandbox, SIGKILL);
     return 0;
@@ -201,6 +213,9 @@ static int release(struct process *process, struct release *exec_args, struct er
     process->network_mark = network_mark(executor_network(session->executor));
     if (process->network && (r = network_attach(executor_network(session->executor),
                                                 sandbox_network(instance->sandbox), error)) < 0)
+        return r;
+    if (process->refusals && (r = network_attach_empty(executor_network(session->executor),
+                                                       sandbox_network(instance->sandbox), error)) < 0)
         return r;
     if (instance->cgroup)
         cgroup_begin(instance->cgroup);
@@ -342,7 +357,7 @@ static void finish(struct process *process, struct result *result)
 {
     struct instance *instance = process->instance;
     bool failed = result->ran && result->status == STATUS_OK && result->exit_code != 0;
-    if (failed && process->call && process->call->intent.command && !process->helper)
+    if (failed && process->call && process->call->intent.command && !process->helper && !process->refusals)
         call_explain_failure(process->call, &instance->view, &result->notes);
     if (!process->helper)
         network_notes(executor_network(process->session->executor), process->network_mark, &result->notes);
@@ -350,6 +365,9 @@ static void finish(struct process *process, struct result *result)
         explain_git(process, result);
     if (instance->protection)
         finish_protection(process, result);
+    ownership_explain(process, result);
+    if (process->refusals)
+        refusals_report(process->refusals, result);
     if (process->background) {
         undo_after(process->undo, result);
         session_record_outcome(process->session, "job_ended", process->number, result);

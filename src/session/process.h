@@ -13,6 +13,8 @@ struct process {
     struct network_mark network_mark;
     struct undo_call *undo; /* a background process's own checkpoint */
     struct supervision supervision;
+    struct refusals *refusals; /* NULL unless it is to be explained */
+    struct strv foreign;       /* see ownership.c */
 
     struct watch protection_watch, outputs[2];
     struct sink sinks[2];
@@ -31,3 +33,19 @@ MUST_CHECK int process_launch(struct process *process, const struct command *com
 void process_watch(struct process *process, struct watch *watch);
 /* See tool_host.wait. */
 void process_wait(struct process *process, int64_t timeout, int cancel_fd, struct result *result);
+
+/* refusals.c: what --explain lists. */
+
+struct refusals *refusals_new(struct process *process);
+const struct path_observer *refusals_observer(const struct refusals *refusals);
+/* For a command without a mediator. Takes over the listener, which is -1 if none was to be had. */
+MUST_CHECK int refusals_listen(struct refusals *refusals, int listener, struct error *error);
+/* Once the command has ended, and its mediator has stopped. */
+void refusals_report(struct refusals *refusals, struct result *result);
+/* Accepts NULL. */
+void refusals_free(struct refusals *refusals);
+
+/* ownership.c: before and after a command, for the files it names whose group or ACL has no id inside. */
+
+void ownership_find(struct process *process);
+void ownership_explain(const struct process *process, struct result *result);

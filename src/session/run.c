@@ -18,6 +18,7 @@
 #include "session/steps.h"
 #include "tools/state.h"
 #include "tools/terminal/capture.h"
+#include "workspace/environment.h"
 
 /* Of each stream, under --json. */
 #define CAPTURE_LIMIT (128 * KIB)
@@ -215,7 +216,8 @@ static void run(struct call *call, const void *context)
                                                                : order->peer ? order->peer->environment
                                                                              : NULL,
                                                 .out = capture_sink(&out),
-                                                .err = capture_sink(&err)}};
+                                                .err = capture_sink(&err)},
+                                    .explain = order->request->explain};
     struct attended attended = {
         .console = {.pass = pass_own_signal, .is_needed = must_wake, .context = &attended},
         .wiring.signals = -1};
@@ -317,12 +319,7 @@ const struct workspace *session_workspace(const struct session *session)
 
 const char *session_variable(const struct session *session, const char *name)
 {
-    STRV_FOREACH (assignment, executor_environment(session->executor)) {
-        const char *rest = text_after(assignment, name);
-        if (rest && *rest == '=')
-            return rest + 1;
-    }
-    return NULL;
+    return environment_get(executor_environment(session->executor), name);
 }
 
 const struct strv *session_visible(const struct session *session)

@@ -1,6 +1,7 @@
 #include "session/session.h"
 
 #include <errno.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "audit/audit.h"
@@ -10,6 +11,7 @@
 #include "view/base.h"
 
 #define REFUSED_HOSTS_MAX 32
+#define EXPLAINED_HOSTS_MAX 4096
 
 static const struct session_traits traits[] = {
     [SESSION_RUN] = {.asks_on_terminal = true},
@@ -54,6 +56,8 @@ static void remember_refused_host(struct session *session, const json_t *details
     AUTO_FREE char *flag = host_flag(host, port);
     pthread_mutex_lock(&session->lock);
     session->host_refusals++;
+    if (session->explained && session->explained_hosts.count < EXPLAINED_HOSTS_MAX)
+        strv_add(&session->explained_hosts, strchr(flag, ' ') + 1);
     if (session->refused_hosts.count < REFUSED_HOSTS_MAX)
         strv_add_once(&session->refused_hosts, flag);
     pthread_mutex_unlock(&session->lock);
@@ -101,9 +105,15 @@ static int fill(struct session *session, struct error *error)
 {
     const struct policy *policy = session->policy;
     struct workspace *workspace = &session->workspace;
+    AUTO(registries_free) struct registries registries = {0};
+    int r = open_workspace(policy, workspace, error);
+    if (r < 0)
+        return r;
+    session_read_registries(session, &registries);
     struct executor_settings settings = {
-        policy,
+        session->policy,
         workspace,
+        &registries,
         .shared = session->traits.serves_tools,
         .spares = session->traits.many_calls,
         .network = {.record = record_connection,
@@ -112,9 +122,7 @@ static int fill(struct session *session, struct error *error)
                     .context = session},
         .findings = list_findings,
     };
-    int r;
-    if ((r = open_workspace(policy, workspace, error)) < 0 ||
-        (r = executor_open(&settings, &session->executor, error)) < 0)
+    if ((r = executor_open(&settings, &session->executor, error)) < 0)
         return r;
     workspace->runner = (struct helper_runner){session_run_helper, session};
     view_list_places(executor_base_view(session->executor), workspace, &session->visible);
@@ -167,6 +175,7 @@ void session_close(struct session *session)
     approvals_free(&session->approvals);
     workspace_close(&session->workspace);
     strv_free(&session->refused_hosts);
+    json_decref(session->with_logins.credentials.secrets);
     free(session->last_refusal);
     free(session);
 }

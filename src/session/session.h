@@ -67,6 +67,7 @@ struct run_request {
     int64_t timeout; /* microseconds, 0 for none */
     enum run_streams streams;
     const struct agent_run *agent; /* see steps.h; NULL for an ordinary command */
+    bool explain;                  /* the result lists what the command was refused */
 };
 
 void session_run(struct session *session, const struct run_request *request, const struct caller *caller,

@@ -33,6 +33,7 @@ struct approvals {
 struct session {
     /* Fixed by session_open. */
     const struct policy *policy;
+    struct policy with_logins; /* if there are any, `policy` is this copy, which owns only its secrets */
     struct session_traits traits;
     struct workspace workspace;
     bool checkpoints;
@@ -52,6 +53,8 @@ struct session {
     struct call *callers;      /* the calls that can be asked about a host name */
     struct strv refused_hosts; /* as the flags that would allow them */
     size_t host_refusals;
+    unsigned explained;          /* how many commands are to be explained */
+    struct strv explained_hosts; /* NAME[:PORT] for each refusal since the first of them began */
     char *last_refusal;
     unsigned repeats;
 
@@ -84,6 +87,10 @@ struct call {
 /* session.c: returns how often a host was refused, and adds the flags for them unless `flags` is NULL. */
 
 size_t session_list_refused_hosts(struct session *session, struct strv *flags);
+
+/* logins.c: before any other thread runs. It may replace the session's policy. */
+
+void session_read_registries(struct session *session, struct registries *registries);
 
 /* call.c */
 
@@ -136,6 +143,16 @@ char *session_explain_path(const struct session *session, const struct view *vie
                            bool write);
 /* Whether --read would show the path. */
 bool session_is_unseen(const struct session *session, const struct view *view, const char *path);
+enum remedy {
+    REMEDY_NOT_NEEDED,
+    REMEDY_NONE,
+    REMEDY_UNTOLD, /* it is or holds a credential */
+    REMEDY_READ,
+    REMEDY_ADD_DIR,
+};
+/* Which flag would let a command use the path. */
+enum remedy session_find_remedy(const struct session *session, const struct view *view, const char *path,
+                                bool write);
 /* Adds what stile knows about why a command may have failed. */
 void call_explain_failure(const struct call *call, const struct view *view, struct strv *notes);
 /* Tells a model when a command that did not fail still went without a path that it named. */

@@ -8,18 +8,27 @@
 #include "base/alloc.h"
 #include "base/nofollow.h"
 #include "base/path.h"
+#include "view/caches.h"
 #include "view/git_identity.h"
 #include "view/system.h"
 #include "view/toolchain.h"
+#include "workspace/environment.h"
 
 static const char *const scratch_places[][2] = {
     {"/tmp", "tmp"}, {"/var/tmp", "var-tmp"}, {"/dev/shm", "shm"}, {EXCHANGE_PATH, EXCHANGE_NAME}};
 
-void view_add_base(const struct workspace *workspace, const struct view *system, struct view *view)
+void view_add_base(const struct base_request *request, struct view *view, struct strv *environment)
 {
-    system_complete(workspace, system, view);
-    toolchains_add(workspace, view);
-    toolchains_add_links(&workspace->links, view);
+    const struct workspace *workspace = request->workspace;
+    AUTO(search_free) struct view_search search = {workspace, view, request->reasons};
+    AUTO_STRV struct strv variables = {0}, tools = {0};
+    strv_add_all(&variables, environment);
+    environment_pass(request->passed, &variables);
+    system_complete(workspace, request->system, view);
+    search_begin(&search);
+    toolchains_add(&search, &variables);
+    caches_add(&search, request->host_caches, environment, request->cache_tools ?: &tools);
+    view_add_links(&workspace->links, view);
     git_identity_add(workspace, view);
     for (size_t i = 0; i < COUNT(scratch_places); i++)
         view_add(view, VIEW_SHARED, scratch_places[i][0], scratch_places[i][1]);
@@ -82,19 +91,19 @@ void view_add_roots(const struct workspace *workspace, bool write, struct view *
 void view_list_places(const struct view *view, const struct workspace *workspace, struct strv *places)
 {
     for (size_t i = 0; i < view->count; i++)
-        if (view->entries[i].kind != VIEW_HIDE && view->entries[i].kind != VIEW_SHARED)
+        if (view->entries[i].kind != VIEW_HIDE && view->entries[i].kind != VIEW_SHARED &&
+            view->entries[i].kind != VIEW_SEED)
             strv_add(places, view->entries[i].path);
     strv_split(places, "/proc:/etc/resolv.conf", ':');
     strv_add_all(places, &workspace->roots);
 }
 
-void view_visible_places(const struct workspace *workspace, struct strv *places)
+void view_plan_base(struct base_request request, struct view *view)
 {
-    struct view view = {0};
-    struct view system = {0};
-    system_add(workspace, "bash", &system);
-    view_add_base(workspace, &system, &view);
-    view_free(&system);
-    view_list_places(&view, workspace, places);
-    view_free(&view);
+    AUTO(view_free) struct view system = {0};
+    AUTO_STRV struct strv environment = {0};
+    system_add(request.workspace, "bash", &system);
+    environment_build(request.workspace, "bash", &environment);
+    request.system = &system;
+    view_add_base(&request, view, &environment);
 }

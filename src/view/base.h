@@ -8,16 +8,26 @@
 #define EXCHANGE_NAME "exchange"
 #define EXCHANGE_PATH "/run/stile"
 
-/* The system, toolchains, git identity, scratch space and what the operator asked to read: all but /proc,
- * resolv.conf, HOME and the roots. */
-void view_add_base(const struct workspace *workspace, const struct view *system, struct view *view);
+struct base_request {
+    const struct workspace *workspace;
+    const struct view *system;
+    const struct strv *passed; /* the operator's variables, as environment_pass takes them */
+    bool host_caches;
+    /* Either may be NULL. They get one phrase for each VIEW_TOOLCHAIN that a search adds, and the tool of
+     * each VIEW_CACHE. */
+    struct strv *reasons, *cache_tools;
+};
+
+/* The system, toolchains, caches, git identity, scratch space and what the operator asked to read: all but
+ * /proc, resolv.conf, HOME and the roots. Adds the variables that these need. */
+void view_add_base(const struct base_request *request, struct view *view, struct strv *environment);
 /* Changes when the host replaces a toolchain, a hidden file or a system file that is mounted by itself. A
  * sandbox that was built before then shows the old file, or has lost the cover over the new one. */
 uint64_t view_fingerprint_base(const struct view *base);
 
-/* The host's places that every sandbox of this workspace shows. */
-void view_visible_places(const struct workspace *workspace, struct strv *places);
-/* What view_visible_places gives, from a view that view_add_base has filled. */
+/* What view_add_base would give a session, for a command that opens none. It finds `system` itself. */
+void view_plan_base(struct base_request request, struct view *view);
+/* The host's places that every sandbox of this workspace shows, from a view that view_add_base has filled. */
 void view_list_places(const struct view *view, const struct workspace *workspace, struct strv *places);
 
 enum home_access {

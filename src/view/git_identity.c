@@ -243,6 +243,11 @@ void git_identity_explain(const struct workspace *workspace, struct view *view, 
         show_hooks(&gathering, view);
     buf_add_text(&gathering.text, OWN_SETTINGS);
     view_add(view, VIEW_FILE, GIT_SETTINGS_PATH, buf_text(&gathering.text));
+    /* For a git that reads no system file. `git config --global` writes the second, if it exists. */
+    AUTO_FREE char *newer = path_join(workspace->home, ".config/git/config"),
+                   *older = path_join(workspace->home, ".gitconfig");
+    view_add(view, VIEW_SEED, newer, GIT_SETTINGS_PATH);
+    view_add(view, VIEW_SEED, older, NULL);
 }
 
 void git_identity_add(const struct workspace *workspace, struct view *view)

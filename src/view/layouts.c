@@ -48,7 +48,7 @@ const struct manager managers[] = {
     {"PNPM_HOME", ".local/share/pnpm", {"pnpm", "global nodejs .tools"}},
     {"ASDF_DATA_DIR", ".asdf", {"asdf", "bin lib shims installs plugins version.txt defaults asdf.sh",
                                 "installs/*/*"}},
-    {"MISE_DATA_DIR", ".local/share/mise", {"mise", "shims installs plugins", "installs/*/*"}},
+    {"MISE_DATA_DIR", ".local/share/mise", {"mise", "shims installs plugins", "installs/*/*"}, "mise"},
     {"SDKMAN_DIR", ".sdkman", {"SDKMAN", "candidates", "candidates/*/*"}},
     {"UV_PYTHON_INSTALL_DIR", ".local/share/uv/python", {"uv", "cpython-* pypy-* graalpy-* pyodide-*"}, "uv"},
     {NULL, ".ghcup", {"GHCup", "bin ghc hls share"}},

@@ -1,97 +1,210 @@
 #include "view/registries.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "base/alloc.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "view/ecosystems.h"
 #include "view/operator_file.h"
-#include "view/settings_filter.h"
 #include "workspace/environment.h"
 
 #define SETTINGS_MAX MIB
-#define SOURCES_MAX 4
-#define KEYS(...) ((const char *const[]){__VA_ARGS__, NULL})
-#define PIP_KEYS                                                                            \
-    KEYS("*.index[-_]url", "*.extra[-_]index[-_]url", "*.trusted[-_]host", "*.no[-_]index", \
-         "*.require[-_]virtualenv")
 
-static const struct ecosystem {
-    const char *sources[SOURCES_MAX]; /* the first that exists; each may start with ~ or a $VARIABLE */
-    const char *inside;               /* NULL if each line becomes a variable */
-    const char *named_by;             /* the variable that leads the tool there, if it needs one */
-    enum settings_syntax syntax;
-    const char *const *keys, *const *variables;
-} ecosystems[] = {
-    /* clang-format off */
-    {{"$NPM_CONFIG_USERCONFIG", "$npm_config_userconfig", "~/.npmrc"}, "/etc/stile/npmrc", "NPM_CONFIG_GLOBALCONFIG",
-     SYNTAX_PLAIN,
-     KEYS("registry", "@*:registry", "ignore-scripts", "legacy-peer-deps", "save-exact", "save-prefix", "engine-strict"),
-     KEYS("NPM_CONFIG_REGISTRY", "npm_config_registry", "YARN_REGISTRY", "YARN_NPM_REGISTRY_SERVER")},
-    {{"/etc/pip.conf"}, "/etc/xdg/pip/pip.conf", NULL, SYNTAX_INDENTED, PIP_KEYS,
-     KEYS("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST", "PIP_NO_INDEX")},
-    {{"$PIP_CONFIG_FILE", "$XDG_CONFIG_HOME/pip/pip.conf", "~/.config/pip/pip.conf", "~/.pip/pip.conf"}, "/etc/pip.conf",
-     NULL, SYNTAX_INDENTED, PIP_KEYS},
-    {{"$UV_CONFIG_FILE", "$XDG_CONFIG_HOME/uv/uv.toml", "~/.config/uv/uv.toml", "/etc/uv/uv.toml"}, "/etc/uv/uv.toml",
-     NULL, SYNTAX_PLAIN,
-     KEYS("index-url", "extra-index-url", "index-strategy", "exclude-newer", "index.name", "index.url", "index.default",
-          "index.explicit", "pip.index-url", "pip.extra-index-url"),
-     KEYS("UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL")},
-    {{"$CARGO_HOME/config.toml", "~/.cargo/config.toml", "~/.cargo/config"}, "/.cargo/config.toml", NULL, SYNTAX_PLAIN,
-     KEYS("registries.*.index", "registry.default", "source.*.registry", "source.*.replace-with",
-          "source.*.directory", "source.*.local-registry", "net.git-fetch-with-cli")},
-    {{"$GOENV", "$XDG_CONFIG_HOME/go/env", "~/.config/go/env"}, NULL, NULL, SYNTAX_PLAIN,
-     KEYS("GOPROXY", "GOPRIVATE", "GONOPROXY", "GOSUMDB", "GONOSUMDB"),
-     KEYS("GOPROXY", "GOPRIVATE", "GONOPROXY", "GOSUMDB", "GONOSUMDB")},
-    /* clang-format on */
+/* One file on its way. */
+struct copying {
+    const struct workspace *workspace;
+    struct registries *registries;
+    struct settings_list all;
+    struct buf kept;
 };
 
-/* To be freed. NULL if its variable is not set. */
-static char *locate(const struct workspace *workspace, const char *source)
+/* The text between the two, to be freed, or NULL. */
+static char *between(const char *text, const char *start, const char *end)
 {
-    const char *rest = strchrnul(source, '/');
-    AUTO_FREE char *variable = source[0] == '$' ? xstrndup(source + 1, (size_t)(rest - source - 1)) : NULL;
-    const char *start = variable ? getenv(variable) : source[0] == '~' ? workspace->home : "";
-    return start && (!variable || start[0] == '/') ? xformat("%s%s", start, rest) : NULL;
+    const char *rest = text_after(text, start);
+    return rest && text_ends_with(rest, end) ? xstrndup(rest, strlen(rest) - strlen(end)) : NULL;
 }
 
-static void add_file(const struct workspace *workspace, const struct ecosystem *ecosystem, struct view *view,
-                     struct strv *environment, struct strv *sources)
+/* A value that is "${NAME}", after `prefix`, stands for that variable. */
+static const char *expand(const char *value, const char *prefix)
 {
-    AUTO_BUF struct buf text = {0};
-    AUTO_STRV struct strv found = {0}, lines = {0};
-    for (size_t i = 0; i < SOURCES_MAX && ecosystem->sources[i] && !found.count; i++) {
-        AUTO_FREE char *path = locate(workspace, ecosystem->sources[i]);
-        buf_truncate(&text, 0);
-        if (path)
-            operator_file_read(workspace, path, SETTINGS_MAX, &text, &found);
+    AUTO_FREE char *name = between(value, prefix, "}");
+    return name ? getenv(name) ?: "" : value;
+}
+
+static void add_npm_logins(struct copying *copying)
+{
+    for (size_t i = 0; i < copying->all.names.count; i++) {
+        const char *name = copying->all.names.items[i];
+        AUTO_FREE char *place = between(name, "//", ":_authToken") ?: between(name, "//", ":_auth");
+        AUTO_FREE char *url = place ? xformat("https://%s", place) : NULL;
+        AUTO_FREE char *mark = url ? logins_adopt(&copying->registries->logins, url,
+                                                  expand(copying->all.values.items[i], "${"), LOGIN_ALONE)
+                                   : NULL;
+        if (mark)
+            buf_format(&copying->kept, "%s=%s\n", name, mark);
     }
-    AUTO_FREE char *kept =
-        found.count ? settings_filter(buf_text(&text), ecosystem->syntax, ecosystem->keys) : NULL;
-    if (!kept || !kept[0])
+}
+
+/* Returns the first that exists, to be freed, or NULL. */
+static char *read_first(const struct workspace *workspace, const source_list sources, struct strv *found)
+{
+    for (size_t i = 0; i < SOURCES_MAX && sources[i]; i++) {
+        AUTO_BUF struct buf text = {0};
+        AUTO_FREE char *path = ecosystem_locate(workspace, sources[i]);
+        if (path && operator_file_read(workspace, path, SETTINGS_MAX, &text, found))
+            return buf_take(&text);
+    }
+    return NULL;
+}
+
+static void add_cargo_logins(struct copying *copying)
+{
+    static const source_list sources = {"$CARGO_HOME/credentials.toml", "~/.cargo/credentials.toml",
+                                        "~/.cargo/credentials"};
+    struct settings_list *all = &copying->all;
+    AUTO_FREE char *text = read_first(copying->workspace, sources, NULL);
+    free(settings_filter(text ?: "",
+                         &(struct settings_reading){.keys = (const char *const[]){NULL}, .all = all}));
+    for (size_t i = 0; i < all->names.count; i++) {
+        AUTO_FREE char *registry = between(all->names.items[i], "registries.", ".index");
+        if (!registry)
+            continue;
+        AUTO_FREE char *key = xformat("registries.%s.token", registry),
+                       *variable = xformat("CARGO_REGISTRIES_%s_TOKEN", registry);
+        for (char *letter = variable; *letter; letter++)
+            *letter = (char)(*letter == '-' ? '_' : toupper((unsigned char)*letter));
+        AUTO_FREE char *mark = logins_adopt(&copying->registries->logins, all->values.items[i],
+                                            getenv(variable) ?: settings_list_find(all, key) ?: "", LOGIN_ALONE);
+        environment_put(&copying->registries->variables, variable, mark);
+        environment_put(&copying->registries->variables, "CARGO_REGISTRY_GLOBAL_CREDENTIAL_PROVIDERS",
+                        mark ? "cargo:token" : NULL);
+    }
+}
+
+/* The value of another element of the same parent as the one at `index`, which is an <id>. They come in any
+ * order. */
+static const char *find_sibling(const struct settings_list *all, size_t index, const char *element)
+{
+    const char *id = all->names.items[index];
+    AUTO_FREE char *wanted = xformat("%.*s%s", (int)(strlen(id) - strlen("id")), id, element);
+    for (size_t i = index; i-- > 0 && all->names.items[i][0];)
+        if (text_equal(all->names.items[i], wanted))
+            return all->values.items[i];
+    for (size_t i = index; i < all->names.count && all->names.items[i][0]; i++)
+        if (text_equal(all->names.items[i], wanted))
+            return all->values.items[i];
+    return "";
+}
+
+static void add_maven_logins(struct copying *copying)
+{
+    const struct settings_list *all = &copying->all;
+    AUTO_BUF struct buf servers = {0};
+    for (size_t server = 0; server < all->names.count; server++) {
+        if (!text_equal(all->names.items[server], "settings.servers.server.id"))
+            continue;
+        const char *id = all->values.items[server],
+                   *password = expand(find_sibling(all, server, "password"), "${env.");
+        AUTO_FREE char *login =
+            xformat("%s:%s", expand(find_sibling(all, server, "username"), "${env."), password);
+        AUTO_FREE char *mark = NULL;
+        /* Not one that is encrypted, or that has an entity in it. */
+        for (size_t i = 0; !mark && password[0] && !strpbrk(login, "{&") && i < all->names.count; i++)
+            if (text_ends_with(all->names.items[i], ".id") && text_equal(all->values.items[i], id))
+                mark = logins_adopt(&copying->registries->logins, find_sibling(all, i, "url"), login,
+                                    LOGIN_ALONE);
+        if (mark)
+            buf_format(&servers,
+                       "<server><id>%s</id><username>%s</username><password>%s</password></server>\n", id,
+                       mark, mark);
+    }
+    if (!servers.length || !text_ends_with(buf_text(&copying->kept), "</settings>\n"))
         return;
-    strv_add_all(sources, &found);
-    if (ecosystem->inside)
-        view_add(view, VIEW_FILE, ecosystem->inside, kept);
+    buf_truncate(&copying->kept, copying->kept.length - strlen("</settings>\n"));
+    buf_format(&copying->kept, "<servers>%s</servers></settings>\n", servers.data);
+}
+
+static void keep(const struct copying *copying, const struct settings_file *file)
+{
+    struct registries *registries = copying->registries;
+    AUTO_STRV struct strv lines = {0};
+    AUTO_FREE char *seed = file->seed ? path_join(copying->workspace->home, file->seed) : NULL;
+    /* Later lines win, as the user's own file does. */
+    if (file->inside && view_find(&registries->files, file->inside)) {
+        view_extend_file(&registries->files, file->inside, copying->kept.data);
+        return;
+    }
+    if (file->inside)
+        view_add(&registries->files, VIEW_FILE, file->inside, copying->kept.data);
     else
-        strv_split(&lines, kept, '\n');
-    if (ecosystem->named_by)
-        strv_format(&lines, "%s=%s", ecosystem->named_by, ecosystem->inside);
+        strv_split(&lines, copying->kept.data, '\n');
+    if (seed)
+        view_add(&registries->files, VIEW_SEED, seed, file->inside);
+    if (file->named_by)
+        environment_put(&registries->variables, file->named_by, file->inside);
     STRV_FOREACH (line, &lines)
         if (strchr(line, '='))
-            environment_set(environment, line);
+            environment_set(&registries->variables, line);
 }
 
-void registries_add(const struct workspace *workspace, struct view *view, struct strv *environment,
-                    struct strv *sources)
+static void read_file(const struct workspace *workspace, const struct settings_file *file,
+                      struct registries *registries)
 {
-    for (const struct ecosystem *one = ecosystems; one < ecosystems + COUNT(ecosystems); one++) {
-        add_file(workspace, one, view, environment, sources);
+    static void (*const add_logins[])(struct copying *) = {
+        [LOGINS_NPM] = add_npm_logins, [LOGINS_CARGO] = add_cargo_logins, [LOGINS_MAVEN] = add_maven_logins};
+    struct copying copying = {workspace, registries};
+    AUTO_STRV struct strv found = {0};
+    AUTO_FREE char *text = read_first(workspace, file->sources, &found);
+    if (!text)
+        return;
+    AUTO_FREE char *kept = settings_filter(
+        text, &(struct settings_reading){file->syntax, file->keys, &registries->logins, &copying.all});
+    buf_add_text(&copying.kept, kept);
+    if (registries->logins.reach && add_logins[file->logins])
+        add_logins[file->logins](&copying);
+    if (copying.kept.length) {
+        strv_add_all(&registries->sources, &found);
+        keep(&copying, file);
+    }
+    settings_list_free(&copying.all);
+    buf_free(&copying.kept);
+}
+
+void registries_read(const struct workspace *workspace, struct registries *registries)
+{
+    for (const struct ecosystem *one = ecosystems; one->tool; one++) {
+        for (size_t i = 0; i < COUNT(one->settings); i++)
+            read_file(workspace, &one->settings[i], registries);
         for (const char *const *name = one->variables; name && *name; name++) {
-            AUTO_FREE char *value = getenv(*name) ? settings_screen(getenv(*name)) : NULL;
-            AUTO_FREE char *assignment = value ? xformat("%s=%s", *name, value) : NULL;
-            if (assignment)
-                environment_set(environment, assignment);
+            AUTO_FREE char *value =
+                getenv(*name) ? settings_screen(getenv(*name), &registries->logins) : NULL;
+            environment_put(&registries->variables, *name, value);
         }
     }
+}
+
+void registries_add(const struct registries *registries, const struct strv *placeholders, struct view *view,
+                    struct strv *environment)
+{
+    for (size_t i = 0; i < registries->files.count; i++) {
+        const struct view_entry *entry = &registries->files.entries[i];
+        AUTO_FREE char *filled = logins_fill(&registries->logins, entry->source, placeholders);
+        view_add(view, entry->kind, entry->path, filled);
+    }
+    STRV_FOREACH (assignment, &registries->variables) {
+        AUTO_FREE char *filled = logins_fill(&registries->logins, assignment, placeholders);
+        environment_set(environment, filled);
+    }
+}
+
+void registries_free(struct registries *registries)
+{
+    logins_forget(&registries->logins);
+    json_decref(TAKE(registries->logins.secrets));
+    view_free(&registries->files);
+    strv_free(&registries->variables);
+    strv_free(&registries->sources);
 }

@@ -3,9 +3,21 @@
 #pragma once
 
 #include "model/view.h"
+#include "view/logins.h"
 #include "workspace/workspace.h"
 
-/* Adds the known settings, without their secrets, where each tool reads its system's settings. So the private
- * HOME's own stay the command's to write. `sources` gets the host's files that were copied from. */
-void registries_add(const struct workspace *workspace, struct view *view, struct strv *environment,
-                    struct strv *sources);
+/* The known settings, with marks in the place of their logins. They go where each tool reads its system's
+ * settings, so the private HOME's own stay the command's to write. */
+struct registries {
+    struct logins logins;
+    struct view files;
+    struct strv variables;
+    struct strv sources; /* the host's files that were copied from */
+};
+
+/* The first three fields of `logins` say which may be used. They are not kept. */
+void registries_read(const struct workspace *workspace, struct registries *registries);
+/* `placeholders` has a variable for each of the logins' secrets. */
+void registries_add(const struct registries *registries, const struct strv *placeholders, struct view *view,
+                    struct strv *environment);
+void registries_free(struct registries *registries);

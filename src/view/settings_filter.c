@@ -9,18 +9,60 @@
 
 #define BLANKS " \t\r"
 
-char *settings_screen(const char *value)
+/* The '@' that ends the login of the URL whose host starts here, or NULL. */
+static const char *find_login(const char *host)
+{
+    return memrchr(host, '@', strcspn(host, "/\n\"<" BLANKS));
+}
+
+bool text_has_login(const char *text)
+{
+    for (const char *scheme = text; (scheme = strstr(scheme, "://")); scheme++) {
+        const char *host = scheme + strlen("://"), *at = find_login(host);
+        bool is_ssh = scheme - text >= 3 && text_after(scheme - 3, "ssh");
+        if (at && (!is_ssh || memchr(host, ':', (size_t)(at - host))))
+            return true;
+    }
+    return strcasestr(text, "extraheader");
+}
+
+static char *adopt_login(struct logins *logins, const char *host, const char *at)
+{
+    AUTO_FREE char *login = percent_decode(host, (size_t)(at - host), false),
+                   *url = xformat("https://%s", at + 1);
+    AUTO_FREE char *whole = xformat("%s%s", login, strchr(login, ':') ? "" : ":");
+    return logins_adopt(logins, url, whole, LOGIN_IN_URL);
+}
+
+char *settings_screen(const char *value, struct logins *logins)
 {
     AUTO_BUF struct buf bare = {0};
     struct buf clean = {0};
     for (const char *scheme; (scheme = strstr(value, "://"));) {
-        const char *host = scheme + strlen("://"), *at = memrchr(host, '@', strcspn(host, "/" BLANKS));
+        const char *host = scheme + strlen("://"), *at = find_login(host);
         buf_add(&bare, value, (size_t)(host - value));
+        AUTO_FREE char *mark =
+            at && text_ends_with(bare.data, "https://") ? adopt_login(logins, host, at) : NULL;
+        buf_add_text(&bare, mark ?: "");
         value = at ? at + 1 : host;
     }
     buf_add_text(&bare, value);
     redact_text(&clean, buf_text(&bare), bare.length);
     return buf_take(&clean);
+}
+
+void settings_list_free(struct settings_list *list)
+{
+    strv_free(&list->names);
+    strv_free(&list->values);
+}
+
+const char *settings_list_find(const struct settings_list *list, const char *name)
+{
+    for (size_t i = list->names.count; i-- > 0;)
+        if (text_equal(list->names.items[i], name))
+            return list->values.items[i];
+    return NULL;
 }
 
 /* Without its comment and the blanks at its end. To be freed. */
@@ -46,8 +88,7 @@ static char *take_name(const char *text, const char *ends)
 }
 
 struct filter {
-    enum settings_syntax syntax;
-    const char *const *keys;
+    const struct settings_reading *reading;
     struct buf kept;
     char *section, *header; /* the header waits for its section's first kept line */
     bool has_key, is_kept;
@@ -58,7 +99,8 @@ struct filter {
 static bool goes_on(struct filter *filter, const char *line)
 {
     if (!filter->closer)
-        return filter->syntax == SYNTAX_INDENTED && filter->has_key && strspn(line, BLANKS) > filter->indent;
+        return filter->reading->syntax == SYNTAX_INDENTED && filter->has_key &&
+               strspn(line, BLANKS) > filter->indent;
     if (text_ends_with(line, filter->closer))
         filter->closer = NULL;
     return true;
@@ -77,13 +119,20 @@ static const char *find_closer(const char *value)
 
 static void begin_key(struct filter *filter, const char *line)
 {
-    const char *signs = filter->syntax == SYNTAX_INDENTED ? "=:" : "=", *sign = strpbrk(line, signs);
+    const char *signs = filter->reading->syntax == SYNTAX_INDENTED ? "=:" : "=", *sign = strpbrk(line, signs);
     AUTO_FREE char *key = take_name(line, signs);
     AUTO_FREE char *name = filter->section ? xformat("%s.%s", filter->section, key) : xstrdup(key);
     filter->has_key = sign;
-    filter->is_kept = sign && text_matches_any(name, filter->keys);
+    filter->is_kept = sign && text_matches_any(name, filter->reading->keys);
     filter->indent = strspn(line, BLANKS);
-    filter->closer = sign && filter->syntax == SYNTAX_PLAIN ? find_closer(sign + 1) : NULL;
+    filter->closer = sign && filter->reading->syntax == SYNTAX_PLAIN ? find_closer(sign + 1) : NULL;
+    if (!sign)
+        return;
+    const char *value = sign + 1 + strspn(sign + 1, BLANKS);
+    bool is_quoted = strlen(value) > 1 && strchr("\"'", value[0]) && strchr(value, '\0')[-1] == value[0];
+    strv_add(&filter->reading->all->names, name);
+    strv_add_owned(&filter->reading->all->values,
+                   is_quoted ? xstrndup(value + 1, strlen(value) - 2) : xstrdup(value));
 }
 
 static void take_line(struct filter *filter, const char *line)
@@ -93,7 +142,7 @@ static void take_line(struct filter *filter, const char *line)
             free(filter->section);
             free(filter->header);
             filter->section = take_name(line, "]");
-            filter->header = settings_screen(line);
+            filter->header = settings_screen(line, NULL);
             filter->has_key = false;
             return;
         }
@@ -101,13 +150,15 @@ static void take_line(struct filter *filter, const char *line)
     }
     if (!filter->is_kept)
         return;
-    AUTO_FREE char *header = TAKE(filter->header), *screened = settings_screen(line);
+    AUTO_FREE char *header = TAKE(filter->header), *screened = settings_screen(line, filter->reading->logins);
     buf_format(&filter->kept, "%s%s%s\n", header ? header : "", header ? "\n" : "", screened);
 }
 
-char *settings_filter(const char *text, enum settings_syntax syntax, const char *const *keys)
+char *settings_filter(const char *text, const struct settings_reading *reading)
 {
-    struct filter filter = {syntax, keys};
+    if (reading->syntax == SYNTAX_XML)
+        return settings_filter_xml(text, reading);
+    struct filter filter = {reading};
     AUTO_STRV struct strv lines = {0};
     strv_split(&lines, text_after(text, "\xef\xbb\xbf") ?: text, '\n');
     STRV_FOREACH (whole, &lines) {

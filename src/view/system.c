@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <limits.h>
+#include <sodium.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -29,18 +30,21 @@ static const char *const public_paths[] = {
     "/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/ssl/openssl.cnf", "/etc/ssl/ca-bundle.pem",
     "/etc/pki/tls/certs", "/etc/pki/tls/cert.pem", "/etc/pki/tls/openssl.cnf", "/etc/pki/ca-trust", "/etc/pki/java",
     "/etc/ca-certificates/extracted", "/var/lib/ca-certificates", "/etc/maven/m2.conf", "/etc/maven/logging",
-    "/etc/ld.so.conf.d", "/var/lib/texmf", "/var/lib/ghc", "/var/lib/gems", "/sys/devices/system/cpu", NULL};
+    "/etc/ld.so.conf.d", "/var/lib/texmf", "/var/lib/ghc", "/var/lib/gems", "/sys/devices/system/cpu",
+    "/var/lib/dpkg", "/var/lib/pacman/local", "/var/lib/rpm", "/var/lib/ghostscript", "/var/lib/aspell",
+    "/var/lib/dictionaries-common", "/etc/postgresql-common/createcluster.conf", "/etc/vim/vimrc",
+    "/etc/gnutls/config", NULL};
 
 /* The same, by name in /etc. */
 static const char *const public_names[] = {
     "alternatives", "crypto-policies", "debian_version", "fonts", "fpc*.cfg", "inputrc", "ld.so.cache", "ld.so.conf",
     "ld-musl-*", "locale.alias", "localtime", "magic", "manpath.config", "mime.types", "os-release", "papersize",
-    "protocols", "services", "terminfo", "timezone", NULL};
+    "protocols", "services", "terminfo", "timezone", "*-release", "nanorc", NULL};
 
 /* Runtimes' settings in /etc. An administrator may keep a root-only file among them. */
 static const char *const runtime_names[] = {
     "ImageMagick-*", "R", "clang", "gdb", "gnucobol", "groff", "java*", "mono", "perl", "php", "python3*", "texmf",
-    "xml", NULL};
+    "xml", "chromium.d", "emacs", "firefox-esr", "ghostscript", "libreoffice", NULL};
 
 static const char *const devices[] = {
     "/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", NULL};
@@ -151,6 +155,17 @@ static void add_names(struct view *view)
     view_add(view, VIEW_FILE, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n");
 }
 
+/* The host's own is meant to stay private. This one is the same for all calls in a workspace. */
+static void add_machine_id(const struct workspace *workspace, struct view *view)
+{
+    unsigned char id[16];
+    char digits[2 * sizeof id + 1];
+    crypto_generichash(id, sizeof id, (const unsigned char *)workspace->state, strlen(workspace->state), NULL,
+                       0);
+    AUTO_FREE char *line = xformat("%s\n", sodium_bin2hex(digits, sizeof digits, id, sizeof id));
+    view_add(view, VIEW_FILE, "/etc/machine-id", line);
+}
+
 static bool is_loopback(const char *address)
 {
     return text_after(address, "127.") || text_equal(address, "::1");
@@ -189,6 +204,7 @@ void system_add(const struct workspace *workspace, const char *shell, struct vie
     add_etc(workspace, system);
     add_accounts(workspace, shell, system);
     add_names(system);
+    add_machine_id(workspace, system);
     for (size_t i = 0; i < system->count; i++)
         system->entries[i].is_system = true;
 }

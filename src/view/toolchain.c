@@ -1,9 +1,6 @@
 /* Each folder on PATH is shown, with the parts of its install that view/layouts.c names. The install's top
  * folder is never shown: it may be someone's dotfiles, or another project. A program that is a link brings
- * itself and the parts of its own install.
- *
- * Nothing inside a workspace root is followed, since a command could have pointed it anywhere. For the same
- * reason a link in another workspace may not lead out of that. */
+ * itself and the parts of its own install. */
 #include "view/toolchain.h"
 
 #include <fcntl.h>
@@ -20,7 +17,7 @@
 #include "view/screen.h"
 #include "view/script.h"
 #include "view/system.h"
-#include "workspace/origin.h"
+#include "workspace/environment.h"
 
 /* For each folder: how many of its programs are followed or mounted one by one. */
 #define PROGRAMS_MAX 512
@@ -28,120 +25,16 @@
 #define LINK_DEPTH 2
 
 /* clang-format off */
-/* Never shown or taken for the top of an install, and neither is any folder above one. */
-static const char *const shared_places[] = {"/tmp", "/var/tmp", "/dev/shm", "/run", "/etc", "/home", "/root", "/opt",
-    "/mnt", "/media", "/srv", "/proc", "/sys", NULL};
-static const char *const personal_places[] = {".config", ".cache", ".local/share", ".local/state", ".ssh", NULL};
-static const char *const personal_variables[] = {"XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME",
-    "XDG_STATE_HOME", "XDG_RUNTIME_DIR", NULL};
-
 static const char *const program_folders[] = {"bin", "sbin", "shims", "condabin", "libexec", NULL};
 static const char *const code_names[] = {"*.sh", "*.bash", "*.py", "*.rb", "*.pl", "*.js", "*.cjs", "*.mjs", "*.jar", NULL};
 /* clang-format on */
 
-struct toolchain_search {
-    const struct workspace *workspace;
-    struct view *view;
-    struct strv *reasons;  /* may be NULL */
-    struct strv shown;     /* paths that need nothing more */
-    struct strv forbidden; /* see shared_places */
-    struct strv tops;      /* of the managers and the unknown installs whose parts are shown */
-};
-
-/* Why something is shown: "part of pyenv, for " and a path. */
-struct reason {
-    const char *tool; /* NULL for the program or the folder on PATH itself */
-    const char *cause;
-};
-
-void toolchains_add_links(const struct strv *links, struct view *view)
-{
-    STRV_FOREACH (link, links) {
-        AUTO_FREE char *target = resolve_read_link(AT_FDCWD, link);
-        if (target)
-            view_add(view, VIEW_LINK, link, target);
-    }
-}
-
-static bool holds_any(const char *folder, const struct strv *paths)
-{
-    STRV_FOREACH (path, paths)
-        if (path_beneath(path, folder))
-            return true;
-    return false;
-}
-
-static bool is_forbidden(const struct toolchain_search *search, const char *folder)
-{
-    return holds_any(folder, &search->forbidden) || path_beneath(folder, "/proc");
-}
-
-/* Whether the link lies in a directory that stile has had for a workspace, and `real` does not. */
-static bool leaves_a_workspace(const struct toolchain_search *search, const char *link, const char *real)
-{
-    AUTO_FREE char *folder = path_parent(link);
-    if (path_beneath(real, folder) || path_beneath(search->workspace->home, folder))
-        return false;
-    AUTO_FREE char *name = origin_folder_name(folder),
-                   *state = path_join(search->workspace->state_root, name);
-    return access(state, F_OK) == 0 || leaves_a_workspace(search, folder, real);
-}
-
-/* The resolved path, or NULL if it does not exist or the way to it leads through a link that a call could
- * have written. */
-static char *follow(struct toolchain_search *search, const char *path)
-{
-    AUTO_STRV struct strv links = {0};
-    AUTO_FREE char *real = path[0] == '/' ? resolve_path(path, false, &links) : NULL;
-    if (!real || resolve_link_within(&links, &search->workspace->roots))
-        return NULL;
-    STRV_FOREACH (link, &links)
-        if (!path_within(real, &search->shown) && leaves_a_workspace(search, link, real))
-            return NULL;
-    toolchains_add_links(&links, search->view);
-    return path_within(real, &search->workspace->roots) ? NULL : TAKE(real);
-}
-
-static bool show(struct toolchain_search *search, const char *path, struct reason reason)
-{
-    if (path_within(path, &search->shown) || is_forbidden(search, path))
-        return false;
-    view_add(search->view, VIEW_TOOLCHAIN, path, NULL);
-    strv_add(&search->shown, path);
-    if (search->reasons && reason.tool)
-        strv_format(search->reasons, "part of %s, for %s", reason.tool, reason.cause);
-    else if (search->reasons && text_equal(path, reason.cause))
-        strv_add(search->reasons, "on PATH");
-    else if (search->reasons)
-        strv_format(search->reasons, "a program, for %s", reason.cause);
-    return true;
-}
-
-/* What the operator named stays as it is. */
-static void hide(struct toolchain_search *search, const struct strv *paths)
-{
-    const struct strv *roots = &search->workspace->roots, *read = &search->workspace->read;
-    STRV_FOREACH (path, paths)
-        if (!path_within(path, roots) && !holds_any(path, roots) && !path_within(path, read) &&
-            !holds_any(path, read))
-            view_add(search->view, VIEW_HIDE, path, NULL);
-}
-
-static void show_screened(struct toolchain_search *search, const char *path, enum screen_level level,
-                          struct reason reason)
-{
-    AUTO_SCREENING struct screening screening = {0};
-    if (show(search, path, reason))
-        screen_folder(path, level, &screening);
-    hide(search, &screening.secrets);
-}
-
 /* Shows a part of a known install piece by piece, as far as it takes to leave out `omitted`. */
-static void show_without(struct toolchain_search *search, const char *path, const struct strv *omitted,
+static void show_without(struct view_search *search, const char *path, const struct strv *omitted,
                          struct reason reason)
 {
-    if (!holds_any(path, omitted)) {
-        show_screened(search, path, SCREEN_NAMES, reason);
+    if (!path_holds_any(path, omitted)) {
+        search_show_screened(search, path, SCREEN_NAMES, reason);
         return;
     }
     AUTO_DIR DIR *folder = strv_has(omitted, path) ? NULL : folder_open(AT_FDCWD, path);
@@ -167,7 +60,7 @@ static void find_settings(const char *install, const struct strv *names, const c
 }
 
 /* Follows links wherever they lead: people move a manager's versions to a larger disk. */
-static void show_layout(struct toolchain_search *search, const char *top, const struct strv *names,
+static void show_layout(struct view_search *search, const char *top, const struct strv *names,
                         const struct layout *layout, const char *cause)
 {
     AUTO_STRV struct strv parts = {0}, installs = {0}, emptied = {0}, omitted = {0};
@@ -181,15 +74,15 @@ static void show_layout(struct toolchain_search *search, const char *top, const 
     }
     layout_expand(top, names, layout->parts, &parts);
     STRV_FOREACH (part, &parts) {
-        AUTO_FREE char *real = follow(search, part);
+        AUTO_FREE char *real = search_follow(search, part);
         if (real)
             show_without(search, real, &omitted, (struct reason){layout->tool, cause});
     }
-    hide(search, &emptied);
+    search_hide(search, &emptied);
 }
 
 /* A link called "share" may lead to anything, so one counts only if it stays within the install. */
-static void show_usual_parts(struct toolchain_search *search, const char *top, const struct strv *names,
+static void show_usual_parts(struct view_search *search, const char *top, const struct strv *names,
                              const char *patterns, const struct layout *known, const char *cause)
 {
     AUTO_STRV struct strv parts = {0};
@@ -201,20 +94,20 @@ static void show_usual_parts(struct toolchain_search *search, const char *top, c
         /* Any ".local/share" holds keyrings and the data of applications, not only the caller's own. */
         if (!stays || text_ends_with(peek, "/.local/share"))
             continue;
-        AUTO_FREE char *real = text_equal(peek, part) ? TAKE(peek) : follow(search, part);
+        AUTO_FREE char *real = text_equal(peek, part) ? TAKE(peek) : search_follow(search, part);
         if (!real || path_within(real, &search->workspace->roots))
             continue;
-        show_screened(search, real, known ? SCREEN_NAMES : SCREEN_MODES,
-                      (struct reason){known ? known->tool : "an install", cause});
+        search_show_screened(search, real, known ? SCREEN_NAMES : SCREEN_MODES,
+                             (struct reason){known ? known->tool : "an install", cause});
     }
 }
 
-static void show_manager(struct toolchain_search *search, const struct manager *manager, const char *place,
+static void show_manager(struct view_search *search, const struct manager *manager, const char *place,
                          const char *cause)
 {
-    AUTO_FREE char *top = strv_has(&search->tops, place) ? NULL : follow(search, place);
+    AUTO_FREE char *top = strv_has(&search->tops, place) ? NULL : search_follow(search, place);
     AUTO_STRV struct strv names = {0};
-    if (!top || is_forbidden(search, top) || strv_has(&search->tops, top))
+    if (!top || search_forbids(search, top) || strv_has(&search->tops, top))
         return;
     strv_add(&search->tops, top);
     layout_list(top, &names);
@@ -223,7 +116,7 @@ static void show_manager(struct toolchain_search *search, const struct manager *
 
 /* Shows the manager that an absolute path leads into. Returns whether the path is the manager's own folder.
  */
-static bool show_manager_of(struct toolchain_search *search, const char *path, const char *cause)
+static bool show_manager_of(struct view_search *search, const char *path, const char *cause)
 {
     for (const struct manager *manager = managers; manager->layout.tool; manager++) {
         AUTO_FREE char *place = manager_place(manager, path);
@@ -249,12 +142,12 @@ static void install_free(struct install *install)
 
 /* Finds the install of a folder of programs, and shows its other parts. A folder that is not called "bin" is
  * an install's top itself, if stile knows the kind. */
-static void show_install(struct toolchain_search *search, const char *folder, const char *cause,
+static void show_install(struct view_search *search, const char *folder, const char *cause,
                          struct install *install)
 {
     bool is_bin = text_matches_any(path_name(folder), program_folders);
     AUTO_FREE char *top = is_bin ? path_parent(folder) : xstrdup(folder);
-    if (is_forbidden(search, top) && !text_equal(path_name(top), ".local"))
+    if (search_forbids(search, top) && !text_equal(path_name(top), ".local"))
         return;
     layout_list(top, &install->names);
     install->known = layout_recognise(top, &install->names);
@@ -277,10 +170,10 @@ static bool is_program(const char *path)
 }
 
 /* Shows one program without its folder. A script brings the code beside it that it names. */
-static void show_program(struct toolchain_search *search, const char *program, const struct strv *neighbours,
+static void show_program(struct view_search *search, const char *program, const struct strv *neighbours,
                          const char *cause)
 {
-    if (!show(search, program, (struct reason){NULL, cause}) || !neighbours->count)
+    if (!search_show(search, program, (struct reason){NULL, cause}) || !neighbours->count)
         return;
     AUTO_FREE char *script = script_read(program), *folder = path_parent(program);
     for (size_t i = 0; script && i < neighbours->count && i < PROGRAMS_MAX; i++) {
@@ -295,7 +188,7 @@ static void show_program(struct toolchain_search *search, const char *program, c
     }
 }
 
-static void show_linked_programs(struct toolchain_search *search, const char *path, unsigned depth);
+static void show_linked_programs(struct view_search *search, const char *path, unsigned depth);
 
 /* A compiled program in an install runs its neighbours, as a compiler runs its assembler. */
 static bool needs_whole_folder(const struct install *install, const char *script)
@@ -304,18 +197,18 @@ static bool needs_whole_folder(const struct install *install, const char *script
            (strv_has(&install->names, "lib") || strv_has(&install->names, "libexec"));
 }
 
-static void show_link_target(struct toolchain_search *search, const char *link, unsigned depth)
+static void show_link_target(struct view_search *search, const char *link, unsigned depth)
 {
     AUTO(install_free) struct install install = {0};
     AUTO_STRV struct strv neighbours = {0};
-    AUTO_FREE char *program = follow(search, link);
+    AUTO_FREE char *program = search_follow(search, link);
     if (!program || path_within(program, &search->shown) || !is_program(program))
         return;
     AUTO_FREE char *folder = path_parent(program);
     char *modules = strstr(folder, "/node_modules/");
     if (modules) {
         modules[strlen("/node_modules")] = '\0';
-        show_screened(search, folder, SCREEN_NAMES, (struct reason){"a Node.js package", link});
+        search_show_screened(search, folder, SCREEN_NAMES, (struct reason){"a Node.js package", link});
         return;
     }
     show_manager_of(search, folder, link);
@@ -323,9 +216,9 @@ static void show_link_target(struct toolchain_search *search, const char *link, 
         AUTO_FREE char *script = script_read(program);
         show_install(search, folder, link, &install);
         if (install.known && !text_equal(folder, install.top))
-            show_screened(search, folder, SCREEN_ON_PATH, (struct reason){install.known->tool, link});
+            search_show_screened(search, folder, SCREEN_ON_PATH, (struct reason){install.known->tool, link});
         else if (needs_whole_folder(&install, script) && !text_equal(folder, install.top))
-            show_screened(search, folder, SCREEN_ON_PATH, (struct reason){"an install", link});
+            search_show_screened(search, folder, SCREEN_ON_PATH, (struct reason){"an install", link});
         else if (install.top && script)
             layout_list(folder, &neighbours);
         if (install.top && script && memmem(script, strcspn(script, "\n"), "node", strlen("node")))
@@ -337,7 +230,7 @@ static void show_link_target(struct toolchain_search *search, const char *link, 
         show_linked_programs(search, folder, depth - 1);
 }
 
-static void show_linked_programs(struct toolchain_search *search, const char *path, unsigned depth)
+static void show_linked_programs(struct view_search *search, const char *path, unsigned depth)
 {
     if (!depth)
         return;
@@ -357,7 +250,7 @@ static void show_linked_programs(struct toolchain_search *search, const char *pa
 }
 
 /* For a folder on PATH that may be a project, or hold some. */
-static void show_programs_only(struct toolchain_search *search, const char *folder)
+static void show_programs_only(struct view_search *search, const char *folder)
 {
     AUTO_STRV struct strv names = {0};
     unsigned count = 0;
@@ -372,22 +265,22 @@ static void show_programs_only(struct toolchain_search *search, const char *fold
 }
 
 /* Whether a folder on PATH may hold more than programs and their data. */
-static bool may_hold_projects(const struct toolchain_search *search, const char *folder,
+static bool may_hold_projects(const struct view_search *search, const char *folder,
                               const struct install *install, const struct screening *screening)
 {
     bool in_home = path_beneath(folder, search->workspace->home);
     if (text_matches_any(path_name(folder), program_folders))
         return in_home && !install->known && screening->has_subfolder;
-    return in_home || screening->has_project || holds_any(folder, &search->workspace->roots);
+    return in_home || screening->has_project || path_holds_any(folder, &search->workspace->roots);
 }
 
 /* Returns whether the folder may be looked at. */
-static bool show_path_folder(struct toolchain_search *search, const char *folder)
+static bool show_path_folder(struct view_search *search, const char *folder)
 {
     AUTO(install_free) struct install install = {0};
     AUTO_SCREENING struct screening screening = {0};
     bool is_managers = show_manager_of(search, folder, folder);
-    if (is_forbidden(search, folder))
+    if (search_forbids(search, folder))
         return false;
     screen_folder(folder, SCREEN_ON_PATH, &screening);
     if (!path_within(folder, &search->shown)) {
@@ -395,10 +288,10 @@ static bool show_path_folder(struct toolchain_search *search, const char *folder
         if (!is_managers && may_hold_projects(search, folder, &install, &screening))
             show_programs_only(search, folder);
         else
-            show(search, folder, (struct reason){NULL, folder});
+            search_show(search, folder, (struct reason){NULL, folder});
     }
     if (path_within(folder, &search->shown))
-        hide(search, &screening.secrets);
+        search_hide(search, &screening.secrets);
     return true;
 }
 
@@ -412,7 +305,7 @@ static bool has_program(const struct strv *folders, const char *name)
     return false;
 }
 
-static void show_triggered_managers(struct toolchain_search *search, const struct strv *folders)
+static void show_triggered_managers(struct view_search *search, const struct strv *folders)
 {
     for (const struct manager *manager = managers; manager->layout.tool; manager++) {
         const char *named = manager->trigger ? getenv(manager->variable) : NULL;
@@ -425,67 +318,104 @@ static void show_triggered_managers(struct toolchain_search *search, const struc
     }
 }
 
-static void forbid(struct toolchain_search *search, const char *path)
-{
-    char *real = path && path[0] == '/' ? resolve_path(path, true, NULL) : NULL;
-    if (real)
-        strv_add_owned(&search->forbidden, real);
-}
+/* What a variable names that is passed to commands. */
+enum named_kind {
+    NAMES_TOP,     /* an install, whose "bin" counts as on PATH */
+    NAMES_PREFIX,  /* installs, of which a build needs the usual parts */
+    NAMES_PC,      /* the "lib/pkgconfig" of such installs */
+    NAMES_FOLDERS, /* folders or files that are read as they are */
+    NAMES_PROGRAM,
+};
 
-static void list_forbidden(struct toolchain_search *search)
+/* clang-format off */
+static const struct {
+    enum named_kind kind;
+    const char *variables;
+} named[] = {
+    {NAMES_TOP, "JAVA_HOME GOROOT CONDA_PREFIX VIRTUAL_ENV CUDA_HOME"},
+    {NAMES_PREFIX, "CMAKE_PREFIX_PATH"},
+    {NAMES_PC, "PKG_CONFIG_PATH"},
+    {NAMES_FOLDERS, "PYTHONPATH NODE_PATH PERL5LIB RUBYLIB CLASSPATH CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH LIBRARY_PATH "
+                    "LD_LIBRARY_PATH PKG_CONFIG_PATH TERMINFO TERMINFO_DIRS LOCALE_ARCHIVE TZDIR"},
+    {NAMES_PROGRAM, "CC CXX AR"},
+};
+/* clang-format on */
+
+static void show_named(struct view_search *search, enum named_kind kind, const char *path,
+                       const char *variable)
 {
-    strv_add(&search->forbidden, search->workspace->state_root);
-    strv_add(&search->forbidden, search->workspace->home);
-    for (const char *const *place = shared_places; *place; place++)
-        strv_add(&search->forbidden, *place);
-    for (const char *const *place = personal_places; *place; place++) {
-        AUTO_FREE char *path = path_join(search->workspace->home, *place);
-        forbid(search, path);
+    AUTO_STRV struct strv names = {0};
+    AUTO_FREE char *written = kind == NAMES_PC ? path_clean(path, "../..") : xstrdup(path);
+    if (kind == NAMES_PROGRAM) {
+        written[strcspn(written, " ")] = '\0';
+        show_link_target(search, written, LINK_DEPTH);
+        return;
     }
-    for (const char *const *variable = personal_variables; *variable; variable++)
-        forbid(search, getenv(*variable));
+    /* Java's way to name the jars in a folder. */
+    if (text_ends_with(written, "/*"))
+        *strrchr(written, '/') = '\0';
+    AUTO_FREE char *real = search_follow(search, written);
+    if (!real || search_forbids(search, real) || screen_is_secret_name(path_name(real)))
+        return;
+    if (kind == NAMES_FOLDERS) {
+        if (!path_holds_any(real, &search->workspace->roots))
+            search_show_screened(search, real, SCREEN_MODES, (struct reason){"a search path", variable});
+    } else if (kind == NAMES_PREFIX || text_equal(path_name(path), "pkgconfig")) {
+        layout_list(real, &names);
+        show_usual_parts(search, real, &names, usual_parts, NULL, variable);
+    }
 }
 
-static void list_path(struct strv *written)
+/* The absolute paths that the variables of one kind name, and the variable for each. */
+static void list_named(const struct strv *environment, size_t row, struct strv *paths, struct strv *causes)
 {
-    static const char *const top_variables[] = {"JAVA_HOME", "GOROOT", "CONDA_PREFIX", "VIRTUAL_ENV", NULL};
-    const char *path = getenv("PATH");
-    strv_split(written, path ? path : "", ':');
-    for (const char *const *variable = top_variables; *variable; variable++)
-        if (getenv(*variable))
-            strv_add_owned(written, path_join(getenv(*variable), "bin"));
+    AUTO_STRV struct strv variables = {0};
+    strv_split(&variables, named[row].variables, ' ');
+    STRV_FOREACH (variable, &variables) {
+        AUTO_STRV struct strv each = {0};
+        strv_split(&each, environment_get(environment, variable) ?: "", ':');
+        STRV_FOREACH (path, &each)
+            if (path[0] == '/') {
+                strv_add_owned(paths,
+                               named[row].kind == NAMES_TOP ? path_join(path, "bin") : path_clean("/", path));
+                strv_add(causes, variable);
+            }
+    }
 }
 
-void toolchains_explain(const struct workspace *workspace, struct view *view, struct strv *reasons)
+static void show_path(struct view_search *search, const struct strv *written)
 {
-    struct toolchain_search search = {workspace, view, reasons};
-    AUTO_STRV struct strv written = {0}, system = {0}, folders = {0}, with_links = {0};
+    AUTO_STRV struct strv system = {0}, folders = {0}, with_links = {0};
     system_list_folders(&system);
-    strv_add_all(&search.shown, &system);
-    list_forbidden(&search);
-    list_path(&written);
-    STRV_FOREACH (entry, &written) {
-        AUTO_FREE char *folder = follow(&search, entry);
+    STRV_FOREACH (entry, written) {
+        AUTO_FREE char *folder = search_follow(search, entry);
         if (!folder || strv_has(&folders, folder))
             continue;
         strv_add(&folders, folder);
         bool is_system = path_within(folder, &system);
         /* A manager's folder may be a link, and then only the written path has its name. */
         if (!is_system && !text_equal(entry, folder))
-            show_manager_of(&search, entry, folder);
+            show_manager_of(search, entry, folder);
         /* Of the system's own folders, only this one commonly links to programs elsewhere. */
-        if (is_system ? text_equal(folder, "/usr/local/bin") : show_path_folder(&search, folder))
+        if (is_system ? text_equal(folder, "/usr/local/bin") : show_path_folder(search, folder))
             strv_add(&with_links, folder);
     }
-    show_triggered_managers(&search, &folders);
+    show_triggered_managers(search, &folders);
     STRV_FOREACH (folder, &with_links)
-        show_linked_programs(&search, folder, LINK_DEPTH);
-    strv_free(&search.shown);
-    strv_free(&search.forbidden);
-    strv_free(&search.tops);
+        show_linked_programs(search, folder, LINK_DEPTH);
 }
 
-void toolchains_add(const struct workspace *workspace, struct view *view)
+void toolchains_add(struct view_search *search, const struct strv *environment)
 {
-    toolchains_explain(workspace, view, NULL);
+    for (size_t row = 0; row < COUNT(named); row++) {
+        AUTO_STRV struct strv paths = {0}, causes = {0};
+        if (named[row].kind == NAMES_TOP)
+            strv_split(&paths, getenv("PATH") ?: "", ':');
+        list_named(environment, row, &paths, &causes);
+        if (named[row].kind == NAMES_TOP)
+            show_path(search, &paths);
+        else
+            for (size_t i = 0; i < paths.count; i++)
+                show_named(search, named[row].kind, paths.items[i], causes.items[i]);
+    }
 }

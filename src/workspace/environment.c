@@ -21,7 +21,8 @@ static const char *const kept_names[] = {
     "NODENV_VERSION", "VOLTA_HOME", "RBENV_ROOT", "RBENV_VERSION", "ASDF_DIR", "ASDF_DATA_DIR", "MISE_DATA_DIR",
     "CI", "SOURCE_DATE_EPOCH", "NODE_ENV", "NODE_PATH", "PYTHONPATH", "PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED",
     "PYTHONHASHSEED", "RUSTFLAGS", "RUSTDOCFLAGS", "RUST_BACKTRACE", "CARGO_BUILD_JOBS", "CARGO_INCREMENTAL", "GOFLAGS",
-    "GOOS", "GOARCH", "GOTOOLCHAIN", "CGO_ENABLED", "CMAKE_GENERATOR", "CMAKE_BUILD_PARALLEL_LEVEL", NULL};
+    "GOOS", "GOARCH", "GOTOOLCHAIN", "CGO_ENABLED", "CMAKE_GENERATOR", "CMAKE_BUILD_PARALLEL_LEVEL",
+    "PERL5LIB", "RUBYLIB", "CLASSPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "TERMINFO", "TERMINFO_DIRS", NULL};
 /* clang-format on */
 
 static char **find(const struct strv *environment, const char *assignment)
@@ -31,6 +32,13 @@ static char **find(const struct strv *environment, const char *assignment)
         if (strncmp(environment->items[i], assignment, length) == 0)
             return &environment->items[i];
     return NULL;
+}
+
+const char *environment_get(const struct strv *environment, const char *name)
+{
+    AUTO_FREE char *start = xformat("%s=", name);
+    char **found = find(environment, start);
+    return found ? *found + strlen(start) : NULL;
 }
 
 void environment_set(struct strv *environment, const char *assignment)
@@ -44,7 +52,7 @@ void environment_set(struct strv *environment, const char *assignment)
     *earlier = xstrdup(assignment);
 }
 
-static void set(struct strv *environment, const char *name, const char *value)
+void environment_put(struct strv *environment, const char *name, const char *value)
 {
     AUTO_FREE char *assignment = value ? xformat("%s=%s", name, value) : NULL;
     if (assignment)
@@ -53,21 +61,23 @@ static void set(struct strv *environment, const char *name, const char *value)
 
 void environment_build(const struct workspace *workspace, const char *shell, struct strv *environment)
 {
-    set(environment, "PATH", DEFAULT_PATH);
+    environment_put(environment, "PATH", DEFAULT_PATH);
     for (const char *const *name = kept_names; *name; name++)
-        set(environment, *name, getenv(*name));
-    set(environment, "HOME", workspace->home);
+        environment_put(environment, *name, getenv(*name));
+    environment_put(environment, "HOME", workspace->home);
     AUTO_FREE char *user = workspace_user(workspace);
-    set(environment, "USER", user);
-    set(environment, "LOGNAME", user);
-    set(environment, "SHELL", shell);
+    environment_put(environment, "USER", user);
+    environment_put(environment, "LOGNAME", user);
+    environment_put(environment, "SHELL", shell);
     /* So that `git status` does not try to write the index, and that every build of git finds the identity.
      */
-    set(environment, "GIT_OPTIONAL_LOCKS", "0");
-    set(environment, "GIT_CONFIG_SYSTEM", "/etc/gitconfig");
+    environment_put(environment, "GIT_OPTIONAL_LOCKS", "0");
+    environment_put(environment, "GIT_CONFIG_SYSTEM", "/etc/gitconfig");
+    /* mise keeps on the host which settings it may obey. Inside, they can do no more than the command. */
+    environment_put(environment, "MISE_TRUSTED_CONFIG_PATHS", workspace->path);
     /* As uid 0, tar would restore owners, and fail for want of the capability. */
     if (workspace->uid == 0)
-        set(environment, "TAR_OPTIONS", "--no-same-owner");
+        environment_put(environment, "TAR_OPTIONS", "--no-same-owner");
 }
 
 void environment_pass(const struct strv *passed, struct strv *environment)
@@ -76,7 +86,7 @@ void environment_pass(const struct strv *passed, struct strv *environment)
         if (strchr(entry, '='))
             environment_set(environment, entry);
         else
-            set(environment, entry, getenv(entry));
+            environment_put(environment, entry, getenv(entry));
     }
 }
 

@@ -10,5 +10,9 @@ void environment_pass(const struct strv *passed, struct strv *environment);
 /* Settings that keep a command without a terminal from waiting on a pager, an editor or a password. They do
  * not replace what is set. */
 void environment_add_unattended(struct strv *environment);
+/* NULL if it is not set. */
+const char *environment_get(const struct strv *environment, const char *name);
 /* Sets NAME=VALUE, in the place of any earlier value. */
 void environment_set(struct strv *environment, const char *assignment);
+/* The same. Does nothing if the value is NULL. */
+void environment_put(struct strv *environment, const char *name, const char *value);

@@ -178,10 +178,16 @@ static uint64_t cache_size(int folder, const char *path)
 static void choose_caches(struct pruning *job)
 {
     uint64_t budget = prune_home_budget(job->stored->folder), used = usage_of_tree(job->folder, STORED_HOME);
-    if (used <= budget)
+    uint64_t layers = usage_of_tree(job->folder, STORED_LAYERS);
+    if (used + layers <= budget)
         return;
     uint64_t left = used, sizes[COUNT(home_caches)];
     AUTO_STRV struct strv dropped = {0};
+    used += layers;
+    if (layers) {
+        choose(job, STORED_LAYERS, NULL);
+        strv_add(&dropped, "what commands added to your own");
+    }
     for (size_t i = 0; i < COUNT(home_caches); i++) {
         AUTO_FREE char *path = path_join(STORED_HOME, home_caches[i]);
         sizes[i] = cache_size(job->folder, path);

@@ -11,6 +11,7 @@
 #define STORED_AUDIT "audit"
 #define STORED_HISTORY "history"
 #define STORED_HOME "home"
+#define STORED_LAYERS "layers.v1" /* what commands added to the host's caches */
 #define STORED_QUARANTINE "aside"
 #define STORED_WEB "web"
 #define STORED_JOURNALS "guards"

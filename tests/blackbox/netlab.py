@@ -195,6 +195,7 @@ class Lab:
         subprocess.run(
             ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
              "-subj", "/CN=lab.test", "-addext", f"subjectAltName={names}", "-days", "2",
+             "-addext", "basicConstraints=critical,CA:FALSE",
              "-keyout", self.folder / "key.pem", "-out", self.folder / "certificate.pem"],
             check=True, capture_output=True)
 

@@ -63,6 +63,10 @@ class NetworkedBox(Box):
     def start(self, *args, wrapper=(), **options):
         return super().start(*args, wrapper=(*self.lab.wrapper, *wrapper), **options)
 
+    def in_lab(self, script):
+        """Like `host`, on the machine that stile runs on."""
+        return self.host(shlex.join([*map(str, self.lab.wrapper), "bash", "-ec", script]))
+
     def mcp(self, *flags, **options):
         return Mcp(self, *flags, **options)
 

@@ -51,7 +51,7 @@ class Forge:
     """Answers 401 without one of `tokens`. Otherwise it serves the repositories in `folder` and `pages`, where a page
     is bytes or a function of the request, and "ok" for any other path. `seen` lists every request."""
 
-    def __init__(self, net, port=443):
+    def __init__(self, net, port=443, tls=True):
         self.net, self.pages, self.seen, self.tokens = net, {}, [], [TOKEN]
         self.folder = net.top / "forge"
         forge = self
@@ -67,7 +67,7 @@ class Forge:
             def log_message(self, *_):
                 pass
 
-        self.clients = net.lab.serve(port, lambda connection: Handler(connection, ("", 0), None), tls=True)
+        self.clients = net.lab.serve(port, lambda connection: Handler(connection, ("", 0), None), tls=tls)
 
     def is_known(self, request):
         given = request.headers["Authorization"] or request.headers["X-Key"] or ""

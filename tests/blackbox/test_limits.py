@@ -66,6 +66,23 @@ def test_the_kernel_holds_the_numbers_and_the_supervisor_is_outside(box, pen):
     finish(run)
 
 
+def test_runtimes_see_the_limits_but_cannot_change_them(box):
+    memory, cpu = ("memory.max", "cpu.max") if IS_V2 else ("memory/memory.limit_in_bytes", "cpu/cpu.cfs_quota_us")
+    script = f"cd {MOUNT}; cat {memory}; cut -d' ' -f1 {cpu}; test ! -w {memory}"
+    flags = "--auto", "--memory", "256M", "--cpu", "50"
+    seen = [str(256 * MIB), "50000"]
+    assert box.out(script, *flags).split() == box.call("terminal", {"command": script}, *flags)["stdout"].split() == seen
+
+
+@pytest.mark.heavy
+def test_the_jvm_sizes_itself_by_the_limits(box):
+    if IN_GUEST:
+        pytest.skip("the JVM takes minutes under emulation")
+    script = "java -XX:+PrintFlagsFinal -version | awk '$2 == \"MaxHeapSize\" {print $4}'"
+    assert int(box.out(script, "--memory", "256M")) < 256 * MIB
+    assert int(box.call("terminal", {"command": script}, "--auto", "--memory", "256M")["stdout"]) < 256 * MIB
+
+
 def test_a_runaway_allocation_is_killed_at_the_cap(box):
     result = box.run("exec ./consume memory 256", "--memory", "64M")
     assert (result["limit"], result["signal"]) == ("memory", signal.SIGKILL)

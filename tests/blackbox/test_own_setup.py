@@ -1,13 +1,16 @@
 """The user's registries, git identity, certificates, proxy and host names hold inside, without their secrets."""
 import json
+import re
 import shutil
 import subprocess
 
 import pytest
 
-from harness import need
+from harness import IS_ROOT, need
+from mcp_client import Mcp
 from netlab import PRIVATE, PUBLIC
-from networked import net_fixture  # noqa: F401
+from networked import greet, net_fixture, python  # noqa: F401
+from registrylab import MANAGERS
 
 TOKEN = "fake-registry-login"
 LOGIN = f"https://me:{TOKEN}@corp.test"
@@ -134,3 +137,69 @@ def test_a_link_that_leads_out_of_the_view_is_named(box, script):
     box.host("mkdir -p ~/pythons .venv/bin; cp /bin/true ~/pythons/3; ln -s ~/pythons/3 .venv/bin/python3;"
              "ln -s python3 .venv/bin/python")
     assert f"--read {box.home}/pythons/3" in " ".join(box.run(script, "--auto")["notes"])
+
+
+def test_the_identity_holds_without_the_systems_settings_and_global_ones_can_be_set(box):
+    script = "GIT_CONFIG_NOSYSTEM=1 git config user.email"
+    assert box.out(script) == box.out(script, "--auto") == "dev@example.invalid\n"
+    box.out("git config --global user.email own@example.invalid", "--auto")
+    assert box.out(script) == "own@example.invalid\n"
+
+
+def test_the_folders_that_build_variables_name_are_shown_without_their_secrets(box):
+    box.host(f"""cd; mkdir -p py sdk/{{lib/pkgconfig,include,etc}} terms/x .terminfo/y; echo 'print(7)' >py/mine.py
+        echo {TOKEN} | tee py/.env sdk/etc/login; echo 'int a;' >sdk/include/mine.h
+        printf 'Name: m\\nDescription: m\\nVersion: 1\\nCflags: -I%s/sdk/include\\n' ~ >sdk/lib/pkgconfig/mine.pc
+        echo 'xmine|x,cols#11,' | tic -o terms -; echo 'ymine|y,cols#12,' | tic -o .terminfo -""")
+    box.env.update(PYTHONPATH=f"src:{box.home}/py:{box.home}:{box.home}/.ssh", TERMINFO_DIRS=f"{box.home}/terms",
+                   PKG_CONFIG_PATH=f"{box.home}/sdk/lib/pkgconfig")
+    script = """python3 -m mine; echo '#include <mine.h>' | cc $(pkg-config --cflags mine) -xc -fsyntax-only - &&
+        tput -T xmine cols; tput -T ymine cols"""
+    assert box.out(f"{script}; grep -rs {TOKEN} ~; true") == box.host(script) == "7\n11\n12\n"
+
+
+def test_mise_picks_the_users_version(box):
+    need((MANAGERS / "bin/mise").exists(), "mise")
+    box.host(f"""cd; mkdir -p .local/bin .config/mise .local/share/mise/installs/node/20.0.0/bin
+        ln -s {MANAGERS}/bin/mise .local/bin; printf '[tools]\\nnode = "20.0.0"\\n' >.config/mise/config.toml
+        cd .local/share/mise/installs/node/20.0.0/bin; printf '#!/bin/sh\\necho mine' >node; chmod +x node""")
+    box.env["PATH"] = f"{box.home}/.local/share/mise/shims:{box.home}/.local/bin:{box.env['PATH']}"
+    box.host("mise reshim")
+    assert box.out("node", "--auto") == box.out("node") == "mine\n"
+    box.host("printf '[env]\\nA = \"{{cwd}}\"\\n' >mise.toml; mise trust -q")
+    assert box.out("node", "--auto") == box.host("node")
+
+
+def test_system_programs_find_their_data_and_the_machine_id_is_not_the_hosts(box):
+    assert box.out("dpkg -s bash") == box.host("dpkg -s bash")
+    own = box.out("cat /etc/machine-id")
+    assert re.fullmatch("[0-9a-f]{32}\n", own) and own == box.out("cat /etc/machine-id")
+    assert own != box.host("cat /etc/machine-id; true")
+
+
+def test_the_pids_of_a_sessions_calls_do_not_overlap(box):
+    script = "echo $$; for i in 1 2 3 4 5; do sh -c 'echo $$'; done"
+    with Mcp(box, "--auto") as mcp:
+        pids = [pid for _ in range(20) for pid in mcp.out(script).split()]
+        mcp.out("echo $$ >pid")
+        assert mcp.call("terminal", command="kill $(cat pid)")["exit_code"] == 1
+    assert len(set(pids)) == len(pids) == 120
+
+
+def test_one_private_address_can_be_allowed(net):
+    for port in 80, 2222, 2223:
+        net.lab.serve(port, greet, PRIVATE)
+    net.lab.serve(2222, greet, PUBLIC)
+    script = python(f"for place in {[(PRIVATE, 80), (PRIVATE, 2222), (PRIVATE, 2223), (PUBLIC, 2222)]}: "
+                    "print(exchange(*place) == 'hello')")
+    assert net.out(script, "--auto", "--allow-host", f"{PRIVATE}:2222").split() == ["False", "True", "False", "False"]
+    assert net.out(script, "--auto", "--allow-host", PRIVATE).split() == ["True", "False", "False", "False"]
+    assert [(one["host"], one["port"]) for one in net.records("net.connected")] == [(PRIVATE, 2222), (PRIVATE, 80)]
+    assert "--host-port" in net.stile("run", "--allow-host", "127.0.0.1:80", "true").stderr
+
+
+def test_a_lost_acl_gets_a_note(box):
+    box.host("echo a | tee f >g; setfacl -m g:61778:rw f")
+    notes = " ".join(box.run("sed -i s/a/b/ f g", "--auto")["notes"])
+    assert ("61778" in box.host("getfacl -cn f")) == IS_ROOT == ("f has lost a group or an ACL" not in notes)
+    assert "/g " not in notes

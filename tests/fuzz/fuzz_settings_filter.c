@@ -10,11 +10,24 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     AUTO_FREE char *text = xstrndup(size ? (const char *)data : "", size);
-    for (enum settings_syntax syntax = SYNTAX_PLAIN; syntax <= SYNTAX_INDENTED; syntax++) {
-        AUTO_FREE char *all = settings_filter(text, syntax, (const char *const[]){"*", NULL}),
-                       *none = settings_filter(text, syntax, (const char *const[]){NULL});
-        if (none[0] || (all[0] && !strpbrk(text, "=:")))
+    AUTO_NET_CONFIG struct net_config reach = {0};
+    if (net_config_allow_host(&reach, "corp.test", &(struct error){0}) < 0)
+        abort();
+    for (enum settings_syntax syntax = SYNTAX_PLAIN; syntax <= SYNTAX_XML; syntax++) {
+        AUTO(settings_list_free) struct settings_list list = {0};
+        struct logins logins = {&reach, &(struct broker_config){0}, &(struct strv){0}};
+        AUTO_FREE char *all = settings_filter(
+            text, &(struct settings_reading){syntax, (const char *const[]){"*", NULL}, &logins, &list});
+        AUTO_FREE char *none = settings_filter(
+            text, &(struct settings_reading){syntax, (const char *const[]){NULL}, NULL, &list});
+        AUTO_FREE char *filled = logins_fill(&logins, all, &(struct strv){0});
+        AUTO_JSON json_t *document = json_pack("{so*}", "secrets", logins.secrets);
+        AUTO_BROKER_CONFIG struct broker_config config = {0};
+        /* A login that the broker refused would keep stile from starting. */
+        if (none[0] || (all[0] && !strpbrk(text, "=:<")) ||
+            broker_config_read(document, &config, &(struct error){0}) < 0)
             abort();
+        logins_forget(&logins);
     }
     return 0;
 }

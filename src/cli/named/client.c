@@ -213,7 +213,8 @@ int client_run(struct client *client, const struct run_request *request, struct 
     struct protocol_request sent = {.script = request->script,
                                     .timeout = request->timeout,
                                     .capture = request->streams == RUN_CAPTURE,
-                                    .umask = umask(0)};
+                                    .umask = umask(0),
+                                    .explain = request->explain};
     umask((mode_t)sent.umask);
     for (char *const *word = request->argv; word && *word; word++)
         strv_add(&sent.argv, *word);

@@ -150,6 +150,7 @@ static bool decode(const struct buf *body, const struct field *fields)
                             {'T', .number = &(request)->timeout},   \
                             {'C', .number = &(request)->capture},   \
                             {'U', .number = &(request)->umask},     \
+                            {'X', .number = &(request)->explain},   \
                             {0}})
 
 void protocol_encode_request(const struct protocol_request *request, struct buf *body)

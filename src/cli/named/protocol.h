@@ -21,7 +21,7 @@
 #include "session/session.h"
 
 /* The number rises with every change to the messages. */
-#define PROTOCOL_VERSION STILE_VERSION "/2"
+#define PROTOCOL_VERSION STILE_VERSION "/3"
 #define PROTOCOL_BODY_MAX (64 * MIB)
 #define PROTOCOL_FIELDS_MAX (1 << 20)
 #define PROTOCOL_FDS_MAX 3
@@ -66,7 +66,7 @@ struct protocol_request {
     /* or else a run, of `script` or `argv`. */
     const char *script;
     struct strv argv, environment;
-    int64_t timeout, capture, umask;
+    int64_t timeout, capture, umask, explain;
 };
 
 void protocol_encode_request(const struct protocol_request *request, struct buf *body);

@@ -131,7 +131,7 @@ static void serve_run(struct client_connection *connection, const struct protoco
         if (!serve_policy_names(served->policy, assignment))
             strv_add(&environment, assignment);
     struct run_request request = {sent->argv.items, sent->script, sent->timeout,
-                                  sent->capture ? RUN_CAPTURE : RUN_STREAM};
+                                  sent->capture ? RUN_CAPTURE : RUN_STREAM, .explain = sent->explain};
     struct run_peer peer = {sent->directory, &environment,
                             sent->umask == served->umask ? -1 : (int)sent->umask, connect_streams,
                             connection};

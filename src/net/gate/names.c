@@ -131,8 +131,8 @@ static void forget_least_used(struct names *names)
 }
 
 /* On those of the ports that the entry does not have yet. */
-static int listen_for(struct names *names, struct name_entry *entry, const struct ports *ports,
-                      struct error *error)
+static int listen_for(struct names *names, enum target_kind kind, struct name_entry *entry,
+                      const struct ports *ports, struct error *error)
 {
     AUTO_FREE struct opening *sockets = xalloc(ports->count * sizeof *sockets);
     AUTO_FREE uint16_t *missing = xalloc(ports->count * sizeof *missing);
@@ -144,7 +144,7 @@ static int listen_for(struct names *names, struct name_entry *entry, const struc
     }
     int result = count ? namespace_open(names->home, sockets, count, error) : 0;
     for (size_t i = 0; i < count; i++) {
-        const struct target target = {TARGET_NAME, entry->name, missing[i]};
+        const struct target target = {kind, entry->name, missing[i]};
         if (result == 0)
             result = relay_listen(names->relay, fd_take(&sockets[i].fd), &entry->address, &target, error);
         fd_close(&sockets[i].fd);
@@ -165,18 +165,56 @@ int names_admit(struct names *names, const struct host_name *name, const struct 
         if (text_equal(names->entries[i].name.text, name->text)) {
             names->entries[i].used = ++names->uses;
             *address = names->entries[i].address;
-            return listen_for(names, &names->entries[i], ports, error);
+            return listen_for(names, TARGET_NAME, &names->entries[i], ports, error);
         }
     while (names->count == NAMES_MAX || (names->count && !relay_has_room(names->relay, ports->count)))
         forget_least_used(names);
     struct name_entry entry = {.name = *name, .address = next_address(names), .used = ++names->uses};
     int result = names->is_watched ? 0 : watch_attempts(names, error);
-    if (result < 0 || (result = listen_for(names, &entry, ports, error)) < 0)
+    if (result < 0 || (result = listen_for(names, TARGET_NAME, &entry, ports, error)) < 0)
         return result;
     names->entries = xresize(names->entries, names->count + 1, sizeof entry);
     names->entries[names->count++] = entry;
     *address = entry.address;
     return 0;
+}
+
+/* Makes the allowed addresses local to the listeners' namespace. */
+static void add_direct_addresses(const struct net_config *config, struct netlink *home)
+{
+    for (size_t i = 0; i < config->direct_count; i++) {
+        bool is_new = true;
+        for (size_t j = 0; j < i; j++)
+            is_new &=
+                memcmp(&config->direct[i].address, &config->direct[j].address, sizeof(struct address)) != 0;
+        if (is_new)
+            netlink_add_address(home, LOOPBACK_LINK,
+                                &(struct range){config->direct[i].address, IPV4_PREFIX + 32});
+    }
+}
+
+static int listen_directly(struct names *names, struct error *error)
+{
+    const struct net_config *config = names->context->config;
+    const struct address_rule *end = config->direct + config->direct_count;
+    int result = 0;
+    for (const struct address_rule *rule = config->direct; result == 0 && rule < end; rule++) {
+        struct name_entry entry = {.address = rule->address};
+        struct ports ports = {0};
+        bool is_first = true;
+        for (const struct address_rule *other = config->direct; other < end; other++) {
+            if (memcmp(&other->address, &rule->address, sizeof rule->address) != 0)
+                continue;
+            is_first &= other >= rule;
+            ports_add(&ports, other->port ?: PORT_HTTP);
+            ports_add(&ports, other->port ?: PORT_HTTPS);
+        }
+        stpcpy(entry.name.text, address_format(&rule->address).text);
+        result = is_first ? listen_for(names, TARGET_ADDRESS, &entry, &ports, error) : 0;
+        free(entry.ports.items);
+        free(ports.items);
+    }
+    return result;
 }
 
 static int build_far_side(struct names *names, struct netlink *near, struct error *error)
@@ -195,6 +233,10 @@ static int build_far_side(struct names *names, struct netlink *near, struct erro
     netlink_raise_link(&far, LOOPBACK_LINK);
     netlink_add_address(&far, FAR_LINK, &far_end);
     netlink_add_address(&far, LOOPBACK_LINK, &far_loopback);
+    add_direct_addresses(names->context->config, &far);
+    for (size_t i = 0; i < names->context->config->direct_count; i++)
+        netlink_add_route(near, &(struct range){names->context->config->direct[i].address, IPV4_PREFIX + 32},
+                          NEAR_LINK, &far_end.first);
     fd_close(&far.fd);
     if (far.result == 0)
         netlink_await_link(near, NEAR_LINK);
@@ -216,8 +258,11 @@ int names_open(struct net_context *context, struct net_relay *relay, int routing
         result = build_far_side(made, &near, error);
     } else {
         netlink_add_address(&near, LOOPBACK_LINK, &whole_range);
+        add_direct_addresses(context->config, &near);
         result = netlink_finish(&near, error);
     }
+    if (result == 0 && context->config->direct_count)
+        result = listen_directly(made, error);
     if (result < 0)
         names_close(made);
     else

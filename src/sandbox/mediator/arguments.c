@@ -43,7 +43,7 @@ static bool read_how(uint64_t address, uint64_t size, struct request *request)
     request->flags = (int)how.flags;
     request->mode = (mode_t)how.mode;
     request->resolve = how.resolve;
-    return how.flags & (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC);
+    return true;
 }
 
 static bool read_argument(struct request *request, char letter, const uint64_t *value, bool narrow)
@@ -90,6 +90,13 @@ int request_read(const struct seccomp_notif *notification, struct request *reque
         if (!read_argument(request, request->call->arguments[i], &values[i], narrow))
             return LET_PASS;
     return 0;
+}
+
+bool request_writes(const struct request *request)
+{
+    enum trapped_action action = request->call->action;
+    return action <= TRAP_OPEN_HOW ? request->flags & (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC)
+                                   : action < TRAP_LOOK;
 }
 
 int request_read_umask(pid_t thread, mode_t *mask)

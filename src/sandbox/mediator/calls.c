@@ -44,6 +44,15 @@ static const struct trapped_call calls[] = {
     {TRAP_RENAME,   SYS_renameat,     302, "dpDP"},
     {TRAP_RENAME,   SYS_renameat2,    353, "dpDPf"},
     {TRAP_UMASK,    SYS_umask,         60, "m"},
+    {TRAP_LOOK,     OLD(SYS_stat),    195, "p"},
+    {TRAP_LOOK,     OLD(SYS_lstat),   196, "p", AT_SYMLINK_NOFOLLOW},
+    {TRAP_LOOK,     SYS_newfstatat,   300, "dp-f"},
+    {TRAP_LOOK,     SYS_statx,        383, "dpf"},
+    {TRAP_LOOK,     OLD(SYS_access),   33, "p"},
+    {TRAP_LOOK,     SYS_faccessat,    307, "dp"},
+    {TRAP_LOOK,     SYS_faccessat2,   439, "dp-f"},
+    {TRAP_LOOK,     SYS_chdir,         12, "p"},
+    {TRAP_EXECUTE,  SYS_execve,        11, "p"},
 };
 /* clang-format on */
 
@@ -70,9 +79,10 @@ static struct sock_filter answer(uint32_t action)
     return (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, action);
 }
 
-static struct sock_filter *write_call(struct sock_filter *at, const struct trapped_call *call, int number)
+static struct sock_filter *write_call(struct sock_filter *at, const struct trapped_call *call, int number,
+                                      bool looks)
 {
-    const char *flags = call->action == TRAP_OPEN ? strchr(call->arguments, 'f') : NULL;
+    const char *flags = call->action == TRAP_OPEN && !looks ? strchr(call->arguments, 'f') : NULL;
     *at++ = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)number, 0, flags ? 4 : 1);
     if (flags) {
         /* Every architecture here is little-endian. */
@@ -87,7 +97,7 @@ static struct sock_filter *write_call(struct sock_filter *at, const struct trapp
 }
 
 /* Any other architecture is refused by the command's own filter. */
-unsigned short trap_filter_write(struct sock_filter code[static TRAP_FILTER_MAX])
+unsigned short trap_filter_write(struct sock_filter code[static TRAP_FILTER_MAX], bool looks)
 {
     static const uint32_t architectures[] = {NATIVE, AUDIT_ARCH_I386};
     struct sock_filter *at = code;
@@ -96,8 +106,8 @@ unsigned short trap_filter_write(struct sock_filter code[static TRAP_FILTER_MAX]
         struct sock_filter *skip = at++;
         *at++ = load(offsetof(struct seccomp_data, nr));
         for (const struct trapped_call *call = calls; call < calls + COUNT(calls); call++)
-            if (number_of(call, architectures[i]) >= 0)
-                at = write_call(at, call, number_of(call, architectures[i]));
+            if (number_of(call, architectures[i]) >= 0 && (looks || call->action < TRAP_LOOK))
+                at = write_call(at, call, number_of(call, architectures[i]), looks);
         *at++ = answer(SECCOMP_RET_ALLOW);
         *skip = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, architectures[i], 0,
                                              (uint8_t)(at - skip - 1));

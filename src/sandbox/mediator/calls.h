@@ -3,6 +3,7 @@
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 enum trapped_action {
@@ -17,6 +18,9 @@ enum trapped_action {
     TRAP_LINK,
     TRAP_RENAME,
     TRAP_UMASK,
+    /* Only for an observer: */
+    TRAP_LOOK,
+    TRAP_EXECUTE,
 };
 
 struct trapped_call {
@@ -33,5 +37,5 @@ struct trapped_call {
 const struct trapped_call *trapped_call_find(const struct seccomp_data *data);
 
 #define TRAP_FILTER_MAX 256
-/* Writes the seccomp program that traps them, and returns its length. */
-unsigned short trap_filter_write(struct sock_filter code[static TRAP_FILTER_MAX]);
+/* Writes the seccomp program that traps them, and returns its length. With `looks`, also what only reads. */
+unsigned short trap_filter_write(struct sock_filter code[static TRAP_FILTER_MAX], bool looks);

@@ -94,14 +94,20 @@ static int open_parent(const struct request *request, struct operand *operand)
     return operand->parent < 0 ? operand->parent : 0;
 }
 
+char *operand_start(const struct request *request, const struct operand *operand)
+{
+    if (operand->written[0] == '/')
+        return xstrdup("/");
+    AUTO_FREE char *start = name_start(operand), *link = xformat("/proc/%d/%s", request->thread, start);
+    AUTO_FREE char *base = resolve_read_link(AT_FDCWD, link);
+    return base && base[0] == '/' && !text_ends_with(base, UNNAMED_SUFFIX) ? TAKE(base) : NULL;
+}
+
 /* Most paths have no symlink and no "..". */
 static bool locate_plain(const struct request *request, struct operand *operand, bool follow)
 {
-    bool relative = operand->written[0] != '/';
-    AUTO_FREE char *start = relative ? name_start(operand) : NULL,
-                   *link = relative ? xformat("/proc/%d/%s", request->thread, start) : NULL;
-    AUTO_FREE char *base = relative ? resolve_read_link(AT_FDCWD, link) : xstrdup("/");
-    if (!base || base[0] != '/' || text_ends_with(base, UNNAMED_SUFFIX) || strstr(operand->written, ".."))
+    AUTO_FREE char *base = operand_start(request, operand);
+    if (!base || strstr(operand->written, ".."))
         return false;
     operand->path = path_clean(base, operand->written);
     AUTO_FREE char *target = NULL;

@@ -89,6 +89,10 @@ static int handle(struct mediator *mediator, const struct seccomp_notif *notific
         return LET_PASS;
     }
     int r = request_read(notification, &request);
+    if (r == 0 && mediator->settings.observer)
+        request_observe(&request);
+    if (r == 0 && (!mediator->settings.rules || !request_writes(&request)))
+        r = LET_PASS;
     if (r == 0)
         r = find_umask(mediator, &request);
     /* Otherwise the thread has died, and what was read may be another's that got its number. */
@@ -183,7 +187,7 @@ static void *serve(void *argument)
             retry(mediator);
             retry_at = clock_now() + RETRY_INTERVAL / 2;
         }
-        if (now >= settle_at) {
+        if (rules && now >= settle_at) {
             rights_restore(&mediator->rights);
             rules->settle(rules->context, false);
             settle_at = clock_now() + SETTLE_INTERVAL;
@@ -211,7 +215,7 @@ int mediator_start(int listener, const struct mediator_settings *settings, struc
     struct mediator *made = xalloc(sizeof *made);
     *made = (struct mediator){*settings, listener, eventfd(0, EFD_CLOEXEC)};
     int code = made->stop < 0 ? errno : 0;
-    made->places = served_places_open(settings);
+    made->places = settings->rules ? served_places_open(settings) : NULL;
     sem_init(&made->started, 0, 0);
     /* The two sides take turns, so it is quicker on one processor. Older kernels do without. */
     ioctl(listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);

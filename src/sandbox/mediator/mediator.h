@@ -50,6 +50,21 @@ struct write_rules {
     void *context;
 };
 
+enum path_use {
+    USE_READ,
+    USE_READ_MISSING,
+    USE_WRITE,
+    USE_WRITE_MISSING, /* not even its folder is there */
+    USE_WRITE_READ_ONLY,
+};
+
+/* Told of each path that the command names, without its symlinks, on the mediator's thread. The command can
+ * mislead it, so nothing may be decided by that. */
+struct path_observer {
+    void (*saw)(void *context, const char *path, enum path_use use);
+    void *context;
+};
+
 struct mediator_settings {
     int root; /* of the view; it stays the caller's, as do the next two */
     const struct write_places *places;
@@ -58,6 +73,7 @@ struct mediator_settings {
     gid_t gid;
     uint64_t file_size; /* the command's limit, or LIMIT_NONE */
     int turns; /* a file that the workspace's mediators lock, each through its own open; the caller's too */
+    const struct path_observer *observer; /* may be NULL. With no rules, the mediator only observes */
 };
 
 struct mediator;

@@ -45,14 +45,16 @@ static bool names_descriptor(const struct request *request)
            !request->first.written[0];
 }
 
-static bool follows_last(const struct request *request)
+bool request_follows_last(const struct request *request)
 {
     switch (request->call->action) {
     case TRAP_OPEN:
     case TRAP_OPEN_HOW:
         return !(request->flags & O_NOFOLLOW) && (request->flags & (O_CREAT | O_EXCL)) != (O_CREAT | O_EXCL);
     case TRAP_TRUNCATE:
+    case TRAP_EXECUTE:
         return true;
+    case TRAP_LOOK:
     case TRAP_CHMOD:
         return !(request->flags & AT_SYMLINK_NOFOLLOW) || names_descriptor(request);
     case TRAP_LINK:
@@ -362,7 +364,7 @@ static int locate_and_judge(struct request *request)
         (request->has_second && !request->second.written[0]) ||
         (request->call->action <= TRAP_OPEN_HOW && request->flags & O_PATH))
         return LET_PASS;
-    if ((r = operand_locate(request, &request->first, follows_last(request))) < 0 ||
+    if ((r = operand_locate(request, &request->first, request_follows_last(request))) < 0 ||
         (request->has_second && (r = operand_locate(request, &request->second, false)) < 0))
         return r;
     judge(request, &request->first, type_made(request));

@@ -9,14 +9,6 @@
 #include "base/nofollow.h"
 #include "base/path.h"
 
-static bool holds_any(const char *folder, const struct strv *paths)
-{
-    STRV_FOREACH (path, paths)
-        if (path_beneath(path, folder))
-            return true;
-    return false;
-}
-
 bool write_places_find(const struct view *view, const struct strv *roots, const struct strv *writable,
                        struct write_places *places)
 {
@@ -26,13 +18,14 @@ bool write_places_find(const struct view *view, const struct strv *roots, const 
     for (const struct view_entry *entry = view->entries; entry < view->entries + view->count; entry++) {
         /* The second is a private git folder. */
         bool is_private = view_traits(entry->kind)->inside == INSIDE_WRITABLE ||
+                          view_traits(entry->kind)->is_layered ||
                           (entry->kind == VIEW_WRITE && entry->source);
         if (is_private && view_find(view, entry->path) == entry)
-            strv_add_once(entry->kind != VIEW_WRITE && holds_any(entry->path, roots) ? &places->holders
-                                                                                     : &places->direct,
+            strv_add_once(entry->kind != VIEW_WRITE && path_holds_any(entry->path, roots) ? &places->holders
+                                                                                          : &places->direct,
                           entry->path);
     }
-    return !holds_any("/dev", roots);
+    return !path_holds_any("/dev", roots);
 }
 
 void write_places_free(struct write_places *places)
@@ -77,7 +70,7 @@ const struct served_place *served_place_find(const struct served_place *places, 
 
 void served_places_close(struct served_place *places)
 {
-    for (struct served_place *place = places; place->path; place++)
+    for (struct served_place *place = places; place && place->path; place++)
         fd_close(&place->fd);
     free(places);
 }

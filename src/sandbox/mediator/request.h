@@ -70,6 +70,7 @@ struct request {
 
 /* arguments.c: copies them from the command. */
 MUST_CHECK int request_read(const struct seccomp_notif *notification, struct request *request);
+bool request_writes(const struct request *request);
 MUST_CHECK int request_read_umask(pid_t thread, mode_t *mask);
 
 /* locate.c: fills the second half of an operand. LET_PASS if it leads nowhere, so that the kernel says why.
@@ -77,5 +78,12 @@ MUST_CHECK int request_read_umask(pid_t thread, mode_t *mask);
 MUST_CHECK int operand_locate(const struct request *request, struct operand *operand, bool follow);
 void operand_free(struct operand *operand);
 
+/* The absolute path of the folder that a relative path starts from, to be freed, or NULL. */
+char *operand_start(const struct request *request, const struct operand *operand);
+
+/* observe.c */
+void request_observe(const struct request *request);
+
 /* perform.c */
+bool request_follows_last(const struct request *request);
 MUST_CHECK int request_perform(struct request *request);

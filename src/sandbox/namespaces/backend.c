@@ -12,6 +12,8 @@
 #include "cgroup/defaults.h"
 #include "sandbox/namespaces/planner.h"
 
+#define GOLDEN_STEP 0x9e3779b9U
+
 static void stop(struct backend_state *state)
 {
     shutdown(state->launcher.control, SHUT_WR);
@@ -32,6 +34,7 @@ static int open_state(const struct backend_settings *settings, struct backend_st
 {
     struct backend_state *made = *state = xalloc(sizeof *made);
     made->launcher = (struct peer){-1, -1};
+    made->layers = settings->layers;
     made->settings = (struct launcher_settings){
         .uid = settings->uid,
         .gid = settings->gid,
@@ -75,9 +78,13 @@ static void send_cgroup(const struct sandbox *sandbox, const struct cgroup_fds *
 /* Starts init, and sends it the first part of its view. */
 static int start_init(struct sandbox *sandbox, int template, struct error *error)
 {
-    const struct backend_state *state = sandbox->state;
+    struct backend_state *state = sandbox->state;
     bool runs = sandbox->use == SANDBOX_COMMAND || sandbox->use == SANDBOX_OFFLINE;
     struct start start = {.own_network = sandbox->use == SANDBOX_OFFLINE, .without_landlock = !runs};
+    /* So that a pid file which one call leaves names no process of another. Steps of the golden ratio keep
+     * the starts as far apart as can be, however many there are. */
+    if (state->templates && sandbox->use == SANDBOX_COMMAND)
+        start.pid_place = ++state->sandboxes * GOLDEN_STEP;
     int r = launcher_clone(&state->launcher, start, template, &sandbox->init, error);
     if (r < 0)
         return r;
@@ -112,6 +119,12 @@ static int apply(struct sandbox *sandbox, struct view *view, const struct cgroup
     /* The skeleton makes the mounts before it read-only, but in a template it comes before those in /proc. */
     if (shared)
         mounts_add(&mounts, MOUNT_FREEZE, 0, "/", NULL);
+    bool has_caches = view_has(view, VIEW_CACHE);
+    /* Each template hands them on to the next, whatever its view. */
+    if (shared || has_caches)
+        plan_layers(sandbox->state->layers, MOUNT_LAYER, shared ? &skeleton : &mounts);
+    if (has_caches && view_has(view, VIEW_DISPOSABLE_HOME))
+        plan_layers(sandbox->state->layers, MOUNT_LAYER_COPY, &mounts);
     int r = plan_view(view, shared, &skeleton, &mounts, error);
     if (r < 0)
         return r;

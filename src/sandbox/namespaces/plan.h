@@ -23,11 +23,16 @@ enum mount_action {
     MOUNT_BLANK,      /* an empty file, which `source` names */
     MOUNT_OVERLAY,    /* the host's folder here, with changes going to "upper" in the host's `source` */
     MOUNT_DISPOSABLE, /* the host's `source`, with changes going to memory */
+    MOUNT_SEED,       /* make a link to `source`, or an empty file, unless anything is in the way */
+    MOUNT_LAYER, /* outside the view: the host's folder here, with changes going to the layers in `source` */
+    MOUNT_LAYER_COPY, /* outside the view: that layer, with changes going to memory */
+    MOUNT_CACHE,      /* bind `source` from a layer, if one has it */
+    MOUNT_CACHE_COPY, /* the same, from a layer's copy */
     MOUNT_GRANT,      /* let Landlock allow writes beneath */
 };
 
 enum mount_flag {
-    MOUNT_READ_ONLY = 1 << 0,
+    MOUNT_READ_ONLY = 1 << 0,     /* for a cache: without a layer, the host's folder is shown so */
     MOUNT_ON_NEW_FOLDER = 1 << 1, /* make the mount point first */
     MOUNT_ON_NEW_FILE = 1 << 2,
     MOUNT_UNTRUSTED = 1 << 3,  /* what is made lies where commands write: anything may be in its way */

@@ -30,6 +30,8 @@ struct planner {
     struct strv made;  /* folders that exist already */
     struct strv seals; /* mounts to make read-only at the end */
     unsigned scratches;
+    const struct view_entry *first;
+    bool is_disposable; /* HOME is, and so the caches are */
 };
 
 static bool is_cover(enum view_kind kind)
@@ -54,7 +56,8 @@ static char *folder_to_seal(const struct view_entry *scratch, const struct view_
 {
     const char *inside = path_beneath(mounted->path, scratch->path);
     const char *slash = inside ? strchr(inside, '/') : NULL;
-    if (!slash || is_cover(mounted->kind) || mounted->kind == VIEW_LINK)
+    if (!slash || is_cover(mounted->kind) || mounted->kind == VIEW_LINK || mounted->kind == VIEW_SEED ||
+        mounted->kind == VIEW_CACHE)
         return NULL;
     if (!is_home(scratch->kind))
         return xstrndup(mounted->path, (size_t)(slash - mounted->path));
@@ -100,13 +103,14 @@ static bool is_overridden(const struct view *view, size_t index)
     return false;
 }
 
-/* Toolchains are found once for a session, and the user may uninstall one meanwhile. */
+/* Toolchains and caches are found once for a session, and the user may uninstall one meanwhile. */
 static bool has_vanished(const struct view_entry *entry, const struct placement *above)
 {
-    if (entry->kind != VIEW_TOOLCHAIN &&
-        !(entry->kind == VIEW_HIDE && above && above->entry->kind == VIEW_TOOLCHAIN))
+    enum view_kind kind = entry->kind == VIEW_HIDE && above ? above->entry->kind : entry->kind;
+    if (kind != VIEW_TOOLCHAIN && kind != VIEW_CACHE)
         return false;
-    AUTO_CLOSE int fd = fd_open(AT_FDCWD, entry->path, O_PATH, 0, RESOLVE_NO_SYMLINKS);
+    AUTO_CLOSE int fd = fd_open(AT_FDCWD, kind == VIEW_CACHE && entry->source ? entry->source : entry->path,
+                                O_PATH, 0, RESOLVE_NO_SYMLINKS);
     return fd == -ENOENT || fd == -ENOTDIR || fd == -ELOOP;
 }
 
@@ -119,7 +123,7 @@ static bool applies(const struct view_entry *entry, const struct placement *abov
     if (is_cover(entry->kind))
         return above && enclosure == INSIDE_HOST &&
                (entry->kind != VIEW_PIN || !text_equal(entry->path, above->entry->path));
-    if (entry->kind == VIEW_SEALED)
+    if (entry->kind == VIEW_SEALED || entry->kind == VIEW_SEED)
         return enclosure == INSIDE_WRITABLE;
     if (enclosure != INSIDE_HOST)
         return true;
@@ -194,13 +198,16 @@ static void add_scratch(struct planner *planner, const char *path, unsigned flag
     mounts_add(planner->mounts, MOUNT_SCRATCH, flags, path, name);
 }
 
-static int add_hiding(struct buf *mounts, const char *path, struct error *error)
+static int add_hiding(struct buf *mounts, const struct placement *placement, struct error *error)
 {
+    const char *path = placement->entry->path;
+    /* What a command has removed from a cache needs no cover. */
+    unsigned optional = placement->above->entry->kind == VIEW_CACHE ? MOUNT_OPTIONAL : 0;
     struct stat status;
-    if (lstat(path, &status) < 0)
+    if (lstat(placement->entry->source ?: path, &status) < 0)
         return error_system(error, "plan mounts", "cannot hide %s", path);
     bool is_folder = S_ISDIR(status.st_mode);
-    mounts_add(mounts, is_folder ? MOUNT_SCRATCH : MOUNT_BLANK, MOUNT_READ_ONLY, path,
+    mounts_add(mounts, is_folder ? MOUNT_SCRATCH : MOUNT_BLANK, MOUNT_READ_ONLY | optional, path,
                is_folder ? "hidden-folder" : "hidden-file");
     return 0;
 }
@@ -223,6 +230,15 @@ static int add_from_host(struct planner *planner, const struct placement *placem
     unsigned flags = make_way(planner, placement, S_ISDIR(status.st_mode)) | (writable ? 0 : MOUNT_READ_ONLY);
     mounts_add(planner->mounts, MOUNT_BIND, flags, entry->path, source);
     return 0;
+}
+
+static void add_cache(struct planner *planner, const struct placement *placement)
+{
+    const struct view_entry *entry = placement->entry, *before = entry == planner->first ? NULL : entry - 1;
+    bool is_toolchain = before && before->kind == VIEW_TOOLCHAIN && text_equal(before->path, entry->path);
+    mounts_add(planner->mounts, planner->is_disposable ? MOUNT_CACHE_COPY : MOUNT_CACHE,
+               make_way(planner, placement, true) | (is_toolchain ? MOUNT_READ_ONLY : 0), entry->path,
+               entry->source);
 }
 
 static int add_mount(struct planner *planner, const struct placement *placement, struct error *error)
@@ -269,7 +285,13 @@ static int add_mount(struct planner *planner, const struct placement *placement,
         mounts_add(mounts, MOUNT_REBIND, entry->kind == VIEW_PROTECT ? MOUNT_READ_ONLY : 0, path, NULL);
         return 0;
     case VIEW_HIDE:
-        return add_hiding(mounts, path, error);
+        return add_hiding(mounts, placement, error);
+    case VIEW_SEED:
+        mounts_add(mounts, MOUNT_SEED, 0, path, entry->source);
+        return 0;
+    case VIEW_CACHE:
+        add_cache(planner, placement);
+        return 0;
     default:
         return add_from_host(planner, placement, error);
     }
@@ -286,7 +308,8 @@ static void add_grant(struct buf *mounts, bool shared, const struct placement *p
         mounts_add(mounts, MOUNT_GRANT, MOUNT_FILES_ONLY, kind == VIEW_PROC ? "/proc" : "/dev", NULL);
     else if (kind == VIEW_SESSION)
         mounts_add(mounts, MOUNT_GRANT, MOUNT_SOCKETS, placement->entry->path, NULL);
-    else if (enclosure_of(placement) == INSIDE_WRITABLE || view_traits(kind)->host_writable)
+    else if (enclosure_of(placement) == INSIDE_WRITABLE || view_traits(kind)->host_writable ||
+             (view_traits(kind)->is_layered && enclosure_of(placement->above) != INSIDE_WRITABLE))
         mounts_add(mounts, MOUNT_GRANT, sockets ? MOUNT_SOCKETS : 0, placement->entry->path, NULL);
 }
 
@@ -314,7 +337,7 @@ int plan_view(struct view *view, bool shared, struct buf *skeleton, struct buf *
     qsort(view->entries, view->count, sizeof *view->entries, compare_entries);
     AUTO_FREE struct placement *placements = xresize(NULL, view->count, sizeof *placements);
     size_t count = place(view, placements);
-    struct planner planner = {skeleton, mounts};
+    struct planner planner = {skeleton, mounts, .first = view->entries, view_has(view, VIEW_DISPOSABLE_HOME)};
     int r = 0;
     mounts_add(skeleton, MOUNT_FREEZE, 0, "/", NULL);
     mounts_add(skeleton, MOUNT_THAW, 0, "/", NULL);
@@ -328,4 +351,10 @@ int plan_view(struct view *view, bool shared, struct buf *skeleton, struct buf *
     strv_free(&planner.made);
     strv_free(&planner.seals);
     return r;
+}
+
+void plan_layers(const struct layers *layers, enum mount_action action, struct buf *mounts)
+{
+    STRV_FOREACH (lower, &layers->lowers)
+        mounts_add(mounts, action, 0, lower, layers->folder);
 }

@@ -20,7 +20,9 @@
  *
  *   supervisor                            maker of a template
  *   MOUNTS, up to a `last` one     ->
- *                                  <-     READY + its mount namespace and the shared scratch space
+ *                                  <-     for each new layer: READY + its file system context, twice
+ *                                  <-     READY, with a guarantee, + its mount namespace and the shared
+ * scratch space
  *
  *   supervisor                            maker of a cover
  *   MOUNTS, with one step          ->
@@ -36,7 +38,7 @@
 
 #define LAUNCHER_NAME "stile-launcher"
 /* Raise it with every change here or in plan.h: stile may be upgraded while a session lives. */
-#define PROTOCOL_VERSION 2
+#define PROTOCOL_VERSION 3
 
 enum step {
     STEP_LAUNCHER,
@@ -99,6 +101,8 @@ struct start {
     bool covers;         /* what comes along is a sandbox's mount namespace, which gets one more mount */
     bool own_network;
     bool without_landlock;
+    uint32_t
+        pid_place; /* where its process ids start, as a fraction of 2^32 of their range; 0 for the start */
 };
 
 struct failure {
@@ -113,6 +117,7 @@ struct failure {
 struct exec_args {
     size_t argument_count, variable_count, direct_count;
     bool answers, mediated; /* whether READY follows, and whether to try for a listener */
+    bool observed;          /* the listener also gets the calls that only look at a path */
     bool has_stream[3];     /* those that are not sent are the null device */
     int terminal;           /* the stream that becomes the controlling terminal, or -1 */
 };

@@ -64,8 +64,9 @@ int sandbox_release(struct sandbox *sandbox, const struct release *release, stru
 {
     AUTO_BUF struct buf payload = {0};
     struct exec_args exec_args = {.terminal = release->terminal,
-                                  .answers = release->may_be_covered || release->direct,
-                                  .mediated = release->direct};
+                                  .answers = release->may_be_covered || release->direct || release->observed,
+                                  .mediated = release->direct,
+                                  .observed = release->observed};
     add_texts(&payload, (const char *[]){release->program, release->directory, NULL});
     exec_args.argument_count = add_texts(&payload, (const char *const *)release->argv);
     exec_args.variable_count = add_texts(&payload, (const char *const *)release->environment->items);
@@ -79,6 +80,8 @@ int sandbox_release(struct sandbox *sandbox, const struct release *release, stru
     for (size_t i = 0; i < COUNT(fds); i++)
         if ((exec_args.has_stream[i] = release->streams[i] >= 0))
             fds[count++] = release->streams[i];
+    if (sandbox->state->templates && sandbox->use == SANDBOX_COMMAND)
+        templates_refresh_layers(sandbox->state->templates);
     sandbox->has_terminal = release->terminal >= 0;
     sandbox->released = clock_now();
     int r = peer_send(&sandbox->init, (struct message){MESSAGE_RELEASE, .exec_args = exec_args}, &payload,

@@ -3,13 +3,16 @@
 
 #include "sandbox/backend.h"
 #include "sandbox/namespaces/launcher.h"
+#include <stdatomic.h>
 
 struct templates;
 
 struct backend_state {
     struct launcher_settings settings;
     struct peer launcher;
-    struct buf system, proc;     /* mounts */
+    struct buf system, proc; /* mounts */
+    const struct layers *layers;
+    atomic_uint sandboxes;
     struct templates *templates; /* NULL unless sandboxes share their scratch space */
 };
 
@@ -34,3 +37,5 @@ uint64_t templates_generation(struct templates *templates);
 MUST_CHECK int templates_get(struct backend_state *state, const struct buf *skeleton, struct error *error);
 /* The folder that holds the shared scratch space, which stays theirs; -1 before there is a template. */
 int templates_scratch(struct templates *templates);
+/* Has the layers forget what they have looked up, so that they show what the host has added since. */
+void templates_refresh_layers(struct templates *templates);

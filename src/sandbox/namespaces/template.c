@@ -15,12 +15,15 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/mount.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
 #include "base/fd.h"
+#include "model/guarantee.h"
 
 #define TEMPLATES_MAX 8
+#define LAYERS_MAX 32
 
 struct template
 {
@@ -39,6 +42,8 @@ struct templates {
     size_t count;
     uint64_t made_generation, made_sources; /* what all of them were made from */
     atomic_int scratch;
+    int layers[LAYERS_MAX]; /* their file system contexts */
+    atomic_size_t layer_count;
 };
 
 int templates_open(struct templates **templates, struct error *error)
@@ -69,6 +74,8 @@ void templates_close(struct templates *templates)
         return;
     keep_at_most(templates, 0);
     fd_close(&(int){templates->scratch});
+    while (templates->layer_count)
+        fd_close(&templates->layers[--templates->layer_count]);
     fd_close(&templates->host_mounts);
     free(templates);
 }
@@ -113,7 +120,16 @@ static int make(struct backend_state *state, const struct buf *skeleton, struct 
         return r;
     peer_send(&maker, (struct message){MESSAGE_MOUNTS}, &state->system, NULL, 0);
     peer_send(&maker, (struct message){MESSAGE_MOUNTS, .last = true}, skeleton, NULL, 0);
-    r = peer_await(&maker, &state->launcher, fds, COUNT(fds), NULL, error);
+    unsigned made = 0;
+    while ((r = peer_await(&maker, &state->launcher, fds, COUNT(fds), &made, error)) == 0 &&
+           !(made & GUARANTEE_MOUNT_NAMESPACE)) {
+        if (templates->layer_count < LAYERS_MAX) {
+            templates->layers[templates->layer_count] = fd_take(&fds[0]);
+            templates->layer_count++;
+        }
+        fd_close(&fds[0]);
+        fd_close(&fds[1]);
+    }
     AUTO_CLOSE int namespace = fds[0];
     AUTO_CLOSE int scratch = fds[1];
     if (peer_end(&maker, error) < 0)
@@ -163,4 +179,10 @@ int templates_get(struct backend_state *state, const struct buf *skeleton, struc
     int fd = get(state, skeleton, sources, error);
     pthread_mutex_unlock(&state->templates->lock);
     return fd;
+}
+
+void templates_refresh_layers(struct templates *templates)
+{
+    for (size_t i = 0; i < templates->layer_count; i++)
+        fsconfig(templates->layers[i], FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0);
 }

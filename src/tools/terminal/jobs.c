@@ -14,6 +14,7 @@
 #include "base/fd.h"
 #include "tools/state.h"
 #include "tools/table.h"
+#include "tools/tool.h"
 
 static void job_free(struct job *job)
 {
@@ -130,7 +131,8 @@ static int launch(struct tool_call *call, struct job *job, struct command comman
     command.input = reader;
     command.out = (struct sink){take_stdout, job};
     command.err = (struct sink){take_stderr, job};
-    struct process_request request = {.command = command, .background = true};
+    struct process_request request = {
+        .command = command, .background = true, .explain = argument_boolean(call, "explain")};
     if ((failure = call->host->start(call, &request, &job->process, error)) < 0)
         return failure;
     overflow_files_attach(&call->state->overflow_files, call->host->exchange(call, &(struct error){0}));

@@ -112,7 +112,10 @@ static void run_in_foreground(struct tool_call *call, struct command command, co
     command.err = capture_sink(&err);
     struct process *process;
     int64_t timeout = (int64_t)(argument_number(call, "timeout", DEFAULT_SECONDS) * SECOND);
-    if (failure || call->host->start(call, &(struct process_request){.command = command, .timeout = timeout},
+    if (failure || call->host->start(call,
+                                     &(struct process_request){.command = command,
+                                                               .explain = argument_boolean(call, "explain"),
+                                                               .timeout = timeout},
                                      &process, &error) < 0) {
         result_fail(result, STATUS_FAILED, &error);
         return;
@@ -190,6 +193,8 @@ static const struct parameter parameters[] = {
      .minimum = 0.001, .maximum = 600},
     {"background", PARAMETER_BOOLEAN,
      "Start it as a job that outlives this call: for servers, watchers and long builds."},
+    {"explain", PARAMETER_BOOLEAN,
+     "List every path and host that it was refused, and what would allow them."},
     {"capabilities", PARAMETER_STRINGS,
      "Access to ask for beyond what the command's text shows, such as git:write for a "
      "script that rebases. Of workspace:write, git:write, network and host:read. The user's policy decides."},

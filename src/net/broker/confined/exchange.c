@@ -360,9 +360,12 @@ static void pass_head(struct exchange *exchange)
     buf_format(into, "HTTP/1.%d %u ", !head->is_old, head->status);
     add_masked(exchange, (struct bytes){head->reason, strlen(head->reason)}, true);
     buf_add_text(into, "\r\n");
+    const struct judgement *judgement = &exchange->judgement;
+    /* With a cookie that the secret earned, a request that is not judged could do all that the secret can. */
+    bool drops_cookies = judgement->carrier && judgement->binding->other_requests;
     /* Another way to the host would lead past the broker, and so fail. */
     for (const struct field *field = head->fields; field < head->fields + head->count; field++)
-        if (!field_is(field, "Alt-Svc"))
+        if (!field_is(field, "Alt-Svc") && !(drops_cookies && field_is(field, "Set-Cookie")))
             pass_field(exchange, field);
     buf_format(into, "%s\r\n", exchange->is_last && head->status >= 200 ? "Connection: close\r\n" : "");
 }

@@ -160,6 +160,14 @@ static char *check_rules(const struct broker_config *config, const struct bindin
     return refusal;
 }
 
+static bool passes_others(const struct broker_config *config, const struct binding *site)
+{
+    for (const struct binding *one = config->bindings; one < config->bindings + config->binding_count; one++)
+        if (binding_is_for(one, site->host.text, site->port) && !one->other_requests)
+            return false;
+    return true;
+}
+
 /* However a server might spell it. */
 static bool is_push(const struct head *head)
 {
@@ -193,8 +201,11 @@ char *judge_request(const struct vault *vault, const struct binding *site, const
     char *refusal;
     *judgement = (struct judgement){site, .is_push = is_push(head)};
     if ((refusal = check_form(site, head, judgement)) ||
-        (refusal = check_credentials(vault, site, head, judgement)) ||
-        (refusal = check_rules(&vault->config, site, head, judgement)))
+        (refusal = check_credentials(vault, site, head, judgement)))
         return refusal;
-    return check_readable(head, judgement);
+    if (!judgement->carrier && passes_others(&vault->config, site)) {
+        judgement->is_push = false;
+        return NULL;
+    }
+    return check_rules(&vault->config, site, head, judgement) ?: check_readable(head, judgement);
 }

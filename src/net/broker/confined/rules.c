@@ -14,23 +14,6 @@ struct readings {
     char *kept, *split; /* with %2F as it is, and as a slash */
 };
 
-char *percent_decode(const char *text, size_t length, bool keep_slashes)
-{
-    char *plain = xalloc(length + 1), *end = plain;
-    for (size_t i = 0; i < length; i++) {
-        bool escaped = text[i] == '%' && i + 2 < length && isxdigit((unsigned char)text[i + 1]) &&
-                       isxdigit((unsigned char)text[i + 2]);
-        char byte = (char)(escaped ? strtoul((char[]){text[i + 1], text[i + 2], 0}, NULL, 16) : 0);
-        if (byte && !(byte == '/' && keep_slashes)) {
-            *end++ = byte;
-            i += 2;
-        } else {
-            *end++ = text[i];
-        }
-    }
-    return plain;
-}
-
 /* Follows all ways through the pattern at once, so that the time is the product of the two lengths. A
  * single star takes none of the letters in `star_stops`. */
 static bool matches(const char *pattern, const char *path, bool any_case, const char *star_stops)

@@ -11,5 +11,3 @@
  * only a GRAPHQL rule allows it, so that the body decides, and otherwise to NULL. */
 char *rules_refusal(const struct binding *binding, const char *method, const char *target,
                     const char **graphql);
-/* The text with every %XX decoded once, but for %00. With `keep_slashes`, %2F stays too. To be freed. */
-char *percent_decode(const char *text, size_t length, bool keep_slashes);

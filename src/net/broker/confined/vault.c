@@ -136,11 +136,14 @@ static bool swap_basic(const struct kept_secret *secret, char *plain, struct buf
     const char *user = strsep(&plain, ":"), *password = plain;
     bool in_user = text_equal(user, secret->placeholder),
          in_password = text_equal(password, secret->placeholder);
+    /* In both halves, it stands for a secret that is a whole login. */
+    if (in_user && in_password && secret->value && strchr(secret->value, ':'))
+        password = NULL;
     if (swapped && (in_user || in_password)) {
         AUTO_FREE char *real = xformat("%s%s%s", in_user ? secret->value : user, password ? ":" : "",
-                                       in_password ? secret->value
-                                       : password  ? password
-                                                   : "");
+                                       !password     ? ""
+                                       : in_password ? secret->value
+                                                     : password);
         AUTO_FREE char *encoded = encode(real, strlen(real));
         buf_format(swapped, BASIC "%s", encoded);
     }

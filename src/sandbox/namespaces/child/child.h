@@ -14,6 +14,8 @@
 #define STAGE_PLACE "/proc/fs"
 #define SHARED_PLACE "/proc/driver"
 
+#define HARMLESS (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
+
 /* The socket to the supervisor. */
 #define CONTROL_FD 3
 /* The one between init and the runner, once the view is finished. The command's input then takes its place.
@@ -48,6 +50,7 @@ struct child {
     struct cgroup_fds cgroup_fds;
     struct mount_step mount; /* the one in hand, unless its path is NULL */
     struct anchors anchors;
+    unsigned layer_steps;
     int streams[3];
     pid_t runner;
     pid_t command; /* if the runner forked it and stayed as the session's leader; otherwise 0 */
@@ -104,6 +107,19 @@ int child_mount_part(struct child *child);
 int child_pivot(struct child *child);
 /* Applies one bind in the mount namespace `template`. Its source is the host's. */
 int child_mount_in_sandbox(struct child *child);
+
+int child_give_to_owner(const struct child *child, int dir, const char *name);
+
+/* `options` holds pairs of name and value (NULL for a flag), and ends with a NULL name. */
+int child_new_mount(const char *type, const char *const *options, unsigned attributes);
+/* Takes over both descriptors, which may be negative errnos. The second has "upper" and "work" in it. */
+int child_new_overlay(int lower, int changes);
+/* Opens the folder that the first `length` bytes of a relative path name, making what is missing. Follows no
+ * link. */
+int child_make_folders(const struct child *child, int dir, const char *path, size_t length);
+int child_mount_layer(struct child *child, const struct mount_step *step);
+/* Opens the host's folder as a layer, or its copy, has it. */
+int child_open_layered(const struct child *child, const char *path, bool copy);
 
 int child_landlock_open(struct child *child);
 int child_landlock_grant(struct child *child, int fd, unsigned mount_flags);

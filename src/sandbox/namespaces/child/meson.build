@@ -8,7 +8,7 @@ is_static = get_option('quick_start') and get_option('b_sanitize') == 'none'
 helpers += {
   'stile-launcher': {
     'sources': [filters, files(
-      'cover.c', 'init.c', 'landlock.c', 'leader.c', 'main.c', 'mounts.c', 'reap.c', 'runner.c', 'steps.c',
+      'cover.c', 'init.c', 'landlock.c', 'layers.c', 'leader.c', 'main.c', 'mounts.c', 'reap.c', 'runner.c', 'steps.c',
       'template.c',
     )],
     'include_directories': includes,

@@ -12,6 +12,7 @@
 #include <linux/openat2.h>
 #include <sched.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
@@ -19,9 +20,8 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/file.h"
 #include "base/path.h"
-
-#define HARMLESS (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
 
 static int open_place(int dir, const char *path)
 {
@@ -72,22 +72,6 @@ static int set_attributes(int dir, const char *path, unsigned recursive, uint64_
     return checked(mount_setattr(dir, path, AT_EMPTY_PATH | recursive, &attributes, sizeof attributes));
 }
 
-/* `options` holds pairs of name and value (NULL for a flag), and ends with a NULL name. */
-static int new_mount(const char *type, const char *const *options, unsigned attributes)
-{
-    AUTO_CLOSE int context = fsopen(type, FSOPEN_CLOEXEC);
-    if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "source", type, 0) < 0)
-        return -errno;
-    for (; options[0]; options += 2)
-        if (fsconfig(context, options[1] ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG, options[0], options[1],
-                     0) < 0)
-            return -errno;
-    if (fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
-        return -errno;
-    int fd = fsmount(context, FSMOUNT_CLOEXEC, attributes);
-    return fd < 0 ? -errno : fd;
-}
-
 /* Takes over `tree`, which may be a negative errno. */
 static int attach(struct child *child, int tree)
 {
@@ -135,7 +119,7 @@ static int create(int dir, const char *name, mode_t type, const char *target)
     return checked(type == S_IFDIR ? mkdirat(dir, name, 0755) : mknodat(dir, name, S_IFREG | 0644, 0));
 }
 
-static int give_to_owner(const struct child *child, int dir, const char *name)
+int child_give_to_owner(const struct child *child, int dir, const char *name)
 {
     if (!child->settings.privileged)
         return 0;
@@ -187,7 +171,7 @@ static int make_untrusted(const struct child *child, struct mount_target place, 
     for (int tries = 0; tries < 4; tries++) {
         int r = create(dir, name, type, target);
         if (r != -EEXIST)
-            return r < 0 ? r : give_to_owner(child, dir, name);
+            return r < 0 ? r : child_give_to_owner(child, dir, name);
         if (is_as_wanted(dir, name, type, target))
             return 0;
         if ((r = displace(dir, name)) < 0)
@@ -224,7 +208,7 @@ static int open_scratch(const struct child *child, const char *name, unsigned fl
         return dir;
     int r = checked(mkdirat(dir, name, shared ? 01777 : 0755));
     if (r == 0 && !shared)
-        r = give_to_owner(child, dir, name);
+        r = child_give_to_owner(child, dir, name);
     return r < 0 && r != -EEXIST ? r : open_place(dir, name);
 }
 
@@ -234,36 +218,13 @@ static int open_blank(const struct child *child, const char *name)
     return r < 0 && r != -EEXIST ? r : open_place(child->stage, name);
 }
 
-/* "/proc/self/fd/N" and a suffix. Overlay options cannot carry every path, and would follow its links. */
-static const char *name_descriptor(char text[static 48], int fd, const char *suffix)
-{
-    stpcpy(child_format_number(stpcpy(text, "/proc/self/fd/"), (unsigned)fd), suffix);
-    return text;
-}
-
-/* Takes over both descriptors, which may be negative errnos. */
-static int new_overlay(int lower, int changes)
-{
-    AUTO_CLOSE int owned_lower = lower;
-    AUTO_CLOSE int owned_changes = changes;
-    char names[3][48];
-    if (lower < 0 || changes < 0)
-        return lower < 0 ? lower : changes;
-    const char *options[] = {"lowerdir",  name_descriptor(names[0], lower, ""),
-                             "upperdir",  name_descriptor(names[1], changes, "/upper"),
-                             "workdir",   name_descriptor(names[2], changes, "/work"),
-                             "userxattr", NULL,
-                             NULL};
-    return new_mount("overlay", options, HARMLESS);
-}
-
 static int mount_overlay(struct child *child, const struct mount_step *step)
 {
     char path[PATH_MAX + 1] = "/";
     if (strlen(step->path) >= PATH_MAX)
         return -ENAMETOOLONG;
     stpcpy(path + 1, step->path);
-    return attach(child, new_overlay(open_source(path), open_source(step->source)));
+    return attach(child, child_new_overlay(open_source(path), open_source(step->source)));
 }
 
 /* Without overlayfs the folder starts empty, which shows less and allows no more. */
@@ -271,8 +232,43 @@ static int mount_disposable(struct child *child, const struct mount_step *step)
 {
     AUTO_CLOSE int upper = open_scratch(child, "upper", 0);
     AUTO_CLOSE int work = open_scratch(child, "work", 0);
-    int overlay = new_overlay(open_source(step->source), open_place(child->stage, "."));
+    int overlay = child_new_overlay(open_source(step->source), open_place(child->stage, "."));
     return overlay < 0 ? bind(child, fd_take(&upper)) : attach(child, overlay);
+}
+
+static int mount_cache(struct child *child, const struct mount_step *step)
+{
+    int source = child_open_layered(child, step->source, step->action == MOUNT_CACHE_COPY);
+    if (source < 0)
+        return step->flags & MOUNT_READ_ONLY ? bind(child, open_source(step->source)) : 0;
+    child->mount.flags &= ~(unsigned)MOUNT_READ_ONLY;
+    return bind(child, source);
+}
+
+static int seed(struct child *child, const struct mount_step *step)
+{
+    struct mount_target place = find_place(&child->anchors, step->path);
+    const char *name = path_name(place.rest);
+    struct stat status;
+    if (fstatat(place.dir, place.rest, &status, AT_SYMLINK_NOFOLLOW) == 0)
+        return 0;
+    AUTO_CLOSE int parent = child_make_folders(child, place.dir, place.rest, (size_t)(name - place.rest));
+    if (parent >= 0 && create(parent, name, step->source[0] ? S_IFLNK : S_IFREG, step->source) == 0)
+        return child_give_to_owner(child, parent, name);
+    return 0;
+}
+
+/* Through the sandbox's own /proc, and for its own pid namespace alone. A kernel without the setting starts
+ * at 2. */
+static int place_pids(struct child *child)
+{
+    char text[24] = "";
+    AUTO_CLOSE int most = child->start.pid_place ? open("proc/sys/kernel/pid_max", O_RDONLY | O_CLOEXEC) : -1;
+    if (most < 0 || read(most, text, sizeof text - 1) <= 0)
+        return 0;
+    child_format_number(text, (strtoull(text, NULL, 10) * child->start.pid_place >> 32) + 1);
+    (void)!file_poke(AT_FDCWD, "proc/sys/kernel/ns_last_pid", text);
+    return 0;
 }
 
 static int grant(struct child *child, const struct mount_step *step)
@@ -299,7 +295,8 @@ static int apply(struct child *child, const struct mount_step *step)
     case MOUNT_SYSTEM:
         return checked(mount(step->source, step->path, NULL, MS_BIND | MS_REC, NULL));
     case MOUNT_PROC:
-        return checked(mount("proc", step->path, "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL));
+        return checked(mount("proc", step->path, "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL))
+                   ?: place_pids(child);
     case MOUNT_FREEZE:
         return set_attributes(AT_FDCWD, step->path, AT_RECURSIVE, MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID, 0);
     case MOUNT_THAW:
@@ -309,7 +306,7 @@ static int apply(struct child *child, const struct mount_step *step)
         return fd < 0 ? fd : set_attributes(fd, "", 0, MOUNT_ATTR_RDONLY, 0);
     }
     case MOUNT_PTS:
-        return attach(child, new_mount("devpts", pts, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC));
+        return attach(child, child_new_mount("devpts", pts, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC));
     case MOUNT_BIND:
         return bind(child, open_source(step->source));
     case MOUNT_REBIND:
@@ -322,6 +319,14 @@ static int apply(struct child *child, const struct mount_step *step)
         return mount_overlay(child, step);
     case MOUNT_DISPOSABLE:
         return mount_disposable(child, step);
+    case MOUNT_SEED:
+        return seed(child, step);
+    case MOUNT_LAYER:
+    case MOUNT_LAYER_COPY:
+        return child_mount_layer(child, step);
+    case MOUNT_CACHE:
+    case MOUNT_CACHE_COPY:
+        return mount_cache(child, step);
     case MOUNT_GRANT:
         return grant(child, step);
     }
@@ -333,7 +338,7 @@ int child_mount_scratch(struct child *child, const char *place)
     char size[21];
     child_format_number(size, child->settings.scratch_size);
     const char *options[] = {"size", size, "mode", "0755", NULL};
-    AUTO_CLOSE int fd = new_mount("tmpfs", options, HARMLESS);
+    AUTO_CLOSE int fd = child_new_mount("tmpfs", options, HARMLESS);
     if (fd < 0)
         return fd;
     return move_mount(fd, "", AT_FDCWD, place, MOVE_MOUNT_F_EMPTY_PATH) < 0 ? -errno : fd_take(&fd);
@@ -407,7 +412,7 @@ static int create_in_view(const struct child *child, int dir, const char *name, 
     struct stat root, here;
     int r = create(dir, name, type, NULL);
     if (r != -EROFS)
-        return r < 0 ? r : give_to_owner(child, dir, name);
+        return r < 0 ? r : child_give_to_owner(child, dir, name);
     if (stat("/", &root) < 0 || fstat(dir, &here) < 0 || root.st_dev != here.st_dev)
         return r;
     AUTO_CLOSE int copy =

@@ -137,10 +137,10 @@ static char *next_text(char *text)
 
 /* Returns the listener. A process can have only one, and an outer sandbox may hold it: -EBUSY. Before
  * Linux 5.19 a signal could make a call run twice: -EINVAL. */
-static int trap_writes(void)
+static int trap_calls(bool looks)
 {
     struct sock_filter code[TRAP_FILTER_MAX];
-    struct sock_fprog program = {trap_filter_write(code), code};
+    struct sock_fprog program = {trap_filter_write(code, looks), code};
     int fd =
         (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
                      SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, &program);
@@ -162,10 +162,11 @@ static int hand_over_writes(struct child *child)
     AUTO_CLOSE int ruleset = mediated ? child_landlock_narrow(child, direct, exec_args->direct_count) : -1;
     if (mounts < 0 || (mediated && ruleset < 0))
         return mounts < 0 ? mounts : ruleset;
-    AUTO_CLOSE int listener = mediated ? trap_writes() : -EBUSY;
+    AUTO_CLOSE int listener =
+        mediated || (exec_args->observed && !exec_args->mediated) ? trap_calls(exec_args->observed) : -EBUSY;
     if (listener == -EBUSY || listener == -EINVAL)
         return child_send_ready(child, mounts, mounts);
-    if (listener < 0 || syscall(SYS_landlock_restrict_self, ruleset, 0) < 0)
+    if (listener < 0 || (mediated && syscall(SYS_landlock_restrict_self, ruleset, 0) < 0))
         return listener < 0 ? listener : -errno;
     child->guarantees |= GUARANTEE_MEDIATOR;
     return child_send_ready(child, mounts, listener);

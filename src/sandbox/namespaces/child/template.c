@@ -23,7 +23,8 @@ static int take_over_scratch(int earlier)
     AUTO_CLOSE int own = open(OWN_NAMESPACE, O_RDONLY | O_CLOEXEC);
     if (own < 0 || setns(earlier, CLONE_NEWNS) < 0)
         return -errno;
-    AUTO_CLOSE int tree = open_tree(AT_FDCWD, SHARED_PLACE, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+    AUTO_CLOSE int tree =
+        open_tree(AT_FDCWD, SHARED_PLACE, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
     if (tree < 0 || setns(own, CLONE_NEWNS) < 0)
         return -errno;
     return checked(move_mount(tree, "", AT_FDCWD, SHARED_PLACE, MOVE_MOUNT_F_EMPTY_PATH));
@@ -54,7 +55,7 @@ void child_make_template(struct child *child)
         {STEP_ROOT, mount_shared_scratch},
         /* From here on, the working directory is the view's root. */
         {STEP_ROOT, child_make_root},
-        {STEP_MOUNT, child_mount_part},
+        {STEP_MOUNT, child_mount_part, GUARANTEE_MOUNT_NAMESPACE},
         {STEP_RELEASE, hand_over},
     };
     child_apply(child, steps, COUNT(steps));

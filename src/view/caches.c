@@ -1,0 +1,175 @@
+#include "view/caches.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/nofollow.h"
+#include "base/path.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "view/layouts.h"
+#include "workspace/environment.h"
+
+/* A longer file of those that are screened is hidden unread. */
+#define SCREENED_MAX (256 * KIB)
+
+/* pnpm keeps its store on the project's own file system: if that is not HOME's, as far up as it may write. */
+static char *find_store_beside(const struct workspace *workspace)
+{
+    struct stat home, own, status;
+    char *highest = NULL;
+    if (stat(workspace->home, &home) < 0 || stat(workspace->path, &own) < 0 || home.st_dev == own.st_dev)
+        return NULL;
+    for (const char *end = workspace->path; !highest && (end = strchr(end, '/')); end++) {
+        AUTO_FREE char *folder = xformat("%.*s/", (int)(end - workspace->path), workspace->path);
+        if (stat(folder, &status) == 0 && status.st_dev == own.st_dev && access(folder, W_OK) == 0)
+            highest = path_clean(folder, ".pnpm-store");
+    }
+    return highest;
+}
+
+static const char *usual_source(const struct cache *cache)
+{
+    size_t last = SOURCES_MAX - 1;
+    while (!cache->sources[last])
+        last--;
+    return cache->sources[last];
+}
+
+char *cache_locate(const struct workspace *workspace, const struct cache *cache)
+{
+    char *path = NULL;
+    for (size_t i = 0; !path; i++) {
+        /* Its first two sources name the store itself. */
+        if (i == 2 && text_equal(cache->named_by, PNPM_STORE))
+            path = find_store_beside(workspace);
+        path = path ?: ecosystem_locate(workspace, cache->sources[i]);
+    }
+    return path;
+}
+
+static bool overlaps(const char *folder, const struct strv *paths)
+{
+    return path_within(folder, paths) || path_holds_any(folder, paths);
+}
+
+static bool may_show(const struct view_search *search, const char *real, const char *inside)
+{
+    const struct workspace *workspace = search->workspace;
+    const struct view_entry *there = view_find(search->view, inside);
+    struct stat status;
+    /* A layer keeps each file's owner, so another user's cache could not be added to. */
+    return lstat(real, &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == workspace->uid &&
+           !search_forbids(search, real) && !screen_is_secret_name(path_name(real)) &&
+           !overlaps(real, &workspace->roots) && !overlaps(inside, &workspace->roots) &&
+           !path_within(real, &workspace->hidden) && !path_within(inside, &workspace->read) &&
+           !path_beneath(real, workspace->state_root) && !(there && there->kind == VIEW_CACHE);
+}
+
+static bool holds_login(const char *path)
+{
+    AUTO_BUF struct buf text = {0};
+    return nofollow_read(AT_FDCWD, path, SCREENED_MAX, &text) == -EFBIG || text_has_login(buf_text(&text));
+}
+
+static void hide_secrets(struct view_search *search, const struct cache *cache, const char *real,
+                         const char *inside)
+{
+    AUTO_STRV struct strv names = {0}, hidden = {0}, screened = {0};
+    layout_list(real, &names);
+    layout_expand(real, &names, cache->hidden, &hidden);
+    layout_expand(real, &names, cache->screened, &screened);
+    STRV_FOREACH (name, &names)
+        if (screen_is_secret_name(name))
+            strv_add_owned(&hidden, path_join(real, name));
+    STRV_FOREACH (path, &screened)
+        if (holds_login(path))
+            strv_add(&hidden, path);
+    strv_add_all(&hidden, &search->workspace->hidden);
+    STRV_FOREACH (path, &hidden) {
+        AUTO_FREE char *covered =
+            path_beneath(path, real) ? path_join(inside, path_beneath(path, real)) : NULL;
+        if (covered)
+            view_add(search->view, VIEW_HIDE, covered, path);
+    }
+}
+
+/* Returns its path inside, to be freed, or NULL. */
+static char *show(struct view_search *search, const struct cache *cache, const char *written,
+                  const char *usual)
+{
+    AUTO_FREE char *real = search_resolve(search, written);
+    if (!real)
+        return NULL;
+    const char *inside = cache->place == AT_USUAL ? usual : cache->place == AT_WRITTEN ? written : real;
+    const struct view_entry *there = view_find(search->view, inside);
+    /* A toolchain has recreated a link on the way. */
+    if (there && there->kind == VIEW_LINK)
+        inside = real;
+    if ((cache->place == IF_ON_PATH &&
+         !(there && there->kind == VIEW_TOOLCHAIN && text_equal(there->path, real))) ||
+        !may_show(search, real, inside))
+        return NULL;
+    view_add(search->view, VIEW_CACHE, inside, real);
+    hide_secrets(search, cache, real, inside);
+    return xstrdup(inside);
+}
+
+/* Otherwise pnpm would find that it cannot link from HOME, and make a store in the project. The host's pnpm
+ * then refuses the install. Up to version 10 it takes the setting only from a file, or from a variable that
+ * npm complains of. */
+static void lead_pnpm(struct view_search *search, const char *store, struct strv *environment)
+{
+    AUTO_FREE char *seed = path_join(search->workspace->home, ".config/pnpm/rc");
+    AUTO_FREE char *setting = xformat("store-dir=%s\n", store);
+    environment_put(environment, PNPM_STORE, store);
+    view_add(search->view, VIEW_FILE, "/etc/stile/pnpmrc", setting);
+    view_add(search->view, VIEW_SEED, seed, "/etc/stile/pnpmrc");
+}
+
+static void add_cache(struct view_search *search, const char *tool, const struct cache *cache, bool from_host,
+                      struct strv *environment, struct strv *tools)
+{
+    const struct workspace *workspace = search->workspace;
+    AUTO_FREE char *written = cache_locate(workspace, cache),
+                   *usual = ecosystem_locate(workspace, usual_source(cache));
+    AUTO_FREE char *inside = NULL;
+    AUTO_STRV struct strv found = {0};
+    bool is_pattern = strchr(usual_source(cache), '*');
+    if (is_pattern)
+        layout_expand(workspace->home, NULL, usual_source(cache) + strlen("~/"), &found);
+    else
+        strv_add(&found, written);
+    for (size_t i = 0; from_host && i < found.count; i++) {
+        free(inside);
+        if ((inside = show(search, cache, found.items[i], is_pattern ? found.items[i] : usual)))
+            strv_add(tools, tool);
+    }
+    if (text_equal(cache->named_by, PNPM_STORE)) {
+        AUTO_FREE char *pnpm = inside ? NULL : program_find("pnpm", &workspace->roots);
+        if (inside || pnpm)
+            lead_pnpm(search,
+                      inside
+                          ?: path_beneath(written, workspace->home) ? written
+                                                                    : usual,
+                      environment);
+    } else if (inside && cache->named_by && !text_equal(inside, usual)) {
+        environment_put(environment, cache->named_by, inside);
+    }
+}
+
+void caches_add(struct view_search *search, bool from_host, struct strv *environment, struct strv *tools)
+{
+    for (const struct ecosystem *one = ecosystems; one->tool; one++) {
+        for (size_t i = 0; i < COUNT(one->caches) && one->caches[i].sources[0]; i++)
+            add_cache(search, one->tool, &one->caches[i], from_host, environment, tools);
+        AUTO_FREE char *path = one->shown ? path_join(search->workspace->home, one->shown) : NULL;
+        AUTO_FREE char *real = path ? search_follow(search, path) : NULL;
+        if (real)
+            search_show_screened(search, real, SCREEN_NAMES, (struct reason){"your set-up", one->tool});
+    }
+}

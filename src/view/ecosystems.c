@@ -1,0 +1,91 @@
+#include "view/ecosystems.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/path.h"
+
+#define KEYS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+/* clang-format off */
+#define PIP_KEYS KEYS("*.index[-_]url", "*.extra[-_]index[-_]url", "*.trusted[-_]host", "*.no[-_]index", \
+                      "*.require[-_]virtualenv")
+#define NPM_COPY "/etc/stile/npmrc", "NPM_CONFIG_GLOBALCONFIG", ".config/pnpm/auth.ini", .logins = LOGINS_NPM, \
+    .keys = KEYS("registry", "@*:registry", "ignore-scripts", "legacy-peer-deps", "save-exact", "save-prefix", \
+                 "engine-strict")
+#define GO_KEYS KEYS("GOPROXY", "GOPRIVATE", "GONOPROXY", "GOSUMDB", "GONOSUMDB")
+/* A clone records the URL that it came from. */
+#define CLONES(pattern) pattern "/config " pattern "/FETCH_HEAD "
+
+const struct ecosystem ecosystems[] = {
+    {"npm",
+     {{{"$NPM_CONFIG_GLOBALCONFIG", "/etc/npmrc", "/usr/local/etc/npmrc", "/usr/etc/npmrc"}, NPM_COPY},
+      {{"$NPM_CONFIG_USERCONFIG", "$npm_config_userconfig", "~/.npmrc"}, NPM_COPY}},
+     KEYS("NPM_CONFIG_REGISTRY", "npm_config_registry", "YARN_REGISTRY", "YARN_NPM_REGISTRY_SERVER"),
+     {{{"$npm_config_cache/_cacache", "$NPM_CONFIG_CACHE/_cacache", "~/.npm/_cacache"}}}},
+    {"pnpm", .caches =
+     {{{"$pnpm_config_store_dir", "$npm_config_store_dir", "$PNPM_HOME/store", "$XDG_DATA_HOME/pnpm/store",
+        "~/.local/share/pnpm/store"}, .index = "v*/index.db*", .place = AT_WRITTEN, .named_by = PNPM_STORE},
+      {{"$XDG_CACHE_HOME/pnpm", "~/.cache/pnpm"}}}},
+    {"pip",
+     {{{"/etc/pip.conf"}, "/etc/xdg/pip/pip.conf", .syntax = SYNTAX_INDENTED, PIP_KEYS},
+      {{"$PIP_CONFIG_FILE", "$XDG_CONFIG_HOME/pip/pip.conf", "~/.config/pip/pip.conf", "~/.pip/pip.conf"},
+       "/etc/pip.conf", .syntax = SYNTAX_INDENTED, PIP_KEYS}},
+     KEYS("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST", "PIP_NO_INDEX"),
+     {{{"$PIP_CACHE_DIR", "$XDG_CACHE_HOME/pip", "~/.cache/pip"}}}},
+    {"pip install --user", .caches =
+     {{{"~/.local/bin"}, .place = IF_ON_PATH}, {{"~/.local/lib"}, .place = IF_ON_PATH}, {{"~/.local/lib/python3*"}}}},
+    {"uv",
+     {{{"$UV_CONFIG_FILE", "$XDG_CONFIG_HOME/uv/uv.toml", "~/.config/uv/uv.toml", "/etc/uv/uv.toml"}, "/etc/uv/uv.toml",
+       .keys = KEYS("index-url", "extra-index-url", "index-strategy", "exclude-newer", "index.name", "index.url",
+                    "index.default", "index.explicit", "pip.index-url", "pip.extra-index-url")}},
+     KEYS("UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL"),
+     {{{"$UV_CACHE_DIR", "$XDG_CACHE_HOME/uv", "~/.cache/uv"}, CLONES("git-v*/db/*/.git")}}},
+    {"cargo",
+     {{{"$CARGO_HOME/config.toml", "~/.cargo/config.toml", "~/.cargo/config"}, "/.cargo/config.toml",
+       .keys = KEYS("registries.*.index", "registry.default", "source.*.registry", "source.*.replace-with",
+                    "source.*.directory", "source.*.local-registry", "net.git-fetch-with-cli"),
+       .logins = LOGINS_CARGO}}, .caches =
+     {{{"$CARGO_HOME/registry", "~/.cargo/registry"}, "index/*/config.json"},
+      {{"$CARGO_HOME/git", "~/.cargo/git"}, CLONES("db/*")}}},
+    {"Go",
+     {{{"$GOENV", "$XDG_CONFIG_HOME/go/env", "~/.config/go/env"}, .keys = GO_KEYS}}, GO_KEYS,
+     {{{"$GOMODCACHE", "$GOPATH/pkg/mod", "~/go/pkg/mod"}, CLONES("cache/vcs/*") "cache/vcs/*.info"}}},
+    {"Maven",
+     {{{"~/.m2/settings.xml"}, "/etc/stile/maven.xml", .seed = ".m2/settings.xml", SYNTAX_XML,
+       KEYS("settings.offline", "settings.mirrors.mirror.id", "settings.mirrors.mirror.url",
+            "settings.mirrors.mirror.mirrorOf", "settings.mirrors.mirror.blocked", "settings.activeProfiles.activeProfile",
+            "settings.profiles.profile.id", "settings.profiles.profile.activation.activeByDefault",
+            "settings.profiles.profile.*epository.id", "settings.profiles.profile.*epository.url",
+            "settings.profiles.profile.*epository.*.enabled"),
+       LOGINS_MAVEN}}, .caches =
+     {{{"~/.m2/repository"}}, {{"~/.m2/wrapper"}}}},
+    {"Gradle",
+     {{{"$GRADLE_USER_HOME/gradle.properties", "~/.gradle/gradle.properties"}, "/etc/stile/gradle.properties",
+       .seed = ".gradle/gradle.properties",
+       .keys = KEYS("org.gradle.parallel", "org.gradle.caching", "org.gradle.daemon", "org.gradle.workers.max")}}, .caches =
+     {{{"$GRADLE_USER_HOME/caches/modules-2", "~/.gradle/caches/modules-2"}, .index = "metadata-*/*.bin"},
+      {{"$GRADLE_USER_HOME/wrapper", "~/.gradle/wrapper"}}}},
+    {"pre-commit", .caches =
+     {{{"$PRE_COMMIT_HOME", "$XDG_CACHE_HOME/pre-commit", "~/.cache/pre-commit"}, CLONES("repo*/.git"),
+       "pre-commit.log patch*", "db.db", AT_REAL, "PRE_COMMIT_HOME"}}},
+    {"mise",
+     {{{"$MISE_GLOBAL_CONFIG_FILE", "$XDG_CONFIG_HOME/mise/config.toml", "~/.config/mise/config.toml"},
+       "/etc/mise/config.toml", .keys = KEYS("tools.*", "settings.idiomatic_version_file_enable_tools")}}},
+    {"asdf", .shown = ".tool-versions"},
+    {"terminfo", .shown = ".terminfo"},
+    {0},
+};
+/* clang-format on */
+
+char *ecosystem_locate(const struct workspace *workspace, const char *source)
+{
+    const char *rest = strchrnul(source, '/');
+    AUTO_FREE char *variable = source[0] == '$' ? xstrndup(source + 1, (size_t)(rest - source - 1)) : NULL;
+    const char *start = variable ? getenv(variable) : source[0] == '~' ? workspace->home : "";
+    if (!start || (variable && start[0] != '/'))
+        return NULL;
+    /* GOPATH is a list, and its first folder has the cache. */
+    AUTO_FREE char *path = xformat("%.*s%s", (int)strcspn(start, variable ? ":" : ""), start, rest);
+    return path_clean("/", path);
+}

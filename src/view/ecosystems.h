@@ -1,0 +1,60 @@
+/* What stile knows of each package manager: where it keeps its settings, logins and downloads. */
+#pragma once
+
+#include "view/settings_filter.h"
+#include "workspace/workspace.h"
+
+#define PNPM_STORE "pnpm_config_store_dir"
+
+#define SOURCES_MAX 5
+/* Each starts with "/", "~" or a "$VARIABLE". */
+typedef const char *const source_list[SOURCES_MAX];
+
+/* Where a tool keeps a login, beside those in its URLs. */
+enum login_form {
+    LOGINS_IN_URLS,
+    LOGINS_NPM,   /* "//HOST/PATH/:_authToken" */
+    LOGINS_CARGO, /* in credentials.toml, by the registry's name */
+    LOGINS_MAVEN, /* a <server> with the id of a repository */
+};
+
+struct settings_file {
+    source_list sources;  /* the first that exists */
+    const char *inside;   /* where the copy goes; NULL if each line becomes a variable */
+    const char *named_by; /* the variable that leads the tool there, if it needs one */
+    const char *seed;     /* or the place in HOME that links there */
+    enum settings_syntax syntax;
+    const char *const *keys;
+    enum login_form logins;
+};
+
+enum cache_place {
+    AT_USUAL,   /* where the last source puts it in HOME */
+    AT_WRITTEN, /* at the host's path, which projects record */
+    AT_REAL,    /* the same, without its links */
+    IF_ON_PATH, /* only where a toolchain shows it anyway */
+};
+
+/* Lists are patterns with spaces between them. */
+struct cache {
+    source_list sources;  /* the first whose variable is set. Its last part may be a pattern */
+    const char *screened; /* files that are hidden if they hold a URL with a login */
+    const char *hidden;
+    const char *index; /* a private copy of these is dropped once the host has changed its own */
+    enum cache_place place;
+    const char *named_by; /* the variable that leads the tool there, if it needs one */
+};
+
+struct ecosystem {
+    const char *tool;
+    struct settings_file settings[2];
+    const char *const *variables; /* passed without their logins */
+    struct cache caches[3];
+    const char *shown; /* paths in HOME that hold no secret */
+};
+
+/* Ends with a row whose tool is NULL. */
+extern const struct ecosystem ecosystems[];
+
+/* The path that a source stands for, to be freed. NULL if its variable is not set. */
+char *ecosystem_locate(const struct workspace *workspace, const char *source);

@@ -1,0 +1,98 @@
+#include "view/layers.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/nofollow.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "view/caches.h"
+#include "view/layouts.h"
+#include "workspace/stored.h"
+
+/* What commands downloaded before the host had this cache would be covered by it. */
+static void take_private_cache(const struct workspace *workspace, const struct view_entry *cache,
+                               const char *upper)
+{
+    const char *in_home = path_beneath(cache->path, workspace->home);
+    if (access(upper, F_OK) == 0 || !in_home || folder_make(AT_FDCWD, upper, 0755) < 0)
+        return;
+    AUTO_FREE char *private = path_join(STORED_HOME, in_home);
+    AUTO_CLOSE int parent = nofollow_open_parent(workspace->state_lock, private, NULL);
+    if (parent < 0 || renameat(parent, path_name(private), AT_FDCWD, upper) < 0)
+        (void)!lchown(upper, workspace->uid, workspace->gid);
+}
+
+/* The first write copies a whole file into the layer, where it hides all that the host adds to its own. */
+static void renew_index(const char *patterns, const char *real, const char *upper)
+{
+    AUTO_STRV struct strv copies = {0};
+    bool is_behind = false;
+    layout_expand(upper, NULL, patterns, &copies);
+    STRV_FOREACH (copy, &copies) {
+        struct identity own, host;
+        AUTO_FREE char *original = path_join(real, path_beneath(copy, upper));
+        is_behind |= identity_read(AT_FDCWD, copy, &own) == 0 &&
+                     identity_read(AT_FDCWD, original, &host) == 0 && host.type && host.changed >= own.born;
+    }
+    for (size_t i = 0; is_behind && i < copies.count; i++)
+        (void)!nofollow_remove(AT_FDCWD, copies.items[i]);
+}
+
+static void prepare(const struct workspace *workspace, const struct view_entry *cache, bool is_first,
+                    struct layers *layers)
+{
+    AUTO_FREE char *upper = xformat("%s/upper%s", layers->folder, cache->source);
+    if (path_beneath(cache->source, workspace->home))
+        strv_add_once(&layers->lowers, workspace->home);
+    strv_add_once(&layers->lowers, cache->source);
+    if (is_first)
+        take_private_cache(workspace, cache, upper);
+    for (const struct ecosystem *one = ecosystems; one->tool; one++) {
+        AUTO_FREE char *written = one->caches[0].index ? cache_locate(workspace, one->caches) : NULL;
+        if (written && text_equal(path_name(written), path_name(cache->path)))
+            renew_index(one->caches[0].index, cache->source, upper);
+    }
+}
+
+static int lock_folder(const char *path)
+{
+    int r = access(path, F_OK) == 0 ? 0 : folder_make(AT_FDCWD, path, 0700);
+    AUTO_CLOSE int fd = r < 0 ? r : fd_open(AT_FDCWD, path, O_RDONLY | O_DIRECTORY, 0, 0);
+    return fd < 0 ? fd : flock(fd, LOCK_EX | LOCK_NB) < 0 ? -errno : fd_take(&fd);
+}
+
+int cache_layers_open(const struct workspace *workspace, const struct view *view, struct cache_layers *opened,
+                      struct error *error)
+{
+    unsigned tried = 0;
+    for (const struct view_entry *entry = view->entries; entry < view->entries + view->count; entry++) {
+        if (entry->kind != VIEW_CACHE)
+            continue;
+        while (!opened->layers.folder) {
+            AUTO_FREE char *folder = xformat("%s/" STORED_LAYERS "/%u", workspace->state, tried++);
+            if ((opened->lock = lock_folder(folder)) >= 0)
+                opened->layers.folder = TAKE(folder);
+            else if (opened->lock != -EWOULDBLOCK) {
+                (void)error_from(error, opened->lock, "show your caches", "cannot use %s", folder);
+                return error_remedy(error, "Make room there, or pass --no-host-caches");
+            }
+        }
+        prepare(workspace, entry, tried == 1, &opened->layers);
+    }
+    return 0;
+}
+
+void cache_layers_close(struct cache_layers *opened)
+{
+    if (opened->layers.folder)
+        fd_close(&opened->lock);
+    free(TAKE(opened->layers.folder));
+    strv_free(&opened->layers.lowers);
+}

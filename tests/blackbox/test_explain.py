@@ -1,0 +1,90 @@
+"""--explain lists what a command was refused, and the flags that it gives are enough."""
+import json
+import shlex
+
+import pytest
+
+from harness import eventually, program
+from mcp_client import Mcp
+from netlab import PUBLIC
+from networked import greet, net_fixture  # noqa: F401
+
+
+@pytest.fixture(autouse=True)
+def outside(box):
+    box.host("""mkdir -p ~/data/set/deep ~/out ~/.ssh ~/other; cd; echo 1 >data/set/a; echo 2 >data/set/deep/b
+             echo fake >.ssh/id_rsa; touch other/.env other/x other/y""")
+
+
+def explained(box, script, *flags):
+    result = box.run(script, "--explain", *flags)
+    return result["explain"], " ".join(result["notes"])
+
+
+@pytest.mark.parametrize("flags", [(), ("--auto",), ("--auto", "--mediate"), ("--auto", "--waive", "landlock", "--mediate")])
+def test_its_flags_and_its_policy_make_a_deep_script_work(net, flags):
+    net.lab.serve(80, greet, PUBLIC)
+    (net.ws / "job.py").write_text("""import os, socket
+for step in ("open(h + '/data/set/a').read()", "open('link/b').read()", "open(h + '/out/log', 'w')", "open('made', 'w')",
+             "socket.create_connection(('a.lab.test', 80))"):
+    try: eval(step, {"h": os.environ["HOME"], "socket": socket})
+    except OSError: print("failed")""")
+    (net.ws / "link").symlink_to(net.home / "data/set/deep")
+    script = "sh -c '/usr/bin/python3 job.py'"
+    found, notes = explained(net, script, *flags)
+    wanted = ["--read", str(net.home / "data/set"), "--add-dir", str(net.home / "out"), "--allow-host", "a.lab.test"]
+    assert found["flags"] == ([] if flags else ["--auto"]) + wanted
+    assert shlex.join(wanted) in notes and json.dumps(found["policy"], separators=(",", ":")) in notes
+    assert not (net.home / "out/log").exists()
+    assert net.out(script, *flags, *found["flags"]) == net.out(script, *flags, *net.policy(**found["policy"])) == ""
+
+
+def test_it_never_names_a_credential_store(box):
+    found, notes = explained(box, "cat ~/.ssh/id_rsa ~/other/{.env,x,y}; ls ~/.ssh; echo >>~/.ssh/config; ls " + str(box.state),
+                             "--auto")
+    assert found["flags"] == ["--read", str(box.home / "other/x"), "--read", str(box.home / "other/y")]
+    assert ".ssh" not in notes + json.dumps(found) and "where credentials are kept" in notes
+
+
+def test_what_is_missing_anyway_or_made_inside_is_no_refusal(box):
+    box.host("mkdir -p ~/.cache/tool")
+    found, notes = explained(box, "cat /nowhere ~/none; mkdir -p ~/.cache/tool /usr/share; echo >/dev/null >/tmp/a", "--auto")
+    assert found["flags"] == [] and "refused no path" in notes
+
+
+def test_a_hidden_or_system_path_gets_its_reason_and_no_flag(box):
+    (box.ws / "secret").write_text("x")
+    found, notes = explained(box, "cat secret; touch /usr/new", "--auto", "--hide", "secret")
+    assert found["flags"] == [] and "hidden by --hide" in notes and "/usr/new is read-only" in notes
+
+
+def test_a_scripts_interpreter_is_named(box):
+    box.host("cp /bin/true ~/data/run; echo \"#! $HOME/data/run -x\" >tool; chmod +x tool")
+    assert explained(box, "./tool")[0]["flags"] == ["--read", str(box.home / "data/run")]
+
+
+def test_a_name_stays_text(box):
+    box.host("touch ~/data/$'a\\e[2J' ~/out/'b; rm x'")
+    found, notes = explained(box, "cat ~/data/$'a\\e[2J' ~/out/'b; rm x'")
+    assert "\x1b" not in notes and found["flags"] == ["--read", str(box.home / "out/b; rm x")]
+    assert shlex.join(found["flags"]) in notes
+
+
+def test_the_terminal_tool_a_job_and_a_named_session_explain_too(net):
+    wanted, script = ["--read", str(net.home / "data/set/a")], "bash -c 'cat $HOME/data/set/a'"
+    with Mcp(net, "--auto") as mcp:
+        assert mcp.call("terminal", command=script + "; getent hosts b.lab.test", explain=True)["explain"]["flags"] == [
+            *wanted, "--allow-host", "b.lab.test"]
+        assert "explain" not in mcp.call("terminal", command=script)
+        job = mcp.call("terminal", command=script, explain=True, background=True)["job_id"]
+        assert shlex.join(wanted) in " ".join(eventually(lambda: mcp.call("job", action="wait", id=job)["notes"]))
+    assert net.stile("session", "start", "s").returncode == 0
+    try:
+        assert shlex.join(wanted) in net.stile("run", "--session", "s", "--explain", "-c", script).stderr
+    finally:
+        net.stile("session", "stop", "s")
+
+
+def test_without_a_listener_it_says_so(box):
+    result = box.run("cat ~/data/set/a", "--explain", wrapper=(program("hold_listener"),))
+    assert "could not be watched" in " ".join(result["notes"]) and "refused no path" not in " ".join(result["notes"])
