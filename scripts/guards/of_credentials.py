@@ -15,7 +15,7 @@ GUARDS = [
           [(BROKER + "vault.c", "make_placeholder(slot->value)",
             "false ? make_placeholder(slot->value) : xstrdup(slot->value)")], "secrets.brokered"),
     Guard("secret-bundle", "broker::the_certificates_meet_strict_clients_and_no_key_is_stored",
-          [("model/view.c", "{18, INSIDE_HOST, IN_HOST_APPLIED}", "{18, INSIDE_HOST, IN_HOST_APPLIED, true}"),
+          [("model/view.c", "{20, INSIDE_HOST, IN_HOST_APPLIED}", "{20, INSIDE_HOST, IN_HOST_APPLIED, true}"),
            ("credentials/folder.c", "fchmod(fd, 0444)", "fchmod(fd, 0644)")], "secrets.session-ca"),
     Guard("secret-chain", UNVERIFIED, [(BROKER + "tls.c", "SSL_VERIFY_PEER", "SSL_VERIFY_NONE")]),
     Guard("secret-server-name", UNVERIFIED, [(BROKER + "tls.c", "SSL_set1_host(ssl, tls->host)", "true")]),

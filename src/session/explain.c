@@ -145,27 +145,37 @@ enum remedy session_find_remedy(const struct session *session, const struct view
     }
 }
 
-/* As a virtual environment's link to its interpreter does. No link outside the roots is read. */
+struct link_search {
+    const struct workspace *workspace;
+    char *first; /* link on the way */
+};
+
+/* No link outside the roots is read. */
+static int read_link_in_root(void *context, const struct walk_step *step, char **target)
+{
+    struct link_search *search = context;
+    if (!path_within(step->folder, &search->workspace->roots) ||
+        path_within(step->path, &search->workspace->hidden))
+        return 0;
+    AUTO_CLOSE int parent = nofollow_open_folder(AT_FDCWD, step->folder);
+    if (parent >= 0 && (*target = resolve_read_link(parent, step->name)) && !search->first)
+        search->first = xstrdup(step->path);
+    return 0;
+}
+
+/* As a virtual environment's link to its interpreter does, or one to a folder of data. */
 static void explain_link(const struct workspace *workspace, const struct view *view, const char *path,
                          struct strv *notes)
 {
-    AUTO_FREE char *place = xstrdup(path);
-    for (int hops = 0;
-         hops < LINKS_MAX && path_within(place, &workspace->roots) && !path_within(place, &workspace->hidden);
-         hops++) {
-        AUTO_FREE char *folder = path_parent(place);
-        AUTO_CLOSE int parent = nofollow_open_folder(AT_FDCWD, folder);
-        AUTO_FREE char *target = parent < 0 ? NULL : resolve_read_link(parent, path_name(place));
-        if (!target)
-            return;
-        free(place);
-        place = path_clean(folder, target);
-    }
+    struct link_search search = {workspace};
+    AUTO_FREE char *place = NULL;
+    int r = path_walk(&(struct path_walk){read_link_in_root, &search}, path, &place);
+    AUTO_FREE char *link = search.first;
     const char *refusal = "";
     enum obstacle obstacle =
-        text_equal(place, path) ? OBSTACLE_NONE : find_obstacle(workspace, view, place, false, &refusal);
+        r < 0 || !link ? OBSTACLE_NONE : find_obstacle(workspace, view, place, false, &refusal);
     AUTO_FREE char *why = describe(obstacle, place, refusal);
-    AUTO_FREE char *note = why ? xformat("%s is a link, and %s", path, why) : NULL;
+    AUTO_FREE char *note = why ? xformat("%s is a link, and %s", link, why) : NULL;
     if (note)
         strv_add_owned(notes, text_visible(note));
 }

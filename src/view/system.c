@@ -31,7 +31,8 @@ static const char *const public_paths[] = {
     "/etc/pki/tls/certs", "/etc/pki/tls/cert.pem", "/etc/pki/tls/openssl.cnf", "/etc/pki/ca-trust", "/etc/pki/java",
     "/etc/ca-certificates/extracted", "/var/lib/ca-certificates", "/etc/maven/m2.conf", "/etc/maven/logging",
     "/etc/ld.so.conf.d", "/var/lib/texmf", "/var/lib/ghc", "/var/lib/gems", "/sys/devices/system/cpu",
-    "/var/lib/dpkg", "/var/lib/pacman/local", "/var/lib/rpm", "/var/lib/ghostscript", "/var/lib/aspell",
+    "/var/lib/dpkg/status", "/var/lib/dpkg/info", "/var/lib/dpkg/arch", "/var/lib/dpkg/diversions",
+    "/var/lib/pacman/local", "/var/lib/rpm", "/var/lib/ghostscript", "/var/lib/aspell",
     "/var/lib/dictionaries-common", "/etc/postgresql-common/createcluster.conf", "/etc/vim/vimrc",
     "/etc/gnutls/config", NULL};
 

@@ -45,7 +45,8 @@ def npm_pages(name):
     version = {**manifest, "dist": {"tarball": f"{SITE}/npm/{name}.tgz", "integrity": f"sha512-{digest}"}}
     index = lasting(json.dumps({**manifest, "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version},
                                 "time": {"1.0.0": "2020-01-01T00:00:00Z"}}).encode(), "application/json")
-    return {f"/npm/{name}.tgz": lasting(archive), **{f"/npm/@team{slash}{name}": index for slash in ("%2f", "%2F", "/")}}
+    return {f"/npm/{name}.tgz": lasting(archive),
+            **{f"/npm/@team{slash}{name}": index for slash in ("%2f", "%2F", "/")}}
 
 
 def python_pages(name):
@@ -76,7 +77,8 @@ def maven_pages(name):
     pom = (f"<project><modelVersion>4.0.0</modelVersion><groupId>corp</groupId><artifactId>{name}</artifactId>"
            "<version>1</version><packaging>pom</packaging></project>").encode()
     start = f"/maven/corp/{name}/1/{name}-1"
-    return {start + ".pom": pom, start + ".pom.sha1": hashlib.sha1(pom).hexdigest().encode(), start + ".jar": name.encode()}
+    return {start + ".pom": pom, start + ".pom.sha1": hashlib.sha1(pom).hexdigest().encode(), start +
+            ".jar": name.encode()}
 
 
 def publish(forge):
@@ -121,9 +123,11 @@ CLIENTS = {
     "pnpm9": Client(MANAGERS / "lib/node_modules/.bin/pnpm", NPMRC,
                     PNPM % f"node {MANAGERS}/lib/node_modules/pnpm9/bin/pnpm.cjs", "--offline"),
     "pip": Client("/usr/bin/python3", {".config/pip/pip.conf": f"[global]\nindex-url = {LOGIN}/pypi/simple\n"},
-                  "what=$P; [ -z $OFF ] || what=https://a.lab.test/pypi/$P-1.0-py3-none-any.whl; python3 -m pip install "
+                  "what=$P; [ -z $OFF ] || what=https://a.lab.test/pypi/$P-1.0-py3-none-any.whl; python3 -m pip "
+                  "install "
                   "-q --retries 0 --disable-pip-version-check -t . $what; cat $P.py", "yes"),
-    "uv": Client(MANAGERS / "bin/uv", {".config/uv/uv.toml": f'[[index]]\nurl = "{LOGIN}/pypi/simple"\ndefault = true\n'},
+    "uv": Client(MANAGERS / "bin/uv", {".config/uv/uv.toml": f'[[index]]\nurl = "{LOGIN}/pypi/simple"\ndefault = '
+                                       'true\n'},
                  "uv pip install -q $OFF -p /usr/bin/python3 --target . $P; cat $P.py", "--offline"),
     "cargo": Client(shutil.which("cargo") and Path(shutil.which("cargo")), {
         ".cargo/config.toml": f'[registries.my-corp]\nindex = "sparse+{SITE}/cargo/index/"\n'
@@ -135,8 +139,9 @@ CLIENTS = {
     "go": Client("/usr/bin/go", {".config/go/env": f"GOPROXY={LOGIN}/go\nGOSUMDB=off\n"},
                  "env $OFF go mod download corp.test/$P@v1.0.0; cat ~/go/pkg/mod/corp.test/$P*/mark", "GOPROXY=off"),
     "maven": Client("/usr/bin/mvn", {".m2/settings.xml": MAVEN_SETTINGS},
-                    """echo "<project><modelVersion>4.0.0</modelVersion><artifactId>x</artifactId><parent><groupId>corp\\
-</groupId><artifactId>$P</artifactId><version>1</version></parent></project>" >pom.xml
+                    """echo "<project><modelVersion>4.0.0</modelVersion><artifactId>x</artifactId>
+                    <parent><groupId>corp</groupId>
+                    <artifactId>$P</artifactId><version>1</version></parent></project>" >pom.xml
                     MAVEN_OPTS="$MAVEN_OPTS -Duser.home=$HOME -XX:TieredStopAtLevel=1" mvn -q $OFF validate >&2
                     printf $P""", "-o"),
 }

@@ -47,7 +47,8 @@ def test_the_hosts_cache_serves_offline_and_the_login_works_from_outside(net, re
     trust = ""
     if name == "maven":
         net.host(f"keytool -importcert -noprompt -file $SSL_CERT_FILE -keystore {net.top}/store -storepass secret")
-        trust = f"export MAVEN_OPTS='-Djavax.net.ssl.trustStore={net.top}/store -Djavax.net.ssl.trustStorePassword=secret';"
+        trust = f"export MAVEN_OPTS='-Djavax.net.ssl.trustStore={net.top}/store " \
+            "-Djavax.net.ssl.trustStorePassword=secret';"
     assert net.in_lab(trust + client.command("one")) == "one"
     net.host("rm -rf tmp.*")
     before = content(net)
@@ -111,7 +112,8 @@ def test_no_token_in_or_beside_a_cache_is_inside(box):
             ".gradle/caches/modules-2/a", ".local/lib/python3.11/site-packages/a"]
     plant(box, dict.fromkeys(kept, "ssh://git@host/mark"))
     plant(box, dict.fromkeys([
-        ".cargo/git/db/a/config", ".cargo/git/db/a/FETCH_HEAD", ".cargo/registry/index/a/config.json", ".npm/_logs/a.log",
+        ".cargo/git/db/a/config", ".cargo/git/db/a/FETCH_HEAD", ".cargo/registry/index/a/config.json",
+        ".npm/_logs/a.log",
         "go/pkg/mod/cache/vcs/1/config", "go/pkg/mod/cache/vcs/1.info", ".cache/uv/git-v0/db/1/.git/config", ".netrc",
         ".cache/pre-commit/repo1/.git/config", ".cache/pre-commit/pre-commit.log", ".cache/pip/.netrc", ".pypirc",
         ".local/share/uv/credentials/credentials.toml", ".config/pnpm/rc", ".config/pnpm/auth.ini",
@@ -122,19 +124,22 @@ def test_no_token_in_or_beside_a_cache_is_inside(box):
         assert box.out(SEARCH, mode) == ""
         assert sorted(box.out("cd; grep -rl host/mark .", mode).split()) == sorted("./" + path for path in kept)
     listed = [one["path"] for one in json.loads(box.stile("doctor", "--json").stdout)["home"] if one["kind"] == "cache"]
-    assert len(listed) == len(kept) and all(any(str(box.home / path).startswith(one) for one in listed) for path in kept)
+    assert len(listed) == len(kept) and all(any(str(box.home / path).startswith(one) for one in listed)
+                                            for path in kept)
     assert box.out("grep -rl host/mark ~; true", "--no-host-caches") == ""
     assert "cache" not in box.stile("doctor", "--no-host-caches").stdout
 
 
 @pytest.mark.parametrize("flags", [(), ("--mediate",)])
-@pytest.mark.parametrize("setup", ["", "mkdir -p ~/mounted; mount -t tmpfs none ~/mounted"], ids=["plain", "mount in HOME"])
+@pytest.mark.parametrize("setup", ["", "mkdir -p ~/mounted; mount -t tmpfs none ~/mounted"],
+                         ids=["plain", "mount in HOME"])
 def test_changes_stay_in_the_layer_and_a_read_only_calls_end_with_it(box, setup, flags):
     plant(box, {f"{CACHE}/a": "host\n", f"{CACHE}/b": "host\n", "go/pkg/mod/c": "host\n"})
     before, options = content(box), {"wrapper": in_mount_namespace(setup)}
     box.out(f"cd ~/{CACHE}; echo own >>a; rm b; echo own >~/go/pkg/mod/d; touch ~/go/x", "--auto", *flags, **options)
     look = f"cd ~/{CACHE}; cat * ~/go/pkg/mod/*"
-    assert box.out(f"{look}; awk 'BEGIN {{ system(\"echo lost | tee a >z\") }}'", **options).split() == ["host", "own", "host", "own"]
+    assert box.out(f"{look}; awk 'BEGIN {{ system(\"echo lost | tee a >z\") }}'", **options).split() == ["host", "own",
+                                                                                                         "host", "own"]
     assert box.out(look, "--auto", **options).split() == ["host", "own", "host", "own"]
     assert content(box) == before
 
@@ -191,7 +196,8 @@ def test_pip_installs_for_the_user_inside(net, registry):
 
 def test_a_login_may_only_download_from_its_registry(net, registry):
     plant(net, NPMRC)
-    send = 'curl -sS -o /dev/null -w "%{http_code} " -H "Authorization: Bearer $(sed -n s/.*Token=//p /etc/stile/npmrc)"'
+    send = 'curl -sS -o /dev/null -w "%{http_code} " -H "Authorization: Bearer $(sed -n s/.*Token=//p ' \
+        '/etc/stile/npmrc)"'
     script = f"{send} {SITE}/npm/one.tgz; {send} -X PUT {SITE}/npm/one; {send} {SITE}/api/keys"
     assert net.out(script, *ALLOWED) == "200 403 403 "
     assert [one.path for one in registry.seen] == ["/npm/one.tgz"]
@@ -204,7 +210,8 @@ def test_other_requests_to_a_registrys_host_pass_as_without_a_login(net, registr
     assert net.out(f"curl -sS -d x -H 'Authorization: Bearer another' {SITE}/api/issues", *ALLOWED) == "ok"
 
 
-@pytest.mark.parametrize("flags", [("--auto",), ("--allow-host", "a.lab.test"), ("--auto", "--allow-host", "b.lab.test"),
+@pytest.mark.parametrize("flags", [("--auto",), ("--allow-host", "a.lab.test"),
+                                   ("--auto", "--allow-host", "b.lab.test"),
                                    (*ALLOWED, "--revoke", "secrets"), (*ALLOWED, "--no-network")])
 def test_a_login_is_left_out_unless_its_host_is_allowed(net, flags):
     plant(net, NPMRC)
@@ -223,7 +230,8 @@ def test_a_login_that_the_operator_passes_or_binds_is_left_to_them(net, registry
 def test_doctor_says_when_the_caches_cannot_be_layered(box):
     need(IS_ROOT or subprocess.run(["unshare", "-rm", "true"], check=False).returncode == 0, "a mount namespace")
     plant(box, {f"{CACHE}/a": "host\n"})
-    setup = "mkdir -p ~/{l,u,w,.local/state}; mount -t overlay -o lowerdir=$HOME/l,upperdir=$HOME/u,workdir=$HOME/w x ~/.local/state"
+    setup = "mkdir -p ~/{l,u,w,.local/state}; mount -t overlay -o " \
+        "lowerdir=$HOME/l,upperdir=$HOME/u,workdir=$HOME/w x ~/.local/state"
     done = box.stile("doctor", wrapper=in_mount_namespace(setup))
     assert "notice  caches" in done.stdout and "notice  caches" not in box.stile("doctor").stdout
     assert box.out(f"touch ~/{CACHE}/own; ls ~/{CACHE}", "--auto", wrapper=in_mount_namespace(setup)) == "own\n"

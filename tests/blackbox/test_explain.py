@@ -21,12 +21,13 @@ def explained(box, script, *flags):
     return result["explain"], " ".join(result["notes"])
 
 
-@pytest.mark.parametrize("flags", [(), ("--auto",), ("--auto", "--mediate"), ("--auto", "--waive", "landlock", "--mediate")])
+@pytest.mark.parametrize("flags", [(), ("--auto",), ("--auto", "--mediate"),
+                                   ("--auto", "--waive", "landlock", "--mediate")])
 def test_its_flags_and_its_policy_make_a_deep_script_work(net, flags):
     net.lab.serve(80, greet, PUBLIC)
     (net.ws / "job.py").write_text("""import os, socket
-for step in ("open(h + '/data/set/a').read()", "open('link/b').read()", "open(h + '/out/log', 'w')", "open('made', 'w')",
-             "socket.create_connection(('a.lab.test', 80))"):
+for step in ("open(h + '/data/set/a').read()", "open('link/b').read()", "open(h + '/out/log', 'w')",
+             "open('made', 'w')", "socket.create_connection(('a.lab.test', 80))"):
     try: eval(step, {"h": os.environ["HOME"], "socket": socket})
     except OSError: print("failed")""")
     (net.ws / "link").symlink_to(net.home / "data/set/deep")
@@ -40,7 +41,8 @@ for step in ("open(h + '/data/set/a').read()", "open('link/b').read()", "open(h 
 
 
 def test_it_never_names_a_credential_store(box):
-    found, notes = explained(box, "cat ~/.ssh/id_rsa ~/other/{.env,x,y}; ls ~/.ssh; echo >>~/.ssh/config; ls " + str(box.state),
+    found, notes = explained(box, "cat ~/.ssh/id_rsa ~/other/{.env,x,y}; ls ~/.ssh; echo >>~/.ssh/config; ls " +
+                             str(box.state),
                              "--auto")
     assert found["flags"] == ["--read", str(box.home / "other/x"), "--read", str(box.home / "other/y")]
     assert ".ssh" not in notes + json.dumps(found) and "where credentials are kept" in notes
@@ -48,7 +50,8 @@ def test_it_never_names_a_credential_store(box):
 
 def test_what_is_missing_anyway_or_made_inside_is_no_refusal(box):
     box.host("mkdir -p ~/.cache/tool")
-    found, notes = explained(box, "cat /nowhere ~/none; mkdir -p ~/.cache/tool /usr/share; echo >/dev/null >/tmp/a", "--auto")
+    found, notes = explained(box, "cat /nowhere ~/none; mkdir -p ~/.cache/tool /usr/share; echo >/dev/null >/tmp/a",
+                             "--auto")
     assert found["flags"] == [] and "refused no path" in notes
 
 
@@ -77,7 +80,7 @@ def test_the_terminal_tool_a_job_and_a_named_session_explain_too(net):
             *wanted, "--allow-host", "b.lab.test"]
         assert "explain" not in mcp.call("terminal", command=script)
         job = mcp.call("terminal", command=script, explain=True, background=True)["job_id"]
-        assert shlex.join(wanted) in " ".join(eventually(lambda: mcp.call("job", action="wait", id=job)["notes"]))
+        assert shlex.join(wanted) in " ".join(eventually(lambda: mcp.call("job", action="read", id=job)["notes"]))
     assert net.stile("session", "start", "s").returncode == 0
     try:
         assert shlex.join(wanted) in net.stile("run", "--session", "s", "--explain", "-c", script).stderr

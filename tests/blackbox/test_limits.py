@@ -71,7 +71,8 @@ def test_runtimes_see_the_limits_but_cannot_change_them(box):
     script = f"cd {MOUNT}; cat {memory}; cut -d' ' -f1 {cpu}; test ! -w {memory}"
     flags = "--auto", "--memory", "256M", "--cpu", "50"
     seen = [str(256 * MIB), "50000"]
-    assert box.out(script, *flags).split() == box.call("terminal", {"command": script}, *flags)["stdout"].split() == seen
+    assert box.out(script, *flags).split() == box.call("terminal", {"command": script},
+                                                       *flags)["stdout"].split() == seen
 
 
 @pytest.mark.heavy

@@ -373,7 +373,7 @@ def test_the_gate_goes_out_through_the_proxy(net):
 
 
 @pytest.mark.parametrize("flag, value, hint", [
-    ("--allow-host", "https://a.lab.test/", "no scheme"), ("--allow-host", PUBLIC, "is an address"),
+    ("--allow-host", "https://a.lab.test/", "no scheme"), ("--allow-host", "127.0.0.1", "is an address"),
     ("--allow-host", "localhost:5432", "--host-port"), ("--allow-host", "*", "--open-network"),
     ("--allow-host", "a.lab.test:0", "65535"), ("--allow-address", "10.0.0.0/33", "prefix length"),
     ("--publish", "http", "65535"), ("--publish", "80", "1024"), ("--proxy", "socks5://a.lab.test", "http://")])

@@ -132,10 +132,10 @@ def test_loopback_names_lead_to_the_sandbox_unless_they_are_allowed_hosts(net):
     assert len(found) == 2 and found[0] == "127.0.0.1" != found[1]
 
 
-@pytest.mark.parametrize("script", [".venv/bin/python", "cat .venv/bin/python"])
+@pytest.mark.parametrize("script", [".venv/bin/python", "cat .venv/bin/python", "cat data/3"])
 def test_a_link_that_leads_out_of_the_view_is_named(box, script):
     box.host("mkdir -p ~/pythons .venv/bin; cp /bin/true ~/pythons/3; ln -s ~/pythons/3 .venv/bin/python3;"
-             "ln -s python3 .venv/bin/python")
+             "ln -s python3 .venv/bin/python; ln -s ../home/pythons data")
     assert f"--read {box.home}/pythons/3" in " ".join(box.run(script, "--auto")["notes"])
 
 

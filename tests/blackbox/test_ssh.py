@@ -2,12 +2,13 @@
 import base64
 import os
 import struct
+import shlex
 import subprocess
 
 import pytest
 
 from guarded import TOOLS
-from harness import eventually, need
+from harness import IS_ROOT, eventually, need
 from mcp_client import NO, YES
 from networked import net_fixture, python  # noqa: F401
 
@@ -23,8 +24,10 @@ class Operator:
         self.folder.mkdir()
         net.env["SSH_AUTH_SOCK"] = str(net.top / "agent")
         self.agent = subprocess.Popen(["ssh-agent", "-D", "-a", net.top / "agent"], stdout=subprocess.DEVNULL)
-        eventually((net.top / "agent").exists, "the agent")
-        net.host("cd ~/.ssh; for key in one two; do ssh-keygen -qt ed25519 -N '' -f $key; ssh-add -q $key; done")
+
+    def add_keys(self):
+        eventually((self.net.top / "agent").exists, "the agent")
+        self.net.host("cd ~/.ssh; for key in one two; do ssh-keygen -qt ed25519 -N '' -f $key; ssh-add -q $key; done")
 
     def serve(self, port=22, name="a.lab.test", kind="ed25519", options=""):
         need(os.access(f"{TOOLS}/sshd", os.X_OK), "sshd from scripts/setup-tools")
@@ -45,10 +48,17 @@ class Operator:
 
 @pytest.fixture(name="operator")
 def operator_fixture(net):
+    if not IS_ROOT:
+        # OpenSSH's programs refuse a user who has no account, as the test user may.
+        plain = net.host
+        net.host = lambda script, **options: plain("unshare -r bash -ec " + shlex.quote(script), **options)
     operator = Operator(net)
-    yield operator
-    operator.agent.kill()
-    operator.agent.wait()
+    try:
+        operator.add_keys()
+        yield operator
+    finally:
+        operator.agent.kill()
+        operator.agent.wait()
 
 
 @pytest.mark.parametrize("kind", ["ed25519", "rsa", "ecdsa -b 256", "ecdsa -b 384", "ecdsa -b 521"])

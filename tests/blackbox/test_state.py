@@ -101,7 +101,7 @@ def test_a_named_workspace_loses_its_copies_and_goes_on_working(box):
     assert "history" in parts(box)
     prune(box, ".", cwd=path)
     assert not {"history", "home"} & parts(box)
-    assert box.out("ls -A ~; cat .env", "--auto", "--checkpoint", cwd=path) == "changed\n"
+    assert box.out("ls -A -I .config -I .gitconfig ~; cat .env", "--auto", "--checkpoint", cwd=path) == "changed\n"
 
 
 def test_a_workspace_in_use_is_left_alone(box):
@@ -182,7 +182,7 @@ def test_a_home_over_budget_loses_only_caches_and_the_user_is_told(box):
             "--auto", *box.policy(home_budget="1M"))
     prune(box)
     assert (victim / "file").exists()
-    result = box.run("ls -A ~")
+    result = box.run("ls -A -I .config -I .gitconfig ~")
     assert result["stdout"].split() == [".cargo", "work"]
     assert "~/.cache." in result["notes"][-1] and "stay until you remove them" in result["notes"][-1]
     assert not box.run("true")["notes"]

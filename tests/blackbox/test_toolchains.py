@@ -212,7 +212,7 @@ def test_local_brings_its_lib_but_never_its_share(box, place):
     ("jdk/bin", "../lib/jvm.cfg ../conf/security/java.security ../release ../jmods/a", "../notes"),
     ("maven/bin", "m2.conf ../boot/a.jar", "../conf/settings.xml"),
     ("sdk/go/bin", "../src/runtime/runtime.go ../pkg/tool/a ../go.env ../VERSION", "../notes"),
-    ("go/bin", "", "../src/corp/main.go ../pkg/mod/corp/a.go"),
+    ("go/bin", "", "../src/corp/main.go ../pkg/corp/a.go"),
     ("flutter/bin", "cache/a ../packages/flutter_tools/a ../.git/HEAD", "../.pub-cache/credentials.json"),
     (".gem/ruby/3/bin", "../specifications/a.gemspec ../gems/a/lib/a.rb", "../../../credentials"),
     ("project/bin", "", "../specifications/plan.md ../gems/a ../extensions/a"),
@@ -289,7 +289,7 @@ def test_doctor_lists_every_path_of_home_that_a_command_sees(box):
     assert {item["path"].removeprefix(f"{box.home}/"): item["kind"] for item in listed} == {
         "tree": "root", "extra": "root", "shown": "read", "corp/bin": "toolchain", "corp/lib": "toolchain",
         "odd\x1b[2J/bin": "toolchain", "current": "link", "main/.git": "git-folder", ".gitconfig": "git-settings"}
-    seen = box.out("find ~ ! -type d -printf '%p\\n' | base64", *flags, env=env)
+    seen = box.out("find ~ ! -type d ! -lname /etc/gitconfig -printf '%p\\n' | base64", *flags, env=env)
     seen = box.host("base64 -d", input=seen).splitlines()
     assert len(seen) > 5
     assert [path for path in seen if not any(f"{path}/".startswith(item["path"] + "/") for item in listed)] == []

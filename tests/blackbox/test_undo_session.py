@@ -237,6 +237,7 @@ def test_a_protected_name_at_any_depth_is_reverted(box, script, path, flags):
         result = mcp.call("terminal", command=opaque(script))
     assert noted(result, "are held", path) and path not in result["changed"]
     assert not os.path.lexists(box.ws / path)
+    (box.ws / "a").chmod(0o755)
     succeed(box, "held", "apply", path)
     assert os.path.lexists(box.ws / path)
 

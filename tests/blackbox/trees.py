@@ -174,6 +174,6 @@ def small_disk(box, path, kind="tmpfs", options="size=1M,mode=755"):
     unshare = ["unshare", "-m"] + ([] if IS_ROOT else ["-Uc", "--keep-caps"])
     script = f'mount -t {kind} -o {options} none "$0" && echo ready && exec sh'
     command = [*unshare, "sh", "-c", script, path]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=box.env) as holder:
         need(holder.stdout.readline() == b"ready\n", f"{kind} in a mount namespace")
         yield Disk(box, holder, path)
