@@ -15,7 +15,7 @@ add_project_link_arguments('-Wl,-z,relro,-z,now', '-Wl,--gc-sections', language:
 
 includes = include_directories('src')
 libraries = [dependency('threads')]
-foreach name : ['jansson', 'libsodium']
+foreach name : ['jansson', 'libsodium', 'libutf8proc']
   libraries += dependency(name, static: get_option('quick_start'))
 endforeach
 # stile finds its helpers from its own place, so libexecdir has no say.

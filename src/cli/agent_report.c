@@ -35,8 +35,8 @@ static void list_places(const struct policy *policy, const struct strv *models, 
         strv_add_once(places, place);
     }
     if (broker_config_read(document, &config, &(struct error){0}) == 0)
-        for (const struct binding *one = config.bindings; one < config.bindings + config.binding_count;
-             one++) {
+        for (size_t i = 0; i < config.binding_count; i++) {
+            const struct binding *one = &config.bindings[i];
             AUTO_FREE char *place = binding_authority(one);
             if (!strv_has(models, place))
                 strv_format(places, "%s with %s", place, config.secrets[one->secret].name);

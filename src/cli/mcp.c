@@ -11,10 +11,13 @@
 #include "policy/reach.h"
 #include "tools/table.h"
 
-static const char help[] = "Usage: stile mcp [POLICY]\n"
-                           "\n"
-                           "Serves one session to an MCP client on standard input and output.\n"
-                           "`stile setup CLIENT` prints the settings that make a client start it.\n";
+static const char help[] =
+    "Usage: stile mcp [POLICY] [--compact]\n"
+    "\n"
+    "Serves one session to an MCP client on standard input and output.\n"
+    "`stile setup CLIENT` prints the settings that make a client start it.\n"
+    "\n"
+    "  --compact                    Give only what a model should read, without structuredContent\n";
 
 static void describe_secrets(const struct policy *policy, struct buf *text)
 {
@@ -58,7 +61,7 @@ static void call_session(void *session, const char *tool, const json_t *argument
     front_call(session, tool, arguments, caller, result);
 }
 
-static int serve(const struct policy *policy)
+static int serve(const struct policy *policy, bool compact)
 {
     struct error error = {0};
     struct session *session = NULL;
@@ -67,8 +70,8 @@ static int serve(const struct policy *policy)
         return complain_error(&error);
     AUTO_JSON json_t *tools = tool_list(policy);
     AUTO_FREE char *text = instructions(policy);
-    const struct mcp_options options = {STDIN_FILENO, STDOUT_FILENO, stop,   tools,
-                                        text,         call_session,  session};
+    const struct mcp_options options = {STDIN_FILENO, STDOUT_FILENO, stop,    tools,
+                                        text,         call_session,  session, compact};
     int served = mcp_serve(&options, &error);
     front_close(session);
     return served < 0 ? complain_error(&error) : stop_status(stop, 0);
@@ -77,8 +80,10 @@ static int serve(const struct policy *policy)
 int command_mcp(int argc, char **argv)
 {
     AUTO(policy_free) struct policy policy = {0};
-    int status = options_parse(&(struct options){.help = help, .mixed = true}, argc, argv, &policy, NULL);
+    bool compact = false;
+    const struct own_option own[] = {{"--compact", .set = &compact}, {0}};
+    int status = options_parse(&(struct options){help, own, true}, argc, argv, &policy, NULL);
     if (status != OPTIONS_CONTINUE)
         return status;
-    return serve(&policy);
+    return serve(&policy, compact);
 }

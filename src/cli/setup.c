@@ -187,10 +187,10 @@ static void server_arguments(const struct agent *client, const char *name, char 
     for (char **word = argv + 1; *word && skipped != argv + 1; word++)
         if (text_equal(*word, name))
             skipped = word;
-    strv_add(arguments, "mcp");
+    strv_split(arguments, "mcp --compact", ' ');
     for (char **word = argv + 1; *word; word++) {
         has_workspace |= text_after(*word, "-C") != NULL;
-        if (word != skipped && !text_equal(*word, "--"))
+        if (word != skipped && !text_equal(*word, "--") && !text_equal(*word, "--compact"))
             strv_add(arguments, *word);
     }
     if (client->workspace && !has_workspace) {
@@ -239,8 +239,8 @@ int command_setup(int argc, char **argv)
 {
     AUTO(policy_free) struct policy policy = {0};
     AUTO_STRV struct strv operands = {0};
-    int status =
-        options_parse(&(struct options){.help = help, .mixed = true}, argc, argv, &policy, &operands);
+    const struct own_option own[] = {{"--compact", .set = &(bool){false}}, {0}};
+    int status = options_parse(&(struct options){help, own, true}, argc, argv, &policy, &operands);
     if (status != OPTIONS_CONTINUE)
         return status;
     if (operands.count != 1)

@@ -20,6 +20,7 @@ void call_attach(struct mcp_call *call, struct request_message *request)
     json_t *token = json_object_get(json_object_get(request->params, "_meta"), "progressToken");
     call->route = request->route;
     call->parked = 0;
+    call->can_ask_again = request->can_ask;
     json_decref(call->progress_token);
     call->progress_token = json_is_string(token) || json_is_integer(token) ? json_copy(token) : NULL;
     call->progress_due = clock_now() + PROGRESS_INTERVAL;
@@ -102,7 +103,7 @@ static void conclude(struct mcp_call *call, struct result *result)
     else if (call->keeper)
         wire_result(server, &call->route, result_json(result));
     else if (is_listed(call))
-        wire_result(server, &call->route, content_from_result(result));
+        wire_result(server, &call->route, content_from_result(result, server->options->compact));
     else
         wire_error(server, &call->route, RPC_PARAMS, result_json(result), "%s",
                    result->reason ? result->reason : "unknown tool");

@@ -3,6 +3,7 @@
  * out of its `text`. */
 #include <string.h>
 
+#include "base/text.h"
 #include "mcp/internal.h"
 
 #define REPEATED_BYTES_MAX 512
@@ -23,12 +24,32 @@ static void leave_out(json_t *object, const char *stream)
     json_object_set_new(object, "text", json_bytes(rest.data, rest.length));
 }
 
-json_t *content_from_result(const struct result *result)
+/* After output, success goes without saying. */
+static json_t *compact_text(const struct result *result, const json_t *text)
 {
-    json_t *object = result_json(result);
-    json_t *content = json_pack("[{ss sO}]", "type", "text", "text", json_object_get(object, "text"));
+    static const char success[] = "[exit code 0]";
+    const char *whole = json_string_value(text);
+    bool is_plain =
+        result->ran && (result->out.length || result->err.length) && text_ends_with(whole, success);
+    return json_stringn(whole, json_string_length(text) - (is_plain ? strlen(success) : 0));
+}
+
+json_t *content_from_result(const struct result *result, bool compact)
+{
+    AUTO_JSON json_t *object = result_json(result);
+    json_t *text = json_object_get(object, "text"), *image = json_object_get(object, "image");
+    json_t *content = json_pack("[{ss so}]", "type", "text", "text",
+                                compact ? compact_text(result, text) : json_incref(text));
+    if (image) {
+        json_array_append_new(content, json_pack("{ss sO sO}", "type", "image", "mimeType",
+                                                 json_object_get(image, "mimeType"), "data",
+                                                 json_object_get(image, "data")));
+        json_object_del(object, "image");
+    }
+    bool failed = result->status != STATUS_OK;
+    if (compact)
+        return json_pack("{so so*}", "content", content, "isError", failed ? json_true() : NULL);
     leave_out(object, "stdout");
     leave_out(object, "stderr");
-    return json_pack("{so so sb}", "content", content, "structuredContent", object, "isError",
-                     result->status != STATUS_OK);
+    return json_pack("{so sO sb}", "content", content, "structuredContent", object, "isError", failed);
 }

@@ -168,7 +168,9 @@ static void dispatch_request(struct server *server, const char *name, struct req
 
 static struct route unaddressed(const struct server *server, struct batch *batch)
 {
-    return (struct route){.batch = batch, .modern = server->seen_modern && !server->revision};
+    return (struct route){.batch = batch,
+                          .modern = server->seen_modern && !server->revision,
+                          .omits_unknown_id = server->revision == revisions[1]};
 }
 
 static const char *envelope_fault(const json_t *message)

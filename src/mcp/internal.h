@@ -45,6 +45,7 @@ struct route {
     json_t *id; /* NULL if unknown */
     struct batch *batch;
     bool modern; /* the stateless revision */
+    bool omits_unknown_id;
 };
 
 struct request_message {
@@ -69,6 +70,7 @@ struct mcp_call {
     bool started, cancelled;
     bool abandoned; /* nobody wants the response */
 
+    bool can_ask_again; /* a stateless retry declares anew what its client can do */
     bool asking, answered;
     enum answer answer;
     char ticket[2 * TICKET_BYTES + 1]; /* names the open question; empty if there is none */
@@ -133,7 +135,7 @@ void question_answer(struct server *server, const json_t *id, const json_t *resu
 void question_resume(struct server *server, struct request_message *request);
 
 /* content.c: the result of `tools/call`. */
-json_t *content_from_result(const struct result *result);
+json_t *content_from_result(const struct result *result, bool compact);
 
 /* server.c: makes sure of a thread for one more call. Needs the lock. */
 MUST_CHECK int server_provide_thread(struct server *server);

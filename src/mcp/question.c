@@ -18,21 +18,22 @@
 
 #define QUESTION_KEY "confirm"
 
-static json_t *switch_schema(const char *title)
+static json_t *switch_schema(const char *title, bool on)
 {
-    return json_pack("{ss ss sb}", "type", "boolean", "title", title, "default", false);
+    return json_pack("{ss ss sb}", "type", "boolean", "title", title, "default", on);
 }
 
 /* `ok` is required because some clients accept a form without fields by themselves. */
 static json_t *form(const struct question *question)
 {
     AUTO_BUF struct buf message = {0};
-    buf_format(&message, "Allow this?\n\n%s\n\nAccess: %s", question->subject, question->access);
+    /* Claude Code shows two lines. */
+    buf_format(&message, "Allow: %s?\n%s", question->access, question->subject);
     if (question->detail)
         buf_format(&message, "\n\n%s", question->detail);
     json_t *fields =
-        json_pack("{so so*}", "ok", switch_schema("Allow"), "remember",
-                  question->session_choice ? switch_schema("For the rest of this session") : NULL);
+        json_pack("{so so*}", "ok", switch_schema("Allow", true), "remember",
+                  question->session_choice ? switch_schema("For the rest of this session", false) : NULL);
     return json_pack("{so s{ss so s[s]}}", "message", json_bytes(message.data, message.length),
                      "requestedSchema", "type", "object", "properties", fields, "required", "ok");
 }
@@ -51,7 +52,8 @@ static enum answer read_answer(const json_t *result)
     const json_t *content = json_object_get(result, "content");
     if (!action)
         return ANSWER_NOBODY;
-    if (!text_equal(action, "accept") || !json_is_true(json_object_get(content, "ok")))
+    const json_t *ok = json_object_get(content, "ok");
+    if (!text_equal(action, "accept") || (ok && !json_is_true(ok)))
         return ANSWER_NO;
     return json_is_true(json_object_get(content, "remember")) ? ANSWER_SESSION : ANSWER_ONCE;
 }
@@ -174,7 +176,7 @@ enum answer question_ask(void *context, const struct question *question)
     while (call->asking)
         pthread_cond_wait(&server->answers, &server->lock);
     call->asking = true;
-    while (answer == ANSWER_NOBODY && can_be_answered(call)) {
+    while (answer == ANSWER_NOBODY && can_be_answered(call) && call->can_ask_again) {
         (call->route.modern ? ask_by_parking : ask_by_request)(call, question);
         answer = call->cancelled ? ANSWER_NOBODY : call->answer;
         /* Only a retry that left out the answer is asked again. */

@@ -12,6 +12,7 @@ struct mcp_options {
     void (*call)(void *context, const char *tool, const json_t *arguments, const struct caller *caller,
                  struct result *result);
     void *context;
+    bool compact; /* a result has only what a model should read */
 };
 
 /* Serves until the input ends or `stop_fd` is readable, and returns once no call is running. It fails if the

@@ -70,8 +70,8 @@ static void give_back_share(struct server *server, struct batch *batch, json_t *
 
 static void respond(struct server *server, struct route *route, const char *kind, json_t *value)
 {
-    /* An id that could not be read is null in JSON-RPC, and left out in the stateless revision. */
-    json_t *id = route->id || route->modern ? TAKE(route->id) : json_null();
+    /* An id that could not be read is null in JSON-RPC, and left out since revision 2025-11-25. */
+    json_t *id = route->id || route->modern || route->omits_unknown_id ? TAKE(route->id) : json_null();
     json_t *response = json_pack("{ss so* so}", "jsonrpc", "2.0", "id", id, kind, value);
     if (route->batch)
         give_back_share(server, TAKE(route->batch), response);

@@ -28,13 +28,16 @@ struct watch {
  * that using it stops the command, and give it back. */
 #define SIGNAL_BACKGROUND SIGTTIN
 #define SIGNAL_FOREGROUND SIGTTOU
+/* Asks every process of a command to end. They are not killed when the main one has. */
+#define SIGNAL_END_ALL 0
 
 struct command {
-    char *const *argv;              /* argv[0] is looked up on the sandbox's PATH */
-    const char *directory;          /* absolute; NULL for the workspace */
-    const struct strv *environment; /* NAME=VALUE on top of the sandbox's own, or NULL */
-    int input;                      /* a pipe or socket that stays the caller's, or -1 for the null device */
-    struct sink out, err;           /* without `err.write`, both streams go to `out` in the order written */
+    char *const *argv;     /* argv[0] is looked up on the sandbox's PATH */
+    const char *directory; /* absolute; NULL for the workspace */
+    const struct strv
+        *environment;     /* NAME=VALUE on top of the sandbox's own, or NAME to unset one; may be NULL */
+    int input;            /* a pipe or socket that stays the caller's, or -1 for the null device */
+    struct sink out, err; /* without `err.write`, both streams go to `out` in the order written */
 };
 
 struct view;

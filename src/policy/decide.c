@@ -83,6 +83,13 @@ static void read_command(struct judged_call *call)
     if (request->directory && !is_scratch(call, request->directory) &&
         !text_equal(request->directory, call->policy->home))
         strv_add_once(&call->text.paths, request->directory);
+    /* What a read-only call sets reaches no call that may write. So where any call may, this one does. */
+    if (request->sets_variables && call->text.class == CLASS_READ_ONLY &&
+        policy_gives_freely(call->policy, CAP_WORKSPACE_WRITE)) {
+        call->text.class = CLASS_MUTATING;
+        call->text.needs |= NEED_WRITE;
+        call->text.reason = "it sets variables for later calls";
+    }
     unsigned needs = call->text.needs;
     call->suggested = CAP_FILESYSTEM_READ | (call->text.class == CLASS_COMPLEX ? CAP_SHELL_COMPLEX : 0) |
                       (needs & NEED_WRITE ? CAP_WORKSPACE_WRITE : 0) |

@@ -33,6 +33,7 @@ struct request {
     const struct strv *visible;
     /* Whether a path exists on the host, so that nobody is asked about one that does not. NULL: all do. */
     bool (*exists)(const char *path);
+    bool sets_variables; /* for later calls */
 };
 
 struct decision {

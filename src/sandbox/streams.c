@@ -107,18 +107,23 @@ enum terminal_place streams_place(const struct streams *streams)
     return group < 0 ? PLACE_NONE : group == getpgrp() ? PLACE_FOREGROUND : PLACE_BACKGROUND;
 }
 
+int pty_open(int root, int *inside)
+{
+    AUTO_CLOSE int master = fd_open(root, "dev/pts/ptmx", O_RDWR | O_NOCTTY, 0, RESOLVE_NO_SYMLINKS);
+    if (master < 0 || ioctl(master, TIOCSPTLCK, &(int){0}) < 0 ||
+        (*inside = ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC)) < 0)
+        return master < 0 ? master : -errno;
+    return fd_take(&master);
+}
+
 static int open_pty(struct streams *streams, int stream)
 {
-    int unlocked = 0;
     streams->terminal = stream;
-    streams->master =
-        fd_open(streams->request.root, "dev/pts/ptmx", O_RDWR | O_NOCTTY, 0, RESOLVE_NO_SYMLINKS);
-    if (streams->master < 0) {
+    if ((streams->master = pty_open(streams->request.root, &streams->slave)) < 0) {
         errno = -streams->master;
         return -1;
     }
-    if (ioctl(streams->master, TIOCSPTLCK, &unlocked) < 0 || tcgetattr(stream, &streams->original) < 0 ||
-        (streams->slave = ioctl(streams->master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC)) < 0)
+    if (tcgetattr(stream, &streams->original) < 0)
         return -1;
     /* With its output piped, as into a pager, the caller's terminal keeps editing lines and echoing them. */
     struct termios settings = streams->original;

@@ -42,3 +42,7 @@ enum terminal_place streams_place(const struct streams *streams);
 /* Passes on what is left, for as long as it takes if `patient`, and restores the terminal. Fails if output
  * was lost for another reason than a reader that left. */
 MUST_CHECK int streams_close(struct streams *streams, bool patient, struct error *error);
+
+/* Makes a pty in the view with this root. Returns its master, or a negative errno, and sets `inside` to its
+ * other side. */
+MUST_CHECK int pty_open(int root, int *inside);

@@ -34,6 +34,8 @@ static int start(struct tool_call *tool, const struct process_request *request, 
                  struct error *error)
 {
     int r = process_open((struct call *)tool, request, process, error);
+    if (r == 0 && request->terminal)
+        return process_launch_on_pty(*process, &request->command, request->terminal, error);
     return r < 0 ? r : process_launch(*process, &request->command, NULL, -1, error);
 }
 
@@ -71,6 +73,7 @@ const struct tool_host session_tool_host = {
     .leave_view = leave_view,
     .start = start,
     .wait = wait_for,
+    .signal = process_signal,
     .exchange = exchange,
     .explain_path = explain_path,
     .record = record,

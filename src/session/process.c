@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -12,7 +13,12 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "sandbox/streams.h"
 #include "workspace/environment.h"
+
+/* Large, so that programs neither wrap their lines nor page them. */
+#define PTY_ROWS 1000
+#define PTY_COLUMNS 200
 
 static bool protection_ready(struct watch *watch, short events)
 {
@@ -247,7 +253,8 @@ static int launch(struct process *process, const struct command *command, const 
         .terminal = terminal,
         .may_be_covered = session->traits.is_agent,
     };
-    build_environment(process, command, exec_args.directory, terminal == STDIN_FILENO, &environment);
+    build_environment(process, command, exec_args.directory, terminal == STDIN_FILENO && !process->background,
+                      &environment);
     return release(process, &exec_args, error);
 }
 
@@ -267,6 +274,46 @@ int process_launch(struct process *process, const struct command *command, const
     return 0;
 }
 
+/* Nobody could continue it. */
+static void continue_at_once(void *process, int signal)
+{
+    if (signal == SIGTSTP)
+        process_signal(process, SIGCONT, 0);
+}
+
+int process_launch_on_pty(struct process *process, const struct command *command, int *typed,
+                          struct error *error)
+{
+    const struct workspace *workspace = &process->session->workspace;
+    AUTO_CLOSE int inside = -1;
+    int master = pty_open(sandbox_root(process->instance->sandbox), &inside);
+    process->sinks[0] = command->out;
+    process->outputs[0] = (struct watch){master < 0 ? -1 : master, POLLIN, output_ready, &process->sinks[0]};
+    if (master < 0 || fd_set_nonblocking(master) < 0 ||
+        ioctl(master, TIOCSWINSZ, &(struct winsize){PTY_ROWS, PTY_COLUMNS}) < 0 ||
+        (workspace->uid != geteuid() && fchown(inside, workspace->uid, workspace->gid) < 0) ||
+        (*typed = fcntl(master, F_DUPFD_CLOEXEC, 0)) < 0) {
+        int r = error_from(error, master < 0 ? master : -errno, "connect streams", "cannot make a pty");
+        process_abandon(process);
+        return r;
+    }
+    process_watch(process, &process->outputs[0]);
+    process->supervision.stopped = continue_at_once;
+    process->supervision.context = process;
+    struct command on_pty = *command;
+    on_pty.input = inside;
+    return process_launch(process, &on_pty, (int[]){inside, inside}, STDIN_FILENO, error);
+}
+
+void process_signal(struct process *process, int signal, int64_t grace)
+{
+    int64_t *deadline = &process->supervision.deadline;
+    sandbox_signal(process->instance->sandbox, signal);
+    process->asked_to_end |= signal == SIGNAL_END_ALL;
+    if (signal == SIGNAL_END_ALL && (!*deadline || clock_now() + grace < *deadline))
+        *deadline = clock_now() + grace;
+}
+
 static void report_ending(const struct process *process, const struct outcome *outcome, int64_t timeout,
                           struct result *result)
 {
@@ -278,6 +325,9 @@ static void report_ending(const struct process *process, const struct outcome *o
     result->cpu = outcome->cpu;
     if (process->breach.code) {
         result_fail(result, STATUS_FAILED, &process->breach);
+    } else if (process->asked_to_end) {
+        result_refuse(result, STATUS_CANCELLED, "the job %s on request",
+                      outcome->ending == ENDED_BY_ITSELF ? "ended" : "was killed");
     } else if (outcome->ending == ENDED_BY_TIMEOUT) {
         result_refuse(result, STATUS_TIMEOUT, "the command was killed at its time limit of %g s",
                       (double)timeout / SECOND);

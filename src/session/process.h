@@ -9,6 +9,7 @@ struct process {
     unsigned number;
     struct instance *instance;
     bool background, helper, network, may_run_git;
+    bool asked_to_end;
     bool killed; /* a signal ended it, or a process that it left */
     struct network_mark network_mark;
     struct undo_call *undo; /* a background process's own checkpoint */
@@ -30,6 +31,11 @@ void process_abandon(struct process *process);
  * `terminal` is the stream that is a pty, or -1. On failure, the process is abandoned. */
 MUST_CHECK int process_launch(struct process *process, const struct command *command, const int outputs[2],
                               int terminal, struct error *error);
+/* The same on a new pty, whose output goes to `command->out`. Sets `typed` to the side that takes input. */
+MUST_CHECK int process_launch_on_pty(struct process *process, const struct command *command, int *typed,
+                                     struct error *error);
+/* See tool_host.signal. */
+void process_signal(struct process *process, int signal, int64_t grace);
 void process_watch(struct process *process, struct watch *watch);
 /* See tool_host.wait. */
 void process_wait(struct process *process, int64_t timeout, int cancel_fd, struct result *result);

@@ -38,7 +38,8 @@ struct process_request {
     enum process_view view;
     uint64_t memory; /* for a helper: its own cap in bytes; 0 for the session's */
     bool background; /* it outlives the call, and is checkpointed and recorded by itself */
-    bool explain;    /* its result lists what it was refused */
+    int *terminal; /* if not NULL, its streams are a pty, and this gets the side to type into, to be closed */
+    bool explain;  /* its result lists what it was refused */
     int64_t timeout; /* what `wait` will be given: it also bounds a wait for the checkpoint */
 };
 
@@ -57,6 +58,10 @@ struct tool_host {
      * NULL. */
     void (*wait)(struct process *process, int64_t timeout, int cancel_fd, struct watch *watch,
                  struct result *result);
+
+    /* For that watch's `ready`. SIGNAL_END_ALL has the process killed after `grace`, and count as cancelled.
+     */
+    void (*signal)(struct process *process, int signal, int64_t grace);
 
     /* A descriptor of TOOL_EXCHANGE_FOLDER, borrowed and valid for the session. Asked for after `start`. */
     int (*exchange)(struct tool_call *call, struct error *error);

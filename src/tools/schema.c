@@ -18,6 +18,7 @@ static const struct {
     [PARAMETER_NUMBER] = {"number", "a number"},
     [PARAMETER_BOOLEAN] = {"boolean", "true or false"},
     [PARAMETER_STRINGS] = {"array", "an array of at most 64 strings"},
+    [PARAMETER_OBJECTS] = {"array", "an array of at most 64 objects"},
 };
 
 static bool is_numeric(const struct parameter *parameter)
@@ -30,12 +31,16 @@ static json_t *bound_json(double bound)
     return bound == (double)(json_int_t)bound ? json_integer((json_int_t)bound) : json_real(bound);
 }
 
+static json_t *object_json(const struct parameter *parameters);
+
 static json_t *property_json(const struct parameter *parameter)
 {
     json_t *property =
         json_pack("{ss ss*}", "type", types[parameter->type].name, "description", parameter->description);
     if (parameter->type == PARAMETER_STRINGS)
         json_object_set_new(property, "items", json_pack("{ss}", "type", "string"));
+    if (parameter->fields)
+        json_object_set_new(property, "items", object_json(parameter->fields));
     if (is_numeric(parameter))
         json_object_set_new(property, "minimum", bound_json(parameter->minimum));
     if (is_numeric(parameter) && parameter->maximum <= SHOWN_MAXIMUM)
@@ -49,16 +54,21 @@ static json_t *property_json(const struct parameter *parameter)
     return property;
 }
 
-json_t *schema_json(const struct tool *tool)
+static json_t *object_json(const struct parameter *parameters)
 {
     json_t *properties = json_object(), *required = json_array();
-    for (const struct parameter *parameter = tool->parameters; parameter->name; parameter++) {
+    for (const struct parameter *parameter = parameters; parameter->name; parameter++) {
         json_object_set_new(properties, parameter->name, property_json(parameter));
         if (parameter->required)
             json_array_append_new(required, json_string(parameter->name));
     }
     return json_pack("{ss so so sb}", "type", "object", "properties", properties, "required", required,
                      "additionalProperties", false);
+}
+
+json_t *schema_json(const struct tool *tool)
+{
+    return object_json(tool->parameters);
 }
 
 static const json_t *given(const json_t *arguments, const struct parameter *parameter)
@@ -94,8 +104,10 @@ static bool has_type(const struct parameter *parameter, const json_t *value)
     case PARAMETER_BOOLEAN:
         return json_is_boolean(value);
     case PARAMETER_STRINGS:
+    case PARAMETER_OBJECTS:
         for (size_t i = 0; i < json_array_size(value); i++)
-            if (!is_plain_string(json_array_get(value, i)))
+            if (parameter->fields ? !json_is_object(json_array_get(value, i))
+                                  : !is_plain_string(json_array_get(value, i)))
                 return false;
         return json_is_array(value) && json_array_size(value) <= STRINGS_MAX;
     }
@@ -129,7 +141,13 @@ static int check_value(const char *step, const struct parameter *parameter, cons
         if (low || number > parameter->maximum)
             return error_set(error, EINVAL, step, "\"%s\" must be at %s %.16g. %s", name,
                              low ? "least" : "most", low ? parameter->minimum : parameter->maximum,
-                             parameter->description);
+                             parameter->description ?: "");
+    }
+    for (size_t i = 0; parameter->fields && i < json_array_size(value); i++) {
+        AUTO_FREE char *item = xformat("%s: item %zu of %s", step, i + 1, name);
+        if (schema_validate(&(struct tool){item, .parameters = parameter->fields}, json_array_get(value, i),
+                            error) < 0)
+            return -EINVAL;
     }
     if (parameter->type != PARAMETER_STRING)
         return 0;
@@ -180,7 +198,9 @@ json_t *schema_metadata(const struct tool *tool, const json_t *arguments)
     json_t *metadata = json_object();
     for (const struct parameter *parameter = tool->parameters; parameter->name; parameter++) {
         const json_t *value = given(arguments, parameter);
-        if (value && parameter->content) {
+        if (value && parameter->fields) {
+            json_object_set_new(metadata, parameter->name, json_integer((json_int_t)json_array_size(value)));
+        } else if (value && parameter->content) {
             AUTO_FREE char *name = xformat("%s_bytes", parameter->name);
             json_object_set_new(metadata, name, json_integer((json_int_t)json_string_length(value)));
         } else if (value) {

@@ -9,6 +9,7 @@ struct tool_state *tool_state_new(const struct workspace *workspace)
     read_tracker_init(&state->read_tracker);
     directory_init(&state->directory, workspace->path);
     overflow_files_init(&state->overflow_files);
+    variables_init(&state->variables);
     jobs_init(&state->jobs);
     return state;
 }
@@ -19,6 +20,7 @@ void tool_state_free(struct tool_state *state)
         return;
     jobs_free(&state->jobs);
     overflow_files_free(&state->overflow_files);
+    variables_free(&state->variables);
     directory_free(&state->directory);
     read_tracker_free(&state->read_tracker);
     free(state);

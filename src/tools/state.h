@@ -5,10 +5,12 @@
 #include "tools/terminal/directory.h"
 #include "tools/terminal/jobs.h"
 #include "tools/terminal/overflow_files.h"
+#include "tools/terminal/variables.h"
 
 struct tool_state {
     struct read_tracker read_tracker;
     struct directory directory;
     struct overflow_files overflow_files;
+    struct variables variables;
     struct jobs jobs;
 };

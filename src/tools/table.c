@@ -7,8 +7,8 @@
 #include "tools/web/web.h"
 
 static const struct tool *const tools[] = {
-    &read_file_tool, &search_files_tool, &patch_tool,     &write_file_tool,      &delete_file_tool,
-    &terminal_tool,  &job_tool,          &fetch_url_tool, &search_internet_tool,
+    &read_file_tool, &search_files_tool, &patch_tool, &write_file_tool, &delete_file_tool,
+    &move_file_tool, &terminal_tool,     &job_tool,   &fetch_url_tool,  &search_internet_tool,
 };
 
 /* Why the policy does not offer the tool, or NULL if it does. */

@@ -9,6 +9,7 @@ enum parameter_type {
     PARAMETER_NUMBER,  /* the same, and may have a fraction */
     PARAMETER_BOOLEAN,
     PARAMETER_STRINGS, /* an array */
+    PARAMETER_OBJECTS, /* an array, of objects with `fields` */
 };
 
 /* The schema that clients see and the validation both come from this. */
@@ -22,6 +23,7 @@ struct parameter {
     const char *const *choices; /* for a string: all that it may be, NULL-terminated; or NULL */
     bool quotable;              /* for an integer: a string of digits will do */
     bool content;               /* the audit trail gets its length alone */
+    const struct parameter *fields;
 };
 
 #define PATH_PARAMETER .type = PARAMETER_STRING, .minimum = 1, .maximum = 4095

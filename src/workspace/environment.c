@@ -43,7 +43,15 @@ const char *environment_get(const struct strv *environment, const char *name)
 
 void environment_set(struct strv *environment, const char *assignment)
 {
-    char **earlier = find(environment, assignment);
+    AUTO_FREE char *unset = strchr(assignment, '=') ? NULL : xformat("%s=", assignment);
+    char **earlier = find(environment, unset ?: assignment);
+    if (unset && earlier) {
+        free(*earlier);
+        *earlier = environment->items[--environment->count];
+        environment->items[environment->count] = NULL;
+    }
+    if (unset)
+        return;
     if (!earlier) {
         strv_add(environment, assignment);
         return;

@@ -12,7 +12,7 @@ void environment_pass(const struct strv *passed, struct strv *environment);
 void environment_add_unattended(struct strv *environment);
 /* NULL if it is not set. */
 const char *environment_get(const struct strv *environment, const char *name);
-/* Sets NAME=VALUE, in the place of any earlier value. */
+/* Sets NAME=VALUE, in the place of any earlier value. NAME alone unsets it. */
 void environment_set(struct strv *environment, const char *assignment);
 /* The same. Does nothing if the value is NULL. */
 void environment_put(struct strv *environment, const char *name, const char *value);

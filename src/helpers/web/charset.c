@@ -5,17 +5,16 @@
 #include <iconv.h>
 #include <stdio.h>
 #include <string.h>
+#include <uchardet.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "helpers/web/labels.h"
 
 #define DECLARATION_RANGE (64 * KIB)
-#define CONVINCING_CHARACTERS 8
 #define WESTERN "windows-1252"
-
-struct label {
-    char text[40];
-};
+#define LABEL_MAX 40
+#define GUESS_RANGE MIB
 
 static const struct {
     const char *bytes;
@@ -27,62 +26,30 @@ static const struct {
              {"\xff\xfe", 2, "utf-16le"},
              {"\xfe\xff", 2, "utf-16be"}};
 
-/* On the web, these labels stand for a larger encoding than the one that iconv knows by the name. */
-static const char *const aliases[][2] = {
-    {"utf8", "utf-8"},
-    {"iso-8859-1", WESTERN},
-    {"iso8859-1", WESTERN},
-    {"iso_8859-1", WESTERN},
-    {"latin1", WESTERN},
-    {"latin-1", WESTERN},
-    {"us-ascii", WESTERN},
-    {"ascii", WESTERN},
-    {"cp1252", WESTERN},
-    {"iso-8859-9", "windows-1254"},
-    {"tis-620", "cp874"},
-    {"gb2312", "gb18030"},
-    {"gbk", "gb18030"},
-    {"x-gbk", "gb18030"},
-    {"shift_jis", "cp932"},
-    {"shift-jis", "cp932"},
-    {"sjis", "cp932"},
-    {"x-sjis", "cp932"},
-    {"euc-jp", "euc-jp-ms"},
-    {"euc-kr", "cp949"},
-    {"ks_c_5601-1987", "cp949"},
-    {"big5", "big5-hkscs"},
-    {"iso-8859-8-i", "iso-8859-8"},
-    {"x-mac-roman", "macintosh"},
-    {"utf-16", "utf-16le"},
-};
-
-/* The value after `name` and an equals sign; empty if there is none. */
-static struct label label_after(const char *text, const char *name)
+/* The encoding that follows `name` and an equals sign, or NULL. With `any`, a value of any kind is enough. */
+static const char *label_after(const char *text, const char *name, bool any)
 {
-    struct label label = {""};
-    for (const char *at = text; !label.text[0] && (at = strcasestr(at, name));) {
+    for (const char *at = text; (at = strcasestr(at, name));) {
+        char label[LABEL_MAX] = "";
         at += strlen(name);
         at += strspn(at, " \t\r\n");
         if (*at != '=')
             continue;
         at += 1 + strspn(at + 1, " \t\r\n\"'");
         for (size_t i = 0;
-             i + 1 < sizeof label.text && at[i] && (isalnum((unsigned char)at[i]) || strchr("-_", at[i]));
-             i++)
-            label.text[i] = (char)tolower((unsigned char)at[i]);
+             i + 1 < sizeof label && at[i] && (isalnum((unsigned char)at[i]) || strchr("-_:.", at[i])); i++)
+            label[i] = (char)tolower((unsigned char)at[i]);
+        return any ? at : label_find(label);
     }
-    for (size_t i = 0; i < COUNT(aliases); i++)
-        if (text_equal(label.text, aliases[i][0]))
-            snprintf(label.text, sizeof label.text, "%s", aliases[i][1]);
-    return label;
+    return NULL;
 }
 
-static struct label declared_inside(const struct buf *bytes, bool html)
+static const char *declared_inside(const struct buf *bytes, bool html)
 {
     AUTO_FREE char *start =
         xstrndup(buf_text(bytes), bytes->length < DECLARATION_RANGE ? bytes->length : DECLARATION_RANGE);
-    struct label label = {""};
-    for (const char *at = start; at && (at = strchr(at, '<'));) {
+    const char *declared = NULL, *meta = NULL;
+    for (const char *at = start; !meta && at && (at = strchr(at, '<'));) {
         if (text_after(at, "<!--") || strncasecmp(at, "<script", 7) == 0) {
             at = at[1] == '!' ? strstr(at, "-->") : strcasestr(at, "</script");
             continue;
@@ -90,27 +57,14 @@ static struct label declared_inside(const struct buf *bytes, bool html)
         size_t length = 1 + strcspn(at + 1, "<>");
         AUTO_FREE char *tag = xstrndup(at, length);
         if (at == start && text_after(tag, "<?xml"))
-            label = label_after(tag, "encoding");
-        bool declares = html && strncasecmp(tag, "<meta", 5) == 0 && !label_after(tag, " name").text[0];
-        struct label meta = declares ? label_after(tag, "charset") : (struct label){""};
-        if (meta.text[0]) {
-            label = meta;
-            break;
-        }
+            declared = label_after(tag, "encoding", false);
+        if (html && strncasecmp(tag, "<meta", 5) == 0 && !label_after(tag, " name", true))
+            meta = label_after(tag, "charset", false);
         at += length;
     }
-    return label;
-}
-
-/* UTF-16 without a mark shows by the zero halves of its first characters. */
-static const char *unmarked_utf16(const struct buf *bytes)
-{
-    size_t zeros[2] = {0}, pairs = bytes->length < 64 ? bytes->length / 2 : 32;
-    for (size_t i = 0; i < 2 * pairs; i++)
-        zeros[i % 2] += !bytes->data[i];
-    return zeros[1] > pairs / 2 && !zeros[0]   ? "utf-16le"
-           : zeros[0] > pairs / 2 && !zeros[1] ? "utf-16be"
-                                               : NULL;
+    declared = meta ?: declared;
+    /* The declaration was readable as ASCII. */
+    return declared && text_after(declared, "utf-16") ? "utf-8" : declared;
 }
 
 /* The number of bytes that were not valid, or -1 if iconv does not know the charset. */
@@ -140,43 +94,26 @@ static ssize_t convert(const char *charset, const char *bytes, size_t length, st
     return invalid;
 }
 
-/* Text in another encoding is hardly ever valid UTF-8 by chance, so the bytes outweigh a wrong label. */
-static const char *weigh(const struct buf *bytes, const char *declared, struct strv *notes)
+static const char *guess(const struct buf *bytes, struct strv *notes)
 {
-    size_t wide = 0, invalid = 0;
-    if (text_after(declared, "utf-16") || text_after(declared, "utf-32"))
-        return declared;
-    for (size_t at = 0, size; at < bytes->length; at += size ? size : 1) {
-        size = utf8_decode(bytes->data + at, bytes->length - at, NULL);
-        wide += size > 1;
-        invalid += !size;
-    }
-    if (declared[0] && !text_equal(declared, "utf-8")) {
-        if (invalid || wide < (text_equal(declared, WESTERN) ? 1 : CONVINCING_CHARACTERS))
-            return declared;
-        strv_format(notes, "The document is labelled as %s but is valid UTF-8, and was read as UTF-8.",
-                    declared);
-    }
-    if (invalid <= wide)
+    if (utf8_valid(bytes->data, bytes->length))
         return "utf-8";
+    char name[LABEL_MAX] = "";
+    uchardet_t detector = uchardet_new();
+    uchardet_handle_data(detector, bytes->data, bytes->length < GUESS_RANGE ? bytes->length : GUESS_RANGE);
+    uchardet_data_end(detector);
+    const char *found = uchardet_get_charset(detector);
+    for (size_t i = 0; i + 1 < sizeof name && found[i]; i++)
+        name[i] = (char)tolower((unsigned char)found[i]);
+    uchardet_delete(detector);
+    const char *charset = label_find(text_equal(name, "uhc")            ? "euc-kr"
+                                     : text_equal(name, "mac-cyrillic") ? "x-mac-cyrillic"
+                                                                        : name)
+                              ?: WESTERN;
     strv_format(notes,
-                "The document %s is not UTF-8. It was read as " WESTERN
-                ", so letters outside ASCII may be wrong.",
-                declared[0] ? "is labelled as UTF-8 but" : "names no known encoding and");
-    return WESTERN;
-}
-
-static bool is_known(const struct label *label)
-{
-    AUTO_BUF struct buf nothing = {0};
-    return label->text[0] && convert(label->text, "", 0, &nothing) == 0;
-}
-
-static bool keeps_ascii(const struct label *label)
-{
-    static const char sample[] = "<meta a+b>";
-    AUTO_BUF struct buf read = {0};
-    return convert(label->text, sample, strlen(sample), &read) == 0 && text_equal(buf_text(&read), sample);
+                "The document names no known encoding and is not UTF-8. It was read as %s, which is a guess.",
+                charset);
+    return charset;
 }
 
 void charset_decode(const struct buf *bytes, const char *content_type, bool html, struct buf *into,
@@ -189,17 +126,7 @@ void charset_decode(const struct buf *bytes, const char *content_type, bool html
             charset = marks[i].charset;
             skipped = marks[i].length;
         }
-    struct label label = label_after(content_type, "charset");
-    if (!is_known(&label)) {
-        label = declared_inside(bytes, html);
-        /* The declaration was readable as ASCII, so it is wrong if it names an encoding that is not. */
-        if (!keeps_ascii(&label))
-            label = (struct label){""};
-    }
-    if (!charset)
-        charset = unmarked_utf16(bytes);
-    if (!charset)
-        charset = weigh(bytes, is_known(&label) ? label.text : "", notes);
+    charset = charset ?: label_after(content_type, "charset", false) ?: declared_inside(bytes, html) ?: guess(bytes, notes);
     AUTO_BUF struct buf decoded = {0};
     ssize_t invalid = convert(charset, buf_text(bytes) + skipped, bytes->length - skipped, &decoded);
     if (invalid < 0) {

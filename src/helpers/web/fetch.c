@@ -21,10 +21,12 @@
 struct transfer {
     CURL *curl;
     CURLU *url;
+    CURLSH *cookies; /* some servers redirect until they get theirs back */
     struct curl_slist *headers;
     struct bridge bridge;
     size_t limit, body_size, header_size;
     bool follows, redirected;
+    bool is_plain; /* the server names a Content-Encoding that is none */
     json_t *report;
 };
 
@@ -52,12 +54,30 @@ static char *url_part(CURLU *url, CURLUPart part, unsigned flags)
     return copy;
 }
 
+/* As a browser does: a backslash in the path is a slash, and what a request may not hold is escaped. A host
+ * stays as it is. */
+static void respell(const char *text, struct buf *into)
+{
+    size_t query = strcspn(text, "?#");
+    const char *slashes = text + strcspn(text, "/\\");
+    bool has_host =
+        strspn(slashes, "/\\") >= 2 && (slashes == text || slashes[-1] == ':') && slashes < text + query;
+    const char *path = has_host ? slashes + 2 + strcspn(slashes + 2, "/\\?#") : text;
+    for (const char *at = text; *at; at++)
+        if (*at == '\\' && at < text + query)
+            buf_add_char(into, '/');
+        else if (at >= path &&
+                 ((unsigned char)*at <= ' ' || (unsigned char)*at >= 0x7f || strchr("\"<>", *at)))
+            buf_format(into, "%%%02X", (unsigned char)*at);
+        else
+            buf_add_char(into, *at);
+}
+
 /* `text` may be relative to the last hop. */
 static int aim_at(struct transfer *transfer, const char *text, bool first)
 {
     AUTO_BUF struct buf encoded = {0};
-    for (const char *at = text; *at; at++)
-        buf_add(&encoded, *at == ' ' ? "%20" : at, *at == ' ' ? 3 : 1);
+    respell(text, &encoded);
     const char *subject = first ? "the URL" : "the redirect's address", *fault = first ? "invalid" : "failed";
     CURLUcode code = curl_url_set(transfer->url, CURLUPART_URL, buf_text(&encoded), CURLU_NON_SUPPORT_SCHEME);
     if (code != CURLUE_OK)
@@ -140,7 +160,9 @@ static bool configure(struct transfer *transfer, char *detail)
              curl_easy_setopt(curl, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2) ||
              curl_easy_setopt(curl, CURLOPT_USERAGENT, "stile/" STILE_VERSION) ||
              curl_easy_setopt(curl, CURLOPT_HTTPHEADER, transfer->headers) ||
-             curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING, "") ||
+             curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING, transfer->is_plain ? NULL : "") ||
+             curl_easy_setopt(curl, CURLOPT_SHARE, transfer->cookies) ||
+             curl_easy_setopt(curl, CURLOPT_COOKIEFILE, "") ||
              curl_easy_setopt(curl, CURLOPT_MAXFILESIZE_LARGE, (curl_off_t)transfer->limit) ||
              curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, take_header) ||
              curl_easy_setopt(curl, CURLOPT_HEADERDATA, transfer) ||
@@ -151,8 +173,8 @@ static bool configure(struct transfer *transfer, char *detail)
 
 static void report_response(struct transfer *transfer)
 {
-    static const char *const wanted[] = {"content-type", "retry-after", "x-ratelimit-remaining",
-                                         "x-ratelimit-reset"};
+    static const char *const wanted[] = {"content-type", "retry-after", "x-ratelimit-limit",
+                                         "x-ratelimit-remaining", "x-ratelimit-reset"};
     json_t *headers = json_object();
     for (size_t i = 0; i < COUNT(wanted); i++) {
         const char *value = header(transfer, wanted[i]);
@@ -185,6 +207,12 @@ static int hop(struct transfer *transfer)
     curl_easy_setopt(transfer->curl, CURLOPT_ERRORBUFFER, NULL);
     if (transfer->redirected)
         return aim_at(transfer, header(transfer, "location"), false) < 0 ? -1 : 1;
+    static const char *const compressions[] = {"*gzip*", "*deflate*", "*br*", "*zstd*", "*compress*", NULL};
+    if (code == CURLE_BAD_CONTENT_ENCODING && !transfer->is_plain && !transfer->body_size &&
+        !text_matches_any(header(transfer, "content-encoding") ?: "gzip", compressions)) {
+        transfer->is_plain = true;
+        return hop(transfer);
+    }
     report_response(transfer);
     if (code == CURLE_FILESIZE_EXCEEDED || transfer->body_size > transfer->limit)
         return fail(transfer, "failed",
@@ -228,9 +256,11 @@ int main(void)
     signal(SIGPIPE, SIG_IGN);
     setlocale(LC_CTYPE, "C.UTF-8"); /* for international host names */
     AUTO_JSON json_t *report = json_object();
-    struct transfer transfer = {.url = curl_url(), .report = report};
+    struct transfer transfer = {.url = curl_url(), .cookies = curl_share_init(), .report = report};
+    curl_share_setopt(transfer.cookies, CURLSHOPT_SHARE, CURL_LOCK_DATA_COOKIE);
     fetch(&transfer, request);
     hang_up(&transfer);
+    curl_share_cleanup(transfer.cookies);
     curl_url_cleanup(transfer.url);
     curl_slist_free_all(transfer.headers);
     return tell(report) < 0;

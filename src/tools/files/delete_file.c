@@ -21,8 +21,7 @@ static int describe(const struct tool_call *call, struct tool_intent *intent, st
 }
 
 static const struct parameter parameters[] = {
-    {"path", PATH_PARAMETER, .required = true,
-     .description = "The file: absolute, or relative to the workspace."},
+    {"path", PATH_PARAMETER, .required = true},
     {0},
 };
 

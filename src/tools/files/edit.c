@@ -3,6 +3,7 @@
  * encoded afresh: the lines that they share keep their own endings. */
 #include "tools/files/edit.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -32,7 +33,11 @@ static uint32_t step(struct edit_cursor *cursor)
         cursor->line++;
         code = cursor->literal ? code : '\n';
     }
-    cursor->plain_at += code < 0x80 || code == CODE_INVALID ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
+    cursor->plain_at += code == CODE_INVALID && encoding == ENCODING_UTF8 ? BYTE_MARK_LENGTH
+                        : code < 0x80 || code == CODE_INVALID             ? 1
+                        : code < 0x800                                    ? 2
+                        : code < 0x10000                                  ? 3
+                                                                          : 4;
     return code;
 }
 
@@ -42,12 +47,17 @@ static void advance(struct edit_cursor *cursor, size_t plain_at)
         step(cursor);
 }
 
-static void decode(struct edit_cursor cursor, struct buf *plain)
+static void decode(struct edit_cursor cursor, struct edit *edit)
 {
+    struct buf *plain = &edit->plain;
     buf_reserve(plain, cursor.length);
     while (cursor.at < cursor.length) {
         uint32_t code = step(&cursor);
-        if (code == CODE_INVALID)
+        bool is_marked = code == CODE_INVALID && cursor.format->encoding == ENCODING_UTF8;
+        edit->has_marks |= is_marked;
+        if (is_marked)
+            buf_format(plain, BYTE_MARK, (unsigned char)cursor.bytes[cursor.at - 1]);
+        else if (code == CODE_INVALID)
             buf_add_char(plain, (char)PLAIN_INVALID);
         else
             utf8_add(plain, code);
@@ -74,17 +84,22 @@ static bool encode(struct edit *edit, const char *text, size_t length, struct ed
         const char *here = text + at;
         bool after_return = here > edit->new_text && here[-1] == '\r';
         uint32_t code;
+        if (edit->has_marks && length - at >= BYTE_MARK_LENGTH && byte_mark_read(here)) {
+            buf_add_char(&edit->output, (char)byte_mark_read(here));
+            at += BYTE_MARK_LENGTH;
+            continue;
+        }
         at += encoding_decode(ENCODING_UTF8, here, length - at, &code);
         if (code == '\n' && !scout->literal && !after_return) {
             for (const char *part = scout->ending; *part; part++)
                 encoding_add(encoding, &edit->output, (uint32_t)*part);
             if (scout->plain_at <= plain_end)
                 find_ending(scout, scout->plain_at);
-        } else if (!encoding_add(encoding, &edit->output, code)) {
-            edit->missing = code;
+        } else if (code >= 0x80 && edit->has_marks && !edit->is_named_utf8) {
             return false;
+        } else {
+            encoding_add(encoding, &edit->output, code);
         }
-        edit->guessed |= encoding == ENCODING_LEGACY && code >= 0x80;
     }
     return true;
 }
@@ -133,6 +148,21 @@ static void count_matches(struct edit *edit, struct edit_cursor cursor)
     }
 }
 
+/* In Shift JIS, GBK, Big5 and their like, a byte from 0x30 up that follows one from 0x80 up may be the rest
+ * of a character. In GB 18030, so may one after that. */
+static bool may_split(const struct edit *edit, struct edit_cursor cursor, size_t plain_at)
+{
+    if (!edit->has_marks)
+        return false;
+    advance(&cursor, plain_at);
+    const unsigned char *next = (const unsigned char *)cursor.bytes + cursor.at;
+    if (cursor.plain_at != plain_at)
+        return true;
+    if (edit->is_named_utf8 || !cursor.at || cursor.at == cursor.length || *next < '0')
+        return false;
+    return next[-1] >= 0x80 || (cursor.at > 1 && next[-2] >= 0x80 && isdigit(next[-1]) && *next >= 0x80);
+}
+
 static enum edit_outcome replace_matches(struct edit *edit, struct edit_cursor cursor)
 {
     struct difference difference = differ(edit->old_text, edit->new_text);
@@ -140,11 +170,14 @@ static enum edit_outcome replace_matches(struct edit *edit, struct edit_cursor c
     size_t length = strlen(edit->old_text), copied = 0;
     for (size_t at = find(edit, 0, length); at != SIZE_MAX; at = find(edit, at + length, length)) {
         size_t start = at + difference.start, end = start + difference.old_length;
+        if (may_split(edit, cursor, at) || may_split(edit, cursor, start) || may_split(edit, cursor, end) ||
+            may_split(edit, cursor, at + length))
+            return EDIT_MAY_SPLIT;
         advance(&cursor, start);
         buf_add(&edit->output, cursor.bytes + copied, cursor.at - copied);
         find_ending(&scout, start);
         if (!encode(edit, edit->new_text + difference.start, difference.new_length, &scout, end))
-            return EDIT_UNENCODABLE;
+            return EDIT_MIXES;
         advance(&cursor, end);
         copied = cursor.at;
         if (edit->output.length > edit->limit)
@@ -166,7 +199,7 @@ enum edit_outcome edit_apply(struct edit *edit, const char *bytes, size_t length
                                 .at = edit->format.mark,
                                 .line = 1,
                                 .ending = "\n"};
-    decode(start, &edit->plain);
+    decode(start, edit);
     count_matches(edit, start);
     if (!edit->matches)
         return EDIT_NO_MATCH;

@@ -10,7 +10,8 @@ enum edit_outcome {
     EDIT_BINARY,
     EDIT_NO_MATCH,
     EDIT_AMBIGUOUS,
-    EDIT_UNENCODABLE, /* the file's encoding lacks a character of the new text */
+    EDIT_MAY_SPLIT, /* in a file that is not UTF-8, it starts or ends where a character may go on */
+    EDIT_MIXES,     /* it would put UTF-8 into such a file */
     EDIT_TOO_LARGE,
 };
 
@@ -19,15 +20,16 @@ struct edit {
      * ending of the lines that it joins. If the old text holds a CR, both are taken literally. */
     const char *old_text, *new_text;
     bool all;
-    size_t limit; /* on the length of the output */
+    size_t limit;       /* on the length of the output */
+    bool is_named_utf8; /* the caller says that it is, so any invalid byte is a stray */
 
     struct text_format format;
-    struct buf plain;  /* the file as it was searched: UTF-8 with LF, and 0xff for what is invalid */
+    struct buf plain;  /* the file as it was searched: UTF-8 with LF, and a BYTE_MARK or else 0xff for what is
+                          invalid */
     struct buf output; /* the new file */
     size_t matches;
     size_t lines[EDIT_LINES_LISTED]; /* where the first matches start */
-    uint32_t missing;                /* the character that could not be encoded */
-    bool guessed;                    /* new characters were encoded by a guess at a legacy encoding */
+    bool has_marks;
 };
 
 enum edit_outcome edit_apply(struct edit *edit, const char *bytes, size_t length);

@@ -1,5 +1,6 @@
 #include "tools/files/encoding.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -17,16 +18,17 @@ static const struct {
     [ENCODING_UTF16BE] = {"UTF-16BE", "\xfe\xff", 2, 2, true},
     [ENCODING_UTF32LE] = {"UTF-32LE", "\xff\xfe\0\0", 4, 4},
     [ENCODING_UTF32BE] = {"UTF-32BE", "\0\0\xfe\xff", 4, 4, true},
-    [ENCODING_LEGACY] = {"Windows-1252", "", 0, 1},
     [ENCODING_BINARY] = {"binary", "", 0, 1},
 };
 
-/* Windows-1252 from 0x80 to 0x9f. Every other byte is its own code point. */
-static const uint16_t legacy_codes[32] = {
-    0x20ac, 0x81,   0x201a, 0x192,  0x201e, 0x2026, 0x2020, 0x2021, 0x2c6,  0x2030, 0x160,
-    0x2039, 0x152,  0x8d,   0x17d,  0x8f,   0x90,   0x2018, 0x2019, 0x201c, 0x201d, 0x2022,
-    0x2013, 0x2014, 0x2dc,  0x2122, 0x161,  0x203a, 0x153,  0x9d,   0x17e,  0x178,
-};
+unsigned char byte_mark_read(const char *text)
+{
+    const char *digits = text_after(text, "⟨");
+    return digits && strspn(digits, "0123456789ABCDEF") == 2 && digits[0] >= '8' &&
+                   text_after(digits + 2, "⟩")
+               ? (unsigned char)strtoul(digits, NULL, 16)
+               : 0;
+}
 
 const char *encoding_name(enum encoding encoding)
 {
@@ -70,14 +72,12 @@ size_t encoding_decode(enum encoding encoding, const char *bytes, size_t length,
         *code = 0x10000 + ((value & 0x3ff) << 10 | (low & 0x3ff));
         return 4;
     }
-    if (unit == 1 && value >= 0x80 && value < 0xa0)
-        *code = legacy_codes[value - 0x80];
-    else if (value < 0xd800 || (value > 0xdfff && value < CODE_INVALID))
+    if (value < 0xd800 || (value > 0xdfff && value < CODE_INVALID))
         *code = value;
     return unit;
 }
 
-bool encoding_add(enum encoding encoding, struct buf *into, uint32_t code)
+void encoding_add(enum encoding encoding, struct buf *into, uint32_t code)
 {
     size_t unit = encodings[encoding].unit;
     if (encoding == ENCODING_UTF8) {
@@ -85,36 +85,14 @@ bool encoding_add(enum encoding encoding, struct buf *into, uint32_t code)
     } else if (unit == 2 && code > 0xffff) {
         add_unit(encoding, into, 0xd800 | (code - 0x10000) >> 10);
         add_unit(encoding, into, 0xdc00 | (code & 0x3ff));
-    } else if (unit > 1 || code < 0x80 || (code >= 0xa0 && code <= 0xff)) {
-        add_unit(encoding, into, code);
     } else {
-        size_t i = 0;
-        while (i < COUNT(legacy_codes) && legacy_codes[i] != code)
-            i++;
-        if (i == COUNT(legacy_codes))
-            return false;
-        add_unit(encoding, into, 0x80 + (uint32_t)i);
+        add_unit(encoding, into, code);
     }
-    return true;
 }
 
 static bool is_odd_control(uint32_t code)
 {
     return code < ' ' && code != 0x1b && code != 0x1a && (code < '\a' || code > '\r');
-}
-
-/* Without a mark, a wide encoding shows in the zero bytes of its ASCII characters. */
-static bool looks_wide(enum encoding encoding, const char *bytes, size_t length)
-{
-    size_t ascii = 0, count = 0;
-    for (size_t at = 0; at < length && at < SAMPLE; count++) {
-        uint32_t code;
-        at += encoding_decode(encoding, bytes + at, length - at, &code);
-        if (code == CODE_INVALID || is_odd_control(code))
-            return false;
-        ascii += code < 0x80;
-    }
-    return count >= 2 && ascii * 2 > count;
 }
 
 static bool looks_binary(const char *bytes, size_t length)
@@ -137,19 +115,6 @@ static bool looks_binary(const char *bytes, size_t length)
     return odd * (odd == zeros && lines > 1 ? 10 : 100) > end;
 }
 
-/* Go by proportion: a few invalid bytes do not rule out UTF-8, and a few valid sequences do not prove it. */
-static bool looks_legacy(const char *bytes, size_t length)
-{
-    size_t valid = 0, invalid = 0;
-    for (size_t at = 0; at < length;) {
-        size_t size = (unsigned char)bytes[at] < 0x80 ? 1 : utf8_decode(bytes + at, length - at, NULL);
-        valid += size > 1;
-        invalid += size == 0;
-        at += size ? size : 1;
-    }
-    return invalid > valid;
-}
-
 static struct text_format find_encoding(const char *bytes, size_t length)
 {
     /* The mark of UTF-32LE starts with that of UTF-16LE. */
@@ -158,13 +123,7 @@ static struct text_format find_encoding(const char *bytes, size_t length)
         if (length >= mark && memcmp(bytes, encodings[encoding].mark, mark) == 0)
             return (struct text_format){encoding, mark};
     }
-    if (memchr(bytes, '\0', length < SAMPLE ? length : SAMPLE))
-        for (int encoding = ENCODING_UTF32BE; encoding > ENCODING_UTF8; encoding--)
-            if (looks_wide(encoding, bytes, length))
-                return (struct text_format){encoding};
-    if (looks_binary(bytes, length))
-        return (struct text_format){ENCODING_BINARY};
-    return (struct text_format){looks_legacy(bytes, length) ? ENCODING_LEGACY : ENCODING_UTF8};
+    return (struct text_format){looks_binary(bytes, length) ? ENCODING_BINARY : ENCODING_UTF8};
 }
 
 struct text_format text_format_of(const char *bytes, size_t length)

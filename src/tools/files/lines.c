@@ -17,6 +17,7 @@ struct line_reader {
     struct window *window;
     size_t at; /* in window->held */
     int failure;
+    unsigned char byte; /* the first of the last character */
 };
 
 /* How many bytes are at hand: enough for a character and the one after it, unless the file ends. */
@@ -56,6 +57,7 @@ static bool next_in_line(struct line_reader *reader, uint32_t *code)
 {
     size_t size = peek(reader, code), following;
     uint32_t after;
+    reader->byte = size ? (unsigned char)reader->window->held->data[reader->at] : 0;
     reader->at += size;
     reader->window->unended = !size;
     if (*code == '\r' && (following = peek(reader, &after)) && after == '\n') {
@@ -100,6 +102,11 @@ static bool show_line(struct line_reader *reader, int64_t number, struct buf *in
     for (uint32_t code; (in_line = next_in_line(reader, &code)) && into->length < end; column++) {
         if (column < start)
             continue;
+        if (code == CODE_INVALID && window->format.encoding == ENCODING_UTF8) {
+            window->marked++;
+            buf_format(into, BYTE_MARK, reader->byte);
+            continue;
+        }
         window->invalid += code == CODE_INVALID || !code;
         utf8_add(into, code ? code : CODE_INVALID);
     }

@@ -22,6 +22,7 @@ struct window {
     int64_t total;  /* lines in the file, or -1 if its end was not reached */
     bool more;      /* whether a line follows the window */
     bool unended;   /* the window's last line is the file's, and has no line ending */
+    size_t marked;  /* bytes shown as BYTE_MARK */
     size_t invalid; /* characters shown as U+FFFD */
 };
 

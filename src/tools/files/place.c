@@ -9,10 +9,15 @@
 
 #include "base/alloc.h"
 #include "base/fd.h"
+#include "base/file.h"
 #include "base/path.h"
 #include "base/resolve.h"
 #include "base/text.h"
+#include "tools/files/spelling.h"
 #include "tools/state.h"
+
+/* How many parts of one path may be spelled otherwise. */
+#define TWINS_MAX 16
 
 int place_open_path(const struct tool_path *place, const char *path, int flags)
 {
@@ -71,6 +76,79 @@ static int resolve(struct tool_path *place, const char *absolute, bool follow_la
     return failure;
 }
 
+/* The first part of a missing path that is not there, as an offset into it. */
+static size_t find_missing(const struct tool_path *place)
+{
+    size_t start = (size_t)(path_name(place->path) - place->path);
+    for (;;) {
+        AUTO_FREE char *folder = xstrndup(place->path, start);
+        AUTO_CLOSE int fd = place_open_path(place, folder, O_PATH);
+        if (fd != -ENOENT || start == 1)
+            return start;
+        for (start--; place->path[start - 1] != '/';)
+            start--;
+    }
+}
+
+/* The missing path with another spelling of that part, to be freed; NULL if there is none. */
+static char *find_twin(const struct tool_path *place, enum likeness *best)
+{
+    size_t start = find_missing(place);
+    const char *rest = strchrnul(place->path + start, '/');
+    AUTO_FREE char *above = xstrndup(place->path, start), *twin = NULL,
+                   *written = xstrndup(place->path + start, (size_t)(rest - place->path) - start);
+    AUTO_CLOSE int fd = place_open_path(place, above, O_PATH | O_DIRECTORY);
+    AUTO_DIR DIR *folder = fd < 0 ? NULL : folder_open(fd, ".");
+    *best = UNLIKE;
+    for (struct dirent *entry; folder && (entry = folder_next(folder));) {
+        enum likeness likeness = spelling_compare(written, entry->d_name);
+        if (likeness <= *best)
+            continue;
+        *best = likeness;
+        free(twin);
+        twin = xformat("%s%s%s", above, entry->d_name, rest);
+    }
+    return TAKE(twin);
+}
+
+/* With each character outside ASCII as its number, so that the difference shows. To be freed. */
+static char *spell_out(const char *path)
+{
+    struct buf text = {0};
+    for (size_t left = strlen(path), size; left; path += size, left -= size) {
+        uint32_t code = 0;
+        if ((size = utf8_decode(path, left, &code)) > 1)
+            buf_format(&text, "\\u{%x}", code);
+        else
+            text_add_visible(&text, path, size = 1);
+    }
+    return buf_take(&text);
+}
+
+/* A call that only reads takes the file that looks the same. One that writes is only told of it. */
+static int respell(struct tool_path *place, bool follow_last)
+{
+    struct tool_call *call = place->call;
+    bool reads = !(call->profile->capabilities & CAP_WORKSPACE_WRITE);
+    for (int failure, parts = 0; !place->exists && parts < TWINS_MAX; parts++) {
+        enum likeness likeness;
+        AUTO_FREE char *twin = find_twin(place, &likeness);
+        if (!twin)
+            break;
+        AUTO_FREE char *shown = text_visible(tool_short_path(call, twin)),
+                       *codes = spell_out(tool_short_path(call, twin));
+        if (likeness == ALIKE)
+            strv_format(&call->result->notes, "%s %s (%s), which looks the same but has other characters",
+                        reads ? "the path was taken to mean" : "the path is not", shown, codes);
+        if (likeness == ALIKE && !reads)
+            break;
+        free(place->path);
+        if ((failure = resolve(place, twin, follow_last)))
+            return failure;
+    }
+    return 0;
+}
+
 bool place_find(struct tool_call *call, const char *given, bool follow_last, struct tool_path *place)
 {
     struct error error = {0};
@@ -82,6 +160,8 @@ bool place_find(struct tool_call *call, const char *given, bool follow_last, str
     place->entered = true;
     AUTO_FREE char *absolute = tool_path(call, given);
     int failure = resolve(place, absolute, follow_last);
+    if (!failure)
+        failure = respell(place, follow_last);
     /* A hidden path exists in the view, but empty. Refuse it, so that it is not taken for an empty file. */
     if (!failure && (path_within(place->path, &call->workspace->hidden) ||
                      path_beneath(place->path, call->workspace->state_root)))

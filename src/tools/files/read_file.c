@@ -10,19 +10,20 @@
 #include "tools/builtin.h"
 #include "tools/files/hold.h"
 #include "tools/files/lines.h"
+#include "tools/files/recode.h"
+#include "tools/files/render.h"
+#include "tools/files/save.h"
 #include "tools/state.h"
 
 #define DEFAULT_LINES 2000
+#define NOTEBOOK_MAX (16 * MIB)
 #define READ_TIME (60 * SECOND)
 
 static const char *binary_kind(const struct buf *start)
 {
     static const char *const kinds[][2] = {
         {"\177ELF", "an ELF program or library"},
-        {"\x89PNG", "a PNG image"},
-        {"\xff\xd8\xff", "a JPEG image"},
-        {"GIF8", "a GIF image"},
-        {"%PDF-", "a PDF document"},
+
         {"PK\3\4", "a ZIP archive"},
         {"\x1f\x8b", "gzip data"},
         {"!<arch>", "an ar archive"},
@@ -31,7 +32,7 @@ static const char *binary_kind(const struct buf *start)
     for (size_t i = 0; i < COUNT(kinds); i++)
         if (strncmp(buf_text(start), kinds[i][0], strlen(kinds[i][0])) == 0)
             return kinds[i][1];
-    return "data of an unknown kind";
+    return "data of an unknown kind; if it is UTF-16 text, name that encoding";
 }
 
 static void add_footer(const struct window *window, struct buf *text)
@@ -57,10 +58,12 @@ static void report(const struct window *window, struct result *result)
     const struct text_format *format = &window->format;
     const char *encoding = encoding_name(format->encoding);
     add_footer(window, &result->text);
-    if (format->encoding == ENCODING_LEGACY)
-        strv_add(&result->notes,
-                 "the file is not UTF-8; it is shown as Windows-1252, which is a guess: if the "
-                 "text looks wrong, decode it with iconv");
+    if (window->marked)
+        strv_format(&result->notes,
+                    "the file is not UTF-8: each byte that is not is shown in hex, like " BYTE_MARK
+                    " (%zu here). To read "
+                    "its letters, name its encoding",
+                    0xe9, window->marked);
     else if (format->encoding != ENCODING_UTF8)
         strv_format(&result->notes, "the file is %s, which patch keeps", encoding);
     if (format->crlf || format->newline == '\r')
@@ -72,6 +75,83 @@ static void report(const struct window *window, struct result *result)
     result_set(result, "total_lines", window->total < 0 ? json_null() : json_integer(window->total));
     result_set(result, "next_offset",
                window->more ? json_integer(window->first + window->shown) : json_null());
+}
+
+/* `rest` is where the text goes on after `held`, or -1. */
+static int show_window(struct tool_call *call, struct buf *held, int rest, struct text_format format)
+{
+    struct window window = {
+        .first = argument_integer(call, "offset", 1),
+        .column = argument_integer(call, "column", 1),
+        .limit = argument_integer(call, "limit", DEFAULT_LINES),
+        .format = format,
+        .fd = rest,
+        .held = held,
+        .complete = rest < 0,
+        .deadline = clock_now() + READ_TIME,
+        .cancel_fd = call->cancel_fd,
+    };
+    int failure = window_read(&window, &call->result->text);
+    if (!failure)
+        report(&window, call->result);
+    return failure;
+}
+
+static int show_made(struct tool_call *call, struct buf *text)
+{
+    return show_window(call, text, -1, (struct text_format){ENCODING_UTF8, .newline = '\n'});
+}
+
+enum reading {
+    AS_TEXT,
+    AS_NAMED,
+    AS_IMAGE,
+    AS_PDF,
+    AS_NOTEBOOK,
+};
+
+static enum reading choose_reading(const struct tool_path *place, const struct buf *start)
+{
+    if (argument_string(place->call, "encoding"))
+        return recode_encoding(place->call) && !text_format_of(start->data, start->length).mark ? AS_NAMED
+                                                                                                : AS_TEXT;
+    if (render_image_type(start))
+        return AS_IMAGE;
+    if (text_after(buf_text(start), "%PDF-"))
+        return AS_PDF;
+    return text_ends_with(place->path, ".ipynb") && place->status.st_size <= (off_t)NOTEBOOK_MAX ? AS_NOTEBOOK
+                                                                                                 : AS_TEXT;
+}
+
+static int show_text(const struct tool_path *place, struct buf *start, int rest)
+{
+    struct result *result = place->call->result;
+    struct text_format format = text_format_of(start->data, start->length);
+    if (format.encoding != ENCODING_BINARY)
+        return show_window(place->call, start, rest, format);
+    buf_format(&result->text, "%s is a binary file of %s (%s), and is not shown.", place->given,
+               size_format((uint64_t)place->status.st_size).text, binary_kind(start));
+    result_set(result, "encoding", json_string(encoding_name(ENCODING_BINARY)));
+    return 0;
+}
+
+static int show_converted(struct tool_path *place, enum reading reading, struct buf *bytes)
+{
+    struct tool_call *call = place->call;
+    AUTO_BUF struct buf text = {0};
+    place_step_out(place);
+    if (reading == AS_PDF)
+        return render_pdf(call, bytes, &text) ? show_made(call, &text) : 0;
+    if (reading == AS_NAMED) {
+        int failure = recode_decode(call, bytes, &text) ? show_text(place, &text, -1) : 0;
+        result_set(call->result, "encoding", json_string(recode_encoding(call)));
+        return failure;
+    }
+    if (!render_notebook(bytes, &text))
+        return show_text(place, bytes, -1);
+    strv_add(&call->result->notes,
+             "these are the notebook's cells; patch edits its JSON, which encoding=\"utf-8\" shows");
+    return show_made(call, &text);
 }
 
 /* `content` is NULL for a file that is to be opened. */
@@ -86,34 +166,39 @@ static int read_regular(struct tool_path *place, const struct buf *content)
     if (failure && failure != -EFBIG)
         return failure;
     struct file_stamp version = file_stamp_of(&place->status, held.data, held.length);
-    struct window window = {
-        .first = argument_integer(call, "offset", 1),
-        .column = argument_integer(call, "column", 1),
-        .limit = argument_integer(call, "limit", DEFAULT_LINES),
-        /* The start of a long file may stop in the middle of a character. */
-        .format =
-            text_format_of(held.data, failure ? utf8_boundary(held.data, held.length - 1) : held.length),
-        .fd = fd,
-        .held = &held,
-        .complete = !failure,
-        .deadline = clock_now() + READ_TIME,
-        .cancel_fd = call->cancel_fd,
-    };
-    if (window.format.encoding == ENCODING_BINARY) {
-        buf_format(&call->result->text, "%s is a binary file of %s (%s), and is not shown.", place->given,
-                   size_format((uint64_t)place->status.st_size).text, binary_kind(&held));
-        result_set(call->result, "encoding", json_string(encoding_name(ENCODING_BINARY)));
-    } else if ((failure = window_read(&window, &call->result->text))) {
-        return failure;
-    } else {
-        report(&window, call->result);
-    }
+    enum reading reading = choose_reading(place, &held);
     /* It may be the cover over a file that the view hides. */
     char *why = place->status.st_size ? NULL : call->host->explain_path(call, place->path, false);
     if (why)
         strv_add_owned(&call->result->notes, why);
-    read_tracker_note_read(&call->state->read_tracker, place->path, &version);
+    if (failure && reading != AS_TEXT)
+        failure = fd_read_all(fd, reading == AS_IMAGE ? IMAGE_MAX : EDIT_MAX, &held);
+    if (reading != AS_PDF && argument_string(call, "pages"))
+        result_refuse(call->result, STATUS_INVALID, "only a PDF has pages; use offset for this file");
+    else if (reading == AS_TEXT)
+        failure = show_text(place, &held, failure ? fd : -1);
+    else if (reading == AS_IMAGE && (!failure || failure == -EFBIG))
+        render_image(place, &held);
+    else if (failure == -EFBIG)
+        result_refuse(call->result, STATUS_INVALID,
+                      "%s is larger than the %s that can be converted; use a command", place->given,
+                      size_format(EDIT_MAX).text);
+    else if (!failure)
+        failure = show_converted(place, reading, &held);
+    if (failure && failure != -EFBIG)
+        return failure;
+    if (call->result->status == STATUS_OK)
+        read_tracker_note_read(&call->state->read_tracker, place->path, &version);
     return 0;
+}
+
+static int read_folder(const struct tool_path *place)
+{
+    AUTO_BUF struct buf text = {0};
+    int failure = render_folder(place, &text);
+    if (!failure && !text.length)
+        buf_add_text(&place->call->result->text, "[the folder is empty]");
+    return failure || !text.length ? failure : show_made(place->call, &text);
 }
 
 /* Another session may have held the edit, and the host may have put anything in the file's place since. A
@@ -144,8 +229,7 @@ static void run(struct tool_call *call)
     if (!failure && S_ISREG(place.status.st_mode))
         failure = read_regular(&place, held ? &holding.seen.bytes : NULL);
     else if (!failure && S_ISDIR(place.status.st_mode))
-        result_refuse(result, STATUS_INVALID, "%s is a folder: search_files with target \"files\" lists it",
-                      place.given);
+        failure = read_folder(&place);
     else if (!failure)
         buf_format(&result->text, "%s is %s, not a regular file, and was not opened.", place.given,
                    place_kind(&place));
@@ -161,29 +245,27 @@ static void run(struct tool_call *call)
 
 static int describe(const struct tool_call *call, struct tool_intent *intent, struct error *error)
 {
-    (void)error;
     tool_intend_path(call, "read_file", argument_string(call, "path"), CAP_FILESYSTEM_READ, intent);
-    return 0;
+    return recode_check(call, error);
 }
 
 static const struct parameter parameters[] = {
     {"path", PATH_PARAMETER, .required = true,
-     .description = "The file: absolute, or relative to the workspace."},
+     .description = "Absolute, or relative to the workspace, as in every tool."},
     {"offset", PARAMETER_INTEGER, "The first line to show, from 1.", .minimum = 1, .maximum = 1e15},
     {"limit", PARAMETER_INTEGER, "The most lines to show. Default: 2000.", .minimum = 1, .maximum = 1e15},
-    {"column", PARAMETER_INTEGER,
-     "The character, from 1, at which the first line starts: for very long lines.", .minimum = 1,
-     .maximum = 1e15},
+    {"column", PARAMETER_INTEGER, "Where a very long first line starts.", .minimum = 1, .maximum = 1e15},
+    {"pages", PARAMETER_STRING, "Of a PDF: \"7\" or \"3-9\".", .minimum = 1, .maximum = 32},
+    {ENCODING_PARAMETER},
     {0},
 };
 
 const struct tool read_file_tool = {
     .name = "read_file",
     .title = "Read a file",
-    .description =
-        "Shows a window of a text file of any size. Each line comes after its number and a tab, which are "
-        "no part of the file. If more follows, the answer ends with how to continue. Binary and special "
-        "files are described, not shown.",
+    .description = "Shows a text file of any size, an image, a PDF's text, a notebook's cells or a folder's "
+                   "entries. Each line "
+                   "comes after its number and a tab, which are no part of the file.",
     .offer = OFFER_BOTH,
     .parameters = parameters,
     .read_only = true,

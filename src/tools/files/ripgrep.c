@@ -67,6 +67,8 @@ static void add_path(const struct page *page, struct buf *into, const char *path
 {
     const char *shorter = text_after(path, "./");
     AUTO_FREE char *whole = path_join(page->prefix, shorter ? shorter : path);
+    /* Otherwise it would stand for HOME. */
+    buf_add_text(into, whole[0] == '~' ? "./" : "");
     text_add_visible(into, whole, strlen(whole));
 }
 

@@ -55,7 +55,7 @@ static bool is_scratch(const struct tool_path *place)
     return true;
 }
 
-static bool check_allowed(const struct tool_path *place, bool *held)
+bool change_check_allowed(const struct tool_path *place, bool *held)
 {
     struct tool_call *call = place->call;
     const struct workspace *workspace = call->workspace;
@@ -162,7 +162,7 @@ bool change_begin(struct tool_call *call, const char *path, enum change_kind kin
     struct tool_path *place = &change->place;
     *change = (struct file_change){.lock = -1, .old = -1, .begun = true};
     if (!take_lock(call, change) || !place_find(call, path, kind != CHANGE_DELETE, place) ||
-        !check_allowed(place, &change->held))
+        !change_check_allowed(place, &change->held))
         return false;
     if (change->held)
         return load_held(change, kind);

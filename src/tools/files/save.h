@@ -36,6 +36,8 @@ MUST_CHECK bool change_begin(struct tool_call *call, const char *path, enum chan
                              struct file_change *change);
 MUST_CHECK bool change_write(struct file_change *change, const char *bytes, size_t length);
 MUST_CHECK bool change_delete(struct file_change *change);
+/* One of change_begin's checks. `held` is whether the path is protected. */
+MUST_CHECK bool change_check_allowed(const struct tool_path *place, bool *held);
 /* Accepts a zeroed change. */
 void change_end(struct file_change *change);
 #define AUTO_CHANGE AUTO(change_end)

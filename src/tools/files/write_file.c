@@ -1,17 +1,20 @@
 #include <string.h>
 
+#include "base/text.h"
 #include "tools/builtin.h"
 #include "tools/files/encoding.h"
+#include "tools/files/recode.h"
 #include "tools/files/save.h"
 
 static void note_format_change(const struct buf *old, const char *content, size_t length, struct strv *notes)
 {
     struct text_format before = text_format_of(buf_text(old), old->length),
                        after = text_format_of(content, length);
-    if (before.encoding != ENCODING_UTF8 && before.encoding != ENCODING_BINARY)
+    bool was_other = before.encoding == ENCODING_UTF8 && old->length &&
+                     !utf8_valid(old->data, utf8_boundary(old->data, old->length - 1));
+    if (was_other || (before.encoding != ENCODING_UTF8 && before.encoding != ENCODING_BINARY))
         strv_format(notes, "the file was %s and is now UTF-8; patch keeps an encoding",
-                    before.encoding == ENCODING_LEGACY ? "in a legacy encoding"
-                                                       : encoding_name(before.encoding));
+                    was_other ? "in another encoding" : encoding_name(before.encoding));
     else if (before.mark && !after.mark)
         strv_add(notes, "the file had a byte-order mark and now has none; patch keeps one");
     if (before.crlf && !after.crlf && strchr(content, '\n'))
@@ -21,31 +24,38 @@ static void note_format_change(const struct buf *old, const char *content, size_
 static void run(struct tool_call *call)
 {
     const char *path = argument_string(call, "path"), *content = argument_string(call, "content");
+    AUTO_BUF struct buf encoded = {0};
     size_t length = strlen(content);
+    if (recode_encoding(call)) {
+        if (!recode_encode(call, &(struct buf){(char *)content, length}, &encoded))
+            return;
+        content = buf_text(&encoded);
+        length = encoded.length;
+    }
     AUTO_CHANGE struct file_change change = {0};
     if (!change_begin(call, path, CHANGE_WRITE, &change) || !change_write(&change, content, length))
         return;
     call->result->status = STATUS_OK;
     buf_format(&call->result->text, "%s %s (%zu byte%s).", change.place.exists ? "Replaced" : "Created", path,
                length, length == 1 ? "" : "s");
-    note_format_change(&change.content, content, length, &call->result->notes);
+    if (!recode_encoding(call))
+        note_format_change(&change.content, content, length, &call->result->notes);
 }
 
 static int describe(const struct tool_call *call, struct tool_intent *intent, struct error *error)
 {
     struct buf preview = {0};
-    (void)error;
     tool_intend_path(call, "write_file", argument_string(call, "path"), CAP_WORKSPACE_WRITE, intent);
     tool_add_preview(&preview, "+", argument_string(call, "content"));
     intent->preview = buf_take(&preview);
-    return 0;
+    return recode_check(call, error);
 }
 
 static const struct parameter parameters[] = {
-    {"path", PATH_PARAMETER, .required = true,
-     .description = "The file: absolute, or relative to the workspace."},
-    {"content", PARAMETER_STRING, "All of the new content, written as UTF-8 exactly as given.",
-     .required = true, .maximum = EDIT_MAX, .content = true},
+    {"path", PATH_PARAMETER, .required = true},
+    {"content", PARAMETER_STRING, "All of the new content.", .required = true, .maximum = EDIT_MAX,
+     .content = true},
+    {ENCODING_PARAMETER},
     {0},
 };
 

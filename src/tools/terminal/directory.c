@@ -1,13 +1,10 @@
-/* The script is never rewritten, and gets no EXIT trap: bash would then no longer exec its last command,
- * which turns a signal into an exit code, and the script's own trap would replace ours. Instead bash reads a
- * startup file, from a pipe on its standard input, that wraps cd, pushd and popd in functions. After each
- * move of the main shell they write the new folder to the exchange folder.
+/* The startup file wraps cd, pushd and popd in functions. After each move of the main shell they write the
+ * new folder to the exchange folder.
  *
  * Other calls can write there too, with fewer rights perhaps. So each report is a new file, made under
  * noclobber: a link that was planted in its place can never make this shell overwrite something. */
 #include "tools/terminal/directory.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -26,7 +23,6 @@
 
 /* A failed cd is repeated in a subshell, so that its error message has the script's own line number. */
 #define STARTUP_FORMAT                                                                                       \
-    "exec </dev/null; unset BASH_ENV\n"                                                                      \
     "__stile_move() {\n"                                                                                     \
     "  if builtin \"$@\" 2>/dev/null; then\n"                                                                \
     "    ((BASH_SUBSHELL)) || { local -; set -C +a\n"                                                        \
@@ -81,42 +77,18 @@ static bool may_move(const char *script)
     return false;
 }
 
-static void add_startup(struct buf *text, const char *name, const char *startup)
+bool tracker_begin(struct tracker *tracker, const char *script, struct buf *startup)
 {
     static const char *const movers[] = {"cd", "pushd", "popd"};
-    buf_format(text, STARTUP_FORMAT, name);
-    for (size_t i = 0; i < COUNT(movers); i++)
-        buf_format(text, WRAPPER_FORMAT, movers[i], movers[i]);
-    if (startup) {
-        buf_add_text(text, "export BASH_ENV=");
-        text_add_quoted(text, startup);
-        buf_add_text(text, "; [[ ! -e $BASH_ENV ]] || . \"$BASH_ENV\"\n");
-    }
-}
-
-int tracker_begin(struct tracker *tracker, const char *script, const char *startup, struct strv *environment)
-{
-    tracker->input = -1;
     if (!may_move(script))
-        return 0;
+        return false;
     uint64_t unique;
     randombytes_buf(&unique, sizeof unique);
     snprintf(tracker->name, sizeof tracker->name, ".cd-%016" PRIx64, unique);
-    AUTO_BUF struct buf text = {0};
-    add_startup(&text, tracker->name, startup);
-
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
-        return -errno;
-    AUTO_CLOSE int reader = ends[0];
-    AUTO_CLOSE int writer = ends[1];
-    /* bash opens the pipe anew, perhaps as another user. */
-    int failure = fchmod(reader, 0444) < 0 ? -errno : fd_write_all(writer, text.data, text.length);
-    if (failure)
-        return failure;
-    strv_add(environment, "BASH_ENV=/dev/stdin");
-    tracker->input = fd_take(&reader);
-    return 0;
+    buf_format(startup, STARTUP_FORMAT, tracker->name);
+    for (size_t i = 0; i < COUNT(movers); i++)
+        buf_format(startup, WRAPPER_FORMAT, movers[i], movers[i]);
+    return true;
 }
 
 static char *read_report(int fd)
@@ -129,7 +101,7 @@ static char *read_report(int fd)
 char *tracker_end(const struct tracker *tracker, int exchange_folder)
 {
     AUTO_CLOSE int last = -1;
-    for (unsigned number = 1; tracker->input >= 0; number++) {
+    for (unsigned number = 1; tracker->name[0]; number++) {
         char name[48];
         snprintf(name, sizeof name, "%s.%u", tracker->name, number);
         int fd = fd_open(exchange_folder, name, O_RDONLY | O_NONBLOCK, 0, RESOLVE_NO_SYMLINKS);

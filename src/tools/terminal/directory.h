@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 
+#include "base/buf.h"
 #include "base/strv.h"
 
 struct directory {
@@ -18,13 +19,10 @@ void directory_free(struct directory *directory);
 
 /* Follows one shell from folder to folder. */
 struct tracker {
-    int input; /* the shell's standard input, which the caller closes; -1 if there is nothing to follow */
-    char name[24];
+    char name[24]; /* empty if there is nothing to follow */
 };
 
-/* Prepares to follow a script that may change its folder, and adds to the shell's environment. `startup` is
- * the operator's own BASH_ENV, or NULL. Returns a negative errno on failure. */
-MUST_CHECK int tracker_begin(struct tracker *tracker, const char *script, const char *startup,
-                             struct strv *environment);
+/* If the script may change its folder, adds to the shell's startup file and returns true. */
+bool tracker_begin(struct tracker *tracker, const char *script, struct buf *startup);
 /* Once the shell is dead: its last folder, to be freed, or NULL if it never moved. The path is untrusted. */
 char *tracker_end(const struct tracker *tracker, int exchange_folder);

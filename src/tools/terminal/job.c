@@ -15,6 +15,8 @@
 #define WRITE_STEP (2 * MILLISECOND)
 #define WRITE_TIME (2 * SECOND)
 #define COMMAND_SHOWN 200
+#define STOP_SECONDS 3
+#define INTERRUPT_SECONDS 1
 
 static struct job *hold(const struct tool_call *call)
 {
@@ -143,9 +145,9 @@ static void list_jobs(struct tool_call *call)
     call->result->status = STATUS_OK;
 }
 
-static void read_job(struct tool_call *call, struct job *job)
+static void read_job(struct tool_call *call, struct job *job, double usual_wait)
 {
-    int64_t deadline = clock_now() + (int64_t)(argument_number(call, "wait", 0) * SECOND);
+    int64_t deadline = clock_now() + (int64_t)(argument_number(call, "wait", usual_wait) * SECOND);
     for (int64_t now; (now = clock_now()) < deadline && !tool_cancelled(call);)
         if (job_await_news(job, deadline - now < WAIT_STEP ? deadline : now + WAIT_STEP))
             break;
@@ -188,6 +190,9 @@ static void write_job(struct tool_call *call, struct job *job)
         return;
     }
     int failure = feed(call, job, input ? input : "", &written);
+    /* Ctrl-D ends a terminal's input, once the line before it is passed on. */
+    if (!failure && close_input && job->has_pty)
+        failure = feed(call, job, written && input[written - 1] != '\n' ? "\4\4" : "\4", &(size_t){0});
     if (failure) {
         result_refuse(result, failure == -EAGAIN ? STATUS_TIMEOUT : STATUS_FAILED,
                       "job %" PRId64 " %s; %zu bytes were sent", job->id,
@@ -196,13 +201,14 @@ static void write_job(struct tool_call *call, struct job *job)
         return;
     }
     pthread_mutex_lock(&job->lock);
-    if (close_input)
+    if (close_input && !job->has_pty)
         fd_close(&job->input);
     pthread_mutex_unlock(&job->lock);
     result->status = STATUS_OK;
     buf_format(&result->text, "Sent %zu byte%s to job %" PRId64 "%s.", written, written == 1 ? "" : "s",
                job->id, close_input ? ", and closed its input" : "");
-    if (written && input[written - 1] != '\n' && !close_input)
+    if (written && input[written - 1] != '\n' && !close_input &&
+        !(job->has_pty && (unsigned char)input[written - 1] < ' '))
         strv_add(&result->notes, "the input did not end in a newline, which most programs wait for");
 }
 
@@ -220,9 +226,12 @@ static void run(struct tool_call *call)
     } else if (text_equal(action, "write")) {
         write_job(call, job);
     } else if (text_equal(action, "read")) {
-        read_job(call, job);
+        read_job(call, job, 0);
+    } else if (text_equal(action, "interrupt")) {
+        job_interrupt(job);
+        read_job(call, job, INTERRUPT_SECONDS);
     } else {
-        job_stop(job);
+        job_stop(job, (int64_t)(argument_number(call, "wait", STOP_SECONDS) * SECOND));
         report(job, call->result);
         /* The job fails if stile could not confirm that its processes are dead. */
         if (job->result.status == STATUS_FAILED)
@@ -263,16 +272,16 @@ static int describe(const struct tool_call *call, struct tool_intent *intent, st
     return 0;
 }
 
-static const char *const actions[] = {"list", "read", "write", "stop", NULL};
+static const char *const actions[] = {"list", "read", "write", "stop", "interrupt", NULL};
 
 static const struct parameter parameters[] = {
-    {"action", PARAMETER_STRING, "What to do.", .required = true, .choices = actions},
+    {"action", PARAMETER_STRING, .required = true, .choices = actions},
     {"id", PARAMETER_INTEGER, "The job's number, for all but list.", .maximum = 1e15, .quotable = true},
-    {"input", PARAMETER_STRING, "For write: what to send, exactly as given. End a line with \\n.",
-     .maximum = MIB, .content = true},
-    {"close_input", PARAMETER_BOOLEAN, "For write: then close the job's standard input."},
-    {"wait", PARAMETER_NUMBER, "For read: seconds to wait for new output or for the job's end. Default: 0.",
-     .maximum = 600},
+    {"input", PARAMETER_STRING, "For write: what to send. End a line with \\n.", .maximum = MIB,
+     .content = true},
+    {"close_input", PARAMETER_BOOLEAN, "For write: then end its input."},
+    {"wait", PARAMETER_NUMBER,
+     "Seconds to wait for new output (read; default 0) or for its end (stop; default 3).", .maximum = 600},
     {0},
 };
 
@@ -280,9 +289,9 @@ const struct tool job_tool = {
     .name = "job",
     .title = "Manage background jobs",
     .description =
-        "Manages the jobs that terminal started with background set. list shows them, read gives a job's "
-        "output since the last read and says whether it still runs, write sends to its standard input, "
-        "and stop kills it with all of its children.",
+        "Manages the jobs that terminal started. read gives a job's output since the last read and says "
+        "whether it "
+        "still runs, write sends it input, interrupt is Ctrl-C, and stop asks it to end and then kills it.",
     .parameters = parameters,
     .destructive = true,
     .describe = describe,

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/stat.h>
@@ -19,6 +20,7 @@
 static void job_free(struct job *job)
 {
     fd_close(&job->stop);
+    fd_close(&job->signals);
     fd_close(&job->input);
     capture_free(&job->out);
     capture_free(&job->err);
@@ -66,16 +68,34 @@ static void unreserve(struct jobs *jobs)
     pthread_mutex_unlock(&jobs->lock);
 }
 
+static bool pass_signals(struct watch *watch, short events)
+{
+    struct job *job = watch->context;
+    (void)events;
+    eventfd_read(watch->fd, &(eventfd_t){0});
+    pthread_mutex_lock(&job->lock);
+    if (job->interrupt)
+        job->host->signal(job->process, SIGINT, 0);
+    if (job->grace)
+        job->host->signal(job->process, SIGNAL_END_ALL, job->grace);
+    job->interrupt = false;
+    job->grace = 0;
+    pthread_mutex_unlock(&job->lock);
+    return true;
+}
+
 static void *wait_for_job(void *context)
 {
     struct job *job = context;
     struct result result = {0};
-    job->host->wait(job->process, job->timeout, job->stop, NULL, &result);
+    job->host->wait(job->process, job->timeout, job->stop,
+                    &(struct watch){job->signals, POLLIN, pass_signals, job}, &result);
     unreserve(job->list);
     pthread_mutex_lock(&job->lock);
     job->result = result;
     job->running = false;
     fd_close(&job->stop);
+    fd_close(&job->signals);
     fd_close(&job->input);
     pthread_cond_broadcast(&job->changed);
     pthread_mutex_unlock(&job->lock);
@@ -115,24 +135,34 @@ static int64_t add(struct jobs *jobs, struct job *job)
     return id;
 }
 
-static int launch(struct tool_call *call, struct job *job, struct command command, struct error *error)
+/* Returns the end that the job reads. */
+static int open_input(struct job *job)
 {
     int ends[2];
-    job->stop = eventfd(0, EFD_CLOEXEC);
-    if (job->stop < 0 || pipe2(ends, O_CLOEXEC) < 0)
-        return error_system(error, "start a job", "cannot make its input");
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -errno;
     AUTO_CLOSE int reader = ends[0];
     job->input = ends[1];
-    int failure = fd_set_nonblocking(job->input);
-    if (failure)
-        return error_from(error, failure, "start a job", "cannot set up its input");
     /* A program may open /dev/stdin, and as another user. */
     (void)fchmod(reader, 0644);
+    return fd_set_nonblocking(job->input) ?: fd_take(&reader);
+}
+
+static int launch(struct tool_call *call, struct job *job, struct command command, struct error *error)
+{
+    if ((job->stop = eventfd(0, EFD_CLOEXEC)) < 0 || (job->signals = eventfd(0, EFD_CLOEXEC)) < 0)
+        return error_system(error, "start a job", "cannot make a way to stop it");
+    AUTO_CLOSE int reader = job->has_pty ? -1 : open_input(job);
+    int failure;
+    if (!job->has_pty && reader < 0)
+        return error_from(error, reader, "start a job", "cannot make its input");
     command.input = reader;
     command.out = (struct sink){take_stdout, job};
     command.err = (struct sink){take_stderr, job};
-    struct process_request request = {
-        .command = command, .background = true, .explain = argument_boolean(call, "explain")};
+    struct process_request request = {.command = command,
+                                      .background = true,
+                                      .terminal = job->has_pty ? &job->input : NULL,
+                                      .explain = argument_boolean(call, "explain")};
     if ((failure = call->host->start(call, &request, &job->process, error)) < 0)
         return failure;
     overflow_files_attach(&call->state->overflow_files, call->host->exchange(call, &(struct error){0}));
@@ -161,6 +191,8 @@ int64_t jobs_start(struct tool_call *call, struct command command, const struct 
         .users = 1,
         .running = true,
         .stop = -1,
+        .signals = -1,
+        .has_pty = argument_boolean(call, "pty"),
         .input = -1,
         .out = *model,
         .err = *model,
@@ -206,10 +238,24 @@ static void signal_stop(struct job *job)
     pthread_mutex_unlock(&job->lock);
 }
 
-void job_stop(struct job *job)
+void job_interrupt(struct job *job)
 {
-    signal_stop(job);
     pthread_mutex_lock(&job->lock);
+    /* Through the terminal it reaches whichever program has that. */
+    job->interrupt = job->running && !(job->has_pty && write(job->input, "\3", 1) == 1);
+    if (job->interrupt)
+        eventfd_write(job->signals, 1);
+    pthread_mutex_unlock(&job->lock);
+}
+
+void job_stop(struct job *job, int64_t grace)
+{
+    if (!grace)
+        signal_stop(job);
+    pthread_mutex_lock(&job->lock);
+    job->grace = grace;
+    if (job->running && grace)
+        eventfd_write(job->signals, 1);
     while (job->running)
         pthread_cond_wait(&job->changed, &job->lock);
     pthread_mutex_unlock(&job->lock);

@@ -16,6 +16,7 @@ struct job {
     char *command;
     unsigned capabilities;
     int64_t timeout;
+    bool has_pty;
     struct jobs *list;
     const struct tool_host *host;
     struct process *process;
@@ -26,8 +27,11 @@ struct job {
     pthread_mutex_t lock; /* for the rest */
     pthread_cond_t changed;
     bool running, unread;
-    int stop;  /* written to end it */
-    int input; /* does not block; -1 once closed */
+    int stop;    /* written to kill it */
+    int signals; /* written when one of the next two is set */
+    bool interrupt;
+    int64_t grace; /* before it is killed, or 0 if it is not asked to end */
+    int input;     /* does not block; -1 once closed */
     struct capture out, err;
     struct result result; /* once it no longer runs */
 };
@@ -51,6 +55,8 @@ void job_release(struct job **held);
 #define AUTO_JOB AUTO(job_release)
 /* Waits for unread output or the job's end, and tells whether either came. It may return early. */
 bool job_await_news(struct job *job, int64_t deadline);
-/* Kills its tree, and returns once it has ended. */
-void job_stop(struct job *job);
+/* Asks its processes to end, and kills those that are left after `grace`. With 0 they are killed at once. */
+void job_stop(struct job *job, int64_t grace);
+/* As Ctrl-C does. */
+void job_interrupt(struct job *job);
 void jobs_free(struct jobs *jobs);

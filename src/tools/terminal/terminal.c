@@ -11,6 +11,7 @@
 #include "tools/builtin.h"
 #include "tools/files/place.h"
 #include "tools/state.h"
+#include "tools/terminal/startup.h"
 
 #define DEFAULT_SECONDS 180
 /* Of each stream: both together stay under what MCP clients pass on to a model. */
@@ -91,23 +92,30 @@ static void remember_directory(struct tool_call *call, const struct tracker *tra
     strv_format(&call->result->notes, "the working directory is now %s", shown);
 }
 
+static struct exports find_exports(const struct tool_call *call)
+{
+    AUTO_STRV struct strv kept = {0};
+    variables_list(&call->state->variables, &kept);
+    return exports_find(argument_string(call, "command"), &kept);
+}
+
 static void run_in_foreground(struct tool_call *call, struct command command, const struct capture *model,
                               struct strv *environment)
 {
     struct result *result = call->result;
-    struct tracker tracker = {.input = -1};
+    struct tracker tracker = {""};
     struct error error = {0};
+    struct startup_request startup = {call->intent->summary, workdir_argument(call) ? NULL : &tracker,
+                                      find_exports(call), passed_value(call->policy, "BASH_ENV")};
     /* In POSIX mode bash reads no startup file. */
-    bool follow =
-        !call->one_shot && !workdir_argument(call) && !passed_value(call->policy, "POSIXLY_CORRECT");
-    const char *startup = passed_value(call->policy, "BASH_ENV");
-    int failure = follow ? tracker_begin(&tracker, call->intent->summary, startup, environment) : 0;
-    if (failure)
-        error_from(&error, failure, "follow the working directory", "cannot make a pipe");
-    AUTO_CLOSE int input = tracker.input;
+    bool follow = !call->one_shot && !passed_value(call->policy, "POSIXLY_CORRECT");
+    AUTO_CLOSE int input = follow ? startup_open(&startup, environment) : -ENOENT;
+    int failure = input < 0 && input != -ENOENT
+                      ? error_from(&error, input, "follow the shell", "cannot make its startup file")
+                      : 0;
     AUTO_CAPTURE struct capture out = *model;
     AUTO_CAPTURE struct capture err = *model;
-    command.input = input;
+    command.input = input < 0 ? -1 : input;
     command.out = capture_sink(&out);
     command.err = capture_sink(&err);
     struct process *process;
@@ -126,6 +134,11 @@ static void run_in_foreground(struct tool_call *call, struct command command, co
     call->host->wait(process, timeout, call->cancel_fd, NULL, result);
     capture_fill_result(&out, &err, result);
     remember_directory(call, &tracker, exchange);
+    AUTO_BUF struct buf report = {0};
+    if (input >= 0 && startup.exports.any && !startup_read_report(input, &report))
+        strv_add(&result->notes, "its variables changed too often to be kept for the next call");
+    else if (report.length)
+        variables_take(call, &report);
 }
 
 static void run_in_background(struct tool_call *call, struct command command, const struct capture *model)
@@ -149,6 +162,7 @@ static void run(struct tool_call *call)
         return;
     AUTO_STRV struct strv environment = {0};
     add_environment(call, &environment);
+    variables_give(call, &environment);
     char *argv[] = {"bash", "-c", "--", call->intent->summary, NULL};
     struct command command = {
         .argv = argv, .directory = call->intent->directory, .environment = &environment};
@@ -168,6 +182,8 @@ static int describe(const struct tool_call *call, struct tool_intent *intent, st
         return error_set(error, EINVAL, "terminal",
                          "a background job needs a session, and this one ends with the "
                          "call; use `stile mcp` or the library");
+    if (argument_boolean(call, "pty") && !argument_boolean(call, "background"))
+        return error_set(error, EINVAL, "terminal", "only a job can have a pty: set background too");
     for (size_t i = 0; i < json_array_size(names); i++) {
         unsigned capability = 0;
         int failure = capability_parse(json_string_value(json_array_get(names, i)), &capability, error);
@@ -182,34 +198,36 @@ static int describe(const struct tool_call *call, struct tool_intent *intent, st
     intent->request.script = intent->summary;
     intent->request.script_length = strlen(intent->summary);
     intent->request.directory = intent->directory;
+    intent->request.sets_variables = !call->one_shot && find_exports(call).outright;
     return 0;
 }
 
 static const struct parameter parameters[] = {
     {"command", PARAMETER_STRING, "A bash script.", .required = true, .minimum = 1, .maximum = SCRIPT_MAX},
-    {"workdir", PARAMETER_STRING, "The folder for this call alone: absolute, or relative to the workspace.",
-     .maximum = 4095},
-    {"timeout", PARAMETER_NUMBER, "Seconds until it is killed. Default: 180, and none for a background job.",
+    {"workdir", PARAMETER_STRING, "The folder for this call alone.", .maximum = 4095},
+    {"timeout", PARAMETER_NUMBER, "Seconds until it is killed. Default: 180, and none for a job.",
      .minimum = 0.001, .maximum = 600},
-    {"background", PARAMETER_BOOLEAN,
-     "Start it as a job that outlives this call: for servers, watchers and long builds."},
+    {"background", PARAMETER_BOOLEAN, "Start it as a job that outlives this call."},
+    {"pty", PARAMETER_BOOLEAN, "Give the job a terminal, for a REPL or a debugger."},
     {"explain", PARAMETER_BOOLEAN,
      "List every path and host that it was refused, and what would allow them."},
     {"capabilities", PARAMETER_STRINGS,
-     "Access to ask for beyond what the command's text shows, such as git:write for a "
-     "script that rebases. Of workspace:write, git:write, network and host:read. The user's policy decides."},
+     "Access to ask for beyond what the text shows: workspace:write, git:write (for a script that rebases), "
+     "network, "
+     "host:read."},
     {0},
 };
 
 const struct tool terminal_tool = {
     .name = "terminal",
     .title = "Run a command",
-    .description =
-        "Runs a bash script in a sandbox, without input or a terminal, and gives its output and exit code. "
-        "The working directory carries over to the next call; variables do not. Every process ends with "
-        "the call, so start a server with background set, not with &; later calls reach it on localhost. "
-        "Long output keeps its start and end, and a note names a file with the rest. If the sandbox "
-        "refused something, a note says what would allow it.",
+    .description = "Runs a bash script in a sandbox, without input, and gives its output and exit code. The "
+                   "working directory and "
+                   "exported variables carry over to the next call, and so does an activated environment. "
+                   "Every process ends with "
+                   "the call, so start a server with background set, not with &; later calls reach it on "
+                   "localhost. If the sandbox "
+                   "refused something, a note says what would allow it.",
     .parameters = parameters,
     .destructive = true,
     .open_world = true,

@@ -1,19 +1,15 @@
 #include "tools/web/document.h"
 
 #include <ctype.h>
-#include <fcntl.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/fd.h"
 #include "base/process.h"
 #include "base/size.h"
 #include "base/text.h"
 #include "helpers/web/protocol.h"
 
-#define CONVERT_MEMORY (512 * MIB)
 #define SNIFF_LENGTH 1024
 
 enum kind {
@@ -66,23 +62,7 @@ static enum kind kind_of(const char *type, const struct buf *body)
     return text_matches_any(type, doubtful) ? sniff(body) : KIND_OTHER;
 }
 
-/* The body goes in as a sealed file in memory, since pdftotext must seek. */
-static bool convert(const struct web_call *web, struct web_step step, const struct buf *body,
-                    struct buf *output, struct strv *remarks)
-{
-    AUTO_CLOSE int input = memfd_create("document", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (input < 0 || fd_write_all(input, body->data, body->length) < 0 || lseek(input, 0, SEEK_SET) < 0 ||
-        fcntl(input, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK) < 0) {
-        result_refuse(web->call->result, STATUS_FAILED, "cannot hold the document in memory: %m");
-        return false;
-    }
-    step.input = input;
-    step.memory = CONVERT_MEMORY;
-    step.output_limit = WEB_TEXT_MAX;
-    return web_step_run(web, &step, output, remarks);
-}
-
-static bool read_text(const struct web_call *web, const struct web_response *response, bool html,
+static bool read_text(const struct timed_call *web, const struct web_response *response, bool html,
                       struct document *document)
 {
     AUTO_FREE char *helper = NULL;
@@ -96,9 +76,9 @@ static bool read_text(const struct web_call *web, const struct web_response *res
     AUTO_STRV struct strv environment = {0};
     strv_format(&environment, "CONTENT_TYPE=%s", web_string(response->headers, "content-type"));
     strv_format(&environment, "DOCUMENT_URL=%s", response->url);
-    struct web_step step = {"converting the document", (char *[]){helper, html ? "html" : "text", NULL},
-                            .environment = &environment};
-    if (!convert(web, step, &response->body, &output, &document->notes))
+    struct helper_step step = {"converting the document", (char *[]){helper, html ? "html" : "text", NULL},
+                               .environment = &environment};
+    if (!helper_convert(web, step, &response->body, &output, &document->notes))
         return false;
     utf8_add_repaired(&document->text, output.data, output.length);
     if (html && !output.length)
@@ -125,8 +105,7 @@ static void number_pages(const struct buf *output, struct document *document)
         strv_add(&document->notes, "The PDF has no text. It may be a scan, and stile does not read images.");
 }
 
-static bool read_pdf(const struct web_call *web, const struct web_response *response,
-                     struct document *document)
+bool document_read_pdf(const struct timed_call *web, const struct buf *bytes, struct document *document)
 {
     AUTO_FREE char *program = program_find("pdftotext", &web->call->workspace->writable);
     AUTO_BUF struct buf output = {0};
@@ -138,7 +117,7 @@ static bool read_pdf(const struct web_call *web, const struct web_response *resp
         return false;
     }
     char *argv[] = {program, "-layout", "-enc", "UTF-8", "-", "-", NULL};
-    if (!convert(web, (struct web_step){"reading the PDF", argv}, &response->body, &output, &remarks))
+    if (!helper_convert(web, (struct helper_step){"reading the PDF", argv}, bytes, &output, &remarks))
         return false;
     number_pages(&output, document);
     STRV_FOREACH (remark, &remarks)
@@ -156,7 +135,8 @@ json_t *document_facts(const struct web_response *response)
                      "content_type", json_text(type[0] ? type : NULL));
 }
 
-bool document_make(const struct web_call *web, const struct web_response *response, struct document *document)
+bool document_make(const struct timed_call *web, const struct web_response *response,
+                   struct document *document)
 {
     document->facts = document_facts(response);
     const char *type = web_string(document->facts, "content_type");
@@ -167,7 +147,7 @@ bool document_make(const struct web_call *web, const struct web_response *respon
         buf_format(&document->text, "This is not text: %s, %zu bytes. save_as writes it to a file.\n",
                    type[0] ? type : "no stated type", response->body.length);
     else if (kind == KIND_PDF)
-        return read_pdf(web, response, document);
+        return document_read_pdf(web, &response->body, document);
     else
         return read_text(web, response, kind == KIND_HTML, document);
     return true;

@@ -15,6 +15,9 @@ struct document {
 /* Only what goes in a document's `facts`, without converting the body. */
 json_t *document_facts(const struct web_response *response);
 /* Converts the body in a sandbox, or describes one that is not text. False with the call's result set. */
-MUST_CHECK bool document_make(const struct web_call *web, const struct web_response *response,
+MUST_CHECK bool document_make(const struct timed_call *web, const struct web_response *response,
                               struct document *document);
+/* Adds to a document that has its `facts`. */
+MUST_CHECK bool document_read_pdf(const struct timed_call *web, const struct buf *bytes,
+                                  struct document *document);
 void document_free(struct document *document);

@@ -64,7 +64,7 @@ static void set_facts(struct result *result, json_t *facts)
 }
 
 /* The start of an error page often says what to do. */
-static void report_http_error(const struct web_call *web, const struct web_response *response)
+static void report_http_error(const struct timed_call *web, const struct web_response *response)
 {
     struct result *result = web->call->result;
     AUTO(document_free) struct document document = {0};
@@ -80,7 +80,7 @@ static void report_http_error(const struct web_call *web, const struct web_respo
                   "HTTP %d from %.300s%s%s", response->status, url, wait[0] ? "; Retry-After: " : "", wait);
 }
 
-static bool download(const struct web_call *web, struct web_response *response)
+static bool download(const struct timed_call *web, struct web_response *response)
 {
     AUTO_STRV struct strv headers = {0};
     if (!argument_string(web->call, "save_as"))
@@ -93,7 +93,7 @@ static bool download(const struct web_call *web, struct web_response *response)
     return response->status / 100 == 2;
 }
 
-static void save(const struct web_call *web, const char *path)
+static void save(const struct timed_call *web, const char *path)
 {
     struct result *result = web->call->result;
     AUTO(web_response_free) struct web_response response = {0};
@@ -113,7 +113,7 @@ static size_t pages_of(const struct document *document)
     return (size_t)json_integer_value(json_object_get(document->facts, "total_pages"));
 }
 
-static bool fetch_document(const struct web_call *web, const char *url, struct document *document)
+static bool fetch_document(const struct timed_call *web, const char *url, struct document *document)
 {
     AUTO(web_response_free) struct web_response response = {0};
     if (!download(web, &response) || !document_make(web, &response, document))
@@ -152,7 +152,7 @@ static void name_the_rest(struct result *result, const struct position *at, cons
     result_set(result, "next", arguments);
 }
 
-static void read_document(const struct web_call *web)
+static void read_document(const struct timed_call *web)
 {
     struct result *result = web->call->result;
     const char *url = argument_string(web->call, "url");
@@ -183,7 +183,7 @@ static void read_document(const struct web_call *web)
 
 static void run(struct tool_call *call)
 {
-    struct web_call web = web_call_start(call, argument_number(call, "timeout", SECONDS_DEFAULT));
+    struct timed_call web = timed_call_start(call, argument_number(call, "timeout", SECONDS_DEFAULT));
     const char *path = argument_string(call, "save_as");
     if (path)
         save(&web, path);

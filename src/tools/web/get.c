@@ -21,7 +21,7 @@
 #define FETCH_MEMORY (128 * MIB)
 
 struct dialer {
-    const struct web_call *web;
+    const struct timed_call *web;
     const struct web_request *request;
     struct net_config config;
     int control;
@@ -164,9 +164,9 @@ static bool run_helper(struct dialer *dialer, struct buf *body)
         return false;
     }
     AUTO_STRV struct strv remarks = {0};
-    struct web_step step = {"the download", (char *[]){helper, NULL}, input, FETCH_MEMORY,
-                            dialer->request->limit};
-    bool ran = web_step_run(dialer->web, &step, body, &remarks);
+    struct helper_step step = {"the download", (char *[]){helper, NULL}, input, FETCH_MEMORY,
+                               dialer->request->limit};
+    bool ran = helper_step_run(dialer->web, &step, body, &remarks);
     shutdown(input, SHUT_RDWR);
     pthread_join(thread, NULL);
     return ran;
@@ -206,7 +206,7 @@ static bool judge(const struct dialer *dialer, const json_t *report, struct resu
     return report && !dialer->error.code && !fault[0];
 }
 
-bool web_get(const struct web_call *web, const struct web_request *request, struct web_response *response)
+bool web_get(const struct timed_call *web, const struct web_request *request, struct web_response *response)
 {
     struct dialer dialer = {web, request, .control = -1};
     bool whole = run_helper(&dialer, &response->body) && judge(&dialer, dialer.report, web->call->result);

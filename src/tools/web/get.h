@@ -1,7 +1,7 @@
 /* One HTTP GET under the policy's network rules. */
 #pragma once
 
-#include "tools/web/helper.h"
+#include "tools/helper.h"
 
 enum web_reach {
     REACH_POLICY,   /* the model chose the URL: the allow-list and the address rules hold */
@@ -26,6 +26,6 @@ struct web_response {
 };
 
 /* True for a whole response of any status. Otherwise the call's result says why. Free it either way. */
-MUST_CHECK bool web_get(const struct web_call *web, const struct web_request *request,
+MUST_CHECK bool web_get(const struct timed_call *web, const struct web_request *request,
                         struct web_response *response);
 void web_response_free(struct web_response *response);

@@ -151,16 +151,20 @@ static char *plain(const char *text, const char *key, size_t limit)
     return one_line(clean, limit);
 }
 
-/* Brave gives a value for each of its limits; the wait is that of the longest one that ran out. */
+/* Brave gives a value for each of its limits; the wait is that of the longest one that ran out. A limit of 0
+ * is none. */
 static long seconds_to_wait(const json_t *headers)
 {
     long wait = strtol(web_string(headers, "retry-after"), NULL, 10);
     const char *left = web_string(headers, "x-ratelimit-remaining"),
                *reset = web_string(headers, "x-ratelimit-reset");
+    const char *limit = web_string(headers, "x-ratelimit-limit");
     while (*left && *reset) {
         long seconds = strtol(reset, NULL, 10);
-        if (strtol(left, NULL, 10) == 0 && seconds > wait)
+        if (strtol(left, NULL, 10) == 0 && seconds > wait && (!*limit || strtol(limit, NULL, 10)))
             wait = seconds;
+        limit += strcspn(limit, ",");
+        limit += *limit != '\0';
         left += strcspn(left, ","), reset += strcspn(reset, ",");
         left += *left != '\0', reset += *reset != '\0';
     }
@@ -222,6 +226,25 @@ static size_t list_results(const struct provider *provider, const json_t *result
     return count;
 }
 
+/* SearXNG gives its infoboxes and answers apart. These are they in the form of results. */
+static json_t *direct_answers(const json_t *answer)
+{
+    json_t *results = json_array(), *item;
+    size_t index;
+    json_array_foreach (json_object_get(answer, "answers"), index, item)
+        json_array_append_new(
+            results, json_pack("{ss ss ss}", "title", "Answer", "content",
+                               json_string_value(item) ?: web_string(item, "answer"), "url",
+                               web_string(item, "url")[0] ? web_string(item, "url") : "(no address)"));
+    json_array_foreach (json_object_get(answer, "infoboxes"), index, item) {
+        const char *url = web_string(json_array_get(json_object_get(item, "urls"), 0), "url");
+        json_array_append_new(results, json_pack("{ss ss ss}", "title", web_string(item, "infobox"),
+                                                 "content", web_string(item, "content"), "url",
+                                                 url[0] ? url : web_string(item, "id")));
+    }
+    return results;
+}
+
 /* SearXNG answers 200 even when its engines failed. To be freed. */
 static char *failed_engines(const json_t *answer, const char *key)
 {
@@ -248,7 +271,9 @@ void provider_answer(const struct provider *provider, const struct web_response 
         report_error(provider, response, answer, key, result);
         return;
     }
-    size_t count = list_results(provider, json_object_get(holder, "results"), key, &result->text);
+    AUTO_JSON json_t *results = page == 1 ? direct_answers(answer) : json_array();
+    json_array_extend(results, json_object_get(holder, "results"));
+    size_t count = list_results(provider, results, key, &result->text);
     AUTO_FREE char *engines = failed_engines(answer, key);
     if (!count && engines[0]) {
         result_refuse(result, STATUS_FAILED, "no results, but these engines did not answer: %s", engines);

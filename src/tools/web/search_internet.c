@@ -100,7 +100,7 @@ static void run(struct tool_call *call)
     /* No redirect is followed: it would carry the key to another host. */
     struct web_request request = {url, &headers, .limit = ANSWER_MAX,
                                   .reach = search->url ? REACH_OPERATOR : REACH_PUBLIC};
-    struct web_call web = web_call_start(call, SECONDS);
+    struct timed_call web = timed_call_start(call, SECONDS);
     AUTO(web_response_free) struct web_response response = {0};
     if (web_get(&web, &request, &response)) {
         provider_answer(provider, &response, key, page, call->result);

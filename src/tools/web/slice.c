@@ -45,8 +45,7 @@ static size_t count_characters(const char *start, const char *end)
     return count;
 }
 
-/* The start of a page, which is its break; the end of the text if there is no such page. */
-static const char *find_page(const char *text, size_t page)
+const char *slice_find_page(const char *text, size_t page)
 {
     for (; page > 1 && *text; page--)
         text = strchrnul(text + 1, PAGE_BREAK);
@@ -64,7 +63,7 @@ static const char *choose_end(const char *start, bool paged)
 static struct position locate(const char *text, const char *at, size_t last_page)
 {
     struct position position = {1, last_page};
-    for (const char *next; (next = find_page(text, 2)) <= at; text = next)
+    for (const char *next; (next = slice_find_page(text, 2)) <= at; text = next)
         position.first_page++;
     position.offset = count_characters(text, at);
     return position;
@@ -78,8 +77,8 @@ int slice_cut(const struct buf *text, size_t pages, struct position position, st
     if (position.first_page > pages)
         return error_set(error, EINVAL, "pages", "the document has %zu", pages);
     size_t last_page = position.first_page && position.last_page < pages ? position.last_page : pages;
-    const char *whole = buf_text(text), *start = find_page(whole, position.first_page);
-    const char *end = pages ? find_page(whole, last_page + 1) : whole + text->length;
+    const char *whole = buf_text(text), *start = slice_find_page(whole, position.first_page);
+    const char *end = pages ? slice_find_page(whole, last_page + 1) : whole + text->length;
     size_t total = count_characters(start, end);
     if (position.offset && position.offset >= total)
         return error_set(error, EINVAL, "offset", "%s only %zu characters",

@@ -28,3 +28,5 @@ MUST_CHECK int slice_parse_pages(const char *text, struct position *position, st
  * at a page break or a line's end where one is near. */
 MUST_CHECK int slice_cut(const struct buf *text, size_t pages, struct position position, struct slice *slice,
                          struct error *error);
+/* The start of a page, which is its break; the end of the text if there is no such page. */
+const char *slice_find_page(const char *text, size_t page);

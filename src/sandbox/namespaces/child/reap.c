@@ -23,7 +23,8 @@ struct reaper {
     int link;      /* to the leader, or -1 */
     int status;
     bool kill;
-    bool suspended; /* the supervisor has been told of a stop, and has not continued the command yet */
+    bool is_patient; /* the supervisor says when what is left is killed */
+    bool suspended;  /* the supervisor has been told of a stop, and has not continued the command yet */
 };
 
 /* Reaps what has ended. Returns whether any process is left. */
@@ -65,6 +66,16 @@ static void hear_leader(struct reaper *reaper)
         reaper->suspended = fd_send(reaper->control, &report, sizeof report, NULL, 0) == 0;
 }
 
+/* An interactive shell ignores SIGTERM, and ends when its terminal hangs up. */
+static void ask_all_to_end(struct reaper *reaper)
+{
+    reaper->is_patient = true;
+    kill(-1, SIGTERM);
+    if (reaper->leader && reaper->command)
+        kill(-reaper->command, SIGHUP);
+    kill(-1, SIGCONT);
+}
+
 static void obey(struct reaper *reaper)
 {
     struct message message;
@@ -72,6 +83,8 @@ static void obey(struct reaper *reaper)
         _exit(125);
     if (message.kind != MESSAGE_SIGNAL)
         reaper->kill = true;
+    else if (message.signal == SIGNAL_END_ALL)
+        ask_all_to_end(reaper);
     else if (tell_leader(reaper, message.signal))
         return;
     else if (message.signal == SIGSTOP || message.signal == SIGCONT)
@@ -124,7 +137,7 @@ void child_reap(struct child *child)
         await_event(&reaper, 0);
         alive = reap_ended(&reaper);
     }
-    for (int64_t deadline = clock_now() + STRAY_GRACE; alive && !reaper.kill;) {
+    for (int64_t deadline = reaper.is_patient ? 0 : clock_now() + STRAY_GRACE; alive && !reaper.kill;) {
         reaper.kill = !await_event(&reaper, deadline) || reaper.kill;
         alive = reap_ended(&reaper);
     }

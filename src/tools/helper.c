@@ -1,13 +1,19 @@
-#include "tools/web/helper.h"
+#include "tools/helper.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/fd.h"
 #include "base/size.h"
 #include "base/text.h"
 
+#define CONVERT_MEMORY (512 * MIB)
+#define CONVERTED_MAX (96 * MIB)
 #define REMARKS_MAX (2 * KIB)
 
 struct collector {
@@ -16,9 +22,9 @@ struct collector {
     bool overflowed;
 };
 
-struct web_call web_call_start(struct tool_call *call, double seconds)
+struct timed_call timed_call_start(struct tool_call *call, double seconds)
 {
-    return (struct web_call){call, clock_now() + (int64_t)(seconds * SECOND), seconds};
+    return (struct timed_call){call, clock_now() + (int64_t)(seconds * SECOND), seconds};
 }
 
 static void collect(void *context, const char *bytes, size_t length)
@@ -29,14 +35,14 @@ static void collect(void *context, const char *bytes, size_t length)
     buf_add(collector->into, bytes, length < room ? length : room);
 }
 
-static void explain(const struct web_call *web, const struct web_step *step, const struct result *ended,
-                    const struct strv *remarks)
+static void explain(const struct timed_call *timed, const struct helper_step *step,
+                    const struct result *ended, const struct strv *remarks)
 {
-    struct result *result = web->call->result;
+    struct result *result = timed->call->result;
     result->limit = ended->limit;
     if (ended->status == STATUS_TIMEOUT)
         result_refuse(result, STATUS_TIMEOUT, "%s did not finish within the call's %g s", step->name,
-                      web->seconds);
+                      timed->seconds);
     else if (ended->status != STATUS_OK)
         result_refuse(result, ended->status, "%s",
                       ended->reason ? ended->reason : status_name(ended->status));
@@ -53,10 +59,10 @@ static void explain(const struct web_call *web, const struct web_step *step, con
                       size_format(step->output_limit).text);
 }
 
-bool web_step_run(const struct web_call *web, const struct web_step *step, struct buf *output,
-                  struct strv *remarks)
+bool helper_step_run(const struct timed_call *timed, const struct helper_step *step, struct buf *output,
+                     struct strv *remarks)
 {
-    struct tool_call *call = web->call;
+    struct tool_call *call = timed->call;
     AUTO_BUF struct buf complaints = {0};
     struct collector out = {output, step->output_limit}, err = {&complaints, REMARKS_MAX};
     struct process_request request = {
@@ -72,7 +78,7 @@ bool web_step_run(const struct web_call *web, const struct web_step *step, struc
         return false;
     }
     AUTO(result_free) struct result ended = {0};
-    int64_t left = web->deadline - clock_now();
+    int64_t left = timed->deadline - clock_now();
     call->host->wait(process, left > 0 ? left : 1, call->cancel_fd, NULL, &ended);
     STRV_FOREACH (name, &ended.enforced)
         strv_add_once(&call->result->enforced, name);
@@ -84,7 +90,7 @@ bool web_step_run(const struct web_call *web, const struct web_step *step, struc
         strv_add_owned(remarks, text_visible(line));
     if (ended.status == STATUS_OK && !ended.signal && !ended.exit_code && !out.overflowed)
         return true;
-    explain(web, step, &ended, remarks);
+    explain(timed, step, &ended, remarks);
     return false;
 }
 
@@ -92,4 +98,19 @@ const char *web_string(const json_t *object, const char *name)
 {
     const char *text = json_string_value(json_object_get(object, name));
     return text ? text : "";
+}
+
+bool helper_convert(const struct timed_call *timed, struct helper_step step, const struct buf *bytes,
+                    struct buf *output, struct strv *remarks)
+{
+    AUTO_CLOSE int input = memfd_create("document", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (input < 0 || fd_write_all(input, bytes->data, bytes->length) < 0 || lseek(input, 0, SEEK_SET) < 0 ||
+        fcntl(input, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK) < 0) {
+        result_refuse(timed->call->result, STATUS_FAILED, "cannot hold the document in memory: %m");
+        return false;
+    }
+    step.input = input;
+    step.memory = CONVERT_MEMORY;
+    step.output_limit = CONVERTED_MAX;
+    return helper_step_run(timed, &step, output, remarks);
 }

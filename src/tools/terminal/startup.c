@@ -1,0 +1,73 @@
+/* The script is never rewritten. The startup file comes as bash's standard input, in a file in memory.
+ *
+ * Variables are listed at the end of that same file, which no other call can reach. That happens before each
+ * command that follows one which may have changed them. An EXIT trap alone would do, but bash would then no
+ * longer exec its last command, which turns a signal into an exit code; so there is one only if that command
+ * is the shell's own. */
+#include "tools/terminal/startup.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/text.h"
+#include "workspace/environment.h"
+
+#define REPORT_MAX (32 * MIB)
+
+/* The trap's last argument gives $_ its value back. */
+#define VARIABLES                                                                                          \
+    "__stile_list() { { command -p env -0 && builtin printf '\\0'; } >&\"$__stile_fd\" || :; }\n"          \
+    "__stile_step() { local -; set +aeu; local __stile_name=${__stile_last%%[+=]*}\n"                      \
+    "  case $__stile_last in\n"                                                                            \
+    "  export*|unset*|declare*|typeset*|source*|.\\ *|eval*|*activate*|nvm*|builtin*) __stile_list;;\n"    \
+    "  *=*) [[ $__stile_name == *[!A-Za-z0-9_]* || ! -v $__stile_name || ${!__stile_name@a} != *x* ]] || " \
+    "__stile_list;;\n"                                                                                     \
+    "  esac\n"                                                                                             \
+    "  __stile_last=$1; }\n"                                                                               \
+    "__stile_last=; __stile_list\n"
+#define ON_EXIT "trap '{ __stile_list; } 2>/dev/null' EXIT\n"
+#define ON_EACH "trap '{ __stile_step \"$BASH_COMMAND\" \"$_\"; } 2>/dev/null' DEBUG\n"
+/* A virtual environment's own is a function, which the shell that activated it took along. */
+#define DEACTIVATE                                                                                  \
+    "deactivate() { PATH=:$PATH:; PATH=${PATH/:\"$VIRTUAL_ENV/bin\":/:}; PATH=${PATH:1:-1}; unset " \
+    "VIRTUAL_ENV{,_PROMPT}; }\n"
+
+int startup_open(const struct startup_request *request, struct strv *environment)
+{
+    AUTO_BUF struct buf text = {0};
+    bool exports = request->exports.any;
+    /* A script's own descriptors have one digit. */
+    buf_format(&text, "exec %s</dev/null; unset BASH_ENV\n", exports ? "{__stile_fd}<&0 " : "");
+    if (!(request->tracker && tracker_begin(request->tracker, request->script, &text)) && !exports)
+        return -ENOENT;
+    if (exports && environment_get(environment, "VIRTUAL_ENV"))
+        buf_add_text(&text, DEACTIVATE);
+    if (request->operators) {
+        buf_add_text(&text, "export BASH_ENV=");
+        text_add_quoted(&text, request->operators);
+        buf_add_text(&text, "; [[ ! -e $BASH_ENV ]] || . \"$BASH_ENV\"\n");
+    }
+    if (exports)
+        buf_format(&text, "%s%s%s", VARIABLES, request->exports.last ? ON_EXIT : "", ON_EACH);
+    /* bash opens it anew, perhaps as another user. */
+    AUTO_CLOSE int fd = memfd_create("startup", MFD_CLOEXEC);
+    if (fd < 0 || fchmod(fd, 0444) < 0 || fcntl(fd, F_SETFL, O_APPEND) < 0)
+        return -errno;
+    int failure = fd_write_all(fd, text.data, text.length);
+    strv_add(environment, "BASH_ENV=/dev/stdin");
+    return failure ?: fd_take(&fd);
+}
+
+bool startup_read_report(int input, struct buf *report)
+{
+    if (lseek(input, 0, SEEK_SET) < 0 || fd_read_all(input, REPORT_MAX, report) < 0)
+        return false;
+    const char *last = strstr(buf_text(report), ON_EACH);
+    buf_consume(report, last ? (size_t)(last - report->data) + strlen(ON_EACH) : report->length);
+    return true;
+}
