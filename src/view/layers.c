@@ -16,17 +16,22 @@
 #include "view/layouts.h"
 #include "workspace/stored.h"
 
-/* What commands downloaded before the host had this cache would be covered by it. */
+/* What commands downloaded before the host had this cache would be covered by it. A command may have left a
+ * link on the way to either folder: the layer of an earlier cache can hold this one. */
 static void take_private_cache(const struct workspace *workspace, const struct view_entry *cache,
                                const char *upper)
 {
     const char *in_home = path_beneath(cache->path, workspace->home);
-    if (access(upper, F_OK) == 0 || !in_home || folder_make(AT_FDCWD, upper, 0755) < 0)
+    const char *in_state = path_beneath(upper, workspace->state);
+    const struct owner owner = {workspace->uid, workspace->gid, 0755};
+    if (access(upper, F_OK) == 0 || !in_home)
         return;
     AUTO_FREE char *private = path_join(STORED_HOME, in_home);
-    AUTO_CLOSE int parent = nofollow_open_parent(workspace->state_lock, private, NULL);
-    if (parent < 0 || renameat(parent, path_name(private), AT_FDCWD, upper) < 0)
-        (void)!lchown(upper, workspace->uid, workspace->gid);
+    AUTO_CLOSE int from = nofollow_open_parent(workspace->state_lock, private, NULL);
+    AUTO_CLOSE int to = nofollow_open_parent(workspace->state_lock, in_state, &owner);
+    /* Onto a folder, so that nothing else is moved. */
+    if (to >= 0 && nofollow_make_folder(to, path_name(upper), &owner) == 0 && from >= 0)
+        (void)renameat(from, path_name(private), to, path_name(upper));
 }
 
 /* The first write copies a whole file into the layer, where it hides all that the host adds to its own. */

@@ -15,6 +15,8 @@ from secretlab import TOKEN, Forge, forge_fixture  # noqa: F401
 ALLOWED = ("--auto", "--allow-host", "a.lab.test")
 SEARCH = f"grep -rlsaE '{TOKEN[:9]}(){TOKEN[9:]}' /etc /.cargo /run /tmp /proc/[0-9]*/environ ~ . || true"
 CACHE = ".npm/_cacache"
+STATE_ON_OVERLAY = "mkdir -p ~/{l,u,w,.local/state}; mount -t overlay -o " \
+    "lowerdir=$HOME/l,upperdir=$HOME/u,workdir=$HOME/w x ~/.local/state"
 
 
 def plant(box, files):
@@ -230,8 +232,17 @@ def test_a_login_that_the_operator_passes_or_binds_is_left_to_them(net, registry
 def test_doctor_says_when_the_caches_cannot_be_layered(box):
     need(IS_ROOT or subprocess.run(["unshare", "-rm", "true"], check=False).returncode == 0, "a mount namespace")
     plant(box, {f"{CACHE}/a": "host\n"})
-    setup = "mkdir -p ~/{l,u,w,.local/state}; mount -t overlay -o " \
-        "lowerdir=$HOME/l,upperdir=$HOME/u,workdir=$HOME/w x ~/.local/state"
-    done = box.stile("doctor", wrapper=in_mount_namespace(setup))
+    wrapper = in_mount_namespace(STATE_ON_OVERLAY)
+    done = box.stile("doctor", wrapper=wrapper)
     assert "notice  caches" in done.stdout and "notice  caches" not in box.stile("doctor").stdout
-    assert box.out(f"touch ~/{CACHE}/own; ls ~/{CACHE}", "--auto", wrapper=in_mount_namespace(setup)) == "own\n"
+    assert box.out(f"touch ~/{CACHE}/own; ls ~/{CACHE}", "--auto", wrapper=wrapper) == "own\n"
+
+
+def test_a_link_in_a_layer_does_not_lead_stile_out_of_its_state(box):
+    (box.top / "outside").mkdir()
+    box.out("mkdir -p ~/.cargo/registry; touch ~/.cargo/registry/planted", "--auto")
+    plant(box, {"cache/a": "host\n"})
+    box.out(f"ln -s {box.top}/outside ~/.cache/pip/cargo", "--auto", env={"PIP_CACHE_DIR": str(box.home / "cache")})
+    plant(box, {"cache/cargo/registry/b": "host\n"})
+    box.out("true", "--auto", env={"CARGO_HOME": str(box.home / "cache/cargo")})
+    assert not list((box.top / "outside").iterdir())
