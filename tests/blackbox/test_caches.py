@@ -246,3 +246,21 @@ def test_a_link_in_a_layer_does_not_lead_stile_out_of_its_state(box):
     plant(box, {"cache/cargo/registry/b": "host\n"})
     box.out("true", "--auto", env={"CARGO_HOME": str(box.home / "cache/cargo")})
     assert not list((box.top / "outside").iterdir())
+
+
+def test_a_read_path_in_a_cache_is_shown_though_a_command_removed_it(box):
+    plant(box, {".m2/repository/org/corp/a": "host\n"})
+    shown = box.home / ".m2/repository/org/corp"
+    box.out("rm -r ~/.m2/repository/org", "--auto")
+    for mode in "--safe", "--auto":
+        assert box.out(f"cat {shown}/a", mode, "--read", shown) == "host\n"
+
+
+def test_a_toolchain_and_a_read_path_in_a_cache_are_shown_without_a_layer(box):
+    need(IS_ROOT or subprocess.run(["unshare", "-rm", "true"], check=False).returncode == 0, "a mount namespace")
+    plant(box, {".m2/wrapper/dists/a/bin/tool": "echo tool\n", ".m2/repository/org/a": "host\n"})
+    (box.home / ".m2/wrapper/dists/a/bin/tool").chmod(0o755)
+    box.env["PATH"] += f":{box.home}/.m2/wrapper/dists/a/bin"
+    options = {"wrapper": in_mount_namespace(STATE_ON_OVERLAY)}
+    assert box.out("tool", "--auto", **options) == "tool\n"
+    assert box.out("cat ~/.m2/repository/org/a", "--read", box.home / ".m2/repository/org", **options) == "host\n"

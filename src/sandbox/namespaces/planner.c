@@ -49,6 +49,13 @@ static enum view_inside enclosure_of(const struct placement *placement)
     return placement ? view_traits(placement->entry->kind)->inside : INSIDE_OWN;
 }
 
+/* Commands change a cache, and without a layer it is not there at all. So nothing beneath one is taken to
+ * exist. */
+static bool is_cache(const struct placement *placement)
+{
+    return placement && placement->entry->kind == VIEW_CACHE;
+}
+
 /* A write beside a project must fail, not vanish into scratch space or land in the private HOME. In HOME only
  * the nearest folder is sealed, and none among the dot folders, so that caches such as ~/go/pkg stay
  * writable. */
@@ -125,7 +132,7 @@ static bool applies(const struct view_entry *entry, const struct placement *abov
                (entry->kind != VIEW_PIN || !text_equal(entry->path, above->entry->path));
     if (entry->kind == VIEW_SEALED || entry->kind == VIEW_SEED)
         return enclosure == INSIDE_WRITABLE;
-    if (enclosure != INSIDE_HOST)
+    if (enclosure != INSIDE_HOST || (entry->kind == VIEW_TOOLCHAIN && is_cache(above)))
         return true;
     enum view_in_host in_host = view_traits(entry->kind)->in_host;
     return in_host == IN_HOST_APPLIED ||
@@ -165,7 +172,8 @@ static struct buf *steps_for(const struct planner *planner, const struct placeme
 /* Makes the folders above an entry, and returns the flags for making anything there. */
 static unsigned make_parents(struct planner *planner, const struct placement *placement)
 {
-    unsigned care = enclosure_of(placement->above) == INSIDE_WRITABLE ? MOUNT_UNTRUSTED : 0;
+    unsigned care =
+        enclosure_of(placement->above) == INSIDE_WRITABLE || is_cache(placement->above) ? MOUNT_UNTRUSTED : 0;
     const char *path = placement->entry->path;
     const char *slash = path + (placement->above ? strlen(placement->above->entry->path) : 0);
     while ((slash = strchr(slash + 1, '/'))) {
@@ -181,7 +189,7 @@ static unsigned make_parents(struct planner *planner, const struct placement *pl
 /* Returns the flags with which an entry's mount gets its mount point. One in the root folder is made here. */
 static unsigned make_way(struct planner *planner, const struct placement *placement, bool is_folder)
 {
-    if (enclosure_of(placement->above) == INSIDE_HOST)
+    if (enclosure_of(placement->above) == INSIDE_HOST && !is_cache(placement->above))
         return 0;
     unsigned care = make_parents(planner, placement);
     if (placement->above)
@@ -202,7 +210,7 @@ static int add_hiding(struct buf *mounts, const struct placement *placement, str
 {
     const char *path = placement->entry->path;
     /* What a command has removed from a cache needs no cover. */
-    unsigned optional = placement->above->entry->kind == VIEW_CACHE ? MOUNT_OPTIONAL : 0;
+    unsigned optional = is_cache(placement->above) ? MOUNT_OPTIONAL : 0;
     struct stat status;
     if (lstat(placement->entry->source ?: path, &status) < 0)
         return error_system(error, "plan mounts", "cannot hide %s", path);
