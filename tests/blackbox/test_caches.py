@@ -264,3 +264,11 @@ def test_a_toolchain_and_a_read_path_in_a_cache_are_shown_without_a_layer(box):
     options = {"wrapper": in_mount_namespace(STATE_ON_OVERLAY)}
     assert box.out("tool", "--auto", **options) == "tool\n"
     assert box.out("cat ~/.m2/repository/org/a", "--read", box.home / ".m2/repository/org", **options) == "host\n"
+
+
+@pytest.mark.parametrize("put", ["touch", "ln -s /usr"])
+def test_what_a_command_left_in_the_way_of_a_cover_does_not_stop_later_calls(box, put):
+    plant(box, {".cargo/git/db/a/HEAD": "x"})
+    box.out(f"rm -r ~/.cargo/git/db; {put} ~/.cargo/git/db", "--auto")
+    plant(box, {".cargo/git/db/a/config": f"url = {LOGIN}/r.git"})
+    assert box.out(SEARCH) == ""

@@ -369,7 +369,9 @@ static int apply_batch(struct child *child)
             r = make(child, step, step->flags & MOUNT_ON_NEW_FOLDER ? S_IFDIR : S_IFREG);
         if (r == 0)
             r = apply(child, step);
-        if (r < 0 && !(r == -ENOENT && step->flags & MOUNT_OPTIONAL))
+        /* In a cache, a command may have put a file or a link in the place of a folder on the way. */
+        bool is_missing = r == -ENOENT || (step->action != MOUNT_SYSTEM && (r == -ENOTDIR || r == -ELOOP));
+        if (r < 0 && !(is_missing && step->flags & MOUNT_OPTIONAL))
             return r;
     }
     step->path = NULL;
