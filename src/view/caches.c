@@ -10,6 +10,7 @@
 #include "base/nofollow.h"
 #include "base/path.h"
 #include "base/process.h"
+#include "base/resolve.h"
 #include "base/text.h"
 #include "view/layouts.h"
 #include "workspace/environment.h"
@@ -70,6 +71,20 @@ static bool may_show(const struct view_search *search, const char *real, const c
            !path_beneath(real, workspace->state_root) && !(there && there->kind == VIEW_CACHE);
 }
 
+/* Such a folder would show the other tool's logins, which are hidden only where its own cache is shown. */
+static bool holds_another_cache(const struct workspace *workspace, const char *tool, const char *real)
+{
+    for (const struct ecosystem *one = ecosystems; one->tool; one++)
+        for (size_t i = 0;
+             !text_equal(one->tool, tool) && i < COUNT(one->caches) && one->caches[i].sources[0]; i++) {
+            AUTO_FREE char *written = cache_locate(workspace, &one->caches[i]);
+            AUTO_FREE char *other = resolve_path(written, true, NULL);
+            if (other && path_beneath(other, real))
+                return true;
+        }
+    return false;
+}
+
 static bool holds_login(const char *path)
 {
     AUTO_BUF struct buf text = {0};
@@ -99,11 +114,11 @@ static void hide_secrets(struct view_search *search, const struct cache *cache, 
 }
 
 /* Returns its path inside, to be freed, or NULL. */
-static char *show(struct view_search *search, const struct cache *cache, const char *written,
-                  const char *usual)
+static char *show(struct view_search *search, const char *tool, const struct cache *cache,
+                  const char *written, const char *usual)
 {
     AUTO_FREE char *real = search_resolve(search, written);
-    if (!real)
+    if (!real || (!text_equal(real, usual) && holds_another_cache(search->workspace, tool, real)))
         return NULL;
     const char *inside = cache->place == AT_USUAL ? usual : cache->place == AT_WRITTEN ? written : real;
     const struct view_entry *there = view_find(search->view, inside);
@@ -146,7 +161,7 @@ static void add_cache(struct view_search *search, const char *tool, const struct
         strv_add(&found, written);
     for (size_t i = 0; from_host && i < found.count; i++) {
         free(inside);
-        if ((inside = show(search, cache, found.items[i], is_pattern ? found.items[i] : usual)))
+        if ((inside = show(search, tool, cache, found.items[i], is_pattern ? found.items[i] : usual)))
             strv_add(tools, tool);
     }
     if (text_equal(cache->named_by, PNPM_STORE)) {

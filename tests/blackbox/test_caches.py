@@ -272,3 +272,9 @@ def test_what_a_command_left_in_the_way_of_a_cover_does_not_stop_later_calls(box
     box.out(f"rm -r ~/.cargo/git/db; {put} ~/.cargo/git/db", "--auto")
     plant(box, {".cargo/git/db/a/config": f"url = {LOGIN}/r.git"})
     assert box.out(SEARCH) == ""
+
+
+def test_a_cache_that_holds_another_tools_is_not_shown(box):
+    plant(box, {"all/cargo/credentials.toml": TOKEN, "all/cargo/git/db/a/config": f"url = {LOGIN}/r.git"})
+    box.env.update(PIP_CACHE_DIR=str(box.home / "all"), CARGO_HOME=str(box.home / "all/cargo"))
+    assert box.out(f"ls ~/.cargo/git; {SEARCH}") == "db\n"
