@@ -6,10 +6,10 @@
 
 #include "base/alloc.h"
 #include "base/path.h"
-#include "base/resolve.h"
 #include "base/text.h"
 #include "git/settings.h"
 #include "view/operator_file.h"
+#include "view/search.h"
 
 #define INCLUDE_DEPTH_MAX 3
 #define INCLUDES_MAX 32
@@ -174,26 +174,24 @@ static void copy_list(struct gathering *gathering, const char *source, const cha
     add_setting(gathering, name, path);
 }
 
-static bool may_show_hooks(const struct workspace *workspace, const char *real, const struct strv *links)
+static bool may_show_hooks(const struct view_search *search, const char *real)
 {
+    const struct workspace *workspace = search->workspace;
     struct stat status;
-    STRV_FOREACH (root, &workspace->roots)
-        if (path_beneath(root, real) || path_beneath(real, root))
-            return false;
-    return stat(real, &status) == 0 && S_ISDIR(status.st_mode) &&
-           !resolve_link_within(links, &workspace->roots) && !path_within(real, &workspace->hidden) &&
-           !path_beneath(workspace->home, real) && !path_beneath(workspace->state_root, real) &&
+    return stat(real, &status) == 0 && S_ISDIR(status.st_mode) && !search_forbids(search, real) &&
+           !path_holds_any(real, &workspace->roots) && !path_within(real, &workspace->hidden) &&
            !path_beneath(real, workspace->state_root);
 }
 
-/* Without them, a commit that a hook would refuse succeeds. */
+/* Without them, a commit that a hook would refuse succeeds. Their folder is often a clone, with its login. */
 static void show_hooks(struct gathering *gathering, struct view *view)
 {
-    AUTO_STRV struct strv links = {0};
-    AUTO_FREE char *real = gathering->hooks[0] == '/' ? resolve_path(gathering->hooks, false, &links) : NULL;
-    bool shown = real && may_show_hooks(gathering->workspace, real, &links);
+    AUTO(search_free) struct view_search search = {gathering->workspace, view};
+    search_begin(&search);
+    AUTO_FREE char *real = search_resolve(&search, gathering->hooks);
+    bool shown = real && may_show_hooks(&search, real);
     if (shown)
-        view_add(view, VIEW_TOOLCHAIN, real, NULL);
+        search_show_screened(&search, real, SCREEN_NAMES, (struct reason){0});
     add_setting(gathering, "core.hookspath", shown ? real : gathering->hooks);
 }
 

@@ -203,3 +203,11 @@ def test_a_lost_acl_gets_a_note(box):
     notes = " ".join(box.run("sed -i s/a/b/ f g", "--auto")["notes"])
     assert ("61778" in box.host("getfacl -cn f")) == IS_ROOT == ("f has lost a group or an ACL" not in notes)
     assert "/g " not in notes
+
+
+def test_the_folder_of_global_hooks_is_shown_without_its_secrets(box):
+    box.host(f"""mkdir -p ~/hooks/.git ~/.config; echo {TOKEN} | tee ~/hooks/.git/config ~/hooks/.env ~/.config/a
+             echo hook >~/hooks/pre-commit; git config --global core.hooksPath '~/hooks'""")
+    assert box.out("grep -rh '' ~/hooks") == "hook\n"
+    box.host("git config --global core.hooksPath '~/.config'")
+    assert TOKEN not in box.out("cat ~/.config/a; true")
