@@ -127,6 +127,21 @@ static void add_maven_logins(struct copying *copying)
     buf_format(&copying->kept, "<servers>%s</servers></settings>\n", servers.data);
 }
 
+/* Go takes a proxy without "https://", and pip a trusted host, so a login need not follow a scheme. */
+static void put_variable(struct registries *registries, const char *name, const char *value)
+{
+    AUTO_BUF struct buf clean = {0};
+    while (*value) {
+        const char *at = memrchr(value, '@', strcspn(value, ",| /"));
+        value = at ? at + 1 : value;
+        size_t length = strcspn(value, ",| ");
+        length += value[length] != '\0';
+        buf_add(&clean, value, length);
+        value += length;
+    }
+    environment_put(&registries->variables, name, buf_text(&clean));
+}
+
 static void keep(const struct copying *copying, const struct settings_file *file)
 {
     struct registries *registries = copying->registries;
@@ -145,9 +160,11 @@ static void keep(const struct copying *copying, const struct settings_file *file
         view_add(&registries->files, VIEW_SEED, seed, file->inside);
     if (file->named_by)
         environment_put(&registries->variables, file->named_by, file->inside);
-    STRV_FOREACH (line, &lines)
+    STRV_FOREACH (line, &lines) {
+        AUTO_FREE char *name = xstrndup(line, strcspn(line, "="));
         if (strchr(line, '='))
-            environment_set(&registries->variables, line);
+            put_variable(registries, name, strchr(line, '=') + 1);
+    }
 }
 
 static void read_file(const struct workspace *workspace, const struct settings_file *file,
@@ -181,7 +198,8 @@ void registries_read(const struct workspace *workspace, struct registries *regis
         for (const char *const *name = one->variables; name && *name; name++) {
             AUTO_FREE char *value =
                 getenv(*name) ? settings_screen(getenv(*name), &registries->logins) : NULL;
-            environment_put(&registries->variables, *name, value);
+            if (value)
+                put_variable(registries, *name, value);
         }
     }
 }

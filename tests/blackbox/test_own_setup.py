@@ -211,3 +211,9 @@ def test_the_folder_of_global_hooks_is_shown_without_its_secrets(box):
     assert box.out("grep -rh '' ~/hooks") == "hook\n"
     box.host("git config --global core.hooksPath '~/.config'")
     assert TOKEN not in box.out("cat ~/.config/a; true")
+
+
+def test_a_login_without_a_scheme_is_left_out(box):
+    plant(box, lambda text: text.replace("GOPROXY=https://", "GOPROXY=https://a.test/@b|"))
+    box.env["PIP_TRUSTED_HOST"] = f"a.test me:{TOKEN}@corp.test"
+    assert box.out("printenv GOPROXY PIP_TRUSTED_HOST") == "https://a.test/@b|corp.test/go,direct\na.test corp.test\n"
