@@ -15,6 +15,8 @@ from secretlab import TOKEN, Forge, forge_fixture  # noqa: F401
 ALLOWED = ("--auto", "--allow-host", "a.lab.test")
 SEARCH = f"grep -rlsaE '{TOKEN[:9]}(){TOKEN[9:]}' /etc /.cargo /run /tmp /proc/[0-9]*/environ ~ . || true"
 CACHE = ".npm/_cacache"
+STATE_ON_OVERLAY = "mkdir -p ~/{l,u,w,.local/state}; mount -t overlay -o " \
+    "lowerdir=$HOME/l,upperdir=$HOME/u,workdir=$HOME/w x ~/.local/state"
 
 
 def plant(box, files):
@@ -230,8 +232,49 @@ def test_a_login_that_the_operator_passes_or_binds_is_left_to_them(net, registry
 def test_doctor_says_when_the_caches_cannot_be_layered(box):
     need(IS_ROOT or subprocess.run(["unshare", "-rm", "true"], check=False).returncode == 0, "a mount namespace")
     plant(box, {f"{CACHE}/a": "host\n"})
-    setup = "mkdir -p ~/{l,u,w,.local/state}; mount -t overlay -o " \
-        "lowerdir=$HOME/l,upperdir=$HOME/u,workdir=$HOME/w x ~/.local/state"
-    done = box.stile("doctor", wrapper=in_mount_namespace(setup))
+    wrapper = in_mount_namespace(STATE_ON_OVERLAY)
+    done = box.stile("doctor", wrapper=wrapper)
     assert "notice  caches" in done.stdout and "notice  caches" not in box.stile("doctor").stdout
-    assert box.out(f"touch ~/{CACHE}/own; ls ~/{CACHE}", "--auto", wrapper=in_mount_namespace(setup)) == "own\n"
+    assert box.out(f"touch ~/{CACHE}/own; ls ~/{CACHE}", "--auto", wrapper=wrapper) == "own\n"
+
+
+def test_a_link_in_a_layer_does_not_lead_stile_out_of_its_state(box):
+    (box.top / "outside").mkdir()
+    box.out("mkdir -p ~/.cargo/registry; touch ~/.cargo/registry/planted", "--auto")
+    plant(box, {"cache/a": "host\n"})
+    box.out(f"ln -s {box.top}/outside ~/.cache/pip/cargo", "--auto", env={"PIP_CACHE_DIR": str(box.home / "cache")})
+    plant(box, {"cache/cargo/registry/b": "host\n"})
+    box.out("true", "--auto", env={"CARGO_HOME": str(box.home / "cache/cargo")})
+    assert not list((box.top / "outside").iterdir())
+
+
+def test_a_read_path_in_a_cache_is_shown_though_a_command_removed_it(box):
+    plant(box, {".m2/repository/org/corp/a": "host\n"})
+    shown = box.home / ".m2/repository/org/corp"
+    box.out("rm -r ~/.m2/repository/org", "--auto")
+    for mode in "--safe", "--auto":
+        assert box.out(f"cat {shown}/a", mode, "--read", shown) == "host\n"
+
+
+def test_a_toolchain_and_a_read_path_in_a_cache_are_shown_without_a_layer(box):
+    need(IS_ROOT or subprocess.run(["unshare", "-rm", "true"], check=False).returncode == 0, "a mount namespace")
+    plant(box, {".m2/wrapper/dists/a/bin/tool": "echo tool\n", ".m2/repository/org/a": "host\n"})
+    (box.home / ".m2/wrapper/dists/a/bin/tool").chmod(0o755)
+    box.env["PATH"] += f":{box.home}/.m2/wrapper/dists/a/bin"
+    options = {"wrapper": in_mount_namespace(STATE_ON_OVERLAY)}
+    assert box.out("tool", "--auto", **options) == "tool\n"
+    assert box.out("cat ~/.m2/repository/org/a", "--read", box.home / ".m2/repository/org", **options) == "host\n"
+
+
+@pytest.mark.parametrize("put", ["touch", "ln -s /usr"])
+def test_what_a_command_left_in_the_way_of_a_cover_does_not_stop_later_calls(box, put):
+    plant(box, {".cargo/git/db/a/HEAD": "x"})
+    box.out(f"rm -r ~/.cargo/git/db; {put} ~/.cargo/git/db", "--auto")
+    plant(box, {".cargo/git/db/a/config": f"url = {LOGIN}/r.git"})
+    assert box.out(SEARCH) == ""
+
+
+def test_a_cache_that_holds_another_tools_is_not_shown(box):
+    plant(box, {"all/cargo/credentials.toml": TOKEN, "all/cargo/git/db/a/config": f"url = {LOGIN}/r.git"})
+    box.env.update(PIP_CACHE_DIR=str(box.home / "all"), CARGO_HOME=str(box.home / "all/cargo"))
+    assert box.out(f"ls ~/.cargo/git; {SEARCH}") == "db\n"
