@@ -8,7 +8,7 @@ POLICY_HEADING = "\nPOLICY flags"
 CHOICES = {
     "CAP": "filesystem:read shell:complex workspace:write git:write host:read network secrets remote:write ssh",
     "CLIENT": "claude-code codex gemini opencode cursor vscode",
-    "TOOL": "read_file search_files patch write_file delete_file terminal job fetch_url search_internet",
+    "TOOL": "read_file search_files patch write_file delete_file move_file terminal job fetch_url search_internet",
 }
 KINDS = {"DIR": "folder", "FILE": "file", "PATH": "file", "GLOB": "file", "NAME[=VALUE]": "variable",
          "NAME[:PORT]": "host"}

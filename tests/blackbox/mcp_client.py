@@ -68,6 +68,10 @@ class Mcp:
         """The result object of one call."""
         return self.result(self.start(tool, arguments, **more))
 
+    def whole(self, tool, **arguments):
+        """The protocol's result of a call that asks nothing."""
+        return self.request("tools/call", {"name": tool, "arguments": arguments})["result"]
+
     def out(self, command, **more):
         """The output of a terminal command that must succeed."""
         result = self.call("terminal", command=command, **more)

@@ -101,7 +101,8 @@ def test_the_printed_settings_start_a_server_with_the_same_flags(box, client, pa
     assert done.returncode == 0 and switch in done.stderr and "can only read" not in done.stderr
     assert (server["command"], server["args"][0]) == (STILE, "mcp")
     with Mcp(box, *(word.replace("${workspaceFolder}", str(box.ws)) for word in server["args"][1:])) as mcp:
-        mcp.out('printf %s "$ODD" >made')
+        assert mcp.whole("terminal", command='printf %s "$ODD" >made; echo hi') == {
+            "content": [{"type": "text", "text": "hi\n"}]}
     assert (box.ws / "made").read_text() == value
 
 
@@ -109,7 +110,7 @@ def test_setup_keeps_a_named_workspace_and_warns_of_the_safe_mode(box):
     (box.ws / "cursor").mkdir()
     for words in ("cursor", "-C", "cursor"), ("-C", "cursor", "cursor"):
         done = box.stile("setup", *words)
-        assert json.loads(done.stdout)["mcpServers"]["stile"]["args"] == ["mcp", "-C", "cursor"]
+        assert json.loads(done.stdout)["mcpServers"]["stile"]["args"] == ["mcp", "--compact", "-C", "cursor"]
         assert "stile setup cursor --auto" in done.stderr
 
 

@@ -121,7 +121,7 @@ def test_certificates_are_verified(web):
 
 def test_nothing_ambient_is_sent(web):
     (web.box.home / ".netrc").write_text("default login me password fake\n")
-    web.pages["/a"] = answer(status=302, Location="http://other.lab.test/b", Set_Cookie="a=b; Domain=lab.test")
+    web.pages["/a"] = answer(status=302, Location="http://other.lab.test/b", Set_Cookie="a=b")
     web.pages["/b"] = lambda handler: answer(" ".join(sorted(handler.headers)))(handler)
     result = web.call("fetch_url", {"url": "http://me:fake@www.lab.test/a"})
     assert content(result) == "Accept Accept-Encoding Host User-Agent"
@@ -157,7 +157,7 @@ def test_text_passes_and_other_types_are_described(web):
     for text, kind in [('{"a":  "<b>"}\r\n', "application/json"), ("<b>é</b>\n\n", "text/plain"), ("a=1", None)]:
         assert content(web.read(answer(text, kind))) == text
     assert content(web.read(answer(gzip.compress(b"small"), Content_Encoding="gzip"))) == "small"
-    assert content(web.read(answer("é".encode("cp850"), "text/plain; charset=cp850"))) == "é"
+    assert content(web.read(answer("ж".encode("cp866"), "text/plain; charset=cp866"))) == "ж"
     assert content(web.read(answer("<html><h1>Log in</h1>", "application/pdf"))) == "# Log in\n"
     assert "image/png, 6 bytes" in content(web.read(answer(b"\x89PNG\0\0", "image/png")))
     assert web.read(answer("text"), pages="1")["status"] == web.read(answer("text"), offset=4)["status"] == "invalid"
@@ -289,3 +289,16 @@ def test_a_stuck_fetch_is_confined_blocks_nothing_and_can_be_cancelled(web, mcp)
     assert content(mcp.call("fetch_url", url=SITE)) == "fine" and mcp.out("echo hi") == "hi\n"
     mcp.cancel(stuck)
     assert hung_up.wait(PATIENCE)
+
+
+def test_sloppy_servers_work_as_in_a_browser(web):
+    def wants_cookie(handler):
+        again = answer(status=302, Location="/door", Set_Cookie="seen=1")
+        (answer("inside") if handler.headers["Cookie"] == "seen=1" else again)(handler)
+    web.pages.update({"/door": wants_cookie, "/a/caf%C3%A9%20x": answer("found"),
+                      "/sloppy": redirect("\\a\\café x?q=é".encode().decode("latin-1"))})
+    assert content(web.fetch(f"{SITE}/door")) == "inside"
+    assert content(web.fetch(f"{SITE}/sloppy")) == content(web.fetch(f"{SITE}/a/café x?q=é")) == "found"
+    assert {path for _, path in web.requests if "?" in path} == {"/a/caf%C3%A9%20x?q=%C3%A9"}
+    assert content(web.read(answer("plain", Content_Encoding="UTF-8"))) == "plain"
+    assert web.read(answer("plain", Content_Encoding="gzip"))["status"] == "failed"

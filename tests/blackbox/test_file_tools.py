@@ -101,32 +101,11 @@ def test_huge_files_and_lines_are_streamed(box):
         assert peak() - before < 16 * 1024
 
 
-@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"])
-def test_encodings_and_line_endings_survive(box, encoding, ending):
-    def encoded(text):
-        return text.replace("\n", ending).encode(encoding)
-    (box.ws / "f").write_bytes(encoded("café\n5 €\nlast"))
-    assert lines(read(box, "f")) == ["café", "5 €", "last"]
-    assert patch(box, "é\n5", "é\nthé\n6")["status"] == "ok"
-    assert (box.ws / "f").read_bytes() == encoded("café\nthé\n6 €\nlast")
-
-
-def test_a_legacy_encoding_is_named_and_not_damaged(box):
-    content = "日本語の名前 = 1\n".encode("shift_jis")
-    (box.ws / "f").write_bytes(content)
-    assert "not UTF-8" in read(box, "f")["text"]
-    assert "cannot hold U+65E5" in patch(box, "= 1", "= 日")["reason"]
-    assert patch(box, "= 1", "= 2")["status"] == "ok"
-    assert (box.ws / "f").read_bytes() == content.replace(b"1", b"2")
-    assert "is now UTF-8" in change(box, "write_file", "f", {"content": "x"})["text"]
-
-
 def test_binary_and_special_files_are_described(box):
     box.host("cp /bin/true f; mkfifo pipe; mkdir folder; ln -s loop loop")
     assert "ELF" in read(box, "f")["text"] and "binary" in patch(box, "ELF", "FLE")["reason"]
     assert "named pipe" in read(box, "pipe")["text"]
-    assert "is a folder" in read(box, "folder")["reason"]
+    assert read(box, "folder")["text"] == "[the folder is empty]"
     assert "loop" in read(box, "loop")["reason"]
     for name in ("pipe", "folder", "new/"):
         assert change(box, "write_file", name, {"content": "x"})["status"] == "invalid"

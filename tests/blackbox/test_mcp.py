@@ -126,7 +126,7 @@ def test_a_bad_message_gets_an_error_and_the_server_lives_on(box, name):
     with Mcp(box) as mcp:
         mcp.send_bytes(text + b"\n")
         response = mcp.receive()
-        assert (response["error"]["code"], response["id"]) == (code, number)
+        assert (response["error"]["code"], response.get("id", "none")) == (code, number or "none")
         assert mcp.request("ping")["result"] == {} and not mcp.responses
 
 
@@ -277,3 +277,16 @@ def test_an_output_that_fails_is_reported(box):
 def test_the_instructions_say_when_there_is_no_network(box, flags, offline):
     with Mcp(box, "--auto", *flags) as mcp:
         assert ("no network" in mcp.greeting["instructions"]) == offline
+
+
+@both_eras
+def test_compact_results_hold_only_what_a_model_needs(box, version):
+    with Mcp(box, "--compact", version=version) as mcp:
+        def shown(command):
+            result = mcp.whole("terminal", command=command)
+            assert "structuredContent" not in result
+            return result["content"][0]["text"]
+        assert (shown("echo hi"), shown("true")) == ("hi\n", "[exit code 0]")
+        assert shown("echo '[exit code 0]'; false") == "[exit code 0]\n[exit code 1]"
+        assert mcp.whole("read_file", path="absent")["isError"] is True
+        assert not any("outputSchema" in tool for tool in mcp.tools())

@@ -33,3 +33,17 @@ def test_confirmation(box, client):
 
 def test_progress_cancellation_and_errors(box, client):
     drive(box, client, "progress_and_cancel")
+
+
+def test_debugging_in_gdb_as_a_job(box, client):
+    need(shutil.which("gdb") and shutil.which("cc"), "gdb and cc")
+    drive(box, client, "debug")
+
+
+def test_reading_a_screenshot_that_a_command_made(box, client):
+    need(shutil.which("chromium"), "chromium")
+    drive(box, client, "screenshot")
+
+
+def test_a_venv_stays_active_between_calls(box, client):
+    drive(box, client, "venv")

@@ -33,7 +33,7 @@ def test_yes_runs_the_call_once(box, version, answer, questions):
 
 @both_eras
 @pytest.mark.parametrize("answer", [
-    NO, {"action": "cancel"}, {"action": "accept"}, {"action": "accept", "content": {"ok": "true"}},
+    NO, {"action": "cancel"}, {"action": "accept", "content": {"ok": "true"}},
     {"action": "accept", "content": {"ok": False, "remember": True}}, {"action": "decline", "content": {"ok": True}}])
 def test_anything_but_a_clear_yes_is_a_no(box, version, answer):
     with Mcp(box, "--ask", version=version, answer=answer) as mcp:
@@ -157,3 +157,12 @@ def test_a_question_after_the_command_does_not_run_it_again(box, version):
         mcp.out("echo x >>/tmp/count; echo x >>count")
         assert len(mcp.questions) == 1 and "count" in mcp.questions[0]
         assert mcp.out("cat /tmp/count") == "x\n" and runs(box) == 1
+
+
+@both_eras
+@pytest.mark.parametrize("answer", [{"action": "accept"}, {"action": "accept", "content": {}}])
+def test_a_question_has_two_lines_and_accepting_it_is_enough(box, version, answer):
+    with Mcp(box, "--ask", version=version, answer=answer) as mcp:
+        mcp.out("touch made")
+        access, subject = mcp.questions[0].split("\n")
+        assert "write" in access and "touch made" in subject and (box.ws / "made").exists()

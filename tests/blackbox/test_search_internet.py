@@ -104,6 +104,10 @@ def test_a_key_pasted_in_place_of_its_file_is_not_repeated(box):
     ("searxng", reply({"error": "search error"}, 500), "failed", "(HTTP 500): search error"),
     ("searxng", answer("<p>Welcome"), "failed", "not SearXNG's JSON"),
     ("brave", reply({}, 429, X_RateLimit_Remaining="0, 50", X_RateLimit_Reset="1, 9000"), "failed", "in 1 s"),
+    ("brave", reply({}, 429, X_RateLimit_Limit="1, 0", X_RateLimit_Remaining="0, 0", X_RateLimit_Reset="1, 9000"),
+     "failed", "in 1 s"),
+    ("searxng", reply({"results": [], "answers": ["42"], "infoboxes": [
+        {"infobox": "Six", "content": "A number", "id": "https://a.test/6"}]}), "ok", "2. Six\n   https://a.test/6"),
     ("brave", reply({"error": {"code": "SUBSCRIPTION_TOKEN_INVALID"}}, 422), "failed", "rejected the key"),
     ("brave", reply({"error": {"detail": f"bad {KEY}"}}, 422), "failed", "bad [redacted]"),
     ("brave", redirect("http://other.lab.test" + BRAVE), "failed", "not followed"),
@@ -143,3 +147,10 @@ def test_no_call_can_read_the_key_file(box):
     (box.ws / "key").write_text(KEY)
     flags = box.policy(search={"provider": "brave", "url": SITE, "key_file": str(box.ws / "key")})
     assert KEY not in json.dumps([box.run("cat key", *flags), box.call("read_file", {"path": "key"}, *flags)])
+
+
+def test_all_tools_and_their_descriptions_take_under_2500_tokens(box):
+    with Mcp(box, "--auto", "--web", *box.policy(search={"provider": "searxng", "url": SITE})) as mcp:
+        tools = mcp.tools()
+        size = len(json.dumps(tools, separators=(",", ":")) + mcp.greeting.get("instructions", ""))
+    assert len(tools) == 10 and size < 4 * 2500

@@ -64,7 +64,7 @@ def test_gives_both_streams_and_the_exit_code(box):
     "f() { cd \"$1\" >/dev/null; }; f sub; cd - >/dev/null; pushd sub >/dev/null; popd >/dev/null; popd",
     "trap 'echo bye' EXIT; cd sub; exit 7",
     "set -x; cd sub; echo $-; echo a >/dev/null",
-    "set -a; cd sub; env | grep -ciE 'BASH_ENV|BASH_FUNC|stile_m'; readlink /proc/$$/fd/0; cat; ls /proc/self/fd",
+    "set -a; cd sub; env | grep -ciE 'BASH_ENV|BASH_FUNC|stile_'; readlink /proc/$$/fd/0; cat; ls /proc/self/fd/?",
     "cd sub && sh -c 'kill -TERM $$'",
     "cd sub; cat <<E\nunterminated",
 ])

@@ -50,7 +50,7 @@ const scenarios = {
   async task() {
     const { client, call, ok } = await connect(["--auto"]);
     const names = (await client.listTools()).tools.map((tool) => tool.name);
-    assert.deepEqual(names.sort(), ["delete_file", "job", "patch", "read_file", "search_files", "terminal", "write_file"]);
+    assert.deepEqual(names.sort(), ["delete_file", "job", "move_file", "patch", "read_file", "search_files", "terminal", "write_file"]);
 
     const path = (await ok("search_files", { pattern: "Helo" })).text.match(/\S+\.c\b/)[0];
     assert.match((await ok("read_file", { path })).text, /"Helo, world/);
@@ -65,6 +65,46 @@ const scenarios = {
     assert.equal((await ok("terminal", query)).stdout, "Hello, world\n");
     assert.equal((await call("job", { action: "stop", id })).running, false);
     assert.match((await call("terminal", query)).stderr, /Connection refused/);
+    await client.close();
+  },
+
+  async debug() {
+    const { client, ok } = await connect(["--auto"]);
+    await ok("write_file", { path: "spin.c", content: 'int puts(const char *), answer = 6 * 7;\nint main(void) {\n  puts("spin" "ning");\n  for (;;);\n}\n' });
+    await ok("terminal", { command: "cc -g -o spin spin.c" });
+    const { job_id: id, text } = await ok("terminal", { command: "gdb -q ./spin", background: true, pty: true });
+    const until = async (pattern, said) => {
+      while (!pattern.test(said)) said += (await ok("job", { action: "read", id, wait: 1 })).text;
+    };
+    const type = async (input, pattern) => until(pattern, (await ok("job", { action: "write", id, input })).text);
+    await until(/\(gdb\)/, text);
+    await type("tbreak 3\nrun\n", /Temporary breakpoint 1, main/);
+    await type("continue\n", /spinning/);
+    await until(/received signal SIGINT/, (await ok("job", { action: "interrupt", id })).text);
+    await type("print answer\n", /\$1 = 42/);
+    assert.equal((await client.callTool({ name: "job", arguments: { action: "stop", id } })).structuredContent.running, false);
+    await client.close();
+  },
+
+  async screenshot() {
+    const { client, ok } = await connect(["--auto"]);
+    await ok("write_file", { path: "page.html", content: "<h1>Hello</h1>" });
+    await ok("terminal", { command: "chromium --headless --no-sandbox --window-size=320,200 --screenshot=shot.png page.html" });
+    const { content } = await client.callTool({ name: "read_file", arguments: { path: "shot.png" } });
+    const image = content.find((part) => part.type === "image");
+    assert.equal(image.mimeType, "image/png");
+    assert.deepEqual(Buffer.from(image.data, "base64"), fs.readFileSync("shot.png"));
+    await client.close();
+  },
+
+  async venv() {
+    const { client, ok } = await connect(["--auto"]);
+    const prefix = async () => (await ok("terminal", { command: "python3 -c 'import sys; print(sys.prefix)'" })).stdout.trim();
+    await ok("terminal", { command: "/usr/bin/python3 -m venv --without-pip env" });
+    await ok("terminal", { command: "source env/bin/activate" });
+    assert.equal(await prefix(), `${process.cwd()}/env`);
+    await ok("terminal", { command: "deactivate" });
+    assert.notEqual(await prefix(), `${process.cwd()}/env`);
     await client.close();
   },
 

@@ -20,11 +20,12 @@ TEST(tells_encodings_apart)
         {BYTES("é and é, one stray \xff"), ENCODING_UTF8},
         {BYTES("1\n2\n\0\0\0\0\0\0"), ENCODING_UTF8},
         {BYTES("name,city\nAnn\0,Oslo\n"), ENCODING_UTF8},
-        {BYTES("caf\xe9\n"), ENCODING_LEGACY},
+        {BYTES("caf\xe9\n"), ENCODING_UTF8},
         {BYTES("\xff\xfeh\0i\0"), ENCODING_UTF16LE},
-        {BYTES("\0h\0i\0\n"), ENCODING_UTF16BE},
+        {BYTES("\xfe\xff\0h\0i"), ENCODING_UTF16BE},
+        {BYTES("\0h\0i\0\n"), ENCODING_BINARY},
         {BYTES("\xff\xfe\0\0h\0\0\0"), ENCODING_UTF32LE},
-        {BYTES("h\0\0\0i\0\0\0"), ENCODING_UTF32LE},
+        {BYTES("h\0\0\0i\0\0\0"), ENCODING_BINARY},
         {BYTES("abc\0def"), ENCODING_BINARY},
         {BYTES("\0\0\0\0\0\0\0\0"), ENCODING_BINARY},
         {BYTES("\x89PNG\r\n\x1a\n\0\0\0\rIHDR"), ENCODING_BINARY},
@@ -47,8 +48,9 @@ TEST(changes_only_the_match)
         {"a\rb\r", "a\nb", "a\nx\nb", "a\rx\rb\r"},
         {"a\nb", "a", "z", "z\nb"},
         {"\xef\xbb\xbfz\n", "z", "é", "\xef\xbb\xbfé\n"},
-        {"é\xff é è", "è", "ê", "é\xff é ê"},
-        {"caf\xe9 \x81", "café", "thé€", "th\xe9\x80 \x81"},
+        {"é\xff é è", "è", "e", "é\xff é e"},
+        {"caf\xe9 \x81", "caf⟨E9⟩", "th⟨E9⟩⟨80⟩", "th\xe9\x80 \x81"},
+        {"⟨E9⟩ a", "a", "⟨E9⟩", "⟨E9⟩ ⟨E9⟩"},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         AUTO_EDIT struct edit edit = {cases[i][1], cases[i][2], .limit = KIB};
@@ -68,7 +70,10 @@ TEST(refuses_what_is_not_exact)
         {"\tx", "    x", "y", EDIT_NO_MATCH},
         {"", "x", "y", EDIT_NO_MATCH},
         {"éé\xff", "\xef\xbf\xbd", "y", EDIT_NO_MATCH},
-        {"caf\xe9", "caf", "日", EDIT_UNENCODABLE},
+        {"caf\xe9", "caf", "日", EDIT_MIXES},
+        {"\x95\\ x", "\\", "/", EDIT_MAY_SPLIT},
+        {"\x95\\ x", "⟨95⟩", "", EDIT_MAY_SPLIT},
+        {"caf\xe9", "E9", "E8", EDIT_MAY_SPLIT},
         {"x", "x", "a text that is longer than the limit", EDIT_TOO_LARGE},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
@@ -116,7 +121,7 @@ TEST(editing_commutes_with_encoding)
         add_random(&part[TAIL], &seed, round % 6);
         buf_format(&part[BEFORE], "x\n%s%s", part[OLD].data, buf_text(&part[TAIL]));
         buf_format(&part[AFTER], "x\n%s%s", buf_text(&part[NEW]), buf_text(&part[TAIL]));
-        enum encoding encoding = (enum encoding)(rand_r(&seed) % ENCODING_LEGACY);
+        enum encoding encoding = (enum encoding)(rand_r(&seed) % ENCODING_BINARY);
         bool crlf = rand_r(&seed) % 2;
         add_encoded(&part[FILE_BEFORE], encoding, crlf, part[BEFORE].data);
         add_encoded(&part[FILE_AFTER], encoding, crlf, part[AFTER].data);

@@ -150,6 +150,8 @@ static const struct {
     {"write_file", "path"},
     {"patch", "path"},
     {"delete_file", "path"},
+    {"move_file", "path"},
+    {"move_file", "to"},
 };
 
 static bool anchor_paths(const struct served *served, const struct protocol_request *sent, json_t *arguments,

@@ -109,18 +109,28 @@ struct difference {
     size_t old_length, new_length; /* of what follows, up to the end that they share */
 };
 
+static bool is_inside_mark(const char *text, size_t at)
+{
+    for (size_t back = 1; back < BYTE_MARK_LENGTH && back <= at; back++)
+        if (byte_mark_read(text + at - back))
+            return true;
+    return false;
+}
+
 static struct difference differ(const char *old, const char *new)
 {
     size_t start = 0, old_end = strlen(old), new_end = strlen(new);
     while (old[start] && old[start] == new[start])
         start++;
+    while (is_inside_mark(old, start) || is_inside_mark(new, start))
+        start--;
     start = utf8_boundary(old, start);
     while (old_end > start && new_end > start && old[old_end - 1] == new[new_end - 1]) {
         old_end--;
         new_end--;
     }
-    /* Split neither a character nor a CRLF. */
-    while ((old[old_end] & 0xc0) == 0x80 ||
+    /* Split no character, mark or CRLF. */
+    while ((old[old_end] & 0xc0) == 0x80 || is_inside_mark(old, old_end) || is_inside_mark(new, new_end) ||
            (new_end && new[new_end - 1] == '\r' && new[new_end] == '\n' && old[old_end])) {
         old_end++;
         new_end++;

@@ -46,8 +46,7 @@ static void refuse(const struct edit *edit, enum edit_outcome outcome, const cha
         result_refuse(
             result, STATUS_INVALID,
             "%s is not UTF-8, and this edit %s. Name its encoding, such as cp1252 or shift_jis; or utf-8, if "
-            "only "
-            "a few bytes are damaged",
+            "only a few bytes are damaged",
             path, outcome == EDIT_MIXES ? "would mix UTF-8 into it" : "could split one of its characters");
     else if (outcome == EDIT_BINARY)
         result_refuse(result, STATUS_INVALID, "%s is a binary file, or UTF-16 that needs its encoding named",
@@ -200,8 +199,7 @@ const struct tool patch_tool = {
     .description =
         "Replaces exact text in a file. old_string must match in exactly one place, white space included, "
         "unless replace_all is set. Write line breaks as \\n: the file keeps its own. It refuses if the file "
-        "has changed "
-        "since you read it.",
+        "has changed since you read it.",
     .parameters = parameters,
     .destructive = true,
     .describe = describe,

@@ -23,7 +23,6 @@ static const char *binary_kind(const struct buf *start)
 {
     static const char *const kinds[][2] = {
         {"\177ELF", "an ELF program or library"},
-
         {"PK\3\4", "a ZIP archive"},
         {"\x1f\x8b", "gzip data"},
         {"!<arch>", "an ar archive"},
@@ -61,8 +60,7 @@ static void report(const struct window *window, struct result *result)
     if (window->marked)
         strv_format(&result->notes,
                     "the file is not UTF-8: each byte that is not is shown in hex, like " BYTE_MARK
-                    " (%zu here). To read "
-                    "its letters, name its encoding",
+                    " (%zu here). To read its letters, name its encoding",
                     0xe9, window->marked);
     else if (format->encoding != ENCODING_UTF8)
         strv_format(&result->notes, "the file is %s, which patch keeps", encoding);
@@ -264,8 +262,7 @@ const struct tool read_file_tool = {
     .name = "read_file",
     .title = "Read a file",
     .description = "Shows a text file of any size, an image, a PDF's text, a notebook's cells or a folder's "
-                   "entries. Each line "
-                   "comes after its number and a tab, which are no part of the file.",
+                   "entries. Each line comes after its number and a tab, which are no part of the file.",
     .offer = OFFER_BOTH,
     .parameters = parameters,
     .read_only = true,

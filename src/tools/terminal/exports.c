@@ -10,9 +10,9 @@
 #define BLANKS " \t"
 
 static const char *const setters[] = {"export", "unset", "declare", "typeset", "deactivate", NULL};
-static const char *const readers[] = {"source", ".",     "eval",       "set", "nvm",
-                                      "conda",  "mamba", "micromamba", NULL};
-static const char *const openers[] = {"if", "then", "else", "elif", "do", "while", "{", "!", "builtin", NULL};
+static const char *const readers[] = {"source", ".", "eval", "set", NULL};
+static const char *const openers[] = {"if", "then", "else",    "elif", "do", "while",
+                                      "{",  "!",    "builtin", "*()",  NULL};
 static const char *const closers[] = {"fi", "done", "esac", "}", NULL};
 
 /* The end of the command that starts here. */

@@ -14,6 +14,8 @@
 #define WAIT_STEP (50 * MILLISECOND)
 #define WRITE_STEP (2 * MILLISECOND)
 #define WRITE_TIME (2 * SECOND)
+/* A pty's first output is the echo of what was typed. The answer is usually this close behind. */
+#define ECHO_TIME (150 * MILLISECOND)
 #define COMMAND_SHOWN 200
 #define STOP_SECONDS 3
 #define INTERRUPT_SECONDS 1
@@ -149,8 +151,11 @@ static void read_job(struct tool_call *call, struct job *job, double usual_wait)
 {
     int64_t deadline = clock_now() + (int64_t)(argument_number(call, "wait", usual_wait) * SECOND);
     for (int64_t now; (now = clock_now()) < deadline && !tool_cancelled(call);)
-        if (job_await_news(job, deadline - now < WAIT_STEP ? deadline : now + WAIT_STEP))
+        if (job_await_news(job, deadline - now < WAIT_STEP ? deadline : now + WAIT_STEP)) {
+            if (job->has_pty)
+                usleep(ECHO_TIME);
             break;
+        }
     /* Nobody would see the output, so it stays unread. */
     if (tool_cancelled(call))
         result_refuse(call->result, STATUS_CANCELLED, "the call was cancelled");
@@ -205,8 +210,11 @@ static void write_job(struct tool_call *call, struct job *job)
         fd_close(&job->input);
     pthread_mutex_unlock(&job->lock);
     result->status = STATUS_OK;
-    buf_format(&result->text, "Sent %zu byte%s to job %" PRId64 "%s.", written, written == 1 ? "" : "s",
-               job->id, close_input ? ", and closed its input" : "");
+    if (argument_number(call, "wait", 0) > 0)
+        read_job(call, job, 0);
+    else
+        buf_format(&result->text, "Sent %zu byte%s to job %" PRId64 "%s.", written, written == 1 ? "" : "s",
+                   job->id, close_input ? ", and closed its input" : "");
     if (written && input[written - 1] != '\n' && !close_input &&
         !(job->has_pty && (unsigned char)input[written - 1] < ' '))
         strv_add(&result->notes, "the input did not end in a newline, which most programs wait for");
@@ -281,7 +289,8 @@ static const struct parameter parameters[] = {
      .content = true},
     {"close_input", PARAMETER_BOOLEAN, "For write: then end its input."},
     {"wait", PARAMETER_NUMBER,
-     "Seconds to wait for new output (read; default 0) or for its end (stop; default 3).", .maximum = 600},
+     "Seconds to wait for new output (read, write; default 0) or for its end (stop; default 3).",
+     .maximum = 600},
     {0},
 };
 

@@ -254,6 +254,10 @@ void job_stop(struct job *job, int64_t grace)
         signal_stop(job);
     pthread_mutex_lock(&job->lock);
     job->grace = grace;
+    /* An interactive shell ignores SIGTERM, and ends with its input. SIGHUP would cut other programs short.
+     */
+    if (job->running && grace && job->has_pty)
+        (void)!write(job->input, "\4", 1);
     if (job->running && grace)
         eventfd_write(job->signals, 1);
     while (job->running)

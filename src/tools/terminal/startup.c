@@ -19,18 +19,20 @@
 
 #define REPORT_MAX (32 * MIB)
 
-/* The trap's last argument gives $_ its value back. */
-#define VARIABLES                                                                                          \
-    "__stile_list() { { command -p env -0 && builtin printf '\\0'; } >&\"$__stile_fd\" || :; }\n"          \
-    "__stile_step() { local -; set +aeu; local __stile_name=${__stile_last%%[+=]*}\n"                      \
-    "  case $__stile_last in\n"                                                                            \
-    "  export*|unset*|declare*|typeset*|source*|.\\ *|eval*|*activate*|nvm*|builtin*) __stile_list;;\n"    \
-    "  *=*) [[ $__stile_name == *[!A-Za-z0-9_]* || ! -v $__stile_name || ${!__stile_name@a} != *x* ]] || " \
-    "__stile_list;;\n"                                                                                     \
-    "  esac\n"                                                                                             \
-    "  __stile_last=$1; }\n"                                                                               \
-    "__stile_last=; __stile_list\n"
 #define ON_EXIT "trap '{ __stile_list; } 2>/dev/null' EXIT\n"
+/* The trap's last argument gives $_ its value back. A function may set anything, and may come last. */
+#define VARIABLES                                                                                           \
+    "__stile_list() { { command -p env -0 && builtin printf '\\0'; } >&\"$__stile_fd\" || :; }\n"           \
+    "__stile_own() { builtin declare -F -- \"${1%% *}\" >/dev/null; }\n"                                    \
+    "__stile_step() { local -; set +aeu; local __stile_name=${__stile_last%%[+=]*}\n"                       \
+    "  case $__stile_last in\n"                                                                             \
+    "  export*|unset*|declare*|typeset*|source*|.\\ *|eval*|builtin*) __stile_list;;\n"                     \
+    "  *) if __stile_own \"$__stile_last\" || [[ $__stile_last == *=* && $__stile_name != *[!A-Za-z0-9_]* " \
+    "&&\n"                                                                                                  \
+    "    -v $__stile_name && ${!__stile_name@a} == *x* ]]; then __stile_list; fi;;\n"                       \
+    "  esac\n"                                                                                              \
+    "  ! __stile_own \"$1\" || [[ $(trap -p EXIT) ]] || " ON_EXIT "  __stile_last=$1; }\n"                  \
+    "__stile_last=; __stile_list\n"
 #define ON_EACH "trap '{ __stile_step \"$BASH_COMMAND\" \"$_\"; } 2>/dev/null' DEBUG\n"
 /* A virtual environment's own is a function, which the shell that activated it took along. */
 #define DEACTIVATE                                                                                  \

@@ -213,21 +213,18 @@ static const struct parameter parameters[] = {
      "List every path and host that it was refused, and what would allow them."},
     {"capabilities", PARAMETER_STRINGS,
      "Access to ask for beyond what the text shows: workspace:write, git:write (for a script that rebases), "
-     "network, "
-     "host:read."},
+     "network, host:read."},
     {0},
 };
 
 const struct tool terminal_tool = {
     .name = "terminal",
     .title = "Run a command",
-    .description = "Runs a bash script in a sandbox, without input, and gives its output and exit code. The "
-                   "working directory and "
-                   "exported variables carry over to the next call, and so does an activated environment. "
-                   "Every process ends with "
-                   "the call, so start a server with background set, not with &; later calls reach it on "
-                   "localhost. If the sandbox "
-                   "refused something, a note says what would allow it.",
+    .description =
+        "Runs a bash script in a sandbox, without input, and gives its output and exit code. The working "
+        "directory and exported variables carry over to the next call, and so does an activated environment. "
+        "Every process ends with the call, so start a server with background set, not with &; later calls "
+        "reach it on localhost. If the sandbox refused something, a note says what would allow it.",
     .parameters = parameters,
     .destructive = true,
     .open_world = true,

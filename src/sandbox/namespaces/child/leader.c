@@ -6,7 +6,7 @@
  * depends on it: init stops and kills the processes, and reaps the command.
  *
  * Each message on the link is an int. The leader sends the command's pid, and then each signal that stops it.
- * Init sends SIGCONT, SIGNAL_BACKGROUND and SIGNAL_FOREGROUND. */
+ * Init sends SIGCONT, SIGNAL_BACKGROUND, SIGNAL_FOREGROUND and SIGNAL_END_ALL. */
 #include "sandbox/namespaces/child/child.h"
 
 #include <dirent.h>
@@ -38,6 +38,7 @@
 struct leader {
     pid_t command;
     pid_t foreground; /* the group to give the terminal back to, or 0 if it is not taken */
+    bool is_patient;  /* what outlives the command gets time to end, and no SIGHUP */
     bool settling;    /* a process of the command's group is still on its way to stopping */
     /* Other groups' processes that were stopped before the command: an inner shell's jobs. They stay so. */
     pid_t stopped[1024];
@@ -132,6 +133,7 @@ static void obey(struct leader *leader)
     int number;
     if (fd_receive(LEADER_LINK, &number, sizeof number, NULL, &(size_t){0}) != sizeof number)
         _exit(125);
+    leader->is_patient |= number == SIGNAL_END_ALL;
     if (number == SIGCONT) {
         /* The command's group comes last, so that a shell finds its jobs running. */
         kill(each_task(leader, continue_task) ? -leader->command : -1, SIGCONT);
@@ -150,8 +152,11 @@ static void look_at_command(struct leader *leader)
 {
     siginfo_t how = {0};
     if (waitid(P_PID, (id_t)leader->command, &how, WEXITED | WNOHANG | WNOWAIT) < 0 ||
-        (how.si_pid && how.si_code != CLD_TRAPPED))
+        (how.si_pid && how.si_code != CLD_TRAPPED)) {
+        if (leader->is_patient)
+            tcsetpgrp(LEADER_TERMINAL, getpid());
         _exit(0);
+    }
     how.si_pid = 0;
     if (waitid(P_PID, (id_t)leader->command, &how, WSTOPPED | WNOHANG) == 0 && how.si_code == CLD_STOPPED)
         report_stop(leader, how.si_status);

@@ -66,13 +66,12 @@ static void hear_leader(struct reaper *reaper)
         reaper->suspended = fd_send(reaper->control, &report, sizeof report, NULL, 0) == 0;
 }
 
-/* An interactive shell ignores SIGTERM, and ends when its terminal hangs up. */
 static void ask_all_to_end(struct reaper *reaper)
 {
     reaper->is_patient = true;
+    if (reaper->link >= 0)
+        (void)!fd_send(reaper->link, &(int){SIGNAL_END_ALL}, sizeof(int), NULL, 0);
     kill(-1, SIGTERM);
-    if (reaper->leader && reaper->command)
-        kill(-reaper->command, SIGHUP);
     kill(-1, SIGCONT);
 }
 

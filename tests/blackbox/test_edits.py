@@ -1,0 +1,61 @@
+"""Several replacements in one patch, and move_file."""
+import os
+
+import pytest
+
+from mcp_client import Mcp
+from test_file_tools import change
+
+
+def edits(box, *pairs, **more):
+    listed = [{"old_string": old, "new_string": new} for old, new in pairs]
+    return change(box, "patch", "f", {"edits": listed, **more})
+
+
+def move(box, path, to, *flags):
+    return change(box, "move_file", path, {"to": to}, *flags)
+
+
+def test_edits_are_made_in_order(box):
+    (box.ws / "f").write_bytes(b"one\r\ntwo\r\n")
+    assert edits(box, ("one", "1\nuno"), ("uno\ntwo", "2"))["replacements"] == 2
+    assert (box.ws / "f").read_bytes() == b"1\r\n2\r\n"
+
+
+@pytest.mark.parametrize("second, more, cause", [
+    (("absent", "x"), {}, "edit 2 of 2"), (("o", "x"), {}, "ambiguous"), (("", "x"), {}, "must not be empty"),
+    (("two", "two"), {}, "the same"), (("two", "2"), {"old_string": "a"}, "in that list")])
+def test_if_one_edit_fails_none_is_made(box, second, more, cause):
+    (box.ws / "f").write_text("one two four\n")
+    assert cause in edits(box, ("one", "1"), second, **more)["reason"]
+    assert (box.ws / "f").read_text() == "one two four\n"
+
+
+def test_files_folders_and_links_move_and_undo_moves_them_back(box):
+    box.host("mkdir -p d/e; echo x >d/e/f; chmod 700 d/e/f; ln -s d link")
+    result = move(box, "d", "-new/$(x) y")
+    assert sorted(set(result["changed"])) == sorted(result["changed"]) and "d" in result["changed"]
+    assert os.stat(box.ws / "-new/$(x) y/e/f").st_mode & 0o777 == 0o700
+    assert move(box, "link", "other")["status"] == "ok" and os.readlink(box.ws / "other") == "d"
+    with Mcp(box, "--auto") as mcp:
+        assert mcp.call("move_file", path="-new", to="newer")["status"] == "ok"
+    assert box.stile("undo").returncode == 0
+    assert sorted(os.listdir(box.ws)) == ["-new", "other"]
+
+
+@pytest.mark.parametrize("path, to, cause", [
+    ("a", "b", "exists"), ("a", "d", "exists"), ("absent", "c", "absent"), ("d", "d/in", "into itself"),
+    ("a", "../outside", "outside"), ("a", ".envrc", "protected"), ("a", ".git/hooks/pre-commit", ".git"),
+    (".git", "git", ".git"), ("tool", ".vscode", ".vscode"), ("d", "e", "hidden"), ("d/private", "p", "private"),
+    (".", "x", "itself")])
+def test_a_refused_move_changes_nothing(box, path, to, cause):
+    box.host("git init -q; mkdir d tool; echo 1 >a; echo 2 >b; echo 3 >d/private; echo {} >tool/tasks.json")
+    before = box.host("find . .. -maxdepth 3 -not -path '../home*' | sort")
+    result = move(box, path, to, "--hide", "d/private")
+    assert result["status"] != "ok" and cause in result["reason"]
+    assert box.host("find . .. -maxdepth 3 -not -path '../home*' | sort") == before
+
+
+def test_the_safe_mode_moves_nothing(box):
+    (box.ws / "a").touch()
+    assert box.call("move_file", {"path": "a", "to": "b"})["status"] != "ok" and (box.ws / "a").exists()
