@@ -21,6 +21,10 @@ def program(name):
     return str(BUILD / "tests" / name)
 
 
+def is_sanitized():
+    return b"__asan_init" in Path(STILE).read_bytes()
+
+
 def need(condition, why):
     """Skips the test where a mechanism or tool is missing, and fails it in CI."""
     if not condition:

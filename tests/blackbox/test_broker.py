@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import IS_ROOT, PATIENCE, denying, eventually
+from harness import IS_ROOT, PATIENCE, denying, eventually, is_sanitized
 from mcp_client import NO, YES
 from networked import HAS_TUN, net_fixture, python, read_all  # noqa: F401
 from processes import children, descendants, is_alive
@@ -533,6 +533,8 @@ def memory_of(pid):
 
 @pytest.mark.parametrize("source", ["variable", "file", "command"])
 def test_only_the_broker_has_the_secret(net, forge, source):
+    if source == "variable" and is_sanitized():
+        pytest.skip("AddressSanitizer keeps its own copy of the variables")
     (net.top / "token").write_text(TOKEN)
     entry = {"variable": {}, "file": {"file": str(net.top / "token")},
              "command": {"command": ["cat", str(net.top / "token")]}}[source]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import IS_ROOT, PATIENCE, eventually
+from harness import IS_ROOT, PATIENCE, eventually, is_sanitized
 from mcp_client import NO, YES
 from netlab import OWN, PRIVATE, PUBLIC, PUBLIC6, PUBLIC_TOO
 from networked import echo, greet, net_fixture, python, read_all  # noqa: F401
@@ -273,8 +273,7 @@ def test_a_thousand_connections_at_once_leave_nothing_behind(net):
         assert mcp.out(script) == "True\n"
         # The margin is for a sandbox that is being prepared for the next call.
         eventually(lambda: descriptors(mcp.process.pid) < files + 30, "the connections to close")
-        sanitized = "libasan" in Path(f"/proc/{mcp.process.pid}/maps").read_text() or "ASAN_OPTIONS" in net.env
-        assert sanitized or resident_kib(mcp.process.pid) - memory < 16 * 1024
+        assert is_sanitized() or resident_kib(mcp.process.pid) - memory < 16 * 1024
     assert len(net.records("net.connected")) == 1001
 
 

@@ -46,6 +46,11 @@ static const struct filter_rule allowed[] = {
     {SYS_mmap, {{3, PROT_READ | PROT_WRITE}}},
     {SYS_munmap},
     {SYS_madvise, {{3, MADV_DONTNEED}}},
+#ifdef WITH_ASAN
+    /* For the shadow of a large block */
+    {SYS_madvise, {{3, MADV_NOHUGEPAGE}}},
+    {SYS_madvise, {{3, MADV_DONTDUMP}}},
+#endif
     {SYS_exit_group},
 };
 
