@@ -181,7 +181,8 @@ static size_t section_length(const char *name)
     return dot ? (size_t)(dot - name) + 1 : 0;
 }
 
-char *git_config_canonical_name(const char *name)
+/* A name as a user may type it, in the form that a setting has. */
+static char *canonical_name(const char *name)
 {
     char *canonical = xstrdup(name);
     size_t section = strcspn(name, "."), key = section_length(name);
@@ -232,4 +233,15 @@ void git_config_write(struct buf *into, const struct git_setting *setting, const
     if (value)
         write_text(into, value, strlen(value), strpbrk(value, " \t\r#;") != NULL);
     buf_add_char(into, '\n');
+}
+
+void git_config_read_variables(struct git_config *config)
+{
+    long count = strtol(getenv("GIT_CONFIG_COUNT") ?: "0", NULL, 10);
+    for (long i = 0; i < count; i++) {
+        AUTO_FREE char *key = xformat("GIT_CONFIG_KEY_%ld", i), *value = xformat("GIT_CONFIG_VALUE_%ld", i);
+        if (!getenv(key))
+            return;
+        add(config, (struct git_setting){canonical_name(getenv(key)), xstrdup(getenv(value) ?: "")});
+    }
 }

@@ -1,4 +1,4 @@
-/* git's configuration syntax, which .gitmodules shares. Pure: includes are reported, not followed.
+/* git's configuration syntax, which .gitmodules shares. Includes are reported, not followed.
  * Time and memory are linear in the text, which callers limit to GIT_CONFIG_LIMIT. */
 #pragma once
 
@@ -27,8 +27,8 @@ bool git_config_parse(const char *text, size_t length, struct git_config *config
 void git_config_free(struct git_config *config);
 #define AUTO_GIT_CONFIG AUTO(git_config_free)
 
-/* A name as a user may type it, in the form that a setting has; to be freed. */
-char *git_config_canonical_name(const char *name);
+/* Adds the settings of the caller's GIT_CONFIG_COUNT, GIT_CONFIG_KEY_0 and so on. */
+void git_config_read_variables(struct git_config *config);
 bool git_setting_is_header(const struct git_setting *setting);
 /* The last value of a setting, or NULL. */
 const char *git_config_get(const struct git_config *config, const char *name);

@@ -12,7 +12,6 @@
 #define WHY_HOOK "a hook that the host's git runs"
 #define WHY_PROGRAM "a program that git's settings make the host's git run"
 #define INCLUDE_LIMIT 10 /* as in git */
-#define VARIABLE_SETTINGS_LIMIT 1000
 
 struct following {
     struct protect_plan *plan;
@@ -88,16 +87,12 @@ static void add_installed_config(struct strv *files)
     }
 }
 
-/* GIT_CONFIG_COUNT, GIT_CONFIG_KEY_0 and so on. */
 static void follow_variables(struct following *following)
 {
-    for (unsigned i = 0; i < VARIABLE_SETTINGS_LIMIT; i++) {
-        AUTO_FREE char *key = xformat("GIT_CONFIG_KEY_%u", i), *value = xformat("GIT_CONFIG_VALUE_%u", i);
-        if (!getenv(key))
-            return;
-        AUTO_FREE char *name = git_config_canonical_name(getenv(key));
-        follow_setting(following, &(struct git_setting){name, getenv(value)}, "/", 0);
-    }
+    AUTO_GIT_CONFIG struct git_config config = {0};
+    git_config_read_variables(&config);
+    for (size_t i = 0; i < config.count; i++)
+        follow_setting(following, &config.settings[i], "/", 0);
 }
 
 void git_settings_follow_global(struct protect_plan *plan, struct git_references *references)

@@ -29,7 +29,7 @@ void view_add_base(const struct base_request *request, struct view *view, struct
     toolchains_add(&search, &variables);
     caches_add(&search, request->host_caches, environment, request->cache_tools ?: &tools);
     view_add_links(&workspace->links, view);
-    git_identity_add(workspace, view);
+    git_identity_add(workspace, view, environment);
     for (size_t i = 0; i < COUNT(scratch_places); i++)
         view_add(view, VIEW_SHARED, scratch_places[i][0], scratch_places[i][1]);
     STRV_FOREACH (path, &workspace->read)

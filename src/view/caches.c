@@ -88,7 +88,22 @@ static bool holds_another_cache(const struct workspace *workspace, const char *t
 static bool holds_login(const char *path)
 {
     AUTO_BUF struct buf text = {0};
-    return nofollow_read(AT_FDCWD, path, SCREENED_MAX, &text) == -EFBIG || text_has_login(buf_text(&text));
+    if (nofollow_read(AT_FDCWD, path, SCREENED_MAX, &text) == -EFBIG)
+        return true;
+    for (size_t at = 0; at < text.length; at += strlen(text.data + at) + 1)
+        if (text.data[at] && text_has_login(text.data + at))
+            return true;
+    return false;
+}
+
+static bool is_spoiled(const struct workspace *workspace, const struct cache *cache, const char *real)
+{
+    if (!cache->spoiled_by)
+        return false;
+    AUTO_FREE char *written = cache->spoiled_by[0] == '~' ? ecosystem_locate(workspace, cache->spoiled_by)
+                                                          : path_join(real, cache->spoiled_by);
+    AUTO_FREE char *path = realpath(written, NULL);
+    return path && holds_login(path);
 }
 
 static void hide_secrets(struct view_search *search, const struct cache *cache, const char *real,
@@ -127,7 +142,7 @@ static char *show(struct view_search *search, const char *tool, const struct cac
         inside = real;
     if ((cache->place == IF_ON_PATH &&
          !(there && there->kind == VIEW_TOOLCHAIN && text_equal(there->path, real))) ||
-        !may_show(search, real, inside))
+        !may_show(search, real, inside) || is_spoiled(search->workspace, cache, real))
         return NULL;
     view_add(search->view, VIEW_CACHE, inside, real);
     hide_secrets(search, cache, real, inside);

@@ -9,11 +9,13 @@
 
 /* clang-format off */
 #define PIP_KEYS KEYS("*.index[-_]url", "*.extra[-_]index[-_]url", "*.trusted[-_]host", "*.no[-_]index", \
-                      "*.require[-_]virtualenv")
+                      "*.require[-_]virtualenv", "*.require[-_]hashes", "*.only[-_]binary", "*.no[-_]binary", \
+                      "*.constraint", "*.pre")
 #define NPM_COPY "/etc/stile/npmrc", "NPM_CONFIG_GLOBALCONFIG", ".config/pnpm/auth.ini", .logins = LOGINS_NPM, \
     .keys = KEYS("registry", "@*:registry", "ignore-scripts", "legacy-peer-deps", "save-exact", "save-prefix", \
-                 "engine-strict")
-#define GO_KEYS KEYS("GOPROXY", "GOPRIVATE", "GONOPROXY", "GOSUMDB", "GONOSUMDB")
+                 "engine-strict", "omit", "omit]", "package-lock", "before", "min-release-age", "minimum-release-age")
+#define GO_KEYS KEYS("GOPROXY", "GOPRIVATE", "GONOPROXY", "GOSUMDB", "GONOSUMDB", "GOFLAGS", "GOOS", "GOARCH", \
+                     "GOTOOLCHAIN", "GOEXPERIMENT", "GOVCS", "CGO_ENABLED", "CGO_CFLAGS", "CGO_LDFLAGS")
 /* A clone records the URL that it came from. */
 #define CLONES(pattern) pattern "/config " pattern "/FETCH_HEAD "
 
@@ -21,31 +23,41 @@ const struct ecosystem ecosystems[] = {
     {"npm",
      {{{"$NPM_CONFIG_GLOBALCONFIG", "/etc/npmrc", "/usr/local/etc/npmrc", "/usr/etc/npmrc"}, NPM_COPY},
       {{"$NPM_CONFIG_USERCONFIG", "$npm_config_userconfig", "~/.npmrc"}, NPM_COPY}},
-     KEYS("NPM_CONFIG_REGISTRY", "npm_config_registry", "YARN_REGISTRY", "YARN_NPM_REGISTRY_SERVER"),
-     {{{"$npm_config_cache/_cacache", "$NPM_CONFIG_CACHE/_cacache", "~/.npm/_cacache"}}}},
-    {"pnpm", .caches =
+     KEYS("NPM_CONFIG_REGISTRY", "npm_config_registry", "YARN_REGISTRY", "YARN_NPM_REGISTRY_SERVER",
+          "NPM_CONFIG_IGNORE_SCRIPTS", "npm_config_ignore_scripts", "NPM_CONFIG_OMIT", "npm_config_omit"),
+     {{{"$npm_config_cache/_cacache", "$NPM_CONFIG_CACHE/_cacache", "~/.npm/_cacache"}, .spoiled_by = "~/.npmrc"}}},
+    {"pnpm",
+     {{{"$XDG_CONFIG_HOME/pnpm/config.yaml", "~/.config/pnpm/config.yaml"}, "/etc/stile/pnpm.yaml",
+       .seed = ".config/pnpm/config.yaml", SYNTAX_INDENTED,
+       KEYS("registry", "registries", "ignoreScripts", "minimumReleaseAge", "saveExact", "savePrefix", "engineStrict",
+            "nodeLinker")}}, .caches =
      {{{"$pnpm_config_store_dir", "$npm_config_store_dir", "$PNPM_HOME/store", "$XDG_DATA_HOME/pnpm/store",
-        "~/.local/share/pnpm/store"}, .index = "v*/index.db*", .place = AT_WRITTEN, .named_by = PNPM_STORE},
-      {{"$XDG_CACHE_HOME/pnpm", "~/.cache/pnpm"}}}},
+        "~/.local/share/pnpm/store"}, .index = "v*/index.db*", .place = AT_WRITTEN, .named_by = PNPM_STORE,
+       .spoiled_by = "~/.npmrc"},
+      {{"$XDG_CACHE_HOME/pnpm", "~/.cache/pnpm"}, .spoiled_by = "~/.npmrc"}}},
     {"pip",
      {{{"/etc/pip.conf"}, "/etc/xdg/pip/pip.conf", .syntax = SYNTAX_INDENTED, PIP_KEYS},
-      {{"$PIP_CONFIG_FILE", "$XDG_CONFIG_HOME/pip/pip.conf", "~/.config/pip/pip.conf", "~/.pip/pip.conf"},
-       "/etc/pip.conf", .syntax = SYNTAX_INDENTED, PIP_KEYS}},
-     KEYS("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST", "PIP_NO_INDEX"),
+      {{"$PIP_CONFIG_FILE", "~/.pip/pip.conf"}, "/etc/pip.conf", .syntax = SYNTAX_INDENTED, PIP_KEYS},
+      {{"$PIP_CONFIG_FILE", "$XDG_CONFIG_HOME/pip/pip.conf", "~/.config/pip/pip.conf"}, "/etc/stile/pip.conf",
+       .seed = ".pip/pip.conf", SYNTAX_INDENTED, PIP_KEYS}},
+     KEYS("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST", "PIP_NO_INDEX", "PIP_CONSTRAINT",
+          "PIP_REQUIRE_VIRTUALENV", "PIP_ONLY_BINARY"),
      {{{"$PIP_CACHE_DIR", "$XDG_CACHE_HOME/pip", "~/.cache/pip"}}}},
     {"pip install --user", .caches =
      {{{"~/.local/bin"}, .place = IF_ON_PATH}, {{"~/.local/lib"}, .place = IF_ON_PATH}, {{"~/.local/lib/python3*"}}}},
     {"uv",
      {{{"$UV_CONFIG_FILE", "$XDG_CONFIG_HOME/uv/uv.toml", "~/.config/uv/uv.toml", "/etc/uv/uv.toml"}, "/etc/uv/uv.toml",
-       .keys = KEYS("index-url", "extra-index-url", "index-strategy", "exclude-newer", "index.name", "index.url",
-                    "index.default", "index.explicit", "pip.index-url", "pip.extra-index-url")}},
+       .keys = KEYS("index-url", "extra-index-url", "index-strategy", "exclude-newer", "index", "index.name",
+                    "index.url", "index.default", "index.explicit", "pip.index-url", "pip.extra-index-url")}},
      KEYS("UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL"),
      {{{"$UV_CACHE_DIR", "$XDG_CACHE_HOME/uv", "~/.cache/uv"}, CLONES("git-v*/db/*/.git")}}},
     {"cargo",
      {{{"$CARGO_HOME/config.toml", "~/.cargo/config.toml", "~/.cargo/config"}, "/.cargo/config.toml",
        .keys = KEYS("registries.*.index", "registry.default", "source.*.registry", "source.*.replace-with",
-                    "source.*.directory", "source.*.local-registry", "net.git-fetch-with-cli"),
-       .logins = LOGINS_CARGO}}, .caches =
+                    "source.*.directory", "source.*.local-registry", "net.git-fetch-with-cli", "net.offline",
+                    "build.rustflags", "build.rustdocflags", "build.target", "build.jobs", "target.*.rustflags",
+                    "target.*.linker", "profile.*"),
+       .logins = LOGINS_CARGO}}, KEYS("CARGO_BUILD_TARGET", "CARGO_NET_OFFLINE"),
      {{{"$CARGO_HOME/registry", "~/.cargo/registry"}, "index/*/config.json"},
       {{"$CARGO_HOME/git", "~/.cargo/git"}, CLONES("db/*")}}},
     {"Go",
@@ -68,7 +80,7 @@ const struct ecosystem ecosystems[] = {
       {{"$GRADLE_USER_HOME/wrapper", "~/.gradle/wrapper"}}}},
     {"pre-commit", .caches =
      {{{"$PRE_COMMIT_HOME", "$XDG_CACHE_HOME/pre-commit", "~/.cache/pre-commit"}, CLONES("repo*/.git"),
-       "pre-commit.log patch*", "db.db", AT_REAL, "PRE_COMMIT_HOME"}}},
+       "pre-commit.log patch*", "db.db", AT_REAL, "PRE_COMMIT_HOME", "db.db"}}},
     {"mise",
      {{{"$MISE_GLOBAL_CONFIG_FILE", "$XDG_CONFIG_HOME/mise/config.toml", "~/.config/mise/config.toml"},
        "/etc/mise/config.toml", .keys = KEYS("tools.*", "settings.idiomatic_version_file_enable_tools")}}},

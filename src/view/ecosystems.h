@@ -43,11 +43,14 @@ struct cache {
     const char *index; /* a private copy of these is dropped once the host has changed its own */
     enum cache_place place;
     const char *named_by; /* the variable that leads the tool there, if it needs one */
+    /* A file in it, or in HOME. If that has a URL with a login, so has the index, and the cache is not shown.
+     */
+    const char *spoiled_by;
 };
 
 struct ecosystem {
     const char *tool;
-    struct settings_file settings[2];
+    struct settings_file settings[3];
     const char *const *variables; /* passed without their logins */
     struct cache caches[3];
     const char *shown; /* paths in HOME that hold no secret */

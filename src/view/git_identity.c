@@ -1,5 +1,7 @@
 #include "view/git_identity.h"
 
+#include "view/settings_filter.h"
+#include "workspace/environment.h"
 #include <fnmatch.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -24,8 +26,7 @@ static const char *const includes[] = {"include.path", "includeif.*.path", NULL}
 static bool is_kept(const char *name)
 {
     /* Without a key, git then refuses what it would otherwise leave unsigned. */
-    static const char *const more[] = {"filter.lfs.*", "safe.directory", "commit.gpgsign", "tag.gpgsign",
-                                       NULL};
+    static const char *const more[] = {"filter.*", "safe.directory", "commit.gpgsign", "tag.gpgsign", NULL};
     /* A sync reads these from the repository alone. */
     static const char *const sparse[] = {"core.sparsecheckout*", "index.sparse", NULL};
     return text_matches_any(name, more) ||
@@ -144,7 +145,10 @@ static void gather(struct gathering *gathering, const char *file, unsigned depth
         if (gathering->signing && !gathering->is_elsewhere)
             note_signing(gathering, file, setting);
         if (is_kept(setting->name)) {
-            git_config_write(&gathering->text, setting, NULL);
+            AUTO_FREE char *value = setting->value && text_after(setting->name, "filter.")
+                                        ? settings_screen(setting->value, NULL)
+                                        : NULL;
+            add_setting(gathering, setting->name, value ?: setting->value);
         } else if (setting->value && text_matches_any(setting->name, includes)) {
             if (depth < INCLUDE_DEPTH_MAX)
                 include(gathering, file, setting, depth);
@@ -205,8 +209,32 @@ static void gather_all(struct gathering *gathering)
     gathering->excludes = path_join(settings, "git/ignore");
     gathering->attributes = path_join(settings, "git/attributes");
     gather(gathering, "/etc/gitconfig", 0);
+    const char *named = getenv("GIT_CONFIG_GLOBAL");
+    if (named && named[0] == '/') {
+        gather(gathering, named, 0);
+        return;
+    }
     gather(gathering, newer, 0);
     gather(gathering, older, 0);
+}
+
+/* They win over a repository's own settings, so they stay variables. */
+static void pass_variables(struct strv *environment)
+{
+    AUTO_GIT_CONFIG struct git_config config = {0};
+    size_t count = 0;
+    git_config_read_variables(&config);
+    for (size_t i = 0; i < config.count; i++) {
+        const struct git_setting *setting = &config.settings[i];
+        if (!is_kept(setting->name) || text_after(setting->name, "filter."))
+            continue;
+        AUTO_FREE char *key = xformat("GIT_CONFIG_KEY_%zu", count),
+                       *value = xformat("GIT_CONFIG_VALUE_%zu", count);
+        AUTO_FREE char *number = xformat("%zu", ++count);
+        environment_put(environment, key, setting->name);
+        environment_put(environment, value, setting->value);
+        environment_put(environment, "GIT_CONFIG_COUNT", number);
+    }
 }
 
 static void gathering_free(struct gathering *gathering)
@@ -248,7 +276,8 @@ void git_identity_explain(const struct workspace *workspace, struct view *view, 
     view_add(view, VIEW_SEED, older, NULL);
 }
 
-void git_identity_add(const struct workspace *workspace, struct view *view)
+void git_identity_add(const struct workspace *workspace, struct view *view, struct strv *environment)
 {
     git_identity_explain(workspace, view, NULL);
+    pass_variables(environment);
 }

@@ -8,8 +8,8 @@
 #define GIT_SETTINGS_PATH "/etc/gitconfig"
 
 /* Adds it as that file, so that the private HOME's own .gitconfig stays the command's to write. */
-void git_identity_add(const struct workspace *workspace, struct view *view);
-/* The same, and adds to `sources` the host's files that it copied from. */
+void git_identity_add(const struct workspace *workspace, struct view *view, struct strv *environment);
+/* The same without the variables, and adds to `sources` the host's files that it copied from. */
 void git_identity_explain(const struct workspace *workspace, struct view *view, struct strv *sources);
 
 /* How the caller's own git signs. */

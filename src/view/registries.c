@@ -132,7 +132,7 @@ static void put_variable(struct registries *registries, const char *name, const 
 {
     AUTO_BUF struct buf clean = {0};
     while (*value) {
-        const char *at = memrchr(value, '@', strcspn(value, ",| /"));
+        const char *at = text_ends_with(name, "FLAGS") ? NULL : memrchr(value, '@', strcspn(value, ",| /"));
         value = at ? at + 1 : value;
         size_t length = strcspn(value, ",| ");
         length += value[length] != '\0';

@@ -8,6 +8,9 @@
 #include "base/text.h"
 
 #define BLANKS " \t\r"
+/* An inline table that lies deeper, or has a longer key, is dropped. */
+#define TABLE_DEPTH_MAX 3
+#define TABLE_KEY_MAX 128
 
 /* The '@' that ends the login of the URL whose host starts here, or NULL. */
 static const char *find_login(const char *host)
@@ -123,7 +126,8 @@ static void begin_key(struct filter *filter, const char *line)
     AUTO_FREE char *key = take_name(line, signs);
     AUTO_FREE char *name = filter->section ? xformat("%s.%s", filter->section, key) : xstrdup(key);
     filter->has_key = sign;
-    filter->is_kept = sign && text_matches_any(name, filter->reading->keys);
+    /* npm takes a key without a value as true. */
+    filter->is_kept = text_matches_any(name, filter->reading->keys);
     filter->indent = strspn(line, BLANKS);
     filter->closer = sign && filter->reading->syntax == SYNTAX_PLAIN ? find_closer(sign + 1) : NULL;
     if (!sign)
@@ -135,7 +139,45 @@ static void begin_key(struct filter *filter, const char *line)
                    is_quoted ? xstrndup(value + 1, strlen(value) - 2) : xstrdup(value));
 }
 
-static void take_line(struct filter *filter, const char *line)
+/* Up to the comma that ends a member of an inline table. */
+static size_t member_length(const char *text)
+{
+    size_t length = 0;
+    char quote = 0;
+    for (long depth = 0; text[length] && (quote || depth || text[length] != ','); length++) {
+        char letter = text[length];
+        if (quote == '"' && letter == '\\' && text[length + 1])
+            length++;
+        else if (quote || strchr("\"'", letter))
+            quote = (char)(!quote ? letter : letter == quote ? 0 : quote);
+        else
+            depth += !!strchr("[{", letter) - !!strchr("]}", letter);
+    }
+    return length;
+}
+
+static void take_line(struct filter *filter, const char *line, unsigned depth);
+
+/* TOML's `a = { b = 1, c = 2 }` is `a.b = 1` and `a.c = 2`. */
+static void take_members(struct filter *filter, const char *line, unsigned depth)
+{
+    size_t key = strcspn(line, "=");
+    const char *table = line[key] ? text_after(line + key + 1 + strspn(line + key + 1, BLANKS), "{") : NULL;
+    if (!table || !text_ends_with(table, "}") || depth == TABLE_DEPTH_MAX || key > TABLE_KEY_MAX)
+        return;
+    AUTO_FREE char *members = xstrndup(table, strlen(table) - 1);
+    for (const char *rest = members; *rest; rest += *rest == ',') {
+        size_t length = member_length(rest);
+        AUTO_FREE char *whole = xformat("%.*s.%.*s", (int)key, line, (int)length, rest);
+        AUTO_FREE char *member = strip(whole);
+        take_line(filter, member, depth + 1);
+        rest += length;
+    }
+    filter->is_kept = false;
+    filter->closer = NULL;
+}
+
+static void take_line(struct filter *filter, const char *line, unsigned depth)
 {
     if (!goes_on(filter, line)) {
         if (line[strspn(line, BLANKS)] == '[') {
@@ -147,6 +189,8 @@ static void take_line(struct filter *filter, const char *line)
             return;
         }
         begin_key(filter, line);
+        if (!filter->is_kept && filter->reading->syntax == SYNTAX_PLAIN)
+            take_members(filter, line, depth);
     }
     if (!filter->is_kept)
         return;
@@ -164,7 +208,7 @@ char *settings_filter(const char *text, const struct settings_reading *reading)
     STRV_FOREACH (whole, &lines) {
         AUTO_FREE char *line = strip(whole);
         if (line[0])
-            take_line(&filter, line);
+            take_line(&filter, line, 0);
     }
     free(filter.section);
     free(filter.header);

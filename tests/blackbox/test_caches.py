@@ -278,3 +278,12 @@ def test_a_cache_that_holds_another_tools_is_not_shown(box):
     plant(box, {"all/cargo/credentials.toml": TOKEN, "all/cargo/git/db/a/config": f"url = {LOGIN}/r.git"})
     box.env.update(PIP_CACHE_DIR=str(box.home / "all"), CARGO_HOME=str(box.home / "all/cargo"))
     assert box.out(f"ls ~/.cargo/git; {SEARCH}") == "db\n"
+
+
+@pytest.mark.parametrize("cache, record", [(CACHE, ".npmrc"), (".local/share/pnpm/store", ".npmrc"),
+                                           (".cache/pre-commit", ".cache/pre-commit/db.db")])
+def test_a_cache_whose_index_records_a_login_is_not_shown(box, cache, record):
+    plant(box, {f"{cache}/a": "mark", record: "\0registry=https://corp.test/"})
+    assert box.out(f"cat ~/{cache}/a") == "mark"
+    plant(box, {record: f"\0registry=https://me:{TOKEN}@corp.test/"})
+    assert box.out(f"ls ~/{cache}; true") == ""

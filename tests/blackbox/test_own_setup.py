@@ -217,3 +217,45 @@ def test_a_login_without_a_scheme_is_left_out(box):
     plant(box, lambda text: text.replace("GOPROXY=https://", "GOPROXY=https://a.test/@b|"))
     box.env["PIP_TRUSTED_HOST"] = f"a.test me:{TOKEN}@corp.test"
     assert box.out("printenv GOPROXY PIP_TRUSTED_HOST") == "https://a.test/@b|corp.test/go,direct\na.test corp.test\n"
+
+
+def test_settings_hold_in_each_form_that_their_tool_takes(box):
+    need(all(map(shutil.which, ("npm", "go"))), "npm and go")
+    box.env["PATH"] += ":" + shutil.which("npm").rpartition("/")[0]
+    box.env["npm_config_omit"] = "dev"
+    box.host(f"""cd; mkdir -p .pip .config/{{pip,go,uv,pnpm}} .cargo; printf 'ignore-scripts\\n' >.npmrc
+        printf '[global]\\nindex-url = https://old.test\\npre = true\\n' >.pip/pip.conf
+        printf '[global]\\nindex-url = https://new.test\\n' >.config/pip/pip.conf
+        go env -w CGO_ENABLED=0 GOFLAGS=-tags=a@b
+        printf 'registry: {LOGIN}/\\nkey: {TOKEN}\\nignoreScripts: true\\n' >.config/pnpm/config.yaml
+        echo 'index = [{{ name = "a", url = "{LOGIN}/a" }}]' >.config/uv/uv.toml
+        echo 'registries = {{ a = {{ token = "x, {TOKEN}", index = "https://a.test/" }} }}
+              build = {{ rustflags = ["-C", "a,b"], other = 1 }}' >.cargo/config.toml""")
+    script = """npm config get ignore-scripts omit; go env CGO_ENABLED GOFLAGS
+        /usr/bin/python3 -m pip config list | grep -E 'index-url|pre='"""
+    assert box.out(script) == box.host(script)
+    read = "import json, sys, tomllib; print(json.dumps(tomllib.load(sys.stdin.buffer)))"
+    assert json.loads(box.out(f'cat /.cargo/config.toml /etc/uv/uv.toml | /usr/bin/python3 -c "{read}"')) == {
+        "registries": {"a": {"index": "https://a.test/"}}, "build": {"rustflags": ["-C", "a,b"]},
+        "index": [{"name": "a", "url": "https://corp.test/a"}]}
+    assert box.out("cat ~/.config/pnpm/config.yaml") == "registry: https://corp.test/\nignoreScripts: true\n"
+
+
+@pytest.mark.parametrize("variables", [
+    {"GIT_AUTHOR_NAME": "Other", "GIT_COMMITTER_EMAIL": "other@example.invalid"},
+    {"GIT_CONFIG_COUNT": "2", "GIT_CONFIG_KEY_0": "http.extraHeader", "GIT_CONFIG_VALUE_0": TOKEN,
+     "GIT_CONFIG_KEY_1": "User.Name", "GIT_CONFIG_VALUE_1": "Other"},
+    {"GIT_CONFIG_GLOBAL": "{home}/other"}], ids=["names", "settings", "file"])
+def test_variables_choose_the_identity_as_on_the_host(box, variables):
+    (box.home / "other").write_text("[user]\nname = Other\nemail = other@example.invalid\n")
+    box.env.update({name: value.format(home=box.home) for name, value in variables.items()})
+    script = "for who in AUTHOR COMMITTER; do git var GIT_${who}_IDENT | cut -d'>' -f1; done"
+    assert "Other" in box.out(script) == box.host(script)
+    assert TOKEN not in box.out("env")
+
+
+def test_a_global_filter_applies(box):
+    box.host("""git init -q; git config --global filter.up.clean 'tr a-z A-Z'; echo '*.txt filter=up' >.gitattributes
+             echo small >a.txt""")
+    box.out("git add a.txt", "--auto")
+    assert box.host("git show :a.txt") == "SMALL\n"
