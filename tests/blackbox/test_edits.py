@@ -59,3 +59,21 @@ def test_a_refused_move_changes_nothing(box, path, to, cause):
 def test_the_safe_mode_moves_nothing(box):
     (box.ws / "a").touch()
     assert box.call("move_file", {"path": "a", "to": "b"})["status"] != "ok" and (box.ws / "a").exists()
+
+
+def test_nothing_moves_to_where_it_would_end_with_the_session(box):
+    (box.ws / "a").touch()
+    with Mcp(box, "--auto") as mcp:
+        assert "ends with it" in mcp.call("move_file", path="a", to="/tmp/a")["reason"]
+        mcp.out("touch /tmp/b")
+        assert mcp.call("move_file", path="/tmp/b", to="/tmp/c")["status"] == "ok"
+        assert mcp.call("move_file", path="/tmp/c", to="c")["status"] == "ok"
+    assert sorted(os.listdir(box.ws)) == ["a", "c"]
+
+
+def test_a_writable_folder_is_not_emptied_by_a_move_that_fails(box):
+    box.host("mkdir a b; touch a/f")
+    flags = "--writable", "a", "--writable", "b"
+    assert "--writable" in move(box, "a", "b/a", *flags)["reason"]
+    assert os.listdir(box.ws / "a") == ["f"] and not os.listdir(box.ws / "b")
+    assert move(box, "a/f", "b/f", *flags)["status"] == "ok"

@@ -68,6 +68,23 @@ static bool check_folder(const struct tool_path *from, const char *to)
                          check_inside(from, to, &listing.others);
 }
 
+/* Between two mounts, mv copies and then removes. */
+static bool check_mounts(const struct tool_path *from, const char *to)
+{
+    const struct workspace *workspace = from->call->workspace;
+    if (path_within(from->path, &workspace->roots) && !path_within(to, &workspace->roots))
+        result_refuse(from->call->result, STATUS_DENIED,
+                      "%s cannot be moved to this /tmp, which is the session's own and ends with it. Copy it "
+                      "with a command, or use delete_file",
+                      from->given);
+    else if (path_holds_any(from->path, &workspace->writable))
+        result_refuse(from->call->result, STATUS_INVALID,
+                      "%s cannot be moved, since it is or holds a path that --writable lists", from->given);
+    else
+        return true;
+    return false;
+}
+
 static bool check(struct tool_call *call, struct tool_path *from, struct tool_path *to)
 {
     if (!find(call, "to", to))
@@ -82,7 +99,7 @@ static bool check(struct tool_call *call, struct tool_path *from, struct tool_pa
         return false;
     if (!from->exists)
         return place_refuse(from, -ENOENT, false);
-    return !S_ISDIR(from->status.st_mode) || check_folder(from, to->path);
+    return (!S_ISDIR(from->status.st_mode) || check_folder(from, to->path)) && check_mounts(from, to->path);
 }
 
 static void note_changed(struct tool_call *call, const char *path)
