@@ -46,7 +46,7 @@ def test_other_bytes_are_shown_without_loss_and_can_be_edited(box):
 
 @pytest.mark.parametrize("encoding, new, cause", [
     ("cp1252", "日", "cp1252"), ("no-such", "x", "no-such"), ("ascii", "x", "ascii"),
-    ("cp1252//IGNORE", "日", "encoding"),
+    ("cp1252", "a\U000e0041", "U+E0041"), ("cp1252//IGNORE", "日", "encoding"),
     ("--output=made", "x", "encoding")])
 def test_an_encoding_that_does_not_fit_changes_nothing(box, encoding, new, cause):
     (box.ws / "f").write_bytes(b"caf\xe9 1\n")
@@ -65,3 +65,11 @@ def test_a_file_is_written_in_a_named_encoding(box):
     assert change(box, "write_file", "f", {"content": "Мир\n", "encoding": "koi8-r"})["status"] == "ok"
     assert change(box, "write_file", "f", {"content": "日", "encoding": "koi8-r"})["status"] == "invalid"
     assert (box.ws / "f").read_bytes() == "Мир\n".encode("koi8-r")
+
+
+@pytest.mark.parametrize("encoding", ["shift_jis", "euc-jp"])
+def test_no_character_is_written_as_another(box, encoding):
+    (box.ws / "f").write_bytes(b"1\n")
+    assert "U+00A5" in patch(box, "1", "¥1", encoding=encoding)["reason"]
+    assert "U+00A5" in change(box, "write_file", "f", {"content": "¥1", "encoding": encoding})["reason"]
+    assert (box.ws / "f").read_bytes() == b"1\n"

@@ -64,7 +64,23 @@ bool recode_decode(struct tool_call *call, const struct buf *bytes, struct buf *
     return convert(call, true, bytes, text);
 }
 
+/* iconv succeeds although it drops some characters and swaps others, such as a yen sign for a backslash. */
 bool recode_encode(struct tool_call *call, const struct buf *text, struct buf *bytes)
 {
-    return convert(call, false, text, bytes);
+    AUTO_BUF struct buf again = {0};
+    if (!convert(call, false, text, bytes) || !convert(call, true, bytes, &again))
+        return false;
+    size_t same = 0;
+    while (same < text->length && same < again.length && text->data[same] == again.data[same])
+        same++;
+    if (same == text->length && same == again.length)
+        return true;
+    uint32_t code = 0;
+    same = utf8_boundary(buf_text(text), same);
+    if (same < text->length)
+        utf8_decode(text->data + same, text->length - same, &code);
+    result_refuse(call->result, STATUS_INVALID,
+                  "the new text cannot be written as %s, and nothing was changed: U+%04X would not be kept",
+                  recode_encoding(call), code);
+    return false;
 }
