@@ -63,6 +63,13 @@ def test_a_notebook_is_shown_as_cells(box):
     assert lines(read(box, "f.ipynb")) == ["<<<<<<< ours"]
 
 
+def test_a_notebook_of_countless_values_is_shown_as_text(box):
+    (box.ws / "f.ipynb").write_text('{"cells": [\n' + "{}," * 300_000 + "{}]}")
+    assert lines(read(box, "f.ipynb", limit=1)) == ['{"cells": [']
+    (box.ws / "f.ipynb").write_text(json.dumps({"cells": [{"cell_type": "raw", "source": '"{},' * 300_000}]}))
+    assert lines(read(box, "f.ipynb", limit=1)) == ["[Cell 1: raw]"]
+
+
 def test_a_folder_is_listed_as_the_view_has_it(box):
     box.host("mkdir sub private; echo abc >a; ln -s a link; touch private/name $'odd\\n\\e'")
     assert lines(read(box, ".")) == ["a  (4 B)", "link -> a", "odd\\n\\x1b  (0 B)", "private/", "sub/"]

@@ -17,6 +17,7 @@
 
 #define ENTRIES_MAX 200000
 #define PDF_SECONDS 60
+#define NOTEBOOK_VALUES_MAX 250000
 #define OUTPUT_MAX (4 * KIB)
 
 static void add_entry(int folder, const char *name, struct buf *text)
@@ -166,8 +167,24 @@ static void add_source(void *text, const char *bytes, size_t length)
     buf_add(text, bytes, length);
 }
 
+/* At least as many as the JSON has. Parsed, each takes up to 230 bytes, which no limit on calls covers. */
+static size_t count_values(const struct buf *json)
+{
+    size_t count = 1;
+    bool quoted = false;
+    for (size_t at = 0; at < json->length; at++) {
+        char byte = json->data[at];
+        at += byte == '\\';
+        quoted ^= byte == '"';
+        count += !quoted && (byte == ',' || byte == '[' || byte == '{');
+    }
+    return count;
+}
+
 bool render_notebook(const struct buf *bytes, struct buf *text)
 {
+    if (count_values(bytes) > NOTEBOOK_VALUES_MAX)
+        return false;
     const char *start = text_after(buf_text(bytes), "\xef\xbb\xbf") ?: buf_text(bytes);
     AUTO_JSON json_t *notebook = json_loadb(start, bytes->length - (size_t)(start - buf_text(bytes)),
                                             JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, NULL);
