@@ -99,3 +99,11 @@ def test_every_listed_name_can_be_read(box):
         (box.ws / os.fsdecode(name)).write_text(f"{number}\n")
     listed = box.call("search_files", {"pattern": "*", "target": "files"})["text"].split("\n")[:-1]
     assert sorted(int(lines(read(box, name))[0]) for name in listed) == list(range(len(names)))
+
+
+def test_the_tool_and_not_the_grant_decides_whether_a_twin_is_taken(box):
+    (box.ws / "caf\u00e9").mkdir()
+    with Mcp(box, "--auto", "--grant", "workspace:write") as mcp:
+        assert mcp.call("read_file", path="cafe\u0301")["status"] == "ok"
+        result = mcp.call("terminal", command="pwd", workdir="cafe\u0301")
+        assert result["status"] == "not_found" and "the path is not" in result["notes"][0]

@@ -125,11 +125,11 @@ static char *spell_out(const char *path)
     return buf_take(&text);
 }
 
-/* A call that only reads takes the file that looks the same. One that writes is only told of it. */
+/* A tool that only reads takes the file that looks the same. A write or a command is only told of it. */
 static int respell(struct tool_path *place, bool follow_last)
 {
     struct tool_call *call = place->call;
-    bool reads = !(call->profile->capabilities & CAP_WORKSPACE_WRITE);
+    bool reads = !call->intent->command && !(call->intent->request.capabilities & CAP_WORKSPACE_WRITE);
     for (int failure, parts = 0; !place->exists && parts < TWINS_MAX; parts++) {
         enum likeness likeness;
         AUTO_FREE char *twin = find_twin(place, &likeness);
