@@ -52,3 +52,12 @@ def test_too_much_is_not_kept_and_later_calls_work(box):
         result = mcp.call("terminal", command="export A=$(head -c 120000 /dev/zero | tr '\\0' x) B=1")
         assert "100 KiB" in result["notes"][0]
         assert mcp.out("echo ${#A} $B") == "0 1\n"
+
+
+@pytest.mark.parametrize("name", ["POSIXLY_CORRECT", "POSIX_PEDANTIC"])
+def test_posix_mode_does_not_stop_later_calls_from_being_followed(box, name):
+    (box.ws / "d").mkdir()
+    with Mcp(box, "--auto") as mcp:
+        mcp.out(f"export {name}=1")
+        assert mcp.out("export A=1; cd d; cat") == ""
+        assert mcp.out("echo $A ${PWD##*/}") == "1 d\n"

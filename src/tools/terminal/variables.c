@@ -12,9 +12,10 @@
 #define KEPT_BYTES_MAX (100 * KIB)
 #define LISTED_MAX 4096
 
-/* bash sets these itself. */
-static const char *const shells_own[] = {"_",         "PWD",      "OLDPWD", "SHLVL", "BASH_ENV",
-                                         "SHELLOPTS", "BASHOPTS", "",       NULL};
+/* bash sets these itself. With the last two it would read no startup file, so no call could unset them. */
+static const char *const shells_own[] = {
+    "_",        "PWD", "OLDPWD",          "SHLVL",          "BASH_ENV", "SHELLOPTS",
+    "BASHOPTS", "",    "POSIXLY_CORRECT", "POSIX_PEDANTIC", NULL};
 
 void variables_init(struct variables *variables)
 {
