@@ -63,6 +63,13 @@ def test_a_notebook_is_shown_as_cells(box):
     assert lines(read(box, "f.ipynb")) == ["<<<<<<< ours"]
 
 
+def test_a_notebook_of_countless_values_is_shown_as_text(box):
+    (box.ws / "f.ipynb").write_text('{"cells": [\n' + "{}," * 300_000 + "{}]}")
+    assert lines(read(box, "f.ipynb", limit=1)) == ['{"cells": [']
+    (box.ws / "f.ipynb").write_text(json.dumps({"cells": [{"cell_type": "raw", "source": '"{},' * 300_000}]}))
+    assert lines(read(box, "f.ipynb", limit=1)) == ["[Cell 1: raw]"]
+
+
 def test_a_folder_is_listed_as_the_view_has_it(box):
     box.host("mkdir sub private; echo abc >a; ln -s a link; touch private/name $'odd\\n\\e'")
     assert lines(read(box, ".")) == ["a  (4 B)", "link -> a", "odd\\n\\x1b  (0 B)", "private/", "sub/"]
@@ -92,3 +99,11 @@ def test_every_listed_name_can_be_read(box):
         (box.ws / os.fsdecode(name)).write_text(f"{number}\n")
     listed = box.call("search_files", {"pattern": "*", "target": "files"})["text"].split("\n")[:-1]
     assert sorted(int(lines(read(box, name))[0]) for name in listed) == list(range(len(names)))
+
+
+def test_the_tool_and_not_the_grant_decides_whether_a_twin_is_taken(box):
+    (box.ws / "caf\u00e9").mkdir()
+    with Mcp(box, "--auto", "--grant", "workspace:write") as mcp:
+        assert mcp.call("read_file", path="cafe\u0301")["status"] == "ok"
+        result = mcp.call("terminal", command="pwd", workdir="cafe\u0301")
+        assert result["status"] == "not_found" and "the path is not" in result["notes"][0]
