@@ -94,7 +94,11 @@ static const char *read_word(const char *text, struct buf *word)
 /* This does not have to understand the command: a word too many only protects one more file. */
 static void add_command(struct git_references *references, const char *text, const char *home, int depth)
 {
+    /* git-lfs's is in most people's settings, and `clean` is a likely name for a file of theirs. */
+    static const char *const no_files[] = {"git-lfs clean -- %f", "git-lfs smudge -- %f", NULL};
     bool starts_command = true;
+    if (text_matches_any(text, no_files))
+        return;
     while (*text) {
         AUTO_BUF struct buf word = {0};
         const char *end = read_word(text, &word);

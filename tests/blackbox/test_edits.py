@@ -77,3 +77,14 @@ def test_a_writable_folder_is_not_emptied_by_a_move_that_fails(box):
     assert "--writable" in move(box, "a", "b/a", *flags)["reason"]
     assert os.listdir(box.ws / "a") == ["f"] and not os.listdir(box.ws / "b")
     assert move(box, "a/f", "b/f", *flags)["status"] == "ok"
+
+
+def test_a_file_is_not_given_the_name_of_its_folder(box):
+    (box.ws / "a").write_text("a")
+    assert "names a folder" in move(box, "a", "new/")["reason"] and os.listdir(box.ws) == ["a"]
+
+
+def test_a_file_with_the_name_of_an_lfs_command_is_not_protected(box):
+    box.host("git init -q; git config --global filter.lfs.clean 'git-lfs clean -- %f'; echo 1 >clean")
+    box.out("echo 2 >clean", "--auto")
+    assert (box.ws / "clean").read_text() == "2\n"

@@ -73,3 +73,15 @@ def test_no_character_is_written_as_another(box, encoding):
     assert "U+00A5" in patch(box, "1", "¥1", encoding=encoding)["reason"]
     assert "U+00A5" in change(box, "write_file", "f", {"content": "¥1", "encoding": encoding})["reason"]
     assert (box.ws / "f").read_bytes() == b"1\n"
+
+
+@pytest.mark.parametrize("encoding, note", [("UTF-16BE", "now has none"), ("UTF-16", "is now UTF-16LE")])
+def test_a_write_that_changes_a_byte_order_mark_says_so(box, encoding, note):
+    (box.ws / "f").write_bytes("\ufeffa\n".encode("utf-16-be"))
+    assert note in " ".join(change(box, "write_file", "f", {"content": "b\n", "encoding": encoding})["notes"])
+
+
+def test_the_marks_for_bytes_are_not_written_back_as_text(box):
+    (box.ws / "f").write_bytes(b"caf\xe9 noir\n")
+    assert "stands for a byte" in change(box, "write_file", "f", {"content": "caf⟨E9⟩\n"})["reason"]
+    assert (box.ws / "f").read_bytes() == b"caf\xe9 noir\n"

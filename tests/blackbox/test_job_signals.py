@@ -67,3 +67,11 @@ def test_an_interactive_shell_ends_when_it_is_stopped(box, mcp):
     job.do("write", input="trap 'touch saved' EXIT\n")
     job.expect("ready ")
     assert job.do("stop", wait=50)["running"] is False and (box.ws / "saved").exists()
+
+
+def test_a_repl_saves_its_files_when_it_is_stopped(box, mcp):
+    job = Job(mcp, "/usr/bin/python3 -q", pty=True)
+    job.expect(">>> ")
+    job.do("write", input="file = open('saved', 'w'); file.write('data') + 38\n")
+    job.expect("42\n>>> ")
+    assert job.do("stop", wait=50)["running"] is False and (box.ws / "saved").read_text() == "data"

@@ -61,3 +61,10 @@ def test_posix_mode_does_not_stop_later_calls_from_being_followed(box, name):
         mcp.out(f"export {name}=1")
         assert mcp.out("export A=1; cd d; cat") == ""
         assert mcp.out("echo $A ${PWD##*/}") == "1 d\n"
+
+
+@pytest.mark.parametrize("number", [3, 10, 213])
+def test_a_scripts_own_descriptors_get_nothing_else(box, number):
+    with Mcp(box, "--auto") as mcp:
+        mcp.out(f"exec {number}>out; echo x >&{number}; export A=1")
+        assert mcp.out("echo $A") == "1\n" and (box.ws / "out").read_text() == "x\n"

@@ -99,6 +99,10 @@ static bool check(struct tool_call *call, struct tool_path *from, struct tool_pa
         return false;
     if (!from->exists)
         return place_refuse(from, -ENOENT, false);
+    if (!S_ISDIR(from->status.st_mode) && text_ends_with(to->given, "/")) {
+        result_refuse(call->result, STATUS_INVALID, "%s names a folder. Give the whole new path", to->given);
+        return false;
+    }
     return (!S_ISDIR(from->status.st_mode) || check_folder(from, to->path)) && check_mounts(from, to->path);
 }
 

@@ -155,7 +155,7 @@ static void add_output(const json_t *output, struct buf *text)
             break;
         }
     buf_add_text(text, "]\n");
-    add_pieces(json_object_get(output, "text") ?: json_object_get(data, "text/plain"), "",
+    add_pieces(json_object_get(output, "text") ?: json_object_get(data, "text/plain") ?: json_object_get(data, "text/html"), "",
                capture_sink(&shown));
     add_pieces(json_object_get(output, "traceback"), "\n", capture_sink(&shown));
     capture_take(&shown, text);

@@ -248,16 +248,26 @@ void job_interrupt(struct job *job)
     pthread_mutex_unlock(&job->lock);
 }
 
+/* With the lock held. False once the time is up. */
+static bool await_change(struct job *job, int64_t deadline)
+{
+    struct timespec until = {deadline / SECOND, deadline % SECOND * 1000};
+    return pthread_cond_clockwait(&job->changed, &job->lock, CLOCK_MONOTONIC, &until) == 0;
+}
+
 void job_stop(struct job *job, int64_t grace)
 {
     if (!grace)
         signal_stop(job);
     pthread_mutex_lock(&job->lock);
+    /* An interactive shell ignores SIGTERM, and a REPL dies of it unsaved. Both end with their input, and get
+     * a tenth of the time for that. SIGHUP would cut other programs short. */
+    if (job->running && grace && job->has_pty && write(job->input, "\4", 1) == 1) {
+        int64_t deadline = clock_now() + grace / 10;
+        while (job->running && await_change(job, deadline))
+            continue;
+    }
     job->grace = grace;
-    /* An interactive shell ignores SIGTERM, and ends with its input. SIGHUP would cut other programs short.
-     */
-    if (job->running && grace && job->has_pty)
-        (void)!write(job->input, "\4", 1);
     if (job->running && grace)
         eventfd_write(job->signals, 1);
     while (job->running)
@@ -267,10 +277,9 @@ void job_stop(struct job *job, int64_t grace)
 
 bool job_await_news(struct job *job, int64_t deadline)
 {
-    struct timespec until = {deadline / SECOND, deadline % SECOND * 1000};
     pthread_mutex_lock(&job->lock);
     if (job->running && !job->unread)
-        pthread_cond_clockwait(&job->changed, &job->lock, CLOCK_MONOTONIC, &until);
+        await_change(job, deadline);
     bool news = !job->running || job->unread;
     pthread_mutex_unlock(&job->lock);
     return news;

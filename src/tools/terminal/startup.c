@@ -6,6 +6,7 @@
  * is the shell's own. */
 #include "tools/terminal/startup.h"
 
+#include "base/alloc.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -18,6 +19,8 @@
 #include "workspace/environment.h"
 
 #define REPORT_MAX (32 * MIB)
+#define DESCRIPTOR_FIRST 213
+#define DESCRIPTOR_LAST 249
 
 #define ON_EXIT "trap '{ __stile_list; } 2>/dev/null' EXIT\n"
 /* The trap's last argument gives $_ its value back. A function may set anything, and may come last. */
@@ -39,12 +42,26 @@
     "deactivate() { PATH=:$PATH:; PATH=${PATH/:\"$VIRTUAL_ENV/bin\":/:}; PATH=${PATH:1:-1}; unset " \
     "VIRTUAL_ENV{,_PROMPT}; }\n"
 
+/* One that the script does not name, and far from those that bash hands out or people choose. */
+static int find_unused_descriptor(const char *script)
+{
+    int number = DESCRIPTOR_FIRST;
+    for (; number < DESCRIPTOR_LAST; number++) {
+        AUTO_FREE char *digits = xformat("%d", number);
+        if (!strstr(script, digits))
+            break;
+    }
+    return number;
+}
+
 int startup_open(const struct startup_request *request, struct strv *environment)
 {
     AUTO_BUF struct buf text = {0};
     bool exports = request->exports.any;
-    /* A script's own descriptors have one digit. */
-    buf_format(&text, "exec %s</dev/null; unset BASH_ENV\n", exports ? "{__stile_fd}<&0 " : "");
+    int own = find_unused_descriptor(request->script);
+    if (exports)
+        buf_format(&text, "__stile_fd=%d; exec %d<&0\n", own, own);
+    buf_add_text(&text, "exec </dev/null; unset BASH_ENV\n");
     if (!(request->tracker && tracker_begin(request->tracker, request->script, &text)) && !exports)
         return -ENOENT;
     if (exports && environment_get(environment, "VIRTUAL_ENV"))
