@@ -9,6 +9,8 @@
 #ifndef STILE_H
 #define STILE_H
 
+#include <stddef.h>
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -97,6 +99,23 @@ const char *stile_call_json(const stile_call *call);
 
 /* No other thread may be using the call. Accepts NULL. */
 void stile_call_free(stile_call *call);
+
+/* Operations */
+
+/* Prepares an operation for programs: "exec", "read", "write", "pack", "unpack", "changes", "undo" or "redo".
+ * It is judged, confined and recorded as a tool's call is, and is used with the same functions. Never pass
+ * a name that a model chose. docs/library.md has the arguments. */
+stile_call *stile_operation_new(stile_session *session, const char *name, const char *arguments);
+
+/* Takes output as it comes, inside stile_call_run and with no lock held. `stream` is 1 or 2. */
+typedef void (*stile_receiver)(void *context, int stream, const void *bytes, size_t length);
+
+/* These two are for before stile_call_run. The input is not copied, and must last until that returns. */
+void stile_call_set_input(stile_call *call, const void *bytes, size_t length);
+void stile_call_set_receiver(stile_call *call, stile_receiver receiver, void *context);
+
+/* Without a receiver, all of stream 1 or 2. It is never NULL, and lasts as long as the call. */
+const void *stile_call_output(const stile_call *call, int stream, size_t *length);
 
 #ifdef __cplusplus
 }

@@ -1,20 +1,16 @@
 #include <inttypes.h>
 #include <stdio.h>
-#include <time.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/restore.h"
 #include "history/describe.h"
-#include "history/report.h"
 #include "history/restore.h"
 
 #define CALLS_SHOWN 20
 #define PATHS_SHOWN 10
 #define LEFT_OUT_SHOWN 20
-/* Output is gathered before it is written, so that a pager does not hold the store's lock. */
-#define DIFF_MAX (256 * MIB)
 #define PREVIEW_MAX (16 * KIB)
 
 static const char help[] =
@@ -30,60 +26,15 @@ static const char help[] =
     "  --json      one JSON object for each call, on a line of its own\n"
     "  --discard   drop staged changes that were never applied\n";
 
-static const struct {
-    unsigned flag;
-    const char *name;
-} remarks[] = {
-    {RECORD_BACKGROUND, "background"},
-    {RECORD_OVERLAPPED, "overlapped"},
-    {RECORD_INTERRUPTED, "interrupted"},
-    {RECORD_POWER_CUT, "power_cut"},
-};
-
 struct printer {
     const struct workspace *workspace;
     bool json, diff;
     struct buf out;
 };
 
-struct time_text {
-    char text[40];
-};
-
-static struct time_text format_time(int64_t seconds, bool universal)
-{
-    struct time_text when = {"?"};
-    struct tm parts;
-    time_t moment = (time_t)seconds;
-    if (universal && gmtime_r(&moment, &parts))
-        strftime(when.text, sizeof when.text, "%Y-%m-%dT%H:%M:%SZ", &parts);
-    else if (localtime_r(&moment, &parts))
-        strftime(when.text, sizeof when.text, "%Y-%m-%d %H:%M:%S", &parts);
-    return when;
-}
-
 static void print_object(struct printer *printer, struct store *store, const struct record *record)
 {
-    AUTO_FREE struct change **changes = changes_sorted(&record->changes);
-    json_t *list = json_array();
-    for (struct change **change = changes; *change; change++)
-        json_array_append_new(list, json_pack("{so ss sb}", "path",
-                                              json_text(report_path(printer->workspace, (*change)->path)),
-                                              "change", describe_kind(*change), "kept",
-                                              version_is_restorable(&(*change)->before)));
-    struct time_text when = format_time(record->time, true);
-    AUTO_JSON json_t *object =
-        json_pack("{sI so ss ss so so}", "id", (json_int_t)record->number, "call", json_text(record->call),
-                  "time", when.text, "state", record_state_name(record->state), "summary",
-                  json_text(record->summary), "changes", list);
-    for (size_t i = 0; i < COUNT(remarks); i++)
-        json_object_set_new(object, remarks[i].name, json_boolean(record->flags & remarks[i].flag));
-    if (printer->diff) {
-        AUTO_BUF struct buf diff = {0};
-        bool whole = describe_diff(&diff, printer->workspace, store, record, DIFF_MAX);
-        json_object_set_new(object, "diff", json_text(buf_text(&diff)));
-        json_object_set_new(object, "diff_complete", json_boolean(whole));
-    }
+    AUTO_JSON json_t *object = describe_record(printer->workspace, printer->diff ? store : NULL, record);
     json_add_compact(&printer->out, object);
     buf_add_char(&printer->out, '\n');
 }
@@ -92,14 +43,8 @@ static void print_text(struct printer *printer, struct store *store, const struc
 {
     struct buf *out = &printer->out;
     bool newest = !out->length;
-    AUTO_FREE char *summary = text_visible(record->summary);
-    struct time_text when = format_time(record->time, false);
-    buf_format(out, "%s%" PRIu64 "  %s  %s", newest ? "" : "\n", record->number, when.text,
-               record_state_name(record->state));
-    for (size_t i = 0; i < COUNT(remarks); i++)
-        if (record->flags & remarks[i].flag)
-            buf_format(out, ", %s", remarks[i].name);
-    buf_format(out, "  %s\n", summary);
+    buf_add_text(out, newest ? "" : "\n");
+    describe_heading(out, record);
     describe_paths(out, printer->workspace, record, printer->diff ? SIZE_MAX : PATHS_SHOWN);
     if (!printer->diff && !newest)
         return;

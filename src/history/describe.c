@@ -1,6 +1,8 @@
 #include "history/describe.h"
 
+#include <inttypes.h>
 #include <string.h>
+#include <time.h>
 
 #include "base/alloc.h"
 #include "base/size.h"
@@ -102,4 +104,66 @@ bool describe_diff(struct buf *into, const struct workspace *workspace, struct s
     const char *end = memrchr(into->data, '\n', limit);
     buf_truncate(into, end ? (size_t)(end - into->data) + 1 : 0);
     return false;
+}
+
+static const struct {
+    unsigned flag;
+    const char *name;
+} remarks[] = {
+    {RECORD_BACKGROUND, "background"},
+    {RECORD_OVERLAPPED, "overlapped"},
+    {RECORD_INTERRUPTED, "interrupted"},
+    {RECORD_POWER_CUT, "power_cut"},
+};
+
+struct time_text {
+    char text[40];
+};
+
+static struct time_text format_time(int64_t seconds, bool universal)
+{
+    struct time_text when = {"?"};
+    struct tm parts;
+    time_t moment = (time_t)seconds;
+    if (universal && gmtime_r(&moment, &parts))
+        strftime(when.text, sizeof when.text, "%Y-%m-%dT%H:%M:%SZ", &parts);
+    else if (localtime_r(&moment, &parts))
+        strftime(when.text, sizeof when.text, "%Y-%m-%d %H:%M:%S", &parts);
+    return when;
+}
+
+void describe_heading(struct buf *into, const struct record *record)
+{
+    AUTO_FREE char *summary = text_visible(record->summary);
+    struct time_text when = format_time(record->time, false);
+    buf_format(into, "%" PRIu64 "  %s  %s", record->number, when.text, record_state_name(record->state));
+    for (size_t i = 0; i < COUNT(remarks); i++)
+        if (record->flags & remarks[i].flag)
+            buf_format(into, ", %s", remarks[i].name);
+    buf_format(into, "  %s\n", summary);
+}
+
+json_t *describe_record(const struct workspace *workspace, struct store *store, const struct record *record)
+{
+    AUTO_FREE struct change **changes = changes_sorted(&record->changes);
+    json_t *list = json_array();
+    for (struct change **change = changes; *change; change++)
+        json_array_append_new(list, json_pack("{so ss sb}", "path",
+                                              json_text(report_path(workspace, (*change)->path)), "change",
+                                              describe_kind(*change), "kept",
+                                              version_is_restorable(&(*change)->before)));
+    struct time_text when = format_time(record->time, true);
+    json_t *object =
+        json_pack("{sI so ss ss so so}", "id", (json_int_t)record->number, "call", json_text(record->call),
+                  "time", when.text, "state", record_state_name(record->state), "summary",
+                  json_text(record->summary), "changes", list);
+    for (size_t i = 0; i < COUNT(remarks); i++)
+        json_object_set_new(object, remarks[i].name, json_boolean(record->flags & remarks[i].flag));
+    if (store) {
+        AUTO_BUF struct buf diff = {0};
+        bool whole = describe_diff(&diff, workspace, store, record, DIFF_MAX);
+        json_object_set_new(object, "diff", json_text(buf_text(&diff)));
+        json_object_set_new(object, "diff_complete", json_boolean(whole));
+    }
+    return object;
 }

@@ -1,6 +1,7 @@
-/* A record's changes as text that is safe on a terminal. */
+/* A record's changes as text that is safe on a terminal, and as JSON. */
 #pragma once
 
+#include "base/json.h"
 #include "history/record.h"
 #include "workspace/workspace.h"
 
@@ -13,3 +14,10 @@ void describe_paths(struct buf *into, const struct workspace *workspace, const s
  */
 bool describe_diff(struct buf *into, const struct workspace *workspace, struct store *store,
                    const struct record *record, size_t limit);
+/* A diff is gathered before it is written, so that a slow reader does not hold the store's lock. */
+#define DIFF_MAX (256 * MIB)
+
+/* Appends a line with its number, time, state and summary. */
+void describe_heading(struct buf *into, const struct record *record);
+/* As `stile changes --json` has it. With `store`, which must be locked, it has the diff too. */
+json_t *describe_record(const struct workspace *workspace, struct store *store, const struct record *record);

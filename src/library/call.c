@@ -3,12 +3,20 @@
 #include <string.h>
 
 #include "library/internal.h"
+#include "mcp/keeper.h"
 
 #define RPC_INTERNAL (-32603)
 #define NO_RESULT "there is no result: the call was not run, or memory ran out"
 
+struct output {
+    char *bytes;
+    size_t length, room;
+};
+
 struct stile_call {
     stile_session *session;
+    bool operates, out_of_memory;
+    struct output outputs[2];
     char *tool, *arguments;
     struct exchange exchange;
 
@@ -38,6 +46,54 @@ stile_call *stile_call_new(stile_session *session, const char *tool, const char 
         return call;
     stile_call_free(call);
     return NULL;
+}
+
+static void gather(void *context, int stream, const void *bytes, size_t length)
+{
+    stile_call *call = context;
+    struct output *output = &call->outputs[stream == 2];
+    if (length > output->room - output->length) {
+        size_t room = 2 * output->room + length;
+        char *grown = realloc(output->bytes, room);
+        call->out_of_memory |= !grown;
+        if (!grown)
+            return;
+        *output = (struct output){grown, output->length, room};
+    }
+    memcpy(output->bytes + output->length, bytes, length);
+    output->length += length;
+}
+
+stile_call *stile_operation_new(stile_session *session, const char *name, const char *arguments)
+{
+    stile_call *call = stile_call_new(session, name, arguments);
+    if (call)
+        call->operates = true;
+    stile_call_set_receiver(call, NULL, NULL);
+    return call;
+}
+
+void stile_call_set_input(stile_call *call, const void *bytes, size_t length)
+{
+    if (!call || !call->operates)
+        return;
+    call->exchange.input = bytes;
+    call->exchange.input_length = length;
+}
+
+void stile_call_set_receiver(stile_call *call, stile_receiver receiver, void *context)
+{
+    if (!call)
+        return;
+    call->exchange.receiver = receiver ? receiver : gather;
+    call->exchange.receiver_context = receiver ? context : call;
+}
+
+const void *stile_call_output(const stile_call *call, int stream, size_t *length)
+{
+    const struct output *output = call && (stream == 1 || stream == 2) ? &call->outputs[stream - 1] : NULL;
+    *length = output ? output->length : 0;
+    return *length ? output->bytes : "";
 }
 
 /* The result object of a call that the keeper gave none for. */
@@ -79,7 +135,10 @@ static json_t *obtain_result(stile_call *call)
     json_t *params = make_params(call, &reason);
     if (!params)
         return refusal(STILE_INVALID, &reason);
-    int code = channel_exchange(call->session, &call->exchange, "tools/call", params, &response, &reason);
+    int code = channel_exchange(call->session, &call->exchange,
+                                call->operates ? KEEPER_OPERATE : "tools/call", params, &response, &reason);
+    if (code == 0 && (call->out_of_memory || call->exchange.lost_output))
+        code = message_set(&reason, -ENOMEM, true, "cannot hold the output");
     if (code == -ECANCELED)
         message_set(&reason, 0, false, "the call was cancelled before it started");
     if (code < 0)
@@ -150,6 +209,8 @@ void stile_call_free(stile_call *call)
     if (!call)
         return;
     json_decref(call->result);
+    free(call->outputs[0].bytes);
+    free(call->outputs[1].bytes);
     free(call->json);
     free(call->tool);
     free(call->arguments);

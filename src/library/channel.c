@@ -1,6 +1,7 @@
 /* Requests to the keeper (see mcp/keeper.h). The library has no thread of its own: those that wait for a
  * response take turns to read, and each leaves what it read with the exchange that it is for. */
 #include <errno.h>
+#include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -10,6 +11,7 @@
 #include "mcp/keeper.h"
 
 #define INPUT_BYTES_MAX (256 * MIB)
+#define INPUT_PIECE MIB
 #define READ_BYTES (64 * KIB)
 #define ENCODING (JSON_COMPACT | JSON_REAL_PRECISION(12))
 
@@ -91,13 +93,18 @@ static void deliver(stile_session *session, json_t *message)
 {
     const char *method = json_string_value(json_object_get(message, "method"));
     bool asks = method && strcmp(method, KEEPER_QUESTION) == 0;
-    if (method && !asks)
+    bool is_output = method && strcmp(method, KEEPER_OUTPUT) == 0;
+    if (method && !asks && !is_output)
         return;
-    json_int_t id = json_integer_value(asks ? json_object_get(json_object_get(message, "params"), "call")
-                                            : json_object_get(message, "id"));
+    json_int_t id = json_integer_value(method ? json_object_get(json_object_get(message, "params"), "call")
+                                              : json_object_get(message, "id"));
     for (struct exchange *exchange = session->exchanges; exchange; exchange = exchange->next) {
         json_t **place = asks ? &exchange->question : &exchange->response;
-        if (exchange->id == id) {
+        if (exchange->id == id && is_output) {
+            exchange->outputs = exchange->outputs ? exchange->outputs : json_array();
+            exchange->lost_output |=
+                json_array_append(exchange->outputs, json_object_get(message, "params")) < 0;
+        } else if (exchange->id == id) {
             json_decref(*place);
             *place = json_incref(message);
         }
@@ -151,15 +158,55 @@ static void answer_question(stile_session *session, struct exchange *exchange)
     pthread_mutex_lock(&session->lock);
 }
 
+/* Entered and left with the lock held. */
+static void pass_outputs(stile_session *session, struct exchange *exchange)
+{
+    AUTO_JSON json_t *outputs = exchange->outputs;
+    bool lost = false;
+    exchange->outputs = NULL;
+    pthread_mutex_unlock(&session->lock);
+    for (size_t i = 0; !lost && i < json_array_size(outputs); i++) {
+        const json_t *output = json_array_get(outputs, i), *data = json_object_get(output, "data");
+        size_t length = json_string_length(data);
+        unsigned char *bytes = malloc(length + 1);
+        lost = !bytes || sodium_base642bin(bytes, length, json_string_value(data), length, NULL, &length,
+                                           NULL, sodium_base64_VARIANT_ORIGINAL) < 0;
+        if (!lost && exchange->receiver)
+            exchange->receiver(exchange->receiver_context,
+                               (int)json_integer_value(json_object_get(output, "stream")), bytes, length);
+        free(bytes);
+    }
+    pthread_mutex_lock(&session->lock);
+    exchange->lost_output |= lost;
+}
+
 static void await_response(stile_session *session, struct exchange *exchange)
 {
-    while (!exchange->response && !session->broken) {
-        if (exchange->question)
+    while (exchange->outputs || (!exchange->response && !session->broken)) {
+        if (exchange->outputs)
+            pass_outputs(session, exchange);
+        else if (exchange->question)
             answer_question(session, exchange);
         else if (session->reading)
             pthread_cond_wait(&session->changed, &session->lock);
         else
             read_for_all(session);
+    }
+}
+
+/* With the send lock held. */
+static void send_input(stile_session *session, const struct exchange *exchange)
+{
+    for (size_t done = 0; done < exchange->input_length; done += INPUT_PIECE) {
+        size_t length =
+            exchange->input_length - done < INPUT_PIECE ? exchange->input_length - done : INPUT_PIECE;
+        size_t size = sodium_base64_encoded_len(length, sodium_base64_VARIANT_ORIGINAL);
+        char *data = malloc(size);
+        if (data)
+            sodium_bin2base64(data, size, exchange->input + done, length, sodium_base64_VARIANT_ORIGINAL);
+        send_message(session, json_pack("{ss ss s{ss}}", "jsonrpc", "2.0", "method", KEEPER_INPUT, "params",
+                                        "data", data));
+        free(data);
     }
 }
 
@@ -169,10 +216,12 @@ static int send_request(stile_session *session, struct exchange *exchange, const
         json_pack("{ss sI ss so}", "jsonrpc", "2.0", "id", exchange->id, "method", method, "params", params);
     pthread_mutex_lock(&session->send_lock);
     int code = exchange->cancelled ? -ECANCELED : 0;
-    if (code == 0)
+    if (code == 0) {
+        send_input(session, exchange);
         send_message(session, request);
-    else
+    } else {
         json_decref(request);
+    }
     exchange->sent = code == 0;
     pthread_mutex_unlock(&session->send_lock);
     return code;

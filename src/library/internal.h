@@ -27,8 +27,13 @@ struct keeper {
 struct exchange {
     struct exchange *next;
     json_int_t id;
-    json_t *response, *question; /* under the session's lock */
-    bool sent, cancelled;        /* under its send lock */
+    const unsigned char *input;
+    size_t input_length;
+    stile_receiver receiver;
+    void *receiver_context;
+    bool lost_output;
+    json_t *response, *question, *outputs; /* under the session's lock */
+    bool sent, cancelled;                  /* under its send lock */
 };
 
 struct stile_session {

@@ -44,9 +44,14 @@ static void enlist(struct server *server, struct request_message *request)
         .size = request->size,
         .keeper = server->keeper && !request->route.modern,
         .can_ask = request->can_ask,
+        .operates = request->operates,
         .admitted = clock_now(),
         .cancel_fd = -1,
     };
+    if (call->operates) {
+        call->input = server->input;
+        server->input = (struct upload){0};
+    }
     call_attach(call, request);
     while (*end)
         end = &(*end)->next;
@@ -108,6 +113,7 @@ static void conclude(struct mcp_call *call, struct result *result)
         wire_error(server, &call->route, RPC_PARAMS, result_json(result), "%s",
                    result->reason ? result->reason : "unknown tool");
     result_free(result);
+    upload_free(&call->input);
     fd_close(&call->cancel_fd);
     json_decref(call->tool);
     json_decref(call->arguments);
@@ -140,7 +146,9 @@ void call_run_next(struct server *server)
         pthread_cond_signal(&server->work);
 
     const struct caller caller = {call->can_ask ? question_ask : NULL, call, call->cancel_fd};
-    if (runs)
+    if (runs && call->operates)
+        streams_run(call, caller, &result);
+    else if (runs)
         server->options->call(server->options->context, json_string_value(call->tool), call->arguments,
                               &caller, &result);
 

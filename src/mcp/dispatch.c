@@ -108,6 +108,15 @@ static void call_tool(struct server *server, struct request_message *request)
         call_admit(server, request);
 }
 
+static void operate(struct server *server, struct request_message *request)
+{
+    request->operates = true;
+    if (server->keeper)
+        call_tool(server, request);
+    else
+        wire_error(server, &request->route, RPC_METHOD, NULL, "unknown method: " KEEPER_OPERATE);
+}
+
 enum era {
     ERA_NONE = 1 << 0, /* neither `initialize` nor the stateless revision's `_meta` */
     ERA_LEGACY = 1 << 1,
@@ -121,7 +130,7 @@ static const struct method {
 } methods[] = {
     {"tools/call", ERA_LEGACY | ERA_MODERN, call_tool}, {"tools/list", ERA_LEGACY | ERA_MODERN, list_tools},
     {"initialize", ERA_NONE | ERA_LEGACY, initialize},  {"ping", ERA_NONE | ERA_LEGACY, ping},
-    {"server/discover", ERA_MODERN, discover},
+    {"server/discover", ERA_MODERN, discover},          {KEEPER_OPERATE, ERA_LEGACY, operate},
 };
 
 /* Returns false after answering a request whose `_meta` is unusable. */
@@ -205,12 +214,17 @@ static void dispatch_message(struct server *server, const json_t *message, struc
     } else if (!id) {
         if (text_equal(json_string_value(method), "notifications/cancelled"))
             call_cancel_id(server, json_object_get(params, "requestId"));
+        if (server->keeper && text_equal(json_string_value(method), KEEPER_INPUT))
+            upload_add(&server->input, json_object_get(params, "data"));
         wire_silence(server, &request.route);
     } else if (params && !json_is_object(params) && !json_is_null(params)) {
         wire_error(server, &request.route, RPC_PARAMS, NULL, "params must be an object");
     } else {
         dispatch_request(server, json_string_value(method), &request);
     }
+    /* The input of a request that was refused must not go to the next. */
+    if (id)
+        upload_free(&server->input);
 }
 
 static void dispatch_batch(struct server *server, const json_t *messages, size_t size)
@@ -233,6 +247,7 @@ static void refuse_line(struct server *server, enum rpc_error code, const char *
 {
     struct route route = unaddressed(server, NULL);
     AUTO_JSON json_t *id = frame_id(&server->frame);
+    upload_free(&server->input);
     if (server->frame.has_method)
         route.id = TAKE(id);
     else

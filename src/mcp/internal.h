@@ -48,11 +48,18 @@ struct route {
     bool omits_unknown_id;
 };
 
+/* An operation's input. A zeroed one is empty. */
+struct upload {
+    int fd; /* if there is a length */
+    size_t length;
+    const char *fault;
+};
+
 struct request_message {
     struct route route;
     json_t *params; /* an object, or NULL */
     size_t size;    /* of its text */
-    bool can_ask;
+    bool can_ask, operates;
 };
 
 struct mcp_call {
@@ -60,7 +67,8 @@ struct mcp_call {
     struct mcp_call *next;
     json_t *tool, *arguments;
     size_t size;
-    bool keeper, can_ask;
+    bool keeper, can_ask, operates;
+    struct upload input;
 
     /* The rest is under the server's lock. */
     struct route route; /* has no id while the call is parked */
@@ -86,6 +94,7 @@ struct server {
     const char *revision; /* from `initialize`, or NULL */
     bool keeper, can_ask, seen_modern;
     int read_failure;
+    struct upload input; /* for the next operation */
 
     pthread_mutex_t write_lock;
     atomic_int write_failure;
@@ -133,6 +142,12 @@ enum answer question_ask(void *context, const struct question *question);
 void question_answer(struct server *server, const json_t *id, const json_t *result);
 /* A stateless retry, which carries `requestState`. */
 void question_resume(struct server *server, struct request_message *request);
+
+/* streams.c: the bytes of operations. */
+void upload_add(struct upload *upload, const json_t *data);
+void upload_free(struct upload *upload);
+/* Has the session run a call that operates. */
+void streams_run(struct mcp_call *call, struct caller caller, struct result *result);
 
 /* content.c: the result of `tools/call`. */
 json_t *content_from_result(const struct result *result, bool compact);

@@ -1,3 +1,3 @@
 sources += files(
-  'calls.c', 'content.c', 'dispatch.c', 'frame.c', 'question.c', 'server.c', 'wire.c',
+  'calls.c', 'content.c', 'dispatch.c', 'frame.c', 'question.c', 'server.c', 'streams.c', 'wire.c',
 )

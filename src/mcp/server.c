@@ -127,6 +127,7 @@ int mcp_serve(const struct mcp_options *options, struct error *error)
     for (size_t i = 0; i < server->thread_count; i++)
         pthread_join(server->threads[i], NULL);
 
+    upload_free(&server->input);
     fcntl(options->output, F_SETFL, flags);
     int written = server->write_failure;
     if (server->read_failure)

@@ -15,6 +15,13 @@ struct sink {
     void *context;
 };
 
+/* The bytes of an operation, which are not in its arguments or its result. */
+struct program_streams {
+    int input; /* a sealed file in memory, at its start; or -1 */
+    size_t input_length;
+    struct sink out, err;
+};
+
 /* A descriptor that the supervisor polls while the command runs. `ready` must not block. It may change `fd`
  * (-1: no longer polled) and `events`, and returns false to have the command killed. */
 struct watch {

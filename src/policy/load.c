@@ -55,8 +55,8 @@ void policy_free(struct policy *policy)
         &policy->protect,          &policy->env,      &policy->files,        &network->hosts,
         &network->addresses,       &network->publish, &network->host_ports,  &credentials->push,
         &credentials->push_delete, &credentials->ssh, &credentials->ssh_keys};
-    char *texts[] = {policy->workspace, policy->home,     network->proxy,      search->provider,
-                     search->url,       search->key_file, search->key_variable};
+    char *texts[] = {policy->workspace, policy->home,     network->proxy,       search->provider,
+                     search->url,       search->key_file, search->key_variable, policy->mount_at};
     for (size_t i = 0; i < COUNT(lists); i++)
         strv_free(lists[i]);
     for (size_t i = 0; i < COUNT(texts); i++)

@@ -73,6 +73,7 @@ struct policy {
     bool web;
     struct limits limits;
     enum choice checkpoint;
+    char *mount_at;
     bool stage, repo, mediate, no_host_caches;
     uint64_t checkpoint_budget, audit_budget, home_budget; /* bytes, or LIMIT_DEFAULT */
     bool mode_was_chosen, workspace_was_named;             /* otherwise they are the defaults */

@@ -255,6 +255,8 @@ const struct setting settings[] = {
      SETTING_MANY, add_path, AT(add_dirs)},
     {"read", "--read", "PATH", "Show a path read-only",
      SETTING_MANY, add_path, AT(read)},
+    {"mount_at", "--mount-at", "PATH", "Also show the workspace at this path, such as /workspace", SETTING_ONE,
+     set_path, AT(mount_at)},
     {"repo", "--repo", NULL, "In a subfolder, show the rest of its repository read-only, and let commits land",
      SETTING_SWITCH, set_switch, AT(repo)},
     {"no_host_caches", "--no-host-caches", NULL, "Do not show your package caches, which may hold private code",

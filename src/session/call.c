@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "base/alloc.h"
+#include "session/operations.h"
 #include "session/stage.h"
 #include "tools/tool.h"
 
@@ -19,7 +20,8 @@ void call_init(struct call *call, struct session *session, const char *name, con
                  .one_shot = !session->traits.many_calls,
                  .cancel_fd = caller->cancel_fd,
                  .result = result,
-                 .host = &session_tool_host},
+                 .host = &session_tool_host,
+                 .program = caller->program},
         .session = session,
         .caller = caller,
         .name = name,
@@ -195,7 +197,8 @@ void session_call(struct session *session, const char *name, const json_t *argum
     struct error error;
     call_init(&call, session, name, caller, result);
     call.tool.arguments = arguments;
-    const struct tool *tool = tool_find(session->policy, name, result);
+    const struct tool *tool =
+        caller->program ? operation_find(name, result) : tool_find(session->policy, name, result);
     if (tool && (tool_validate(tool, arguments, &error) < 0 ||
                  tool_describe(tool, &call.tool, &call.intent, &error) < 0)) {
         result_fail(result, STATUS_INVALID, &error);

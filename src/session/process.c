@@ -137,8 +137,8 @@ static void build_environment(const struct process *process, const struct comman
         strv_split(environment, "PATH=/usr/bin:/bin LANG=C.UTF-8", ' ');
     else
         strv_add_all(environment, executor_environment(process->session->executor));
-    AUTO_FREE char *place = xformat("PWD=%s", directory);
-    environment_set(environment, place);
+    AUTO_FREE char *place = workspace_to_alias(&process->session->workspace, directory);
+    environment_put(environment, "PWD", place);
     if (!attended && !process->helper)
         environment_add_unattended(environment);
     for (size_t i = 0; command->environment && i < command->environment->count; i++)

@@ -38,6 +38,7 @@ int open_workspace(const struct policy *policy, struct workspace *workspace, str
         .protect = &policy->protect,
         .policy_files = &policy->files,
         .repo = policy->repo,
+        .alias = policy->mount_at,
     };
     return workspace_open(&request, workspace, error);
 }
@@ -125,6 +126,8 @@ static int fill(struct session *session, struct error *error)
     if ((r = executor_open(&settings, &session->executor, error)) < 0)
         return r;
     workspace->runner = (struct helper_runner){session_run_helper, session};
+    if ((r = view_check_alias(executor_base_view(session->executor), workspace, error)) < 0)
+        return r;
     view_list_places(executor_base_view(session->executor), workspace, &session->visible);
     if (policy->waive_cgroup)
         strv_add(&session->waived, "cgroup");

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/health.h"
+#include "model/command.h"
 #include "model/result.h"
 #include "policy/policy.h"
 #include "workspace/workspace.h"
@@ -45,6 +46,8 @@ struct caller {
     enum answer (*confirm)(void *context, const struct question *question);
     void *context;
     int cancel_fd; /* readable once the caller gave up, or -1 */
+    /* Set if the call names an operation for programs rather than a tool. */
+    const struct program_streams *program;
 };
 
 /* The policy must outlive the session. It fails for a bad workspace or setting. A sandbox that cannot be

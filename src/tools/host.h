@@ -25,6 +25,7 @@ struct tool_call {
     int cancel_fd; /* readable once the caller gave up, or -1 */
     struct result *result;
     const struct tool_host *host;
+    const struct program_streams *program; /* NULL unless it is an operation for programs */
 };
 
 enum process_view {

@@ -109,7 +109,8 @@ static bool has_type(const struct parameter *parameter, const json_t *value)
             if (parameter->fields ? !json_is_object(json_array_get(value, i))
                                   : !is_plain_string(json_array_get(value, i)))
                 return false;
-        return json_is_array(value) && json_array_size(value) <= STRINGS_MAX;
+        return json_is_array(value) &&
+               (double)json_array_size(value) <= (parameter->maximum > 0 ? parameter->maximum : STRINGS_MAX);
     }
     return false;
 }
@@ -132,6 +133,9 @@ static int check_value(const char *step, const struct parameter *parameter, cons
     const char *name = parameter->name;
     if (!value)
         return parameter->required ? error_set(error, EINVAL, step, "\"%s\" is required", name) : 0;
+    if (!has_type(parameter, value) && parameter->type == PARAMETER_STRINGS && parameter->maximum > 0)
+        return error_set(error, EINVAL, step, "\"%s\" must be an array of at most %.0f strings", name,
+                         parameter->maximum);
     if (!has_type(parameter, value))
         return error_set(error, EINVAL, step, "\"%s\" must be %s", name, types[parameter->type].phrase);
     if (is_numeric(parameter)) {
@@ -198,7 +202,7 @@ json_t *schema_metadata(const struct tool *tool, const json_t *arguments)
     json_t *metadata = json_object();
     for (const struct parameter *parameter = tool->parameters; parameter->name; parameter++) {
         const json_t *value = given(arguments, parameter);
-        if (value && parameter->fields) {
+        if (value && json_is_array(value) && (parameter->fields || parameter->content)) {
             json_object_set_new(metadata, parameter->name, json_integer((json_int_t)json_array_size(value)));
         } else if (value && parameter->content) {
             AUTO_FREE char *name = xformat("%s_bytes", parameter->name);

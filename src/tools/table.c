@@ -65,6 +65,7 @@ void tool_intent_free(struct tool_intent *intent)
 {
     free(intent->directory);
     free(intent->path);
+    strv_free(&intent->words);
     free(intent->summary);
     free(intent->preview);
     json_decref(intent->details);

@@ -15,6 +15,7 @@ struct tool_intent {
     struct request
         request; /* without `visible` and `exists`; it points into the arguments and the fields below */
     char *directory, *path;
+    struct strv words;
     char *summary;   /* the exact command, or "write_file src/a.c" */
     char *preview;   /* for a prompt alone: the diff, content or input, as untrusted lines; or NULL */
     json_t *details; /* the arguments as metadata: no file contents or input */

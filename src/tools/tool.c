@@ -37,7 +37,8 @@ char *tool_path(const struct tool_call *call, const char *path)
     const char *in_home = text_equal(path, "~") ? "" : text_after(path, "~/");
     if (in_home && call->workspace->home)
         return xformat("%s/%s", call->workspace->home, in_home);
-    return path_join(call->workspace->path, path);
+    return path[0] == '/' ? workspace_from_alias(call->workspace, path)
+                          : path_join(call->workspace->path, path);
 }
 
 const char *tool_short_path(const struct tool_call *call, const char *path)
@@ -55,6 +56,19 @@ void tool_intend_path(const struct tool_call *call, const char *verb, const char
     intent->request.path = intent->path;
     intent->request.directory = call->workspace->path;
     intent->request.capabilities |= capabilities;
+}
+
+int tool_intend_capabilities(const struct tool_call *call, struct tool_intent *intent, struct error *error)
+{
+    const json_t *names = json_object_get(call->arguments, "capabilities");
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        unsigned capability = 0;
+        int failure = capability_parse(json_string_value(json_array_get(names, i)), &capability, error);
+        if (failure < 0)
+            return failure;
+        intent->request.capabilities |= capability;
+    }
+    return 0;
 }
 
 void tool_add_preview(struct buf *preview, const char *prefix, const char *text)

@@ -18,7 +18,7 @@ struct parameter {
     enum parameter_type type;
     const char *description;
     bool required;
-    /* For a string, its length in bytes. */
+    /* For a string, its length in bytes. An array of strings has at most 64 unless `maximum` is set. */
     double minimum, maximum;
     const char *const *choices; /* for a string: all that it may be, NULL-terminated; or NULL */
     bool quotable;              /* for an integer: a string of digits will do */
@@ -58,6 +58,9 @@ char *tool_path(const struct tool_call *call, const char *path);
 /* The intent of a call on one path: sets the path, adds the capabilities, and has "VERB PATH" as summary. */
 void tool_intend_path(const struct tool_call *call, const char *verb, const char *path, unsigned capabilities,
                       struct tool_intent *intent);
+/* Adds those that the `capabilities` argument names. */
+MUST_CHECK int tool_intend_capabilities(const struct tool_call *call, struct tool_intent *intent,
+                                        struct error *error);
 /* A clean absolute path as a caller would write it: relative, if it is in the workspace. */
 const char *tool_short_path(const struct tool_call *call, const char *path);
 /* Appends the first lines of the text, each after the prefix, and says how much was left out. */

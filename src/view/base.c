@@ -1,5 +1,6 @@
 #include "view/base.h"
 
+#include "base/text.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -29,6 +30,8 @@ void view_add_base(const struct base_request *request, struct view *view, struct
     toolchains_add(&search, &variables);
     caches_add(&search, request->host_caches, environment, request->cache_tools ?: &tools);
     view_add_links(&workspace->links, view);
+    if (workspace->alias)
+        view_add(view, VIEW_LINK, workspace->alias, workspace->path);
     git_identity_add(workspace, view, environment);
     for (size_t i = 0; i < COUNT(scratch_places); i++)
         view_add(view, VIEW_SHARED, scratch_places[i][0], scratch_places[i][1]);
@@ -86,6 +89,26 @@ void view_add_roots(const struct workspace *workspace, bool write, struct view *
     STRV_FOREACH (path, &workspace->writable)
         if (write)
             view_add(view, VIEW_WRITE, path, NULL);
+}
+
+int view_check_alias(const struct view *view, const struct workspace *workspace, struct error *error)
+{
+    const char *alias = workspace->alias;
+    AUTO_STRV struct strv taken = {0};
+    if (!alias)
+        return 0;
+    strv_split(&taken, "/proc:/dev:/sys:/etc:/run", ':');
+    strv_add(&taken, workspace->home);
+    strv_add_all(&taken, &workspace->roots);
+    for (const struct view_entry *entry = view->entries; entry < view->entries + view->count; entry++)
+        if (entry->kind != VIEW_LINK || !text_equal(entry->path, alias) ||
+            !text_equal(entry->source, workspace->path))
+            strv_add(&taken, entry->path);
+    STRV_FOREACH (path, &taken)
+        if (path_beneath(path, alias) || path_beneath(alias, path))
+            return error_set(error, EINVAL, "--mount-at", "%s overlaps %s, which commands see already", alias,
+                             path);
+    return 0;
 }
 
 void view_list_places(const struct view *view, const struct workspace *workspace, struct strv *places)

@@ -27,6 +27,9 @@ uint64_t view_fingerprint_base(const struct view *base);
 
 /* What view_add_base would give a session, for a command that opens none. It finds `system` itself. */
 void view_plan_base(struct base_request request, struct view *view);
+/* Fails if the workspace's alias lies in, or above, anything else in such a view. */
+MUST_CHECK int view_check_alias(const struct view *view, const struct workspace *workspace,
+                                struct error *error);
 /* The host's places that every sandbox of this workspace shows, from a view that view_add_base has filled. */
 void view_list_places(const struct view *view, const struct workspace *workspace, struct strv *places);
 

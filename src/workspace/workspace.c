@@ -313,11 +313,27 @@ int workspace_open(const struct workspace_request *request, struct workspace *wo
 {
     struct workspace made = {0};
     int r = fill(&made, request, error);
+    made.alias = text_equal(request->alias, made.path) ? NULL : request->alias;
     if (r < 0)
         workspace_close(&made);
     else
         *workspace = made;
     return r;
+}
+
+static char *rebase(const char *path, const char *from, const char *to)
+{
+    return from && to && path_beneath(path, from) ? xformat("%s%s", to, path + strlen(from)) : xstrdup(path);
+}
+
+char *workspace_from_alias(const struct workspace *workspace, const char *path)
+{
+    return rebase(path, workspace->alias, workspace->path);
+}
+
+char *workspace_to_alias(const struct workspace *workspace, const char *path)
+{
+    return rebase(path, workspace->path, workspace->alias);
 }
 
 bool workspace_is_too_wide(const char *path, const char *home)

@@ -17,19 +17,20 @@ struct workspace {
     struct strv protect_globs; /* as written; relative ones are beneath `path` */
     struct strv policy_files;  /* those of `protect` that the policy is read from */
     struct strv links;         /* links on the way to what the operator named, and to HOME */
-    char *repo;       /* under --repo, the work tree above the workspace, which `read` has too; or NULL */
-    char *home;       /* the caller's HOME, where the private one is mounted */
-    char *state_root; /* $XDG_STATE_HOME/stile, which no call can see */
-    char *state;      /* this workspace's folder in it, mode 0700 */
-    int state_lock;   /* that folder, open and locked so that it is not pruned meanwhile */
-    uid_t uid;        /* who commands run as: the caller, or for root the workspace's owner */
+    char *repo;        /* under --repo, the work tree above the workspace, which `read` has too; or NULL */
+    const char *alias; /* under --mount-at, a link to the workspace that views have; or NULL */
+    char *home;        /* the caller's HOME, where the private one is mounted */
+    char *state_root;  /* $XDG_STATE_HOME/stile, which no call can see */
+    char *state;       /* this workspace's folder in it, mode 0700 */
+    int state_lock;    /* that folder, open and locked so that it is not pruned meanwhile */
+    uid_t uid;         /* who commands run as: the caller, or for root the workspace's owner */
     gid_t gid;
     struct helper_runner runner; /* set by the session that works here */
 };
 
 /* What the operator asked for; see struct policy. */
 struct workspace_request {
-    const char *path, *home;
+    const char *path, *home, *alias;
     const struct strv *add_dirs, *writable, *read, *hide, *protect, *policy_files;
     bool repo;
 };
@@ -48,4 +49,7 @@ char *workspace_user(const struct workspace *workspace);
 /* What in `roots` decides where `path` leads: a symlink on the way, or the place itself. To be freed; NULL if
  * there is nothing. */
 char *workspace_reaches(const struct strv *roots, const char *path);
+/* An absolute path with the alias at its start replaced by the workspace, and the reverse. To be freed. */
+char *workspace_from_alias(const struct workspace *workspace, const char *path);
+char *workspace_to_alias(const struct workspace *workspace, const char *path);
 void workspace_close(struct workspace *workspace);

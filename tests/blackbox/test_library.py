@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, IS_ROOT, PATIENCE, SOURCE, eventually, need
+from harness import BUILD, IS_ROOT, PATIENCE, SOURCE, STILE, eventually, need
 from processes import children
 
 LIBRARY = BUILD / "src/library/libstile.so.0"
@@ -35,7 +35,7 @@ def sanitizer_variables(box):
 
 @pytest.mark.parametrize("scenario", [
     "results", "bad_input", "threads", "cancel", "approval", "opener_exits", "signals", "leaves_nothing",
-    "closed_streams", "forks", "out_of_memory"])
+    "closed_streams", "forks", "out_of_memory", "operations"])
 def test_host(box, scenario):
     done = run(box, HOST, scenario)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
@@ -67,7 +67,8 @@ def test_the_host_dying_ends_the_keeper(box):
 def test_exactly_the_header_is_exported_and_nothing_that_prints_or_exits_is_imported(box):
     declared = set(re.findall(r"\b(stile_\w+)\(", (SOURCE / "include/stile.h").read_text()))
     exported = set(re.findall(r" [A-Z] (\S+)", box.host(f"nm -D --defined-only {LIBRARY}")))
-    assert exported == {f"{name}@@STILE_0.1" for name in declared} | {"STILE_0.1"}
+    later = {"stile_operation_new", "stile_call_set_input", "stile_call_set_receiver", "stile_call_output"}
+    assert exported == {f"{name}@@STILE_0.{1 + (name in later)}" for name in declared} | {"STILE_0.1", "STILE_0.2"}
     imported = set(re.findall(r" U (\w+)", box.host(f"nm -D {LIBRARY}")))
     assert "posix_spawn" in imported
     assert not imported & {"abort", "exit", "_exit", "stdout", "stderr", "puts", "perror", "signal", "sigaction",
@@ -115,7 +116,8 @@ def run_agent(box, replies, *flags, input=""):
     namespace = ["unshare", "--net", *([] if IS_ROOT else ["--map-current-user", "--keep-caps"])]
     done = run(box, *namespace, sys.executable, Path(__file__).with_name("scripted_model.py"), box.top / "script",
                box.top / "log", SOURCE / "examples/agent.py", "scripted", "Greet the world", *flags, input=input,
-               LD_LIBRARY_PATH=str(LIBRARY.parent), OPENAI_API_KEY="fake-key", **sanitizer_variables(box))
+               PYTHONPATH=str(SOURCE / "sdk/python"), PYTHONDONTWRITEBYTECODE="1", STILE_PROGRAM=STILE,
+               OPENAI_API_KEY="fake-key")
     assert (box.top / "log").exists(), done.stderr
     return done, json.loads((box.top / "log").read_text())
 

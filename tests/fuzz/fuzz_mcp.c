@@ -17,6 +17,13 @@ static void echo(void *context, const char *tool, const json_t *arguments, const
         caller->confirm(caller->context, &question) >= ANSWER_ONCE)
         abort(); /* No input can know the ticket. */
     result->status = STATUS_OK;
+    AUTO_BUF struct buf input = {0};
+    if (caller->program && caller->program->input >= 0) {
+        if (fd_read_all(caller->program->input, GIB, &input) < 0 ||
+            input.length != caller->program->input_length)
+            abort();
+        caller->program->out.write(caller->program->out.context, input.data, input.length);
+    }
     json_add_compact(&result->out, arguments);
     json_add_compact(&result->text, arguments);
 }

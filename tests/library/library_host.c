@@ -336,6 +336,38 @@ static void out_of_memory(void)
     CHECK(limit > 100);
 }
 
+static void count_bytes(void *context, int stream, const void *bytes, size_t length)
+{
+    CHECK(stream == 2 && memchr(bytes, 0, length));
+    *(size_t *)context += length;
+}
+
+static void operations(void)
+{
+    static unsigned char input[3000001];
+    for (size_t i = 0; i < sizeof input; i++)
+        input[i] = (unsigned char)(i * 7);
+    stile_session *session = open_in("--auto");
+    size_t length = 0;
+    stile_call *call = stile_operation_new(session, "exec", "{\"argv\": [\"cat\"]}");
+    stile_call_set_input(call, input, sizeof input);
+    check(stile_call_run(call) == STILE_OK, __LINE__, "exec", stile_call_json(call));
+    const void *output = stile_call_output(call, 1, &length);
+    CHECK(length == sizeof input && memcmp(output, input, length) == 0);
+    CHECK(stile_call_output(call, 2, &length) && length == 0);
+    stile_call_free(call);
+
+    call = stile_operation_new(session, "exec",
+                               "{\"argv\": [\"sh\", \"-c\", \"head -c 200000 /dev/zero >&2; exit 3\"]}");
+    stile_call_set_receiver(call, count_bytes, &length);
+    CHECK(stile_call_run(call) == STILE_OK && stile_call_exit_code(call) == 3 && length == 200000);
+    stile_call_free(call);
+
+    expect(session, "exec", "{\"argv\": [\"true\"]}", STILE_INVALID, "unknown tool");
+    CHECK(!strstr(stile_tools(session), "\"exec\""));
+    stile_close(session);
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -354,6 +386,7 @@ int main(int argc, char **argv)
         {"closed_streams", closed_streams},
         {"forks", forks},
         {"out_of_memory", out_of_memory},
+        {"operations", operations},
     };
     for (size_t i = 0; argc == 2 && i < sizeof scenarios / sizeof *scenarios; i++) {
         if (strcmp(argv[1], scenarios[i].name) == 0) {

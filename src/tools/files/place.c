@@ -160,13 +160,35 @@ bool place_find(struct tool_call *call, const char *given, bool follow_last, str
     place->entered = true;
     AUTO_FREE char *absolute = tool_path(call, given);
     int failure = resolve(place, absolute, follow_last);
-    if (!failure)
+    if (!failure && !call->program)
         failure = respell(place, follow_last);
     /* A hidden path exists in the view, but empty. Refuse it, so that it is not taken for an empty file. */
     if (!failure && (path_within(place->path, &call->workspace->hidden) ||
                      path_beneath(place->path, call->workspace->state_root)))
         failure = -EACCES;
     return failure ? place_refuse(place, failure, false) : true;
+}
+
+bool place_check_folder(struct tool_call *call, const char *folder, bool *entered)
+{
+    struct stat status;
+    *entered = false;
+    if (text_equal(folder, call->workspace->path))
+        return true;
+    /* Roots are the same inside as outside, so a plain folder there needs no view. */
+    AUTO_FREE char *real = path_within(folder, &call->workspace->roots) ? realpath(folder, NULL) : NULL;
+    if (real && text_equal(real, folder) && !path_within(real, &call->workspace->hidden) &&
+        stat(real, &status) == 0 && S_ISDIR(status.st_mode) && (status.st_mode & S_IXUSR))
+        return true;
+
+    AUTO_PLACE struct tool_path place = {0};
+    bool found = place_find(call, folder, true, &place);
+    *entered = place.entered;
+    if (!found)
+        return false;
+    AUTO_FREE char *inside = xformat("%s/.", place.path);
+    AUTO_CLOSE int fd = place_open_path(&place, inside, O_PATH);
+    return fd >= 0 || place_refuse(&place, fd, false);
 }
 
 int place_open(struct tool_path *place)
@@ -223,9 +245,17 @@ bool place_refuse(const struct tool_path *place, int negative, bool write)
     else
         result_refuse(call->result, why ? STATUS_DENIED : failures[i].status, "%s: %s%s", place->given,
                       why ? why : text, write && !why ? "; nothing was changed" : "");
-    if (negative == -ENOENT && !why)
+    if (negative == -ENOENT && !why && !call->program)
         note_other_directory(place);
+    /* To a program, what the view does not show is refused, whether or not it is there. */
+    place_name_error(call, why ? EACCES : negative == -EMLINK ? ELOOP : -negative);
     return false;
+}
+
+void place_name_error(struct tool_call *call, int code)
+{
+    if (call->program)
+        result_set(call->result, "errno", json_string(strerrorname_np(code)));
 }
 
 void place_step_out(struct tool_path *place)

@@ -97,12 +97,15 @@ static bool check_kind(const struct tool_path *place, enum change_kind kind)
                       place_kind(place));
     else
         return true;
+    place_name_error(place->call, !place->exists || S_ISDIR(place->status.st_mode) ? EISDIR : EINVAL);
     return false;
 }
 
 static bool check_fresh(const struct file_change *change, enum change_kind kind)
 {
     const struct tool_path *place = &change->place;
+    if (place->call->program)
+        return true;
     struct file_stamp version = file_stamp_of(&place->status, change->content.data, change->content.length);
     enum freshness freshness = read_tracker_check(&place->call->state->read_tracker, place->path, &version);
     /* If the session only wrote the file and never read it, an edit needs nothing but its exact match. */
@@ -241,9 +244,9 @@ static bool hold(struct file_change *change, const char *bytes, size_t length)
         return false;
     struct file_stamp version =
         file_stamp_of(&(struct stat){.st_size = (off_t)length}, buf_text(&edit.bytes), length);
-    if (bytes)
+    if (bytes && !place->call->program)
         read_tracker_note_written(tracker, place->path, &version);
-    else
+    else if (!bytes)
         read_tracker_forget(tracker, place->path);
     if (applied)
         report_change(place);
@@ -274,7 +277,9 @@ bool change_write(struct file_change *change, const char *bytes, size_t length)
         return replacement.lost ? refuse_loss(place, replacement.lost) : place_refuse(place, failure, true);
     }
     struct file_stamp version = file_stamp_of(&replacement.status, bytes, length);
-    read_tracker_note_written(&call->state->read_tracker, place->path, &version);
+    /* What a program wrote, the model has not seen. */
+    if (!call->program)
+        read_tracker_note_written(&call->state->read_tracker, place->path, &version);
     report_change(place);
     return true;
 }

@@ -1,5 +1,4 @@
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -55,25 +54,10 @@ static const char *workdir_argument(const struct tool_call *call)
 /* A command must never run in another folder than the one that it was meant for. */
 static bool check_directory(struct tool_call *call)
 {
-    const char *directory = call->intent->directory, *workdir = workdir_argument(call);
-    struct stat status;
-    if (text_equal(directory, call->workspace->path))
+    bool entered;
+    if (place_check_folder(call, call->intent->directory, &entered))
         return true;
-    /* Roots are the same inside as outside, so a plain folder there needs no view. */
-    AUTO_FREE char *real = path_within(directory, &call->workspace->roots) ? realpath(directory, NULL) : NULL;
-    if (real && text_equal(real, directory) && !path_within(real, &call->workspace->hidden) &&
-        stat(real, &status) == 0 && S_ISDIR(status.st_mode) && (status.st_mode & S_IXUSR))
-        return true;
-
-    AUTO_PLACE struct tool_path place = {0};
-    if (place_find(call, directory, true, &place)) {
-        AUTO_FREE char *inside = xformat("%s/.", place.path);
-        AUTO_CLOSE int fd = place_open_path(&place, inside, O_PATH);
-        if (fd >= 0)
-            return true;
-        place_refuse(&place, fd, false);
-    }
-    if (!workdir && place.entered) {
+    if (!workdir_argument(call) && entered) {
         directory_set(&call->state->directory, call->workspace->path);
         strv_add(&call->result->notes,
                  "the command did not run, because its working directory is out of reach; "
@@ -84,7 +68,8 @@ static bool check_directory(struct tool_call *call)
 
 static void remember_directory(struct tool_call *call, const struct tracker *tracker, int exchange)
 {
-    AUTO_FREE char *last = tracker_end(tracker, exchange);
+    AUTO_FREE char *said = tracker_end(tracker, exchange);
+    AUTO_FREE char *last = said ? workspace_from_alias(call->workspace, said) : NULL;
     if (!last || text_equal(last, call->intent->directory))
         return;
     AUTO_FREE char *shown = text_visible(last);
@@ -177,20 +162,15 @@ static void run(struct tool_call *call)
 
 static int describe(const struct tool_call *call, struct tool_intent *intent, struct error *error)
 {
-    const json_t *names = json_object_get(call->arguments, "capabilities");
     if (call->one_shot && argument_boolean(call, "background"))
         return error_set(error, EINVAL, "terminal",
                          "a background job needs a session, and this one ends with the "
                          "call; use `stile mcp` or the library");
     if (argument_boolean(call, "pty") && !argument_boolean(call, "background"))
         return error_set(error, EINVAL, "terminal", "only a job can have a pty: set background too");
-    for (size_t i = 0; i < json_array_size(names); i++) {
-        unsigned capability = 0;
-        int failure = capability_parse(json_string_value(json_array_get(names, i)), &capability, error);
-        if (failure < 0)
-            return failure;
-        intent->request.capabilities |= capability;
-    }
+    int r = tool_intend_capabilities(call, intent, error);
+    if (r < 0)
+        return r;
     AUTO_FREE char *workdir = workdir_argument(call) ? tool_path(call, workdir_argument(call)) : NULL;
     intent->directory = workdir ? path_clean("/", workdir) : directory_get(&call->state->directory);
     intent->summary = xstrdup(argument_string(call, "command"));

@@ -1,0 +1,93 @@
+"""What the blocking and the asyncio session share: the requests, and what a request's messages add up to."""
+import base64
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .errors import Invalid, SandboxFailed
+from .keeper import CAPABILITY, Keeper, Message
+from .results import Answer, Question, Result
+
+PathName = str | os.PathLike[str]
+Data = bytes | bytearray | memoryview | str
+Chunk = tuple[str, bytes]
+RPC_INTERNAL = -32603
+
+
+@dataclass
+class Request:
+    method: str
+    params: Message
+    data: bytes = b""
+
+
+def start_keeper(workspace: PathName, mode: str, flags: Sequence[str], policy: Mapping[str, Any]) -> Keeper:
+    return Keeper(Path(workspace).resolve(), {"mode": mode, **policy}, flags)
+
+
+def check_greeting(greeting: Message) -> None:
+    if CAPABILITY not in greeting["capabilities"].get("experimental", {}):
+        raise SandboxFailed("the stile program does not match this package. Install them together")
+
+
+def tool_call(tool: str, arguments: Mapping[str, Any]) -> Request:
+    return Request("tools/call", {"name": tool, "arguments": dict(arguments)})
+
+
+def operation(name: str, data: Data | None = None, /, **arguments: object) -> Request:
+    exact = data.encode() if isinstance(data, str) else bytes(memoryview(b"" if data is None else data))
+    return Request("stile/operate", {"name": name, "arguments": arguments}, exact)
+
+
+def exec_request(argv: Sequence[PathName], data: Data | None, env: Mapping[str, str] | None, **rest: object) -> Request:
+    if isinstance(argv, (str, bytes)):
+        raise Invalid('argv must be a list of words. For a script, pass ["bash", "-c", script]')
+    if any("=" in name for name in env or ()):
+        raise Invalid("a variable's name cannot hold =")
+    variables = [name + "=" + os.fspath(value) for name, value in (env or {}).items()]
+    return operation("exec", data, argv=list(argv), env=variables, **rest)
+
+
+def read_question(message: Message) -> Question:
+    fields = message["params"]
+    return Question(fields["subject"], fields["access"], fields["detail"] or "", fields["session_choice"])
+
+
+def answer_content(answer: object) -> Message:
+    """Only a plain yes allows: a text or a coroutine would also be true."""
+    return {"ok": answer is True or answer is Answer.ONCE or answer is Answer.SESSION,
+            "remember": answer is Answer.SESSION}
+
+
+class Exchange:
+    """One request on its way."""
+
+    def __init__(self, keeper: Keeper) -> None:
+        self.keeper = keeper
+        self.done = False
+        self._response: Message | None = None
+        self._output = {"stdout": bytearray(), "stderr": bytearray()}
+
+    def take(self, message: Message | None) -> Chunk | None:
+        """For any message but a question."""
+        if message and "method" in message:
+            fields = message["params"]
+            return ("stdout" if fields["stream"] == 1 else "stderr"), base64.b64decode(fields["data"])
+        self.done, self._response = True, message
+        return None
+
+    def keep(self, chunk: Chunk) -> None:
+        self._output[chunk[0]] += chunk[1]
+
+    def fields(self) -> Message:
+        if not self._response:
+            raise self.keeper.failure()
+        if error := self._response.get("error"):
+            raise (SandboxFailed if error["code"] == RPC_INTERNAL else Invalid)(error["message"])
+        fields: Message = self._response["result"]
+        return fields
+
+    def result(self) -> Result:
+        return Result.of(self.fields(), bytes(self._output["stdout"]), bytes(self._output["stderr"]))

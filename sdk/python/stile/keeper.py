@@ -1,0 +1,163 @@
+"""The session's process, and the messages to and from it. src/mcp/keeper.h has the protocol."""
+import base64
+import itertools
+import json
+import os
+import re
+import shutil
+import socket
+import subprocess
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from .errors import Invalid, SandboxFailed
+
+Message = dict[str, Any]
+# Gets each message for one request. The last is its response, or None if the session ended first.
+Listener = Callable[[Message | None], object]
+
+CAPABILITY = "stile/keeper-1"
+INPUT_PIECE = 1 << 20
+END_PATIENCE = 30
+
+
+def find_program(workspace: Path) -> str:
+    """The stile that came with this package, or else one on PATH that a command could not have put there."""
+    package = Path(__file__).resolve().parent
+    own = [package / "program/bin/stile"]
+    if package.parts[-3:] == ("sdk", "python", "stile"):
+        own.append(package.parents[2] / "build/stile")
+    if found := os.environ.get("STILE_PROGRAM") or next((str(one) for one in own if one.exists()), None):
+        return found
+    folders = [one for one in os.get_exec_path()
+               if os.path.isabs(one) and not Path(one).resolve().is_relative_to(workspace)]
+    found = shutil.which("stile", path=os.pathsep.join(folders))
+    if not found:
+        raise SandboxFailed("there is no stile on PATH outside the workspace. Install it, or set STILE_PROGRAM")
+    return found
+
+
+def encode(value: object) -> bytes:
+    try:
+        return json.dumps(value, ensure_ascii=False, allow_nan=False, default=os.fspath).encode() + b"\n"
+    except ValueError as error:
+        raise Invalid(f"arguments must be UTF-8 text and finite numbers: {error}") from None
+
+
+def greeting() -> Message:
+    return {"protocolVersion": "2025-11-25", "capabilities": {"elicitation": {}, "experimental": {CAPABILITY: {}}},
+            "clientInfo": {"name": "stile for Python", "version": "0.1.0"}}
+
+
+class Keeper:
+    """A thread reads what the process says. Any thread may send."""
+
+    def __init__(self, workspace: Path, policy: Mapping[str, Any], flags: Sequence[str]) -> None:
+        self._listeners: dict[int, Listener] = {}
+        self._ids = itertools.count(1)
+        self._send_lock = threading.Lock()
+        self._lock = threading.Lock()
+        self._ended = False
+        self._parent = os.getpid()
+        self._last_words = ""
+        command = [find_program(workspace), "mcp", "-C", str(workspace), "--policy"]
+        text = encode({"version": 1, **policy})
+        self._socket, theirs = socket.socketpair()
+        self._errors = os.memfd_create("stile-errors")
+        with theirs, open(os.memfd_create("policy"), "wb", buffering=0) as file:
+            file.write(text)
+            try:
+                # A session of its own: Ctrl-C at the terminal is the caller's to handle.
+                self._process = subprocess.Popen(
+                    [*command, f"/dev/fd/{file.fileno()}", *flags], stdin=theirs.fileno(), stdout=theirs.fileno(),
+                    stderr=self._errors, pass_fds=[file.fileno()], start_new_session=True)
+            except OSError as error:
+                self._socket.close()
+                os.close(self._errors)
+                raise SandboxFailed(f"cannot run {command[0]}: {error.strerror}") from None
+        self._reader = threading.Thread(target=self._read, name="stile", daemon=True)
+        self._reader.start()
+
+    def request(self, method: str, params: Message, listener: Listener, data: bytes = b"") -> int:
+        if os.getpid() != self._parent:
+            raise SandboxFailed("the session belongs to the process that opened it")
+        number = next(self._ids)
+        line = encode({"jsonrpc": "2.0", "id": number, "method": method, "params": params})
+        with self._lock:
+            if self._ended:
+                raise self.failure()
+            self._listeners[number] = listener
+        self._send(line, data)
+        return number
+
+    def cancel(self, number: int) -> None:
+        self._send(encode({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": number}}))
+
+    def answer(self, question: Message, content: Message | None) -> None:
+        """Without content, there is nobody to ask."""
+        body: Message = {"result": {"action": "accept", "content": content}} if content else {
+            "error": {"code": -32601, "message": "there is no approver"}}
+        self._send(encode({"jsonrpc": "2.0", "id": question["id"], **body}))
+
+    def failure(self) -> SandboxFailed:
+        return SandboxFailed(self._last_words or "the session has ended")
+
+    def close(self) -> None:
+        if os.getpid() == self._parent:
+            self._hang_up()
+            self._reader.join()
+
+    def _hang_up(self) -> None:
+        with self._lock:
+            if not self._ended:
+                self._socket.shutdown(socket.SHUT_RDWR)
+
+    def _send(self, line: bytes, data: bytes = b"") -> None:
+        with self._send_lock:
+            try:
+                for start in range(0, len(data), INPUT_PIECE):
+                    self._socket.sendall(b'{"jsonrpc":"2.0","method":"stile/input","params":{"data":"%b"}}\n'
+                                         % base64.b64encode(data[start:start + INPUT_PIECE]), socket.MSG_NOSIGNAL)
+                self._socket.sendall(line, socket.MSG_NOSIGNAL)
+            except BaseException as error:
+                # After part of a message nothing could be understood. The reader tells whoever waits.
+                self._hang_up()
+                if not isinstance(error, OSError):
+                    raise
+
+    def _deliver(self, message: Message) -> None:
+        with self._lock:
+            if "method" in message:
+                listener = self._listeners.get(message["params"].get("call"))
+            else:
+                listener = self._listeners.pop(message["id"], None)
+        if listener:
+            listener(message)
+
+    def _read(self) -> None:
+        try:
+            with self._socket.makefile("rb") as lines:
+                for line in lines:
+                    self._deliver(json.loads(line))
+        except (OSError, ValueError):
+            pass  # the process has ended, perhaps in the middle of a line
+        finally:
+            self._end()
+
+    def _end(self) -> None:
+        self._hang_up()
+        try:
+            self._process.wait(END_PATIENCE)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+        words = os.pread(self._errors, 4096, 0).decode(errors="replace")
+        self._last_words = re.sub(r"^stile: |/dev/fd/\d+: ", "", words.strip())
+        with self._send_lock, self._lock:
+            self._ended = True
+            self._socket.close()
+            os.close(self._errors)
+        for listener in self._listeners.values():
+            listener(None)

@@ -1,0 +1,253 @@
+"""The operations for programs, through the Python package."""
+import asyncio
+import errno
+import io
+import os
+import random
+import signal
+import subprocess
+import tarfile
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import stile
+
+from harness import STILE, eventually
+from mcp_client import Mcp
+from processes import children
+
+BYTES = random.Random(1).randbytes(3_000_001)
+
+
+@pytest.fixture(autouse=True)
+def as_the_boxs_user(box, monkeypatch):
+    for name in list(os.environ):
+        monkeypatch.delenv(name)
+    for name, value in {**box.env, "STILE_PROGRAM": STILE}.items():
+        monkeypatch.setenv(name, value)
+
+
+@pytest.fixture(name="session")
+def session_fixture(box):
+    with stile.Session(box.ws) as session:
+        yield session
+
+
+@pytest.mark.parametrize("argv, more", [
+    (["cat"], {"input": BYTES}), (["cat", "/dev/stdin"], {"input": b"a\0\r\n"}), (["cat"], {}),
+    (["sh", "-c", r"printf '\033[1m\377\r'; printf e >&2; exit 3"], {}),
+    (["printf", "%s|", "a b", "$HOME", "", "*", "é", *["x"] * 500], {}), (["pwd"], {"cwd": "sub"}),
+    (["printenv", "A"], {"env": {"A": "b=\n c"}}), (["head", "-c1"], {"input": BYTES})], ids=range(8))
+def test_exec_gives_what_subprocess_does(box, session, argv, more):
+    (box.ws / "sub").mkdir()
+    bare = subprocess.run(argv, capture_output=True, **{"input": b"", **more, "cwd": box.ws / more.get("cwd", "")})
+    done = session.exec(argv, **more)
+    assert (done.exit_code, done.stdout, done.stderr) == (bare.returncode, bare.stdout, bare.stderr)
+
+
+def test_a_failed_command_is_a_result_and_all_else_is_a_typed_error(session):
+    assert session.exec(["no-such-program"]).exit_code == 127
+    assert session.exec(["sh", "-c", "kill -9 $$"]).signal == 9
+    with pytest.raises(TimeoutError) as raised:
+        session.exec(["sh", "-c", "echo begun; sleep 600"], timeout=2)
+    assert raised.value.result.stdout == b"begun\n"
+    with pytest.raises(stile.OutputTooLong) as raised:
+        session.exec(["yes"], max_output=6)
+    assert raised.value.result.stdout == b"y\ny\ny\n"
+    with pytest.raises(FileNotFoundError):
+        session.exec(["true"], cwd="missing")
+    for argv in "ls -l", [], ["a\0"], [os.fsdecode(b"\xff")]:
+        with pytest.raises(stile.Invalid):
+            session.exec(argv, input=b"left over")
+    assert session.exec(["cat"]).stdout == b""
+
+
+def test_a_command_cannot_change_its_input(session):
+    assert session.exec(["sh", "-c", "chmod 666 /dev/stdin; echo x >>/dev/stdin; cat"], input="in").stdout == b"in"
+
+
+def test_output_streams_and_a_command_can_be_killed(session):
+    with session.start(["sh", "-c", "echo up >&2; exec 9>/tmp/lock; flock 9; echo held; sleep 600"]) as process:
+        chunks = iter(process)
+        assert {next(chunks), next(chunks)} == {("stderr", b"up\n"), ("stdout", b"held\n")}
+        process.kill()
+        assert process.wait().status == "cancelled"
+    assert session.exec(["flock", "-n", "/tmp/lock", "true"]).exit_code == 0
+
+
+def test_files_are_exact_and_their_errors_typed(box, session):
+    assert session.write("new/é", BYTES).changed == ["new", "new/é"]
+    assert session.read("new/é") == BYTES == (box.ws / "new/é").read_bytes()
+    (box.ws / "new/é").write_text("the user's")
+    session.write("new/é", b"")
+    assert session.read("new/é") == b""
+    (box.home / "secret").write_text("fake")
+    (box.ws / "link").symlink_to(box.home / "secret")
+    for path, kind, code in [("new/e\u0301", FileNotFoundError, errno.ENOENT), ("new", IsADirectoryError, errno.EISDIR),
+                             ("new/é/x", NotADirectoryError, errno.ENOTDIR), ("link", PermissionError, errno.EACCES)]:
+        with pytest.raises(kind) as raised:
+            session.read(path)
+        assert raised.value.errno == code
+    for path, kind in ("new", IsADirectoryError), ("link", PermissionError), ("../out", PermissionError):
+        with pytest.raises(kind):
+            session.write(path, b"x")
+    assert (box.home / "secret").read_text() == "fake"
+    session.write("long", BYTES)
+    with pytest.raises(stile.OutputTooLong):
+        session.read("long", max_output=100)
+
+
+def test_a_programs_write_is_held_or_unseen_as_the_users_would_be(box, session):
+    assert "held" in " ".join(session.write(".envrc", "evil").notes) and not (box.ws / ".envrc").exists()
+    (box.ws / "f").write_text("one")
+    session.call("read_file", path="f")
+    session.write("f", "other")
+    assert "has changed" in session.call("write_file", path="f", content="two").text
+
+
+def test_a_tree_goes_out_and_in(box, session):
+    box.host("mkdir -p a/{b,skip,empty}; echo x >a/b/run; chmod 751 a/b/run; ln -s b/run a/link; touch a/skip/x")
+    session.unpack(session.pack("a", exclude=["skip"]), "copy/deep")
+    listing = "find . ! -path './skip*' -printf '%p %y %m %l\\n' | sort; cat link"
+    assert box.host(f"cd copy/deep; test ! -e skip; {listing}") == box.host(f"cd a; {listing}")
+    for archive in b"", b"no archive" * 100:
+        with pytest.raises(stile.Invalid):
+            session.unpack(archive)
+
+
+def test_a_repository_goes_out_whole(box, session):
+    box.host("git init -q; echo 1 >f; git add f; git commit -qm one; git gc -q")
+    session.exec(["git", "commit", "-q", "--allow-empty", "-m", "two"])
+    (box.top / "all.tar").write_bytes(session.pack())
+    box.host("mkdir ../out; tar -xf ../all.tar -C ../out; mv .git ../away")
+    assert box.host("cd ../out; git fsck --no-dangling; git log --format=%s; git status -s") == "two\none\n"
+
+
+def test_an_archive_cannot_write_outside(box, session):
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        link = tarfile.TarInfo("link")
+        link.type, link.linkname = tarfile.SYMTYPE, str(box.top)
+        for member in link, tarfile.TarInfo("link/escaped"), tarfile.TarInfo("../escaped"):
+            tar.addfile(member)
+    with pytest.raises(stile.Invalid):
+        session.unpack(archive.getvalue())
+    assert not (box.top / "escaped").exists()
+
+
+def test_changes_undo_and_redo(box, session):
+    session.write("f", "one\n")
+    session.exec(["sh", "-c", "echo two >f"])
+    newest, oldest = session.changes(diff=True)
+    assert "+two" in newest["diff"] and oldest["changes"] == [{"path": "f", "change": "created", "kept": True}]
+    session.undo()
+    assert session.read("f") == b"one\n"
+    session.redo()
+    (box.ws / "f").write_text("the user's")
+    with pytest.raises(stile.Invalid) as raised:
+        session.undo(newest["id"])
+    assert raised.value.result.fields["conflicts"] == ["f"] and session.read("f") == b"the user's"
+    with pytest.raises(stile.NotFound):
+        session.undo(99)
+    with stile.Session(box.ws, stage=True) as staged, pytest.raises(stile.Invalid):
+        staged.undo(force=True)
+
+
+def test_the_policy_judges_each_operation_and_the_trail_has_it(box):
+    rules = [{"decision": "deny", "prefix": "cat"}]
+    with stile.Session(box.ws, "safe", hide=["kept"], rules=rules) as session:
+        (box.ws / "kept").write_text("fake")
+        for refused in (lambda: session.write("f", "x"), lambda: session.exec(["touch", "f"]), session.undo,
+                        lambda: session.unpack(b"x"), lambda: session.read("kept"),
+                        lambda: session.exec(["cat"], env={"TZ": "unrecorded"})):
+            with pytest.raises(stile.Denied):
+                refused()
+    trail = box.stile("log", "--json").stdout
+    assert all(f'"{name}"' in trail for name in ("write", "exec", "undo", "unpack", "read"))
+    assert "unrecorded" not in trail and sorted(os.listdir(box.ws)) == ["kept"]
+
+
+def test_variables_cannot_borrow_what_a_command_is_allowed(box):
+    with stile.Session(box.ws, revoke=["shell:complex"]) as session:
+        assert session.exec(["ls"]).exit_code == 0
+        with pytest.raises(stile.Denied):
+            session.exec(["ls"], env={"LD_PRELOAD": "./x.so"})
+
+
+def test_a_model_cannot_reach_an_operation(box, session):
+    assert session.call("exec", argv=["true"]).status == "invalid"
+    assert not {"exec", "read", "write", "undo"} & {tool["name"] for tool in session.tools()}
+    with Mcp(box, "--auto") as mcp:
+        refused = mcp.request("stile/operate", {"name": "exec", "arguments": {"argv": ["touch", "f"]}})
+    assert refused["error"]["code"] == -32601
+    assert not (box.ws / "f").exists()
+
+
+@pytest.mark.parametrize("answer, allowed", [(True, True), (stile.Answer.ONCE, True), (stile.Answer.DENY, False),
+                                             ("no", False)])
+def test_only_a_yes_allows(box, answer, allowed):
+    asked = []
+    with stile.Session(box.ws, "ask", approve=lambda question: asked.append(question) or answer) as session:
+        status = session.start(["touch", "f"], env={"TZ": "shown"}).wait().status
+    assert (status == "ok") == allowed == (box.ws / "f").exists()
+    assert "touch f" in asked[0].subject and "TZ=shown" in asked[0].detail
+
+
+def test_threads_share_a_session(session):
+    with ThreadPoolExecutor(8) as pool:
+        inputs = [BYTES[n:n + 1_100_000] for n in range(16)]
+        assert list(pool.map(lambda data: session.exec(["cat"], input=data).stdout, inputs)) == inputs
+
+
+def test_a_session_that_fails_says_why(box):
+    with pytest.raises(stile.SandboxFailed, match="memroy"):
+        stile.Session(box.ws, memroy="1G")
+    before = set(children(os.getpid()))
+    with stile.Session(box.ws) as session:
+        process = session.start(["sh", "-c", "echo up; sleep 600"])
+        next(iter(process))
+        (keeper,) = set(children(os.getpid())) - before
+        os.kill(keeper, signal.SIGKILL)
+        for use in process.wait, lambda: session.read("f"):
+            with pytest.raises(stile.SandboxFailed):
+                use()
+    box.out("true")  # which clears away what the keeper could not
+
+
+def test_a_stile_in_the_workspace_is_not_started(box, monkeypatch):
+    box.host("mkdir bin; printf '#!/bin/sh\\ntouch ran' >bin/stile; chmod +x bin/stile")
+    monkeypatch.delenv("STILE_PROGRAM")
+    monkeypatch.setenv("PATH", f"{box.ws}/bin:bin:{os.path.dirname(STILE)}")
+    monkeypatch.setattr(stile.keeper, "__file__", str(box.top / "stile/keeper.py"))
+    assert stile.keeper.find_program(box.ws) == STILE
+
+
+def test_asyncio(box):
+    async def approve(_):
+        return stile.Answer.SESSION
+
+    async def work():
+        async with stile.AsyncSession(box.ws, "ask", approve=approve) as session:
+            await session.write("f", BYTES)
+            assert await asyncio.gather(session.read("f"), session.read("f")) == [BYTES] * 2
+            task = asyncio.create_task(session.exec(["flock", "f", "sh", "-c", "touch up; sleep 600"]))
+            await asyncio.to_thread(eventually, (box.ws / "up").exists)
+            task.cancel()
+            await asyncio.wait([task])
+            assert task.cancelled() and (await session.exec(["flock", "-n", "f", "true"])).exit_code == 0
+            assert [chunk async for chunk in session.start(["echo", "a"])] == [("stdout", b"a\n")]
+
+    asyncio.run(work())
+
+
+def test_mount_at(box):
+    box.host("mkdir sub; echo old >.envrc")
+    with stile.Session(box.ws, mount_at="/workspace") as session:
+        assert session.exec(["sh", "-c", "pwd; echo 1 >/workspace/f"], cwd="sub").stdout == b"/workspace/sub\n"
+        assert session.read("/workspace/f") == b"1\n" and session.write("/workspace/g", "").changed == ["g"]
+        session.exec(["sh", "-c", "echo new >/workspace/.envrc"])
+        session.call("terminal", command="cd /workspace/sub")
+        assert session.call("terminal", command="pwd").stdout == b"/workspace/sub\n"
+    assert (box.ws / ".envrc").read_text() == "old\n"
+    for path in "/", "/usr/share", "/tmp/x", "/proc", box.home, box.top, box.ws / "sub":
+        assert "overlaps" in box.stile("run", "--mount-at", path, "true").stderr
