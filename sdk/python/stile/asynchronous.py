@@ -70,8 +70,8 @@ class AsyncSession:
     """It opens at `async with`, or at `await session.open()`."""
 
     def __init__(self, workspace: PathName = ".", mode: str = "auto", *, approve: Approver | None = None,
-                 flags: Sequence[str] = (), **policy: Any) -> None:
-        self._settings = workspace, mode, flags, policy
+                 flags: Sequence[str] = (), environ: Mapping[str, str] | None = None, **policy: Any) -> None:
+        self._settings = workspace, mode, flags, environ, policy
         self._approve = approve
         self._keeper: Keeper | None = None
 

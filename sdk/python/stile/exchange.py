@@ -23,8 +23,9 @@ class Request:
     data: bytes = b""
 
 
-def start_keeper(workspace: PathName, mode: str, flags: Sequence[str], policy: Mapping[str, Any]) -> Keeper:
-    return Keeper(Path(workspace).resolve(), {"mode": mode, **policy}, flags)
+def start_keeper(workspace: PathName, mode: str, flags: Sequence[str], environ: Mapping[str, str] | None,
+                 policy: Mapping[str, Any]) -> Keeper:
+    return Keeper(Path(workspace).resolve(), {"mode": mode, **policy}, flags, environ)
 
 
 def check_greeting(greeting: Message) -> None:

@@ -7,6 +7,7 @@ import re
 import shutil
 import socket
 import subprocess
+import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -54,7 +55,8 @@ def greeting() -> Message:
 class Keeper:
     """A thread reads what the process says. Any thread may send."""
 
-    def __init__(self, workspace: Path, policy: Mapping[str, Any], flags: Sequence[str]) -> None:
+    def __init__(self, workspace: Path, policy: Mapping[str, Any], flags: Sequence[str],
+                 environ: Mapping[str, str] | None) -> None:
         self._listeners: dict[int, Listener] = {}
         self._ids = itertools.count(1)
         self._send_lock = threading.Lock()
@@ -65,17 +67,17 @@ class Keeper:
         command = [find_program(workspace), "mcp", "-C", str(workspace), "--policy"]
         text = encode({"version": 1, **policy})
         self._socket, theirs = socket.socketpair()
-        self._errors = os.memfd_create("stile-errors")
-        with theirs, open(os.memfd_create("policy"), "wb", buffering=0) as file:
+        self._errors = tempfile.TemporaryFile()
+        with theirs, tempfile.TemporaryFile(buffering=0) as file:
             file.write(text)
             try:
                 # A session of its own: Ctrl-C at the terminal is the caller's to handle.
                 self._process = subprocess.Popen(
                     [*command, f"/dev/fd/{file.fileno()}", *flags], stdin=theirs.fileno(), stdout=theirs.fileno(),
-                    stderr=self._errors, pass_fds=[file.fileno()], start_new_session=True)
+                    stderr=self._errors, pass_fds=[file.fileno()], env=environ, start_new_session=True)
             except OSError as error:
                 self._socket.close()
-                os.close(self._errors)
+                self._errors.close()
                 raise SandboxFailed(f"cannot run {command[0]}: {error.strerror}") from None
         self._reader = threading.Thread(target=self._read, name="stile", daemon=True)
         self._reader.start()
@@ -153,11 +155,11 @@ class Keeper:
         except subprocess.TimeoutExpired:
             self._process.kill()
             self._process.wait()
-        words = os.pread(self._errors, 4096, 0).decode(errors="replace")
+        words = os.pread(self._errors.fileno(), 4096, 0).decode(errors="replace")
         self._last_words = re.sub(r"^stile: |/dev/fd/\d+: ", "", words.strip())
         with self._send_lock, self._lock:
             self._ended = True
             self._socket.close()
-            os.close(self._errors)
+            self._errors.close()
         for listener in self._listeners.values():
             listener(None)

@@ -56,12 +56,13 @@ class Process:
 
 
 class Session:
-    """`policy` has the keys of a policy file, and `flags` are those of `stile mcp`. Any thread may use it."""
+    """`policy` has the keys of a policy file, and `flags` are those of `stile mcp`. `environ` is what stile itself
+    starts with, by default this process's variables. Any thread may use the session."""
 
     def __init__(self, workspace: PathName = ".", mode: str = "auto", *, approve: Approver | None = None,
-                 flags: Sequence[str] = (), **policy: Any) -> None:
+                 flags: Sequence[str] = (), environ: Mapping[str, str] | None = None, **policy: Any) -> None:
         self._approve = approve
-        self._keeper = start_keeper(workspace, mode, flags, policy)
+        self._keeper = start_keeper(workspace, mode, flags, environ, policy)
         try:
             check_greeting(self._begin(Request("initialize", greeting()))._finish().fields())
         except BaseException:

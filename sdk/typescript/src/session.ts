@@ -1,0 +1,132 @@
+import { CAPABILITY, Keeper } from "./keeper.js";
+import type { Approver, Request } from "./keeper.js";
+import { StileError, check, toResult } from "./results.js";
+import type { Change, Fields, Result, Tool } from "./results.js";
+
+export interface SessionOptions {
+  /** By default "auto". */
+  mode?: "safe" | "ask" | "auto";
+  /** The keys of a policy file. */
+  policy?: Record<string, unknown>;
+  /** The flags of `stile mcp`. */
+  flags?: readonly string[];
+  /** Without it, a call that needs approval is denied. */
+  approve?: Approver;
+}
+
+export interface ExecOptions {
+  input?: Uint8Array | string;
+  cwd?: string;
+  env?: Record<string, string>;
+  timeoutMs?: number;
+  maxOutput?: number;
+  capabilities?: readonly string[];
+  /** Kills the command. The promise settles once all its processes are dead. */
+  signal?: AbortSignal;
+  /** Takes the output as it comes, in place of the result. */
+  onOutput?: Request["onOutput"];
+}
+
+type Streams = Pick<ExecOptions, "input" | "signal" | "onOutput">;
+
+export class Session implements AsyncDisposable {
+  readonly #keeper: Keeper;
+
+  private constructor(keeper: Keeper) {
+    this.#keeper = keeper;
+  }
+
+  static async open(workspace = ".", options: SessionOptions = {}): Promise<Session> {
+    const { mode, policy, flags = [], approve } = options;
+    const keeper = new Keeper(workspace, { ...policy, mode: mode ?? policy?.mode ?? "auto" }, flags, approve);
+    const params = {
+      protocolVersion: "2025-11-25",
+      capabilities: { elicitation: {}, experimental: { [CAPABILITY]: {} } },
+      clientInfo: { name: "stile for TypeScript", version: "0.1.0" },
+    };
+    const greeting = (await keeper.request({ method: "initialize", params })) as typeof params;
+    if (CAPABILITY in Object(greeting.capabilities.experimental)) return new Session(keeper);
+    await keeper.close();
+    throw new StileError("failed", "the stile program does not match this package. Install them together");
+  }
+
+  get isOpen(): boolean {
+    return this.#keeper.isOpen;
+  }
+
+  /** Ends every call and job, and waits for that. */
+  close(): Promise<void> {
+    return this.#keeper.close();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  /** Runs a program, without a shell. It resolves whatever the exit code, and rejects if there is none to give. */
+  async exec(argv: readonly string[], options: ExecOptions = {}): Promise<Result> {
+    const { cwd, env = {}, timeoutMs, maxOutput, capabilities } = options;
+    if (Object.keys(env).some((name) => name.includes("=")))
+      throw new StileError("invalid", "a variable's name cannot hold =");
+    const variables = Object.entries(env).map(([name, value]) => `${name}=${value}`);
+    const timeout = timeoutMs === undefined ? undefined : timeoutMs / 1000;
+    return this.#operate("exec", { argv, cwd, env: variables, timeout, max_output: maxOutput, capabilities }, options);
+  }
+
+  async read(path: string, options: { maxOutput?: number } = {}): Promise<Buffer> {
+    return (await this.#operate("read", { path, max_output: options.maxOutput })).stdout;
+  }
+
+  /** Creates or replaces the file, with any missing folders. A note says if the change is held. */
+  write(path: string, data: Uint8Array | string): Promise<Result> {
+    return this.#operate("write", { path }, { input: data });
+  }
+
+  /** The folder as a tar archive. */
+  async pack(path = ".", options: { exclude?: readonly string[]; maxOutput?: number } = {}): Promise<Buffer> {
+    return (await this.#operate("pack", { path, exclude: options.exclude, max_output: options.maxOutput })).stdout;
+  }
+
+  unpack(archive: Uint8Array, path = "."): Promise<Result> {
+    return this.#operate("unpack", { path }, { input: archive });
+  }
+
+  /** The calls that changed files, newest first. */
+  async changes(options: { limit?: number; diff?: boolean } = {}): Promise<Change[]> {
+    return (await this.#operate("changes", options)).fields.records as Change[];
+  }
+
+  undo(options: { id?: number; force?: boolean } = {}): Promise<Result> {
+    return this.#operate("undo", options);
+  }
+
+  redo(options: { id?: number; force?: boolean } = {}): Promise<Result> {
+    return this.#operate("redo", options);
+  }
+
+  /** To offer to a model. */
+  async tools(): Promise<Tool[]> {
+    return ((await this.#keeper.request({ method: "tools/list", params: {} })) as { tools: Tool[] }).tools;
+  }
+
+  /** A model's tool call. A refusal is a result too, and its `text` is what the model should read. */
+  call(tool: string, args: object = {}, options: { signal?: AbortSignal } = {}): Promise<Result> {
+    return this.#send("tools/call", { name: tool, arguments: args }, options);
+  }
+
+  async #operate(name: string, args: object, streams: Streams = {}): Promise<Result> {
+    return check(await this.#send("stile/operate", { name, arguments: args }, streams));
+  }
+
+  async #send(method: string, params: object, { input, signal, onOutput }: Streams): Promise<Result> {
+    const kept = { stdout: [] as Buffer[], stderr: [] as Buffer[] };
+    const fields = await this.#keeper.request({
+      method,
+      params,
+      signal,
+      input: typeof input === "string" ? Buffer.from(input) : input,
+      onOutput: onOutput ?? ((stream, bytes) => kept[stream].push(bytes)),
+    });
+    return toResult(fields as Fields, kept.stdout, kept.stderr);
+  }
+}
