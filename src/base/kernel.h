@@ -1,9 +1,24 @@
-/* Kernel constants that are newer than Debian 12's headers. */
+/* Kernel constants that are newer than the headers of Linux 5.14 and glibc 2.34. */
 #pragma once
 
 #include <linux/landlock.h>
+#include <linux/magic.h>
 #include <linux/seccomp.h>
+#include <sys/wait.h>
 
+#if !__GLIBC_PREREQ(2, 36)
+#define P_PIDFD ((idtype_t)3)
+#endif
+#ifndef FUSE_SUPER_MAGIC
+#define FUSE_SUPER_MAGIC 0x65735546
+#endif
+#ifndef SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
+#define SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV (1UL << 5)
+#endif
+
+#ifndef LANDLOCK_ACCESS_FS_REFER
+#define LANDLOCK_ACCESS_FS_REFER (1ULL << 13)
+#endif
 #ifndef LANDLOCK_ACCESS_FS_TRUNCATE
 #define LANDLOCK_ACCESS_FS_TRUNCATE (1ULL << 14)
 #endif

@@ -16,6 +16,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/kernel.h"
 #include "base/path.h"
 
 #define PROGRAM_FDS_MAX 16

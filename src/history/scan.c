@@ -16,6 +16,7 @@
 #include "base/alloc.h"
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/kernel.h"
 #include "base/nofollow.h"
 #include "base/path.h"
 #include "base/text.h"

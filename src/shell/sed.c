@@ -11,7 +11,7 @@ static const char *skip_bracket(const char *at)
     at += *at == '^';
     for (at += *at == ']'; *at != ']'; at++) {
         if (*at == '[' && at[1] && strchr(":.=", at[1]))
-            at = strstr(at + 2, (char[]){at[1], ']', '\0'});
+            at = strstr(at + 2, ((char[]){at[1], ']', '\0'}));
         else if (*at)
             continue;
         if (!at || !*at)

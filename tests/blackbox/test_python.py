@@ -218,7 +218,7 @@ def test_a_stile_in_the_workspace_is_not_started(box, monkeypatch):
     box.host("mkdir bin; printf '#!/bin/sh\\ntouch ran' >bin/stile; chmod +x bin/stile")
     monkeypatch.delenv("STILE_PROGRAM")
     monkeypatch.setenv("PATH", f"{box.ws}/bin:bin:{os.path.dirname(STILE)}")
-    monkeypatch.setattr(stile.keeper, "__file__", str(box.top / "stile/keeper.py"))
+    monkeypatch.setattr(stile.keeper, "PACKAGE", box.top / "stile")
     assert stile.keeper.find_program(box.ws) == STILE
 
 

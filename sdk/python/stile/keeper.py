@@ -5,8 +5,10 @@ import json
 import os
 import re
 import shutil
+import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -19,6 +21,8 @@ Message = dict[str, Any]
 # Gets each message for one request. The last is its response, or None if the session ended first.
 Listener = Callable[[Message | None], object]
 
+PACKAGE = Path(__file__).resolve().parent
+CARRIED = "program/bin/stile"
 CAPABILITY = "stile/keeper-1"
 INPUT_PIECE = 1 << 20
 END_PATIENCE = 30
@@ -26,10 +30,9 @@ END_PATIENCE = 30
 
 def find_program(workspace: Path) -> str:
     """The stile that came with this package, or else one on PATH that a command could not have put there."""
-    package = Path(__file__).resolve().parent
-    own = [package / "program/bin/stile"]
-    if package.parts[-3:] == ("sdk", "python", "stile"):
-        own.append(package.parents[2] / "build/stile")
+    own = [PACKAGE / CARRIED]
+    if PACKAGE.parts[-3:] == ("sdk", "python", "stile"):
+        own.append(PACKAGE.parents[2] / "build/stile")
     if found := os.environ.get("STILE_PROGRAM") or next((str(one) for one in own if one.exists()), None):
         return found
     folders = [one for one in os.get_exec_path()
@@ -38,6 +41,13 @@ def find_program(workspace: Path) -> str:
     if not found:
         raise SandboxFailed("there is no stile on PATH outside the workspace. Install it, or set STILE_PROGRAM")
     return found
+
+
+def become_program() -> None:
+    """The wheel's `stile` command. Python ignores these two signals, and commands must not inherit that."""
+    for number in signal.SIGPIPE, signal.SIGXFSZ:
+        signal.signal(number, signal.SIG_DFL)
+    os.execv(PACKAGE / CARRIED, sys.argv)
 
 
 def encode(value: object) -> bytes:

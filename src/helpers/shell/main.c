@@ -89,7 +89,7 @@ static void restore_git_settings(void)
 
 static void prepare_step(const char *real)
 {
-    const char *path = getenv("PATH");
+    char *path = getenv("PATH");
     char *own = path ? strstr(path, SHELL_BIN ":") : NULL;
     if (own)
         memmove(own, own + strlen(SHELL_BIN ":"), strlen(own + strlen(SHELL_BIN ":")) + 1);

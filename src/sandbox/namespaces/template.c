@@ -15,11 +15,11 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <sys/mount.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
 #include "base/fd.h"
+#include "base/mount.h"
 #include "model/guarantee.h"
 
 #define TEMPLATES_MAX 8

@@ -10,12 +10,12 @@
 #include <linux/magic.h>
 #include <linux/openat2.h>
 #include <string.h>
-#include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/mount.h"
 
 /* Leaves in `context` what can configure the file system again. */
 static int create_mount(const char *type, const char *const *options, unsigned attributes, int *context)

@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/kernel.h"
 #include "sandbox/mediator/calls.h"
 #include "sandbox/namespaces/filter.h"
 

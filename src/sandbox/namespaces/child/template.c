@@ -3,10 +3,10 @@
 
 #include <fcntl.h>
 #include <sched.h>
-#include <sys/mount.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/mount.h"
 
 #define OWN_NAMESPACE "/proc/self/ns/mnt"
 

@@ -1,0 +1,1 @@
+../blackbox/conftest.py
