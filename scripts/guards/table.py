@@ -7,6 +7,7 @@ import of_limits
 import of_mediator
 import of_credentials
 import of_network
+import of_operations
 import of_process
 import of_protection
 import of_sessions
@@ -23,6 +24,7 @@ GUARDS = [
     *of_audit.GUARDS,
     *of_decisions.GUARDS,
     *of_file_tools.GUARDS,
+    *of_operations.GUARDS,
     *of_history.GUARDS,
     *of_sessions.GUARDS,
 ]

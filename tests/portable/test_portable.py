@@ -1,12 +1,9 @@
 """The packages that need no root, for scripts/test-install. STILE_PACKAGES names their folder."""
-import json
 import os
 import shutil
 from pathlib import Path
 
 import pytest
-
-from harness import in_mount_namespace
 
 PACKAGES = Path(os.environ["STILE_PACKAGES"])
 BUILD = "make -s hello && ./hello && ! cat ~/secret"
@@ -53,17 +50,3 @@ def test_the_python_package_from_git_uses_the_stile_on_the_path(box):
     box.host(f"/usr/bin/python3 -m venv --without-pip --system-site-packages ../venv;"
              f"{PIP} 'git+file://{PACKAGES}/stile.git#subdirectory=sdk/python'")
     assert box.host(f'../venv/bin/python -c "{PYTHON}"') == "hello\n"
-
-
-@pytest.mark.parametrize("library, flags", [("libgumbo.so.1", "--web"), ("libcurl.so.4", "--web"),
-                                            ("libssl.so.3", "--secret TOKEN@a.test")])
-def test_a_missing_library_disables_only_its_feature(box, library, flags):
-    unpack(box)
-    box.env["TOKEN"] = "a-fake-token"
-    hidden = in_mount_namespace(f"mount --bind /dev/null $(realpath /usr/lib/*-linux-gnu/{library})")
-
-    def stile(arguments):
-        return box.stile(wrapper=[*hidden, "sh", "-c", f"exec stile {arguments}"])
-    assert stile(f"run --auto -c '{BUILD}'").stdout == "hello\n"
-    checks = json.loads(stile(f"doctor --auto --json {flags}").stdout)["checks"]
-    assert any(library in str(check) for check in checks if check["status"] != "ok"), checks

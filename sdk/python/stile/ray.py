@@ -30,7 +30,7 @@ class Task:
 
 @dataclass(frozen=True)
 class Outcome:
-    """`error` is why a step was not done, such as a Timeout. `files` lacks the outputs that the command did not make."""
+    """`error` is why a step was not done, such as a Timeout. `files` lacks the outputs that were not made."""
 
     result: Result | None
     error: Error | None

@@ -11,7 +11,7 @@
 #include "base/file.h"
 #include "base/text.h"
 
-#define NEEDS_KERNEL "stile needs Linux 5.13 or later, and no outer system call filter that refuses this step"
+#define NEEDS_KERNEL "stile needs Linux 5.19 or later, and no outer system call filter that refuses this step"
 #define NEEDS_RESOURCES \
     "Free some memory, processes or descriptors, or raise the limits that stile runs under"
 #define ASK_DOCTOR "Run `stile doctor`: an outer sandbox or security module may forbid this step"
@@ -44,7 +44,7 @@ static const struct {
     [STEP_PRIVILEGES] = {"drop privileges", "cannot give up capabilities", ASK_DOCTOR},
     [STEP_LANDLOCK] =
         {"apply Landlock", "Landlock cannot be used",
-         "Use Linux 5.13 or later with landlock in its lsm= boot option, or pass --waive landlock"},
+         "Use Linux 5.19 or later with landlock in its lsm= boot option, or pass --waive landlock"},
     [STEP_SECCOMP] = {"apply seccomp", "cannot load the system call filter",
                       "Use a kernel built with CONFIG_SECCOMP_FILTER"},
     [STEP_RELEASE] = {"release the command", "the sandbox did not answer", ASK_DOCTOR},
