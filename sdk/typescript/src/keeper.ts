@@ -4,7 +4,6 @@ import type { ChildProcess } from "node:child_process";
 import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import * as path from "node:path";
-import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 
 import { StileError } from "./results.js";
@@ -94,7 +93,16 @@ export class Keeper {
     stderr?.setEncoding("utf8").on("data", remember);
     // "close" follows, and tells whoever waits.
     stdin?.on("error", () => undefined);
-    if (stdout) createInterface({ input: stdout }).on("line", this.#deliver.bind(this));
+    // Only a line feed ends a message. U+2028, which a command can print, does not.
+    let begun = "";
+    stdout?.setEncoding("utf8").on("data", (text: string) => {
+      const [first = "", ...later] = text.split("\n");
+      begun += first;
+      for (const next of later) {
+        this.#deliver(begun);
+        begun = next;
+      }
+    });
     this.#ended = new Promise((resolve) =>
       this.#process.on("close", () => {
         this.#isOpen = false;
@@ -156,7 +164,7 @@ export class Keeper {
     try {
       message = JSON.parse(line) as Message;
     } catch {
-      // The process ended in the middle of a line, or is no stile.
+      // The process is no stile.
       void this.close();
       return;
     }

@@ -31,6 +31,12 @@ function refuse(unsupported: unknown, what: string): void {
   if (unsupported) throw new StileError("invalid", `stile's sandbox does not support ${what}`);
 }
 
+/** A command may have left a folder that its owner cannot enter, or a tree too deep for fs.rm. */
+async function removeScratch(folder: string): Promise<void> {
+  const script = 'rm -rf "$0" || { chmod -R u+rwX "$0"; rm -rf "$0"; }';
+  await promisify(execFile)("/bin/sh", ["-c", `{ ${script}; } 2>/dev/null`, posix.resolve(folder)]);
+}
+
 const withNotes = ({ notes }: Result) => (notes.length ? { output: notes.join("\n") } : undefined);
 
 export class StileSandboxSession implements sandbox.SandboxSession {
@@ -52,7 +58,7 @@ export class StileSandboxSession implements sandbox.SandboxSession {
 
   async close(): Promise<void> {
     await this.session.close();
-    if (this.#scratch) await fs.rm(this.#scratch, { recursive: true, force: true });
+    if (this.#scratch) await removeScratch(this.#scratch);
   }
 
   /** It runs to its end, without a terminal. The shell is no login shell, which would replace the user's PATH. */
@@ -189,7 +195,7 @@ export class StileSandboxClient implements sandbox.SandboxClient<StileSandboxOpt
       return made;
     } catch (error) {
       await session?.close();
-      if (scratch) await fs.rm(scratch, { recursive: true, force: true });
+      if (scratch) await removeScratch(scratch);
       throw error;
     }
   }

@@ -58,6 +58,8 @@ test("its session moves a workspace, edits files, and refuses what it cannot do"
   await editor.deleteFile({ path: "g" });
   assert.deepEqual([await second.pathExists("g"), await second.pathExists("src/deep/f")], [false, false]);
   assert.match(await second.execCommand({ cmd: "seq 99999", maxOutputTokens: 9 }), /1\n2\n[^]*left out[^]*99999\n$/);
+  const awkward = `mkdir -p shut/in $(printf '${"d".repeat(200)}/%.0s' $(seq 25)) && chmod 0 shut`;
+  assert.match(await second.execCommand({ cmd: awkward }), /code 0/);
   await assert.rejects(client.create({ manifest: { users: ["other"] } }), /users/);
 });
 

@@ -21,6 +21,7 @@ test("exec and files are exact", async (t) => {
   assert.ok(fs.readFileSync(`${folder}/a/b`).equals(await session.read("a/b")));
   const done = await session.exec(["sh", "-c", 'ls; printf "$A" >&2; exit 3'], { cwd: "a", env: { A: "x y" } });
   assert.deepEqual([done.exitCode, String(done.stdout), String(done.stderr)], [3, "b\n", "x y"]);
+  assert.match((await session.call("terminal", { command: "echo a\u2028b\u2029c" })).text, /a.+b.+c/s);
   await session.unpack(await session.pack("a"), "copy");
   assert.ok(bytes.equals(await session.read("copy/b")));
   assert.equal((await session.changes())[0].summary, "unpack copy");
