@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "base/alloc.h"
+#include "base/path.h"
 #include "base/size.h"
 #include "base/text.h"
 #include "history/diff.h"
@@ -65,13 +66,18 @@ static void add_modes(struct buf *into, const struct change *change)
         buf_format(into, "old mode %06o\nnew mode %06o\n", change->before.mode, change->after.mode);
 }
 
-static void add_change(struct buf *into, struct store *store, const struct change *change, const char *path)
+static void add_change(struct buf *into, struct store *store, const struct change *change, const char *path,
+                       bool hidden)
 {
     AUTO_BUF struct buf before = {0}, after = {0};
     buf_format(into, "diff --git a/%s b/%s\n", path, path);
     add_modes(into, change);
     if (version_same_content(&change->before, &change->after))
         return;
+    if (hidden) {
+        buf_add_text(into, "Hidden by the policy\n");
+        return;
+    }
     const char *why = read_side(store, &change->before, &before);
     if (!why)
         why = read_side(store, &change->after, &after);
@@ -97,7 +103,7 @@ bool describe_diff(struct buf *into, const struct workspace *workspace, struct s
         uint32_t before = (*change)->before.mode, after = (*change)->after.mode;
         /* A folder that came or went shows in the list of paths, and in those of its files. */
         if (!(S_ISDIR(before) && !after) && !(S_ISDIR(after) && !before))
-            add_change(into, store, *change, path);
+            add_change(into, store, *change, path, path_within((*change)->path, &workspace->hidden));
     }
     if (into->length <= limit)
         return true;

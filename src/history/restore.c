@@ -5,9 +5,11 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "history/journal.h"
 #include "history/report.h"
+#include "protect/judge.h"
 
 #define STEP "find the checkpoint"
 
@@ -102,6 +104,25 @@ static bool report_left(const struct history *history, struct restore_plan *plan
     return partial;
 }
 
+static int check_as_call(const struct workspace *workspace, const struct restore_plan *plan,
+                         struct error *error)
+{
+    AUTO_FREE struct change **steps = changes_sorted(&plan->steps);
+    for (struct change **step = steps; *step; step++) {
+        const struct change *change = *step;
+        if (change->before.mode == change->after.mode &&
+            version_same_content(&change->before, &change->after))
+            continue;
+        const char *why = judge_refusal(workspace, change->path);
+        if (!why && !path_within(change->path, &workspace->writable))
+            why = "outside the parts of the workspace that --writable lists";
+        if (why)
+            return error_set(error, EPERM, "restore", "%s cannot be changed: it is %s",
+                             report_path(workspace, change->path), why);
+    }
+    return 0;
+}
+
 static int move_tree(struct history *history, const struct restore_request *request, struct record *record,
                      struct restore_outcome *outcome, struct error *error)
 {
@@ -112,6 +133,10 @@ static int move_tree(struct history *history, const struct restore_request *requ
     int r = restore_plan(history, record, &plan, error);
     if (r < 0)
         return r;
+    if (request->as_call && (r = check_as_call(history->settings.workspace, &plan, error)) < 0) {
+        outcome->denied = true;
+        return r;
+    }
     report_list(history, &plan.conflicts, &outcome->conflicts);
     if (plan.conflicts.count)
         return error_set(error, EEXIST, "restore", "%s%s changed since", outcome->conflicts.items[0],

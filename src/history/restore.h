@@ -12,6 +12,7 @@ struct restore_request {
     bool forward;                     /* redo or apply, rather than undo */
     bool force;                       /* replace what was edited since, and keep that for the way back */
     const struct wait_limits *limits; /* may be NULL */
+    bool as_call;                     /* it may change only what a call could */
 };
 
 struct restore_outcome {
@@ -19,6 +20,7 @@ struct restore_outcome {
     char *summary;
     enum record_state from;
     size_t restored;
+    bool denied;           /* by `as_call` */
     bool partial;          /* more is left than caches, and folders that hold later work */
     struct strv conflicts; /* paths that were edited since */
     struct strv left;      /* paths that could not be restored, though the rest was */

@@ -56,12 +56,15 @@ static void restore(struct tool_call *call, bool forward)
     AUTO_OUTCOME struct restore_outcome outcome = {0};
     struct error error;
     int r = history_restore(
-        history, &(struct restore_request){name, forward, argument_boolean(call, "force")}, &outcome, &error);
+        history, &(struct restore_request){name, forward, argument_boolean(call, "force"), .as_call = true},
+        &outcome, &error);
     conclude(call, r, &outcome.notes, &error);
     result_set(call->result, "id", outcome.number ? json_integer((json_int_t)outcome.number) : json_null());
     result_set(call->result, "conflicts", json_texts(&outcome.conflicts));
     result_set(call->result, "left", json_texts(&outcome.left));
-    if (outcome.conflicts.count)
+    if (outcome.denied)
+        result_fail(call->result, STATUS_DENIED, &error);
+    else if (outcome.conflicts.count)
         result_refuse(call->result, STATUS_INVALID,
                       "nothing was restored, since %s has changed. `force` replaces it",
                       outcome.conflicts.items[0]);
@@ -85,7 +88,7 @@ static int intend(const struct tool_call *call, const char *verb, unsigned capab
                   struct tool_intent *intent, struct error *error)
 {
     /* There a write is not asked about before, and these have nothing to show after. */
-    if (capabilities && call->policy->stage)
+    if ((capabilities & CAP_WORKSPACE_WRITE) && call->policy->stage)
         return error_set(error, EPERM, verb, "under --stage, use `stile %s`", verb);
     AUTO_FREE char *name = id_argument(call);
     intent->summary = xformat("%s%s%s", verb, name ? " " : "", name ?: "");
@@ -96,7 +99,7 @@ static int intend(const struct tool_call *call, const char *verb, unsigned capab
 
 static int describe_changes(const struct tool_call *call, struct tool_intent *intent, struct error *error)
 {
-    return intend(call, "changes", 0, intent, error);
+    return intend(call, "changes", CAP_FILESYSTEM_READ, intent, error);
 }
 
 static int describe_undo(const struct tool_call *call, struct tool_intent *intent, struct error *error)

@@ -39,6 +39,7 @@ struct surroundings {
     /* Whether a path is in a private temporary folder. NULL: none is. */
     bool (*is_scratch)(const void *context, const char *path);
     const void *context;
+    const char *alias, *workspace; /* a path beneath `alias`, which may be NULL, is one beneath `workspace` */
 };
 
 struct classification {

@@ -34,7 +34,11 @@ static char *word_path(struct judge *judge, const struct shell_word *word)
         while (length && word->text[length - 1] != '/')
             length--;
     AUTO_FREE char *fixed = xstrndup(word->text, length);
-    return path_clean(judge->place.directory, fixed);
+    AUTO_FREE char *path = path_clean(judge->place.directory, fixed);
+    const char *alias = judge->surroundings->alias;
+    return alias && path_beneath(path, alias)
+               ? xformat("%s%s", judge->surroundings->workspace, path + strlen(alias))
+               : TAKE(path);
 }
 
 static bool is_certain(const struct judge *judge, const struct shell_word *word)

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import stile
+from stile.scratch import ScratchSession
 
 from harness import STILE, eventually
 from mcp_client import Mcp
@@ -251,3 +252,60 @@ def test_mount_at(box):
     assert (box.ws / ".envrc").read_text() == "old\n"
     for path in "/", "/usr/share", "/tmp/x", "/proc", box.home, box.top, box.ws / "sub":
         assert "overlaps" in box.stile("run", "--mount-at", path, "true").stderr
+
+
+def test_a_path_beneath_mount_at_is_judged_as_the_workspaces(box):
+    box.host("echo old >.envrc")
+    with stile.Session(box.ws, mount_at="/workspace") as session:
+        assert "held" in " ".join(session.call("terminal", command="echo new >/workspace/.envrc").notes)
+    assert (box.ws / ".envrc").read_text() == "old\n"
+    # The host has a /mnt too, which this does not read.
+    with stile.Session(box.ws, "ask", mount_at="/mnt") as session:
+        assert session.exec(["ls", "-A", "/mnt/"]).stdout == b".envrc\n"
+
+
+def test_what_reads_needs_the_capability(box):
+    (box.ws / "f").write_text("fake")
+    with stile.Session(box.ws, revoke=["filesystem:read"]) as session:
+        for refused in lambda: session.read("f"), session.pack, session.changes:
+            with pytest.raises(stile.Denied):
+                refused()
+
+
+def test_the_history_gives_no_more_than_the_policy(box, session):
+    session.write("sub/a", "1")
+    session.write("sub/b", "1")
+    session.write("kept", "fake")
+    with stile.Session(box.ws, hide=["kept"]) as narrow:
+        assert "fake" not in narrow.changes(diff=True)[0]["diff"]
+    for policy in {"protect": ["kept"]}, {"protect": ["ke*"]}, {"writable": ["sub"]}:
+        with stile.Session(box.ws, **policy) as narrow, pytest.raises(stile.Denied):
+            narrow.undo()
+    with stile.Session(box.ws, writable=["sub"]) as narrow:
+        narrow.undo(2)
+    assert (box.ws / "kept").exists() and not (box.ws / "sub/b").exists()
+
+
+def test_a_program_is_not_judged_as_a_variable(box):
+    box.host("mkdir TZ=; printf '#!/bin/sh\\ntouch ran' >TZ=/x; chmod +x TZ=/x")
+    with stile.Session(box.ws, revoke=["shell:complex"]) as session, pytest.raises(stile.Error):
+        session.exec(["TZ=/x", "touch", "f"], env={"TZ": "UTC"})
+
+
+def test_a_forked_child_leaves_a_scratch_session_alone(box, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(box.top))
+    with ScratchSession() as session:
+        session.write("f", "1")
+        if not (child := os.fork()):
+            try:
+                session.close()
+            finally:
+                os._exit(0)
+        os.waitpid(child, 0)
+        assert session.read("f") == b"1"
+
+
+def test_undo_takes_back_a_call_that_met_a_protected_name(box, session):
+    session.exec(["sh", "-c", "mkdir new; touch new/f f .envrc"])
+    session.undo()
+    assert not any((box.ws / name).exists() for name in ("f", "new/f", ".envrc"))

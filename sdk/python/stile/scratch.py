@@ -42,6 +42,7 @@ class ScratchSession(Session):
     """A folder is locked while it is in use. Each new session removes those whose process was killed."""
 
     def __init__(self, **settings: Any) -> None:
+        self._opener = os.getpid()
         root = open_root()
         with contextlib.ExitStack() as undo:
             with locked(root):
@@ -67,5 +68,7 @@ class ScratchSession(Session):
         return [json.loads(line) for line in done.stdout.splitlines()]
 
     def close(self) -> None:
+        if os.getpid() != self._opener:
+            return
         with self._undo:
             super().close()

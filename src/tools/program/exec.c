@@ -104,6 +104,10 @@ static int describe_exec(const struct tool_call *call, struct tool_intent *inten
     add_strings(call, "env", &environment);
     if (!argv.count || !argv.items[0][0])
         return error_set(error, EINVAL, "exec", "\"argv\" must start with a program's name");
+    /* `env` would take such a name for a variable or an option, and the next word would be judged. */
+    if (environment.count && (strchr(argv.items[0], '=') || argv.items[0][0] == '-'))
+        return error_set(error, EINVAL, "exec",
+                         "with \"env\", a program's name cannot hold = or start with -");
     if (environment.count)
         strv_add(&intent->words, "env");
     STRV_FOREACH (assignment, &environment) {
@@ -168,6 +172,7 @@ static int describe_pack(const struct tool_call *call, struct tool_intent *inten
     /* The words are stile's own, so this is judged as a read of the folder. */
     intent->request.argv = NULL;
     intent->request.path = intent->directory;
+    intent->request.capabilities = CAP_FILESYSTEM_READ;
     return 0;
 }
 

@@ -58,7 +58,7 @@ static void run_read(struct tool_call *call)
 static int describe_read(const struct tool_call *call, struct tool_intent *intent, struct error *error)
 {
     (void)error;
-    tool_intend_path(call, "read", argument_string(call, "path"), 0, intent);
+    tool_intend_path(call, "read", argument_string(call, "path"), CAP_FILESYSTEM_READ, intent);
     return 0;
 }
 
