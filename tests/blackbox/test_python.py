@@ -111,6 +111,8 @@ def test_a_tree_goes_out_and_in(box, session):
     session.unpack(session.pack("a", exclude=["skip"]), "copy/deep")
     listing = "find . ! -path './skip*' -printf '%p %y %m %l\\n' | sort; cat link"
     assert box.host(f"cd copy/deep; test ! -e skip; {listing}") == box.host(f"cd a; {listing}")
+    for spelling in "skip/", "./skip", box.ws / "a/skip":
+        assert b"skip" not in session.pack("a", exclude=[spelling])
     for archive in b"", b"no archive" * 100:
         with pytest.raises(stile.Invalid):
             session.unpack(archive)
@@ -122,6 +124,25 @@ def test_a_repository_goes_out_whole(box, session):
     (box.top / "all.tar").write_bytes(session.pack())
     box.host("mkdir ../out; tar -xf ../all.tar -C ../out; mv .git ../away")
     assert box.host("cd ../out; git fsck --no-dangling; git log --format=%s; git status -s") == "two\none\n"
+
+
+def test_a_repository_comes_in_without_its_hooks(box, session):
+    box.host("""git init -q ../r; cd ../r; echo 1 >f; git add f; git commit -qm one
+             install /bin/true .git/hooks/pre-commit; tar -cf ../all.tar .""")
+    for path in "sub", ".":
+        session.unpack((box.top / "all.tar").read_bytes(), path)
+        assert box.host(f"git -C {path} log --format=%s") == "one\n"
+        assert not (box.ws / path / ".git/hooks/pre-commit").exists()
+
+
+def test_missing_data_does_not_empty_a_file(box, session):
+    session.write("f", "kept")
+    with pytest.raises(TypeError):
+        session.write("f", None)
+    os.link(box.ws / "f", box.ws / "g")
+    with pytest.raises(stile.Invalid):
+        session.write("f", "")
+    assert session.read("f") == b"kept"
 
 
 def test_an_archive_cannot_write_outside(box, session):
@@ -236,6 +257,10 @@ def test_asyncio(box):
             task.cancel()
             await asyncio.wait([task])
             assert task.cancelled() and (await session.exec(["flock", "-n", "f", "true"])).exit_code == 0
+            process = session.start(["sleep", "600"])
+            with pytest.raises(asyncio.TimeoutError):
+                await asyncio.wait_for(anext(aiter(process)), 0.05)
+            assert (await process.wait()).status == "cancelled"
             assert [chunk async for chunk in session.start(["echo", "a"])] == [("stdout", b"a\n")]
 
     asyncio.run(work())

@@ -37,7 +37,11 @@ class AsyncProcess:
 
     async def __aiter__(self) -> AsyncIterator[Chunk]:
         while not self._exchange.done:
-            message = await self._inbox.get()
+            try:
+                message = await self._inbox.get()
+            except asyncio.CancelledError:
+                self.kill()
+                raise
             if message and message.get("method") == "stile/question":
                 await self._answer(message)
             elif chunk := self._exchange.take(message):

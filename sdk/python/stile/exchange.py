@@ -1,5 +1,6 @@
 """What the blocking and the asyncio session share: the requests, and what a request's messages add up to."""
 import base64
+import inspect
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -25,6 +26,8 @@ class Request:
 
 def start_keeper(workspace: PathName, mode: str, flags: Sequence[str], environ: Mapping[str, str] | None,
                  policy: Mapping[str, Any]) -> Keeper:
+    if isinstance(flags, str):
+        raise TypeError("flags must be a list of words")
     return Keeper(Path(workspace).resolve(), {"mode": mode, **policy}, flags, environ)
 
 
@@ -37,8 +40,10 @@ def tool_call(tool: str, arguments: Mapping[str, Any]) -> Request:
     return Request("tools/call", {"name": tool, "arguments": dict(arguments)})
 
 
-def operation(name: str, data: Data | None = None, /, **arguments: object) -> Request:
-    exact = data.encode() if isinstance(data, str) else bytes(memoryview(b"" if data is None else data))
+def operation(name: str, data: Data = b"", /, **arguments: object) -> Request:
+    if not isinstance(data, (bytes, bytearray, memoryview, str)):
+        raise TypeError(f"the data for {name} must be bytes or text, not {type(data).__name__}")
+    exact = data.encode() if isinstance(data, str) else bytes(data)
     return Request("stile/operate", {"name": name, "arguments": arguments}, exact)
 
 
@@ -47,8 +52,10 @@ def exec_request(argv: Sequence[PathName], data: Data | None, env: Mapping[str, 
         raise Invalid('argv must be a list of words. For a script, pass ["bash", "-c", script]')
     if any("=" in name for name in env or ()):
         raise Invalid("a variable's name cannot hold =")
-    variables = [name + "=" + os.fspath(value) for name, value in (env or {}).items()]
-    return operation("exec", data, argv=list(argv), env=variables, **rest)
+    if not all(isinstance(value, (str, os.PathLike)) for value in (env or {}).values()):
+        raise TypeError("each value in env must be text")
+    variables = [f"{name}={os.fspath(value)}" for name, value in (env or {}).items()]
+    return operation("exec", b"" if data is None else data, argv=list(argv), env=variables, **rest)
 
 
 def read_question(message: Message) -> Question:
@@ -57,7 +64,10 @@ def read_question(message: Message) -> Question:
 
 
 def answer_content(answer: object) -> Message:
-    """Only a plain yes allows: a text or a coroutine would also be true."""
+    """Only a plain yes allows: a text would also be true."""
+    if inspect.iscoroutine(answer):
+        answer.close()
+        raise TypeError("an async approver needs an AsyncSession")
     return {"ok": answer is True or answer is Answer.ONCE or answer is Answer.SESSION,
             "remember": answer is Answer.SESSION}
 

@@ -127,6 +127,8 @@ class Keeper:
                 self._socket.shutdown(socket.SHUT_RDWR)
 
     def _send(self, line: bytes, data: bytes = b"") -> None:
+        if os.getpid() != self._parent:
+            return
         with self._send_lock:
             try:
                 for start in range(0, len(data), INPUT_PIECE):

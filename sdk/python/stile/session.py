@@ -1,7 +1,7 @@
 """A session whose methods block."""
 import queue
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from .errors import check
 from .exchange import (Chunk, Data, Exchange, PathName, Request, answer_content, check_greeting, exec_request,
@@ -9,6 +9,7 @@ from .exchange import (Chunk, Data, Exchange, PathName, Request, answer_content,
 from .keeper import Keeper, Message, greeting
 from .results import Answer, Question, Result
 
+Self = TypeVar("Self", bound="Session")
 Approver = Callable[[Question], Answer | bool]
 
 
@@ -23,7 +24,11 @@ class Process:
 
     def __iter__(self) -> Iterator[Chunk]:
         while not self._exchange.done:
-            message = self._inbox.get()
+            try:
+                message = self._inbox.get()
+            except KeyboardInterrupt:
+                self.kill()
+                raise
             if message and message.get("method") == "stile/question":
                 content = answer_content(self._approve(read_question(message))) if self._approve else None
                 self._exchange.keeper.answer(message, content)
@@ -69,7 +74,7 @@ class Session:
             self.close()
             raise
 
-    def __enter__(self) -> "Session":
+    def __enter__(self: Self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -5,7 +5,7 @@ import { BaseSandbox } from "deepagents";
 import type { ExecuteResponse, FileDownloadResponse, FileOperationError, FileUploadResponse } from "deepagents";
 
 import { StileError } from "./results.js";
-import type { ErrorCode } from "./results.js";
+import type { ErrorCode, Result } from "./results.js";
 import { runScript } from "./script.js";
 import type { Session } from "./session.js";
 
@@ -41,8 +41,10 @@ export class StileSandbox extends BaseSandbox {
 
   async uploadFiles(files: [string, Uint8Array][]): Promise<FileUploadResponse[]> {
     const responses = [];
+    // A change that is held for the operator has not been made, and there is no way to pass on a note.
+    const ifHeld = ({ fields }: Result) => (fields.held ? ("permission_denied" as const) : null);
     for (const [path, bytes] of files)
-      responses.push({ path, error: await this.session.write(path, bytes).then(() => null, fileError) });
+      responses.push({ path, error: await this.session.write(path, bytes).then(ifHeld, fileError) });
     return responses;
   }
 

@@ -37,6 +37,7 @@ interface Pending extends Request {
   thrown?: { error: unknown };
 }
 
+type Environment = NodeJS.ProcessEnv;
 export type Approver = (question: Question) => Answer | Promise<Answer>;
 
 /** The stile that came with this package, or else one on PATH that a command could not have put there. */
@@ -73,7 +74,7 @@ export class Keeper {
   #lastWords = "";
   #isOpen = true;
 
-  constructor(workspace: string, policy: object, flags: readonly string[], approve?: Approver) {
+  constructor(workspace: string, policy: object, flags: readonly string[], env?: Environment, approve?: Approver) {
     const real = fs.existsSync(workspace) ? fs.realpathSync(workspace) : path.resolve(workspace);
     const program = findProgram(real);
     const file = openPolicy(policy);
@@ -83,6 +84,7 @@ export class Keeper {
       this.#process = spawn(program, ["mcp", "-C", real, "--policy", "/dev/fd/3", ...flags], {
         stdio: ["pipe", "pipe", "pipe", file],
         detached: true,
+        env,
       });
     } finally {
       fs.closeSync(file);

@@ -1,4 +1,5 @@
 /** A sandbox client for the OpenAI Agents SDK. What it cannot honour is an error. */
+import { isUtf8 } from "node:buffer";
 import { execFile } from "node:child_process";
 import * as fs from "node:fs/promises";
 import { tmpdir } from "node:os";
@@ -20,7 +21,7 @@ const BYTES_PER_TOKEN = 4;
 const DEFAULT_TOKENS = 10_000;
 
 export interface StileSandboxOptions extends SessionOptions {
-  /** By default a new folder, which is removed with the session. */
+  /** By default a new folder, which is removed with the session, as are its checkpoints and audit trail. */
   workspace?: string;
   /** For each command. By default ten minutes. */
   timeoutMs?: number;
@@ -85,8 +86,9 @@ export class StileSandboxSession implements sandbox.SandboxSession {
         return withNotes(await session.write(path, applyDiff("", diff, "create")));
       },
       updateFile: async ({ path, diff, moveTo }) => {
-        const old = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(await session.read(path));
-        const edited = applyDiff(old, diff);
+        const old = await session.read(path);
+        if (!isUtf8(old)) throw new StileError("invalid", `${path} is not UTF-8, and was not changed`);
+        const edited = applyDiff(old.toString(), diff);
         if (moveTo) check(await session.call("move_file", { path, to: moveTo }));
         return withNotes(await session.write(moveTo ?? path, edited));
       },
@@ -133,6 +135,7 @@ export class StileSandboxSession implements sandbox.SandboxSession {
       await this.session.write(place, entry.content);
     } else if (entry.type === "local_file") {
       await this.session.write(place, await fs.readFile(entry.src));
+      if ((await fs.stat(entry.src)).mode & 0o100) await this.#run(["chmod", "+x", place]);
     } else if (entry.type === "local_dir") {
       const options = { cwd: entry.src, encoding: "buffer", maxBuffer: 1 << 30 } as const;
       await this.session.unpack((await promisify(execFile)("/bin/tar", ["-c", "."], options)).stdout, place);
@@ -183,14 +186,18 @@ export class StileSandboxClient implements sandbox.SandboxClient<StileSandboxOpt
     const { manifest, snapshot, archiveLimits, options: given } = normalizeSandboxClientCreateArgs(args, more);
     refuse(snapshot && snapshot.type !== "noop", "snapshots. Use persistWorkspace, or a workspace that lasts");
     refuse(archiveLimits, "archiveLimits");
-    const options = { ...this.options, ...given };
-    const workspace = options.workspace ?? (await fs.mkdtemp(posix.join(tmpdir(), "stile-workspace-")));
-    const scratch = options.workspace === undefined ? workspace : undefined;
+    const { workspace: named, timeoutMs, ...options } = { ...this.options, ...given };
+    const scratch = named === undefined ? await fs.mkdtemp(posix.join(tmpdir(), "stile-")) : undefined;
+    const workspace = named ?? `${String(scratch)}/workspace`;
     const policy = { ...this.options.policy, ...given?.policy, mount_at: manifest.root };
     let session: Session | undefined;
     try {
+      if (scratch) {
+        await fs.mkdir(workspace);
+        options.environ = { ...(options.environ ?? process.env), XDG_STATE_HOME: `${scratch}/state` };
+      }
       session = await Session.open(workspace, { ...options, policy });
-      const made = new StileSandboxSession(session, { manifest, workspaceReady: true }, { ...options, scratch });
+      const made = new StileSandboxSession(session, { manifest, workspaceReady: true }, { timeoutMs, scratch });
       await made.applyManifest(manifest);
       return made;
     } catch (error) {

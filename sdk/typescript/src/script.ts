@@ -17,7 +17,7 @@ export async function runScript(
   script: string,
   options: ExecOptions & { shell?: string; keptBytes: number },
 ): Promise<ScriptResult> {
-  const { shell = "bash", keptBytes, timeoutMs = DEFAULT_TIMEOUT_MS } = options;
+  const { shell = "bash", keptBytes, timeoutMs = DEFAULT_TIMEOUT_MS, ...rest } = options;
   const half = Math.ceil(keptBytes / 2);
   let [start, end, length] = [Buffer.alloc(0), Buffer.alloc(0), 0];
   const onOutput = (_stream: string, bytes: Buffer) => {
@@ -27,7 +27,7 @@ export async function runScript(
     length += bytes.length;
   };
   const { status, exitCode, signal, text } = await session
-    .exec([shell, "-c", script], { ...options, timeoutMs, onOutput })
+    .exec([shell, "-c", script], { ...rest, timeoutMs, onOutput })
     .catch((error: unknown) => {
       if (!(error instanceof StileError) || error.code === "failed") throw error;
       return error.result ?? { status: error.code, exitCode: null, signal: null, text: `[${error.message}]` };

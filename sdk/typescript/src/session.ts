@@ -10,6 +10,8 @@ export interface SessionOptions {
   policy?: Record<string, unknown>;
   /** The flags of `stile mcp`. */
   flags?: readonly string[];
+  /** What stile itself starts with. By default this process's variables. */
+  environ?: NodeJS.ProcessEnv;
   /** Without it, a call that needs approval is denied. */
   approve?: Approver;
 }
@@ -29,6 +31,18 @@ export interface ExecOptions {
 
 type Streams = Pick<ExecOptions, "input" | "signal" | "onOutput">;
 
+/** For callers without types. A limit that was misspelt must not be lost. */
+function refuseUnknown(options: object, known: string[]): void {
+  const unknown = Object.keys(options).find((name) => !known.includes(name));
+  if (unknown) throw new StileError("invalid", `unknown option ${unknown}; the options are ${known.join(", ")}`);
+}
+
+function toBytes(data: unknown): Uint8Array {
+  if (typeof data === "string") return Buffer.from(data);
+  if (data instanceof Uint8Array) return data;
+  throw new StileError("invalid", "the data must be a string or a Uint8Array");
+}
+
 export class Session implements AsyncDisposable {
   readonly #keeper: Keeper;
 
@@ -37,8 +51,9 @@ export class Session implements AsyncDisposable {
   }
 
   static async open(workspace = ".", options: SessionOptions = {}): Promise<Session> {
-    const { mode, policy, flags = [], approve } = options;
-    const keeper = new Keeper(workspace, { ...policy, mode: mode ?? policy?.mode ?? "auto" }, flags, approve);
+    const { mode, policy, flags = [], approve, environ } = options;
+    refuseUnknown(options, ["mode", "policy", "flags", "approve", "environ"]);
+    const keeper = new Keeper(workspace, { ...policy, mode: mode ?? policy?.mode ?? "auto" }, flags, environ, approve);
     const params = {
       protocolVersion: "2025-11-25",
       capabilities: { elicitation: {}, experimental: { [CAPABILITY]: {} } },
@@ -66,24 +81,30 @@ export class Session implements AsyncDisposable {
   /** Runs a program, without a shell. It resolves whatever the exit code, and rejects if there is none to give. */
   async exec(argv: readonly string[], options: ExecOptions = {}): Promise<Result> {
     const { cwd, env = {}, timeoutMs, maxOutput, capabilities } = options;
-    if (Object.keys(env).some((name) => name.includes("=")))
-      throw new StileError("invalid", "a variable's name cannot hold =");
+    refuseUnknown(options, ["input", "cwd", "env", "timeoutMs", "maxOutput", "capabilities", "signal", "onOutput"]);
+    const isBad = ([name, value]: [string, unknown]) => name.includes("=") || typeof value !== "string";
+    if (Array.isArray(env) || Object.entries(env).some(isBad))
+      throw new StileError("invalid", "env must be an object of strings, with no = in a name");
+    if ([timeoutMs, maxOutput].some((limit) => limit !== undefined && !Number.isFinite(limit)))
+      throw new StileError("invalid", "timeoutMs and maxOutput must be finite numbers");
     const variables = Object.entries(env).map(([name, value]) => `${name}=${value}`);
     const timeout = timeoutMs === undefined ? undefined : timeoutMs / 1000;
     return this.#operate("exec", { argv, cwd, env: variables, timeout, max_output: maxOutput, capabilities }, options);
   }
 
   async read(path: string, options: { maxOutput?: number } = {}): Promise<Buffer> {
+    refuseUnknown(options, ["maxOutput"]);
     return (await this.#operate("read", { path, max_output: options.maxOutput })).stdout;
   }
 
   /** Creates or replaces the file, with any missing folders. A note says if the change is held. */
-  write(path: string, data: Uint8Array | string): Promise<Result> {
-    return this.#operate("write", { path }, { input: data });
+  async write(path: string, data: Uint8Array | string): Promise<Result> {
+    return this.#operate("write", { path }, { input: toBytes(data) });
   }
 
   /** The folder as a tar archive. */
   async pack(path = ".", options: { exclude?: readonly string[]; maxOutput?: number } = {}): Promise<Buffer> {
+    refuseUnknown(options, ["exclude", "maxOutput"]);
     return (await this.#operate("pack", { path, exclude: options.exclude, max_output: options.maxOutput })).stdout;
   }
 
@@ -124,7 +145,7 @@ export class Session implements AsyncDisposable {
       method,
       params,
       signal,
-      input: typeof input === "string" ? Buffer.from(input) : input,
+      input: toBytes(input ?? ""),
       onOutput: onOutput ?? ((stream, bytes) => kept[stream].push(bytes)),
     });
     return toResult(fields as Fields, kept.stdout, kept.stderr);

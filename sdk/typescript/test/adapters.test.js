@@ -86,4 +86,5 @@ test("a deep agent works in the sandbox", async (t) => {
   assert.match(said.execute, /NEW.*No such file/);
   const errors = (await backend.downloadFiles(["missing", ".", canary])).map(({ error }) => error);
   assert.deepEqual(errors, ["file_not_found", "is_directory", "permission_denied"]);
+  assert.match((await backend.write("/workspace/.envrc", "x")).error, /permission_denied/);
 });

@@ -37,6 +37,10 @@ test("errors have codes", async (t) => {
   await assert.rejects(session.exec(["sleep", "600"], { timeoutMs: 50 }), { code: "timeout" });
   await assert.rejects(session.exec(["yes"], { maxOutput: 9 }), { code: "output_too_long" });
   await assert.rejects(session.exec(["a\0"]), { code: "invalid" });
+  for (const options of [{ timeout: 1 }, { timeoutMs: NaN }, { env: ["A=1"] }, { env: { A: undefined } }])
+    await assert.rejects(session.exec(["true"], options), { code: "invalid" });
+  await assert.rejects(session.write("f"), { code: "invalid" });
+  await assert.rejects(Session.open(".", { memory: "1G" }), { code: "invalid" });
   assert.equal((await session.call("exec", { argv: ["true"] })).status, "invalid");
   await session.close();
   await assert.rejects(session.read("f"), { code: "failed" });

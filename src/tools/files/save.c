@@ -209,7 +209,7 @@ static void remove_folders(const struct tool_path *place, const struct strv *mad
 static bool refuse_loss(const struct tool_path *place, const char *what)
 {
     result_refuse(
-        place->call->result, STATUS_FAILED,
+        place->call->result, place->call->program ? STATUS_INVALID : STATUS_FAILED,
         "%s was not changed: an atomic write cannot keep its %s. A command can write to it in place",
         place->given, what);
     return false;
@@ -250,6 +250,8 @@ static bool hold(struct file_change *change, const char *bytes, size_t length)
         read_tracker_forget(tracker, place->path);
     if (applied)
         report_change(place);
+    else if (place->call->program)
+        result_set(place->call->result, "held", json_true());
     return true;
 }
 

@@ -159,16 +159,21 @@ static void run_tar(struct tool_call *call)
 
 static int describe_pack(const struct tool_call *call, struct tool_intent *intent, struct error *error)
 {
-    (void)error;
     const char *path = argument_string(call, "path") ?: ".";
     AUTO_STRV struct strv excluded = {0};
     add_strings(call, "exclude", &excluded);
     strv_split(&intent->words, "tar -c -f - --anchored --no-wildcards", ' ');
-    STRV_FOREACH (one, &excluded)
-        strv_format(&intent->words, "--exclude=./%s", one);
-    strv_add(&intent->words, ".");
     intent->summary = xformat("pack %s", path);
     intend_command(call, path, intent);
+    STRV_FOREACH (one, &excluded) {
+        AUTO_FREE char *written = path_clean(intent->directory, one);
+        AUTO_FREE char *absolute = workspace_from_alias(call->workspace, written);
+        const char *beneath = path_beneath(absolute, intent->directory);
+        if (!beneath || !beneath[0])
+            return error_set(error, EINVAL, "pack", "\"exclude\" has %s, which is not beneath %s", one, path);
+        strv_format(&intent->words, "--exclude=./%s", beneath);
+    }
+    strv_add(&intent->words, ".");
     /* The words are stile's own, so this is judged as a read of the folder. */
     intent->request.argv = NULL;
     intent->request.path = intent->directory;
@@ -186,6 +191,9 @@ static int describe_unpack(const struct tool_call *call, struct tool_intent *int
     strv_add(&intent->words, path);
     intent->summary = xformat("unpack %s", argument_string(call, "path") ?: ".");
     intend_command(call, NULL, intent);
+    /* As an unknown program is: an archive may hold anything, a repository too. */
+    static char *const unknown[] = {"/unpack", NULL};
+    intent->request.argv = unknown;
     intent->request.capabilities = CAP_WORKSPACE_WRITE;
     return 0;
 }
