@@ -223,9 +223,10 @@ def test_the_operator_shows_a_path_without_a_restart(box, mode, place):
 
 def test_a_path_outside_every_scratch_folder_can_be_shown(box):
     with StandIn(box, "--auto") as agent:
-        assert box.stile("allow", "/var/lib/dpkg/status").returncode == 0
-        assert agent.shell("grep -qm1 Package /var/lib/dpkg/status && ls /var/lib/dpkg") == (0, "status\n")
-        assert agent.native("os.access('/var/lib/dpkg', os.W_OK)") == "False"
+        assert box.stile("allow", "/var/cache/debconf/config.dat").returncode == 0
+        assert agent.shell("grep -qm1 Name /var/cache/debconf/config.dat && ls /var/cache/debconf") == (
+            0, "config.dat\n")
+        assert agent.native("os.access('/var/cache/debconf', os.W_OK)") == "False"
 
 
 def test_what_cannot_be_allowed_is_named(box):

@@ -360,11 +360,11 @@ def test_the_recipe_of_stile_setup_works_headless(net, agent):
         put(net.ws / "opencode.json", done.stdout)
     tool = {"claude": "mcp__stile__terminal", "codex": "mcp__stile/terminal", "gemini": "mcp_stile_terminal",
             "opencode": "stile_terminal"}[agent.name]
-    model.script = [(tool, {"command": "echo $$ >made"})]
+    model.script = [(tool, {"command": "readlink /proc/self/ns/pid >made"})]
     variables = {agent.base: url, "OPENCODE_DISABLE_MODELS_FETCH": "1", "npm_config_fetch_retries": "0"}
     subprocess.run([*net.lab.wrapper, "bash", "-c", f"{command} {' '.join(agent.headless)} go"], cwd=net.ws, check=True,
                    env={**net.env, **variables}, capture_output=True, stdin=subprocess.DEVNULL, timeout=PATIENCE)
-    assert int((net.ws / "made").read_text()) < 10, model.results
+    assert "pid:" in (net.ws / "made").read_text() != net.host("readlink /proc/self/ns/pid"), model.results
     assert f"`stile {agent.name}`" in done.stderr.partition("\n")[0]
     assert not any(f'"name":"{agent.shell("")[0]}"'.encode() in seen.body for seen in model.seen)
 

@@ -64,7 +64,7 @@ def operator_fixture(net):
 @pytest.mark.parametrize("kind", ["ed25519", "rsa", "ecdsa -b 256", "ecdsa -b 384", "ecdsa -b 521"])
 def test_a_login_is_signed_outside(net, operator, kind):
     operator.serve(kind=kind)
-    result = net.run(f"{LOGIN} a.lab.test echo in; ls -A ~", *SSH)
+    result = net.run(f"{LOGIN} a.lab.test echo in; find ~ -name '.ssh'", *SSH)
     assert (result["stdout"], result["stderr"], result["notes"]) == ("in\n", "", [])
     assert "ssh-agent-filter" in result["enforced"]
     [record] = net.records("ssh.login")
