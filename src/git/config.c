@@ -240,8 +240,9 @@ void git_config_read_variables(struct git_config *config)
     long count = strtol(getenv("GIT_CONFIG_COUNT") ?: "0", NULL, 10);
     for (long i = 0; i < count; i++) {
         AUTO_FREE char *key = xformat("GIT_CONFIG_KEY_%ld", i), *value = xformat("GIT_CONFIG_VALUE_%ld", i);
-        if (!getenv(key))
+        const char *name = getenv(key);
+        if (!name)
             return;
-        add(config, (struct git_setting){canonical_name(getenv(key)), xstrdup(getenv(value) ?: "")});
+        add(config, (struct git_setting){canonical_name(name), xstrdup(getenv(value) ?: "")});
     }
 }

@@ -202,7 +202,7 @@ json_t *schema_metadata(const struct tool *tool, const json_t *arguments)
     json_t *metadata = json_object();
     for (const struct parameter *parameter = tool->parameters; parameter->name; parameter++) {
         const json_t *value = given(arguments, parameter);
-        if (value && json_is_array(value) && (parameter->fields || parameter->content)) {
+        if (json_is_array(value) && (parameter->fields || parameter->content)) {
             json_object_set_new(metadata, parameter->name, json_integer((json_int_t)json_array_size(value)));
         } else if (value && parameter->content) {
             AUTO_FREE char *name = xformat("%s_bytes", parameter->name);

@@ -127,7 +127,8 @@ static void begin_key(struct filter *filter, const char *line)
     AUTO_FREE char *name = filter->section ? xformat("%s.%s", filter->section, key) : xstrdup(key);
     filter->has_key = sign;
     /* npm takes a key without a value as true. */
-    filter->is_kept = text_matches_any(name, filter->reading->keys);
+    filter->is_kept = (sign || (!filter->section && filter->reading->syntax == SYNTAX_PLAIN)) &&
+                      text_matches_any(name, filter->reading->keys);
     filter->indent = strspn(line, BLANKS);
     filter->closer = sign && filter->reading->syntax == SYNTAX_PLAIN ? find_closer(sign + 1) : NULL;
     if (!sign)

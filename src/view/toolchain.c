@@ -415,7 +415,7 @@ void toolchains_add(struct view_search *search, const struct strv *environment)
         if (named[row].kind == NAMES_TOP)
             show_path(search, &paths);
         else
-            for (size_t i = 0; i < paths.count; i++)
+            for (size_t i = 0; i < causes.count; i++)
                 show_named(search, named[row].kind, paths.items[i], causes.items[i]);
     }
 }

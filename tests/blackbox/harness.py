@@ -118,10 +118,10 @@ def in_mount_namespace(setup):
 def processes_with(word):
     """The ids of living processes that have this word on their command line."""
     found = []
-    for path in Path("/proc").glob("[0-9]*/cmdline"):
+    for pid in filter(str.isdigit, os.listdir("/proc")):
         try:
-            if word.encode() in path.read_bytes():
-                found.append(int(path.parent.name))
+            if word.encode() in Path(f"/proc/{pid}/cmdline").read_bytes():
+                found.append(int(pid))
         except OSError:
             pass
     return found

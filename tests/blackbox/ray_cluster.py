@@ -19,9 +19,9 @@ NODE = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 10
 def names():
     """Of the processes that live."""
     found = []
-    for path in Path("/proc").glob("[0-9]*/stat"):
+    for process in Path("/proc").glob("[0-9]*"):
         try:
-            name, _, rest = path.read_text().partition("(")[2].rpartition(") ")
+            name, _, rest = (process / "stat").read_text().partition("(")[2].rpartition(") ")
         except OSError:
             continue
         found += [name] * (rest[0] != "Z")

@@ -122,6 +122,7 @@ def test_a_file_that_stays_open_is_recorded_once_it_is_closed(box):
     assert steps(box)[-1][1] == ["log"]
 
 
+@pytest.mark.heavy
 def test_a_flood_of_steps_does_not_push_out_earlier_ones(box):
     box.host("echo precious >file")
     with StandIn(box, "--auto") as agent:

@@ -107,6 +107,7 @@ def mutations(count):
             yield " ".join(words)
 
 
+@pytest.mark.heavy
 def test_the_parser_agrees_with_bash(box):
     verdicts = {script: bash_parses(script) for script in [*SAMPLES, *mutations(300)]}
     assert all(verdicts[script] for script in SAMPLES)

@@ -51,6 +51,7 @@ def work(mcp, count):
         assert result["status"] == status, result
 
 
+@pytest.mark.heavy
 def test_many_calls_leave_a_session_as_it_was(box, pen):
     (box.ws / "a").write_text("line\n" * 100)
     # With one arena, memory does not depend on which thread happened to run which call.

@@ -13,8 +13,12 @@ COMMIT = HOLD + "; echo {0} >a; git commit -qam {0}; git tag {0}; touch ../done/
 SOUND = "git status -s; git fsck --no-dangling 2>&1; find .git -name '*.lock' -o -name 'tmp_*'"
 
 
+def exhaustive(calls):
+    return pytest.param(calls, marks=pytest.mark.release)
+
+
 @pytest.mark.heavy
-@pytest.mark.parametrize("calls", ["renameat", "linkat", "unlinkat", "write", "pwrite64,ftruncate"])
+@pytest.mark.parametrize("calls", ["renameat", "linkat", *map(exhaustive, ("unlinkat", "write")), "pwrite64,ftruncate"])
 @pytest.mark.parametrize("refs", ["files", "reftable"])
 def test_a_kill_at_any_step_of_a_sync_loses_nothing(box, refs, calls):
     if refs == "reftable":

@@ -50,9 +50,9 @@ def test_brave_pages_and_keeps_its_key(web):
     command_lines = []
 
     def echo_key(handler):
-        for path in Path("/proc").glob("[0-9]*/cmdline"):
+        for process in Path("/proc").glob("[0-9]*"):
             try:
-                command_lines.append(path.read_bytes())
+                command_lines.append((process / "cmdline").read_bytes())
             except OSError:
                 pass
         item = {"url": "https://a.test/", "title": "It&#x27;s", "description": handler.headers["X-Subscription-Token"]}

@@ -50,6 +50,8 @@ class Operator:
 def operator_fixture(net):
     if not IS_ROOT:
         # OpenSSH's programs refuse a user who has no account, as the test user may.
+        (net.top / "passwd").write_text(f"me:x:{os.geteuid()}:{os.getegid()}::{net.home}:/bin/sh\n")
+        net.lab.mount("--bind", net.top / "passwd", "/etc/passwd")
         plain = net.host
         net.host = lambda script, **options: plain("unshare -r bash -ec " + shlex.quote(script), **options)
     operator = Operator(net)

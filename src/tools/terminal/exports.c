@@ -20,7 +20,7 @@ static const char *skip_command(const char *at)
 {
     unsigned depth = 0;
     for (char quote = 0; *at && (quote || depth || !strchr(";&|\n", *at)); at++) {
-        if (*at == '\\' && quote != '\'' && at[1])
+        if ((*at == '\\' && quote != '\'' && at[1]) || (!quote && *at == '>' && at[1] == '&'))
             at++;
         else if (quote)
             quote = (char)(*at == quote ? 0 : quote);
@@ -28,8 +28,6 @@ static const char *skip_command(const char *at)
             quote = *at;
         else if (*at == '(' || (*at == ')' && depth))
             depth += *at == '(' ? 1 : -1U;
-        else if (*at == '>' && at[1] == '&')
-            at++;
     }
     return at;
 }
