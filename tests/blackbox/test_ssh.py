@@ -37,8 +37,8 @@ class Operator:
             echo "{name} $(cat key.pub)" >>~/.ssh/known_hosts""")
         # As an ordinary user with an account of its own, it needs nothing of this machine's set-up.
         script = (f"mount --bind passwd /etc/passwd; exec unshare --map-user=1000 --map-group=1000 {TOOLS}/sshd -i "
-                  f"-f /dev/null -E log -h {place}/key -o StrictModes=no -o AuthorizedKeysFile={place}/allowed "
-                  + options)
+                  f"-f /dev/null -E {place}/log -h {place}/key -o StrictModes=no "
+                  f"-o AuthorizedKeysFile={place}/allowed {options}")
         self.net.lab.serve(port, lambda stream: subprocess.run(
             ["unshare", "-rm", "sh", "-ec", script], cwd=place, stdin=stream, stdout=stream, env=self.net.env))
 
