@@ -325,8 +325,10 @@ def test_locks_of_a_stile_killed_while_landing_are_released(box):
 
 def test_forty_parallel_calls_each_land_a_branch(box):
     box.host(REPO)
+    # git does not wait for the lock on its settings, unconfined either.
+    script = "git branch b{0} main && for try in $(seq 100); do git branch -u main b{0} && break; sleep 0.1; done"
     with ThreadPoolExecutor(40) as pool:
-        list(pool.map(lambda n: box.out(f"git branch --track b{n} main", *GRANT), range(40)))
+        list(pool.map(lambda n: box.out(script.format(n), *GRANT), range(40)))
     assert box.host("git fsck; git branch | wc -l; git config --get-regexp merge | wc -l").split() == ["41", "40"]
 
 
