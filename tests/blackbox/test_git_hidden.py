@@ -47,6 +47,7 @@ def twin_after(box, script):
 
 
 @pytest.mark.parametrize("name", SCRIPTS)
+@pytest.mark.heavy
 def test_git_does_what_it_would_unconfined(box, git, name):
     script, lags = SCRIPTS[name]
     box.host(HISTORY)

@@ -46,6 +46,7 @@ def own(ask, *more):
 
 
 @pytest.mark.parametrize("setup", ["true", "git gc -q"])
+@pytest.mark.heavy
 def test_the_history_of_local_branches_vouches(box, ask, setup):
     box.host(setup)
     assert own(ask) == ["old", "main", "other"]
@@ -74,6 +75,7 @@ def test_calls_that_move_among_the_users_versions_leave_them_the_users(box, ask)
     (QUIETLY.format("--cacheinfo 100644,$(git rev-parse HEAD:a),d/f"),
      "git cherry-pick -x quiet; git branch -qD quiet"),
 ], ids=["commit", "stage", "stage fetched", "other path", "branch", "merge", "stash", "plumbing"])
+@pytest.mark.heavy
 def test_what_a_call_brought_never_vouches(box, ask, call, then):
     box.out(call, *GRANT)
     box.host(then)
@@ -148,6 +150,7 @@ def test_a_new_worktree_has_its_repositorys_history(box, ask):
     ("git switch -q --orphan empty; git commit -q --allow-empty -m root", "", False),
     (QUIETLY.format("--force-remove d/f"), "git merge -q quiet; git commit -q --allow-empty -m top", False),
 ])
+@pytest.mark.heavy
 def test_a_removal_is_the_users_if_their_history_does_it(box, ask, call, then, vouched):
     box.out(call, *GRANT)
     box.host(f"{then}\nmkdir -p d; echo main >d/f")

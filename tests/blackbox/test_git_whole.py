@@ -48,6 +48,7 @@ CASES = {
 
 @pytest.mark.parametrize("flags, refs", [(("--auto",), "files"), (("--auto", "--checkpoint"), "reftable")])
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.heavy
 def test_it_ends_as_it_does_unconfined(box, case, flags, refs):
     use_current_git(box)
     setup, scripts = CASES[case]

@@ -40,6 +40,7 @@ def test_debugging_in_gdb_as_a_job(box, client):
     drive(box, client, "debug")
 
 
+@pytest.mark.heavy
 def test_reading_a_screenshot_that_a_command_made(box, client):
     need(shutil.which("chromium"), "chromium")
     drive(box, client, "screenshot")
