@@ -83,7 +83,8 @@ class Copy:
         try:
             for path, text in texts.items():
                 path.write_text(text)
-            self.must("ninja", "-C", "build", "stile", "stile-launcher", "tests/ask_vouch")
+            self.must("ninja", "-C", "build", "stile", "stile-launcher", "stile-gate", "stile-broker",
+                      "tests/ask_vouch")
             yield
         finally:
             for path, text in originals.items():

@@ -15,7 +15,7 @@ GUARDS = [
     Guard("mediator-adoption", "mediator::a_repository_that_it_makes_at_any_depth_is_made_harmless",
           [drop(RULES, "strv_add_all(&cleanup->of[CLEANUP_OWN_GIT], &mediation->repositories);")]),
     Guard("mediator-permissions", "mediator::writes_work_as_they_do_without_it",
-          [("sandbox/mediator/perform.c", "rights->lowered ? 0", "true ? 0")]),
+          [("sandbox/mediator/perform.c", "rights->lowered ? 0", "true ? 0")], identity="root"),
     Guard("mediator-mounts", "mediator::a_mount_point_stays_as_it_does_without_it",
           [("sandbox/mediator/perform.c", "status.stx_attributes & STATX_ATTR_MOUNT_ROOT", "false")]),
     Guard("mediator-moved-root", "mediator::a_root_that_is_moved_with_its_folder_gives_no_protected_name",
