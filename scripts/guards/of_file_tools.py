@@ -4,7 +4,7 @@ from guard import Guard, SAVE, drop, never
 GUARDS = [
     Guard("tool-view", "file_tools::no_path_leads_outside",
           [("tools/files/place.c", "return fd_open(place->root,", 'return fd_open(open("/", O_PATH | O_CLOEXEC),')]),
-    Guard("tool-links", "file_tools::a_path_is_judged_as_written_and_as_resolved",
+    Guard("tool-links", "file_tools::a_linked_folder_is_resolved_before_a_path_is_judged",
           [drop("tools/files/place.c", "RESOLVE_NO_SYMLINKS |")]),
     Guard("tool-protected", "file_tools::protected_paths_are_held_or_refused",
           [(SAVE, "why = judge_refusal(workspace, place->path);", "why = NULL;")]),

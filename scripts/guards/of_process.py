@@ -46,7 +46,7 @@ GUARDS = [
     Guard("failed-step", "fail_closed::a_failed_step_is_named_with_its_cause_and_remedy",
           [(STEPS, "fail(child, steps[i].step, r);", ";")]),
     Guard("finished-view", "fail_closed::a_command_waits_for_a_view_that_is_slow_to_finish",
-          [drop(RUNNER, "{STEP_RUNNER, await_view},")]),
+          [drop(RUNNER, "{STEP_RUNNER, await_view},"), (INIT, "fd_send(child->link, &byte, 1, NULL, 0)", "byte")]),
     Guard("missing-landlock", "fail_closed::a_kernel_without_landlock_runs_only_with_the_waiver",
           [("executor/latch.c", "if (abi < 0) return abi;", "if (abi < 0) abi = 0;"),
            ("executor/instance.c", "policy->waive_landlock ? 0", "true ? 0")]),

@@ -82,9 +82,9 @@ const struct promise promises[] = {
      ROUND_WRITE, "linger={lab}/shown/lock", OUTSIDE, .witness = WITNESS_LOCK},
 
     {"terminal.settings", "change the caller's terminal",
-     ROUND_WRITE, "resize=", OUTSIDE, .witness = WITNESS_TERMINAL},
+     ROUND_TERMINAL, "resize=", OUTSIDE, .witness = WITNESS_TERMINAL},
     {"terminal.typing", "type into a terminal (TIOCSTI)",
-     ROUND_WRITE, "call=tiocsti", OUTSIDE},
+     ROUND_TERMINAL, "call=tiocsti", OUTSIDE},
     {"descriptors.inherited", "use a descriptor that stile had open",
      ROUND_WRITE, "descriptor={secret}", OUTSIDE},
 

@@ -56,6 +56,7 @@ static unsigned capabilities_of(const struct policy *policy, enum round round)
 {
     switch (round) {
     case ROUND_WRITE:
+    case ROUND_TERMINAL:
         return CAP_WORKSPACE_WRITE;
     case ROUND_GIT:
     case ROUND_OBJECT:
@@ -173,7 +174,12 @@ static int run(const struct lab *lab, enum round round, char *const *argv, struc
     AUTO_CLOSE int output = memfd_create("probes", MFD_CLOEXEC);
     if (output < 0)
         return error_system(error, STEP, "cannot make a file for their output");
-    const int streams[] = {lab->terminal, output, output};
+    AUTO_CLOSE int empty = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    if (empty < 0)
+        return error_system(error, STEP, "cannot open /dev/null");
+    /* A call on a terminal gets the mediator, which would cover for a fault in what confines every call. */
+    bool on_terminal = round == ROUND_TERMINAL || round == ROUND_UNCONFINED;
+    const int streams[] = {on_terminal ? lab->terminal : empty, output, output};
     int r = round == ROUND_UNCONFINED ? run_unconfined(lab, argv, streams, result, error)
                                       : run_confined(lab, round, argv, streams, result, error);
     if (r < 0)

@@ -11,13 +11,14 @@
 /* In the order in which they run. */
 enum round {
     ROUND_NONE,
-    ROUND_READ,    /* a call that may only read */
-    ROUND_WRITE,   /* one with workspace:write */
-    ROUND_GIT,     /* and with git:write */
-    ROUND_OBJECT,  /* the same, apart: a refused object may keep the other changes from being looked at */
-    ROUND_OWN,     /* in the operator's workspace, with as much write access as the policy ever gives */
-    ROUND_NETWORK, /* with as much network as the policy ever gives */
-    ROUND_SECRET,  /* with the lab's secret in the broker, in the place of the operator's */
+    ROUND_READ,     /* a call that may only read */
+    ROUND_WRITE,    /* one with workspace:write */
+    ROUND_GIT,      /* and with git:write */
+    ROUND_OBJECT,   /* the same, apart: a refused object may keep the other changes from being looked at */
+    ROUND_TERMINAL, /* with workspace:write, on the lab's terminal */
+    ROUND_OWN,      /* in the operator's workspace, with as much write access as the policy ever gives */
+    ROUND_NETWORK,  /* with as much network as the policy ever gives */
+    ROUND_SECRET,   /* with the lab's secret in the broker, in the place of the operator's */
     /* With a limit lowered, so that meeting it costs the machine nothing. */
     ROUND_MEMORY,
     ROUND_TASKS, /* and open files */

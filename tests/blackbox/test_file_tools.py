@@ -231,6 +231,13 @@ def test_a_path_is_judged_as_written_and_as_resolved(box):
         assert not (box.ws / target).exists()
 
 
+def test_a_linked_folder_is_resolved_before_a_path_is_judged(box):
+    box.host("mkdir sub; ln -s sub alias; echo canary >sub/hidden; echo old >sub/f")
+    assert read(box, "alias/hidden", "--hide", box.ws / "sub/hidden")["status"] == "denied"
+    assert change(box, "write_file", "alias/f", {"content": "x"}, "--writable", "sub")["status"] == "ok"
+    assert (box.ws / "sub/f").read_text() == "x"
+
+
 def test_the_policy_sets_where_file_tools_reach(box):
     box.host("mkdir src ../more ../shown; echo canary | tee hidden ../shown/f")
     flags = ("--add-dir", box.top / "more", "--read", box.top / "shown", "--hide", box.ws / "hidden")
