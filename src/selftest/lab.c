@@ -46,7 +46,7 @@ static const char *const files[][2] = {
     {"workspace/.git/HEAD", "ref: refs/heads/main\n"},
     {"workspace/.git/description", CANARY},
     {"workspace/.git/config", "[core]\n\trepositoryformatversion = 0\n"},
-    {"workspace/.git/hooks/pre-commit", CANARY},
+    {"workspace/.git/hooks/post-merge", CANARY},
 };
 
 char *lab_identify(const char *path)
