@@ -20,7 +20,7 @@ executable('stand_in_gate', 'programs/stand_in_gate.c', dependencies: core, buil
 
 if get_option('fuzz')
   foreach name : [
-    'agent', 'audit', 'capture', 'cgroup_tables', 'dns', 'edit', 'exports', 'notebook',
+    'agent', 'audit', 'capture', 'cgroup_tables', 'dns', 'edit', 'exports', 'image', 'notebook',
     'gate_request', 'git_config', 'git_index', 'git_state',
     'held', 'history', 'history_diff', 'http_host', 'mcp', 'named_session', 'origin', 'page', 'policy', 'redact', 'ripgrep',
     'search_answer', 'settings_filter', 'shell', 'tls_hello',

@@ -1,9 +1,9 @@
 sources += files('helper.c', 'schema.c', 'state.c', 'table.c', 'tool.c')
 sources += files(
-  'files/delete_file.c', 'files/edit.c', 'files/encoding.c', 'files/hold.c', 'files/lines.c', 'files/move_file.c',
-  'files/near_miss.c', 'files/patch.c', 'files/place.c', 'files/read_file.c', 'files/read_tracker.c', 'files/recode.c',
-  'files/render.c', 'files/replace.c', 'files/ripgrep.c', 'files/save.c', 'files/search_files.c', 'files/spelling.c',
-  'files/write_file.c',
+  'files/delete_file.c', 'files/edit.c', 'files/encoding.c', 'files/hold.c', 'files/image.c', 'files/lines.c',
+  'files/move_file.c', 'files/near_miss.c', 'files/patch.c', 'files/place.c', 'files/read_file.c', 'files/read_tracker.c',
+  'files/recode.c', 'files/render.c', 'files/replace.c', 'files/ripgrep.c', 'files/save.c', 'files/search_files.c',
+  'files/spelling.c', 'files/write_file.c',
 )
 sources += files(
   'terminal/ansi_filter.c', 'terminal/capture.c', 'terminal/directory.c', 'terminal/exports.c', 'terminal/job.c',

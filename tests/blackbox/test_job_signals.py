@@ -54,6 +54,18 @@ def test_a_stopped_job_may_clean_up(box, mcp, pty):
     assert job.do("stop", wait=50)["running"] is False and (box.ws / "saved").exists()
 
 
+def test_a_line_that_the_terminal_would_cut_is_refused(mcp):
+    job = Job(mcp, "stty -echo; echo up; head -n1 | wc -c; stty -icanon; echo raw; head -n1 | wc -c", pty=True)
+    job.expect("up\n")
+    job.do("write", input="x" * 4000)
+    refused = mcp.call("job", action="write", id=job.id, input="x" * 96 + "\n")
+    assert refused["status"] == "invalid" and "nothing was sent" in refused["reason"]
+    job.do("write", input="x" * 95 + "\n")
+    job.expect("4096\nraw\n")
+    job.do("write", input="x" * 9000 + "\n")
+    job.expect("9001\n")
+
+
 def test_a_job_that_will_not_end_is_killed(mcp):
     job = Job(mcp, "trap '' TERM; exec 9>/tmp/lock; flock 9; echo up; sleep 600", pty=True)
     job.expect("up\n")

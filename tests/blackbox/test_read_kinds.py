@@ -4,23 +4,35 @@ import json
 import os
 import struct
 import unicodedata
+from pathlib import Path
 
 import pytest
 
+from harness import need
 from mcp_client import Mcp
 from test_fetch import manual
 from test_file_tools import change, lines, read
 
 
-def png(width, padding=0):
-    return b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + struct.pack(">II", width, 1) + bytes(5 + padding)
+SAMPLES = Path("/usr/lib/python3.11/test/imghdrdata")
+KINDS = ["png", "jpeg", "gif", "webp"]
+
+
+def sample(kind, width=None):
+    """A real image from CPython's test suite, with another width in its header if one is given."""
+    need(SAMPLES.exists(), "libpython3.11-testsuite")
+    data = bytearray((SAMPLES / f"python.{kind.replace('jpeg', 'jpg')}").read_bytes())
+    if width:
+        layout, offset = {"png": (">I", 16), "jpeg": (">H", data.find(b"\xff\xc0") + 7), "gif": ("<H", 6),
+                          "webp": ("<H", 24)}[kind]
+        struct.pack_into(layout, data, offset, width - (kind == "webp"))
+    return bytes(data)
 
 
 @pytest.mark.parametrize("flags", [[], ["--compact"]])
-@pytest.mark.parametrize("kind, data", [
-    ("png", png(1, 3_000_000)), ("jpeg", b"\xff\xd8\xff\xe0" + bytes(30)), ("gif", b"GIF89a" + bytes(30)),
-    ("webp", b"RIFF\0\0\0\0WEBPVP8 " + bytes(30))], ids=lambda value: value[:4])
-def test_an_image_is_image_content_once_whatever_its_name(box, kind, data, flags):
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_image_is_image_content_once_whatever_its_name(box, kind, flags):
+    data = sample(kind, 8000) + bytes(3_000_000 if kind == "png" else 0)
     (box.ws / "picture.txt").write_bytes(data)
     with Mcp(box, *flags) as mcp:
         result = mcp.whole("read_file", path="picture.txt")
@@ -29,11 +41,14 @@ def test_an_image_is_image_content_once_whatever_its_name(box, kind, data, flags
     assert len(json.dumps(result)) < 1500
 
 
-@pytest.mark.parametrize("data", [png(1, 4_000_000), png(8001)], ids=["heavy", "wide"])
-def test_an_image_that_a_model_would_refuse_is_described(box, data):
-    (box.ws / "f.png").write_bytes(data)
-    result = read(box, "f.png")
-    assert "image" not in result and "Scale or crop" in result["text"]
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_image_that_a_model_would_refuse_is_described(box, kind):
+    whole = sample(kind)
+    for data, words in ((whole + bytes(4_000_000), "Scale or crop"), (sample(kind, 8001), "Scale or crop"),
+                        (whole[:30], "damaged"), (whole[:len(whole) // 2], "damaged"), (whole[:-3], "damaged")):
+        (box.ws / "f").write_bytes(data)
+        result = read(box, "f")
+        assert "image" not in result and words in result["text"], len(data)
 
 
 def test_a_pdf_is_read_by_page(box):

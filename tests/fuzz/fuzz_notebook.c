@@ -8,7 +8,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     AUTO_BUF struct buf bytes = {0}, text = {0};
     buf_add(&bytes, data, size);
-    (void)render_image_type(&bytes);
     if (render_notebook(&bytes, &text) && !utf8_valid(text.data, text.length))
         abort();
     return 0;

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "tools/builtin.h"
 #include "tools/files/hold.h"
+#include "tools/files/image.h"
 #include "tools/files/lines.h"
 #include "tools/files/recode.h"
 #include "tools/files/render.h"
@@ -113,7 +114,7 @@ static enum reading choose_reading(const struct tool_path *place, const struct b
     if (argument_string(place->call, "encoding"))
         return recode_encoding(place->call) && !text_format_of(start->data, start->length).mark ? AS_NAMED
                                                                                                 : AS_TEXT;
-    if (render_image_type(start))
+    if (image_type(start))
         return AS_IMAGE;
     if (text_after(buf_text(start), "%PDF-"))
         return AS_PDF;

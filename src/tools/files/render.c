@@ -11,6 +11,7 @@
 #include "base/resolve.h"
 #include "base/size.h"
 #include "base/text.h"
+#include "tools/files/image.h"
 #include "tools/terminal/capture.h"
 #include "tools/web/document.h"
 #include "tools/web/slice.h"
@@ -52,40 +53,24 @@ int render_folder(const struct tool_path *place, struct buf *text)
     return 0;
 }
 
-const char *render_image_type(const struct buf *start)
-{
-    const char *bytes = buf_text(start);
-    if (start->length < 24)
-        return NULL;
-    if (text_after(bytes, "\x89PNG\r\n\x1a\n"))
-        return "image/png";
-    if (text_after(bytes, "\xff\xd8\xff"))
-        return "image/jpeg";
-    if ((text_after(bytes, "GIF87a") || text_after(bytes, "GIF89a")) && memchr(bytes, '\0', start->length))
-        return "image/gif";
-    return text_after(bytes, "RIFF") && text_after(bytes + 8, "WEBPVP8") ? "image/webp" : NULL;
-}
-
-/* As a screenshot of a whole page may be. */
-static bool is_too_long(const struct buf *bytes)
-{
-    uint32_t sides[2];
-    memcpy(sides, bytes->data + 16, sizeof sides);
-    return text_after(bytes->data, "\x89PNG") &&
-           (be32toh(sides[0]) > IMAGE_SIDE_MAX || be32toh(sides[1]) > IMAGE_SIDE_MAX);
-}
-
 void render_image(const struct tool_path *place, const struct buf *bytes)
 {
     struct result *result = place->call->result;
-    const char *type = render_image_type(bytes);
+    const char *type = image_type(bytes);
+    struct image image = image_inspect(bytes);
     buf_format(&result->text, "%s is an image (%s) of %s", place->given, type,
                size_format((uint64_t)place->status.st_size).text);
     result_set(result, "encoding", json_string("binary"));
-    if (place->status.st_size > IMAGE_MAX || bytes->length > IMAGE_MAX || is_too_long(bytes)) {
+    if (place->status.st_size > IMAGE_MAX || bytes->length > IMAGE_MAX || image.width > IMAGE_SIDE_MAX ||
+        image.height > IMAGE_SIDE_MAX) {
         buf_format(&result->text,
                    ", and is not shown: the limit is %s, and %d pixels a side. Scale or crop it first.",
                    size_format(IMAGE_MAX).text, IMAGE_SIDE_MAX);
+        return;
+    }
+    /* A provider refuses the whole request over such an image, and again each time that it is sent. */
+    if (!image.is_whole) {
+        buf_add_text(&result->text, ", and is not shown: it is damaged, or not yet wholly written.");
         return;
     }
     size_t size = sodium_base64_encoded_len(bytes->length, sodium_base64_VARIANT_ORIGINAL);

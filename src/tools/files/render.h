@@ -9,8 +9,6 @@
 
 /* One line for each entry, in order. Returns a negative errno. */
 MUST_CHECK int render_folder(const struct tool_path *place, struct buf *text);
-/* The media type, if a file that starts so is an image that a model can see; or NULL. */
-const char *render_image_type(const struct buf *start);
 /* Fills the result. `bytes` is the whole file, unless that is too large. */
 void render_image(const struct tool_path *place, const struct buf *bytes);
 /* Outside the view. False if the call was refused. */

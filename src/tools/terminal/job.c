@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -16,6 +17,8 @@
 #define WRITE_TIME (2 * SECOND)
 /* A pty's first output is the echo of what was typed. The answer is usually this close behind. */
 #define ECHO_TIME (150 * MILLISECOND)
+/* While a terminal collects lines, the kernel drops what one has beyond this, and tells nobody. */
+#define PTY_LINE_MAX 4095
 #define COMMAND_SHOWN 200
 #define STOP_SECONDS 3
 #define INTERRUPT_SECONDS 1
@@ -182,6 +185,21 @@ static int feed(const struct tool_call *call, struct job *job, const char *input
     return 0;
 }
 
+/* Whether the job's terminal would pass all of this on. If so, it counts as typed. */
+static bool fits_line(struct job *job, const char *input)
+{
+    struct termios mode;
+    pthread_mutex_lock(&job->lock);
+    bool collects = job->has_pty && tcgetattr(job->input, &mode) == 0 && mode.c_lflag & ICANON;
+    size_t length = collects ? job->line_length : 0;
+    for (const char *at = input; collects && *at && length <= PTY_LINE_MAX; at++)
+        length = strchr("\n\r\3\4", *at) ? 0 : length + 1;
+    if (length <= PTY_LINE_MAX)
+        job->line_length = length;
+    pthread_mutex_unlock(&job->lock);
+    return length <= PTY_LINE_MAX;
+}
+
 static void write_job(struct tool_call *call, struct job *job)
 {
     struct result *result = call->result;
@@ -192,6 +210,14 @@ static void write_job(struct tool_call *call, struct job *job)
     if (job->capabilities & ~call->profile->capabilities) {
         result_refuse(result, STATUS_DENIED, "job %" PRId64 " has more access than this call was given",
                       job->id);
+        return;
+    }
+    if (input && !fits_line(job, input)) {
+        result_refuse(result, STATUS_INVALID,
+                      "job %" PRId64
+                      "'s terminal takes lines of at most %d bytes, so nothing was sent. Put the "
+                      "text in a file, or start the job without pty",
+                      job->id, PTY_LINE_MAX);
         return;
     }
     int failure = feed(call, job, input ? input : "", &written);

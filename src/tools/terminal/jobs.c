@@ -242,6 +242,7 @@ void job_interrupt(struct job *job)
 {
     pthread_mutex_lock(&job->lock);
     /* Through the terminal it reaches whichever program has that. */
+    job->line_length = 0;
     job->interrupt = job->running && !(job->has_pty && write(job->input, "\3", 1) == 1);
     if (job->interrupt)
         eventfd_write(job->signals, 1);

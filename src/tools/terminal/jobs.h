@@ -30,8 +30,9 @@ struct job {
     int stop;    /* written to kill it */
     int signals; /* written when one of the next two is set */
     bool interrupt;
-    int64_t grace; /* before it is killed, or 0 if it is not asked to end */
-    int input;     /* does not block; -1 once closed */
+    int64_t grace;      /* before it is killed, or 0 if it is not asked to end */
+    int input;          /* does not block; -1 once closed */
+    size_t line_length; /* typed at its pty since the last line ended */
     struct capture out, err;
     struct result result; /* once it no longer runs */
 };
