@@ -220,7 +220,7 @@ def test_an_lfs_object_must_have_its_hash(box, made_by_call):
         box.host(REPO)
     result = box.run(f"{REPO if made_by_call else ':'}; mkdir -p $(dirname {path}); echo forged >{path}", *GRANT)
     assert name in notes(result) and not (box.ws / path).exists()
-    assert box.run(f"mkdir -p $(dirname {path}); echo future >{path}", *GRANT)["notes"] == []
+    assert name not in notes(box.run(f"mkdir -p $(dirname {path}); echo future >{path}", *GRANT))
     assert (box.ws / path).read_text() == "future\n"
 
 

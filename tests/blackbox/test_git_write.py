@@ -220,7 +220,7 @@ def test_what_git_write_cannot_do_gets_a_note(box, setup, script):
 
 def test_a_first_lfs_commit_needs_no_note(box):
     need(shutil.which("git-lfs"), "git-lfs")
-    box.host(REPO + "; git lfs install --skip-repo")
+    box.host(REPO + "; git lfs install")
     result = box.run("git lfs track '*.bin'; seq 999 >x.bin; git add .; git commit -qm large", *GRANT)
     assert (result["exit_code"], result["notes"]) == (0, [])
     assert box.host("rm x.bin; git checkout -q x.bin; git lfs ls-files -n; tail -1 x.bin") == "x.bin\n999\n"
