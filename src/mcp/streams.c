@@ -1,8 +1,6 @@
 /* The input and output of an operation (see keeper.h). */
-#include <fcntl.h>
 #include <sodium.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -45,14 +43,6 @@ void upload_add(struct upload *upload, const json_t *data)
     upload->fault = fault;
 }
 
-/* The command can open it anew as /dev/stdin, perhaps as another user, and cannot change it. */
-static bool seal(int fd)
-{
-    return fchmod(fd, 0444) == 0 &&
-           fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) == 0 &&
-           lseek(fd, 0, SEEK_SET) == 0;
-}
-
 struct output {
     struct mcp_call *call;
     int number;
@@ -77,7 +67,7 @@ void streams_run(struct mcp_call *call, struct caller caller, struct result *res
     struct output out = {call, STDOUT_FILENO}, err = {call, STDERR_FILENO};
     caller.program = &(struct program_streams){
         input->length ? input->fd : -1, input->length, {send_output, &out}, {send_output, &err}};
-    if (input->fault || (input->length && !seal(input->fd)))
+    if (input->fault || (input->length && fd_seal(input->fd) < 0))
         result_refuse(result, STATUS_INVALID, "%s", input->fault ?: NO_ROOM);
     else
         options->call(options->context, json_string_value(call->tool), call->arguments, &caller, result);

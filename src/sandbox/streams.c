@@ -7,6 +7,9 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
@@ -20,6 +23,7 @@
 
 #define STEP "connect streams"
 #define IMPATIENT_DRAIN (200 * MILLISECOND)
+#define INPUT_COPY_MAX (16 * MIB)
 
 enum stream_kind {
     STREAM_NULL,
@@ -34,6 +38,7 @@ struct streams {
     struct relay *relays[3];
     struct watch *watches[4];
     int unread; /* the reading end of the pipe that relays a file on standard input */
+    int copy;   /* of that file, if the command has one instead of a pipe */
 
     int terminal; /* the first stream that is a terminal, or -1 */
     int master, slave;
@@ -101,6 +106,33 @@ static int connect_pipe(struct streams *streams, int stream, const struct stat *
     return give(streams, streams->inside[stream]);
 }
 
+/* How much of a file on standard input is left to read, or 0 if it is not to be copied. A file in /proc has
+ * no size, and the limit on a file's size holds for the copy too. */
+static size_t size_to_copy(const struct stat *status)
+{
+    struct rlimit limit;
+    off_t start = S_ISREG(status->st_mode) ? lseek(STDIN_FILENO, 0, SEEK_CUR) : -1;
+    if (start < 0 || start >= status->st_size || (fcntl(STDIN_FILENO, F_GETFL) & O_ACCMODE) == O_WRONLY ||
+        getrlimit(RLIMIT_FSIZE, &limit) < 0)
+        return 0;
+    size_t size = (size_t)(status->st_size - start);
+    return size <= MIN(INPUT_COPY_MAX, limit.rlim_cur) ? size : 0;
+}
+
+/* Unlike a pipe, a copy lets the command seek: `head` does, to leave the rest for the next reader. */
+static int connect_copy(struct streams *streams, size_t size)
+{
+    AUTO_FREE char *bytes = xalloc(size);
+    ssize_t length = pread(STDIN_FILENO, bytes, size, lseek(STDIN_FILENO, 0, SEEK_CUR));
+    AUTO_CLOSE int memory = length < 0 ? -1 : memfd_create("input", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    /* Opened again for reading only: an older kernel refuses a shared map of a sealed file otherwise. */
+    AUTO_FREE char *path = xformat("/proc/self/fd/%d", memory);
+    if (memory < 0 || fd_write_all(memory, bytes, (size_t)length) < 0 || fd_seal(memory) < 0 ||
+        (streams->copy = open(path, O_RDONLY | O_CLOEXEC)) < 0)
+        return -1;
+    return streams->inside[STDIN_FILENO] = duplicate(streams->copy);
+}
+
 enum terminal_place streams_place(const struct streams *streams)
 {
     pid_t group = streams->terminal < 0 ? -1 : tcgetpgrp(streams->terminal);
@@ -154,11 +186,14 @@ static int connect_all(struct streams *streams)
     struct stat status[3] = {0};
     for (int stream = 0; stream < (streams->request.outputs ? 3 : 1); stream++) {
         enum stream_kind kind = kind_of(stream, &status[stream]);
+        size_t copied = stream ? 0 : size_to_copy(&status[stream]);
         int r = 0;
         if (kind == STREAM_NULL || (kind == STREAM_TERMINAL && !streams->request.outputs))
             continue;
         if (kind == STREAM_TERMINAL)
             r = connect_terminal(streams, stream, &status[stream]);
+        else if (copied)
+            r = connect_copy(streams, copied);
         /* Relaying input would read ahead, and take what the command leaves for the next reader. */
         else if (kind == STREAM_PIPE && (!stream || streams->request.uid == geteuid()))
             r = streams->inside[stream] = duplicate(stream);
@@ -177,7 +212,8 @@ static int connect_all(struct streams *streams)
 int streams_open(const struct streams_request *request, struct streams **streams, struct error *error)
 {
     struct streams *made = xalloc(sizeof *made);
-    *made = (struct streams){*request, {-1, -1, -1}, .unread = -1, .terminal = -1, .master = -1, .slave = -1};
+    *made = (struct streams){*request,       {-1, -1, -1}, .unread = -1, .copy = -1,
+                             .terminal = -1, .master = -1, .slave = -1};
     if (connect_all(made) == 0) {
         streams_refresh(made);
         *streams = made;
@@ -285,6 +321,11 @@ static void return_unread(struct streams *streams)
     if (streams->unread >= 0 && ioctl(streams->unread, FIONREAD, &queued) == 0)
         lseek(STDIN_FILENO, -(off_t)((size_t)queued + streams->relays[STDIN_FILENO]->length), SEEK_CUR);
     fd_close(&streams->unread);
+    off_t position = streams->copy < 0 ? 0 : lseek(streams->copy, 0, SEEK_CUR);
+    off_t end = position > 0 ? lseek(streams->copy, 0, SEEK_END) : 0;
+    if (end > 0)
+        lseek(STDIN_FILENO, MIN(position, end), SEEK_CUR);
+    fd_close(&streams->copy);
 }
 
 int streams_close(struct streams *streams, bool patient, struct error *error)

@@ -2,7 +2,8 @@
  *
  * A command never holds a host file, device or terminal: through one it could change the file's mode, reopen
  * it for writing, or type into the caller's shell. Only anonymous pipes are handed over as they are. A
- * terminal is relayed through a pty of the sandbox's own, and anything else through a pipe. */
+ * terminal is relayed through a pty of the sandbox's own, a small file on standard input is copied, and
+ * anything else is relayed through a pipe. */
 #pragma once
 
 #include <pthread.h>

@@ -134,6 +134,26 @@ def test_input_that_the_command_left_stays_for_the_next_reader(box):
     assert box.host(f"{script} <../lines") == box.host(f"seq 3 | {script}") == "got 1\n2\n3\n"
 
 
+@pytest.mark.parametrize("script", [
+    "{ RUN head -n1; RUN head -n2; RUN true; cat; } <../lines | cksum",
+    "{ RUN cat; echo and; cat; } <../lines | cksum",
+    "{ RUN tac; cat; } <../lines | cksum",
+    "RUN stat -Lc '%s %F' /dev/stdin <../lines",
+    "RUN cat /dev/stdin <../lines | cksum",
+    "(ulimit -Sf 100; RUN cksum <../lines)",
+    "RUN cat </proc/version",
+    "seq 3000000 >../large; RUN cksum <../large",
+])
+def test_a_file_on_standard_input_reads_as_it_does_unconfined(box, script):
+    box.host("seq 100000 >../lines")
+    assert box.host(script.replace("RUN", f"{STILE} run")) == box.host(script.replace("RUN", ""))
+
+
+def test_what_the_caller_has_read_of_its_input_is_not_shown(box):
+    box.host("seq 3 >../lines")
+    assert box.host(f"{{ read x; {STILE} run cat /dev/stdin; }} <../lines") == "2\n3\n"
+
+
 def test_a_file_on_a_stream_is_not_the_commands_to_change(box):
     outside = box.top / "outside"
     outside.write_text("intact")
