@@ -311,6 +311,8 @@ static bool adopt_folder(struct quarantine *quarantine, const struct cleanup *cl
             "A call could write %s, so what might make the host's git run code was moved from there "
             "to %s: %s.",
             folder, adoption.place, removed);
+    if (stays && adoption.place && git_lfs_has_objects(handle) && !git_lfs_has_hook(handle))
+        quarantine_note(quarantine, GIT_LFS_HOOK_NOTE, folder);
     free(adoption.place);
     strv_free(&adoption.modules);
     strv_free(&adoption.removed);

@@ -3,12 +3,16 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sodium.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/fd.h"
+#include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
+
+#define HOOK_LIMIT (64 * KIB)
 
 bool git_lfs_is_genuine(int folder, const char *path)
 {
@@ -32,4 +36,17 @@ int git_lfs_store(int from, int real, const char *path, const struct owner *owne
         return 0;
     AUTO_CLOSE int parent = nofollow_open_parent(real, path, owner);
     return parent < 0 ? parent : nofollow_replace_by_copy(from, path, parent, path_name(path), owner);
+}
+
+bool git_lfs_has_objects(int folder)
+{
+    AUTO_CLOSE int objects = nofollow_open_folder(folder, "lfs/objects");
+    AUTO_DIR DIR *entries = objects < 0 ? NULL : folder_open(objects, ".");
+    return entries && folder_next(entries);
+}
+
+bool git_lfs_has_hook(int folder)
+{
+    AUTO_BUF struct buf text = {0};
+    return nofollow_read(folder, "hooks/pre-push", HOOK_LIMIT, &text) == 0 && strstr(buf_text(&text), "lfs");
 }

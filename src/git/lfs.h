@@ -8,3 +8,11 @@
 bool git_lfs_is_genuine(int folder, const char *path);
 /* Copies a genuine object that the real folder lacks, and syncs it to disk. Returns a negative errno. */
 MUST_CHECK int git_lfs_store(int from, int real, const char *path, const struct owner *owner);
+/* Whether the open git folder has any object, and whether its pre-push hook mentions LFS. */
+bool git_lfs_has_objects(int folder);
+bool git_lfs_has_hook(int folder);
+
+/* Unconfined, git-lfs would have installed its hook by itself. */
+#define GIT_LFS_HOOK_NOTE                                                                                 \
+    "%s has Git LFS files now, and LFS cannot install its hook from a call. Run `git lfs install` there " \
+    "outside stile, or a push may leave them out."

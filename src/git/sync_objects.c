@@ -60,11 +60,6 @@ static int drop_foreign_files(struct git_sync *sync)
     return r;
 }
 
-static bool host_has(const struct git_sync *sync, const char *path)
-{
-    return faccessat(sync->real, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
-}
-
 static int store_lfs_objects(struct git_sync *sync)
 {
     STRV_FOREACH (path, &sync->object_files.files) {
@@ -76,12 +71,8 @@ static int store_lfs_objects(struct git_sync *sync)
             sync_drop(sync, NULL, path);
             continue;
         }
-        /* Unconfined, git-lfs would have installed its hook by now. */
-        if (!host_has(sync, "lfs/objects") && !host_has(sync, "hooks/pre-push"))
-            strv_add_once(
-                &sync->news,
-                "These are the repository's first Git LFS files, and LFS cannot install its hook from "
-                "a call. Run `git lfs install` there outside stile, or a push may leave them out.");
+        if (!git_lfs_has_objects(sync->real) && !git_lfs_has_hook(sync->real))
+            strv_format(&sync->news, GIT_LFS_HOOK_NOTE, sync->common);
         int r = git_lfs_store(sync->private, sync->real, path, &sync->locks.owner);
         if (r < 0)
             return error_from(&sync->error, r, "", "cannot store %s", path);

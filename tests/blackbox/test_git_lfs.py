@@ -32,13 +32,19 @@ def test_a_later_script_never_pushes_without_the_objects(box):
     assert result["stdout"] == "1\n" or (result["exit_code"] and "LFS upload failed" in result["stderr"])
 
 
-@pytest.mark.parametrize("setup, flags", [("true", GRANT), ("true", ("--auto",)),
+@pytest.mark.parametrize("setup, flags", [("true", GRANT), ("git lfs env", ("--auto",)),
                                           ("git config core.hooksPath ../hooks", GRANT)])
 def test_the_first_objects_name_the_command_that_lets_the_host_push_them(box, setup, flags):
     box.host(setup)
     assert "`git lfs install`" in notes(box.run(opaque(f"set -e; {COMMIT}"), *flags))
     assert box.run("seq 99 >y.bin; git add y.bin", *GRANT)["notes"] == []
     assert box.host("git lfs install >&2; " + PUSH.replace("/tmp", str(box.top))) == "1\n"
+
+
+def test_a_new_repository_and_another_hook_earn_that_note_too(box):
+    assert "`git lfs install`" in notes(box.run(f"set -e; git init -q new; cd new; {COMMIT}", *GRANT))
+    box.host("rm -rf new; echo true >.git/hooks/pre-push")
+    assert "`git lfs install`" in notes(box.run(f"set -e; {COMMIT}", *GRANT))
 
 
 def test_a_fetch_first_lets_a_later_call_upload(box):

@@ -57,7 +57,8 @@ def test_a_stopped_job_may_clean_up(box, mcp, pty):
 def test_a_line_that_the_terminal_would_cut_is_refused(mcp):
     job = Job(mcp, "stty -echo; echo up; head -n1 | wc -c; stty -icanon; echo raw; head -n1 | wc -c", pty=True)
     job.expect("up\n")
-    job.do("write", input="x" * 4000)
+    job.do("write", input="y" * 4095)
+    job.do("write", input="\x15" + "x" * 4000)
     refused = mcp.call("job", action="write", id=job.id, input="x" * 96 + "\n")
     assert refused["status"] == "invalid" and "nothing was sent" in refused["reason"]
     job.do("write", input="x" * 95 + "\n")

@@ -51,6 +51,11 @@ def test_an_image_that_a_model_would_refuse_is_described(box, kind):
         assert "image" not in result and words in result["text"], len(data)
 
 
+def test_a_gif_without_a_size_has_that_of_its_frames(box):
+    (box.ws / "f").write_bytes(b"GIF89a" + bytes(4) + sample("gif")[10:])
+    assert "image" in read(box, "f")
+
+
 def test_a_pdf_is_read_by_page(box):
     (box.ws / "f.pdf").write_bytes(manual("debian-reference.en.pdf"))
     result = read(box, "f.pdf", pages="30-31")

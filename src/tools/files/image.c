@@ -1,6 +1,7 @@
 #include "tools/files/image.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/text.h"
 
@@ -82,6 +83,11 @@ static struct image inspect_gif(struct bytes file)
     struct image image = {little_endian(file, 6, 2), little_endian(file, 8, 2)};
     size_t at = 13 + gif_palette_size(byte_at(file, 10));
     for (uint32_t kind; (kind = byte_at(file, at)) == '!' || kind == ','; at++) {
+        /* A frame may reach beyond the size in the header, which some programs leave at 0. */
+        if (kind == ',') {
+            image.width = MAX(image.width, little_endian(file, at + 1, 2) + little_endian(file, at + 5, 2));
+            image.height = MAX(image.height, little_endian(file, at + 3, 2) + little_endian(file, at + 7, 2));
+        }
         at += kind == '!' ? 2 : 11 + gif_palette_size(byte_at(file, at + 9));
         while (byte_at(file, at))
             at += 1 + byte_at(file, at);

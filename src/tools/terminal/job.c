@@ -185,19 +185,20 @@ static int feed(const struct tool_call *call, struct job *job, const char *input
     return 0;
 }
 
-/* Whether the job's terminal would pass all of this on. If so, it counts as typed. */
-static bool fits_line(struct job *job, const char *input)
+/* How long the line that the job's terminal collects would be after this input. Stops once that is too long.
+ */
+static size_t measure_line(struct job *job, const char *input, size_t count)
 {
+    /* Return, Ctrl-C, Ctrl-D, Ctrl-U, Ctrl-Z and Ctrl-\ end or empty a line. */
+    static const char ends[] = "\n\r\3\4\25\32\34";
     struct termios mode;
     pthread_mutex_lock(&job->lock);
     bool collects = job->has_pty && tcgetattr(job->input, &mode) == 0 && mode.c_lflag & ICANON;
     size_t length = collects ? job->line_length : 0;
-    for (const char *at = input; collects && *at && length <= PTY_LINE_MAX; at++)
-        length = strchr("\n\r\3\4", *at) ? 0 : length + 1;
-    if (length <= PTY_LINE_MAX)
-        job->line_length = length;
     pthread_mutex_unlock(&job->lock);
-    return length <= PTY_LINE_MAX;
+    for (size_t i = 0; collects && i < count && length <= PTY_LINE_MAX; i++)
+        length = strchr(ends, input[i]) ? 0 : length + 1;
+    return length;
 }
 
 static void write_job(struct tool_call *call, struct job *job)
@@ -212,7 +213,7 @@ static void write_job(struct tool_call *call, struct job *job)
                       job->id);
         return;
     }
-    if (input && !fits_line(job, input)) {
+    if (input && measure_line(job, input, strlen(input)) > PTY_LINE_MAX) {
         result_refuse(result, STATUS_INVALID,
                       "job %" PRId64
                       "'s terminal takes lines of at most %d bytes, so nothing was sent. Put the "
@@ -221,6 +222,10 @@ static void write_job(struct tool_call *call, struct job *job)
         return;
     }
     int failure = feed(call, job, input ? input : "", &written);
+    size_t line_length = close_input ? 0 : measure_line(job, input, written);
+    pthread_mutex_lock(&job->lock);
+    job->line_length = line_length;
+    pthread_mutex_unlock(&job->lock);
     /* Ctrl-D ends a terminal's input, once the line before it is passed on. */
     if (!failure && close_input && job->has_pty)
         failure = feed(call, job, written && input[written - 1] != '\n' ? "\4\4" : "\4", &(size_t){0});
