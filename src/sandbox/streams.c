@@ -106,28 +106,33 @@ static int connect_pipe(struct streams *streams, int stream, const struct stat *
     return give(streams, streams->inside[stream]);
 }
 
-/* How much of a file on standard input is left to read, or 0 if it is not to be copied. A file in /proc has
- * no size, and the limit on a file's size holds for the copy too. */
-static size_t size_to_copy(const struct stat *status)
+/* The most that a copy of standard input may hold, or 0 if there is to be none. A file in /proc has no size,
+ * and the limit on a file's size holds for the copy too. */
+static size_t room_for_copy(const struct stat *status)
 {
     struct rlimit limit;
     off_t start = S_ISREG(status->st_mode) ? lseek(STDIN_FILENO, 0, SEEK_CUR) : -1;
     if (start < 0 || start >= status->st_size || (fcntl(STDIN_FILENO, F_GETFL) & O_ACCMODE) == O_WRONLY ||
         getrlimit(RLIMIT_FSIZE, &limit) < 0)
         return 0;
-    size_t size = (size_t)(status->st_size - start);
-    return size <= MIN(INPUT_COPY_MAX, limit.rlim_cur) ? size : 0;
+    size_t room = MIN(INPUT_COPY_MAX, limit.rlim_cur);
+    return (size_t)(status->st_size - start) <= room ? room : 0;
 }
 
 /* Unlike a pipe, a copy lets the command seek: `head` does, to leave the rest for the next reader. */
-static int connect_copy(struct streams *streams, size_t size)
+static int connect_copy(struct streams *streams, size_t room, const struct stat *status)
 {
-    AUTO_FREE char *bytes = xalloc(size);
-    ssize_t length = pread(STDIN_FILENO, bytes, size, lseek(STDIN_FILENO, 0, SEEK_CUR));
-    AUTO_CLOSE int memory = length < 0 ? -1 : memfd_create("input", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    AUTO_BUF struct buf bytes = {0};
+    int r = fd_read_all(STDIN_FILENO, room, &bytes);
+    if (lseek(STDIN_FILENO, -(off_t)bytes.length, SEEK_CUR) < 0)
+        return -1;
+    /* It has grown, or holds more than its size says. */
+    if (r == -EFBIG)
+        return connect_pipe(streams, STDIN_FILENO, status);
+    AUTO_CLOSE int memory = r < 0 ? -1 : memfd_create("input", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     /* Opened again for reading only: an older kernel refuses a shared map of a sealed file otherwise. */
     AUTO_FREE char *path = xformat("/proc/self/fd/%d", memory);
-    if (memory < 0 || fd_write_all(memory, bytes, (size_t)length) < 0 || fd_seal(memory) < 0 ||
+    if (memory < 0 || fd_write_all(memory, bytes.data, bytes.length) < 0 || fd_seal(memory) < 0 ||
         (streams->copy = open(path, O_RDONLY | O_CLOEXEC)) < 0)
         return -1;
     return streams->inside[STDIN_FILENO] = duplicate(streams->copy);
@@ -186,14 +191,14 @@ static int connect_all(struct streams *streams)
     struct stat status[3] = {0};
     for (int stream = 0; stream < (streams->request.outputs ? 3 : 1); stream++) {
         enum stream_kind kind = kind_of(stream, &status[stream]);
-        size_t copied = stream ? 0 : size_to_copy(&status[stream]);
+        size_t room = stream ? 0 : room_for_copy(&status[stream]);
         int r = 0;
         if (kind == STREAM_NULL || (kind == STREAM_TERMINAL && !streams->request.outputs))
             continue;
         if (kind == STREAM_TERMINAL)
             r = connect_terminal(streams, stream, &status[stream]);
-        else if (copied)
-            r = connect_copy(streams, copied);
+        else if (room)
+            r = connect_copy(streams, room, &status[stream]);
         /* Relaying input would read ahead, and take what the command leaves for the next reader. */
         else if (kind == STREAM_PIPE && (!stream || streams->request.uid == geteuid()))
             r = streams->inside[stream] = duplicate(stream);

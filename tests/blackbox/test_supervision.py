@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PATIENCE, STILE, eventually, processes_with
+from harness import PATIENCE, STILE, eventually, need, processes_with
 from terminal import Terminal
 
 
@@ -147,6 +147,12 @@ def test_input_that_the_command_left_stays_for_the_next_reader(box):
 def test_a_file_on_standard_input_reads_as_it_does_unconfined(box, script):
     box.host("seq 100000 >../lines")
     assert box.host(script.replace("RUN", f"{STILE} run")) == box.host(script.replace("RUN", ""))
+
+
+def test_a_file_that_reads_in_short_pieces_arrives_whole(box):
+    paged = "/sys/kernel/btf/vmlinux"
+    need(os.access(paged, os.R_OK), f"{paged}, of which each read gives one page")
+    assert box.host(f"{STILE} run cksum <{paged}") == box.host(f"cksum <{paged}")
 
 
 def test_what_the_caller_has_read_of_its_input_is_not_shown(box):
