@@ -111,9 +111,8 @@ static int try_lock(struct git_locks *locks, const char *lock)
     if (parent < 0)
         return parent;
     AUTO_CLOSE int fd = fd_open(parent, ".", O_WRONLY | O_TMPFILE, S_IRUSR | S_IWUSR, 0);
-    AUTO_FREE char *handle = xformat("/proc/self/fd/%d", fd);
     if (fd >= 0 && write_down(locks, fd, lock) == 0 && nofollow_hand_over(fd, &locks->owner) == 0 &&
-        linkat(AT_FDCWD, handle, parent, path_name(lock), AT_SYMLINK_FOLLOW) == 0)
+        linkat(AT_FDCWD, path_of_fd(fd).text, parent, path_name(lock), AT_SYMLINK_FOLLOW) == 0)
         return 0;
     AUTO_CLOSE int named = nofollow_create(parent, path_name(lock), &locks->owner);
     int r = named < 0 ? named : write_down(locks, named, lock);

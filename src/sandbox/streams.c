@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <linux/openat2.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -19,6 +18,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/path.h"
 #include "sandbox/relay.h"
 
 #define STEP "connect streams"
@@ -66,11 +66,11 @@ static int duplicate(int fd)
  * non-blocking here and stay as it is for the caller. */
 static int open_outside(int stream, const struct stat *status)
 {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", stream);
+    struct fd_path path = path_of_fd(stream);
     bool reopen =
         (S_ISFIFO(status->st_mode) && stream) || (S_ISCHR(status->st_mode) && major(status->st_rdev) != 5);
-    int fd = reopen ? open(path, (stream ? O_WRONLY : O_RDONLY) | O_NONBLOCK | O_NOCTTY | O_CLOEXEC) : -1;
+    int fd =
+        reopen ? open(path.text, (stream ? O_WRONLY : O_RDONLY) | O_NONBLOCK | O_NOCTTY | O_CLOEXEC) : -1;
     return fd < 0 ? duplicate(stream) : fd;
 }
 
@@ -131,9 +131,8 @@ static int connect_copy(struct streams *streams, size_t room, const struct stat 
         return connect_pipe(streams, STDIN_FILENO, status);
     AUTO_CLOSE int memory = r < 0 ? -1 : memfd_create("input", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     /* Opened again for reading only: an older kernel refuses a shared map of a sealed file otherwise. */
-    AUTO_FREE char *path = xformat("/proc/self/fd/%d", memory);
     if (memory < 0 || fd_write_all(memory, bytes.data, bytes.length) < 0 || fd_seal(memory) < 0 ||
-        (streams->copy = open(path, O_RDONLY | O_CLOEXEC)) < 0)
+        (streams->copy = open(path_of_fd(memory).text, O_RDONLY | O_CLOEXEC)) < 0)
         return -1;
     return streams->inside[STDIN_FILENO] = duplicate(streams->copy);
 }

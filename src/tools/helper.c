@@ -1,6 +1,5 @@
 #include "tools/helper.h"
 
-#include <fcntl.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -104,8 +103,7 @@ bool helper_convert(const struct timed_call *timed, struct helper_step step, con
                     struct buf *output, struct strv *remarks)
 {
     AUTO_CLOSE int input = memfd_create("document", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (input < 0 || fd_write_all(input, bytes->data, bytes->length) < 0 || lseek(input, 0, SEEK_SET) < 0 ||
-        fcntl(input, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK) < 0) {
+    if (input < 0 || fd_write_all(input, bytes->data, bytes->length) < 0 || fd_seal(input) < 0) {
         result_refuse(timed->call->result, STATUS_FAILED, "cannot hold the document in memory: %m");
         return false;
     }

@@ -241,8 +241,8 @@ static void signal_stop(struct job *job)
 void job_interrupt(struct job *job)
 {
     pthread_mutex_lock(&job->lock);
-    /* Through the terminal it reaches whichever program has that. */
     job->line_length = 0;
+    /* Through the terminal it reaches whichever program has that. */
     job->interrupt = job->running && !(job->has_pty && write(job->input, "\3", 1) == 1);
     if (job->interrupt)
         eventfd_write(job->signals, 1);
