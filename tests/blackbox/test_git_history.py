@@ -220,7 +220,8 @@ def test_an_lfs_object_must_have_its_hash(box, made_by_call):
         box.host(REPO)
     result = box.run(f"{REPO if made_by_call else ':'}; mkdir -p $(dirname {path}); echo forged >{path}", *GRANT)
     assert name in notes(result) and not (box.ws / path).exists()
-    assert name not in notes(box.run(f"mkdir -p $(dirname {path}); echo future >{path}", *GRANT))
+    result = box.run(f"mkdir -p $(dirname {path}); echo future >{path}", *GRANT)
+    assert [note for note in result["notes"] if "`git lfs install`" not in note] == []
     assert (box.ws / path).read_text() == "future\n"
 
 
