@@ -41,7 +41,10 @@ def test_a_repl_takes_lines_ctrl_c_and_the_end_of_its_input(mcp):
 
 @pytest.mark.parametrize("pty", [False, True])
 def test_ctrl_c_reaches_the_program_behind_the_shell(mcp, pty):
-    job = Job(mcp, "true; sh -c 'trap \"echo caught; exit\" INT; echo up; while sleep 0.1; do :; done'; :", pty=pty)
+    # Until bash waits for its child, Ctrl-C ends it at once, and the job with it.
+    awaited = "until grep -q State:.S /proc/$PPID/status; do :; done"
+    job = Job(mcp, f"true; sh -c 'trap \"echo caught; exit\" INT; {awaited}; echo up; while sleep 0.1; do :; done'; :",
+              pty=pty)
     job.expect("up\n")
     job.do("interrupt")
     job.expect("caught\n")
