@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Box
+from harness import Box, eventually
 
 # A run in the background or under nohup starts with these ignored, which the programs that tests start would inherit.
 for number in signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU:
@@ -13,10 +13,15 @@ for number in signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTSTP, sign
         signal.signal(number, lambda *_: None)
 
 
+def remove(folder):
+    subprocess.run(["chmod", "-R", "u+rwX", folder], check=False)
+    return subprocess.run(["rm", "-rf", folder], check=False).returncode == 0
+
+
 @pytest.fixture
 def box():
     top = Path(tempfile.mkdtemp(prefix="stile-test.", dir="/var/tmp")).resolve()
     top.chmod(0o755)
     yield Box(top)
-    subprocess.run(["chmod", "-R", "u+rwX", top], check=False)
-    subprocess.run(["rm", "-rf", top], check=True)
+    # A stile that has lost its terminal or its client records that as it ends, which may be after the test has.
+    eventually(lambda: remove(top), f"{top} to be removed")

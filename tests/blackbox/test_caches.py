@@ -287,3 +287,11 @@ def test_a_cache_whose_index_records_a_login_is_not_shown(box, cache, record):
     assert box.out(f"cat ~/{cache}/a") == "mark"
     plant(box, {record: f"\0registry=https://me:{TOKEN}@corp.test/"})
     assert box.out(f"ls ~/{cache}; true") == ""
+
+
+def test_a_layer_is_made_when_the_launcher_is_slower_than_its_clone(box):
+    need(shutil.which("strace"), "strace")
+    plant(box, {f"{CACHE}/a": "host\n"})
+    late = ["strace", "-fqq", "-o", "/dev/null", "-e", "trace=clone3", "-e", "inject=clone3:delay_exit=200ms"]
+    result = box.call("terminal", {"command": f"cat ~/{CACHE}/a"}, wrapper=late, env={"ASAN_OPTIONS": "detect_leaks=0"})
+    assert (result["status"], result["stdout"]) == ("ok", "host\n"), result

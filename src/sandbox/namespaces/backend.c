@@ -149,7 +149,7 @@ static int await(struct sandbox *sandbox, unsigned *guarantees, struct error *er
         return r;
     sandbox->root = fds[0];
     sandbox->network = fds[1];
-    return 0;
+    return peer_await_pidfd(&sandbox->init, &sandbox->state->launcher, error);
 }
 
 const struct backend namespaces_backend = {open_state,  show_system, open_shared, stop,

@@ -107,35 +107,42 @@ static int explain_silence(const struct peer *launcher, int code, struct error *
     return error_remedy(error, "Start stile again. If this recurs, install it again");
 }
 
-int peer_await(struct peer *peer, const struct peer *launcher, int *fds, size_t count, unsigned *guarantees,
-               struct error *error)
+/* Returns once a message of this kind has come with `count` descriptors. STARTED may come before any other.
+ */
+static int await_kind(struct peer *peer, const struct peer *launcher, enum message_kind kind, int *fds,
+                      size_t count, unsigned *guarantees, struct error *error)
 {
-    int64_t deadline = clock_now() + SETUP_PATIENCE;
-    size_t held = 0;
-    int r = 0;
-    /* The child may be ready before the launcher has said that it was started. */
-    while (r == 0 && (held != count || peer->pidfd < 0)) {
+    for (int64_t deadline = clock_now() + SETUP_PATIENCE;;) {
         struct message message;
         int arrived[FD_PASS_MAX];
         size_t number = COUNT(arrived);
-        if ((r = hear(peer, deadline, &message, arrived, &number)) < 0) {
-            r = explain_silence(launcher, r, error);
-        } else if (message.kind == MESSAGE_READY && number == count && !held) {
-            memcpy(fds, arrived, count * sizeof *fds);
-            held = count;
-            number = 0;
+        int r = hear(peer, deadline, &message, arrived, &number);
+        if (r < 0)
+            return explain_silence(launcher, r, error);
+        if (message.kind == kind && number == count) {
+            while (number--)
+                fds[number] = arrived[number];
             if (guarantees)
                 *guarantees = message.guarantees;
-        } else if (message.kind != MESSAGE_STARTED) {
-            r = message.kind == MESSAGE_FAILED ? explain_failure(&message.failure, error)
-                                               : explain_step(STEP_RELEASE, -EPROTO, error);
+            return 0;
         }
         while (number)
             fd_close(&arrived[--number]);
+        if (message.kind != MESSAGE_STARTED)
+            return message.kind == MESSAGE_FAILED ? explain_failure(&message.failure, error)
+                                                  : explain_step(STEP_RELEASE, -EPROTO, error);
     }
-    while (r < 0 && held)
-        fd_close(&fds[--held]);
-    return r;
+}
+
+int peer_await(struct peer *peer, const struct peer *launcher, int *fds, size_t count, unsigned *guarantees,
+               struct error *error)
+{
+    return await_kind(peer, launcher, MESSAGE_READY, fds, count, guarantees, error);
+}
+
+int peer_await_pidfd(struct peer *peer, const struct peer *launcher, struct error *error)
+{
+    return peer->pidfd >= 0 ? 0 : await_kind(peer, launcher, MESSAGE_STARTED, NULL, 0, NULL, error);
 }
 
 /* A child that was never awaited must be reaped all the same. At end-of-file there is none. */

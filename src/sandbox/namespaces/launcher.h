@@ -25,6 +25,10 @@ int peer_send(const struct peer *peer, struct message message, const struct buf 
 /* Waits for READY with exactly `count` descriptors. `guarantees` may be NULL. */
 MUST_CHECK int peer_await(struct peer *peer, const struct peer *launcher, int *fds, size_t count,
                           unsigned *guarantees, struct error *error);
+/* A child may say much before the launcher has said that it was started. Call this while it waits for an
+ * order.
+ */
+MUST_CHECK int peer_await_pidfd(struct peer *peer, const struct peer *launcher, struct error *error);
 /* Kills and reaps the process, and closes both descriptors. -ECHILD if its death could not be confirmed. */
 MUST_CHECK int peer_end(struct peer *peer, struct error *error);
 
