@@ -32,7 +32,7 @@ foreach layer : [
 endforeach
 core_library = static_library('core', sources, include_directories: includes, dependencies: libraries)
 core = declare_dependency(include_directories: includes, dependencies: libraries, link_with: core_library)
-subdir('src/sandbox/namespaces/child')
+subdir('src/sandbox/launcher/child')
 subdir('src/helpers')
 
 # Declared here, so that a build tree has the helpers beside stile.

@@ -34,19 +34,19 @@ def drop(path: str, text: str) -> Edit:
     return path, text, ""
 
 
-RUNNER = "sandbox/namespaces/child/runner.c"
-LAUNCHER = "sandbox/namespaces/child/main.c"
-INIT = "sandbox/namespaces/child/init.c"
-MOUNTS = "sandbox/namespaces/child/mounts.c"
-STEPS = "sandbox/namespaces/child/steps.c"
-FILTER = "sandbox/namespaces/generate_filter.c"
+RUNNER = "sandbox/launcher/child/runner.c"
+LAUNCHER = "sandbox/launcher/child/main.c"
+INIT = "sandbox/launcher/child/init.c"
+MOUNTS = "sandbox/launcher/child/mounts.c"
+STEPS = "sandbox/launcher/child/steps.c"
+FILTER = "sandbox/launcher/generate_filter.c"
 PLAN = "sandbox/namespaces/planner.c"
 GUARD = "protect/protection.c"
 SAVE = "tools/files/save.c"
 DECIDE = "policy/decide.c"
 APPROVE = "session/approve.c"
 
-NO_LANDLOCK = ("sandbox/namespaces/child/landlock.c", "syscall(SYS_landlock_restrict_self, child->ruleset, 0)", "0")
+NO_LANDLOCK = ("sandbox/launcher/child/landlock.c", "syscall(SYS_landlock_restrict_self, child->ruleset, 0)", "0")
 KEEP_BOUNDING_SET = (RUNNER, "PR_CAPBSET_DROP, capability", "PR_CAPBSET_READ, capability")
 KEEP_CAPABILITIES = (RUNNER, "syscall(SYS_capset, &header, none)", "0")
 DUMPABLE_INIT = drop(LAUNCHER, "{STEP_PRIVILEGES, forbid_inspection},")

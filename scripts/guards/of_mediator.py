@@ -6,7 +6,7 @@ REACHED = "mediator::a_protected_name_is_never_reached"
 
 GUARDS = [
     Guard("mediator-landlock", "mediator::a_second_thread_cannot_turn_a_write_to_a_protected_name",
-          [("sandbox/namespaces/child/runner.c", "syscall(SYS_landlock_restrict_self, ruleset, 0) < 0", "false")]),
+          [("sandbox/launcher/child/runner.c", "syscall(SYS_landlock_restrict_self, ruleset, 0) < 0", "false")]),
     Guard("mediator-names", REACHED, [(RULES, "if (is_protected(mediation, path))", "if (false)")]),
     Guard("mediator-links", REACHED, [(RULES, "protect_redirects(mediation->workspace, path, type)", "false")]),
     Guard("mediator-folders", REACHED,

@@ -1,3 +1,4 @@
 sources += files('permissions.c', 'relay.c', 'streams.c')
+subdir('launcher')
 subdir('namespaces')
 subdir('mediator')

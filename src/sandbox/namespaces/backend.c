@@ -1,6 +1,6 @@
 /* Building a sandbox. Where sandboxes share their scratch space, each is made from a template, which depends
  * on its view. Otherwise init starts at once, and mounts the system while the supervisor plans the rest. */
-#include "sandbox/namespaces/state.h"
+#include "sandbox/launcher/state.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,3 +1,1 @@
-sources += files(
-  'backend.c', 'explain.c', 'launcher.c', 'plan.c', 'planner.c', 'proc.c', 'sandbox.c', 'supervise.c', 'template.c',
-)
+sources += files('backend.c', 'planner.c', 'proc.c', 'template.c')

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "model/view.h"
-#include "sandbox/namespaces/plan.h"
+#include "sandbox/launcher/plan.h"
 
 /* An empty file in every view, for covering others. Relative to the view's root. */
 #define EMPTY_FILE "etc/.empty"

@@ -7,7 +7,7 @@
  * It lives in the session's user and network namespaces, but stays in the host's mount namespace, so that
  * what it clones can copy the host's mounts as they are now. Its clones are the supervisor's children, and do
  * not depend on it. It exits when its socket closes, which is also how it ends with a killed supervisor. */
-#include "sandbox/namespaces/child/child.h"
+#include "sandbox/launcher/child/child.h"
 
 #include <fcntl.h>
 #include <linux/sched.h>

@@ -1,6 +1,6 @@
 /* Adds one mount to a sandbox whose command is running. It is in no sandbox's pid namespace, so none can see
  * it. */
-#include "sandbox/namespaces/child/child.h"
+#include "sandbox/launcher/child/child.h"
 
 #include <unistd.h>
 

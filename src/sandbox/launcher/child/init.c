@@ -5,7 +5,7 @@
  * command lacks, it is not dumpable, and the kernel drops signals to a namespace's init. Before the command
  * can start, init is held to the few system calls that reaping takes. When it exits, for whatever reason, the
  * kernel kills every process in the sandbox. All its signals are blocked, as the launcher's are. */
-#include "sandbox/namespaces/child/child.h"
+#include "sandbox/launcher/child/child.h"
 
 #include <fcntl.h>
 #include <linux/sched.h>
@@ -21,7 +21,7 @@
 
 #include "base/fd.h"
 #include "base/process.h"
-#include "sandbox/namespaces/filter.h"
+#include "sandbox/launcher/filter.h"
 
 static int join_template(struct child *child)
 {

@@ -1,5 +1,5 @@
 /* Makes a template: see ../template.c. */
-#include "sandbox/namespaces/child/child.h"
+#include "sandbox/launcher/child/child.h"
 
 #include <fcntl.h>
 #include <sched.h>

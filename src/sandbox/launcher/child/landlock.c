@@ -1,6 +1,6 @@
 /* Landlock, as a second fence behind the mounts: the command may read the view and nothing else, and write
  * only beneath the folders that are granted. It also keeps the command from tracing any process outside. */
-#include "sandbox/namespaces/child/child.h"
+#include "sandbox/launcher/child/child.h"
 
 #include <fcntl.h>
 #include <linux/openat2.h>

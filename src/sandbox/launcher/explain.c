@@ -1,6 +1,6 @@
 /* From a failed step and its errno to a cause and a remedy. It looks at the machine, never at anyone's
  * wording. */
-#include "sandbox/namespaces/launcher.h"
+#include "sandbox/launcher/launcher.h"
 
 #include <errno.h>
 #include <fcntl.h>

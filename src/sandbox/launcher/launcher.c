@@ -1,4 +1,4 @@
-#include "sandbox/namespaces/launcher.h"
+#include "sandbox/launcher/launcher.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -19,7 +19,7 @@
 #include <sys/socket.h>
 
 #include "base/macros.h"
-#include "sandbox/namespaces/system_calls.h"
+#include "sandbox/launcher/system_calls.h"
 
 #define CALL_NUMBER_MAX 1024
 
@@ -212,7 +212,7 @@ int main(int argc, char **argv)
         emit_list(&program, *architecture, allowed_calls, refused_calls);
     emit_list(&init, is_x86 ? x86[0] : arm[0], init_calls, "");
 
-    printf("#include \"sandbox/namespaces/filter.h\"\n");
+    printf("#include \"sandbox/launcher/filter.h\"\n");
     print(&program, "command_filter");
     print(&init, "init_filter");
     return fflush(stdout) != 0;

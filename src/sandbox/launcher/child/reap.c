@@ -1,6 +1,6 @@
 /* Init, while the command runs. The numbers that it signals belong to its own pid namespace and to children
  * that it has not reaped, so they cannot name anyone else. */
-#include "sandbox/namespaces/child/child.h"
+#include "sandbox/launcher/child/child.h"
 
 #include <poll.h>
 #include <signal.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "sandbox/backend.h"
-#include "sandbox/namespaces/launcher.h"
+#include "sandbox/launcher/launcher.h"
 #include <stdatomic.h>
 
 struct templates;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "sandbox/namespaces/protocol.h"
+#include "sandbox/launcher/protocol.h"
 
 /* A child of the supervisor's, and the socket to it. */
 struct peer {

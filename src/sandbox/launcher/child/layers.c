@@ -3,7 +3,7 @@
  * An overlay is slow to mount, so one lies over all of HOME. It is mounted outside the view, which gets only
  * the caches in it. That fails if the host has mounts beneath HOME, and then each cache gets its own. Where
  * that fails too, as when the state folder is itself on an overlay, the view shows less. */
-#include "sandbox/namespaces/child/child.h"
+#include "sandbox/launcher/child/child.h"
 
 #include <fcntl.h>
 #include <limits.h>

@@ -1,5 +1,5 @@
 /* The supervisor's loop, from a command's release to its confirmed death. */
-#include "sandbox/namespaces/state.h"
+#include "sandbox/launcher/state.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -1,4 +1,4 @@
-#include "sandbox/namespaces/plan.h"
+#include "sandbox/launcher/plan.h"
 
 #include <string.h>
 

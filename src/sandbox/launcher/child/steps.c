@@ -1,5 +1,5 @@
 /* Running steps and reporting them, and the steps that several of these processes have in common. */
-#include "sandbox/namespaces/child/child.h"
+#include "sandbox/launcher/child/child.h"
 
 #include <fcntl.h>
 #include <net/if.h>

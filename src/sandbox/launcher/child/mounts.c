@@ -5,7 +5,7 @@
  * root can change, and binds them by name. Everything after is opened without following links and mounted by
  * descriptor, because a command may have been there. Another call may even be renaming folders in the private
  * HOME right now, so each place is found from the nearest mount above it, and not from the root. */
-#include "sandbox/namespaces/child/child.h"
+#include "sandbox/launcher/child/child.h"
 
 #include <fcntl.h>
 #include <limits.h>

@@ -1,5 +1,5 @@
 /* The process that becomes the command. It is wholly confined before it learns what it will run. */
-#include "sandbox/namespaces/child/child.h"
+#include "sandbox/launcher/child/child.h"
 
 #include <fcntl.h>
 #include <grp.h>
@@ -18,7 +18,7 @@
 #include "base/fd.h"
 #include "base/kernel.h"
 #include "sandbox/mediator/calls.h"
-#include "sandbox/namespaces/filter.h"
+#include "sandbox/launcher/filter.h"
 
 static int enter_cgroup(struct child *child)
 {

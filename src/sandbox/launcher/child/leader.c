@@ -7,7 +7,7 @@
  *
  * Each message on the link is an int. The leader sends the command's pid, and then each signal that stops it.
  * Init sends SIGCONT, SIGNAL_BACKGROUND, SIGNAL_FOREGROUND and SIGNAL_END_ALL. */
-#include "sandbox/namespaces/child/child.h"
+#include "sandbox/launcher/child/child.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -7,7 +7,7 @@
 
 #include "cgroup/cgroup.h"
 #include "model/guarantee.h"
-#include "sandbox/namespaces/protocol.h"
+#include "sandbox/launcher/protocol.h"
 
 /* Folders that every /proc has and that no view takes from the host. While a view is built they hold the
  * sandbox's own memory file system, and the one that its session shares. */

@@ -34,7 +34,7 @@
 #include <sys/types.h>
 
 #include "model/limits.h"
-#include "sandbox/namespaces/plan.h"
+#include "sandbox/launcher/plan.h"
 
 #define LAUNCHER_NAME "stile-launcher"
 /* Raise it with every change here or in plan.h: stile may be upgraded while a session lives. */

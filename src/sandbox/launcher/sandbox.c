@@ -1,5 +1,5 @@
 /* A sandbox that is built, up to the release of its command. */
-#include "sandbox/namespaces/state.h"
+#include "sandbox/launcher/state.h"
 
 #include <errno.h>
 #include <poll.h>

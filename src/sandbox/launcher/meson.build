@@ -1,0 +1,1 @@
+sources += files('explain.c', 'launcher.c', 'plan.c', 'sandbox.c', 'supervise.c')
