@@ -43,7 +43,7 @@ GUARDS = [
     Guard("project-on-path", "toolchains::a_project_on_path_shows_only_its_programs",
           [(TOOLCHAIN, "|| screening->has_project", "")]),
     Guard("vanished-toolchain", "toolchains::a_toolchain_may_go_in_mid_session",
-          [("sandbox/namespaces/planner.c", "return fd == -ENOENT || fd == -ENOTDIR || fd == -ELOOP;",
+          [(PLAN, "return fd == -ENOENT || fd == -ENOTDIR || fd == -ELOOP;",
             "return false;")]),
     Guard("home-folder-on-path", "toolchains::a_folder_of_home_on_path_shows_only_its_programs",
           [(TOOLCHAIN, "return in_home ||", "return")]),

@@ -29,6 +29,13 @@
 #define LANDLOCK_ACCESS_FS_RESOLVE_UNIX (1ULL << 16)
 #endif
 
+/* struct landlock_ruleset_attr as of ABI 6. Older kernels take it while the fields that they lack are 0. */
+struct landlock_handled {
+    __u64 files, network, scoped;
+};
+#define LANDLOCK_ALL_OF_TCP 3ULL /* bind and connect */
+#define LANDLOCK_ALL_SCOPES 3ULL /* abstract sockets and signals */
+
 #ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS
 #define SECCOMP_IOCTL_NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
 #define SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP (1UL << 0)
@@ -37,5 +44,25 @@
 /* The first Landlock ABI that has each. */
 #define LANDLOCK_ABI_REFER 2
 #define LANDLOCK_ABI_TRUNCATE 3
+#define LANDLOCK_ABI_TCP 4
 #define LANDLOCK_ABI_IOCTL_DEV 5
+#define LANDLOCK_ABI_SCOPES 6
 #define LANDLOCK_ABI_RESOLVE_UNIX 9
+
+/* Every right over files that this ABI has. */
+static inline __u64 landlock_file_rights(int abi)
+{
+    return ((LANDLOCK_ACCESS_FS_MAKE_SYM << 1) - 1) |
+           (abi >= LANDLOCK_ABI_REFER ? LANDLOCK_ACCESS_FS_REFER : 0) |
+           (abi >= LANDLOCK_ABI_TRUNCATE ? LANDLOCK_ACCESS_FS_TRUNCATE : 0) |
+           (abi >= LANDLOCK_ABI_IOCTL_DEV ? LANDLOCK_ACCESS_FS_IOCTL_DEV : 0) |
+           (abi >= LANDLOCK_ABI_RESOLVE_UNIX ? LANDLOCK_ACCESS_FS_RESOLVE_UNIX : 0);
+}
+
+/* All that this ABI can refuse. */
+static inline struct landlock_handled landlock_everything(int abi)
+{
+    return (struct landlock_handled){landlock_file_rights(abi),
+                                     abi >= LANDLOCK_ABI_TCP ? LANDLOCK_ALL_OF_TCP : 0,
+                                     abi >= LANDLOCK_ABI_SCOPES ? LANDLOCK_ALL_SCOPES : 0};
+}

@@ -65,9 +65,13 @@ static int start_broker(struct credentials *credentials, const json_t *document,
          (r = bundle = session_folder_create(&credentials->folder, TRUST_BUNDLE, error)) < 0 ||
          (r = store = session_folder_create(&credentials->folder, TRUST_JAVA_STORE, error)) < 0))
         return r;
-    struct broker_settings settings = {&credentials->config,           credentials->journal,
-                                       {config, roots, bundle, store}, credentials_decide,
-                                       credentials_note_unfit,         credentials};
+    struct broker_settings settings = {&credentials->config,
+                                       credentials->journal,
+                                       {config, roots, bundle, store},
+                                       credentials_decide,
+                                       credentials_note_unfit,
+                                       credentials,
+                                       credentials->policy->waive_namespaces};
     return broker_start(&settings, &credentials->broker, error);
 }
 

@@ -57,7 +57,8 @@ static void make_base(struct executor *executor)
     struct strv *environment = &executor->environment;
     AUTO_STRV struct strv placeholders = {0};
     environment_build(workspace, executor->shell, environment);
-    view_add_base(&(struct base_request){workspace, &executor->system, &policy->env, !policy->no_host_caches},
+    bool host_caches = !policy->no_host_caches && !policy->waive_namespaces;
+    view_add_base(&(struct base_request){workspace, &executor->system, &policy->env, host_caches},
                   &executor->base, environment);
     credentials_list_placeholders(executor->credentials, &placeholders);
     registries_add(executor->settings.registries, &placeholders, &executor->base, environment);
@@ -93,8 +94,9 @@ static int fill(struct executor *executor, struct error *error)
 int executor_open(const struct executor_settings *settings, struct executor **executor, struct error *error)
 {
     struct executor *made = xalloc(sizeof *made);
-    *made = (struct executor){*settings, &namespaces_backend, .setup = PTHREAD_MUTEX_INITIALIZER,
-                              .lock = PTHREAD_MUTEX_INITIALIZER, .exchange = -1};
+    *made = (struct executor){
+        *settings, settings->policy->waive_namespaces ? &landlock_backend : &namespaces_backend,
+        .setup = PTHREAD_MUTEX_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER, .exchange = -1};
     int r = fill(made, error);
     if (r < 0)
         executor_close(made);
@@ -118,6 +120,7 @@ void executor_close(struct executor *executor)
     fd_close(&executor->exchange);
     if (executor->backend_state)
         executor->backend->close(executor->backend_state, &(struct error){0});
+    session_folder_close(&executor->scratch);
     cgroup_tree_close(executor->cgroups);
     cache_layers_close(&executor->cache_layers);
     strv_free(&executor->environment);

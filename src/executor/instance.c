@@ -52,7 +52,8 @@ static int add_roots(struct executor *executor, const struct instance_request *r
         .removed_trees = request->removed_trees,
         .kept = kept,
         .runs_command = request->kind == INSTANCE_COMMAND,
-        .sockets_are_held = executor->landlock_abi >= LANDLOCK_ABI_RESOLVE_UNIX,
+        .sockets_are_held = executor->landlock_abi >= LANDLOCK_ABI_RESOLVE_UNIX ||
+                            executor->settings.policy->waive_namespaces,
         .indexed = instance->generation != 0,
         .more_protected = &protected,
         .more_repositories = &repositories,
@@ -107,11 +108,13 @@ static enum sandbox_use use_of(const struct instance_request *request)
     return request->kind == INSTANCE_HELPER ? SANDBOX_OFFLINE : SANDBOX_COMMAND;
 }
 
-static unsigned guarantees_needed(const struct policy *policy, enum instance_kind kind)
+static unsigned guarantees_needed(const struct executor *executor, enum instance_kind kind)
 {
+    const struct policy *policy = executor->settings.policy;
     if (kind == INSTANCE_FILES)
-        return GUARANTEE_MOUNT_NAMESPACE;
-    return GUARANTEES_NAMESPACES | GUARANTEES_PROCESS | (policy->waive_landlock ? 0 : GUARANTEE_LANDLOCK) |
+        return executor->backend->file_guarantees;
+    return executor->backend->guarantees | GUARANTEES_PROCESS |
+           (policy->waive_landlock ? 0 : GUARANTEE_LANDLOCK) |
            (policy->require_unix_sockets ? GUARANTEE_UNIX_SOCKETS : 0);
 }
 
@@ -147,7 +150,7 @@ static int build(struct executor *executor, const struct instance_request *reque
         return r;
     if ((r = backend->await(instance->sandbox, &instance->guarantees, error)) < 0)
         return r;
-    unsigned missing = guarantees_needed(executor->settings.policy, request->kind) & ~instance->guarantees;
+    unsigned missing = guarantees_needed(executor, request->kind) & ~instance->guarantees;
     return missing ? refuse_missing(missing, error) : 0;
 }
 

@@ -57,10 +57,17 @@ static int find_landlock(struct executor *executor, struct error *error)
 {
     const struct policy *policy = executor->settings.policy;
     int abi = policy->waive_landlock ? 0 : sandbox_landlock_abi(error);
+    if (policy->waive_namespaces && abi < LANDLOCK_ABI_REFER) {
+        (void)error_set(error, ENOTSUP, "apply Landlock",
+                        "--waive namespaces needs Landlock ABI %d, and here there is %s", LANDLOCK_ABI_REFER,
+                        abi < 0 ? "none" : "only ABI 1");
+        return error_remedy(
+            error, "Use Linux 5.19 or later with landlock in its lsm= boot option. gVisor has no Landlock");
+    }
     if (abi < 0)
         return abi;
     executor->landlock_abi = abi;
-    if (!policy->require_unix_sockets || abi >= LANDLOCK_ABI_RESOLVE_UNIX)
+    if (!policy->require_unix_sockets || policy->waive_namespaces || abi >= LANDLOCK_ABI_RESOLVE_UNIX)
         return 0;
     (void)error_set(error, ENOTSUP, "require unix-sockets", "it needs Landlock ABI %d, and %s %d",
                     LANDLOCK_ABI_RESOLVE_UNIX, abi ? "this kernel has" : "with Landlock waived there is",
@@ -82,10 +89,16 @@ static int find_protections(struct executor *executor, struct error *error)
 static int open_backend(struct executor *executor, struct error *error)
 {
     const struct executor_settings *settings = &executor->settings;
+    int r = settings->policy->waive_namespaces && !executor->scratch.path
+                ? session_folder_open(settings->workspace, &executor->scratch, error)
+                : 0;
+    if (r < 0)
+        return r;
     struct backend_settings wanted = {settings->workspace->uid, settings->workspace->gid,
                                       executor->landlock_abi,   settings->policy->limits,
-                                      settings->shared,         &executor->cache_layers.layers};
-    int r = executor->backend->open(&wanted, &executor->backend_state, error);
+                                      settings->shared,         &executor->cache_layers.layers,
+                                      executor->scratch.path};
+    r = executor->backend->open(&wanted, &executor->backend_state, error);
     if (r == 0) {
         executor_find_system(executor);
         r = executor->backend->show_system(executor->backend_state, &executor->system, error);

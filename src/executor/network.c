@@ -74,6 +74,11 @@ int network_attach_empty(struct network *network, int namespace_fd, struct error
     return network->wanted || network->is_off ? 0 : attach(network, namespace_fd, error);
 }
 
+const struct dialer *network_dialer(const struct network *network)
+{
+    return network->net ? net_dialer(network->net) : NULL;
+}
+
 bool network_is_attached(const struct network *network)
 {
     return network->net;

@@ -21,6 +21,8 @@ MUST_CHECK int network_attach(struct network *network, int namespace_fd, struct 
 /* If the policy allows no host and does not forbid the network, attaches one that refuses every name, and so
  * tells which were wanted. */
 MUST_CHECK int network_attach_empty(struct network *network, int namespace_fd, struct error *error);
+/* For commands without namespaces, whose `namespace_fd` is -1. NULL for others, and before it is attached. */
+const struct dialer *network_dialer(const struct network *network);
 bool network_is_attached(const struct network *network);
 /* A mark to take when a call begins, and the notes that arose since, to collect once its command has ended.
  */

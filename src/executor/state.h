@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "credentials/folder.h"
 #include "executor/executor.h"
 #include "sandbox/backend.h"
 #include "view/layers.h"
@@ -30,7 +31,8 @@ struct executor {
     struct cgroup_tree *cgroups; /* NULL if waived */
     struct strv limits_enforced;
     struct backend_state *backend_state;
-    struct error setup_error; /* why not even a view can be built */
+    struct session_folder scratch; /* only without namespaces */
+    struct error setup_error;      /* why not even a view can be built */
 
     /* Under `lock`, which is never held while waiting. */
     pthread_mutex_t lock;

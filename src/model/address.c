@@ -89,6 +89,13 @@ struct address_text address_format(const struct address *address)
     return made;
 }
 
+bool address_is_loopback(const struct address *address)
+{
+    static const struct address loopback_ipv6 = {.bytes = {[15] = 1}};
+    return address_is_ipv4(address) ? address->bytes[IPV4_PREFIX / 8] == 127
+                                    : memcmp(address, &loopback_ipv6, sizeof *address) == 0;
+}
+
 bool address_from_socket(const struct sockaddr *from, struct address *address)
 {
     if (from->sa_family == AF_INET)

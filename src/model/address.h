@@ -43,6 +43,7 @@ struct address_text {
 bool address_parse(const char *text, struct address *address);
 struct address_text address_format(const struct address *address);
 bool address_is_ipv4(const struct address *address);
+bool address_is_loopback(const struct address *address);
 /* False for other families than IPv4 and IPv6. */
 bool address_from_socket(const struct sockaddr *from, struct address *address);
 /* Returns the length that bind and connect take. */

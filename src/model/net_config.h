@@ -48,6 +48,7 @@ struct net_config {
     const char *proxy_exceptions; /* as in NO_PROXY; not owned */
     bool ignores_a_proxy;
     bool open;
+    bool without_namespaces; /* commands come through a dialer */
 };
 
 /* NAME[:PORT] or *.NAME[:PORT] */

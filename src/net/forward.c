@@ -11,6 +11,9 @@ static int listen_on(const struct net_context *context, struct net_relay *relay,
 {
     struct opening opening = {.family = address_is_ipv4(address) ? AF_INET : AF_INET6, .type = SOCK_STREAM};
     int result = 0;
+    /* The commands' loopback is then the host's, so a port needs no publishing. */
+    if (context->config->without_namespaces)
+        return target->kind == TARGET_PUBLISHED ? 0 : relay_listen(relay, -1, address, target, error);
     if (target->kind != TARGET_PUBLISHED)
         result = namespace_open(&context->sandbox, &opening, 1, error);
     else if ((opening.fd = socket(opening.family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)) < 0)

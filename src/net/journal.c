@@ -135,3 +135,14 @@ void net_journal_notes(struct net_journal *journal, uint64_t mark, struct strv *
             strv_add(notes, journal->notes[i].text);
     pthread_mutex_unlock(&journal->lock);
 }
+
+void net_journal_report_unroutable(struct net_journal *journal, bool open)
+{
+    net_journal_report(
+        journal, EVENT_REFUSED, (struct destination){0}, "%s",
+        open ? "Traffic to an address that is not public was refused. --allow-address CIDR would allow "
+               "it, or --host-port PORT for a port on this machine."
+             : "Traffic to a raw IP address was refused. --allow-host NAME would allow the host by its name, "
+               "and "
+               "--allow-host ADDRESS:PORT that IPv4 address.");
+}

@@ -21,6 +21,8 @@ int net_journal_record(struct net_journal *journal, const char *event, json_t *d
  * trail. */
 void net_journal_report(struct net_journal *journal, const char *event, struct destination destination,
                         const char *format, ...) PRINTF(4, 5);
+/* Reports traffic to an address that has no route, on the `open` network or behind the gate. */
+void net_journal_report_unroutable(struct net_journal *journal, bool open);
 /* A note that holds from now on, for every call. */
 void net_journal_announce(struct net_journal *journal, const char *event, const char *text);
 

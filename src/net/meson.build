@@ -1,5 +1,5 @@
 sources += files(
-  'connect.c', 'diagnose.c', 'dial.c', 'forward.c', 'journal.c', 'lookup.c', 'loop.c', 'namespace.c', 'net.c',
+  'connect.c', 'diagnose.c', 'dial.c', 'dialer.c', 'forward.c', 'journal.c', 'lookup.c', 'loop.c', 'namespace.c', 'net.c',
   'netlink.c', 'relay.c', 'thread.c',
   'gate/asker.c', 'gate/gate.c', 'gate/names.c', 'gate/request.c', 'gate/resolver.c',
   'broker/broker.c', 'broker/request.c',

@@ -14,6 +14,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "net/broker/broker.h"
+#include "net/dialer.h"
 #include "net/forward.h"
 #include "net/gate/gate.h"
 #include "net/gate/resolver.h"
@@ -45,6 +46,7 @@ struct net {
     struct net_relay *relay;
     struct resolver *resolver;
     struct uplink *uplink;
+    struct net_dialer *dialer;
     int routing, statistics;
     struct source wake;
     pthread_t thread;
@@ -170,6 +172,10 @@ static int attach_backend(struct net *net, const struct net_hooks *hooks, const 
                           struct error *error)
 {
     const struct net_config *config = net->context.config;
+    if (config->without_namespaces) {
+        int r = resolver_open(&net->context, net->relay, hooks, -1, -1, &net->resolver, error);
+        return r < 0 ? r : dialer_open(&net->context, net->relay, net->resolver, &net->dialer, error);
+    }
     struct opening opened[] = {NETLINK_OPENING,
                                {.path = "/proc/self/net/snmp", .flags = O_RDONLY},
                                {.family = AF_INET, .type = SOCK_DGRAM}};
@@ -218,7 +224,8 @@ static int attach(struct net *net, const struct attachment *given)
     struct error *error = given->error;
     bool needs_gate = !config->open || config->publish.count || config->host_ports.count ||
                       broker_config(context->broker)->binding_count;
-    int result = namespace_pin(given->namespace_fd, &context->sandbox, error);
+    int result =
+        config->without_namespaces ? 0 : namespace_pin(given->namespace_fd, &context->sandbox, error);
     if (result < 0 || (result = loop_open(&context->loop, error)) < 0 ||
         (needs_gate && (result = gate_start(context, &handlers, &context->gate, error)) < 0))
         return result;
@@ -233,6 +240,7 @@ static int attach(struct net *net, const struct attachment *given)
 /* False if the gate's death could not be confirmed. */
 static bool detach(struct net *net, int64_t deadline)
 {
+    dialer_stop(net->dialer);
     resolver_close(net->resolver);
     relay_stop(net->relay);
     bool is_dead = gate_close(net->context.gate);
@@ -267,6 +275,7 @@ static void *run_thread(void *argument)
 /* Once the thread has ended. */
 static void net_free(struct net *net)
 {
+    dialer_free(net->dialer);
     relay_close(net->relay);
     net_journal_close(net->context.journal);
     fd_close(&net->wake.fd);
@@ -310,21 +319,14 @@ int net_attach(const struct net_config *config, struct broker *broker, const str
     return result;
 }
 
+const struct dialer *net_dialer(const struct net *net)
+{
+    return net->dialer ? dialer_for_commands(net->dialer) : NULL;
+}
+
 uint64_t net_mark(struct net *net)
 {
     return net_journal_mark(net->context.journal);
-}
-
-static void report_unroutable(const struct net *net)
-{
-    net_journal_report(
-        net->context.journal, EVENT_REFUSED, (struct destination){0}, "%s",
-        net->context.config->open
-            ? "Traffic to an address that is not public was refused. --allow-address CIDR would allow "
-              "it, or --host-port PORT for a port on this machine."
-            : "Traffic to a raw IP address was refused. --allow-host NAME would allow the host by its name, "
-              "and "
-              "--allow-host ADDRESS:PORT that IPv4 address.");
 }
 
 void net_notes(struct net *net, uint64_t mark, struct strv *notes)
@@ -334,7 +336,7 @@ void net_notes(struct net *net, uint64_t mark, struct strv *notes)
     unsigned long long unroutable = count_unroutable(net);
     if (unroutable > net->unroutable) {
         net->unroutable = unroutable;
-        report_unroutable(net);
+        net_journal_report_unroutable(net->context.journal, net->context.config->open);
     }
     while (net->served < request)
         pthread_cond_wait(&net->progress, &net->lock);

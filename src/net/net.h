@@ -1,8 +1,10 @@
-/* Gives a network namespace, which has only its loopback, the reach that a config allows. */
+/* Gives a network namespace, which has only its loopback, the reach that a config allows. Without namespaces
+ * there is none, and the mediator brings each connection. */
 #pragma once
 
 #include "base/health.h"
 #include "base/json.h"
+#include "model/dialer.h"
 #include "model/net_config.h"
 
 struct broker;
@@ -36,6 +38,8 @@ const char *net_resolver_file(bool open);
 MUST_CHECK int net_attach(const struct net_config *config, struct broker *broker,
                           const struct net_hooks *hooks, const struct strv *writable, int namespace_fd,
                           struct net **net, struct error *error);
+/* NULL unless the config is `without_namespaces`. It lives as long as the network. */
+const struct dialer *net_dialer(const struct net *net);
 /* Notes are numbered from 0. net_notes adds those that arose, or arose again, since the mark was taken. */
 uint64_t net_mark(struct net *net);
 void net_notes(struct net *net, uint64_t mark, struct strv *notes);

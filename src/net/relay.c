@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <netinet/tcp.h>
+#include <string.h>
 #include <sys/queue.h>
 #include <sys/resource.h>
 
@@ -38,8 +39,9 @@ static const char *const refusal_causes[REFUSAL_COUNT] = {
 struct listener {
     LIST_ENTRY(listener) link;
     struct net_relay *relay;
-    struct source source;
+    struct source source; /* -1 without namespaces */
     struct target target;
+    struct address address;
 };
 
 struct shared_lookup {
@@ -368,10 +370,12 @@ int relay_listen(struct net_relay *relay, int socket, const struct address *addr
     struct listener *listener = xalloc(sizeof *listener);
     union endpoint endpoint;
     socklen_t length = address_to_socket(address, target->port, &endpoint);
-    *listener =
-        (struct listener){.relay = relay, .source = {socket, listener_ready, listener}, .target = *target};
+    *listener = (struct listener){
+        .relay = relay, .source = {socket, listener_ready, listener}, .target = *target, .address = *address};
     LIST_INSERT_HEAD(&relay->listeners, listener, link);
     relay->listener_count++;
+    if (socket < 0)
+        return 0;
     set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
     tune(socket); /* accepted sockets inherit it */
     int result = bind(socket, &endpoint.any, length) < 0 || listen(socket, 2 * GATE_CONNECTIONS_MAX) < 0
@@ -381,6 +385,20 @@ int relay_listen(struct net_relay *relay, int socket, const struct address *addr
     if (result < 0)
         end_listener(listener);
     return result;
+}
+
+int relay_admit(struct net_relay *relay, const struct address *address, uint16_t port, int client)
+{
+    AUTO_CLOSE int owned = client;
+    const struct listener *listener = LIST_FIRST(&relay->listeners);
+    while (listener &&
+           (listener->target.port != port || memcmp(&listener->address, address, sizeof *address) != 0))
+        listener = LIST_NEXT(listener, link);
+    if (!listener || client < 0)
+        return !listener ? -ENOENT : may_accept(relay) ? 0 : -EAGAIN;
+    tune(client);
+    begin_connection(relay, fd_take(&owned), &listener->target);
+    return 0;
 }
 
 bool relay_has_room(const struct net_relay *relay, size_t listeners)

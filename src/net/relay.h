@@ -21,9 +21,13 @@ struct target {
 struct net_relay;
 
 struct net_relay *relay_open(struct net_context *context);
-/* Binds a new socket, which it takes over, to `address` and the target's port. */
+/* Binds a new socket, which it takes over, to `address` and the target's port. Without namespaces the socket
+ * is -1, and connections come through relay_admit. */
 MUST_CHECK int relay_listen(struct net_relay *relay, int socket, const struct address *address,
                             const struct target *target, struct error *error);
+/* Takes over a client as if the listener at that address had accepted it. With -1 it only asks: -EAGAIN at
+ * the limit on connections. -ENOENT if there is no such listener. */
+MUST_CHECK int relay_admit(struct net_relay *relay, const struct address *address, uint16_t port, int client);
 /* Whether so many more listeners would leave enough descriptors for connections and for the supervisor. */
 bool relay_has_room(const struct net_relay *relay, size_t listeners);
 /* Closes the listeners for a name. Their connections live on. */

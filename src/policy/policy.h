@@ -79,7 +79,7 @@ struct policy {
     bool mode_was_chosen, workspace_was_named;             /* otherwise they are the defaults */
     const char *login_shell; /* that /etc/passwd names inside, in the place of bash; or NULL */
     bool mode_lowered;       /* by the workspace's own file, so that no flag raises it */
-    bool waive_cgroup, waive_landlock, require_unix_sockets;
+    bool waive_cgroup, waive_landlock, waive_namespaces, require_unix_sockets;
     struct strv files; /* every policy file that was loaded, or would be if it existed */
     char *home;        /* the caller's HOME */
 };

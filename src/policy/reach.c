@@ -54,6 +54,7 @@ int policy_reach(const struct policy *policy, struct net_config *config, struct 
         {&given->publish, net_config_publish},
         {&given->host_ports, net_config_host_port},
     };
+    config->without_namespaces = policy->waive_namespaces;
     if (given->off)
         return 0;
     config->open = given->open;

@@ -67,7 +67,8 @@ APPLY(set_named_switch)
         FIELD(bool)[index] = true;
     return index < 0 ? index : 0;
 }
-_Static_assert(offsetof(struct policy, waive_landlock) == offsetof(struct policy, waive_cgroup) + 1,
+_Static_assert(offsetof(struct policy, waive_landlock) == offsetof(struct policy, waive_cgroup) + 1 &&
+                   offsetof(struct policy, waive_namespaces) == offsetof(struct policy, waive_cgroup) + 2,
                "see above");
 
 APPLY(set_text)
@@ -289,7 +290,7 @@ const struct setting settings[] = {
      SETTING_NUMBER, set_count, AT(limits.cpu_seconds), TIGHTEN_CEILING, 1},
     {"file_size", "--file-size", "SIZE", "The largest file that a process may write",
      SETTING_NUMBER, set_size, AT(limits.file_size), TIGHTEN_CEILING},
-    {"waive", "--waive", "cgroup|landlock", "Run without one protection",
+    {"waive", "--waive", "cgroup|landlock|namespaces", "Run without one protection",
      SETTING_MANY, set_named_switch, AT(waive_cgroup)},
     {"require", "--require", "unix-sockets", "Refuse to run without a protection that only newer kernels have",
      SETTING_MANY, set_named_switch, AT(require_unix_sockets), TIGHTEN_ADD},

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -35,8 +34,7 @@ static int pin_parents(const struct workspace *workspace, const char *path, cons
     AUTO_FREE char *folder = path_parent(path), *above = path_parent(folder);
     if (!path_within(above, &workspace->writable))
         return 0;
-    AUTO_CLOSE int fd =
-        fd_open(sandbox_root(sandbox), folder, O_PATH, 0, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
+    AUTO_CLOSE int fd = root_open(sandbox_root(sandbox), folder, O_PATH);
     int r = fd < 0                                         ? fd
             : statx(fd, "", AT_EMPTY_PATH, 0, &status) < 0 ? -errno
             : status.stx_attributes & STATX_ATTR_MOUNT_ROOT
@@ -65,8 +63,7 @@ static bool is_root_in_place(const struct workspace *workspace, const char *path
 {
     struct identity shown, host;
     const char *root = path_within(path, &workspace->roots);
-    AUTO_CLOSE int fd =
-        root ? fd_open(sandbox_root(sandbox), root, O_PATH, 0, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS) : -1;
+    AUTO_CLOSE int fd = root ? root_open(sandbox_root(sandbox), root, O_PATH) : -1;
     return !root || (fd >= 0 && identity_read(fd, "", &shown) == 0 &&
                      identity_read(AT_FDCWD, root, &host) == 0 && identity_same(&shown, &host));
 }
@@ -97,6 +94,9 @@ static int cover_again(const struct protect_plan *plan, struct protect_entry *en
 int covers_renew(const struct protect_plan *plan, struct protect_entry *entry, struct sandbox *sandbox,
                  bool mediated, struct strv *notes)
 {
+    /* In a map a cover holds by its path, and never falls away. */
+    if (sandbox_root(sandbox).map)
+        return identity_read(AT_FDCWD, entry->path, &entry->identity);
     bool could_write = plan->write && !mediated;
     if (could_write)
         sandbox_freeze(sandbox, true);

@@ -391,6 +391,7 @@ int mediation_start(const struct mediation_request *request, struct mediation **
     strv_add(&more.of[CLEANUP_MEDIATED], workspace->path);
     request->cleanup->is_mediated = true;
     const struct mediator_settings settings = {sandbox_root(request->sandbox),
+                                               sandbox_emulation(request->sandbox),
                                                request->places,
                                                &made->rules,
                                                workspace->uid,

@@ -16,6 +16,7 @@ struct backend_settings {
     struct limits limits;
     bool shared;                 /* sandboxes have their network and their VIEW_SHARED folders in common */
     const struct layers *layers; /* for VIEW_CACHE. They are read no sooner than the first view */
+    const char *scratch; /* without namespaces: an empty folder for scratch space, which the caller removes */
 };
 
 enum sandbox_use {
@@ -29,6 +30,9 @@ enum sandbox_use {
 struct backend_state;
 
 struct backend {
+    unsigned guarantees,
+        file_guarantees; /* that are its own: of a command, and of a view for the file tools */
+
     /* The state must be closed even after a failure. */
     int (*open)(const struct backend_settings *settings, struct backend_state **state, struct error *error);
     /* Called once, with the entries that every later view has and marks `is_system`. */
@@ -52,3 +56,5 @@ struct backend {
 
 /* New namespaces, with seccomp and Landlock inside them. */
 extern const struct backend namespaces_backend;
+/* No namespaces: Landlock and seccomp refuse nearly everything, and the mediator does it for the command. */
+extern const struct backend landlock_backend;

@@ -1,4 +1,6 @@
-sources += files('permissions.c', 'relay.c', 'streams.c')
+sources += files('permissions.c', 'placement.c', 'relay.c', 'root.c', 'streams.c')
 subdir('launcher')
 subdir('namespaces')
+subdir('landlock')
 subdir('mediator')
+subdir('emulation')

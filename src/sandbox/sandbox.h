@@ -5,6 +5,8 @@
 #include "base/error.h"
 #include "cgroup/cgroup.h"
 #include "model/command.h"
+#include "model/dialer.h"
+#include "sandbox/root.h"
 
 struct sandbox;
 
@@ -14,9 +16,11 @@ MUST_CHECK int sandbox_landlock_abi(struct error *error);
 /* False if a sandbox that was ready has died since, or the host's mounts have changed. */
 bool sandbox_is_current(const struct sandbox *sandbox);
 
-/* The root of the view, and the network namespace. They stay the sandbox's. */
-int sandbox_root(const struct sandbox *sandbox);
+/* The root of the view; the network namespace, or -1 without namespaces; and what a mediator then needs to
+ * stand in for them, or NULL. They stay the sandbox's. */
+struct view_root sandbox_root(const struct sandbox *sandbox);
 int sandbox_network(const struct sandbox *sandbox);
+struct emulation *sandbox_emulation(const struct sandbox *sandbox);
 
 struct release {
     const char *program; /* looked up on the PATH in `environment` */
@@ -28,13 +32,14 @@ struct release {
     bool may_be_covered; /* by sandbox_cover */
     /* Asks for a mediator: the only places that the command may then write by itself. Implies the above. */
     const struct strv *direct;
-    bool observed; /* asks for a listener that gets every call which names a path */
+    bool observed;               /* asks for a listener that gets every call which names a path */
+    const struct dialer *dialer; /* without namespaces, the way to the network; may be NULL */
 };
 
 MUST_CHECK int sandbox_release(struct sandbox *sandbox, const struct release *release, struct error *error);
 
 /* After a release with `direct` or `observed`: hands over the seccomp listener. -1 if none was to be had, and
- * then the command writes as usual. */
+ * then the command writes as usual. Without namespaces there always is one, and the command waits for it. */
 int sandbox_take_listener(struct sandbox *sandbox);
 /* While the command runs, from any thread: mounts the host's `source` on a path, or without one that path on
  * itself. */
@@ -59,6 +64,8 @@ struct supervision {
  * -ECHILD if its death could not be confirmed. */
 MUST_CHECK int sandbox_wait(struct sandbox *sandbox, struct supervision *supervision, struct outcome *outcome,
                             struct error *error);
+/* Adds what the command was refused for want of namespaces. */
+void sandbox_explain(const struct sandbox *sandbox, struct strv *notes);
 /* Whether sandbox_wait has seen the end of every process but init. Accepts NULL. */
 bool sandbox_has_ended(const struct sandbox *sandbox);
 /* Passes a signal to the command's process group. SIGSTOP is for every process, and SIGCONT undoes that. */

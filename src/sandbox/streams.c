@@ -145,7 +145,7 @@ enum terminal_place streams_place(const struct streams *streams)
 
 int pty_open(int root, int *inside)
 {
-    AUTO_CLOSE int master = fd_open(root, "dev/pts/ptmx", O_RDWR | O_NOCTTY, 0, RESOLVE_NO_SYMLINKS);
+    AUTO_CLOSE int master = fd_open(root, "dev/ptmx", O_RDWR | O_NOCTTY, 0, RESOLVE_IN_ROOT);
     if (master < 0 || ioctl(master, TIOCSPTLCK, &(int){0}) < 0 ||
         (*inside = ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC)) < 0)
         return master < 0 ? master : -errno;

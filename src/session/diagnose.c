@@ -2,7 +2,6 @@
 #include "session/state.h"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -110,9 +109,8 @@ static void diagnose_caches(const struct instance *instance, struct health_repor
     const struct view *view = &instance->view;
     for (const struct view_entry *entry = view->entries; entry < view->entries + view->count; entry++) {
         struct statx status;
-        AUTO_CLOSE int fd = entry->kind == VIEW_CACHE ? fd_open(sandbox_root(instance->sandbox), entry->path,
-                                                                O_PATH, 0, RESOLVE_IN_ROOT)
-                                                      : -1;
+        AUTO_CLOSE int fd =
+            entry->kind == VIEW_CACHE ? root_open(sandbox_root(instance->sandbox), entry->path, O_PATH) : -1;
         if (fd < 0 ||
             (statx(fd, "", AT_EMPTY_PATH, 0, &status) == 0 && status.stx_attributes & STATX_ATTR_MOUNT_ROOT))
             continue;

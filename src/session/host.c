@@ -12,7 +12,7 @@ static void leave_view(struct tool_call *tool)
     executor_return(call->session->executor, TAKE(call->files));
 }
 
-static int enter_view(struct tool_call *tool, struct error *error)
+static int enter_view(struct tool_call *tool, struct view_root *root, struct error *error)
 {
     struct call *call = (struct call *)tool;
     const struct workspace *workspace = &call->session->workspace;
@@ -27,7 +27,8 @@ static int enter_view(struct tool_call *tool, struct error *error)
         return r;
     }
     guarantees_list(call->files->guarantees & GUARANTEE_MOUNT_NAMESPACE, &tool->result->enforced);
-    return sandbox_root(call->files->sandbox);
+    *root = sandbox_root(call->files->sandbox);
+    return 0;
 }
 
 static int start(struct tool_call *tool, const struct process_request *request, struct process **process,

@@ -156,8 +156,9 @@ static bool wants_mediator(const struct process *process, const struct release *
         return false;
     AUTO_FREE char *husky =
         call->decision.hints.installs_packages ? path_join(process->session->workspace.path, ".husky") : NULL;
-    return process->session->policy->mediate || process->background ||
-           call->decision.hints.runs_hook_manager || (husky && access(husky, F_OK) == 0) ||
+    return process->session->policy->mediate || process->session->policy->waive_namespaces ||
+           process->background || call->decision.hints.runs_hook_manager ||
+           (husky && access(husky, F_OK) == 0) ||
            (exec_args->terminal == STDIN_FILENO && process->may_run_git) ||
            protection_is_met(process->instance->protection, call->decision.runs_git,
                              &call->decision.written_paths);
@@ -223,6 +224,7 @@ static int release(struct process *process, struct release *exec_args, struct er
     if (process->refusals && (r = network_attach_empty(executor_network(session->executor),
                                                        sandbox_network(instance->sandbox), error)) < 0)
         return r;
+    exec_args->dialer = network_dialer(executor_network(session->executor));
     if (instance->cgroup)
         cgroup_begin(instance->cgroup);
     return instance->protection ? release_protected(process, exec_args, error)
@@ -286,7 +288,7 @@ int process_launch_on_pty(struct process *process, const struct command *command
 {
     const struct workspace *workspace = &process->session->workspace;
     AUTO_CLOSE int inside = -1;
-    int master = pty_open(sandbox_root(process->instance->sandbox), &inside);
+    int master = pty_open(sandbox_root(process->instance->sandbox).fd, &inside);
     process->sinks[0] = command->out;
     process->outputs[0] = (struct watch){master < 0 ? -1 : master, POLLIN, output_ready, &process->sinks[0]};
     if (master < 0 || fd_set_nonblocking(master) < 0 ||
@@ -409,6 +411,8 @@ static void finish(struct process *process, struct result *result)
     bool failed = result->ran && result->status == STATUS_OK && result->exit_code != 0;
     if (failed && process->call && process->call->intent.command && !process->helper && !process->refusals)
         call_explain_failure(process->call, &instance->view, &result->notes);
+    if (failed)
+        sandbox_explain(instance->sandbox, &result->notes);
     if (!process->helper)
         network_notes(executor_network(process->session->executor), process->network_mark, &result->notes);
     if (failed && instance->protection)

@@ -94,7 +94,13 @@ const struct path_observer *refusals_observer(const struct refusals *refusals)
 
 int refusals_listen(struct refusals *refusals, int listener, struct error *error)
 {
-    const struct mediator_settings settings = {sandbox_root(refusals->process->instance->sandbox),
+    const struct sandbox *sandbox = refusals->process->instance->sandbox;
+    const struct session *session = refusals->process->session;
+    const struct mediator_settings settings = {sandbox_root(sandbox),
+                                               sandbox_emulation(sandbox),
+                                               .uid = session->workspace.uid,
+                                               .gid = session->workspace.gid,
+                                               .file_size = session->policy->limits.file_size,
                                                .observer = &refusals->observer};
     refusals->is_blind = listener < 0;
     return listener < 0 ? 0 : mediator_start(listener, &settings, &refusals->mediator, error);

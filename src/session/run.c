@@ -122,7 +122,7 @@ static int connect_streams(struct call *call, const struct order *order, struct 
 {
     struct session *session = call->session;
     struct streams_request request = {
-        .root = sandbox_root(attended->process->instance->sandbox),
+        .root = sandbox_root(attended->process->instance->sandbox).fd,
         .outputs = order->request->streams == RUN_STREAM,
         .uid = session->workspace.uid,
         .gid = session->workspace.gid,

@@ -102,13 +102,29 @@ static uint64_t list_findings(void *context, struct strv *protected, struct strv
     return undo_protected(session->undo, protected, repositories);
 }
 
+static int check_waivers(const struct policy *policy, struct error *error)
+{
+    const char *needs =
+        policy->stage                                  ? "--stage needs an overlay mount"
+        : policy->network.open && !policy->network.off ? "--open-network needs a network namespace"
+        : policy->waive_landlock ? "with --waive landlock nothing would be left to hold a command"
+                                 : NULL;
+    if (!policy->waive_namespaces || !needs)
+        return 0;
+    (void)error_set(error, ENOTSUP, "--waive namespaces", "%s", needs);
+    return error_remedy(error, "%s",
+                        policy->stage          ? "Use --checkpoint and `stile undo` in its place"
+                        : policy->network.open ? "Name the hosts with --allow-host"
+                                               : "Drop one of the two");
+}
+
 static int fill(struct session *session, struct error *error)
 {
     const struct policy *policy = session->policy;
     struct workspace *workspace = &session->workspace;
     AUTO(registries_free) struct registries registries = {0};
     int r = open_workspace(policy, workspace, error);
-    if (r < 0)
+    if (r < 0 || (r = check_waivers(policy, error)) < 0)
         return r;
     session_read_registries(session, &registries);
     struct executor_settings settings = {
@@ -133,6 +149,8 @@ static int fill(struct session *session, struct error *error)
         strv_add(&session->waived, "cgroup");
     if (policy->waive_landlock)
         strv_add(&session->waived, "landlock");
+    if (policy->waive_namespaces)
+        strv_add(&session->waived, "namespaces");
 
     session->checkpoints = policy->stage || policy->checkpoint == CHOICE_ON ||
                            (policy->checkpoint == CHOICE_DEFAULT && session->traits.checkpoints_by_default);

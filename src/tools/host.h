@@ -5,6 +5,7 @@
 #include "model/command.h"
 #include "model/result.h"
 #include "policy/decide.h"
+#include "sandbox/root.h"
 #include "workspace/workspace.h"
 
 /* A command that was released in a sandbox. */
@@ -45,9 +46,9 @@ struct process_request {
 };
 
 struct tool_host {
-    /* The root of the call's view, for openat2 with RESOLVE_IN_ROOT, without /proc. It is writable only where
+    /* Gives the root of the call's view, without /proc. It is writable only where
      * the profile allows. Until leave_view, this thread has a command's file permissions and no more. */
-    int (*enter_view)(struct tool_call *call, struct error *error);
+    int (*enter_view)(struct tool_call *call, struct view_root *root, struct error *error);
     void (*leave_view)(struct tool_call *call);
 
     /* Builds a sandbox and releases the command. Every process that started must be waited for. */

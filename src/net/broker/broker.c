@@ -72,12 +72,14 @@ static int await_report(struct broker *broker, struct error *error)
 static int start_process(struct broker *broker, struct error *error)
 {
     static const struct timeval patience = {PATIENCE_SECONDS};
-    char *const argv[] = {BROKER_PROGRAM, NULL}, *const environment[] = {NULL};
+    bool plain = broker->settings.without_namespaces;
+    char *const argv[] = {BROKER_PROGRAM, plain ? HELPER_WITHOUT_NAMESPACES : NULL, NULL},
+                *const environment[] = {NULL};
     AUTO_FREE char *path = NULL;
     AUTO_NAMESPACE struct namespace empty = NO_NAMESPACE;
     int ends[2], r;
     if ((r = program_find_helper(BROKER_PROGRAM, &path, error)) < 0 ||
-        (r = namespace_create(NULL, &empty, error)) < 0)
+        (!plain && (r = namespace_create(NULL, &empty, error)) < 0))
         return r;
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return error_system(error, step, "cannot make a socket pair");

@@ -17,6 +17,7 @@ struct broker_settings {
     char *(*decide)(void *owner, const struct broker_request *request);
     void (*unfit)(void *owner, size_t secret, const char *why);
     void *owner;
+    bool without_namespaces;
 };
 
 /* Returns once it is confined. It is killed when the calling thread ends. */

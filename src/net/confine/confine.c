@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/kernel.h"
 #include "base/mount.h"
 
 /* Each step returns -1 and sets errno if it fails. */
@@ -51,6 +52,16 @@ static int leave_files(void)
     return umount2(".", MNT_DETACH);
 }
 
+/* With no rule, it refuses every file, every TCP port and every outside process that this kernel can. */
+static int leave_everything(void)
+{
+    long abi = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
+    struct landlock_handled everything = landlock_everything((int)abi);
+    AUTO_CLOSE int ruleset =
+        abi < 0 ? -1 : (int)syscall(SYS_landlock_create_ruleset, &everything, sizeof everything, 0);
+    return ruleset < 0 ? -1 : (int)syscall(SYS_landlock_restrict_self, ruleset, 0);
+}
+
 static int drop_capabilities(void)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
@@ -58,8 +69,11 @@ static int drop_capabilities(void)
     unsigned long capability = 0;
     while (prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0)
         capability++;
-    /* EINVAL marks the first number that the kernel does not know. */
-    return errno != EINVAL || capability <= CAP_AUDIT_READ ? -1 : (int)syscall(SYS_capset, &header, none);
+    /* EINVAL marks the first number that the kernel does not know. Without a user namespace only root may
+     * change that set, and the helper starts no program that could use it. */
+    return errno != EPERM && (errno != EINVAL || capability <= CAP_AUDIT_READ)
+               ? -1
+               : (int)syscall(SYS_capset, &header, none);
 }
 
 static int forbid_new_privileges(void)
@@ -84,16 +98,26 @@ int confine_helper(const struct confinement *confinement, enum confine_step *fai
     static const struct {
         enum confine_step name;
         int (*apply)(void);
+        enum {
+            ALWAYS,
+            WITH_NAMESPACES,
+            WITHOUT_NAMESPACES
+        } when;
     } steps[] = {
-        {CONFINE_NETWORK, leave_network},          {CONFINE_FILES, leave_files},
-        {CONFINE_CAPABILITIES, drop_capabilities}, {CONFINE_NO_NEW_PRIVS, forbid_new_privileges},
-        {CONFINE_DUMPABLE, forbid_dumps},          {CONFINE_PARENT, die_with_parent},
+        {CONFINE_NETWORK, leave_network, WITH_NAMESPACES},
+        {CONFINE_FILES, leave_files, WITH_NAMESPACES},
+        {CONFINE_CAPABILITIES, drop_capabilities},
+        {CONFINE_NO_NEW_PRIVS, forbid_new_privileges},
+        {CONFINE_FILES, leave_everything, WITHOUT_NAMESPACES},
+        {CONFINE_DUMPABLE, forbid_dumps},
+        {CONFINE_PARENT, die_with_parent},
     };
     *failed = CONFINE_MEMORY;
     if (limit_memory(confinement->memory) < 0)
         return -errno;
     for (size_t i = 0; i < COUNT(steps); i++)
-        if (steps[i].apply() < 0) {
+        if (steps[i].when != (confinement->without_namespaces ? WITH_NAMESPACES : WITHOUT_NAMESPACES) &&
+            steps[i].apply() < 0) {
             *failed = steps[i].name;
             return -errno;
         }

@@ -14,6 +14,9 @@ enum {
     HELPER_FD_COUNT
 };
 
+/* As its only argument: the two namespaces are missing, and Landlock takes their place. */
+#define HELPER_WITHOUT_NAMESPACES "--without-namespaces"
+
 enum confine_step {
     CONFINE_PREPARE,
     CONFINE_MEMORY,

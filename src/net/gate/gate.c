@@ -120,7 +120,9 @@ static void read_requests(void *owner, uint32_t events)
 int gate_start(struct net_context *context, const struct gate_handlers *handlers, struct gate **gate,
                struct error *error)
 {
-    char *const argv[] = {GATE_PROGRAM, NULL}, *const environment[] = {NULL};
+    char *const argv[] = {GATE_PROGRAM,
+                          context->config->without_namespaces ? HELPER_WITHOUT_NAMESPACES : NULL, NULL},
+                *const environment[] = {NULL};
     AUTO_FREE char *path = NULL;
     int ends[2], result = program_find_helper(GATE_PROGRAM, &path, error);
     if (result < 0)

@@ -58,20 +58,21 @@ static struct name_entry *find_address(const struct names *names, const struct a
     return NULL;
 }
 
-void names_note_attempt(struct names *names, uint32_t ipv4, uint16_t port)
+bool names_note_attempt(struct names *names, uint32_t ipv4, uint16_t port)
 {
     struct address address = name_range.first;
     memcpy(address.bytes + IPV4_PREFIX / 8, &ipv4, sizeof ipv4);
     struct name_entry *entry = find_address(names, &address);
     if (!entry)
-        return;
+        return false;
     entry->used = ++names->uses;
     if (ports_have(&entry->ports, port))
-        return;
+        return true;
     AUTO_FREE char *flag = host_flag(entry->name.text, port);
     net_journal_report(names->context->journal, EVENT_REFUSED, (struct destination){entry->name.text, port},
                        "The connection to %s:%u was refused: that port is not allowed. %s would allow it.",
                        entry->name.text, port, flag);
+    return true;
 }
 
 static int watch_attempts(struct names *names, struct error *error)
@@ -138,11 +139,13 @@ static int listen_for(struct names *names, enum target_kind kind, struct name_en
     AUTO_FREE uint16_t *missing = xalloc(ports->count * sizeof *missing);
     size_t count = 0;
     for (size_t i = 0; i < ports->count; i++) {
-        sockets[i] = (struct opening){.family = AF_INET, .type = SOCK_STREAM};
+        sockets[i] = (struct opening){.family = AF_INET, .type = SOCK_STREAM, .fd = -1};
         if (!ports_have(&entry->ports, ports->items[i]))
             missing[count++] = ports->items[i];
     }
-    int result = count ? namespace_open(names->home, sockets, count, error) : 0;
+    int result = count && !names->context->config->without_namespaces
+                     ? namespace_open(names->home, sockets, count, error)
+                     : 0;
     for (size_t i = 0; i < count; i++) {
         const struct target target = {kind, entry->name, missing[i]};
         if (result == 0)
@@ -254,7 +257,10 @@ int names_open(struct net_context *context, struct net_relay *relay, int routing
     struct netlink near = {.fd = routing};
     int result;
     *made = (struct names){context, relay, NO_NAMESPACE, &context->sandbox};
-    if (net_config_has_user_port(context->config)) {
+    if (context->config->without_namespaces) {
+        made->is_watched = true; /* by the mediator */
+        result = 0;
+    } else if (net_config_has_user_port(context->config)) {
         result = build_far_side(made, &near, error);
     } else {
         netlink_add_address(&near, LOOPBACK_LINK, &whole_range);

@@ -53,7 +53,7 @@ struct gate_request {
 
 /* From the supervisor. At end-of-file the gate closes its connections and exits. */
 enum gate_command_kind {
-    COMMAND_SERVE_DNS = 1, /* with a bound UDP socket */
+    COMMAND_SERVE_DNS = 1, /* with a bound UDP socket, or one end of a command's connected pair */
     COMMAND_WATCH,         /* with a raw socket that sees the first packet of each connection */
     COMMAND_ANSWER,        /* lookup `number` leads to `address` */
     COMMAND_NO_SUCH_NAME,  /* lookup `number` does not */

@@ -132,9 +132,9 @@ void resolver_allow(struct resolver *resolver, const char *text)
     (void)!net_config_allow_host(&resolver->added, text, &(struct error){0});
 }
 
-void resolver_attempt(struct resolver *resolver, const struct gate_request *attempt)
+bool resolver_attempt(struct resolver *resolver, const struct gate_request *attempt)
 {
-    names_note_attempt(resolver->names, attempt->number, attempt->detail);
+    return names_note_attempt(resolver->names, attempt->number, attempt->detail);
 }
 
 /* Binds the socket, and hands it to the gate. */
@@ -158,7 +158,7 @@ int resolver_open(struct net_context *context, struct net_relay *relay, const st
     int result = names_open(context, relay, routing, &made->names, error);
     if (result == 0 && hooks->ask)
         result = asker_open(context, hooks, release_held, made, &made->asker, error);
-    if (result == 0)
+    if (result == 0 && socket >= 0)
         result = start_resolver(made, &socket, error);
     fd_close(&socket);
     if (result < 0)

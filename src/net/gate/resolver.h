@@ -12,13 +12,14 @@
 
 struct resolver;
 
-/* `routing` is a routing socket of the sandbox, and `socket` a new UDP socket there, which is taken over. */
+/* `routing` is a routing socket of the sandbox, and `socket` a new UDP socket there, which is taken over.
+ * Both are -1 without namespaces. */
 MUST_CHECK int resolver_open(struct net_context *context, struct net_relay *relay,
                              const struct net_hooks *hooks, int routing, int socket,
                              struct resolver **resolver, struct error *error);
-/* Both take a request of that kind from the gate. */
+/* Both take a request of that kind from the gate. The second returns whether its address is a name's. */
 void resolver_lookup(struct resolver *resolver, const struct gate_request *lookup);
-void resolver_attempt(struct resolver *resolver, const struct gate_request *attempt);
+bool resolver_attempt(struct resolver *resolver, const struct gate_request *attempt);
 /* Accepts NULL. */
 void resolver_close(struct resolver *resolver);
 /* Adds a valid NAME[:PORT] to the allow-list. */

@@ -3,4 +3,4 @@
 
 #include <linux/filter.h>
 
-extern const struct sock_fprog command_filter, init_filter;
+extern const struct sock_fprog command_filter, init_filter, subreaper_filter;

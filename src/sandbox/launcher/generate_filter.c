@@ -205,15 +205,17 @@ static void print(struct bpf_code *program, const char *name)
 int main(int argc, char **argv)
 {
     static const uint32_t x86[] = {SCMP_ARCH_X86_64, SCMP_ARCH_X86, 0}, arm[] = {SCMP_ARCH_AARCH64, 0};
-    static struct bpf_code program, init;
+    static struct bpf_code program, init, subreaper;
     bool is_x86 = argc == 2 && strcmp(argv[1], "x86_64") == 0;
     check(is_x86 || (argc == 2 && strcmp(argv[1], "aarch64") == 0) ? 0 : -ENOTSUP, "CPU family");
     for (const uint32_t *architecture = is_x86 ? x86 : arm; *architecture; architecture++)
         emit_list(&program, *architecture, allowed_calls, refused_calls);
     emit_list(&init, is_x86 ? x86[0] : arm[0], init_calls, "");
+    emit_list(&subreaper, is_x86 ? x86[0] : arm[0], subreaper_calls, "");
 
     printf("#include \"sandbox/launcher/filter.h\"\n");
     print(&program, "command_filter");
     print(&init, "init_filter");
+    print(&subreaper, "subreaper_filter");
     return fflush(stdout) != 0;
 }

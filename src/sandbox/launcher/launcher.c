@@ -167,7 +167,8 @@ int peer_end(struct peer *peer, struct error *error)
     if (peer->pidfd < 0)
         return 0;
     AUTO_CLOSE int pidfd = fd_take(&peer->pidfd);
-    int signalled = pidfd_signal(pidfd, SIGKILL);
+    /* At end-of-file a subreaper ends its command, and then itself. */
+    int signalled = pidfd_signal(pidfd, peer->is_subreaper ? SIGCONT : SIGKILL);
     int r = pidfd_reap(pidfd, deadline, NULL);
     if (r == 0)
         return 0;
@@ -223,7 +224,7 @@ int launcher_start(struct launcher_settings *settings, struct peer *launcher, st
     settings->version = PROTOCOL_VERSION;
     settings->own_uid = geteuid();
     settings->own_gid = getegid();
-    settings->privileged = is_privileged();
+    settings->privileged = !settings->without_namespaces && is_privileged();
     r = peer_send(launcher, (struct message){MESSAGE_SETTINGS, .settings = *settings}, NULL, NULL, 0);
     if (r == 0)
         r = execute(path, ends[1], &pid, &launcher->pidfd);

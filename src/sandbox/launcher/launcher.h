@@ -8,6 +8,7 @@
 struct peer {
     int pidfd; /* -1 until the launcher has said STARTED */
     int control;
+    bool is_subreaper; /* killing it would leave its command running */
 };
 
 /* Returns at once. A failure in the launcher shows when a child is awaited. */

@@ -18,6 +18,8 @@
  *                                  <-     STOPPED, if a command with a terminal stops; once until SIGCONT
  *                                  <-     ENDED, once init has no process left to wait for
  *
+ * Without namespaces, RULESET + a Landlock ruleset comes in the place of all MOUNTS, after CGROUP.
+ *
  *   supervisor                            maker of a template
  *   MOUNTS, up to a `last` one     ->
  *                                  <-     for each new layer: READY + its file system context, twice
@@ -38,7 +40,7 @@
 
 #define LAUNCHER_NAME "stile-launcher"
 /* Raise it with every change here or in plan.h: stile may be upgraded while a session lives. */
-#define PROTOCOL_VERSION 3
+#define PROTOCOL_VERSION 4
 
 enum step {
     STEP_LAUNCHER,
@@ -81,6 +83,7 @@ enum message_kind {
     MESSAGE_FAILED,
     MESSAGE_ENDED,
     MESSAGE_STOPPED,
+    MESSAGE_RULESET,
 };
 
 /* All that the launcher knows of its session. */
@@ -90,6 +93,7 @@ struct launcher_settings {
     gid_t gid;
     uid_t own_uid; /* the caller, as the host knows it */
     gid_t own_gid;
+    bool without_namespaces;
     bool privileged;  /* the supervisor writes the id maps */
     int landlock_abi; /* 0: none is applied */
     struct limits limits;

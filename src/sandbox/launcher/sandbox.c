@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -11,6 +12,67 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/kernel.h"
+#include "cgroup/defaults.h"
+#include "sandbox/emulation/emulation.h"
+#include "sandbox/mediator/mediator.h"
+#include "sandbox/namespaces/template.h"
+
+/* How long the last of a command's processes may take to go, once its init has. */
+#define HANGUP_PATIENCE (2 * SECOND)
+
+int backend_open(const struct backend_settings *settings, bool without_namespaces,
+                 struct backend_state **state, struct error *error)
+{
+    struct backend_state *made = *state = xalloc(sizeof *made);
+    made->launcher = (struct peer){-1, -1};
+    made->layers = settings->layers;
+    made->scratch.folder = -1;
+    made->settings = (struct launcher_settings){
+        .uid = settings->uid,
+        .gid = settings->gid,
+        .without_namespaces = without_namespaces,
+        .landlock_abi = settings->landlock_abi,
+        .limits = settings->limits,
+        .scratch_size = limits_scratch_size(&settings->limits),
+    };
+    return launcher_start(&made->settings, &made->launcher, error);
+}
+
+void backend_stop(struct backend_state *state)
+{
+    shutdown(state->launcher.control, SHUT_WR);
+}
+
+struct sandbox *sandbox_new(struct backend_state *state, enum sandbox_use use)
+{
+    struct sandbox *sandbox = xalloc(sizeof *sandbox);
+    *sandbox = (struct sandbox){state,         use,          .init = {-1, -1}, .root = -1,
+                                .network = -1, .mounts = -1, .listener = -1};
+    return sandbox;
+}
+
+void sandbox_send_cgroup(const struct sandbox *sandbox, const struct cgroup_fds *cgroup)
+{
+    struct message message = {MESSAGE_CGROUP, .has_clone_into = cgroup && cgroup->clone_into >= 0};
+    int fds[CGROUP_JOIN_MAX + 1];
+    size_t count = 0;
+    if (cgroup && message.has_clone_into)
+        fds[count++] = cgroup->clone_into;
+    for (unsigned i = 0; cgroup && i < cgroup->join_count; i++)
+        fds[count++] = cgroup->join[i];
+    peer_send(&sandbox->init, message, NULL, fds, count);
+}
+
+int sandbox_await(struct sandbox *sandbox, int *first, int *second, unsigned *guarantees, struct error *error)
+{
+    int fds[2];
+    int r = peer_await(&sandbox->init, &sandbox->state->launcher, fds, COUNT(fds), guarantees, error);
+    if (r < 0)
+        return r;
+    *first = fds[0];
+    *second = fds[1];
+    return peer_await_pidfd(&sandbox->init, &sandbox->state->launcher, error);
+}
 
 int sandbox_landlock_abi(struct error *error)
 {
@@ -27,9 +89,14 @@ bool sandbox_is_current(const struct sandbox *sandbox)
            (!templates || sandbox->generation == templates_generation(templates));
 }
 
-int sandbox_root(const struct sandbox *sandbox)
+struct view_root sandbox_root(const struct sandbox *sandbox)
 {
-    return sandbox->root;
+    return (struct view_root){sandbox->root, sandbox->map};
+}
+
+struct emulation *sandbox_emulation(const struct sandbox *sandbox)
+{
+    return sandbox->emulation;
 }
 
 int sandbox_network(const struct sandbox *sandbox)
@@ -60,11 +127,25 @@ static int await_answer(struct sandbox *sandbox, struct error *error)
     return 0;
 }
 
+/* A caller that asked for the listener starts the mediator itself, with its rules. */
+static int start_emulation(struct sandbox *sandbox, const struct release *release, struct error *error)
+{
+    const struct launcher_settings *settings = &sandbox->state->settings;
+    emulation_begin(sandbox->emulation, release->streams,
+                    sandbox->use == SANDBOX_OFFLINE ? NULL : release->dialer);
+    if (release->direct || release->observed)
+        return 0;
+    const struct mediator_settings plain = {sandbox_root(sandbox), sandbox->emulation, .uid = settings->uid,
+                                            .gid = settings->gid, .file_size = settings->limits.file_size};
+    return mediator_start(fd_take(&sandbox->listener), &plain, &sandbox->mediator, error);
+}
+
 int sandbox_release(struct sandbox *sandbox, const struct release *release, struct error *error)
 {
     AUTO_BUF struct buf payload = {0};
     struct exec_args exec_args = {.terminal = release->terminal,
-                                  .answers = release->may_be_covered || release->direct || release->observed,
+                                  .answers = release->may_be_covered || release->direct ||
+                                             release->observed || sandbox->emulation,
                                   .mediated = release->direct,
                                   .observed = release->observed};
     add_texts(&payload, (const char *[]){release->program, release->directory, NULL});
@@ -86,9 +167,11 @@ int sandbox_release(struct sandbox *sandbox, const struct release *release, stru
     sandbox->released = clock_now();
     int r = peer_send(&sandbox->init, (struct message){MESSAGE_RELEASE, .exec_args = exec_args}, &payload,
                       fds, count);
-    return r < 0               ? explain_step(STEP_RELEASE, r, error)
-           : exec_args.answers ? await_answer(sandbox, error)
-                               : 0;
+    if (r < 0)
+        return explain_step(STEP_RELEASE, r, error);
+    if (exec_args.answers && (r = await_answer(sandbox, error)) < 0)
+        return r;
+    return sandbox->emulation ? start_emulation(sandbox, release, error) : 0;
 }
 
 int sandbox_take_listener(struct sandbox *sandbox)
@@ -118,24 +201,53 @@ static int add_mount(const struct sandbox *sandbox, const char *path, const char
 int sandbox_cover(const struct sandbox *sandbox, const char *path, const char *source, bool writable,
                   struct error *error)
 {
+    if (sandbox->map)
+        return map_add(sandbox->map, path, source, writable, error);
     return add_mount(sandbox, path, source, writable ? 0 : MOUNT_READ_ONLY, error);
 }
 
 int sandbox_show(const struct sandbox *sandbox, const char *path, bool is_folder, struct error *error)
 {
+    if (sandbox->map)
+        return map_add(sandbox->map, path, path, false, error);
     return add_mount(sandbox, path, path,
                      MOUNT_READ_ONLY | (is_folder ? MOUNT_ON_NEW_FOLDER : MOUNT_ON_NEW_FILE), error);
+}
+
+void sandbox_explain(const struct sandbox *sandbox, struct strv *notes)
+{
+    if (sandbox->emulation)
+        emulation_list_notes(sandbox->emulation, notes);
+}
+
+int sandbox_end(struct sandbox *sandbox, struct error *error)
+{
+    if (!sandbox->emulation)
+        return peer_end(&sandbox->init, error);
+    emulation_end(sandbox->emulation);
+    int r = peer_end(&sandbox->init, error);
+    AUTO_CLOSE int listener = fd_take(&sandbox->mounts);
+    struct pollfd users = {listener};
+    if (r < 0 || listener < 0 || sandbox->ended ||
+        (TEMP_FAILURE_RETRY(poll(&users, 1, HANGUP_PATIENCE / MILLISECOND)) > 0 && users.revents & POLLHUP))
+        return r;
+    (void)error_set(error, ECHILD, "end the sandbox",
+                    "its init was killed, and processes of the command are left");
+    return error_remedy(error, "End them. They can no longer open a file or a connection");
 }
 
 int sandbox_close(struct sandbox *sandbox, struct error *error)
 {
     if (!sandbox)
         return 0;
-    fd_close(&sandbox->root);
-    fd_close(&sandbox->network);
-    fd_close(&sandbox->mounts);
     fd_close(&sandbox->listener);
-    int r = peer_end(&sandbox->init, error);
+    fd_close(&sandbox->network);
+    int r = sandbox_end(sandbox, error);
+    mediator_stop(sandbox->mediator);
+    emulation_free(sandbox->emulation);
+    map_free(sandbox->map);
+    fd_close(&sandbox->root);
+    fd_close(&sandbox->mounts);
     free(sandbox);
     return r;
 }

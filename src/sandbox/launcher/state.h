@@ -1,9 +1,11 @@
-/* What the supervisor's files in this folder share. */
+/* What the backends share with the files of this folder. */
 #pragma once
 
-#include "sandbox/backend.h"
-#include "sandbox/launcher/launcher.h"
 #include <stdatomic.h>
+
+#include "sandbox/backend.h"
+#include "sandbox/landlock/map.h"
+#include "sandbox/launcher/launcher.h"
 
 struct templates;
 
@@ -14,6 +16,9 @@ struct backend_state {
     const struct layers *layers;
     atomic_uint sandboxes;
     struct templates *templates; /* NULL unless sandboxes share their scratch space */
+    /* Without namespaces. */
+    struct map_scratch scratch;
+    struct listeners *listeners;
 };
 
 struct sandbox {
@@ -24,18 +29,23 @@ struct sandbox {
     int root, network, mounts, listener;
     int64_t released;
     bool has_terminal, ended;
+    /* Without namespaces. `mounts` is then the listener, which hangs up when no process is left. */
+    struct map *map;
+    struct emulation *emulation;
+    struct mediator *mediator; /* unless the caller has taken the listener */
 };
 
-/* template.c. Any thread may call all but the first two. */
+/* sandbox.c: the parts of a backend that are the same in each. */
 
-MUST_CHECK int templates_open(struct templates **templates, struct error *error);
-/* Accepts NULL. */
-void templates_close(struct templates *templates);
-/* Changes when the host mounts or unmounts something. */
-uint64_t templates_generation(struct templates *templates);
-/* Returns a mount namespace with the host's present mounts, the system's, and `skeleton`. To be closed. */
-MUST_CHECK int templates_get(struct backend_state *state, const struct buf *skeleton, struct error *error);
-/* The folder that holds the shared scratch space, which stays theirs; -1 before there is a template. */
-int templates_scratch(struct templates *templates);
-/* Has the layers forget what they have looked up, so that they show what the host has added since. */
-void templates_refresh_layers(struct templates *templates);
+/* Starts the launcher. */
+MUST_CHECK int backend_open(const struct backend_settings *settings, bool without_namespaces,
+                            struct backend_state **state, struct error *error);
+void backend_stop(struct backend_state *state);
+struct sandbox *sandbox_new(struct backend_state *state, enum sandbox_use use);
+/* `cgroup` may be NULL. */
+void sandbox_send_cgroup(const struct sandbox *sandbox, const struct cgroup_fds *cgroup);
+/* Waits for READY, which comes with the two descriptors. */
+MUST_CHECK int sandbox_await(struct sandbox *sandbox, int *first, int *second, unsigned *guarantees,
+                             struct error *error);
+/* Reaps init. Fails with -ECHILD unless every process of the command is gone too. */
+MUST_CHECK int sandbox_end(struct sandbox *sandbox, struct error *error);

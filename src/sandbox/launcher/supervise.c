@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "sandbox/emulation/emulation.h"
 
 /* How long init may take to end the command before it is killed itself. */
 #define INIT_PATIENCE (2 * SECOND)
@@ -105,6 +106,8 @@ int sandbox_wait(struct sandbox *sandbox, struct supervision *supervision, struc
 {
     struct message message = {0};
     enum ending ending = serve(sandbox, supervision);
+    if (ending != ENDED_BY_ITSELF && sandbox->emulation)
+        emulation_end(sandbox->emulation);
     if (ending != ENDED_BY_ITSELF)
         tell(sandbox, MESSAGE_KILL, 0);
     bool heard = hear(sandbox, &message);
@@ -120,8 +123,7 @@ int sandbox_wait(struct sandbox *sandbox, struct supervision *supervision, struc
         sandbox->ended = true;
         return 0;
     }
-    /* Init is reaped only after every process in its namespace. */
-    int r = peer_end(&sandbox->init, error);
+    int r = sandbox_end(sandbox, error);
     if (r < 0)
         return r;
     if (heard && message.kind == MESSAGE_FAILED)

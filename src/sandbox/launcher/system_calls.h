@@ -1,6 +1,7 @@
 /* The system calls that a command may make, for every architecture together. Any other gets ENOSYS, as on an
  * older kernel, so that programs fall back. That includes io_uring, and clone3, whose flags no filter can
- * read. */
+ * read. One that names a path, a socket's address or a process also needs a line in
+ * sandbox/emulation/calls.c. */
 #pragma once
 
 /* clang-format off */
@@ -57,6 +58,8 @@ static const char refused_calls[] =
     "open_by_handle_at syslog sethostname reboot init_module finit_module clock_settime settimeofday";
 
 /* All that init may do once the view is finished: hear the supervisor, signal and reap its children, and report. */
-static const char init_calls[] =
-    "clock_gettime exit_group getrusage kill poll ppoll read recvmsg restart_syscall sendmsg wait4";
+#define INIT_CALLS "clock_gettime exit_group getrusage kill poll ppoll read recvmsg restart_syscall sendmsg wait4"
+static const char init_calls[] = INIT_CALLS;
+/* Without a pid namespace it must also find them in /proc. */
+static const char subreaper_calls[] = INIT_CALLS " close getdents64 getpgid getpid openat2 pidfd_send_signal waitid";
 /* clang-format on */

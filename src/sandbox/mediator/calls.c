@@ -1,7 +1,6 @@
 #include "sandbox/mediator/calls.h"
 
 #include <fcntl.h>
-#include <linux/audit.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <string.h>
@@ -9,17 +8,10 @@
 
 #include "base/macros.h"
 
-#ifdef __x86_64__
-#define NATIVE AUDIT_ARCH_X86_64
-#define OLD(number) number
-#else
-#define NATIVE AUDIT_ARCH_AARCH64
-#define OLD(number) (-1)
-#endif
 #define FCHMODAT2 452
 
 /* clang-format off */
-static const struct trapped_call calls[] = {
+const struct trapped_call trapped_calls[] = {
     {TRAP_OPEN,     SYS_openat,       295, "dpfm"},
     {TRAP_OPEN,     OLD(SYS_open),      5, "pfm"},
     {TRAP_OPEN,     OLD(SYS_creat),     8, "pm", O_CREAT | O_WRONLY | O_TRUNC},
@@ -63,9 +55,9 @@ static int number_of(const struct trapped_call *call, uint32_t architecture)
 
 const struct trapped_call *trapped_call_find(const struct seccomp_data *data)
 {
-    for (size_t i = 0; data->nr >= 0 && i < COUNT(calls); i++)
-        if (number_of(&calls[i], data->arch) == data->nr)
-            return &calls[i];
+    for (size_t i = 0; data->nr >= 0 && i < COUNT(trapped_calls); i++)
+        if (number_of(&trapped_calls[i], data->arch) == data->nr)
+            return &trapped_calls[i];
     return NULL;
 }
 
@@ -105,7 +97,8 @@ unsigned short trap_filter_write(struct sock_filter code[static TRAP_FILTER_MAX]
         *at++ = load(offsetof(struct seccomp_data, arch));
         struct sock_filter *skip = at++;
         *at++ = load(offsetof(struct seccomp_data, nr));
-        for (const struct trapped_call *call = calls; call < calls + COUNT(calls); call++)
+        for (const struct trapped_call *call = trapped_calls; call < trapped_calls + COUNT(trapped_calls);
+             call++)
             if (number_of(call, architectures[i]) >= 0 && (looks || call->action < TRAP_LOOK))
                 at = write_call(at, call, number_of(call, architectures[i]), looks);
         *at++ = answer(SECCOMP_RET_ALLOW);

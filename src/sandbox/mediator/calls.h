@@ -1,10 +1,19 @@
 /* The system calls that the mediator traps. The launcher has this too, so it uses no malloc. */
 #pragma once
 
+#include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <stdbool.h>
 #include <stdint.h>
+
+#ifdef __x86_64__
+#define NATIVE AUDIT_ARCH_X86_64
+#define OLD(number) number
+#else
+#define NATIVE AUDIT_ARCH_AARCH64
+#define OLD(number) (-1)
+#endif
 
 enum trapped_action {
     TRAP_OPEN,
@@ -17,10 +26,41 @@ enum trapped_action {
     TRAP_UNLINK,
     TRAP_LINK,
     TRAP_RENAME,
+    /* These four only without namespaces: */
+    TRAP_CHOWN,
+    TRAP_SET_TIMES,
+    TRAP_SET_ATTRIBUTE,
+    TRAP_REMOVE_ATTRIBUTE,
     TRAP_UMASK,
     /* Only for an observer: */
     TRAP_LOOK,
     TRAP_EXECUTE,
+    /* Only without namespaces, and the first four for an observer too: */
+    TRAP_STAT,
+    TRAP_STATX,
+    TRAP_ACCESS,
+    TRAP_CHDIR,
+    TRAP_STATFS,
+    TRAP_READ_LINK,
+    TRAP_GET_ATTRIBUTE,
+    TRAP_LIST_ATTRIBUTES,
+    TRAP_WATCH,
+    TRAP_GETCWD,
+    TRAP_SOCKET,
+    TRAP_SOCKET_PAIR,
+    TRAP_SOCKET_OPTION,
+    TRAP_OWN_NAME,
+    TRAP_PEER_NAME,
+    TRAP_BIND,
+    TRAP_LISTEN,
+    TRAP_CONNECT,
+    TRAP_SEND,
+    TRAP_RECEIVE,
+    TRAP_RECEIVE_MESSAGE,
+    TRAP_SIGNAL,
+    TRAP_PROCESS_SETTING,
+    TRAP_NEW_GROUP,
+    TRAP_SHARED_IPC,
 };
 
 struct trapped_call {
@@ -33,9 +73,11 @@ struct trapped_call {
     int flags; /* that it always has */
 };
 
+/* Those that write come first. */
+extern const struct trapped_call trapped_calls[];
 /* NULL if it is none of them. */
 const struct trapped_call *trapped_call_find(const struct seccomp_data *data);
 
-#define TRAP_FILTER_MAX 256
+#define TRAP_FILTER_MAX 640
 /* Writes the seccomp program that traps them, and returns its length. With `looks`, also what only reads. */
 unsigned short trap_filter_write(struct sock_filter code[static TRAP_FILTER_MAX], bool looks);

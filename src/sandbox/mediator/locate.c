@@ -14,6 +14,7 @@
 #include "base/path.h"
 #include "base/resolve.h"
 #include "base/text.h"
+#include "sandbox/emulation/state.h"
 
 #define UNNAMED_SUFFIX " (deleted)"
 
@@ -25,8 +26,7 @@ struct search {
 
 static int open_folder(const struct request *request, const char *path)
 {
-    return fd_open(request->settings->root, path, O_PATH | O_DIRECTORY, 0,
-                   RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
+    return root_open(request->settings->root, path, O_PATH | O_DIRECTORY);
 }
 
 /* What follows the command's name for its own folder in /proc, or NULL. */
@@ -99,8 +99,11 @@ char *operand_start(const struct request *request, const struct operand *operand
     if (operand->written[0] == '/')
         return xstrdup("/");
     AUTO_FREE char *start = name_start(operand), *link = xformat("/proc/%d/%s", request->thread, start);
-    AUTO_FREE char *base = resolve_read_link(AT_FDCWD, link);
-    return base && base[0] == '/' && !text_ends_with(base, UNNAMED_SUFFIX) ? TAKE(base) : NULL;
+    AUTO_FREE char *base = request->emulation ? resolve_read_link(thread_folder(request), start)
+                                              : resolve_read_link(AT_FDCWD, link);
+    if (!base || base[0] != '/' || text_ends_with(base, UNNAMED_SUFFIX))
+        return NULL;
+    return request->emulation ? map_name(request->emulation->map, base) : TAKE(base);
 }
 
 /* Most paths have no symlink and no "..". */

@@ -4,8 +4,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
-#include <sched.h>
-#include <semaphore.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/eventfd.h>
@@ -17,6 +15,8 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/kernel.h"
+#include "sandbox/emulation/calls.h"
+#include "sandbox/emulation/state.h"
 
 #define STEP "start the mediator"
 #define SETTLE_INTERVAL (100 * MILLISECOND)
@@ -26,16 +26,20 @@
 /* Reading a thread's umask is slow. Another thread's change to it can go unseen for this long. */
 #define UMASK_LIFE (10 * MILLISECOND)
 
+struct trapped {
+    struct seccomp_notif notification;
+    int64_t came;
+    int held;
+};
+
 struct mediator {
     struct mediator_settings settings;
     int listener, stop;
     struct rights rights;
     struct served_place *places;
     pthread_t thread;
-    sem_t started;
-    int start_code;
     /* Calls that would block. Each stands for a thread of the command's, so their number has its limit. */
-    struct seccomp_notif *waiting;
+    struct trapped *waiting;
     size_t waiting_count;
     struct {
         pid_t thread;
@@ -47,13 +51,13 @@ struct mediator {
 static int find_umask(struct mediator *mediator, struct request *request)
 {
     enum trapped_action action = request->call->action;
-    if (action != TRAP_MKDIR && action != TRAP_MKNOD &&
-        !(action <= TRAP_OPEN_HOW && request->flags & (O_CREAT | O_TMPFILE)))
+    if (action != TRAP_MKDIR && action != TRAP_MKNOD && action != TRAP_BIND &&
+        !(action <= TRAP_OPEN_HOW && (request->flags & O_CREAT || (request->flags & O_TMPFILE) == O_TMPFILE)))
         return 0;
-    int64_t now = clock_now();
+    int64_t now = request->began;
     if (mediator->umask.thread != request->thread || now > mediator->umask.expires) {
         mediator->umask.thread = 0;
-        int r = request_read_umask(request->thread, &mediator->umask.mask);
+        int r = umask_read(request->thread, &mediator->umask.mask);
         if (r < 0)
             return r;
         mediator->umask.thread = request->thread;
@@ -63,46 +67,72 @@ static int find_umask(struct mediator *mediator, struct request *request)
     return 0;
 }
 
-/* The answer is sent apart, once this side has closed the file: while that is open for writing, it cannot be
- * run. */
-static int hand_over(const struct mediator *mediator, uint64_t id, struct request *request)
+int request_add_descriptor(const struct request *request, int fd, bool closes_on_exec, bool answers)
 {
-    AUTO_CLOSE int fd = fd_take(&request->opened);
-    struct seccomp_notif_addfd addition = {id, .srcfd = (uint32_t)fd,
-                                           .newfd_flags = request->flags & O_CLOEXEC};
-    int number = ioctl(mediator->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &addition);
+    struct seccomp_notif_addfd addition = {request->id, answers ? SECCOMP_ADDFD_FLAG_SEND : 0, (uint32_t)fd,
+                                           .newfd_flags = closes_on_exec ? O_CLOEXEC : 0};
+    int number = ioctl(request->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &addition);
     return number < 0 ? -errno : number;
 }
 
-static int handle(struct mediator *mediator, const struct seccomp_notif *notification)
+/* For a write the answer is sent apart, once this side has closed the file: while that is open for writing,
+ * it cannot be run. */
+static int hand_over(struct request *request)
 {
-    struct request request = {&mediator->settings, trapped_call_find(&notification->data),
-                              (pid_t)notification->pid};
+    AUTO_CLOSE int fd = fd_take(&request->opened);
+    bool answers = !request_writes(request);
+    int number = request_add_descriptor(request, fd, request->flags & O_CLOEXEC, answers);
+    return number >= 0 && answers ? ANSWERED : number;
+}
+
+static int dispatch(struct mediator *mediator, const struct seccomp_notif *notification,
+                    struct request *request)
+{
+    int r = request->emulation ? rights_lower(request->rights) : 0;
+    if (r < 0 || (r = request_read(notification, request)) < 0)
+        return r;
+    if (mediator->settings.observer && request->call->action <= TRAP_CHDIR)
+        request_observe(request);
+    if (!request->emulation && (!mediator->settings.rules || !request_writes(request)))
+        return LET_PASS;
+    if ((r = find_umask(mediator, request)) < 0)
+        return r;
+    if (!request_writes(request))
+        return emulation_answer(request);
+    /* Otherwise the thread has died, and what was read may be another's that got its number. */
+    return ioctl(mediator->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &notification->id) < 0
+               ? -ESRCH
+               : request_perform(request);
+}
+
+static int handle(struct mediator *mediator, struct trapped *trapped)
+{
+    const struct seccomp_notif *notification = &trapped->notification;
+    struct emulation *emulation = mediator->settings.emulation;
+    struct request request = {&mediator->settings,
+                              (emulation ? emulated_call_find : trapped_call_find)(&notification->data),
+                              (pid_t)notification->pid,
+                              emulation,
+                              mediator->listener,
+                              notification->id,
+                              clock_now(),
+                              trapped->came,
+                              &trapped->held};
     request.rights = &mediator->rights;
     request.places = mediator->places;
     request.umask = mediator->rights.umask;
     request.first.dir = request.second.dir = AT_FDCWD;
     request.opened = request.first.parent = request.first.unnamed = request.second.parent =
-        request.second.unnamed = -1;
+        request.second.unnamed = request.proc.folder = -1;
     if (!request.call || request.call->action == TRAP_UMASK) {
         mediator->umask.thread = 0;
-        return LET_PASS;
+        return request.call || !emulation ? LET_PASS : -ENOSYS;
     }
-    int r = request_read(notification, &request);
-    if (r == 0 && mediator->settings.observer)
-        request_observe(&request);
-    if (r == 0 && (!mediator->settings.rules || !request_writes(&request)))
-        r = LET_PASS;
-    if (r == 0)
-        r = find_umask(mediator, &request);
-    /* Otherwise the thread has died, and what was read may be another's that got its number. */
-    if (r == 0 && ioctl(mediator->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &notification->id) < 0)
-        r = -ESRCH;
-    if (r == 0)
-        r = request_perform(&request);
+    int r = dispatch(mediator, notification, &request);
     if (r == 0 && request.opened >= 0)
-        r = hand_over(mediator, notification->id, &request);
+        r = hand_over(&request);
     fd_close(&request.opened);
+    fd_close(&request.proc.folder);
     operand_free(&request.first);
     operand_free(&request.second);
     return r;
@@ -126,11 +156,17 @@ static int check_signals(pid_t thread)
 }
 
 /* Returns whether the call has its answer. */
-static bool answer(struct mediator *mediator, const struct seccomp_notif *notification)
+static bool answer(struct mediator *mediator, struct trapped *trapped)
 {
-    int r = handle(mediator, notification);
+    const struct seccomp_notif *notification = &trapped->notification;
+    int r = handle(mediator, trapped);
+    if (r == TRY_LATER && ioctl(mediator->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &notification->id) < 0)
+        r = -ESRCH;
     if (r == TRY_LATER && (r = check_signals((pid_t)notification->pid)) == TRY_LATER)
         return false;
+    fd_close(&trapped->held);
+    if (r == ANSWERED)
+        return true;
     struct seccomp_notif_resp response = {notification->id};
     if (r == LET_PASS)
         response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
@@ -145,12 +181,12 @@ static bool answer(struct mediator *mediator, const struct seccomp_notif *notifi
 
 static void receive(struct mediator *mediator)
 {
-    struct seccomp_notif notification = {0};
-    if (ioctl(mediator->listener, SECCOMP_IOCTL_NOTIF_RECV, &notification) < 0 ||
-        answer(mediator, &notification))
+    struct trapped trapped = {.came = clock_now(), .held = -1};
+    if (ioctl(mediator->listener, SECCOMP_IOCTL_NOTIF_RECV, &trapped.notification) < 0 ||
+        answer(mediator, &trapped))
         return;
-    mediator->waiting = xresize(mediator->waiting, mediator->waiting_count + 1, sizeof notification);
-    mediator->waiting[mediator->waiting_count++] = notification;
+    mediator->waiting = xresize(mediator->waiting, mediator->waiting_count + 1, sizeof trapped);
+    mediator->waiting[mediator->waiting_count++] = trapped;
 }
 
 static void retry(struct mediator *mediator)
@@ -167,13 +203,7 @@ static void *serve(void *argument)
     struct mediator *mediator = argument;
     const struct write_rules *rules = mediator->settings.rules;
     struct pollfd fds[] = {{mediator->listener, POLLIN}, {mediator->stop, POLLIN}};
-    /* For a umask of its own. */
-    int code = mediator->start_code = unshare(CLONE_FS) < 0 ? errno : 0;
-    sem_post(&mediator->started);
-    mediator->rights.settings = &mediator->settings;
-    if (!code)
-        rights_restore(&mediator->rights);
-    for (int64_t settle_at = 0, retry_at = 0; !code && !fds[1].revents;) {
+    for (int64_t settle_at = 0, retry_at = 0; !fds[1].revents;) {
         if (poll(fds, COUNT(fds),
                  clock_poll_timeout(clock_now() +
                                     (mediator->waiting_count ? RETRY_INTERVAL : SETTLE_INTERVAL))) < 0)
@@ -193,8 +223,7 @@ static void *serve(void *argument)
             settle_at = clock_now() + SETTLE_INTERVAL;
         }
     }
-    if (!code)
-        rights_restore(&mediator->rights);
+    rights_restore(&mediator->rights);
     return NULL;
 }
 
@@ -202,7 +231,8 @@ static void mediator_free(struct mediator *mediator)
 {
     fd_close(&mediator->listener);
     fd_close(&mediator->stop);
-    sem_destroy(&mediator->started);
+    for (size_t i = 0; i < mediator->waiting_count; i++)
+        fd_close(&mediator->waiting[i].held);
     served_places_close(mediator->places);
     free(mediator->waiting);
     free(mediator);
@@ -214,9 +244,9 @@ int mediator_start(int listener, const struct mediator_settings *settings, struc
     sigset_t all, before;
     struct mediator *made = xalloc(sizeof *made);
     *made = (struct mediator){*settings, listener, eventfd(0, EFD_CLOEXEC)};
-    int code = made->stop < 0 ? errno : 0;
-    made->places = settings->rules ? served_places_open(settings) : NULL;
-    sem_init(&made->started, 0, 0);
+    made->rights.settings = &made->settings;
+    int code = made->stop < 0 ? errno : -umask_read(getpid(), &made->rights.umask);
+    made->places = settings->rules && !settings->emulation ? served_places_open(settings) : NULL;
     /* The two sides take turns, so it is quicker on one processor. Older kernels do without. */
     ioctl(listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
     sigfillset(&all);
@@ -224,8 +254,6 @@ int mediator_start(int listener, const struct mediator_settings *settings, struc
     if (!code)
         code = pthread_create(&made->thread, NULL, serve, made);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (!code && TEMP_FAILURE_RETRY(sem_wait(&made->started)) == 0 && (code = made->start_code))
-        pthread_join(made->thread, NULL);
     if (code) {
         mediator_free(made);
         return error_from(error, -code, STEP, "cannot start its thread");

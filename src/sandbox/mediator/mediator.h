@@ -3,7 +3,9 @@
  * The command has no Landlock right to write there. A seccomp listener traps each call that could, and a
  * thread of the supervisor copies its arguments once, finds the path in the command's view, asks the rules,
  * and does the work with the command's own permissions. A call about any other place goes on in the kernel,
- * where Landlock judges it again. So nothing rests on memory that the command could change meanwhile. */
+ * where Landlock judges it again. So nothing rests on memory that the command could change meanwhile.
+ *
+ * Without namespaces it does far more: see sandbox/emulation. */
 #pragma once
 
 #include <stdint.h>
@@ -11,6 +13,7 @@
 
 #include "base/error.h"
 #include "model/view.h"
+#include "sandbox/root.h"
 
 /* Where writes go. Paths are the view's. */
 struct write_places {
@@ -66,14 +69,16 @@ struct path_observer {
 };
 
 struct mediator_settings {
-    int root; /* of the view; it stays the caller's, as do the next two */
+    struct view_root root;       /* it stays the caller's, as do the next three */
+    struct emulation *emulation; /* NULL with namespaces */
     const struct write_places *places;
     const struct write_rules *rules;
     uid_t uid;
     gid_t gid;
     uint64_t file_size; /* the command's limit, or LIMIT_NONE */
     int turns; /* a file that the workspace's mediators lock, each through its own open; the caller's too */
-    const struct path_observer *observer; /* may be NULL. With no rules, the mediator only observes */
+    const struct path_observer
+        *observer; /* may be NULL. With neither rules nor an emulation, that is all it does */
 };
 
 struct mediator;

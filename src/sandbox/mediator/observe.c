@@ -3,10 +3,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -19,13 +17,13 @@
 #define FIRST_LINE_MAX 256
 
 struct looking {
-    int root;
+    struct view_root root;
     bool follow;
 };
 
-static int open_in_view(int root, const char *path)
+static int open_in_view(struct view_root root, const char *path)
 {
-    return fd_open(root, path, O_PATH | O_NOFOLLOW, 0, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
+    return root_open(root, path, O_PATH | O_NOFOLLOW);
 }
 
 static int look(void *context, const struct walk_step *step, char **target)
@@ -51,16 +49,16 @@ static char *read_interpreter(int file)
     return name[0] == '/' ? xstrndup(name, strcspn(name, " \t\n")) : NULL;
 }
 
-static enum path_use judge_write(int root, const char *path, int file)
+static enum path_use judge_write(struct view_root root, const char *path, int file)
 {
-    struct statvfs about;
     struct stat status;
     AUTO_FREE char *folder = path_parent(path);
     AUTO_CLOSE int parent = file < 0 ? open_in_view(root, folder) : -1;
-    if (fstatvfs(file < 0 ? parent : file, &about) < 0)
+    if (file < 0 && parent < 0)
         return USE_WRITE_MISSING;
     bool is_device = file >= 0 && fstat(file, &status) == 0 && S_ISCHR(status.st_mode);
-    return about.f_flag & ST_RDONLY && !is_device ? USE_WRITE_READ_ONLY : USE_WRITE;
+    return root_is_read_only(root, path, file < 0 ? parent : file) && !is_device ? USE_WRITE_READ_ONLY
+                                                                                 : USE_WRITE;
 }
 
 /* Returns the path, open, or a negative errno. */
@@ -68,14 +66,15 @@ static int observe(const struct request *request, const char *whole, bool follow
 {
     const struct mediator_settings *settings = request->settings;
     AUTO_FREE char *path = strstr(whole, "..") ? NULL : path_clean("/", whole);
-    int file =
-        path ? fd_open(settings->root, path, O_PATH, 0, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS) : -ELOOP;
+    int file = path ? root_open(settings->root, path, O_PATH) : -ELOOP;
     if (file == -ELOOP) {
         free(TAKE(path));
         if (path_walk(&(struct path_walk){look, &(struct looking){settings->root, follow}}, whole, &path) < 0)
             return -ELOOP;
         file = open_in_view(settings->root, path);
     }
+    if (file == -EXDEV)
+        return file;
     /* `mkdir -p` tries every folder on the way. */
     if (write && (request->call->action != TRAP_MKDIR || file < 0))
         settings->observer->saw(settings->observer->context, path, judge_write(settings->root, path, file));

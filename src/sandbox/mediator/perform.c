@@ -18,6 +18,7 @@
 #include "base/resolve.h"
 #include "base/text.h"
 #include "model/limits.h"
+#include "sandbox/emulation/state.h"
 
 #define OPEN_FLAGS                                                                                  \
     (O_ACCMODE | O_CREAT | O_EXCL | O_TRUNC | O_APPEND | O_NONBLOCK | O_SYNC | O_DSYNC | O_DIRECT | \
@@ -38,33 +39,7 @@ static bool makes_unnamed(const struct request *request)
     return request->call->action <= TRAP_OPEN_HOW && (request->flags & O_TMPFILE) == O_TMPFILE;
 }
 
-static bool names_descriptor(const struct request *request)
-{
-    enum trapped_action action = request->call->action;
-    return (action == TRAP_CHMOD || action == TRAP_LINK) && request->flags & AT_EMPTY_PATH &&
-           !request->first.written[0];
-}
-
-bool request_follows_last(const struct request *request)
-{
-    switch (request->call->action) {
-    case TRAP_OPEN:
-    case TRAP_OPEN_HOW:
-        return !(request->flags & O_NOFOLLOW) && (request->flags & (O_CREAT | O_EXCL)) != (O_CREAT | O_EXCL);
-    case TRAP_TRUNCATE:
-    case TRAP_EXECUTE:
-        return true;
-    case TRAP_LOOK:
-    case TRAP_CHMOD:
-        return !(request->flags & AT_SYMLINK_NOFOLLOW) || names_descriptor(request);
-    case TRAP_LINK:
-        return request->flags & AT_SYMLINK_FOLLOW || names_descriptor(request);
-    default:
-        return false;
-    }
-}
-
-static mode_t type_of(const struct operand *operand)
+mode_t operand_type(const struct operand *operand)
 {
     struct stat status;
     if (!operand->name)
@@ -84,12 +59,13 @@ static mode_t type_made(const struct request *request)
     case TRAP_MKDIR:
         return S_IFDIR;
     case TRAP_MKNOD:
+    case TRAP_BIND:
         return request->mode & S_IFMT ? request->mode & S_IFMT : S_IFREG;
     case TRAP_SYMLINK:
         return S_IFLNK;
     default:
         return request->call->action == TRAP_RENAME && request->flags & RENAME_EXCHANGE
-                   ? type_of(&request->second)
+                   ? operand_type(&request->second)
                    : 0;
     }
 }
@@ -112,6 +88,8 @@ static bool is_elsewhere(const struct operand *operand)
 static bool is_mount_point(const struct operand *operand)
 {
     struct statx status;
+    if (operand->entry)
+        return operand->verdict == WRITE_PLAIN && (operand->is_fixed || operand->is_pinned);
     return operand->verdict == WRITE_PLAIN &&
            statx(operand->parent, operand->name, AT_SYMLINK_NOFOLLOW, 0, &status) == 0 &&
            status.stx_attributes & STATX_ATTR_MOUNT_ROOT;
@@ -120,14 +98,12 @@ static bool is_mount_point(const struct operand *operand)
 static void judge(const struct request *request, struct operand *operand, mode_t type)
 {
     const struct write_rules *rules = request->settings->rules;
-    if (operand->unnamed < 0)
+    if (rules && operand->unnamed < 0)
         operand->verdict = rules->judge(rules->context, operand->path, type);
 }
 
-int rights_lower(struct rights *rights, mode_t mask)
+int rights_lower(struct rights *rights)
 {
-    if (mask != rights->umask)
-        umask(rights->umask = mask);
     int r = rights->lowered ? 0
                             : permissions_lower(rights->settings->uid, rights->settings->gid, &rights->own,
                                                 &(struct error){0});
@@ -139,7 +115,6 @@ void rights_restore(struct rights *rights)
 {
     permissions_restore(TAKE(rights->own));
     rights->lowered = false;
-    umask(rights->umask = S_IWGRP | S_IWOTH);
 }
 
 static int turn_to_draft(struct request *request, struct operand *operand)
@@ -153,7 +128,7 @@ static int turn_to_draft(struct request *request, struct operand *operand)
     free(TAKE(operand->name));
     rights_restore(request->rights);
     operand->parent = rules->open_draft(rules->context, operand->path, &operand->name);
-    int r = rights_lower(request->rights, request->umask);
+    int r = rights_lower(request->rights);
     return operand->parent < 0 ? operand->parent : r;
 }
 
@@ -179,10 +154,14 @@ static int do_open(struct request *request)
     int fd =
         open_operand(&request->first, flags | O_NONBLOCK | O_NOCTTY, creates ? request->mode & ALLPERMS : 0);
     if (!(flags & O_NONBLOCK) &&
-        (fd == -EWOULDBLOCK || (fd == -ENXIO && type_of(&request->first) == S_IFIFO)))
+        (fd == -EWOULDBLOCK || (fd == -ENXIO && operand_type(&request->first) == S_IFIFO)))
         return TRY_LATER;
     request->opened = fd < 0 ? -1 : fd;
-    return fd < 0 ? fd : flags & O_NONBLOCK ? 0 : checked(fcntl(fd, F_SETFL, flags));
+    struct stat status;
+    int r = fd < 0 ? fd : flags & O_NONBLOCK ? 0 : checked(fcntl(fd, F_SETFL, flags));
+    return r < 0 || !request->emulation ? r
+           : fstat(fd, &status) < 0     ? -errno
+                                        : request_check_opened(request, &status);
 }
 
 static int do_truncate(const struct request *request)
@@ -209,6 +188,12 @@ static int do_chmod(const struct request *request)
     if (file < 0 || fstat(file, &status) < 0 || S_ISLNK(status.st_mode))
         return file < 0 ? file : -EOPNOTSUPP;
     return checked(chmod(path_of_fd(file).text, request->mode & ALLPERMS));
+}
+
+static int do_metadata(const struct request *request)
+{
+    AUTO_CLOSE int file = open_operand(&request->first, O_PATH, 0);
+    return file < 0 ? file : emulate_metadata(request, file);
 }
 
 static int do_link(const struct request *request, const char *name)
@@ -256,8 +241,9 @@ static bool moves_protected(const struct request *request, const struct operand 
 {
     const struct write_rules *rules = request->settings->rules;
     AUTO_LISTING struct listing listing = {0};
-    if (type_of(from) != S_IFDIR || (!rules->may_hold_protected(rules->context, from->path) &&
-                                     !rules->may_hold_protected(rules->context, to->path)))
+    if (!rules || operand_type(from) != S_IFDIR ||
+        (!rules->may_hold_protected(rules->context, from->path) &&
+         !rules->may_hold_protected(rules->context, to->path)))
         return false;
     return !list_whole(from, &listing) || has_protected(request, from, to, &listing.files, S_IFREG) ||
            has_protected(request, from, to, &listing.folders, S_IFDIR) ||
@@ -308,7 +294,7 @@ static int do_rename(const struct request *request, const char *old, const char 
         return -EXDEV;
     }
     if (is_mount_point(from) || is_mount_point(to))
-        return request->flags & RENAME_NOREPLACE && type_of(to) ? -EEXIST : -EBUSY;
+        return request->flags & RENAME_NOREPLACE && operand_type(to) ? -EEXIST : -EBUSY;
     return checked(renameat2(from->parent, old, to->parent, new, (unsigned)request->flags));
 }
 
@@ -316,9 +302,10 @@ static int do_rename(const struct request *request, const char *old, const char 
 static int do_unlink(const struct request *request, const char *name)
 {
     const struct operand *first = &request->first;
-    bool may_be_pinned = request->flags & AT_REMOVEDIR && first->place && first->place->is_root &&
+    bool may_be_pinned = request->flags & AT_REMOVEDIR &&
+                         (first->entry || (first->place && first->place->is_root)) &&
                          !text_equal(first->name, ".");
-    if (!may_be_pinned && is_mount_point(first) && (request->flags || type_of(first) != S_IFDIR))
+    if (!may_be_pinned && is_mount_point(first) && (request->flags || operand_type(first) != S_IFDIR))
         return -EBUSY;
     return checked(unlinkat(first->parent, name, request->flags));
 }
@@ -327,7 +314,7 @@ static int act(struct request *request)
 {
     const struct operand *first = &request->first;
     AUTO_FREE char *name = first->name ? spell(first) : NULL,
-                   *second = request->has_second ? spell(&request->second) : NULL;
+                   *second = request->second.name ? spell(&request->second) : NULL;
     switch (request->call->action) {
     case TRAP_OPEN:
     case TRAP_OPEN_HOW:
@@ -336,6 +323,11 @@ static int act(struct request *request)
         return do_truncate(request);
     case TRAP_CHMOD:
         return do_chmod(request);
+    case TRAP_CHOWN:
+    case TRAP_SET_TIMES:
+    case TRAP_SET_ATTRIBUTE:
+    case TRAP_REMOVE_ATTRIBUTE:
+        return do_metadata(request);
     case TRAP_LINK:
         return second ? do_link(request, second) : LET_PASS;
     default:
@@ -348,6 +340,8 @@ static int act(struct request *request)
         return checked(mkdirat(first->parent, name, request->mode));
     case TRAP_MKNOD:
         return checked(mknodat(first->parent, name, request->mode, (dev_t)request->length));
+    case TRAP_BIND:
+        return emulate_bind_file(request);
     case TRAP_SYMLINK:
         return checked(symlinkat(request->target, first->parent, name));
     case TRAP_UNLINK:
@@ -357,24 +351,31 @@ static int act(struct request *request)
     }
 }
 
+static int locate(struct request *request, struct operand *operand, bool follow)
+{
+    if (request->emulation)
+        return operand_reach_parent(request, operand, follow);
+    return operand->written[0] || request_names_descriptor(request, operand)
+               ? operand_locate(request, operand, follow)
+               : LET_PASS;
+}
+
 static int locate_and_judge(struct request *request)
 {
     int r;
-    if ((!request->first.written[0] && !names_descriptor(request)) ||
-        (request->has_second && !request->second.written[0]) ||
-        (request->call->action <= TRAP_OPEN_HOW && request->flags & O_PATH))
-        return LET_PASS;
-    if ((r = operand_locate(request, &request->first, request_follows_last(request))) < 0 ||
-        (request->has_second && (r = operand_locate(request, &request->second, false)) < 0))
+    if ((r = locate(request, &request->first, request_follows_last(request))) < 0 ||
+        (request->has_second && (r = locate(request, &request->second, false)) < 0))
         return r;
     judge(request, &request->first, type_made(request));
     /* What a draft holds is not always what the view shows. */
     if (request->first.verdict == WRITE_TO_DRAFT && (r = turn_to_draft(request, &request->first)) < 0)
         return r;
     if (request->has_second)
-        judge(request, &request->second, type_of(&request->first));
+        judge(request, &request->second, operand_type(&request->first));
     if (request->first.verdict == WRITE_REFUSED)
         return -EROFS;
+    if (request->emulation)
+        return emulation_check_write(request);
     if ((!is_served(request, &request->first) && !is_served(request, &request->second)) ||
         is_elsewhere(&request->first) || is_elsewhere(&request->second))
         return LET_PASS;
@@ -401,7 +402,8 @@ static void report(const struct request *request, bool moves_folder)
 static int await_turn(const struct request *request)
 {
     int64_t deadline = clock_now() + TURN_PATIENCE;
-    while (flock(request->settings->turns, (request->has_second ? LOCK_EX : LOCK_SH) | LOCK_NB) < 0) {
+    while (request->settings->rules &&
+           flock(request->settings->turns, (request->has_second ? LOCK_EX : LOCK_SH) | LOCK_NB) < 0) {
         if (errno != EWOULDBLOCK || clock_now() > deadline)
             return -ENOLCK;
         usleep(TURN_PAUSE_US);
@@ -409,17 +411,30 @@ static int await_turn(const struct request *request)
     return 0;
 }
 
+static int act_with_umask(struct request *request)
+{
+    bool corrects = umask_apply(request, makes_unnamed(request));
+    int r = act(request);
+    if (r == 0 && corrects)
+        umask_correct(request);
+    return r;
+}
+
 int request_perform(struct request *request)
 {
     const struct write_rules *rules = request->settings->rules;
     bool renames = request->call->action == TRAP_RENAME;
-    int r = rights_lower(request->rights, request->umask);
+    int r = rights_lower(request->rights);
     if (r == 0 && (r = await_turn(request)) == 0 && (r = locate_and_judge(request)) == 0 &&
         (r = turn_to_draft(request, &request->second)) == 0)
-        r = act(request);
+        r = act_with_umask(request);
+    /* Without namespaces the kernel would judge less than the view does. */
+    r = r == LET_PASS && request->emulation ? -EINVAL : r;
+    if (!rules)
+        return r;
     flock(request->settings->turns, LOCK_UN);
     bool moves_folder =
-        r == 0 && renames && (type_of(&request->second) == S_IFDIR || request->flags & RENAME_EXCHANGE);
+        r == 0 && renames && (operand_type(&request->second) == S_IFDIR || request->flags & RENAME_EXCHANGE);
     bool writes_index =
         renames && request->second.path && text_equal(path_name(request->second.path), "index");
     if (writes_index || request->first.verdict == WRITE_TO_DRAFT || request->second.verdict == WRITE_TO_DRAFT)

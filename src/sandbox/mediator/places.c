@@ -1,7 +1,6 @@
 #include "sandbox/mediator/request.h"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -50,8 +49,7 @@ struct served_place *served_places_open(const struct mediator_settings *settings
     for (size_t i = 0; i < roots->count + holders->count; i++) {
         bool is_root = i < roots->count;
         const char *path = is_root ? roots->items[i] : holders->items[i - roots->count];
-        int fd =
-            fd_open(settings->root, path, O_PATH | O_DIRECTORY, 0, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
+        int fd = root_open(settings->root, path, O_PATH | O_DIRECTORY);
         if (is_root && !is_hosts(fd, path))
             fd_close(&fd);
         places[i] = (struct served_place){path, fd, is_root};

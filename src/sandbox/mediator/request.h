@@ -1,4 +1,5 @@
-/* One trapped call. Private to this folder. Functions that return an int return a negative errno on failure.
+/* One trapped call. Private to this folder and sandbox/emulation. Functions that return an int return a
+ * negative errno on failure.
  */
 #pragma once
 
@@ -8,9 +9,11 @@
 #include "sandbox/mediator/mediator.h"
 #include "sandbox/permissions.h"
 
-/* Instead of an errno: the call goes on in the kernel; or it would block, and is tried again. */
+/* Instead of an errno: the call goes on in the kernel; it would block, and is tried again; or it has its
+ * answer. */
 #define LET_PASS (-4096)
 #define TRY_LATER (-4097)
+#define ANSWERED (-4098)
 
 /* places.c. A root, or a folder that holds one. Each is opened once: in HOME, the folders above a root can be
  * renamed, and a path then says nothing about what it leads to. The list ends with a NULL path. */
@@ -25,6 +28,12 @@ struct served_place *served_places_open(const struct mediator_settings *settings
 const struct served_place *served_place_find(const struct served_place *places, const char *path);
 void served_places_close(struct served_place *places);
 
+enum operand_access {
+    ACCESS_READ,
+    ACCESS_CONTENT, /* it may be opened for writing, as a device may */
+    ACCESS_ALL,
+};
+
 /* A path that a call names. */
 struct operand {
     int dir; /* the command's descriptor, or AT_FDCWD */
@@ -37,28 +46,40 @@ struct operand {
     const struct served_place *place; /* from which that was reached, if any */
     int unnamed;                      /* instead: a file without a name that the command has open */
     enum write_verdict verdict;
+
+    /* Where the view is a map. */
+    const struct map_entry *entry; /* NULL for a pipe or the like */
+    enum operand_access access;
+    bool is_fixed, is_pinned; /* it cannot be removed; it cannot be renamed */
 };
 
-/* The thread has the command's permissions and umask from one call to the next, and its own only for some
+/* The thread has the command's permissions from one call to the next, and its own only for some
  * rules. */
 struct rights {
     const struct mediator_settings *settings;
     struct permissions *own;
     bool lowered;
-    mode_t umask;
+    mode_t umask; /* the supervisor's */
 };
 
 /* perform.c */
-MUST_CHECK int rights_lower(struct rights *rights, mode_t mask);
+MUST_CHECK int rights_lower(struct rights *rights);
 void rights_restore(struct rights *rights);
 
 struct request {
     const struct mediator_settings *settings;
     const struct trapped_call *call;
     pid_t thread;
+    struct emulation *emulation;
+    int listener;
+    uint64_t id;
+    int64_t began, first_came; /* this try, and the first */
+    int *held;                 /* a descriptor that is kept from one try to the next, or -1 */
+    uint64_t values[6];
+    const uint64_t *rest; /* those after its first path; NULL if it has none */
     struct operand first, second;
     bool has_second;
-    char target[PATH_MAX]; /* of a symlink */
+    char target[PATH_MAX]; /* of a symlink; or an attribute's name */
     int flags;
     mode_t mode, umask;
     int64_t length;
@@ -66,12 +87,31 @@ struct request {
     struct rights *rights;
     const struct served_place *places;
     int opened; /* the descriptor for the command, or -1 */
+    int socket; /* to bind */
+    struct {
+        pid_t pid;
+        int folder;
+    } proc; /* the last process that a path led through */
 };
+
+/* mediator.c: returns its number in the command. With `answers`, that is the call's result too. */
+MUST_CHECK int request_add_descriptor(const struct request *request, int fd, bool closes_on_exec,
+                                      bool answers);
 
 /* arguments.c: copies them from the command. */
 MUST_CHECK int request_read(const struct seccomp_notif *notification, struct request *request);
 bool request_writes(const struct request *request);
-MUST_CHECK int request_read_umask(pid_t thread, mode_t *mask);
+/* Whether the call may make a file at this operand. */
+bool request_creates(const struct request *request, const struct operand *operand);
+/* Whether the operand is a descriptor itself. */
+bool request_names_descriptor(const struct request *request, const struct operand *operand);
+bool request_follows_last(const struct request *request);
+
+/* umask.c */
+MUST_CHECK int umask_read(pid_t thread, mode_t *mask);
+/* Before a call that may make a file. Returns whether umask_correct must follow it. */
+bool umask_apply(struct request *request, bool makes_unnamed);
+void umask_correct(const struct request *request);
 
 /* locate.c: fills the second half of an operand. LET_PASS if it leads nowhere, so that the kernel says why.
  */
@@ -84,6 +124,6 @@ char *operand_start(const struct request *request, const struct operand *operand
 /* observe.c */
 void request_observe(const struct request *request);
 
-/* perform.c */
-bool request_follows_last(const struct request *request);
+/* perform.c. The first gives the S_IFMT of what is there, or 0. */
+mode_t operand_type(const struct operand *operand);
 MUST_CHECK int request_perform(struct request *request);

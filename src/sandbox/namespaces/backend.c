@@ -1,23 +1,16 @@
 /* Building a sandbox. Where sandboxes share their scratch space, each is made from a template, which depends
  * on its view. Otherwise init starts at once, and mounts the system while the supervisor plans the rest. */
-#include "sandbox/launcher/state.h"
+#include "sandbox/namespaces/template.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
-#include <sys/socket.h>
 
 #include "base/alloc.h"
 #include "base/fd.h"
-#include "cgroup/defaults.h"
 #include "sandbox/namespaces/planner.h"
 
 #define GOLDEN_STEP 0x9e3779b9U
-
-static void stop(struct backend_state *state)
-{
-    shutdown(state->launcher.control, SHUT_WR);
-}
 
 static int close_state(struct backend_state *state, struct error *error)
 {
@@ -32,18 +25,8 @@ static int close_state(struct backend_state *state, struct error *error)
 static int open_state(const struct backend_settings *settings, struct backend_state **state,
                       struct error *error)
 {
-    struct backend_state *made = *state = xalloc(sizeof *made);
-    made->launcher = (struct peer){-1, -1};
-    made->layers = settings->layers;
-    made->settings = (struct launcher_settings){
-        .uid = settings->uid,
-        .gid = settings->gid,
-        .landlock_abi = settings->landlock_abi,
-        .limits = settings->limits,
-        .scratch_size = limits_scratch_size(&settings->limits),
-    };
-    int r = launcher_start(&made->settings, &made->launcher, error);
-    return r < 0 || !settings->shared ? r : templates_open(&made->templates, error);
+    int r = backend_open(settings, false, state, error);
+    return r < 0 || !settings->shared ? r : templates_open(&(*state)->templates, error);
 }
 
 static int show_system(struct backend_state *state, const struct view *system, struct error *error)
@@ -61,18 +44,6 @@ static int open_shared(struct backend_state *state, const char *name)
 static void send_mounts(const struct sandbox *sandbox, const struct buf *mounts, bool last)
 {
     peer_send(&sandbox->init, (struct message){MESSAGE_MOUNTS, .last = last}, mounts, NULL, 0);
-}
-
-static void send_cgroup(const struct sandbox *sandbox, const struct cgroup_fds *cgroup)
-{
-    struct message message = {MESSAGE_CGROUP, .has_clone_into = cgroup && cgroup->clone_into >= 0};
-    int fds[CGROUP_JOIN_MAX + 1];
-    size_t count = 0;
-    if (cgroup && message.has_clone_into)
-        fds[count++] = cgroup->clone_into;
-    for (unsigned i = 0; cgroup && i < cgroup->join_count; i++)
-        fds[count++] = cgroup->join[i];
-    peer_send(&sandbox->init, message, NULL, fds, count);
 }
 
 /* Starts init, and sends it the first part of its view. */
@@ -97,9 +68,7 @@ static int start_init(struct sandbox *sandbox, int template, struct error *error
 static int start(struct backend_state *state, enum sandbox_use use, struct sandbox **sandbox,
                  struct error *error)
 {
-    *sandbox = xalloc(sizeof **sandbox);
-    **sandbox = (struct sandbox){state,         use,          .init = {-1, -1}, .root = -1,
-                                 .network = -1, .mounts = -1, .listener = -1};
+    *sandbox = sandbox_new(state, use);
     return state->templates ? 0 : start_init(*sandbox, -1, error);
 }
 
@@ -134,7 +103,7 @@ static int apply(struct sandbox *sandbox, struct view *view, const struct cgroup
         return error_set(error, E2BIG, "plan mounts", "the view has too many entries");
     if (shared && (r = start_from_template(sandbox, &skeleton, error)) < 0)
         return r;
-    send_cgroup(sandbox, cgroup);
+    sandbox_send_cgroup(sandbox, cgroup);
     if (!shared)
         send_mounts(sandbox, &skeleton, false);
     send_mounts(sandbox, &mounts, true);
@@ -143,14 +112,16 @@ static int apply(struct sandbox *sandbox, struct view *view, const struct cgroup
 
 static int await(struct sandbox *sandbox, unsigned *guarantees, struct error *error)
 {
-    int fds[2];
-    int r = peer_await(&sandbox->init, &sandbox->state->launcher, fds, COUNT(fds), guarantees, error);
-    if (r < 0)
-        return r;
-    sandbox->root = fds[0];
-    sandbox->network = fds[1];
-    return peer_await_pidfd(&sandbox->init, &sandbox->state->launcher, error);
+    return sandbox_await(sandbox, &sandbox->root, &sandbox->network, guarantees, error);
 }
 
-const struct backend namespaces_backend = {open_state,  show_system, open_shared, stop,
-                                           close_state, start,       apply,       await};
+const struct backend namespaces_backend = {GUARANTEES_NAMESPACES,
+                                           GUARANTEE_MOUNT_NAMESPACE,
+                                           open_state,
+                                           show_system,
+                                           open_shared,
+                                           backend_stop,
+                                           close_state,
+                                           start,
+                                           apply,
+                                           await};

@@ -1,28 +1,18 @@
-/* Entries are sorted so that each follows those above it, and each learns which entry encloses it. That
- * decides whether it applies at all, and who makes its mount point: stile in its own folders, stile with care
- * where commands write, and nobody in the host's.
+/* The entry that encloses another decides who makes its mount point: stile in its own folders, stile with
+ * care where commands write, and nobody in the host's.
  *
  * The system's entries come first and are made read-only in one step, which costs far less than one step
  * each. */
 #include "sandbox/namespaces/planner.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <linux/openat2.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
-#include "base/fd.h"
-#include "base/path.h"
 #include "base/text.h"
-
-struct placement {
-    const struct view_entry *entry;
-    const struct placement *above; /* NULL in the root */
-    bool holds_host;               /* some host folder is mounted beneath */
-};
+#include "sandbox/placement.h"
 
 struct planner {
     struct buf *skeleton; /* what is made in the root folder itself */
@@ -34,136 +24,6 @@ struct planner {
     bool is_disposable; /* HOME is, and so the caches are */
 };
 
-static bool is_cover(enum view_kind kind)
-{
-    return view_traits(kind)->in_host == IN_HOST_ONLY;
-}
-
-static bool is_home(enum view_kind kind)
-{
-    return view_traits(kind)->is_home;
-}
-
-static enum view_inside enclosure_of(const struct placement *placement)
-{
-    return placement ? view_traits(placement->entry->kind)->inside : INSIDE_OWN;
-}
-
-/* Commands change a cache, and without a layer it is not there at all. So nothing beneath one is taken to
- * exist. */
-static bool is_cache(const struct placement *placement)
-{
-    return placement && placement->entry->kind == VIEW_CACHE;
-}
-
-/* A write beside a project must fail, not vanish into scratch space or land in the private HOME. In HOME only
- * the nearest folder is sealed, and none among the dot folders, so that caches such as ~/go/pkg stay
- * writable. */
-static char *folder_to_seal(const struct view_entry *scratch, const struct view_entry *mounted)
-{
-    const char *inside = path_beneath(mounted->path, scratch->path);
-    const char *slash = inside ? strchr(inside, '/') : NULL;
-    if (!slash || is_cover(mounted->kind) || mounted->kind == VIEW_LINK || mounted->kind == VIEW_SEED ||
-        mounted->kind == VIEW_CACHE)
-        return NULL;
-    if (!is_home(scratch->kind))
-        return xstrndup(mounted->path, (size_t)(slash - mounted->path));
-    return mounted->kind == VIEW_TOOLCHAIN || inside[0] == '.' ? NULL : path_parent(mounted->path);
-}
-
-static void add_seals(struct view *view)
-{
-    size_t count = view->count;
-    for (size_t i = 0; i < count; i++) {
-        if (view->entries[i].kind != VIEW_SHARED && !is_home(view->entries[i].kind))
-            continue;
-        for (size_t j = 0; j < count; j++) {
-            AUTO_FREE char *folder = folder_to_seal(&view->entries[i], &view->entries[j]);
-            if (folder)
-                view_add(view, VIEW_SEALED, folder, NULL);
-        }
-    }
-}
-
-/* A folder's content sorts right after it: "a", "a/b", "a-b". */
-static int compare_entries(const void *left_entry, const void *right_entry)
-{
-    const struct view_entry *left = left_entry, *right = right_entry;
-    const unsigned char *a = (const unsigned char *)left->path, *b = (const unsigned char *)right->path;
-    for (; *a && *a == *b; a++)
-        b++;
-    if (*a == *b)
-        return (int)view_traits(left->kind)->precedence - (int)view_traits(right->kind)->precedence;
-    return !*a ? -1 : !*b ? 1 : *a == '/' ? -1 : *b == '/' ? 1 : *a - *b;
-}
-
-/* Of the entries at one path, one shows something there. A protection or hiding goes on top of it. */
-static bool is_overridden(const struct view *view, size_t index)
-{
-    const struct view_entry *entry = &view->entries[index];
-    for (size_t i = index + 1; i < view->count && text_equal(view->entries[i].path, entry->path); i++) {
-        enum view_kind later = view->entries[i].kind;
-        if (is_cover(entry->kind) || !is_cover(later) ||
-            (later == VIEW_HIDE && view_kind_shows_host(entry->kind) && !entry->is_system))
-            return true;
-    }
-    return false;
-}
-
-/* Toolchains and caches are found once for a session, and the user may uninstall one meanwhile. */
-static bool has_vanished(const struct view_entry *entry, const struct placement *above)
-{
-    enum view_kind kind = entry->kind == VIEW_HIDE && above ? above->entry->kind : entry->kind;
-    if (kind != VIEW_TOOLCHAIN && kind != VIEW_CACHE)
-        return false;
-    AUTO_CLOSE int fd = fd_open(AT_FDCWD, kind == VIEW_CACHE && entry->source ? entry->source : entry->path,
-                                O_PATH, 0, RESOLVE_NO_SYMLINKS);
-    return fd == -ENOENT || fd == -ENOTDIR || fd == -ELOOP;
-}
-
-static bool applies(const struct view_entry *entry, const struct placement *above)
-{
-    enum view_inside enclosure = enclosure_of(above);
-    struct stat status;
-    if (enclosure == INSIDE_CLOSED || has_vanished(entry, above))
-        return false;
-    if (is_cover(entry->kind))
-        return above && enclosure == INSIDE_HOST &&
-               (entry->kind != VIEW_PIN || !text_equal(entry->path, above->entry->path));
-    if (entry->kind == VIEW_SEALED || entry->kind == VIEW_SEED)
-        return enclosure == INSIDE_WRITABLE;
-    if (enclosure != INSIDE_HOST || (entry->kind == VIEW_TOOLCHAIN && is_cache(above)))
-        return true;
-    enum view_in_host in_host = view_traits(entry->kind)->in_host;
-    return in_host == IN_HOST_APPLIED ||
-           (in_host == IN_HOST_ON_FOLDER && lstat(entry->path, &status) == 0 && S_ISDIR(status.st_mode));
-}
-
-/* Fills `placements` with the entries that apply, and returns how many. */
-static size_t place(const struct view *view, struct placement *placements)
-{
-    const struct placement *above = NULL;
-    const char *hidden = NULL;
-    size_t count = 0;
-    for (size_t i = 0; i < view->count; i++) {
-        const struct view_entry *entry = &view->entries[i];
-        while (above && !path_beneath(entry->path, above->entry->path))
-            above = above->above;
-        bool is_hidden = hidden && path_beneath(entry->path, hidden);
-        if (entry->kind == VIEW_HIDE && !is_hidden)
-            hidden = entry->path;
-        if ((is_hidden && view_kind_shows_host(entry->kind)) || is_overridden(view, i) ||
-            !applies(entry, above))
-            continue;
-        placements[count] = (struct placement){entry, above};
-        for (const struct placement *outer = above; outer && view_traits(entry->kind)->by_request;
-             outer = outer->above)
-            placements[outer - placements].holds_host = true;
-        above = &placements[count++];
-    }
-    return count;
-}
-
 static struct buf *steps_for(const struct planner *planner, const struct placement *placement)
 {
     return placement->above ? planner->mounts : planner->skeleton;
@@ -173,7 +33,9 @@ static struct buf *steps_for(const struct planner *planner, const struct placeme
 static unsigned make_parents(struct planner *planner, const struct placement *placement)
 {
     unsigned care =
-        enclosure_of(placement->above) == INSIDE_WRITABLE || is_cache(placement->above) ? MOUNT_UNTRUSTED : 0;
+        placement_inside(placement->above) == INSIDE_WRITABLE || placement_is_cache(placement->above)
+            ? MOUNT_UNTRUSTED
+            : 0;
     const char *path = placement->entry->path;
     const char *slash = path + (placement->above ? strlen(placement->above->entry->path) : 0);
     while ((slash = strchr(slash + 1, '/'))) {
@@ -189,7 +51,7 @@ static unsigned make_parents(struct planner *planner, const struct placement *pl
 /* Returns the flags with which an entry's mount gets its mount point. One in the root folder is made here. */
 static unsigned make_way(struct planner *planner, const struct placement *placement, bool is_folder)
 {
-    if (enclosure_of(placement->above) == INSIDE_HOST && !is_cache(placement->above))
+    if (placement_inside(placement->above) == INSIDE_HOST && !placement_is_cache(placement->above))
         return 0;
     unsigned care = make_parents(planner, placement);
     if (placement->above)
@@ -210,7 +72,7 @@ static int add_hiding(struct buf *mounts, const struct placement *placement, str
 {
     const char *path = placement->entry->path;
     /* What a command has removed from a cache needs no cover. */
-    unsigned optional = is_cache(placement->above) ? MOUNT_OPTIONAL : 0;
+    unsigned optional = placement_is_cache(placement->above) ? MOUNT_OPTIONAL : 0;
     struct stat status;
     if (lstat(placement->entry->source ?: path, &status) < 0)
         return error_system(error, "plan mounts", "cannot hide %s", path);
@@ -309,15 +171,15 @@ static void add_grant(struct buf *mounts, bool shared, const struct placement *p
 {
     enum view_kind kind = placement->entry->kind;
     /* A grant reaches into the mounts beneath it, where the host's sockets may be. */
-    bool sockets = shared && enclosure_of(placement) == INSIDE_WRITABLE && !placement->holds_host;
+    bool sockets = shared && placement_inside(placement) == INSIDE_WRITABLE && !placement->holds_host;
     if (kind == VIEW_PROC)
         mounts_add(mounts, MOUNT_THAW, 0, placement->entry->path, NULL);
     if (kind == VIEW_PROC || kind == VIEW_PTS)
         mounts_add(mounts, MOUNT_GRANT, MOUNT_FILES_ONLY, kind == VIEW_PROC ? "/proc" : "/dev", NULL);
     else if (kind == VIEW_SESSION)
         mounts_add(mounts, MOUNT_GRANT, MOUNT_SOCKETS, placement->entry->path, NULL);
-    else if (enclosure_of(placement) == INSIDE_WRITABLE || view_traits(kind)->host_writable ||
-             (view_traits(kind)->is_layered && enclosure_of(placement->above) != INSIDE_WRITABLE))
+    else if (placement_inside(placement) == INSIDE_WRITABLE || view_traits(kind)->host_writable ||
+             (view_traits(kind)->is_layered && placement_inside(placement->above) != INSIDE_WRITABLE))
         mounts_add(mounts, MOUNT_GRANT, sockets ? MOUNT_SOCKETS : 0, placement->entry->path, NULL);
 }
 
@@ -341,10 +203,8 @@ void plan_system(const struct view *system, struct buf *mounts)
 
 int plan_view(struct view *view, bool shared, struct buf *skeleton, struct buf *mounts, struct error *error)
 {
-    add_seals(view);
-    qsort(view->entries, view->count, sizeof *view->entries, compare_entries);
-    AUTO_FREE struct placement *placements = xresize(NULL, view->count, sizeof *placements);
-    size_t count = place(view, placements);
+    size_t count;
+    AUTO_FREE struct placement *placements = placements_find(view, &count);
     struct planner planner = {skeleton, mounts, .first = view->entries, view_has(view, VIEW_DISPOSABLE_HOME)};
     int r = 0;
     mounts_add(skeleton, MOUNT_FREEZE, 0, "/", NULL);

@@ -12,8 +12,7 @@ void plan_system(const struct view *system, struct buf *mounts);
 /* The next, where the view has /proc. */
 MUST_CHECK int plan_proc(bool is_root, struct buf *mounts, struct error *error);
 /* The last, for a whole view, whose system entries and /proc are mounted already. `shared` is whether other
- * sandboxes share its scratch space. Sorts the view, and adds to it the sealed folders above what is mounted
- * in scratch space and HOME.
+ * sandboxes share its scratch space. It changes the view as placements_find does.
  *
  * `skeleton` gets the steps that make names in the root folder, and leaves that read-only. `mounts` gets the
  * rest, which changes nothing there, so that sandboxes with the same skeleton can share one root folder. */

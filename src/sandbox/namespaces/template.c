@@ -7,7 +7,7 @@
  * A copy of the host's mounts does not follow the host, and a bind mount of a file does
  * not follow a new file of that name. So templates are made anew after either change, each taking over the
  * scratch space from the one before. */
-#include "sandbox/launcher/state.h"
+#include "sandbox/namespaces/template.h"
 
 #include <errno.h>
 #include <fcntl.h>

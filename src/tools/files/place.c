@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/openat2.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -21,8 +20,7 @@
 
 int place_open_path(const struct tool_path *place, const char *path, int flags)
 {
-    return fd_open(place->root, path, flags, 0,
-                   RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS | RESOLVE_NO_MAGICLINKS);
+    return root_open(place->root, path, flags);
 }
 
 /* Fills `status` and `exists`, and for a link `target`, unless that is NULL. */
@@ -152,8 +150,8 @@ static int respell(struct tool_path *place, bool follow_last)
 bool place_find(struct tool_call *call, const char *given, bool follow_last, struct tool_path *place)
 {
     struct error error = {0};
-    *place = (struct tool_path){.call = call, .given = given, .root = call->host->enter_view(call, &error)};
-    if (place->root < 0) {
+    *place = (struct tool_path){.call = call, .given = given};
+    if (call->host->enter_view(call, &place->root, &error) < 0) {
         result_fail(call->result, STATUS_FAILED, &error);
         return false;
     }

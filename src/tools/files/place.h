@@ -11,7 +11,7 @@
 struct tool_path {
     struct tool_call *call;
     const char *given; /* as the caller wrote it */
-    int root;          /* the view's */
+    struct view_root root;
     bool entered;
     char *path;         /* absolute, clean and without links; its last parts need not exist */
     bool exists;        /* then `status` holds */

@@ -175,8 +175,7 @@ bool change_begin(struct tool_call *call, const char *path, enum change_kind kin
 
 static int open_parent(const struct tool_path *place, const char *path)
 {
-    AUTO_FREE char *parent = path_parent(path);
-    return place_open_path(place, parent, O_PATH | O_DIRECTORY);
+    return root_open_to_change(place->root, path);
 }
 
 /* Opens the folder that `path` is in, and lists those that it had to make, outermost first. */

@@ -20,7 +20,7 @@
 #define STEP "fetch"
 #define FETCH_MEMORY (128 * MIB)
 
-struct dialer {
+struct fetch_dialer {
     const struct timed_call *web;
     const struct web_request *request;
     struct net_config config;
@@ -33,7 +33,7 @@ struct dialer {
     json_t *report;
 };
 
-static int configure(struct dialer *dialer, struct error *error)
+static int configure(struct fetch_dialer *dialer, struct error *error)
 {
     struct net_config *config = &dialer->config;
     int r = policy_reach(dialer->web->call->policy, config, error);
@@ -54,7 +54,8 @@ static bool is_local(const char *host)
            (address_parse(host, &address) && address_refusal(&address, &none, &none));
 }
 
-static int connect_checked(struct dialer *dialer, const char *host, uint16_t port, struct address_text *peer)
+static int connect_checked(struct fetch_dialer *dialer, const char *host, uint16_t port,
+                           struct address_text *peer)
 {
     struct net_config config = dialer->config;
     struct address address;
@@ -71,7 +72,7 @@ static int connect_checked(struct dialer *dialer, const char *host, uint16_t por
     return net_connect(&config, &request, peer, &dialer->error);
 }
 
-static int dial(struct dialer *dialer, const json_t *message)
+static int dial(struct fetch_dialer *dialer, const json_t *message)
 {
     struct tool_call *call = dialer->web->call;
     json_int_t port = json_integer_value(json_object_get(message, "port"));
@@ -93,7 +94,7 @@ static int dial(struct dialer *dialer, const json_t *message)
     return r < 0 ? r : fd_take(&server);
 }
 
-static int serve_connection(struct dialer *dialer, const json_t *message)
+static int serve_connection(struct fetch_dialer *dialer, const json_t *message)
 {
     AUTO_CLOSE int server = dial(dialer, message);
     int ends[2];
@@ -114,7 +115,7 @@ static int serve_connection(struct dialer *dialer, const json_t *message)
 
 static void *serve(void *context)
 {
-    struct dialer *dialer = context;
+    struct fetch_dialer *dialer = context;
     AUTO_FREE char *text = xalloc(WEB_MESSAGE_MAX);
     for (size_t no_fds = 0; !dialer->report;) {
         ssize_t length = fd_receive(dialer->control, text, WEB_MESSAGE_MAX, NULL, &no_fds);
@@ -131,7 +132,7 @@ static void *serve(void *context)
 }
 
 /* Gives the helper's end of the socket, with the request waiting in it. */
-static int open_control(struct dialer *dialer, struct error *error)
+static int open_control(struct fetch_dialer *dialer, struct error *error)
 {
     const struct web_request *request = dialer->request;
     AUTO_JSON json_t *message =
@@ -148,7 +149,7 @@ static int open_control(struct dialer *dialer, struct error *error)
     return r < 0 ? error_from(error, r, STEP, "cannot pass the request") : fd_take(&child_end);
 }
 
-static bool run_helper(struct dialer *dialer, struct buf *body)
+static bool run_helper(struct fetch_dialer *dialer, struct buf *body)
 {
     AUTO_FREE char *helper = NULL;
     struct error error;
@@ -172,7 +173,7 @@ static bool run_helper(struct dialer *dialer, struct buf *body)
     return ran;
 }
 
-static void explain_connection(const struct dialer *dialer, struct result *result)
+static void explain_connection(const struct fetch_dialer *dialer, struct result *result)
 {
     int code = dialer->error.code;
     enum status status = dialer->denied                               ? STATUS_DENIED
@@ -186,7 +187,7 @@ static void explain_connection(const struct dialer *dialer, struct result *resul
         result_refuse(result, status, "%s", message);
 }
 
-static bool judge(const struct dialer *dialer, const json_t *report, struct result *result)
+static bool judge(const struct fetch_dialer *dialer, const json_t *report, struct result *result)
 {
     const char *fault = web_string(report, "fault");
     AUTO_FREE char *message = text_visible(web_string(report, "message"));
@@ -208,7 +209,7 @@ static bool judge(const struct dialer *dialer, const json_t *report, struct resu
 
 bool web_get(const struct timed_call *web, const struct web_request *request, struct web_response *response)
 {
-    struct dialer dialer = {web, request, .control = -1};
+    struct fetch_dialer dialer = {web, request, .control = -1};
     bool whole = run_helper(&dialer, &response->body) && judge(&dialer, dialer.report, web->call->result);
     response->report = dialer.report;
     response->status = (int)json_integer_value(json_object_get(dialer.report, "status"));

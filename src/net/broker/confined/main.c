@@ -12,6 +12,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/text.h"
 #include "net/broker/confined/state.h"
 #include "net/confine/confine.h"
 
@@ -156,9 +157,10 @@ static int prepare(struct program *program)
     return loop_add(&state->loop, &program->control, STREAM_EVENTS, &ignored);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
-    static const struct confinement confinement = {MEMORY_MAX, own_calls, COUNT(own_calls)};
+    const struct confinement confinement = {MEMORY_MAX, own_calls, COUNT(own_calls),
+                                            argc == 2 && text_equal(argv[1], HELPER_WITHOUT_NAMESPACES)};
     struct program program = {0};
     enum confine_step step = CONFINE_PREPARE;
     int type = 0;

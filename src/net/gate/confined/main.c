@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/text.h"
 #include "net/confine/confine.h"
 #include "net/gate/confined/attempts.h"
 #include "net/gate/confined/queries.h"
@@ -102,8 +103,9 @@ static int prepare(struct state *state)
     return result < 0 ? result : loop_add(&state->loop, &state->control, EPOLLIN, &ignored);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    bool without_namespaces = argc == 2 && text_equal(argv[1], HELPER_WITHOUT_NAMESPACES);
     struct state state = {0};
     enum confine_step step = CONFINE_PREPARE;
     int type = 0;
@@ -114,7 +116,8 @@ int main(void)
     }
     int result = prepare(&state);
     if (result == 0)
-        result = confine_helper(&(struct confinement){MEMORY_MAX, own_calls, COUNT(own_calls)}, &step);
+        result = confine_helper(
+            &(struct confinement){MEMORY_MAX, own_calls, COUNT(own_calls), without_namespaces}, &step);
     if (result < 0) {
         tell_supervisor(&(struct gate_request){REQUEST_FAILED, step, (uint16_t)-result});
         state.status = 1;

@@ -1,6 +1,8 @@
 /* While every lookup number is in use, further queries wait in the socket. */
 #include "net/gate/confined/queries.h"
 
+#include <sys/queue.h>
+
 #include "base/alloc.h"
 #include "net/gate/confined/dns.h"
 #include "net/gate/confined/tell.h"
@@ -8,14 +10,21 @@
 #define QUERIES_PER_TURN 64
 #define QUERY_EVENTS (EPOLLIN | EPOLLET)
 
+struct query_socket {
+    LIST_ENTRY(query_socket) link;
+    struct queries *queries;
+    struct source source;
+};
+
 struct pending_query {
     struct dns_query query;
+    const struct query_socket *socket; /* NULL once it is closed */
     struct sockaddr_in client;
 };
 
 struct queries {
     struct loop *loop;
-    struct source socket;
+    LIST_HEAD(, query_socket) sockets;
     struct pending_query *pending[GATE_LOOKUPS_MAX]; /* by lookup number */
     size_t count;
 };
@@ -34,50 +43,68 @@ static void ask_supervisor(struct queries *queries, const struct pending_query *
     tell_supervisor(&(struct gate_request){REQUEST_LOOKUP, number, type, asked->query.name});
 }
 
+static void close_socket(struct query_socket *socket)
+{
+    struct queries *queries = socket->queries;
+    for (size_t i = 0; i < COUNT(queries->pending); i++)
+        if (queries->pending[i] && queries->pending[i]->socket == socket)
+            queries->pending[i]->socket = NULL;
+    loop_discard(queries->loop, &socket->source);
+    LIST_REMOVE(socket, link);
+    free(socket);
+}
+
 static void read_queries(void *owner, uint32_t events)
 {
-    struct queries *queries = owner;
-    (void)events;
+    struct query_socket *socket = owner;
+    struct queries *queries = socket->queries;
     for (int i = 0; i < QUERIES_PER_TURN; i++) {
         uint8_t bytes[DNS_MESSAGE_MAX];
-        struct pending_query asked;
+        struct pending_query asked = {.socket = socket};
         socklen_t length = sizeof asked.client;
         if (queries->count == GATE_LOOKUPS_MAX)
             return;
         ssize_t got =
-            recvfrom(queries->socket.fd, bytes, sizeof bytes, 0, (struct sockaddr *)&asked.client, &length);
+            recvfrom(socket->source.fd, bytes, sizeof bytes, 0, (struct sockaddr *)&asked.client, &length);
+        if (got <= 0 && events & EPOLLHUP) {
+            close_socket(socket);
+            return;
+        }
         if (got < 0)
             return;
         if (dns_parse(bytes, (size_t)got, &asked.query))
             ask_supervisor(queries, &asked);
     }
-    loop_rearm(queries->loop, &queries->socket, QUERY_EVENTS);
+    loop_rearm(queries->loop, &socket->source, QUERY_EVENTS);
 }
 
 struct queries *queries_open(struct loop *loop)
 {
     struct queries *queries = xalloc(sizeof *queries);
     queries->loop = loop;
-    queries->socket = (struct source){-1, read_queries, queries};
     return queries;
 }
 
 int queries_serve(struct queries *queries, int socket, struct error *error)
 {
-    queries->socket.fd = socket;
-    return loop_add(queries->loop, &queries->socket, QUERY_EVENTS, error);
+    struct query_socket *made = xalloc(sizeof *made);
+    *made = (struct query_socket){.queries = queries, .source = {socket, read_queries, made}};
+    LIST_INSERT_HEAD(&queries->sockets, made, link);
+    return loop_add(queries->loop, &made->source, QUERY_EVENTS, error);
 }
 
 void queries_answer(struct queries *queries, const struct gate_command *command)
 {
     AUTO_FREE struct pending_query *asked = TAKE(queries->pending[command->number]);
-    if (queries->count-- == GATE_LOOKUPS_MAX)
-        loop_rearm(queries->loop, &queries->socket, QUERY_EVENTS);
-    if (command->kind == COMMAND_NO_ANSWER)
+    for (struct query_socket *socket = LIST_FIRST(&queries->sockets);
+         socket && queries->count == GATE_LOOKUPS_MAX; socket = LIST_NEXT(socket, link))
+        loop_rearm(queries->loop, &socket->source, QUERY_EVENTS);
+    queries->count--;
+    if (command->kind == COMMAND_NO_ANSWER || !asked->socket)
         return;
     uint8_t reply[DNS_MESSAGE_MAX];
     size_t length =
         dns_reply(&asked->query, command->kind == COMMAND_ANSWER ? &command->address : NULL, reply);
-    sendto(queries->socket.fd, reply, length, MSG_NOSIGNAL, (const struct sockaddr *)&asked->client,
+    sendto(asked->socket->source.fd, reply, length, MSG_NOSIGNAL, (const struct sockaddr *)&asked->client,
            sizeof asked->client);
 }

@@ -77,6 +77,8 @@ static inline int checked(long result)
 
 /* Process 1 of a sandbox. */
 noreturn void child_init(struct child *child);
+/* The same, where it is an ordinary process, and its command's subreaper. */
+noreturn void child_init_without_namespaces(struct child *child);
 /* Makes a template, hands it over, and exits. */
 noreturn void child_make_template(struct child *child);
 /* Adds one mount to a running sandbox, and exits. */
@@ -92,6 +94,8 @@ noreturn void child_reap(struct child *child);
 int child_take_control(struct child *child);
 /* Closes every descriptor above the control socket, but for the link, which becomes LINK_FD. */
 int child_keep_only_link(struct child *child);
+/* Becomes the user that commands run as, without capabilities. */
+int child_drop_privileges(struct child *child);
 int child_make_network(struct child *child);
 int child_raise_loopback(struct child *child);
 

@@ -4,12 +4,16 @@
  * no limit can kill it before it has reported. The command cannot reach it: it keeps capabilities that the
  * command lacks, it is not dumpable, and the kernel drops signals to a namespace's init. Before the command
  * can start, init is held to the few system calls that reaping takes. When it exits, for whatever reason, the
- * kernel kills every process in the sandbox. All its signals are blocked, as the launcher's are. */
+ * kernel kills every process in the sandbox. All its signals are blocked, as the launcher's are.
+ *
+ * Without namespaces it is an ordinary process, which adopts the command's orphans, and must itself kill them
+ * before it exits. Landlock and the mediator keep the command from it. */
 #include "sandbox/launcher/child/child.h"
 
 #include <fcntl.h>
 #include <linux/sched.h>
 #include <linux/seccomp.h>
+#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
@@ -70,15 +74,22 @@ static int start_runner(struct child *child)
         how.flags = CLONE_INTO_CGROUP;
         how.cgroup = (unsigned)child->cgroup_fds.clone_into;
     }
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ||
-        (child->runner = (pid_t)syscall(SYS_clone3, &how, sizeof how)) < 0)
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return -errno;
+    /* Containers refuse clone3. */
+    child->runner =
+        (pid_t)(how.flags || !child->settings.without_namespaces ? syscall(SYS_clone3, &how, sizeof how)
+                                                                 : syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0));
+    if (child->runner < 0)
         return -errno;
     child->link = ends[child->runner == 0];
     fd_close(&ends[child->runner != 0]);
     if (child->runner == 0)
         child_run(child);
     /* A session's sandbox is built ahead, and the other processor may be running a call. */
-    return child->has_template ? 0 : process_move_to_another_cpu(child->runner);
+    return child->has_template || child->settings.without_namespaces
+               ? 0
+               : process_move_to_another_cpu(child->runner);
 }
 
 static int watch_children(struct child *child)
@@ -97,8 +108,8 @@ static int forbid_new_privileges(struct child *child)
 
 static int filter_own_calls(struct child *child)
 {
-    (void)child;
-    return checked(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &init_filter));
+    return checked(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0,
+                           child->settings.without_namespaces ? &subreaper_filter : &init_filter));
 }
 
 /* Lets the runner use the finished view. Until it has been released, or has died, the control socket is
@@ -109,8 +120,13 @@ static int hand_over(struct child *child)
     int r = fd_send(child->link, &byte, 1, NULL, 0);
     if (r < 0)
         return r;
-    return fd_receive(child->link, &child->command, sizeof child->command, NULL, &(size_t){0}) < 0 ? -ESRCH
-                                                                                                   : 0;
+    /* Without namespaces, the supervisor ends a runner that waits for the mediator by hanging up. */
+    struct pollfd ends[] = {{child->link, POLLIN}, {child->control}};
+    if (child->settings.without_namespaces && poll(ends, COUNT(ends), -1) > 0 && !ends[0].revents)
+        return 0;
+    ssize_t got = fd_receive(child->link, &child->command, sizeof child->command, NULL, &(size_t){0});
+    /* Without namespaces, exiting would leave a command that may be running. */
+    return got < 0 && !child->settings.without_namespaces ? -ESRCH : 0;
 }
 
 void child_init(struct child *child)
@@ -134,6 +150,40 @@ void child_init(struct child *child)
         {STEP_DESCRIPTORS, child_keep_only_link},
         {STEP_SIGNALS, watch_children},
         {STEP_PRIVILEGES, forbid_new_privileges},
+        {STEP_SECCOMP, filter_own_calls},
+        {STEP_RUNNER, hand_over},
+    };
+    child_apply(child, steps, COUNT(steps));
+    child_reap(child);
+}
+
+/* In a session of its own, so that what kills the supervisor's process group leaves it to end the command. */
+static int adopt_orphans(struct child *child)
+{
+    (void)child;
+    return checked(setsid() < 0 ? -1 : prctl(PR_SET_CHILD_SUBREAPER, 1));
+}
+
+static int receive_ruleset(struct child *child)
+{
+    size_t count = 1;
+    int r = child_receive(child, MESSAGE_RULESET, &child->ruleset, &count);
+    /* READY comes with two descriptors, for which the supervisor has no use here. */
+    child->root = child->network = child->ruleset;
+    return r == 0 && !count ? -EPROTO : r;
+}
+
+void child_init_without_namespaces(struct child *child)
+{
+    static const struct child_step steps[] = {
+        {STEP_DESCRIPTORS, child_take_control},
+        {STEP_SESSION, adopt_orphans},
+        {STEP_CGROUP, receive_cgroup_fds},
+        {STEP_LANDLOCK, receive_ruleset},
+        {STEP_RUNNER, start_runner},
+        {STEP_DESCRIPTORS, child_keep_only_link},
+        {STEP_SIGNALS, watch_children},
+        {STEP_PRIVILEGES, child_drop_privileges},
         {STEP_SECCOMP, filter_own_calls},
         {STEP_RUNNER, hand_over},
     };

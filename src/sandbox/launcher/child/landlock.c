@@ -15,19 +15,11 @@
 #define ACCESS_READ (LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
 #define ACCESS_WRITE_FILE \
     (LANDLOCK_ACCESS_FS_WRITE_FILE | LANDLOCK_ACCESS_FS_TRUNCATE | LANDLOCK_ACCESS_FS_IOCTL_DEV)
-#define ACCESS_FIRST_ABI ((LANDLOCK_ACCESS_FS_MAKE_SYM << 1) - 1)
-
-static uint64_t handled_access(int abi)
-{
-    return ACCESS_FIRST_ABI | (abi >= LANDLOCK_ABI_REFER ? LANDLOCK_ACCESS_FS_REFER : 0) |
-           (abi >= LANDLOCK_ABI_TRUNCATE ? LANDLOCK_ACCESS_FS_TRUNCATE : 0) |
-           (abi >= LANDLOCK_ABI_IOCTL_DEV ? LANDLOCK_ACCESS_FS_IOCTL_DEV : 0) |
-           (abi >= LANDLOCK_ABI_RESOLVE_UNIX ? LANDLOCK_ACCESS_FS_RESOLVE_UNIX : 0);
-}
 
 static int allow(struct child *child, int fd, uint64_t access)
 {
-    struct landlock_path_beneath_attr rule = {access & handled_access(child->settings.landlock_abi), fd};
+    struct landlock_path_beneath_attr rule = {access & landlock_file_rights(child->settings.landlock_abi),
+                                              fd};
     return checked(syscall(SYS_landlock_add_rule, child->ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0));
 }
 
@@ -36,7 +28,7 @@ int child_landlock_open(struct child *child)
     if (!child->settings.landlock_abi)
         return 0;
     struct landlock_ruleset_attr ruleset = {.handled_access_fs =
-                                                handled_access(child->settings.landlock_abi)};
+                                                landlock_file_rights(child->settings.landlock_abi)};
     child->ruleset = (int)syscall(SYS_landlock_create_ruleset, &ruleset, sizeof ruleset, 0);
     return checked(child->ruleset);
 }
@@ -57,7 +49,7 @@ int child_landlock_enforce(struct child *child)
 {
     if (!child->settings.landlock_abi)
         return 0;
-    int r = allow(child, child->root, ACCESS_READ);
+    int r = child->settings.without_namespaces ? 0 : allow(child, child->root, ACCESS_READ);
     if (r < 0 || (r = checked(syscall(SYS_landlock_restrict_self, child->ruleset, 0))) < 0)
         return r;
     child->guarantees |=
@@ -69,7 +61,7 @@ int child_landlock_enforce(struct child *child)
 /* A socket's name holds no content, so binding one is left to the first ruleset. */
 int child_landlock_narrow(const struct child *child, const char *paths, size_t count)
 {
-    uint64_t writes = handled_access(child->settings.landlock_abi) &
+    uint64_t writes = landlock_file_rights(child->settings.landlock_abi) &
                       ~(ACCESS_READ | LANDLOCK_ACCESS_FS_MAKE_SOCK | LANDLOCK_ACCESS_FS_IOCTL_DEV |
                         LANDLOCK_ACCESS_FS_RESOLVE_UNIX);
     struct landlock_ruleset_attr attributes = {.handled_access_fs = writes};

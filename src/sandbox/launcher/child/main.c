@@ -12,6 +12,7 @@
 #include <fcntl.h>
 #include <linux/sched.h>
 #include <sched.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -83,9 +84,12 @@ static int clone_child(struct child *child, int control, int template)
     struct clone_args how = {.flags = CLONE_PARENT | CLONE_PIDFD |
                                       (start.makes_template || start.covers ? 0 : CLONE_NEWPID),
                              .pidfd = (uintptr_t)&pidfd};
-    long pid = syscall(SYS_clone3, &how, sizeof how);
+    bool plain = child->settings.without_namespaces;
+    /* Containers refuse clone3. */
+    long pid = plain ? syscall(SYS_clone, CLONE_PARENT | CLONE_PIDFD | SIGCHLD, 0, &pidfd, 0, 0)
+                     : syscall(SYS_clone3, &how, sizeof how);
     if (pid < 0)
-        return child_report_failure(control, STEP_NAMESPACES, -errno, NULL);
+        return child_report_failure(control, plain ? STEP_RUNNER : STEP_NAMESPACES, -errno, NULL);
     if (pid > 0)
         return fd_send(control, &(struct message){MESSAGE_STARTED}, sizeof(struct message), &pidfd, 1);
     child->start = start;
@@ -94,6 +98,8 @@ static int clone_child(struct child *child, int control, int template)
     child->has_template = template >= 0;
     if (start.without_landlock)
         child->settings.landlock_abi = 0;
+    if (plain)
+        child_init_without_namespaces(child);
     if (start.makes_template)
         child_make_template(child);
     if (start.covers)
@@ -108,6 +114,9 @@ int main(void)
         {STEP_DESCRIPTORS, child_take_control},
         {STEP_DESCRIPTORS, drop_inheritance},
         {STEP_LAUNCHER, receive_settings},
+    };
+    static const struct child_step plain_steps[] = {{STEP_PRIVILEGES, forbid_inspection}};
+    static const struct child_step namespace_steps[] = {
         {STEP_NAMESPACES, make_user_namespace, GUARANTEE_USER_NAMESPACE},
         /* It is slow, and a privileged supervisor writes the id maps meanwhile. */
         {STEP_NETWORK, child_make_network, GUARANTEE_NETWORK_NAMESPACE},
@@ -122,6 +131,10 @@ int main(void)
         _exit(fd_write_all(STDERR_FILENO, line, sizeof line - 1) < 0 ? 126 : 125);
     }
     child_apply(&child, steps, COUNT(steps));
+    if (child.settings.without_namespaces)
+        child_apply(&child, plain_steps, COUNT(plain_steps));
+    else
+        child_apply(&child, namespace_steps, COUNT(namespace_steps));
     for (;;) {
         int fds[] = {-1, -1};
         if (child_receive(&child, MESSAGE_START, fds, &(size_t){COUNT(fds)}) < 0)

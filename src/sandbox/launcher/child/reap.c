@@ -1,5 +1,6 @@
 /* Init, while the command runs. The numbers that it signals belong to its own pid namespace and to children
- * that it has not reaped, so they cannot name anyone else. */
+ * that it has not reaped, so they cannot name anyone else. Without that namespace it signals only what it has
+ * found to be its descendants, one by one. */
 #include "sandbox/launcher/child/child.h"
 
 #include <poll.h>
@@ -11,10 +12,12 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/lineage.h"
 #include "model/command.h"
 
 /* How long what outlives the main process may take to finish, as the tee in `make > >(tee log)` must. */
 #define STRAY_GRACE (50 * MILLISECOND)
+#define DYING_PAUSE_MS 1
 
 struct reaper {
     int control, children;
@@ -23,9 +26,63 @@ struct reaper {
     int link;      /* to the leader, or -1 */
     int status;
     bool kill;
-    bool is_patient; /* the supervisor says when what is left is killed */
-    bool suspended;  /* the supervisor has been told of a stop, and has not continued the command yet */
+    bool is_subreaper; /* it has no pid namespace */
+    bool is_patient;   /* the supervisor says when what is left is killed */
+    bool suspended;    /* the supervisor has been told of a stop, and has not continued the command yet */
 };
+
+/* To every process of the command's, or with a `group` to its members. */
+static void signal_all(const struct reaper *reaper, pid_t group, int number)
+{
+    if (reaper->is_subreaper)
+        lineage_signal(getpid(), group, 0, number);
+    else
+        kill(group ? -group : -1, number);
+}
+
+/* Reaps a child that has been killed, and fails with ECHILD once there is none. A process that forks and
+ * exits can outrun a search, but not a signal to its group. While the child is not reaped, that number is the
+ * group's. */
+static pid_t reap_descendant(int *status)
+{
+    for (;; poll(NULL, 0, DYING_PAUSE_MS)) {
+        siginfo_t how = {0};
+        if (waitid(P_ALL, 0, &how, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0)
+            return -1;
+        pid_t group = how.si_pid ? getpgid(how.si_pid) : 0;
+        if (group > 1 && group != getpid())
+            kill(-group, SIGKILL);
+        if (how.si_pid)
+            return waitpid(how.si_pid, status, __WALL);
+        lineage_signal(getpid(), 0, 0, SIGKILL);
+    }
+}
+
+/* Returns how many it killed besides the command. Every process descends from init, so ECHILD means none. */
+static unsigned kill_all(struct reaper *reaper)
+{
+    unsigned strays = 0;
+    int status = 0;
+    signal_all(reaper, 0, SIGKILL);
+    for (pid_t pid; (pid = reaper->is_subreaper ? reap_descendant(&status)
+                                                : TEMP_FAILURE_RETRY(waitpid(-1, &status, __WALL))) > 0;) {
+        if (pid == reaper->command)
+            reaper->status = status;
+        else if (pid != reaper->leader)
+            strays++;
+    }
+    if (errno != ECHILD)
+        _exit(125);
+    return strays;
+}
+
+/* The supervisor is gone, or cannot be heard. */
+static noreturn void give_up(struct reaper *reaper)
+{
+    if (reaper->is_subreaper)
+        kill_all(reaper);
+    _exit(125);
+}
 
 /* Reaps what has ended. Returns whether any process is left. */
 static bool reap_ended(struct reaper *reaper)
@@ -71,15 +128,15 @@ static void ask_all_to_end(struct reaper *reaper)
     reaper->is_patient = true;
     if (reaper->link >= 0)
         (void)!fd_send(reaper->link, &(int){SIGNAL_END_ALL}, sizeof(int), NULL, 0);
-    kill(-1, SIGTERM);
-    kill(-1, SIGCONT);
+    signal_all(reaper, 0, SIGTERM);
+    signal_all(reaper, 0, SIGCONT);
 }
 
 static void obey(struct reaper *reaper)
 {
     struct message message;
     if (fd_receive(reaper->control, &message, sizeof message, NULL, &(size_t){0}) != sizeof message)
-        _exit(125);
+        give_up(reaper);
     if (message.kind != MESSAGE_SIGNAL)
         reaper->kill = true;
     else if (message.signal == SIGNAL_END_ALL)
@@ -87,9 +144,9 @@ static void obey(struct reaper *reaper)
     else if (tell_leader(reaper, message.signal))
         return;
     else if (message.signal == SIGSTOP || message.signal == SIGCONT)
-        kill(-1, message.signal);
+        signal_all(reaper, 0, message.signal);
     else if (reaper->command)
-        kill(-reaper->command, message.signal);
+        signal_all(reaper, reaper->command, message.signal);
 }
 
 /* Returns false at the deadline. */
@@ -101,7 +158,7 @@ static bool await_event(struct reaper *reaper, int64_t deadline)
     struct signalfd_siginfo ignored;
     int ready = TEMP_FAILURE_RETRY(poll(fds, COUNT(fds), clock_poll_timeout(deadline)));
     if (ready < 0 || (fds[1].revents && read(reaper->children, &ignored, sizeof ignored) < 0))
-        _exit(125);
+        give_up(reaper);
     if (fds[2].revents)
         hear_leader(reaper);
     if (fds[0].revents)
@@ -109,28 +166,12 @@ static bool await_event(struct reaper *reaper, int64_t deadline)
     return ready > 0 && (!deadline || clock_now() < deadline);
 }
 
-/* Returns how many it killed besides the command. Every process descends from init, so ECHILD means none. */
-static unsigned kill_all(struct reaper *reaper)
-{
-    unsigned strays = 0;
-    int status;
-    kill(-1, SIGKILL);
-    for (pid_t pid; (pid = TEMP_FAILURE_RETRY(waitpid(-1, &status, __WALL))) > 0;) {
-        if (pid == reaper->command)
-            reaper->status = status;
-        else if (pid != reaper->leader)
-            strays++;
-    }
-    if (errno != ECHILD)
-        _exit(125);
-    return strays;
-}
-
 void child_reap(struct child *child)
 {
     struct reaper reaper = {child->control, child->signals, child->runner, .link = -1};
     if (child->command)
         reaper = (struct reaper){child->control, child->signals, child->command, child->runner, child->link};
+    reaper.is_subreaper = child->settings.without_namespaces;
     bool alive = true;
     while (reaper.command && alive && !reaper.kill) {
         await_event(&reaper, 0);

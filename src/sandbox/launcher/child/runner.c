@@ -17,8 +17,9 @@
 
 #include "base/fd.h"
 #include "base/kernel.h"
-#include "sandbox/mediator/calls.h"
+#include "sandbox/emulation/calls.h"
 #include "sandbox/launcher/filter.h"
+#include "sandbox/mediator/calls.h"
 
 static int enter_cgroup(struct child *child)
 {
@@ -26,6 +27,9 @@ static int enter_cgroup(struct child *child)
         if (write(child->cgroup_fds.join[i], "0", 1) < 0)
             return -errno;
     /* Only now, so that the namespace's root is the call's own cgroup. */
+    if (child->settings.without_namespaces)
+        return 0;
+    child->guarantees |= GUARANTEE_CGROUP_NAMESPACE;
     return checked(unshare(CLONE_NEWCGROUP));
 }
 
@@ -78,13 +82,16 @@ static int become_owner(const struct launcher_settings *settings)
     return checked(setresuid(settings->uid, settings->uid, settings->uid));
 }
 
-static int drop_privileges(struct child *child)
+int child_drop_privileges(struct child *child)
 {
     /* With an empty bounding set, uid 0 regains nothing at exec. The first unknown number ends the list. */
     int capability = 0, r;
     while ((r = checked(prctl(PR_CAPBSET_DROP, capability, 0, 0, 0))) == 0)
         capability++;
-    if (r != -EINVAL || capability <= CAP_AUDIT_READ || (r = become_owner(&child->settings)) < 0)
+    /* Without a user namespace only root may change that set. no_new_privs keeps exec from using it. */
+    bool is_done =
+        (r == -EINVAL && capability > CAP_AUDIT_READ) || (r == -EPERM && child->settings.without_namespaces);
+    if (!is_done || (r = become_owner(&child->settings)) < 0)
         return r;
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     static const struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3];
@@ -138,10 +145,13 @@ static char *next_text(char *text)
 
 /* Returns the listener. A process can have only one, and an outer sandbox may hold it: -EBUSY. Before
  * Linux 5.19 a signal could make a call run twice: -EINVAL. */
-static int trap_calls(bool looks)
+static int trap_calls(const struct child *child, bool looks)
 {
     struct sock_filter code[TRAP_FILTER_MAX];
-    struct sock_fprog program = {trap_filter_write(code, looks), code};
+    struct sock_fprog program = {child->settings.without_namespaces
+                                     ? emulated_filter_write(code, child->settings.landlock_abi)
+                                     : trap_filter_write(code, looks),
+                                 code};
     int fd =
         (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
                      SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, &program);
@@ -149,9 +159,21 @@ static int trap_calls(bool looks)
     return fd < 0 ? -errno : fd == 0 ? -EBUSY : fd;
 }
 
+/* Without namespaces nothing runs without the mediator, which must be able to read this process's memory. */
+static int hand_over_everything(struct child *child)
+{
+    if (prctl(PR_SET_DUMPABLE, 1) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
+        return -errno;
+    AUTO_CLOSE int listener = trap_calls(child, true);
+    child->guarantees |= GUARANTEE_MEDIATOR;
+    return listener < 0 ? listener : child_send_ready(child, listener, listener);
+}
+
 static int hand_over_writes(struct child *child)
 {
     const struct exec_args *exec_args = &child->inbox->message.exec_args;
+    if (child->settings.without_namespaces)
+        return hand_over_everything(child);
     if (!exec_args->answers)
         return 0;
     char *direct = child->inbox->payload;
@@ -163,8 +185,9 @@ static int hand_over_writes(struct child *child)
     AUTO_CLOSE int ruleset = mediated ? child_landlock_narrow(child, direct, exec_args->direct_count) : -1;
     if (mounts < 0 || (mediated && ruleset < 0))
         return mounts < 0 ? mounts : ruleset;
-    AUTO_CLOSE int listener =
-        mediated || (exec_args->observed && !exec_args->mediated) ? trap_calls(exec_args->observed) : -EBUSY;
+    AUTO_CLOSE int listener = mediated || (exec_args->observed && !exec_args->mediated)
+                                  ? trap_calls(child, exec_args->observed)
+                                  : -EBUSY;
     if (listener == -EBUSY || listener == -EINVAL)
         return child_send_ready(child, mounts, mounts);
     if (listener < 0 || (mediated && syscall(SYS_landlock_restrict_self, ruleset, 0) < 0))
@@ -210,11 +233,11 @@ void child_run(struct child *child)
 {
     static const struct child_step steps[] = {
         /* Outermost first: whole-tree limits, then this process's own. */
-        {STEP_CGROUP, enter_cgroup, GUARANTEE_CGROUP_NAMESPACE},
+        {STEP_CGROUP, enter_cgroup},
         {STEP_SESSION, start_session},
         {STEP_RLIMITS, set_limits, GUARANTEE_RLIMITS},
         /* Landlock and seccomp both need no_new_privs, and seccomp forbids the calls above. */
-        {STEP_PRIVILEGES, drop_privileges, GUARANTEE_NO_CAPABILITIES | GUARANTEE_NO_NEW_PRIVS},
+        {STEP_PRIVILEGES, child_drop_privileges, GUARANTEE_NO_CAPABILITIES | GUARANTEE_NO_NEW_PRIVS},
         {STEP_SECCOMP, filter_system_calls, GUARANTEE_SECCOMP},
         {STEP_RUNNER, await_view},
         {STEP_LANDLOCK, child_landlock_enforce},

@@ -1,0 +1,184 @@
+/* Sockets are the mediator's. It makes each one, and keeps a copy on which it binds, listens and connects.
+ * Another thread can put any socket under the number that a call names, so none of these ever goes on in the
+ * kernel. */
+#include "sandbox/emulation/state.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/netlink.h>
+#include <netinet/tcp.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+#include "base/fd.h"
+
+#define SOCKET_FLAGS (SOCK_NONBLOCK | SOCK_CLOEXEC)
+/* Nothing tells when the command closes a socket. Past the first number, copies that look closed are dropped.
+ * Past the second, the oldest is, and that socket can no longer connect. */
+#define COPIES_PLENTY 32
+#define COPIES_MAX 512
+#define SOCKETS_MAX 2048
+
+static int stat_descriptor(int folder, const char *start, int number, struct stat *status)
+{
+    char path[48];
+    snprintf(path, sizeof path, "%sfd/%d", start, number);
+    return fstatat(folder, path, status, 0) < 0 ? -EBADF : S_ISSOCK(status->st_mode) ? 0 : -ENOTSOCK;
+}
+
+int socket_find(const struct request *request, struct kept_socket **socket)
+{
+    struct emulation *emulation = request->emulation;
+    struct stat status;
+    int r = stat_descriptor(thread_folder(request), "", (int)request->values[0], &status);
+    for (size_t i = emulation->socket_count; r == 0 && i--;)
+        if ((*socket = &emulation->sockets[i])->inode == status.st_ino)
+            return 0;
+    return r < 0 ? r : -ENOENT;
+}
+
+void socket_drop_copy(struct emulation *emulation, struct kept_socket *socket)
+{
+    emulation->copy_count -= socket->fd >= 0;
+    fd_close(&socket->fd);
+}
+
+static bool looks_closed(const struct kept_socket *socket)
+{
+    struct stat status;
+    char start[32];
+    snprintf(start, sizeof start, "/proc/%d/", socket->thread);
+    return stat_descriptor(AT_FDCWD, start, socket->number, &status) < 0 || status.st_ino != socket->inode;
+}
+
+/* The newest few stay whatever they look like: one may have been passed on before it was connected. */
+static void make_room(struct emulation *emulation)
+{
+    size_t kept = 0, count = emulation->socket_count;
+    bool is_full = count >= SOCKETS_MAX;
+    if (emulation->copy_count % COPIES_PLENTY != COPIES_PLENTY - 1 && emulation->copy_count < COPIES_MAX &&
+        !is_full)
+        return;
+    for (size_t i = 0; i < count; i++) {
+        struct kept_socket *socket = &emulation->sockets[i];
+        bool is_old = i + COPIES_PLENTY / 2 < count, has_copy = socket->fd >= 0;
+        if ((has_copy && emulation->copy_count >= COPIES_MAX) ||
+            (is_full && !socket->is_bound && i < count / 4) ||
+            (is_old && (has_copy || is_full) && looks_closed(socket)) || (is_full && !i))
+            socket_drop_copy(emulation, socket);
+        else
+            emulation->sockets[kept++] = *socket;
+    }
+    emulation->socket_count = kept;
+}
+
+static int open_socket(const struct request *request, int family, int type, int protocol)
+{
+    int kind = type & ~SOCKET_FLAGS;
+    bool is_ip = family == AF_INET || family == AF_INET6;
+    if (is_ip && kind == SOCK_DGRAM && (!protocol || protocol == IPPROTO_UDP))
+        return datagram_open(request, type & SOCK_NONBLOCK);
+    if (family == AF_UNIX && kind != SOCK_STREAM && kind != SOCK_SEQPACKET)
+        return emulation_refuse(request, EPERM, "a command cannot have a unix datagram socket");
+    if (is_ip ? kind != SOCK_STREAM || (protocol && protocol != IPPROTO_TCP)
+              : family != AF_UNIX && (family != AF_NETLINK || protocol != NETLINK_ROUTE))
+        return -EPROTONOSUPPORT;
+    int fd = socket(family, type | SOCK_CLOEXEC, protocol);
+    return fd < 0 ? -errno : fd;
+}
+
+int emulate_socket(struct request *request)
+{
+    struct emulation *emulation = request->emulation;
+    struct stat status;
+    int family = (int)request->values[0], type = (int)request->values[1];
+    AUTO_CLOSE int fd = open_socket(request, family, type, (int)request->values[2]);
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return fd < 0 ? fd : -errno;
+    make_room(emulation);
+    int number = request_add_descriptor(request, fd, type & SOCK_CLOEXEC, true);
+    if (number < 0)
+        return number;
+    emulation->sockets = xresize(emulation->sockets, emulation->socket_count + 1, sizeof *emulation->sockets);
+    emulation->sockets[emulation->socket_count++] = (struct kept_socket){
+        status.st_ino,   fd_take(&fd), family, family != AF_NETLINK && (type & ~SOCKET_FLAGS) == SOCK_DGRAM,
+        request->thread, number};
+    emulation->copy_count++;
+    return ANSWERED;
+}
+
+static bool is_among(int name, const int *names)
+{
+    while (*names && *names != name)
+        names++;
+    return *names;
+}
+
+/* Others could route a packet elsewhere than the mediator sent it, connect later, or share a port with the
+ * host. */
+static bool is_harmless(int level, int name)
+{
+    static const int ipv4[] = {IP_TOS,     IP_TTL, IP_RECVERR, IP_MTU_DISCOVER, IP_BIND_ADDRESS_NO_PORT,
+                               IP_PKTINFO, 0};
+    static const int ipv6[] = {IPV6_V6ONLY,  IPV6_TCLASS,       IPV6_UNICAST_HOPS,
+                               IPV6_RECVERR, IPV6_MTU_DISCOVER, 0};
+    switch (level) {
+    case SOL_SOCKET:
+        return !is_among(name, (const int[]){SO_REUSEPORT, SO_BINDTODEVICE, SO_BINDTOIFINDEX, 0});
+    case IPPROTO_TCP:
+        return !is_among(name, (const int[]){TCP_FASTOPEN_CONNECT, TCP_ULP, 0});
+    case IPPROTO_IP:
+    case IPPROTO_IPV6:
+        return is_among(name, level == IPPROTO_IP ? ipv4 : ipv6);
+    default:
+        return level == SOL_NETLINK;
+    }
+}
+
+int emulate_socket_option(const struct request *request)
+{
+    struct kept_socket *socket;
+    int level = (int)request->values[1], name = (int)request->values[2];
+    if (request->emulation->has_datagrams && level != SOL_SOCKET && socket_find(request, &socket) == 0 &&
+        socket->is_datagram)
+        return 0;
+    if (level == SOL_SOCKET && name == SO_REUSEPORT)
+        return emulation_refuse(request, ENOPROTOOPT, "a socket cannot have SO_REUSEPORT");
+    return is_harmless(level, name) ? LET_PASS : -ENOPROTOOPT;
+}
+
+int socket_read_name(const struct request *request, uint64_t address, uint64_t length,
+                     struct socket_name *name)
+{
+    socklen_t size = (socklen_t)length;
+    *name =
+        (struct socket_name){.length = size < sizeof name->address.local ? size : sizeof name->address.local};
+    return size < sizeof(sa_family_t) || size > sizeof(struct sockaddr_storage)
+               ? -EINVAL
+               : thread_read(request, address, &name->address, name->length);
+}
+
+int socket_write_name(const struct request *request, const struct socket_name *name, uint64_t address,
+                      uint64_t length_at)
+{
+    socklen_t room;
+    int r = thread_read(request, length_at, &room, sizeof room);
+    if (r == 0)
+        r = thread_write(request, address, &name->address, room < name->length ? room : name->length);
+    return r < 0 ? r : thread_write(request, length_at, &name->length, sizeof name->length);
+}
+
+int emulate_socket_name(const struct request *request)
+{
+    struct kept_socket *socket;
+    if (socket_find(request, &socket) < 0)
+        return LET_PASS;
+    struct socket_name name = request->call->action == TRAP_OWN_NAME ? socket->own : socket->peer;
+    if (!name.length && socket->is_datagram)
+        name = (struct socket_name){.address.inet.any.sa_family = (sa_family_t)socket->family,
+                                    .length = socket->family == AF_INET ? sizeof(struct sockaddr_in)
+                                                                        : sizeof(struct sockaddr_in6)};
+    return name.length ? socket_write_name(request, &name, request->values[1], request->values[2]) : LET_PASS;
+}

@@ -1,0 +1,163 @@
+/* What the files of this folder share with the mediator. All but the notes is for the mediator's thread
+ * alone. A function that answers a call returns its result, a negative errno, LET_PASS, TRY_LATER or
+ * ANSWERED. */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include "sandbox/emulation/emulation.h"
+#include "sandbox/mediator/request.h"
+
+#define THREADS_KEPT 32
+
+struct open_thread {
+    pid_t id;
+    int folder, memory; /* in /proc */
+    int64_t expires;
+};
+
+struct own_terminal {
+    dev_t device;
+    int pin;
+};
+
+union socket_address {
+    union endpoint inet;
+    struct sockaddr_un local;
+};
+
+struct socket_name {
+    union socket_address address;
+    socklen_t length; /* 0 if there is none */
+};
+
+/* What a unix socket's file or a TCP port is known by. */
+struct socket_place {
+    dev_t device;
+    ino_t inode;
+    struct address asked, real; /* a wildcard is bound to the loopback */
+    uint16_t port;
+};
+
+/* A socket that the mediator made. It keeps a copy until that is connected or listens. */
+struct kept_socket {
+    ino_t inode;
+    int fd; /* -1 afterwards */
+    int family;
+    bool is_datagram; /* in truth one end of a pair, whose other end the gate has */
+    pid_t thread;     /* that asked for it, and the number that it got */
+    int number;
+    bool is_bound;
+    struct socket_place place;
+    struct socket_name own, peer; /* as the command knows them, where the kernel's differ */
+};
+
+struct emulation {
+    struct map *map;
+    pid_t init;
+    struct listeners *listeners, *own_listeners;
+    const struct dialer *dialer;
+    atomic_bool is_ending;
+
+    struct open_thread threads[THREADS_KEPT];
+    struct own_terminal *terminals;
+    size_t terminal_count;
+    struct kept_socket *sockets; /* oldest first */
+    size_t socket_count, copy_count;
+    bool has_datagrams;
+
+    pthread_mutex_t lock;
+    struct strv notes;
+};
+
+/* emulation.c: says why a call was refused, in words that follow "Without namespaces,". Returns -code. */
+int emulation_refuse(const struct request *request, int code, const char *why);
+
+/* answer.c: for each call that does not write a path. */
+MUST_CHECK int emulation_answer(struct request *request);
+
+/* change.c. The first runs once the rules have judged a write, and fails unless the view allows it too. */
+MUST_CHECK int emulation_check_write(struct request *request);
+/* Of `opened`. A device opens only where the view lists one. */
+MUST_CHECK int request_check_opened(const struct request *request, const struct stat *status);
+MUST_CHECK int emulate_metadata(const struct request *request, int pin);
+MUST_CHECK int emulate_bind_file(const struct request *request);
+
+/* threads.c. The first gives the calling thread's folder in /proc, which stays the emulation's. */
+MUST_CHECK int thread_folder(const struct request *request);
+MUST_CHECK int thread_read(const struct request *request, uint64_t address, void *into, size_t length);
+MUST_CHECK int thread_write(const struct request *request, uint64_t address, const void *bytes,
+                            size_t length);
+/* The id of its process. */
+MUST_CHECK int thread_process(const struct request *request);
+/* Whether a thread is one of the caller's own process. */
+bool thread_is_sibling(const struct request *request, pid_t thread);
+void threads_forget(struct emulation *emulation);
+
+/* reach.c. Opens what an operand names, and fills in its `path`, `entry`, `access` and `is_fixed`. Those hold
+ * after -ENOENT too, unless `path` is NULL. */
+MUST_CHECK int operand_reach(struct request *request, struct operand *operand, bool follow, int flags);
+/* operand_locate, for a view that is a map. */
+MUST_CHECK int operand_reach_parent(struct request *request, struct operand *operand, bool follow);
+/* The target of the symlink that an operand was found to be, to be freed; NULL with errno set if it is none.
+ */
+char *operand_read_link(const struct request *request, const struct operand *operand, int pin);
+
+/* proc.c and terminals.c. `rest` is a path beneath /proc or /dev/pts. Each gives an O_PATH descriptor. */
+MUST_CHECK int proc_pin(struct request *request, const char *rest, int flags, enum operand_access *access);
+MUST_CHECK int terminal_pin(const struct request *request, const char *rest, enum operand_access *access);
+/* For /dev/tty. */
+MUST_CHECK int terminal_pin_controlling(const struct request *request);
+/* If the descriptor is either end of a pty, the command may open its terminal from now on. */
+void terminals_add(struct emulation *emulation, int fd);
+
+/* look.c */
+MUST_CHECK int emulate_open(struct request *request);
+MUST_CHECK int emulate_look(struct request *request);
+MUST_CHECK int emulate_getcwd(const struct request *request);
+
+/* execute.c */
+MUST_CHECK int emulate_execute(struct request *request);
+/* For a call that only the kernel can do in the thread itself. `pin` is what its first operand names. */
+MUST_CHECK int emulate_in_place(struct request *request, int pin, bool follow);
+
+/* steer.c. Has the thread make its call again, with the path leading to the operand. `words`, which may be
+ * NULL, take the place of a program's first argument. */
+MUST_CHECK int steer(struct request *request, const struct operand *operand, const struct strv *words);
+
+/* processes.c */
+MUST_CHECK int emulate_signal(struct request *request);
+MUST_CHECK int emulate_process_setting(const struct request *request);
+
+/* sockets.c */
+MUST_CHECK int emulate_socket(struct request *request);
+MUST_CHECK int emulate_socket_option(const struct request *request);
+MUST_CHECK int emulate_socket_name(const struct request *request);
+/* The socket in the call's first argument. -ENOTSOCK, -EBADF, or -ENOENT if it is not one that is kept. */
+MUST_CHECK int socket_find(const struct request *request, struct kept_socket **socket);
+void socket_drop_copy(struct emulation *emulation, struct kept_socket *socket);
+MUST_CHECK int socket_read_name(const struct request *request, uint64_t address, uint64_t length,
+                                struct socket_name *name);
+/* As accept does: into a buffer whose size is read from, and then written to, `length_at`. */
+MUST_CHECK int socket_write_name(const struct request *request, const struct socket_name *name,
+                                 uint64_t address, uint64_t length_at);
+
+/* connect.c */
+MUST_CHECK int emulate_bind(struct request *request);
+MUST_CHECK int emulate_listen(const struct request *request);
+MUST_CHECK int emulate_connect(struct request *request);
+/* False unless the name is an IP address and port. */
+bool socket_name_split(const struct socket_name *name, struct address *address, uint16_t *port);
+
+/* datagrams.c */
+MUST_CHECK int datagram_open(const struct request *request, int flags);
+/* For connect and sendto. */
+MUST_CHECK int datagram_aim(const struct request *request, struct kept_socket *socket,
+                            const struct socket_name *name);
+MUST_CHECK int datagram_bind(const struct request *request, const struct socket_name *name);
+MUST_CHECK int emulate_send(const struct request *request);
+MUST_CHECK int emulate_receive(const struct request *request);

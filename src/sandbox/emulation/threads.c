@@ -1,0 +1,91 @@
+/* The calling thread's memory and folder in /proc. Containers refuse process_vm_readv. */
+#include "sandbox/emulation/state.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+
+/* Opening them costs more than most calls. No thread's number comes round again so soon. */
+#define KEPT_TIME (10 * MILLISECOND)
+
+static void forget(struct open_thread *thread)
+{
+    if (thread->id) {
+        fd_close(&thread->folder);
+        fd_close(&thread->memory);
+    }
+    thread->id = 0;
+}
+
+void threads_forget(struct emulation *emulation)
+{
+    for (size_t i = 0; i < THREADS_KEPT; i++)
+        forget(&emulation->threads[i]);
+}
+
+static const struct open_thread *open_thread(const struct request *request)
+{
+    struct open_thread *thread = &request->emulation->threads[request->thread % THREADS_KEPT];
+    if (thread->id == request->thread && request->began < thread->expires)
+        return thread;
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d", request->thread);
+    forget(thread);
+    *thread = (struct open_thread){request->thread, fd_open(AT_FDCWD, path, O_PATH | O_DIRECTORY, 0, 0), -1,
+                                   clock_now() + KEPT_TIME};
+    thread->memory = fd_open(thread->folder, "mem", O_RDWR, 0, 0);
+    if (thread->memory == -EACCES || thread->memory == -EPERM)
+        emulation_refuse(
+            request, EACCES,
+            "a program runs only if stile may read its memory. That takes a program that you may read, and "
+            "kernel.yama.ptrace_scope below 2");
+    /* Otherwise the thread has died, and these may be another's that got its number. */
+    if (thread->memory < 0 || ioctl(request->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &request->id) < 0)
+        forget(thread);
+    return thread->id ? thread : NULL;
+}
+
+int thread_folder(const struct request *request)
+{
+    const struct open_thread *thread = open_thread(request);
+    return thread ? thread->folder : -EACCES;
+}
+
+int thread_read(const struct request *request, uint64_t address, void *into, size_t length)
+{
+    const struct open_thread *thread = open_thread(request);
+    return !thread                                                                  ? -EACCES
+           : pread(thread->memory, into, length, (off_t)address) == (ssize_t)length ? 0
+                                                                                    : -EFAULT;
+}
+
+int thread_write(const struct request *request, uint64_t address, const void *bytes, size_t length)
+{
+    const struct open_thread *thread = open_thread(request);
+    return !thread                                                                    ? -EACCES
+           : pwrite(thread->memory, bytes, length, (off_t)address) == (ssize_t)length ? 0
+                                                                                      : -EFAULT;
+}
+
+int thread_process(const struct request *request)
+{
+    char text[512] = "";
+    AUTO_CLOSE int fd = fd_open(thread_folder(request), "status", O_RDONLY, 0, 0);
+    /* The first line, the program's name, has its line breaks escaped. */
+    const char *line = fd >= 0 && read(fd, text, sizeof text - 1) > 0 ? strstr(text, "\nTgid:") : NULL;
+    return line ? (int)strtol(line + strlen("\nTgid:"), NULL, 10) : -ESRCH;
+}
+
+bool thread_is_sibling(const struct request *request, pid_t thread)
+{
+    char path[32];
+    snprintf(path, sizeof path, "task/%d", thread);
+    return thread == request->thread || faccessat(thread_folder(request), path, F_OK, AT_EACCESS) == 0;
+}

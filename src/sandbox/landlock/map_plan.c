@@ -1,0 +1,269 @@
+/* From a view to a map, and to the Landlock rules that let its programs start. */
+#include "sandbox/landlock/tree.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/fd.h"
+#include "base/kernel.h"
+#include "base/path.h"
+#include "base/resolve.h"
+#include "base/text.h"
+#include "sandbox/permissions.h"
+#include "sandbox/placement.h"
+
+#define STEP "plan the view"
+
+struct planning {
+    struct map *map;
+    int ruleset;
+    unsigned generated;
+};
+
+/* The kernel itself opens a program, so it needs Landlock's leave. All else is opened by the mediator. */
+static int allow_programs(const struct planning *planning, struct map_entry *entry, int fd)
+{
+    struct landlock_path_beneath_attr rule = {LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE, fd};
+    entry->is_runnable = true;
+    return planning->ruleset >= 0 &&
+                   syscall(SYS_landlock_add_rule, planning->ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) < 0
+               ? -errno
+               : 0;
+}
+
+static struct map_entry *put_generated(struct planning *planning, enum map_kind kind, const char *path,
+                                       const char *text)
+{
+    const struct map_scratch *scratch = planning->map->scratch;
+    char *inner = xformat("%s/%u", planning->map->own, planning->generated++);
+    return tree_put(planning->map,
+                    (struct map_entry){kind, xstrdup(path), path_join(scratch->path, inner), xstrdup(text),
+                                       scratch->folder, inner, .is_own = kind == MAP_FOLDER});
+}
+
+/* Returns the source, open. Root may reach it through folders that the command cannot enter, so it keeps a
+ * way in.
+ */
+static int describe_host(const char *path, const char *source, bool is_public, struct map_entry *entry)
+{
+    struct stat status;
+    AUTO_CLOSE int fd = fd_open(AT_FDCWD, source, O_PATH | O_NOFOLLOW, 0, RESOLVE_NO_SYMLINKS);
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return fd < 0 ? fd : -errno;
+    bool keeps_way = geteuid() == 0 && !is_public;
+    AUTO_FREE char *way = S_ISDIR(status.st_mode) ? xstrdup(source) : path_parent(source);
+    int dir = keeps_way ? fd_open(AT_FDCWD, way, O_PATH | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS) : AT_FDCWD;
+    if (keeps_way && dir < 0)
+        return dir;
+    *entry = (struct map_entry){MAP_HOST,
+                                xstrdup(path),
+                                xstrdup(source),
+                                .dir = dir,
+                                .inner = xstrdup(!keeps_way                ? source
+                                                 : S_ISDIR(status.st_mode) ? "."
+                                                                           : path_name(source)),
+                                .owns_dir = keeps_way};
+    return fd_take(&fd);
+}
+
+static int add_from_host(struct planning *planning, const struct view_entry *shown, struct map_entry **added)
+{
+    struct map_entry entry;
+    const char *source = shown->source ?: shown->path;
+    AUTO_CLOSE int fd = describe_host(shown->path, source, shown->is_system, &entry);
+    AUTO_FREE char *real = fd == -ELOOP && shown->is_system ? resolve_path(source, false, NULL) : NULL;
+    if (real)
+        fd = describe_host(shown->path, real, true, &entry);
+    /* What the host removes during a session is then no longer shown. */
+    if (fd < 0)
+        return fd == -ENOENT && shown->is_system ? 0 : fd;
+    entry.kind = shown->kind == VIEW_DEVICE ? MAP_DEVICE : MAP_HOST;
+    entry.is_writable = view_traits(shown->kind)->host_writable;
+    entry.is_own = view_traits(shown->kind)->is_home;
+    entry.has_stile_sockets = shown->kind == VIEW_SESSION;
+    *added = tree_put(planning->map, entry);
+    return shown->kind == VIEW_DEVICE || shown->kind == VIEW_SYSTEM_FILE
+               ? 0
+               : allow_programs(planning, *added, fd);
+}
+
+/* Runs `step` with the command's permissions, so that what it makes is the command's. */
+static int as_command(struct planning *planning, int (*step)(struct planning *, const struct view_entry *),
+                      const struct view_entry *shown)
+{
+    struct permissions *own;
+    const struct map_scratch *scratch = planning->map->scratch;
+    int r = permissions_lower(scratch->uid, scratch->gid, &own, &(struct error){0});
+    if (r == 0)
+        r = step(planning, shown);
+    permissions_restore(own);
+    return r;
+}
+
+static int add_scratch(struct planning *planning, const struct view_entry *shown)
+{
+    struct map_spot spot;
+    const struct map_scratch *scratch = planning->map->scratch;
+    struct map_entry *entry = put_generated(planning, MAP_FOLDER, shown->path, "");
+    entry->is_writable = true;
+    if (shown->kind == VIEW_SHARED) {
+        free(entry->inner);
+        free(entry->real);
+        entry->inner = xformat("./%s", shown->source);
+        entry->real = path_join(scratch->path, shown->source);
+    }
+    /* Those in a git folder hold no programs. */
+    if (shown->kind == VIEW_SCRATCH && !text_equal(shown->path, "/tmp"))
+        return 0;
+    int r = tree_find(planning->map, shown->path, &spot);
+    AUTO_CLOSE int fd = r < 0 ? r : map_open(&spot, O_PATH);
+    return fd < 0 ? fd : allow_programs(planning, entry, fd);
+}
+
+static int add_seed(struct planning *planning, const struct view_entry *shown)
+{
+    struct map_spot spot;
+    AUTO_FREE char *folder = path_parent(shown->path), *name = NULL;
+    AUTO_CLOSE int found =
+        tree_find(planning->map, shown->path, &spot) < 0 ? -1 : map_open(&spot, O_PATH | O_NOFOLLOW);
+    if (found != -ENOENT || map_copy_up(planning->map, shown->path) < 0)
+        return 0;
+    tree_reach(planning->map, folder);
+    AUTO_CLOSE int parent = tree_find(planning->map, shown->path, &spot) < 0 || !spot.entry->is_writable
+                                ? -1
+                                : map_open_parent(&spot, O_PATH, &name);
+    if (parent >= 0 && shown->source)
+        (void)!symlinkat(shown->source, parent, name);
+    else if (parent >= 0)
+        mknodat(parent, name, S_IFREG | 0644, 0);
+    return 0;
+}
+
+/* The private HOME shows through a scratch folder, in which a file is copied before it is changed. */
+static int add_lower(struct planning *planning, const struct view_entry *shown)
+{
+    struct map_node *node = tree_reach(planning->map, shown->path);
+    const struct map_entry *upper = node->entry;
+    struct map_entry *lower = NULL;
+    int r = add_from_host(planning, shown, &lower);
+    node->entry = upper;
+    if (r == 0 && lower)
+        tree_spread(planning->map, shown->path, lower);
+    return r;
+}
+
+static int add_protection(struct map *map, const char *path)
+{
+    struct map_spot spot;
+    int r = tree_find(map, path, &spot);
+    if (r < 0)
+        return r;
+    const struct map_entry *holder = spot.entry;
+    tree_put(map, (struct map_entry){MAP_HOST, xstrdup(path), path_clean(holder->real, spot.rest),
+                                     .dir = holder->dir, .inner = xstrdup(spot.inner),
+                                     .is_runnable = holder->is_runnable});
+    return 0;
+}
+
+static int add_hiding(struct planning *planning, const struct view_entry *shown)
+{
+    struct stat status;
+    if (lstat(shown->source ?: shown->path, &status) < 0)
+        return -errno;
+    put_generated(planning, S_ISDIR(status.st_mode) ? MAP_FOLDER : MAP_TEXT, shown->path, "");
+    return 0;
+}
+
+static int add(struct planning *planning, const struct view_entry *shown)
+{
+    struct map_entry *added;
+    switch (shown->kind) {
+    case VIEW_SEALED:
+        put_generated(planning, MAP_FOLDER, shown->path, "");
+        return 0;
+    case VIEW_LINK:
+    case VIEW_FILE:
+        put_generated(planning, shown->kind == VIEW_LINK ? MAP_LINK : MAP_TEXT, shown->path, shown->source);
+        return 0;
+    case VIEW_PROC:
+    case VIEW_PTS:
+        tree_put(planning->map,
+                 (struct map_entry){shown->kind == VIEW_PROC ? MAP_PROC : MAP_TERMINALS, xstrdup(shown->path),
+                                    xstrdup(shown->path), .dir = AT_FDCWD, .inner = xstrdup(shown->path)});
+        return 0;
+    case VIEW_SHARED:
+    case VIEW_SCRATCH:
+    case VIEW_DISPOSABLE_HOME:
+        return as_command(planning, add_scratch, shown);
+    case VIEW_PIN:
+        tree_reach(planning->map, shown->path)->is_pinned = true;
+        return 0;
+    case VIEW_PROTECT:
+        return add_protection(planning->map, shown->path);
+    case VIEW_HIDE:
+        return add_hiding(planning, shown);
+    case VIEW_SEED:
+        return 0;
+    case VIEW_CACHE:
+    case VIEW_OVERLAY:
+        return -ENOTSUP;
+    default:
+        return add_from_host(planning, shown, &added);
+    }
+}
+
+/* Once every entry is in its place. */
+static int add_late(struct planning *planning, const struct view_entry *shown)
+{
+    if (shown->kind == VIEW_DISPOSABLE_HOME && shown->source)
+        return add_lower(planning, shown);
+    return shown->kind == VIEW_SEED ? as_command(planning, add_seed, shown) : 0;
+}
+
+/* What stands in for a part of a git folder, or for a protected file, keeps no secret. */
+static bool hides_host(const struct placement *placement)
+{
+    enum view_kind kind = placement->entry->kind;
+    return placement_inside(placement->above) == INSIDE_HOST && kind != VIEW_SCRATCH &&
+           !view_traits(kind)->by_request;
+}
+
+int map_plan(struct view *view, const struct map_scratch *scratch, unsigned number, int ruleset,
+             struct map **map, struct error *error)
+{
+    size_t count;
+    AUTO_FREE struct placement *placements = placements_find(view, &count);
+    struct planning planning = { *map = xalloc(sizeof **map), ruleset};
+    **map = (struct map){scratch, xformat("%u", number), .lock = PTHREAD_MUTEX_INITIALIZER};
+    put_generated(&planning, MAP_FOLDER, "/", "");
+    for (size_t i = 0; i < 2 * count; i++) {
+        const struct placement *placement = &placements[i % count];
+        int r = (i < count ? add : add_late)(&planning, placement->entry);
+        if (r < 0)
+            return error_from(error, r, STEP, "cannot show %s", placement->entry->path);
+        (*map)->hides |= hides_host(placement);
+    }
+    return 0;
+}
+
+int map_add(struct map *map, const char *path, const char *source, bool writable, struct error *error)
+{
+    struct map_entry entry;
+    AUTO_CLOSE int fd = source ? describe_host(path, source, false, &entry) : -1;
+    if (source && fd < 0)
+        return error_from(error, fd, STEP, "cannot show %s", path);
+    entry.is_writable = writable;
+    pthread_mutex_lock(&map->lock);
+    if (source)
+        tree_put(map, entry);
+    else
+        tree_reach(map, path)->is_pinned = true;
+    pthread_mutex_unlock(&map->lock);
+    return 0;
+}

@@ -1,0 +1,1 @@
+sources += files('backend.c', 'map.c', 'map_plan.c')

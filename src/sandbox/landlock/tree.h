@@ -1,0 +1,36 @@
+/* A map's insides: a tree with one node for each part of an entry's path. Private to this folder. */
+#pragma once
+
+#include <pthread.h>
+
+#include "sandbox/landlock/map.h"
+
+struct map_node {
+    struct map_node *child, *sibling;
+    const struct map_entry *entry; /* or NULL */
+    bool is_pinned;
+    bool is_made;   /* its entry's file exists */
+    bool is_listed; /* the folder above has something of this name */
+    char name[];
+};
+
+struct map {
+    const struct map_scratch *scratch;
+    char *own; /* its folder in the scratch folder */
+    bool hides, has_lower;
+
+    pthread_mutex_t lock; /* over the rest */
+    struct map_node *root;
+    struct map_entry *entries; /* newest first, with those that were replaced */
+    bool has_files;
+};
+
+/* Makes it if need be. */
+struct map_node *tree_reach(struct map *map, const char *path);
+/* Takes over the entry's strings. */
+struct map_entry *tree_put(struct map *map, struct map_entry entry);
+/* With the lock held, or before the map is shared. */
+MUST_CHECK int tree_find(struct map *map, const char *path, struct map_spot *spot);
+/* Shows each thing in a folder of the host's, read-only, in the folder at `path`, but for those that an entry
+ * stands in for. */
+void tree_spread(struct map *map, const char *path, const struct map_entry *lower);
