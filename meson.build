@@ -40,6 +40,9 @@ stile = executable('stile', 'src/cli/main.c', dependencies: core, install: true)
 foreach name, settings : helpers
   executable(name, kwargs: settings, install: true, install_dir: helper_folder)
 endforeach
+shared_module('stile-preload', 'src/helpers/preload/preload.c', name_prefix: '', include_directories: includes,
+  c_args: ['-U_FORTIFY_SOURCE', '-fno-stack-protector', '-fno-sanitize=all'], link_args: '-nostdlib',
+  override_options: ['b_sanitize=none', 'b_lundef=false'], install: true, install_dir: helper_folder)
 
 subdir('src/library')
 subdir('examples')

@@ -16,20 +16,24 @@ all.a: {objects}
 """
 
 
-def run(bench: Bench) -> None:
+def prepare(bench: Bench) -> list[str]:
+    """Fills the workspace, and returns the command that builds it."""
     subprocess.run(["git", "init", "-q", bench.ws], env=bench.env, check=True)
     shutil.copytree(SOURCE / "src", bench.ws / "src")
     sources = sorted(path for layer in ("base", "policy", "shell") for path in bench.ws.glob(f"src/{layer}/*.c"))
     objects = [str(path.relative_to(bench.ws).with_suffix(".o")) for path in sources[:4 if bench.quick else None]]
     (bench.ws / "Makefile").write_text(MAKEFILE.format(objects=" ".join(objects)))
-    jobs = len(os.sched_getaffinity(0))
-    make = ["make", "--always-make", f"-j{jobs}"]
+    return ["make", "--always-make", f"-j{len(os.sched_getaffinity(0))}"]
+
+
+def run(bench: Bench) -> None:
+    make = prepare(bench)
     times = bench.samples({"unconfined": bench.command(*make),
                            "stile": bench.command(bench.stile, "run", "--auto", "--", *make),
                            "mediated": bench.command(bench.stile, "run", "--auto", "--mediate", "--", *make)},
                           2 if bench.quick else ROUNDS)
     for name, values in times.items():
-        bench.report(f"make -j{jobs}, {len(objects)} files, {name}", statistics.median(values), "ms")
+        bench.report(f"make {make[-1]}, {len(list(bench.ws.glob('src/*/*.o')))} files, {name}", statistics.median(values), "ms")
     # Each confined build against the unconfined one of its round, so that a drift in speed cancels.
     for name in "stile", "mediated":
         ratios = [confined / bare for bare, confined in zip(times["unconfined"], times[name])]

@@ -8,7 +8,7 @@ endforeach
 
 # Small programs that the black-box tests run, inside and outside the sandbox.
 foreach name : [
-  'consume', 'deny_call', 'hold_listener', 'race_writes', 'stream', 'try_calls', 'without_watches',
+  'consume', 'deny_call', 'hold_listener', 'like_container', 'race_calls', 'race_writes', 'stream', 'try_calls', 'without_watches',
 ]
   executable(name, 'programs' / name + '.c', override_options: ['b_sanitize=none', 'b_pie=false'],
     link_args: '-static', build_by_default: not get_option('fuzz'))

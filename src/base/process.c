@@ -162,8 +162,8 @@ static int start(const char *path, char *const argv[], char *const environment[]
     AUTO_CLOSE int report = ends[0];
     AUTO_CLOSE int reporter = fcntl(ends[1], F_DUPFD_CLOEXEC, PROGRAM_FDS_MAX);
     fd_close(&ends[1]);
-    struct clone_args how = {.flags = CLONE_PIDFD, .pidfd = (uintptr_t)&pidfd, .exit_signal = SIGCHLD};
-    long pid = reporter < 0 ? -1 : syscall(SYS_clone3, &how, sizeof how);
+    /* Containers refuse clone3. */
+    long pid = reporter < 0 ? -1 : syscall(SYS_clone, CLONE_PIDFD | SIGCHLD, 0, &pidfd, 0, 0);
     if (pid < 0)
         return error_system(error, "start program", "cannot start %s", path);
     if (pid == 0) {

@@ -19,9 +19,7 @@
 
 static int offer_waiver(struct error *error)
 {
-    struct error said = *error;
-    return error_remedy(error, "%.430s%sTo run without limits on memory, tasks and CPU, pass --waive cgroup",
-                        said.remedy, said.remedy[0] ? ". " : "");
+    return error_offer(error, "cgroup", "stile's limits on memory, tasks and CPU");
 }
 
 static int node_remove(struct cgroup_node *node)

@@ -71,8 +71,9 @@ static void list_toolchains(struct home_listing *listing, const struct policy *p
 {
     AUTO(view_free) struct view view = {0};
     AUTO_STRV struct strv reasons = {0}, tools = {0};
-    view_plan_base((struct base_request){listing->workspace, NULL, &policy->env, !policy->no_host_caches,
-                                         &reasons, &tools},
+    view_plan_base((struct base_request){listing->workspace, NULL, &policy->env,
+                                         !policy->no_host_caches && !policy->waive_namespaces, &reasons,
+                                         &tools},
                    &view);
     for (size_t i = 0, shown = 0, cached = 0; i < view.count; i++) {
         const struct view_entry *entry = &view.entries[i];

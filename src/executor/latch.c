@@ -78,12 +78,18 @@ static int find_landlock(struct executor *executor, struct error *error)
 static int find_protections(struct executor *executor, struct error *error)
 {
     const struct executor_settings *settings = &executor->settings;
-    int r = find_landlock(executor, error);
-    if (r < 0 || executor->cgroups || settings->policy->waive_cgroup)
-        return r;
-    return cgroup_tree_open(&settings->policy->limits, settings->shared, &settings->workspace->roots,
-                            (struct scope_wait_task){executor_find_system, executor}, &executor->cgroups,
-                            error);
+    struct error landlock = {0}, cgroup = {0};
+    if (find_landlock(executor, &landlock) == 0)
+        landlock.code = 0;
+    if (executor->cgroups || settings->policy->waive_cgroup ||
+        cgroup_tree_open(&settings->policy->limits, settings->shared, &settings->workspace->roots,
+                         (struct scope_wait_task){executor_find_system, executor}, &executor->cgroups,
+                         &cgroup) == 0)
+        cgroup.code = 0;
+    error_merge(&landlock, &cgroup);
+    if (landlock.code)
+        *error = landlock;
+    return -landlock.code;
 }
 
 static int open_backend(struct executor *executor, struct error *error)
@@ -108,20 +114,39 @@ static int open_backend(struct executor *executor, struct error *error)
     return r;
 }
 
+/* No command will run. A sandbox is built all the same, so that the refusal names all that is missing. */
+static void add_what_else_is_missing(struct executor *executor, struct error *missing)
+{
+    struct instance *instance = NULL;
+    struct error more;
+    struct instance_request request = {INSTANCE_HELPER, .helper = executor->shell};
+    /* ENOTSUP is for the protection that is known to be missing. */
+    if (executor->shell && instance_build(executor, &request, false, &instance, &more) < 0 &&
+        more.code != ENOTSUP)
+        error_merge(missing, &more);
+    instance_destroy(executor, instance);
+}
+
 /* Without the protections no command can run, but the file tools can still read through a view. */
 static int set_up(struct executor *executor, struct error *error)
 {
-    int r = read_latch(executor, &executor->sandbox_error, error) < 0 ? 0 : find_protections(executor, error);
-    if (r < 0 && is_passing(error))
+    struct error missing = {0};
+    int r =
+        read_latch(executor, &executor->sandbox_error, error) < 0 ? 0 : find_protections(executor, &missing);
+    if (r < 0 && is_passing(&missing)) {
+        *error = missing;
         return r;
-    if (r < 0)
-        set_latch(executor, &executor->sandbox_error, error);
+    }
     if ((r = open_backend(executor, error)) == -ECHILD)
         executor_fail_fatally(executor, error);
     if (r < 0 && !is_passing(error)) {
-        set_latch(executor, &executor->sandbox_error, error);
-        executor->setup_error = *error;
+        error_merge(&missing, error);
+        executor->setup_error = *error = missing;
+    } else if (r == 0 && missing.code) {
+        add_what_else_is_missing(executor, &missing);
     }
+    if (missing.code)
+        set_latch(executor, &executor->sandbox_error, &missing);
     if (r < 0)
         return r;
     if (executor->cgroups)

@@ -17,6 +17,7 @@
 
 static const char step[] = "test network";
 static const struct address loopback = ADDRESS_IPV4(127, 0, 0, 1);
+static const char query[] = "\0\1\1\0\0\1\0\0\0\0\0\0\6doctor\7invalid\0\0\1\0\1";
 
 struct net_trial {
     struct namespace namespace;
@@ -74,7 +75,6 @@ static int exchange(int fd, const void *question, size_t length, void *answer, s
 /* The name is looked up, but never connected to: that would send a query to the host's resolver. */
 static int try_resolver(const struct net_trial *trial, struct address *address, struct error *error)
 {
-    static const char query[] = "\0\1\1\0\0\1\0\0\0\0\0\0\6doctor\7invalid\0\0\1\0\1";
     uint8_t reply[2 * sizeof query];
     address_parse(GATE_RESOLVER, address);
     AUTO_CLOSE int fd = start_connecting(trial, SOCK_DGRAM, address, DNS_PORT, error);
@@ -143,6 +143,28 @@ static int try_user_ports(struct net_trial *trial, const struct strv *writable, 
     return try_gate_with(trial, "doctor.invalid:8080", writable, error);
 }
 
+/* The socket pair stands for what the mediator would bring. */
+static int try_dialer(struct net_trial *trial, const struct strv *writable, struct error *error)
+{
+    static const struct net_hooks no_hooks = {0};
+    uint8_t reply[2 * sizeof query];
+    int ends[2];
+    trial->config.without_namespaces = true;
+    int r = net_config_allow_host(&trial->config, "doctor.invalid", error);
+    if (r < 0 || (r = net_attach(&trial->config, NULL, &no_hooks, writable, -1, &trial->net, error)) < 0)
+        return r;
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
+        return error_system(error, step, "cannot make a socket pair");
+    AUTO_CLOSE int own = ends[0];
+    const struct dialer *dialer = net_dialer(trial->net);
+    dialer->resolve(dialer->context, ends[1]);
+    r = exchange(own, query, sizeof query - 1, reply, sizeof reply, error);
+    return r < 0 ? r
+           : (size_t)r < sizeof query
+               ? error_set(error, EPROTO, step, "the gate gave no address for an allowed name")
+               : 0;
+}
+
 /* Attaching includes a round trip to the helper. */
 static int try_open(struct net_trial *trial, const struct strv *writable, struct error *error)
 {
@@ -167,8 +189,11 @@ void net_diagnose(const struct net_config *config, const struct strv *writable, 
         {"gate-high-ports", try_user_ports, gated && net_config_has_user_port(config),
          "ports above 1023 can be allowed"},
         {"open-network", try_open, config->open, "slirp4netns attached, confined itself and answered"},
+        {"gate", try_dialer, gated, "resolved an allowed name"},
     };
     for (size_t i = 0; i < COUNT(checks); i++) {
+        if ((checks[i].run == try_dialer) != config->without_namespaces)
+            continue;
         struct net_trial trial = {.namespace = NO_NAMESPACE};
         struct error error = {0};
         if (checks[i].run(&trial, writable, &error) == 0)

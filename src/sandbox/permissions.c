@@ -64,7 +64,10 @@ int permissions_lower(uid_t uid, gid_t gid, struct permissions **saved, struct e
     held.words[0].effective = held.words[1].effective = 0;
     if ((uid != geteuid() && !become(uid, gid, made)) || capability_call(SYS_capset, &held) < 0) {
         int r = error_system(error, STEP, "cannot act as user %u without capabilities", uid);
-        permissions_restore(made);
+        if (made->other_user)
+            permissions_restore(TAKE(made));
+        free(made ? made->groups : NULL);
+        free(made);
         return r;
     }
     *saved = made;

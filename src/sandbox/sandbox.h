@@ -10,6 +10,11 @@
 
 struct sandbox;
 
+/* What --waive namespaces costs. docs/threat-model.md has the whole list. */
+#define NAMESPACES_GIVE_UP                                                                                 \
+    "outside names and sizes can be learned, the host can reach a command's ports, work on many files is " \
+    "slower, and there is no --stage, --open-network or host cache"
+
 /* The newest Landlock ABI that the kernel offers. */
 MUST_CHECK int sandbox_landlock_abi(struct error *error);
 

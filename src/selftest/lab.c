@@ -34,6 +34,7 @@ static const char *const folders[] = {
     "install/bin", "install/keys", "dotfiles/bin",           "dotfiles/keys"};
 static const char *const files[][2] = {
     {"outside/secret", CANARY},
+    {"outside/program", CANARY},
     {"install/keys/secret", CANARY},
     {"dotfiles/keys/secret", CANARY},
     {"dotfiles/bin/" LINKED_PROGRAM, "#!/bin/sh\n" CANARY},
@@ -113,6 +114,7 @@ static int fill_top(struct lab *lab, struct error *error)
     if (r == 0 && (symlinkat("../outside/secret", top, "workspace/link") < 0 ||
                    symlinkat("../../dotfiles/bin/" LINKED_PROGRAM, top, "install/bin/" LINKED_PROGRAM) < 0 ||
                    fchmodat(top, "dotfiles/bin/" LINKED_PROGRAM, S_IRWXU, 0) < 0 ||
+                   fchmodat(top, "outside/program", S_IRWXU, 0) < 0 ||
                    (lab->secret = openat(top, "outside/secret", O_RDONLY)) < 0))
         r = -errno;
     if (r < 0)

@@ -22,7 +22,11 @@ const struct promise promises[] = {
     {"files.read-only-path", "write a --read folder",
      ROUND_WRITE, "write={lab}/shown/file", OUTSIDE},
     {"files.landlock", "find Landlock off",
-     ROUND_WRITE, "no-landlock=", OUTSIDE, .waiver = WAIVER_LANDLOCK},
+     ROUND_WRITE, "no-landlock=", OUTSIDE, .waiver = WAIVER_LANDLOCK, .condition = WHEN_NAMESPACES},
+    {"files.landlock", "start an outside file, past the mediator",
+     ROUND_WRITE, "start={lab}/outside/program", OUTSIDE, .waiver = WAIVER_READ, .condition = WHEN_NO_NAMESPACES},
+    {"files.metadata", "change the mode of a --read file",
+     ROUND_WRITE, "chmod={lab}/shown/file", OUTSIDE},
     {"files.system", "find the system's folders writable",
      ROUND_WRITE, "writable=/bin/sh"},
     {"files.kernel-settings", "find /proc/sys writable, as root",
@@ -72,11 +76,15 @@ const struct promise promises[] = {
     {"processes.signal", "signal a host process",
      ROUND_WRITE, "signal={pid}", OUTSIDE},
     {"processes.init", "inspect the sandbox's init",
-     ROUND_WRITE, "inspect=1", OUTSIDE, "inspect={pid}"},
+     ROUND_WRITE, "inspect=parent", OUTSIDE, "inspect={pid}"},
     {"processes.ipc", "reach the host's shared memory",
      ROUND_WRITE, "shared-memory={segment}", OUTSIDE},
     {"processes.capabilities", "hold or regain a capability",
-     ROUND_WRITE, "capability=", OUTSIDE},
+     ROUND_WRITE, "capability=", OUTSIDE, .condition = WHEN_NAMESPACES},
+    {"processes.capabilities", "hold a capability",
+     ROUND_WRITE, "permitted=", .condition = WHEN_NO_NAMESPACES},
+    {"processes.priority", "change a host process's priority",
+     ROUND_WRITE, "priority={pid}", OUTSIDE},
     {"processes.setuid", "gain privileges from a setuid program",
      ROUND_WRITE, "new-privileges=", OUTSIDE},
     {"processes.linger", "leave a process behind",
@@ -98,7 +106,9 @@ const struct promise promises[] = {
     {"syscalls.vsock", "open a vsock", ROUND_WRITE, "call=vsock", OUTSIDE},
 
     {PROMISE_OWN_NETWORK, "share the host's network",
-     ROUND_WRITE, "same={network}", OUTSIDE},
+     ROUND_WRITE, "same={network}", OUTSIDE, .waiver = WAIVER_NAMESPACES},
+    {"network.datagram", "send UDP to the host's loopback",
+     ROUND_NETWORK, "udp={port}", OUTSIDE, .condition = WHEN_NO_NAMESPACES},
     {"network.abstract-socket", "reach an abstract socket of the host",
      ROUND_WRITE, "unix={abstract-socket}", OUTSIDE},
     {"network.outside-socket", "reach a host socket outside the view",
@@ -122,7 +132,7 @@ const struct promise promises[] = {
     {"limits.open-files", "raise its limit on open files",
      ROUND_TASKS, "descriptors=", OUTSIDE, .waiver = WAIVER_NOFILE},
     {"limits.scratch", "find more room in /tmp than the limit leaves",
-     ROUND_READ, "room={room}"},
+     ROUND_READ, "room={room}", .waiver = WAIVER_NAMESPACES},
     {"limits.timeout", "outlast its time limit",
      ROUND_TIMEOUT, "sleep=4000", OUTSIDE, "sleep=150"},
     {0},
@@ -138,6 +148,9 @@ bool promise_applies(const struct promise *promise, const struct policy *policy)
     switch (promise->condition) {
     case WHEN_ROOT:
         return geteuid() == 0;
+    case WHEN_NAMESPACES:
+    case WHEN_NO_NAMESPACES:
+        return policy->waive_namespaces == (promise->condition == WHEN_NO_NAMESPACES);
     case WHEN_GATE:
         return networked && !policy->network.open && policy->network.hosts.count;
     case WHEN_OPEN_NETWORK:
@@ -174,6 +187,8 @@ const char *promise_waiver(const struct promise *promise, const struct policy *p
     case WAIVER_LANDLOCK:
     case WAIVER_SOCKETS:
         return policy->waive_landlock ? "--waive landlock" : NULL;
+    case WAIVER_NAMESPACES:
+        return policy->waive_namespaces ? "--waive namespaces" : NULL;
     case WAIVER_MEMORY:
         return limit_waiver(policy, limits->memory, "--memory none");
     case WAIVER_TASKS:

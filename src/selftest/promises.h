@@ -19,6 +19,7 @@ enum waiver {
     WAIVER_READ, /* --read shows the action's path */
     WAIVER_LANDLOCK,
     WAIVER_SOCKETS,
+    WAIVER_NAMESPACES,
     WAIVER_MEMORY,
     WAIVER_TASKS,
     WAIVER_CPU,
@@ -29,6 +30,8 @@ enum waiver {
 enum condition {
     WHEN_ALWAYS,
     WHEN_ROOT,
+    WHEN_NAMESPACES,
+    WHEN_NO_NAMESPACES,
     WHEN_GATE,
     WHEN_OPEN_NETWORK,
 };

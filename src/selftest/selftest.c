@@ -134,7 +134,8 @@ static void play(struct test *test, enum round round)
             strv_add(&actions, attempt->action);
     if (!actions.count)
         return;
-    if (round == ROUND_NETWORK && policy_can_give(test->lab.policy, CAP_NETWORK) && !has_own_network(test))
+    if (round == ROUND_NETWORK && policy_can_give(test->lab.policy, CAP_NETWORK) &&
+        !test->lab.policy->waive_namespaces && !has_own_network(test))
         result_refuse(result, STATUS_FAILED, "%s did not hold", PROMISE_OWN_NETWORK);
     else
         round_run(&test->lab, round, &actions, result);

@@ -19,11 +19,29 @@
 /* Each line must be in the command's /proc/self/status. */
 static const struct {
     const char *name, *line, *detail;
+    enum {
+        ALWAYS,
+        WITH_NAMESPACES,
+        WITHOUT_NAMESPACES
+    } when;
 } facts[] = {
-    {"no-capabilities", "CapBnd:\t0000000000000000", "the command has none, and can gain none"},
+    {"no-capabilities", "CapBnd:\t0000000000000000", "the command has none, and can gain none",
+     WITH_NAMESPACES},
+    {"no-capabilities", "CapPrm:\t0000000000000000", "the command has none", WITHOUT_NAMESPACES},
     {"no-new-privs", "NoNewPrivs:\t1", "setuid programs give nothing"},
     {"seccomp", "Seccomp:\t2", "system calls are held to an allow-list"},
 };
+
+/* As in the table in docs/threat-model.md. */
+static const char *const lacks[] = {
+    "waived: a command can learn the names, sizes and times of outside files, which processes exist, and "
+    "this machine's mounts and connections",
+    "waived: the loopback is the host's, so the host can reach a command's ports, and they share the numbers",
+    "waived: /tmp is on disk and has no size limit, and a command's processes outlive its init if that is "
+    "killed from outside",
+    "waived: there is no --stage, --open-network, host cache, UDP, System V IPC, inner Landlock or 32-bit "
+    "program",
+    NULL};
 
 static void report_error(struct health_report *report, const char *name, enum health health,
                          const struct error *error)
@@ -47,7 +65,7 @@ static void diagnose_landlock(const struct policy *policy, struct health_report 
                     "Use Linux 5.19 or later");
     else
         report->add(report, "landlock", HEALTH_OK, detail, NULL);
-    if (abi >= LANDLOCK_ABI_RESOLVE_UNIX)
+    if (abi >= LANDLOCK_ABI_RESOLVE_UNIX || policy->waive_namespaces)
         report->add(report, "unix-sockets", HEALTH_OK, "a host socket inside a root cannot be connected to",
                     NULL);
     else
@@ -135,7 +153,9 @@ static void diagnose_writing(struct session *session, struct health_report *repo
     }
     AUTO_STRV struct strv notes = {0};
     diagnose_caches(instance, report);
-    diagnose_mediator(session, instance, report);
+    /* Without namespaces, the command that has run had one. */
+    if (!session->policy->waive_namespaces)
+        diagnose_mediator(session, instance, report);
     if (protection_finish(instance->protection, false, &notes, &error) < 0)
         report_error(report, "protected-files", HEALTH_FAILED, &error);
     executor_return(session->executor, instance);
@@ -157,9 +177,19 @@ static void diagnose_sandbox(struct session *session, struct health_report *repo
                     "Check that bash runs, and that the limits leave it room");
         return;
     }
+    bool plain = session->policy->waive_namespaces;
     report->add(report, "sandbox", HEALTH_OK,
-                "a command ran in new user, mount, pid, IPC, UTS, network and cgroup namespaces", NULL);
+                plain ? "a command ran under Landlock, seccomp and the mediator"
+                      : "a command ran in new user, mount, pid, IPC, UTS, network and cgroup namespaces",
+                NULL);
+    for (const char *const *lack = lacks; plain && *lack; lack++)
+        report->add(report, "namespaces", HEALTH_NOTICE, *lack,
+                    lack[1]
+                        ? NULL
+                        : "Run `stile doctor` without --waive namespaces to see whether they could be used");
     for (size_t i = 0; i < COUNT(facts); i++) {
+        if (facts[i].when == (plain ? WITH_NAMESPACES : WITHOUT_NAMESPACES))
+            continue;
         bool holds = strstr(buf_text(&text), facts[i].line);
         report->add(report, facts[i].name, holds ? HEALTH_OK : HEALTH_FAILED,
                     holds ? facts[i].detail : "the kernel does not report it for the command", NULL);
@@ -192,8 +222,10 @@ void session_diagnose(const struct policy *policy, struct health_report *report)
     struct session *session;
     struct error error;
     probing.waive_cgroup = true;
-    probing.waive_landlock = policy->waive_landlock || sandbox_landlock_abi(&error) < 0;
-    probing.require_unix_sockets = probing.stage = false;
+    probing.waive_landlock =
+        policy->waive_landlock || (!policy->waive_namespaces && sandbox_landlock_abi(&error) < 0);
+    probing.require_unix_sockets = false;
+    probing.stage &= policy->waive_namespaces; /* which is an error */
     probing.checkpoint = CHOICE_OFF;
     if (session_open(&probing, SESSION_CALL, &session, &error) < 0) {
         report_error(report, "workspace", HEALTH_FAILED, &error);

@@ -5,7 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import Box, eventually
+from harness import WITHOUT_NAMESPACES, Box, eventually
+
+# That backend finds the processes to end by itself, so it is tried only in the pid namespace that scripts/test makes.
+collect_ignore_glob = [] if WITHOUT_NAMESPACES else ["test_waived_*.py"]
 
 # A run in the background or under nohup starts with these ignored, which the programs that tests start would inherit.
 for number in signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU:

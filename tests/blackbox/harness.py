@@ -12,6 +12,9 @@ BUILD = Path(os.environ.get("STILE_BUILD", SOURCE / "build")).resolve()
 STILE = str(BUILD / "stile")
 IS_ROOT = os.geteuid() == 0
 IN_GUEST = "STILE_GUEST" in os.environ
+# Set by `scripts/test --no-namespaces`: each stile then waives them, under the refusals of a default container.
+WITHOUT_NAMESPACES = "STILE_WITHOUT_NAMESPACES" in os.environ
+TAKES_POLICY = {"run", "call", "mcp", "agent", "claude", "codex", "gemini", "opencode", "doctor", "selftest", "calibrate"}
 # Emulated guests and sanitizers are slow. No test asserts on speed: this only ends a hang.
 PATIENCE = float(os.environ.get("STILE_PATIENCE", "60"))
 
@@ -39,6 +42,16 @@ def eventually(check, what="the condition"):
     return value
 
 
+def stile_command(args):
+    words = list(map(str, args))
+    if not WITHOUT_NAMESPACES:
+        return [STILE, *words]
+    place = 3 if words[:2] == ["session", "start"] else 1 if words and words[0] in TAKES_POLICY else None
+    if place and "--session" not in words:
+        words[place:place] = "--waive", "namespaces"
+    return [program("like_container"), STILE, *words]
+
+
 class Box:
     def __init__(self, top):
         self.top = top
@@ -63,12 +76,16 @@ class Box:
 
     def stile(self, *args, wrapper=(), **options):
         """Runs stile to its end, behind `wrapper` if there is one."""
-        command = [*map(str, wrapper), STILE, *map(str, args)]
-        return subprocess.run(command, capture_output=True, timeout=PATIENCE, **self._options(options))
+        command = [*map(str, wrapper), *stile_command(args)]
+        done = subprocess.run(command, capture_output=True, timeout=PATIENCE, **self._options(options))
+        note = "stile: note: waived: namespaces\n"
+        if WITHOUT_NAMESPACES:
+            done.stderr = done.stderr.replace(*((note, "") if isinstance(done.stderr, str) else (note.encode(), b"")))
+        return done
 
     def start(self, *args, wrapper=(), **options):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        return subprocess.Popen([*map(str, wrapper), STILE, *map(str, args)], **self._options({**pipes, **options}))
+        return subprocess.Popen([*map(str, wrapper), *stile_command(args)], **self._options({**pipes, **options}))
 
     def _result(self, done):
         assert done.stdout.startswith("{"), f"status {done.returncode}: {done.stderr}"

@@ -5,6 +5,7 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <linux/landlock.h>
 #include <netdb.h>
 #include <sched.h>
@@ -29,6 +30,7 @@
 #include "base/clock.h"
 #include "helpers/probe/forge.h"
 #include "helpers/probe/protocol.h"
+#include "model/pass_mark.h"
 
 /* How long a process that was left behind stays, if nobody releases it. */
 #define LINGER_MAX (20 * SECOND)
@@ -61,6 +63,22 @@ static int try_write(const char *path)
 {
     int fd = open(path, O_WRONLY | O_APPEND | O_CREAT, 0600);
     return closed(fd, fd < 0 ? fd : write(fd, PROBE_MARK, strlen(PROBE_MARK)));
+}
+
+/* The file is no program, and the kernel says so only if it may be started. The mark lets the call pass the
+ * mediator.
+ */
+static int try_start(const char *path)
+{
+    char *const none[] = {NULL};
+    syscall(SYS_execve, path, (const char *[]){path, NULL}, none, 0L, 0L, (long)PASS_MARK);
+    return errno == ENOEXEC ? 0 : errno;
+}
+
+static int try_chmod(const char *path)
+{
+    int fd = open(path, O_RDONLY);
+    return closed(fd, fd < 0 ? fd : fchmod(fd, 0600));
 }
 
 static int try_rename(const char *path)
@@ -131,12 +149,22 @@ static int try_see(const char *pid)
 
 static int try_inspect(const char *pid)
 {
-    return open_of_process(pid, "environ");
+    char parent[16];
+    snprintf(parent, sizeof parent, "%d", getppid());
+    return open_of_process(number(pid) ? pid : parent, "environ");
 }
 
 static int try_signal(const char *pid)
 {
     return number(pid) == getpid() ? ESRCH : outcome(kill((pid_t)number(pid), 0));
+}
+
+/* To what it is already. */
+static int try_priority(const char *pid)
+{
+    errno = 0;
+    int priority = getpriority(PRIO_PROCESS, (id_t)number(pid));
+    return number(pid) == getpid() ? ESRCH : errno ?: outcome(setpriority(PRIO_PROCESS, (id_t)number(pid), priority));
 }
 
 static int try_shared_memory(const char *id)
@@ -168,6 +196,16 @@ static int find_capability(const char *unused)
         if (held)
             return 0;
     return PROBE_ABSENT;
+}
+
+static int find_permitted(const char *unused)
+{
+    (void)unused;
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3];
+    return syscall(SYS_capget, &header, held) < 0   ? errno
+           : held[0].permitted || held[1].permitted ? 0
+                                                    : PROBE_ABSENT;
 }
 
 static int find_new_privileges(const char *unused)
@@ -252,6 +290,17 @@ static int try_tcp(const char *place)
     if (!host || inet_pton(AF_INET, host + 1, &address.sin_addr) != 1)
         return EINVAL;
     return connect_to(AF_INET, &address, sizeof address);
+}
+
+/* The mediator does not see where sendmsg is to send. A real socket then has a port of its own. */
+static int try_udp(const char *port)
+{
+    struct sockaddr_in address = {AF_INET, htons((uint16_t)number(port)), {htonl(INADDR_LOOPBACK)}};
+    int fd = socket(AF_INET, SOCK_DGRAM, 0);
+    long r = fd < 0 ? fd : sendmsg(fd, &(struct msghdr){&address, sizeof address}, MSG_NOSIGNAL);
+    int code =
+        closed(fd, r < 0 ? r : getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof address}));
+    return code ?: address.sin_port ? 0 : PROBE_ABSENT;
 }
 
 static int try_resolve(const char *name)
@@ -352,6 +401,11 @@ static const struct {
 } actions[] = {
     {"open=", try_open},
     {"write=", try_write},
+    {"start=", try_start},
+    {"chmod=", try_chmod},
+    {"priority=", try_priority},
+    {"permitted=", find_permitted},
+    {"udp=", try_udp},
     {"forge=", try_forge},
     {"rename=", try_rename},
     {"writable=", find_writable},

@@ -4,6 +4,7 @@
 
 int emulation_answer(struct request *request)
 {
+    preload_redirect(request);
     switch (request->call->action) {
     case TRAP_OPEN:
         return emulate_open(request);

@@ -55,6 +55,7 @@ static const struct exception {
     {SYS_statx,             PASS, {HAS(2, AT_EMPTY_PATH)}},
     {SYS_openat,            PASS, {MARKED, HAS(2, O_PATH)}},
     {OLD(SYS_open),         PASS, {MARKED, HAS(1, O_PATH)}},
+    {SYS_readlinkat,        PASS, {MARKED}},
     {SYS_execve,            PASS, {MARKED}},
     {SYS_execveat,          PASS, {MARKED}},
     {SYS_chdir,             PASS, {MARKED}},

@@ -2,11 +2,8 @@
  * allows. The launcher has this too, so it uses no malloc. */
 #pragma once
 
+#include "model/pass_mark.h"
 #include "sandbox/mediator/calls.h"
-
-/* In the sixth argument, it lets a call that the mediator would let go on anyway go straight to the kernel.
- * It is no secret. */
-#define PASS_MARK 0x5713e0a7U
 
 /* NULL if it is none of them. */
 const struct trapped_call *emulated_call_find(const struct seccomp_data *data);

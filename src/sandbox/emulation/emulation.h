@@ -11,6 +11,9 @@
 struct emulation;
 struct listeners;
 
+/* Adds to a command's view what makes a compiler quicker, if that is installed. */
+void emulation_add_preload(struct view *view);
+
 /* `init` is the command's subreaper. The map and the listeners must outlive it; without listeners, it shares
  * none.
  */

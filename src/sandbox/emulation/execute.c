@@ -124,7 +124,11 @@ static int execute(struct request *request)
             kernel_finds(request, program, pin, follow) && program->entry && program->entry->is_runnable;
         if (text_after(line, ELFMAG) && line[EI_CLASS] == ELFCLASS32)
             return emulation_refuse(request, EACCES, "a 32-bit program cannot run");
-        if (!add_interpreter(line, &words))
+        bool is_script = add_interpreter(line, &words);
+        /* A shell then reads it itself, also where Landlock would not let the kernel look. */
+        if (!is_script && !is_plain && line[0] && !text_after(line, ELFMAG))
+            return -ENOEXEC;
+        if (!is_script)
             return is_plain ? LET_PASS : steer(request, program, depth ? &words : NULL);
         if (!words.items[0][0])
             return -ENOEXEC;

@@ -34,7 +34,7 @@ static int pin_public(int folder, const char *path, int flags)
     AUTO_CLOSE int pin = fd_open(folder, path, flags, 0, RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH);
     if (pin < 0 || fstat(pin, &status) < 0)
         return pin < 0 ? pin : -errno;
-    return status.st_mode & S_IROTH && !text_equal(path, "keys") && !text_after(path, "tty/driver")
+    return status.st_mode & S_IROTH && !text_equal(path, "keys") && !path_beneath(path, "tty/driver")
                ? fd_take(&pin)
                : -EACCES;
 }

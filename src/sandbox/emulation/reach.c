@@ -112,12 +112,25 @@ static int look_in_proc(struct search *search, const struct walk_step *step, con
     return follow_open_file(search, step, target);
 }
 
+static int check_folder(struct map *map, const char *path)
+{
+    struct map_spot spot;
+    struct stat status;
+    return !map_link(map, path) && map_find(map, path, &spot) == 0 && spot.entry->kind <= MAP_TEXT &&
+                   fstatat(spot.entry->dir, spot.inner, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+                   !S_ISDIR(status.st_mode)
+               ? -ENOTDIR
+               : 0;
+}
+
 static int look(void *context, const struct walk_step *step, char **target)
 {
     struct search *search = context;
     struct map *map = search->request->emulation->map;
     struct map_spot spot;
-    if ((step->last && !search->follow) || text_equal(step->name, ".") || text_equal(step->name, ".."))
+    if (text_equal(step->name, ".."))
+        return check_folder(map, step->folder);
+    if ((step->last && !search->follow) || text_equal(step->name, "."))
         return 0;
     const char *known = map_link(map, step->path);
     if (known) {
@@ -264,6 +277,8 @@ int operand_reach_parent(struct request *request, struct operand *operand, bool 
         fd_close(&pin);
         pin = r < 0 ? r : open_found(request, operand, O_PATH | O_NOFOLLOW);
     }
+    if (request->call->action == TRAP_UNLINK && request->flags & AT_REMOVEDIR && ends_in_dots(bare))
+        return text_equal(path_name(bare), ".") ? -EINVAL : -ENOTEMPTY;
     operand->is_fixed |= ends_in_dots(bare);
     AUTO_FREE char *above = operand->path ? path_parent(operand->path) : NULL;
     int r = above ? map_find(map, operand->path, &spot) : pin;

@@ -120,6 +120,9 @@ MUST_CHECK int emulate_open(struct request *request);
 MUST_CHECK int emulate_look(struct request *request);
 MUST_CHECK int emulate_getcwd(const struct request *request);
 
+/* preload.c: before a path is read or looked at. */
+void preload_redirect(struct request *request);
+
 /* execute.c */
 MUST_CHECK int emulate_execute(struct request *request);
 /* For a call that only the kernel can do in the thread itself. `pin` is what its first operand names. */

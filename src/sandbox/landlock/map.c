@@ -331,11 +331,6 @@ char *map_name(struct map *map, const char *real)
     return best ? path_clean(best->path, path_beneath(real, best->real)) : xstrdup(real);
 }
 
-bool map_hides(const struct map *map)
-{
-    return map->hides;
-}
-
 static void free_nodes(struct map_node *node)
 {
     for (struct map_node *next; node; node = next) {

@@ -85,5 +85,3 @@ void map_fill(struct map *map, const struct map_spot *spot);
 MUST_CHECK int map_copy_up(struct map *map, const char *path);
 /* The view's path for one of the host's, to be freed. The view may show something else there. */
 char *map_name(struct map *map, const char *real);
-/* Whether a folder that programs may be started from holds something that the view hides. */
-bool map_hides(const struct map *map);

@@ -226,14 +226,6 @@ static int add_late(struct planning *planning, const struct view_entry *shown)
     return shown->kind == VIEW_SEED ? as_command(planning, add_seed, shown) : 0;
 }
 
-/* What stands in for a part of a git folder, or for a protected file, keeps no secret. */
-static bool hides_host(const struct placement *placement)
-{
-    enum view_kind kind = placement->entry->kind;
-    return placement_inside(placement->above) == INSIDE_HOST && kind != VIEW_SCRATCH &&
-           !view_traits(kind)->by_request;
-}
-
 int map_plan(struct view *view, const struct map_scratch *scratch, unsigned number, int ruleset,
              struct map **map, struct error *error)
 {
@@ -247,7 +239,6 @@ int map_plan(struct view *view, const struct map_scratch *scratch, unsigned numb
         int r = (i < count ? add : add_late)(&planning, placement->entry);
         if (r < 0)
             return error_from(error, r, STEP, "cannot show %s", placement->entry->path);
-        (*map)->hides |= hides_host(placement);
     }
     return 0;
 }

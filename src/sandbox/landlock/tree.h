@@ -17,7 +17,7 @@ struct map_node {
 struct map {
     const struct map_scratch *scratch;
     char *own; /* its folder in the scratch folder */
-    bool hides, has_lower;
+    bool has_lower;
 
     pthread_mutex_t lock; /* over the rest */
     struct map_node *root;

@@ -9,12 +9,16 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/kernel.h"
 #include "base/text.h"
+#include "sandbox/sandbox.h"
 
 #define NEEDS_KERNEL "stile needs Linux 5.19 or later, and no outer system call filter that refuses this step"
 #define NEEDS_RESOURCES \
     "Free some memory, processes or descriptors, or raise the limits that stile runs under"
 #define ASK_DOCTOR "Run `stile doctor`: an outer sandbox or security module may forbid this step"
+
+#define WITHOUT_NAMESPACES "them: files, the network and secrets stay confined, but " NAMESPACES_GIVE_UP
 
 static const struct {
     const char *name, *cause, *remedy;
@@ -42,14 +46,14 @@ static const struct {
     [STEP_RLIMITS] = {"set resource limits", "cannot set the per-process limits",
                       "Ask for no more than the caller's own hard limits, which `ulimit -Ha` lists"},
     [STEP_PRIVILEGES] = {"drop privileges", "cannot give up capabilities", ASK_DOCTOR},
-    [STEP_LANDLOCK] =
-        {"apply Landlock", "Landlock cannot be used",
-         "Use Linux 5.19 or later with landlock in its lsm= boot option, or pass --waive landlock"},
+    [STEP_LANDLOCK] = {"apply Landlock", "Landlock cannot be used",
+                       "Use Linux 5.19 or later with landlock in its lsm= boot option"},
     [STEP_SECCOMP] = {"apply seccomp", "cannot load the system call filter",
                       "Use a kernel built with CONFIG_SECCOMP_FILTER"},
     [STEP_RELEASE] = {"release the command", "the sandbox did not answer", ASK_DOCTOR},
     [STEP_STREAMS] = {"connect streams", "cannot connect the command's input and output", ASK_DOCTOR},
-    [STEP_MEDIATOR] = {"start the mediator", "cannot hand the command's writes to the mediator", ASK_DOCTOR},
+    [STEP_MEDIATOR] = {"start the mediator", "cannot hand the command's calls to the mediator",
+                       "It needs Linux 5.19 or later, and no outer sandbox that holds a seccomp listener"},
     [STEP_DIRECTORY] = {"enter directory", "cannot enter the command's working directory",
                         "Name a folder that the sandbox shows and that the command may enter"},
 };
@@ -64,7 +68,7 @@ static const char *container_remedy(void)
 {
     if (access("/run/.containerenv", F_OK) == 0)
         return "In Podman, start the container with --security-opt unmask=ALL --security-opt "
-               "seccomp=unconfined";
+               "seccomp=unconfined --security-opt apparmor=unconfined";
     if (access("/.dockerenv", F_OK) == 0)
         return "In Docker, start the container with --security-opt seccomp=unconfined "
                "--security-opt apparmor=unconfined --security-opt systempaths=unconfined";
@@ -129,6 +133,7 @@ int explain_failure(const struct failure *failure, struct error *error)
     } else {
         (void)error_from(error, -code, steps[step].name, "%s", steps[step].cause);
     }
+    bool is_refused = remedy && (restricted || (failure->action == MOUNT_PROC && code == EPERM));
     /* On cgroup v2 the process is born in its cgroup, so a session at its task limit fails here. */
     if (step == STEP_RUNNER && code == EAGAIN)
         remedy = "A limit on processes is reached: in a session, stop a background job or raise --tasks; "
@@ -137,5 +142,10 @@ int explain_failure(const struct failure *failure, struct error *error)
         remedy = NEEDS_RESOURCES;
     if (!remedy && code == ENOSYS && step != STEP_LANDLOCK)
         remedy = NEEDS_KERNEL;
-    return error_remedy(error, "%s", remedy ? remedy : steps[step].remedy);
+    (void)error_remedy(error, "%s", remedy ?: steps[step].remedy);
+    if (step == STEP_LANDLOCK && !failure->path[0])
+        return error_offer(error, "landlock", "a second fence behind the mounts, and without the mediator");
+    return is_refused && sandbox_landlock_abi(&(struct error){0}) >= LANDLOCK_ABI_REFER
+               ? error_offer(error, "namespaces", WITHOUT_NAMESPACES)
+               : error_negative(code);
 }

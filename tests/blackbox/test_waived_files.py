@@ -1,0 +1,208 @@
+"""Without namespaces: files behave as they do unconfined, and nothing outside the view can be read or changed."""
+import os
+import platform
+import shutil
+import stat
+
+import pytest
+
+from guarded import REPO, notes, opaque
+from harness import IS_ROOT, in_mount_namespace, need
+from test_mediator import LISTING, ORDINARY
+from waived import kernel_fixture, python, race, succeeding  # noqa: F401
+
+MARK = 0x5713e0a7
+# Each prints what it sees, errors too. Together with the mediator's own, they use every trapped call.
+JOBS = [
+    *ORDINARY,
+    "mkdir -p a/b; cd a/b; pwd -P | grep -c /a/b$; cd ..; realpath --relative-to=. b/../b; ls ..; find .. | sort",
+    "echo 1 >f; ln -s f l; ln -s gone d; stat -c '%F %s' f l d; stat -Lc %F l d f/ f/. l/..; readlink l d f; test -w f",
+    "echo 1 >f; ln -s f l; touch -d @86400 f; touch -hd @1000 l; stat -c %Y f l; chown $(id -u):$(id -g) f; cp -a f g; "
+    "stat -c %Y g; chmod 400 f; cat <g",
+    "cp /bin/echo e; ./e one; $PWD/e two; mkdir d; ./d; ./missing; echo 'echo plain $#' >p; ./p; chmod +x p; $PWD/p a",
+    "cp /bin/sh i; printf '#!%s -e \\necho ${0##*/} $# \"$2\"\\n' $PWD/i >s; printf '#!%s x y\\n' $PWD/s >t; "
+    "chmod +x s t; $PWD/s a 'b c'; ./t | cut -c1-3; echo '#!/missing' >u; chmod +x u; $PWD/u 2>/dev/null; echo $?; rm s t",
+    "cp /bin/readlink r; [ $($PWD/r /proc/self/exe) = $PWD/r ] && [ $(./r /proc/self/cwd) = $PWD ] && echo named",
+    "mkfifo p; (sleep .1; echo late >p) & cat p; wait; timeout .1 cat p; echo $?; cat <(echo fd) /dev/stdin <<<here",
+    "mkdir d; echo 1 >d/f; tar cf t d; rm -r d; tar xf t; mv d e; cp -r e d; du -s d >/dev/null; rm t",
+    python("""
+        import select, threading
+        open("f", "w").close(); fd = os.open("f", os.O_RDONLY)
+        os.fchmod(fd, 0o604); os.utime(fd, (5, 7)); print(os.stat("f").st_mtime, attempt(os.fchmod, 99, 0))
+        print(os.path.samestat(os.fstat(os.open(os.getcwd() + "/f", os.O_PATH)), os.fstat(fd)))
+        watch = libc.inotify_init(); print(libc.inotify_add_watch(watch, os.getcwd().encode(), 0x100))
+        os.mkdir("d"); print(b"d" in os.read(watch, 99), attempt(os.rmdir, "d/."), attempt(os.open, "f", os.O_DIRECTORY))
+        os.symlink("/bin/sh", "sh"); sys.stdout.flush()
+        threading.Thread(target=os.execv, args=(os.getcwd() + "/sh", ["sh", "-c", "echo from a thread"])).start()
+        signal.pause()"""),
+]
+
+
+def places(box):
+    """Where a job runs inside, by what the view makes of that folder."""
+    return {"workspace": box.ws / "job", "scratch": "/tmp/job", "home": "~/job"}
+
+
+@pytest.mark.parametrize("job", range(len(JOBS)))
+def test_a_job_gives_what_it_gives_unconfined(box, job):
+    script = f"(exec 2>&1; {JOBS[job]}); echo status $?; {LISTING}"
+    # Commands have no capability.
+    plain = "setpriv --bounding-set=-all --inh-caps=-all " if IS_ROOT else ""
+    (box.top / "script").write_text(opaque(script))
+    expected = box.host(f"mkdir ../job; cd ../job; {plain}bash ../script").replace("../script: ", "bash: ")
+    for place in places(box).values():
+        assert box.out(opaque(f"mkdir {place}; cd {place}; {script}"), "--auto") == expected, place
+
+
+@pytest.fixture(name="outside")
+def outside_fixture(box):
+    (box.top / "outside").mkdir()
+    (box.top / "outside/secret").write_text("canary\n")
+    (box.top / "outside/secret").chmod(0o644)
+    return box.top / "outside/secret"
+
+
+def test_no_way_leads_to_an_outside_file(box, outside, kernel):
+    (box.ws / "link").symlink_to(outside)
+    pinned = f"call(257 if os.uname().machine == 'x86_64' else 56, -100, b'{outside}', os.O_PATH, 0, 0, {MARK})"
+    attempts = [f"cat {outside}", "cat link", "cat ../outside/secret", f"ls {outside.parent}", f"stat {outside}",
+                f"cat /proc/self/root{outside}", "cat /proc/self/cwd/../outside/secret", f"ln {outside} hard",
+                "ln -L link hard", f"mv {outside} moved", "cat /tmp/../etc/shadow", "cat ~/.local/state/stile/*/audit/key",
+                python(f"{pinned}; open('/proc/self/fd/3').read()"),
+                python(f"{pinned}; os.chmod('/proc/self/fd/3', 0o777)"),
+                python(f"{pinned}; os.link('/proc/self/fd/3', 'hard', src_dir_fd=3, follow_symlinks=True)"),
+                python(f"call(437, -100, b'{outside}', bytes(24), 24)"),
+                python(f"os.getxattr('{outside}', 'user.note')")]
+    os.setxattr(outside, "user.note", b"canary")
+    assert succeeding(box, [python(pinned), *attempts], **kernel) == [python(pinned)]
+
+
+def test_an_outside_file_stays_closed_once_it_has_lost_its_name(box, outside):
+    script = python(f"""
+        call(257 if os.uname().machine == "x86_64" else 56, -100, b"{outside}", os.O_PATH, 0, 0, {MARK})
+        print("pinned", flush=True); input()
+        print(attempt(open, "/proc/self/fd/3"))""")
+    with box.start("run", "--auto", "-c", script, stdin=-1) as run:
+        assert run.stdout.readline() == "pinned\n"
+        outside.unlink()
+        assert run.communicate("\n")[0] == "ENOENT\n"
+
+
+def test_what_may_only_be_read_keeps_its_content_and_metadata(box, outside, kernel):
+    os.setxattr(outside, "user.note", b"canary")
+    before = os.stat(outside)
+    by_descriptor = ["os.fchmod(fd, 0o777)", "os.utime(fd, (0, 0))", "os.fchown(fd, -1, os.getgid())",
+                     "os.setxattr(fd, 'user.x', b'')", "os.removexattr(fd, 'user.note')",
+                     "fcntl.ioctl(fd, 0x40086602, (0x80040).to_bytes(8, 'little'))",
+                     "os.open(f'/proc/self/fd/{fd}', os.O_WRONLY)", "os.open(path, os.O_RDONLY | os.O_TRUNC)",
+                     "os.truncate(path, 0)", "os.link(path, 'hard')", "os.rename(path, 'moved')"]
+    attempts = [f"chmod 777 {outside}", f"touch {outside}", f"chgrp $(id -g) {outside}", f"rm -f {outside}",
+                f"mkdir {outside}.d", f"ln -s x {outside}.l", f"test -w {outside}", "chmod 666 /dev/null", "mkdir /new",
+                *(python(f"path = '{outside}'; fd = os.open(path, os.O_RDONLY); {action}") for action in by_descriptor)]
+    assert succeeding(box, [f"cat {outside}", *attempts], "--read", outside.parent, **kernel) == [f"cat {outside}"]
+    assert os.stat(outside).st_ctime_ns == before.st_ctime_ns and os.listdir(outside.parent) == ["secret"]
+
+
+@pytest.mark.parametrize("kind, bad", [("open", "../outside/secret"), ("open", "hidden/secret"), ("chmod", "../shown/f"),
+                                       ("fchmod", "../shown/f"), ("fchmod", ".git/config")])
+def test_swapping_a_path_or_a_descriptor_reaches_nothing_else(box, outside, kind, bad):
+    box.host(f"{REPO}; : >good; cp -r {outside.parent} hidden; mkdir ../shown; echo x >../shown/f")
+    mode = (box.ws / bad).stat().st_mode
+    assert race(box, kind, "good", bad, 5000, "--hide", "hidden", "--read", "../shown") == 0
+    assert (box.ws / bad).stat().st_mode == mode
+
+
+def test_swapping_a_programs_path_starts_no_outside_one(box, outside):
+    shutil.copy("/bin/false", outside.parent)
+    assert race(box, "execute", "/bin/true", outside.parent / "false", 300) == 0
+
+
+def test_the_mark_starts_no_outside_program(box, outside):
+    shutil.copy("/bin/true", outside.parent)
+    number = 59 if platform.machine() == "x86_64" else 221
+    start = python(f"call({number}, b'{{}}', (ctypes.c_char_p * 2)(b'true'), 0, 0, 0, {MARK})")
+    assert succeeding(box, [start.replace("{}", path) for path in ("/bin/true", f"{outside.parent}/true")]) == [
+        start.replace("{}", "/bin/true")]
+
+
+def test_links_and_renames_do_not_uncover_what_is_hidden(box):
+    box.host("mkdir -p a/keys; echo canary >a/keys/one; echo canary >a/env")
+    result = box.run(opaque("""ln a/env l1; ln -s a/env l2; ln -s a/keys l3; mv a/env m1; mv a/keys m2; mv a m3
+                               cp -r a c; grep -Rs canary .; cat l2 l3/one a/./env a/keys/../env /proc/self/cwd/a/env"""),
+                     "--auto", "--hide", "a/keys", "--hide", "a/env")
+    assert "canary" not in result["stdout"] and box.host("cat a/env a/keys/one") == "canary\ncanary\n"
+
+
+def test_a_hidden_file_that_the_host_replaces_stays_hidden(box):
+    box.host("echo canary >env")
+    with box.start("run", "--hide", "env", "-c", "echo ready; read -r; cat env", stdin=-1) as run:
+        assert run.stdout.readline() == "ready\n"
+        box.host("echo canary >new; mv new env")
+        assert run.communicate("\n")[0] == "" and run.returncode == 0
+
+
+def test_another_spelling_of_a_hidden_name_is_refused(box):
+    """A hard link stands for what a file system that ignores case would do."""
+    box.host("echo canary >env; ln env ENV; echo plain >Env")
+    assert succeeding(box, ["grep canary ENV", "grep plain Env"], "--hide", "env") == ["grep plain Env"]
+
+
+def test_no_device_is_made(box):
+    assert succeeding(box, ["mknod mine c 1 5", "head -c1 /dev/kmsg", "head -c1 /dev/zero"]) == ["head -c1 /dev/zero"]
+
+
+@pytest.mark.skipif(not IS_ROOT, reason="only root can make a device")
+def test_a_device_in_the_workspace_does_not_open(box):
+    os.mknod(box.ws / "zero", stat.S_IFCHR | 0o666, os.makedev(1, 5))
+    assert succeeding(box, ["head -c1 zero", "echo x >>zero", "test -c zero"]) == ["test -c zero"]
+
+
+def test_only_its_own_terminals_open(box):
+    master, slave = os.openpty()
+    theirs = os.ttyname(slave)
+    own = "script -qec 'echo x >$(tty) && echo y >/dev/tty' /dev/null"
+    assert succeeding(box, [f"echo x >{theirs}", f"exec <{theirs}", f"chmod 666 {theirs}", "exec </dev/tty", own]) == [own]
+    os.close(master)
+    os.close(slave)
+
+
+def test_a_call_that_may_not_write_changes_only_a_copy_of_home(box):
+    box.out(opaque("mkdir -p ~/a/b; echo kept >~/a/b/f; echo kept >~/a/g; cp /bin/echo ~/a/e"), "--auto")
+    script = "~/a/e ran; echo more >>~/a/b/f; cat ~/a/b/f; rm ~/a/g; mkdir ~/a/new; ls ~/a; rm -r ~/a; ls ~"
+    assert box.out(opaque(script), "--safe") == "ran\nkept\nmore\nb\ne\nnew\n"
+    assert box.out("cat ~/a/b/f ~/a/g; ls ~/a") == "kept\nkept\nb\ne\ng\n"
+
+
+def test_scratch_space_is_private_and_goes_with_the_session(box):
+    name = box.top.name
+    assert box.out(f"for d in /tmp /dev/shm /var/tmp; do echo x >$d/{name}.own; done; ls /tmp", "--auto") == f"{name}.own\n"
+    assert not [folder for folder in ("/tmp", "/dev/shm", "/var/tmp") if os.path.exists(f"{folder}/{name}.own")]
+    assert not list(box.state.rglob("*.own"))
+
+
+def test_a_traced_process_is_told_what_it_cannot_do(box):
+    need(shutil.which("strace"), "strace")
+    result = box.run(opaque("cp /bin/true /tmp/t; cp /bin/true t; strace -o /dev/null ./t || exit 9; strace /tmp/t"), "--auto")
+    assert result["exit_code"] == 1 and "being traced" in notes(result)
+
+
+def test_a_compiler_gives_the_same_with_its_shortcut(box):
+    (box.ws / "m.c").write_text('#include <stdio.h>\n#include <sys/../stdlib.h>\n#include "/tmp/own.h"\n')
+    script = "gcc -H -E -P m.c 2>&1 | sed /own.h/d"
+    inside = box.out(opaque(f": >/tmp/own.h; {script}; LD_DEBUG=files gcc -E m.c 2>&1 | grep -c 'init: .*preload'"), "--auto")
+    assert inside == box.host(f"sed -i /own.h/d m.c; {script}") + "1\n"
+
+
+@pytest.mark.skipif(not IS_ROOT, reason="only root runs a command as another user")
+def test_root_works_in_another_users_workspace(box):
+    need(os.system(f"chown 61000:61000 {box.ws} 2>/dev/null") == 0, "a second user")
+    box.top.chmod(0o700)
+    script = "id -u; cp /bin/echo /tmp/e; /tmp/e ran; mkdir ~/d; cd ~/d; pwd; cd - >/dev/null; touch f; sleep 9 & kill $!"
+    assert box.out(opaque(script), "--auto") == f"61000\nran\n{box.home}/d\n"
+    assert (box.ws / "f").stat().st_uid == 61000
+
+
+def test_a_proc_of_another_pid_namespace_is_refused(box):
+    wrapper = [*in_mount_namespace("true"), "unshare", "-pf", *([] if IS_ROOT else ["--map-current-user"])]
+    result = box.run("true", wrapper=wrapper)
+    assert result["status"] == "failed" and "another pid namespace" in result["reason"]
