@@ -66,7 +66,11 @@ static int show_system(struct backend_state *state, const struct view *system, s
 
 static int open_shared(struct backend_state *state, const char *name)
 {
-    return fd_open(state->scratch.folder, name, O_RDONLY | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
+    const struct map_scratch *scratch = &state->scratch;
+    if (mkdirat(scratch->folder, name, 0755) == 0 && scratch->uid != geteuid() &&
+        fchownat(scratch->folder, name, scratch->uid, scratch->gid, AT_SYMLINK_NOFOLLOW) < 0)
+        return -errno;
+    return fd_open(scratch->folder, name, O_RDONLY | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
 }
 
 static bool runs(const struct sandbox *sandbox)

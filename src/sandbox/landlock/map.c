@@ -143,7 +143,7 @@ static int make_way(struct map *map, const struct map_spot *spot, struct map_nod
 {
     const struct map_entry *entry = spot->entry;
     if (!holder->is_made) {
-        map->has_files = true;
+        map->has_files |= text_after(entry->inner, map->own) != NULL;
         int r = make_entry(entry);
         if (r < 0)
             return r;

@@ -27,10 +27,9 @@ struct planning {
 };
 
 /* The kernel itself opens a program, so it needs Landlock's leave. All else is opened by the mediator. */
-static int allow_programs(const struct planning *planning, struct map_entry *entry, int fd)
+static int allow_programs(const struct planning *planning, int fd)
 {
     struct landlock_path_beneath_attr rule = {LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE, fd};
-    entry->is_runnable = true;
     return planning->ruleset >= 0 &&
                    syscall(SYS_landlock_add_rule, planning->ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) < 0
                ? -errno
@@ -42,9 +41,9 @@ static struct map_entry *put_generated(struct planning *planning, enum map_kind 
 {
     const struct map_scratch *scratch = planning->map->scratch;
     char *inner = xformat("%s/%u", planning->map->own, planning->generated++);
-    return tree_put(planning->map,
-                    (struct map_entry){kind, xstrdup(path), path_join(scratch->path, inner), xstrdup(text),
-                                       scratch->folder, inner, .is_own = kind == MAP_FOLDER});
+    return tree_put(planning->map, (struct map_entry){kind, xstrdup(path), path_join(scratch->path, inner),
+                                                      xstrdup(text), scratch->folder, inner,
+                                                      .is_own = kind == MAP_FOLDER, .is_runnable = true});
 }
 
 /* Returns the source, open. Root may reach it through folders that the command cannot enter, so it keeps a
@@ -87,28 +86,13 @@ static int add_from_host(struct planning *planning, const struct view_entry *sho
     entry.is_writable = view_traits(shown->kind)->host_writable;
     entry.is_own = view_traits(shown->kind)->is_home;
     entry.has_stile_sockets = shown->kind == VIEW_SESSION;
+    entry.is_runnable = shown->kind != VIEW_DEVICE && shown->kind != VIEW_SYSTEM_FILE;
     *added = tree_put(planning->map, entry);
-    return shown->kind == VIEW_DEVICE || shown->kind == VIEW_SYSTEM_FILE
-               ? 0
-               : allow_programs(planning, *added, fd);
+    return entry.is_runnable ? allow_programs(planning, fd) : 0;
 }
 
-/* Runs `step` with the command's permissions, so that what it makes is the command's. */
-static int as_command(struct planning *planning, int (*step)(struct planning *, const struct view_entry *),
-                      const struct view_entry *shown)
+static void add_scratch(struct planning *planning, const struct view_entry *shown)
 {
-    struct permissions *own;
-    const struct map_scratch *scratch = planning->map->scratch;
-    int r = permissions_lower(scratch->uid, scratch->gid, &own, &(struct error){0});
-    if (r == 0)
-        r = step(planning, shown);
-    permissions_restore(own);
-    return r;
-}
-
-static int add_scratch(struct planning *planning, const struct view_entry *shown)
-{
-    struct map_spot spot;
     const struct map_scratch *scratch = planning->map->scratch;
     struct map_entry *entry = put_generated(planning, MAP_FOLDER, shown->path, "");
     entry->is_writable = true;
@@ -118,22 +102,16 @@ static int add_scratch(struct planning *planning, const struct view_entry *shown
         entry->inner = xformat("./%s", shown->source);
         entry->real = path_join(scratch->path, shown->source);
     }
-    /* Those in a git folder hold no programs. */
-    if (shown->kind == VIEW_SCRATCH && !text_equal(shown->path, "/tmp"))
-        return 0;
-    int r = tree_find(planning->map, shown->path, &spot);
-    AUTO_CLOSE int fd = r < 0 ? r : map_open(&spot, O_PATH);
-    return fd < 0 ? fd : allow_programs(planning, entry, fd);
 }
 
-static int add_seed(struct planning *planning, const struct view_entry *shown)
+static void make_seed(struct planning *planning, const struct view_entry *shown)
 {
     struct map_spot spot;
     AUTO_FREE char *folder = path_parent(shown->path), *name = NULL;
     AUTO_CLOSE int found =
         tree_find(planning->map, shown->path, &spot) < 0 ? -1 : map_open(&spot, O_PATH | O_NOFOLLOW);
     if (found != -ENOENT || map_copy_up(planning->map, shown->path) < 0)
-        return 0;
+        return;
     tree_reach(planning->map, folder);
     AUTO_CLOSE int parent = tree_find(planning->map, shown->path, &spot) < 0 || !spot.entry->is_writable
                                 ? -1
@@ -142,7 +120,18 @@ static int add_seed(struct planning *planning, const struct view_entry *shown)
         (void)!symlinkat(shown->source, parent, name);
     else if (parent >= 0)
         mknodat(parent, name, S_IFREG | 0644, 0);
-    return 0;
+}
+
+/* With the command's permissions, so that what is made is the command's. */
+static int add_seed(struct planning *planning, const struct view_entry *shown)
+{
+    struct permissions *own;
+    const struct map_scratch *scratch = planning->map->scratch;
+    int r = permissions_lower(scratch->uid, scratch->gid, &own, &(struct error){0});
+    if (r == 0)
+        make_seed(planning, shown);
+    permissions_restore(own);
+    return r;
 }
 
 /* The private HOME shows through a scratch folder, in which a file is copied before it is changed. */
@@ -200,7 +189,8 @@ static int add(struct planning *planning, const struct view_entry *shown)
     case VIEW_SHARED:
     case VIEW_SCRATCH:
     case VIEW_DISPOSABLE_HOME:
-        return as_command(planning, add_scratch, shown);
+        add_scratch(planning, shown);
+        return 0;
     case VIEW_PIN:
         tree_reach(planning->map, shown->path)->is_pinned = true;
         return 0;
@@ -223,7 +213,7 @@ static int add_late(struct planning *planning, const struct view_entry *shown)
 {
     if (shown->kind == VIEW_DISPOSABLE_HOME && shown->source)
         return add_lower(planning, shown);
-    return shown->kind == VIEW_SEED ? as_command(planning, add_seed, shown) : 0;
+    return shown->kind == VIEW_SEED ? add_seed(planning, shown) : 0;
 }
 
 int map_plan(struct view *view, const struct map_scratch *scratch, unsigned number, int ruleset,
@@ -234,6 +224,9 @@ int map_plan(struct view *view, const struct map_scratch *scratch, unsigned numb
     struct planning planning = { *map = xalloc(sizeof **map), ruleset};
     **map = (struct map){scratch, xformat("%u", number), .lock = PTHREAD_MUTEX_INITIALIZER};
     put_generated(&planning, MAP_FOLDER, "/", "");
+    int allowed = allow_programs(&planning, scratch->folder);
+    if (allowed < 0)
+        return error_from(error, allowed, STEP, "cannot show %s", scratch->path);
     for (size_t i = 0; i < 2 * count; i++) {
         const struct placement *placement = &placements[i % count];
         int r = (i < count ? add : add_late)(&planning, placement->entry);
