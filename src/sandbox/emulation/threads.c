@@ -30,7 +30,7 @@ void threads_forget(struct emulation *emulation)
         forget(&emulation->threads[i]);
 }
 
-static const struct open_thread *open_thread(const struct request *request)
+static struct open_thread *open_thread(const struct request *request)
 {
     struct open_thread *thread = &request->emulation->threads[request->thread % THREADS_KEPT];
     if (thread->id == request->thread && request->began < thread->expires)
@@ -60,7 +60,13 @@ int thread_folder(const struct request *request)
 
 int thread_read(const struct request *request, uint64_t address, void *into, size_t length)
 {
-    const struct open_thread *thread = open_thread(request);
+    struct open_thread *thread = open_thread(request);
+    if (thread && pread(thread->memory, into, length, (off_t)address) == (ssize_t)length)
+        return 0;
+    /* The memory that is open may be that from before an exec. */
+    if (thread)
+        forget(thread);
+    thread = open_thread(request);
     return !thread                                                                  ? -EACCES
            : pread(thread->memory, into, length, (off_t)address) == (ssize_t)length ? 0
                                                                                     : -EFAULT;
