@@ -27,6 +27,10 @@ MUST_CHECK int fd_seal(int fd);
 /* Whether anyone has the file open or mapped for writing. False where the kernel will not say. */
 bool fd_has_writer(int fd);
 
+/* Raises this process's soft limit to DESCRIPTORS_WANTED, as far as it may, and returns the limit. */
+size_t fd_raise_limit(void);
+#define DESCRIPTORS_WANTED 8192
+
 #define FD_PASS_MAX 12
 /* One message on a unix socket, with descriptors. Never raises SIGPIPE. */
 MUST_CHECK int fd_send(int socket, const void *bytes, size_t length, const int *fds, size_t count);

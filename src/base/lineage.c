@@ -71,25 +71,39 @@ int lineage_open(pid_t ancestor, pid_t pid)
     return r < 0 ? -ESRCH : fd_take(&folder);
 }
 
-static bool signal_member(pid_t ancestor, pid_t pid, pid_t group, int signal)
-{
-    struct lineage_facts facts;
-    AUTO_CLOSE int folder = lineage_open(ancestor, pid);
-    return folder >= 0 && (!group || (lineage_read(folder, &facts) == 0 && facts.group == group)) &&
-           syscall(SYS_pidfd_send_signal, folder, signal, NULL, 0) == 0;
-}
-
-unsigned lineage_signal(pid_t ancestor, pid_t group, pid_t spared, int signal)
+void lineage_each(pid_t ancestor, void (*visit)(void *context, pid_t pid, int folder), void *context)
 {
     _Alignas(struct dirent64) char entries[4096];
     AUTO_CLOSE int proc = fd_open(AT_FDCWD, "/proc", O_RDONLY | O_DIRECTORY, 0, 0);
-    unsigned count = 0;
     for (ssize_t got; proc >= 0 && (got = getdents64(proc, entries, sizeof entries)) > 0;)
         for (ssize_t at = 0; at < got;) {
             const struct dirent64 *entry = (const void *)(entries + at);
             pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-            count += pid > 1 && pid != spared && signal_member(ancestor, pid, group, signal);
+            AUTO_CLOSE int folder = pid > 1 ? lineage_open(ancestor, pid) : -1;
+            if (folder >= 0)
+                visit(context, pid, folder);
             at += entry->d_reclen;
         }
-    return count;
+}
+
+struct signalling {
+    pid_t group, spared;
+    int signal;
+    unsigned count;
+};
+
+static void signal_member(void *context, pid_t pid, int folder)
+{
+    struct signalling *signalling = context;
+    struct lineage_facts facts;
+    if (pid != signalling->spared &&
+        (!signalling->group || (lineage_read(folder, &facts) == 0 && facts.group == signalling->group)))
+        signalling->count += syscall(SYS_pidfd_send_signal, folder, signalling->signal, NULL, 0) == 0;
+}
+
+unsigned lineage_signal(pid_t ancestor, pid_t group, pid_t spared, int signal)
+{
+    struct signalling signalling = {group, spared, signal};
+    lineage_each(ancestor, signal_member, &signalling);
+    return signalling.count;
 }

@@ -18,5 +18,7 @@ MUST_CHECK int lineage_read(int folder, struct lineage_facts *facts);
 /* Returns a descendant's folder in /proc, which never comes to mean another process, and serves as its pidfd.
  * -ESRCH for any other process, and for the ancestor itself. */
 MUST_CHECK int lineage_open(pid_t ancestor, pid_t pid);
+/* Gives `visit` the folder of each descendant. */
+void lineage_each(pid_t ancestor, void (*visit)(void *context, pid_t pid, int folder), void *context);
 /* Signals each descendant but `spared`, or with a `group` only its members. Returns how many. */
 unsigned lineage_signal(pid_t ancestor, pid_t group, pid_t spared, int signal);

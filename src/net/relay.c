@@ -19,7 +19,6 @@
 #include "net/gate/gate.h"
 
 #define LOOKUPS_MAX 128
-#define DESCRIPTORS_WANTED 8192
 #define DESCRIPTORS_SPARED 256 /* for the rest of the supervisor */
 #define CONNECT_TIME (60 * SECOND)
 #define ACCEPT_PAUSE (20 * MILLISECOND)
@@ -461,14 +460,8 @@ bool relay_is_carrying(const struct net_relay *relay)
 /* The usual soft limit, 1,024, would hold only 500 connections. The gate inherits the raised one. */
 static void share_out_descriptors(struct net_relay *relay)
 {
-    struct rlimit files = {0};
-    getrlimit(RLIMIT_NOFILE, &files);
-    struct rlimit raised = {files.rlim_max < DESCRIPTORS_WANTED ? files.rlim_max : DESCRIPTORS_WANTED,
-                            files.rlim_max};
-    if (files.rlim_cur < raised.rlim_cur && setrlimit(RLIMIT_NOFILE, &raised) == 0)
-        files = raised;
-    rlim_t room =
-        files.rlim_cur / 2 > DESCRIPTORS_SPARED ? files.rlim_cur - DESCRIPTORS_SPARED : files.rlim_cur / 2;
+    rlim_t files = fd_raise_limit(),
+           room = files / 2 > DESCRIPTORS_SPARED ? files - DESCRIPTORS_SPARED : files / 2;
     relay->listener_limit = room / 4;
     rlim_t pairs = (room - relay->listener_limit) / 2;
     relay->limit = pairs < GATE_CONNECTIONS_MAX ? pairs : GATE_CONNECTIONS_MAX;

@@ -181,7 +181,8 @@ static char *explain_missing(const struct judged_call *call, unsigned missing)
     if (capability == CAP_NETWORK && call->policy->network.off)
         return xstrdup("the operator turned the network off with --no-network");
     if (capability == CAP_NETWORK && !policy_has_network(call->policy))
-        return xstrdup("no network is set up; --allow-host NAME or --open-network would give one");
+        return xformat("no network is set up; --allow-host NAME%s would give one",
+                       call->policy->waive_namespaces ? "" : " or --open-network");
     if (call->policy->mode_lowered && capability != CAP_HOST_READ)
         return xformat("the workspace's .stile.json lowers the mode to safe, which has no %s", name);
     if (capability & CAP_CREDENTIALS)

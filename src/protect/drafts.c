@@ -259,6 +259,8 @@ static void show(struct drafts *drafts, struct draft *draft)
     struct identity host = identity_of(AT_FDCWD, draft->path);
     bool fits =
         host.type && copy.type != S_IFLNK && (!copy.type || (copy.type == S_IFDIR) == (host.type == S_IFDIR));
+    /* A map needs nothing to stand on. */
+    fits |= copy.type && sandbox_root(drafts->settings.sandbox).map;
     if (r == 0 && (!fits || (draft->is_shown && identity_same(&copy, &draft->shown) &&
                              identity_same(&host, &draft->beneath))))
         return;

@@ -428,6 +428,10 @@ void mediation_take_notes(struct mediation *mediation, bool with_held, struct st
                "These folders could not be renamed in one step, since that would make or remove protected "
                "files; `mv` copies them instead",
                &mediation->unmoved);
+    STRV_FOREACH (path, &mediation->refused)
+        if (!mediation->request.may_make_repositories && text_equal(path_name(path), ".git") &&
+            access(path, F_OK) < 0)
+            strv_add_once(notes, "Making a repository needs git:write, which --grant git:write gives.");
     if (with_held)
         held_note(&mediation->drafted, notes);
     strv_free(&mediation->refused);

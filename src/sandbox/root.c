@@ -16,6 +16,7 @@ int root_open(struct view_root root, const char *path, int flags)
     if (!root.map)
         return fd_open(root.fd, path, flags, 0, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
     AUTO_FREE char *clean = path_clean("/", path);
+    map_follow_hidden(root.map);
     int r = map_find(root.map, clean, &spot);
     /* Its entries may be listed through any descriptor. */
     if (r == 0 && flags & O_DIRECTORY)

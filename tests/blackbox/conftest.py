@@ -16,6 +16,15 @@ for number in signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTSTP, sign
         signal.signal(number, lambda *_: None)
 
 
+def pytest_collection_modifyitems(config, items):
+    if not WITHOUT_NAMESPACES:
+        return
+    lines = (Path(__file__).parent / "no_namespaces.list").read_text().splitlines()
+    left_out = tuple(f"tests/blackbox/test_{line[1:].replace('::', '.py::test_')}" for line in lines if line.startswith("-"))
+    config.hook.pytest_deselected(items=[item for item in items if item.nodeid.startswith(left_out)])
+    items[:] = [item for item in items if not item.nodeid.startswith(left_out)]
+
+
 def remove(folder):
     subprocess.run(["chmod", "-R", "u+rwX", folder], check=False)
     return subprocess.run(["rm", "-rf", folder], check=False).returncode == 0

@@ -5,7 +5,7 @@ import select
 import shlex
 import subprocess
 
-from harness import PATIENCE, need
+from harness import PATIENCE, WITHOUT_NAMESPACES, need, without_waiver
 
 TOOLS = "/opt/stile-test-tools/bin"
 REPO = "git init -q; echo one >a; git add a; git commit -qm first"
@@ -24,10 +24,23 @@ def notes(result):
     return "\n".join(result["notes"])
 
 
+def snapshot(box):
+    return {path: (path.lstat().st_mode, os.readlink(path) if path.is_symlink() else path.read_bytes())
+            for path in box.top.rglob("*") if box.state not in path.parents and (path.is_symlink() or path.is_file())}
+
+
 def denied(box, attempts, *flags, mode=WRITE):
-    """Asserts that each of the commands fails in a call that may write."""
+    """Asserts that each of the commands fails in a call that may write. Without namespaces every call has the mediator,
+    which lets an edit seem to succeed. There it asserts that no file of the host's has changed."""
     script = "\n".join(f"({attempt}) 2>/dev/null && echo {number}" for number, attempt in enumerate(attempts))
+    before = WITHOUT_NAMESPACES and snapshot(box)
     output = box.out(opaque(script + "\ntrue"), *mode, *flags)
+    if WITHOUT_NAMESPACES:
+        after = snapshot(box)
+        assert [path for path in before if after.get(path) != before[path]] == []
+        for path in held(box):
+            assert box.stile("held", "drop", path).returncode == 0
+        return
     assert [attempts[int(number)] for number in output.split()] == []
 
 
@@ -61,7 +74,7 @@ class Paused:
     def wait(self):
         """Status, output and errors, without letting the call go on."""
         status = self.process.wait(PATIENCE)
-        return status, self.process.stdout.read(), self.process.stderr.read()
+        return status, self.process.stdout.read(), without_waiver(self.process.stderr.read())
 
     def resume(self):
         self.process.stdin.write("\n")

@@ -52,6 +52,11 @@ def stile_command(args):
     return [program("like_container"), STILE, *words]
 
 
+def without_waiver(errors):
+    note = "stile: note: waived: namespaces\n" if WITHOUT_NAMESPACES else ""
+    return errors.replace(note, "") if isinstance(errors, str) else errors.replace(note.encode(), b"")
+
+
 class Box:
     def __init__(self, top):
         self.top = top
@@ -78,9 +83,7 @@ class Box:
         """Runs stile to its end, behind `wrapper` if there is one."""
         command = [*map(str, wrapper), *stile_command(args)]
         done = subprocess.run(command, capture_output=True, timeout=PATIENCE, **self._options(options))
-        note = "stile: note: waived: namespaces\n"
-        if WITHOUT_NAMESPACES:
-            done.stderr = done.stderr.replace(*((note, "") if isinstance(done.stderr, str) else (note.encode(), b"")))
+        done.stderr = without_waiver(done.stderr)
         return done
 
     def start(self, *args, wrapper=(), **options):

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from guarded import REPO, Paused, notes, opaque
-from harness import IS_ROOT, denying, eventually, need, program
+from harness import IS_ROOT, WITHOUT_NAMESPACES, denying, eventually, need, program
 from mcp_client import Mcp
 
 MEDIATE = ("--auto", "--mediate")
@@ -63,7 +63,7 @@ def test_writes_work_as_they_do_without_it(box, script, place):
     for flags in MEDIATE, ("--auto",):
         box.host(f"cd {box.top}; rm -rf {place}; mkdir {place}", cwd=box.top)
         result = box.run(opaque(f"exec 2>&1; {script}"), *flags, cwd=box.top / place)
-        assert ("mediator" in result["enforced"]) == (flags == MEDIATE)
+        assert ("mediator" in result["enforced"]) == (flags == MEDIATE or WITHOUT_NAMESPACES)
         seen.append((result["exit_code"], result["stdout"], box.host(LISTING, cwd=box.top / place)))
     assert seen[0] == seen[1]
 

@@ -6,7 +6,7 @@ import stat
 
 import pytest
 
-from guarded import REPO, notes, opaque
+from guarded import REPO, held, notes, opaque
 from harness import IS_ROOT, in_mount_namespace, need
 from test_mediator import LISTING, ORDINARY
 from waived import kernel_fixture, python, race, succeeding  # noqa: F401
@@ -24,6 +24,10 @@ JOBS = [
     "chmod +x s t; $PWD/s a 'b c'; ./t | cut -c1-3; echo '#!/missing' >u; chmod +x u; $PWD/u 2>/dev/null; echo $?; rm s t",
     "cp /bin/readlink r; [ $($PWD/r /proc/self/exe) = $PWD/r ] && [ $(./r /proc/self/cwd) = $PWD ] && echo named",
     "mkfifo p; (sleep .1; echo late >p) & cat p; wait; timeout .1 cat p; echo $?; cat <(echo fd) /dev/stdin <<<here",
+    "touch a; cp a missing/.; ln -s a gone/.; printf '#!/bin/sh\\ncat /proc/$$/comm' >named; chmod +x named; $PWD/named",
+    python("""
+        fd = os.open("f", os.O_CREAT); os.link("f", "g"); os.unlink("f"); open("f (deleted)", "w"); os.fchmod(fd, 0o640)
+        os.rename("f (deleted)", "other")"""),
     "mkdir d; echo 1 >d/f; tar cf t d; rm -r d; tar xf t; mv d e; cp -r e d; du -s d >/dev/null; rm t",
     python("""
         import select, threading
@@ -133,11 +137,13 @@ def test_links_and_renames_do_not_uncover_what_is_hidden(box):
     assert "canary" not in result["stdout"] and box.host("cat a/env a/keys/one") == "canary\ncanary\n"
 
 
-def test_a_hidden_file_that_the_host_replaces_stays_hidden(box):
-    box.host("echo canary >env")
-    with box.start("run", "--hide", "env", "-c", "echo ready; read -r; cat env", stdin=-1) as run:
+@pytest.mark.parametrize("change", ["echo canary >new; mv new env", "mv env env~; mv a/keys keys~", "mv a b"])
+def test_what_is_hidden_stays_so_when_the_host_replaces_or_renames_it(box, change):
+    box.host("mkdir -p a/keys; echo canary | tee env >a/keys/one")
+    script = opaque("echo ready; read -r; grep -r canary .; mv */one */*/one . 2>/dev/null; cat one 2>/dev/null; true")
+    with box.start("run", "--auto", "--hide", "env", "--hide", "a/keys", "-c", script, stdin=-1) as run:
         assert run.stdout.readline() == "ready\n"
-        box.host("echo canary >new; mv new env")
+        box.host(change)
         assert run.communicate("\n")[0] == "" and run.returncode == 0
 
 
@@ -145,6 +151,18 @@ def test_another_spelling_of_a_hidden_name_is_refused(box):
     """A hard link stands for what a file system that ignores case would do."""
     box.host("echo canary >env; ln env ENV; echo plain >Env")
     assert succeeding(box, ["grep canary ENV", "grep plain Env"], "--hide", "env") == ["grep plain Env"]
+
+
+def test_a_call_sees_a_new_protected_file_and_the_host_does_not(box):
+    script = "echo 1 >a; touch .envrc; mkdir s; cp -p a s/.envrc; for i in $(seq 150); do sed -i s/$i/$((i + 1))/ s/.envrc; done; cat s/.envrc"
+    assert box.out(opaque(script), "--auto", wrapper=["prlimit", "--nofile=128"]) == "151\n"
+    assert box.host("find . -name .envrc") == "" and sorted(held(box)) == [".envrc", "s/.envrc"]
+
+
+def test_a_shell_with_background_jobs_misses_no_file(box):
+    """dash takes an interrupted stat for a missing file."""
+    script = "touch f; n=0; for i in $(seq 500); do true & [ -f f ] || n=$((n + 1)); done; wait; echo $n"
+    assert box.out(f"dash -c '{script}'", "--auto") == "0\n"
 
 
 def test_no_device_is_made(box):
@@ -170,7 +188,14 @@ def test_a_call_that_may_not_write_changes_only_a_copy_of_home(box):
     box.out(opaque("mkdir -p ~/a/b; echo kept >~/a/b/f; echo kept >~/a/g; cp /bin/echo ~/a/e"), "--auto")
     script = "~/a/e ran; echo more >>~/a/b/f; cat ~/a/b/f; rm ~/a/g; mkdir ~/a/new; ls ~/a; rm -r ~/a; ls ~"
     assert box.out(opaque(script), "--safe") == "ran\nkept\nmore\nb\ne\nnew\n"
+    assert box.out(opaque("ls ~"), "--safe") == "a\n"
     assert box.out("cat ~/a/b/f ~/a/g; ls ~/a") == "kept\nkept\nb\ne\ng\n"
+
+
+def test_a_large_file_in_home_is_not_copied(box):
+    box.out(opaque("truncate -s 1T ~/a ~/b"), "--auto")
+    result = box.run(opaque("rm ~/a && echo x >>~/b"), "--safe")
+    assert result["exit_code"] == 1 and "/b: Read-only" in result["stderr"] and "large file" in notes(result)
 
 
 def test_scratch_space_is_private_and_goes_with_the_session(box):

@@ -124,6 +124,11 @@ def test_an_inner_sandbox_is_not_told_that_it_has_landlock(box):
     assert box.out(python("print(attempt(call, 444, 0, 0, 1))"), "--auto") == "ENOSYS\n"
 
 
+def test_a_command_cannot_ask_for_a_listener_of_its_own(box):
+    """The kernel would grant one once stile's has closed. It would answer this call with EFAULT."""
+    assert box.out(python("print(attempt(call, 317 if os.uname().machine == 'x86_64' else 277, 1, 8, 0))"), "--auto") == "EBUSY\n"
+
+
 STRAYS = {
     "daemon": "(setsid bash -c 'exec -a {0} sleep 1000' &)",
     "stopped": "(setsid bash -c 'exec -a {0} bash -c \"kill -STOP \\$\\$; :\"' &)",

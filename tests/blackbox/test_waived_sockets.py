@@ -158,3 +158,46 @@ def test_clients_wait_while_a_queue_is_full(net):
         time.sleep(.3)
         print(b"".join(server.accept()[0].recv(1) for _ in clients))""")
     assert net.out(script, "--auto") == "b'xxxxxx'\n"
+
+
+def test_a_socket_lasts_while_any_process_has_it_and_no_longer(box):
+    script = python("""
+        import select, threading, time
+        server = socket.create_server(("127.0.0.1", 0)); made = []
+        thread = threading.Thread(target=lambda: made.append(socket.socket().dup())); thread.start(); thread.join()
+        for _ in range(1100):
+            with socket.socket(socket.AF_UNIX) as lock:
+                lock.bind("\\0lock" if _ < 3 else "")
+        made[0].connect(server.getsockname())
+        watch = select.epoll(); closed = socket.socket(); watch.register(closed); closed.close()
+        while watch.poll(0):
+            time.sleep(.01)
+        server.shutdown(socket.SHUT_RD); print(attempt(server.listen))""")
+    assert box.out(script, "--auto") == "EINVAL\n"
+
+
+def test_a_connection_that_waited_for_a_full_queue_does_not_go_on_to_the_host(net):
+    """A second thread keeps the socket blocking, so that the mediator's attempt would wait."""
+    script = python("""
+        import threading, time
+        own = socket.create_server(("127.0.0.1", 5000), backlog=0); first = socket.create_connection(("127.0.0.1", 5000))
+        late = socket.socket()
+        def block():
+            while True:
+                os.set_blocking(late.fileno(), True)
+        def give_up():
+            time.sleep(.5); os.close(own.detach()); os.write(1, b"free\\n")
+        for work in block, give_up:
+            threading.Thread(target=work, daemon=True).start()
+        print(attempt(late.connect, ("127.0.0.1", 5000)), flush=True); input()""")
+    with net.start("run", "--auto", "-c", script, stdin=-1) as run:
+        said = {run.stdout.readline()}
+        server = net.lab.listen(5000, "127.0.0.1")
+        assert said | {run.stdout.readline()} == {"free\n", "ECONNREFUSED\n"} and not is_reached(server)
+        run.communicate("\n")
+
+
+def test_a_port_of_the_hosts_gets_a_note(net):
+    net.lab.listen(5000, "127.0.0.1")
+    result = net.run(python("attempt(socket.create_connection, ('127.0.0.1', 5000)); socket.create_server(('', 5000))"), "--auto")
+    assert "--host-port 5000" in notes(result) and "port that the host uses" in notes(result)

@@ -5,6 +5,7 @@
 #include <linux/fiemap.h>
 #include <linux/fs.h>
 #include <linux/sockios.h>
+#include <signal.h>
 #include <stddef.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
@@ -65,6 +66,8 @@ static const struct exception {
     {SYS_name_to_handle_at, FAIL(EOPNOTSUPP)},
     /* The mediator's opens would pass by an inner sandbox's rules. */
     {SYS_landlock_create_ruleset, FAIL(ENOSYS)},
+    /* Once stile's listener has closed, the kernel would allow another, which could let every call go on. */
+    {SYS_seccomp,           FAIL(EBUSY), {HAS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER)}},
     /* The mediator could not read its memory. */
     {SYS_prctl,             FAIL(0), {{0, ALL, PR_SET_DUMPABLE}, {1, ALL, 0}}},
 
@@ -89,6 +92,9 @@ static const struct exception {
     {SYS_ioctl,             PASS, {{1, ALL, FS_IOC_FIEMAP}}},
     {SYS_ioctl,             FAIL(ENOTTY)},
 
+    {SYS_rt_sigaction,      PASS, {IS_NULL(1)}},
+    {SYS_rt_sigaction,      TRAP, {{0, ALL, SIGCHLD}}},
+    {SYS_rt_sigaction,      PASS},
     {SYS_prlimit64,         PASS, {{0, ALL, 0}}},
     {SYS_prlimit64,         PASS, {IS_NULL(2)}},
     {SYS_sched_setaffinity, PASS, {{0, ALL, 0}}},
@@ -161,6 +167,7 @@ static const struct trapped_call calls[] = {
     {TRAP_PROCESS_SETTING,  SYS_sched_setattr,     -1, ""},
     {TRAP_PROCESS_SETTING,  SYS_sched_setparam,    -1, ""},
     {TRAP_PROCESS_SETTING,  SYS_sched_setscheduler, -1, ""},
+    {TRAP_CHILD_HANDLER,    SYS_rt_sigaction,      -1, ""},
     {TRAP_NEW_GROUP,        SYS_setsid,            -1, ""},
     {TRAP_NEW_GROUP,        SYS_setpgid,           -1, ""},
     {TRAP_SIGNAL,           SYS_kill,              -1, ""},

@@ -125,5 +125,11 @@ int emulate_bind_file(const struct request *request)
     if (snprintf(address.sun_path, sizeof address.sun_path, "%s/%s", path_of_fd(request->first.parent).text,
                  request->first.name) >= (int)sizeof address.sun_path)
         return -ENAMETOOLONG;
-    return bind(request->socket, (struct sockaddr *)&address, sizeof address) < 0 ? -errno : 0;
+    /* No other mediator can give the name to a socket of the host's before this one's turn ends. */
+    struct stat status;
+    if (bind(request->socket->fd, (struct sockaddr *)&address, sizeof address) < 0 ||
+        lstat(address.sun_path, &status) < 0)
+        return -errno;
+    request->socket->place = (struct socket_place){status.st_dev, status.st_ino};
+    return 0;
 }

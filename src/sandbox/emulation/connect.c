@@ -17,8 +17,9 @@
 #include "sandbox/emulation/listeners.h"
 
 /* On the loopback a connection is made at once, unless its listener's queue is full. */
-#define HANDSHAKE_TIME_MS 100
-#define QUEUE_PATIENCE (5 * SECOND)
+#define HANDSHAKE_TIME (MILLISECOND / 10)
+#define PAIRING_TIME (5 * SECOND)
+#define QUEUE_PATIENCE (30 * SECOND)
 #define PATH_START offsetof(struct sockaddr_un, sun_path)
 
 static const struct address loopback_ipv4 = ADDRESS_IPV4(127, 0, 0, 1), loopback_ipv6 = {.bytes = {[15] = 1}};
@@ -113,14 +114,12 @@ static void take_path(struct request *request, const struct socket_name *name)
 /* It makes a file, and so is judged as a write. */
 static int bind_path(struct request *request, struct kept_socket *socket, struct socket_name *name)
 {
-    struct stat status;
     take_path(request, name);
-    request->socket = socket->fd;
+    request->socket = socket;
     request->mode = S_IFSOCK | ACCESSPERMS;
     int r = request_perform(request);
-    if (r < 0 || fstatat(request->first.parent, request->first.name, &status, AT_SYMLINK_NOFOLLOW) < 0)
-        return r == -EEXIST ? -EADDRINUSE : r < 0 ? r : -errno;
-    socket->place = (struct socket_place){status.st_dev, status.st_ino};
+    if (r < 0)
+        return r == -EEXIST ? -EADDRINUSE : r;
     name->length =
         (socklen_t)(PATH_START +
                     strnlen(name->address.local.sun_path, sizeof name->address.local.sun_path - 1) + 1);
@@ -138,7 +137,7 @@ static int read_call(const struct request *request, int spent, struct kept_socke
     return socket_read_name(request, request->values[1], request->values[2], name);
 }
 
-int emulate_bind(struct request *request)
+static int try_bind(struct request *request)
 {
     struct kept_socket *socket;
     struct socket_name name;
@@ -161,13 +160,35 @@ int emulate_bind(struct request *request)
     return 0;
 }
 
+int emulate_bind(struct request *request)
+{
+    struct kept_socket *socket;
+    int r = try_bind(request);
+    /* The copy of a socket that the command has closed may have the name. */
+    if (r == -EADDRINUSE && !request->first.written[0]) {
+        sockets_sweep(request->emulation);
+        r = try_bind(request);
+    }
+    return r == -EADDRINUSE && socket_find(request, &socket) == 0 && socket->family != AF_UNIX
+               ? emulation_refuse(request, EADDRINUSE,
+                                  "a port that the host uses is in use for a command too")
+               : r;
+}
+
+static bool still_listens(const struct request *request, const struct kept_socket *socket)
+{
+    struct socket_place place = socket->place;
+    place.asked = place.real;
+    return socket->is_listening && (!place.port || listeners_find(request->emulation->listeners, &place));
+}
+
 int emulate_listen(const struct request *request)
 {
     struct kept_socket *socket;
     int r = socket_find(request, &socket);
     /* The second time changes only the length of its queue. */
     if (r < 0 || socket->fd < 0)
-        return r == -ENOENT || (r == 0 && (!socket->is_bound || socket->peer.length)) ? -EINVAL : r;
+        return r == -ENOENT || (r == 0 && !still_listens(request, socket)) ? -EINVAL : r;
     if (socket->is_datagram || socket->family == AF_NETLINK)
         return -EOPNOTSUPP;
     struct address any =
@@ -179,27 +200,11 @@ int emulate_listen(const struct request *request)
         (socket->family != AF_UNIX && (r = port_of(socket->fd)) < 0))
         return -errno;
     socket->place.port = (uint16_t)r;
+    socket->is_listening = true;
     r = socket->place.port || socket->place.inode
             ? listeners_add(request->emulation->listeners, socket->fd, &socket->place)
             : 0;
     socket_drop_copy(request->emulation, socket);
-    return r;
-}
-
-/* The mediator must not wait long. A connection that is not made is called off: left to go on, it could reach
- * whoever takes the port next. That is -EAGAIN, as for a unix socket. */
-static int connect_now(int socket, const struct socket_name *name)
-{
-    int flags = fcntl(socket, F_GETFL);
-    fcntl(socket, F_SETFL, flags | O_NONBLOCK);
-    int r = checked(connect(socket, &name->address.inet.any, name->length));
-    if (r == -EINPROGRESS) {
-        poll(&(struct pollfd){socket, POLLOUT}, 1, HANDSHAKE_TIME_MS);
-        r = checked(connect(socket, &name->address.inet.any, name->length));
-    }
-    if (r == -EALREADY || r == -EINPROGRESS)
-        r = connect(socket, &(struct sockaddr){AF_UNSPEC}, sizeof(struct sockaddr)) < 0 ? -errno : -EAGAIN;
-    fcntl(socket, F_SETFL, flags);
     return r;
 }
 
@@ -211,7 +216,7 @@ static int connect_local(struct request *request, const struct kept_socket *sock
     struct stat status;
     if (is_abstract(name)) {
         listeners_rename(listeners, name, &real);
-        return connect_now(socket->fd, &real);
+        return socket_connect(socket->fd, &real, 0);
     }
     take_path(request, name);
     AUTO_CLOSE int pin = operand_reach(request, &request->first, true, O_PATH);
@@ -223,15 +228,16 @@ static int connect_local(struct request *request, const struct kept_socket *sock
          !listeners_find(listeners, &(struct socket_place){status.st_dev, status.st_ino})))
         return -ECONNREFUSED;
     stpcpy(real.address.local.sun_path, path_of_fd(pin).text);
-    return connect_now(socket->fd, &real);
+    return socket_connect(socket->fd, &real, 0);
 }
 
-static int connect_port(const struct kept_socket *socket, const struct address *address, uint16_t port)
+static int connect_port(const struct kept_socket *socket, const struct address *address, uint16_t port,
+                        int64_t patience)
 {
     struct socket_name name = name_for(socket->family, address, port);
     if (socket->family == AF_INET6 && address_is_ipv4(address))
         setsockopt(socket->fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
-    return connect_now(socket->fd, &name);
+    return socket_connect(socket->fd, &name, patience);
 }
 
 /* Connects the socket to a listener that lives only for this, and returns the other end. A process of the
@@ -243,11 +249,11 @@ static int make_other_end(const struct kept_socket *kept)
     if (listener < 0 || bind(listener, &name.address.inet.any, name.length) < 0 ||
         listen(listener, SOMAXCONN) < 0)
         return -errno;
-    int r = connect_port(kept, &loopback_ipv4, (uint16_t)port_of(listener));
+    int r = connect_port(kept, &loopback_ipv4, (uint16_t)port_of(listener), PAIRING_TIME);
     struct socket_name own = {.length = sizeof own.address}, peer = own;
     if (r < 0 || getsockname(kept->fd, &own.address.inet.any, &own.length) < 0)
         return r < 0 ? r : -errno;
-    while (poll(&(struct pollfd){listener, POLLIN}, 1, 10 * HANDSHAKE_TIME_MS) > 0) {
+    while (poll(&(struct pollfd){listener, POLLIN}, 1, PAIRING_TIME / MILLISECOND) > 0) {
         struct address addresses[2];
         uint16_t ports[2];
         AUTO_CLOSE int end =
@@ -273,11 +279,16 @@ static int connect_ip(const struct request *request, const struct kept_socket *s
         place.asked = address_is_ipv4(&place.asked) ? loopback_ipv4 : loopback_ipv6;
     bool is_local = address_is_loopback(&place.asked);
     if (is_local && place.port && listeners_find(request->emulation->listeners, &place))
-        return connect_port(socket, &place.real, place.port);
+        return connect_port(socket, &place.real, place.port, HANDSHAKE_TIME);
     int r = dialer     ? dialer->check(dialer->context, &place.asked, place.port)
             : is_local ? -ECONNREFUSED
                        : -ENETUNREACH;
-    int end = r < 0 ? r : make_other_end(socket);
+    AUTO_FREE char *why = r == -ECONNREFUSED && is_local
+                              ? xformat("as with them, a command reaches only its session's own ports, and "
+                                        "nothing listened on %u. --host-port %u would reach the host's",
+                                        place.port, place.port)
+                              : NULL;
+    int end = why ? emulation_refuse(request, -r, why) : r < 0 ? r : make_other_end(socket);
     if (end >= 0)
         dialer->carry(dialer->context, &place.asked, place.port, end);
     return end < 0 ? end : 0;
@@ -287,6 +298,7 @@ int emulate_connect(struct request *request)
 {
     struct kept_socket *socket;
     struct socket_name name;
+    /* A socket that is not known came from accept or socketpair. */
     int r = read_call(request, -EISCONN, &socket, &name);
     if (r < 0 || name.address.inet.any.sa_family == AF_UNSPEC || socket->family == AF_NETLINK)
         return r;

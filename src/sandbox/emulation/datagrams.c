@@ -6,7 +6,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stddef.h>
+#include <sys/time.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 
 #define DNS_PORT 53
@@ -66,6 +68,16 @@ int emulate_send(const struct request *request)
     return r < 0 ? r : LET_PASS;
 }
 
+static bool may_wait(const struct request *request, int socket)
+{
+    struct timeval limit = {0};
+    getsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &limit, &(socklen_t){sizeof limit});
+    return !(fcntl(socket, F_GETFL) & O_NONBLOCK) &&
+           (!timerisset(&limit) ||
+            (request->began - request->first_came - limit.tv_usec) / SECOND < limit.tv_sec ||
+            request->began - request->first_came < limit.tv_usec);
+}
+
 /* Resolvers check whom a reply is from. */
 int emulate_receive(const struct request *request)
 {
@@ -85,7 +97,7 @@ int emulate_receive(const struct request *request)
     ssize_t got = recv(socket->fd, bytes, part.iov_len < sizeof bytes ? part.iov_len : sizeof bytes,
                        MSG_DONTWAIT | (flags & MSG_PEEK));
     if (got < 0 && errno == EAGAIN)
-        return flags & MSG_DONTWAIT || fcntl(socket->fd, F_GETFL) & O_NONBLOCK ? -EAGAIN : TRY_LATER;
+        return flags & MSG_DONTWAIT || !may_wait(request, socket->fd) ? -EAGAIN : TRY_LATER;
     if (got <= 0)
         return -ECONNREFUSED;
     header.msg_controllen = 0;

@@ -68,7 +68,7 @@ int emulate_in_place(struct request *request, int pin, bool follow)
     if (kernel_finds(request, operand, pin, follow) ||
         (request->call->action == TRAP_CHDIR && kernel_finds_namesake(request, operand)))
         return LET_PASS;
-    return steer(request, operand, NULL);
+    return steer(request, operand, NULL, NULL);
 }
 
 /* Puts a script's interpreter and its argument before the other words. False for any other file. */
@@ -129,7 +129,9 @@ static int execute(struct request *request)
         if (!is_script && !is_plain && line[0] && !text_after(line, ELFMAG))
             return -ENOEXEC;
         if (!is_script)
-            return is_plain ? LET_PASS : steer(request, program, depth ? &words : NULL);
+            return is_plain ? LET_PASS
+                            : steer(request, program, path_name(words.items[words.count - 1]),
+                                    depth ? &words : NULL);
         if (!words.items[0][0])
             return -ENOEXEC;
         operand_free(program);

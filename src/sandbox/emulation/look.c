@@ -41,6 +41,8 @@ static int open_to_read(struct request *request)
     AUTO_CLOSE int fd = was_waiting ? fd_take(request->held)
                                     : operand_reach(request, operand, request_follows_last(request),
                                                     flags | O_NONBLOCK | O_NOCTTY);
+    if (!was_waiting && map_follow_hidden(request->emulation->map))
+        return TRY_LATER;
     if (fd < 0 || fstat(fd, &status) < 0)
         return fd == -EWOULDBLOCK && !(flags & O_NONBLOCK) ? TRY_LATER : fd < 0 ? fd : -errno;
     if (S_ISFIFO(status.st_mode) && operand->unnamed < 0 && !(flags & O_NONBLOCK) && !has_met_writer(fd)) {

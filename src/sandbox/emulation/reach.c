@@ -54,8 +54,9 @@ char *operand_read_link(const struct request *request, const struct operand *ope
 
 /* A command can get an O_PATH descriptor for any file of the host's. So one that has lost its name counts
  * only if the view showed it. */
-static int take_unnamed(const struct search *search, int *pin, char *real)
+static int take_unnamed(const struct search *search, int *pin, char *real, bool has_other_name)
 {
+    enum trapped_action action = search->request->call->action;
     struct operand *operand = search->operand;
     struct map_spot spot;
     struct map *map = search->request->emulation->map;
@@ -72,7 +73,10 @@ static int take_unnamed(const struct search *search, int *pin, char *real)
             return -ENOENT;
         }
         operand->entry = spot.entry;
-        operand->access = spot.entry->is_writable ? ACCESS_ALL : ACCESS_READ;
+        /* The other name may be a protected one. */
+        bool changes_content = action <= TRAP_TRUNCATE || action == TRAP_LINK;
+        operand->access =
+            spot.entry->is_writable && !(has_other_name && changes_content) ? ACCESS_ALL : ACCESS_READ;
     }
     operand->path = operand->path ?: xstrdup("/proc");
     operand->unnamed = fd_take(pin);
@@ -91,8 +95,12 @@ static int follow_open_file(struct search *search, const struct walk_step *step,
         pin < 0 || fstat(pin, &status) < 0 ? NULL : resolve_read_link(AT_FDCWD, path_of_fd(pin).text);
     if (!real)
         return pin < 0 ? pin : -errno;
-    if (real[0] != '/' || (!status.st_nlink && text_ends_with(real, UNNAMED_SUFFIX)))
-        return step->last ? take_unnamed(search, &pin, real) : S_ISDIR(status.st_mode) ? -ENOENT : -ENOTDIR;
+    struct stat named;
+    if (real[0] != '/' ||
+        (text_ends_with(real, UNNAMED_SUFFIX) && (lstat(real, &named) < 0 || named.st_ino != status.st_ino)))
+        return step->last                ? take_unnamed(search, &pin, real, status.st_nlink)
+               : S_ISDIR(status.st_mode) ? -ENOENT
+                                         : -ENOTDIR;
     /* The file may itself be a symlink. */
     search->follow &= !step->last;
     *target = text_equal(real, "/dev/ptmx") ? xstrdup("/dev/pts/ptmx")
@@ -265,17 +273,26 @@ int operand_reach_parent(struct request *request, struct operand *operand, bool 
     struct map *map = request->emulation->map;
     struct map_spot spot;
     AUTO_FREE char *bare = strip(operand);
+    map_follow_hidden(map);
     AUTO_CLOSE int pin = reach(request, operand, bare, follow, O_PATH);
-    if (operand->unnamed >= 0 || !operand->path || (pin < 0 && pin != -ENOENT))
+    if (operand->unnamed >= 0 || !operand->path || (pin < 0 && (pin != -ENOENT || ends_in_dots(bare))))
         return pin < 0 ? pin : 0;
     if (operand->entry->kind >= MAP_DEVICE) {
         operand->unnamed = pin < 0 ? -1 : fd_take(&pin);
         return operand->unnamed < 0 ? -ENOENT : 0;
     }
     if (operand->entry->is_lower && (pin >= 0 || request_creates(request, operand))) {
-        int r = map_copy_up(map, operand->path);
+        enum trapped_action action = request->call->action;
+        int r = map_copy_up(map, operand->path,
+                            action != TRAP_UNLINK && !(action == TRAP_OPEN && request->flags & O_TRUNC));
+        if (r < 0)
+            return r == -EFBIG
+                       ? emulation_refuse(
+                             request, EROFS,
+                             "a call that may not write cannot change a large file in HOME, even for itself")
+                       : r;
         fd_close(&pin);
-        pin = r < 0 ? r : open_found(request, operand, O_PATH | O_NOFOLLOW);
+        pin = open_found(request, operand, O_PATH | O_NOFOLLOW);
     }
     if (request->call->action == TRAP_UNLINK && request->flags & AT_REMOVEDIR && ends_in_dots(bare))
         return text_equal(path_name(bare), ".") ? -EINVAL : -ENOTEMPTY;

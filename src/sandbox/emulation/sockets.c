@@ -12,27 +12,31 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/fd.h"
+#include "base/file.h"
+#include "base/lineage.h"
+#include "base/resolve.h"
+#include "base/text.h"
 
 #define SOCKET_FLAGS (SOCK_NONBLOCK | SOCK_CLOEXEC)
-/* Nothing tells when the command closes a socket. Past the first number, copies that look closed are dropped.
- * Past the second, the oldest is, and that socket can no longer connect. */
-#define COPIES_PLENTY 32
-#define COPIES_MAX 512
-#define SOCKETS_MAX 2048
-
-static int stat_descriptor(int folder, const char *start, int number, struct stat *status)
-{
-    char path[48];
-    snprintf(path, sizeof path, "%sfd/%d", start, number);
-    return fstatat(folder, path, status, 0) < 0 ? -EBADF : S_ISSOCK(status->st_mode) ? 0 : -ENOTSOCK;
-}
+/* Nothing tells when the command closes a socket, and until its copy is dropped it keeps its name and its
+ * place in an epoll set. So the command's descriptors are searched soon after a socket is made, and then ever
+ * less often. */
+#define SWEEP_PAUSE_MIN (50 * MILLISECOND)
+#define SWEEP_PAUSE_MAX (5 * SECOND)
+#define COPIES_MAX 1024
+#define SOCKETS_MAX 4096
 
 int socket_find(const struct request *request, struct kept_socket **socket)
 {
     struct emulation *emulation = request->emulation;
     struct stat status;
-    int r = stat_descriptor(thread_folder(request), "", (int)request->values[0], &status);
+    char path[32];
+    snprintf(path, sizeof path, "fd/%d", (int)request->values[0]);
+    int r = fstatat(thread_folder(request), path, &status, 0) < 0 ? -EBADF
+            : S_ISSOCK(status.st_mode)                            ? 0
+                                                                  : -ENOTSOCK;
     for (size_t i = emulation->socket_count; r == 0 && i--;)
         if ((*socket = &emulation->sockets[i])->inode == status.st_ino)
             return 0;
@@ -45,33 +49,61 @@ void socket_drop_copy(struct emulation *emulation, struct kept_socket *socket)
     fd_close(&socket->fd);
 }
 
-static bool looks_closed(const struct kept_socket *socket)
+static void mark_open(void *context, pid_t pid, int folder)
 {
-    struct stat status;
-    char start[32];
-    snprintf(start, sizeof start, "/proc/%d/", socket->thread);
-    return stat_descriptor(AT_FDCWD, start, socket->number, &status) < 0 || status.st_ino != socket->inode;
+    struct emulation *emulation = context;
+    AUTO_DIR DIR *descriptors = folder_open(folder, "fd");
+    (void)pid;
+    for (const struct dirent *entry; descriptors && (entry = folder_next(descriptors));) {
+        AUTO_FREE char *target = resolve_read_link(dirfd(descriptors), entry->d_name);
+        const char *number = target ? text_after(target, "socket:[") : NULL;
+        ino_t inode = number ? strtoull(number, NULL, 10) : 0;
+        for (size_t i = 0; inode && i < emulation->socket_count; i++)
+            emulation->sockets[i].is_open |= emulation->sockets[i].inode == inode;
+    }
 }
 
-/* The newest few stay whatever they look like: one may have been passed on before it was connected. */
-static void make_room(struct emulation *emulation)
+/* One search could miss a socket that moves to another number or process meanwhile. */
+void sockets_sweep(struct emulation *emulation)
 {
-    size_t kept = 0, count = emulation->socket_count;
-    bool is_full = count >= SOCKETS_MAX;
-    if (emulation->copy_count % COPIES_PLENTY != COPIES_PLENTY - 1 && emulation->copy_count < COPIES_MAX &&
-        !is_full)
-        return;
-    for (size_t i = 0; i < count; i++) {
-        struct kept_socket *socket = &emulation->sockets[i];
-        bool is_old = i + COPIES_PLENTY / 2 < count, has_copy = socket->fd >= 0;
-        if ((has_copy && emulation->copy_count >= COPIES_MAX) ||
-            (is_full && !socket->is_bound && i < count / 4) ||
-            (is_old && (has_copy || is_full) && looks_closed(socket)) || (is_full && !i))
-            socket_drop_copy(emulation, socket);
+    size_t kept = 0;
+    for (size_t i = 0; i < emulation->socket_count; i++)
+        emulation->sockets[i].is_open = false;
+    for (int searches = 0; searches < 2; searches++)
+        lineage_each(emulation->init, mark_open, emulation);
+    for (size_t i = 0; i < emulation->socket_count; i++)
+        if (emulation->sockets[i].is_open)
+            emulation->sockets[kept++] = emulation->sockets[i];
         else
-            emulation->sockets[kept++] = *socket;
-    }
+            socket_drop_copy(emulation, &emulation->sockets[i]);
     emulation->socket_count = kept;
+}
+
+void sockets_tick(struct emulation *emulation, struct rights *rights, int64_t now)
+{
+    if (!emulation->copy_count || now < emulation->sweep_at || rights_lower(rights) < 0)
+        return;
+    sockets_sweep(emulation);
+    /* On a machine with many processes a search is slow, and must not take much of the mediator's time. */
+    int64_t spent = clock_now() - now;
+    emulation->sweep_pause =
+        emulation->sweep_pause < SWEEP_PAUSE_MAX ? 2 * emulation->sweep_pause : SWEEP_PAUSE_MAX;
+    emulation->sweep_at = now + emulation->sweep_pause + 20 * spent;
+}
+
+static int make_room(const struct request *request)
+{
+    struct emulation *emulation = request->emulation;
+    if (emulation->copy_count >= COPIES_MAX || emulation->socket_count % SOCKETS_MAX == SOCKETS_MAX - 1)
+        sockets_sweep(emulation);
+    if (!emulation->copy_count || emulation->sweep_pause > 2 * SWEEP_PAUSE_MIN)
+        emulation->sweep_at = request->began + SWEEP_PAUSE_MIN;
+    emulation->sweep_pause = SWEEP_PAUSE_MIN;
+    return emulation->copy_count < COPIES_MAX
+               ? 0
+               : emulation_refuse(
+                     request, ENFILE,
+                     "a command can have only 1,024 sockets that are neither connected nor listening");
 }
 
 static int open_socket(const struct request *request, int family, int type, int protocol)
@@ -94,17 +126,17 @@ int emulate_socket(struct request *request)
     struct emulation *emulation = request->emulation;
     struct stat status;
     int family = (int)request->values[0], type = (int)request->values[1];
-    AUTO_CLOSE int fd = open_socket(request, family, type, (int)request->values[2]);
+    int r = make_room(request);
+    AUTO_CLOSE int fd = r < 0 ? r : open_socket(request, family, type, (int)request->values[2]);
     if (fd < 0 || fstat(fd, &status) < 0)
         return fd < 0 ? fd : -errno;
-    make_room(emulation);
+
     int number = request_add_descriptor(request, fd, type & SOCK_CLOEXEC, true);
     if (number < 0)
         return number;
     emulation->sockets = xresize(emulation->sockets, emulation->socket_count + 1, sizeof *emulation->sockets);
     emulation->sockets[emulation->socket_count++] = (struct kept_socket){
-        status.st_ino,   fd_take(&fd), family, family != AF_NETLINK && (type & ~SOCKET_FLAGS) == SOCK_DGRAM,
-        request->thread, number};
+        status.st_ino, fd_take(&fd), family, family != AF_NETLINK && (type & ~SOCKET_FLAGS) == SOCK_DGRAM};
     emulation->copy_count++;
     return ANSWERED;
 }

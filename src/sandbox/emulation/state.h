@@ -49,9 +49,8 @@ struct kept_socket {
     int fd; /* -1 afterwards */
     int family;
     bool is_datagram; /* in truth one end of a pair, whose other end the gate has */
-    pid_t thread;     /* that asked for it, and the number that it got */
-    int number;
-    bool is_bound;
+    bool is_bound, is_listening;
+    bool is_open; /* during a sweep: the command has it */
     struct socket_place place;
     struct socket_name own, peer; /* as the command knows them, where the kernel's differ */
 };
@@ -68,6 +67,7 @@ struct emulation {
     size_t terminal_count;
     struct kept_socket *sockets; /* oldest first */
     size_t socket_count, copy_count;
+    int64_t sweep_at, sweep_pause;
     bool has_datagrams;
 
     pthread_mutex_t lock;
@@ -128,15 +128,20 @@ MUST_CHECK int emulate_execute(struct request *request);
 /* For a call that only the kernel can do in the thread itself. `pin` is what its first operand names. */
 MUST_CHECK int emulate_in_place(struct request *request, int pin, bool follow);
 
-/* steer.c. Has the thread make its call again, with the path leading to the operand. `words`, which may be
- * NULL, take the place of a program's first argument. */
-MUST_CHECK int steer(struct request *request, const struct operand *operand, const struct strv *words);
+/* steer.c. Has the thread make its call again, with the path leading to the operand. For a program, `title`
+ * is to be its process's name, and `words` take the place of its first argument. Both may be NULL. */
+MUST_CHECK int steer(struct request *request, const struct operand *operand, const char *title,
+                     const struct strv *words);
 
 /* processes.c */
 MUST_CHECK int emulate_signal(struct request *request);
 MUST_CHECK int emulate_process_setting(const struct request *request);
+MUST_CHECK int emulate_child_handler(const struct request *request);
 
 /* sockets.c */
+/* Now and then, drops the copies of sockets that the command has closed. */
+void sockets_tick(struct emulation *emulation, struct rights *rights, int64_t now);
+void sockets_sweep(struct emulation *emulation);
 MUST_CHECK int emulate_socket(struct request *request);
 MUST_CHECK int emulate_socket_option(const struct request *request);
 MUST_CHECK int emulate_socket_name(const struct request *request);
@@ -155,6 +160,9 @@ MUST_CHECK int emulate_listen(const struct request *request);
 MUST_CHECK int emulate_connect(struct request *request);
 /* False unless the name is an IP address and port. */
 bool socket_name_split(const struct socket_name *name, struct address *address, uint16_t *port);
+
+/* handshake.c. -EAGAIN if the listener has no room within that many microseconds. */
+MUST_CHECK int socket_connect(int socket, const struct socket_name *name, int64_t patience);
 
 /* datagrams.c */
 MUST_CHECK int datagram_open(const struct request *request, int flags);

@@ -20,6 +20,8 @@
 
 #include "base/alloc.h"
 #include "base/fd.h"
+#include "base/path.h"
+#include "base/text.h"
 #include "sandbox/emulation/calls.h"
 
 /* More than the kernel takes. */
@@ -198,7 +200,24 @@ static void drive(const struct request *request, int folder, int memory, const c
         await_stop(&steered);
 }
 
-int steer(struct request *request, const struct operand *operand, const struct strv *words)
+/* A process is named after the last part of the path that started it. So a script, or a program behind a
+ * symlink, is started through a symlink of the name that was asked for. Returns that one's folder. */
+static int open_alias(struct map *map, const struct map_spot *spot, const char *name)
+{
+    AUTO_FREE char *real = path_clean(spot->entry->real, spot->rest);
+    AUTO_CLOSE int folder = faccessat(AT_FDCWD, real, F_OK, AT_EACCESS) < 0 ? -errno : map_open_spare(map);
+    return folder < 0 ? folder : symlinkat(real, folder, name) < 0 ? -errno : fd_take(&folder);
+}
+
+/* A folder stands for itself where it can, since the one above may be outside the view. */
+static int open_way(const struct map_spot *spot, char **name)
+{
+    int folder = map_open(spot, O_RDONLY | O_DIRECTORY);
+    *name = folder < 0 ? NULL : xstrdup(".");
+    return folder < 0 ? map_open_parent(spot, O_RDONLY, name) : folder;
+}
+
+int steer(struct request *request, const struct operand *operand, const char *title, const struct strv *words)
 {
     struct map_spot spot;
     AUTO_BUF struct buf later = {0};
@@ -206,15 +225,22 @@ int steer(struct request *request, const struct operand *operand, const struct s
     int r = words ? read_later_arguments(request, &later) : 0;
     if (r < 0 || (r = map_find(request->emulation->map, operand->path, &spot)) < 0)
         return r;
-    AUTO_CLOSE int folder = map_open_parent(&spot, O_RDONLY, &name);
-    AUTO_CLOSE int memory = folder < 0 ? folder : fd_open(thread_folder(request), "mem", O_WRONLY, 0, 0);
-    if (memory < 0)
-        return memory;
-    if (!seize(request))
-        return emulation_refuse(
-            request, EACCES,
-            "a process that is being traced, as by a debugger, cannot start a program or enter a folder "
-            "in /tmp or HOME. Put that in the workspace");
-    drive(request, folder, memory, name, words ?: &(struct strv){0}, &later);
-    return ANSWERED;
+    AUTO_CLOSE int alias = title && !text_equal(title, path_name(spot.inner))
+                               ? open_alias(request->emulation->map, &spot, title)
+                               : -1;
+    AUTO_CLOSE int folder = alias < 0 ? open_way(&spot, &name) : -1;
+    AUTO_CLOSE int memory =
+        alias < 0 && folder < 0 ? folder : fd_open(thread_folder(request), "mem", O_WRONLY, 0, 0);
+    bool is_seized = memory >= 0 && seize(request);
+    if (is_seized)
+        drive(request, alias < 0 ? folder : alias, memory, alias < 0 ? name : title,
+              words ?: &(struct strv){0}, &later);
+    if (alias >= 0)
+        unlinkat(alias, title, 0);
+    if (is_seized || memory < 0)
+        return is_seized ? ANSWERED : memory;
+    return emulation_refuse(
+        request, EACCES,
+        "a process that is being traced, as by a debugger, cannot start a program or enter a folder "
+        "in /tmp or HOME. Put that in the workspace");
 }

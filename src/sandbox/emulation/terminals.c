@@ -18,6 +18,7 @@
 #include "base/path.h"
 #include "base/text.h"
 
+#define TERMINALS_MAX 256
 #define PTMX makedev(TTYAUX_MAJOR, 2)
 
 static bool is_gone(const struct own_terminal *terminal)
@@ -46,6 +47,9 @@ void terminals_add(struct emulation *emulation, int fd)
             fd_close(&old->pin);
         else
             emulation->terminals[kept++] = *old;
+    emulation->terminal_count = kept;
+    if (kept == TERMINALS_MAX)
+        return;
     emulation->terminals = xresize(emulation->terminals, kept + 1, sizeof *emulation->terminals);
     emulation->terminals[kept] = (struct own_terminal){status.st_rdev, fd_take(&pin)};
     emulation->terminal_count = kept + 1;

@@ -44,6 +44,8 @@ static int open_state(const struct backend_settings *settings, struct backend_st
     if (scratch->folder < 0 ||
         (settings->uid != geteuid() && fchown(scratch->folder, settings->uid, settings->gid) < 0))
         return error_system(error, STEP, "cannot use %s", settings->scratch);
+    /* For the mediators. The launcher has started, so commands keep the caller's. */
+    fd_raise_limit();
     (*state)->listeners = listeners_new();
     return 0;
 }

@@ -12,7 +12,6 @@
 #include "base/file.h"
 #include "base/nofollow.h"
 #include "base/path.h"
-#include "base/resolve.h"
 #include "base/text.h"
 
 static struct map_node *find_child(const struct map_node *node, const char *name, size_t length)
@@ -49,6 +48,15 @@ struct map_entry *tree_put(struct map *map, struct map_entry entry)
     node->entry = map->entries = made;
     node->is_made = entry.kind == MAP_HOST || entry.kind >= MAP_DEVICE;
     return made;
+}
+
+struct map_entry *tree_put_generated(struct map *map, enum map_kind kind, const char *path, const char *text)
+{
+    const struct map_scratch *scratch = map->scratch;
+    char *inner = xformat("%s/%u", map->own, map->generated++);
+    return tree_put(map, (struct map_entry){kind, xstrdup(path), path_join(scratch->path, inner),
+                                            xstrdup(text), scratch->folder, inner,
+                                            .is_own = kind == MAP_FOLDER, .is_runnable = true});
 }
 
 static bool holds_entries(const struct map_node *node)
@@ -244,75 +252,14 @@ void map_fill(struct map *map, const struct map_spot *spot)
     pthread_mutex_unlock(&map->lock);
 }
 
-void tree_spread(struct map *map, const char *path, const struct map_entry *lower)
+int map_open_spare(struct map *map)
 {
-    AUTO_CLOSE int fd = fd_open(lower->dir, lower->inner, O_PATH | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
-    AUTO_DIR DIR *folder = fd < 0 ? NULL : folder_open(fd, ".");
-    for (const struct dirent *found; folder && (found = folder_next(folder));) {
-        struct map_entry inside = {MAP_HOST,
-                                   path_join(path, found->d_name),
-                                   path_join(lower->real, found->d_name),
-                                   .dir = lower->dir,
-                                   .inner = path_join(lower->inner, found->d_name),
-                                   .is_lower = true,
-                                   .is_runnable = true};
-        struct map_node *node = tree_reach(map, inside.path);
-        const struct map_entry *before = node->entry, *added = tree_put(map, inside);
-        if (before || node->child)
-            node->entry = before;
-        node->is_made = !before || before->kind == MAP_HOST;
-        if (!before && node->child)
-            tree_spread(map, added->path, added);
-    }
-    map->has_lower = true;
-}
-
-static int copy_file(const struct map_entry *lower, const struct stat *status, const struct map_spot *upper)
-{
-    AUTO_FREE char *name = NULL, *target = resolve_read_link(lower->dir, lower->inner);
-    AUTO_CLOSE int folder = map_open_parent(upper, O_PATH, &name);
-    if (folder < 0 || (unlinkat(folder, name, 0) < 0 && errno != ENOENT))
-        return folder < 0 ? folder : -errno;
-    if (!S_ISREG(status->st_mode))
-        return target && symlinkat(target, folder, name) < 0 ? -errno : 0;
-    AUTO_CLOSE int from = nofollow_open(lower->dir, lower->inner, NULL);
-    AUTO_CLOSE int to =
-        from < 0 ? from
-                 : fd_open(folder, name, O_WRONLY | O_CREAT | O_EXCL, status->st_mode & ACCESSPERMS, 0);
-    return to < 0 ? to : nofollow_copy_content(from, status, to);
-}
-
-/* A folder becomes one of the upper's, and what it holds stays below. */
-static int copy_up(struct map *map, const struct map_entry *lower)
-{
-    struct stat status;
-    struct map_spot upper;
-    AUTO_FREE char *above = path_parent(lower->path);
-    struct map_node *node = tree_reach(map, lower->path);
-    int r = fstatat(lower->dir, lower->inner, &status, AT_SYMLINK_NOFOLLOW) < 0
-                ? -errno
-                : tree_find(map, above, &upper);
-    if (r < 0)
-        return r;
-    node->entry = NULL;
-    node->is_listed |= !S_ISDIR(status.st_mode);
-    if (S_ISDIR(status.st_mode))
-        tree_spread(map, lower->path, lower);
-    r = tree_find(map, lower->path, &upper);
-    return r < 0 || S_ISDIR(status.st_mode) ? r : copy_file(lower, &status, &upper);
-}
-
-int map_copy_up(struct map *map, const char *path)
-{
-    struct map_spot spot;
-    int r = 0;
-    if (!map->has_lower)
-        return 0;
+    AUTO_FREE char *path = path_join(map->own, "spare");
     pthread_mutex_lock(&map->lock);
-    while (r == 0 && (r = tree_find(map, path, &spot)) == 0 && spot.entry->is_lower)
-        r = copy_up(map, spot.entry);
+    map->has_files = true;
+    AUTO_CLOSE int folder = make_folders(map->scratch->folder, path);
     pthread_mutex_unlock(&map->lock);
-    return r;
+    return folder < 0 ? folder : fd_open(folder, ".", O_RDONLY | O_DIRECTORY, 0, 0);
 }
 
 char *map_name(struct map *map, const char *real)
@@ -354,6 +301,10 @@ void map_free(struct map *map)
         free(entry->real);
         free(entry->text);
         free(entry->inner);
+    }
+    for (size_t i = 0; i < map->hidden_count; i++) {
+        fd_close(&map->hidden[i].pin);
+        free(map->hidden[i].real);
     }
     free_nodes(map->root);
     free(map->own);

@@ -81,7 +81,12 @@ MUST_CHECK int map_open(const struct map_spot *spot, int flags);
 MUST_CHECK int map_open_parent(const struct map_spot *spot, int flags, char **name);
 /* Before a folder is listed: gives it something in the place of each entry. */
 void map_fill(struct map *map, const struct map_spot *spot);
-/* Before a change to a path in a disposable HOME. */
-MUST_CHECK int map_copy_up(struct map *map, const char *path);
+/* Before a change to a path in a disposable HOME. -EFBIG if there is much content to keep. */
+MUST_CHECK int map_copy_up(struct map *map, const char *path, bool keeps_content);
+/* Hides again what the host has renamed. Returns whether there was any, so that what was opened meanwhile is
+ * not used. */
+bool map_follow_hidden(struct map *map);
+/* A folder in the scratch space that is in no view, open. */
+MUST_CHECK int map_open_spare(struct map *map);
 /* The view's path for one of the host's, to be freed. The view may show something else there. */
 char *map_name(struct map *map, const char *real);

@@ -23,7 +23,6 @@
 struct planning {
     struct map *map;
     int ruleset;
-    unsigned generated;
 };
 
 /* The kernel itself opens a program, so it needs Landlock's leave. All else is opened by the mediator. */
@@ -34,16 +33,6 @@ static int allow_programs(const struct planning *planning, int fd)
                    syscall(SYS_landlock_add_rule, planning->ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) < 0
                ? -errno
                : 0;
-}
-
-static struct map_entry *put_generated(struct planning *planning, enum map_kind kind, const char *path,
-                                       const char *text)
-{
-    const struct map_scratch *scratch = planning->map->scratch;
-    char *inner = xformat("%s/%u", planning->map->own, planning->generated++);
-    return tree_put(planning->map, (struct map_entry){kind, xstrdup(path), path_join(scratch->path, inner),
-                                                      xstrdup(text), scratch->folder, inner,
-                                                      .is_own = kind == MAP_FOLDER, .is_runnable = true});
 }
 
 /* Returns the source, open. Root may reach it through folders that the command cannot enter, so it keeps a
@@ -94,7 +83,7 @@ static int add_from_host(struct planning *planning, const struct view_entry *sho
 static void add_scratch(struct planning *planning, const struct view_entry *shown)
 {
     const struct map_scratch *scratch = planning->map->scratch;
-    struct map_entry *entry = put_generated(planning, MAP_FOLDER, shown->path, "");
+    struct map_entry *entry = tree_put_generated(planning->map, MAP_FOLDER, shown->path, "");
     entry->is_writable = true;
     if (shown->kind == VIEW_SHARED) {
         free(entry->inner);
@@ -110,7 +99,7 @@ static void make_seed(struct planning *planning, const struct view_entry *shown)
     AUTO_FREE char *folder = path_parent(shown->path), *name = NULL;
     AUTO_CLOSE int found =
         tree_find(planning->map, shown->path, &spot) < 0 ? -1 : map_open(&spot, O_PATH | O_NOFOLLOW);
-    if (found != -ENOENT || map_copy_up(planning->map, shown->path) < 0)
+    if (found != -ENOENT || map_copy_up(planning->map, shown->path, true) < 0)
         return;
     tree_reach(planning->map, folder);
     AUTO_CLOSE int parent = tree_find(planning->map, shown->path, &spot) < 0 || !spot.entry->is_writable
@@ -138,10 +127,11 @@ static int add_seed(struct planning *planning, const struct view_entry *shown)
 static int add_lower(struct planning *planning, const struct view_entry *shown)
 {
     struct map_node *node = tree_reach(planning->map, shown->path);
-    const struct map_entry *upper = node->entry;
+    struct map_node upper = *node;
     struct map_entry *lower = NULL;
     int r = add_from_host(planning, shown, &lower);
-    node->entry = upper;
+    node->entry = upper.entry;
+    node->is_made = upper.is_made;
     if (r == 0 && lower)
         tree_spread(planning->map, shown->path, lower);
     return r;
@@ -160,25 +150,30 @@ static int add_protection(struct map *map, const char *path)
     return 0;
 }
 
-static int add_hiding(struct planning *planning, const struct view_entry *shown)
+static int add_hiding(struct planning *planning, const struct view_entry *shown, bool is_operators)
 {
     struct stat status;
     if (lstat(shown->source ?: shown->path, &status) < 0)
         return -errno;
-    put_generated(planning, S_ISDIR(status.st_mode) ? MAP_FOLDER : MAP_TEXT, shown->path, "");
+    enum map_kind kind = S_ISDIR(status.st_mode) ? MAP_FOLDER : MAP_TEXT;
+    tree_put_generated(planning->map, kind, shown->path, "");
+    if (is_operators && (S_ISDIR(status.st_mode) || S_ISREG(status.st_mode)))
+        tree_track_hidden(planning->map, shown->path, kind);
     return 0;
 }
 
-static int add(struct planning *planning, const struct view_entry *shown)
+static int add(struct planning *planning, const struct placement *placement)
 {
+    const struct view_entry *shown = placement->entry;
     struct map_entry *added;
     switch (shown->kind) {
     case VIEW_SEALED:
-        put_generated(planning, MAP_FOLDER, shown->path, "");
+        tree_put_generated(planning->map, MAP_FOLDER, shown->path, "");
         return 0;
     case VIEW_LINK:
     case VIEW_FILE:
-        put_generated(planning, shown->kind == VIEW_LINK ? MAP_LINK : MAP_TEXT, shown->path, shown->source);
+        tree_put_generated(planning->map, shown->kind == VIEW_LINK ? MAP_LINK : MAP_TEXT, shown->path,
+                           shown->source);
         return 0;
     case VIEW_PROC:
     case VIEW_PTS:
@@ -197,7 +192,9 @@ static int add(struct planning *planning, const struct view_entry *shown)
     case VIEW_PROTECT:
         return add_protection(planning->map, shown->path);
     case VIEW_HIDE:
-        return add_hiding(planning, shown);
+        return add_hiding(planning, shown,
+                          !placement->above->entry->is_system &&
+                              placement->above->entry->kind != VIEW_TOOLCHAIN);
     case VIEW_SEED:
         return 0;
     case VIEW_CACHE:
@@ -223,13 +220,13 @@ int map_plan(struct view *view, const struct map_scratch *scratch, unsigned numb
     AUTO_FREE struct placement *placements = placements_find(view, &count);
     struct planning planning = { *map = xalloc(sizeof **map), ruleset};
     **map = (struct map){scratch, xformat("%u", number), .lock = PTHREAD_MUTEX_INITIALIZER};
-    put_generated(&planning, MAP_FOLDER, "/", "");
+    tree_put_generated(*map, MAP_FOLDER, "/", "");
     int allowed = allow_programs(&planning, scratch->folder);
     if (allowed < 0)
         return error_from(error, allowed, STEP, "cannot show %s", scratch->path);
     for (size_t i = 0; i < 2 * count; i++) {
         const struct placement *placement = &placements[i % count];
-        int r = (i < count ? add : add_late)(&planning, placement->entry);
+        int r = i < count ? add(&planning, placement) : add_late(&planning, placement->entry);
         if (r < 0)
             return error_from(error, r, STEP, "cannot show %s", placement->entry->path);
     }
@@ -239,6 +236,11 @@ int map_plan(struct view *view, const struct map_scratch *scratch, unsigned numb
 int map_add(struct map *map, const char *path, const char *source, bool writable, struct error *error)
 {
     struct map_entry entry;
+    struct map_spot spot;
+    /* A draft is shown again after each change, and an entry lives as long as its map. */
+    if (source && map_find(map, path, &spot) == 0 && spot.is_entry && text_equal(spot.entry->real, source) &&
+        spot.entry->is_writable == writable && !text_equal(spot.entry->inner, "."))
+        return 0;
     AUTO_CLOSE int fd = source ? describe_host(path, source, false, &entry) : -1;
     if (source && fd < 0)
         return error_from(error, fd, STEP, "cannot show %s", path);

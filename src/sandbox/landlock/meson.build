@@ -1,1 +1,1 @@
-sources += files('backend.c', 'map.c', 'map_plan.c')
+sources += files('backend.c', 'lower.c', 'map.c', 'map_plan.c', 'moved.c')

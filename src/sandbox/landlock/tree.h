@@ -14,6 +14,15 @@ struct map_node {
     char name[];
 };
 
+/* Each costs a descriptor, and a system call for every file that is opened. */
+#define HIDDEN_TRACKED_MAX 32
+
+struct tracked_file {
+    int pin;
+    char *real; /* where it was last seen */
+    enum map_kind kind;
+};
+
 struct map {
     const struct map_scratch *scratch;
     char *own; /* its folder in the scratch folder */
@@ -23,12 +32,18 @@ struct map {
     struct map_node *root;
     struct map_entry *entries; /* newest first, with those that were replaced */
     bool has_files;
+    unsigned generated;
+    struct tracked_file hidden[HIDDEN_TRACKED_MAX];
+    size_t hidden_count;
 };
 
 /* Makes it if need be. */
 struct map_node *tree_reach(struct map *map, const char *path);
 /* Takes over the entry's strings. */
 struct map_entry *tree_put(struct map *map, struct map_entry entry);
+struct map_entry *tree_put_generated(struct map *map, enum map_kind kind, const char *path, const char *text);
+/* moved.c. `kind` is what stands in for it. */
+void tree_track_hidden(struct map *map, const char *real, enum map_kind kind);
 /* With the lock held, or before the map is shared. */
 MUST_CHECK int tree_find(struct map *map, const char *path, struct map_spot *spot);
 /* Shows each thing in a folder of the host's, read-only, in the folder at `path`, but for those that an entry

@@ -25,6 +25,8 @@
 #define RETRY_INTERVAL (2 * MILLISECOND)
 /* Reading a thread's umask is slow. Another thread's change to it can go unseen for this long. */
 #define UMASK_LIFE (10 * MILLISECOND)
+/* Of the calls that wait, so many may each hold a descriptor of the supervisor's. */
+#define HOLDERS_MAX 256
 
 struct trapped {
     struct seccomp_notif notification;
@@ -159,7 +161,10 @@ static int check_signals(pid_t thread)
 static bool answer(struct mediator *mediator, struct trapped *trapped)
 {
     const struct seccomp_notif *notification = &trapped->notification;
+    bool is_new = trapped->held < 0;
     int r = handle(mediator, trapped);
+    if (r == TRY_LATER && trapped->held >= 0 && is_new && mediator->waiting_count >= HOLDERS_MAX)
+        r = -ENFILE;
     if (r == TRY_LATER && ioctl(mediator->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &notification->id) < 0)
         r = -ESRCH;
     if (r == TRY_LATER && (r = check_signals((pid_t)notification->pid)) == TRY_LATER)
@@ -217,6 +222,8 @@ static void *serve(void *argument)
             retry(mediator);
             retry_at = clock_now() + RETRY_INTERVAL / 2;
         }
+        if (mediator->settings.emulation)
+            sockets_tick(mediator->settings.emulation, &mediator->rights, now);
         if (rules && now >= settle_at) {
             rights_restore(&mediator->rights);
             rules->settle(rules->context, false);

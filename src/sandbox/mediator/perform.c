@@ -387,7 +387,8 @@ static void report(const struct request *request, bool moves_folder)
 {
     const struct write_rules *rules = request->settings->rules;
     const struct operand *first = &request->first;
-    if (request->call->action != TRAP_LINK && first->unnamed < 0 && !makes_unnamed(request))
+    /* A link's source too, since it can be changed through the new name, which may then go again. */
+    if (first->unnamed < 0 && !makes_unnamed(request))
         rules->wrote(rules->context, first->path, first->verdict);
     if (request->has_second)
         rules->wrote(rules->context, request->second.path, request->second.verdict);

@@ -86,8 +86,8 @@ struct request {
     uint64_t resolve;
     struct rights *rights;
     const struct served_place *places;
-    int opened; /* the descriptor for the command, or -1 */
-    int socket; /* to bind */
+    int opened;                 /* the descriptor for the command, or -1 */
+    struct kept_socket *socket; /* to bind */
     struct {
         pid_t pid;
         int folder;

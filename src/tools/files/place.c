@@ -184,8 +184,8 @@ bool place_check_folder(struct tool_call *call, const char *folder, bool *entere
     *entered = place.entered;
     if (!found)
         return false;
-    AUTO_FREE char *inside = xformat("%s/.", place.path);
-    AUTO_CLOSE int fd = place_open_path(&place, inside, O_PATH);
+    AUTO_CLOSE int found_folder = place_open_path(&place, place.path, O_PATH | O_DIRECTORY);
+    AUTO_CLOSE int fd = found_folder < 0 ? found_folder : fd_open(found_folder, ".", O_PATH, 0, 0);
     return fd >= 0 || place_refuse(&place, fd, false);
 }
 

@@ -4,10 +4,12 @@
 #include <sys/queue.h>
 
 #include "base/alloc.h"
+#include "base/fd.h"
 #include "net/gate/confined/dns.h"
 #include "net/gate/confined/tell.h"
 
 #define QUERIES_PER_TURN 64
+#define SOCKETS_MAX 1024
 #define QUERY_EVENTS (EPOLLIN | EPOLLET)
 
 struct query_socket {
@@ -26,7 +28,7 @@ struct queries {
     struct loop *loop;
     LIST_HEAD(, query_socket) sockets;
     struct pending_query *pending[GATE_LOOKUPS_MAX]; /* by lookup number */
-    size_t count;
+    size_t count, socket_count;
 };
 
 static void ask_supervisor(struct queries *queries, const struct pending_query *asked)
@@ -51,6 +53,7 @@ static void close_socket(struct query_socket *socket)
             queries->pending[i]->socket = NULL;
     loop_discard(queries->loop, &socket->source);
     LIST_REMOVE(socket, link);
+    queries->socket_count--;
     free(socket);
 }
 
@@ -87,6 +90,11 @@ struct queries *queries_open(struct loop *loop)
 
 int queries_serve(struct queries *queries, int socket, struct error *error)
 {
+    if (queries->socket_count == SOCKETS_MAX) {
+        fd_close(&socket);
+        return 0;
+    }
+    queries->socket_count++;
     struct query_socket *made = xalloc(sizeof *made);
     *made = (struct query_socket){.queries = queries, .source = {socket, read_queries, made}};
     LIST_INSERT_HEAD(&queries->sockets, made, link);
