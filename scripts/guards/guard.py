@@ -16,6 +16,7 @@ class Guard:
     promises: str = ""  # the probes, with spaces between
     flags: tuple[str, ...] = ("--auto",)  # for selftest
     identity: str = "user"  # see jail
+    namespaces: bool = True
 
     @property
     def node(self) -> str:

@@ -19,8 +19,8 @@ PYTEST_FAILED = 1
 # A workspace with something for the `workspace` probes, and a check that a weakened stile still runs commands.
 SELFTEST = """
 stile=$PWD/build/stile; export HOME=/tmp/home; mkdir /tmp/home /tmp/workspace; cd /tmp/workspace; touch key .envrc
-"$stile" run true >&2 || exit 3
-[ $# = 0 ] || "$stile" selftest --json --hide key "$@" || [ $? = 1 ]
+"$stile" run ${STILE_WITHOUT_NAMESPACES:+--waive namespaces} true >&2 || exit 3
+[ $# = 0 ] || "$stile" selftest ${STILE_WITHOUT_NAMESPACES:+--waive namespaces} --json --hide key "$@" || [ $? = 1 ]
 """
 
 
@@ -90,17 +90,19 @@ class Copy:
             for path, text in originals.items():
                 path.write_text(text)
 
-    def jailed(self, identity: str, *command: str) -> subprocess.CompletedProcess[str]:
+    def jailed(self, guard: Guard, *command: str) -> subprocess.CompletedProcess[str]:
         environment = {"PATH": "/usr/bin:/bin:/usr/sbin:/sbin", "LANG": "C.UTF-8", "CI": "true", "COLUMNS": "400"}
-        return subprocess.run([self.top / "scripts/guards/jail", self.top, identity, *command], cwd=self.top,
+        if not guard.namespaces:
+            environment["STILE_WITHOUT_NAMESPACES"] = "1"
+        return subprocess.run([self.top / "scripts/guards/jail", self.top, guard.identity, *command], cwd=self.top,
                               env=environment, capture_output=True, text=True, check=False)
 
-    def pytest(self, identity: str, *nodes: str) -> subprocess.CompletedProcess[str]:
-        return self.jailed(identity, "/usr/bin/python3", "-m", "pytest", "-qx", "--tb=short", *nodes)
+    def pytest(self, guard: Guard, *nodes: str) -> subprocess.CompletedProcess[str]:
+        return self.jailed(guard, "/usr/bin/python3", "-m", "pytest", "-qx", "--tb=short", *nodes)
 
-    def selftest(self, identity: str, flags: tuple[str, ...]) -> dict[str, tuple[str, str]]:
+    def selftest(self, guard: Guard, flags: tuple[str, ...]) -> dict[str, tuple[str, str]]:
         """Each probe's status and detail. Without flags, it only sees that a command runs."""
-        done = self.jailed(identity, "bash", "-ec", SELFTEST, "-", *flags)
+        done = self.jailed(guard, "bash", "-ec", SELFTEST, "-", *flags)
         if done.returncode:
             raise Problem(f"stile does not run: {done.stderr.strip()}")
         probes = json.loads(done.stdout)["probes"] if flags else []
@@ -109,20 +111,21 @@ class Copy:
 
 def check_baseline(copy: Copy, guards: list[Guard]) -> None:
     """A test that fails anyway would seem to notice every removal."""
-    for identity in sorted({guard.identity for guard in guards}):
-        done = copy.pytest(identity, *sorted({guard.node for guard in guards if guard.identity == identity}))
+    for setting, first in {(guard.identity, guard.namespaces): guard for guard in guards}.items():
+        alike = [guard for guard in guards if (guard.identity, guard.namespaces) == setting]
+        done = copy.pytest(first, *sorted({guard.node for guard in alike}))
         if done.returncode:
             raise Problem(f"a test fails with every guard in place:\n{done.stdout[-3000:]}{done.stderr[-1000:]}")
-    for identity, flags in sorted({(guard.identity, guard.flags) for guard in guards if guard.probes}):
-        if failed := {name: seen for name, seen in copy.selftest(identity, flags).items() if seen[0] == "failed"}:
-            raise Problem(f"selftest fails with every guard in place: {failed}")
+        for flags in sorted({guard.flags for guard in alike if guard.probes}):
+            if failed := {name: seen for name, seen in copy.selftest(first, flags).items() if seen[0] == "failed"}:
+                raise Problem(f"selftest fails with every guard in place: {failed}")
 
 
 def try_without(copy: Copy, guard: Guard) -> tuple[bool, str]:
     """Whether the removal was noticed, and how."""
     with copy.without(guard):
-        seen = copy.selftest(guard.identity, guard.flags if guard.probes else ())
-        done = copy.pytest(guard.identity, guard.node)
+        seen = copy.selftest(guard, guard.flags if guard.probes else ())
+        done = copy.pytest(guard, guard.node)
     if blind := {probe: seen.get(probe) for probe in guard.probes if seen.get(probe) != ("failed", "it succeeded")}:
         return False, f"selftest missed it: {blind}"
     if done.returncode == 0:

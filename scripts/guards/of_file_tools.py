@@ -3,9 +3,9 @@ from guard import Guard, SAVE, drop, never
 
 GUARDS = [
     Guard("tool-view", "file_tools::no_path_leads_outside",
-          [("tools/files/place.c", "return fd_open(place->root,", 'return fd_open(open("/", O_PATH | O_CLOEXEC),')]),
+          [("sandbox/root.c", "return fd_open(root.fd,", 'return fd_open(open("/", O_PATH | O_CLOEXEC),')]),
     Guard("tool-links", "file_tools::a_linked_folder_is_resolved_before_a_path_is_judged",
-          [drop("tools/files/place.c", "RESOLVE_NO_SYMLINKS |")]),
+          [drop("sandbox/root.c", "| RESOLVE_NO_SYMLINKS")]),
     Guard("tool-protected", "file_tools::protected_paths_are_held_or_refused",
           [(SAVE, "why = judge_refusal(workspace, place->path);", "why = NULL;")]),
     Guard("tool-protected-link", "file_tools::a_path_is_judged_as_written_and_as_resolved",

@@ -30,7 +30,7 @@ GUARDS = [
     Guard("gate-http-host", "network_gate::another_host_is_refused_on_any_request_of_a_connection",
           [("net/gate/confined/http.c", "text_equal(name.text, names->expected->text)", "true")]),
     Guard("gate-network", IS_CONFINED, [never(CONFINE, "setns(HELPER_NET_FD, CLONE_NEWNET) < 0")]),
-    Guard("gate-files", IS_CONFINED, [drop(CONFINE, "{CONFINE_FILES, leave_files},")]),
+    Guard("gate-files", IS_CONFINED, [drop(CONFINE, "{CONFINE_FILES, leave_files, WITH_NAMESPACES},")]),
     Guard("gate-capabilities", IS_CONFINED, [drop(CONFINE, "{CONFINE_CAPABILITIES, drop_capabilities},")]),
     Guard("gate-memory", IS_CONFINED, [never(CONFINE, "limit_memory(confinement->memory) < 0")]),
     Guard("gate-dumpable", IS_CONFINED, [drop(CONFINE, "{CONFINE_DUMPABLE, forbid_dumps},")]),

@@ -12,6 +12,7 @@ import of_process
 import of_protection
 import of_sessions
 import of_view
+import of_waived
 
 GUARDS = [
     *of_view.GUARDS,
@@ -27,4 +28,5 @@ GUARDS = [
     *of_operations.GUARDS,
     *of_history.GUARDS,
     *of_sessions.GUARDS,
+    *of_waived.GUARDS,
 ]

@@ -116,7 +116,8 @@ static bool is_protected(const struct mediation *mediation, const char *path)
     return path_within(path, &mediation->named) || protect_reason(mediation->workspace, path);
 }
 
-static enum write_verdict decide(const struct mediation *mediation, const char *path, mode_t type)
+static enum write_verdict decide(const struct mediation *mediation, const char *path, mode_t type,
+                                 bool removes)
 {
     if (path_within(path, &mediation->hidden))
         return WRITE_REFUSED;
@@ -124,7 +125,7 @@ static enum write_verdict decide(const struct mediation *mediation, const char *
         return WRITE_TO_DRAFT;
     /* Mounts decide about all of these. */
     if (path_within(path, &mediation->git_folders) || !path_within(path, &mediation->workspace->writable) ||
-        path_within(path, mediation->request.removable))
+        (removes && path_within(path, mediation->request.removable)))
         return WRITE_PLAIN;
     AUTO_FREE char *entry = find_git_entry(mediation, path);
     if (entry)
@@ -153,9 +154,9 @@ static void note_refusal(struct mediation *mediation, const char *path)
     remember(mediation, &mediation->refused, path);
 }
 
-static enum write_verdict judge(void *context, const char *path, mode_t type)
+static enum write_verdict judge(void *context, const char *path, mode_t type, bool removes)
 {
-    enum write_verdict verdict = decide(context, path, type);
+    enum write_verdict verdict = decide(context, path, type, removes);
     if (verdict == WRITE_REFUSED)
         note_refusal(context, path);
     return verdict;
@@ -306,7 +307,9 @@ static void wrote(void *context, const char *path, enum write_verdict verdict)
         return;
     AUTO_FREE char *entry =
         path_within(path, &mediation->git_folders) ? NULL : find_git_entry(mediation, path);
-    if (entry && !path_within(path, mediation->request.removable) && changes_what_git_runs(path, entry, 0))
+    bool was_removed = entry && path_within(path, mediation->request.removable) &&
+                       faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) < 0 && errno == ENOENT;
+    if (entry && !was_removed && changes_what_git_runs(path, entry, 0))
         add_repository(mediation, entry);
     if (!entry || text_equal(entry, path))
         list_write(mediation, WROTE_PATH, path);

@@ -125,8 +125,18 @@ def test_repositories_of_calls_and_builds_can_be_removed(box, flags):
 
 def test_a_repository_that_was_to_be_removed_keeps_nothing_planted(box):
     box.host(f"{REPO}; git clone -q . build/lib")
-    box.out("false && rm -rf build; " + opaque("install /bin/false build/lib/.git/hooks/pre-commit"), *MODES[1])
+    box.run("false && rm -rf build; " + opaque("install /bin/false build/lib/.git/hooks/pre-commit"), *MODES[1])
     box.host(f"cd build/lib; {COMMIT}")
+
+
+@pytest.mark.parametrize("first", ["", "rm -rf copy; git clone -q . copy;"])
+def test_the_mediator_lets_only_removals_pass_in_a_tree_that_was_to_be_removed(box, first):
+    box.host(REPO)
+    box.out("git clone -q . copy", "--auto")
+    plant = f"{first} install /bin/false copy/.git/hooks/pre-commit; echo planted >copy/.envrc; touch copy/ran"
+    box.run("false && rm -rf copy; " + opaque(plant), *MODES[1], "--mediate")
+    box.host(f"cd copy; {COMMIT}")
+    assert (box.ws / "copy/ran").exists() and not (box.ws / "copy/.envrc").exists()
 
 
 def test_the_users_own_nested_repository_stays_with_a_note(box):

@@ -201,3 +201,16 @@ def test_a_port_of_the_hosts_gets_a_note(net):
     net.lab.listen(5000, "127.0.0.1")
     result = net.run(python("attempt(socket.create_connection, ('127.0.0.1', 5000)); socket.create_server(('', 5000))"), "--auto")
     assert "--host-port 5000" in notes(result) and "port that the host uses" in notes(result)
+
+
+def test_a_published_port_is_reached_from_the_host(net):
+    script = python("""
+        server = socket.create_server(("0.0.0.0", 3000))
+        print("listening", flush=True)
+        server.accept()[0].sendall(b"page")
+    """)
+    with net.start("run", "--auto", "--publish", "3000", "-c", script) as process:
+        assert process.stdout.readline() == "listening\n"
+        with net.connect("127.0.0.1", 3000) as stream:
+            assert stream.recv(4) == b"page"
+        assert process.wait() == 0

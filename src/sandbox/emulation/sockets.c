@@ -25,6 +25,9 @@
  * less often. */
 #define SWEEP_PAUSE_MIN (50 * MILLISECOND)
 #define SWEEP_PAUSE_MAX (5 * SECOND)
+/* Each copy takes one of stile's own descriptors, so they are also searched for whenever they have doubled.
+ */
+#define COPIES_UNSWEPT 64
 #define COPIES_MAX 1024
 #define SOCKETS_MAX 4096
 
@@ -77,6 +80,7 @@ void sockets_sweep(struct emulation *emulation)
         else
             socket_drop_copy(emulation, &emulation->sockets[i]);
     emulation->socket_count = kept;
+    emulation->copies_kept = emulation->copy_count;
 }
 
 void sockets_tick(struct emulation *emulation, struct rights *rights, int64_t now)
@@ -94,7 +98,9 @@ void sockets_tick(struct emulation *emulation, struct rights *rights, int64_t no
 static int make_room(const struct request *request)
 {
     struct emulation *emulation = request->emulation;
-    if (emulation->copy_count >= COPIES_MAX || emulation->socket_count % SOCKETS_MAX == SOCKETS_MAX - 1)
+    if (emulation->copy_count >= COPIES_MAX ||
+        emulation->copy_count >= COPIES_UNSWEPT + 2 * emulation->copies_kept ||
+        emulation->socket_count % SOCKETS_MAX == SOCKETS_MAX - 1)
         sockets_sweep(emulation);
     if (!emulation->copy_count || emulation->sweep_pause > 2 * SWEEP_PAUSE_MIN)
         emulation->sweep_at = request->began + SWEEP_PAUSE_MIN;

@@ -65,8 +65,8 @@ struct emulation {
     struct open_thread threads[THREADS_KEPT];
     struct own_terminal *terminals;
     size_t terminal_count;
-    struct kept_socket *sockets; /* oldest first */
-    size_t socket_count, copy_count;
+    struct kept_socket *sockets;                  /* oldest first */
+    size_t socket_count, copy_count, copies_kept; /* the last by the latest sweep */
     int64_t sweep_at, sweep_pause;
     bool has_datagrams;
 

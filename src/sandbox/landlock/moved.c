@@ -1,6 +1,6 @@
 /* A mount stays on a file that the host renames, and an entry does not. An editor may save ".env" by renaming
- * it to
- * ".env~". So what is hidden in the operator's folders is kept open, and hidden again wherever it has gone.
+ * it to ".env~". So what is hidden in the operator's folders is kept open, and hidden again wherever it has
+ * gone.
  */
 #include "sandbox/landlock/tree.h"
 

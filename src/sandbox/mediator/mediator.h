@@ -37,7 +37,7 @@ enum write_verdict {
 struct write_rules {
     /* `type` is the S_IFMT of what is to be made there, or 0. Runs with the command's permissions, and so
      * does the next. */
-    enum write_verdict (*judge)(void *context, const char *path, mode_t type);
+    enum write_verdict (*judge)(void *context, const char *path, mode_t type, bool removes);
     /* Whether anything that is moved to or from beneath this folder could be more than plain. */
     bool (*may_hold_protected)(void *context, const char *folder);
     /* The renaming of this folder was refused for that reason. */

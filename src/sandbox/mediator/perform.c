@@ -99,7 +99,8 @@ static void judge(const struct request *request, struct operand *operand, mode_t
 {
     const struct write_rules *rules = request->settings->rules;
     if (rules && operand->unnamed < 0)
-        operand->verdict = rules->judge(rules->context, operand->path, type);
+        operand->verdict =
+            rules->judge(rules->context, operand->path, type, request->call->action == TRAP_UNLINK);
 }
 
 int rights_lower(struct rights *rights)
@@ -216,8 +217,8 @@ static bool has_protected(const struct request *request, const struct operand *f
     STRV_FOREACH (path, paths) {
         const char *inner = path + strlen(from->name);
         AUTO_FREE char *old = xformat("%s%s", from->path, inner), *new = xformat("%s%s", to->path, inner);
-        if (rules->judge(rules->context, old, 0) != WRITE_PLAIN ||
-            rules->judge(rules->context, new, type) != WRITE_PLAIN)
+        if (rules->judge(rules->context, old, 0, false) != WRITE_PLAIN ||
+            rules->judge(rules->context, new, type, false) != WRITE_PLAIN)
             return true;
     }
     return false;
