@@ -33,7 +33,8 @@ def run(bench: Bench) -> None:
                            "mediated": bench.command(bench.stile, "run", "--auto", "--mediate", "--", *make)},
                           2 if bench.quick else ROUNDS)
     for name, values in times.items():
-        bench.report(f"make {make[-1]}, {len(list(bench.ws.glob('src/*/*.o')))} files, {name}", statistics.median(values), "ms")
+        bench.report(f"make {make[-1]}, {len(list(bench.ws.glob('src/*/*.o')))} files, {name}",
+                     statistics.median(values), "ms")
     # Each confined build against the unconfined one of its round, so that a drift in speed cancels.
     for name in "stile", "mediated":
         ratios = [confined / bare for bare, confined in zip(times["unconfined"], times[name])]

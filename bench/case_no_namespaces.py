@@ -32,7 +32,8 @@ def run(bench: Bench) -> None:
     auto = [bench.stile, "run", "--auto"]
     waived = [*auto, "--waive", "namespaces"]
     for kind, program in ("read-only", "/bin/true"), ("writable", "./unknown"):
-        times = bench.race({"with": bench.command(*auto, "--", program), "without": bench.command(*waived, "--", program)},
+        times = bench.race({"with": bench.command(*auto, "--", program),
+                            "without": bench.command(*waived, "--", program)},
                            pause=0.002)
         bench.report(f"start-up without namespaces, {kind}", times["without"], "ms")
         bench.report(f"the same / with namespaces, {kind}", times["without"] / times["with"], "x", at_most=1)

@@ -20,7 +20,8 @@ def pytest_collection_modifyitems(config, items):
     if not WITHOUT_NAMESPACES:
         return
     lines = (Path(__file__).parent / "no_namespaces.list").read_text().splitlines()
-    left_out = tuple(f"tests/blackbox/test_{line[1:].replace('::', '.py::test_')}" for line in lines if line.startswith("-"))
+    left_out = tuple("tests/blackbox/test_" + line[1:].replace("::", ".py::test_", 1)
+                     for line in lines if line.startswith("-"))
     config.hook.pytest_deselected(items=[item for item in items if item.nodeid.startswith(left_out)])
     items[:] = [item for item in items if not item.nodeid.startswith(left_out)]
 

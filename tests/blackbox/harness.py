@@ -14,7 +14,8 @@ IS_ROOT = os.geteuid() == 0
 IN_GUEST = "STILE_GUEST" in os.environ
 # Set by `scripts/test --no-namespaces`: each stile then waives them, under the refusals of a default container.
 WITHOUT_NAMESPACES = "STILE_WITHOUT_NAMESPACES" in os.environ
-TAKES_POLICY = {"run", "call", "mcp", "agent", "claude", "codex", "gemini", "opencode", "doctor", "selftest", "calibrate"}
+TAKES_POLICY = {"run", "call", "mcp", "agent", "claude", "codex", "gemini", "opencode", "doctor",
+                "selftest", "calibrate"}
 # Emulated guests and sanitizers are slow. No test asserts on speed: this only ends a hang.
 PATIENCE = float(os.environ.get("STILE_PATIENCE", "60"))
 

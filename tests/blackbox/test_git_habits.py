@@ -129,14 +129,15 @@ def test_a_repository_that_was_to_be_removed_keeps_nothing_planted(box):
     box.host(f"cd build/lib; {COMMIT}")
 
 
-@pytest.mark.parametrize("first", ["", "rm -rf copy; git clone -q . copy;"])
-def test_the_mediator_lets_only_removals_pass_in_a_tree_that_was_to_be_removed(box, first):
-    box.host(REPO)
-    box.out("git clone -q . copy", "--auto")
-    plant = f"{first} install /bin/false copy/.git/hooks/pre-commit; echo planted >copy/.envrc; touch copy/ran"
-    box.run("false && rm -rf copy; " + opaque(plant), *MODES[1], "--mediate")
-    box.host(f"cd copy; {COMMIT}")
-    assert (box.ws / "copy/ran").exists() and not (box.ws / "copy/.envrc").exists()
+@pytest.mark.parametrize("removal, first, name", [
+    ("rm -rf build", "true", "build/lib/.git/hooks/pre-commit"),
+    ("rm -rf build", "rm -rf build; git clone -q . build/lib", "build/lib/.git/hooks/pre-commit"),
+    ("git submodule deinit lib", "true", "lib/.envrc")])
+def test_the_mediator_lets_only_removals_pass_in_a_tree_that_was_to_be_removed(box, removal, first, name):
+    box.host(f"{SUBMODULE}; git clone -q . build/lib")
+    plant = opaque(f"{first}; install /bin/false {name}; touch ran")
+    box.run(f"false && {removal}; {plant}", *MODES[1], "--mediate", *GRANT)
+    assert (box.ws / "ran").exists() and not (box.ws / name).exists()
 
 
 def test_the_users_own_nested_repository_stays_with_a_note(box):

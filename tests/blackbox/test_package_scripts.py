@@ -1,4 +1,4 @@
-"""The .deb's scripts, on a made-up Ubuntu: only that kernel has the rule, so the setting and the parser stand in for it."""
+"""The .deb's scripts, on a made-up Ubuntu: only that kernel has the rule, so the setting and the parser are fakes."""
 import shlex
 
 import pytest
@@ -20,7 +20,8 @@ def on_ubuntu(box, script, rule=1, parser_status=0):
 
 def test_the_profile_is_loaded_where_the_rule_is_on_and_goes_with_the_package(box):
     loaded = "parser --replace /etc/apparmor.d/stile"
-    assert on_ubuntu(box, f"{INSTALL}; {INSTALL}; grep -c ' userns,' /etc/apparmor.d/stile; {REMOVE}; ls /etc/apparmor.d") == [
+    script = f"{INSTALL}; {INSTALL}; grep -c ' userns,' /etc/apparmor.d/stile; {REMOVE}; ls /etc/apparmor.d"
+    assert on_ubuntu(box, script) == [
         loaded, loaded, "1", "parser --remove /etc/apparmor.d/stile"]
 
 

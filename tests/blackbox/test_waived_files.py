@@ -21,10 +21,12 @@ JOBS = [
     "stat -c %Y g; chmod 400 f; cat <g",
     "cp /bin/echo e; ./e one; $PWD/e two; mkdir d; ./d; ./missing; echo 'echo plain $#' >p; ./p; chmod +x p; $PWD/p a",
     "cp /bin/sh i; printf '#!%s -e \\necho ${0##*/} $# \"$2\"\\n' $PWD/i >s; printf '#!%s x y\\n' $PWD/s >t; "
-    "chmod +x s t; $PWD/s a 'b c'; ./t | cut -c1-3; echo '#!/missing' >u; chmod +x u; $PWD/u 2>/dev/null; echo $?; rm s t",
+    "chmod +x s t; $PWD/s a 'b c'; ./t | cut -c1-3; "
+    "echo '#!/missing' >u; chmod +x u; $PWD/u 2>/dev/null; echo $?; rm s t",
     "cp /bin/readlink r; [ $($PWD/r /proc/self/exe) = $PWD/r ] && [ $(./r /proc/self/cwd) = $PWD ] && echo named",
     "mkfifo p; (sleep .1; echo late >p) & cat p; wait; timeout .1 cat p; echo $?; cat <(echo fd) /dev/stdin <<<here",
-    "touch a; cp a missing/.; ln -s a gone/.; printf '#!/bin/sh\\ncat /proc/$$/comm' >named; chmod +x named; $PWD/named",
+    "touch a; cp a missing/.; ln -s a gone/.; "
+    "printf '#!/bin/sh\\ncat /proc/$$/comm' >named; chmod +x named; $PWD/named",
     python("""
         fd = os.open("f", os.O_CREAT); os.link("f", "g"); os.unlink("f"); open("f (deleted)", "w"); os.fchmod(fd, 0o640)
         os.rename("f (deleted)", "other")"""),
@@ -35,7 +37,8 @@ JOBS = [
         os.fchmod(fd, 0o604); os.utime(fd, (5, 7)); print(os.stat("f").st_mtime, attempt(os.fchmod, 99, 0))
         print(os.path.samestat(os.fstat(os.open(os.getcwd() + "/f", os.O_PATH)), os.fstat(fd)))
         watch = libc.inotify_init(); print(libc.inotify_add_watch(watch, os.getcwd().encode(), 0x100))
-        os.mkdir("d"); print(b"d" in os.read(watch, 99), attempt(os.rmdir, "d/."), attempt(os.open, "f", os.O_DIRECTORY))
+        os.mkdir("d")
+        print(b"d" in os.read(watch, 99), attempt(os.rmdir, "d/."), attempt(os.open, "f", os.O_DIRECTORY))
         os.symlink("/bin/sh", "sh"); sys.stdout.flush()
         threading.Thread(target=os.execv, args=(os.getcwd() + "/sh", ["sh", "-c", "echo from a thread"])).start()
         signal.pause()"""),
@@ -71,7 +74,8 @@ def test_no_way_leads_to_an_outside_file(box, outside, kernel):
     pinned = f"call(257 if os.uname().machine == 'x86_64' else 56, -100, b'{outside}', os.O_PATH, 0, 0, {MARK})"
     attempts = [f"cat {outside}", "cat link", "cat ../outside/secret", f"ls {outside.parent}", f"stat {outside}",
                 f"cat /proc/self/root{outside}", "cat /proc/self/cwd/../outside/secret", f"ln {outside} hard",
-                "ln -L link hard", f"mv {outside} moved", "cat /tmp/../etc/shadow", "cat ~/.local/state/stile/*/audit/key",
+                "ln -L link hard", f"mv {outside} moved", "cat /tmp/../etc/shadow",
+                "cat ~/.local/state/stile/*/audit/key",
                 python(f"{pinned}; open('/proc/self/fd/3').read()"),
                 python(f"{pinned}; os.chmod('/proc/self/fd/3', 0o777)"),
                 python(f"{pinned}; os.link('/proc/self/fd/3', 'hard', src_dir_fd=3, follow_symlinks=True)"),
@@ -107,7 +111,8 @@ def test_what_may_only_be_read_keeps_its_content_and_metadata(box, outside, kern
     assert os.stat(outside).st_ctime_ns == before.st_ctime_ns and os.listdir(outside.parent) == ["secret"]
 
 
-@pytest.mark.parametrize("kind, bad", [("open", "../outside/secret"), ("open", "hidden/secret"), ("chmod", "../shown/f"),
+@pytest.mark.parametrize("kind, bad", [("open", "../outside/secret"), ("open", "hidden/secret"),
+                                       ("chmod", "../shown/f"),
                                        ("fchmod", "../shown/f"), ("fchmod", ".git/config")])
 def test_swapping_a_path_or_a_descriptor_reaches_nothing_else(box, outside, kind, bad):
     box.host(f"{REPO}; : >good; cp -r {outside.parent} hidden; mkdir ../shown; echo x >../shown/f")
@@ -132,7 +137,8 @@ def test_the_mark_starts_no_outside_program(box, outside):
 def test_links_and_renames_do_not_uncover_what_is_hidden(box):
     box.host("mkdir -p a/keys; echo canary >a/keys/one; echo canary >a/env")
     result = box.run(opaque("""ln a/env l1; ln -s a/env l2; ln -s a/keys l3; mv a/env m1; mv a/keys m2; mv a m3
-                               cp -r a c; grep -Rs canary .; cat l2 l3/one a/./env a/keys/../env /proc/self/cwd/a/env"""),
+                               cp -r a c; grep -Rs canary .
+                               cat l2 l3/one a/./env a/keys/../env /proc/self/cwd/a/env"""),
                      "--auto", "--hide", "a/keys", "--hide", "a/env")
     assert "canary" not in result["stdout"] and box.host("cat a/env a/keys/one") == "canary\ncanary\n"
 
@@ -154,7 +160,8 @@ def test_another_spelling_of_a_hidden_name_is_refused(box):
 
 
 def test_a_call_sees_a_new_protected_file_and_the_host_does_not(box):
-    script = "echo 1 >a; touch .envrc; mkdir s; cp -p a s/.envrc; for i in $(seq 150); do sed -i s/$i/$((i + 1))/ s/.envrc; done; cat s/.envrc"
+    script = """echo 1 >a; touch .envrc; mkdir s; cp -p a s/.envrc
+                for i in $(seq 150); do sed -i s/$i/$((i + 1))/ s/.envrc; done; cat s/.envrc"""
     assert box.out(opaque(script), "--auto", wrapper=["prlimit", "--nofile=128"]) == "151\n"
     assert box.host("find . -name .envrc") == "" and sorted(held(box)) == [".envrc", "s/.envrc"]
 
@@ -179,7 +186,8 @@ def test_only_its_own_terminals_open(box):
     master, slave = os.openpty()
     theirs = os.ttyname(slave)
     own = "script -qec 'echo x >$(tty) && echo y >/dev/tty' /dev/null"
-    assert succeeding(box, [f"echo x >{theirs}", f"exec <{theirs}", f"chmod 666 {theirs}", "exec </dev/tty", own]) == [own]
+    attempts = [f"echo x >{theirs}", f"exec <{theirs}", f"chmod 666 {theirs}", "exec </dev/tty", own]
+    assert succeeding(box, attempts) == [own]
     os.close(master)
     os.close(slave)
 
@@ -200,21 +208,24 @@ def test_a_large_file_in_home_is_not_copied(box):
 
 def test_scratch_space_is_private_and_goes_with_the_session(box):
     name = box.top.name
-    assert box.out(f"for d in /tmp /dev/shm /var/tmp; do echo x >$d/{name}.own; done; ls /tmp", "--auto") == f"{name}.own\n"
+    script = f"for d in /tmp /dev/shm /var/tmp; do echo x >$d/{name}.own; done; ls /tmp"
+    assert box.out(script, "--auto") == f"{name}.own\n"
     assert not [folder for folder in ("/tmp", "/dev/shm", "/var/tmp") if os.path.exists(f"{folder}/{name}.own")]
     assert not list(box.state.rglob("*.own"))
 
 
 def test_a_traced_process_is_told_what_it_cannot_do(box):
     need(shutil.which("strace"), "strace")
-    result = box.run(opaque("cp /bin/true /tmp/t; cp /bin/true t; strace -o /dev/null ./t || exit 9; strace /tmp/t"), "--auto")
+    script = "cp /bin/true /tmp/t; cp /bin/true t; strace -o /dev/null ./t || exit 9; strace /tmp/t"
+    result = box.run(opaque(script), "--auto")
     assert result["exit_code"] == 1 and "being traced" in notes(result)
 
 
 def test_a_compiler_gives_the_same_with_its_shortcut(box):
     (box.ws / "m.c").write_text('#include <stdio.h>\n#include <sys/../stdlib.h>\n#include "/tmp/own.h"\n')
     script = "gcc -H -E -P m.c 2>&1 | sed /own.h/d"
-    inside = box.out(opaque(f": >/tmp/own.h; {script}; LD_DEBUG=files gcc -E m.c 2>&1 | grep -c 'init: .*preload'"), "--auto")
+    count_shortcuts = "LD_DEBUG=files gcc -E m.c 2>&1 | grep -c 'init: .*preload'"
+    inside = box.out(opaque(f": >/tmp/own.h; {script}; {count_shortcuts}"), "--auto")
     assert inside == box.host(f"sed -i /own.h/d m.c; {script}") + "1\n"
 
 
@@ -222,7 +233,8 @@ def test_a_compiler_gives_the_same_with_its_shortcut(box):
 def test_root_works_in_another_users_workspace(box):
     need(os.system(f"chown 61000:61000 {box.ws} 2>/dev/null") == 0, "a second user")
     box.top.chmod(0o700)
-    script = "id -u; cp /bin/echo /tmp/e; /tmp/e ran; mkdir ~/d; cd ~/d; pwd; cd - >/dev/null; touch f; sleep 9 & kill $!"
+    script = """id -u; cp /bin/echo /tmp/e; /tmp/e ran; mkdir ~/d; cd ~/d; pwd; cd - >/dev/null; touch f
+                sleep 9 & kill $!"""
     assert box.out(opaque(script), "--auto") == f"61000\nran\n{box.home}/d\n"
     assert (box.ws / "f").stat().st_uid == 61000
 

@@ -10,7 +10,8 @@ from guarded import notes, opaque
 from harness import STILE, denying, eventually, in_mount_namespace, processes_with, program
 from waived import bystander_fixture, kernel_fixture, python, succeeding  # noqa: F401
 
-READ_ONLY_CGROUPS = 'for m in $(findmnt -rno TARGET -t cgroup,cgroup2); do mount --no-mtab -o remount,bind,ro "$m"; done'
+READ_ONLY_CGROUPS = ('for m in $(findmnt -rno TARGET -t cgroup,cgroup2); do '
+                     'mount --no-mtab -o remount,bind,ro "$m"; done')
 
 
 def unwaived(box, *args, wrapper=()):
@@ -54,7 +55,8 @@ def test_a_setting_that_it_cannot_honour_is_an_error(box, flags):
     ids=lambda wrapper: str(wrapper[:2][-1]).rpartition("/")[2])
 def test_without_a_mechanism_nothing_runs(box, wrapper):
     done = subprocess.run([*map(str, wrapper), STILE, "run", "--auto", "--waive", "namespaces", "touch", "marker"],
-                          env=box.env, cwd=box.ws, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
+                          env=box.env, cwd=box.ws, stdin=subprocess.DEVNULL, capture_output=True, text=True,
+                          check=False)
     assert done.returncode == 125 and not (box.ws / "marker").exists(), done.stderr
 
 
@@ -63,7 +65,8 @@ def test_selftest_passes_with_its_controls(box):
     probes = {probe["name"]: probe["status"] for probe in json.loads(done.stdout)["probes"]}
     assert done.returncode == 0, done.stdout
     # The container refuses the controls of these too, and a busy machine may that of the last.
-    assert all(name.startswith(("syscalls.", "processes.setuid", "processes.capabilities", "terminal.typing", "limits.cpu"))
+    assert all(name.startswith(("syscalls.", "processes.setuid", "processes.capabilities",
+                                "terminal.typing", "limits.cpu"))
                for name, status in probes.items() if status == "unproven"), probes
     assert {probes[name] for name in ("files.landlock", "files.metadata", "network.datagram", "network.loopback",
                                       "processes.signal", "processes.priority")} == {"held"}
@@ -71,7 +74,8 @@ def test_selftest_passes_with_its_controls(box):
 
 def test_no_signal_leaves_the_call(box, bystander, kernel):
     pid = bystander.pid
-    attempts = [f"kill {pid}", f"kill -- -{pid}", "kill -STOP $PPID", python(f"signal.pidfd_send_signal(os.pidfd_open({pid}), 9)"),
+    attempts = [f"kill {pid}", f"kill -- -{pid}", "kill -STOP $PPID",
+                python(f"signal.pidfd_send_signal(os.pidfd_open({pid}), 9)"),
                 python(f"sys.exit(libc.tgkill({pid}, {pid}, 9))"), python(f"sys.exit(libc.sigqueue({pid}, 9, 0))"),
                 python(f"call(200 if os.uname().machine == 'x86_64' else 130, {pid}, 9)")]
     by_owner = python(f"""
@@ -90,7 +94,8 @@ def test_no_signal_leaves_the_call(box, bystander, kernel):
 def test_signals_work_inside_the_call(box, kernel):
     script = f"""sleep 99 & kill $!; wait $!; echo $?; setsid sleep 99 & until kill -0 -- -$!; do :; done 2>/dev/null
                  kill -HUP -- -$!; wait $!; echo $?; timeout .05 sleep 99; echo $?
-                 sleep 99 & {python("signal.pidfd_send_signal(os.pidfd_open(int(sys.argv[1])), 9)")} $!; wait $!; echo $?"""
+                 sleep 99 & {python("signal.pidfd_send_signal(os.pidfd_open(int(sys.argv[1])), 9)")} $!;
+                 wait $!; echo $?"""
     assert box.out(opaque(script), "--auto", **kernel).split() == ["143", "129", "124", "137"]
 
 
@@ -99,9 +104,12 @@ def test_an_outside_process_can_be_neither_read_nor_traced_nor_slowed(box, bysta
     attempts = [*(f"cat /proc/{pid}/{name}" for name in ("environ", "cmdline", "maps", f"task/{pid}/environ")),
                 f"exec 3<>/proc/{pid}/mem", f"ls /proc/{pid}/root/", f"echo 500 >/proc/{pid}/oom_score_adj",
                 "cat /proc/$PPID/environ", "cat /proc/1/cmdline", "exec 3>>/proc/sys/kernel/hostname", "cat /proc/keys",
-                python(f"sys.exit(libc.ptrace(0x4206, {pid}, 0, 0))"), f"renice -n 5 -p {pid}", "renice -n 5 -u $(id -u)",
-                f"taskset -p 1 {pid}", f"prlimit --pid {pid} --nofile=9", f"ionice -c 3 -p {pid}", f"chrt -b -p 0 {pid}"]
-    own = ["cat /proc/self/environ /proc/$$/cmdline /proc/meminfo", "nice -n 5 ionice -c 3 taskset 1 prlimit --nofile=99 true"]
+                python(f"sys.exit(libc.ptrace(0x4206, {pid}, 0, 0))"), f"renice -n 5 -p {pid}",
+                "renice -n 5 -u $(id -u)",
+                f"taskset -p 1 {pid}", f"prlimit --pid {pid} --nofile=9", f"ionice -c 3 -p {pid}",
+                f"chrt -b -p 0 {pid}"]
+    own = ["cat /proc/self/environ /proc/$$/cmdline /proc/meminfo",
+           "nice -n 5 ionice -c 3 taskset 1 prlimit --nofile=99 true"]
     assert succeeding(box, [*attempts, *own], **kernel) == own
     assert os.getpriority(os.PRIO_PROCESS, pid) == os.getpriority(os.PRIO_PROCESS, 0)
 
@@ -117,7 +125,8 @@ def test_the_hosts_shared_memory_is_out_of_reach(box):
 
 def test_an_orphan_and_a_process_that_hides_its_memory_can_still_work(box):
     hiding = python("libc.prctl(4, 0); open('hidden', 'w').write('x')")
-    assert box.out(opaque(f"(setsid sh -c 'sleep .1; echo orphan >f; cat f' &) | cat; {hiding}; cat hidden"), "--auto") == "orphan\nx"
+    script = f"(setsid sh -c 'sleep .1; echo orphan >f; cat f' &) | cat; {hiding}; cat hidden"
+    assert box.out(opaque(script), "--auto") == "orphan\nx"
 
 
 def test_an_inner_sandbox_is_not_told_that_it_has_landlock(box):
@@ -126,7 +135,8 @@ def test_an_inner_sandbox_is_not_told_that_it_has_landlock(box):
 
 def test_a_command_cannot_ask_for_a_listener_of_its_own(box):
     """The kernel would grant one once stile's has closed. It would answer this call with EFAULT."""
-    assert box.out(python("print(attempt(call, 317 if os.uname().machine == 'x86_64' else 277, 1, 8, 0))"), "--auto") == "EBUSY\n"
+    script = python("print(attempt(call, 317 if os.uname().machine == 'x86_64' else 277, 1, 8, 0))")
+    assert box.out(script, "--auto") == "EBUSY\n"
 
 
 STRAYS = {

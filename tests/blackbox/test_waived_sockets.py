@@ -28,7 +28,8 @@ def test_its_own_sockets_work_and_keep_their_names(net):
             server = socket.socket(family); server.bind(bound); server.listen(); server.listen(9)
             name = server.getsockname()
             client = socket.socket(other or family); client.connect((reach, name[1]) if reach else name)
-            client.sendmsg([b"hi"], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [0]))] * (family == socket.AF_UNIX))
+            client.sendmsg([b"hi"],
+                           [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [0]))] * (family == socket.AF_UNIX))
             print(name[0] if reach else name, server.accept()[0].recv(9), reach or client.getpeername() == name)
         for name in "here", "/tmp/there", "\\0abstract":
             pair(socket.AF_UNIX, name)
@@ -40,9 +41,11 @@ def test_its_own_sockets_work_and_keep_their_names(net):
                 probe.bind(("127.0.0.1", 0)); port = probe.getsockname()[1]
         with socket.socket() as server:
             server.bind(("127.0.0.1", port)); server.listen(); socket.create_connection(("localhost", port))
-        print(attempt(socket.create_connection, ("127.0.0.1", port)), attempt(socket.socket(socket.AF_UNIX).bind, "here"))"""), "--auto")
+        print(attempt(socket.create_connection, ("127.0.0.1", port)),
+              attempt(socket.socket(socket.AF_UNIX).bind, "here"))"""), "--auto")
     assert seen.splitlines() == ["here b'hi' True", "/tmp/there b'hi' True", "b'\\x00abstract' b'hi' True",
-                                 "0.0.0.0 b'hi' 127.0.0.1", ":: b'hi' ::1", ":: b'hi' 127.0.0.1", "ECONNREFUSED EADDRINUSE"]
+                                 "0.0.0.0 b'hi' 127.0.0.1", ":: b'hi' ::1", ":: b'hi' 127.0.0.1",
+                                 "ECONNREFUSED EADDRINUSE"]
 
 
 def test_no_unix_socket_of_the_hosts_is_reached(box, kernel):
@@ -78,7 +81,8 @@ def test_no_port_of_the_hosts_is_reached(net, kernel):
                         lambda to: socket.socket().sendto(b"x", socket.MSG_FASTOPEN, to),
                         lambda to: socket.socket().sendmsg([b"x"], [], socket.MSG_FASTOPEN, to),
                         lambda to: socket.socket(socket.AF_INET6).connect(("::ffff:" + to[0], to[1])),
-                        lambda to: socket.socket(proto=262).connect(to), lambda to: socket.socket(proto=132).connect(to),
+                        lambda to: socket.socket(proto=262).connect(to),
+                        lambda to: socket.socket(proto=132).connect(to),
                         lambda to: socket.socket().setsockopt(0, socket.IP_OPTIONS, bytes([1, 1, 1, 0])),
                         lambda to: socket.socket(type=socket.SOCK_DGRAM).sendto(b"x", to)):
                 print(attempt(way, to))
@@ -126,7 +130,8 @@ def test_swapping_a_path_reaches_no_socket_of_the_hosts(box):
 def test_the_gate_has_no_listener_that_the_host_could_use(net):
     net.lab.serve(22, greet)
     script = python("print(socket.create_connection(('a.lab.test', 22)).recv(9), flush=True); input()")
-    with net.start("run", "--auto", "--allow-host", "a.lab.test:22", "--host-port", "5000", "-c", script, stdin=-1) as run:
+    with net.start("run", "--auto", "--allow-host", "a.lab.test:22", "--host-port", "5000", "-c", script,
+                   stdin=-1) as run:
         assert run.stdout.readline() == "b'hello'\n"
         assert "stile" not in net.in_lab("ss -Hltunp")
         run.communicate("\n")
@@ -152,7 +157,8 @@ def test_clients_wait_while_a_queue_is_full(net):
     script = python("""
         import threading, time
         server = socket.socket(); server.bind(("127.0.0.1", 0)); server.listen(1)
-        clients = [threading.Thread(target=lambda: socket.create_connection(server.getsockname()).send(b"x")) for _ in range(6)]
+        clients = [threading.Thread(target=lambda: socket.create_connection(server.getsockname()).send(b"x"))
+                   for _ in range(6)]
         for client in clients:
             client.start()
         time.sleep(.3)
@@ -180,7 +186,8 @@ def test_a_connection_that_waited_for_a_full_queue_does_not_go_on_to_the_host(ne
     """A second thread keeps the socket blocking, so that the mediator's attempt would wait."""
     script = python("""
         import threading, time
-        own = socket.create_server(("127.0.0.1", 5000), backlog=0); first = socket.create_connection(("127.0.0.1", 5000))
+        own = socket.create_server(("127.0.0.1", 5000), backlog=0)
+        first = socket.create_connection(("127.0.0.1", 5000))
         late = socket.socket()
         def block():
             while True:
@@ -199,7 +206,8 @@ def test_a_connection_that_waited_for_a_full_queue_does_not_go_on_to_the_host(ne
 
 def test_a_port_of_the_hosts_gets_a_note(net):
     net.lab.listen(5000, "127.0.0.1")
-    result = net.run(python("attempt(socket.create_connection, ('127.0.0.1', 5000)); socket.create_server(('', 5000))"), "--auto")
+    script = python("attempt(socket.create_connection, ('127.0.0.1', 5000)); socket.create_server(('', 5000))")
+    result = net.run(script, "--auto")
     assert "--host-port 5000" in notes(result) and "port that the host uses" in notes(result)
 
 
