@@ -6,6 +6,7 @@ from guard import Guard, INIT, NO_LANDLOCK, drop, never
 waived = partial(Guard, namespaces=False)
 CALLS, CHANGE = "sandbox/emulation/calls.c", "sandbox/emulation/change.c"
 CONNECT, SOCKETS = "sandbox/emulation/connect.c", "sandbox/emulation/sockets.c"
+MOVED = "sandbox/landlock/moved.c"
 READ_ONLY = "waived_files::what_may_only_be_read_keeps_its_content_and_metadata"
 PROCESSES = "waived_processes::an_outside_process_can_be_neither_read_nor_traced_nor_slowed"
 HOST_PORTS = "waived_sockets::no_port_of_the_hosts_is_reached"
@@ -20,8 +21,13 @@ GUARDS = [
     waived("waived-unnamed", "waived_files::an_outside_file_stays_closed_once_it_has_lost_its_name",
            [("sandbox/emulation/reach.c", '''real[0] == '/' && !text_after(real, "/memfd:")''', "false")]),
     waived("waived-moved", "waived_files::what_is_hidden_stays_so_when_the_host_replaces_or_renames_it",
-           [drop("sandbox/landlock/moved.c", "if (pin >= 0) map->hidden[map->hidden_count++] = "
-                 "(struct tracked_file){pin, xstrdup(real), kind};")]),
+           [drop(MOVED, "hide_again(map, file);")]),
+    waived("waived-moved-again", "waived_files::a_hidden_file_is_followed_through_many_saves",
+           [never(MOVED, "tree_track_hidden(map, file->origin, file->kind)")]),
+    waived("waived-moved-away", "waived_files::a_hidden_file_that_the_host_renames_and_removes_stays_closed",
+           [never(MOVED, "path_within(real, &map->hidden_removed)")]),
+    waived("waived-moved-meanwhile", "waived_files::a_call_that_writes_cannot_catch_a_hidden_file_as_it_is_renamed",
+           [never("sandbox/mediator/perform.c", "request_check_hidden(request) < 0")]),
     waived("waived-terminals", "waived_files::only_its_own_terminals_open",
            [("sandbox/emulation/terminals.c", "return end == rest || *end", """
              return fd_open(AT_FDCWD, xformat("/dev/pts/%lu", number), O_PATH, 0, 0); return *end""")]),

@@ -10,18 +10,27 @@
 #include "base/path.h"
 #include "sandbox/landlock/map.h"
 
-int root_open(struct view_root root, const char *path, int flags)
+static int open_in_map(struct map *map, const char *path, int flags)
 {
     struct map_spot spot;
+    int r = map_find(map, path, &spot);
+    /* Its entries may be listed through any descriptor. */
+    if (r == 0 && flags & O_DIRECTORY)
+        map_fill(map, &spot);
+    return r < 0 ? r : map_open(&spot, flags);
+}
+
+int root_open(struct view_root root, const char *path, int flags)
+{
     if (!root.map)
         return fd_open(root.fd, path, flags, 0, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
     AUTO_FREE char *clean = path_clean("/", path);
-    map_follow_hidden(root.map);
-    int r = map_find(root.map, clean, &spot);
-    /* Its entries may be listed through any descriptor. */
-    if (r == 0 && flags & O_DIRECTORY)
-        map_fill(root.map, &spot);
-    return r < 0 ? r : map_open(&spot, flags);
+    for (;;) {
+        unsigned moves = map_follow_hidden(root.map);
+        AUTO_CLOSE int fd = open_in_map(root.map, clean, flags);
+        if (fd < 0 || map_follow_hidden(root.map) == moves)
+            return fd_take(&fd);
+    }
 }
 
 int root_open_to_change(struct view_root root, const char *path)

@@ -153,6 +153,50 @@ def test_what_is_hidden_stays_so_when_the_host_replaces_or_renames_it(box, chang
         assert run.communicate("\n")[0] == "" and run.returncode == 0
 
 
+@pytest.mark.parametrize("hidden, file", [("env", "env"), ("keys", "keys/one")])
+def test_a_hidden_file_that_the_host_renames_and_removes_stays_closed(box, hidden, file):
+    box.host("mkdir keys; echo canary | tee env >keys/one")
+    script = python(f"""
+        call(257 if os.uname().machine == "x86_64" else 56, -100, b"{file}", os.O_PATH, 0, 0, {MARK})
+        print("pinned", flush=True); input()
+        print(attempt(open, "/proc/self/fd/3"))""")
+    with box.start("run", "--auto", "--hide", hidden, "-c", script, stdin=-1) as run:
+        assert run.stdout.readline() == "pinned\n"
+        box.host(f"mv {hidden} old; rm -r old")
+        assert run.communicate("\n")[0] == "ENOENT\n"
+
+
+def test_a_hidden_file_is_followed_through_many_saves(box):
+    box.host("echo canary >env; touch other")
+    script = opaque("while cat other; echo ready; read -r; do :; done; grep -r canary .; true")
+    with box.start("run", "--auto", "--hide", "env", "-c", script, stdin=-1) as run:
+        for _ in range(40):
+            assert run.stdout.readline() == "ready\n"
+            box.host("echo canary >new; mv new env")
+            print(file=run.stdin, flush=True)
+        assert run.stdout.readline() == "ready\n"
+        box.host("mv env env.bak")
+        assert run.communicate("")[0] == "" and run.returncode == 0
+
+
+@pytest.mark.parametrize("action", ["os.read(os.open(name, os.O_RDWR), 9)",
+                                    "os.link(name, 'own') or open('own').read()"])
+def test_a_call_that_writes_cannot_catch_a_hidden_file_as_it_is_renamed(box, action):
+    names = [f"env{number}" for number in range(30)]
+    box.host(f"echo canary | tee {' '.join(names)}")
+    script = python(f"""
+        for name in [name + "~" for name in {names}]:
+            print("ready", flush=True)
+            while attempt(lambda: print({action}, file=sys.stderr)) == "ENOENT":
+                pass
+            attempt(os.unlink, "own")""")
+    with box.start("run", "--auto", *(f"--hide={name}" for name in names), "-c", script) as run:
+        for name in names:
+            assert run.stdout.readline() == "ready\n"
+            (box.ws / name).rename(box.ws / f"{name}~")
+        assert "canary" not in run.communicate()[1] and run.returncode == 0
+
+
 def test_another_spelling_of_a_hidden_name_is_refused(box):
     """A hard link stands for what a file system that ignores case would do."""
     box.host("echo canary >env; ln env ENV; echo plain >Env")
@@ -198,6 +242,13 @@ def test_a_call_that_may_not_write_changes_only_a_copy_of_home(box):
     assert box.out(opaque(script), "--safe") == "ran\nkept\nmore\nb\ne\nnew\n"
     assert box.out(opaque("ls ~"), "--safe") == "a\n"
     assert box.out("cat ~/a/b/f ~/a/g; ls ~/a") == "kept\nkept\nb\ne\ng\n"
+
+
+def test_a_change_that_fails_leaves_the_copy_of_home_whole(box):
+    box.out(opaque("cd; echo kept | tee a b c >d; chmod 444 c"), "--auto")
+    exclusive = python("os.open('a', os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_TRUNC)")
+    script = f"cd; {exclusive}; rmdir b; echo x >c; unlink d/; cat a b c d"
+    assert box.out(opaque(script), "--safe") == "kept\n" * 4
 
 
 def test_a_large_file_in_home_is_not_copied(box):

@@ -182,6 +182,35 @@ def test_a_socket_lasts_while_any_process_has_it_and_no_longer(box):
     assert box.out(script, "--auto") == "EINVAL\n"
 
 
+def test_a_socket_that_was_lost_on_its_way_to_another_process_is_not_taken_for_connected(box):
+    script = python("""
+        server = socket.create_server(("127.0.0.1", 0)); near, far = socket.socketpair()
+        with socket.socket() as sent:
+            socket.send_fds(near, [b"x"], [sent.fileno()])
+        for _ in range(100):
+            socket.socket().close()
+        [fd] = socket.recv_fds(far, 1, 1)[1]
+        address = bytes([2, 0, *server.getsockname()[1].to_bytes(2, "big"), 127, 0, 0, 1, *bytes(8)])
+        sys.exit(libc.connect(fd, address, 16) and errno.errorcode[ctypes.get_errno()])""")
+    result = box.run(script, "--auto")
+    assert result["stderr"] == "EBADF\n" and "passed to another process" in notes(result)
+
+
+def test_a_socket_lasts_once_the_first_thread_has_ended(box):
+    script = python("""
+        import threading, time
+        server = socket.create_server(("127.0.0.1", 0)); client = socket.socket()
+        def go_on():
+            while "zombie" not in open(f"/proc/{os.getpid()}/status").read():
+                time.sleep(.01)
+            for _ in range(100):
+                socket.socket().close()
+            print(attempt(client.connect, server.getsockname()), flush=True); os._exit(0)
+        threading.Thread(target=go_on).start()
+        call(60 if os.uname().machine == "x86_64" else 93, 0)""")
+    assert box.out(script, "--auto") == "done\n"
+
+
 def test_a_connection_that_waited_for_a_full_queue_does_not_go_on_to_the_host(net):
     """A second thread keeps the socket blocking, so that the mediator's attempt would wait."""
     script = python("""
@@ -193,7 +222,7 @@ def test_a_connection_that_waited_for_a_full_queue_does_not_go_on_to_the_host(ne
             while True:
                 os.set_blocking(late.fileno(), True)
         def give_up():
-            time.sleep(.5); os.close(own.detach()); os.write(1, b"free\\n")
+            time.sleep(.5); os.close(own.detach()); time.sleep(.2); os.write(1, b"free\\n")
         for work in block, give_up:
             threading.Thread(target=work, daemon=True).start()
         print(attempt(late.connect, ("127.0.0.1", 5000)), flush=True); input()""")

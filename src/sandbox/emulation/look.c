@@ -41,7 +41,7 @@ static int open_to_read(struct request *request)
     AUTO_CLOSE int fd = was_waiting ? fd_take(request->held)
                                     : operand_reach(request, operand, request_follows_last(request),
                                                     flags | O_NONBLOCK | O_NOCTTY);
-    if (!was_waiting && map_follow_hidden(request->emulation->map))
+    if (!was_waiting && request_check_hidden(request) < 0)
         return TRY_LATER;
     if (fd < 0 || fstat(fd, &status) < 0)
         return fd == -EWOULDBLOCK && !(flags & O_NONBLOCK) ? TRY_LATER : fd < 0 ? fd : -errno;

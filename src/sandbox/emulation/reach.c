@@ -16,8 +16,6 @@
 #include "base/resolve.h"
 #include "base/text.h"
 
-#define UNNAMED_SUFFIX " (deleted)"
-
 struct search {
     struct request *request;
     struct operand *operand;
@@ -65,6 +63,8 @@ static int take_unnamed(const struct search *search, int *pin, char *real, bool 
     operand->access = is_shared ? ACCESS_CONTENT : ACCESS_ALL;
     if (real[0] == '/' && !text_after(real, "/memfd:")) {
         real[strlen(real) - strlen(UNNAMED_SUFFIX)] = '\0';
+        if (map_was_hidden(map, real))
+            return -ENOENT;
         operand->path = map_name(map, real);
         AUTO_FREE char *shown =
             map_find(map, operand->path, &spot) < 0 ? NULL : path_clean(spot.entry->real, spot.rest);
@@ -268,12 +268,28 @@ int operand_reach(struct request *request, struct operand *operand, bool follow,
                  flags | (operand->must_be_folder ? O_DIRECTORY : 0));
 }
 
+int request_check_hidden(const struct request *request)
+{
+    struct emulation *emulation = request->emulation;
+    unsigned before = emulation->hidden_moves;
+    return (emulation->hidden_moves = map_follow_hidden(emulation->map)) == before ? 0 : TRY_LATER;
+}
+
+static bool will_drop_content(const struct request *request, const struct operand *operand, int pin)
+{
+    struct stat status;
+    if (operand->must_be_folder || request->call->action == TRAP_UNLINK)
+        return !operand->must_be_folder && !request->flags;
+    return request->call->action == TRAP_OPEN &&
+           (request->flags & (O_TRUNC | O_EXCL | O_DIRECTORY)) == O_TRUNC && fstat(pin, &status) == 0 &&
+           status.st_mode & S_IWUSR;
+}
+
 int operand_reach_parent(struct request *request, struct operand *operand, bool follow)
 {
     struct map *map = request->emulation->map;
     struct map_spot spot;
     AUTO_FREE char *bare = strip(operand);
-    map_follow_hidden(map);
     AUTO_CLOSE int pin = reach(request, operand, bare, follow, O_PATH);
     if (operand->unnamed >= 0 || !operand->path || (pin < 0 && (pin != -ENOENT || ends_in_dots(bare))))
         return pin < 0 ? pin : 0;
@@ -282,9 +298,7 @@ int operand_reach_parent(struct request *request, struct operand *operand, bool 
         return operand->unnamed < 0 ? -ENOENT : 0;
     }
     if (operand->entry->is_lower && (pin >= 0 || request_creates(request, operand))) {
-        enum trapped_action action = request->call->action;
-        int r = map_copy_up(map, operand->path,
-                            action != TRAP_UNLINK && !(action == TRAP_OPEN && request->flags & O_TRUNC));
+        int r = map_copy_up(map, operand->path, !will_drop_content(request, operand, pin));
         if (r < 0)
             return r == -EFBIG
                        ? emulation_refuse(
@@ -305,5 +319,5 @@ int operand_reach_parent(struct request *request, struct operand *operand, bool 
     } else if (r == 0) {
         operand->parent = map_open_parent(&spot, O_PATH, &operand->name);
     }
-    return r < 0 ? r : operand->parent < 0 ? operand->parent : 0;
+    return r < 0 ? r : operand->parent < 0 ? operand->parent : request_check_hidden(request);
 }

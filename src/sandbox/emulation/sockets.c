@@ -16,6 +16,7 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/lineage.h"
+#include "base/path.h"
 #include "base/resolve.h"
 #include "base/text.h"
 
@@ -43,6 +44,11 @@ int socket_find(const struct request *request, struct kept_socket **socket)
     for (size_t i = emulation->socket_count; r == 0 && i--;)
         if ((*socket = &emulation->sockets[i])->inode == status.st_ino)
             return 0;
+    for (size_t i = 0; r == 0 && i < SWEPT_KEPT; i++)
+        if (emulation->swept[i] == status.st_ino)
+            return emulation_refuse(
+                request, EBADF,
+                "a socket can be passed to another process only once it is connected or listens");
     return r < 0 ? r : -ENOENT;
 }
 
@@ -52,17 +58,31 @@ void socket_drop_copy(struct emulation *emulation, struct kept_socket *socket)
     fd_close(&socket->fd);
 }
 
-static void mark_open(void *context, pid_t pid, int folder)
+/* Returns whether the folder lists any descriptor. */
+static bool mark_listed(struct emulation *emulation, int folder, const char *path)
 {
-    struct emulation *emulation = context;
-    AUTO_DIR DIR *descriptors = folder_open(folder, "fd");
-    (void)pid;
+    AUTO_DIR DIR *descriptors = folder_open(folder, path);
+    bool has_any = false;
     for (const struct dirent *entry; descriptors && (entry = folder_next(descriptors));) {
         AUTO_FREE char *target = resolve_read_link(dirfd(descriptors), entry->d_name);
         const char *number = target ? text_after(target, "socket:[") : NULL;
         ino_t inode = number ? strtoull(number, NULL, 10) : 0;
         for (size_t i = 0; inode && i < emulation->socket_count; i++)
             emulation->sockets[i].is_open |= emulation->sockets[i].inode == inode;
+        has_any = true;
+    }
+    return has_any;
+}
+
+/* Once a process's first thread has ended, only the others list its descriptors. */
+static void mark_open(void *context, pid_t pid, int folder)
+{
+    AUTO_DIR DIR *threads = mark_listed(context, folder, "fd") ? NULL : folder_open(folder, "task");
+    (void)pid;
+    for (const struct dirent *thread; threads && (thread = folder_next(threads));) {
+        AUTO_FREE char *path = path_join(thread->d_name, "fd");
+        if (mark_listed(context, dirfd(threads), path))
+            return;
     }
 }
 
@@ -74,11 +94,15 @@ void sockets_sweep(struct emulation *emulation)
         emulation->sockets[i].is_open = false;
     for (int searches = 0; searches < 2; searches++)
         lineage_each(emulation->init, mark_open, emulation);
-    for (size_t i = 0; i < emulation->socket_count; i++)
-        if (emulation->sockets[i].is_open)
-            emulation->sockets[kept++] = emulation->sockets[i];
-        else
-            socket_drop_copy(emulation, &emulation->sockets[i]);
+    for (size_t i = 0; i < emulation->socket_count; i++) {
+        struct kept_socket *socket = &emulation->sockets[i];
+        if (socket->is_open) {
+            emulation->sockets[kept++] = *socket;
+        } else if (socket->fd >= 0) {
+            emulation->swept[emulation->swept_count++ % SWEPT_KEPT] = socket->inode;
+            socket_drop_copy(emulation, socket);
+        }
+    }
     emulation->socket_count = kept;
     emulation->copies_kept = emulation->copy_count;
 }

@@ -55,6 +55,8 @@ struct kept_socket {
     struct socket_name own, peer; /* as the command knows them, where the kernel's differ */
 };
 
+#define SWEPT_KEPT 256
+
 struct emulation {
     struct map *map;
     pid_t init;
@@ -67,8 +69,11 @@ struct emulation {
     size_t terminal_count;
     struct kept_socket *sockets;                  /* oldest first */
     size_t socket_count, copy_count, copies_kept; /* the last by the latest sweep */
+    ino_t swept[SWEPT_KEPT];                      /* the latest whose copies were dropped by a sweep */
+    size_t swept_count;
     int64_t sweep_at, sweep_pause;
     bool has_datagrams;
+    unsigned hidden_moves; /* when the map was last asked */
 
     pthread_mutex_t lock;
     struct strv notes;
@@ -101,6 +106,8 @@ void threads_forget(struct emulation *emulation);
 /* reach.c. Opens what an operand names, and fills in its `path`, `entry`, `access` and `is_fixed`. Those hold
  * after -ENOENT too, unless `path` is NULL. */
 MUST_CHECK int operand_reach(struct request *request, struct operand *operand, bool follow, int flags);
+/* TRY_LATER if the host has renamed something hidden, which may be what was just opened. */
+MUST_CHECK int request_check_hidden(const struct request *request);
 /* operand_locate, for a view that is a map. */
 MUST_CHECK int operand_reach_parent(struct request *request, struct operand *operand, bool follow);
 /* The target of the symlink that an operand was found to be, to be freed; NULL with errno set if it is none.

@@ -302,10 +302,9 @@ void map_free(struct map *map)
         free(entry->text);
         free(entry->inner);
     }
-    for (size_t i = 0; i < map->hidden_count; i++) {
-        fd_close(&map->hidden[i].pin);
-        free(map->hidden[i].real);
-    }
+    for (size_t i = 0; i < map->hidden_count; i++)
+        tracked_file_free(&map->hidden[i]);
+    strv_free(&map->hidden_removed);
     free_nodes(map->root);
     free(map->own);
     free(map);

@@ -12,6 +12,9 @@
 #include "base/error.h"
 #include "model/view.h"
 
+/* The kernel adds it to the path of an open file that was removed. */
+#define UNNAMED_SUFFIX " (deleted)"
+
 /* A session's folder for what its views need. It belongs to the user that commands run as. */
 struct map_scratch {
     int folder;
@@ -83,9 +86,11 @@ MUST_CHECK int map_open_parent(const struct map_spot *spot, int flags, char **na
 void map_fill(struct map *map, const struct map_spot *spot);
 /* Before a change to a path in a disposable HOME. -EFBIG if there is much content to keep. */
 MUST_CHECK int map_copy_up(struct map *map, const char *path, bool keeps_content);
-/* Hides again what the host has renamed. Returns whether there was any, so that what was opened meanwhile is
- * not used. */
-bool map_follow_hidden(struct map *map);
+/* Hides again what the host has renamed. Returns how often that has happened: what was opened before the
+ * number rose must not be used. */
+unsigned map_follow_hidden(struct map *map);
+/* Whether a file of the host's that has lost this name may have been hidden. */
+bool map_was_hidden(struct map *map, const char *real);
 /* A folder in the scratch space that is in no view, open. */
 MUST_CHECK int map_open_spare(struct map *map);
 /* The view's path for one of the host's, to be freed. The view may show something else there. */

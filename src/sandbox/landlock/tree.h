@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 
+#include "base/strv.h"
 #include "sandbox/landlock/map.h"
 
 struct map_node {
@@ -19,7 +20,8 @@ struct map_node {
 
 struct tracked_file {
     int pin;
-    char *real; /* where it was last seen */
+    char *real;   /* where it was last seen */
+    char *origin; /* the hidden path, until another file is tracked there */
     enum map_kind kind;
 };
 
@@ -35,6 +37,8 @@ struct map {
     unsigned generated;
     struct tracked_file hidden[HIDDEN_TRACKED_MAX];
     size_t hidden_count;
+    unsigned hidden_moves;
+    struct strv hidden_removed; /* their last names */
 };
 
 /* Makes it if need be. */
@@ -43,7 +47,8 @@ struct map_node *tree_reach(struct map *map, const char *path);
 struct map_entry *tree_put(struct map *map, struct map_entry entry);
 struct map_entry *tree_put_generated(struct map *map, enum map_kind kind, const char *path, const char *text);
 /* moved.c. `kind` is what stands in for it. */
-void tree_track_hidden(struct map *map, const char *real, enum map_kind kind);
+bool tree_track_hidden(struct map *map, const char *real, enum map_kind kind);
+void tracked_file_free(struct tracked_file *file);
 /* With the lock held, or before the map is shared. */
 MUST_CHECK int tree_find(struct map *map, const char *path, struct map_spot *spot);
 /* Shows each thing in a folder of the host's, read-only, in the folder at `path`, but for those that an entry

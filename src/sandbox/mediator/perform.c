@@ -139,12 +139,16 @@ static char *spell(const struct operand *operand)
     return xformat("%s%s", operand->name, operand->must_be_folder ? "/" : "");
 }
 
-static int open_operand(const struct operand *operand, int flags, mode_t mode)
+static int open_first(const struct request *request, int flags, mode_t mode)
 {
+    const struct operand *operand = &request->first;
     AUTO_FREE char *name = operand->unnamed < 0 ? spell(operand) : NULL;
-    if (!name)
-        return fd_open(AT_FDCWD, path_of_fd(operand->unnamed).text, flags, mode, 0);
-    return fd_open(operand->parent, name, flags | O_NOFOLLOW, mode, RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH);
+    AUTO_CLOSE int fd =
+        name ? fd_open(operand->parent, name, flags | O_NOFOLLOW, mode, RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH)
+             : fd_open(AT_FDCWD, path_of_fd(operand->unnamed).text, flags, mode, 0);
+    bool is_new = (flags & (O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL);
+    return fd >= 0 && request->emulation && !is_new && request_check_hidden(request) < 0 ? TRY_LATER
+                                                                                         : fd_take(&fd);
 }
 
 static int do_open(struct request *request)
@@ -152,8 +156,7 @@ static int do_open(struct request *request)
     int flags = request->flags & OPEN_FLAGS;
     bool creates = flags & O_CREAT || makes_unnamed(request);
     /* It must not wait here, for a named pipe's reader or for a lease. */
-    int fd =
-        open_operand(&request->first, flags | O_NONBLOCK | O_NOCTTY, creates ? request->mode & ALLPERMS : 0);
+    int fd = open_first(request, flags | O_NONBLOCK | O_NOCTTY, creates ? request->mode & ALLPERMS : 0);
     if (!(flags & O_NONBLOCK) &&
         (fd == -EWOULDBLOCK || (fd == -ENXIO && operand_type(&request->first) == S_IFIFO)))
         return TRY_LATER;
@@ -170,7 +173,7 @@ static int do_truncate(const struct request *request)
     struct stat status;
     if (request->length < 0)
         return -EINVAL;
-    AUTO_CLOSE int file = open_operand(&request->first, O_PATH, 0);
+    AUTO_CLOSE int file = open_first(request, O_PATH, 0);
     if (file < 0 || fstat(file, &status) < 0 || S_ISLNK(status.st_mode))
         return file < 0 ? file : -ELOOP;
     if (request->length > status.st_size && (uint64_t)request->length > request->settings->file_size)
@@ -185,7 +188,7 @@ static int do_truncate(const struct request *request)
 static int do_chmod(const struct request *request)
 {
     struct stat status;
-    AUTO_CLOSE int file = open_operand(&request->first, O_PATH, 0);
+    AUTO_CLOSE int file = open_first(request, O_PATH, 0);
     if (file < 0 || fstat(file, &status) < 0 || S_ISLNK(status.st_mode))
         return file < 0 ? file : -EOPNOTSUPP;
     return checked(chmod(path_of_fd(file).text, request->mode & ALLPERMS));
@@ -193,7 +196,7 @@ static int do_chmod(const struct request *request)
 
 static int do_metadata(const struct request *request)
 {
-    AUTO_CLOSE int file = open_operand(&request->first, O_PATH, 0);
+    AUTO_CLOSE int file = open_first(request, O_PATH, 0);
     return file < 0 ? file : emulate_metadata(request, file);
 }
 
@@ -204,7 +207,7 @@ static int do_link(const struct request *request, const char *name)
     /* Through a second name, a protected file could be written unjudged. */
     if (request->first.verdict != WRITE_PLAIN || request->second.verdict != WRITE_PLAIN)
         return -EXDEV;
-    AUTO_CLOSE int file = open_operand(&request->first, O_PATH, 0);
+    AUTO_CLOSE int file = open_first(request, O_PATH, 0);
     return file < 0 ? file
                     : checked(linkat(AT_FDCWD, path_of_fd(file).text, request->second.parent, name,
                                      AT_SYMLINK_FOLLOW));
