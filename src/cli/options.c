@@ -125,7 +125,7 @@ static int read_arguments(const struct options *options, char **argv, struct fla
 static void print_flag(const char *flag, const char *argument, const char *help)
 {
     AUTO_FREE char *usage = xformat("%s %s", flag, argument ? argument : "");
-    printf("  %-28s %s\n", usage, help);
+    printf("  %-27s  %s\n", usage, help);
 }
 
 static int print_help(const struct options *options)

@@ -2,7 +2,7 @@
 import pytest
 
 from guarded import GRANT, REPO, notes, opaque, use_current_git
-from harness import eventually
+from harness import eventually, program
 from mcp_client import Mcp
 
 DATES = {"GIT_AUTHOR_DATE": "2020-01-01T00:00:00Z", "GIT_COMMITTER_DATE": "2020-01-01T00:00:00Z", "GIT_EDITOR": "true"}
@@ -83,11 +83,14 @@ def test_a_submodule_that_is_struck_from_the_list_stays_protected(box):
     assert box.run(opaque("echo 'gitdir: ../planted' >lib/.git"), "--auto")["exit_code"] == 1
 
 
-def test_a_worktree_that_was_to_be_removed_keeps_nothing_planted(box):
+@pytest.mark.parametrize("is_mediated", [False, True])
+def test_a_worktree_that_was_to_be_removed_keeps_nothing_planted(box, is_mediated):
     box.host(f"{TREE}; {WORKTREE}; echo mine >trees/t/.envrc")
-    result = box.run("git worktree remove trees/t; echo planted >trees/t/.vscode/settings.json", *GRANT)
-    assert "settings.json" in notes(result)
-    assert box.host("cd trees/t; cat .envrc; git status -s") == "mine\n D .vscode/settings.json\n?? .envrc\n"
+    result = box.run("git worktree remove trees/t; echo planted >trees/t/.vscode/settings.json", *GRANT,
+                     wrapper=() if is_mediated else (program("hold_listener"),))
+    assert "settings.json" in notes(result) and ("mediator" in result["enforced"]) == is_mediated
+    moved_aside = "" if is_mediated else " D .vscode/settings.json\n"
+    assert box.host("cd trees/t; cat .envrc; git status -s") == f"mine\n{moved_aside}?? .envrc\n"
 
 
 @pytest.mark.parametrize("place", ["../beside", "/tmp/scratch"])

@@ -62,18 +62,21 @@ static int leave_everything(void)
     return ruleset < 0 ? -1 : (int)syscall(SYS_landlock_restrict_self, ruleset, 0);
 }
 
+/* Without a user namespace only root may do this, and the helper starts no program that could use the set. */
+static int drop_bounding_set(void)
+{
+    unsigned long capability = 0;
+    while (prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0)
+        capability++;
+    /* EINVAL marks the first number that the kernel does not know. */
+    return errno == EINVAL && capability > CAP_AUDIT_READ ? 0 : -1;
+}
+
 static int drop_capabilities(void)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {{0}};
-    unsigned long capability = 0;
-    while (prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0)
-        capability++;
-    /* EINVAL marks the first number that the kernel does not know. Without a user namespace only root may
-     * change that set, and the helper starts no program that could use it. */
-    return errno != EPERM && (errno != EINVAL || capability <= CAP_AUDIT_READ)
-               ? -1
-               : (int)syscall(SYS_capset, &header, none);
+    return (int)syscall(SYS_capset, &header, none);
 }
 
 static int forbid_new_privileges(void)
@@ -106,6 +109,7 @@ int confine_helper(const struct confinement *confinement, enum confine_step *fai
     } steps[] = {
         {CONFINE_NETWORK, leave_network, WITH_NAMESPACES},
         {CONFINE_FILES, leave_files, WITH_NAMESPACES},
+        {CONFINE_CAPABILITIES, drop_bounding_set, WITH_NAMESPACES},
         {CONFINE_CAPABILITIES, drop_capabilities},
         {CONFINE_NO_NEW_PRIVS, forbid_new_privileges},
         {CONFINE_FILES, leave_everything, WITHOUT_NAMESPACES},
