@@ -128,18 +128,19 @@ int program_find_helper(const char *name, char **path, struct error *error)
     return error_remedy(error, "Install stile again");
 }
 
-/* Runs in the child. Returns only on failure, with errno set. */
+/* Runs in the child. Returns only on failure, with errno set. ThreadSanitizer does not know of this fork, and
+ * would take `open` and `dup2` for races with the parent's threads. */
 static void become(const char *path, char *const argv[], char *const environment[], const int *fds,
                    size_t count)
 {
     int moved[PROGRAM_FDS_MAX];
     for (size_t i = 0; i < count; i++) {
-        int fd = fds[i] < 0 ? open("/dev/null", O_RDWR | O_CLOEXEC) : fds[i];
+        int fd = fds[i] < 0 ? (int)syscall(SYS_openat, AT_FDCWD, "/dev/null", O_RDWR | O_CLOEXEC) : fds[i];
         if ((moved[i] = fcntl(fd, F_DUPFD_CLOEXEC, PROGRAM_FDS_MAX)) < 0)
             return;
     }
     for (size_t i = 0; i < count; i++)
-        if (dup2(moved[i], (int)i) < 0)
+        if (syscall(SYS_dup3, moved[i], (int)i, 0) < 0)
             return;
     sigset_t none;
     sigemptyset(&none);

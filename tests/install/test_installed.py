@@ -76,9 +76,9 @@ def test_a_link_to_stile_finds_the_helpers(box):
 def test_every_program_loads_without_the_build_tree():
     assert {path.name for path in HELPERS.iterdir()} == {
         "stile-broker", "stile-convert", "stile-fetch", "stile-gate", "stile-launcher", "stile-login", "stile-probe",
-        "stile-scope", "stile-shell"}
+        "stile-scope", "stile-shell", "stile-preload.so"}
     for path in (STILE, *HELPERS.iterdir()):
-        assert os.access(path, os.X_OK)
+        assert os.access(path, os.X_OK) or str(path).endswith(".so")
         assert "not found" not in subprocess.check_output(["ldd", path], text=True)
         assert not re.search("RPATH|RUNPATH", subprocess.check_output(["readelf", "-d", path], text=True))
 

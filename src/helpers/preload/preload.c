@@ -66,7 +66,11 @@ int preload_open(const char *path, int flags, ...)
 char *preload_realpath(const char *path, char *resolved)
 {
     char link[32], found[PATH_MAX] = "";
-    if (path && is_system_path(path)) {
+    if (!path) {
+        errno = EINVAL;
+        return NULL;
+    }
+    if (is_system_path(path)) {
         int fd = pin(path);
         snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
         long length =

@@ -288,7 +288,9 @@ static int connect_ip(const struct request *request, const struct kept_socket *s
                                         "nothing listened on %u. --host-port %u would reach the host's",
                                         place.port, place.port)
                               : NULL;
-    int end = why ? emulation_refuse(request, -r, why) : r < 0 ? r : make_other_end(socket);
+    if (r < 0)
+        return why ? emulation_refuse(request, -r, why) : r;
+    int end = make_other_end(socket);
     if (end >= 0)
         dialer->carry(dialer->context, &place.asked, place.port, end);
     return end < 0 ? end : 0;

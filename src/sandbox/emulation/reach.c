@@ -311,8 +311,10 @@ int operand_reach_parent(struct request *request, struct operand *operand, bool 
     if (request->call->action == TRAP_UNLINK && request->flags & AT_REMOVEDIR && ends_in_dots(bare))
         return text_equal(path_name(bare), ".") ? -EINVAL : -ENOTEMPTY;
     operand->is_fixed |= ends_in_dots(bare);
-    AUTO_FREE char *above = operand->path ? path_parent(operand->path) : NULL;
-    int r = above ? map_find(map, operand->path, &spot) : pin;
+    if (!operand->path)
+        return pin;
+    AUTO_FREE char *above = path_parent(operand->path);
+    int r = map_find(map, operand->path, &spot);
     if (r == 0 && spot.is_void) {
         operand->name = xstrdup(path_name(operand->path));
         operand->parent = root_open(request->settings->root, above, O_PATH | O_DIRECTORY);

@@ -62,7 +62,7 @@ static int describe_host(const char *path, const char *source, bool is_public, s
 
 static int add_from_host(struct planning *planning, const struct view_entry *shown, struct map_entry **added)
 {
-    struct map_entry entry;
+    struct map_entry entry = {0};
     const char *source = shown->source ?: shown->path;
     AUTO_CLOSE int fd = describe_host(shown->path, source, shown->is_system, &entry);
     AUTO_FREE char *real = fd == -ELOOP && shown->is_system ? resolve_path(source, false, NULL) : NULL;
@@ -225,7 +225,7 @@ int map_plan(struct view *view, const struct map_scratch *scratch, unsigned numb
     if (allowed < 0)
         return error_from(error, allowed, STEP, "cannot show %s", scratch->path);
     for (size_t i = 0; i < 2 * count; i++) {
-        const struct placement *placement = &placements[i % count];
+        const struct placement *placement = &placements[i < count ? i : i - count];
         int r = i < count ? add(&planning, placement) : add_late(&planning, placement->entry);
         if (r < 0)
             return error_from(error, r, STEP, "cannot show %s", placement->entry->path);
@@ -235,7 +235,7 @@ int map_plan(struct view *view, const struct map_scratch *scratch, unsigned numb
 
 int map_add(struct map *map, const char *path, const char *source, bool writable, struct error *error)
 {
-    struct map_entry entry;
+    struct map_entry entry = {0};
     struct map_spot spot;
     /* A draft is shown again after each change, and an entry lives as long as its map. */
     if (source && map_find(map, path, &spot) == 0 && spot.is_entry && text_equal(spot.entry->real, source) &&
