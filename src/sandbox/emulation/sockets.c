@@ -45,10 +45,12 @@ int socket_find(const struct request *request, struct kept_socket **socket)
         if ((*socket = &emulation->sockets[i])->inode == status.st_ino)
             return 0;
     for (size_t i = 0; r == 0 && i < SWEPT_KEPT; i++)
-        if (emulation->swept[i] == status.st_ino)
-            return emulation_refuse(
+        if (emulation->swept[i] == status.st_ino) {
+            emulation_refuse(
                 request, EBADF,
                 "a socket can be passed to another process only once it is connected or listens");
+            return -EBADF;
+        }
     return r < 0 ? r : -ENOENT;
 }
 
