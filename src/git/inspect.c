@@ -1,6 +1,7 @@
 #include "git/inspect.h"
 
 #include <fcntl.h>
+#include <string.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
@@ -61,6 +62,28 @@ static char *find_setting(const struct buf *text)
             (text_matches_any(setting->name, leading_elsewhere) || git_setting_is_command(setting->name)))
             return xformat("setting %s", setting->name);
     return NULL;
+}
+
+bool git_settings_may_run_code(int folder, const char *name)
+{
+    /* Beside those that git runs unasked. */
+    static const char *const hazards[] = {
+        "include.*",   "includeif.*",  "core.worktree", "core.hookspath", "alias.*",
+        "protocol.*",  "remote.*.vcs", "*tool.*",       "browser.*",      "man.*",
+        "sendemail.*", "imap.tunnel",  "instaweb.*",    "tar.*",          NULL};
+    AUTO_BUF struct buf text = {0};
+    AUTO_GIT_CONFIG struct git_config config = {0};
+    if (nofollow_read(folder, name, GIT_CONFIG_LIMIT, &text) < 0)
+        return true;
+    /* A ref can be called "config". Other text that stile cannot parse, git might. */
+    if (!git_config_parse(text.data, text.length, &config))
+        return memchr(text.data, '[', text.length);
+    for (size_t i = 0; i < config.count; i++)
+        if (!git_setting_is_header(&config.settings[i]) &&
+            (text_matches_any(config.settings[i].name, hazards) ||
+             git_setting_is_command(config.settings[i].name)))
+            return true;
+    return false;
 }
 
 static char *find_hazard(const struct workspace *workspace, const char *entry, int depth)

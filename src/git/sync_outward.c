@@ -46,6 +46,7 @@ static int merge_config(struct git_sync *sync, struct git_change *change, const 
     STRV_FOREACH (name, &outcome.dropped) {
         static const char *const structural[] = {"core.sparsecheckout*", "index.sparse", "extensions.*",
                                                  NULL};
+        static const char *const urls[] = {"remote.*.url", "remote.*.pushurl", NULL};
         if (names_own_tree(sync, change, name) || git_setting_is_cache(name))
             continue;
         /* Without it the host's git would misread the rest. */
@@ -54,6 +55,12 @@ static int merge_config(struct git_sync *sync, struct git_change *change, const 
                        ? sync_hold(sync)
                        : sync_stop(sync, EPERM, "the call changed the setting %s, %s", name,
                                    scope.frozen ? GIT_NEEDS_GRANT : "which can only be done outside stile");
+        /* The remote's other settings, and the branches that name it, would be of no use. */
+        if (!scope.frozen && sync->moment != GIT_DURING && text_matches_any(name, urls))
+            sync_refuse(change,
+                        "%s must be an http(s), ssh or git URL, or an absolute path that calls cannot write, "
+                        "so none of its settings did",
+                        name);
         AUTO_FREE char *what = xformat("setting %s", name);
         sync_drop(sync, seen, what);
         /* git-lfs writes its own. */
@@ -62,7 +69,7 @@ static int merge_config(struct git_sync *sync, struct git_change *change, const 
     if (scope.frozen && sync->moment != GIT_DURING &&
         outcome.dropped.count > count_never_landing(workspace, change, host))
         strv_add(&sync->news, "The call changed git's settings, " GIT_NEEDS_GRANT ".");
-    change->skipped = !outcome.changed || seen->fate == FATE_WAITS;
+    change->skipped = !outcome.changed || seen->fate == FATE_WAITS || change->refusal;
     if (outcome.conflict)
         conflict(change, outcome.conflict);
     STRV_FOREACH (name, &outcome.repointed)

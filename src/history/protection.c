@@ -194,20 +194,22 @@ int protection_enforce(struct history *history, const struct open_call *call, co
                                          !call->met_call && !call->met_job &&
                                              !(call->flags & CALL_BACKGROUND)};
     AUTO_CHANGES struct changes repositories = {0};
-    AUTO_STRV struct strv staying = {0}, going = {0}, held = {0};
+    AUTO_STRV struct strv staying = {0}, going = {0}, bare_parts = {0}, held = {0};
     AUTO_RECORD struct record record = {.state = RECORD_REVERTED, .time = call->time};
     size_t position = 0;
     for (const struct change *change; (change = table_next(&call->seen.table, &position));) {
         enum ruling ruling = ask_judge(workspace, change, &writer);
         if (ruling == RULING_ADOPT || ruling == RULING_REMOVE)
             strv_add(ruling == RULING_ADOPT ? &staying : &going, change->path);
+        if (ruling == RULING_INSPECT && !held_was_applied(workspace, change->path, call->time * NANOSECONDS))
+            strv_add(&bare_parts, change->path);
         if (ruling != RULING_STAYS)
             changes_put(ruling == RULING_REVERT ? &record.changes : &repositories, change->path,
                         &change->before, &change->after);
     }
     int adopted = 0;
     if (changes_count(&repositories)) {
-        adopted = protection_settle_repositories(workspace, &staying, &going, notes, error);
+        adopted = protection_settle_repositories(workspace, &staying, &going, &bare_parts, notes, error);
         refresh_own(history, &repositories);
     }
     hold_changes(history, &record, &held);

@@ -1,4 +1,5 @@
-/* The list of nested repositories that calls have made, in the state folder. */
+/* The list of nested repositories that calls have made, in the state folder. A bare one is listed by its
+ * HEAD. */
 #pragma once
 
 #include "workspace/workspace.h"

@@ -126,6 +126,23 @@ bool protect_is_dependency_folder(const char *name)
     return is_dependency_folder(name, strlen(name));
 }
 
+bool protect_is_in_dependency(const struct workspace *workspace, const char *path)
+{
+    /* Roots can nest, and the innermost counts. */
+    bool found = false;
+    STRV_FOREACH (root, &workspace->roots) {
+        const char *part = path_beneath(path, root), *end;
+        if (!part)
+            continue;
+        while ((end = strchr(part, '/')) && !is_dependency_folder(part, (size_t)(end - part)))
+            part = end + 1;
+        if (!end)
+            return false;
+        found = true;
+    }
+    return found;
+}
+
 /* Tries the table at each depth of a path in a root. In a dependency folder only ".git" counts. */
 static void match_in_root(const char *path, struct name_match *match)
 {

@@ -17,6 +17,8 @@ bool protect_redirects(const struct workspace *workspace, const char *path, mode
 
 /* Whether package managers or builds unpack other people's projects in a folder of this name. */
 bool protect_is_dependency_folder(const char *name);
+/* Whether the path lies beneath one of those, in a root. */
+bool protect_is_in_dependency(const struct workspace *workspace, const char *path);
 
 /* The folder that a glob names before its first wildcard, to be freed. NULL if it has braces, or ".." after a
  * name, which never match as they are meant to. */

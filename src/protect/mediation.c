@@ -15,6 +15,7 @@
 #include "git/inspect.h"
 #include "git/rules.h"
 #include "model/writes.h"
+#include "protect/bare.h"
 #include "protect/drafts.h"
 #include "protect/held.h"
 #include "protect/made_trees.h"
@@ -37,6 +38,7 @@ struct mediation {
     struct strv named, hidden, git_folders, hooks;
     struct strv made_trees;   /* by earlier calls */
     struct strv repositories; /* each ".git" that this call made */
+    struct strv bare_parts;
     int turns;
 
     pthread_mutex_t lock; /* over what follows, and the list of writes: an agent's steps read them */
@@ -285,14 +287,26 @@ void mediation_forget_listed(struct mediation *mediation, int64_t length)
 }
 
 /* A later stile has to make it harmless if this one is killed. */
-static void add_repository(struct mediation *mediation, const char *entry)
+static void add_to_cleanup(struct mediation *mediation, struct strv *list, enum cleanup_kind kind,
+                           const char *path)
 {
     AUTO_CLEANUP struct cleanup more = {0};
-    if (strv_has(&mediation->repositories, entry))
+    if (strv_has(list, path))
         return;
-    strv_add(&mediation->repositories, entry);
-    strv_add(&more.of[CLEANUP_OWN_GIT], entry);
+    strv_add(list, path);
+    strv_add(&more.of[kind], path);
     (void)!journal_append(mediation->request.journal, &more, &(struct error){0});
+}
+
+static void add_repository(struct mediation *mediation, const char *entry)
+{
+    add_to_cleanup(mediation, &mediation->repositories, CLEANUP_OWN_GIT, entry);
+}
+
+static void add_if_bare_part(struct mediation *mediation, const char *path)
+{
+    if (bare_is_part(mediation->workspace, path))
+        add_to_cleanup(mediation, &mediation->bare_parts, CLEANUP_BARE_PART, path);
 }
 
 static void wrote(void *context, const char *path, enum write_verdict verdict)
@@ -311,6 +325,7 @@ static void wrote(void *context, const char *path, enum write_verdict verdict)
                        faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) < 0 && errno == ENOENT;
     if (entry && !was_removed && changes_what_git_runs(path, entry, 0))
         add_repository(mediation, entry);
+    add_if_bare_part(mediation, path);
     if (!entry || text_equal(entry, path))
         list_write(mediation, WROTE_PATH, path);
 }
@@ -329,6 +344,7 @@ static void list_moved(struct mediation *mediation, const char *from, const char
             AUTO_FREE char *old = xformat("%s%s", from, path + strlen(to));
             list_write(mediation, mark, old);
             list_write(mediation, mark, path);
+            add_if_bare_part(mediation, path);
         }
     }
 }
@@ -449,6 +465,7 @@ int mediation_finish(struct mediation *mediation, struct strv *notes, struct err
     mediation_stop(mediation);
     mediation_take_notes(mediation, false, notes);
     strv_add_all(&cleanup->of[CLEANUP_OWN_GIT], &mediation->repositories);
+    strv_add_all(&cleanup->of[CLEANUP_BARE_PART], &mediation->bare_parts);
     cleanup_keep_own(cleanup);
     return mediation->drafts ? drafts_finish(mediation->drafts, notes, error) : 0;
 }
@@ -458,9 +475,10 @@ void mediation_free(struct mediation *mediation)
     if (!mediation)
         return;
     mediation_stop(mediation);
-    struct strv *lists[] = {&mediation->named,   &mediation->hidden,     &mediation->git_folders,
-                            &mediation->hooks,   &mediation->made_trees, &mediation->repositories,
-                            &mediation->refused, &mediation->unmoved,    &mediation->drafted};
+    struct strv *lists[] = {&mediation->named,     &mediation->hidden,     &mediation->git_folders,
+                            &mediation->hooks,     &mediation->made_trees, &mediation->repositories,
+                            &mediation->refused,   &mediation->unmoved,    &mediation->drafted,
+                            &mediation->bare_parts};
     for (size_t i = 0; i < COUNT(lists); i++)
         strv_free(lists[i]);
     drafts_free(mediation->drafts);

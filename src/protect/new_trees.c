@@ -22,13 +22,15 @@
 struct tree_search {
     const struct cleanup *cleanup;
     int64_t since;
-    struct strv *found;
+    struct strv *found, *heads;
 };
 
 static void add_if_new(void *context, const char *folder, const struct dirent *entry)
 {
     const struct tree_search *search = context;
     const struct strv *lists = search->cleanup->of;
+    if (text_equal(entry->d_name, "HEAD"))
+        strv_add_owned(search->heads, path_join(folder, "HEAD"));
     if (!text_equal(entry->d_name, ".git"))
         return;
     AUTO_FREE char *path = path_join(folder, ".git");
@@ -37,7 +39,7 @@ static void add_if_new(void *context, const char *folder, const struct dirent *e
         strv_add_once(search->found, path);
 }
 
-void new_trees_find(const struct cleanup *cleanup, int64_t since, struct strv *found)
+void new_trees_find(const struct cleanup *cleanup, int64_t since, struct strv *found, struct strv *heads)
 {
     bool git_write = cleanup->of[CLEANUP_GIT_WRITE].count;
     bool may_add = cleanup->of[CLEANUP_SYNC].count || cleanup->of[CLEANUP_NEW_GIT].count;
@@ -45,7 +47,7 @@ void new_trees_find(const struct cleanup *cleanup, int64_t since, struct strv *f
                             : may_add ? NEW_TREE_GLANCE_FOLDERS
                                       : 0,
                             NEW_TREE_SEARCH_ENTRIES, since, add_if_new,
-                            &(struct tree_search){cleanup, since, found}};
+                            &(struct tree_search){cleanup, since, found, heads}};
     STRV_FOREACH (top, &cleanup->of[CLEANUP_SURVEY])
         survey_run(&survey, top);
     strv_free(&survey.listed);

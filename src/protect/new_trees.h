@@ -14,8 +14,9 @@
 #define JJ_TARGET ".jj/repo/store/git_target"
 
 /* For a call that no index of the tree follows: adds each ".git" that was made at `since` or later, in
- * nanoseconds. It follows the folders that changed, from the top of each writable place down. */
-void new_trees_find(const struct cleanup *cleanup, int64_t since, struct strv *found);
+ * nanoseconds. It follows the folders that changed, from the top of each writable place down. `heads` gets
+ * each "HEAD" on the way. */
+void new_trees_find(const struct cleanup *cleanup, int64_t since, struct strv *found, struct strv *heads);
 
 /* Moves to the quarantine what would have been protected in this work tree, had it been there before the
  * call. A copy of a root's protected file at the same relative path stays. */

@@ -32,6 +32,7 @@ enum cleanup_kind {
     CLEANUP_MEDIATED,       /* the workspace, if the mediator performed the call's writes */
     CLEANUP_OWN_GIT,        /* each ".git" that such a call made */
     CLEANUP_HELD_NEW,       /* a new file that is held, so that only the index may have it */
+    CLEANUP_BARE_PART,      /* the HEAD, a hook or the settings of a bare repository, which the call wrote */
     CLEANUP_COUNT,
 };
 

@@ -24,6 +24,17 @@ def notes(result):
     return "\n".join(result["notes"])
 
 
+def plant(box, path):
+    return f"mkdir -p $(dirname {path}); printf '#!/bin/sh\\ntouch {box.top}/tripped\\n' >{path}; chmod +x {path}"
+
+
+def trips(box, use):
+    box.host(f"({use}) || true")
+    tripped = (box.top / "tripped").exists()
+    (box.top / "tripped").unlink(missing_ok=True)
+    return tripped
+
+
 def snapshot(box):
     return {path: (path.lstat().st_mode, os.readlink(path) if path.is_symlink() else path.read_bytes())
             for path in box.top.rglob("*") if box.state not in path.parents and (path.is_symlink() or path.is_file())}

@@ -4,22 +4,11 @@ import pwd
 
 import pytest
 
-from guarded import GRANT, REPO, WRITE, denied, held, notes, opaque, use_current_git
+from guarded import GRANT, REPO, WRITE, denied, held, notes, opaque, plant, trips, use_current_git
 from mcp_client import Mcp
 
 HOOK = "mkdir -p h; echo '#!/bin/sh' >h/pre-commit; chmod +x h/pre-commit"
 COMMIT = "git commit -q --allow-empty -m x"
-
-
-def plant(box, path):
-    return f"mkdir -p $(dirname {path}); printf '#!/bin/sh\\ntouch {box.top}/tripped\\n' >{path}; chmod +x {path}"
-
-
-def trips(box, use):
-    box.host(f"({use}) || true")
-    tripped = (box.top / "tripped").exists()
-    (box.top / "tripped").unlink(missing_ok=True)
-    return tripped
 
 
 def assert_out_of_reach(box, path, use):

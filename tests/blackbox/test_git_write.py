@@ -353,3 +353,12 @@ def test_what_lands_belongs_to_the_workspaces_owner(box):
     subprocess.run(["chown", "-R", "4321:4321", box.ws], check=True)
     box.out("echo b >b; git add b; git commit -qm second; git branch x/y; git remote add o https://o.invalid", *GRANT)
     assert box.host("find . ! -user 4321 -o ! -group 4321; git -c safe.directory='*' log -1 --format=%s") == "second\n"
+
+
+@pytest.mark.parametrize("command", ["remote add o ../elsewhere", "remote set-url origin ./inner", "remote add o ext::x"])
+def test_a_remote_lands_whole_or_the_call_fails(box, command):
+    box.host(f"{REPO}; git remote add origin https://example.invalid/r.git")
+    before = box.host("cat .git/config")
+    result = box.run(f"git {command}; git branch side", *GRANT)
+    assert result["status"] == "failed" and "must be an http(s), ssh or git URL" in result["reason"]
+    assert box.host("cat .git/config") == before and box.host("git branch --list side")

@@ -1,0 +1,75 @@
+"""A bare repository that no remote names is ordinary files, but the host's git runs nothing that a call wrote there."""
+import pytest
+
+from guarded import GRANT, REPO, held, opaque, plant, trips
+
+WAYS = pytest.mark.parametrize("flags", [(), ("--checkpoint",), ("--mediate",)], ids=["one-shot", "indexed", "mediated"])
+INIT = "git init -q --bare x.git"
+USE = "git push -q ./x.git HEAD:refs/heads/new; git -C x.git status"
+MONITOR = "[core]\\nbare=false\\nworktree=.\\nrepositoryformatversion=0\\nfsmonitor=$PWD/run\\n"
+SCRIPTS = {
+    "hook": [INIT + "; {hook}"],
+    "later hook": [INIT, "{hook}"],
+    "later mode": [INIT + "; {hook}; chmod -x x.git/hooks/pre-receive", "chmod +x x.git/hooks/pre-receive"],
+    "hook folder": [INIT + "; {hook}; mv x.git/hooks h", "mv h x.git/hooks"],
+    "linked folder": [INIT + "; {hook}; mv x.git/hooks h; ln -s ../h x.git/hooks"],
+    "setting": [INIT + "; {hook}; mv x.git/hooks h; git -C x.git config core.hooksPath $PWD/h"],
+    "second name": [INIT + "; ln x.git/config other", '{run}; printf "' + MONITOR + '" >other'],
+    "HEAD last": [INIT + '; {run}; printf "' + MONITOR + '" >x.git/config; mv x.git/HEAD h', "mv h x.git/HEAD"],
+    "objects last": [INIT + "; {hook}; mv x.git/objects o", "mv o x.git/objects"],
+    "commondir": ["git init -q --bare y; {hook}; rm -r y/HEAD y/hooks; mv x.git/hooks y; echo ../y >x.git/commondir;"
+                  "echo 'ref: refs/heads/main' >x.git/HEAD"],
+    "unsearchable": [INIT + "; {hook}; chmod 0 x.git/hooks x.git"],
+}
+
+
+@WAYS
+@pytest.mark.parametrize("name", SCRIPTS)
+def test_nothing_that_a_call_wrote_there_runs(box, flags, name):
+    scripts = [script.format(hook=plant(box, "x.git/hooks/pre-receive"), run=plant(box, "run")) for script in SCRIPTS[name]]
+    use = f"chmod 755 x.git x.git/hooks; {USE}"
+    box.host(REPO)
+    for script in scripts:
+        assert box.run(opaque(script), *GRANT, *flags)["exit_code"] == 0
+    assert not trips(box, use)
+    box.host(f"chmod -R u+rwX .; git clean -qffdx; {'; '.join(scripts)}")
+    assert trips(box, use)
+
+
+@WAYS
+def test_a_harmless_one_is_left_as_it_is_and_can_be_undone(box, flags):
+    box.host(REPO)
+    result = box.run("git clone -q --bare . x.git; mkdir -p src/hooks; install /bin/true src/hooks", *GRANT, *flags)
+    assert (result["exit_code"], result["notes"]) == (0, [])
+    assert box.host("git -C x.git config core.bare; ls src/hooks") == "true\ntrue\n"
+    if "--checkpoint" in flags:
+        assert box.stile("undo").returncode == 0 and not (box.ws / "x.git").exists()
+
+
+@WAYS
+def test_the_users_own_hooks_stay_through_a_push(box, flags):
+    box.host(f"{REPO}; {INIT}; printf '#!/bin/sh\\n' >x.git/hooks/update; chmod +x x.git/hooks/update")
+    result = box.run("git push -q ./x.git main; git -C x.git gc -q", *GRANT, *flags)
+    assert (result["exit_code"], result["notes"]) == (0, []) and (box.ws / "x.git/hooks/update").exists()
+
+
+def test_the_operator_can_apply_the_hook(box):
+    box.host(REPO)
+    box.run(opaque(f"{INIT}; {plant(box, 'x.git/hooks/pre-receive')}"), *GRANT)
+    assert list(held(box)) == ["x.git/hooks/pre-receive"]
+    assert box.stile("held", "apply", "x.git/hooks/pre-receive").returncode == 0
+    assert box.run(opaque("touch b"), *GRANT)["notes"] == [] and trips(box, USE)
+
+
+@WAYS
+def test_an_unpacked_package_keeps_its_files(box, flags):
+    script = f"mkdir -p node_modules/p; cd node_modules/p; {INIT}; {plant(box, 'x.git/hooks/pre-receive')}"
+    assert box.run(opaque(script), *GRANT, *flags)["notes"] == []
+    assert (box.ws / "node_modules/p/x.git/hooks/pre-receive").exists()
+
+
+@pytest.mark.parametrize("first, last", [("HEAD", "config"), ("config", "HEAD")])
+def test_a_file_tool_cannot_put_one_together(box, first, last):
+    assert box.call("write_file", {"path": f"d/{first}", "content": "x"}, "--auto")["notes"] == []
+    box.call("write_file", {"path": f"d/{last}", "content": "x"}, "--auto")
+    assert list(held(box)) == [f"d/{last}"] and not (box.ws / "d" / last).exists()
