@@ -3,6 +3,7 @@
 #include "executor/state.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <signal.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
@@ -11,8 +12,11 @@
 #include "base/clock.h"
 #include "base/fd.h"
 
-/* Spares of each kind. */
+/* Spares of each kind, once a call has come too soon to find one. Until then there is one. */
 #define SPARES 3
+/* After so long without a call, nothing is kept ready. A spare takes more memory than the rest of a session,
+ * and saves a few milliseconds. */
+#define IDLE_TIME (5 * SECOND)
 /* Building and destroying are mostly waiting for other processes, so several go on at once. */
 #define WORKERS 3
 /* A spare has one process in the session's cgroup. Under a tight limit the command needs that room. */
@@ -26,8 +30,7 @@
 struct shelf {
     struct instance_request request; /* what its spares are built from */
     struct instance *spares;
-    unsigned count, building, waiting;
-    bool wanted;
+    unsigned count, building, waiting, wanted;
     struct instance *files; /* the view that the file tools share */
 };
 
@@ -35,7 +38,8 @@ struct pool {
     struct executor *executor;
     pthread_mutex_t lock;
     pthread_cond_t built;
-    int alarm; /* a timer, on which idle workers wait */
+    int alarm;                 /* a timer, on which idle workers wait */
+    int64_t alarm_at, idle_at; /* the second is 0 while nothing is kept */
     pthread_t workers[WORKERS];
     size_t worker_count;
     bool closing;
@@ -78,14 +82,16 @@ static struct instance *pop(struct instance **list, unsigned *count)
 static void wake_worker(struct pool *pool, int64_t delay)
 {
     /* A time of zero would stop the timer. */
+    const struct itimerspec once = {.it_value = {delay / SECOND, delay % SECOND * 1000 + 1}};
+    pool->alarm_at = clock_now() + delay;
     if (pool->worker_count)
-        timerfd_settime(pool->alarm, 0, &(struct itimerspec){.it_value.tv_nsec = delay * 1000 + 1}, NULL);
+        timerfd_settime(pool->alarm, 0, &once, NULL);
 }
 
 static struct shelf *find_shelf_to_restock(struct pool *pool)
 {
     for (struct shelf *shelf = pool->shelves; shelf < pool->shelves + COUNT(pool->shelves); shelf++)
-        if (shelf->wanted && shelf->count + shelf->building < SPARES)
+        if (shelf->count + shelf->building < shelf->wanted)
             return shelf;
     return NULL;
 }
@@ -114,7 +120,7 @@ static void restock(struct pool *pool, struct shelf *shelf)
     if (instance)
         push(&shelf->spares, &shelf->count, instance);
     else
-        shelf->wanted = false;
+        shelf->wanted = 0;
 }
 
 static void destroy_retired(struct pool *pool)
@@ -125,9 +131,33 @@ static void destroy_retired(struct pool *pool)
     pthread_mutex_lock(&pool->lock);
 }
 
+static void clear_shelves(struct pool *pool)
+{
+    for (struct shelf *shelf = pool->shelves; shelf < pool->shelves + COUNT(pool->shelves); shelf++) {
+        struct instance *files = TAKE(shelf->files);
+        if (files && --files->users == 0)
+            push(&pool->retired, &pool->retired_count, files);
+        while (shelf->spares)
+            push(&pool->retired, &pool->retired_count, pop(&shelf->spares, &shelf->count));
+        shelf->wanted = 0;
+    }
+}
+
+static void rest(struct pool *pool)
+{
+    pool->idle_at = 0;
+    clear_shelves(pool);
+    while (pool->retired)
+        destroy_retired(pool);
+    malloc_trim(0);
+}
+
 static void await_alarm(struct pool *pool)
 {
     uint64_t times;
+    int64_t now = clock_now();
+    if (pool->idle_at && pool->alarm_at <= now)
+        wake_worker(pool, pool->idle_at > now ? pool->idle_at - now : 0);
     pthread_mutex_unlock(&pool->lock);
     (void)TEMP_FAILURE_RETRY(read(pool->alarm, &times, sizeof times));
     pthread_mutex_lock(&pool->lock);
@@ -143,6 +173,8 @@ static void *work(void *argument)
             destroy_retired(pool);
         else if (shelf)
             restock(pool, shelf);
+        else if (pool->idle_at && clock_now() >= pool->idle_at)
+            rest(pool);
         else
             await_alarm(pool);
     }
@@ -171,14 +203,15 @@ void executor_return(struct executor *executor, struct instance *instance)
 {
     struct pool *pool = executor->pool;
     pthread_mutex_lock(&pool->lock);
-    bool last = --instance->users == 0;
+    bool last = --instance->users == 0, was_idle = !pool->idle_at;
+    pool->idle_at = clock_now() + IDLE_TIME;
     /* A one-shot session is about to close, and does it then, after the result is out. */
     bool later = last && !instance->staged && pool->retired_count < RETIRED_MAX &&
                  (has_workers(pool) || !executor->settings.shared);
-    if (later) {
+    if (later)
         push(&pool->retired, &pool->retired_count, instance);
+    if (later || (was_idle && has_workers(pool)))
         wake_worker(pool, ANSWER_TIME);
-    }
     pthread_mutex_unlock(&pool->lock);
     if (last && !later)
         instance_destroy(pool->executor, instance);
@@ -188,16 +221,17 @@ static struct instance *take_spare(struct pool *pool, struct shelf *shelf)
 {
     for (;;) {
         pthread_mutex_lock(&pool->lock);
+        if (pool->executor->settings.policy->limits.tasks >= SPARES_NEED_TASKS)
+            shelf->wanted = !shelf->wanted ? 1 : shelf->count ? shelf->wanted : SPARES;
+        pool->idle_at = clock_now() + IDLE_TIME;
         /* One that is half built comes sooner than a new one. */
         shelf->waiting++;
         while (!shelf->count && shelf->building >= shelf->waiting)
             pthread_cond_wait(&pool->built, &pool->lock);
         shelf->waiting--;
         struct instance *instance = pop(&shelf->spares, &shelf->count);
-        shelf->wanted =
-            pool->executor->settings.policy->limits.tasks >= SPARES_NEED_TASKS && has_workers(pool);
         /* While calls come seldom, restocking waits for the call to end, and does not compete with it. */
-        if (shelf->count < SPARES - 1)
+        if (shelf->count + 1 < shelf->wanted && has_workers(pool))
             wake_worker(pool, 0);
         pthread_mutex_unlock(&pool->lock);
         if (!instance)
@@ -281,12 +315,7 @@ void pool_free(struct pool *pool)
     for (size_t i = 0; i < pool->worker_count; i++)
         pthread_join(pool->workers[i], NULL);
     fd_close(&pool->alarm);
-    for (size_t i = 0; i < COUNT(pool->shelves); i++) {
-        struct shelf *shelf = &pool->shelves[i];
-        instance_destroy(pool->executor, shelf->files);
-        while (shelf->spares)
-            instance_destroy(pool->executor, pop(&shelf->spares, &shelf->count));
-    }
+    clear_shelves(pool);
     while (pool->retired)
         instance_destroy(pool->executor, pop(&pool->retired, &pool->retired_count));
     free(pool);

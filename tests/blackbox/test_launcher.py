@@ -205,3 +205,17 @@ def test_a_system_file_that_the_host_replaces_reaches_later_calls(box):
         (etc / "new").write_text("new\n")
         (etc / "new").rename(etc / "openssl.cnf")
         eventually(lambda: mcp.out("cat /etc/ssl/openssl.cnf") == "new\n", "the spare sandboxes to be used up")
+
+
+def test_an_idle_session_keeps_no_sandbox_and_loses_nothing(box):
+    def inits():
+        return len(children(mcp.process.pid)) - 1
+
+    with Mcp(box, "--auto") as mcp:
+        mcp.out("echo kept >/tmp/file")
+        assert mcp.call("read_file", {"path": "/tmp/file"})["status"] == "ok"
+        eventually(lambda: inits() >= 1, "a spare")
+        eventually(lambda: inits() == 0, "the spare to go")
+        assert "kept" in mcp.call("read_file", {"path": "/tmp/file"})["text"]
+        assert mcp.out("cat /tmp/file") == "kept\n"
+        eventually(lambda: inits() >= 1, "a new spare")
