@@ -220,6 +220,7 @@ int instance_run(struct executor *executor, const struct instance_request *reque
         r = sandbox_wait(instance->sandbox, &supervision, outcome, error);
     if (r == -ECHILD)
         executor_fail_fatally(executor, error);
-    instance_destroy(executor, instance);
+    instance->users = 1;
+    executor_return(executor, instance);
     return r;
 }

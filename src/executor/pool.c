@@ -4,13 +4,13 @@
 
 #include <errno.h>
 #include <malloc.h>
-#include <signal.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/thread.h"
 
 /* Spares of each kind, once a call has come too soon to find one. Until then there is one. */
 #define SPARES 3
@@ -185,17 +185,13 @@ static void *work(void *argument)
 
 static bool has_workers(struct pool *pool)
 {
-    sigset_t all, before;
     if (pool->worker_count || !pool->executor->settings.spares)
         return pool->worker_count;
     if (pool->alarm < 0 && (pool->alarm = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) < 0)
         return false;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     while (pool->worker_count < WORKERS &&
-           pthread_create(&pool->workers[pool->worker_count], NULL, work, pool) == 0)
+           thread_start(&pool->workers[pool->worker_count], NULL, work, pool) == 0)
         pool->worker_count++;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     return pool->worker_count;
 }
 

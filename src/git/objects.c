@@ -1,11 +1,11 @@
-/* A transfer is what a push is. One sandbox packs the call's objects, and is not trusted. Another unpacks
- * them into an incoming folder beside the real objects, which it can only read. That one hashes each object,
- * and checks its form and that what it refers to exists. Only then are the files moved in. */
+/* A transfer is what a push is. One sandbox packs the call's objects, and is not trusted. Meanwhile another
+ * unpacks them into an incoming folder beside the real objects, which it can only read. That one hashes each
+ * object, and checks its form and that what it refers to exists. Only then are the files moved in. */
 #include "git/objects.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -15,6 +15,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "git/rules.h"
 
 #define STEP "store git objects"
@@ -51,6 +52,7 @@ static const char *const tolerated_flaws[] = {
 /* An object folder's files, by kind. */
 struct inventory {
     struct buf loose; /* object names, one on each line */
+    size_t loose_count;
     struct strv packs,
         promised; /* relative to the object folder, without ".idx"; a promisor remote sent the latter */
     uint64_t size;
@@ -81,6 +83,7 @@ static void take_inventory(const struct git_store *store, const struct listing *
         } else if (name[2] == '/' && strspn(name + 3, "0123456789abcdef") == 2 * store->hash_size - 2 &&
                    strlen(name) == 2 * store->hash_size + 1) {
             buf_format(&inventory->loose, "%.2s%s\n", name, name + 3);
+            inventory->loose_count++;
         }
     }
 }
@@ -114,16 +117,54 @@ static int send_objects(const struct git_store *from, const struct inventory *in
     return git_run(from, (const char *const *)arguments.items, names, pack, error);
 }
 
-static int receive_objects(const struct git_store *incoming, int pack, bool partial, struct error *error)
+struct sender {
+    const struct git_store *from;
+    const struct inventory *inventory;
+    int pack, result;
+    struct error error;
+};
+
+static void *run_sender(void *argument)
 {
-    unsigned char header[12];
-    if (pread(pack, header, sizeof header, 0) != sizeof header || lseek(pack, 0, SEEK_SET) < 0)
-        return error_set(error, EBADMSG, STEP, "git pack-objects wrote no pack");
-    bool few = !header[8] && !header[9] && !header[10] && header[11] < UNPACK_LIMIT;
+    struct sender *sender = argument;
+    sender->result = send_objects(sender->from, sender->inventory, sender->pack, &sender->error);
+    fd_close(&sender->pack);
+    return NULL;
+}
+
+static int receive_objects(const struct git_store *incoming, const struct inventory *inventory, int pack,
+                           bool partial, struct error *error)
+{
+    bool few = !inventory->packs.count && inventory->loose_count < UNPACK_LIMIT;
     /* Before version 2.44, git checks the form of objects only together with their links. */
     AUTO_FREE char *strict = partial ? NULL : strict_option();
     const char *arguments[] = {few ? "unpack-objects" : "index-pack", few ? "-q" : "--stdin", strict, NULL};
     return git_run(incoming, arguments, pack, -1, error);
+}
+
+static int carry_objects(const struct git_store *from, const struct git_store *incoming,
+                         const struct inventory *inventory, bool partial, struct error *error)
+{
+    int ends[2];
+    pthread_t thread;
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return error_system(error, STEP, "cannot make a pipe");
+    AUTO_CLOSE int pack = ends[0];
+    struct sender sender = {from, inventory, ends[1]};
+    int r = thread_start(&thread, NULL, run_sender, &sender);
+    if (r < 0) {
+        fd_close(&sender.pack);
+        return error_from(error, r, STEP, "cannot start a thread");
+    }
+    r = receive_objects(incoming, inventory, pack, partial, error);
+    /* When one side fails, so does the other. The sender was first if it has hung up by now. */
+    bool sender_was_first = poll(&(struct pollfd){pack}, 1, 0) > 0;
+    fd_close(&pack);
+    pthread_join(thread, NULL);
+    if (sender.result == 0 || (r < 0 && !sender_was_first))
+        return r;
+    *error = sender.error;
+    return sender.result;
 }
 
 static int receive_promised(const struct git_store *incoming, const char *objects, const char *name,
@@ -150,12 +191,7 @@ static int receive_all(const struct git_transfer *transfer, const struct invento
         r = r < 0 ? r : receive_promised(&incoming, from.objects, name, error);
     if (r < 0 || (!inventory->packs.count && !inventory->loose.length))
         return r;
-    AUTO_FREE char *path = path_join(folder, "tmp_pack_sent");
-    AUTO_CLOSE int pack = fd_open(AT_FDCWD, path, O_RDWR | O_CREAT | O_EXCL, 0600, RESOLVE_NO_SYMLINKS);
-    if (pack < 0 || unlink(path) < 0)
-        return error_from(error, pack < 0 ? pack : -errno, STEP, "cannot write in %s", transfer->to);
-    r = send_objects(&from, inventory, pack, error);
-    return r < 0 ? r : receive_objects(&incoming, pack, transfer->partial, error);
+    return carry_objects(&from, &incoming, inventory, transfer->partial, error);
 }
 
 /* A file that is there already stays. Its time is renewed, so that gc does not take it for old garbage. */

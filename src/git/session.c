@@ -5,8 +5,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <unistd.h>
@@ -15,6 +13,7 @@
 #include "base/clock.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "git/place.h"
 
 #define STEP "make a private git folder"
@@ -141,15 +140,9 @@ static void *keep_in_sync(void *argument)
 
 static int start_thread(struct git_session *session, struct error *error)
 {
-    sigset_t all, before;
-    if (session->started)
-        return 0;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int code = pthread_create(&session->thread, NULL, keep_in_sync, session);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    session->started = code == 0;
-    return code ? error_from(error, -code, STEP, "cannot start a thread to keep it in sync") : 0;
+    int r = session->started ? 0 : thread_start(&session->thread, NULL, keep_in_sync, session);
+    session->started = r == 0;
+    return r < 0 ? error_from(error, r, STEP, "cannot start a thread to keep it in sync") : 0;
 }
 
 struct git_session *git_session_new(const struct workspace *workspace)

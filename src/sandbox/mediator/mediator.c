@@ -3,8 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <pthread.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
@@ -15,6 +13,7 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/kernel.h"
+#include "base/thread.h"
 #include "sandbox/emulation/calls.h"
 #include "sandbox/emulation/state.h"
 
@@ -248,22 +247,16 @@ static void mediator_free(struct mediator *mediator)
 int mediator_start(int listener, const struct mediator_settings *settings, struct mediator **mediator,
                    struct error *error)
 {
-    sigset_t all, before;
     struct mediator *made = xalloc(sizeof *made);
     *made = (struct mediator){*settings, listener, eventfd(0, EFD_CLOEXEC)};
     made->rights.settings = &made->settings;
-    int code = made->stop < 0 ? errno : -umask_read(getpid(), &made->rights.umask);
+    int r = made->stop < 0 ? -errno : umask_read(getpid(), &made->rights.umask);
     made->places = settings->rules && !settings->emulation ? served_places_open(settings) : NULL;
     /* The two sides take turns, so it is quicker on one processor. Older kernels do without. */
     ioctl(listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    if (!code)
-        code = pthread_create(&made->thread, NULL, serve, made);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (code) {
+    if (r < 0 || (r = thread_start(&made->thread, NULL, serve, made)) < 0) {
         mediator_free(made);
-        return error_from(error, -code, STEP, "cannot start its thread");
+        return error_from(error, r, STEP, "cannot start its thread");
     }
     *mediator = made;
     return 0;
