@@ -55,12 +55,13 @@ static int merge_config(struct git_sync *sync, struct git_change *change, const 
                        ? sync_hold(sync)
                        : sync_stop(sync, EPERM, "the call changed the setting %s, %s", name,
                                    scope.frozen ? GIT_NEEDS_GRANT : "which can only be done outside stile");
-        /* The remote's other settings, and the branches that name it, would be of no use. */
-        if (!scope.frozen && sync->moment != GIT_DURING && text_matches_any(name, urls))
-            sync_refuse(change,
-                        "%s must be an http(s), ssh or git URL, or an absolute path that calls cannot write, "
-                        "so none of its settings did",
-                        name);
+        /* Without it the remote's refs, and the branches that name it, would be of no use. */
+        if (!scope.frozen && text_matches_any(name, urls))
+            return sync->moment == GIT_DURING ? sync_hold(sync)
+                                              : sync_stop(sync, EPERM,
+                                                          "%s must be an http(s), ssh or git URL, or an "
+                                                          "absolute path that calls cannot write",
+                                                          name);
         AUTO_FREE char *what = xformat("setting %s", name);
         sync_drop(sync, seen, what);
         /* git-lfs writes its own. */
@@ -69,7 +70,7 @@ static int merge_config(struct git_sync *sync, struct git_change *change, const 
     if (scope.frozen && sync->moment != GIT_DURING &&
         outcome.dropped.count > count_never_landing(workspace, change, host))
         strv_add(&sync->news, "The call changed git's settings, " GIT_NEEDS_GRANT ".");
-    change->skipped = !outcome.changed || seen->fate == FATE_WAITS || change->refusal;
+    change->skipped = !outcome.changed || seen->fate == FATE_WAITS;
     if (outcome.conflict)
         conflict(change, outcome.conflict);
     STRV_FOREACH (name, &outcome.repointed)

@@ -14,12 +14,15 @@
 #include "history/journal.h"
 #include "history/objects.h"
 #include "history/report.h"
+#include "protect/bare.h"
 #include "protect/held.h"
 #include "protect/judge.h"
 #include "protect/protection.h"
 #include "protect/vouch.h"
 
 #define STEP "revert a protected path"
+/* The file system's clock lags by up to one of the kernel's ticks. */
+#define CLOCK_LAG (NANOSECONDS / 100)
 
 bool protection_marks(const void *workspace, const char *path)
 {
@@ -186,6 +189,33 @@ static int revert(struct history *history, struct record *record, const struct s
     return 0;
 }
 
+static int settle_bare(struct history *history, const struct open_call *call, const struct strv *covered,
+                       struct strv *notes, struct error *error)
+{
+    const struct workspace *workspace = history->settings.workspace;
+    AUTO_STRV struct strv made = {0}, touched = {0};
+    AUTO_CHANGES struct changes parts = {0};
+    size_t position = 0;
+    for (const struct change *change; (change = table_next(&call->seen.table, &position));) {
+        if (!change->after.mode || (covered && path_within(change->path, covered)))
+            continue;
+        AUTO_FREE char *head = bare_head_of(change->path);
+        if (head && index_version(&history->index, head).mode)
+            strv_add_once(&touched, head);
+        else if (!change->before.mode && bare_may_be_head(workspace, change->path))
+            strv_add(&made, change->path);
+        else
+            continue;
+        changes_put(&parts, change->path, &change->before, &change->after);
+    }
+    if (!changes_count(&parts))
+        return 0;
+    int r = protection_settle_bare(workspace, &made, &touched, call->time * NANOSECONDS - CLOCK_LAG, notes,
+                                   error);
+    refresh_own(history, &parts);
+    return r;
+}
+
 int protection_enforce(struct history *history, const struct open_call *call, const struct history_call *own,
                        struct strv *notes, struct error *error)
 {
@@ -194,22 +224,20 @@ int protection_enforce(struct history *history, const struct open_call *call, co
                                          !call->met_call && !call->met_job &&
                                              !(call->flags & CALL_BACKGROUND)};
     AUTO_CHANGES struct changes repositories = {0};
-    AUTO_STRV struct strv staying = {0}, going = {0}, bare_parts = {0}, held = {0};
+    AUTO_STRV struct strv staying = {0}, going = {0}, held = {0};
     AUTO_RECORD struct record record = {.state = RECORD_REVERTED, .time = call->time};
     size_t position = 0;
     for (const struct change *change; (change = table_next(&call->seen.table, &position));) {
         enum ruling ruling = ask_judge(workspace, change, &writer);
         if (ruling == RULING_ADOPT || ruling == RULING_REMOVE)
             strv_add(ruling == RULING_ADOPT ? &staying : &going, change->path);
-        if (ruling == RULING_INSPECT && !held_was_applied(workspace, change->path, call->time * NANOSECONDS))
-            strv_add(&bare_parts, change->path);
         if (ruling != RULING_STAYS)
             changes_put(ruling == RULING_REVERT ? &record.changes : &repositories, change->path,
                         &change->before, &change->after);
     }
-    int adopted = 0;
+    int adopted = settle_bare(history, call, writer.covered, notes, error);
     if (changes_count(&repositories)) {
-        adopted = protection_settle_repositories(workspace, &staying, &going, &bare_parts, notes, error);
+        adopted = protection_settle_repositories(workspace, &staying, &going, notes, error) ?: adopted;
         refresh_own(history, &repositories);
     }
     hold_changes(history, &record, &held);

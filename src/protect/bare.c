@@ -11,128 +11,111 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "git/inspect.h"
-#include "protect/judge.h"
+#include "protect/held.h"
+#include "protect/made_trees.h"
 #include "protect/match.h"
 #include "protect/planted.h"
 
-static const char *const part_names[] = {"HEAD", "config", "config.worktree", "commondir", "hooks", NULL};
+#define WHY "would make git run code in a bare repository"
 
-/* The HEAD that would make this path a part, to be freed, or NULL. */
-static char *find_head(const char *path)
+static const char *const part_names[] = {"config", "config.worktree", "commondir", "hooks", NULL};
+
+bool bare_may_be_head(const struct workspace *workspace, const char *path)
 {
-    AUTO_FREE char *folder = path_parent(path), *above = NULL;
-    if (text_equal(path_name(folder), "hooks") && !text_matches_any(path_name(path), part_names))
-        above = path_parent(folder);
-    else if (!text_matches_any(path_name(path), part_names))
-        return NULL;
-    return path_join(above ?: folder, "HEAD");
+    const char *root = text_equal(path_name(path), "HEAD") ? path_within(path, &workspace->roots) : NULL;
+    return root && !strstr(path + strlen(root), "/.git/") && !protect_is_in_dependency(workspace, path);
 }
 
-/* A command can take away the right to search a folder, and a later one give it back. */
-static bool may_exist(const char *path)
+char *bare_head_of(const char *path)
 {
-    return faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0 || errno == EACCES;
-}
-
-static bool is_exempt(const struct workspace *workspace, const char *path)
-{
-    return judge_is_in_git_folder(workspace, path) || protect_is_in_dependency(workspace, path);
-}
-
-bool bare_is_part(const struct workspace *workspace, const char *path)
-{
-    AUTO_FREE char *head = find_head(path);
-    return head && may_exist(head) && !is_exempt(workspace, path);
-}
-
-bool bare_would_be_part(const struct workspace *workspace, const char *path)
-{
-    if (!text_equal(path_name(path), "HEAD"))
-        return bare_is_part(workspace, path);
     AUTO_FREE char *folder = path_parent(path);
-    for (const char *const *name = part_names + 1; *name; name++) {
-        AUTO_FREE char *other = path_join(folder, *name);
-        if (may_exist(other))
-            return !is_exempt(workspace, path);
-    }
-    return false;
+    if (text_matches_any(path_name(path), part_names))
+        return path_join(folder, "HEAD");
+    return text_equal(path_name(folder), "hooks") ? path_clean(folder, "../HEAD") : NULL;
 }
 
-static void list_hooks(const char *hooks, struct strv *parts)
+bool bare_is_at_stake(const struct workspace *workspace, const char *path)
 {
-    struct identity identity;
-    AUTO_FREE char *found = NULL;
-    AUTO_CLOSE int parent = quarantine_find(hooks, &found, &identity);
-    if (parent < 0 || identity.type != S_IFDIR)
-        return;
-    AUTO_CLOSE int handle = fd_open(parent, path_name(found), O_PATH | O_NOFOLLOW, 0, 0);
-    nofollow_reclaim(handle);
-    AUTO_DIR DIR *folder = folder_open(handle, ".");
-    for (const struct dirent *hook; folder && (hook = folder_next(folder));)
-        strv_add_owned(parts, path_join(hooks, hook->d_name));
+    AUTO_STRV struct strv known = {0};
+    AUTO_FREE char *head = bare_head_of(path);
+    if (!head)
+        return bare_may_be_head(workspace, path) && faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) < 0;
+    made_trees_recall(workspace, &known);
+    return strv_has(&known, head) && faccessat(AT_FDCWD, head, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-static void list_parts(const char *folder, struct strv *parts)
-{
-    AUTO_FREE char *hooks = path_join(folder, "hooks");
-    for (const char *const *name = part_names; *name; name++)
-        strv_add_owned(parts, path_join(folder, *name));
-    list_hooks(hooks, parts);
-}
-
-void bare_add_changed(const struct workspace *workspace, const char *folder, int64_t since,
-                      struct strv *parts)
-{
-    AUTO_STRV struct strv all = {0};
-    AUTO_FREE char *head = path_join(folder, "HEAD");
-    if (bare_is_part(workspace, head))
-        list_parts(folder, &all);
-    STRV_FOREACH (path, &all) {
-        struct identity identity;
-        int r = identity_read(AT_FDCWD, path, &identity);
-        if (r == -EACCES || (r == 0 && identity.type && identity.changed >= since))
-            strv_add(parts, path);
-    }
-}
-
-static bool is_hazard(int parent, const char *path)
+static bool is_hazard(int parent, const char *name)
 {
     struct stat status;
-    const char *name = path_name(path);
-    if (text_equal(name, "HEAD") || text_ends_with(name, ".sample") ||
-        fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) < 0 || S_ISDIR(status.st_mode))
+    if (text_ends_with(name, ".sample") || fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
+        S_ISDIR(status.st_mode))
         return false;
     /* Through a link of either kind, a later call could change it unseen. */
     if (!S_ISREG(status.st_mode) || status.st_nlink > 1 || text_equal(name, "commondir"))
         return true;
-    return text_matches_any(name, (const char *const[]){"config", "config.worktree", NULL})
-               ? git_settings_may_run_code(parent, name)
-               : status.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH);
+    return text_after(name, "config") ? git_settings_may_run_code(parent, name)
+                                      : status.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH);
 }
 
-static void take_if_hazard(struct quarantine *quarantine, const char *path)
+/* Returns whether something older than `since` is left there that makes git run code. */
+static bool clean(struct quarantine *quarantine, const char *path, int64_t since)
 {
     struct identity identity;
     AUTO_FREE char *found = NULL;
     AUTO_CLOSE int parent = quarantine_find(path, &found, &identity);
     if (parent < 0 && parent != -ENOENT)
         quarantine_fail(quarantine, parent, path);
-    if (parent >= 0 && text_equal(found, path) && is_hazard(parent, path))
-        planted_take(quarantine, parent, path, &identity, "would make git run code in a bare repository");
+    if (parent < 0 || !text_equal(found, path))
+        return false;
+    bool is_new = identity.changed >= since, left = false;
+    if (is_hazard(parent, path_name(path))) {
+        if (!is_new || held_was_applied(quarantine->workspace, path, since))
+            return true;
+        /* Some of the settings may be the user's, and dropping a held edit would lose them. */
+        if (text_after(path_name(path), "config"))
+            quarantine_evict(quarantine, parent, path, &identity, WHY);
+        else
+            planted_take(quarantine, parent, path, &identity, WHY);
+    } else if (identity.type == S_IFDIR && text_equal(path_name(path), "hooks")) {
+        AUTO_CLOSE int handle = fd_open(parent, "hooks", O_PATH | O_NOFOLLOW, 0, 0);
+        nofollow_reclaim(handle);
+        AUTO_DIR DIR *folder = folder_open(handle, ".");
+        /* A folder can be renamed into place, with older files in it. */
+        for (const struct dirent *entry; folder && (entry = folder_next(folder));) {
+            AUTO_FREE char *hook = path_join(path, entry->d_name);
+            left |= entry->d_type != DT_DIR && clean(quarantine, hook, is_new ? 0 : since);
+        }
+    }
+    return left;
 }
 
-void bare_clean(struct quarantine *quarantine, const char *part, struct strv *heads)
+static void settle_one(struct quarantine *quarantine, const char *head, bool is_new, int64_t since)
 {
-    AUTO_STRV struct strv parts = {0};
-    AUTO_FREE char *folder = path_parent(part), *head = find_head(part);
-    if (!bare_is_part(quarantine->workspace, part))
+    struct identity identity;
+    AUTO_FREE char *found = NULL, *folder = path_parent(head);
+    AUTO_CLOSE int parent = quarantine_find(head, &found, &identity);
+    if (parent < 0 || !text_equal(found, head))
         return;
-    strv_add_once(heads, head);
-    strv_add(&parts, part);
-    if (text_equal(part, head))
-        list_parts(folder, &parts);
-    else if (text_equal(path_name(part), "hooks"))
-        list_hooks(part, &parts);
-    STRV_FOREACH (path, &parts)
-        take_if_hazard(quarantine, path);
+    bool left = false;
+    for (const char *const *name = part_names; *name; name++) {
+        AUTO_FREE char *path = path_join(folder, *name);
+        left |= clean(quarantine, path, since);
+    }
+    /* What is older may be the user's, so it stays, and the folder does not become a repository. */
+    if (left && is_new)
+        planted_take(quarantine, parent, head, &identity, "would make git take its folder for a repository");
+}
+
+void bare_settle(struct quarantine *quarantine, const struct strv *made, const struct strv *touched,
+                 int64_t since)
+{
+    AUTO_STRV struct strv known = {0};
+    made_trees_remember(quarantine->workspace, made);
+    if (touched->count)
+        made_trees_recall(quarantine->workspace, &known);
+    STRV_FOREACH (head, made)
+        settle_one(quarantine, head, true, since);
+    STRV_FOREACH (head, touched)
+        if (strv_has(&known, head) && !strv_has(made, head))
+            settle_one(quarantine, head, false, since);
 }

@@ -36,9 +36,8 @@ const char *judge_refusal(const struct workspace *workspace, const char *path)
         if (inner && text_equal(inner, "HEAD"))
             return "a file that would make git take its folder for a repository";
     }
-    return root_names_reason(&plan, path)
-               ?: bare_would_be_part(workspace, path) ? "part of a bare repository"
-                                                      : NULL;
+    why = root_names_reason(&plan, path);
+    return !why && bare_is_at_stake(workspace, path) ? "part of a bare repository" : why;
 }
 
 /* The path from its first ".git" beneath a root on, or NULL. */
@@ -170,7 +169,7 @@ enum ruling judge_change(const struct workspace *workspace, const struct judged_
     /* A link called .vscode would give the protected names beneath it to any folder. */
     if (!protect_matches(workspace, change->path) &&
         !protect_redirects(workspace, change->path, change->after))
-        return change->after && bare_is_part(workspace, change->path) ? RULING_INSPECT : RULING_STAYS;
+        return RULING_STAYS;
     return !change->before && writer->git_write && new_trees_is_checked_out_copy(workspace, change->path)
                ? RULING_STAYS
                : RULING_REVERT;

@@ -50,9 +50,8 @@ struct judged_writer {
 enum ruling {
     RULING_STAYS,
     RULING_REVERT,
-    RULING_ADOPT,   /* a ".git" that stays, once it is harmless */
-    RULING_REMOVE,  /* a ".git" that goes to the quarantine */
-    RULING_INSPECT, /* part of a bare repository, which stays unless it makes git run code */
+    RULING_ADOPT,  /* a ".git" that stays, once it is harmless */
+    RULING_REMOVE, /* a ".git" that goes to the quarantine */
 };
 
 enum ruling judge_change(const struct workspace *workspace, const struct judged_change *change,

@@ -36,9 +36,8 @@ struct mediation {
     struct drafts *drafts;
     /* From the plan. The first has what is protected whatever its name, present or not. */
     struct strv named, hidden, git_folders, hooks;
-    struct strv made_trees;   /* by earlier calls */
-    struct strv repositories; /* each ".git" that this call made */
-    struct strv bare_parts;
+    struct strv made_trees; /* by earlier calls */
+    struct cleanup found;   /* the repositories that this call made or wrote in */
     int turns;
 
     pthread_mutex_t lock; /* over what follows, and the list of writes: an agent's steps read them */
@@ -104,7 +103,7 @@ static bool was_made_earlier(const struct mediation *mediation, const char *entr
 static bool may_write_repository(const struct mediation *mediation, const char *path, const char *entry,
                                  mode_t type)
 {
-    if (strv_has(&mediation->repositories, entry))
+    if (strv_has(&mediation->found.of[CLEANUP_OWN_GIT], entry))
         return true;
     if (faccessat(AT_FDCWD, entry, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
         return errno == ENOENT && mediation->request.may_make_repositories &&
@@ -156,8 +155,24 @@ static void note_refusal(struct mediation *mediation, const char *path)
     remember(mediation, &mediation->refused, path);
 }
 
+/* A later stile has to make it harmless if this one is killed. */
+static void add_to_cleanup(struct mediation *mediation, enum cleanup_kind kind, const char *path)
+{
+    AUTO_CLEANUP struct cleanup more = {0};
+    if (strv_has(&mediation->found.of[kind], path))
+        return;
+    strv_add(&mediation->found.of[kind], path);
+    strv_add(&more.of[kind], path);
+    (void)!journal_append(mediation->request.journal, &more, &(struct error){0});
+}
+
 static enum write_verdict judge(void *context, const char *path, mode_t type, bool removes)
 {
+    struct mediation *mediation = context;
+    /* Only before the write can it be told whether the file is new. */
+    if (type && bare_may_be_head(mediation->workspace, path) &&
+        faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
+        add_to_cleanup(mediation, CLEANUP_BARE_MADE, path);
     enum write_verdict verdict = decide(context, path, type, removes);
     if (verdict == WRITE_REFUSED)
         note_refusal(context, path);
@@ -286,27 +301,9 @@ void mediation_forget_listed(struct mediation *mediation, int64_t length)
     pthread_mutex_unlock(&mediation->lock);
 }
 
-/* A later stile has to make it harmless if this one is killed. */
-static void add_to_cleanup(struct mediation *mediation, struct strv *list, enum cleanup_kind kind,
-                           const char *path)
-{
-    AUTO_CLEANUP struct cleanup more = {0};
-    if (strv_has(list, path))
-        return;
-    strv_add(list, path);
-    strv_add(&more.of[kind], path);
-    (void)!journal_append(mediation->request.journal, &more, &(struct error){0});
-}
-
 static void add_repository(struct mediation *mediation, const char *entry)
 {
-    add_to_cleanup(mediation, &mediation->repositories, CLEANUP_OWN_GIT, entry);
-}
-
-static void add_if_bare_part(struct mediation *mediation, const char *path)
-{
-    if (bare_is_part(mediation->workspace, path))
-        add_to_cleanup(mediation, &mediation->bare_parts, CLEANUP_BARE_PART, path);
+    add_to_cleanup(mediation, CLEANUP_OWN_GIT, entry);
 }
 
 static void wrote(void *context, const char *path, enum write_verdict verdict)
@@ -325,7 +322,9 @@ static void wrote(void *context, const char *path, enum write_verdict verdict)
                        faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) < 0 && errno == ENOENT;
     if (entry && !was_removed && changes_what_git_runs(path, entry, 0))
         add_repository(mediation, entry);
-    add_if_bare_part(mediation, path);
+    AUTO_FREE char *head = entry ? NULL : bare_head_of(path);
+    if (head && strv_has(&mediation->made_trees, head))
+        add_to_cleanup(mediation, CLEANUP_BARE_TOUCHED, head);
     if (!entry || text_equal(entry, path))
         list_write(mediation, WROTE_PATH, path);
 }
@@ -344,7 +343,8 @@ static void list_moved(struct mediation *mediation, const char *from, const char
             AUTO_FREE char *old = xformat("%s%s", from, path + strlen(to));
             list_write(mediation, mark, old);
             list_write(mediation, mark, path);
-            add_if_bare_part(mediation, path);
+            if (bare_may_be_head(mediation->workspace, path))
+                add_to_cleanup(mediation, CLEANUP_BARE_MADE, path);
         }
     }
 }
@@ -352,8 +352,8 @@ static void list_moved(struct mediation *mediation, const char *from, const char
 static void moved(void *context, const char *from, const char *to)
 {
     struct mediation *mediation = context;
-    for (size_t i = 0, count = mediation->repositories.count; i < count; i++) {
-        const char *inner = path_beneath(mediation->repositories.items[i], from);
+    for (size_t i = 0, count = mediation->found.of[CLEANUP_OWN_GIT].count; i < count; i++) {
+        const char *inner = path_beneath(mediation->found.of[CLEANUP_OWN_GIT].items[i], from);
         AUTO_FREE char *entry = inner && inner[0] ? path_join(to, inner) : NULL;
         if (entry)
             add_repository(mediation, entry);
@@ -464,8 +464,8 @@ int mediation_finish(struct mediation *mediation, struct strv *notes, struct err
     struct cleanup *cleanup = mediation->request.cleanup;
     mediation_stop(mediation);
     mediation_take_notes(mediation, false, notes);
-    strv_add_all(&cleanup->of[CLEANUP_OWN_GIT], &mediation->repositories);
-    strv_add_all(&cleanup->of[CLEANUP_BARE_PART], &mediation->bare_parts);
+    for (int kind = 0; kind < CLEANUP_COUNT; kind++)
+        strv_add_all(&cleanup->of[kind], &mediation->found.of[kind]);
     cleanup_keep_own(cleanup);
     return mediation->drafts ? drafts_finish(mediation->drafts, notes, error) : 0;
 }
@@ -475,12 +475,12 @@ void mediation_free(struct mediation *mediation)
     if (!mediation)
         return;
     mediation_stop(mediation);
-    struct strv *lists[] = {&mediation->named,     &mediation->hidden,     &mediation->git_folders,
-                            &mediation->hooks,     &mediation->made_trees, &mediation->repositories,
-                            &mediation->refused,   &mediation->unmoved,    &mediation->drafted,
-                            &mediation->bare_parts};
+    struct strv *lists[] = {&mediation->named,   &mediation->hidden,     &mediation->git_folders,
+                            &mediation->hooks,   &mediation->made_trees, &mediation->refused,
+                            &mediation->unmoved, &mediation->drafted};
     for (size_t i = 0; i < COUNT(lists); i++)
         strv_free(lists[i]);
+    cleanup_free(&mediation->found);
     drafts_free(mediation->drafts);
     table_free_values(&mediation->listed);
     fd_close(&mediation->request.writes);

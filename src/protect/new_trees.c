@@ -29,7 +29,7 @@ static void add_if_new(void *context, const char *folder, const struct dirent *e
 {
     const struct tree_search *search = context;
     const struct strv *lists = search->cleanup->of;
-    if (text_equal(entry->d_name, "HEAD"))
+    if (text_equal(entry->d_name, "HEAD") && git_was_made_since(folder, search->since))
         strv_add_owned(search->heads, path_join(folder, "HEAD"));
     if (!text_equal(entry->d_name, ".git"))
         return;

@@ -85,7 +85,11 @@ void protection_close(struct protection *protection);
 void protection_sweep(const struct workspace *workspace, struct strv *notes);
 
 /* For each ".git" that an index of the tree saw appear. One that `may_stay` and is a repository is made
- * harmless in place; any other is moved to the quarantine. See bare.h for `bare_parts`. */
+ * harmless in place; any other is moved to the quarantine. */
 MUST_CHECK int protection_settle_repositories(const struct workspace *workspace, const struct strv *may_stay,
-                                              const struct strv *others, const struct strv *bare_parts,
-                                              struct strv *notes, struct error *error);
+                                              const struct strv *others, struct strv *notes,
+                                              struct error *error);
+/* The same for bare repositories: see bare_settle. */
+MUST_CHECK int protection_settle_bare(const struct workspace *workspace, const struct strv *made,
+                                      const struct strv *touched, int64_t since, struct strv *notes,
+                                      struct error *error);

@@ -69,16 +69,13 @@ static void recheck_pointers(struct quarantine *quarantine, const struct cleanup
 }
 
 /* Without an index of the tree, no mount covers a repository that an earlier call made. */
-static void recheck_made_trees(struct quarantine *quarantine, const struct cleanup *cleanup,
-                               struct strv *heads)
+static void recheck_made_trees(struct quarantine *quarantine, const struct cleanup *cleanup)
 {
     AUTO_STRV struct strv trees = {0};
     if (cleanup->of[CLEANUP_SURVEY].count)
         made_trees_recall(quarantine->workspace, &trees);
     STRV_FOREACH (tree, &trees) {
         AUTO_FREE char *entry = path_join(tree, ".git");
-        if (text_equal(path_name(tree), "HEAD") && path_within(tree, &cleanup->of[CLEANUP_SURVEY]))
-            strv_add_once(heads, tree);
         if (path_within(entry, &cleanup->of[CLEANUP_SURVEY]) &&
             !path_within(entry, &cleanup->of[CLEANUP_NAME_KNOWN]) &&
             !strv_has(&quarantine->new_trees, tree) && git_settings_changed_since(entry, quarantine->since))
@@ -86,22 +83,32 @@ static void recheck_made_trees(struct quarantine *quarantine, const struct clean
     }
 }
 
-/* `sought` are the HEADs of folders in which nothing has followed the call's writes. */
-static void clean_bare(struct quarantine *quarantine, const struct cleanup *cleanup,
-                       const struct strv *sought)
+static int conclude(struct quarantine *quarantine, struct error *error)
 {
-    AUTO_STRV struct strv parts = {0}, heads = {0};
-    strv_add_all(&parts, &cleanup->of[CLEANUP_BARE_PART]);
-    STRV_FOREACH (head, sought) {
-        AUTO_FREE char *folder = path_parent(head);
-        if (!path_within(head, &cleanup->of[CLEANUP_NAME_KNOWN]))
-            bare_add_changed(quarantine->workspace, folder, quarantine->since, &parts);
-    }
-    STRV_FOREACH (part, &parts)
-        if (!path_within(part, &cleanup->of[CLEANUP_NAME_KNOWN]) &&
-            !path_within(part, &cleanup->of[CLEANUP_SYNC]))
-            bare_clean(quarantine, part, &heads);
-    made_trees_remember(quarantine->workspace, &heads);
+    planted_offer(quarantine);
+    quarantine_close(quarantine);
+    if (quarantine->error.code)
+        *error = quarantine->error;
+    return -quarantine->error.code;
+}
+
+/* `found` are the new HEADs that a search of the tree came across. */
+static void settle_bare(struct quarantine *quarantine, const struct cleanup *cleanup,
+                        const struct strv *found)
+{
+    AUTO_STRV struct strv made = {0}, known = {0}, touched = {0};
+    strv_add_all(&made, &cleanup->of[CLEANUP_BARE_MADE]);
+    strv_add_all(&touched, &cleanup->of[CLEANUP_BARE_TOUCHED]);
+    STRV_FOREACH (head, found)
+        if (bare_may_be_head(quarantine->workspace, head))
+            strv_add(&made, head);
+    if (cleanup->of[CLEANUP_SURVEY].count)
+        made_trees_recall(quarantine->workspace, &known);
+    STRV_FOREACH (head, &known)
+        if (text_equal(path_name(head), "HEAD") && path_within(head, &cleanup->of[CLEANUP_SURVEY]) &&
+            !path_within(head, &cleanup->of[CLEANUP_NAME_KNOWN]))
+            strv_add(&touched, head);
+    bare_settle(quarantine, &made, &touched, quarantine->since);
 }
 
 int protection_settle(const struct workspace *workspace, const struct cleanup *cleanup,
@@ -128,7 +135,7 @@ int protection_settle(const struct workspace *workspace, const struct cleanup *c
         if (!strv_has(&quarantine.new_trees, tree))
             clear(&quarantine, cleanup, path, true, "is protected");
     }
-    recheck_made_trees(&quarantine, cleanup, &heads);
+    recheck_made_trees(&quarantine, cleanup);
     STRV_FOREACH (tree, &quarantine.new_trees)
         new_trees_clean(&quarantine, cleanup, tree);
     made_trees_remember(workspace, &quarantine.new_trees);
@@ -138,16 +145,20 @@ int protection_settle(const struct workspace *workspace, const struct cleanup *c
         if (git_looks_bare(root))
             clear(&quarantine, cleanup, head, false, "would make git take its folder for a repository");
     }
-    clean_bare(&quarantine, cleanup, &heads);
+    settle_bare(&quarantine, cleanup, &heads);
     if (git && !quarantine.unsafe)
         journal_finish(journal);
     else
         journal_close(journal, !quarantine.unsafe);
-    planted_offer(&quarantine);
-    quarantine_close(&quarantine);
-    if (quarantine.error.code)
-        *error = quarantine.error;
-    return -quarantine.error.code;
+    return conclude(&quarantine, error);
+}
+
+int protection_settle_bare(const struct workspace *workspace, const struct strv *made,
+                           const struct strv *touched, int64_t since, struct strv *notes, struct error *error)
+{
+    struct quarantine quarantine = {.workspace = workspace, .notes = notes, .since = since};
+    bare_settle(&quarantine, made, touched, since);
+    return conclude(&quarantine, error);
 }
 
 static bool is_in_tree_of(const char *path, const struct strv *repositories,
@@ -162,14 +173,12 @@ static bool is_in_tree_of(const char *path, const struct strv *repositories,
 }
 
 int protection_settle_repositories(const struct workspace *workspace, const struct strv *may_stay,
-                                   const struct strv *others, const struct strv *bare_parts,
-                                   struct strv *notes, struct error *error)
+                                   const struct strv *others, struct strv *notes, struct error *error)
 {
     AUTO_CLEANUP struct cleanup cleanup = {0};
     AUTO_PROTECT_PLAN struct protect_plan plan = {0};
     strv_add_all(&cleanup.of[CLEANUP_NEW_GIT], may_stay);
     strv_add_all(&cleanup.of[CLEANUP_ABSENT], others);
-    strv_add_all(&cleanup.of[CLEANUP_BARE_PART], bare_parts);
     /* The call's own clean-up is over, so what is protected at the top of the roots now is not its work. */
     if (protect_plan_make(&(struct protection_request){workspace, .write = true, .indexed = true}, NULL,
                           &plan, error) == 0)

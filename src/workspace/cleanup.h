@@ -32,7 +32,8 @@ enum cleanup_kind {
     CLEANUP_MEDIATED,       /* the workspace, if the mediator performed the call's writes */
     CLEANUP_OWN_GIT,        /* each ".git" that such a call made */
     CLEANUP_HELD_NEW,       /* a new file that is held, so that only the index may have it */
-    CLEANUP_BARE_PART,      /* the HEAD, a hook or the settings of a bare repository, which the call wrote */
+    CLEANUP_BARE_MADE,      /* each HEAD that a mediated call made outside a ".git" */
+    CLEANUP_BARE_TOUCHED,   /* each such HEAD beside which it wrote a hook or settings */
     CLEANUP_COUNT,
 };
 

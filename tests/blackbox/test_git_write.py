@@ -361,4 +361,4 @@ def test_a_remote_lands_whole_or_the_call_fails(box, command):
     before = box.host("cat .git/config")
     result = box.run(f"git {command}; git branch side", *GRANT)
     assert result["status"] == "failed" and "must be an http(s), ssh or git URL" in result["reason"]
-    assert box.host("cat .git/config") == before and box.host("git branch --list side")
+    assert box.host("cat .git/config") == before and not box.host("git branch --list side")
