@@ -117,7 +117,9 @@ static void restock(struct pool *pool, struct shelf *shelf)
     shelf->building--;
     pthread_cond_broadcast(&pool->built);
     /* After a failure the next call builds its own instance, and so reports why. */
-    if (instance)
+    if (instance && !shelf->wanted && !shelf->waiting)
+        push(&pool->retired, &pool->retired_count, instance);
+    else if (instance)
         push(&shelf->spares, &shelf->count, instance);
     else
         shelf->wanted = 0;
@@ -199,14 +201,15 @@ void executor_return(struct executor *executor, struct instance *instance)
 {
     struct pool *pool = executor->pool;
     pthread_mutex_lock(&pool->lock);
-    bool last = --instance->users == 0, was_idle = !pool->idle_at;
-    pool->idle_at = clock_now() + IDLE_TIME;
+    int64_t now = clock_now();
+    bool last = --instance->users == 0;
+    pool->idle_at = now + IDLE_TIME;
     /* A one-shot session is about to close, and does it then, after the result is out. */
     bool later = last && !instance->staged && pool->retired_count < RETIRED_MAX &&
                  (has_workers(pool) || !executor->settings.shared);
     if (later)
         push(&pool->retired, &pool->retired_count, instance);
-    if (later || (was_idle && has_workers(pool)))
+    if (later || (pool->alarm_at <= now && has_workers(pool)))
         wake_worker(pool, ANSWER_TIME);
     pthread_mutex_unlock(&pool->lock);
     if (last && !later)
@@ -215,9 +218,9 @@ void executor_return(struct executor *executor, struct instance *instance)
 
 static struct instance *take_spare(struct pool *pool, struct shelf *shelf)
 {
-    for (;;) {
+    for (bool first = true;; first = false) {
         pthread_mutex_lock(&pool->lock);
-        if (pool->executor->settings.policy->limits.tasks >= SPARES_NEED_TASKS)
+        if (first && pool->executor->settings.policy->limits.tasks >= SPARES_NEED_TASKS)
             shelf->wanted = !shelf->wanted ? 1 : shelf->count ? shelf->wanted : SPARES;
         pool->idle_at = clock_now() + IDLE_TIME;
         /* One that is half built comes sooner than a new one. */
