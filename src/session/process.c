@@ -53,6 +53,7 @@ int process_open(struct call *call, const struct process_request *request, struc
         .number = call->number,
         .instance = instance,
         .background = request->background,
+        .lasting = request->background || request->lasting,
         .helper = helper,
         .may_run_git = text_equal(call->decision.class_name, "complex"),
         .network = !helper && call->decision.profile.capabilities & CAP_NETWORK,
@@ -157,7 +158,7 @@ static bool wants_mediator(const struct process *process, const struct release *
     AUTO_FREE char *husky =
         call->decision.hints.installs_packages ? path_join(process->session->workspace.path, ".husky") : NULL;
     return process->session->policy->mediate || process->session->policy->waive_namespaces ||
-           process->background || call->decision.hints.runs_hook_manager ||
+           process->lasting || call->decision.hints.runs_hook_manager ||
            (husky && access(husky, F_OK) == 0) ||
            (exec_args->terminal == STDIN_FILENO && process->may_run_git) ||
            protection_is_met(process->instance->protection, call->decision.runs_git,

@@ -8,7 +8,7 @@ struct process {
     struct call *call; /* NULL once a background process has been released */
     unsigned number;
     struct instance *instance;
-    bool background, helper, network, may_run_git;
+    bool background, lasting, helper, network, may_run_git;
     bool asked_to_end;
     bool killed; /* a signal ended it, or a process that it left */
     struct network_mark network_mark;

@@ -40,6 +40,7 @@ struct process_request {
     enum process_view view;
     uint64_t memory; /* for a helper: its own cap in bytes; 0 for the session's */
     bool background; /* it outlives the call, and is checkpointed and recorded by itself */
+    bool lasting;    /* the user works meanwhile, though it ends with its call */
     int *terminal; /* if not NULL, its streams are a pty, and this gets the side to type into, to be closed */
     bool explain;  /* its result lists what it was refused */
     int64_t timeout; /* what `wait` will be given: it also bounds a wait for the checkpoint */

@@ -63,13 +63,23 @@ assert [(one.result.stdout, one.files) for one in outcomes] == [
 assert all("expr" in str(one.audit) for one in outcomes)
 (broken,) = stile.ray.map([Task(["true"])], retries=1, progress=False, memroy=1)
 assert isinstance(broken.error, stile.SandboxFailed) and "memroy" in str(broken.error)
+protected, late, mistyped = stile.ray.map([
+    Task(["cat", ".envrc"], {".envrc": "own"}), Task(["sh", "-c", "mkdir d; echo part >out; sleep 600"], {}, ["d", "out"],
+                                                     timeout=3), Task(["true"], env={"N": 1})], progress=False)
+assert protected.result.stdout == b"own" and isinstance(mistyped.error, stile.Invalid)
+assert isinstance(late.error, stile.Timeout) and late.files == {"out": b"part\n"}
 
 actor = stile.ray.session(cpus=0.5, memory=200 << 20)
 ray.get(actor.write.remote("f", b"kept"))
 assert ray.get(actor.exec.remote(["cat", "f"])).stdout == b"kept"
 wait_for(lambda: ray.available_resources().get("CPU") == 0.5)
 assert ray.get(actor.exec.remote(["python3", "-c", "b'x' * (400 << 20)"])).fields["limit"] == "memory"
+try:
+    sys.exit(f"not refused: {ray.get(actor.read.remote('none'))}")
+except stile.NotFound as error:
+    assert error.result.status == "not_found"
 ray.get(actor.close.remote())
+wait_for(lambda: ray.available_resources().get("CPU") == 1)
 ray.shutdown()
 cluster.shutdown()
 wait_for(lambda: not [name for name in names() if name.startswith("stile") or name == "sleep"])

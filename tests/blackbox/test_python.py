@@ -180,7 +180,7 @@ def test_the_policy_judges_each_operation_and_the_trail_has_it(box):
     with stile.Session(box.ws, "safe", hide=["kept"], rules=rules) as session:
         (box.ws / "kept").write_text("fake")
         for refused in (lambda: session.write("f", "x"), lambda: session.exec(["touch", "f"]), session.undo,
-                        lambda: session.unpack(b"x"), lambda: session.read("kept"),
+                        lambda: session.unpack(bytes(1024)), lambda: session.read("kept"),
                         lambda: session.exec(["cat"], env={"TZ": "unrecorded"})):
             with pytest.raises(stile.Denied):
                 refused()
@@ -334,3 +334,33 @@ def test_undo_takes_back_a_call_that_met_a_protected_name(box, session):
     session.exec(["sh", "-c", "mkdir new; touch new/f f .envrc"])
     session.undo()
     assert not any((box.ws / name).exists() for name in ("f", "new/f", ".envrc"))
+
+
+def test_a_tree_keeps_its_pipes_and_a_backslash_in_its_path(box, session):
+    session.exec(["sh", "-c", "mkdir d; mkfifo d/pipe; echo x >d/file"])
+    session.unpack(session.pack("d"), "x\\ty")
+    assert (box.ws / "x\\ty/pipe").is_fifo() and (box.ws / "x\\ty/file").read_text() == "x\n"
+
+
+@pytest.mark.parametrize("length", [1536, 1736])
+def test_an_archive_that_is_cut_off_is_refused(box, session, length):
+    session.write("m/a", b"1" * 512)
+    session.write("m/b", b"2" * 512)
+    with pytest.raises(stile.Invalid, match="cut off"):
+        session.unpack(session.pack("m")[:length], "n")
+    assert not (box.ws / "n").exists()
+
+
+def test_a_started_command_leaves_the_users_files_alone(box, session):
+    with session.start(["sh", "-c", "touch ready; until [ -e go ]; do sleep .01; done"]) as process:
+        eventually((box.ws / "ready").exists, "the command to run")
+        (box.ws / ".envrc").write_text("mine")
+        (box.ws / "go").touch()
+        assert process.wait().notes == []
+    session.undo()
+    assert sorted(path.name for path in box.ws.iterdir()) == [".envrc", "go"]
+
+
+def test_bytes_are_no_argument(session):
+    with pytest.raises(TypeError, match="must be text"):
+        session.exec(["echo", b"x"])

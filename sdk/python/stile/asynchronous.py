@@ -118,7 +118,7 @@ class AsyncSession:
               env: Mapping[str, str] | None = None, timeout: float | None = None, max_output: int | None = None,
               capabilities: Sequence[str] = ()) -> AsyncProcess:
         return self._begin(exec_request(argv, input, env, cwd=cwd, timeout=timeout, max_output=max_output,
-                                        capabilities=capabilities))
+                                        capabilities=capabilities, lasting=True))
 
     async def read(self, path: PathName, *, max_output: int | None = None) -> bytes:
         return (await self._do(operation("read", path=path, max_output=max_output))).stdout

@@ -7,7 +7,10 @@ from .results import Result
 class Error(Exception):
     """`result` has what there is of the output. It is None if the session gave no result."""
 
-    result: Result | None = None
+    def __init__(self, *arguments: object) -> None:
+        super().__init__(*arguments)
+        # Not a default of the class: Ray's wrapper of an error looks in the original only for what it lacks.
+        self.result: Result | None = None
 
 
 class SandboxFailed(Error):

@@ -50,9 +50,16 @@ def become_program() -> None:
     os.execv(PACKAGE / CARRIED, sys.argv)
 
 
+def as_text(value: Any) -> str:
+    text = os.fspath(value)
+    if not isinstance(text, str):
+        raise TypeError("arguments and paths must be text, not bytes")
+    return text
+
+
 def encode(value: object) -> bytes:
     try:
-        return json.dumps(value, ensure_ascii=False, allow_nan=False, default=os.fspath).encode() + b"\n"
+        return json.dumps(value, ensure_ascii=False, allow_nan=False, default=as_text).encode() + b"\n"
     except ValueError as error:
         raise Invalid(f"arguments must be UTF-8 text and finite numbers: {error}") from None
 

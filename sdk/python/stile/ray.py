@@ -7,7 +7,7 @@ from typing import Any
 import ray  # type: ignore[import]
 from tqdm.auto import tqdm  # type: ignore[import]
 
-from .errors import Error, NotFound, SandboxFailed
+from .errors import Error, Invalid, NotFound, SandboxFailed
 from .results import Result
 from .scratch import ScratchSession
 
@@ -27,6 +27,10 @@ class Task:
     env: Mapping[str, str] | None = None
     timeout: float | None = None
 
+    def __post_init__(self) -> None:
+        if isinstance(self.argv, (str, bytes)) or isinstance(self.outputs, (str, bytes)):
+            raise TypeError("argv and outputs must be lists")
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -42,35 +46,54 @@ def resources(cpus: float, memory: int | None, policy: Mapping[str, Any]) -> tup
     """Ray's options and the session's settings, which say the same."""
     if "cpu" in policy:
         raise TypeError("give cpus, so that Ray reserves what the session may use")
+    if cpus <= 0 or not isinstance(memory, int | None):
+        raise ValueError("cpus must be above 0, and memory a number of bytes")
     limits = {"cpu": math.ceil(cpus * 100), **({"memory": memory} if memory else {})}
     return {"num_cpus": cpus, "memory": memory}, {**policy, **limits}
+
+
+class Actor(ScratchSession):
+    def close(self) -> None:
+        """Also ends the actor, which frees what Ray has reserved for it."""
+        super().close()
+        ray.get_runtime_context().current_actor.__ray_terminate__.remote()
 
 
 def session(*, cpus: float = 1, memory: int | None = None, **policy: Any) -> Any:
     """An actor with the methods of a Session, and `audit`, in a new workspace. `memory` is in bytes."""
     options, settings = resources(cpus, memory, policy)
-    return ray.remote(ScratchSession).options(**options).remote(**settings)
+    return ray.remote(Actor).options(**options).remote(**settings)
+
+
+def perform(scratch: ScratchSession, task: Task) -> Result:
+    written = [] if task.archive is None else [scratch.unpack(task.archive)]
+    written += [scratch.write(path, data) for path, data in task.files.items()]
+    if any(result.notes for result in written):
+        scratch.apply_held()
+    return scratch.exec(task.argv, input=task.input, env=task.env, timeout=task.timeout)
 
 
 def run_task(task: Task, settings: dict[str, Any]) -> Outcome:
-    result, failure, files = None, None, {}
+    result, files = None, {}
+    failures: list[Error] = []
     with ScratchSession(**{"checkpoint": False, **settings}) as scratch:
         try:
-            if task.archive is not None:
-                scratch.unpack(task.archive)
-            for path, data in task.files.items():
-                scratch.write(path, data)
-            result = scratch.exec(task.argv, input=task.input, env=task.env, timeout=task.timeout)
-            for path in task.outputs:
-                try:
-                    files[path] = scratch.read(path)
-                except NotFound:
-                    continue
-        except SandboxFailed:
-            raise
+            result = perform(scratch, task)
+        except TypeError as error:
+            failures.append(Invalid(str(error)))
         except Error as error:
-            failure = error
-        return Outcome(result, failure, files, scratch.audit())
+            failures.append(error)
+        for path in task.outputs:
+            try:
+                files[path] = scratch.read(path)
+            except NotFound:
+                continue
+            except Error as error:
+                failures.append(error)
+        for failure in failures:
+            if isinstance(failure, SandboxFailed):
+                raise failure
+        return Outcome(result, failures[0] if failures else None, files, scratch.audit())
 
 
 def map(tasks: Iterable[Task], *, cpus: float = 1, memory: int | None = None, retries: int = 3, progress: bool = True,

@@ -59,13 +59,21 @@ class ScratchSession(Session):
             super().__init__(self._workspace, environ=self._environ, **settings)
             self._undo = undo.pop_all()
 
-    def audit(self) -> list[dict[str, Any]]:
-        """The records so far, checked against their chain."""
-        done = subprocess.run([find_program(self._workspace), "log", "--json", "-C", self._workspace],
-                              env=self._environ, capture_output=True, check=False)
+    def _as_operator(self, *words: str) -> list[bytes]:
+        done = subprocess.run([find_program(self._workspace), *words], cwd=self._workspace, env=self._environ,
+                              stdin=subprocess.DEVNULL, capture_output=True, check=False)
         if done.returncode:
             raise SandboxFailed(done.stderr.decode(errors="replace").strip())
-        return [json.loads(line) for line in done.stdout.splitlines()]
+        return done.stdout.splitlines()
+
+    def audit(self) -> list[dict[str, Any]]:
+        """The records so far, checked against their chain."""
+        return [json.loads(line) for line in self._as_operator("log", "--json")]
+
+    def apply_held(self) -> None:
+        """For files that the program itself has put there. No tool of the host's looks in this workspace."""
+        for line in self._as_operator("held", "--json"):
+            self._as_operator("held", "apply", f"./{json.loads(line)['path']}")
 
     def close(self) -> None:
         if os.getpid() != self._opener:

@@ -100,9 +100,9 @@ class Session:
     def start(self, argv: Sequence[PathName], *, input: Data | None = None, cwd: PathName | None = None,
               env: Mapping[str, str] | None = None, timeout: float | None = None, max_output: int | None = None,
               capabilities: Sequence[str] = ()) -> Process:
-        """As `exec`, but does not wait."""
+        """As `exec`, but does not wait. What others write meanwhile is kept apart from its changes."""
         return self._begin(exec_request(argv, input, env, cwd=cwd, timeout=timeout, max_output=max_output,
-                                        capabilities=capabilities))
+                                        capabilities=capabilities, lasting=True))
 
     def read(self, path: PathName, *, max_output: int | None = None) -> bytes:
         return self._do(operation("read", path=path, max_output=max_output)).stdout

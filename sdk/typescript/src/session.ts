@@ -23,6 +23,8 @@ export interface ExecOptions {
   timeoutMs?: number;
   maxOutput?: number;
   capabilities?: readonly string[];
+  /** For a server or the like: what others write meanwhile is kept apart from its changes. */
+  lasting?: boolean;
   /** Kills the command. The promise settles once all its processes are dead. */
   signal?: AbortSignal;
   /** Takes the output as it comes, in place of the result. */
@@ -80,8 +82,10 @@ export class Session implements AsyncDisposable {
 
   /** Runs a program, without a shell. It resolves whatever the exit code, and rejects if there is none to give. */
   async exec(argv: readonly string[], options: ExecOptions = {}): Promise<Result> {
-    const { cwd, env = {}, timeoutMs, maxOutput, capabilities } = options;
-    refuseUnknown(options, ["input", "cwd", "env", "timeoutMs", "maxOutput", "capabilities", "signal", "onOutput"]);
+    const { cwd, env = {}, timeoutMs, maxOutput, capabilities, lasting } = options;
+    refuseUnknown(options, [
+      "input", "cwd", "env", "timeoutMs", "maxOutput", "capabilities", "lasting", "signal", "onOutput",
+    ]);
     const isBad = ([name, value]: [string, unknown]) => name.includes("=") || typeof value !== "string";
     if (Array.isArray(env) || Object.entries(env).some(isBad))
       throw new StileError("invalid", "env must be an object of strings, with no = in a name");
@@ -89,7 +93,8 @@ export class Session implements AsyncDisposable {
       throw new StileError("invalid", "timeoutMs and maxOutput must be finite numbers");
     const variables = Object.entries(env).map(([name, value]) => `${name}=${value}`);
     const timeout = timeoutMs === undefined ? undefined : timeoutMs / 1000;
-    return this.#operate("exec", { argv, cwd, env: variables, timeout, max_output: maxOutput, capabilities }, options);
+    const sent = { argv, cwd, env: variables, timeout, max_output: maxOutput, capabilities, lasting };
+    return this.#operate("exec", sent, options);
   }
 
   async read(path: string, options: { maxOutput?: number } = {}): Promise<Buffer> {

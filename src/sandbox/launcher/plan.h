@@ -6,6 +6,9 @@
 
 #include "base/buf.h"
 
+/* As the source of MOUNT_BLANK: a named pipe that nobody may open, in place of an empty file. */
+#define BLANK_PIPE "hidden-pipe"
+
 enum mount_action {
     MOUNT_FOLDER,     /* make a folder */
     MOUNT_FILE,       /* make a file; `source` is its content */

@@ -78,7 +78,9 @@ static int add_hiding(struct buf *mounts, const struct placement *placement, str
         return error_system(error, "plan mounts", "cannot hide %s", path);
     bool is_folder = S_ISDIR(status.st_mode);
     mounts_add(mounts, is_folder ? MOUNT_SCRATCH : MOUNT_BLANK, MOUNT_READ_ONLY | optional, path,
-               is_folder ? "hidden-folder" : "hidden-file");
+               is_folder                  ? "hidden-folder"
+               : S_ISFIFO(status.st_mode) ? BLANK_PIPE
+                                          : "hidden-file");
     return 0;
 }
 

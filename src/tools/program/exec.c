@@ -1,6 +1,7 @@
 /* The operations that run a command: exec, and tar for a tree. */
 #include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -12,6 +13,7 @@
 #include "tools/terminal/capture.h"
 
 #define WORDS_MAX 30000
+#define TAR_BLOCK 512
 #define TIMEOUT_PARAMETER "timeout", PARAMETER_NUMBER, .minimum = 0.001, .maximum = 1e9
 
 struct running {
@@ -54,8 +56,10 @@ static void run_command(struct tool_call *call, struct command command)
     command.err = command.err.write ? command.err : (struct sink){pass_on, &err};
     if (!place_check_folder(call, command.directory, &entered))
         return;
-    if (call->host->start(call, &(struct process_request){command, .timeout = timeout}, &running.process,
-                          &error) < 0) {
+    if (call->host->start(call,
+                          &(struct process_request){command, .lasting = argument_boolean(call, "lasting"),
+                                                    .timeout = timeout},
+                          &running.process, &error) < 0) {
         result_fail(call->result, STATUS_FAILED, &error);
         return;
     }
@@ -139,6 +143,7 @@ const struct tool exec_operation = {
             {TIMEOUT_PARAMETER},
             {OUTPUT_PARAMETER},
             {"capabilities", PARAMETER_STRINGS},
+            {"lasting", PARAMETER_BOOLEAN},
             {0},
         },
     .describe = describe_exec,
@@ -162,7 +167,7 @@ static int describe_pack(const struct tool_call *call, struct tool_intent *inten
     const char *path = argument_string(call, "path") ?: ".";
     AUTO_STRV struct strv excluded = {0};
     add_strings(call, "exclude", &excluded);
-    strv_split(&intent->words, "tar -c -f - --anchored --no-wildcards", ' ');
+    strv_split(&intent->words, "tar -c -f - --anchored --no-wildcards --no-unquote", ' ');
     intent->summary = xformat("pack %s", path);
     intend_command(call, path, intent);
     STRV_FOREACH (one, &excluded) {
@@ -181,13 +186,25 @@ static int describe_pack(const struct tool_call *call, struct tool_intent *inten
     return 0;
 }
 
+/* tar accepts an archive that stops between two files. */
+static bool has_end_mark(const struct program_streams *program)
+{
+    static const char zeros[TAR_BLOCK];
+    char last[TAR_BLOCK];
+    return program->input_length % TAR_BLOCK == 0 &&
+           pread(program->input, last, sizeof last, (off_t)program->input_length - TAR_BLOCK) == TAR_BLOCK &&
+           memcmp(last, zeros, sizeof last) == 0;
+}
+
 static int describe_unpack(const struct tool_call *call, struct tool_intent *intent, struct error *error)
 {
     if (!call->program->input_length)
         return error_set(error, EINVAL, "unpack", "the archive is empty");
+    if (!has_end_mark(call->program))
+        return error_set(error, EINVAL, "unpack", "the archive is cut off, or is not uncompressed tar");
     AUTO_FREE char *path = tool_path(call, argument_string(call, "path") ?: ".");
     strv_split(&intent->words, "sh -c", ' ');
-    strv_add(&intent->words, "mkdir -p \"$0\" && exec tar -x -p -f - --no-same-owner -C \"$0\"");
+    strv_add(&intent->words, "mkdir -p \"$0\" && cd \"$0\" && exec tar -x -p -f - --no-same-owner");
     strv_add(&intent->words, path);
     intent->summary = xformat("unpack %s", argument_string(call, "path") ?: ".");
     intend_command(call, NULL, intent);

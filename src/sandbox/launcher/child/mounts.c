@@ -214,7 +214,8 @@ static int open_scratch(const struct child *child, const char *name, unsigned fl
 
 static int open_blank(const struct child *child, const char *name)
 {
-    int r = create(child->stage, name, S_IFREG, NULL);
+    int r = strcmp(name, BLANK_PIPE) == 0 ? checked(mknodat(child->stage, name, S_IFIFO, 0))
+                                          : create(child->stage, name, S_IFREG, NULL);
     return r < 0 && r != -EEXIST ? r : open_place(child->stage, name);
 }
 
