@@ -28,7 +28,8 @@ struct reader {
     uint32_t version, left;
     bool failed;
     struct buf path;
-    struct buf starts; /* for each entry, its offset, or 0 if its path builds on the one before */
+    uint32_t *starts; /* for each entry, its offset, or 0 if its path builds on the one before */
+    size_t count;
     struct git_entry entry;
     const uint8_t *link; /* the extension that makes it a split index */
 };
@@ -36,7 +37,7 @@ struct reader {
 static void reader_free(struct reader *reader)
 {
     buf_free(&reader->path);
-    buf_free(&reader->starts);
+    free(reader->starts);
 }
 
 static uint32_t read32(const uint8_t *bytes)
@@ -47,9 +48,9 @@ static uint32_t read32(const uint8_t *bytes)
 static bool is_unsafe(const char *path)
 {
     for (const char *part = path;; part++) {
-        size_t length = strcspn(part, "/");
-        if ((!length && *part) || (length && length <= 2 && strspn(part, ".") == length) ||
-            (length == 4 && strncasecmp(part, ".git", 4) == 0))
+        size_t length = (size_t)(strchrnul(part, '/') - part);
+        if (*part == '/' || (*part == '.' && ((length <= 2 && part[length - 1] == '.') ||
+                                              (length == 4 && strncasecmp(part, ".git", 4) == 0))))
             return true;
         part += length;
         if (!*part)
@@ -73,22 +74,23 @@ static bool shorten_path(struct reader *reader)
     return true;
 }
 
-static bool read_path(struct reader *reader, size_t start, size_t stated)
+/* NULL if it is malformed. Only version 4 needs a copy. */
+static const char *read_path(struct reader *reader, size_t start, size_t stated)
 {
-    if (reader->version != 4)
-        buf_truncate(&reader->path, 0);
-    else if (!shorten_path(reader))
-        return false;
-    uint32_t offset = reader->path.length ? 0 : (uint32_t)start;
-    buf_add(&reader->starts, &offset, sizeof offset);
+    if (reader->version == 4 && !shorten_path(reader))
+        return NULL;
     const char *text = (const char *)reader->bytes + reader->at;
-    size_t length = strnlen(text, reader->end - reader->at);
-    buf_add(&reader->path, text, length);
+    size_t kept = reader->path.length, length = strnlen(text, reader->end - reader->at);
+    reader->starts[reader->count++] = kept ? 0 : (uint32_t)start;
     reader->at += length + 1;
-    if (reader->version != 4)
+    if (reader->version == 4)
+        buf_add(&reader->path, text, length);
+    else
         reader->at = start + ((reader->at - start + 7) & ~(size_t)7);
-    return reader->at <= reader->end && reader->path.length < PATH_MAX &&
-           stated == (reader->path.length < NAME_MASK ? reader->path.length : NAME_MASK);
+    length += kept;
+    if (reader->at > reader->end || length >= PATH_MAX || stated != (length < NAME_MASK ? length : NAME_MASK))
+        return NULL;
+    return reader->version == 4 ? buf_text(&reader->path) : text;
 }
 
 static bool read_entry(struct reader *reader)
@@ -100,12 +102,17 @@ static bool read_entry(struct reader *reader)
     unsigned flags = (unsigned)entry[fixed - 2] << 8 | entry[fixed - 1],
              more = flags & FLAG_EXTENDED ? entry[fixed] : 0;
     reader->at += fixed + (flags & FLAG_EXTENDED ? 2 : 0);
-    if (!read_path(reader, start, flags & NAME_MASK))
+    const char *path = read_path(reader, start, flags & NAME_MASK);
+    if (!path)
         return false;
-    reader->entry = (struct git_entry){buf_text(&reader->path),     entry + OBJECT_OFFSET,
-                                       read32(entry + MODE_OFFSET), read32(entry + MTIME_OFFSET),
-                                       flags >> STAGE_SHIFT & 3,    flags & FLAG_ASSUMED,
-                                       more & EXTENDED_SKIPPED,     more & EXTENDED_INTENDED};
+    reader->entry = (struct git_entry){path,
+                                       entry + OBJECT_OFFSET,
+                                       read32(entry + MODE_OFFSET),
+                                       read32(entry + MTIME_OFFSET),
+                                       flags >> STAGE_SHIFT & 3,
+                                       flags & FLAG_ASSUMED,
+                                       more & EXTENDED_SKIPPED,
+                                       more & EXTENDED_INTENDED};
     return true;
 }
 
@@ -122,16 +129,14 @@ static const struct git_entry *next_entry(struct reader *reader)
 /* With this table git reads blocks of entries in parallel, from wherever it says that they start. */
 static bool offsets_agree(const struct reader *reader, const uint8_t *table, size_t size)
 {
-    size_t entry = 0, count = reader->starts.length / sizeof(uint32_t);
+    size_t entry = 0;
     for (size_t at = 4; at + 8 <= size; at += 8) {
-        uint32_t start = 0;
-        if (entry < count)
-            memcpy(&start, reader->starts.data + entry * sizeof start, sizeof start);
+        uint32_t start = entry < reader->count ? reader->starts[entry] : 0;
         if (!start || start != read32(table + at))
             return false;
         entry += read32(table + at + 4);
     }
-    return entry == count;
+    return entry == reader->count;
 }
 
 static bool read_extensions(struct reader *reader)
@@ -173,6 +178,8 @@ static struct reader start_reading(const struct buf *bytes, size_t hash_size)
     reader.at = HEADER_SIZE;
     reader.end = bytes->length - hash_size;
     reader.failed = reader.version < 2 || reader.version > 4;
+    /* Every entry takes more bytes than this, whatever the header says. */
+    reader.starts = xalloc((reader.end / OBJECT_OFFSET + 1) * sizeof *reader.starts);
     return reader;
 }
 

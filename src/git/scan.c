@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/openat2.h>
+#include <sodium.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
@@ -27,6 +28,8 @@ struct stamp {
     uint64_t inode;
     int64_t changed;   /* the folder's ctime; 0 if that was too recent to tell the next change */
     int64_t threshold; /* a file with an earlier ctime has been seen */
+    /* Of the names in the base's folder, when the base had that many additions. Not stored, and then 0. */
+    uint64_t base_digest, base_additions;
     char path[];
 };
 
@@ -117,13 +120,32 @@ static void reclaim(const struct walk *walk, const char *path, const struct stat
     nofollow_reclaim(handle);
 }
 
-/* Adds what the base has in a folder and `present` lacks. */
-static void add_removed(struct walk *walk, const char *path, const struct table *present)
+/* Appends the entry's type, its name and a NUL. Returns its share of a digest that ignores order. A call that
+ * forges one only keeps its own removal of a ref from landing. */
+static uint64_t add_name(struct buf *names, const struct dirent *entry)
 {
+    static const unsigned char key[crypto_shorthash_KEYBYTES];
+    size_t start = names->length;
+    uint64_t share;
+    buf_add_char(names, entry->d_type == DT_DIR ? DT_DIR : DT_REG);
+    buf_add(names, entry->d_name, strlen(entry->d_name) + 1);
+    crypto_shorthash((unsigned char *)&share, (const unsigned char *)names->data + start,
+                     names->length - start, key);
+    return share;
+}
+
+/* Adds what the base has in a folder and `names` lacks. Returns the digest of the base's names. */
+static uint64_t add_removed(struct walk *walk, const char *path, const struct buf *names)
+{
+    AUTO(table_free) struct table present = {0};
+    AUTO_BUF struct buf own = {0};
     AUTO_DIR DIR *folder = list(walk->scan->base, path);
-    for (const struct dirent *entry; folder && (entry = folder_next(folder));) {
-        const char *same = table_get(present, entry->d_name);
-        if (same && (same[-1] == DT_DIR) == (entry->d_type == DT_DIR))
+    uint64_t digest = 0;
+    for (size_t at = 0; at < names->length; at += strlen(names->data + at) + 1)
+        table_put(&present, names->data + at, names->data + at);
+    for (const struct dirent *entry; folder && (entry = folder_next(folder)); buf_truncate(&own, 0)) {
+        digest += add_name(&own, entry);
+        if (table_get(&present, own.data))
             continue;
         AUTO_FREE char *inner = path_join(path, entry->d_name);
         if (entry->d_type == DT_DIR)
@@ -131,48 +153,49 @@ static void add_removed(struct walk *walk, const char *path, const struct table 
         else
             strv_add(&walk->scan->paths, inner);
     }
+    return digest;
 }
 
 static void visit_entry(struct walk *walk, int folder, const struct dirent *entry, struct stamp *stamp,
                         int64_t threshold)
 {
     struct stat status;
+    bool is_folder = entry->d_type == DT_DIR, is_lock = !is_folder && text_ends_with(entry->d_name, ".lock");
+    bool is_known =
+        !is_folder && !is_lock && fstatat(folder, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0;
+    if (is_known && ctime_of(&status) < threshold)
+        return;
     AUTO_FREE char *path = path_join(stamp->path, entry->d_name);
-    if (entry->d_type != DT_DIR && text_ends_with(path, ".lock")) {
-        strv_add(&walk->scan->locks, path);
-    } else if (entry->d_type == DT_DIR) {
-        if (is_followed(walk->scan, path))
-            enqueue(walk, path);
-    } else if (fstatat(folder, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0) {
-        strv_add(&walk->scan->paths, path);
-    } else if (ctime_of(&status) >= threshold) {
-        reclaim(walk, path, &status);
-        strv_add(&walk->scan->paths, path);
-        int64_t seen = ctime_of(&status) + 1, settled = settled_before(walk, &status);
-        seen = seen < settled ? seen : settled;
-        stamp->threshold = seen > stamp->threshold ? seen : stamp->threshold;
-    }
+    if (is_folder && is_followed(walk->scan, path))
+        enqueue(walk, path);
+    else if (!is_folder)
+        strv_add(is_lock ? &walk->scan->locks : &walk->scan->paths, path);
+    if (!is_known)
+        return;
+    reclaim(walk, path, &status);
+    int64_t seen = ctime_of(&status) + 1, settled = settled_before(walk, &status);
+    seen = seen < settled ? seen : settled;
+    stamp->threshold = seen > stamp->threshold ? seen : stamp->threshold;
 }
 
 static int list_folder(struct walk *walk, struct stamp *stamp, bool names_changed)
 {
-    AUTO_STRV struct strv names = {0};
-    AUTO(table_free) struct table present = {0};
+    AUTO_BUF struct buf names = {0};
     AUTO_DIR DIR *folder = list(walk->scan->folder, stamp->path);
     if (!folder && errno != ENOENT && errno != ENOTDIR && errno != ELOOP)
         return -errno;
     int64_t threshold = stamp->threshold;
+    uint64_t digest = 0;
     for (const struct dirent *entry; folder && (entry = folder_next(folder));) {
         visit_entry(walk, dirfd(folder), entry, stamp, threshold);
-        if (!names_changed)
-            continue;
-        /* The entry's type stands before its name. */
-        strv_format(&names, "%c%s", entry->d_type == DT_DIR ? DT_DIR : DT_REG, entry->d_name);
-        char *name = names.items[names.count - 1] + 1;
-        table_put(&present, name, name);
+        digest += names_changed ? add_name(&names, entry) : 0;
     }
-    if (names_changed)
-        add_removed(walk, stamp->path, &present);
+    bool is_as_base =
+        digest && digest == stamp->base_digest && stamp->base_additions == walk->scan->base_additions;
+    if (names_changed && !is_as_base) {
+        stamp->base_digest = add_removed(walk, stamp->path, &names);
+        stamp->base_additions = walk->scan->base_additions;
+    }
     return 0;
 }
 
@@ -189,7 +212,7 @@ static int visit(struct walk *walk, const char *path)
     struct stat status;
     if (fstatat(scan->folder, path, &status, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) < 0 ||
         !S_ISDIR(status.st_mode)) {
-        add_removed(walk, path, &(struct table){0});
+        add_removed(walk, path, &(struct buf){0});
         return 0;
     }
     size_t depth = 0;
@@ -208,7 +231,11 @@ static int visit(struct walk *walk, const char *path)
         strv_add(&scan->new_folders, path);
     stamp->inode = status.st_ino;
     stamp->changed = ctime_of(&status) < settled_before(walk, &status) ? ctime_of(&status) : 0;
-    stamp->threshold = same_folder ? before->threshold : 0;
+    if (same_folder) {
+        stamp->threshold = before->threshold;
+        stamp->base_digest = before->base_digest;
+        stamp->base_additions = before->base_additions;
+    }
     return names_changed || may_be_edited_in_place(walk, path, &status)
                ? list_folder(walk, stamp, names_changed)
                : 0;

@@ -22,6 +22,7 @@ struct git_scan {
     int folder, base; /* a file that only `base` has may have been removed */
     bool is_private;  /* a call could write it, so any folder may be there, with any mode */
     const struct git_stamps *before;
+    uint64_t base_additions; /* changes whenever a name is added anywhere in `base` */
 
     struct git_stamps after;
     struct strv paths, locks, new_folders; /* relative to the folder */

@@ -62,7 +62,8 @@ int sync_read_format(struct git_sync *sync, int folder)
 
 static int scan(struct git_sync *sync, struct git_scan *scan, int folder, const struct git_stamps *before)
 {
-    *scan = (struct git_scan){folder, sync->base, folder == sync->private, before};
+    *scan =
+        (struct git_scan){folder, sync->base, folder == sync->private, before, sync->memory->base_additions};
     int r = git_scan(scan);
     return r < 0 ? error_from(&sync->error, r, "", "cannot read %s",
                               scan->is_private ? sync->private_path : sync->common)

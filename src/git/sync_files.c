@@ -127,6 +127,9 @@ static int put(int place, int folder, const char *path, const struct git_file *f
 int sync_put(struct git_sync *sync, int folder, const char *path, const struct git_file *file)
 {
     const struct workspace *workspace = sync->quarantine->workspace;
+    struct identity there;
+    if (folder == sync->base && (identity_read(folder, path, &there) < 0 || there.type != S_IFREG))
+        sync->memory->base_additions++;
     int r =
         put(sync->place_folder, folder, path, file, &(struct owner){workspace->uid, workspace->gid, 0755});
     return r < 0 ? error_from(&sync->error, r, "", "cannot write %s in %s", path, sync->place) : 0;

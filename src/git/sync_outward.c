@@ -1,9 +1,13 @@
 /* Every change is locked and compared with the host's version before any is written, so that those which
  * belong together can all be held back if one of them conflicts. */
 #include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "git/sync_state.h"
@@ -120,6 +124,7 @@ static int merge(struct git_sync *sync, struct git_change *change)
                                     : sync_read(sync, sync->real, change->path, &host);
     if (r < 0)
         return r;
+    change->host_length = host.bytes.length;
     if (change->kind == GIT_CONFIG)
         return merge_config(sync, change, &host);
     if (git_file_equal(&host, &change->base))
@@ -152,6 +157,18 @@ static bool waits_for_removal(const struct git_sync *sync, const char *path)
 static bool is_file(const struct git_sync *sync, const struct git_change *change)
 {
     return change->kind != GIT_REF || !sync->format.reftable;
+}
+
+/* That leaves the log's folder as it was, so the next sync need not look through it. */
+static bool may_append(const struct git_sync *sync, const struct git_change *log)
+{
+    struct identity file;
+    const char *name = text_after(log->path, "logs/");
+    const struct git_change *ref = name ? sync_find(sync, name) : NULL;
+    const struct buf *base = &log->base.bytes, *private = &log->private.bytes;
+    return ref && ref->kind == GIT_REF && ref->locked && private->length > base->length &&
+           memcmp(private->data, buf_text(base), base->length) == 0 &&
+           identity_read(sync->real, log->path, &file) == 0 && file.type == S_IFREG;
 }
 
 static int lock(struct git_sync *sync, struct git_change *change)
@@ -233,7 +250,11 @@ static int prepare(struct git_sync *sync)
     if (sync->by_plumbing)
         skip_tables(sync);
     SYNC_FOREACH(change, sync)
-    if (r == 0 && !change->skipped && !change->locked && is_file(sync, change))
+    if (r == 0 && !change->skipped && !change->locked && is_file(sync, change) && change->kind != GIT_LOG)
+        r = lock(sync, change);
+    SYNC_FOREACH(change, sync)
+    if (r == 0 && !change->skipped && change->kind == GIT_LOG &&
+        !(change->appends = may_append(sync, change)))
         r = lock(sync, change);
     if (r == 0 && !sync->format.reftable)
         r = sync_lock_packed(sync);
@@ -254,8 +275,22 @@ static int prepare(struct git_sync *sync)
     return r;
 }
 
+static int append_log(const struct git_sync *sync, const struct git_change *change)
+{
+    const struct buf *lines = &change->private.bytes;
+    AUTO_CLOSE int fd =
+        fd_open(sync->real, change->path, O_WRONLY | O_APPEND | O_NONBLOCK, 0, RESOLVE_NO_SYMLINKS);
+    int r = fd < 0 ? fd
+                   : fd_write_all(fd, lines->data + change->host_length, lines->length - change->host_length);
+    if (r < 0 && fd >= 0)
+        (void)!ftruncate(fd, (off_t)change->host_length);
+    return r;
+}
+
 static int write_change(struct git_sync *sync, struct git_change *change)
 {
+    if (change->appends)
+        return append_log(sync, change);
     int r = change->locked ? 0 : git_lock_take(&sync->locks, change->path);
     if (r == 0 && !change->locked)
         r = fill(sync, change);

@@ -54,6 +54,8 @@ struct git_change {
     bool packed;
     bool rewrites; /* it is refused because it takes from the ref's history */
     bool locked, skipped;
+    bool appends; /* a log that grows in place, under the lock of its ref, as in git */
+    size_t host_length;
 };
 
 struct git_packed {
