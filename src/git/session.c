@@ -285,6 +285,16 @@ static int refresh_idle(struct git_lease *lease, struct error *error)
                         lease->session->workspace->state);
 }
 
+void git_lease_catch_up(struct git_lease *lease)
+{
+    struct folder *folder = lease->folder;
+    pthread_mutex_lock(&lease->session->lock);
+    /* A failure retires the folder, so the next call makes a new one and meets it again. */
+    if (!folder->users && !folder->retired)
+        (void)refresh_idle(lease, &(struct error){0});
+    pthread_mutex_unlock(&lease->session->lock);
+}
+
 static void refresh_shared(struct folder *folder)
 {
     enum git_sync_result result;

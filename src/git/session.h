@@ -25,6 +25,9 @@ void git_session_settle(struct git_session *session, bool ran_git, struct strv *
 MUST_CHECK int git_lease_open(struct git_session *session, struct cleanup *cleanup, size_t unit,
                               struct view *view, struct git_lease **lease, struct error *error);
 bool git_lease_is_current(struct git_lease *lease);
+/* Once a warm session's call has been answered: looks through the real folders that its changes went to, so
+ * that the next call need not. */
+void git_lease_catch_up(struct git_lease *lease);
 /* Right before the command is released, once the journal has `cleanup`. -ESTALE if it needs a new lease. */
 MUST_CHECK int git_lease_begin(struct git_lease *lease, struct error *error);
 /* Once the call's processes are dead. `killed` is whether stile ended any of them. Returns whether changes

@@ -28,7 +28,7 @@ struct protection {
     enum git_access git;
     struct git_session *git_session;
     struct git_leases leases;
-    bool prepared, begun, killed, changed_git;
+    bool prepared, begun, killed, changed_git, kept;
     struct strv watched; /* the folders that hold covers and pins */
     struct folder_watch watch;
     struct cleanup cleanup;
@@ -99,6 +99,7 @@ int protection_open(const struct protection_request *request, struct view *view,
 {
     struct protection *made = xalloc(sizeof *made);
     made->git = request->git;
+    made->kept = request->kept;
     made->git_session = request->git_session;
     strv_add_all(&made->cleanup.of[CLEANUP_WRITABLE], &request->workspace->writable);
     made->watch.fd = made->journal.fd = -1;
@@ -357,6 +358,8 @@ void protection_close(struct protection *protection)
     strv_free(&protection->removable);
     strv_free(&protection->unseen_hooks);
     strv_free(&protection->notes);
+    for (size_t i = 0; protection->kept && protection->changed_git && i < protection->leases.count; i++)
+        git_lease_catch_up(protection->leases.items[i]);
     git_leases_close(&protection->leases);
     journal_close(&protection->journal, !protection->begun);
     cleanup_free(&protection->cleanup);
