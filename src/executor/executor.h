@@ -74,6 +74,7 @@ struct instance {
     uint64_t generation;  /* of the findings */
     uint64_t fingerprint; /* of the files at the roots and the paths that are shown by name */
     unsigned users;
+    struct shelf *shelf; /* that its call wanted a spare from, or NULL */
     struct instance *next;
 };
 

@@ -31,6 +31,7 @@ struct shelf {
     struct instance_request request; /* what its spares are built from */
     struct instance *spares;
     unsigned count, building, waiting, wanted;
+    unsigned lent;          /* to calls that have not returned theirs */
     struct instance *files; /* the view that the file tools share */
 };
 
@@ -88,10 +89,11 @@ static void wake_worker(struct pool *pool, int64_t delay)
         timerfd_settime(pool->alarm, 0, &once, NULL);
 }
 
+/* While calls come seldom, restocking waits for the call to end, and does not compete with it. */
 static struct shelf *find_shelf_to_restock(struct pool *pool)
 {
     for (struct shelf *shelf = pool->shelves; shelf < pool->shelves + COUNT(pool->shelves); shelf++)
-        if (shelf->count + shelf->building < shelf->wanted)
+        if (shelf->count + shelf->building < shelf->wanted && (shelf->wanted > 1 || !shelf->lent))
             return shelf;
     return NULL;
 }
@@ -204,6 +206,8 @@ void executor_return(struct executor *executor, struct instance *instance)
     int64_t now = clock_now();
     bool last = --instance->users == 0;
     pool->idle_at = now + IDLE_TIME;
+    if (last && instance->shelf)
+        TAKE(instance->shelf)->lent--;
     /* A one-shot session is about to close, and does it then, after the result is out. */
     bool later = last && !instance->staged && pool->retired_count < RETIRED_MAX &&
                  (has_workers(pool) || !executor->settings.shared);
@@ -220,6 +224,7 @@ static struct instance *take_spare(struct pool *pool, struct shelf *shelf)
 {
     for (bool first = true;; first = false) {
         pthread_mutex_lock(&pool->lock);
+        shelf->lent += first;
         if (first && pool->executor->settings.policy->limits.tasks >= SPARES_NEED_TASKS)
             shelf->wanted = !shelf->wanted ? 1 : shelf->count ? shelf->wanted : SPARES;
         pool->idle_at = clock_now() + IDLE_TIME;
@@ -229,7 +234,6 @@ static struct instance *take_spare(struct pool *pool, struct shelf *shelf)
             pthread_cond_wait(&pool->built, &pool->lock);
         shelf->waiting--;
         struct instance *instance = pop(&shelf->spares, &shelf->count);
-        /* While calls come seldom, restocking waits for the call to end, and does not compete with it. */
         if (shelf->count + 1 < shelf->wanted && has_workers(pool))
             wake_worker(pool, 0);
         pthread_mutex_unlock(&pool->lock);
@@ -272,22 +276,28 @@ static int take(struct pool *pool, const struct instance_request *request, struc
                 struct error *error)
 {
     struct shelf *shelf = find_shelf(pool, request);
-    if (shelf && request->kind == INSTANCE_COMMAND && (*instance = take_spare(pool, shelf)))
+    bool lends = shelf && request->kind == INSTANCE_COMMAND;
+    if (lends && (*instance = take_spare(pool, shelf))) {
+        (*instance)->shelf = shelf;
         return 0;
+    }
     bool kept = shelf && request->kind == INSTANCE_FILES;
     if (kept && (*instance = share_view(pool, shelf)))
         return 0;
     int r = instance_build(pool->executor, request, kept, instance, error);
-    if (r < 0)
-        return r;
     pthread_mutex_lock(&pool->lock);
-    (*instance)->users = 1;
-    if (kept && !shelf->files) {
+    if (r < 0 && lends)
+        shelf->lent--;
+    if (r == 0) {
+        (*instance)->users = 1;
+        (*instance)->shelf = lends ? shelf : NULL;
+    }
+    if (r == 0 && kept && !shelf->files) {
         shelf->files = *instance;
         (*instance)->users++;
     }
     pthread_mutex_unlock(&pool->lock);
-    return 0;
+    return r;
 }
 
 int executor_take(struct executor *executor, const struct instance_request *request,

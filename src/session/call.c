@@ -118,8 +118,11 @@ static bool check_latches(struct call *call)
         r = executor_ensure_setup(session->executor, &error);
     if (!atomic_exchange(&session->swept_cleanups, true))
         protection_sweep(&session->workspace, &result->notes);
+    /* A model is told once that no command can run. A program learns it from its command, as `stile run`
+     * does. */
+    bool proves = file_write || (session->traits.many_calls && !call->tool.program);
     if (r == 0 && (file_write || call->intent.command))
-        r = executor_check_sandbox(session->executor, file_write || session->traits.many_calls, &error);
+        r = executor_check_sandbox(session->executor, proves, &error);
     if (r < 0 && file_write) {
         AUTO_FREE char *message = error_message(&error);
         result_refuse(result, STATUS_DENIED, "nothing is written while the sandbox is down: %s", message);
