@@ -23,6 +23,8 @@
  */
 #define SMALL_FOLDERS 8
 #define SMALL_FOLDER_SIZE 4096
+#define TICK_PAUSE_US 500
+#define TICK_PAUSES 10
 
 struct stamp {
     uint64_t inode;
@@ -99,6 +101,24 @@ static int64_t ctime_of(const struct stat *status)
 static int64_t settled_before(const struct walk *walk, const struct stat *status)
 {
     return walk->began - (status->st_ctim.tv_nsec ? 0 : COARSE_TICK);
+}
+
+static int64_t coarse_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    return now.tv_sec * NANOSECONDS + now.tv_nsec;
+}
+
+/* A folder that is listed within the tick of its last change has to be listed again. For a large one, that
+ * takes longer than the tick. */
+static void await_next_tick(struct walk *walk, const struct stat *status)
+{
+    int64_t changed = ctime_of(status);
+    if (status->st_size <= SMALL_FOLDER_SIZE || !status->st_ctim.tv_nsec)
+        return;
+    for (int tries = 0; (walk->began = coarse_now()) <= changed && tries < TICK_PAUSES; tries++)
+        usleep(TICK_PAUSE_US);
 }
 
 static DIR *list(int root, const char *path)
@@ -223,6 +243,7 @@ static int visit(struct walk *walk, const char *path)
         return 0;
     }
     reclaim(walk, path, &status);
+    await_next_tick(walk, &status);
     const struct stamp *before = table_get(&scan->before->folders, path);
     struct stamp *stamp = add_stamp(&scan->after, path, strlen(path));
     bool same_folder = before && before->inode == status.st_ino && before->threshold <= walk->began;
@@ -243,9 +264,7 @@ static int visit(struct walk *walk, const char *path)
 
 int git_scan(struct git_scan *scan)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME_COARSE, &now);
-    struct walk walk = {scan, now.tv_sec * NANOSECONDS + now.tv_nsec};
+    struct walk walk = {scan, coarse_now()};
     enqueue(&walk, "");
     /* Each after the folder above it, which may have to be opened up first. */
     AUTO_FREE struct stamp **known = (struct stamp **)table_sorted(&scan->before->folders);

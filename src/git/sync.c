@@ -236,6 +236,7 @@ static void sync_close(struct git_sync *sync)
     git_scan_free(&sync->host_scan);
     strv_free(&sync->dropped);
     strv_free(&sync->unlanded_modules);
+    strv_free(&sync->staged);
     strv_free(&sync->news);
     strv_free(&sync->unseen);
     strv_free(&sync->explained);

@@ -45,7 +45,7 @@ int sync_update_index(struct git_sync *sync, struct git_file *index, const char 
 
 /* What a call changed in an index. */
 struct review {
-    const struct git_sync *sync;
+    struct git_sync *sync;
     const char *tree;
     size_t count;
     struct buf assumed, skipped; /* newly marked paths, each ended by a NUL */
@@ -66,6 +66,7 @@ static void review_entry(void *context, const struct git_entry *before, const st
     struct review *review = context;
     const char *name = after ? after->path : before->path;
     review->count++;
+    sync_note_staged(review->sync, before, after);
     if (after && after->assumed && !(before && before->assumed))
         buf_add(&review->assumed, name, strlen(name) + 1);
     if (after && after->skipped && !(before && before->skipped))

@@ -15,24 +15,19 @@
 /* In a place: the ledger has the host's branches, as far as they have come into the private folder. */
 #define BRANCHES_NOTED "branches-noted"
 
-struct staging {
-    size_t hash_size;
-    struct strv *events;
-};
-
-static void add_staged(void *context, const struct git_entry *before, const struct git_entry *after)
+void sync_note_staged(void *context, const struct git_entry *before, const struct git_entry *after)
 {
-    const struct staging *staging = context;
+    struct git_sync *sync = context;
     char object[2 * 32 + 1] = "";
     if (before && after && before->mode == after->mode &&
-        memcmp(before->object, after->object, staging->hash_size) == 0)
+        memcmp(before->object, after->object, sync->format.hash_size) == 0)
         return;
     if (after)
-        sodium_bin2hex(object, sizeof object, after->object, staging->hash_size);
+        sodium_bin2hex(object, sizeof object, after->object, sync->format.hash_size);
     const char *path = after ? after->path : before ? before->path : "";
     /* In a split index, an entry that replaces another has no path. */
-    strv_add_owned(staging->events, path[0] ? git_event_staged(path, after ? after->mode : 0, object)
-                                            : git_event_object(object));
+    strv_add_owned(&sync->staged, path[0] ? git_event_staged(path, after ? after->mode : 0, object)
+                                          : git_event_object(object));
 }
 
 static void list_names(const struct git_sync *sync, const struct buf *text, size_t at,
@@ -62,16 +57,19 @@ static void add_named(const struct git_sync *sync, const struct git_change *chan
             strv_add(events, after.rows[i].name);
 }
 
-static void list_brought(const struct git_sync *sync, struct strv *events)
+static void list_brought(struct git_sync *sync, struct strv *events)
 {
     SYNC_FOREACH(change, sync)
     {
-        if (change->kind == GIT_INDEX)
-            git_index_compare(&change->base.bytes, &change->private.bytes, sync->format.hash_size, add_staged,
-                              &(struct staging){sync->format.hash_size, events});
-        else if (change->kind != GIT_CONFIG && !strstr(change->path, "reftable/"))
+        /* sync_check_index has seen the others. */
+        if (change->kind == GIT_INDEX && !change->private.present)
+            git_index_compare(&change->base.bytes, &change->private.bytes, sync->format.hash_size,
+                              sync_note_staged, sync);
+        else if (change->kind != GIT_INDEX && change->kind != GIT_CONFIG &&
+                 !strstr(change->path, "reftable/"))
             add_named(sync, change, events);
     }
+    strv_add_all(events, &sync->staged);
     /* These outlast a commit that gc removes, such as a stash that the user has applied. */
     STRV_FOREACH (path, &sync->object_files.files) {
         const char *name = text_after(path, "objects/");

@@ -1,6 +1,7 @@
 /* Shared by the files that sync a private git folder with the real one. sync.c has the theory. */
 #pragma once
 
+#include "git/index.h"
 #include "git/lock.h"
 #include "git/plumbing.h"
 #include "git/rules.h"
@@ -82,6 +83,7 @@ struct git_sync {
     size_t count, room;  /* `room` is how many more bytes may be read */
     struct strv dropped; /* what will not cross, though the rest does */
     struct strv unlanded_modules;
+    struct strv staged; /* the ledger's events for the indexes' changed entries */
     bool dropped_setting, objects_crossed, spoilt, waiting;
     struct listing object_files; /* of the private folder */
     struct strv news;            /* notes that hold only if it does cross */
@@ -205,6 +207,8 @@ MUST_CHECK int sync_inward(struct git_sync *sync);
 
 /* sync_ledger.c: before the changes cross, adds them to the repository's ledger. */
 MUST_CHECK int sync_record(struct git_sync *sync);
+/* For git_index_compare, with the sync as its context. */
+void sync_note_staged(void *context, const struct git_entry *before, const struct git_entry *after);
 /* A file of the host's is about to come into the private folder. */
 void sync_record_arrival(const struct git_sync *sync, const char *path);
 
