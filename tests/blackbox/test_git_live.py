@@ -1,4 +1,5 @@
 """A call's git and the user's see each other's work while the call runs, and a conflict loses nothing."""
+import itertools
 import re
 
 import pytest
@@ -247,3 +248,19 @@ def test_a_ref_in_the_way_of_another_holds_back_only_that_one(repo, inside, outs
         status, _, errors = call.resume()
     assert status == 125 and f"in the way of refs/heads/{inside}" in errors
     assert repo.host(f"git tag; git branch --list {inside}; {SUBJECTS} --glob=stile").split() == ["z", "inside"]
+
+
+def test_removals_cross_both_ways_after_syncs_that_found_the_same_names(box):
+    """A listing of the base is spared while nothing was added to it. So each removal here undoes an addition."""
+    box.host(f"{REPO}; for n in $(seq 400); do echo create refs/heads/branch-$n HEAD; done | git update-ref --stdin")
+    commit, listed = "git commit -q --allow-empty -m x", opaque("git branch --list passing")
+    with Mcp(box, "--auto") as mcp:
+        for adds, removes in itertools.product((mcp.out, box.host), repeat=2):
+            for step in commit, commit:
+                mcp.out(step)
+            adds("git branch passing")
+            assert mcp.out(listed) and box.host("git branch --list passing")
+            removes("git branch -qD passing")
+            assert mcp.out(listed) == box.host("git branch --list passing") == ""
+        assert mcp.out(opaque("git reflog main")) == box.host("git reflog main")
+    assert len(box.host("git reflog main").splitlines()) == 9
