@@ -178,6 +178,16 @@ static bool will_have_remote(const struct merge *merge, const char *remote)
     return git_table_find(will_sync(merge, name) ? &merge->private_values : &merge->host_values, name);
 }
 
+/* As after `git remote rename`. */
+static bool is_url_of_a_remote(const struct git_config *host, const char *url)
+{
+    for (size_t i = 0; i < host->count; i++)
+        if (fnmatch("remote.*.url", host->settings[i].name, 0) == 0 &&
+            text_equal(host->settings[i].value, url))
+            return true;
+    return false;
+}
+
 static bool is_harmless_value(const struct merge *merge, enum value_kind kind, const char *value)
 {
     const struct git_settings_scope *scope = merge->scope;
@@ -190,6 +200,8 @@ static bool is_harmless_value(const struct merge *merge, enum value_kind kind, c
         return path_climbs_only_at_start(value) && text_equal(tree, scope->tree);
     }
     if (kind == REMOTE && (text_equal(value, ".") || will_have_remote(merge, value)))
+        return true;
+    if (kind == URL && !scope->frozen && is_url_of_a_remote(&merge->host, value))
         return true;
     /* A URL here would send the user's next push elsewhere. */
     return !(kind == REMOTE && scope->frozen) && is_harmless_url(scope, value);

@@ -39,6 +39,19 @@ static size_t count_never_landing(const struct workspace *workspace, const struc
     return outcome.dropped.count;
 }
 
+/* One by one, so that the commits get their rescue refs. */
+static int refuse_all_for(struct git_sync *sync, const char *url_setting)
+{
+    SYNC_FOREACH(change, sync)
+    if (change->optional)
+        change->skipped = true;
+    else if (!change->skipped)
+        sync_refuse(change,
+                    "%s must be an http(s), ssh or git URL, or an absolute path that calls cannot write",
+                    url_setting);
+    return 0;
+}
+
 static int merge_config(struct git_sync *sync, struct git_change *change, const struct git_file *host)
 {
     const struct workspace *workspace = sync->quarantine->workspace;
@@ -61,11 +74,7 @@ static int merge_config(struct git_sync *sync, struct git_change *change, const 
                                    scope.frozen ? GIT_NEEDS_GRANT : "which can only be done outside stile");
         /* Without it the remote's refs, and the branches that name it, would be of no use. */
         if (!scope.frozen && text_matches_any(name, urls))
-            return sync->moment == GIT_DURING ? sync_hold(sync)
-                                              : sync_stop(sync, EPERM,
-                                                          "%s must be an http(s), ssh or git URL, or an "
-                                                          "absolute path that calls cannot write",
-                                                          name);
+            return sync->moment == GIT_DURING ? sync_hold(sync) : refuse_all_for(sync, name);
         AUTO_FREE char *what = xformat("setting %s", name);
         sync_drop(sync, seen, what);
         /* git-lfs writes its own. */
@@ -100,6 +109,9 @@ static void merge_log(struct git_change *change, const struct git_file *host)
     }
     struct buf merged = {0};
     buf_add(&merged, buf_text(&host->bytes), host->bytes.length);
+    /* git skips a line that was cut off. */
+    if (merged.length && merged.data[merged.length - 1] != '\n')
+        buf_add_char(&merged, '\n');
     buf_add(&merged, private->data + base->length, private->length - base->length);
     buf_free(private);
     *private = merged;
@@ -168,7 +180,8 @@ static bool may_append(const struct git_sync *sync, const struct git_change *log
     const struct buf *base = &log->base.bytes, *private = &log->private.bytes;
     return ref && ref->kind == GIT_REF && ref->locked && private->length > base->length &&
            memcmp(private->data, buf_text(base), base->length) == 0 &&
-           identity_read(sync->real, log->path, &file) == 0 && file.type == S_IFREG;
+           identity_read(sync->real, log->path, &file) == 0 && file.type == S_IFREG &&
+           faccessat(sync->real, log->path, W_OK, AT_EACCESS) == 0;
 }
 
 static int lock(struct git_sync *sync, struct git_change *change)

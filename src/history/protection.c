@@ -200,7 +200,7 @@ static int settle_bare(struct history *history, const struct open_call *call, co
         if (!change->after.mode || (covered && path_within(change->path, covered)))
             continue;
         AUTO_FREE char *head = bare_head_of(change->path);
-        if (head && index_version(&history->index, head).mode)
+        if (head && (index_version(&history->index, head).mode || bare_is_at_stake(workspace, change->path)))
             strv_add_once(&touched, head);
         else if (!change->before.mode && bare_may_be_head(workspace, change->path))
             strv_add(&made, change->path);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -34,27 +35,67 @@ char *bare_head_of(const char *path)
     return text_equal(path_name(folder), "hooks") ? path_clean(folder, "../HEAD") : NULL;
 }
 
+/* For the list of made trees, to be freed. With the folder's identity, since the user may put their own
+ * repository at that path later. */
+static char *make_entry(const char *head)
+{
+    struct identity identity = {0};
+    AUTO_FREE char *folder = path_parent(head);
+    (void)!identity_read(AT_FDCWD, folder, &identity);
+    return xformat("%s/%" PRIu64 "-%" PRId64, head, (uint64_t)identity.inode, identity.born);
+}
+
+void bare_list_known(const struct workspace *workspace, struct strv *heads)
+{
+    AUTO_STRV struct strv entries = {0};
+    made_trees_recall(workspace, &entries);
+    STRV_FOREACH (entry, &entries) {
+        AUTO_FREE char *head = path_parent(entry);
+        AUTO_FREE char *now = text_equal(path_name(head), "HEAD") ? make_entry(head) : NULL;
+        if (text_equal(now, entry))
+            strv_add(heads, head);
+    }
+}
+
 bool bare_is_at_stake(const struct workspace *workspace, const char *path)
 {
     AUTO_STRV struct strv known = {0};
     AUTO_FREE char *head = bare_head_of(path);
     if (!head)
         return bare_may_be_head(workspace, path) && faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) < 0;
-    made_trees_recall(workspace, &known);
-    return strv_has(&known, head) && faccessat(AT_FDCWD, head, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+    bare_list_known(workspace, &known);
+    return strv_has(&known, head);
 }
 
-static bool is_hazard(int parent, const char *name)
+/* As `git worktree add` writes it. The repository that it leads to is judged by itself. */
+static bool is_plain_commondir(int parent, const char *path)
 {
+    AUTO_BUF struct buf text = {0};
+    AUTO_FREE char *head = path_clean(path, "../../../HEAD");
+    return nofollow_read(parent, "commondir", KIB, &text) == 0 && text.length == strlen("../..\n") &&
+           text_equal(text.data, "../..\n") && faccessat(AT_FDCWD, head, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+static bool is_hazard(int parent, const char *path)
+{
+    const char *name = path_name(path);
     struct stat status;
     if (text_ends_with(name, ".sample") || fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
         S_ISDIR(status.st_mode))
         return false;
     /* Through a link of either kind, a later call could change it unseen. */
-    if (!S_ISREG(status.st_mode) || status.st_nlink > 1 || text_equal(name, "commondir"))
+    if (!S_ISREG(status.st_mode) || status.st_nlink > 1)
         return true;
+    if (text_equal(name, "commondir"))
+        return !is_plain_commondir(parent, path);
     return text_after(name, "config") ? git_settings_may_run_code(parent, name)
                                       : status.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH);
+}
+
+static bool has_changed(int folder, const char *name, int64_t since)
+{
+    struct identity identity;
+    return identity_read(folder, name, &identity) < 0 || identity.changed >= since;
 }
 
 /* Returns whether something older than `since` is left there that makes git run code. */
@@ -68,11 +109,11 @@ static bool clean(struct quarantine *quarantine, const char *path, int64_t since
     if (parent < 0 || !text_equal(found, path))
         return false;
     bool is_new = identity.changed >= since, left = false;
-    if (is_hazard(parent, path_name(path))) {
+    if (is_hazard(parent, path)) {
         if (!is_new || held_was_applied(quarantine->workspace, path, since))
             return true;
-        /* Some of the settings may be the user's, and dropping a held edit would lose them. */
-        if (text_after(path_name(path), "config"))
+        /* Settings and older hooks may be the user's, and dropping a held edit would lose them. */
+        if (!since || text_after(path_name(path), "config"))
             quarantine_evict(quarantine, parent, path, &identity, WHY);
         else
             planted_take(quarantine, parent, path, &identity, WHY);
@@ -80,10 +121,13 @@ static bool clean(struct quarantine *quarantine, const char *path, int64_t since
         AUTO_CLOSE int handle = fd_open(parent, "hooks", O_PATH | O_NOFOLLOW, 0, 0);
         nofollow_reclaim(handle);
         AUTO_DIR DIR *folder = folder_open(handle, ".");
-        /* A folder can be renamed into place, with older files in it. */
+        /* It may have been renamed into place, with older files in it. */
+        bool may_be_moved = is_new && has_changed(parent, "", since);
         for (const struct dirent *entry; folder && (entry = folder_next(folder));) {
             AUTO_FREE char *hook = path_join(path, entry->d_name);
-            left |= entry->d_type != DT_DIR && clean(quarantine, hook, is_new ? 0 : since);
+            left |= entry->d_type != DT_DIR &&
+                    clean(quarantine, hook,
+                          may_be_moved && !has_changed(handle, entry->d_name, since) ? 0 : since);
         }
     }
     return left;
@@ -93,29 +137,32 @@ static void settle_one(struct quarantine *quarantine, const char *head, bool is_
 {
     struct identity identity;
     AUTO_FREE char *found = NULL, *folder = path_parent(head);
-    AUTO_CLOSE int parent = quarantine_find(head, &found, &identity);
-    if (parent < 0 || !text_equal(found, head))
-        return;
     bool left = false;
     for (const char *const *name = part_names; *name; name++) {
         AUTO_FREE char *path = path_join(folder, *name);
         left |= clean(quarantine, path, since);
     }
     /* What is older may be the user's, so it stays, and the folder does not become a repository. */
-    if (left && is_new)
+    AUTO_CLOSE int parent = left && is_new ? quarantine_find(head, &found, &identity) : -1;
+    if (parent >= 0 && text_equal(found, head))
         planted_take(quarantine, parent, head, &identity, "would make git take its folder for a repository");
 }
 
 void bare_settle(struct quarantine *quarantine, const struct strv *made, const struct strv *touched,
                  int64_t since)
 {
-    AUTO_STRV struct strv known = {0};
-    made_trees_remember(quarantine->workspace, made);
-    if (touched->count)
-        made_trees_recall(quarantine->workspace, &known);
-    STRV_FOREACH (head, made)
+    AUTO_STRV struct strv known = {0}, entries = {0};
+    STRV_FOREACH (head, made) {
+        /* The call may have failed to make it, or removed it again. */
+        if (faccessat(AT_FDCWD, head, F_OK, AT_SYMLINK_NOFOLLOW) < 0 && errno != EACCES)
+            continue;
         settle_one(quarantine, head, true, since);
+        strv_add_owned(&entries, make_entry(head));
+    }
+    made_trees_remember(quarantine->workspace, &entries);
+    if (touched->count)
+        bare_list_known(quarantine->workspace, &known);
     STRV_FOREACH (head, touched)
-        if (strv_has(&known, head) && !strv_has(made, head))
+        if (strv_has(&known, head))
             settle_one(quarantine, head, false, since);
 }

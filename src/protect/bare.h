@@ -8,6 +8,8 @@
 bool bare_may_be_head(const struct workspace *workspace, const char *path);
 /* The HEAD, to be freed, beside which this path would be a hook or a file of settings; or NULL. */
 char *bare_head_of(const char *path);
+/* Adds the HEADs of those that earlier calls made. */
+void bare_list_known(const struct workspace *workspace, struct strv *heads);
 /* Whether writing this path would begin such a repository, or change what git runs in one. */
 bool bare_is_at_stake(const struct workspace *workspace, const char *path);
 

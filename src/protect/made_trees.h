@@ -1,5 +1,5 @@
-/* The list of nested repositories that calls have made, in the state folder. A bare one is listed by its
- * HEAD. */
+/* The list of nested repositories that calls have made, in the state folder. A bare one is listed by a path
+ * beneath its HEAD. */
 #pragma once
 
 #include "workspace/workspace.h"

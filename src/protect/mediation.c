@@ -323,7 +323,7 @@ static void wrote(void *context, const char *path, enum write_verdict verdict)
     if (entry && !was_removed && changes_what_git_runs(path, entry, 0))
         add_repository(mediation, entry);
     AUTO_FREE char *head = entry ? NULL : bare_head_of(path);
-    if (head && strv_has(&mediation->made_trees, head))
+    if (head && bare_may_be_head(mediation->workspace, head))
         add_to_cleanup(mediation, CLEANUP_BARE_TOUCHED, head);
     if (!entry || text_equal(entry, path))
         list_write(mediation, WROTE_PATH, path);

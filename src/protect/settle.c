@@ -103,9 +103,9 @@ static void settle_bare(struct quarantine *quarantine, const struct cleanup *cle
         if (bare_may_be_head(quarantine->workspace, head))
             strv_add(&made, head);
     if (cleanup->of[CLEANUP_SURVEY].count)
-        made_trees_recall(quarantine->workspace, &known);
+        bare_list_known(quarantine->workspace, &known);
     STRV_FOREACH (head, &known)
-        if (text_equal(path_name(head), "HEAD") && path_within(head, &cleanup->of[CLEANUP_SURVEY]) &&
+        if (path_within(head, &cleanup->of[CLEANUP_SURVEY]) &&
             !path_within(head, &cleanup->of[CLEANUP_NAME_KNOWN]))
             strv_add(&touched, head);
     bare_settle(quarantine, &made, &touched, quarantine->since);

@@ -242,7 +242,7 @@ static int shorten_gitlinks(int folder)
     if (file_read(folder, STORED_GITLINKS, GITLINKS_SIZE_MAX, &list) < 0 || list.length <= GITLINKS_BUDGET)
         return 0;
     for (const char *path = list.data; path < list.data + list.length; path += strlen(path) + 1)
-        if (access(path, F_OK) == 0 || (errno != ENOENT && errno != ENOTDIR))
+        if (access(path, F_OK) == 0 || errno != ENOENT)
             buf_add(&kept, path, strlen(path) + 1);
     return file_replace(folder, STORED_GITLINKS, buf_text(&kept), kept.length, 0600);
 }

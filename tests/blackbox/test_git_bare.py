@@ -3,7 +3,7 @@ import itertools
 
 import pytest
 
-from guarded import GRANT, REPO, held, opaque, plant, trips
+from guarded import GRANT, REPO, Paused, held, opaque, plant, trips
 
 FLAGS = {"one-shot": (), "indexed": ("--checkpoint",), "mediated": ("--mediate",)}
 WAYS = pytest.mark.parametrize("flags", FLAGS.values(), ids=FLAGS)
@@ -19,6 +19,7 @@ SCRIPTS = {
     "setting": [INIT + "; {hook}; mv x.git/hooks h; git -C x.git config core.hooksPath $PWD/h"],
     "second name": [INIT + "; ln x.git/config other", '{run}; printf "' + MONITOR + '" >other'],
     "HEAD last": [INIT + '; {run}; printf "' + MONITOR + '" >x.git/config; mv x.git/HEAD h', "mv h x.git/HEAD"],
+    "HEAD away": [INIT, "mv x.git/HEAD h; {hook}", "mv h x.git/HEAD"],
     "objects last": [INIT + "; {hook}; mv x.git/objects o", "mv o x.git/objects"],
     "commondir": ["git init -q --bare y; {hook}; rm -r y/HEAD y/hooks; mv x.git/hooks y; echo ../y >x.git/commondir;"
                   "echo 'ref: refs/heads/main' >x.git/HEAD"],
@@ -81,3 +82,22 @@ def test_a_file_tool_cannot_put_one_together(box):
     for path in "d/HEAD", "d/config", "d/hooks/use.ts", "x.git/config":
         box.call("write_file", {"path": path, "content": "x"}, "--auto")
     assert sorted(held(box)) == ["d/HEAD", "x.git/config"]
+
+
+def test_a_lasting_call_cannot_write_a_hook_in_one_that_is_made_meanwhile(box):
+    box.host(REPO)
+    with Paused(box, ":", plant(box, "x.git/hooks/pre-receive"), *GRANT, "--mediate") as call:
+        box.out(INIT, *GRANT)
+        call.resume()
+    assert list(held(box)) == ["x.git/hooks/pre-receive"] and not trips(box, USE)
+
+
+@WAYS
+def test_what_the_user_does_in_their_own_during_a_call_stays(box, flags):
+    box.host(REPO)
+    box.out(f"{INIT}; mv x.git/description .", *GRANT)
+    box.host("rm -r x.git; git clone -q --bare . x.git; git -C x.git config alias.l log")
+    with Paused(box, "touch b", ":", *GRANT, *flags) as call:
+        box.host("install /bin/true x.git/hooks/update; cd x.git; git config gc.auto 0; git worktree add -q ../../w main")
+        call.resume()
+    assert not held(box) and box.host("ls x.git/hooks/update; git -C ../w l --format=%s") == "x.git/hooks/update\nfirst\n"

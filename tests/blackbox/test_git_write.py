@@ -359,6 +359,13 @@ def test_what_lands_belongs_to_the_workspaces_owner(box):
 def test_a_remote_lands_whole_or_the_call_fails(box, command):
     box.host(f"{REPO}; git remote add origin https://example.invalid/r.git")
     before = box.host("cat .git/config")
-    result = box.run(f"git {command}; git branch side", *GRANT)
+    result = box.run(f"git {command}; git commit -q --allow-empty -m kept", *GRANT)
     assert result["status"] == "failed" and "must be an http(s), ssh or git URL" in result["reason"]
-    assert box.host("cat .git/config") == before and not box.host("git branch --list side")
+    assert box.host("cat .git/config") == before and box.host("git log --format=%s") == "first\n"
+    assert box.host("git for-each-ref --format='%(subject)' refs/stile/rescued") == "kept\n"
+
+
+def test_a_remote_of_the_users_can_be_renamed_whatever_its_url(box):
+    box.host(f"{REPO}; git remote add origin ../up.git")
+    assert box.run("git remote rename origin old", *GRANT)["notes"] == []
+    assert box.host("git remote get-url old") == "../up.git\n"
