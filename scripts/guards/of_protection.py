@@ -82,6 +82,8 @@ GUARDS = [
           [drop("protect/settle.c", "new_trees_find(cleanup, journal->begun, &repositories, &heads);")]),
     Guard("git-bare", "git_bare::nothing_that_a_call_wrote_there_runs",
           [never("protect/bare.c", "is_hazard(parent, path)")]),
+    Guard("git-hidden-lender", "git_whole::a_copy_gets_no_objects_of_a_hidden_repository",
+          [never("git/dissociate.c", "path_within(common, &workspace->hidden)")]),
     Guard("git-bare-by-tool", "git_bare::a_file_tool_cannot_put_one_together",
           [never("protect/judge.c", "bare_is_at_stake(workspace, path)")]),
     Guard("named-pipes", "endpoints::a_read_only_call_cannot_write_to_a_pipe",

@@ -14,7 +14,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "git/appearance.h"
-
+#include "git/dissociate.h"
 #include "git/gitlinks.h"
 #include "git/index.h"
 #include "git/inspect.h"
@@ -101,7 +101,8 @@ static bool clean_alternates(struct adoption *adoption, const char *path, const 
         const char *line =
             path_beneath(written, GIT_REAL_PREFIX) ? written + strlen(GIT_REAL_PREFIX) : written;
         AUTO_FREE char *real = line[0] == '/' ? realpath(line, NULL) : NULL;
-        if (real && text_equal(real, line) &&
+        AUTO_FREE char *clean = path_clean("/", line);
+        if (real && text_equal(real, clean) &&
             (path_within(real, &adoption->cleanup->of[CLEANUP_SYNC]) ||
              (path_within(real, &workspace->roots) ? text_ends_with(real, "/.git/objects")
                                                    : path_within(real, &workspace->read) != NULL)))
@@ -171,7 +172,7 @@ static bool clean_file(struct adoption *adoption, const char *path, const struct
 {
     struct stat status = {0};
     AUTO_BUF struct buf content = {0};
-    bool alternates = text_equal(path, "objects/info/alternates");
+    bool alternates = text_equal(path, GIT_ALTERNATES);
     if (rule->kind == GIT_OBJECT || rule->kind == GIT_LFS_OBJECT || rule->kind == GIT_DERIVED)
         return clean_object(adoption, path, rule->kind);
     if (rule->kind == GIT_INERT)
@@ -179,6 +180,8 @@ static bool clean_file(struct adoption *adoption, const char *path, const struct
 
     AUTO_CLOSE int fd =
         rule->kind == GIT_FOREIGN && !alternates ? -1 : nofollow_open(adoption->fd, path, &status);
+    if (alternates && fd == -ENOENT)
+        return true;
     if (fd < 0 || (size_t)status.st_size > GIT_FILE_LIMIT || fd_read_all(fd, GIT_FILE_LIMIT, &content) < 0 ||
         !git_rule_accepts(rule, &content) || (rule->kind == GIT_REF && misleads(path, buf_text(&content))))
         return remove_file(adoption, path);
@@ -275,6 +278,8 @@ static bool clean_all(struct adoption *adoption)
         nofollow_read(adoption->fd, "config", GIT_CONFIG_LIMIT, &config) < 0)
         return false;
     adoption->format = git_settings_format(&config);
+    /* After the listing, so that only the call's own objects are verified. */
+    git_dissociate(adoption->quarantine, adoption->cleanup, adoption->at);
     /* Indexes first: they tell which folders in "modules" belong to submodules. */
     for (int indexes = 1; indexes >= 0; indexes--) {
         STRV_FOREACH (path, &listing.files) {

@@ -18,7 +18,6 @@
 #include "base/text.h"
 #include "git/scan.h"
 
-#define ALTERNATES_LIMIT (64 * KIB)
 /* A submodule's name may hold slashes. */
 #define MODULE_DEPTH_LIMIT 16
 
@@ -94,7 +93,7 @@ void git_list_alternates(const char *common, struct strv *folders)
     AUTO_FREE char *objects = path_join(common, "objects"), *path = path_join(objects, "info/alternates");
     AUTO_BUF struct buf text = {0};
     AUTO_STRV struct strv lines = {0};
-    if (nofollow_read(AT_FDCWD, path, ALTERNATES_LIMIT, &text) == 0)
+    if (nofollow_read(AT_FDCWD, path, GIT_ALTERNATES_LIMIT, &text) == 0)
         strv_split(&lines, buf_text(&text), '\n');
     STRV_FOREACH (line, &lines)
         if (line[0] && line[0] != '#')
@@ -180,7 +179,7 @@ int git_private_make(const struct workspace *workspace, const struct git_layout 
     r = private < 0 ? private : layout->has_hooks ? 0 : nofollow_make_folder(private, "hooks", &owner);
     STRV_FOREACH (path, &layout->shown)
         r = r < 0 ? r : nofollow_make_folder(private, path, &owner);
-    return r < 0 ? r : nofollow_write(private, "objects/info/alternates", &layout->alternates, &owner);
+    return r < 0 ? r : nofollow_write(private, GIT_ALTERNATES, &layout->alternates, &owner);
 }
 
 static void show(struct view *view, const char *prefix, const char *common, const char *name)

@@ -13,6 +13,9 @@
  * covers them. A local clone remembers that path. */
 #define GIT_REAL_PREFIX "/run/stile-real"
 
+#define GIT_ALTERNATES "objects/info/alternates"
+#define GIT_ALTERNATES_LIMIT (64 * KIB)
+
 /* A folder that stile is still filling in a real git folder. */
 #define GIT_DRAFT_PREFIX "tmp_stile_"
 

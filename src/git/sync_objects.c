@@ -12,9 +12,9 @@
 #include "git/appearance.h"
 #include "git/lfs.h"
 #include "git/objects.h"
+#include "git/private.h"
 #include "git/sync_state.h"
 
-#define ALTERNATES "objects/info/alternates"
 #define LISTING_TRIES 8
 
 /* git writes an object before those that name it, so a listing that the next one agrees with has no holes. */
@@ -49,13 +49,13 @@ static int drop_foreign_files(struct git_sync *sync)
             return r < 0 ? error_from(&sync->error, r, "", "cannot remove %s", path) : sync_hold(sync);
         sync_drop(sync, NULL, path);
     }
-    int r = sync_read(sync, sync->private, ALTERNATES, &alternates);
+    int r = sync_read(sync, sync->private, GIT_ALTERNATES, &alternates);
     bool intact =
         !sync->memory->alternates || text_equal(buf_text(&alternates.bytes), sync->memory->alternates);
     if (!intact)
-        sync_drop(sync, NULL, ALTERNATES);
+        sync_drop(sync, NULL, GIT_ALTERNATES);
     STRV_FOREACH (path, &sync->object_files.files)
-        if (!text_equal(path, ALTERNATES) && git_rule_find(path)->kind == GIT_FOREIGN)
+        if (!text_equal(path, GIT_ALTERNATES) && git_rule_find(path)->kind == GIT_FOREIGN)
             sync_drop(sync, NULL, path);
     return r;
 }
@@ -143,7 +143,7 @@ int sync_clear_objects(struct git_sync *sync)
     int r = 0;
     table_free_values(&sync->memory->transferred);
     STRV_FOREACH (path, &files->files)
-        r = r < 0 || text_equal(path, ALTERNATES) ? r : nofollow_remove(sync->private, path);
+        r = r < 0 || text_equal(path, GIT_ALTERNATES) ? r : nofollow_remove(sync->private, path);
     STRV_FOREACH (path, &files->folders)
         if (r == 0 &&
             !text_matches_any(path, (const char *const[]){"objects", "objects/info", "objects/pack", NULL}))

@@ -252,7 +252,8 @@ void sync_report(struct git_sync *sync)
             "history gets through: %s. The call's version is in %s.",
             sync->common, dropped, kept);
     if (sync->dropped_setting && sync->dropped.count)
-        quarantine_note(sync->quarantine, "A setting made with `git config --global` lasts, for calls only.");
+        quarantine_note(sync->quarantine,
+                        "To keep a setting for calls only, make it with `git config --global`.");
 }
 
 void sync_report_no_room(struct git_sync *sync)

@@ -213,6 +213,11 @@ static int settle_bare(struct history *history, const struct open_call *call, co
     int r = protection_settle_bare(workspace, &made, &touched, call->time * NANOSECONDS - CLOCK_LAG, notes,
                                    error);
     refresh_own(history, &parts);
+    STRV_FOREACH (head, &made) {
+        AUTO_FREE char *objects = path_clean(head, "../objects");
+        if (index_version(&history->index, objects).mode)
+            refresh_tree(history, objects);
+    }
     return r;
 }
 

@@ -231,3 +231,11 @@ void refresh_own(struct history *history, const struct changes *changes)
     scan_finish(&scan);
     history->needs_scan |= scan.failure.code != 0;
 }
+
+void refresh_tree(struct history *history, const char *path)
+{
+    struct scan scan = make_scan(history);
+    history->needs_scan |= !scan_path(&scan, path, SCAN_TREE);
+    scan_finish(&scan);
+    history->needs_scan |= scan.failure.code != 0;
+}

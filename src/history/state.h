@@ -77,3 +77,5 @@ void refresh_roots(struct history *history);
 bool refresh_elsewhere(struct history *history, const char *path, struct strv *done);
 /* Notes that stile itself changed these paths. */
 void refresh_own(struct history *history, const struct changes *changes);
+/* Looks at a tree again, to which stile has added on behalf of the open call. */
+void refresh_tree(struct history *history, const char *path);

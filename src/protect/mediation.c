@@ -466,6 +466,11 @@ int mediation_finish(struct mediation *mediation, struct strv *notes, struct err
     mediation_take_notes(mediation, false, notes);
     for (int kind = 0; kind < CLEANUP_COUNT; kind++)
         strv_add_all(&cleanup->of[kind], &mediation->found.of[kind]);
+    /* What git_dissociate adds there is the call's work too. */
+    STRV_FOREACH (head, &mediation->found.of[CLEANUP_BARE_MADE]) {
+        AUTO_FREE char *objects = path_clean(head, "../objects");
+        list_write(mediation, WROTE_TREE, objects);
+    }
     cleanup_keep_own(cleanup);
     return mediation->drafts ? drafts_finish(mediation->drafts, notes, error) : 0;
 }

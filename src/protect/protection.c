@@ -343,6 +343,11 @@ int protection_finish(struct protection *protection, bool killed, struct strv *n
     return r < 0 ? r : held;
 }
 
+bool protection_has_private_git(const struct protection *protection)
+{
+    return protection->leases.count;
+}
+
 bool protection_changed_git(const struct protection *protection)
 {
     return protection->changed_git;

@@ -76,7 +76,9 @@ bool protection_withheld_git(const struct protection *protection);
  * safe. */
 MUST_CHECK int protection_finish(struct protection *protection, bool killed, struct strv *notes,
                                  struct error *error);
-/* After that: whether anything landed in a real git folder while the call ran. */
+/* Whether it sees a private git folder in the place of a real one. */
+bool protection_has_private_git(const struct protection *protection);
+/* After protection_finish: whether anything landed in a real git folder while the call ran. */
 bool protection_changed_git(const struct protection *protection);
 /* Accepts NULL. */
 void protection_close(struct protection *protection);

@@ -10,6 +10,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "git/adopt.h"
+#include "git/dissociate.h"
 #include "git/inspect.h"
 #include "git/session.h"
 #include "protect/bare.h"
@@ -108,6 +109,10 @@ static void settle_bare(struct quarantine *quarantine, const struct cleanup *cle
         if (path_within(head, &cleanup->of[CLEANUP_SURVEY]) &&
             !path_within(head, &cleanup->of[CLEANUP_NAME_KNOWN]))
             strv_add(&touched, head);
+    STRV_FOREACH (head, &made) {
+        AUTO_FREE char *folder = path_parent(head);
+        git_dissociate(quarantine, cleanup, folder);
+    }
     bare_settle(quarantine, &made, &touched, quarantine->since);
 }
 
@@ -153,14 +158,6 @@ int protection_settle(const struct workspace *workspace, const struct cleanup *c
     return conclude(&quarantine, error);
 }
 
-int protection_settle_bare(const struct workspace *workspace, const struct strv *made,
-                           const struct strv *touched, int64_t since, struct strv *notes, struct error *error)
-{
-    struct quarantine quarantine = {.workspace = workspace, .notes = notes, .since = since};
-    bare_settle(&quarantine, made, touched, since);
-    return conclude(&quarantine, error);
-}
-
 static bool is_in_tree_of(const char *path, const struct strv *repositories,
                           const struct workspace *workspace)
 {
@@ -172,20 +169,43 @@ static bool is_in_tree_of(const char *path, const struct strv *repositories,
     return false;
 }
 
+/* The call's own clean-up is over, so what is protected at the top of the roots now is not its work. Its git
+ * folders are listed without their work trees, and so are not synced again. */
+static void list_older(const struct workspace *workspace, const struct strv *new_repositories,
+                       struct cleanup *cleanup)
+{
+    AUTO_PROTECT_PLAN struct protect_plan plan = {0};
+    if (protect_plan_make(&(struct protection_request){workspace, .write = true, .indexed = true}, NULL,
+                          &plan, &(struct error){0}) < 0)
+        return;
+    for (const struct protect_entry *entry = plan.entries; entry && entry < plan.entries + plan.entry_count;
+         entry++)
+        if (entry->kind == ENTRY_PROTECTED && !is_in_tree_of(entry->path, new_repositories, workspace))
+            strv_add(&cleanup->of[CLEANUP_NAME_KNOWN], entry->path);
+    for (size_t i = 0; i < plan.repository_count; i++)
+        if (!is_in_tree_of(plan.repositories[i].common, new_repositories, workspace))
+            strv_add_once(&cleanup->of[CLEANUP_SYNC], plan.repositories[i].common);
+}
+
+int protection_settle_bare(const struct workspace *workspace, const struct strv *made,
+                           const struct strv *touched, int64_t since, struct strv *notes, struct error *error)
+{
+    struct quarantine quarantine = {.workspace = workspace, .notes = notes, .since = since};
+    AUTO_CLEANUP struct cleanup cleanup = {0};
+    if (made->count)
+        list_older(workspace, &(struct strv){0}, &cleanup);
+    strv_add_all(&cleanup.of[CLEANUP_BARE_TOUCHED], touched);
+    settle_bare(&quarantine, &cleanup, made);
+    return conclude(&quarantine, error);
+}
+
 int protection_settle_repositories(const struct workspace *workspace, const struct strv *may_stay,
                                    const struct strv *others, struct strv *notes, struct error *error)
 {
     AUTO_CLEANUP struct cleanup cleanup = {0};
-    AUTO_PROTECT_PLAN struct protect_plan plan = {0};
     strv_add_all(&cleanup.of[CLEANUP_NEW_GIT], may_stay);
     strv_add_all(&cleanup.of[CLEANUP_ABSENT], others);
-    /* The call's own clean-up is over, so what is protected at the top of the roots now is not its work. */
-    if (protect_plan_make(&(struct protection_request){workspace, .write = true, .indexed = true}, NULL,
-                          &plan, error) == 0)
-        for (const struct protect_entry *entry = plan.entries;
-             entry && entry < plan.entries + plan.entry_count; entry++)
-            if (entry->kind == ENTRY_PROTECTED && !is_in_tree_of(entry->path, may_stay, workspace))
-                strv_add(&cleanup.of[CLEANUP_NAME_KNOWN], entry->path);
+    list_older(workspace, may_stay, &cleanup);
     /* What cannot be finished here, a later stile takes over from the journal. On a full disk there is none.
      */
     struct journal journal = {.fd = -1};

@@ -418,6 +418,11 @@ static void finish(struct process *process, struct result *result)
         network_notes(executor_network(process->session->executor), process->network_mark, &result->notes);
     if (failed && instance->protection)
         explain_git(process, result);
+    if (instance->protection && process->call && process->call->decision.hints.archives_git &&
+        protection_has_private_git(instance->protection))
+        strv_add(&result->notes,
+                 "In this call .git had only new objects, so an archive of it lacks the history. "
+                 "`git bundle` has it all, and so has .git under --revoke git:write.");
     if (instance->protection)
         finish_protection(process, result);
     ownership_explain(process, result);

@@ -1,5 +1,6 @@
 /* What a script is likely to do to protected files. This only picks how it is run: it grants nothing. */
 #include "base/path.h"
+#include "base/text.h"
 #include "shell/classify.h"
 #include "shell/names.h"
 
@@ -18,10 +19,30 @@ static bool has_word(const struct invocation *command, size_t first_words, const
     return false;
 }
 
+static bool archives_git(const struct invocation *command)
+{
+    static const char *const whole[] = {".", "./", "*.git", "*.git/", NULL};
+    static const char *const leaving_out[] = {"--exclude*", "-x", "-xr!*", NULL};
+    static const char *const creating[] = {"c*", "-c*", "-[a-zA-Z]c*", "[a-z]c*", "--create", NULL};
+    bool names_it = false;
+    if (!has_word(command, 1, "zip 7z rsync") && !(has_word(command, 1, "tar bsdtar") && command->count > 1 &&
+                                                   text_matches_any(command->words[1].text, creating)))
+        return false;
+    for (size_t i = 1; i < command->count; i++) {
+        if (text_matches_any(command->words[i].text, leaving_out))
+            return false;
+        /* rsync's last word is where it writes. */
+        names_it |= text_matches_any(command->words[i].text, whole) &&
+                    (i + 1 < command->count || !has_word(command, 1, "rsync"));
+    }
+    return names_it;
+}
+
 struct script_hints classification_hints(const struct classification *script)
 {
     struct script_hints hints = {0};
     for (const struct invocation *command = script->invocations; command; command = command->next) {
+        hints.archives_git |= archives_git(command);
         if (command->harmless)
             continue;
         /* Three words are enough for `python -m pre_commit` and `npm run prepare`. */

@@ -43,7 +43,7 @@ def test_nothing_that_a_call_wrote_there_runs(box, name, way):
     assert trips(box, use)
 
 
-@WAYS
+@pytest.mark.parametrize("flags", [*FLAGS.values(), ("--mediate", "--checkpoint")])
 def test_a_harmless_one_is_left_as_it_is_and_can_be_undone(box, flags):
     box.host(REPO)
     result = box.run("git clone -q --bare . x.git; mkdir -p src/hooks; install /bin/true src/hooks", *GRANT, *flags)

@@ -164,3 +164,34 @@ def test_a_new_submodule_does_not_fail_the_calls_beside_it(box):
         (box.ws / "go").touch()
         result = mcp.result(other)
     assert result["status"] == "ok" and "did not land" not in notes(result), result
+
+
+@pytest.mark.parametrize("flags", [(), ("--checkpoint",), ("--mediate",)], ids=["one-shot", "indexed", "mediated"])
+@pytest.mark.parametrize("copy", ["git clone -q . c", "git clone -q --bare . c", "git clone -q --mirror . c",
+                                  "cp -a .git c", "mkdir c; tar -c --exclude hooks .git | tar -x -C c"])
+def test_a_local_clone_or_a_copy_has_its_own_objects(box, flags, copy):
+    box.host(f"{REPO}; git gc -q; git commit -q --allow-empty -m second")
+    box.out(f"git commit -q --allow-empty -m third; {copy}", *GRANT, *flags)
+    assert box.host("rm -rf .git; cd c; git fsck 2>&1; git log --format=%s; find . -name alternates -o -type f -links +1"
+                    ) == "third\nsecond\nfirst\n"
+
+
+def test_a_shared_clone_goes_on_borrowing(box):
+    box.host(REPO)
+    assert box.run("git clone -q --shared . c", *GRANT)["notes"] == []
+    assert box.host("cd c; git log --format=%s; git count-objects") == "first\n0 objects, 0 kilobytes\n"
+
+
+def test_a_copy_gets_no_objects_of_a_hidden_repository(box):
+    box.host(f"{REPO}; git clone -q --bare . kept.git; git remote add o kept.git")
+    borrow = f"git init -q --bare c; echo /run/stile-real{box.ws}/kept.git/objects >c/objects/info/alternates"
+    box.out(borrow, *GRANT, "--checkpoint", "--hide", "kept.git")
+    assert box.host("find c/objects -type f ! -name alternates") == ""
+
+
+@pytest.mark.parametrize("script, noted", [("tar czf /tmp/a .", True), ("tar -cf /tmp/a .git", True),
+                                           ("tar -cf /tmp/a a", False), ("tar -cf /tmp/a --exclude=.git .", False)])
+def test_an_archive_of_a_private_git_folder_earns_a_note(box, script, noted):
+    box.host(REPO)
+    assert ("lacks the history" in notes(box.run(f"git tag -f v; {script}", *GRANT))) == noted
+    assert box.run(script, "--auto", "--revoke", "git:write")["notes"] == []
