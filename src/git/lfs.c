@@ -10,7 +10,10 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "base/resolve.h"
 #include "base/text.h"
+#include "git/private.h"
+#include "git/rules.h"
 
 #define HOOK_LIMIT (64 * KIB)
 
@@ -36,6 +39,35 @@ int git_lfs_store(int from, int real, const char *path, const struct owner *owne
         return 0;
     AUTO_CLOSE int parent = nofollow_open_parent(real, path, owner);
     return parent < 0 ? parent : nofollow_replace_by_copy(from, path, parent, path_name(path), owner);
+}
+
+static char *lent_target(const char *common, const char *path)
+{
+    return xformat(GIT_REAL_PREFIX "%s/%s", common, path);
+}
+
+void git_lfs_lend(const char *common, int private, const struct owner *owner)
+{
+    AUTO_LISTING struct listing listing = {0};
+    AUTO_CLOSE int real = nofollow_open_folder(AT_FDCWD, common);
+    if (real < 0 || listing_add(&listing, real, "lfs/objects", false) < 0)
+        return;
+    STRV_FOREACH (path, &listing.files) {
+        AUTO_FREE char *target = lent_target(common, path);
+        AUTO_CLOSE int parent =
+            git_rule_find(path)->kind == GIT_LFS_OBJECT ? nofollow_open_parent(private, path, owner) : -1;
+        if (parent >= 0)
+            (void)!symlinkat(target, parent, path_name(path));
+    }
+}
+
+bool git_lfs_is_lent(const char *common, int private, const char *path)
+{
+    AUTO_CLOSE int parent =
+        git_rule_find(path)->kind == GIT_LFS_OBJECT ? nofollow_open_parent(private, path, NULL) : -1;
+    AUTO_FREE char *target = parent < 0 ? NULL : resolve_read_link(parent, path_name(path));
+    AUTO_FREE char *lent = lent_target(common, path);
+    return text_equal(target, lent);
 }
 
 bool git_lfs_has_objects(int folder)

@@ -8,6 +8,11 @@
 bool git_lfs_is_genuine(int folder, const char *path);
 /* Copies a genuine object that the real folder lacks, and syncs it to disk. Returns a negative errno. */
 MUST_CHECK int git_lfs_store(int from, int real, const char *path, const struct owner *owner);
+/* git-lfs uploads only from its own folder. So this gives a private one a link to each object of the real one
+ * at `common`. A push fails by itself if one that it needs is missing. */
+void git_lfs_lend(const char *common, int private, const struct owner *owner);
+/* Whether the path in a private folder is such a link. */
+bool git_lfs_is_lent(const char *common, int private, const char *path);
 /* Whether the open git folder has any object, and whether its pre-push hook mentions LFS. */
 bool git_lfs_has_objects(int folder);
 bool git_lfs_has_hook(int folder);

@@ -11,9 +11,11 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "base/thread.h"
+#include "git/lfs.h"
 #include "git/place.h"
 
 #define STEP "make a private git folder"
@@ -342,6 +344,15 @@ int git_lease_begin(struct git_lease *lease, struct error *error)
     int r = join(lease, error);
     pthread_mutex_unlock(&lease->session->lock);
     return r;
+}
+
+void git_lease_lend_lfs(struct git_lease *lease)
+{
+    const struct workspace *workspace = lease->session->workspace;
+    AUTO_FREE char *path = path_join(lease->folder->place.path, GIT_PLACE_PRIVATE);
+    AUTO_CLOSE int private = nofollow_open_folder(AT_FDCWD, path);
+    if (private >= 0)
+        git_lfs_lend(lease->folder->common, private, &(struct owner){workspace->uid, workspace->gid, 0755});
 }
 
 static void leave(struct git_lease *lease)

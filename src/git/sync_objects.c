@@ -43,6 +43,8 @@ static int drop_foreign_files(struct git_sync *sync)
 {
     AUTO_GIT_FILE struct git_file alternates = {0};
     STRV_FOREACH (path, &sync->object_files.others) {
+        if (git_lfs_is_lent(sync->common, sync->private, path))
+            continue;
         /* git would wait for ever on a named pipe. */
         int r = sync->moment == GIT_DURING ? 0 : tree_remove(sync->private, path);
         if (r < 0 || sync->moment == GIT_DURING)

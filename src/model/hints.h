@@ -7,5 +7,6 @@ struct script_hints {
     bool runs_hook_manager; /* such as `pre-commit install` */
     bool installs_packages; /* such as `npm install`, which may run one */
     bool trusts_git_index;  /* such as `git merge --abort`, which does not refresh the index first */
+    bool pushes;            /* such as `git push` */
     bool archives_git;      /* such as `tar -cf x .` */
 };

@@ -343,6 +343,12 @@ int protection_finish(struct protection *protection, bool killed, struct strv *n
     return r < 0 ? r : held;
 }
 
+void protection_expect_push(struct protection *protection)
+{
+    for (size_t i = 0; i < protection->leases.count; i++)
+        git_lease_lend_lfs(protection->leases.items[i]);
+}
+
 bool protection_has_private_git(const struct protection *protection)
 {
     return protection->leases.count;

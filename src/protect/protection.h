@@ -76,6 +76,8 @@ bool protection_withheld_git(const struct protection *protection);
  * safe. */
 MUST_CHECK int protection_finish(struct protection *protection, bool killed, struct strv *notes,
                                  struct error *error);
+/* For a call that has begun, and is likely to push. */
+void protection_expect_push(struct protection *protection);
 /* Whether it sees a private git folder in the place of a real one. */
 bool protection_has_private_git(const struct protection *protection);
 /* After protection_finish: whether anything landed in a real git folder while the call ran. */

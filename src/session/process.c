@@ -46,6 +46,8 @@ int process_open(struct call *call, const struct process_request *request, struc
                                            .memory = request->memory};
     if ((r = executor_take(session->executor, &wanted, &instance, error)) < 0)
         return r;
+    if (instance->protection && call->decision.hints.pushes)
+        protection_expect_push(instance->protection);
     *process = xalloc(sizeof **process);
     **process = (struct process){
         .session = session,

@@ -145,6 +145,8 @@ struct step *steps_begin(struct steps *steps, const char *directory, const char 
     if (earlier.status != STATUS_OK)
         result_refuse(&step->result, earlier.status, "%s", earlier.reason);
     call_count_refusal(&step->call);
+    if (step->result.status == STATUS_OK && step->call.decision.hints.pushes)
+        protection_expect_push(steps->process->instance->protection);
     if (step->result.status != STATUS_OK) {
         strv_add(refusal, step->result.reason);
         session_record_outcome(session, "outcome", step->call.number, &step->result);

@@ -49,6 +49,7 @@ struct script_hints classification_hints(const struct classification *script)
         hints.runs_hook_manager |= has_word(command, 3, hook_managers);
         hints.installs_packages |= has_word(command, 1, package_managers) &&
                                    (command->count == 1 || has_word(command, 3, preparing));
+        hints.pushes |= has_word(command, command->count, "push");
         hints.trusts_git_index |= has_word(command, 1, "git") && has_word(command, command->count, trusting);
     }
     return hints;

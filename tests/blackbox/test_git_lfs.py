@@ -47,9 +47,19 @@ def test_a_new_repository_and_another_hook_earn_that_note_too(box):
     assert "`git lfs install`" in notes(box.run(f"set -e; {COMMIT}", *GRANT))
 
 
-def test_a_fetch_first_lets_a_later_call_upload(box):
+def test_a_fetch_first_lets_a_later_script_upload(box):
     box.out(COMMIT + "; git remote add origin https://host.invalid/r.git", *GRANT)
-    assert box.out(f"git lfs fetch >&2; {PUSH}", *GRANT) == "1\n"
+    (box.ws / "script").write_text(f"git lfs fetch >&2; {PUSH}")
+    assert box.out("sh script", *GRANT) == "1\n"
+
+
+@pytest.mark.parametrize("by_host", [True, False])
+def test_a_later_push_uploads_older_objects(box, by_host):
+    box.host(COMMIT) if by_host else box.out(COMMIT, *GRANT)
+    result = box.run(f"set -e; seq 5 >y.bin; git add y.bin; git commit -qm more; {PUSH}", *GRANT)
+    assert (result["stdout"], result["notes"]) == ("2\n", [])
+    assert box.host("git lfs fsck >&2; find .git/lfs/objects ! -type d -printf %y") == "ff"
+    assert box.out("find .git/lfs -type l; git tag t", *GRANT) == ""
 
 
 def test_a_repository_without_lfs_runs_no_hook(box):
