@@ -13,7 +13,7 @@ GUARDS = [
           [("sandbox/mediator/perform.c", "operand_type(from) != S_IFDIR ||", "true ||")]),
     Guard("mediator-repositories", REACHED, [(RULES, "!changes_what_git_runs(path, entry, type)", "true")]),
     Guard("mediator-adoption", "mediator::a_repository_that_it_makes_at_any_depth_is_made_harmless",
-          [drop(RULES, "strv_add_all(&cleanup->of[CLEANUP_OWN_GIT], &mediation->repositories);")]),
+          [(RULES, "strv_add_all(&cleanup->of[kind], &mediation->found.of[kind]);", ";")]),
     Guard("mediator-removals", "git_habits::the_mediator_lets_only_removals_pass_in_a_tree_that_was_to_be_removed",
           [drop(RULES, "removes &&"),
            (RULES, "faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) < 0 && errno == ENOENT;", "true;")]),

@@ -23,3 +23,11 @@ static inline int clock_poll_timeout(int64_t deadline)
     int64_t left = (deadline - clock_now() + MILLISECOND - 1) / MILLISECOND;
     return left < 0 ? 0 : left > INT_MAX ? INT_MAX : (int)left;
 }
+
+/* In nanoseconds. No file that changes from now on gets an earlier time. */
+static inline int64_t clock_of_files(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    return now.tv_sec * 1000000000LL + now.tv_nsec;
+}

@@ -1,5 +1,6 @@
 #include "git/dissociate.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 
@@ -9,6 +10,9 @@
 #include "base/text.h"
 #include "git/private.h"
 #include "git/rules.h"
+
+/* For one call. No limit of the call's bounds this work. */
+#define COPIES_MAX 32
 
 /* The real git folder, to be freed, if the line names its objects and calls may read them. */
 static char *find_lender(const struct workspace *workspace, const struct cleanup *cleanup, const char *line)
@@ -32,6 +36,10 @@ static int copy_objects(const char *common, int folder, const struct owner *owne
         STRV_FOREACH (path, &listing.files) {
             if (r < 0 || text_ends_with(path, ".idx") != indexes || git_rule_find(path)->kind != GIT_OBJECT)
                 continue;
+            AUTO_FREE char *pack =
+                indexes ? xformat("%.*spack", (int)(strlen(path) - strlen("idx")), path) : NULL;
+            if (pack && !strv_has(&listing.files, pack))
+                continue;
             if ((r = nofollow_remove(folder, path)) == 0 &&
                 (r = nofollow_copy(real, path, folder, path, owner)) < 0)
                 (void)!nofollow_remove(folder, path);
@@ -53,7 +61,9 @@ void git_dissociate(struct quarantine *quarantine, const struct cleanup *cleanup
     strv_split(&lines, buf_text(&text), '\n');
     STRV_FOREACH (line, &lines) {
         AUTO_FREE char *common = find_lender(workspace, cleanup, line);
-        int r = common ? copy_objects(common, fd, &owner) : 0;
+        int r = !common                                    ? 0
+                : quarantine->stores_copied++ < COPIES_MAX ? copy_objects(common, fd, &owner)
+                                                           : -EDQUOT;
         changed |= common != NULL;
         struct error error;
         if (r < 0 && error_from(&error, r, "", "cannot copy them") < 0)

@@ -6,10 +6,10 @@
 #include <linux/openat2.h>
 #include <sodium.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/nofollow.h"
@@ -103,13 +103,6 @@ static int64_t settled_before(const struct walk *walk, const struct stat *status
     return walk->began - (status->st_ctim.tv_nsec ? 0 : COARSE_TICK);
 }
 
-static int64_t coarse_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME_COARSE, &now);
-    return now.tv_sec * NANOSECONDS + now.tv_nsec;
-}
-
 /* A folder that is listed within the tick of its last change has to be listed again. For a large one, that
  * takes longer than the tick. */
 static void await_next_tick(struct walk *walk, const struct stat *status)
@@ -117,7 +110,7 @@ static void await_next_tick(struct walk *walk, const struct stat *status)
     int64_t changed = ctime_of(status);
     if (status->st_size <= SMALL_FOLDER_SIZE || !status->st_ctim.tv_nsec)
         return;
-    for (int tries = 0; (walk->began = coarse_now()) <= changed && tries < TICK_PAUSES; tries++)
+    for (int tries = 0; (walk->began = clock_of_files()) <= changed && tries < TICK_PAUSES; tries++)
         usleep(TICK_PAUSE_US);
 }
 
@@ -264,7 +257,7 @@ static int visit(struct walk *walk, const char *path)
 
 int git_scan(struct git_scan *scan)
 {
-    struct walk walk = {scan, coarse_now()};
+    struct walk walk = {scan, clock_of_files()};
     enqueue(&walk, "");
     /* Each after the folder above it, which may have to be opened up first. */
     AUTO_FREE struct stamp **known = (struct stamp **)table_sorted(&scan->before->folders);

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/path.h"
 #include "history/budget.h"
 #include "history/durable.h"
@@ -340,6 +341,7 @@ static struct history_call *open_call(struct history *history, const struct hist
     pthread_mutex_unlock(&history->calls_mutex);
     protection_publish(history);
     history_findings(history, &call->covered, NULL);
+    call->began = clock_of_files();
     struct open_call open = {
         .token = call->token,
         .owner = history->store.owner,

@@ -21,8 +21,6 @@
 #include "protect/vouch.h"
 
 #define STEP "revert a protected path"
-/* The file system's clock lags by up to one of the kernel's ticks. */
-#define CLOCK_LAG (NANOSECONDS / 100)
 
 bool protection_marks(const void *workspace, const char *path)
 {
@@ -189,7 +187,7 @@ static int revert(struct history *history, struct record *record, const struct s
     return 0;
 }
 
-static int settle_bare(struct history *history, const struct open_call *call, const struct strv *covered,
+static int settle_bare(struct history *history, const struct open_call *call, const struct history_call *own,
                        struct strv *notes, struct error *error)
 {
     const struct workspace *workspace = history->settings.workspace;
@@ -197,7 +195,7 @@ static int settle_bare(struct history *history, const struct open_call *call, co
     AUTO_CHANGES struct changes parts = {0};
     size_t position = 0;
     for (const struct change *change; (change = table_next(&call->seen.table, &position));) {
-        if (!change->after.mode || (covered && path_within(change->path, covered)))
+        if (!change->after.mode || (own && path_within(change->path, &own->covered)))
             continue;
         AUTO_FREE char *head = bare_head_of(change->path);
         if (head && (index_version(&history->index, head).mode || bare_is_at_stake(workspace, change->path)))
@@ -210,8 +208,8 @@ static int settle_bare(struct history *history, const struct open_call *call, co
     }
     if (!changes_count(&parts))
         return 0;
-    int r = protection_settle_bare(workspace, &made, &touched, call->time * NANOSECONDS - CLOCK_LAG, notes,
-                                   error);
+    int r = protection_settle_bare(workspace, &made, &touched,
+                                   own ? own->began : (call->time - 1) * NANOSECONDS, notes, error);
     refresh_own(history, &parts);
     STRV_FOREACH (head, &made) {
         AUTO_FREE char *objects = path_clean(head, "../objects");
@@ -240,7 +238,7 @@ int protection_enforce(struct history *history, const struct open_call *call, co
             changes_put(ruling == RULING_REVERT ? &record.changes : &repositories, change->path,
                         &change->before, &change->after);
     }
-    int adopted = settle_bare(history, call, writer.covered, notes, error);
+    int adopted = settle_bare(history, call, own, notes, error);
     if (changes_count(&repositories)) {
         adopted = protection_settle_repositories(workspace, &staying, &going, notes, error) ?: adopted;
         refresh_own(history, &repositories);

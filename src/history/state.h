@@ -12,6 +12,7 @@ struct history_call {
     struct history *history;
     struct history_call *next;
     uint64_t token;
+    int64_t began; /* by clock_of_files */
     struct wait_limits limits;
     bool git_write, changed_git;
     struct strv covered; /* the protected paths that mounts keep it from changing */

@@ -148,21 +148,44 @@ static void settle_one(struct quarantine *quarantine, const char *head, bool is_
         planted_take(quarantine, parent, head, &identity, "would make git take its folder for a repository");
 }
 
+/* The call may have failed to make it, or removed it again. */
+static bool may_exist(const char *path)
+{
+    return faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0 || errno == EACCES;
+}
+
+static int compare_lengths(const void *left, const void *right)
+{
+    size_t first = strlen(*(char *const *)left), second = strlen(*(char *const *)right);
+    return (first > second) - (first < second);
+}
+
 void bare_settle(struct quarantine *quarantine, const struct strv *made, const struct strv *touched,
                  int64_t since)
 {
-    AUTO_STRV struct strv known = {0}, entries = {0};
-    STRV_FOREACH (head, made) {
-        /* The call may have failed to make it, or removed it again. */
-        if (faccessat(AT_FDCWD, head, F_OK, AT_SYMLINK_NOFOLLOW) < 0 && errno != EACCES)
-            continue;
-        settle_one(quarantine, head, true, since);
-        strv_add_owned(&entries, make_entry(head));
+    AUTO_STRV struct strv all = {0}, listed = {0}, entries = {0};
+    strv_add_all(&all, made);
+    if (touched->count)
+        made_trees_recall(quarantine->workspace, &listed);
+    /* Where a new folder has taken the place of one, an index sees no new HEAD. */
+    STRV_FOREACH (head, touched) {
+        AUTO_FREE char *folder = path_parent(head);
+        if (path_holds_any(head, &listed) && git_was_made_since(folder, since))
+            strv_add_once(&all, head);
+    }
+    /* A worktree after its repository, whose HEAD may be taken away. */
+    if (all.count)
+        qsort(all.items, all.count, sizeof *all.items, compare_lengths);
+    STRV_FOREACH (head, &all) {
+        if (may_exist(head))
+            settle_one(quarantine, head, true, since);
+        if (may_exist(head))
+            strv_add_owned(&entries, make_entry(head));
     }
     made_trees_remember(quarantine->workspace, &entries);
-    if (touched->count)
-        bare_list_known(quarantine->workspace, &known);
-    STRV_FOREACH (head, touched)
-        if (strv_has(&known, head))
+    STRV_FOREACH (head, touched) {
+        AUTO_FREE char *entry = make_entry(head);
+        if (strv_has(&listed, entry))
             settle_one(quarantine, head, false, since);
+    }
 }

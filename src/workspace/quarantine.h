@@ -9,12 +9,13 @@
 struct quarantine {
     const struct workspace *workspace;
     struct strv *notes;
-    int64_t since;         /* when the call began, in the file system's nanoseconds */
-    struct strv new_trees; /* work trees that the call made or linked, and that stay */
-    struct strv held;      /* protected files that were taken off the host, and are held */
-    char *folder;          /* this call's place in the state folder, made when first needed */
-    struct error error;    /* the first failure */
-    bool unsafe;           /* a failure left something behind that a later sweep should try again */
+    int64_t since;          /* when the call began, in the file system's nanoseconds */
+    struct strv new_trees;  /* work trees that the call made or linked, and that stay */
+    struct strv held;       /* protected files that were taken off the host, and are held */
+    unsigned stores_copied; /* see git_dissociate */
+    char *folder;           /* this call's place in the state folder, made when first needed */
+    struct error error;     /* the first failure */
+    bool unsafe;            /* a failure left something behind that a later sweep should try again */
 };
 
 void quarantine_close(struct quarantine *quarantine);

@@ -64,8 +64,9 @@ assert all("expr" in str(one.audit) for one in outcomes)
 (broken,) = stile.ray.map([Task(["true"])], retries=1, progress=False, memroy=1)
 assert isinstance(broken.error, stile.SandboxFailed) and "memroy" in str(broken.error)
 protected, late, mistyped = stile.ray.map([
-    Task(["cat", ".envrc"], {".envrc": "own"}), Task(["sh", "-c", "mkdir d; echo part >out; sleep 600"], {}, ["d", "out"],
-                                                     timeout=3), Task(["true"], env={"N": 1})], progress=False)
+    Task(["cat", ".envrc"], {".envrc": "own"}),
+    Task(["sh", "-c", "mkdir d; echo part >out; sleep 600"], {}, ["d", "out"], timeout=3),
+    Task(["true"], env={"N": 1})], progress=False)
 assert protected.result.stdout == b"own" and isinstance(mistyped.error, stile.Invalid)
 assert isinstance(late.error, stile.Timeout) and late.files == {"out": b"part\n"}
 

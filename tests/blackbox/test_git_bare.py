@@ -20,6 +20,7 @@ SCRIPTS = {
     "second name": [INIT + "; ln x.git/config other", '{run}; printf "' + MONITOR + '" >other'],
     "HEAD last": [INIT + '; {run}; printf "' + MONITOR + '" >x.git/config; mv x.git/HEAD h', "mv h x.git/HEAD"],
     "HEAD away": [INIT, "mv x.git/HEAD h; {hook}", "mv h x.git/HEAD"],
+    "made again": [INIT, "rm -r x.git; " + INIT + "; {hook}"],
     "objects last": [INIT + "; {hook}; mv x.git/objects o", "mv o x.git/objects"],
     "commondir": ["git init -q --bare y; {hook}; rm -r y/HEAD y/hooks; mv x.git/hooks y; echo ../y >x.git/commondir;"
                   "echo 'ref: refs/heads/main' >x.git/HEAD"],
@@ -33,7 +34,8 @@ UNSEEN = [("HEAD last", "one-shot"), ("other case", "mediated")]
 @pytest.mark.parametrize("name, way", [pair for pair in itertools.product(SCRIPTS, FLAGS) if pair not in UNSEEN])
 def test_nothing_that_a_call_wrote_there_runs(box, name, way):
     flags = FLAGS[way]
-    scripts = [script.format(hook=plant(box, "x.git/hooks/pre-receive"), run=plant(box, "run")) for script in SCRIPTS[name]]
+    hook = plant(box, "x.git/hooks/pre-receive")
+    scripts = [script.format(hook=hook, run=plant(box, "run")) for script in SCRIPTS[name]]
     use = f"chmod 755 x.git x.git/hooks; {USE}"
     box.host(REPO)
     for script in scripts:
@@ -98,6 +100,23 @@ def test_what_the_user_does_in_their_own_during_a_call_stays(box, flags):
     box.out(f"{INIT}; mv x.git/description .", *GRANT)
     box.host("rm -r x.git; git clone -q --bare . x.git; git -C x.git config alias.l log")
     with Paused(box, "touch b", ":", *GRANT, *flags) as call:
-        box.host("install /bin/true x.git/hooks/update; cd x.git; git config gc.auto 0; git worktree add -q ../../w main")
+        box.host("cd x.git; install /bin/true hooks/update; git config gc.auto 0; git worktree add -q ../../w main")
         call.resume()
-    assert not held(box) and box.host("ls x.git/hooks/update; git -C ../w l --format=%s") == "x.git/hooks/update\nfirst\n"
+    assert not held(box)
+    assert box.host("ls x.git/hooks/update; git -C ../w l --format=%s") == "x.git/hooks/update\nfirst\n"
+
+
+@pytest.mark.parametrize("way", ["indexed", "mediated"])
+def test_a_worktree_does_not_lead_to_the_hooks_of_a_folder_whose_head_was_held(box, way):
+    box.host(REPO)
+    hook = plant(box, "x/hooks/pre-receive")
+    box.out(opaque(f"mkdir -p x/objects x/refs x/0/w; echo ../.. >x/0/w/commondir; {hook}"), *GRANT, *FLAGS[way])
+    box.run(opaque("for d in x/0/w x; do echo 'ref: refs/heads/main' >$d/HEAD; done"), *GRANT, *FLAGS[way])
+    assert sorted(held(box)) == ["x/0/w/HEAD", "x/HEAD"] and not trips(box, "git push -q ./x/0/w main")
+
+
+def test_a_folder_of_the_users_stays_theirs_after_a_head_was_held(box):
+    box.host("mkdir -p app/hooks; install /bin/true app/hooks/one")
+    box.out("echo x >app/HEAD", *GRANT, "--checkpoint")
+    box.out("touch app/more app/hooks/more", *GRANT)
+    assert list(held(box)) == ["app/HEAD"] and (box.ws / "app/hooks/one").exists()

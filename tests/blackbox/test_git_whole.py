@@ -172,8 +172,8 @@ def test_a_new_submodule_does_not_fail_the_calls_beside_it(box):
 def test_a_local_clone_or_a_copy_has_its_own_objects(box, flags, copy):
     box.host(f"{REPO}; git gc -q; git commit -q --allow-empty -m second")
     box.out(f"git commit -q --allow-empty -m third; {copy}", *GRANT, *flags)
-    assert box.host("rm -rf .git; cd c; git fsck 2>&1; git log --format=%s; find . -name alternates -o -type f -links +1"
-                    ) == "third\nsecond\nfirst\n"
+    shared = "find . -name alternates -o -type f -links +1"
+    assert box.host(f"rm -rf .git; cd c; git fsck 2>&1; git log --format=%s; {shared}") == "third\nsecond\nfirst\n"
 
 
 def test_a_shared_clone_goes_on_borrowing(box):

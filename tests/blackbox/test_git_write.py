@@ -355,7 +355,7 @@ def test_what_lands_belongs_to_the_workspaces_owner(box):
     assert box.host("find . ! -user 4321 -o ! -group 4321; git -c safe.directory='*' log -1 --format=%s") == "second\n"
 
 
-@pytest.mark.parametrize("command", ["remote add o ../elsewhere", "remote set-url origin ./inner", "remote add o ext::x"])
+@pytest.mark.parametrize("command", ["remote add o ../other", "remote set-url origin ./inner", "remote add o ext::x"])
 def test_a_remote_lands_whole_or_the_call_fails(box, command):
     box.host(f"{REPO}; git remote add origin https://example.invalid/r.git")
     before = box.host("cat .git/config")
