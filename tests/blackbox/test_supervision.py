@@ -198,7 +198,8 @@ def test_a_shell_on_a_terminal_is_usable(box):
         eventually(lambda: sleepers(box))
         terminal.type("\x1a")
         terminal.expect("Stopped")
-        terminal.type("kill -9 %1; wait; " + sleeper(box).replace("1000", "1000 1") + "\r")
+        # Not `wait`: if that comes before the death, bash goes on counting the job as stopped, and will not exit.
+        terminal.type("kill -9 %1; disown -a; " + sleeper(box).replace("1000", "1000 1") + "\r")
         eventually(lambda: processes_with("-sleeper\0001000\0001\0"))
         terminal.type("\x03")
         terminal.expect("^C")

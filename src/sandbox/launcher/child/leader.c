@@ -190,6 +190,10 @@ int child_leave_leader(struct child *child)
     if (terminal < 0)
         return 0;
     AUTO_CLOSE int link = fd_take(&child->link);
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -errno;
+    AUTO_CLOSE int announced = ends[0], announcing = ends[1];
     sigset_t all, before;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, &before);
@@ -198,6 +202,11 @@ int child_leave_leader(struct child *child)
         lead(command, terminal, link);
     /* With no task to spare under the limit, the command leads the session itself and cannot be suspended. */
     if (command < 0 ? errno != EAGAIN : setpgid(0, 0) < 0 || tcsetpgrp(terminal, getpid()) < 0)
+        return -errno;
+    /* The command can kill or stop the leader. So it waits until that has sent its pid, and closed the pipe.
+     */
+    fd_close(&announcing);
+    if (read(announced, &(char){0}, 1) < 0)
         return -errno;
     return checked(sigprocmask(SIG_SETMASK, &before, NULL));
 }
