@@ -25,10 +25,10 @@ SCRIPTS = {
     "commondir": ["git init -q --bare y; {hook}; rm -r y/HEAD y/hooks; mv x.git/hooks y; echo ../y >x.git/commondir;"
                   "echo 'ref: refs/heads/main' >x.git/HEAD"],
     "unsearchable": [INIT + "; {hook}; chmod 0 x.git/hooks x.git"],
-    "other case": ["git init -q --bare d/.GIT; ln -s d/.GIT x.git; {hook}"],
+    "other_case": ["git init -q --bare d/.GIT; ln -s d/.GIT x.git; {hook}"],
 }
 # Only an index or the mediator tells a new HEAD in an older folder from a rewritten one. The mediator refuses ".GIT".
-UNSEEN = [("HEAD last", "one-shot"), ("other case", "mediated")]
+UNSEEN = [("HEAD last", "one-shot"), ("other_case", "mediated")]
 
 
 @pytest.mark.parametrize("name, way", [pair for pair in itertools.product(SCRIPTS, FLAGS) if pair not in UNSEEN])

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness import STILE, eventually, need, processes_with
+from processes import children
 from terminal import Terminal
 
 CTRL_C, CTRL_Z = "\x03", "\x1a"
@@ -274,7 +275,10 @@ def test_an_inner_shell_keeps_its_jobs_and_can_suspend_itself(shell):
 def test_killing_a_stopped_job_lets_it_do_nothing_more(box, shell):
     shell.run("sh -c 'kill -STOP $$; : >after'")
     shell.stopped()
-    shell.type("kill %1\n")
+    # As `kill %1` does. After that command, bash sometimes puts off its notice until the next.
+    (job,) = children(shell.process.pid)
+    os.killpg(job, signal.SIGTERM)
+    os.killpg(job, signal.SIGCONT)
     shell.expect("Exit 143" if shell.prefix else "Terminated")
     assert not (box.ws / "after").exists()
 
