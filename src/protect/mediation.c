@@ -13,6 +13,7 @@
 #include "base/table.h"
 #include "base/text.h"
 #include "git/inspect.h"
+#include "git/private.h"
 #include "git/rules.h"
 #include "model/writes.h"
 #include "protect/bare.h"
@@ -466,10 +467,13 @@ int mediation_finish(struct mediation *mediation, struct strv *notes, struct err
     mediation_take_notes(mediation, false, notes);
     for (int kind = 0; kind < CLEANUP_COUNT; kind++)
         strv_add_all(&cleanup->of[kind], &mediation->found.of[kind]);
-    /* What git_dissociate adds there is the call's work too. */
+    /* What git_dissociate adds there is the call's work too. Any other folder of that name may be the user's.
+     */
     STRV_FOREACH (head, &mediation->found.of[CLEANUP_BARE_MADE]) {
-        AUTO_FREE char *objects = path_clean(head, "../objects");
-        list_write(mediation, WROTE_TREE, objects);
+        AUTO_FREE char *objects = path_clean(head, "../objects"),
+                       *alternates = path_clean(head, "../" GIT_ALTERNATES);
+        if (faccessat(AT_FDCWD, alternates, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+            list_write(mediation, WROTE_TREE, objects);
     }
     cleanup_keep_own(cleanup);
     return mediation->drafts ? drafts_finish(mediation->drafts, notes, error) : 0;

@@ -120,3 +120,12 @@ def test_a_folder_of_the_users_stays_theirs_after_a_head_was_held(box):
     box.out("echo x >app/HEAD", *GRANT, "--checkpoint")
     box.out("touch app/more app/hooks/more", *GRANT)
     assert list(held(box)) == ["app/HEAD"] and (box.ws / "app/hooks/one").exists()
+
+
+def test_undo_keeps_the_users_edit_in_a_folder_called_objects(box):
+    box.host("mkdir -p app/objects; echo old >app/objects/model")
+    with Paused(box, "echo x >app/HEAD", ":", *GRANT, "--mediate", "--checkpoint") as call:
+        box.host("echo mine >app/objects/model")
+        call.resume()
+    assert box.stile("undo").returncode == 0 and not (box.ws / "app/HEAD").exists()
+    assert (box.ws / "app/objects/model").read_text() == "mine\n"

@@ -195,3 +195,17 @@ def test_an_archive_of_a_private_git_folder_earns_a_note(box, script, noted):
     box.host(REPO)
     assert ("lacks the history" in notes(box.run(f"git tag -f v; {script}", *GRANT))) == noted
     assert box.run(script, "--auto", "--revoke", "git:write")["notes"] == []
+
+
+def test_a_copy_gets_no_index_whose_pack_is_gone(box):
+    """It would vouch for any pack of that name that the call had left there."""
+    box.host(f"{REPO}; git rev-parse HEAD | git pack-objects -q .git/objects/pack/pack; rm .git/objects/pack/*.pack")
+    box.out("git clone -q . c", *GRANT)
+    assert box.host("find c -name '*.idx'; git -C c log --format=%s") == "first\n"
+
+
+def test_a_call_gets_a_bounded_number_of_copies(box):
+    box.host(REPO)
+    result = box.run("for n in $(seq 33); do git clone -q --bare . c$n; done", *GRANT)
+    assert notes(result).count("borrows its objects") == 1
+    assert box.host("for n in $(seq 33); do git -C c$n log --format=%s; done") == "first\n" * 33

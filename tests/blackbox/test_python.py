@@ -364,3 +364,9 @@ def test_a_started_command_leaves_the_users_files_alone(box, session):
 def test_bytes_are_no_argument(session):
     with pytest.raises(TypeError, match="must be text"):
         session.exec(["echo", b"x"])
+
+
+def test_unpack_takes_dots_after_a_link_as_the_kernel_does(box, session):
+    session.exec(["sh", "-c", "mkdir -p d far/deep into; echo x >d/file; ln -s far/deep link"])
+    session.unpack(session.pack("d"), "link/../into")
+    assert (box.ws / "far/into/file").exists() and not (box.ws / "into/file").exists()

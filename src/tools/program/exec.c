@@ -204,7 +204,7 @@ static int describe_unpack(const struct tool_call *call, struct tool_intent *int
         return error_set(error, EINVAL, "unpack", "the archive is cut off, or is not uncompressed tar");
     AUTO_FREE char *path = tool_path(call, argument_string(call, "path") ?: ".");
     strv_split(&intent->words, "sh -c", ' ');
-    strv_add(&intent->words, "mkdir -p \"$0\" && cd \"$0\" && exec tar -x -p -f - --no-same-owner");
+    strv_add(&intent->words, "mkdir -p \"$0\" && cd -P \"$0\" && exec tar -x -p -f - --no-same-owner");
     strv_add(&intent->words, path);
     intent->summary = xformat("unpack %s", argument_string(call, "path") ?: ".");
     intend_command(call, NULL, intent);
