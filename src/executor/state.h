@@ -60,7 +60,7 @@ MUST_CHECK int instance_build(struct executor *executor, const struct instance_r
 bool instance_is_current(struct executor *executor, struct instance *instance);
 /* If a death cannot be confirmed, that is a fatal error. Accepts NULL. */
 void instance_destroy(struct executor *executor, struct instance *instance);
-/* Builds an instance, runs one command in it with nothing to watch, and returns it. */
+/* Builds an instance, runs one command in it with nothing to watch, and hands it back to the pool. */
 MUST_CHECK int instance_run(struct executor *executor, const struct instance_request *request,
                             const struct release *release, int64_t timeout, struct outcome *outcome,
                             struct error *error);

@@ -133,14 +133,14 @@ static bool clean(struct quarantine *quarantine, const char *path, int64_t since
     return left;
 }
 
-static void settle_one(struct quarantine *quarantine, const char *head, bool is_new, int64_t since)
+static void settle_one(struct quarantine *quarantine, const char *head, bool is_new)
 {
     struct identity identity;
     AUTO_FREE char *found = NULL, *folder = path_parent(head);
     bool left = false;
     for (const char *const *name = part_names; *name; name++) {
         AUTO_FREE char *path = path_join(folder, *name);
-        left |= clean(quarantine, path, since);
+        left |= clean(quarantine, path, quarantine->since);
     }
     /* What is older may be the user's, so it stays, and the folder does not become a repository. */
     AUTO_CLOSE int parent = left && is_new ? quarantine_find(head, &found, &identity) : -1;
@@ -160,8 +160,7 @@ static int compare_lengths(const void *left, const void *right)
     return (first > second) - (first < second);
 }
 
-void bare_settle(struct quarantine *quarantine, const struct strv *made, const struct strv *touched,
-                 int64_t since)
+void bare_settle(struct quarantine *quarantine, const struct strv *made, const struct strv *touched)
 {
     AUTO_STRV struct strv all = {0}, listed = {0}, entries = {0};
     strv_add_all(&all, made);
@@ -170,7 +169,7 @@ void bare_settle(struct quarantine *quarantine, const struct strv *made, const s
     /* Where a new folder has taken the place of one, an index sees no new HEAD. */
     STRV_FOREACH (head, touched) {
         AUTO_FREE char *folder = path_parent(head);
-        if (path_holds_any(head, &listed) && git_was_made_since(folder, since))
+        if (path_holds_any(head, &listed) && git_was_made_since(folder, quarantine->since))
             strv_add_once(&all, head);
     }
     /* A worktree after its repository, whose HEAD may be taken away. */
@@ -178,7 +177,7 @@ void bare_settle(struct quarantine *quarantine, const struct strv *made, const s
         qsort(all.items, all.count, sizeof *all.items, compare_lengths);
     STRV_FOREACH (head, &all) {
         if (may_exist(head))
-            settle_one(quarantine, head, true, since);
+            settle_one(quarantine, head, true);
         if (may_exist(head))
             strv_add_owned(&entries, make_entry(head));
     }
@@ -186,6 +185,6 @@ void bare_settle(struct quarantine *quarantine, const struct strv *made, const s
     STRV_FOREACH (head, touched) {
         AUTO_FREE char *entry = make_entry(head);
         if (strv_has(&listed, entry))
-            settle_one(quarantine, head, false, since);
+            settle_one(quarantine, head, false);
     }
 }

@@ -13,7 +13,6 @@ void bare_list_known(const struct workspace *workspace, struct strv *heads);
 /* Whether writing this path would begin such a repository, or change what git runs in one. */
 bool bare_is_at_stake(const struct workspace *workspace, const char *path);
 
-/* After a call that began at `since`, in nanoseconds, made the HEADs in `made` and may have written beside
+/* After a call made the HEADs in `made` and may have written beside
  * those in `touched`. Takes away what it wrote there that makes git run code. */
-void bare_settle(struct quarantine *quarantine, const struct strv *made, const struct strv *touched,
-                 int64_t since);
+void bare_settle(struct quarantine *quarantine, const struct strv *made, const struct strv *touched);

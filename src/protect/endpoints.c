@@ -2,9 +2,9 @@
 
 #include <fcntl.h>
 #include <string.h>
-#include <time.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/nofollow.h"
 #include "base/path.h"
@@ -96,14 +96,13 @@ static void search(struct endpoints *endpoints)
 
 void endpoints_find(const struct protection_request *request, struct endpoints *endpoints)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    int64_t now = clock_of_files();
     *endpoints =
         (struct endpoints){request->workspace, request->write,
                            request->runs_command && !request->sockets_are_held, request->runs_command};
     search(endpoints);
     if (request->kept)
-        endpoints->stamp = stamp_of(&endpoints->searched, now.tv_sec * 1000000000 + now.tv_nsec);
+        endpoints->stamp = stamp_of(&endpoints->searched, now);
 }
 
 bool endpoints_are_current(const struct endpoints *endpoints)

@@ -113,7 +113,7 @@ static void settle_bare(struct quarantine *quarantine, const struct cleanup *cle
         AUTO_FREE char *folder = path_parent(head);
         git_dissociate(quarantine, cleanup, folder);
     }
-    bare_settle(quarantine, &made, &touched, quarantine->since);
+    bare_settle(quarantine, &made, &touched);
 }
 
 int protection_settle(const struct workspace *workspace, const struct cleanup *cleanup,

@@ -16,8 +16,6 @@
 #include "base/text.h"
 #include "sandbox/emulation/state.h"
 
-#define UNNAMED_SUFFIX " (deleted)"
-
 struct search {
     const struct request *request;
     struct operand *operand;
