@@ -14,12 +14,21 @@
 /* For one call. No limit of the call's bounds this work. */
 #define COPIES_MAX 32
 
+char *git_borrower_of(const char *path)
+{
+    if (!text_ends_with(path, "/" GIT_ALTERNATES) || strstr(path, "/.git/"))
+        return NULL;
+    return xstrndup(path, strlen(path) - strlen("/" GIT_ALTERNATES));
+}
+
 /* The real git folder, to be freed, if the line names its objects and calls may read them. */
 static char *find_lender(const struct workspace *workspace, const struct cleanup *cleanup, const char *line)
 {
     const char *objects = text_after(line, GIT_REAL_PREFIX);
     AUTO_FREE char *common = objects && text_ends_with(objects, "/objects") ? path_parent(objects) : NULL;
-    return common && strv_has(&cleanup->of[CLEANUP_SYNC], common) &&
+    return common &&
+                   (strv_has(&cleanup->of[CLEANUP_SYNC], common) ||
+                    strv_has(&cleanup->of[CLEANUP_NAME_KNOWN], common)) &&
                    !path_within(common, &workspace->hidden) && !path_holds_any(common, &workspace->hidden)
                ? TAKE(common)
                : NULL;
@@ -65,11 +74,13 @@ void git_dissociate(struct quarantine *quarantine, const struct cleanup *cleanup
                 : quarantine->stores_copied++ < COPIES_MAX ? copy_objects(common, fd, &owner)
                                                            : -EDQUOT;
         changed |= common != NULL;
-        struct error error;
-        if (r < 0 && error_from(&error, r, "", "cannot copy them") < 0)
+        if (r < 0)
             quarantine_note(quarantine,
-                            "%s borrows its objects from %s: %s. `git repack -a` there makes it whole.",
-                            folder, common, error.cause);
+                            "%s borrows its objects from %s, since they were not copied: %s. `git repack -a` "
+                            "there makes it whole.",
+                            folder, common,
+                            quarantine->stores_copied > COPIES_MAX ? "the call made too many copies"
+                                                                   : strerror(-r));
         if (!common || r < 0)
             buf_format(&kept, "%s\n", common ? line + strlen(GIT_REAL_PREFIX) : line);
     }

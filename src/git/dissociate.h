@@ -5,5 +5,9 @@
 #include "workspace/cleanup.h"
 #include "workspace/quarantine.h"
 
-/* Gives such a git folder the objects that it would have had unconfined, from those of CLEANUP_SYNC alone. */
+/* The folder, to be freed, whose list of alternates this path is; or NULL. One in a ".git" is left to
+ * git_adopt. */
+char *git_borrower_of(const char *path);
+/* Gives such a git folder the objects that it would have had unconfined, from git folders that the call saw.
+ */
 void git_dissociate(struct quarantine *quarantine, const struct cleanup *cleanup, const char *folder);

@@ -160,6 +160,9 @@ static int look_at(struct git_sync *sync, const char *path, struct strv *more)
         return r;
     if (git_file_equal(&base, &private)) {
         sync->room = room;
+        /* A ref that was moved and moved back has a longer log. */
+        if (text_after(path, "refs/"))
+            sync_add_companions(path, &private, more);
         return 0;
     }
     sync_add_companions(path, &private, more);

@@ -11,6 +11,7 @@
 #include "base/nofollow.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "git/dissociate.h"
 #include "history/journal.h"
 #include "history/objects.h"
 #include "history/report.h"
@@ -191,30 +192,32 @@ static int settle_bare(struct history *history, const struct open_call *call, co
                        struct strv *notes, struct error *error)
 {
     const struct workspace *workspace = history->settings.workspace;
-    AUTO_STRV struct strv made = {0}, touched = {0};
+    AUTO_CLEANUP struct cleanup seen = {0};
     AUTO_CHANGES struct changes parts = {0};
     size_t position = 0;
     for (const struct change *change; (change = table_next(&call->seen.table, &position));) {
         if (!change->after.mode || (own && path_within(change->path, &own->covered)))
             continue;
-        AUTO_FREE char *head = bare_head_of(change->path);
-        if (head && (index_version(&history->index, head).mode || bare_is_at_stake(workspace, change->path)))
-            strv_add_once(&touched, head);
+        AUTO_FREE char *head = bare_head_of(change->path), *borrower = git_borrower_of(change->path);
+        if (borrower)
+            strv_add(&seen.of[CLEANUP_BORROWER], borrower);
+        else if (head &&
+                 (index_version(&history->index, head).mode || bare_is_at_stake(workspace, change->path)))
+            strv_add_once(&seen.of[CLEANUP_BARE_TOUCHED], head);
         else if (!change->before.mode && bare_may_be_head(workspace, change->path))
-            strv_add(&made, change->path);
+            strv_add(&seen.of[CLEANUP_BARE_MADE], change->path);
         else
             continue;
         changes_put(&parts, change->path, &change->before, &change->after);
     }
     if (!changes_count(&parts))
         return 0;
-    int r = protection_settle_bare(workspace, &made, &touched,
-                                   own ? own->began : (call->time - 1) * NANOSECONDS, notes, error);
+    int r = protection_settle_bare(workspace, &seen, own ? own->began : (call->time - 1) * NANOSECONDS, notes,
+                                   error);
     refresh_own(history, &parts);
-    STRV_FOREACH (head, &made) {
-        AUTO_FREE char *objects = path_clean(head, "../objects");
-        if (index_version(&history->index, objects).mode)
-            refresh_tree(history, objects);
+    STRV_FOREACH (borrower, &seen.of[CLEANUP_BORROWER]) {
+        AUTO_FREE char *objects = path_join(borrower, "objects");
+        refresh_tree(history, objects);
     }
     return r;
 }

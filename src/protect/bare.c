@@ -57,6 +57,17 @@ void bare_list_known(const struct workspace *workspace, struct strv *heads)
     }
 }
 
+bool bare_was_made_elsewhere(const struct workspace *workspace, const char *head)
+{
+    AUTO_STRV struct strv entries = {0};
+    AUTO_FREE char *now = make_entry(head);
+    made_trees_recall(workspace, &entries);
+    STRV_FOREACH (entry, &entries)
+        if (text_equal(path_name(entry), path_name(now)))
+            return !strv_has(&entries, now);
+    return false;
+}
+
 bool bare_is_at_stake(const struct workspace *workspace, const char *path)
 {
     AUTO_STRV struct strv known = {0};
@@ -98,8 +109,9 @@ static bool has_changed(int folder, const char *name, int64_t since)
     return identity_read(folder, name, &identity) < 0 || identity.changed >= since;
 }
 
-/* Returns whether something older than `since` is left there that makes git run code. */
-static bool clean(struct quarantine *quarantine, const char *path, int64_t since)
+/* Returns whether something older than `since` is left there that makes git run code. `is_calls` says that an
+ * earlier call made the repository. */
+static bool clean(struct quarantine *quarantine, const char *path, int64_t since, bool is_calls)
 {
     struct identity identity;
     AUTO_FREE char *found = NULL;
@@ -110,10 +122,12 @@ static bool clean(struct quarantine *quarantine, const char *path, int64_t since
         return false;
     bool is_new = identity.changed >= since, left = false;
     if (is_hazard(parent, path)) {
-        if (!is_new || held_was_applied(quarantine->workspace, path, since))
+        /* It can come to lead to other hooks and settings without changing. */
+        bool is_way = text_equal(path_name(path), "commondir");
+        if ((!is_new && !(is_way && is_calls)) || held_was_applied(quarantine->workspace, path, since))
             return true;
         /* Settings and older hooks may be the user's, and dropping a held edit would lose them. */
-        if (!since || text_after(path_name(path), "config"))
+        if (!since || is_way || text_after(path_name(path), "config"))
             quarantine_evict(quarantine, parent, path, &identity, WHY);
         else
             planted_take(quarantine, parent, path, &identity, WHY);
@@ -127,7 +141,7 @@ static bool clean(struct quarantine *quarantine, const char *path, int64_t since
             AUTO_FREE char *hook = path_join(path, entry->d_name);
             left |= entry->d_type != DT_DIR &&
                     clean(quarantine, hook,
-                          may_be_moved && !has_changed(handle, entry->d_name, since) ? 0 : since);
+                          may_be_moved && !has_changed(handle, entry->d_name, since) ? 0 : since, is_calls);
         }
     }
     return left;
@@ -140,7 +154,7 @@ static void settle_one(struct quarantine *quarantine, const char *head, bool is_
     bool left = false;
     for (const char *const *name = part_names; *name; name++) {
         AUTO_FREE char *path = path_join(folder, *name);
-        left |= clean(quarantine, path, quarantine->since);
+        left |= clean(quarantine, path, quarantine->since, !is_new);
     }
     /* What is older may be the user's, so it stays, and the folder does not become a repository. */
     AUTO_CLOSE int parent = left && is_new ? quarantine_find(head, &found, &identity) : -1;
@@ -166,12 +180,6 @@ void bare_settle(struct quarantine *quarantine, const struct strv *made, const s
     strv_add_all(&all, made);
     if (touched->count)
         made_trees_recall(quarantine->workspace, &listed);
-    /* Where a new folder has taken the place of one, an index sees no new HEAD. */
-    STRV_FOREACH (head, touched) {
-        AUTO_FREE char *folder = path_parent(head);
-        if (path_holds_any(head, &listed) && git_was_made_since(folder, quarantine->since))
-            strv_add_once(&all, head);
-    }
     /* A worktree after its repository, whose HEAD may be taken away. */
     if (all.count)
         qsort(all.items, all.count, sizeof *all.items, compare_lengths);

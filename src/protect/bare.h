@@ -10,6 +10,8 @@ bool bare_may_be_head(const struct workspace *workspace, const char *path);
 char *bare_head_of(const char *path);
 /* Adds the HEADs of those that earlier calls made. */
 void bare_list_known(const struct workspace *workspace, struct strv *heads);
+/* Whether an earlier call made this one under another path. */
+bool bare_was_made_elsewhere(const struct workspace *workspace, const char *head);
 /* Whether writing this path would begin such a repository, or change what git runs in one. */
 bool bare_is_at_stake(const struct workspace *workspace, const char *path);
 

@@ -12,8 +12,8 @@
 #include "base/path.h"
 #include "base/table.h"
 #include "base/text.h"
+#include "git/dissociate.h"
 #include "git/inspect.h"
-#include "git/private.h"
 #include "git/rules.h"
 #include "model/writes.h"
 #include "protect/bare.h"
@@ -307,6 +307,13 @@ static void add_repository(struct mediation *mediation, const char *entry)
     add_to_cleanup(mediation, CLEANUP_OWN_GIT, entry);
 }
 
+static void note_borrower(struct mediation *mediation, const char *path)
+{
+    AUTO_FREE char *borrower = git_borrower_of(path);
+    if (borrower)
+        add_to_cleanup(mediation, CLEANUP_BORROWER, borrower);
+}
+
 static void wrote(void *context, const char *path, enum write_verdict verdict)
 {
     struct mediation *mediation = context;
@@ -326,6 +333,7 @@ static void wrote(void *context, const char *path, enum write_verdict verdict)
     AUTO_FREE char *head = entry ? NULL : bare_head_of(path);
     if (head && bare_may_be_head(mediation->workspace, head))
         add_to_cleanup(mediation, CLEANUP_BARE_TOUCHED, head);
+    note_borrower(mediation, path);
     if (!entry || text_equal(entry, path))
         list_write(mediation, WROTE_PATH, path);
 }
@@ -344,6 +352,7 @@ static void list_moved(struct mediation *mediation, const char *from, const char
             AUTO_FREE char *old = xformat("%s%s", from, path + strlen(to));
             list_write(mediation, mark, old);
             list_write(mediation, mark, path);
+            note_borrower(mediation, path);
             if (bare_may_be_head(mediation->workspace, path))
                 add_to_cleanup(mediation, CLEANUP_BARE_MADE, path);
         }
@@ -467,13 +476,10 @@ int mediation_finish(struct mediation *mediation, struct strv *notes, struct err
     mediation_take_notes(mediation, false, notes);
     for (int kind = 0; kind < CLEANUP_COUNT; kind++)
         strv_add_all(&cleanup->of[kind], &mediation->found.of[kind]);
-    /* What git_dissociate adds there is the call's work too. Any other folder of that name may be the user's.
-     */
-    STRV_FOREACH (head, &mediation->found.of[CLEANUP_BARE_MADE]) {
-        AUTO_FREE char *objects = path_clean(head, "../objects"),
-                       *alternates = path_clean(head, "../" GIT_ALTERNATES);
-        if (faccessat(AT_FDCWD, alternates, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
-            list_write(mediation, WROTE_TREE, objects);
+    /* What git_dissociate adds there is the call's work too. */
+    STRV_FOREACH (borrower, &mediation->found.of[CLEANUP_BORROWER]) {
+        AUTO_FREE char *objects = path_join(borrower, "objects");
+        list_write(mediation, WROTE_TREE, objects);
     }
     cleanup_keep_own(cleanup);
     return mediation->drafts ? drafts_finish(mediation->drafts, notes, error) : 0;

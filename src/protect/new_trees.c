@@ -25,11 +25,17 @@ struct tree_search {
     struct strv *found, *heads;
 };
 
+static bool has_changed_since(const char *folder, int64_t since)
+{
+    struct identity identity;
+    return identity_read(AT_FDCWD, folder, &identity) == 0 && identity.changed >= since;
+}
+
 static void add_if_new(void *context, const char *folder, const struct dirent *entry)
 {
     const struct tree_search *search = context;
     const struct strv *lists = search->cleanup->of;
-    if (text_equal(entry->d_name, "HEAD") && git_was_made_since(folder, search->since))
+    if (text_equal(entry->d_name, "HEAD") && has_changed_since(folder, search->since))
         strv_add_owned(search->heads, path_join(folder, "HEAD"));
     if (!text_equal(entry->d_name, ".git"))
         return;

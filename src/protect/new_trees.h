@@ -15,7 +15,7 @@
 
 /* For a call that no index of the tree follows: adds each ".git" that was made at `since` or later, in
  * nanoseconds. It follows the folders that changed, from the top of each writable place down. `heads` gets
- * the "HEAD" of each folder that is as new. */
+ * the "HEAD" of each folder that has changed since. */
 void new_trees_find(const struct cleanup *cleanup, int64_t since, struct strv *found, struct strv *heads);
 
 /* Moves to the quarantine what would have been protected in this work tree, had it been there before the

@@ -10,14 +10,14 @@
 #include "base/alloc.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "protect/git_folders.h"
-#include "protect/removable.h"
-
+#include "protect/bare.h"
 #include "protect/covers.h"
 #include "protect/drafts.h"
+#include "protect/git_folders.h"
 #include "protect/held.h"
 #include "protect/mediation.h"
 #include "protect/plan.h"
+#include "protect/removable.h"
 #include "protect/root_names.h"
 #include "protect/settle.h"
 #include "protect/watch.h"
@@ -156,7 +156,8 @@ static int record(struct protection *protection, const struct cleanup *cleanup, 
 int protection_prepare(struct protection *protection, struct error *error)
 {
     int r = folder_watch_start(&protection->watch, &protection->watched, error);
-
+    if (protection->plan.write)
+        bare_list_known(protection->plan.workspace, &protection->cleanup.of[CLEANUP_BARE_KNOWN]);
     if (r == 0 && (protection->plan.write || protection->cleanup.of[CLEANUP_SYNC].count))
         r = record(protection, &protection->cleanup, error);
     protection->prepared = r == 0;

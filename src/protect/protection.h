@@ -93,7 +93,7 @@ void protection_sweep(const struct workspace *workspace, struct strv *notes);
 MUST_CHECK int protection_settle_repositories(const struct workspace *workspace, const struct strv *may_stay,
                                               const struct strv *others, struct strv *notes,
                                               struct error *error);
-/* The same for bare repositories: see bare_settle. */
-MUST_CHECK int protection_settle_bare(const struct workspace *workspace, const struct strv *made,
-                                      const struct strv *touched, int64_t since, struct strv *notes,
-                                      struct error *error);
+/* The same for bare repositories. `seen` lists them as a mediated call's cleanup does. */
+struct cleanup;
+MUST_CHECK int protection_settle_bare(const struct workspace *workspace, struct cleanup *seen, int64_t since,
+                                      struct strv *notes, struct error *error);

@@ -93,26 +93,34 @@ static int conclude(struct quarantine *quarantine, struct error *error)
     return -quarantine->error.code;
 }
 
-/* `found` are the new HEADs that a search of the tree came across. */
+/* `found` are the HEADs in changed folders that a search of the tree came across. */
 static void settle_bare(struct quarantine *quarantine, const struct cleanup *cleanup,
                         const struct strv *found)
 {
-    AUTO_STRV struct strv made = {0}, known = {0}, touched = {0};
-    strv_add_all(&made, &cleanup->of[CLEANUP_BARE_MADE]);
-    strv_add_all(&touched, &cleanup->of[CLEANUP_BARE_TOUCHED]);
-    STRV_FOREACH (head, found)
-        if (bare_may_be_head(quarantine->workspace, head))
-            strv_add(&made, head);
-    if (cleanup->of[CLEANUP_SURVEY].count)
-        bare_list_known(quarantine->workspace, &known);
-    STRV_FOREACH (head, &known)
-        if (path_within(head, &cleanup->of[CLEANUP_SURVEY]) &&
-            !path_within(head, &cleanup->of[CLEANUP_NAME_KNOWN]))
-            strv_add(&touched, head);
-    STRV_FOREACH (head, &made) {
+    const struct workspace *workspace = quarantine->workspace;
+    const struct strv *lists = cleanup->of;
+    AUTO_STRV struct strv made = {0}, known = {0}, touched = {0}, borrowers = {0};
+    strv_add_all(&made, &lists[CLEANUP_BARE_MADE]);
+    strv_add_all(&touched, &lists[CLEANUP_BARE_TOUCHED]);
+    strv_add_all(&borrowers, &lists[CLEANUP_BORROWER]);
+    STRV_FOREACH (head, found) {
         AUTO_FREE char *folder = path_parent(head);
-        git_dissociate(quarantine, cleanup, folder);
+        strv_add(&borrowers, folder);
+        if (bare_may_be_head(workspace, head) &&
+            (git_was_made_since(folder, quarantine->since) || bare_was_made_elsewhere(workspace, head)))
+            strv_add(&made, head);
     }
+    if (lists[CLEANUP_SURVEY].count || lists[CLEANUP_BARE_KNOWN].count)
+        bare_list_known(workspace, &known);
+    /* Another folder has taken its place, in which an index may see nothing new. */
+    STRV_FOREACH (head, &lists[CLEANUP_BARE_KNOWN])
+        if (!strv_has(&known, head) && path_within(head, &lists[CLEANUP_WRITABLE]))
+            strv_add_once(&made, head);
+    STRV_FOREACH (head, &known)
+        if (path_within(head, &lists[CLEANUP_WRITABLE]) && !path_within(head, &lists[CLEANUP_NAME_KNOWN]))
+            strv_add(&touched, head);
+    STRV_FOREACH (folder, &borrowers)
+        git_dissociate(quarantine, cleanup, folder);
     bare_settle(quarantine, &made, &touched);
 }
 
@@ -187,15 +195,13 @@ static void list_older(const struct workspace *workspace, const struct strv *new
             strv_add_once(&cleanup->of[CLEANUP_SYNC], plan.repositories[i].common);
 }
 
-int protection_settle_bare(const struct workspace *workspace, const struct strv *made,
-                           const struct strv *touched, int64_t since, struct strv *notes, struct error *error)
+int protection_settle_bare(const struct workspace *workspace, struct cleanup *seen, int64_t since,
+                           struct strv *notes, struct error *error)
 {
     struct quarantine quarantine = {.workspace = workspace, .notes = notes, .since = since};
-    AUTO_CLEANUP struct cleanup cleanup = {0};
-    if (made->count)
-        list_older(workspace, &(struct strv){0}, &cleanup);
-    strv_add_all(&cleanup.of[CLEANUP_BARE_TOUCHED], touched);
-    settle_bare(&quarantine, &cleanup, made);
+    if (seen->of[CLEANUP_BORROWER].count)
+        list_older(workspace, &(struct strv){0}, seen);
+    settle_bare(&quarantine, seen, &(struct strv){0});
     return conclude(&quarantine, error);
 }
 

@@ -55,8 +55,8 @@ bool cleanup_decode(const char *bytes, size_t length, struct cleanup *cleanup)
 
 void cleanup_keep_own(struct cleanup *cleanup)
 {
-    static const enum cleanup_kind sought[] = {CLEANUP_ABSENT, CLEANUP_NEW_GIT, CLEANUP_NAME_FOLDER,
-                                               CLEANUP_NAME_PREFIX, CLEANUP_SURVEY};
+    static const enum cleanup_kind sought[] = {CLEANUP_ABSENT,      CLEANUP_NEW_GIT, CLEANUP_NAME_FOLDER,
+                                               CLEANUP_NAME_PREFIX, CLEANUP_SURVEY,  CLEANUP_BARE_KNOWN};
     for (size_t i = 0; i < COUNT(sought); i++)
         strv_free(&cleanup->of[sought[i]]);
     strv_add_all(&cleanup->of[CLEANUP_NEW_GIT], &cleanup->of[CLEANUP_OWN_GIT]);

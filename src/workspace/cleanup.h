@@ -34,6 +34,8 @@ enum cleanup_kind {
     CLEANUP_HELD_NEW,       /* a new file that is held, so that only the index may have it */
     CLEANUP_BARE_MADE,      /* each HEAD that a mediated call made outside a ".git" */
     CLEANUP_BARE_TOUCHED,   /* each such HEAD beside which it wrote a hook or settings */
+    CLEANUP_BARE_KNOWN,     /* the HEAD of each bare repository that calls had made when this one began */
+    CLEANUP_BORROWER,       /* a folder outside a ".git" that a mediated call gave git's list of alternates */
     CLEANUP_COUNT,
 };
 

@@ -21,6 +21,9 @@ SCRIPTS = {
     "HEAD last": [INIT + '; {run}; printf "' + MONITOR + '" >x.git/config; mv x.git/HEAD h', "mv h x.git/HEAD"],
     "HEAD away": [INIT, "mv x.git/HEAD h; {hook}", "mv h x.git/HEAD"],
     "made again": [INIT, "rm -r x.git; " + INIT + "; {hook}"],
+    "renamed": ["git init -q --bare y.git", "mv y.git x.git", "{hook}"],
+    "replaced": [INIT + "; git init -q --bare y.git", "rm -r x.git; mv y.git x.git", "{hook}"],
+    "replaced by an older folder": [INIT + "; mkdir -p d/objects d/refs", "mv x.git/HEAD d; rm -r x.git; mv d x.git; {hook}"],
     "objects last": [INIT + "; {hook}; mv x.git/objects o", "mv o x.git/objects"],
     "commondir": ["git init -q --bare y; {hook}; rm -r y/HEAD y/hooks; mv x.git/hooks y; echo ../y >x.git/commondir;"
                   "echo 'ref: refs/heads/main' >x.git/HEAD"],
@@ -113,6 +116,38 @@ def test_a_worktree_does_not_lead_to_the_hooks_of_a_folder_whose_head_was_held(b
     box.out(opaque(f"mkdir -p x/objects x/refs x/0/w; echo ../.. >x/0/w/commondir; {hook}"), *GRANT, *FLAGS[way])
     box.run(opaque("for d in x/0/w x; do echo 'ref: refs/heads/main' >$d/HEAD; done"), *GRANT, *FLAGS[way])
     assert sorted(held(box)) == ["x/0/w/HEAD", "x/HEAD"] and not trips(box, "git push -q ./x/0/w main")
+
+
+@WAYS
+def test_a_worktree_does_not_lead_to_a_folder_that_replaced_its_repository(box, flags):
+    box.host(REPO)
+    box.out(opaque("git init -q --bare x; mkdir -p x/0/w; cp x/HEAD x/0/w; echo ../.. >x/0/w/commondir"), *GRANT, *flags)
+    hook = plant(box, "x/hooks/pre-receive")
+    box.out(opaque(f"mv x old; {hook}; mv old/objects old/refs old/config old/0 x; rm -r old"), *GRANT, *flags)
+    assert not trips(box, "git push -q ./x/0/w main")
+    box.host("cd x/0/w; echo ../.. >commondir; echo 'ref: refs/heads/main' >HEAD")
+    assert trips(box, "git push -q ./x/0/w main")
+
+
+@WAYS
+@pytest.mark.parametrize("first, again, copy", [
+    ("git clone -q --bare . c", "rm -r c; git clone -q --bare . c", "c"),
+    ("cp -a .git c", "cp -af .git/. c", "c"),
+    ("mkdir build", "git clone -q --bare . build/c", "build/c"),
+])
+def test_a_copy_that_is_made_again_or_in_a_build_folder_has_its_own_objects(box, flags, first, again, copy):
+    box.host(REPO)
+    box.out(first, *GRANT, *flags)
+    box.host("git commit -q --allow-empty -m second")
+    box.out(f"git commit -q --allow-empty -m third; {again}", *GRANT, *flags)
+    assert box.host(f"rm -rf .git; cd {copy}; git fsck 2>&1; git log --format=%s") == "third\nsecond\nfirst\n"
+
+
+def test_a_reading_call_copies_a_partial_clone_whole(box):
+    box.host(f"""mkdir ../up; cd ../up; {REPO}; git config uploadpack.allowFilter true
+        git clone -q --filter=blob:none file://$PWD {box.ws}""")
+    box.out("cp -a .git c", "--auto")
+    assert box.host("rm -rf .git; git -C c log --format=%s 2>&1") == "first\n"
 
 
 def test_a_folder_of_the_users_stays_theirs_after_a_head_was_held(box):

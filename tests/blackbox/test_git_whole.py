@@ -1,7 +1,7 @@
 """A git command lands whole, or fails and says why."""
 import pytest
 
-from guarded import GRANT, REPO, notes, opaque, use_current_git
+from guarded import GRANT, HOLD, RELEASE, REPO, notes, opaque, use_current_git
 from harness import eventually, program
 from mcp_client import Mcp
 
@@ -174,6 +174,14 @@ def test_a_local_clone_or_a_copy_has_its_own_objects(box, flags, copy):
     box.out(f"git commit -q --allow-empty -m third; {copy}", *GRANT, *flags)
     shared = "find . -name alternates -o -type f -links +1"
     assert box.host(f"rm -rf .git; cd c; git fsck 2>&1; git log --format=%s; {shared}") == "third\nsecond\nfirst\n"
+
+
+def test_the_log_of_a_branch_that_is_moved_back_lands(box):
+    box.host(f"{REPO}; git commit -q --allow-empty -m second")
+    with Mcp(box, *GRANT) as mcp:
+        mcp.out("git tag v")
+        mcp.out(f"{HOLD}; git reset -q HEAD~; git reset -q v; {RELEASE}")
+    assert box.host("git reflog main | wc -l") == "4\n"
 
 
 def test_a_shared_clone_goes_on_borrowing(box):
