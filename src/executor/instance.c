@@ -44,6 +44,10 @@ static int add_roots(struct executor *executor, const struct instance_request *r
     if (request->write)
         instance->generation = findings(executor, &protected, &repositories);
     view_add_roots(executor->settings.workspace, request->write && !request->staged, &instance->view);
+    /* To stile itself the alias is a link. A command such as `find` would stop at one. */
+    if (executor->settings.workspace->alias && request->kind == INSTANCE_COMMAND)
+        view_add(&instance->view, VIEW_MIRROR, executor->settings.workspace->alias,
+                 executor->settings.workspace->path);
     struct protection_request protecting = {
         .workspace = executor->settings.workspace,
         .write = request->write,

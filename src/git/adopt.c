@@ -25,6 +25,7 @@
 #include "git/private.h"
 #include "git/rules.h"
 #include "git/settings.h"
+#include "git/worktrees.h"
 
 #define NESTING_LIMIT 16
 
@@ -36,7 +37,7 @@ struct adoption {
     int fd, depth;
     struct owner owner;
     struct git_format format;
-    struct strv modules; /* the git folders inside this one that were adopted in their own right */
+    struct strv modules; /* the folders inside this one that were adopted in their own right */
     struct strv removed;
     char *place; /* where that went, under the same names */
 };
@@ -98,8 +99,8 @@ static bool clean_alternates(struct adoption *adoption, const char *path, const 
     bool dropped = false;
     strv_split(&lines, buf_text(content), '\n');
     STRV_FOREACH (written, &lines) {
-        const char *line =
-            path_beneath(written, GIT_REAL_PREFIX) ? written + strlen(GIT_REAL_PREFIX) : written;
+        AUTO_FREE char *line = workspace_from_alias(
+            workspace, path_beneath(written, GIT_REAL_PREFIX) ? written + strlen(GIT_REAL_PREFIX) : written);
         AUTO_FREE char *real = line[0] == '/' ? realpath(line, NULL) : NULL;
         AUTO_FREE char *clean = path_clean("/", line);
         if (real && text_equal(real, clean) &&
@@ -268,6 +269,57 @@ static bool has_genuine_history(struct adoption *adoption, const struct listing 
     return r == 0 || r == -ENOSYS;
 }
 
+/* `inner` is its path in the worktree's folder. */
+static bool clean_worktree_file(struct adoption *adoption, const char *path, const char *inner)
+{
+    static const struct git_rule wiring = {GIT_STATE};
+    const struct git_rule *rule = git_rule_find(inner);
+    if (text_equal(inner, "gitdir") || text_equal(inner, "commondir"))
+        rule = &wiring;
+    /* git looks for these in the repository's own folder alone. */
+    if ((rule->shared && rule->kind != GIT_REF && rule->kind != GIT_LOG) || rule->kind == GIT_DERIVED)
+        return remove_file(adoption, path);
+    return clean_file(adoption, path, rule);
+}
+
+/* One that fails here is not adopted, and so its files are taken out with all else that is foreign. A
+ * worktree's reftable can hide replacement refs. */
+static bool adopt_worktree(struct adoption *adoption, const char *site, const struct listing *listing)
+{
+    AUTO_BUF struct buf gitdir = {0}, commondir = {0};
+    AUTO_FREE char *back = path_join(site, "gitdir"), *common = path_join(site, "commondir"),
+                   *whole = path_join(adoption->folder, site);
+    if (adoption->format.reftable || nofollow_read(adoption->fd, back, 8 * KIB, &gitdir) < 0 ||
+        nofollow_read(adoption->fd, common, KIB, &commondir) < 0)
+        return true;
+    AUTO_FREE char *tree = git_worktree_keep(adoption->quarantine, whole, &gitdir, &commondir);
+    const char *main_tree = adoption->tree;
+    bool is_clean = true;
+    if (!tree)
+        return true;
+    adoption->tree = tree;
+    STRV_FOREACH (path, &listing->files)
+        if (is_clean && path_beneath(path, site))
+            is_clean = clean_worktree_file(adoption, path, path_beneath(path, site));
+    STRV_FOREACH (path, &listing->others)
+        if (is_clean && path_beneath(path, site))
+            is_clean = remove_file(adoption, path);
+    adoption->tree = main_tree;
+    strv_add(&adoption->modules, site);
+    return is_clean;
+}
+
+static bool adopt_worktrees(struct adoption *adoption, const struct listing *listing)
+{
+    git_worktrees_unalias(adoption->quarantine->workspace, adoption->fd);
+    STRV_FOREACH (folder, &listing->folders) {
+        AUTO_FREE char *above = path_parent(folder);
+        if (text_equal(above, "worktrees") && !adopt_worktree(adoption, folder, listing))
+            return false;
+    }
+    return true;
+}
+
 static bool clean_all(struct adoption *adoption)
 {
     AUTO_LISTING struct listing listing = {0};
@@ -280,6 +332,8 @@ static bool clean_all(struct adoption *adoption)
     adoption->format = git_settings_format(&config);
     /* After the listing, so that only the call's own objects are verified. */
     git_dissociate(adoption->quarantine, adoption->cleanup, adoption->at);
+    if (!adopt_worktrees(adoption, &listing))
+        return false;
     /* Indexes first: they tell which folders in "modules" belong to submodules. */
     for (int indexes = 1; indexes >= 0; indexes--) {
         STRV_FOREACH (path, &listing.files) {

@@ -33,6 +33,20 @@ bool git_was_made_since(const char *entry, int64_t since)
                        : identity_in(entry, "description").changed >= since;
 }
 
+/* Of the git folders beneath "worktrees" or "modules". A submodule's name can have slashes. */
+static bool has_changed_beneath(const char *path, int64_t since, int depth)
+{
+    if (depth && (identity_in(path, "config").type || identity_in(path, "commondir").type))
+        return git_settings_changed_since(path, since);
+    AUTO_DIR DIR *folder = depth < NOFOLLOW_DEPTH_LIMIT ? folder_open(AT_FDCWD, path) : NULL;
+    for (const struct dirent *entry; folder && (entry = folder_next(folder));) {
+        AUTO_FREE char *inner = path_join(path, entry->d_name);
+        if (entry->d_type != DT_DIR || has_changed_beneath(inner, since, depth + 1))
+            return true;
+    }
+    return false;
+}
+
 bool git_settings_changed_since(const char *entry, int64_t since)
 {
     struct identity own = identity_in(entry, "");
@@ -45,6 +59,12 @@ bool git_settings_changed_since(const char *entry, int64_t since)
     AUTO_DIR DIR *folder = folder_open(AT_FDCWD, hooks);
     for (const struct dirent *hook; !changed && folder && (hook = folder_next(folder));)
         changed = identity_in(hooks, hook->d_name).changed >= since;
+    static const char *const holders[] = {"worktrees", "modules"};
+    for (size_t i = 0; !changed && i < COUNT(holders); i++) {
+        AUTO_FREE char *holder = path_join(entry, holders[i]);
+        mode_t type = identity_in(holder, "").type;
+        changed = type && (type != S_IFDIR || has_changed_beneath(holder, since, 0));
+    }
     return changed;
 }
 

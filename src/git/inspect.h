@@ -5,7 +5,8 @@
 
 /* Times are the file system's nanoseconds. */
 bool git_was_made_since(const char *entry, int64_t since);
-/* Whether its settings or hooks were written then or later. */
+/* Whether its settings or hooks, or those of its worktrees and submodules, may have been written then or
+ * later. */
 bool git_settings_changed_since(const char *entry, int64_t since);
 
 /* Whether a file of settings names a program, or lets git find one. True if it cannot be read. */

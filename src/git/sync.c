@@ -20,6 +20,7 @@
 #include "base/text.h"
 #include "git/private.h"
 #include "git/sync_state.h"
+#include "git/worktrees.h"
 
 /* A failure with less room than this is put down to the disk. */
 #define ROOM_LEAST MIB
@@ -73,6 +74,8 @@ static int scan(struct git_sync *sync, struct git_scan *scan, int folder, const 
 static int send_changes(struct git_sync *sync)
 {
     int r;
+    if (sync->moment != GIT_DURING)
+        git_worktrees_unalias(sync->quarantine->workspace, sync->private);
     if ((r = scan(sync, &sync->private_scan, sync->private, &sync->memory->private)) < 0)
         return r;
     sync->memory->has_locks = sync->private_scan.locks.count;

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "git/private.h"
 #include "git/sync_state.h"
+#include "git/worktrees.h"
 
 /* Where in the git folder a file is. */
 struct location {
@@ -37,40 +38,15 @@ static const struct git_seen *find_seen(const struct git_sync *sync, const char 
     return table_get(&sync->seen, path);
 }
 
-/* Where a file of one line leads from `folder`, to be freed. NULL if a symlink could make that differ. */
-static char *leads_to(const struct buf *content, const char *prefix, const char *folder)
-{
-    const char *text = text_after(buf_text(content), prefix);
-    if (!text || strcspn(buf_text(content), "\r\n") + 1 != content->length)
-        return NULL;
-    AUTO_FREE char *written = xstrndup(text, strlen(text) - 1);
-    return path_climbs_only_at_start(written) ? path_clean(folder, written) : NULL;
-}
-
 /* A worktree that the call added crosses if it is in the workspace and wired up as git does it. */
 static char *new_linked_tree(struct git_sync *sync, const char *prefix)
 {
     const struct git_seen *back = find_seen(sync, prefix, "gitdir"),
                           *common = find_seen(sync, prefix, "commondir");
-    if (!back || !common || has_file(sync->base, prefix, "HEAD") ||
-        !text_equal(buf_text(&common->private.bytes), "../..\n"))
+    if (!back || !common || has_file(sync->base, prefix, "HEAD"))
         return NULL;
-    struct identity identity;
-    AUTO_BUF struct buf pointer = {0};
-    AUTO_FREE char *folder = path_join(sync->common, prefix),
-                   *entry = leads_to(&back->private.bytes, "", folder);
-    AUTO_FREE char *tree = entry ? path_parent(entry) : NULL;
-    if (!tree || !text_equal(path_name(entry), ".git") ||
-        !path_within(tree, &sync->cleanup->of[CLEANUP_WRITABLE]) ||
-        identity_read(AT_FDCWD, entry, &identity) < 0 ||
-        nofollow_read(AT_FDCWD, entry, 8 * KIB, &pointer) < 0)
-        return NULL;
-    AUTO_FREE char *target = leads_to(&pointer, "gitdir: ", tree);
-    if (!text_equal(target, folder))
-        return NULL;
-    quarantine_mark(sync->quarantine->workspace, &identity, MARK_KEPT);
-    strv_add_once(&sync->quarantine->new_trees, tree);
-    return TAKE(tree);
+    AUTO_FREE char *site = path_join(sync->common, prefix);
+    return git_worktree_keep(sync->quarantine, site, &back->private.bytes, &common->private.bytes);
 }
 
 static int locate(struct git_sync *sync, const char *path, struct location *location)

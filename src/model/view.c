@@ -65,6 +65,7 @@ const struct view_traits *view_traits(enum view_kind kind)
         [VIEW_PROTECT] = {19, INSIDE_HOST, IN_HOST_ONLY, .by_request = true},
         [VIEW_SESSION] = {20, INSIDE_HOST, IN_HOST_APPLIED},
         [VIEW_HIDE] = {21, INSIDE_CLOSED, IN_HOST_ONLY},
+        [VIEW_MIRROR] = {22, INSIDE_CLOSED, IN_HOST_DROPPED},
     };
     return &traits[kind];
 }

@@ -31,6 +31,7 @@ enum view_kind {
     VIEW_SESSION, /* the host folder `source`, read-only. Its sockets are stile's own, and may be used */
     VIEW_HIDE, /* an empty, read-only file or folder in the place of what is there: the host's `source`, in a
                   cache */
+    VIEW_MIRROR, /* all that the view has at `source`, with whatever is mounted there later */
 };
 
 /* What a path beneath an entry lies in. That decides who makes a mount point there. */

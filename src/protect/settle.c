@@ -58,6 +58,21 @@ static void clear(struct quarantine *quarantine, const struct cleanup *cleanup, 
         planted_take(quarantine, parent, found, &identity, why);
 }
 
+/* Folders first, since a ".git" file stays only with the repository that it leads to. */
+static void clear_repositories(struct quarantine *quarantine, const struct cleanup *cleanup,
+                               const struct strv *paths)
+{
+    for (int files = 0; files < 2; files++) {
+        STRV_FOREACH (path, paths) {
+            struct identity identity;
+            AUTO_FREE char *tree = path_parent(path);
+            bool is_file = identity_read(AT_FDCWD, path, &identity) == 0 && identity.type == S_IFREG;
+            if (is_file == files && !strv_has(&quarantine->new_trees, tree))
+                clear(quarantine, cleanup, path, true, "is protected");
+        }
+    }
+}
+
 /* A ".git" file may have been adopted before the index that it leads to had landed. */
 static void recheck_pointers(struct quarantine *quarantine, const struct cleanup *cleanup)
 {
@@ -143,11 +158,7 @@ int protection_settle(const struct workspace *workspace, const struct cleanup *c
     AUTO_STRV struct strv repositories = {0}, heads = {0};
     strv_add_all(&repositories, &cleanup->of[CLEANUP_NEW_GIT]);
     new_trees_find(cleanup, journal->begun, &repositories, &heads);
-    STRV_FOREACH (path, &repositories) {
-        AUTO_FREE char *tree = path_parent(path);
-        if (!strv_has(&quarantine.new_trees, tree))
-            clear(&quarantine, cleanup, path, true, "is protected");
-    }
+    clear_repositories(&quarantine, cleanup, &repositories);
     recheck_made_trees(&quarantine, cleanup);
     STRV_FOREACH (tree, &quarantine.new_trees)
         new_trees_clean(&quarantine, cleanup, tree);

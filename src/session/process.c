@@ -140,8 +140,7 @@ static void build_environment(const struct process *process, const struct comman
         strv_split(environment, "PATH=/usr/bin:/bin LANG=C.UTF-8", ' ');
     else
         strv_add_all(environment, executor_environment(process->session->executor));
-    AUTO_FREE char *place = workspace_to_alias(&process->session->workspace, directory);
-    environment_put(environment, "PWD", place);
+    environment_put(environment, "PWD", directory);
     if (!attended && !process->helper)
         environment_add_unattended(environment);
     for (size_t i = 0; command->environment && i < command->environment->count; i++)
@@ -243,14 +242,16 @@ static int launch(struct process *process, const struct command *command, const 
     if (!outputs && (out < 0 || (command->err.write && err < 0)))
         return error_from(error, out < 0 ? out : err, "connect streams", "cannot make a pipe");
     AUTO_STRV struct strv environment = {0};
+    AUTO_FREE char *directory =
+        process->helper
+            ? xstrdup(command->directory ?: "/tmp")
+            : workspace_to_alias(&session->workspace, command->directory ?: session->workspace.path);
     struct release exec_args = {
         .program =
             text_equal(command->argv[0], "bash") ? executor_shell(session->executor) : command->argv[0],
         .argv = command->argv,
         .environment = &environment,
-        .directory = command->directory ? command->directory
-                     : process->helper  ? "/tmp"
-                                        : session->workspace.path,
+        .directory = directory,
         .streams = {command->input, outputs ? outputs[0] : out,
                     outputs   ? outputs[1]
                     : err < 0 ? out

@@ -54,9 +54,10 @@ static bool is_refused(const struct process *process, const char *path, enum pat
                                is_write(use)) != REMEDY_NOT_NEEDED;
 }
 
-static void saw(void *context, const char *path, enum path_use use)
+static void saw(void *context, const char *named, enum path_use use)
 {
     struct refusals *refusals = context;
+    AUTO_FREE char *path = workspace_from_alias(&refusals->process->session->workspace, named);
     struct refused *known = table_get(&refusals->paths, path);
     /* The command made its own, as in its private HOME. */
     if (use == USE_WRITE && known) {

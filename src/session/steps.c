@@ -136,7 +136,8 @@ struct step *steps_begin(struct steps *steps, const char *directory, const char 
     AUTO(result_free) struct result earlier = {.status = STATUS_OK};
     struct error error;
     call_init(&step->call, session, "shell", &nobody, &step->result);
-    AUTO_FREE char *place = path_clean(session->workspace.path, directory);
+    AUTO_FREE char *said = path_clean(session->workspace.path, directory),
+                   *place = workspace_from_alias(&session->workspace, said);
     judge(steps, step, place, command);
     if (call_record_intent(&step->call, &error) < 0)
         result_fail(&step->result, STATUS_FAILED, &error);

@@ -97,6 +97,10 @@ int view_check_alias(const struct view *view, const struct workspace *workspace,
     AUTO_STRV struct strv taken = {0};
     if (!alias)
         return 0;
+    if (workspace->repo)
+        return error_set(error, EINVAL, "--mount-at",
+                         "git would not find the repository above %s. Leave out --repo, or start in %s",
+                         alias, workspace->repo);
     strv_split(&taken, "/proc:/dev:/sys:/etc:/run", ':');
     strv_add(&taken, workspace->home);
     strv_add_all(&taken, &workspace->roots);

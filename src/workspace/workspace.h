@@ -18,7 +18,7 @@ struct workspace {
     struct strv policy_files;  /* those of `protect` that the policy is read from */
     struct strv links;         /* links on the way to what the operator named, and to HOME */
     char *repo;        /* under --repo, the work tree above the workspace, which `read` has too; or NULL */
-    const char *alias; /* under --mount-at, a link to the workspace that views have; or NULL */
+    const char *alias; /* under --mount-at, where views show the workspace too; or NULL */
     char *home;        /* the caller's HOME, where the private one is mounted */
     char *state_root;  /* $XDG_STATE_HOME/stile, which no call can see */
     char *state;       /* this workspace's folder in it, mode 0700 */

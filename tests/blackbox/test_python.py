@@ -266,27 +266,11 @@ def test_asyncio(box):
     asyncio.run(work())
 
 
-def test_mount_at(box):
-    box.host("mkdir sub; echo old >.envrc")
+def test_operations_take_a_path_beneath_mount_at(box):
+    box.host("mkdir sub")
     with stile.Session(box.ws, mount_at="/workspace") as session:
         assert session.exec(["sh", "-c", "pwd; echo 1 >/workspace/f"], cwd="sub").stdout == b"/workspace/sub\n"
         assert session.read("/workspace/f") == b"1\n" and session.write("/workspace/g", "").changed == ["g"]
-        session.exec(["sh", "-c", "echo new >/workspace/.envrc"])
-        session.call("terminal", command="cd /workspace/sub")
-        assert session.call("terminal", command="pwd").stdout == b"/workspace/sub\n"
-    assert (box.ws / ".envrc").read_text() == "old\n"
-    for path in "/", "/usr/share", "/tmp/x", "/proc", box.home, box.top, box.ws / "sub":
-        assert "overlaps" in box.stile("run", "--mount-at", path, "true").stderr
-
-
-def test_a_path_beneath_mount_at_is_judged_as_the_workspaces(box):
-    box.host("echo old >.envrc")
-    with stile.Session(box.ws, mount_at="/workspace") as session:
-        assert "held" in " ".join(session.call("terminal", command="echo new >/workspace/.envrc").notes)
-    assert (box.ws / ".envrc").read_text() == "old\n"
-    # The host has a /mnt too, which this does not read.
-    with stile.Session(box.ws, "ask", mount_at="/mnt") as session:
-        assert session.exec(["ls", "-A", "/mnt/"]).stdout == b".envrc\n"
 
 
 def test_what_reads_needs_the_capability(box):

@@ -258,7 +258,13 @@ static int reach(struct request *request, struct operand *operand, const char *b
     follow |= !bare[0] || ends_in_dots(bare);
     flags = (flags & ~O_NOFOLLOW) | (follow ? 0 : O_NOFOLLOW) | (ends_in_dots(bare) ? O_DIRECTORY : 0);
     int fd = reach_plain(request, operand, flags);
-    return fd == -ELOOP ? reach_by_walking(request, operand, bare, follow, flags) : fd;
+    if (fd == -ELOOP)
+        fd = reach_by_walking(request, operand, bare, follow, flags);
+    if (follow || !operand->path || !operand->entry || !operand->entry->is_always_followed)
+        return fd;
+    fd_close(&fd);
+    free(TAKE(operand->path));
+    return reach(request, operand, bare, true, flags);
 }
 
 int operand_reach(struct request *request, struct operand *operand, bool follow, int flags)

@@ -43,9 +43,10 @@ struct map_entry {
     char *inner;
     bool owns_dir;
     bool is_writable;
-    bool is_own;      /* stile makes the folders on the way to the entries inside */
-    bool is_lower;    /* read-only, until map_copy_up puts a copy in its place */
-    bool is_runnable; /* Landlock lets the kernel start a program from here */
+    bool is_own;             /* stile makes the folders on the way to the entries inside */
+    bool is_lower;           /* read-only, until map_copy_up puts a copy in its place */
+    bool is_runnable;        /* Landlock lets the kernel start a program from here */
+    bool is_always_followed; /* a link that passes for the folder that it leads to */
     bool has_stile_sockets;
     struct map_entry *next;
 };

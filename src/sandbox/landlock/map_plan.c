@@ -175,6 +175,9 @@ static int add(struct planning *planning, const struct placement *placement)
         tree_put_generated(planning->map, shown->kind == VIEW_LINK ? MAP_LINK : MAP_TEXT, shown->path,
                            shown->source);
         return 0;
+    case VIEW_MIRROR:
+        tree_put_generated(planning->map, MAP_LINK, shown->path, shown->source)->is_always_followed = true;
+        return 0;
     case VIEW_PROC:
     case VIEW_PTS:
         tree_put(planning->map,

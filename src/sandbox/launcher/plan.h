@@ -31,7 +31,9 @@ enum mount_action {
     MOUNT_LAYER_COPY, /* outside the view: that layer, with changes going to memory */
     MOUNT_CACHE,      /* bind `source` from a layer, if one has it */
     MOUNT_CACHE_COPY, /* the same, from a layer's copy */
-    MOUNT_GRANT,      /* let Landlock allow writes beneath */
+    MOUNT_MIRROR, /* bind what the view has at the relative `source`, so that later mounts show in both places
+                   */
+    MOUNT_GRANT,  /* let Landlock allow writes beneath */
 };
 
 enum mount_flag {

@@ -40,7 +40,7 @@
 
 #define LAUNCHER_NAME "stile-launcher"
 /* Raise it with every change here or in plan.h: stile may be upgraded while a session lives. */
-#define PROTOCOL_VERSION 4
+#define PROTOCOL_VERSION 5
 
 enum step {
     STEP_LAUNCHER,

@@ -20,6 +20,7 @@ struct write_places {
     struct strv direct; /* the command writes there itself */
     struct strv roots, writable;
     struct strv holders; /* writable folders that hold a root, since Landlock's rights are inherited */
+    const struct view_entry *mirror; /* or NULL. A write beneath it is judged and made at its source */
 };
 
 /* False if Landlock cannot keep the two apart. */

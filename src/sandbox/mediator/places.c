@@ -15,6 +15,8 @@ bool write_places_find(const struct view *view, const struct strv *roots, const 
     strv_add_all(&places->roots, roots);
     strv_add_all(&places->writable, writable);
     for (const struct view_entry *entry = view->entries; entry < view->entries + view->count; entry++) {
+        if (entry->kind == VIEW_MIRROR)
+            places->mirror = entry;
         /* The second is a private git folder. */
         bool is_private = view_traits(entry->kind)->inside == INSIDE_WRITABLE ||
                           view_traits(entry->kind)->is_layered ||

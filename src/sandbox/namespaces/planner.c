@@ -128,6 +128,7 @@ static int add_mount(struct planner *planner, const struct placement *placement,
     case VIEW_DEVICE:
         return 0;
     case VIEW_PROC:
+    case VIEW_MIRROR:
         make_way(planner, placement, true);
         return 0;
     case VIEW_LINK:
@@ -218,6 +219,9 @@ int plan_view(struct view *view, bool shared, struct buf *skeleton, struct buf *
     mounts_add(skeleton, MOUNT_SEAL, 0, "/", NULL);
     STRV_FOREACH (path, &planner.seals)
         mounts_add(mounts, MOUNT_SEAL, 0, path, NULL);
+    for (const struct placement *placement = placements; placement < placements + count; placement++)
+        if (placement->entry->kind == VIEW_MIRROR)
+            mounts_add(mounts, MOUNT_MIRROR, 0, placement->entry->path, placement->entry->source + 1);
     strv_free(&planner.made);
     strv_free(&planner.seals);
     return r;

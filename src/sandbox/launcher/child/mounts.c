@@ -102,9 +102,13 @@ static int copy_mount(const struct child *child, int source)
         open_tree(source, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH);
     if (tree < 0)
         return -errno;
-    int r = set_attributes(tree, "", AT_RECURSIVE,
-                           HARMLESS | (child->mount.flags & MOUNT_READ_ONLY ? MOUNT_ATTR_RDONLY : 0), 0);
-    return r < 0 ? r : fd_take(&tree);
+    /* Private, or a pin in a mirrored folder would double every later mount beneath it. */
+    struct mount_attr attributes = {
+        .attr_set = HARMLESS | (child->mount.flags & MOUNT_READ_ONLY ? MOUNT_ATTR_RDONLY : 0),
+        .propagation = MS_PRIVATE};
+    return mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &attributes, sizeof attributes) < 0
+               ? -errno
+               : fd_take(&tree);
 }
 
 static int bind(struct child *child, int source)
@@ -246,6 +250,16 @@ static int mount_cache(struct child *child, const struct mount_step *step)
     return bind(child, source);
 }
 
+static int mirror(struct child *child, const struct mount_step *step)
+{
+    struct mount_attr shared = {.propagation = MS_SHARED};
+    AUTO_CLOSE int source = open_source(step->source);
+    if (source < 0 || mount_setattr(source, "", AT_EMPTY_PATH | AT_RECURSIVE, &shared, sizeof shared) < 0)
+        return source < 0 ? source : -errno;
+    int tree = open_tree(source, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH);
+    return attach(child, tree < 0 ? -errno : tree);
+}
+
 static int seed(struct child *child, const struct mount_step *step)
 {
     struct mount_target place = find_place(&child->anchors, step->path);
@@ -328,6 +342,8 @@ static int apply(struct child *child, const struct mount_step *step)
     case MOUNT_CACHE:
     case MOUNT_CACHE_COPY:
         return mount_cache(child, step);
+    case MOUNT_MIRROR:
+        return mirror(child, step);
     case MOUNT_GRANT:
         return grant(child, step);
     }
