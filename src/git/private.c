@@ -110,6 +110,14 @@ static void write_alternates(const char *common, struct buf *text)
         buf_format(text, "%s\n", folder);
 }
 
+/* Older versions of git make this folder, and nothing uses it. A mount would keep `tar` from setting its
+ * time. */
+static bool is_unused(int folder, const char *name)
+{
+    AUTO_DIR DIR *listed = text_equal(name, "branches") ? folder_open(folder, name) : NULL;
+    return listed && !folder_next(listed);
+}
+
 static void read_site(int real, const char *site, struct git_layout *layout)
 {
     static const char *const fresh[] = {"objects", "lfs", "modules", NULL};
@@ -117,7 +125,7 @@ static void read_site(int real, const char *site, struct git_layout *layout)
     for (const struct dirent *entry; folder && (entry = folder_next(folder));) {
         layout->has_hooks |= !site[0] && text_equal(entry->d_name, "hooks");
         if (entry->d_type != DT_DIR || git_folder_is_copied(entry->d_name) ||
-            text_after(entry->d_name, GIT_DRAFT_PREFIX))
+            text_after(entry->d_name, GIT_DRAFT_PREFIX) || is_unused(dirfd(folder), entry->d_name))
             continue;
         layout->has_lfs |= !site[0] && text_equal(entry->d_name, "lfs");
         if (text_equal(entry->d_name, "modules"))

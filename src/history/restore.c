@@ -104,14 +104,29 @@ static bool report_left(const struct history *history, struct restore_plan *plan
     return partial;
 }
 
+/* Some steps only open a folder for others. */
+static bool changes_something(const struct change *step)
+{
+    return step->before.mode != step->after.mode || !version_same_content(&step->before, &step->after);
+}
+
+static void list_changed(const struct history *history, const struct restore_plan *plan, struct strv *changed)
+{
+    AUTO_STRV struct strv paths = {0};
+    size_t position = 0;
+    for (const struct change *step; (step = table_next(&plan->steps.table, &position));)
+        if (changes_something(step))
+            strv_add(&paths, step->path);
+    report_list(history, &paths, changed);
+}
+
 static int check_as_call(const struct workspace *workspace, const struct restore_plan *plan,
                          struct error *error)
 {
     AUTO_FREE struct change **steps = changes_sorted(&plan->steps);
     for (struct change **step = steps; *step; step++) {
         const struct change *change = *step;
-        if (change->before.mode == change->after.mode &&
-            version_same_content(&change->before, &change->after))
+        if (!changes_something(change))
             continue;
         const char *why = judge_refusal(workspace, change->path);
         if (!why && !path_within(change->path, &workspace->writable))
@@ -147,6 +162,7 @@ static int move_tree(struct history *history, const struct restore_request *requ
     if ((r = journal_run(history, record, &plan, error)) < 0)
         return r;
     outcome->restored = plan.restored;
+    list_changed(history, &plan, &outcome->changed);
     outcome->partial = report_left(history, &plan, &outcome->notes);
     strv_add_all(&plan.left, &plan.spared);
     strv_add_all(&plan.left, &plan.occupied);
@@ -211,6 +227,7 @@ void restore_outcome_free(struct restore_outcome *outcome)
 {
     free(outcome->summary);
     strv_free(&outcome->conflicts);
+    strv_free(&outcome->changed);
     strv_free(&outcome->left);
     strv_free(&outcome->notes);
 }

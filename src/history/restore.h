@@ -20,8 +20,9 @@ struct restore_outcome {
     char *summary;
     enum record_state from;
     size_t restored;
-    bool denied;           /* by `as_call` */
-    bool partial;          /* more is left than caches, and folders that hold later work */
+    bool denied;  /* by `as_call` */
+    bool partial; /* more is left than caches, and folders that hold later work */
+    struct strv changed;
     struct strv conflicts; /* paths that were edited since */
     struct strv left;      /* paths that could not be restored, though the rest was */
     struct strv notes;

@@ -59,6 +59,7 @@ static void restore(struct tool_call *call, bool forward)
         history, &(struct restore_request){name, forward, argument_boolean(call, "force"), .as_call = true},
         &outcome, &error);
     conclude(call, r, &outcome.notes, &error);
+    strv_add_all(&call->result->changed, &outcome.changed);
     result_set(call->result, "id", outcome.number ? json_integer((json_int_t)outcome.number) : json_null());
     result_set(call->result, "conflicts", json_texts(&outcome.conflicts));
     result_set(call->result, "left", json_texts(&outcome.left));
@@ -69,8 +70,9 @@ static void restore(struct tool_call *call, bool forward)
                       "nothing was restored, since %s has changed. `force` replaces it",
                       outcome.conflicts.items[0]);
     else if (r == 0 && outcome.partial)
-        result_refuse(call->result, STATUS_INVALID, "only %zu of %zu paths were restored", outcome.restored,
-                      outcome.restored + outcome.left.count);
+        result_refuse(call->result, STATUS_INVALID, "only %zu of %zu paths were restored%s%s",
+                      outcome.restored, outcome.restored + outcome.left.count,
+                      outcome.notes.count ? "; " : "", outcome.notes.count ? outcome.notes.items[0] : "");
     history_close(history);
 }
 

@@ -347,7 +347,9 @@ static void report_ending(const struct process *process, const struct outcome *o
         strv_format(
             &result->notes, "%u stray process%s still running when the command ended, and %s killed%s",
             outcome->strays, outcome->strays == 1 ? " was" : "es were", outcome->strays == 1 ? "was" : "were",
-            process->session->traits.many_calls ? "; use `background` for what must keep running" : "");
+            process->session->traits.many_calls && !(process->call && process->call->tool.program)
+                ? "; use `background` for what must keep running"
+                : "");
     }
 }
 

@@ -13,4 +13,4 @@ sources += files(
   'web/cache.c', 'web/document.c', 'web/fetch_url.c', 'web/get.c', 'web/key.c', 'web/provider.c', 'web/relay.c',
   'web/search_internet.c', 'web/slice.c', 'web/web.c',
 )
-sources += files('program/exec.c', 'program/files.c')
+sources += files('program/archive.c', 'program/exec.c', 'program/files.c')

@@ -13,7 +13,7 @@ import pytest
 import stile
 from stile.scratch import ScratchSession
 
-from harness import STILE, eventually
+from harness import PATIENCE, STILE, eventually
 from mcp_client import Mcp
 from processes import children
 
@@ -354,3 +354,56 @@ def test_unpack_takes_dots_after_a_link_as_the_kernel_does(box, session):
     session.exec(["sh", "-c", "mkdir -p d far/deep into; echo x >d/file; ln -s far/deep link"])
     session.unpack(session.pack("d"), "link/../into")
     assert (box.ws / "far/into/file").exists() and not (box.ws / "into/file").exists()
+
+
+def test_pack_leaves_out_what_is_hidden(box):
+    box.host("mkdir -p d/keys; echo fake | tee d/.env d/keys/a d/kept; ln -s d link")
+    with stile.Session(box.ws, hide=["d/.env", "d/keys"]) as session:
+        for path in "d", "link":
+            assert tarfile.open(fileobj=io.BytesIO(session.pack(path))).getnames() == [".", "./kept"]
+
+
+def test_a_workspace_is_restored_from_its_own_archive(box):
+    box.host("git init -q; echo one | tee a .envrc; git add .; git commit -qm first")
+    with stile.Session(box.ws) as session:
+        archive = session.pack()
+        box.host("echo two >a")
+        assert session.unpack(archive).notes == []
+        assert box.host("git status -s; cat a") == "one\n"
+        box.host("echo two >a; git commit -qam second")
+        session.unpack(archive, capabilities=["git:write"])
+    assert box.host("git status -s; git log --format=%s; git fsck --no-dangling 2>&1") == "first\n"
+
+
+def test_unpack_fills_a_read_only_folder(box, session):
+    box.host("mkdir -p 'd/a \tb/é'; echo x >'d/a \tb/é/f'; chmod -R a-w d")
+    session.unpack(session.pack("d"), "e")
+    assert box.host("cat e/*/*/f; find e -perm /222; chmod -R u+w d e") == "x\n"
+
+
+def test_an_archive_that_is_cut_off_after_a_block_of_zeros_is_refused(box, session):
+    session.write("d/a", b"x" * 512 + bytes(512))
+    with pytest.raises(stile.Invalid):
+        session.unpack(session.pack("d")[:4 * 512], "e")
+    with pytest.raises(TypeError, match="name"):
+        session.unpack("a.tar")
+
+
+def test_undo_and_redo_list_what_they_change(session):
+    session.write("x", "1")
+    assert session.undo().changed == session.redo().changed == ["x"]
+
+
+def test_all_who_wait_for_a_process_get_its_result(box, session):
+    process = session.start(["sh", "-c", "until [ -e go ]; do sleep .01; done; exit 3"])
+    with ThreadPoolExecutor() as pool:
+        waits = [pool.submit(process.wait) for _ in range(3)]
+        (box.ws / "go").touch()
+        assert [wait.result(PATIENCE).exit_code for wait in waits] == [3] * 3
+
+    async def work():
+        async with stile.AsyncSession(box.ws) as other:
+            started = other.start(["sh", "-c", "exit 4"])
+            return await asyncio.wait_for(asyncio.gather(started.wait(), started.wait()), PATIENCE)
+
+    assert [result.exit_code for result in asyncio.run(work())] == [4, 4]

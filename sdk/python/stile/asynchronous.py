@@ -7,7 +7,7 @@ from typing import Any
 
 from .errors import SandboxFailed, check
 from .exchange import (Chunk, Data, Exchange, PathName, Request, answer_content, check_greeting, exec_request,
-                       operation, read_question, start_keeper, tool_call)
+                       operation, read_question, start_keeper, tool_call, unpack_request)
 from .keeper import Keeper, Message, greeting
 from .results import Answer, Question, Result
 
@@ -46,6 +46,7 @@ class AsyncProcess:
                 await self._answer(message)
             elif chunk := self._exchange.take(message):
                 yield chunk
+        self._inbox.put_nowait(None)  # for another task that waits
 
     def kill(self) -> None:
         self._exchange.keeper.cancel(self._number)
@@ -130,8 +131,8 @@ class AsyncSession:
                    max_output: int | None = None) -> bytes:
         return (await self._do(operation("pack", path=path, exclude=exclude, max_output=max_output))).stdout
 
-    async def unpack(self, archive: bytes, path: PathName = ".") -> Result:
-        return await self._do(operation("unpack", archive, path=path))
+    async def unpack(self, archive: bytes, path: PathName = ".", *, capabilities: Sequence[str] = ()) -> Result:
+        return await self._do(unpack_request(archive, path, capabilities))
 
     async def changes(self, *, limit: int | None = None, diff: bool = False) -> list[dict[str, Any]]:
         return list((await self._do(operation("changes", limit=limit, diff=diff))).fields["records"])

@@ -43,7 +43,10 @@ def tool_call(tool: str, arguments: Mapping[str, Any]) -> Request:
 def operation(name: str, data: Data = b"", /, **arguments: object) -> Request:
     if not isinstance(data, (bytes, bytearray, memoryview, str)):
         raise TypeError(f"the data for {name} must be bytes or text, not {type(data).__name__}")
-    exact = data.encode() if isinstance(data, str) else bytes(data)
+    try:
+        exact = data.encode() if isinstance(data, str) else bytes(data)
+    except UnicodeEncodeError as error:
+        raise Invalid(f"the text for {name} is not valid Unicode, so pass bytes: {error}") from None
     return Request("stile/operate", {"name": name, "arguments": arguments}, exact)
 
 
@@ -56,6 +59,12 @@ def exec_request(argv: Sequence[PathName], data: Data | None, env: Mapping[str, 
         raise TypeError("each value in env must be text")
     variables = [f"{name}={os.fspath(value)}" for name, value in (env or {}).items()]
     return operation("exec", b"" if data is None else data, argv=list(argv), env=variables, **rest)
+
+
+def unpack_request(archive: bytes, path: PathName, capabilities: Sequence[str]) -> Request:
+    if isinstance(archive, (str, os.PathLike)):
+        raise TypeError("the archive must be its bytes, not a file's name")
+    return operation("unpack", archive, path=path, capabilities=capabilities)
 
 
 def read_question(message: Message) -> Question:
@@ -86,7 +95,7 @@ class Exchange:
         if message and "method" in message:
             fields = message["params"]
             return ("stdout" if fields["stream"] == 1 else "stderr"), base64.b64decode(fields["data"])
-        self.done, self._response = True, message
+        self._response, self.done = self._response or message, True
         return None
 
     def keep(self, chunk: Chunk) -> None:

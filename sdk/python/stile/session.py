@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from .errors import check
 from .exchange import (Chunk, Data, Exchange, PathName, Request, answer_content, check_greeting, exec_request,
-                       operation, read_question, start_keeper, tool_call)
+                       operation, read_question, start_keeper, tool_call, unpack_request)
 from .keeper import Keeper, Message, greeting
 from .results import Answer, Question, Result
 
@@ -34,6 +34,7 @@ class Process:
                 self._exchange.keeper.answer(message, content)
             elif chunk := self._exchange.take(message):
                 yield chunk
+        self._inbox.put(None)  # for another thread that waits
 
     def kill(self) -> None:
         """From any thread. `wait` returns once all its processes are dead."""
@@ -115,8 +116,8 @@ class Session:
         """The folder as a tar archive."""
         return self._do(operation("pack", path=path, exclude=exclude, max_output=max_output)).stdout
 
-    def unpack(self, archive: bytes, path: PathName = ".") -> Result:
-        return self._do(operation("unpack", archive, path=path))
+    def unpack(self, archive: bytes, path: PathName = ".", *, capabilities: Sequence[str] = ()) -> Result:
+        return self._do(unpack_request(archive, path, capabilities))
 
     def changes(self, *, limit: int | None = None, diff: bool = False) -> list[dict[str, Any]]:
         """The calls that changed files, newest first, as `stile changes --json` has them."""

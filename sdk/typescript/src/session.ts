@@ -113,8 +113,9 @@ export class Session implements AsyncDisposable {
     return (await this.#operate("pack", { path, exclude: options.exclude, max_output: options.maxOutput })).stdout;
   }
 
-  unpack(archive: Uint8Array, path = "."): Promise<Result> {
-    return this.#operate("unpack", { path }, { input: archive });
+  async unpack(archive: Uint8Array, path = ".", options: { capabilities?: readonly string[] } = {}): Promise<Result> {
+    refuseUnknown(options, ["capabilities"]);
+    return this.#operate("unpack", { path, ...options }, { input: archive });
   }
 
   /** The calls that changed files, newest first. */
