@@ -5,6 +5,7 @@ import resource
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from harness import SOURCE, Bench
@@ -21,10 +22,13 @@ def available_megabytes() -> float:
 
 def time_calls(bench: Bench) -> None:
     with stile.Session(bench.ws, environ=bench.env) as session:
+        actions: dict[str, Callable[[], object]] = {
+            "bare": lambda: subprocess.run(["true"], capture_output=True, env=bench.env, check=True),
+            "exec": lambda: session.exec(["true"])}
         for name, pause in ("after a pause", 0.02), ("back to back", 0):
-            times = {kind: bench.race({kind: action}, 200, pause)[kind] for kind, action in (
-                ("bare", lambda: subprocess.run(["true"], capture_output=True, env=bench.env, check=True)),
-                ("exec", lambda: session.exec(["true"])))}
+            # Back to back they take no turns, which would lend time to prepare sandboxes.
+            times = bench.race(actions, 200, pause) if pause else {
+                kind: bench.race({kind: action}, 200)[kind] for kind, action in actions.items()}
             bench.report(f"subprocess.run, {name}", times["bare"], "ms")
             bench.report(f"exec / subprocess.run, {name}", times["exec"] / times["bare"], "x", at_most=1.5)
 

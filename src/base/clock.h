@@ -24,10 +24,12 @@ static inline int clock_poll_timeout(int64_t deadline)
     return left < 0 ? 0 : left > INT_MAX ? INT_MAX : (int)left;
 }
 
+#define NANOSECONDS 1000000000LL /* in a second */
+
 /* In nanoseconds. No file that changes from now on gets an earlier time. */
 static inline int64_t clock_of_files(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME_COARSE, &now);
-    return now.tv_sec * 1000000000LL + now.tv_nsec;
+    return now.tv_sec * NANOSECONDS + now.tv_nsec;
 }

@@ -1,8 +1,10 @@
 /* What a call used, and which limits it met, from the kernel's counters alone. */
+#include <fcntl.h>
 #include <inttypes.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/fd.h"
 #include "base/size.h"
 #include "cgroup/tree.h"
 
@@ -10,17 +12,48 @@
 #define THROTTLED_LEAST (200 * MILLISECOND)
 #define THROTTLED_SHARE 10
 
-static int64_t read_counter(const struct cgroup_tree *tree, const struct cgroup_node *node,
-                            enum controller controller, const char *file, const char *key)
+static const struct {
+    enum controller controller;
+    const char *v1, *v2;
+} counters[COUNTER_COUNT] = {
+    [COUNTER_PRESSURE] = {CONTROLLER_CPU, "cpu.stat", "cpu.stat"},
+    [COUNTER_MEMORY_EVENTS] = {CONTROLLER_MEMORY, "memory.oom_control", "memory.events"},
+    [COUNTER_PEAK_MEMORY] = {CONTROLLER_MEMORY, "memory.max_usage_in_bytes", "memory.peak"},
+    [COUNTER_PEAK_TASKS] = {CONTROLLER_PIDS, "pids.peak", "pids.peak"},
+    [COUNTER_TASK_EVENTS] = {CONTROLLER_PIDS, "pids.events", "pids.events"},
+};
+
+static int open_counter(const struct cgroup_tree *tree, const struct cgroup_node *node, enum counter counter)
 {
-    int dir = tree_dir(tree, node, controller);
-    return dir < 0 ? -1 : control_number(dir, file, key);
+    int dir = tree_dir(tree, node, counters[counter].controller);
+    return dir < 0 ? -1
+                   : openat(dir, tree_is_v1(tree) ? counters[counter].v1 : counters[counter].v2,
+                            O_RDONLY | O_CLOEXEC);
 }
 
-static int64_t read_peak_memory(const struct cgroup_tree *tree, const struct cgroup_node *node)
+static const struct cgroup_node *holder_of_limits(const struct cgroup *cgroup)
 {
-    const char *file = tree_is_v1(tree) ? "memory.max_usage_in_bytes" : "memory.peak";
-    return read_counter(tree, node, CONTROLLER_MEMORY, file, NULL);
+    return cgroup->tree->shared ? &cgroup->tree->session : &cgroup->node;
+}
+
+void counters_open(struct cgroup *cgroup)
+{
+    for (enum counter each = 0; each < COUNTER_COUNT; each++)
+        cgroup->counters[each] = open_counter(
+            cgroup->tree, each == COUNTER_PRESSURE ? holder_of_limits(cgroup) : &cgroup->node, each);
+}
+
+static int64_t read_open(int fd, const char *key)
+{
+    struct control_text content;
+    control_read_open(fd, &content);
+    return control_field(content.text, key);
+}
+
+static int64_t read_of_session(const struct cgroup_tree *tree, enum counter counter)
+{
+    AUTO_CLOSE int fd = open_counter(tree, &tree->session, counter);
+    return read_open(fd, NULL);
 }
 
 static int64_t throttled_in(const struct cgroup_tree *tree, const char *statistics)
@@ -29,25 +62,25 @@ static int64_t throttled_in(const struct cgroup_tree *tree, const char *statisti
     return time > 0 && tree_is_v1(tree) ? time / 1000 : time;
 }
 
-static struct pressure read_pressure(const struct cgroup_tree *tree, const struct cgroup_node *node)
+static struct pressure read_pressure(const struct cgroup_tree *tree, const struct cgroup_node *node, int fd)
 {
-    struct control_text statistics = {0};
-    int cpu = tree_dir(tree, node, CONTROLLER_CPU);
-    if (cpu >= 0)
-        control_read(cpu, "cpu.stat", &statistics);
+    struct control_text statistics;
+    control_read_open(fd, &statistics);
     struct pressure pressure = {throttled_in(tree, statistics.text),
                                 control_field(statistics.text, "nr_throttled")};
     /* From Linux 6.11, v2 counts a refused fork where the limit is. Otherwise it is counted where the fork
      * was. */
     if (tree->shared && !tree_is_v1(tree))
-        pressure.refused_tasks = read_counter(tree, node, CONTROLLER_PIDS, "pids.events.local", "max");
+        pressure.refused_tasks =
+            control_number(tree_dir(tree, node, CONTROLLER_PIDS), "pids.events.local", "max");
     return pressure;
 }
 
 void cgroup_begin(struct cgroup *cgroup)
 {
     if (cgroup->tree->shared)
-        cgroup->before = read_pressure(cgroup->tree, &cgroup->tree->session);
+        cgroup->before =
+            read_pressure(cgroup->tree, &cgroup->tree->session, cgroup->counters[COUNTER_PRESSURE]);
 }
 
 /* The kernel adds up the waiting on every core, so the sum can be many times the time that passed. */
@@ -78,7 +111,7 @@ static void note_memory(const struct cgroup *cgroup, int64_t kills, int64_t peak
     const char *victims = kills == 1 ? "process was" : "processes were";
     bool own = cgroup->memory != tree->limits.memory;
     if (tree->shared && !own)
-        peak = read_peak_memory(tree, &tree->session);
+        peak = read_of_session(tree, COUNTER_PEAK_MEMORY);
     /* A kill is counted whichever shortage caused it. */
     if (cgroup->memory == LIMIT_NONE || (peak >= 0 && (uint64_t)peak < cgroup->memory / 10 * 9))
         strv_format(notes,
@@ -97,7 +130,7 @@ static void note_memory(const struct cgroup *cgroup, int64_t kills, int64_t peak
 static void note_tasks(const struct cgroup_tree *tree, int64_t peak, struct strv *notes)
 {
     if (tree->shared)
-        peak = read_counter(tree, &tree->session, CONTROLLER_PIDS, "pids.peak", NULL);
+        peak = read_of_session(tree, COUNTER_PEAK_TASKS);
     if (peak >= 0 && (uint64_t)peak < tree->limits.tasks)
         strv_add(notes, "a new process or thread was refused at the task limit of a cgroup around stile");
     else
@@ -111,20 +144,20 @@ void cgroup_account(struct cgroup *cgroup, int64_t wall, struct cgroup_usage *us
 {
     const struct cgroup_tree *tree = cgroup->tree;
     const struct cgroup_node *node = &cgroup->node;
-    struct pressure now = read_pressure(tree, tree->shared ? &tree->session : node);
+    struct pressure now = read_pressure(tree, holder_of_limits(cgroup), cgroup->counters[COUNTER_PRESSURE]);
     /* The call's own cgroup then has the limit too, and may be the first to meet it. */
-    struct pressure own = tree->shared && tree->is_shown ? read_pressure(tree, node) : (struct pressure){0};
+    AUTO_CLOSE int shown = tree->shared && tree->is_shown ? open_counter(tree, node, COUNTER_PRESSURE) : -1;
+    struct pressure own = shown >= 0 ? read_pressure(tree, node, shown) : (struct pressure){0};
     now.throttled += MAX(own.throttled, 0);
     now.throttled_periods += MAX(own.throttled_periods, 0);
-    const char *events = tree_is_v1(tree) ? "memory.oom_control" : "memory.events";
-    int64_t kills = read_counter(tree, node, CONTROLLER_MEMORY, events, "oom_kill");
+    int64_t kills = read_open(cgroup->counters[COUNTER_MEMORY_EVENTS], "oom_kill");
     *usage = (struct cgroup_usage){
-        .peak_memory = read_peak_memory(tree, node),
-        .peak_tasks = read_counter(tree, node, CONTROLLER_PIDS, "pids.peak", NULL),
+        .peak_memory = read_open(cgroup->counters[COUNTER_PEAK_MEMORY], NULL),
+        .peak_tasks = read_open(cgroup->counters[COUNTER_PEAK_TASKS], NULL),
         .throttled = time_throttled(cgroup, &now, wall),
         .out_of_memory = kills > 0,
         .out_of_tasks = now.refused_tasks > cgroup->before.refused_tasks ||
-                        read_counter(tree, node, CONTROLLER_PIDS, "pids.events", "max") > 0,
+                        read_open(cgroup->counters[COUNTER_TASK_EVENTS], "max") > 0,
     };
     if (usage->out_of_memory)
         note_memory(cgroup, kills, usage->peak_memory, notes);

@@ -166,6 +166,7 @@ int cgroup_create(struct cgroup_tree *tree, struct cgroup **cgroup, struct error
         discard(made);
         return offer_waiver(error);
     }
+    counters_open(made);
     *cgroup = made;
     return 0;
 }
@@ -190,6 +191,8 @@ int cgroup_destroy(struct cgroup *cgroup, struct error *error)
     if (!cgroup)
         return 0;
     struct claim_name name = cgroup->node.name;
+    for (enum counter each = 0; each < COUNTER_COUNT; each++)
+        fd_close(&cgroup->counters[each]);
     int r = discard(cgroup);
     return r < 0 ? error_from(error, r, "remove cgroup", "cannot remove %s", name.text) : 0;
 }

@@ -44,12 +44,17 @@ struct controller_list controllers_format(unsigned set, const char *prefix)
     return list;
 }
 
+int control_read_open(int fd, struct control_text *content)
+{
+    ssize_t length = fd < 0 ? -1 : TEMP_FAILURE_RETRY(pread(fd, content->text, sizeof content->text - 1, 0));
+    content->text[length < 0 ? 0 : length] = '\0';
+    return length < 0 ? -errno : 0;
+}
+
 int control_read(int dir, const char *file, struct control_text *content)
 {
     AUTO_CLOSE int fd = openat(dir, file, O_RDONLY | O_CLOEXEC);
-    ssize_t length = fd < 0 ? -1 : TEMP_FAILURE_RETRY(read(fd, content->text, sizeof content->text - 1));
-    content->text[length < 0 ? 0 : length] = '\0';
-    return length < 0 ? -errno : 0;
+    return control_read_open(fd, content);
 }
 
 int64_t control_field(const char *text, const char *key)

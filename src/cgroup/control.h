@@ -31,6 +31,7 @@ struct control_text {
 };
 /* Returns a negative errno, and leaves the text empty, on failure. */
 int control_read(int dir, const char *file, struct control_text *content);
+int control_read_open(int fd, struct control_text *content);
 /* The number on the line that starts with `key`, or at the start if `key` is NULL. -1 if there is none, as
  * for "max". */
 int64_t control_field(const char *text, const char *key);

@@ -30,12 +30,24 @@ struct pressure {
     int64_t throttled, throttled_periods, refused_tasks;
 };
 
+/* The files that are read at the end of every call. They are opened ahead, which takes longer than reading.
+ */
+enum counter {
+    COUNTER_PRESSURE, /* of the cgroup that has the limits */
+    COUNTER_MEMORY_EVENTS,
+    COUNTER_PEAK_MEMORY,
+    COUNTER_PEAK_TASKS,
+    COUNTER_TASK_EVENTS,
+    COUNTER_COUNT,
+};
+
 struct cgroup {
     const struct cgroup_tree *tree;
     struct cgroup_node node;
     struct cgroup_fds cgroup_fds;
-    uint64_t memory;        /* the limit that holds: the tree's, or a smaller one */
-    struct pressure before; /* the session's, when the call began */
+    int counters[COUNTER_COUNT]; /* -1 where the kernel or the hierarchies have none */
+    uint64_t memory;             /* the limit that holds: the tree's, or a smaller one */
+    struct pressure before;      /* the session's, when the call began */
 };
 
 static inline bool tree_is_v1(const struct cgroup_tree *tree)
@@ -63,3 +75,4 @@ bool limits_are_tight(const struct limits *limits);
 /* Writes the tree's swap limit and this memory limit, which may not be above the node's present one. */
 MUST_CHECK int apply_memory(const struct cgroup_tree *tree, const struct cgroup_node *node, uint64_t memory,
                             struct error *error);
+void counters_open(struct cgroup *cgroup);

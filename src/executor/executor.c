@@ -84,6 +84,7 @@ static int fill(struct executor *executor, struct error *error)
         return error_remedy(error, "Install bash");
     }
     make_base(executor);
+    view_list_system_folders(&executor->base, &executor->system_folders);
     if ((r = cache_layers_open(settings->workspace, &executor->base, &executor->cache_layers, error)) < 0)
         return r;
     executor->git_session = git_session_new(settings->workspace);
@@ -124,6 +125,7 @@ void executor_close(struct executor *executor)
     cgroup_tree_close(executor->cgroups);
     cache_layers_close(&executor->cache_layers);
     strv_free(&executor->environment);
+    strv_free(&executor->system_folders);
     view_free(&executor->certificates);
     strv_free(&executor->limits_enforced);
     view_free(&executor->system);

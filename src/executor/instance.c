@@ -24,7 +24,7 @@ static uint64_t add_identities(uint64_t sum, const struct strv *paths)
 static uint64_t fingerprint(const struct executor *executor)
 {
     const struct workspace *workspace = executor->settings.workspace;
-    uint64_t base = view_fingerprint_base(&executor->base);
+    uint64_t base = view_fingerprint_base(&executor->base, &executor->system_folders);
     return add_identities(add_identities(add_identities(base, &workspace->roots), &workspace->writable),
                           &workspace->read);
 }

@@ -15,6 +15,7 @@ struct executor {
     const struct backend *backend;
     char *shell;
     struct view system, base;
+    struct strv system_folders; /* see view_fingerprint_base */
     struct cache_layers cache_layers;
     struct view certificates; /* for helpers too */
     struct strv environment;

@@ -16,7 +16,6 @@
 #include "base/path.h"
 #include "base/text.h"
 
-#define NANOSECONDS 1000000000LL
 /* Some file systems keep only even seconds. The others take their times from the kernel's coarse clock. */
 #define COARSE_TICK (2 * NANOSECONDS)
 /* This many folders of refs, if they are this small, are listed each time, for those who edit refs by hand.

@@ -4,11 +4,9 @@
 #include <stdbool.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/macros.h"
 #include "base/table.h"
-
-/* In a second. A version's times count them. */
-#define NANOSECONDS 1000000000LL
 
 #define HASH_SIZE 32
 

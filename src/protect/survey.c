@@ -1,8 +1,11 @@
 #include "protect/survey.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/nofollow.h"
@@ -17,15 +20,27 @@ static bool has_changed(const struct survey *survey, int dir, const char *name)
            identity.changed >= survey->changed_since;
 }
 
+/* Where this holds, a folder with two links has no folder in it. */
+static bool counts_folders(int dir)
+{
+    struct statfs about;
+    return fstatfs(dir, &about) == 0 && (about.f_type == EXT4_SUPER_MAGIC ||
+                                         about.f_type == XFS_SUPER_MAGIC || about.f_type == TMPFS_MAGIC);
+}
+
 static bool is_worth_entering(struct survey *survey, int dir, const struct dirent *entry)
 {
+    struct stat status = {0};
     if (entry->d_type != DT_DIR || text_equal(entry->d_name, ".git"))
         return false;
-    if (has_changed(survey, dir, entry->d_name))
+    if (survey->changed_since &&
+        fstatat(dir, entry->d_name, &status, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT) == 0 &&
+        status.st_ctim.tv_sec * NANOSECONDS + status.st_ctim.tv_nsec >= survey->changed_since)
         return true;
     bool affordable = survey->folders && survey->entries && !protect_is_dependency_folder(entry->d_name);
     survey->folders -= affordable;
-    return affordable;
+    /* One that is unchanged is listed only for the folders in it. */
+    return affordable && !(status.st_nlink == 2 && status.st_ino == entry->d_ino && counts_folders(dir));
 }
 
 /* Also opens a folder whose permissions a command removed, so that chmod cannot hide what is in it. */

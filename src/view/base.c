@@ -1,14 +1,15 @@
 #include "view/base.h"
 
-#include "base/text.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/nofollow.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "view/caches.h"
 #include "view/git_identity.h"
 #include "view/system.h"
@@ -40,12 +41,31 @@ void view_add_base(const struct base_request *request, struct view *view, struct
     view_add(view, VIEW_HIDE, workspace->state_root, NULL);
 }
 
-uint64_t view_fingerprint_base(const struct view *base)
+void view_list_system_folders(const struct view *base, struct strv *folders)
+{
+    for (const struct view_entry *entry = base->entries; entry < base->entries + base->count; entry++) {
+        AUTO_FREE char *folder =
+            entry->kind == VIEW_SYSTEM_FILE ? path_parent(entry->source ?: entry->path) : NULL;
+        if (folder)
+            strv_add_once(folders, folder);
+    }
+}
+
+uint64_t view_fingerprint_base(const struct view *base, const struct strv *system_folders)
 {
     uint64_t sum = 0;
+    int64_t now = clock_of_files();
+    STRV_FOREACH (path, system_folders) {
+        struct identity folder;
+        if (identity_read(AT_FDCWD, path, &folder) < 0)
+            continue;
+        /* A second change within one tick of the clock could leave its time as it is. */
+        bool is_fresh = folder.changed >= now && folder.changed - now < NANOSECONDS;
+        sum = sum * 31 + (uint64_t)(is_fresh ? clock_now() : folder.changed);
+    }
     for (const struct view_entry *entry = base->entries; entry < base->entries + base->count; entry++) {
         struct identity file;
-        if (entry->kind != VIEW_TOOLCHAIN && entry->kind != VIEW_HIDE && entry->kind != VIEW_SYSTEM_FILE)
+        if (entry->kind != VIEW_TOOLCHAIN && entry->kind != VIEW_HIDE)
             continue;
         sum *= 31;
         /* A cover does not keep its file, so the next one may get the same inode number. */

@@ -23,7 +23,9 @@ struct base_request {
 void view_add_base(const struct base_request *request, struct view *view, struct strv *environment);
 /* Changes when the host replaces a toolchain, a hidden file or a system file that is mounted by itself. A
  * sandbox that was built before then shows the old file, or has lost the cover over the new one. */
-uint64_t view_fingerprint_base(const struct view *base);
+uint64_t view_fingerprint_base(const struct view *base, const struct strv *system_folders);
+/* Those that hold such system files. They are far fewer, and change whenever one is replaced. */
+void view_list_system_folders(const struct view *base, struct strv *folders);
 
 /* What view_add_base would give a session, for a command that opens none. It finds `system` itself. */
 void view_plan_base(struct base_request request, struct view *view);

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/nofollow.h"
@@ -28,7 +29,6 @@
 #define NOTICE_SIZE_MAX (16 * KIB)
 #define HOUR 3600LL
 #define DAY (24 * HOUR)
-#define NANOSECONDS 1000000000LL
 #define GITLINKS_BUDGET (256 * KIB)
 #define GITLINKS_SIZE_MAX (64 * MIB)
 

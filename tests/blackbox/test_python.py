@@ -1,5 +1,6 @@
 """The operations for programs, through the Python package."""
 import asyncio
+import contextlib
 import errno
 import io
 import os
@@ -7,6 +8,8 @@ import random
 import signal
 import subprocess
 import tarfile
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -407,3 +410,34 @@ def test_all_who_wait_for_a_process_get_its_result(box, session):
             return await asyncio.wait_for(asyncio.gather(started.wait(), started.wait()), PATIENCE)
 
     assert [result.exit_code for result in asyncio.run(work())] == [4, 4]
+
+
+@contextlib.contextmanager
+def signalled_once_up(box, session, handler, delay=0):
+    """The handler runs in this thread, once that waits for a command which has made the file "up"."""
+    def send(thread):
+        eventually(lambda: (box.ws / "up").exists() and session._keeper._turn)
+        (box.ws / "up").unlink()
+        time.sleep(delay)
+        signal.pthread_kill(thread, signal.SIGUSR1)
+
+    before = signal.signal(signal.SIGUSR1, lambda *_: handler())
+    with ThreadPoolExecutor() as pool:
+        pool.submit(send, threading.get_ident())
+        yield
+    signal.signal(signal.SIGUSR1, before)
+
+
+def test_a_session_survives_an_interrupt_in_the_middle_of_output(box, session):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    for step in range(20):
+        with signalled_once_up(box, session, interrupt, step / 1000), pytest.raises(KeyboardInterrupt):
+            session.exec(["sh", "-c", "touch up; while echo more; do sleep 0; done"])
+        assert session.exec(["seq", "3"]).stdout == b"1\n2\n3\n"
+
+
+def test_a_signal_handler_can_close_the_session_that_its_thread_waits_for(box, session):
+    with signalled_once_up(box, session, session.close), pytest.raises(stile.Error):
+        session.exec(["sh", "-c", "touch up; sleep 600"])

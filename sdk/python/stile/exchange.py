@@ -50,14 +50,18 @@ def operation(name: str, data: Data = b"", /, **arguments: object) -> Request:
     return Request("stile/operate", {"name": name, "arguments": arguments}, exact)
 
 
+def list_variables(env: Mapping[str, str]) -> list[str]:
+    if any("=" in name for name in env):
+        raise Invalid("a variable's name cannot hold =")
+    if not all(isinstance(value, (str, os.PathLike)) for value in env.values()):
+        raise TypeError("each value in env must be text")
+    return [f"{name}={os.fspath(value)}" for name, value in env.items()]
+
+
 def exec_request(argv: Sequence[PathName], data: Data | None, env: Mapping[str, str] | None, **rest: object) -> Request:
     if isinstance(argv, (str, bytes)):
         raise Invalid('argv must be a list of words. For a script, pass ["bash", "-c", script]')
-    if any("=" in name for name in env or ()):
-        raise Invalid("a variable's name cannot hold =")
-    if not all(isinstance(value, (str, os.PathLike)) for value in (env or {}).values()):
-        raise TypeError("each value in env must be text")
-    variables = [f"{name}={os.fspath(value)}" for name, value in (env or {}).items()]
+    variables = list_variables(env) if env else None
     return operation("exec", b"" if data is None else data, argv=list(argv), env=variables, **rest)
 
 

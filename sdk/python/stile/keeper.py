@@ -3,6 +3,7 @@ import base64
 import itertools
 import json
 import os
+import queue
 import re
 import shutil
 import signal
@@ -25,7 +26,9 @@ PACKAGE = Path(__file__).resolve().parent
 CARRIED = "program/bin/stile"
 CAPABILITY = "stile/keeper-1"
 INPUT_PIECE = 1 << 20
+READ_PIECE = 1 << 16
 END_PATIENCE = 30
+OWN_TURN = 0, 0
 
 
 def find_program(workspace: Path) -> str:
@@ -57,9 +60,13 @@ def as_text(value: Any) -> str:
     return text
 
 
+ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=as_text)
+DECODER = json.JSONDecoder()
+
+
 def encode(value: object) -> bytes:
     try:
-        return json.dumps(value, ensure_ascii=False, allow_nan=False, default=as_text).encode() + b"\n"
+        return ENCODER.encode(value).encode() + b"\n"
     except ValueError as error:
         raise Invalid(f"arguments must be UTF-8 text and finite numbers: {error}") from None
 
@@ -70,15 +77,17 @@ def greeting() -> Message:
 
 
 class Keeper:
-    """A thread reads what the process says. Any thread may send."""
+    """Any thread may send. One at a time has the turn to read: a caller that waits alone, or else the keeper's own."""
 
     def __init__(self, workspace: Path, policy: Mapping[str, Any], flags: Sequence[str],
                  environ: Mapping[str, str] | None) -> None:
         self._listeners: dict[int, Listener] = {}
         self._ids = itertools.count(1)
         self._send_lock = threading.Lock()
-        self._lock = threading.Lock()
-        self._ended = False
+        self._lock = threading.RLock()
+        self._ended = self._is_hung_up = False
+        self._turn: tuple[int, int] | None = None  # OWN_TURN, or a caller's thread and request
+        self._turns: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._parent = os.getpid()
         self._last_words = ""
         command = [find_program(workspace), "mcp", "-C", str(workspace), "--policy"]
@@ -99,7 +108,8 @@ class Keeper:
         self._reader = threading.Thread(target=self._read, name="stile", daemon=True)
         self._reader.start()
 
-    def request(self, method: str, params: Message, listener: Listener, data: bytes = b"") -> int:
+    def request(self, method: str, params: Message, listener: Listener, data: bytes = b"", waits: bool = False) -> int:
+        """A caller that `waits` calls `attend` next."""
         if os.getpid() != self._parent:
             raise SandboxFailed("the session belongs to the process that opened it")
         number = next(self._ids)
@@ -107,9 +117,27 @@ class Keeper:
         with self._lock:
             if self._ended:
                 raise self.failure()
+            if self._turn and self._turn[0] == threading.get_ident():
+                raise RuntimeError("a signal handler cannot make a call while its thread waits for another")
             self._listeners[number] = listener
+            if not waits:
+                self._have_read()
         self._send(line, data)
         return number
+
+    def attend(self, number: int) -> None:
+        """Makes sure that the request's messages are read. Reading them here spares a switch of threads."""
+        mine = threading.get_ident(), number
+        try:
+            with self._lock:
+                if not self._turn and os.getpid() == self._parent:
+                    self._turn = mine
+            while self._turn == mine and self._read_own(number):
+                pass
+        except (OSError, ValueError):
+            pass  # the keeper's thread meets it too
+        finally:
+            self._pass_turn(mine)
 
     def cancel(self, number: int) -> None:
         self._send(encode({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": number}}))
@@ -132,6 +160,22 @@ class Keeper:
         with self._lock:
             if not self._ended:
                 self._socket.shutdown(socket.SHUT_RDWR)
+            # Whoever has the turn: a signal handler may be closing the session in that caller's thread.
+            self._is_hung_up, self._turn = True, None
+            self._have_read()
+
+    def _have_read(self) -> None:
+        """With the lock held."""
+        if not self._turn:
+            self._turn = OWN_TURN
+            self._turns.put(None)
+
+    def _pass_turn(self, holder: tuple[int, int]) -> None:
+        with self._lock:
+            if self._turn == holder:
+                self._turn = None
+            if self._listeners or self._is_hung_up:
+                self._have_read()
 
     def _send(self, line: bytes, data: bytes = b"") -> None:
         if os.getpid() != self._parent:
@@ -148,20 +192,39 @@ class Keeper:
                 if not isinstance(error, OSError):
                     raise
 
-    def _deliver(self, message: Message) -> None:
-        with self._lock:
-            if "method" in message:
-                listener = self._listeners.get(message["params"].get("call"))
-            else:
-                listener = self._listeners.pop(message["id"], None)
-        if listener:
+    def _deliver(self, line: bytes | bytearray) -> Message:
+        message: Message = DECODER.raw_decode(line.decode())[0]
+        is_response = "method" not in message
+        if listener := self._listeners.get(message["id"] if is_response else message["params"].get("call")):
             listener(message)
+        if is_response:
+            self._listeners.pop(message["id"], None)
+        return message
+
+    def _read_own(self, number: int) -> bool:
+        """Returns whether to go on. Ctrl-C can end this anywhere, so a line is delivered before it is taken."""
+        if number not in self._listeners:
+            return False
+        *lines, _ = self._socket.recv(READ_PIECE, socket.MSG_PEEK).split(b"\n", 1)
+        if not lines or len(self._listeners) > 1:
+            return False
+        message = self._deliver(lines[0])
+        self._socket.recv(len(lines[0]) + 1, socket.MSG_WAITALL)
+        return message.get("method") == "stile/output"
 
     def _read(self) -> None:
+        unread = bytearray()
         try:
-            with self._socket.makefile("rb") as lines:
-                for line in lines:
-                    self._deliver(json.loads(line))
+            self._turns.get()
+            while piece := self._socket.recv(READ_PIECE):
+                unread += piece
+                if b"\n" in piece:
+                    *lines, unread = unread.split(b"\n")
+                    for line in lines:
+                        self._deliver(line)
+                if not unread and not self._listeners:
+                    self._pass_turn(OWN_TURN)
+                    self._turns.get()
         except (OSError, ValueError):
             pass  # the process has ended, perhaps in the middle of a line
         finally:
@@ -180,5 +243,5 @@ class Keeper:
             self._ended = True
             self._socket.close()
             self._errors.close()
-        for listener in self._listeners.values():
+        for listener in list(self._listeners.values()):
             listener(None)

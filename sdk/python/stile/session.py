@@ -16,15 +16,17 @@ Approver = Callable[[Question], Answer | bool]
 class Process:
     """A command that runs. Iterating gives ("stdout" or "stderr", bytes) as they come. Leaving `with` kills it."""
 
-    def __init__(self, keeper: Keeper, approve: Approver | None, request: Request) -> None:
+    def __init__(self, keeper: Keeper, approve: Approver | None, request: Request, waits: bool) -> None:
+        self._inbox: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
+        self._number = keeper.request(request.method, request.params, self._inbox.put, request.data, waits)
         self._exchange = Exchange(keeper)
         self._approve = approve
-        self._inbox: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
-        self._number = keeper.request(request.method, request.params, self._inbox.put, request.data)
 
     def __iter__(self) -> Iterator[Chunk]:
         while not self._exchange.done:
             try:
+                if self._inbox.empty():
+                    self._exchange.keeper.attend(self._number)
                 message = self._inbox.get()
             except KeyboardInterrupt:
                 self.kill()
@@ -85,8 +87,8 @@ class Session:
         """Ends every call and job, and waits for that."""
         self._keeper.close()
 
-    def _begin(self, request: Request) -> Process:
-        return Process(self._keeper, self._approve, request)
+    def _begin(self, request: Request, waits: bool = True) -> Process:
+        return Process(self._keeper, self._approve, request, waits)
 
     def _do(self, request: Request) -> Result:
         return check(self._begin(request).wait())
@@ -103,7 +105,7 @@ class Session:
               capabilities: Sequence[str] = ()) -> Process:
         """As `exec`, but does not wait. What others write meanwhile is kept apart from its changes."""
         return self._begin(exec_request(argv, input, env, cwd=cwd, timeout=timeout, max_output=max_output,
-                                        capabilities=capabilities, lasting=True))
+                                        capabilities=capabilities, lasting=True), waits=False)
 
     def read(self, path: PathName, *, max_output: int | None = None) -> bytes:
         return self._do(operation("read", path=path, max_output=max_output)).stdout
