@@ -5,12 +5,16 @@ import select
 import shlex
 import subprocess
 
+import pytest
+
 from harness import PATIENCE, WITHOUT_NAMESPACES, need, without_waiver
 
 TOOLS = "/opt/stile-test-tools/bin"
 REPO = "git init -q; echo one >a; git add a; git commit -qm first"
 WRITE = ("--auto", "--revoke", "git:write")
 GRANT = ("--auto", "--grant", "git:write")
+FLAGS = {"one-shot": (), "indexed": ("--checkpoint",), "mediated": ("--mediate",)}
+WAYS = pytest.mark.parametrize("flags", FLAGS.values(), ids=FLAGS)
 # While a lock is held, nothing crosses until the call ends.
 HOLD, RELEASE = "touch .git/hold.lock", "rm .git/hold.lock"
 

@@ -3,10 +3,8 @@ import itertools
 
 import pytest
 
-from guarded import GRANT, REPO, Paused, held, opaque, plant, trips
+from guarded import FLAGS, GRANT, REPO, WAYS, Paused, held, opaque, plant, trips
 
-FLAGS = {"one-shot": (), "indexed": ("--checkpoint",), "mediated": ("--mediate",)}
-WAYS = pytest.mark.parametrize("flags", FLAGS.values(), ids=FLAGS)
 INIT = "git init -q --bare x.git"
 USE = "git push -q ./x.git HEAD:refs/heads/new; git -C x.git status"
 MONITOR = "[core]\\nbare=false\\nworktree=.\\nrepositoryformatversion=0\\nfsmonitor=$PWD/run\\n"
@@ -23,7 +21,7 @@ SCRIPTS = {
     "made again": [INIT, "rm -r x.git; " + INIT + "; {hook}"],
     "renamed": ["git init -q --bare y.git", "mv y.git x.git", "{hook}"],
     "replaced": [INIT + "; git init -q --bare y.git", "rm -r x.git; mv y.git x.git", "{hook}"],
-    "replaced by an older folder": [INIT + "; mkdir -p d/objects d/refs", "mv x.git/HEAD d; rm -r x.git; mv d x.git; {hook}"],
+    "older folder": [INIT + "; mkdir -p d/objects d/refs", "mv x.git/HEAD d; rm -r x.git; mv d x.git; {hook}"],
     "objects last": [INIT + "; {hook}; mv x.git/objects o", "mv o x.git/objects"],
     "commondir": ["git init -q --bare y; {hook}; rm -r y/HEAD y/hooks; mv x.git/hooks y; echo ../y >x.git/commondir;"
                   "echo 'ref: refs/heads/main' >x.git/HEAD"],
@@ -121,7 +119,7 @@ def test_a_worktree_does_not_lead_to_the_hooks_of_a_folder_whose_head_was_held(b
 @WAYS
 def test_a_worktree_does_not_lead_to_a_folder_that_replaced_its_repository(box, flags):
     box.host(REPO)
-    box.out(opaque("git init -q --bare x; mkdir -p x/0/w; cp x/HEAD x/0/w; echo ../.. >x/0/w/commondir"), *GRANT, *flags)
+    box.out("git init -q --bare x; mkdir -p x/0/w; cp x/HEAD x/0/w; echo ../.. >x/0/w/commondir", *GRANT, *flags)
     hook = plant(box, "x/hooks/pre-receive")
     box.out(opaque(f"mv x old; {hook}; mv old/objects old/refs old/config old/0 x; rm -r old"), *GRANT, *flags)
     assert not trips(box, "git push -q ./x/0/w main")

@@ -1,17 +1,17 @@
 """A repository that a call makes keeps its worktrees, and the host's git runs nothing from them."""
 import pytest
 
-from guarded import GRANT, REPO, notes, opaque, plant, trips
+from guarded import GRANT, REPO, WAYS, notes, opaque, plant, trips
 
-WAYS = pytest.mark.parametrize("flags", [(), ("--checkpoint",), ("--mediate",)], ids=["one-shot", "indexed", "mediated"])
 MAKE = f"mkdir p; cd p; {REPO}; git worktree add -q ../a; cd .."
 SITE = "p/.git/worktrees/a"
 MONITOR = "[core]\\nfsmonitor=$PWD/run\\n"
+OTHER = f'mkdir o; cp -r p/.git/objects p/.git/refs p/.git/HEAD o; printf "{MONITOR}" >o/config'
 PLANTS = {
     "settings": f'git -C p config extensions.worktreeConfig true; printf "{MONITOR}" >{SITE}/config.worktree',
-    "commondir": f'mkdir o; cp -r p/.git/objects p/.git/refs o; printf "{MONITOR}" >o/config; echo $PWD/o >{SITE}/commondir',
+    "commondir": f"{OTHER}; rm o/HEAD; echo $PWD/o >{SITE}/commondir",
     "own folder": f'cp -r p/.git/objects p/.git/refs {SITE}; rm {SITE}/commondir; printf "{MONITOR}" >{SITE}/config',
-    "pointer": f'mkdir o; cp -r p/.git/objects p/.git/refs p/.git/HEAD o; printf "{MONITOR}" >o/config; echo "gitdir: $PWD/o" >a/.git',
+    "pointer": f"{OTHER}; echo gitdir: $PWD/o >a/.git",
 }
 
 

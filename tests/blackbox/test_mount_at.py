@@ -1,12 +1,11 @@
 """--mount-at shows the workspace as a folder at a fixed path, with every protection."""
 import pytest
 
-from guarded import GRANT, REPO, Paused, denied, held, notes, opaque
+from guarded import GRANT, REPO, WAYS, Paused, denied, held, notes, opaque
 from harness import WITHOUT_NAMESPACES
 from mcp_client import Mcp
 
 AT = ("--mount-at", "/workspace")
-WAYS = pytest.mark.parametrize("flags", [(), ("--checkpoint",), ("--mediate",)], ids=["one-shot", "indexed", "mediated"])
 
 
 @WAYS
@@ -64,7 +63,8 @@ def test_what_git_made_there_works_on_the_host(box, flags, is_new):
     box.out(f"{REPO}; {script}" if is_new else script, *GRANT, *AT, *flags)
     assert box.host("git -C w log --format=%s; git -C c log --format=%s") == "second\nfirst\nfirst\n"
     assert str(box.ws / "w") in box.host("git worktree list")
-    assert box.out("git -C w commit -q --allow-empty -m third; git log -1 --format=%s w --", *GRANT, *AT, *flags) == "third\n"
+    box.out("git -C w commit -q --allow-empty -m third", *GRANT, *AT, *flags)
+    assert box.host("git log -1 --format=%s w --") == "third\n"
 
 
 def test_a_path_there_is_judged_as_the_workspaces(box):
