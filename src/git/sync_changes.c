@@ -197,8 +197,16 @@ static int consider(struct git_sync *sync, struct git_seen *seen)
         return r;
     const struct git_rule *rule = git_rule_find(location.inner);
     kind = judge(sync, &location, rule, seen);
-    if (kind == GIT_FOREIGN && text_equal(location.inner, "HEAD") && location.tree && !location.is_new)
+    bool lost_head =
+        kind == GIT_FOREIGN && text_equal(location.inner, "HEAD") && location.tree && !location.is_new;
+    if (lost_head && (!location.prefix[0] || seen->private.present))
         return sync_stop(sync, EINVAL, "the call left no valid %s", seen->path);
+    if (lost_head && sync->moment != GIT_DURING)
+        sync_refuse(sync_add(sync, seen->path, GIT_STATE),
+                    "the worktree %s stays, though its files may be gone. Run `git worktree remove --force` "
+                    "as a command "
+                    "of its own, and not from a script",
+                    location.tree);
     /* Half of an operation's state would mislead the host's git. */
     if (kind == GIT_FOREIGN && sync->moment == GIT_DURING && rule->kind != GIT_FOREIGN)
         return sync_postpone(sync);

@@ -289,13 +289,28 @@ static int make_state(struct workspace *workspace, const char *home, struct erro
     return 0;
 }
 
-static int fill(struct workspace *workspace, const struct workspace_request *request, struct error *error)
+static const struct strv *unalias(const struct workspace *workspace, const struct strv *paths,
+                                  struct strv *into)
 {
+    STRV_FOREACH (path, paths)
+        strv_add_owned(into, workspace_from_alias(workspace, path));
+    return into;
+}
+
+static int fill(struct workspace *workspace, struct workspace_request given, struct error *error)
+{
+    AUTO_STRV struct strv writable = {0}, read = {0}, hide = {0}, protect = {0};
+    const struct workspace_request *request = &given;
     int r;
     if ((r = find_home(workspace, request->home, error)) < 0 ||
         (r = add_root(workspace, "the workspace", request->path, error)) < 0)
         return r;
     workspace->path = xstrdup(workspace->roots.items[0]);
+    workspace->alias = text_equal(given.alias, workspace->path) ? NULL : given.alias;
+    given.writable = unalias(workspace, given.writable, &writable);
+    given.read = unalias(workspace, given.read, &read);
+    given.hide = unalias(workspace, given.hide, &hide);
+    given.protect = unalias(workspace, given.protect, &protect);
     STRV_FOREACH (path, request->add_dirs)
         if ((r = add_root(workspace, "--add-dir", path, error)) < 0)
             return r;
@@ -312,8 +327,7 @@ static int fill(struct workspace *workspace, const struct workspace_request *req
 int workspace_open(const struct workspace_request *request, struct workspace *workspace, struct error *error)
 {
     struct workspace made = {0};
-    int r = fill(&made, request, error);
-    made.alias = text_equal(request->alias, made.path) ? NULL : request->alias;
+    int r = fill(&made, *request, error);
     if (r < 0)
         workspace_close(&made);
     else

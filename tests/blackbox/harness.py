@@ -16,6 +16,7 @@ IN_GUEST = "STILE_GUEST" in os.environ
 WITHOUT_NAMESPACES = "STILE_WITHOUT_NAMESPACES" in os.environ
 TAKES_POLICY = {"run", "call", "mcp", "agent", "claude", "codex", "gemini", "opencode", "doctor",
                 "selftest", "calibrate"}
+CLOCK_OF_FILES = 5  # CLOCK_REALTIME_COARSE
 # Emulated guests and sanitizers are slow. No test asserts on speed: this only ends a hang.
 PATIENCE = float(os.environ.get("STILE_PATIENCE", "60"))
 
@@ -113,6 +114,10 @@ class Box:
         """The output of a script run unconfined in the workspace."""
         done = subprocess.run(["bash", "-ec", script], capture_output=True, timeout=PATIENCE, **self._options(options))
         assert done.returncode == 0, done.stderr
+        # stile takes what changed in the same tick of the files' clock as a call's start for that call's work.
+        ended = time.time()
+        while time.clock_gettime(CLOCK_OF_FILES) < ended:
+            time.sleep(0.0005)
         return done.stdout
 
     def policy(self, **settings):

@@ -184,6 +184,14 @@ def test_the_log_of_a_branch_that_is_moved_back_lands(box):
     assert box.host("git reflog main | wc -l") == "4\n"
 
 
+def test_commits_land_beside_a_worktree_that_a_script_could_not_remove(box):
+    box.host(f"{REPO}; git worktree add -q w")
+    result = box.run(opaque("git worktree remove w; git commit -q --allow-empty -m second"), *GRANT)
+    assert result["status"] == "failed" and "git worktree remove --force" in result["reason"]
+    box.out("git worktree remove --force w", *GRANT)
+    assert box.host("git log --format=%s; ls; git worktree list | wc -l") == "second\nfirst\na\n1\n"
+
+
 def test_a_shared_clone_goes_on_borrowing(box):
     box.host(REPO)
     assert box.run("git clone -q --shared . c", *GRANT)["notes"] == []

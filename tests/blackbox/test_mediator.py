@@ -419,3 +419,13 @@ def test_what_another_call_has_planted_does_not_become_the_users_own(box):
         planter.resume()
     box.run("echo planted >.envrc", *MEDIATE)
     assert box.host("grep -s planted .envrc || true") == ""
+
+
+def test_an_open_that_finds_no_free_descriptor_leaves_the_file_whole(box):
+    box.host("echo kept | tee a b")
+    script = """import os, resource
+os.open("b", os.O_WRONLY | os.O_TRUNC)
+resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))
+os.open("a", os.O_WRONLY | os.O_TRUNC)"""
+    assert "Too many open files" in box.stile("run", "--auto", "--mediate", "--", "python3", "-c", script).stderr
+    assert box.host("cat a b") == "kept\n"

@@ -2,7 +2,6 @@
 import pytest
 
 from guarded import GRANT, REPO, WAYS, Paused, denied, held, notes, opaque
-from harness import WITHOUT_NAMESPACES
 from mcp_client import Mcp
 
 AT = ("--mount-at", "/workspace")
@@ -16,8 +15,14 @@ def test_programs_meet_a_folder(box, flags):
         python3 -c 'import os; os.rename("d/a", "/workspace/b"); os.link("/workspace/b", "c")'"""
     assert box.out(script, "--auto", *AT, *flags) == "/workspace/d/a\n3\ndirectory\n/workspace\n"
     assert box.host("cat b c; ls d") == "one\none\n"
-    if not WITHOUT_NAMESPACES:
-        assert box.out("cd d; pwd -P", *AT, *flags) == "/workspace/d\n"
+    script = "git init -q; cd d; pwd -P; ln -sr ../b /workspace/d/l; git add $PWD/l; git ls-files"
+    assert box.out(script, *GRANT, *AT, *flags) == "/workspace/d\nl\n" and box.host("readlink d/l") == "../b\n"
+
+
+def test_flags_take_a_path_there(box):
+    box.host("mkdir d; echo old | tee secret d/a")
+    denied(box, ["grep old secret", "echo >d/a", "touch new"], *AT, "--hide", "/workspace/secret",
+           "--protect", "/workspace/d/a", "--writable", "/workspace/d")
 
 
 def test_tools_take_either_path_and_follow_links_to_it(box):

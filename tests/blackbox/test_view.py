@@ -350,3 +350,7 @@ def test_in_another_users_workspace_root_runs_as_that_user(box):
     assert box.out("id -u; id -G; touch made ~/cache; echo note >/dev/stderr", "--auto") == "61235\n61235\n"
     assert (box.ws / "made").stat().st_uid == 61235
     assert box.stile("run", "-c", "echo piped >/dev/stdout").stdout == "piped\n"
+
+
+def test_a_folder_that_was_removed_can_be_left(box):
+    assert box.out("mkdir g; cd g; rm -r ../g; touch ../a; cd .. 2>/dev/null; ls", "--auto") == "a\n"

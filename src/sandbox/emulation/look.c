@@ -149,10 +149,11 @@ int emulate_look(struct request *request)
 
 int emulate_getcwd(const struct request *request)
 {
-    AUTO_FREE char *path = operand_start(request, &request->first);
+    AUTO_FREE char *found = operand_start(request, &request->first);
     /* It was removed, and the kernel says so. */
-    if (!path)
+    if (!found)
         return LET_PASS;
+    AUTO_FREE char *path = map_name_in_mirror(request->emulation->map, found);
     size_t size = strlen(path) + 1;
     int r = size > request->values[1] ? -ERANGE : thread_write(request, request->values[0], path, size);
     return r < 0 ? r : (int)size;

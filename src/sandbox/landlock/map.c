@@ -278,6 +278,12 @@ char *map_name(struct map *map, const char *real)
     return best ? path_clean(best->path, path_beneath(real, best->real)) : xstrdup(real);
 }
 
+char *map_name_in_mirror(const struct map *map, const char *path)
+{
+    const char *inner = map->mirror ? path_beneath(path, map->mirror->text) : NULL;
+    return inner ? path_clean(map->mirror->path, inner) : xstrdup(path);
+}
+
 static void free_nodes(struct map_node *node)
 {
     for (struct map_node *next; node; node = next) {

@@ -176,7 +176,9 @@ static int add(struct planning *planning, const struct placement *placement)
                            shown->source);
         return 0;
     case VIEW_MIRROR:
-        tree_put_generated(planning->map, MAP_LINK, shown->path, shown->source)->is_always_followed = true;
+        planning->map->mirror = added =
+            tree_put_generated(planning->map, MAP_LINK, shown->path, shown->source);
+        added->is_always_followed = true;
         return 0;
     case VIEW_PROC:
     case VIEW_PTS:

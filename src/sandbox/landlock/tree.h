@@ -29,6 +29,7 @@ struct map {
     const struct map_scratch *scratch;
     char *own; /* its folder in the scratch folder */
     bool has_lower;
+    const struct map_entry *mirror; /* or NULL */
 
     pthread_mutex_t lock; /* over the rest */
     struct map_node *root;

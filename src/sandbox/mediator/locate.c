@@ -107,8 +107,14 @@ char *operand_start(const struct request *request, const struct operand *operand
     AUTO_FREE char *start = name_start(operand), *link = xformat("/proc/%d/%s", request->thread, start);
     AUTO_FREE char *base = request->emulation ? resolve_read_link(thread_folder(request), start)
                                               : resolve_read_link(AT_FDCWD, link);
-    if (!base || base[0] != '/' || text_ends_with(base, UNNAMED_SUFFIX))
+    if (!base || base[0] != '/')
         return NULL;
+    if (text_ends_with(base, UNNAMED_SUFFIX)) {
+        /* A folder that was removed can still be left. */
+        if (!path_beneath(operand->written, ".."))
+            return NULL;
+        base[strlen(base) - strlen(UNNAMED_SUFFIX)] = '\0';
+    }
     return request->emulation ? map_name(request->emulation->map, base) : TAKE(base);
 }
 

@@ -83,6 +83,8 @@ static int hand_over(struct request *request)
     AUTO_CLOSE int fd = fd_take(&request->opened);
     bool answers = !request_writes(request);
     int number = request_add_descriptor(request, fd, request->flags & O_CLOEXEC, answers);
+    if (number >= 0 && request->empties && ftruncate(fd, 0) < 0)
+        return -errno;
     return number >= 0 && answers ? ANSWERED : number;
 }
 

@@ -151,9 +151,20 @@ static int open_first(const struct request *request, int flags, mode_t mode)
                                                                                          : fd_take(&fd);
 }
 
+/* The command may have no room for the descriptor, and the file must then keep its content. */
+static bool would_lose_content(const struct request *request)
+{
+    const struct operand *first = &request->first;
+    struct stat status;
+    return (request->flags & (O_TRUNC | O_EXCL)) == O_TRUNC && request->flags & (O_WRONLY | O_RDWR) &&
+           first->name && fstatat(first->parent, first->name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+           S_ISREG(status.st_mode) && status.st_size;
+}
+
 static int do_open(struct request *request)
 {
-    int flags = request->flags & OPEN_FLAGS;
+    request->empties = would_lose_content(request);
+    int flags = request->flags & OPEN_FLAGS & ~(request->empties ? O_TRUNC : 0);
     bool creates = flags & O_CREAT || makes_unnamed(request);
     /* It must not wait here, for a named pipe's reader or for a lease. */
     int fd = open_first(request, flags | O_NONBLOCK | O_NOCTTY, creates ? request->mode & ALLPERMS : 0);

@@ -87,6 +87,7 @@ struct request {
     struct rights *rights;
     const struct served_place *places;
     int opened;                 /* the descriptor for the command, or -1 */
+    bool empties;               /* that file, once the command has it */
     struct kept_socket *socket; /* to bind */
     struct {
         pid_t pid;
