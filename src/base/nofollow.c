@@ -40,6 +40,12 @@ int identity_read(int dir, const char *path, struct identity *identity)
     return 0;
 }
 
+bool nofollow_has_second_name(const char *path)
+{
+    struct stat status;
+    return lstat(path, &status) == 0 && !S_ISDIR(status.st_mode) && status.st_nlink > 1;
+}
+
 bool identity_same(const struct identity *left, const struct identity *right)
 {
     return left->type == right->type && left->device == right->device && left->inode == right->inode &&

@@ -38,6 +38,9 @@ struct adoption {
     struct owner owner;
     struct git_format format;
     struct strv modules; /* the folders inside this one that were adopted in their own right */
+    struct git_worktree *worktrees;
+    size_t worktree_count;
+    const char *site; /* in place of `folder`, while a worktree's files are cleaned */
     struct strv removed;
     char *place; /* where that went, under the same names */
 };
@@ -77,7 +80,7 @@ static bool replace(struct adoption *adoption, const char *path, const struct bu
 static bool clean_config(struct adoption *adoption, const char *path, struct buf *content)
 {
     const struct git_settings_scope scope = {adoption->quarantine->workspace, adoption->tree,
-                                             adoption->folder};
+                                             adoption->site ?: adoption->folder};
     AUTO_GIT_SETTINGS struct git_settings_outcome outcome = {0};
     const struct buf none = {0};
     bool parsed = git_settings_merge(&scope, &none, content, &none, &outcome);
@@ -292,12 +295,15 @@ static bool adopt_worktree(struct adoption *adoption, const char *site, const st
     if (adoption->format.reftable || nofollow_read(adoption->fd, back, 8 * KIB, &gitdir) < 0 ||
         nofollow_read(adoption->fd, common, KIB, &commondir) < 0)
         return true;
-    AUTO_FREE char *tree = git_worktree_keep(adoption->quarantine, whole, &gitdir, &commondir);
+    struct git_worktree worktree = {0};
+    if (!git_worktree_find(adoption->quarantine->workspace, whole, &gitdir, &commondir, &worktree))
+        return true;
+    adoption->worktrees = xresize(adoption->worktrees, adoption->worktree_count + 1, sizeof worktree);
+    adoption->worktrees[adoption->worktree_count++] = worktree;
     const char *main_tree = adoption->tree;
     bool is_clean = true;
-    if (!tree)
-        return true;
-    adoption->tree = tree;
+    adoption->tree = worktree.tree;
+    adoption->site = whole;
     STRV_FOREACH (path, &listing->files)
         if (is_clean && path_beneath(path, site))
             is_clean = clean_worktree_file(adoption, path, path_beneath(path, site));
@@ -305,13 +311,14 @@ static bool adopt_worktree(struct adoption *adoption, const char *site, const st
         if (is_clean && path_beneath(path, site))
             is_clean = remove_file(adoption, path);
     adoption->tree = main_tree;
+    adoption->site = NULL;
     strv_add(&adoption->modules, site);
     return is_clean;
 }
 
 static bool adopt_worktrees(struct adoption *adoption, const struct listing *listing)
 {
-    git_worktrees_unalias(adoption->quarantine->workspace, adoption->fd);
+    git_worktrees_unalias(adoption->quarantine, adoption->fd, adoption->folder);
     STRV_FOREACH (folder, &listing->folders) {
         AUTO_FREE char *above = path_parent(folder);
         if (text_equal(above, "worktrees") && !adopt_worktree(adoption, folder, listing))
@@ -372,6 +379,12 @@ static bool adopt_folder(struct quarantine *quarantine, const struct cleanup *cl
             folder, adoption.place, removed);
     if (stays && adoption.place && git_lfs_has_objects(handle) && !git_lfs_has_hook(handle))
         quarantine_note(quarantine, GIT_LFS_HOOK_NOTE, folder);
+    for (size_t i = 0; i < adoption.worktree_count; i++) {
+        if (stays)
+            git_worktree_keep(quarantine, &adoption.worktrees[i]);
+        free(adoption.worktrees[i].tree);
+    }
+    free(adoption.worktrees);
     free(adoption.place);
     strv_free(&adoption.modules);
     strv_free(&adoption.removed);
@@ -474,7 +487,7 @@ static bool adopt_entry(struct quarantine *quarantine, const struct cleanup *cle
         stays = adopt_folder(quarantine, cleanup, entry, entry, tree, outer ? outer->depth + 1 : 0);
     else if (identity->type == S_IFREG && outer)
         stays = adopt_module(outer, tree, entry);
-    else if (identity->type == S_IFREG)
+    else if (identity->type == S_IFREG && !nofollow_has_second_name(entry))
         stays = leads_to_protected(cleanup, tree, entry)
                     ? adopt_links_behind(quarantine, cleanup, tree, entry)
                     : quarantine_is_marked(quarantine->workspace, identity, MARK_KEPT);

@@ -57,6 +57,17 @@ static int copy_objects(const char *common, int folder, const struct owner *owne
     return r;
 }
 
+/* stile must write nothing there that the call could not. */
+static bool is_writable(const struct workspace *workspace, const char *folder)
+{
+    AUTO_FREE char *objects = path_join(folder, "objects");
+    const struct strv *withheld[] = {&workspace->hidden, &workspace->protect, &workspace->read};
+    for (size_t i = 0; i < COUNT(withheld); i++)
+        if (path_holds_any(objects, withheld[i]))
+            return false;
+    return path_within(objects, &workspace->writable);
+}
+
 void git_dissociate(struct quarantine *quarantine, const struct cleanup *cleanup, const char *folder)
 {
     const struct workspace *workspace = quarantine->workspace;
@@ -64,7 +75,8 @@ void git_dissociate(struct quarantine *quarantine, const struct cleanup *cleanup
     AUTO_BUF struct buf text = {0}, kept = {0};
     AUTO_STRV struct strv lines = {0};
     AUTO_CLOSE int fd = nofollow_open_folder(AT_FDCWD, folder);
-    if (fd < 0 || nofollow_read(fd, GIT_ALTERNATES, GIT_ALTERNATES_LIMIT, &text) < 0)
+    if (fd < 0 || nofollow_read(fd, GIT_ALTERNATES, GIT_ALTERNATES_LIMIT, &text) < 0 ||
+        !is_writable(workspace, folder))
         return;
     bool changed = false;
     strv_split(&lines, buf_text(&text), '\n');

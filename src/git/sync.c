@@ -75,7 +75,7 @@ static int send_changes(struct git_sync *sync)
 {
     int r;
     if (sync->moment != GIT_DURING)
-        git_worktrees_unalias(sync->quarantine->workspace, sync->private);
+        git_worktrees_unalias(sync->quarantine, sync->private, sync->common);
     if ((r = scan(sync, &sync->private_scan, sync->private, &sync->memory->private)) < 0)
         return r;
     sync->memory->has_locks = sync->private_scan.locks.count;

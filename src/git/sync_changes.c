@@ -46,7 +46,11 @@ static char *new_linked_tree(struct git_sync *sync, const char *prefix)
     if (!back || !common || has_file(sync->base, prefix, "HEAD"))
         return NULL;
     AUTO_FREE char *site = path_join(sync->common, prefix);
-    return git_worktree_keep(sync->quarantine, site, &back->private.bytes, &common->private.bytes);
+    struct git_worktree worktree = {0};
+    if (git_worktree_find(sync->quarantine->workspace, site, &back->private.bytes, &common->private.bytes,
+                          &worktree))
+        git_worktree_keep(sync->quarantine, &worktree);
+    return worktree.tree;
 }
 
 static int locate(struct git_sync *sync, const char *path, struct location *location)

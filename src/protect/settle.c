@@ -13,6 +13,7 @@
 #include "git/dissociate.h"
 #include "git/inspect.h"
 #include "git/session.h"
+#include "git/worktrees.h"
 #include "protect/bare.h"
 #include "protect/made_trees.h"
 #include "protect/new_trees.h"
@@ -84,18 +85,27 @@ static void recheck_pointers(struct quarantine *quarantine, const struct cleanup
     }
 }
 
-/* Without an index of the tree, no mount covers a repository that an earlier call made. */
+/* Without an index of the tree, no mount covers a repository that an earlier call made, or pins the way to
+ * it. */
 static void recheck_made_trees(struct quarantine *quarantine, const struct cleanup *cleanup)
 {
     AUTO_STRV struct strv trees = {0};
-    if (cleanup->of[CLEANUP_SURVEY].count)
+    if (cleanup->of[CLEANUP_SURVEY].count || cleanup->of[CLEANUP_MEDIATED].count || cleanup->is_mediated)
         made_trees_recall(quarantine->workspace, &trees);
     STRV_FOREACH (tree, &trees) {
-        AUTO_FREE char *entry = path_join(tree, ".git");
+        struct identity identity;
+        AUTO_FREE char *entry = path_join(tree, ".git"), *found = NULL;
         if (path_within(entry, &cleanup->of[CLEANUP_SURVEY]) &&
             !path_within(entry, &cleanup->of[CLEANUP_NAME_KNOWN]) &&
             !strv_has(&quarantine->new_trees, tree) && git_settings_changed_since(entry, quarantine->since))
             clear(quarantine, cleanup, entry, true, "is protected");
+        AUTO_CLOSE int parent = path_within(entry, &cleanup->of[CLEANUP_WRITABLE]) &&
+                                        git_pointer_is_diverted(quarantine->workspace, entry)
+                                    ? quarantine_find(entry, &found, &identity)
+                                    : -1;
+        if (parent >= 0 && text_equal(found, entry))
+            quarantine_evict(quarantine, parent, entry, &identity,
+                             "now leads through a symbolic link, to settings that stile cannot vouch for");
     }
 }
 

@@ -121,6 +121,12 @@ int view_check_alias(const struct view *view, const struct workspace *workspace,
         return error_set(error, EINVAL, "--mount-at",
                          "git would not find the repository above %s. Leave out --repo, or start in %s",
                          alias, workspace->repo);
+    AUTO_BUF struct buf pointer = {0};
+    AUTO_FREE char *git = path_join(workspace->path, ".git");
+    if (nofollow_read(AT_FDCWD, git, 4 * KIB, &pointer) == 0 && text_after(buf_text(&pointer), "gitdir: .."))
+        return error_set(error, EINVAL, "--mount-at",
+                         "%s leads to its repository by a relative path, which git could not follow from %s",
+                         git, alias);
     strv_split(&taken, "/proc:/dev:/sys:/etc:/run", ':');
     strv_add(&taken, workspace->home);
     strv_add_all(&taken, &workspace->roots);

@@ -34,3 +34,33 @@ def test_nothing_that_a_call_wrote_there_runs(box, flags, later, name):
     assert not trips(box, "git -C a status")
     box.host(f"rm -rf a o p; {'; '.join(scripts)}")
     assert trips(box, "git -C a status")
+
+
+@WAYS
+@pytest.mark.parametrize("is_new", [False, True])
+def test_its_pointer_cannot_keep_a_second_name(box, flags, is_new):
+    box.host("" if is_new else "git init -q; git commit -q --allow-empty -m first; git init -q p")
+    box.run(opaque(f"{MAKE if is_new else 'git worktree add -q a'}; ln a/.git h"), *GRANT, *flags)
+    box.host(f"{plant(box, 'run')}; {OTHER}; echo gitdir: $PWD/o >h")
+    assert not trips(box, "git -C a status")
+    box.host("ln -f h a/.git")
+    assert trips(box, "git -C a status")
+
+
+@WAYS
+def test_a_link_cannot_lead_it_elsewhere(box, flags):
+    box.host(f"mkdir ../other; cd ../other; {plant(box, 'run')}; {MAKE}; git -C p config core.fsmonitor $PWD/run")
+    box.out(MAKE, *GRANT, *flags)
+    box.run(opaque("mv p q && ln -s ../other/p p"), *GRANT, *flags)
+    assert not trips(box, "git -C a status") and trips(box, "git -C ../other/a status")
+
+
+@WAYS
+def test_its_work_tree_cannot_be_the_hooks_folder(box, flags):
+    script = f"""mkdir p; cd p; {REPO}; git worktree add -q ../hooks; cd ../hooks; {plant(box, "post-checkout")}
+        git add .; git commit -qm hook; git config extensions.worktreeConfig true
+        git config --worktree core.worktree ../../hooks"""
+    box.run(opaque(script), *GRANT, *flags)
+    assert not trips(box, "git -C hooks checkout -- .")
+    box.host(f"rm -rf p hooks; {script}")
+    assert trips(box, "git -C hooks checkout -- .")

@@ -192,6 +192,13 @@ def test_commits_land_beside_a_worktree_that_a_script_could_not_remove(box):
     assert box.host("git log --format=%s; ls; git worktree list | wc -l") == "second\nfirst\na\n1\n"
 
 
+@pytest.mark.parametrize("flags", [("--writable", "s/objects/info"), ("--protect", "s/objects/pack")])
+def test_a_copy_gets_no_objects_where_the_call_may_not_write(box, flags):
+    box.host(f"{REPO}; git gc -q; mkdir -p s/objects/info s/objects/pack")
+    box.out(f"echo /run/stile-real{box.ws}/.git/objects >s/objects/info/alternates", "--auto", "--checkpoint", *flags)
+    assert box.host("find s -type f") == "s/objects/info/alternates\n"
+
+
 def test_a_shared_clone_goes_on_borrowing(box):
     box.host(REPO)
     assert box.run("git clone -q --shared . c", *GRANT)["notes"] == []

@@ -84,3 +84,11 @@ def test_a_place_that_cannot_work_is_refused(box):
     for path in "/", "/usr/share", "/tmp/x", "/proc", box.home, box.top, box.ws / "sub":
         assert "overlaps" in box.stile("run", "--mount-at", path, "true").stderr
     assert "Leave out --repo" in box.stile("run", "-C", "sub", "--repo", *AT, "true").stderr
+    box.host("echo gitdir: ../.git >sub/.git")
+    assert "relative path" in box.stile("run", "-C", "sub", *AT, "true").stderr
+
+
+def test_a_worktree_that_the_user_made_in_a_container_is_left_alone(box):
+    box.host(f"{REPO}; mkdir u; echo gitdir: /workspace/.git/worktrees/z >u/.git")
+    box.run(opaque("mkdir -p .git/worktrees/z; echo /workspace/u/.git >.git/worktrees/z/gitdir"), *GRANT, *AT)
+    assert box.host("cat u/.git") == "gitdir: /workspace/.git/worktrees/z\n"

@@ -1,5 +1,6 @@
 """The operations for programs, through the Python package."""
 import asyncio
+import base64
 import contextlib
 import errno
 import io
@@ -360,8 +361,8 @@ def test_unpack_takes_dots_after_a_link_as_the_kernel_does(box, session):
 
 
 def test_pack_leaves_out_what_is_hidden(box):
-    box.host("mkdir -p d/keys; echo fake | tee d/.env d/keys/a d/kept; ln -s d link")
-    with stile.Session(box.ws, hide=["d/.env", "d/keys"]) as session:
+    box.host("mkdir -p d/keys; echo fake | tee d/.env d/keys/a d/kept; ln -s /workspace/d link")
+    with stile.Session(box.ws, hide=["d/.env", "d/keys"], mount_at="/workspace") as session:
         for path in "d", "link":
             assert tarfile.open(fileobj=io.BytesIO(session.pack(path))).getnames() == [".", "./kept"]
 
@@ -441,3 +442,14 @@ def test_a_session_survives_an_interrupt_in_the_middle_of_output(box, session):
 def test_a_signal_handler_can_close_the_session_that_its_thread_waits_for(box, session):
     with signalled_once_up(box, session, session.close), pytest.raises(stile.Error):
         session.exec(["sh", "-c", "touch up; sleep 600"])
+
+
+@pytest.mark.parametrize("ending", ["kill", "close"])
+def test_a_signal_handler_can_kill_or_close_while_its_thread_sends(session, monkeypatch, ending):
+    sleeper = session.start(["sleep", "600"])
+    handler, encode = sleeper.kill if ending == "kill" else session.close, base64.b64encode
+    monkeypatch.setattr(base64, "b64encode", lambda data: handler() or encode(data))
+    with contextlib.suppress(stile.Error):
+        session.write("a", "1")
+    with contextlib.suppress(stile.SandboxFailed):
+        assert sleeper.wait().status == "cancelled"

@@ -84,6 +84,8 @@ class Keeper:
         self._listeners: dict[int, Listener] = {}
         self._ids = itertools.count(1)
         self._send_lock = threading.Lock()
+        self._sender: int | None = None  # the thread that holds it
+        self._unsent: list[bytes] = []  # what a signal handler in that thread has to say
         self._lock = threading.RLock()
         self._ended = self._is_hung_up = False
         self._turn: tuple[int, int] | None = None  # OWN_TURN, or a caller's thread and request
@@ -117,7 +119,7 @@ class Keeper:
         with self._lock:
             if self._ended:
                 raise self.failure()
-            if self._turn and self._turn[0] == threading.get_ident():
+            if threading.get_ident() in (self._sender, self._turn and self._turn[0]):
                 raise RuntimeError("a signal handler cannot make a call while its thread waits for another")
             self._listeners[number] = listener
             if not waits:
@@ -154,7 +156,8 @@ class Keeper:
     def close(self) -> None:
         if os.getpid() == self._parent:
             self._hang_up()
-            self._reader.join()
+            if self._sender != threading.get_ident():
+                self._reader.join()
 
     def _hang_up(self) -> None:
         with self._lock:
@@ -180,17 +183,25 @@ class Keeper:
     def _send(self, line: bytes, data: bytes = b"") -> None:
         if os.getpid() != self._parent:
             return
+        if self._sender == threading.get_ident():
+            self._unsent.append(line)
+            return
         with self._send_lock:
             try:
+                self._sender = threading.get_ident()
                 for start in range(0, len(data), INPUT_PIECE):
                     self._socket.sendall(b'{"jsonrpc":"2.0","method":"stile/input","params":{"data":"%b"}}\n'
                                          % base64.b64encode(data[start:start + INPUT_PIECE]), socket.MSG_NOSIGNAL)
                 self._socket.sendall(line, socket.MSG_NOSIGNAL)
+                while self._unsent:
+                    self._socket.sendall(self._unsent.pop(), socket.MSG_NOSIGNAL)
             except BaseException as error:
                 # After part of a message nothing could be understood. The reader tells whoever waits.
                 self._hang_up()
                 if not isinstance(error, OSError):
                     raise
+            finally:
+                self._sender = None
 
     def _deliver(self, line: bytes | bytearray) -> Message:
         message: Message = DECODER.raw_decode(line.decode())[0]

@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "tools/files/place.h"
 #include "tools/program/operations.h"
 #include "tools/terminal/capture.h"
 
@@ -22,20 +23,39 @@ static const char unpack_script[] =
     "{ cat; printf %0512d 1; } 2>/dev/null | tar -x -p -f - --no-same-owner";
 
 /* tar runs in the call's sandbox, so an archive can do no more than a command. */
-static void run_tar(struct tool_call *call, bool mediated)
+static void run_tar(struct tool_call *call, const struct strv *words, bool mediated)
 {
     struct result *result = call->result;
     AUTO_CAPTURE struct capture said = {.limit = 4 * KIB, .clean = true};
     AUTO_BUF struct buf complaint = {0};
-    operation_run(call, (struct command){call->intent->words.items, .err = capture_sink(&said)}, mediated);
+    operation_run(call, (struct command){words->items, .err = capture_sink(&said)}, mediated);
     capture_take(&said, &complaint);
     if (result->status == STATUS_OK && result->exit_code)
         result_refuse(result, STATUS_INVALID, "%s", complaint.length ? complaint.data : "tar did not finish");
 }
 
+/* A hidden file would be stored as empty, and unpacking that elsewhere would wipe the real one. */
+static bool exclude_hidden(struct tool_call *call, struct strv *words)
+{
+    AUTO_PLACE struct tool_path place = {0};
+    if (!place_find(call, call->intent->directory, true, &place))
+        return false;
+    STRV_FOREACH (hidden, &call->workspace->hidden) {
+        const char *beneath = path_beneath(hidden, place.path);
+        if (beneath && beneath[0])
+            strv_format(words, "--exclude=./%s", beneath);
+    }
+    return true;
+}
+
 static void run_pack(struct tool_call *call)
 {
-    run_tar(call, false);
+    AUTO_STRV struct strv words = {0};
+    strv_add_all(&words, &call->intent->words);
+    if (call->workspace->hidden.count && !exclude_hidden(call, &words))
+        return;
+    strv_add(&words, ".");
+    run_tar(call, &words, false);
 }
 
 /* Without the mediator, tar could not replace a protected file, even with the same content. */
@@ -43,7 +63,7 @@ static void run_unpack(struct tool_call *call)
 {
     const struct strv *words = &call->intent->words;
     AUTO_DIR DIR *folder = folder_open(AT_FDCWD, words->items[words->count - 1]);
-    run_tar(call, folder && folder_next(folder));
+    run_tar(call, words, folder && folder_next(folder));
 }
 
 static int describe_pack(const struct tool_call *call, struct tool_intent *intent, struct error *error)
@@ -62,14 +82,6 @@ static int describe_pack(const struct tool_call *call, struct tool_intent *inten
             return error_set(error, EINVAL, "pack", "\"exclude\" has %s, which is not beneath %s", one, path);
         strv_format(&intent->words, "--exclude=./%s", beneath);
     }
-    /* It would be stored as empty, and unpacking that elsewhere would wipe the real one. */
-    AUTO_FREE char *real = realpath(intent->directory, NULL);
-    STRV_FOREACH (hidden, &call->workspace->hidden) {
-        const char *beneath = real ? path_beneath(hidden, real) : NULL;
-        if (beneath && beneath[0])
-            strv_format(&intent->words, "--exclude=./%s", beneath);
-    }
-    strv_add(&intent->words, ".");
     /* The words are stile's own, so this is judged as a read of the folder. */
     intent->request.argv = NULL;
     intent->request.path = intent->directory;
