@@ -105,7 +105,7 @@ static int list(const struct held_command *command, bool json)
         buf_add_text(&out, out.length
                                ? "`stile held apply PATH...` puts them on the host, and `stile held drop "
                                  "PATH...` discards them.\n"
-                               : "No edits are held.\n");
+                               : "No edits are held for this folder. `-C DIR` names another workspace.\n");
     fputs(buf_text(&out), stdout);
     int status = history_command_status(0, &(struct strv){0}, NULL);
     /* With nothing held, the last listing is kept: an edit that comes back changed is then still refused. */

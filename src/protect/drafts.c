@@ -43,6 +43,7 @@ struct draft {
     struct table files;
     struct identity shown, beneath; /* what is mounted, and on which of the host's files */
     bool is_shown, made_folder;
+    bool kept_parent; /* the call tried to remove the folder above, and the stand-in was in the way */
     struct draft *next;
 };
 
@@ -225,7 +226,7 @@ static int add_draft(struct drafts *drafts, const char *top)
     return 0;
 }
 
-int drafts_open(struct drafts *drafts, const char *top, const char *path, char **name)
+int drafts_open(struct drafts *drafts, const char *top, const char *path, bool creates, char **name)
 {
     if (!find_draft(drafts, path) && add_draft(drafts, top) < 0)
         return -EROFS;
@@ -233,6 +234,11 @@ int drafts_open(struct drafts *drafts, const char *top, const char *path, char *
     AUTO_FREE char *copy = copy_path(draft, path);
     drafts->last_write = clock_now();
     *name = xstrdup(path_name(copy));
+    /* The command sees the stand-in for a folder that it removed, and so does not make that again. */
+    if (creates && !text_equal(copy, ITEM) && draft->is_shown && !draft->shown.type &&
+        draft->beneath.type == S_IFDIR &&
+        identity_same(&draft->beneath, (struct identity[]){identity_of(AT_FDCWD, draft->path)}))
+        (void)!make_folder(drafts, draft->folder, ITEM);
     return nofollow_open_parent(draft->folder, copy, NULL);
 }
 
@@ -249,6 +255,15 @@ static int make_mount_point(struct drafts *drafts, struct draft *draft)
     AUTO_CLOSE int parent = nofollow_open_parent(AT_FDCWD, draft->path, NULL);
     draft->made_folder = true;
     return parent < 0 ? parent : make_folder(drafts, parent, path_name(draft->path));
+}
+
+/* Once neither the copy nor the host has anything there. */
+static void forget_cover(const struct drafts *drafts, struct draft *draft)
+{
+    if (!draft->is_shown || identity_of(draft->folder, ITEM).type || identity_of(AT_FDCWD, draft->path).type)
+        return;
+    sandbox_lose_cover(drafts->settings.sandbox, draft->path);
+    draft->is_shown = false;
 }
 
 static void show(struct drafts *drafts, struct draft *draft)
@@ -370,6 +385,7 @@ static void settle(struct drafts *drafts, struct draft *draft, bool now)
     }
     if (draft->shown.type != S_IFREG && !identity_of(draft->folder, ITEM).type)
         remove_empty_folders(draft);
+    forget_cover(drafts, draft);
 }
 
 void drafts_wrote(struct drafts *drafts, const char *path)
@@ -395,22 +411,84 @@ void drafts_settle(struct drafts *drafts, bool now)
     }
 }
 
+static bool is_held_removal(const struct drafted_file *file)
+{
+    return file->is_held && !file->offered.mode;
+}
+
+bool drafts_have_removals(const struct drafts *drafts)
+{
+    for (const struct draft *draft = drafts->list; draft; draft = draft->next) {
+        size_t position = 0;
+        for (const struct drafted_file *file; (file = table_next(&draft->files, &position));)
+            if (is_held_removal(file))
+                return true;
+    }
+    return false;
+}
+
+void drafts_note_removal(struct drafts *drafts, const char *folder)
+{
+    for (struct draft *draft = drafts->list; draft; draft = draft->next)
+        draft->kept_parent |= text_equal(path_beneath(draft->path, folder), path_name(draft->path));
+}
+
+/* As git would have, had the stand-in not been there. */
+static void remove_empty_parents(const struct drafts *drafts, const char *path)
+{
+    AUTO_FREE char *folder = path_parent(path), *above = path_parent(folder);
+    AUTO_CLOSE int parent = path_within(above, &drafts->settings.workspace->writable)
+                                ? nofollow_open_parent(AT_FDCWD, folder, NULL)
+                                : -1;
+    if (parent < 0 || unlinkat(parent, path_name(folder), AT_REMOVEDIR) < 0)
+        return;
+    drafts->settings.applied(drafts->settings.context, folder);
+    remove_empty_parents(drafts, folder);
+}
+
+void drafts_offer_removals(struct drafts *drafts)
+{
+    for (struct draft *draft = drafts->list; draft; draft = draft->next) {
+        size_t position = 0;
+        bool applied = false;
+        for (struct drafted_file *file; (file = table_next(&draft->files, &position));) {
+            if (!is_held_removal(file))
+                continue;
+            int r = offer(drafts, file, &file->base);
+            if (r < 0)
+                fail(drafts, r, file->path);
+            applied |= !file->is_held;
+        }
+        if (!applied || identity_of(draft->folder, ITEM).type)
+            continue;
+        remove_empty_folders(draft);
+        forget_cover(drafts, draft);
+        if (draft->kept_parent)
+            remove_empty_parents(drafts, draft->path);
+        draft->kept_parent = false;
+    }
+}
+
+static bool is_still_held(const struct drafts *drafts, const struct drafted_file *file)
+{
+    AUTO_HELD_VERSION struct held_version base = {0}, edit = {0};
+    return file->is_held && held_get(drafts->settings.workspace, file->path, &base, &edit) != -ENOENT;
+}
+
 int drafts_finish(struct drafts *drafts, struct strv *notes, struct error *error)
 {
     AUTO_STRV struct strv held = {0};
     for (struct draft *draft = drafts->list; draft; draft = draft->next) {
-        size_t position = 0;
         settle(drafts, draft, true);
         if (draft->made_folder)
             remove_empty_folders(draft);
-        for (struct drafted_file *file; (file = table_next(&draft->files, &position));) {
-            /* git removes a file before it moves HEAD, so a removal is offered again. */
-            int r = file->is_held && !file->offered.mode ? offer(drafts, file, &file->base) : 0;
-            if (r < 0)
-                fail(drafts, r, file->path);
-            if (file->is_held)
+    }
+    drafts_offer_removals(drafts);
+    for (struct draft *draft = drafts->list; draft; draft = draft->next) {
+        size_t position = 0;
+        for (const struct drafted_file *file; (file = table_next(&draft->files, &position));)
+            if (is_still_held(drafts, file))
                 strv_add(&held, file->path);
-        }
     }
     strv_sort(&held);
     held_note(&held, notes);

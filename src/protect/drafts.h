@@ -21,12 +21,19 @@ struct drafts *drafts_new(const struct drafts_settings *settings);
 /* Returns the open folder that holds the copy of `path`, and sets its name there, to be freed. `top` is the
  * outermost protected path that is or holds it, which is copied first if need be. A negative errno on
  * failure. */
-MUST_CHECK int drafts_open(struct drafts *drafts, const char *top, const char *path, char **name);
+MUST_CHECK int drafts_open(struct drafts *drafts, const char *top, const char *path, bool creates,
+                           char **name);
 /* After a write to the copy of this path. */
 void drafts_wrote(struct drafts *drafts, const char *path);
 /* Offers what the call changed, and takes over what the host did. Unless `now`, only while the call leaves
  * them alone. */
 void drafts_settle(struct drafts *drafts, bool now);
+/* git removes a file before it moves HEAD, and only then can the removal be the user's own. So those that are
+ * held are offered again. */
+bool drafts_have_removals(const struct drafts *drafts);
+void drafts_offer_removals(struct drafts *drafts);
+/* Before the call tries to remove what may be a folder. */
+void drafts_note_removal(struct drafts *drafts, const char *folder);
 /* Once the call's processes are dead. Fails if an edit could not be held, or not be shown to the call. */
 MUST_CHECK int drafts_finish(struct drafts *drafts, struct strv *notes, struct error *error);
 /* Accepts NULL. */

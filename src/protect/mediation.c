@@ -15,6 +15,7 @@
 #include "git/dissociate.h"
 #include "git/inspect.h"
 #include "git/rules.h"
+#include "git/session.h"
 #include "model/writes.h"
 #include "protect/bare.h"
 #include "protect/drafts.h"
@@ -28,6 +29,8 @@
 /* A path that is written again and again is listed again after this many others. */
 #define REMEMBERED_MAX 65536
 #define REFUSALS_MAX 16
+/* A sync waits while git holds a lock, as it still may for a few writes after HEAD has moved. */
+#define TRIES_AFTER_MOVE 4
 
 struct mediation {
     struct mediation_request request;
@@ -40,6 +43,7 @@ struct mediation {
     struct strv made_trees; /* by earlier calls */
     struct cleanup found;   /* the repositories that this call made or wrote in */
     int turns;
+    unsigned tries_left; /* to have held removals applied */
 
     pthread_mutex_t lock; /* over what follows, and the list of writes: an agent's steps read them */
     struct strv refused, unmoved, drafted;
@@ -167,6 +171,14 @@ static void add_to_cleanup(struct mediation *mediation, enum cleanup_kind kind, 
     (void)!journal_append(mediation->request.journal, &more, &(struct error){0});
 }
 
+static bool may_move_head(const struct mediation *mediation, const char *path)
+{
+    static const char *const names[] = {"*/HEAD", "*/refs/heads/*", "*/tables.list", NULL};
+    static const char *const others[] = {"*.lock", "*/logs/*", NULL};
+    return path_within(path, &mediation->git_folders) && text_matches_any(path, names) &&
+           !text_matches_any(path, others);
+}
+
 static enum write_verdict judge(void *context, const char *path, mode_t type, bool removes)
 {
     struct mediation *mediation = context;
@@ -174,6 +186,10 @@ static enum write_verdict judge(void *context, const char *path, mode_t type, bo
     if (type && bare_may_be_head(mediation->workspace, path) &&
         faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
         add_to_cleanup(mediation, CLEANUP_BARE_MADE, path);
+    if (removes)
+        drafts_note_removal(mediation->drafts, path);
+    if (may_move_head(mediation, path) && drafts_have_removals(mediation->drafts))
+        mediation->tries_left = TRIES_AFTER_MOVE;
     enum write_verdict verdict = decide(context, path, type, removes);
     if (verdict == WRITE_REFUSED)
         note_refusal(context, path);
@@ -197,7 +213,7 @@ static void refused(void *context, const char *folder)
     remember(mediation, &mediation->unmoved, folder);
 }
 
-static int open_draft(void *context, const char *path, char **name)
+static int open_draft(void *context, const char *path, bool creates, char **name)
 {
     struct mediation *mediation = context;
     const struct workspace *workspace = mediation->workspace;
@@ -214,7 +230,7 @@ static int open_draft(void *context, const char *path, char **name)
     /* A copy must not show what is hidden, or take the place of a root or a repository. */
     bool may_copy = !path_holds_any(top, &workspace->hidden) && !path_holds_any(top, &workspace->roots) &&
                     !path_holds_any(top, &mediation->git_folders) && !path_within(top, &workspace->hidden);
-    int r = may_copy ? drafts_open(mediation->drafts, top, path, name) : -EROFS;
+    int r = may_copy ? drafts_open(mediation->drafts, top, path, creates, name) : -EROFS;
     if (r == -EROFS)
         note_refusal(mediation, path);
     return r;
@@ -379,7 +395,19 @@ static void applied(void *context, const char *path)
 
 static void settle(void *context, bool now)
 {
-    drafts_settle(((struct mediation *)context)->drafts, now);
+    struct mediation *mediation = context;
+    drafts_settle(mediation->drafts, now);
+    if (!mediation->tries_left)
+        return;
+    /* Whether a removal is the user's own depends on the host's HEAD. */
+    git_session_flush(mediation->request.git_session);
+    drafts_offer_removals(mediation->drafts);
+    mediation->tries_left = drafts_have_removals(mediation->drafts) ? mediation->tries_left - 1 : 0;
+}
+
+static bool is_behind(void *context)
+{
+    return ((struct mediation *)context)->tries_left;
 }
 
 static void copy_plan(struct mediation *mediation, const struct protect_plan *plan)
@@ -406,7 +434,9 @@ int mediation_start(const struct mediation_request *request, struct mediation **
     AUTO_CLEANUP struct cleanup more = {0};
     struct mediation *made = *mediation = xalloc(sizeof *made);
     *made = (struct mediation){
-        *request, workspace, {judge, may_hold_protected, refused, open_draft, wrote, moved, settle, made}};
+        *request,
+        workspace,
+        {judge, may_hold_protected, refused, open_draft, wrote, moved, settle, is_behind, made}};
     pthread_mutex_init(&made->lock, NULL);
     made->list_start = request->writes < 0 ? 0 : lseek(request->writes, 0, SEEK_END);
     made->turns = fd_open(workspace->state_lock, STORED_TURNS, O_RDWR | O_CREAT, 0600, 0);

@@ -20,6 +20,7 @@ struct mediation_request {
     uint64_t file_size;
     int listener, writes; /* both are taken over; see history_open_writes for the second, which may be -1 */
     const struct path_observer *observer; /* may be NULL */
+    struct git_session *git_session;
 };
 
 /* Whether a plan has a protected file that git or one of these written paths would meet. */

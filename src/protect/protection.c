@@ -221,7 +221,8 @@ int protection_attach(struct protection *protection, struct sandbox *sandbox, in
                                               file_size,
                                               listener,
                                               writes,
-                                              observer};
+                                              observer,
+                                              protection->git_session};
     return mediation_start(&request, &protection->mediation, error);
 }
 

@@ -50,6 +50,8 @@ int sandbox_take_listener(struct sandbox *sandbox);
  * itself. */
 MUST_CHECK int sandbox_cover(const struct sandbox *sandbox, const char *path, const char *source,
                              bool writable, struct error *error);
+/* After the host's file beneath a cover has gone. A mount goes with it by itself. */
+void sandbox_lose_cover(const struct sandbox *sandbox, const char *path);
 /* Likewise: shows the host's path read-only, at a place that the view leaves empty. */
 MUST_CHECK int sandbox_show(const struct sandbox *sandbox, const char *path, bool is_folder,
                             struct error *error);

@@ -96,5 +96,7 @@ bool map_was_hidden(struct map *map, const char *real);
 MUST_CHECK int map_open_spare(struct map *map);
 /* The view's path for one of the host's, to be freed. The view may show something else there. */
 char *map_name(struct map *map, const char *real);
+/* Puts what the folder above has at this path, read-only, in the place of an entry. It need not exist. */
+void map_show_host(struct map *map, const char *path);
 /* The same path of the view by way of its mirror, if that shows it. To be freed. */
 char *map_name_in_mirror(const struct map *map, const char *path);

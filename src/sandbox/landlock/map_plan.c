@@ -238,6 +238,14 @@ int map_plan(struct view *view, const struct map_scratch *scratch, unsigned numb
     return 0;
 }
 
+void map_show_host(struct map *map, const char *path)
+{
+    pthread_mutex_lock(&map->lock);
+    tree_reach(map, path)->entry = NULL;
+    (void)!add_protection(map, path);
+    pthread_mutex_unlock(&map->lock);
+}
+
 int map_add(struct map *map, const char *path, const char *source, bool writable, struct error *error)
 {
     struct map_entry entry = {0};

@@ -206,6 +206,12 @@ int sandbox_cover(const struct sandbox *sandbox, const char *path, const char *s
     return add_mount(sandbox, path, source, writable ? 0 : MOUNT_READ_ONLY, error);
 }
 
+void sandbox_lose_cover(const struct sandbox *sandbox, const char *path)
+{
+    if (sandbox->map)
+        map_show_host(sandbox->map, path);
+}
+
 int sandbox_show(const struct sandbox *sandbox, const char *path, bool is_folder, struct error *error)
 {
     if (sandbox->map)

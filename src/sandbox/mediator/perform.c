@@ -128,7 +128,8 @@ static int turn_to_draft(struct request *request, struct operand *operand)
     fd_close(&operand->parent);
     free(TAKE(operand->name));
     rights_restore(request->rights);
-    operand->parent = rules->open_draft(rules->context, operand->path, &operand->name);
+    operand->parent =
+        rules->open_draft(rules->context, operand->path, request_creates(request, operand), &operand->name);
     int r = rights_lower(request->rights);
     return operand->parent < 0 ? operand->parent : r;
 }
@@ -322,7 +323,12 @@ static int do_unlink(const struct request *request, const char *name)
                          !text_equal(first->name, ".");
     if (!may_be_pinned && is_mount_point(first) && (request->flags || operand_type(first) != S_IFDIR))
         return -EBUSY;
-    return checked(unlinkat(first->parent, name, request->flags));
+    int r = checked(unlinkat(first->parent, name, request->flags));
+    /* The command sees a stand-in for what it has removed already, and git removes that to make way. */
+    AUTO_CLOSE int stand_in = r == -ENOENT && first->verdict == WRITE_TO_DRAFT
+                                  ? root_open(request->settings->root, first->path, O_PATH | O_NOFOLLOW)
+                                  : -1;
+    return stand_in >= 0 ? 0 : r;
 }
 
 static int act(struct request *request)
@@ -440,6 +446,10 @@ int request_perform(struct request *request)
 {
     const struct write_rules *rules = request->settings->rules;
     bool renames = request->call->action == TRAP_RENAME;
+    if (rules && rules->is_behind(rules->context)) {
+        rights_restore(request->rights);
+        rules->settle(rules->context, true);
+    }
     int r = rights_lower(request->rights);
     if (r == 0 && (r = await_turn(request)) == 0 && (r = locate_and_judge(request)) == 0 &&
         (r = turn_to_draft(request, &request->second)) == 0)
