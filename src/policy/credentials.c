@@ -25,6 +25,7 @@ static const char *const home_stores[] = {
     ".local/share/python_keyring", ".local/share/uv/credentials", ".local/share/opencode",
     ".local/share/fish", ".local/state", ".cache/huggingface/token", ".cache/huggingface/stored_tokens",
     ".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials", ".local/share/gem/credentials",
+    ".cargo/config", ".cargo/config.toml",
     ".bundle/config", ".m2/settings.xml", ".m2/settings-security.xml", ".gradle/gradle.properties",
     ".composer/auth.json", ".nuget/NuGet", ".ivy2/.credentials", ".sbt/.credentials", ".pip/pip.conf",
     ".condarc", ".yarnrc", ".yarnrc.yml", ".gitconfig", ".subversion/auth", ".terraform.d", ".terraformrc",

@@ -10,12 +10,19 @@
 /* clang-format off */
 #define PIP_KEYS KEYS("*.index[-_]url", "*.extra[-_]index[-_]url", "*.trusted[-_]host", "*.no[-_]index", \
                       "*.require[-_]virtualenv", "*.require[-_]hashes", "*.only[-_]binary", "*.no[-_]binary", \
-                      "*.constraint", "*.pre")
-#define NPM_COPY "/etc/stile/npmrc", "NPM_CONFIG_GLOBALCONFIG", ".config/pnpm/auth.ini", .logins = LOGINS_NPM, \
+                      "*.constraint", "*.pre", "*.find[-_]links", "*.prefer[-_]binary", "*.upgrade[-_]strategy", \
+                      "*.no[-_]build[-_]isolation", "*.no[-_]deps", "*.break[-_]system[-_]packages")
+#define UV_KEYS(at) at "index-url", at "extra-index-url", at "index-strategy", at "exclude-newer", at "no-index", \
+    at "find-links", at "resolution", at "prerelease", at "fork-strategy", at "no-build", at "no-binary", \
+    at "no-build-isolation", at "no-sources"
+#define NPM_COPY "/etc/stile/npmrc", "NPM_CONFIG_GLOBALCONFIG", ".config/pnpm/auth.ini", SYNTAX_NPM, \
+    .logins = LOGINS_NPM, \
     .keys = KEYS("registry", "@*:registry", "ignore-scripts", "legacy-peer-deps", "save-exact", "save-prefix", \
                  "engine-strict", "omit", "omit]", "package-lock", "before", "min-release-age", "minimum-release-age")
 #define GO_KEYS KEYS("GOPROXY", "GOPRIVATE", "GONOPROXY", "GOSUMDB", "GONOSUMDB", "GOFLAGS", "GOOS", "GOARCH", \
-                     "GOTOOLCHAIN", "GOEXPERIMENT", "GOVCS", "CGO_ENABLED", "CGO_CFLAGS", "CGO_LDFLAGS")
+                     "GOTOOLCHAIN", "GOEXPERIMENT", "GOVCS", "CGO_ENABLED", "CGO_CFLAGS", "CGO_LDFLAGS", \
+                     "CGO_CPPFLAGS", "CGO_CXXFLAGS", "CGO_FFLAGS", "GOAMD64", "GO386", "GOARM", "GOARM64", "GOWASM", \
+                     "GOFIPS140", "GOINSECURE", "GO111MODULE")
 /* A clone records the URL that it came from. */
 #define CLONES(pattern) pattern "/config " pattern "/FETCH_HEAD "
 
@@ -41,18 +48,22 @@ const struct ecosystem ecosystems[] = {
       {{"$PIP_CONFIG_FILE", "$XDG_CONFIG_HOME/pip/pip.conf", "~/.config/pip/pip.conf"}, "/etc/stile/pip.conf",
        .seed = ".pip/pip.conf", SYNTAX_INDENTED, PIP_KEYS}},
      KEYS("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST", "PIP_NO_INDEX", "PIP_CONSTRAINT",
-          "PIP_REQUIRE_VIRTUALENV", "PIP_ONLY_BINARY"),
+          "PIP_REQUIRE_VIRTUALENV", "PIP_ONLY_BINARY", "PIP_FIND_LINKS"),
      {{{"$PIP_CACHE_DIR", "$XDG_CACHE_HOME/pip", "~/.cache/pip"}}}},
     {"pip install --user", .caches =
-     {{{"~/.local/bin"}, .place = IF_ON_PATH}, {{"~/.local/lib"}, .place = IF_ON_PATH}, {{"~/.local/lib/python3*"}}}},
+     {{{"~/.local/bin"}, .index = "*", .place = IF_ON_PATH},
+      {{"~/.local/lib"}, .index = "python3*/site-packages/*", .place = IF_ON_PATH},
+      {{"~/.local/lib/python3*"}, .index = "site-packages/*"}}},
     {"uv",
      {{{"$UV_CONFIG_FILE", "$XDG_CONFIG_HOME/uv/uv.toml", "~/.config/uv/uv.toml", "/etc/uv/uv.toml"}, "/etc/uv/uv.toml",
-       .keys = KEYS("index-url", "extra-index-url", "index-strategy", "exclude-newer", "index", "index.name",
-                    "index.url", "index.default", "index.explicit", "pip.index-url", "pip.extra-index-url")}},
-     KEYS("UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL"),
+       .keys = KEYS(UV_KEYS(""), UV_KEYS("pip."), "offline", "python-preference", "python-downloads", "index",
+                    "index.name", "index.url", "index.default", "index.explicit", "index.format")}},
+     KEYS("UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS", "UV_OFFLINE",
+          "UV_RESOLUTION", "UV_PRERELEASE", "UV_EXCLUDE_NEWER", "UV_INDEX_STRATEGY"),
      {{{"$UV_CACHE_DIR", "$XDG_CACHE_HOME/uv", "~/.cache/uv"}, CLONES("git-v*/db/*/.git")}}},
     {"cargo",
-     {{{"$CARGO_HOME/config.toml", "~/.cargo/config.toml", "~/.cargo/config"}, "/.cargo/config.toml",
+     {{{"$CARGO_HOME/config", "$CARGO_HOME/config.toml", "~/.cargo/config", "~/.cargo/config.toml"},
+       "/.cargo/config.toml",
        .keys = KEYS("registries.*.index", "registry.default", "source.*.registry", "source.*.replace-with",
                     "source.*.directory", "source.*.local-registry", "net.git-fetch-with-cli", "net.offline",
                     "build.rustflags", "build.rustdocflags", "build.target", "build.jobs", "target.*.rustflags",
@@ -67,7 +78,7 @@ const struct ecosystem ecosystems[] = {
      {{{"~/.m2/settings.xml"}, "/etc/stile/maven.xml", .seed = ".m2/settings.xml", SYNTAX_XML,
        KEYS("settings.offline", "settings.mirrors.mirror.id", "settings.mirrors.mirror.url",
             "settings.mirrors.mirror.mirrorOf", "settings.mirrors.mirror.blocked", "settings.activeProfiles.activeProfile",
-            "settings.profiles.profile.id", "settings.profiles.profile.activation.activeByDefault",
+            "settings.profiles.profile.id", "settings.profiles.profile.activation.*",
             "settings.profiles.profile.*epository.id", "settings.profiles.profile.*epository.url",
             "settings.profiles.profile.*epository.*.enabled"),
        LOGINS_MAVEN}}, .caches =

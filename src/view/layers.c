@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <unistd.h>
@@ -34,7 +35,8 @@ static void take_private_cache(const struct workspace *workspace, const struct v
         (void)renameat(from, path_name(private), to, path_name(upper));
 }
 
-/* The first write copies a whole file into the layer, where it hides all that the host adds to its own. */
+/* The first write copies a whole file into the layer, where it hides all that the host adds to its own.
+ * A package that a command installed would likewise be mixed with the host's later version. */
 static void renew_index(const char *patterns, const char *real, const char *upper)
 {
     AUTO_STRV struct strv copies = {0};
@@ -46,8 +48,11 @@ static void renew_index(const char *patterns, const char *real, const char *uppe
         is_behind |= identity_read(AT_FDCWD, copy, &own) == 0 &&
                      identity_read(AT_FDCWD, original, &host) == 0 && host.type && host.changed >= own.born;
     }
-    for (size_t i = 0; is_behind && i < copies.count; i++)
-        (void)!nofollow_remove(AT_FDCWD, copies.items[i]);
+    for (size_t i = 0; is_behind && i < copies.count; i++) {
+        AUTO_CLOSE int parent = nofollow_open_parent(AT_FDCWD, copies.items[i], NULL);
+        if (parent >= 0)
+            (void)!tree_remove(parent, path_name(copies.items[i]));
+    }
 }
 
 static void prepare(const struct workspace *workspace, const struct view_entry *cache, bool is_first,
@@ -59,10 +64,14 @@ static void prepare(const struct workspace *workspace, const struct view_entry *
     strv_add_once(&layers->lowers, cache->source);
     if (is_first)
         take_private_cache(workspace, cache, upper);
+    if (access(upper, F_OK) < 0)
+        return;
     for (const struct ecosystem *one = ecosystems; one->tool; one++) {
-        AUTO_FREE char *written = one->caches[0].index ? cache_locate(workspace, one->caches) : NULL;
-        if (written && text_equal(path_name(written), path_name(cache->path)))
-            renew_index(one->caches[0].index, cache->source, upper);
+        for (const struct cache *known = one->caches; known < one->caches + COUNT(one->caches); known++) {
+            AUTO_FREE char *written = known->index ? cache_locate(workspace, known) : NULL;
+            if (written && fnmatch(path_name(written), path_name(cache->path), 0) == 0)
+                renew_index(known->index, cache->source, upper);
+        }
     }
 }
 

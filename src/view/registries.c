@@ -62,8 +62,8 @@ static char *read_first(const struct workspace *workspace, const source_list sou
 
 static void add_cargo_logins(struct copying *copying)
 {
-    static const source_list sources = {"$CARGO_HOME/credentials.toml", "~/.cargo/credentials.toml",
-                                        "~/.cargo/credentials"};
+    static const source_list sources = {"$CARGO_HOME/credentials", "$CARGO_HOME/credentials.toml",
+                                        "~/.cargo/credentials", "~/.cargo/credentials.toml"};
     struct settings_list *all = &copying->all;
     AUTO_FREE char *text = read_first(copying->workspace, sources, NULL);
     free(settings_filter(text ?: "",

@@ -1,5 +1,6 @@
 #include "view/settings_filter.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "audit/redact.h"
@@ -80,6 +81,17 @@ static char *strip(const char *line)
     return xstrndup(line, length);
 }
 
+static void cut_npm_comment(char *line)
+{
+    char *at = strchrnul(line, '=');
+    at += strspn(at, "=" BLANKS);
+    if (*at == '"' || *at == '\'')
+        return;
+    while (*at && !strchr("#;", *at))
+        at += *at == '\\' && at[1] ? 2 : 1;
+    *at = '\0';
+}
+
 /* The text up to one of `ends`, without quotes, brackets and blanks. To be freed. */
 static char *take_name(const char *text, const char *ends)
 {
@@ -120,6 +132,17 @@ static const char *find_closer(const char *value)
     return NULL;
 }
 
+/* pip takes a key in any case, and with the dashes of its flag. */
+static bool is_known(const struct filter *filter, const char *name, const char *key)
+{
+    const struct settings_reading *reading = filter->reading;
+    AUTO_FREE char *plain = xformat("%s.%s", filter->section ?: "", text_after(key, "--") ?: key);
+    for (char *letter = plain; *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+    return text_matches_any(name, reading->keys) ||
+           (reading->syntax == SYNTAX_INDENTED && filter->section && text_matches_any(plain, reading->keys));
+}
+
 static void begin_key(struct filter *filter, const char *line)
 {
     const char *signs = filter->reading->syntax == SYNTAX_INDENTED ? "=:" : "=", *sign = strpbrk(line, signs);
@@ -127,10 +150,10 @@ static void begin_key(struct filter *filter, const char *line)
     AUTO_FREE char *name = filter->section ? xformat("%s.%s", filter->section, key) : xstrdup(key);
     filter->has_key = sign;
     /* npm takes a key without a value as true. */
-    filter->is_kept = (sign || (!filter->section && filter->reading->syntax == SYNTAX_PLAIN)) &&
-                      text_matches_any(name, filter->reading->keys);
+    filter->is_kept = (sign || (!filter->section && filter->reading->syntax != SYNTAX_INDENTED)) &&
+                      is_known(filter, name, key);
     filter->indent = strspn(line, BLANKS);
-    filter->closer = sign && filter->reading->syntax == SYNTAX_PLAIN ? find_closer(sign + 1) : NULL;
+    filter->closer = sign && filter->reading->syntax != SYNTAX_INDENTED ? find_closer(sign + 1) : NULL;
     if (!sign)
         return;
     const char *value = sign + 1 + strspn(sign + 1, BLANKS);
@@ -190,7 +213,7 @@ static void take_line(struct filter *filter, const char *line, unsigned depth)
             return;
         }
         begin_key(filter, line);
-        if (!filter->is_kept && filter->reading->syntax == SYNTAX_PLAIN)
+        if (!filter->is_kept && filter->reading->syntax != SYNTAX_INDENTED)
             take_members(filter, line, depth);
     }
     if (!filter->is_kept)
@@ -208,6 +231,8 @@ char *settings_filter(const char *text, const struct settings_reading *reading)
     strv_split(&lines, text_after(text, "\xef\xbb\xbf") ?: text, '\n');
     STRV_FOREACH (whole, &lines) {
         AUTO_FREE char *line = strip(whole);
+        if (reading->syntax == SYNTAX_NPM)
+            cut_npm_comment(line);
         if (line[0])
             take_line(&filter, line, 0);
     }

@@ -5,6 +5,7 @@
 
 enum settings_syntax {
     SYNTAX_PLAIN,
+    SYNTAX_NPM,      /* the same, but a comment may touch a value that has no quotes */
     SYNTAX_INDENTED, /* a value goes on in the lines that are indented further */
     SYNTAX_XML,      /* a key is the path to an element that holds only text */
 };

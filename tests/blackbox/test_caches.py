@@ -295,3 +295,15 @@ def test_a_layer_is_made_when_the_launcher_is_slower_than_its_clone(box):
     late = ["strace", "-fqq", "-o", "/dev/null", "-e", "trace=clone3", "-e", "inject=clone3:delay_exit=200ms"]
     result = box.call("terminal", {"command": f"cat ~/{CACHE}/a"}, wrapper=late, env={"ASAN_OPTIONS": "detect_leaks=0"})
     assert (result["status"], result["stdout"]) == ("ok", "host\n"), result
+
+
+@pytest.mark.parametrize("on_path", [False, True])
+def test_a_user_package_is_not_mixed_with_the_hosts_later_version(box, on_path):
+    site = ".local/lib/python3.11/site-packages"
+    plant(box, {f"{site}/other.py": "", ".local/bin/other": ""})
+    if on_path:
+        box.env["PATH"] = f"{box.home}/.local/bin:{box.env['PATH']}"
+    box.out(f"bash -c 'cd ~/{site}; mkdir p p-1.dist-info; echo 1 >p/version'", "--auto")
+    assert box.out(f"cat ~/{site}/p/version", "--auto") == "1\n"
+    plant(box, {f"{site}/p/version": "2\n", f"{site}/p-2.dist-info/RECORD": ""})
+    assert box.out(f"cd ~/{site}; ls; cat p/version", "--auto") == "other.py\np\np-2.dist-info\n2\n"

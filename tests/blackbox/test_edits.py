@@ -88,3 +88,10 @@ def test_a_file_with_the_name_of_an_lfs_command_is_not_protected(box):
     box.host("git init -q; git config --global filter.lfs.clean 'git-lfs clean -- %f'; echo 1 >clean")
     box.out("echo 2 >clean", "--auto")
     assert (box.ws / "clean").read_text() == "2\n"
+
+
+def test_an_edit_that_breaks_a_notebook_earns_a_note(box):
+    (box.ws / "n.ipynb").write_text('{"cells": [{"cell_type": "code", "source": "x=1"}]}')
+    for old, new, noted in ("x=1", "x=2", False), ("x=2", 'x="a"', True):
+        result = box.call("patch", {"path": "n.ipynb", "old_string": old, "new_string": new}, "--auto")
+        assert (result["status"], "Jupyter cannot open" in result["text"]) == ("ok", noted)

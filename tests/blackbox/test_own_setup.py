@@ -259,3 +259,18 @@ def test_a_global_filter_applies(box):
              echo small >a.txt""")
     box.out("git add a.txt", "--auto")
     assert box.host("git show :a.txt") == "SMALL\n"
+
+
+def test_settings_are_read_as_their_tools_read_them(box):
+    box.host("""cd; mkdir -p .cargo .config/pip .config/go .config/uv .m2
+        printf '[build]\\njobs = 3\\n' >.cargo/config; printf '[build]\\njobs = 4\\n' >.cargo/config.toml
+        printf '[global]\\nIndex-URL = https://p.test/\\n--find-links = /wheels\\n' >.config/pip/pip.conf
+        printf 'CGO_CPPFLAGS=-DV\\nGOAMD64=v2\\n' >.config/go/env; echo 'resolution = "lowest"' >.config/uv/uv.toml
+        printf 'registry=https://a.test/;old fake\\n@s:registry=https://b.test/#fake\\n' >.npmrc
+        echo '<settings><profiles><profile><activation><jdk>17</jdk></activation></profile></profiles></settings>' \\
+            >.m2/settings.xml""")
+    shown = box.out("cat /.cargo/config.toml /etc/stile/* /etc/uv/uv.toml; echo $CGO_CPPFLAGS $GOAMD64", "--auto")
+    wanted = ["jobs = 3", "https://p.test/", "/wheels", "-DV v2", "lowest", "=https://a.test/\n", "=https://b.test/\n",
+              "<jdk>17"]
+    assert [text for text in wanted if text not in shown] == []
+    assert "--read" not in box.stile("run", "--auto", "--explain", "--", "sh", "-c", "cat ~/.cargo/config").stderr

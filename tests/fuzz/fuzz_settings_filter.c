@@ -24,7 +24,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         AUTO_JSON json_t *document = json_pack("{so*}", "secrets", logins.secrets);
         AUTO_BROKER_CONFIG struct broker_config config = {0};
         /* A login that the broker refused would keep stile from starting. */
-        if (none[0] || (all[0] && syntax != SYNTAX_PLAIN && !strpbrk(text, "=:<")) ||
+        if (none[0] || (all[0] && syntax > SYNTAX_NPM && !strpbrk(text, "=:<")) ||
             broker_config_read(document, &config, &(struct error){0}) < 0)
             abort();
         logins_forget(&logins);

@@ -15,6 +15,7 @@
 #include "base/text.h"
 
 #include "protect/judge.h"
+#include "tools/files/render.h"
 #include "tools/files/replace.h"
 #include "tools/state.h"
 
@@ -254,6 +255,25 @@ static bool hold(struct file_change *change, const char *bytes, size_t length)
     return true;
 }
 
+static bool is_notebook(const struct buf *bytes)
+{
+    AUTO_BUF struct buf cells = {0};
+    return render_notebook(bytes, &cells);
+}
+
+/* read_file shows its cells, which a model may take for the file's text. A large one may merely be too large
+ * to show. */
+static void note_broken_notebook(const struct file_change *change, const char *bytes, size_t length)
+{
+    struct tool_call *call = change->place.call;
+    if (length && !call->program && text_ends_with(change->place.path, ".ipynb") &&
+        !is_notebook(&(struct buf){(char *)bytes, length}) && (length < MIB || is_notebook(&change->content)))
+        strv_add(&call->result->notes,
+                 "this is not a notebook's JSON, so Jupyter cannot open it. In JSON, a quote in a "
+                 "cell is \\\" and a line break is \\n; read_file with encoding=\"utf-8\" shows the file as "
+                 "it is");
+}
+
 bool change_write(struct file_change *change, const char *bytes, size_t length)
 {
     if (change->held)
@@ -281,6 +301,7 @@ bool change_write(struct file_change *change, const char *bytes, size_t length)
     /* What a program wrote, the model has not seen. */
     if (!call->program)
         read_tracker_note_written(&call->state->read_tracker, place->path, &version);
+    note_broken_notebook(change, bytes, length);
     report_change(place);
     return true;
 }
