@@ -8,6 +8,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "helpers/login/protocol.h"
+#include "model/broker_config.h"
 #include "model/net_config.h"
 #include "policy/settings.h"
 
@@ -95,6 +96,26 @@ static int describe_source(const json_t *profile, const json_t *found, const cha
     return 0;
 }
 
+/* The profile's entry replaces the operator's for the same key and host, so it takes over their rules. */
+static void add_operators_rules(const struct policy *policy, const struct url *url, json_t *entry)
+{
+    AUTO_BROKER_CONFIG struct broker_config config = {0};
+    AUTO_JSON json_t *document = json_pack("{sO*}", "secrets", policy->credentials.secrets);
+    AUTO_FREE char *host = xstrndup(url->place, url->host_length);
+    uint16_t port = (uint16_t)strtoul(url->place + url->host_length + 1, NULL, 10);
+    (void)!broker_config_read(document, &config, &(struct error){0});
+    for (size_t i = 0; i < config.binding_count; i++) {
+        const struct binding *own = &config.bindings[i];
+        if (!text_equal(config.secrets[own->secret].name, member_text(entry, "name")) ||
+            !binding_is_for(own, host, port))
+            continue;
+        STRV_FOREACH (rule, &own->allow)
+            json_array_append_new(json_object_get(entry, "allow"), json_text(rule));
+        if (own->deny.count)
+            json_object_set_new(entry, "deny", json_texts(&own->deny));
+    }
+}
+
 /* `secret` is NULL for a model that needs no key. */
 static int add_place(const json_t *secret, const char *text, const json_t *owner, struct policy *policy,
                      struct strv *hosts, struct error *error)
@@ -118,6 +139,7 @@ static int add_place(const json_t *secret, const char *text, const json_t *owner
     }
     json_object_update_new(entry, json_pack("{so so sb}", "host", json_text(url.place), "allow", rules,
                                             "cleartext", url.is_cleartext));
+    add_operators_rules(policy, &url, entry);
     return setting_add_secret(entry, policy, error);
 }
 

@@ -68,6 +68,12 @@ static bool is_plain_words(const char *content)
     return !content[strspn(content, WORD " \n'=%.,/@+-")];
 }
 
+/* Newer versions put each in double quotes. */
+static bool is_strategy_options(const char *content)
+{
+    return !content[strspn(content, WORD " \n'\"=%.,/@+-")];
+}
+
 static bool is_one_name(const char *content)
 {
     return content[0] != '-' && at_end(content + strspn(content, WORD "./@+-"));
@@ -188,8 +194,8 @@ static const struct git_rule rules[] = {
     {GIT_STATE, .cleans = clean_steps, .folder = "",
      .names = NAMES("rebase-merge/git-rebase-todo", "sequencer/todo")},
     {GIT_STATE, false, is_strategy, .folder = "rebase-merge/", .names = NAMES("strategy")},
-    {GIT_STATE, false, is_plain_words, .folder = "rebase-merge/",
-     .names = NAMES("strategy_opts", "gpg_sign_opt")},
+    {GIT_STATE, false, is_strategy_options, .folder = "rebase-merge/", .names = NAMES("strategy_opts")},
+    {GIT_STATE, false, is_plain_words, .folder = "rebase-merge/", .names = NAMES("gpg_sign_opt")},
     {GIT_STATE, .folder = "rebase-merge/",
      .names =
          NAMES("done", "msgnum", "end", "message", "message-squash", "message-fixup", "current-fixups",

@@ -79,7 +79,11 @@ static const char *const preferences[] = {
     "log.date", "log.decorate", "log.follow", "maintenance.auto", "merge.conflictstyle", "merge.ff", "merge.log",
     "merge.renamelimit", "pull.ff", "pull.rebase", "push.autosetupremote", "push.default", "push.followtags",
     "rebase.autosquash", "rebase.autostash", "rebase.updaterefs", "rerere.enabled", "rerere.autoupdate",
-    "merge.autostash", "status.branch", "status.short",
+    "merge.autostash", "status.branch", "status.short", "am.keepcr", "am.threeway", "am.messageid", "apply.whitespace",
+    "apply.ignorewhitespace", "merge.renormalize", "merge.directoryrenames", "merge.renames", "rebase.rebasemerges",
+    "rebase.missingcommitscheck", "rebase.forkpoint", "notes.rewriteref", "notes.rewritemode", "notes.rewrite.*",
+    "notes.displayref", "notes.mergestrategy", "format.signoff", "i18n.commitencoding", "i18n.logoutputencoding",
+    "diff.context", "diff.noprefix", "diff.indentheuristic", "grep.patterntype", "versionsort.suffix",
     "submodule.*.branch", "worktree.guessremote", "worktree.userelativepaths", NULL};
 /* clang-format on */
 

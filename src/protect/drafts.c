@@ -52,6 +52,7 @@ struct drafts {
     struct draft *list;
     size_t count, bytes, files, mounts;
     int64_t last_write;
+    struct strv removed_folders;
     struct error error; /* the first failure */
 };
 
@@ -433,17 +434,26 @@ void drafts_note_removal(struct drafts *drafts, const char *folder)
         draft->kept_parent |= text_equal(path_beneath(draft->path, folder), path_name(draft->path));
 }
 
-/* As git would have, had the stand-in not been there. */
-static void remove_empty_parents(const struct drafts *drafts, const char *path)
+/* As git would have, had the stand-in not been there. Returns whether the folder is gone. */
+static bool remove_empty_folder(const struct drafts *drafts, const char *folder)
 {
-    AUTO_FREE char *folder = path_parent(path), *above = path_parent(folder);
-    AUTO_CLOSE int parent = path_within(above, &drafts->settings.workspace->writable)
-                                ? nofollow_open_parent(AT_FDCWD, folder, NULL)
-                                : -1;
+    const struct workspace *workspace = drafts->settings.workspace;
+    if (!path_within(folder, &workspace->writable) || strv_has(&workspace->writable, folder) ||
+        strv_has(&workspace->roots, folder))
+        return false;
+    AUTO_CLOSE int parent = nofollow_open_parent(AT_FDCWD, folder, NULL);
     if (parent < 0 || unlinkat(parent, path_name(folder), AT_REMOVEDIR) < 0)
-        return;
+        return false;
     drafts->settings.applied(drafts->settings.context, folder);
-    remove_empty_parents(drafts, folder);
+    return true;
+}
+
+/* Not before the call has ended: git spares the one that it was started in, which is not known here. */
+static void remove_empty_above(const struct drafts *drafts, const char *folder)
+{
+    AUTO_FREE char *above = path_parent(folder);
+    if (remove_empty_folder(drafts, above))
+        remove_empty_above(drafts, above);
 }
 
 void drafts_offer_removals(struct drafts *drafts)
@@ -454,8 +464,9 @@ void drafts_offer_removals(struct drafts *drafts)
         for (struct drafted_file *file; (file = table_next(&draft->files, &position));) {
             if (!is_held_removal(file))
                 continue;
-            int r = offer(drafts, file, &file->base);
-            if (r < 0)
+            AUTO_HELD_VERSION struct held_version host = {0};
+            int r = read_host(drafts, draft, file->path, &host);
+            if (r < 0 || (r = offer(drafts, file, &host)) < 0)
                 fail(drafts, r, file->path);
             applied |= !file->is_held;
         }
@@ -463,8 +474,9 @@ void drafts_offer_removals(struct drafts *drafts)
             continue;
         remove_empty_folders(draft);
         forget_cover(drafts, draft);
-        if (draft->kept_parent)
-            remove_empty_parents(drafts, draft->path);
+        AUTO_FREE char *parent = path_parent(draft->path);
+        if (draft->kept_parent && remove_empty_folder(drafts, parent))
+            strv_add_once(&drafts->removed_folders, parent);
         draft->kept_parent = false;
     }
 }
@@ -484,6 +496,8 @@ int drafts_finish(struct drafts *drafts, struct strv *notes, struct error *error
             remove_empty_folders(draft);
     }
     drafts_offer_removals(drafts);
+    STRV_FOREACH (folder, &drafts->removed_folders)
+        remove_empty_above(drafts, folder);
     for (struct draft *draft = drafts->list; draft; draft = draft->next) {
         size_t position = 0;
         for (const struct drafted_file *file; (file = table_next(&draft->files, &position));)
@@ -501,6 +515,8 @@ void drafts_free(struct drafts *drafts)
 {
     for (struct draft *draft; drafts && (draft = drafts->list); draft_free(draft))
         drafts->list = draft->next;
+    if (drafts)
+        strv_free(&drafts->removed_folders);
     free(drafts);
 }
 

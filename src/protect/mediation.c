@@ -384,6 +384,15 @@ static void moved(void *context, const char *from, const char *to)
         if (entry)
             add_repository(mediation, entry);
     }
+    for (size_t i = 0, count = mediation->made_trees.count; i < count; i++) {
+        const char *inner = path_beneath(mediation->made_trees.items[i], from);
+        AUTO_FREE char *tree = inner ? path_clean(to, inner) : NULL,
+                       *entry = tree ? path_join(tree, ".git") : NULL;
+        if (!tree || faccessat(AT_FDCWD, entry, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
+            continue;
+        strv_add_once(&mediation->made_trees, tree);
+        add_to_cleanup(mediation, CLEANUP_MOVED_TREE, tree);
+    }
     if (path_within(to, &mediation->workspace->writable))
         list_moved(mediation, from, to);
 }

@@ -90,6 +90,7 @@ static void recheck_pointers(struct quarantine *quarantine, const struct cleanup
 static void recheck_made_trees(struct quarantine *quarantine, const struct cleanup *cleanup)
 {
     AUTO_STRV struct strv trees = {0};
+    made_trees_remember(quarantine->workspace, &cleanup->of[CLEANUP_MOVED_TREE]);
     if (cleanup->of[CLEANUP_SURVEY].count || cleanup->of[CLEANUP_MEDIATED].count || cleanup->is_mediated)
         made_trees_recall(quarantine->workspace, &trees);
     STRV_FOREACH (tree, &trees) {

@@ -154,6 +154,9 @@ struct step *steps_begin(struct steps *steps, const char *directory, const char 
         step_free(step);
         return NULL;
     }
+    /* The user may have committed a moment ago. */
+    if (step->call.decision.runs_git || text_equal(step->call.decision.class_name, "complex"))
+        executor_flush_git(session->executor);
     step->mark = network_mark(executor_network(session->executor));
     step->host_refusals = session_list_refused_hosts(session, NULL);
     step->began = clock_now();

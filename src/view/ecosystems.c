@@ -23,6 +23,7 @@
                      "GOTOOLCHAIN", "GOEXPERIMENT", "GOVCS", "CGO_ENABLED", "CGO_CFLAGS", "CGO_LDFLAGS", \
                      "CGO_CPPFLAGS", "CGO_CXXFLAGS", "CGO_FFLAGS", "GOAMD64", "GO386", "GOARM", "GOARM64", "GOWASM", \
                      "GOFIPS140", "GOINSECURE", "GO111MODULE")
+#define PACKAGES(at) at "site-packages/*/* " at "site-packages/*"
 /* A clone records the URL that it came from. */
 #define CLONES(pattern) pattern "/config " pattern "/FETCH_HEAD "
 
@@ -52,8 +53,8 @@ const struct ecosystem ecosystems[] = {
      {{{"$PIP_CACHE_DIR", "$XDG_CACHE_HOME/pip", "~/.cache/pip"}}}},
     {"pip install --user", .caches =
      {{{"~/.local/bin"}, .index = "*", .place = IF_ON_PATH},
-      {{"~/.local/lib"}, .index = "python3*/site-packages/*", .place = IF_ON_PATH},
-      {{"~/.local/lib/python3*"}, .index = "site-packages/*"}}},
+      {{"~/.local/lib"}, .index = PACKAGES("python3*/"), .place = IF_ON_PATH},
+      {{"~/.local/lib/python3*"}, .index = PACKAGES("")}}},
     {"uv",
      {{{"$UV_CONFIG_FILE", "$XDG_CONFIG_HOME/uv/uv.toml", "~/.config/uv/uv.toml", "/etc/uv/uv.toml"}, "/etc/uv/uv.toml",
        .keys = KEYS(UV_KEYS(""), UV_KEYS("pip."), "offline", "python-preference", "python-downloads", "index",

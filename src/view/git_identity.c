@@ -27,9 +27,21 @@ static bool is_kept(const char *name)
 {
     /* Without a key, git then refuses what it would otherwise leave unsigned. */
     static const char *const more[] = {"filter.*", "safe.directory", "commit.gpgsign", "tag.gpgsign", NULL};
+    /* The user's own may apply inside, though a call may not set them. */
+    static const char *const theirs[] = {"gc.*expire*",
+                                         "init.defaultobjectformat",
+                                         "init.defaultrefformat",
+                                         "submodule.recurse",
+                                         "fetch.recursesubmodules",
+                                         "push.recursesubmodules",
+                                         "fetch.prunetags",
+                                         "status.showuntrackedfiles",
+                                         "clean.requireforce",
+                                         "format.pretty",
+                                         NULL};
     /* A sync reads these from the repository alone. */
     static const char *const sparse[] = {"core.sparsecheckout*", "index.sparse", NULL};
-    return text_matches_any(name, more) ||
+    return text_matches_any(name, more) || text_matches_any(name, theirs) ||
            (git_setting_is_preference(name) && !text_matches_any(name, sparse));
 }
 

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -45,8 +46,10 @@ static void renew_index(const char *patterns, const char *real, const char *uppe
     STRV_FOREACH (copy, &copies) {
         struct identity own, host;
         AUTO_FREE char *original = path_join(real, path_beneath(copy, upper));
-        is_behind |= identity_read(AT_FDCWD, copy, &own) == 0 &&
-                     identity_read(AT_FDCWD, original, &host) == 0 && host.type && host.changed >= own.born;
+        /* Merely importing a package changes its folder, on either side. */
+        is_behind |= !strstr(original, "/__pycache__/") && identity_read(AT_FDCWD, original, &host) == 0 &&
+                     host.type && host.type != S_IFDIR && identity_read(AT_FDCWD, copy, &own) == 0 &&
+                     host.changed >= own.born;
     }
     for (size_t i = 0; is_behind && i < copies.count; i++) {
         AUTO_CLOSE int parent = nofollow_open_parent(AT_FDCWD, copies.items[i], NULL);

@@ -87,6 +87,10 @@ static void cut_npm_comment(char *line)
     at += strspn(at, "=" BLANKS);
     if (*at == '"' || *at == '\'')
         return;
+    /* The start of a password would no longer be known for one. */
+    const char *scheme = strstr(at, "://"), *login = scheme ? find_login(scheme + strlen("://")) : NULL;
+    if (login && strcspn(at, "#;") > (size_t)(scheme - at))
+        at += login - at;
     while (*at && !strchr("#;", *at))
         at += *at == '\\' && at[1] ? 2 : 1;
     *at = '\0';

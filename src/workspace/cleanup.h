@@ -36,6 +36,7 @@ enum cleanup_kind {
     CLEANUP_BARE_TOUCHED,   /* each such HEAD beside which it wrote a hook or settings */
     CLEANUP_BARE_KNOWN,     /* the HEAD of each bare repository that calls had made when this one began */
     CLEANUP_BORROWER,       /* a folder outside a ".git" that a mediated call gave git's list of alternates */
+    CLEANUP_MOVED_TREE,     /* where a mediated call moved a work tree that an earlier one made */
     CLEANUP_COUNT,
 };
 

@@ -142,7 +142,11 @@ static int find_hidden(struct workspace *workspace, const struct strv *paths, st
             (void)error_set(error, EINVAL, STEP, "--hide %s is a pattern, which no mount can enforce", path);
             return error_remedy(error, "Name each file or folder");
         }
-        AUTO_FREE char *real = resolve_path(path, true, NULL);
+        /* A link that a command made may lead there by the alias. */
+        AUTO_FREE char *reached = resolve_path(path, true, NULL),
+                       *meant = reached ? workspace_from_alias(workspace, reached) : NULL;
+        AUTO_FREE char *real =
+            text_equal(meant, reached) || !meant ? TAKE(reached) : resolve_path(meant, true, NULL);
         /* What the caller cannot reach, no command can. */
         if (!real && errno == EACCES)
             continue;

@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from agentlab import Model
+from agentlab import HOSTS, Model
 from harness import PATIENCE, STILE, eventually
 from networked import net_fixture  # noqa: F401
 from terminal import Terminal
@@ -159,6 +159,24 @@ def test_a_commit_has_landed_when_its_step_ends(box):
         assert "core.fsmonitor" in agent.shell("git config core.fsmonitor false; git config core.fsmonitor ./x")[1]
         assert agent.shell("git -c core.fsmonitor= commit -q --allow-empty -m later") == (0, "")
         assert box.host("git log -1 --format=%s; git config core.fsmonitor || true") == "later\n"
+
+
+def test_a_step_sees_the_commit_that_the_user_has_just_made(box):
+    box.host("git init -q; git commit -q --allow-empty -m 0")
+    with StandIn(box, "--auto") as agent:
+        for number in range(1, 6):
+            box.host(f"git commit -q --allow-empty -m {number}")
+            assert agent.shell("git log -1 --format=%s") == (0, f"{number}\n")
+
+
+def test_the_policys_rules_hold_for_the_models_key(net):
+    model, host = Model(net), HOSTS[0]
+    rules = net.policy(secrets=[{"name": "KEY", "host": host, "allow": ["GET /more"], "deny": ["GET /v1/b"]}])
+    own = profile(net, providers=[{"url": f"https://{host}/v1", "allow": ["GET /*"], "keys": [{"name": "KEY"}]}])
+    script = f'for path in v1/a v1/b more other; do curl -s -H "Authorization: Bearer $KEY" https://{host}/$path; done'
+    flags = "--auto", "--allow-address", "127.0.0.1/32", *rules, *own
+    done = net.stile("agent", *flags, "--", "sh", "-c", script, env={"KEY": "a-fake-key"})
+    assert [request.path for request in model.seen] == [f"{host}/v1/a", f"{host}/more"], done.stderr
 
 
 def test_a_step_that_cannot_be_recorded_does_not_run(box):

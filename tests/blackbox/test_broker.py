@@ -9,6 +9,7 @@ import socket
 import ssl
 import threading
 from pathlib import Path
+import urllib.parse
 
 import pytest
 
@@ -247,6 +248,16 @@ def test_an_echo_is_masked(net, forge):
     assert f"X-Echo: {placeholder}" in output and f"<{placeholder}>ghp" in output and f"X-Last: {placeholder}" in output
     assert TOKEN not in output and not any(form[8:-8].decode() in output for form in encoded)
     assert "masked" in result["notes"][0] and forge.seen[0].headers["Accept-Encoding"] == "identity"
+
+
+def test_an_echo_in_a_url_or_in_json_is_masked(net, forge):
+    secret = 'first/second+"third"=='
+    forge.tokens.append(secret)
+    forms = [urllib.parse.quote(secret), urllib.parse.quote(secret, safe=""), json.dumps(secret)[1:-1],
+             json.dumps(secret)[1:-1].replace("/", "\\/")]
+    forge.pages["/"] = " ".join(forms).encode()
+    output = net.out(f"{CURL} https://a.lab.test/", *BOUND, env={"TOKEN": secret})
+    assert output == " ".join("*" * len(form) for form in forms)
 
 
 @pytest.mark.parametrize("secret", ["Transfer-Encoding", "Encoding", "Content-Length", "10000000"])

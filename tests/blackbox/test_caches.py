@@ -304,6 +304,7 @@ def test_a_user_package_is_not_mixed_with_the_hosts_later_version(box, on_path):
     if on_path:
         box.env["PATH"] = f"{box.home}/.local/bin:{box.env['PATH']}"
     box.out(f"bash -c 'cd ~/{site}; mkdir p p-1.dist-info; echo 1 >p/version'", "--auto")
+    plant(box, {f"{site}/p/__pycache__/a.pyc": ""})
     assert box.out(f"cat ~/{site}/p/version", "--auto") == "1\n"
     plant(box, {f"{site}/p/version": "2\n", f"{site}/p-2.dist-info/RECORD": ""})
     assert box.out(f"cd ~/{site}; ls; cat p/version", "--auto") == "other.py\np\np-2.dist-info\n2\n"

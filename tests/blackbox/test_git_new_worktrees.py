@@ -55,6 +55,14 @@ def test_a_link_cannot_lead_it_elsewhere(box, flags):
     assert not trips(box, "git -C a status") and trips(box, "git -C ../other/a status")
 
 
+@pytest.mark.parametrize("flags", [("--checkpoint",), ("--mediate",)])
+def test_nor_once_it_has_been_renamed(box, flags):
+    box.host(f"mkdir ../other; cd ../other; {plant(box, 'run')}; {MAKE}; git -C p config core.fsmonitor $PWD/run")
+    box.out(f"mkdir d; cd d; {MAKE}", *GRANT, *flags)
+    box.run(opaque("mv d/a b && mv d/p q && ln -s ../../other/p d/p"), *GRANT, *flags)
+    assert not trips(box, "git -C b status") and trips(box, "git -C ../other/a status")
+
+
 @WAYS
 def test_its_work_tree_cannot_be_the_hooks_folder(box, flags):
     script = f"""mkdir p; cd p; {REPO}; git worktree add -q ../hooks; cd ../hooks; {plant(box, "post-checkout")}

@@ -199,6 +199,13 @@ def test_a_copy_gets_no_objects_where_the_call_may_not_write(box, flags):
     assert box.host("find s -type f") == "s/objects/info/alternates\n"
 
 
+def test_a_paused_rebase_keeps_its_strategys_options(box):
+    use_current_git(box)
+    box.host(f"{REPO}; {CLASH}; git switch -q side")
+    result = box.run("GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qi -X theirs main", *GRANT)
+    assert result["notes"] == [] and box.host("git rebase --continue >/dev/null; cat a") == "side\n"
+
+
 def test_a_shared_clone_goes_on_borrowing(box):
     box.host(REPO)
     assert box.run("git clone -q --shared . c", *GRANT)["notes"] == []

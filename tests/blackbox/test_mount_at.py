@@ -25,6 +25,11 @@ def test_flags_take_a_path_there(box):
            "--protect", "/workspace/d/a", "--writable", "/workspace/d")
 
 
+def test_hiding_a_link_hides_what_it_leads_to_there(box):
+    box.host("echo fake >secret; ln -s /workspace/secret link")
+    assert box.out("cat secret link", *AT, "--hide", "link") == ""
+
+
 def test_tools_take_either_path_and_follow_links_to_it(box):
     box.host("mkdir sub; echo old >.envrc; ln -s /workspace/sub link; ln -s /workspace/.envrc risky")
     with Mcp(box, "--auto", *AT) as mcp:

@@ -267,10 +267,22 @@ def test_settings_are_read_as_their_tools_read_them(box):
         printf '[global]\\nIndex-URL = https://p.test/\\n--find-links = /wheels\\n' >.config/pip/pip.conf
         printf 'CGO_CPPFLAGS=-DV\\nGOAMD64=v2\\n' >.config/go/env; echo 'resolution = "lowest"' >.config/uv/uv.toml
         printf 'registry=https://a.test/;old fake\\n@s:registry=https://b.test/#fake\\n' >.npmrc
+        echo '@t:registry=https://me:fake;x@c.test/' >>.npmrc
         echo '<settings><profiles><profile><activation><jdk>17</jdk></activation></profile></profiles></settings>' \\
             >.m2/settings.xml""")
     shown = box.out("cat /.cargo/config.toml /etc/stile/* /etc/uv/uv.toml; echo $CGO_CPPFLAGS $GOAMD64", "--auto")
     wanted = ["jobs = 3", "https://p.test/", "/wheels", "-DV v2", "lowest", "=https://a.test/\n", "=https://b.test/\n",
               "<jdk>17"]
-    assert [text for text in wanted if text not in shown] == []
+    assert [text for text in wanted if text not in shown] == [] and "fake" not in shown
     assert "--read" not in box.stile("run", "--auto", "--explain", "--", "sh", "-c", "cat ~/.cargo/config").stderr
+
+
+def test_global_settings_that_keep_history_hold(box):
+    box.host("""git config --global gc.reflogExpire never; git config --global gc.reflogExpireUnreachable never
+        git config --global notes.rewriteRef refs/notes/commits; git init -q; git commit -q --allow-empty -m first
+        git notes add -m note; export GIT_COMMITTER_DATE=2020-01-01T00:00Z
+        git commit -q --allow-empty -m precious; git reset -q HEAD~""")
+    box.out("git gc -q; git commit -q --amend --allow-empty -m new", "--auto")
+    box.out("git commit -q --allow-empty -m dated", "--auto", env={"GIT_AUTHOR_DATE": "2021-02-03T00:00Z"})
+    shown = box.host("git reflog | grep -c precious; git notes show @~; git log -1 --format=%as")
+    assert shown == "1\nnote\n2021-02-03\n"

@@ -1,5 +1,6 @@
 #include "net/broker/confined/vault.h"
 
+#include <ctype.h>
 #include <sodium.h>
 #include <string.h>
 
@@ -52,10 +53,36 @@ static char *make_placeholder(const char *value)
     return placeholder;
 }
 
-/* The value, and the base64 letters that stand for it alone at each of the three offsets that it can have. */
+/* As servers write it in a URL and in JSON. They differ in what they leave plain. */
+static void add_escaped_forms(struct strv *forms, const char *value)
+{
+    static const struct {
+        const char *plain, *hex; /* beside letters and digits; without `hex`, a backslash escapes */
+    } styles[] = {{"-._~", "0123456789ABCDEF"},
+                  {"-._~/", "0123456789ABCDEF"},
+                  {"-._~", "0123456789abcdef"},
+                  {"/"},
+                  {""}};
+    for (size_t i = 0; i < COUNT(styles); i++) {
+        AUTO_BUF struct buf form = {0};
+        for (const unsigned char *at = (const unsigned char *)value; *at; at++) {
+            bool is_plain =
+                strchr(styles[i].plain, *at) || (styles[i].hex ? isalnum(*at) : !strchr("\"\\/", *at));
+            if (is_plain || !styles[i].hex)
+                buf_format(&form, "%s%c", is_plain ? "" : "\\", *at);
+            else
+                buf_format(&form, "%%%c%c", styles[i].hex[*at >> 4], styles[i].hex[*at & 15]);
+        }
+        strv_add_once(forms, buf_text(&form));
+    }
+}
+
+/* The value, escaped too, and the base64 letters that stand for it alone at each of the three offsets that it
+ * can have. */
 static void add_forms(struct strv *forms, const char *value)
 {
     strv_add(forms, value);
+    add_escaped_forms(forms, value);
     for (int offset = 0; offset < 3; offset++) {
         AUTO_FREE char *shifted = xformat("%*s%s", offset, "", value),
                        *encoded = encode(shifted, strlen(shifted));
