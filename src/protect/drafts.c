@@ -16,6 +16,7 @@
 #include "base/table.h"
 #include "base/text.h"
 #include "protect/held.h"
+#include "protect/held_view.h"
 #include "protect/new_trees.h"
 #include "sandbox/permissions.h"
 
@@ -108,14 +109,6 @@ static struct drafted_file *find_file(struct draft *draft, const char *path)
     return file;
 }
 
-/* The held edit of a path, if the host has not changed since. */
-static bool get_current_edit(const struct workspace *workspace, const char *path,
-                             const struct held_version *host, struct held_version *edit)
-{
-    AUTO_HELD_VERSION struct held_version base = {0};
-    return held_get(workspace, path, &base, edit) == 0 && held_version_equal(&base, host);
-}
-
 /* A folder in the place of a file counts as no file. */
 static int read_version(int dir, const char *path, struct held_version *version)
 {
@@ -159,7 +152,7 @@ static int seed_file(struct drafts *drafts, struct draft *draft, const char *pat
     if (r < 0 || (r = count(drafts, file, &file->base)) < 0)
         return r;
     copy_version(&file->original, &file->base);
-    if (!get_current_edit(workspace, path, &file->base, &file->offered))
+    if (!held_get_current(workspace, path, &file->base, &file->offered))
         copy_version(&file->offered, &file->base);
     return held_version_write(workspace, draft->folder, copy, &file->offered);
 }
@@ -243,14 +236,6 @@ int drafts_open(struct drafts *drafts, const char *top, const char *path, bool c
     return nofollow_open_parent(draft->folder, copy, NULL);
 }
 
-static int make_stand_in(int folder, const char *name, mode_t type)
-{
-    int r = tree_remove(folder, name);
-    return r < 0                                                                                      ? r
-           : (type == S_IFDIR ? mkdirat(folder, name, 0555) : mknodat(folder, name, S_IFSOCK, 0)) < 0 ? -errno
-                                                                                                      : 0;
-}
-
 static int make_mount_point(struct drafts *drafts, struct draft *draft)
 {
     AUTO_CLOSE int parent = nofollow_open_parent(AT_FDCWD, draft->path, NULL);
@@ -284,7 +269,7 @@ static void show(struct drafts *drafts, struct draft *draft)
     struct error error;
     if (r == 0 && !copy.type &&
         identity_of(draft->folder, REMOVED).type != (host.type == S_IFDIR ? S_IFDIR : S_IFSOCK))
-        r = make_stand_in(draft->folder, REMOVED, host.type);
+        r = held_make_stand_in(draft->folder, REMOVED, host.type);
     if (r == 0)
         r = ++drafts->mounts > MOUNTS_MAX
                 ? -EMLINK
@@ -518,38 +503,4 @@ void drafts_free(struct drafts *drafts)
     if (drafts)
         strv_free(&drafts->removed_folders);
     free(drafts);
-}
-
-static int write_shown(const struct workspace *workspace, const char *folder, const char *name,
-                       const struct held_version *edit)
-{
-    int r = folder_make(AT_FDCWD, folder, S_IRWXU);
-    AUTO_CLOSE int fd = r < 0 ? r : nofollow_open_folder(AT_FDCWD, folder);
-    return fd < 0       ? fd
-           : edit->mode ? held_version_write(workspace, fd, name, edit)
-                        : make_stand_in(fd, name, S_IFREG);
-}
-
-int drafts_show_held(struct protect_plan *plan, struct journal *journal, struct view *view,
-                     struct error *error)
-{
-    const struct workspace *workspace = plan->workspace;
-    AUTO_STRV struct strv held = {0};
-    held_list(workspace, &held);
-    for (size_t i = 0; i < held.count; i++) {
-        const char *path = held.items[i];
-        AUTO_HELD_VERSION struct held_version host = {0}, edit = {0};
-        struct identity identity = identity_of(AT_FDCWD, path);
-        if (!path_within(path, &workspace->roots) || path_within(path, &workspace->hidden) ||
-            identity.type != S_IFREG || held_version_read(AT_FDCWD, path, &host) < 0 ||
-            !get_current_edit(workspace, path, &host, &edit) || S_ISLNK(edit.mode))
-            continue;
-        int r = journal_open(journal, workspace, error);
-        AUTO_FREE char *source = r < 0 ? NULL : xformat("%s/held-%zu", journal->folder, i);
-        if (r < 0 || (r = write_shown(workspace, journal->folder, path_name(source), &edit)) < 0)
-            return source ? error_from(error, r, "show held edits", "cannot write %s", source) : r;
-        protect_plan_add(plan, ENTRY_CONSULTED, path, NULL, &identity);
-        view_add(view, VIEW_READ, path, source);
-    }
-    return 0;
 }

@@ -3,7 +3,6 @@
  * thread at a time may use them. Paths are absolute and clean. */
 #pragma once
 
-#include "protect/plan.h"
 #include "sandbox/sandbox.h"
 #include "workspace/cleanup.h"
 
@@ -38,8 +37,3 @@ void drafts_note_removal(struct drafts *drafts, const char *folder);
 MUST_CHECK int drafts_finish(struct drafts *drafts, struct strv *notes, struct error *error);
 /* Accepts NULL. */
 void drafts_free(struct drafts *drafts);
-
-/* Shows the held edits of existing files in a view, so that a call goes on from where an earlier one left
- * off. */
-MUST_CHECK int drafts_show_held(struct protect_plan *plan, struct journal *journal, struct view *view,
-                                struct error *error);

@@ -200,6 +200,13 @@ int held_get(const struct workspace *workspace, const char *path, struct held_ve
     return found ? 0 : -errno;
 }
 
+bool held_get_current(const struct workspace *workspace, const char *path, const struct held_version *host,
+                      struct held_version *edit)
+{
+    AUTO_HELD_VERSION struct held_version base = {0};
+    return held_get(workspace, path, &base, edit) == 0 && held_version_equal(&base, host);
+}
+
 int held_drop(const struct workspace *workspace, const char *path)
 {
     AUTO_FREE char *record = record_path(workspace, path);

@@ -33,6 +33,9 @@ MUST_CHECK int held_put(const struct workspace *workspace, const char *path, con
 /* -ENOENT if there is none. */
 MUST_CHECK int held_get(const struct workspace *workspace, const char *path, struct held_version *base,
                         struct held_version *edit);
+/* The same, if the host has not changed since: it has `host` now. */
+bool held_get_current(const struct workspace *workspace, const char *path, const struct held_version *host,
+                      struct held_version *edit);
 MUST_CHECK int held_drop(const struct workspace *workspace, const char *path);
 /* Sorted. */
 void held_list(const struct workspace *workspace, struct strv *paths);

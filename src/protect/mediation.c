@@ -10,13 +10,11 @@
 #include "base/fd.h"
 #include "base/nofollow.h"
 #include "base/path.h"
-#include "base/table.h"
 #include "base/text.h"
 #include "git/dissociate.h"
 #include "git/inspect.h"
 #include "git/rules.h"
 #include "git/session.h"
-#include "model/writes.h"
 #include "protect/bare.h"
 #include "protect/drafts.h"
 #include "protect/held.h"
@@ -26,8 +24,6 @@
 #include "workspace/quarantine.h"
 #include "workspace/stored.h"
 
-/* A path that is written again and again is listed again after this many others. */
-#define REMEMBERED_MAX 65536
 #define REFUSALS_MAX 16
 /* A sync waits while git holds a lock, as it still may for a few writes after HEAD has moved. */
 #define TRIES_AFTER_MOVE 4
@@ -42,13 +38,12 @@ struct mediation {
     struct strv named, hidden, git_folders, hooks;
     struct strv made_trees; /* by earlier calls */
     struct cleanup found;   /* the repositories that this call made or wrote in */
+    struct write_list writes;
     int turns;
     unsigned tries_left; /* to have held removals applied */
 
-    pthread_mutex_t lock; /* over what follows, and the list of writes: an agent's steps read them */
+    pthread_mutex_t lock; /* over what follows: an agent's steps read them */
     struct strv refused, unmoved, drafted;
-    struct table listed;
-    off_t list_start;
 };
 
 static bool is_git_metadata(const struct protect_plan *plan, const struct protect_entry *entry)
@@ -236,88 +231,6 @@ static int open_draft(void *context, const char *path, bool creates, char **name
     return r;
 }
 
-static void append_write(struct mediation *mediation, enum write_mark mark, const char *path)
-{
-    int *writes = &mediation->request.writes;
-    AUTO_FREE char *record = *writes < 0 ? NULL : xformat("%c%s", mark, path);
-    if (!record || table_get(&mediation->listed, record))
-        return;
-    /* Without room for the list, all that changes meanwhile counts as the call's. */
-    if (fd_write_all(*writes, record, strlen(record) + 1) < 0 && ftruncate(*writes, 0) == 0)
-        fd_close(writes);
-    if (mediation->listed.count == REMEMBERED_MAX)
-        table_free_values(&mediation->listed);
-    table_put(&mediation->listed, record, record);
-    record = NULL;
-}
-
-static void list_write(struct mediation *mediation, enum write_mark mark, const char *path)
-{
-    pthread_mutex_lock(&mediation->lock);
-    append_write(mediation, mark, path);
-    pthread_mutex_unlock(&mediation->lock);
-}
-
-/* With the lock held. */
-static off_t list_length(const struct mediation *mediation)
-{
-    int writes = mediation->request.writes;
-    return writes < 0 ? 0 : lseek(writes, 0, SEEK_END) - mediation->list_start;
-}
-
-static int64_t measure_list(struct mediation *mediation, bool restart)
-{
-    if (!mediation)
-        return 0;
-    pthread_mutex_lock(&mediation->lock);
-    if (restart)
-        table_free_values(&mediation->listed);
-    off_t length = list_length(mediation);
-    pthread_mutex_unlock(&mediation->lock);
-    return length;
-}
-
-int64_t mediation_count_listed(struct mediation *mediation)
-{
-    return measure_list(mediation, false);
-}
-
-/* The mediator sees a file opened, and not the writes that follow. */
-static void relist_open_files(struct mediation *mediation, int64_t length)
-{
-    AUTO_FREE char *records = xalloc((size_t)length + 1);
-    pthread_mutex_lock(&mediation->lock);
-    ssize_t got = pread(mediation->request.writes, records, (size_t)length, mediation->list_start);
-    pthread_mutex_unlock(&mediation->lock);
-    for (const char *record = records; got > 0 && record < records + got; record += strlen(record) + 1) {
-        AUTO_CLOSE int fd = *record == WROTE_PATH ? nofollow_open(AT_FDCWD, record + 1, NULL) : -1;
-        if (fd >= 0 && fd_has_writer(fd))
-            list_write(mediation, WROTE_PATH, record + 1);
-    }
-}
-
-int64_t mediation_restart_list(struct mediation *mediation)
-{
-    int64_t length = measure_list(mediation, true);
-    if (length > 0)
-        relist_open_files(mediation, length);
-    return length;
-}
-
-void mediation_forget_listed(struct mediation *mediation, int64_t length)
-{
-    AUTO_BUF struct buf later = {0};
-    if (length <= 0)
-        return;
-    pthread_mutex_lock(&mediation->lock);
-    int *writes = &mediation->request.writes;
-    if (*writes >= 0 && lseek(*writes, mediation->list_start + length, SEEK_SET) >= 0 &&
-        fd_read_all(*writes, SIZE_MAX / 8, &later) == 0 && ftruncate(*writes, mediation->list_start) == 0 &&
-        fd_write_all(*writes, later.data, later.length) < 0 && ftruncate(*writes, 0) == 0)
-        fd_close(writes);
-    pthread_mutex_unlock(&mediation->lock);
-}
-
 static void add_repository(struct mediation *mediation, const char *entry)
 {
     add_to_cleanup(mediation, CLEANUP_OWN_GIT, entry);
@@ -351,7 +264,7 @@ static void wrote(void *context, const char *path, enum write_verdict verdict)
         add_to_cleanup(mediation, CLEANUP_BARE_TOUCHED, head);
     note_borrower(mediation, path);
     if (!entry || text_equal(entry, path))
-        list_write(mediation, WROTE_PATH, path);
+        write_list_add(&mediation->writes, WROTE_PATH, path);
 }
 
 /* Only what the folder holds now is the call's, and not what the user puts under either name later. */
@@ -366,8 +279,8 @@ static void list_moved(struct mediation *mediation, const char *from, const char
         enum write_mark mark = kinds[i] == &listing.others ? WROTE_TREE : WROTE_PATH;
         STRV_FOREACH (path, kinds[i]) {
             AUTO_FREE char *old = xformat("%s%s", from, path + strlen(to));
-            list_write(mediation, mark, old);
-            list_write(mediation, mark, path);
+            write_list_add(&mediation->writes, mark, old);
+            write_list_add(&mediation->writes, mark, path);
             note_borrower(mediation, path);
             if (bare_may_be_head(mediation->workspace, path))
                 add_to_cleanup(mediation, CLEANUP_BARE_MADE, path);
@@ -399,7 +312,7 @@ static void moved(void *context, const char *from, const char *to)
 
 static void applied(void *context, const char *path)
 {
-    list_write(context, WROTE_VOUCHED, path);
+    write_list_add(&((struct mediation *)context)->writes, WROTE_VOUCHED, path);
 }
 
 static void settle(void *context, bool now)
@@ -447,7 +360,7 @@ int mediation_start(const struct mediation_request *request, struct mediation **
         workspace,
         {judge, may_hold_protected, refused, open_draft, wrote, moved, settle, is_behind, made}};
     pthread_mutex_init(&made->lock, NULL);
-    made->list_start = request->writes < 0 ? 0 : lseek(request->writes, 0, SEEK_END);
+    write_list_init(&made->writes, request->writes);
     made->turns = fd_open(workspace->state_lock, STORED_TURNS, O_RDWR | O_CREAT, 0600, 0);
     if (made->turns < 0)
         return error_from(error, made->turns, "start the mediator", "cannot open %s/" STORED_TURNS,
@@ -469,6 +382,11 @@ int mediation_start(const struct mediation_request *request, struct mediation **
                                                request->observer};
     int r = journal_append(request->journal, &more, error);
     return r < 0 ? r : mediator_start(fd_take(&listener), &settings, &made->mediator, error);
+}
+
+struct write_list *mediation_writes(struct mediation *mediation)
+{
+    return mediation ? &mediation->writes : NULL;
 }
 
 void mediation_stop(struct mediation *mediation)
@@ -518,7 +436,7 @@ int mediation_finish(struct mediation *mediation, struct strv *notes, struct err
     /* What git_dissociate adds there is the call's work too. */
     STRV_FOREACH (borrower, &mediation->found.of[CLEANUP_BORROWER]) {
         AUTO_FREE char *objects = path_join(borrower, "objects");
-        list_write(mediation, WROTE_TREE, objects);
+        write_list_add(&mediation->writes, WROTE_TREE, objects);
     }
     cleanup_keep_own(cleanup);
     return mediation->drafts ? drafts_finish(mediation->drafts, notes, error) : 0;
@@ -536,8 +454,7 @@ void mediation_free(struct mediation *mediation)
         strv_free(lists[i]);
     cleanup_free(&mediation->found);
     drafts_free(mediation->drafts);
-    table_free_values(&mediation->listed);
-    fd_close(&mediation->request.writes);
+    write_list_close(&mediation->writes);
     fd_close(&mediation->turns);
     free(mediation);
 }

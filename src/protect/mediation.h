@@ -2,6 +2,7 @@
 #pragma once
 
 #include "protect/plan.h"
+#include "protect/write_list.h"
 #include "sandbox/mediator/mediator.h"
 #include "sandbox/sandbox.h"
 #include "workspace/cleanup.h"
@@ -31,13 +32,7 @@ MUST_CHECK int mediation_start(const struct mediation_request *request, struct m
 
 /* While it runs, for an agent's steps. Each accepts NULL. */
 
-/* The size of the list of writes. */
-int64_t mediation_count_listed(struct mediation *mediation);
-/* The same, and from now on each path is listed anew, at once if its file is still open. Once the changes so
- * far are recorded, the second takes that much off the list, so that the user's later edits to those paths
- * are not the call's. */
-int64_t mediation_restart_list(struct mediation *mediation);
-void mediation_forget_listed(struct mediation *mediation, int64_t length);
+struct write_list *mediation_writes(struct mediation *mediation);
 /* What was refused since the last time and, `with_held`, what went to a draft. */
 void mediation_take_notes(struct mediation *mediation, bool with_held, struct strv *notes);
 

@@ -12,9 +12,9 @@
 #include "base/text.h"
 #include "protect/bare.h"
 #include "protect/covers.h"
-#include "protect/drafts.h"
 #include "protect/git_folders.h"
 #include "protect/held.h"
+#include "protect/held_view.h"
 #include "protect/mediation.h"
 #include "protect/plan.h"
 #include "protect/removable.h"
@@ -106,7 +106,7 @@ int protection_open(const struct protection_request *request, struct view *view,
     made->held_generation = held_generation(request->workspace);
     int r = protect_plan_make(request, view, &made->plan, error);
     if (r == 0 && made->held_generation)
-        r = drafts_show_held(&made->plan, &made->journal, view, error);
+        r = held_add_to_view(&made->plan, &made->journal, view, error);
     removable_release(&made->plan, request->removed_trees, &made->removable, &made->cleanup);
     if (r == 0)
         r = git_folders_show(request, &made->plan, &made->cleanup, view, &made->leases, error);

@@ -71,6 +71,11 @@ static struct mediation *mediation_of(const struct steps *steps)
     return protection_mediation(steps->process->instance->protection);
 }
 
+static struct write_list *writes_of(const struct steps *steps)
+{
+    return mediation_writes(mediation_of(steps));
+}
+
 /* Without `record`, it only takes note of what others changed. */
 static void settle(struct steps *steps, bool record, struct result *result)
 {
@@ -79,13 +84,13 @@ static void settle(struct steps *steps, bool record, struct result *result)
     int64_t now = clock_now();
     size_t changed = result->changed.count;
     record &= steps->due - now < CHECKPOINT_BURST * CHECKPOINT_INTERVAL;
-    int64_t listed = record ? mediation_restart_list(mediation_of(steps)) : 0;
+    int64_t listed = record ? write_list_restart(writes_of(steps)) : 0;
     const char *summary = steps->current ? call->intent.summary : steps->own_edits;
     if (undo_step(steps->process->call->undo, id, record ? summary : NULL, result) && record)
-        mediation_forget_listed(mediation_of(steps), listed);
+        write_list_forget(writes_of(steps), listed);
     if (result->changed.count > changed)
         steps->due = (steps->due > now ? steps->due : now) + CHECKPOINT_INTERVAL;
-    steps->listed = mediation_count_listed(mediation_of(steps));
+    steps->listed = write_list_size(writes_of(steps));
 }
 
 void steps_tick(struct steps *steps)
@@ -93,7 +98,7 @@ void steps_tick(struct steps *steps)
     AUTO(result_free) struct result unheard = {0};
     if (!steps->process || !mediation_of(steps))
         return;
-    int64_t listed = mediation_count_listed(mediation_of(steps));
+    int64_t listed = write_list_size(writes_of(steps));
     bool is_quiet = listed && listed == steps->listed;
     settle(steps, is_quiet && (!steps->current || clock_now() - steps->current->began > FOREGROUND_TIME),
            &unheard);

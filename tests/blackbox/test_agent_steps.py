@@ -175,6 +175,7 @@ def test_the_policys_rules_hold_for_the_models_key(net):
     own = profile(net, providers=[{"url": f"https://{host}/v1", "allow": ["GET /*"], "keys": [{"name": "KEY"}]}])
     script = f'for path in v1/a v1/b more other; do curl -s -H "Authorization: Bearer $KEY" https://{host}/$path; done'
     flags = "--auto", "--allow-address", "127.0.0.1/32", *rules, *own
+    net.env["SSL_CERT_FILE"] = str(net.lab.certificate)
     done = net.stile("agent", *flags, "--", "sh", "-c", script, env={"KEY": "a-fake-key"})
     assert [request.path for request in model.seen] == [f"{host}/v1/a", f"{host}/more"], done.stderr
 
