@@ -22,7 +22,7 @@ GUARDS = [
     Guard("mount-at-covers", "mount_at::a_file_that_the_host_replaces_is_covered_there_too",
           [("sandbox/launcher/child/mounts.c", "MS_SHARED", "MS_PRIVATE")]),
     Guard("mount-at-flags", "mount_at::flags_take_a_path_there",
-          [drop("workspace/workspace.c", "given.hide = unalias(workspace, given.hide, &hide);")]),
+          [drop("workspace/workspace.c", "given.protect = unalias(workspace, given.protect, &protect);")]),
     Guard("pack-hidden", "python::pack_leaves_out_what_is_hidden",
           [never("tools/program/archive.c", "beneath && beneath[0]")]),
     Guard("mount-at-overlap", "mount_at::a_place_that_cannot_work_is_refused",
