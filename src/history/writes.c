@@ -53,6 +53,17 @@ static void keep_marked(struct changes *changes, const struct table *marks, bool
     }
 }
 
+/* The log does not say what another stile left out when it recorded a part of this call. */
+static void keep_marked_paths(struct strv *paths, const struct table *marks)
+{
+    struct strv kept = {0};
+    STRV_FOREACH (path, paths)
+        if (mark_of(marks, path))
+            strv_add(&kept, path);
+    strv_free(paths);
+    *paths = kept;
+}
+
 /* While a call runs in the foreground, changes are credited to that one and not to a job. */
 static void claim_from_others(struct open_call *call, const struct table *marks)
 {
@@ -76,7 +87,6 @@ void writes_narrow(const struct history *history, struct open_call *call, bool e
     if (file_read(AT_FDCWD, path, WRITES_LIMIT, &records) < 0 || !text_equal(buf_text(&records), VERSION))
         return;
     for (size_t at = sizeof VERSION; at + 1 < records.length; at += strlen(records.data + at) + 1) {
-
         const char *earlier = table_get(&marks, records.data + at + 1);
         if (!earlier || *earlier != WROTE_TREE)
             table_put(&marks, records.data + at + 1, records.data + at);
@@ -84,6 +94,7 @@ void writes_narrow(const struct history *history, struct open_call *call, bool e
     keep_marked(&call->credited, &marks, true);
     if (!ending)
         return;
+    keep_marked_paths(&call->recorded, &marks);
     if (call->flags & CALL_BACKGROUND)
         claim_from_others(call, &marks);
     keep_marked(&call->seen, &marks, false);

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from guarded import REPO, Paused, notes, opaque
-from harness import IS_ROOT, WITHOUT_NAMESPACES, eventually, need, program
+from harness import IS_ROOT, PATIENCE, WITHOUT_NAMESPACES, eventually, need, program
 from mcp_client import Mcp
 
 MEDIATE = ("--auto", "--mediate")
@@ -170,6 +170,16 @@ def test_changed_and_undo_hold_only_the_calls_own_work(box):
         call.resume()
     assert box.stile("undo").returncode == 0
     assert box.host("ls; cat own d/f users").split() == ["d", "new", "own", "users", "1", "1", "2"]
+
+
+def test_a_jobs_changed_leaves_out_the_users_file_when_another_stile_recorded_part_of_it(box):
+    with Mcp(box, "--auto") as mcp:
+        job = mcp.call("terminal", command="touch own; read -r", background=True)["job_id"]
+        eventually((box.ws / "own").exists)
+        box.host("echo mine >users")
+        assert box.stile("changes").returncode == 0
+        mcp.call("job", action="write", id=job, input="\n")
+        assert mcp.call("job", action="read", id=job, wait=PATIENCE / 2)["changed"] == ["own"]
 
 
 def random_edit(rng, names, word):
