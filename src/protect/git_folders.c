@@ -150,11 +150,13 @@ int git_folders_show(const struct protection_request *request, struct protect_pl
     if (request->runs_command)
         show_objects(plan->workspace, &read_only, synced->count, view);
     if (request->git == GIT_ACCESS_WRITE && has_attached_trees(plan))
-        strv_add(&plan->hints, plan->workspace->alias
-                                   ? "Under --mount-at, git cannot move, remove or repair a worktree, since "
-                                     "it knows each by the host's path. Do that outside stile."
-                                   : "If git says \"Device or resource busy\": a call cannot move a "
-                                     "submodule or worktree. Do that outside stile.");
+        strv_add(&plan->hints,
+                 plan->workspace->alias
+                     ? "Under --mount-at, git cannot move, remove or repair a worktree, since "
+                       "it knows each by the host's path. Do that outside stile."
+                     : "If git says \"Device or resource busy\": a call cannot move a "
+                       "submodule or worktree. Do that outside stile. If it cannot write a submodule's .git, "
+                       "pass --no-recurse-submodules, and then run `git submodule update --force`.");
     if (request->git == GIT_ACCESS_WRITE)
         strv_add(&cleanup->of[CLEANUP_GIT_WRITE], plan->workspace->path);
     if (plan->workspace->repo)

@@ -20,9 +20,9 @@
 #define COMPARED_LIMIT (16 * MIB)
 
 struct tree_search {
+    const struct quarantine *quarantine;
     const struct cleanup *cleanup;
-    int64_t since;
-    struct strv *found, *heads;
+    struct found_trees *found;
 };
 
 static bool has_changed_since(const char *folder, int64_t since)
@@ -35,25 +35,39 @@ static void add_if_new(void *context, const char *folder, const struct dirent *e
 {
     const struct tree_search *search = context;
     const struct strv *lists = search->cleanup->of;
-    if (text_equal(entry->d_name, "HEAD") && has_changed_since(folder, search->since))
-        strv_add_owned(search->heads, path_join(folder, "HEAD"));
+    int64_t since = search->quarantine->since;
+    struct identity identity;
+    if (text_equal(entry->d_name, "HEAD") && has_changed_since(folder, since))
+        strv_add_owned(&search->found->heads, path_join(folder, "HEAD"));
     if (!text_equal(entry->d_name, ".git"))
         return;
     AUTO_FREE char *path = path_join(folder, ".git");
-    if (!strv_has(&lists[CLEANUP_NEW_GIT], path) && !path_within(path, &lists[CLEANUP_NAME_KNOWN]) &&
-        git_was_made_since(path, search->since))
-        strv_add_once(search->found, path);
+    if (strv_has(&lists[CLEANUP_NEW_GIT], path) || path_within(path, &lists[CLEANUP_NAME_KNOWN]))
+        return;
+    if (git_was_made_since(path, since))
+        strv_add_once(&search->found->repositories, path);
+    else if (identity_read(AT_FDCWD, path, &identity) == 0 && identity.type == S_IFREG &&
+             quarantine_is_marked(search->quarantine->workspace, &identity, MARK_KEPT))
+        strv_add_once(&search->found->earlier, folder);
 }
 
-void new_trees_find(const struct cleanup *cleanup, int64_t since, struct strv *found, struct strv *heads)
+void found_trees_free(struct found_trees *found)
+{
+    strv_free(&found->repositories);
+    strv_free(&found->earlier);
+    strv_free(&found->heads);
+}
+
+void new_trees_find(const struct quarantine *quarantine, const struct cleanup *cleanup,
+                    struct found_trees *found)
 {
     bool git_write = cleanup->of[CLEANUP_GIT_WRITE].count;
     bool may_add = cleanup->of[CLEANUP_SYNC].count || cleanup->of[CLEANUP_NEW_GIT].count;
     struct survey survey = {git_write ? NEW_TREE_SEARCH_FOLDERS
                             : may_add ? NEW_TREE_GLANCE_FOLDERS
                                       : 0,
-                            NEW_TREE_SEARCH_ENTRIES, since, add_if_new,
-                            &(struct tree_search){cleanup, since, found, heads}};
+                            NEW_TREE_SEARCH_ENTRIES, quarantine->since, add_if_new,
+                            &(struct tree_search){quarantine, cleanup, found}};
     STRV_FOREACH (top, &cleanup->of[CLEANUP_SURVEY])
         survey_run(&survey, top);
     strv_free(&survey.listed);

@@ -13,10 +13,18 @@
 
 #define JJ_TARGET ".jj/repo/store/git_target"
 
-/* For a call that no index of the tree follows: adds each ".git" that was made at `since` or later, in
- * nanoseconds. It follows the folders that changed, from the top of each writable place down. `heads` gets
- * the "HEAD" of each folder that has changed since. */
-void new_trees_find(const struct cleanup *cleanup, int64_t since, struct strv *found, struct strv *heads);
+struct found_trees {
+    struct strv repositories; /* each ".git" that was made since the call began */
+    struct strv earlier;      /* worktrees that earlier calls made, which this one may have moved */
+    struct strv heads;        /* the "HEAD" of each folder that has changed since */
+};
+
+void found_trees_free(struct found_trees *found);
+
+/* For a call that no index of the tree follows. It follows the folders that changed, from the top of each
+ * writable place down, and adds to the lists. */
+void new_trees_find(const struct quarantine *quarantine, const struct cleanup *cleanup,
+                    struct found_trees *found);
 
 /* Moves to the quarantine what would have been protected in this work tree, had it been there before the
  * call. A copy of a root's protected file at the same relative path stays. */

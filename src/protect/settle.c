@@ -166,10 +166,11 @@ int protection_settle(const struct workspace *workspace, const struct cleanup *c
     else
         git_recover(&quarantine, cleanup, journal);
     recheck_pointers(&quarantine, cleanup);
-    AUTO_STRV struct strv repositories = {0}, heads = {0};
-    strv_add_all(&repositories, &cleanup->of[CLEANUP_NEW_GIT]);
-    new_trees_find(cleanup, journal->begun, &repositories, &heads);
-    clear_repositories(&quarantine, cleanup, &repositories);
+    AUTO(found_trees_free) struct found_trees found = {0};
+    strv_add_all(&found.repositories, &cleanup->of[CLEANUP_NEW_GIT]);
+    new_trees_find(&quarantine, cleanup, &found);
+    clear_repositories(&quarantine, cleanup, &found.repositories);
+    made_trees_remember(workspace, &found.earlier);
     recheck_made_trees(&quarantine, cleanup);
     STRV_FOREACH (tree, &quarantine.new_trees)
         new_trees_clean(&quarantine, cleanup, tree);
@@ -180,7 +181,7 @@ int protection_settle(const struct workspace *workspace, const struct cleanup *c
         if (git_looks_bare(root))
             clear(&quarantine, cleanup, head, false, "would make git take its folder for a repository");
     }
-    settle_bare(&quarantine, cleanup, &heads);
+    settle_bare(&quarantine, cleanup, &found.heads);
     if (git && !quarantine.unsafe)
         journal_finish(journal);
     else

@@ -38,6 +38,7 @@ static bool is_kept(const char *name)
                                          "status.showuntrackedfiles",
                                          "clean.requireforce",
                                          "format.pretty",
+                                         "pretty.*",
                                          NULL};
     /* A sync reads these from the repository alone. */
     static const char *const sparse[] = {"core.sparsecheckout*", "index.sparse", NULL};

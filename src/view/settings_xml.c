@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#include "audit/redact.h"
+#include "audit/secrets.h"
 #include "base/alloc.h"
 #include "base/text.h"
 
@@ -17,17 +19,30 @@ struct xml_filter {
     bool is_leaf;
 };
 
+/* A property is a <name> and then a <value>. Asked before the value is listed. */
+static bool may_be_secret_property(const struct settings_reading *reading, const char *name)
+{
+    const struct strv *names = &reading->all->names;
+    if (!text_ends_with(name, ".property.value"))
+        return false;
+    if (!names->count || !text_ends_with(names->items[names->count - 1], ".property.name"))
+        return true;
+    const char *property = reading->all->values.items[names->count - 1];
+    return secret_name((struct word){property, strlen(property)}) != SECRECY_NONE;
+}
+
 static void take_leaf(struct xml_filter *filter)
 {
     AUTO_FREE char *name = strv_join(&(struct strv){filter->open, filter->depth}, ".");
     while (filter->text.length && strchr(SPACE, filter->text.data[filter->text.length - 1]))
         buf_truncate(&filter->text, filter->text.length - 1);
     const char *value = buf_text(&filter->text) + strspn(buf_text(&filter->text), SPACE);
+    bool withheld = may_be_secret_property(filter->reading, name);
     strv_add(&filter->reading->all->names, name);
     strv_add(&filter->reading->all->values, value);
     if (!text_matches_any(name, filter->reading->keys))
         return;
-    AUTO_FREE char *screened = settings_screen(value, filter->reading->logins);
+    AUTO_FREE char *screened = withheld ? xstrdup(REDACTED) : settings_screen(value, filter->reading->logins);
     for (; filter->written < filter->depth; filter->written++)
         buf_format(&filter->kept, "<%s>", filter->open[filter->written]);
     buf_add_text(&filter->kept, screened);

@@ -90,6 +90,12 @@ def test_a_file_with_the_name_of_an_lfs_command_is_not_protected(box):
     assert (box.ws / "clean").read_text() == "2\n"
 
 
+def test_a_notebook_without_cells_is_whole(box):
+    written = box.call("write_file", {"path": "n.ipynb", "content": '{"cells": []}'}, "--auto")
+    assert written["status"] == "ok" and "Jupyter" not in written["text"]
+    assert '"cells"' in box.call("read_file", {"path": "n.ipynb"})["text"]
+
+
 def test_an_edit_that_breaks_a_notebook_earns_a_note(box):
     (box.ws / "n.ipynb").write_text('{"cells": [{"cell_type": "code", "source": "x=1"}]}')
     for old, new, noted in ("x=1", "x=2", False), ("x=2", 'x="a"', True):

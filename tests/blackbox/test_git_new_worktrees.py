@@ -55,11 +55,20 @@ def test_a_link_cannot_lead_it_elsewhere(box, flags):
     assert not trips(box, "git -C a status") and trips(box, "git -C ../other/a status")
 
 
-@pytest.mark.parametrize("flags", [("--checkpoint",), ("--mediate",)])
+@WAYS
 def test_nor_once_it_has_been_renamed(box, flags):
     box.host(f"mkdir ../other; cd ../other; {plant(box, 'run')}; {MAKE}; git -C p config core.fsmonitor $PWD/run")
     box.out(f"mkdir d; cd d; {MAKE}", *GRANT, *flags)
     box.run(opaque("mv d/a b && mv d/p q && ln -s ../../other/p d/p"), *GRANT, *flags)
+    assert not trips(box, "git -C b status") and trips(box, "git -C ../other/a status")
+
+
+@WAYS
+def test_nor_after_an_earlier_call_renamed_it(box, flags):
+    box.host(f"mkdir ../other; cd ../other; {plant(box, 'run')}; {MAKE}; git -C p config core.fsmonitor $PWD/run")
+    box.out(MAKE, *GRANT)
+    box.out("mv a b", "--auto")
+    box.run(opaque("mv p q && ln -s ../other/p p"), "--auto", *flags)
     assert not trips(box, "git -C b status") and trips(box, "git -C ../other/a status")
 
 

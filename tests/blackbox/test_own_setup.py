@@ -277,6 +277,31 @@ def test_settings_are_read_as_their_tools_read_them(box):
     assert "--read" not in box.stile("run", "--auto", "--explain", "--", "sh", "-c", "cat ~/.cargo/config").stderr
 
 
+@pytest.mark.parametrize("parts, shown", [("<name>env</name><value>kept</value>", True),
+                                          ("<name>deploy.password</name><value>kept</value>", False),
+                                          ("<value>kept</value><name>deploy.password</name>", False)])
+def test_a_maven_profile_shows_no_secret_that_activates_it(box, parts, shown):
+    profile = f"<profile><activation><property>{parts}</property></activation></profile>"
+    box.host(f"mkdir ~/.m2; echo '<settings><profiles>{profile}</profiles></settings>' >~/.m2/settings.xml")
+    assert ("kept" in box.out("cat /etc/stile/maven.xml", "--auto")) == shown
+
+
+def test_a_named_log_format_applies(box):
+    box.host("""git config --global pretty.mine '[%s]'; git config --global format.pretty mine
+        git init -q; git commit -q --allow-empty -m first""")
+    assert box.out("git log -1").strip() == "[first]"
+
+
+def test_a_forced_checkout_that_enters_submodules_says_how_to_go_on(box):
+    box.host("""git config --global submodule.recurse true; git init -q ../lib; cd ../lib; echo 1 >f; git add f
+        git commit -qm f; cd -; git init -q; git -c protocol.file.allow=always submodule -q add ../lib sub
+        git commit -qm sub; echo 2 >sub/f""")
+    flags = "--auto", "--grant", "git:write"
+    assert "--no-recurse-submodules" in " ".join(box.run("git reset --hard", *flags)["notes"])
+    box.out("git reset --hard --no-recurse-submodules && git submodule update --force", *flags)
+    assert box.host("cat sub/f") == "1\n"
+
+
 def test_global_settings_that_keep_history_hold(box):
     box.host("""git config --global gc.reflogExpire never; git config --global gc.reflogExpireUnreachable never
         git config --global notes.rewriteRef refs/notes/commits; git init -q; git commit -q --allow-empty -m first

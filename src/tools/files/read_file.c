@@ -146,7 +146,7 @@ static int show_converted(struct tool_path *place, enum reading reading, struct 
         result_set(call->result, "encoding", json_string(recode_encoding(call)));
         return failure;
     }
-    if (!render_notebook(bytes, &text))
+    if (!render_notebook(bytes, &text) || !text.length)
         return show_text(place, bytes, -1);
     strv_add(&call->result->notes,
              "these are the notebook's cells; patch edits its JSON, which encoding=\"utf-8\" shows");

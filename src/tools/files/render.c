@@ -183,5 +183,5 @@ bool render_notebook(const struct buf *bytes, struct buf *text)
         for (size_t j = 0; j < json_array_size(outputs); j++)
             add_output(json_array_get(outputs, j), text);
     }
-    return json_array_size(cells);
+    return json_is_array(cells);
 }
