@@ -125,21 +125,21 @@ void tls_shake_hands(struct tls *tls)
         note_outcome(tls, result);
 }
 
-static size_t read_cleartext(struct tls *tls, char *into)
+static size_t read_cleartext(struct tls *tls, char *into, size_t size)
 {
-    ssize_t got = tls->state == TLS_OPEN ? recv(tls->source.fd, into, TLS_BATCH, 0) : 0;
+    ssize_t got = tls->state == TLS_OPEN ? recv(tls->source.fd, into, size, 0) : 0;
     if (tls->state == TLS_OPEN && got <= 0 && (!got || errno != EAGAIN))
         tls->state = got ? TLS_FAILED : TLS_CLOSED;
     return got > 0 ? (size_t)got : 0;
 }
 
-size_t tls_read(struct tls *tls, char *into)
+size_t tls_read(struct tls *tls, char *into, size_t size)
 {
     if (!tls->ssl)
-        return read_cleartext(tls, into);
+        return read_cleartext(tls, into, size);
     size_t length = 0, unsent = tls->unsent.length;
-    while (tls->state == TLS_OPEN && length < TLS_BATCH) {
-        int got = SSL_read(tls->ssl, into + length, (int)(TLS_BATCH - length));
+    while (tls->state == TLS_OPEN && length < size) {
+        int got = SSL_read(tls->ssl, into + length, (int)(size - length));
         if (got <= 0) {
             note_outcome(tls, got);
             break;

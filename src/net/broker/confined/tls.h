@@ -8,7 +8,7 @@
 #include "net/broker/confined/roots.h"
 #include "net/loop.h"
 
-#define TLS_BATCH (128 * KIB)
+#define TLS_BATCH (768 * KIB)
 
 struct tls_setup {
     struct authority authority;
@@ -41,8 +41,8 @@ MUST_CHECK bool tls_prepare(struct tls_setup *setup);
 /* `source.fd` and `host` are set. Towards a client it shows `leaf`; without one, it verifies a server. */
 MUST_CHECK bool tls_open(struct tls *tls, const struct tls_setup *setup, X509 *leaf);
 void tls_shake_hands(struct tls *tls);
-/* Reads what has arrived, up to TLS_BATCH bytes. */
-size_t tls_read(struct tls *tls, char *into);
+/* Reads what has arrived, up to `size` bytes. */
+size_t tls_read(struct tls *tls, char *into, size_t size);
 /* Empties `plain`, and sends what the socket takes. Returns whether nothing is left unsent. */
 bool tls_write(struct tls *tls, struct buf *plain);
 /* Ends the writing, as soon as all is sent. Returns whether that is so. */

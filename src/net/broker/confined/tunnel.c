@@ -10,6 +10,8 @@
 #include "base/alloc.h"
 #include "net/broker/confined/exchange.h"
 
+#define FEW_CONNECTIONS 8
+#define SMALL_BATCH (128 * KIB)
 #define ROUNDS_PER_TURN 8
 
 struct tunnel {
@@ -106,7 +108,9 @@ static bool pump_down(struct tunnel *tunnel)
     struct exchange *exchange = &tunnel->exchange;
     if (!tunnel->is_verified || tunnel->client.state == TLS_HANDSHAKE || tunnel->client.unsent.length)
         return false;
-    size_t length = tls_read(&tunnel->server, tunnel->state->arrived);
+    /* A large batch wakes the client less often. But each tunnel may have to hold one for a slow client. */
+    size_t batch = tunnel->state->connections > FEW_CONNECTIONS ? SMALL_BATCH : TLS_BATCH;
+    size_t length = tls_read(&tunnel->server, tunnel->state->arrived, batch);
     exchange_from_server(exchange, (struct bytes){tunnel->state->arrived, length});
     if (length || !has_ended(&tunnel->server))
         return length;
@@ -128,7 +132,8 @@ static bool pump_up(struct tunnel *tunnel)
     if (tunnel->server.unsent.length || tunnel->client.state == TLS_HANDSHAKE)
         return false;
     bool is_fresh = !pending->length;
-    size_t length = is_fresh ? tls_read(&tunnel->client, tunnel->state->arrived) : pending->length;
+    size_t length =
+        is_fresh ? tls_read(&tunnel->client, tunnel->state->arrived, SMALL_BATCH) : pending->length;
     struct bytes input = {is_fresh ? tunnel->state->arrived : pending->data, length};
     exchange_from_client(exchange, &input);
     if (!input.length)
