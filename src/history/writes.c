@@ -94,7 +94,9 @@ void writes_narrow(const struct history *history, struct open_call *call, bool e
     keep_marked(&call->credited, &marks, true);
     if (!ending)
         return;
-    keep_marked_paths(&call->recorded, &marks);
+    /* After a step, the list no longer has the writes that came before. */
+    if (!(call->flags & CALL_STEPPED))
+        keep_marked_paths(&call->recorded, &marks);
     if (call->flags & CALL_BACKGROUND)
         claim_from_others(call, &marks);
     keep_marked(&call->seen, &marks, false);
