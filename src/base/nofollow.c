@@ -40,6 +40,12 @@ int identity_read(int dir, const char *path, struct identity *identity)
     return 0;
 }
 
+bool identity_changed_since(int dir, const char *path, int64_t since)
+{
+    struct identity identity;
+    return identity_read(dir, path, &identity) == 0 && identity.changed >= since;
+}
+
 bool nofollow_has_second_name(const char *path)
 {
     struct stat status;

@@ -19,6 +19,8 @@ struct identity {
 /* A missing file is no failure. Links before the last part are followed, since this only looks. */
 MUST_CHECK int identity_read(int dir, const char *path, struct identity *identity);
 bool identity_same(const struct identity *left, const struct identity *right);
+/* False if it cannot be examined. */
+bool identity_changed_since(int dir, const char *path, int64_t since);
 /* Whether a file has a hard link, through which it could be changed unseen. */
 bool nofollow_has_second_name(const char *path);
 /* One word that can be a file name; to be freed. */

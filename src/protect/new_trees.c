@@ -25,19 +25,13 @@ struct tree_search {
     struct found_trees *found;
 };
 
-static bool has_changed_since(const char *folder, int64_t since)
-{
-    struct identity identity;
-    return identity_read(AT_FDCWD, folder, &identity) == 0 && identity.changed >= since;
-}
-
 static void add_if_new(void *context, const char *folder, const struct dirent *entry)
 {
     const struct tree_search *search = context;
     const struct strv *lists = search->cleanup->of;
     int64_t since = search->quarantine->since;
     struct identity identity;
-    if (text_equal(entry->d_name, "HEAD") && has_changed_since(folder, since))
+    if (text_equal(entry->d_name, "HEAD") && identity_changed_since(AT_FDCWD, folder, since))
         strv_add_owned(&search->found->heads, path_join(folder, "HEAD"));
     if (!text_equal(entry->d_name, ".git"))
         return;

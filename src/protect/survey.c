@@ -13,13 +13,6 @@
 #include "base/text.h"
 #include "protect/match.h"
 
-static bool has_changed(const struct survey *survey, int dir, const char *name)
-{
-    struct identity identity;
-    return survey->changed_since && identity_read(dir, name, &identity) == 0 &&
-           identity.changed >= survey->changed_since;
-}
-
 /* Where this holds, a folder with two links has no folder in it. */
 static bool counts_folders(int dir)
 {
@@ -61,7 +54,8 @@ void survey_run(struct survey *survey, const char *top)
     AUTO_STRV struct strv waiting = {0};
     strv_add(&waiting, top);
     STRV_FOREACH (path, &waiting) {
-        if (path != waiting.items[0] && !survey->entries && !has_changed(survey, AT_FDCWD, path))
+        if (path != waiting.items[0] && !survey->entries &&
+            !(survey->changed_since && identity_changed_since(AT_FDCWD, path, survey->changed_since)))
             continue;
         AUTO_TEMP_MODE struct temp_mode opened = {-1};
         AUTO_DIR DIR *folder = open_folder(survey, path, &opened);
