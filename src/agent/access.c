@@ -97,14 +97,15 @@ static int describe_source(const json_t *profile, const json_t *found, const cha
 }
 
 /* The profile's entry replaces the operator's for the same key and host, so it takes over their rules. */
-static void add_operators_rules(const struct policy *policy, const struct url *url, json_t *entry)
+static int add_operators_rules(const struct policy *policy, const struct url *url, json_t *entry,
+                               struct error *error)
 {
     AUTO_BROKER_CONFIG struct broker_config config = {0};
     AUTO_JSON json_t *document = json_pack("{sO*}", "secrets", policy->credentials.secrets);
     AUTO_FREE char *host = xstrndup(url->place, url->host_length);
     uint16_t port = (uint16_t)strtoul(url->place + url->host_length + 1, NULL, 10);
-    (void)!broker_config_read(document, &config, &(struct error){0});
-    for (size_t i = 0; i < config.binding_count; i++) {
+    int r = broker_config_read(document, &config, error);
+    for (size_t i = 0; r == 0 && i < config.binding_count; i++) {
         const struct binding *own = &config.bindings[i];
         if (!text_equal(config.secrets[own->secret].name, member_text(entry, "name")) ||
             !binding_is_for(own, host, port))
@@ -114,6 +115,7 @@ static void add_operators_rules(const struct policy *policy, const struct url *u
         if (own->deny.count)
             json_object_set_new(entry, "deny", json_texts(&own->deny));
     }
+    return r;
 }
 
 /* `secret` is NULL for a model that needs no key. */
@@ -139,8 +141,8 @@ static int add_place(const json_t *secret, const char *text, const json_t *owner
     }
     json_object_update_new(entry, json_pack("{so so sb}", "host", json_text(url.place), "allow", rules,
                                             "cleartext", url.is_cleartext));
-    add_operators_rules(policy, &url, entry);
-    return setting_add_secret(entry, policy, error);
+    int added = add_operators_rules(policy, &url, entry, error);
+    return added < 0 ? added : setting_add_secret(entry, policy, error);
 }
 
 static int add_provider(const json_t *profile, const json_t *found, const char *program,
