@@ -43,4 +43,8 @@ GUARDS = [
     Guard("ssh-host", "ssh::another_host_or_user_gets_no_signature",
           [drop(AGENT, "is_among(host_key, json_array_get(keys->hosts, i)) &&")]),
     Guard("ssh-purpose", "ssh::nothing_else_is_signed", [drop(AGENT, '!bytes_are(purpose, "git") ||')]),
+    Guard("agent-key-rules", "agent_steps::the_policys_rules_hold_for_the_models_key",
+          [("agent/access.c", "if (own->deny.count)", "if (false)")]),
+    Guard("broker-escaped-echo", "broker::an_echo_in_a_url_or_in_json_is_masked",
+          [("net/broker/confined/vault.c", "add_escaped_forms(forms, value);", ";")]),
 ]

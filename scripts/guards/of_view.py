@@ -71,4 +71,6 @@ GUARDS = [
           [("workspace/environment.c", 'environment_put(environment, "PATH", DEFAULT_PATH);',
             "for (char **entry = environ; *entry; entry++) environment_set(environment, *entry);")],
           "environment.variable"),
+    Guard("maven-property", "own_setup::a_maven_profile_shows_no_secret_that_activates_it",
+          [("view/settings_xml.c", "withheld ? xstrdup", "false ? xstrdup")]),
 ]
