@@ -157,7 +157,7 @@ static bool clean_steps(struct buf *content, const char *before)
 static const struct git_rule rules[] = {
     {GIT_INERT, .folder = "",
      .names = NAMES("*.lock", "gc.pid", "gc.log", "MERGE_RR", "rr-cache/*", "description", "hooks/*.sample",
-                    "info/refs", "refs/heads", "index.stash.*", "packed-refs.new", "rebased-patches",
+                    "refs/heads", "index.stash.*", "packed-refs.new", "rebased-patches",
                     "lint-staged_unstaged.patch", "rebase-apply/patch-merge-index",
                     "rebase-merge/git-rebase-todo.backup")},
     {GIT_OBJECT, true, .folder = "objects/",
@@ -181,6 +181,7 @@ static const struct git_rule rules[] = {
     {GIT_NOTEPAD, .folder = "",
      .names = NAMES("COMMIT_EDITMSG", "TAG_EDITMSG", "NOTES_EDITMSG", "EDIT_DESCRIPTION", "FETCH_HEAD",
                     "ORIG_HEAD", "AUTO_MERGE", "REBASE_HEAD", "MERGE_MSG", "SQUASH_MSG")},
+    {GIT_NOTEPAD, true, .folder = "", .names = NAMES(GIT_REF_LIST)},
     {GIT_STATE, .folder = "",
      .names = NAMES("MERGE_HEAD", "MERGE_MODE", "MERGE_AUTOSTASH", "CHERRY_PICK_HEAD", "REVERT_HEAD",
                     "BISECT_LOG", "BISECT_HEAD", "BISECT_EXPECTED_REV", "BISECT_ANCESTORS_OK",

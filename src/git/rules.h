@@ -13,6 +13,10 @@
 /* What the file HEAD holds where the refs are in a reftable. */
 #define GIT_REFTABLE_HEAD "ref: refs/heads/.invalid\n"
 
+/* What `git update-server-info` writes for clients that fetch plain files. */
+#define GIT_REF_LIST "info/refs"
+#define GIT_PACK_LIST "objects/info/packs"
+
 enum git_kind {
     GIT_FOREIGN,
     GIT_INERT,  /* locks, caches and samples: neither dangerous nor worth carrying over */

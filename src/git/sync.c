@@ -244,6 +244,7 @@ static void sync_close(struct git_sync *sync)
     strv_free(&sync->unseen);
     strv_free(&sync->explained);
     listing_free(&sync->object_files);
+    git_table_free(&sync->base_packed.refs);
     git_table_free(&sync->private_packed.refs);
     git_table_free(&sync->host_packed.refs);
     git_table_free(&sync->host_reftable);

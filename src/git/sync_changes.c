@@ -269,6 +269,8 @@ int sync_collect(struct git_sync *sync)
         r = consider(sync, *seen);
     if (r == 0)
         r = sync->format.reftable ? sync_collect_reftable(sync) : sync_collect_refs(sync);
+    if (r == 0)
+        r = sync_collect_lists(sync);
     if (r == 0 && sync->main_tree[0])
         r = tie_branch(sync, "", sync->main_tree);
     if (r == 0)

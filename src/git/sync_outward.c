@@ -216,7 +216,8 @@ static void hold_back_with(struct git_sync *sync, const struct git_change *refus
         bool same_stash = text_equal(refused->path, GIT_STASH_LOG) && text_equal(change->path, GIT_STASH);
         if ((same_site || same_stash) && change->kind == GIT_REF && !change->skipped && !change->optional)
             sync_refuse(change, "%s", refused->refusal);
-        change->skipped |= same_site || text_equal(ref, refused->path);
+        change->skipped |=
+            same_site || text_equal(ref, refused->path) || text_equal(change->path, GIT_REF_LIST);
     }
 }
 

@@ -56,12 +56,12 @@ void sync_add_ref(struct git_sync *sync, const char *name, const char *base, con
     change->optional = git_values_equal(base, private);
 }
 
-static int consider_ref(struct git_sync *sync, struct git_packed *base_packed, const char *name)
+static int consider_ref(struct git_sync *sync, const char *name)
 {
     struct git_seen *seen = table_get(&sync->seen, name), *packed = table_get(&sync->seen, GIT_PACKED);
     AUTO_FREE char *base = NULL, *private = NULL;
     int r;
-    if ((r = read_value(sync, sync->base, base_packed, name, &base)) < 0 ||
+    if ((r = read_value(sync, sync->base, &sync->base_packed, name, &base)) < 0 ||
         (r = read_value(sync, sync->private, &sync->private_packed, name, &private)) < 0)
         return r;
     bool same = git_values_equal(base, private);
@@ -83,7 +83,6 @@ static int consider_ref(struct git_sync *sync, struct git_packed *base_packed, c
 
 int sync_collect_refs(struct git_sync *sync)
 {
-    struct git_packed base_packed = {0};
     AUTO_GIT_TABLE struct git_table names = {0};
     AUTO_STRV struct strv repacked = {0};
     size_t position = 0;
@@ -91,16 +90,22 @@ int sync_collect_refs(struct git_sync *sync)
     for (const struct git_seen *seen; (seen = table_next(&sync->seen, &position));)
         if (git_rule_find(seen->path)->kind == GIT_REF)
             git_table_add(&names, seen->path, NULL);
-    if (table_get(&sync->seen, GIT_PACKED) && (r = load_packed(sync, sync->base, &base_packed)) == 0 &&
+    if (table_get(&sync->seen, GIT_PACKED) && (r = load_packed(sync, sync->base, &sync->base_packed)) == 0 &&
         (r = load_packed(sync, sync->private, &sync->private_packed)) == 0)
-        git_table_compare(&base_packed.refs, &sync->private_packed.refs, &repacked);
+        git_table_compare(&sync->base_packed.refs, &sync->private_packed.refs, &repacked);
     STRV_FOREACH (name, &repacked)
         git_table_add(&names, name, NULL);
     git_table_sort(&names, false);
     for (size_t i = 0; r == 0 && i < names.count; i++)
-        r = consider_ref(sync, &base_packed, names.rows[i].name);
-    git_table_free(&base_packed.refs);
+        r = consider_ref(sync, names.rows[i].name);
     return r;
+}
+
+bool sync_ref_was(struct git_sync *sync, const char *name, const char *value)
+{
+    AUTO_FREE char *found = NULL;
+    return read_value(sync, sync->base, &sync->base_packed, name, &found) == 0 &&
+           git_values_equal(found, value);
 }
 
 int sync_lock_packed(struct git_sync *sync)

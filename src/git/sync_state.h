@@ -88,7 +88,7 @@ struct git_sync {
     struct listing object_files; /* of the private folder */
     struct strv news;            /* notes that hold only if it does cross */
     struct error error;          /* why nothing crosses */
-    struct git_packed private_packed, host_packed;
+    struct git_packed base_packed, private_packed, host_packed;
     bool packed_changed;
     struct git_table host_reftable;
     bool by_plumbing;      /* the refs of a reftable cross one by one, not as its files */
@@ -148,6 +148,8 @@ MUST_CHECK int sync_collect(struct git_sync *sync);
 MUST_CHECK int sync_collect_refs(struct git_sync *sync);
 void sync_add_ref(struct git_sync *sync, const char *name, const char *base, const char *private,
                   int64_t changed);
+/* Whether the ref had this value at the last sync. Never with a reftable. */
+bool sync_ref_was(struct git_sync *sync, const char *name, const char *value);
 /* Locks the real packed-refs, if that has to change. */
 MUST_CHECK int sync_lock_packed(struct git_sync *sync);
 MUST_CHECK int sync_read_ref(struct git_sync *sync, const char *name, struct git_file *host);
@@ -155,6 +157,9 @@ MUST_CHECK int sync_read_ref(struct git_sync *sync, const char *name, struct git
 MUST_CHECK int sync_check_ref_name(struct git_sync *sync, struct git_change *change);
 /* Once all refs are locked: takes deleted ones out of packed-refs, and packs those that the call packed. */
 MUST_CHECK int sync_write_packed(struct git_sync *sync);
+
+/* sync_lists.c: what `git update-server-info` writes. */
+MUST_CHECK int sync_collect_lists(struct git_sync *sync);
 
 /* sync_reftable.c */
 MUST_CHECK int sync_collect_reftable(struct git_sync *sync);

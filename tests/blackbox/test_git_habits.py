@@ -162,3 +162,23 @@ def test_a_submodules_git_folder_is_not_given_a_tree_that_its_settings_do_not_na
     box.host(f"{SUBMODULE}; rm -r lib")
     box.run(opaque("mkdir other; echo 'gitdir: ../.git/modules/lib' >other/.git"), "--auto")
     assert (box.ws / "other").exists() and not (box.ws / "other/.git").exists()
+
+
+def test_the_lists_for_a_plain_file_server_land(box):
+    lists = "cat .git/info/refs; sort .git/objects/info/packs"
+    box.host(f"{REPO}; git repack -qdn")
+    result = box.run(f"{COMMIT}; git tag -am one v1; git update-server-info", "--auto")
+    assert (result["status"], result["exit_code"], result["notes"]) == ("ok", 0, [])
+    landed = box.host(lists)
+    assert "refs/tags/v1^{}" in landed and "P pack-" in landed
+    assert landed == box.host(f"git update-server-info --force; {lists}")
+
+
+@pytest.mark.parametrize("script", [
+    "git reset -q --hard HEAD~; git update-server-info",
+    "printf '%s\\trefs/replace/%s\\n' $(git rev-parse HEAD HEAD~) >.git/info/refs",
+], ids=["refused", "replacement"])
+def test_a_list_of_refs_that_would_mislead_does_not_land(box, script):
+    before = box.host(f"{REPO}; {COMMIT}; git update-server-info; cat .git/info/refs")
+    assert box.run(opaque(f"{HOLD}; {script}; {RELEASE}"), "--auto")["notes"]
+    assert box.host("cat .git/info/refs") == before
