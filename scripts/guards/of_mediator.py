@@ -30,7 +30,7 @@ GUARDS = [
     Guard("planted-base", "mediator::what_another_call_has_planted_does_not_become_the_users_own",
           [("protect/held.c", "!vouch_may_be_planted(workspace, path)", "true")]),
     Guard("own-changes", "mediator::changed_and_undo_hold_only_the_calls_own_work",
-          [drop("history/writes.c", "keep_marked(&call->credited, &marks, true);")]),
+          [drop("history/writes.c", "credit_only_marked(&history->index, call, &marks);")]),
     Guard("open-writer", "protection::the_call_ends_if_the_new_file_is_open_for_writing",
           [("protect/covers.c", "could_write ? await_no_writer(entry->path) : 0", "0")]),
     Guard("pinned-again", "protection::a_replaced_folder_is_pinned_again",

@@ -425,16 +425,29 @@ int history_begin(struct history *history, const struct history_request *request
     return r;
 }
 
-/* Takes from the call's changes those that it did not make itself, which stay credited to the calls that
- * overlapped it. It keeps its own paths and the folders above them. */
-static void keep_own(struct open_call *call, const struct strv *own)
+/* A call that had changed the path before, or has since, keeps it. */
+static void take_from_others(struct index *index, const struct open_call *call, const struct change *change)
+{
+    for (struct open_call *other = index->calls; other; other = other->next) {
+        const struct change *theirs = other == call ? NULL : changes_get(&other->credited, change->path);
+        if (theirs && version_same(&theirs->before, &change->before) &&
+            version_same(&theirs->after, &change->after))
+            index_uncredit(index, other, change->path);
+    }
+}
+
+/* A file tool knows what it wrote. It alone is credited with those paths and the folders above them, and the
+ * calls that overlapped it with the rest. */
+static void keep_own(struct index *index, struct open_call *call, const struct strv *own)
 {
     AUTO_FREE struct change **changes = changes_sorted(&call->credited);
     for (struct change **change = changes; *change; change++) {
         bool is_own = false;
         STRV_FOREACH (path, own)
             is_own |= path_beneath(path, (*change)->path) != NULL;
-        if (!is_own)
+        if (is_own)
+            take_from_others(index, call, *change);
+        else
             changes_remove(&call->credited, (*change)->path);
     }
     call->met_call = false;
@@ -475,7 +488,7 @@ static int end_call(struct history *history, const struct history_call *own, con
         report->failure = *error;
     protection_publish(history);
     if (paths->count && call->met_call)
-        keep_own(call, paths);
+        keep_own(&history->index, call, paths);
     if (call->flags & CALL_RECORDED)
         describe_call(history, call, report);
     int r = record_call(history, call, own->changed_git ? RECORD_GIT_WRITE : 0, &report->number, error);

@@ -32,6 +32,7 @@ enum event {
     EVENT_SET,
     EVENT_SET_OWN,
     EVENT_DISOWN,
+    EVENT_UNCREDIT,
 };
 
 struct node *index_find(const struct index *index, const char *path)
@@ -289,6 +290,14 @@ void index_disown(struct index *index, struct open_call *call, const char *path)
     apply_disown(call, path);
 }
 
+void index_uncredit(struct index *index, struct open_call *call, const char *path)
+{
+    struct buf *event = add_event(index, EVENT_UNCREDIT);
+    encode_number(event, call->token);
+    encode_text(event, path);
+    changes_remove(&call->credited, path);
+}
+
 static void replay_set(struct index *index, const char *path, const struct version *version, bool own)
 {
     apply_set(index, index_find(index, path), path, version, own);
@@ -325,11 +334,13 @@ static void replay_event(struct index *index, struct decoder *frame, struct entr
         struct version version = decode_version(frame);
         if (!frame->failed)
             replay_set(index, path, &version, event == EVENT_SET_OWN_1);
-    } else if (event == EVENT_DISOWN) {
+    } else if (event == EVENT_DISOWN || event == EVENT_UNCREDIT) {
         struct open_call *call = index_find_call(index, decode_number(frame));
         const char *path = decode_path(frame);
-        if (call && !frame->failed)
+        if (call && !frame->failed && event == EVENT_DISOWN)
             apply_disown(call, path);
+        else if (call && !frame->failed)
+            changes_remove(&call->credited, path);
     } else if (event == EVENT_BEGIN) {
         replay_begin(index, frame);
     } else if (event == EVENT_FLUSH || event == EVENT_END) {

@@ -71,14 +71,16 @@ void index_drop_copy(struct index *index, const struct node *node);
 /* Copies the fields up to `roots`. */
 void index_begin_call(struct index *index, const struct open_call *call);
 struct open_call *index_find_call(const struct index *index, uint64_t token);
-/* Notes that what was credited to the call is now in a record. */
 /* The credited changes that a flush takes. */
 void index_list_finished(const struct open_call *call, struct changes *finished);
+/* Notes that those are now in a record. */
 void index_flush_call(struct index *index, struct open_call *call);
 void index_end_call(struct index *index, struct open_call *call);
 /* Notes that another tree took the path's place during the call, by a mount or a rename: what differs at and
  * beneath the path is not the call's work. */
 void index_disown(struct index *index, struct open_call *call, const char *path);
+/* Notes that the path's change so far was someone else's work. */
+void index_uncredit(struct index *index, struct open_call *call, const char *path);
 
 /* Applies the whole frames at the start of `bytes`, and returns how many bytes those are. */
 size_t index_replay(struct index *index, const char *bytes, size_t length);

@@ -43,25 +43,22 @@ static char mark_of(const struct table *marks, const char *path)
     return mark ? *mark : 0;
 }
 
-static void keep_marked(struct changes *changes, const struct table *marks, bool also_vouched)
+static void credit_only_marked(struct index *index, struct open_call *call, const struct table *marks)
+{
+    AUTO_FREE struct change **sorted = changes_sorted(&call->credited);
+    for (struct change **change = sorted; *change; change++)
+        if (!mark_of(marks, (*change)->path))
+            index_uncredit(index, call, (*change)->path);
+}
+
+static void keep_unvouched(struct changes *changes, const struct table *marks)
 {
     AUTO_FREE struct change **sorted = changes_sorted(changes);
     for (struct change **change = sorted; *change; change++) {
         char mark = mark_of(marks, (*change)->path);
-        if (!mark || (mark == WROTE_VOUCHED && !also_vouched))
+        if (!mark || mark == WROTE_VOUCHED)
             changes_remove(changes, (*change)->path);
     }
-}
-
-/* The log does not say what another stile left out when it recorded a part of this call. */
-static void keep_marked_paths(struct strv *paths, const struct table *marks)
-{
-    struct strv kept = {0};
-    STRV_FOREACH (path, paths)
-        if (mark_of(marks, path))
-            strv_add(&kept, path);
-    strv_free(paths);
-    *paths = kept;
 }
 
 /* While a call runs in the foreground, changes are credited to that one and not to a job. */
@@ -78,7 +75,7 @@ static void claim_from_others(struct open_call *call, const struct table *marks)
     table_free(&recorded);
 }
 
-void writes_narrow(const struct history *history, struct open_call *call, bool ending)
+void writes_narrow(struct history *history, struct open_call *call, bool ending)
 {
     AUTO_FREE char *path = path_of(history, call->token);
     AUTO_BUF struct buf records = {0};
@@ -91,15 +88,12 @@ void writes_narrow(const struct history *history, struct open_call *call, bool e
         if (!earlier || *earlier != WROTE_TREE)
             table_put(&marks, records.data + at + 1, records.data + at);
     }
-    keep_marked(&call->credited, &marks, true);
+    credit_only_marked(&history->index, call, &marks);
     if (!ending)
         return;
-    /* After a step, the list no longer has the writes that came before. */
-    if (!(call->flags & CALL_STEPPED))
-        keep_marked_paths(&call->recorded, &marks);
     if (call->flags & CALL_BACKGROUND)
         claim_from_others(call, &marks);
-    keep_marked(&call->seen, &marks, false);
+    keep_unvouched(&call->seen, &marks);
     call->met_call = call->met_job = false;
 }
 

@@ -151,7 +151,23 @@ def test_overlapping_calls_say_so(box):
         eventually((box.ws / "started").exists)
         assert mcp.call("write_file", path="go", content="")["changed"] == ["go"]
         result = mcp.result(slow)
-    assert result["changed"] == ["go", "started"] and noted(result, "another call")
+    assert result["changed"] == ["started"] and noted(result, "another call")
+
+
+@pytest.mark.parametrize("then", ["true", "echo call >>f"])
+@pytest.mark.parametrize("stile", ["same", "another"])
+def test_undoing_a_call_keeps_what_a_file_tool_wrote_beside_it(box, stile, then):
+    box.host("echo old >f")
+    with Mcp(box, "--auto") as mcp, Mcp(box, "--auto") as another:
+        slow = mcp.start("terminal", command=f"touch started; until [ -e go ]; do sleep 0.01; done; {then}")
+        eventually((box.ws / "started").exists)
+        (mcp if stile == "same" else another).call("write_file", path="f", content="tool")
+        box.host("touch go")
+        mcp.result(slow)
+    succeed(box, "undo")
+    assert box.host("ls; cat f") == "f\ntool"
+    succeed(box, "undo")
+    assert box.host("cat f") == "old\n"
 
 
 def test_reading_tools_do_not_wait_for_a_checkpoint(box):
