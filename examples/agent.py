@@ -41,6 +41,8 @@ def complete(url: str, body: dict[str, Any]) -> Any:
         sys.exit(f"agent: {error}: {error.read(1000)!r}")
     except OSError as error:
         sys.exit(f"agent: cannot reach {url}: {error}")
+    except (ValueError, LookupError, TypeError):
+        sys.exit(f"agent: the answer of {url} is no chat completion")
 
 
 def work(session: stile.Session, url: str, model: str, task: str) -> str:

@@ -354,6 +354,20 @@ def test_bytes_are_no_argument(session):
         session.exec(["echo", b"x"])
 
 
+def test_variables_are_a_mapping(session):
+    with pytest.raises(TypeError, match="env must map"):
+        session.exec(["true"], env="A")
+
+
+def test_a_call_that_its_session_ends_under_keeps_its_output(session):
+    process = session.start(["sh", "-c", "echo said; sleep 600"])
+    eventually(lambda: not process._inbox.empty())
+    session.close()
+    with pytest.raises(stile.SandboxFailed) as raised:
+        process.wait()
+    assert raised.value.result.stdout == b"said\n"
+
+
 def test_unpack_takes_dots_after_a_link_as_the_kernel_does(box, session):
     session.exec(["sh", "-c", "mkdir -p d far/deep into; echo x >d/file; ln -s far/deep link"])
     session.unpack(session.pack("d"), "link/../into")

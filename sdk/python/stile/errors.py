@@ -5,7 +5,7 @@ from .results import Result
 
 
 class Error(Exception):
-    """`result` has what there is of the output. It is None if the session gave no result."""
+    """`result` has what there is of the output. It is None if the call never began."""
 
     def __init__(self, *arguments: object) -> None:
         super().__init__(*arguments)

@@ -51,6 +51,8 @@ def operation(name: str, data: Data = b"", /, **arguments: object) -> Request:
 
 
 def list_variables(env: Mapping[str, str]) -> list[str]:
+    if not isinstance(env, Mapping):
+        raise TypeError("env must map names to values")
     if any("=" in name for name in env):
         raise Invalid("a variable's name cannot hold =")
     if not all(isinstance(value, (str, os.PathLike)) for value in env.values()):
@@ -114,4 +116,9 @@ class Exchange:
         return fields
 
     def result(self) -> Result:
-        return Result.of(self.fields(), bytes(self._output["stdout"]), bytes(self._output["stderr"]))
+        stdout, stderr = bytes(self._output["stdout"]), bytes(self._output["stderr"])
+        if not self._response:
+            error = self.keeper.failure()
+            error.result = Result("failed", None, None, stdout, stderr, [], [], str(error), {})
+            raise error
+        return Result.of(self.fields(), stdout, stderr)

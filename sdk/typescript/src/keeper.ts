@@ -58,10 +58,11 @@ function findProgram(workspace: string): string {
 
 /** A file without a name, which no command can find. */
 function openPolicy(policy: object): number {
+  const text = JSON.stringify({ version: 1, ...policy }, refuseNotFinite);
   const folder = fs.mkdtempSync(path.join(tmpdir(), "stile-"));
   const fd = fs.openSync(path.join(folder, "policy"), "w+", 0o600);
   fs.rmSync(folder, { recursive: true });
-  fs.writeFileSync(fd, JSON.stringify({ version: 1, ...policy }));
+  fs.writeFileSync(fd, text);
   return fd;
 }
 
@@ -202,6 +203,13 @@ export class Keeper {
   }
 }
 
+/** JSON would turn such a number into null, which stands for an argument that is not given. */
+function refuseNotFinite(name: string, value: unknown): unknown {
+  if (typeof value === "number" && !Number.isFinite(value))
+    throw new StileError("invalid", `${name} must be a finite number`);
+  return value;
+}
+
 function encode(message: object): string {
-  return `${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`;
+  return `${JSON.stringify({ jsonrpc: "2.0", ...message }, refuseNotFinite)}\n`;
 }

@@ -33,8 +33,13 @@ export interface ExecOptions {
 
 type Streams = Pick<ExecOptions, "input" | "signal" | "onOutput">;
 
+function isPlainObject(value: unknown): value is object {
+  return Object.prototype.toString.call(value) === "[object Object]";
+}
+
 /** For callers without types. A limit that was misspelt must not be lost. */
-function refuseUnknown(options: object, known: string[]): void {
+function refuseUnknown(options: unknown, known: string[]): void {
+  if (!isPlainObject(options)) throw new StileError("invalid", "the options must be an object");
   const unknown = Object.keys(options).find((name) => !known.includes(name));
   if (unknown) throw new StileError("invalid", `unknown option ${unknown}; the options are ${known.join(", ")}`);
 }
@@ -53,8 +58,9 @@ export class Session implements AsyncDisposable {
   }
 
   static async open(workspace = ".", options: SessionOptions = {}): Promise<Session> {
-    const { mode, policy, flags = [], approve, environ } = options;
+    if (typeof workspace !== "string") throw new StileError("invalid", "the workspace must be a path");
     refuseUnknown(options, ["mode", "policy", "flags", "approve", "environ"]);
+    const { mode, policy, flags = [], approve, environ } = options;
     const keeper = new Keeper(workspace, { ...policy, mode: mode ?? policy?.mode ?? "auto" }, flags, environ, approve);
     const params = {
       protocolVersion: "2025-11-25",
@@ -82,15 +88,15 @@ export class Session implements AsyncDisposable {
 
   /** Runs a program, without a shell. It resolves whatever the exit code, and rejects if there is none to give. */
   async exec(argv: readonly string[], options: ExecOptions = {}): Promise<Result> {
-    const { cwd, env = {}, timeoutMs, maxOutput, capabilities, lasting } = options;
     refuseUnknown(options, [
       "input", "cwd", "env", "timeoutMs", "maxOutput", "capabilities", "lasting", "signal", "onOutput",
     ]);
+    const { cwd, env = {}, timeoutMs, maxOutput, capabilities, lasting } = options;
     const isBad = ([name, value]: [string, unknown]) => name.includes("=") || typeof value !== "string";
-    if (Array.isArray(env) || Object.entries(env).some(isBad))
+    if (!isPlainObject(env) || Object.entries(env).some(isBad))
       throw new StileError("invalid", "env must be an object of strings, with no = in a name");
-    if ([timeoutMs, maxOutput].some((limit) => limit !== undefined && !Number.isFinite(limit)))
-      throw new StileError("invalid", "timeoutMs and maxOutput must be finite numbers");
+    if (timeoutMs !== undefined && !Number.isFinite(timeoutMs))
+      throw new StileError("invalid", "timeoutMs must be a finite number");
     const variables = Object.entries(env).map(([name, value]) => `${name}=${value}`);
     const timeout = timeoutMs === undefined ? undefined : timeoutMs / 1000;
     const sent = { argv, cwd, env: variables, timeout, max_output: maxOutput, capabilities, lasting };
@@ -137,7 +143,8 @@ export class Session implements AsyncDisposable {
   }
 
   /** A model's tool call. A refusal is a result too, and its `text` is what the model should read. */
-  call(tool: string, args: object = {}, options: { signal?: AbortSignal } = {}): Promise<Result> {
+  async call(tool: string, args: object = {}, options: { signal?: AbortSignal } = {}): Promise<Result> {
+    refuseUnknown(options, ["signal"]);
     return this.#send("tools/call", { name: tool, arguments: args }, options);
   }
 
@@ -146,6 +153,7 @@ export class Session implements AsyncDisposable {
   }
 
   async #send(method: string, params: object, { input, signal, onOutput }: Streams): Promise<Result> {
+    if (signal && !(signal instanceof AbortSignal)) throw new StileError("invalid", "signal must be an AbortSignal");
     const kept = { stdout: [] as Buffer[], stderr: [] as Buffer[] };
     const fields = await this.#keeper.request({
       method,

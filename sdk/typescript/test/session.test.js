@@ -39,6 +39,13 @@ test("errors have codes", async (t) => {
   await assert.rejects(session.exec(["a\0"]), { code: "invalid" });
   for (const options of [{ timeout: 1 }, { timeoutMs: NaN }, { env: ["A=1"] }, { env: { A: undefined } }])
     await assert.rejects(session.exec(["true"], options), { code: "invalid" });
+  for (const options of [null, { env: null }, { env: new Map([["A", "1"]]) }, { signal: new AbortController() }])
+    await assert.rejects(session.exec(["true"], options), { code: "invalid" });
+  await assert.rejects(session.undo({ id: NaN }), { code: "invalid", message: /id must be a finite/ });
+  await assert.rejects(session.read("f", { maxOutput: Infinity }), { code: "invalid" });
+  await assert.rejects(session.call("terminal", { command: "true" }, { timeoutMs: 1 }), { code: "invalid" });
+  await assert.rejects(Session.open({ mode: "safe" }), { code: "invalid" });
+  await assert.rejects(Session.open(".", { policy: { timeout: NaN } }), { code: "invalid" });
   await assert.rejects(session.write("f"), { code: "invalid" });
   await assert.rejects(Session.open(".", { memory: "1G" }), { code: "invalid" });
   assert.equal((await session.call("exec", { argv: ["true"] })).status, "invalid");
