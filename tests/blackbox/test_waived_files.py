@@ -24,6 +24,7 @@ JOBS = [
     "chmod +x s t; $PWD/s a 'b c'; ./t | cut -c1-3; "
     "echo '#!/missing' >u; chmod +x u; $PWD/u 2>/dev/null; echo $?; rm s t",
     "cp /bin/readlink r; [ $($PWD/r /proc/self/exe) = $PWD/r ] && [ $(./r /proc/self/cwd) = $PWD ] && echo named",
+    "cp /bin/grep 'g p'; './g p' -m1 -o '/.*' /proc/self/maps | grep -cxF \"$(pwd -P)/g p\"; rm 'g p'",
     "mkfifo p; (sleep .1; echo late >p) & cat p; wait; timeout .1 cat p; echo $?; cat <(echo fd) /dev/stdin <<<here",
     "touch a; cp a missing/.; ln -s a gone/.; "
     "printf '#!/bin/sh\\ncat /proc/$$/comm' >named; chmod +x named; $PWD/named",

@@ -251,3 +251,20 @@ def test_a_published_port_is_reached_from_the_host(net):
         with net.connect("127.0.0.1", 3000) as stream:
             assert stream.recv(4) == b"page"
         assert process.wait() == 0
+
+
+def test_sockets_answer_as_they_do_unconfined(net):
+    script = python("""
+        server = socket.create_server(("0.0.0.0", 0)); port = server.getsockname()[1]
+        client = socket.socket(); client.setblocking(False)
+        print(attempt(client.connect, ("127.0.0.1", port)), bool(server.accept()))
+        print(attempt(socket.create_server, ("127.0.0.2", port)))
+        long = socket.socket(socket.AF_UNIX); long.bind("u" * 107); long.listen()
+        print(attempt(socket.socket(socket.AF_UNIX).connect, "u" * 107), long.getsockname() == "u" * 107)
+        print(attempt(socket.socket(socket.AF_UNIX).bind, "u" * 107), [len(name) for name in os.listdir()])""")
+    assert net.out(f"mkdir d; cd d; {script}", "--auto") == "EINPROGRESS True\nEADDRINUSE\ndone True\nEADDRINUSE [107]\n"
+
+
+def test_too_many_listeners_end_in_a_note(net):
+    result = net.run(python("[socket.create_server(('127.0.0.1', 0)) for _ in range(257)]"), "--auto")
+    assert "No buffer space" in result["stderr"] and "only 256 sockets that listen" in notes(result)

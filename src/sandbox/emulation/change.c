@@ -121,15 +121,25 @@ int emulate_metadata(const struct request *request, int pin)
 
 int emulate_bind_file(const struct request *request)
 {
+    const struct operand *file = &request->first;
+    const struct fd_path folder = path_of_fd(file->parent);
     struct sockaddr_un address = {AF_UNIX};
-    if (snprintf(address.sun_path, sizeof address.sun_path, "%s/%s", path_of_fd(request->first.parent).text,
-                 request->first.name) >= (int)sizeof address.sun_path)
-        return -ENAMETOOLONG;
+    /* A name that fits the command's address may not fit this one, and is then given afterwards. */
+    bool is_long = strlen(folder.text) + 1 + strlen(file->name) >= sizeof address.sun_path;
+    AUTO_FREE char *name =
+        is_long ? xformat(".stile-socket-%ju", (uintmax_t)request->socket->inode) : xstrdup(file->name);
+    if (is_long && operand_type(file))
+        return -EADDRINUSE;
+    stpcpy(stpcpy(stpcpy(address.sun_path, folder.text), "/"), name);
     /* No other mediator can give the name to a socket of the host's before this one's turn ends. */
     struct stat status;
     if (bind(request->socket->fd, (struct sockaddr *)&address, sizeof address) < 0 ||
         lstat(address.sun_path, &status) < 0)
         return -errno;
     request->socket->place = (struct socket_place){status.st_dev, status.st_ino};
-    return 0;
+    int r =
+        is_long && renameat2(file->parent, name, file->parent, file->name, RENAME_NOREPLACE) < 0 ? -errno : 0;
+    if (r < 0)
+        unlinkat(file->parent, name, 0);
+    return r;
 }

@@ -90,6 +90,13 @@ static int bind_port(struct kept_socket *socket, const struct address *asked, ui
     return 0;
 }
 
+/* The kernel does not know that a server on one loopback address stands for all. */
+static bool is_taken(const struct request *request, const struct address *address, uint16_t port)
+{
+    struct socket_place place = {.asked = *address, .port = port};
+    return port && address_is_loopback(address) && listeners_find(request->emulation->listeners, &place);
+}
+
 static bool is_abstract(const struct socket_name *name)
 {
     return name->length == PATH_START || !name->address.local.sun_path[0];
@@ -151,7 +158,9 @@ static int try_bind(struct request *request)
     if (socket->family == AF_NETLINK)
         return checked(bind(socket->fd, &name.address.inet.any, name.length));
     if (socket->family != AF_UNIX)
-        return socket_name_split(&name, &address, &port) ? bind_port(socket, &address, port) : -EINVAL;
+        return !socket_name_split(&name, &address, &port) ? -EINVAL
+               : is_taken(request, &address, port)        ? -EADDRINUSE
+                                                          : bind_port(socket, &address, port);
     if ((r = is_abstract(&name) ? bind_abstract(request, socket, &name) : bind_path(request, socket, &name)) <
         0)
         return r;
@@ -205,7 +214,9 @@ int emulate_listen(const struct request *request)
             ? listeners_add(request->emulation->listeners, socket->fd, &socket->place)
             : 0;
     socket_drop_copy(request->emulation, socket);
-    return r;
+    return r == -ENOBUFS
+               ? emulation_refuse(request, ENOBUFS, "a session can have only 256 sockets that listen")
+               : r;
 }
 
 static int connect_local(struct request *request, const struct kept_socket *socket,
@@ -320,6 +331,8 @@ int emulate_connect(struct request *request)
     socket->peer = name;
     if (socket->family != AF_UNIX)
         socket->own.length = 0;
+    /* As the kernel answers, however soon the connection is made. */
+    r = socket->family != AF_UNIX && fcntl(socket->fd, F_GETFL) & O_NONBLOCK ? -EINPROGRESS : 0;
     socket_drop_copy(request->emulation, socket);
-    return 0;
+    return r;
 }

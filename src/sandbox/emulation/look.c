@@ -52,7 +52,7 @@ static int open_to_read(struct request *request)
     if (!(flags & O_NONBLOCK) && fcntl(fd, F_SETFL, flags) < 0)
         return -errno;
     request->opened = fd_take(&fd);
-    return was_waiting ? 0 : request_check_opened(request, &status);
+    return was_waiting ? 0 : request_check_opened(request, &status) ?: proc_name_mappings(request);
 }
 
 int emulate_open(struct request *request)

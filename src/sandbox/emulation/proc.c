@@ -8,12 +8,17 @@
 #include <linux/openat2.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include "base/alloc.h"
 #include "base/fd.h"
 #include "base/lineage.h"
 #include "base/path.h"
 #include "base/text.h"
+
+#define MAPS_LIMIT (16 * MIB)
 
 static int open_process(struct request *request, pid_t pid)
 {
@@ -57,4 +62,37 @@ int proc_pin(struct request *request, const char *rest, int flags, enum operand_
         return pin_public(folder, inner + 1, flags);
     *access = ACCESS_CONTENT;
     return fd_open(folder, *inner ? inner + 1 : ".", flags, 0, RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH);
+}
+
+/* Returns whether any path differs. Only a line's last field can have a slash. */
+static bool name_mappings(struct map *map, const char *text, struct buf *named)
+{
+    bool differs = false;
+    while (*text) {
+        size_t start = strcspn(text, "/\n"), end = strcspn(text, "\n");
+        AUTO_FREE char *real = xstrndup(text + start, end - start);
+        AUTO_FREE char *shown = real[0] ? map_name(map, real) : xstrdup("");
+        differs |= !text_equal(shown, real);
+        buf_format(named, "%.*s%s\n", (int)start, text, shown);
+        text += end + (text[end] == '\n');
+    }
+    return differs;
+}
+
+int proc_name_mappings(struct request *request)
+{
+    static const char *const lists[] = {"/proc/[0-9]*/maps", NULL};
+    AUTO_BUF struct buf text = {0}, named = {0};
+    if (!request->first.entry || request->first.entry->kind != MAP_PROC ||
+        !text_matches_any(request->first.path, lists))
+        return 0;
+    if (fd_read_all(request->opened, MAPS_LIMIT, &text) < 0 ||
+        !name_mappings(request->emulation->map, buf_text(&text), &named))
+        return lseek(request->opened, 0, SEEK_SET) < 0 ? -errno : 0;
+    AUTO_CLOSE int copy = memfd_create("maps", MFD_CLOEXEC);
+    int r = copy < 0 ? -errno : fd_write_all(copy, named.data, named.length);
+    fd_close(&request->opened);
+    int reader = r < 0 ? r : fd_open(AT_FDCWD, path_of_fd(copy).text, O_RDONLY, 0, 0);
+    request->opened = reader < 0 ? -1 : reader;
+    return reader < 0 ? reader : 0;
 }

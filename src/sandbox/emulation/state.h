@@ -117,6 +117,9 @@ char *operand_read_link(const struct request *request, const struct operand *ope
 /* proc.c and terminals.c. `rest` is a path beneath /proc or /dev/pts. Each gives an O_PATH descriptor. */
 MUST_CHECK int proc_pin(struct request *request, const char *rest, int flags, enum operand_access *access);
 MUST_CHECK int terminal_pin(const struct request *request, const char *rest, enum operand_access *access);
+/* A program finds its own file, as for a backtrace, in its list of mappings. If `opened` is such a list and
+ * names a file by another path than the view's, it becomes a corrected copy. */
+MUST_CHECK int proc_name_mappings(struct request *request);
 /* For /dev/tty. */
 MUST_CHECK int terminal_pin_controlling(const struct request *request);
 /* If the descriptor is either end of a pty, the command may open its terminal from now on. */
