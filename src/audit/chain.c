@@ -10,6 +10,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/fd.h"
 #include "base/file.h"
 #include "base/text.h"
 
@@ -55,15 +56,7 @@ static bool is_signed(const struct chain_key *key, const char *bytes, size_t len
 
 int chain_lock(int head_fd, int kind)
 {
-    int64_t deadline = clock_now() + LOCK_PATIENCE;
-    for (useconds_t pause = 20; flock(head_fd, kind | LOCK_NB) < 0; pause += pause < 2000 ? pause : 0) {
-        if (errno != EWOULDBLOCK)
-            return -errno;
-        if (clock_now() > deadline)
-            return -ETIMEDOUT;
-        usleep(pause);
-    }
-    return 0;
+    return fd_lock(head_fd, kind, LOCK_PATIENCE);
 }
 
 int chain_read_key(int folder, struct chain_key *key)

@@ -5,11 +5,14 @@
 #include <linux/openat2.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include "base/clock.h"
 
 void fd_close(int *fd)
 {
@@ -75,6 +78,20 @@ int fd_seal(int fd)
         fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) < 0 ||
         lseek(fd, 0, SEEK_SET) < 0)
         return -errno;
+    return 0;
+}
+
+int fd_lock(int fd, int kind, int64_t patience)
+{
+    int64_t deadline = 0;
+    for (useconds_t pause = 20; flock(fd, kind | LOCK_NB) < 0; pause += pause < MILLISECOND ? pause : 0) {
+        if (errno != EWOULDBLOCK)
+            return -errno;
+        deadline = deadline ?: clock_now() + patience;
+        if (clock_now() > deadline)
+            return -ETIMEDOUT;
+        usleep(pause);
+    }
     return 0;
 }
 

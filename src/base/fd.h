@@ -21,6 +21,8 @@ MUST_CHECK int fd_write_all(int fd, const void *bytes, size_t length);
 /* Appends the rest of the file; -EFBIG if that is more than `limit` bytes. */
 MUST_CHECK int fd_read_all(int fd, size_t limit, struct buf *into);
 MUST_CHECK int fd_set_nonblocking(int fd);
+/* flock. The holder may have been stopped, so after `patience`, in microseconds, it is -ETIMEDOUT. */
+MUST_CHECK int fd_lock(int fd, int kind, int64_t patience);
 /* Rewinds a memfd that allows seals. Any user can then open it anew, as /dev/stdin, and none can change it.
  */
 MUST_CHECK int fd_seal(int fd);

@@ -23,14 +23,7 @@
 int git_lock_turn(const char *common, bool exclusive)
 {
     AUTO_CLOSE int fd = nofollow_open_folder(AT_FDCWD, common);
-    for (int64_t deadline = clock_now() + TURN_PATIENCE; fd >= 0 && clock_now() < deadline;
-         usleep(RETRY_PAUSE)) {
-        if (flock(fd, (exclusive ? LOCK_EX : LOCK_SH) | LOCK_NB) == 0)
-            return fd_take(&fd);
-        if (errno != EWOULDBLOCK)
-            break;
-    }
-    return -1;
+    return fd >= 0 && fd_lock(fd, exclusive ? LOCK_EX : LOCK_SH, TURN_PATIENCE) == 0 ? fd_take(&fd) : -1;
 }
 
 /* git makes empty folders in a worktree's own, which would keep that from going. */

@@ -115,9 +115,11 @@ static void let_stay(struct changes *changes, const char *path)
 
 /* Lists the paths that are now held. The user's own versions stay in place, and so remain the call's changes.
  */
-static void hold_changes(struct history *history, struct record *record, struct strv *held)
+static void hold_changes(struct history *history, struct record *record, struct strv *held,
+                         struct strv *notes)
 {
     const struct workspace *workspace = history->settings.workspace;
+    AUTO(quarantine_close) struct quarantine quarantine = {workspace, notes};
     struct changes *changes = &record->changes;
     AUTO_FREE struct change **sorted = changes_sorted(changes);
     AUTO_STRV struct strv own = {0};
@@ -134,9 +136,9 @@ static void hold_changes(struct history *history, struct record *record, struct 
         if (edit.mode && !((*change)->after.flags & VERSION_LINKED) &&
             held_is_vouched(workspace, path, &edit)) {
             vouch_remember(workspace, path, &base);
-            (void)!held_drop(workspace, path);
+            (void)!held_drop(workspace, path, &edit);
             strv_add(&own, path);
-        } else if (held_put(workspace, path, &base, &edit) == 0) {
+        } else if (held_put(&quarantine, &(struct held_change){path, &base, &base, &edit}) == 0) {
             strv_add(held, path);
         }
     }
@@ -246,7 +248,7 @@ int protection_enforce(struct history *history, const struct open_call *call, co
         adopted = protection_settle_repositories(workspace, &staying, &going, notes, error) ?: adopted;
         refresh_own(history, &repositories);
     }
-    hold_changes(history, &record, &held);
+    hold_changes(history, &record, &held, notes);
     if (!changes_count(&record.changes))
         return adopted;
     record.call = xstrdup(call->id);

@@ -34,7 +34,7 @@ struct drafted_file {
     struct held_version original, base, offered;
     int64_t host_changed, copy_changed; /* ctimes then */
     size_t counted;                     /* its largest size, and one for being there */
-    bool is_held;
+    bool is_held, is_held_removal; /* of the call's own edit; the second only while the host has the file */
     char path[];
 };
 
@@ -53,14 +53,16 @@ struct drafts {
     struct draft *list;
     size_t count, bytes, files, mounts;
     int64_t last_write;
-    struct strv removed_folders;
-    struct error error; /* the first failure */
+    struct strv removed_folders, too_large, notes;
+    struct quarantine quarantine; /* for the edits that the call's replace */
+    struct error error;           /* the first failure */
 };
 
 struct drafts *drafts_new(const struct drafts_settings *settings)
 {
     struct drafts *drafts = xalloc(sizeof *drafts);
     drafts->settings = *settings;
+    drafts->quarantine = (struct quarantine){settings->workspace, &drafts->notes};
     return drafts;
 }
 
@@ -203,6 +205,7 @@ static struct draft *find_draft(const struct drafts *drafts, const char *path)
 
 static int add_draft(struct drafts *drafts, const char *top)
 {
+    size_t files = drafts->files, bytes = drafts->bytes;
     struct draft *draft = xalloc(sizeof *draft);
     *draft =
         (struct draft){xstrdup(top), xformat("%s/draft-%zu", drafts->settings.folder, drafts->count++), -1};
@@ -212,7 +215,10 @@ static int add_draft(struct drafts *drafts, const char *top)
     r = above < 0 ? above : make_folder(drafts, above, path_name(draft->place));
     draft->folder = r < 0 ? r : nofollow_open_folder(above, path_name(draft->place));
     if ((r = draft->folder < 0 ? draft->folder : seed(drafts, draft)) < 0) {
+        (void)!tree_remove(AT_FDCWD, draft->place);
         draft_free(draft);
+        drafts->files = files;
+        drafts->bytes = bytes;
         return r;
     }
     draft->next = drafts->list;
@@ -284,29 +290,58 @@ static void show(struct drafts *drafts, struct draft *draft)
 
 /* The file as the host had it when the call began, or a new work tree's copy of one that the workspace has.
  * A copy of a symlink may lead to another file. */
-static bool needs_no_offer(const struct drafts *drafts, const struct drafted_file *file)
+static bool needs_no_offer(const struct drafts *drafts, const struct drafted_file *file,
+                           const struct held_version *copy)
 {
-    return held_version_equal(&file->offered, &file->original) ||
-           (!file->base.mode && !S_ISLNK(file->offered.mode) &&
-            new_trees_is_copy_of_original(drafts->settings.workspace, file->path, &file->offered));
+    return held_version_equal(copy, &file->original) ||
+           (!file->base.mode && !S_ISLNK(copy->mode) &&
+            new_trees_is_copy_of_original(drafts->settings.workspace, file->path, copy));
 }
 
-static int offer(struct drafts *drafts, struct drafted_file *file, const struct held_version *host)
+/* After a failure the copy still counts as changed, and is offered again. */
+static int offer(struct drafts *drafts, struct drafted_file *file, const struct held_version *host,
+                 const struct held_version *copy)
 {
-    const struct workspace *workspace = drafts->settings.workspace;
-    bool applies = held_version_equal(host, &file->base) && !held_version_equal(host, &file->offered) &&
-                   needs_no_offer(drafts, file);
-    int r = applies ? held_version_write(workspace, AT_FDCWD, file->path, &file->offered) : 0;
-    if (r < 0 || (r = held_offer(workspace, file->path, &file->base, &file->offered)) < 0)
+    bool applies = held_version_equal(host, &file->base) && !held_version_equal(host, copy) &&
+                   needs_no_offer(drafts, file, copy);
+    int r = applies ? held_version_write(drafts->settings.workspace, AT_FDCWD, file->path, copy) : 0;
+    if (r < 0 || (r = held_offer(&drafts->quarantine,
+                                 &(struct held_change){file->path, &file->base, &file->offered, copy})) < 0)
         return r;
+    copy_version(&file->offered, copy);
     file->is_held = r == HELD_KEPT;
+    file->is_held_removal = file->is_held && !copy->mode;
     if (applies || r == HELD_APPLIED)
         drafts->settings.applied(drafts->settings.context, file->path);
     else if (r == HELD_UNCHANGED && !held_version_equal(host, &file->base))
         copy_version(&file->original, host); /* the user has made the same change */
     if (r != HELD_KEPT)
-        copy_version(&file->base, &file->offered);
+        copy_version(&file->base, copy);
     return 0;
+}
+
+/* Gives the copy what a new call would see. The user may have saved the file, or applied or dropped an edit,
+ * or another call may have made one. */
+static int follow(const struct drafts *drafts, const struct draft *draft, struct drafted_file *file,
+                  const struct held_version *host)
+{
+    const struct workspace *workspace = drafts->settings.workspace;
+    AUTO_FREE char *path = copy_path(draft, file->path);
+    AUTO_HELD_VERSION struct held_version edit = {0};
+    const struct held_version *shown = held_get_current(workspace, file->path, host, &edit) ? &edit : host;
+    if (!held_version_equal(host, &file->base)) {
+        copy_version(&file->original, host);
+        copy_version(&file->base, host);
+        file->is_held &= !held_version_equal(host, &file->offered);
+        file->is_held_removal = false;
+    }
+    if (held_version_equal(shown, &file->offered))
+        return 0;
+    file->is_held_removal = false;
+    int r = held_version_write(workspace, draft->folder, path, shown);
+    if (r == 0)
+        copy_version(&file->offered, shown);
+    return r;
 }
 
 static int settle_file(struct drafts *drafts, struct draft *draft, struct drafted_file *file, bool now)
@@ -319,22 +354,14 @@ static int settle_file(struct drafts *drafts, struct draft *draft, struct drafte
         return 0;
     file->host_changed = host_changed;
     file->copy_changed = copy_changed;
-    int r;
-    if ((r = read_version(draft->folder, path, &copy)) < 0 || (r = count(drafts, file, &copy)) < 0 ||
-        (r = read_host(drafts, draft, file->path, &host)) < 0)
+    int r = read_version(draft->folder, path, &copy);
+    if (r < 0)
         return r;
-    if (!held_version_equal(&copy, &file->offered)) {
-        copy_version(&file->offered, &copy);
-        return offer(drafts, file, &host);
-    }
-    if (held_version_equal(&host, &file->base))
-        return 0;
-    /* The user has saved the file, or applied an edit. */
-    copy_version(&file->original, &host);
-    copy_version(&file->base, &host);
-    copy_version(&file->offered, &host);
-    file->is_held &= !held_version_equal(&host, &copy);
-    return held_version_write(drafts->settings.workspace, draft->folder, path, &host);
+    r = read_host(drafts, draft, file->path, &host);
+    if (!held_version_equal(&copy, &file->offered))
+        return r < 0 || (r = count(drafts, file, &copy)) < 0 ? r : offer(drafts, file, &host, &copy);
+    /* What the user puts there and cannot be copied is not this call's failure. */
+    return r < 0 || count(drafts, file, &host) < 0 ? 0 : follow(drafts, draft, file, &host);
 }
 
 static void add_listed(struct draft *draft, int dir, const char *top)
@@ -387,19 +414,33 @@ void drafts_wrote(struct drafts *drafts, const char *path)
     drafts->last_write = clock_now();
 }
 
+void drafts_follow(struct drafts *drafts, const char *top, bool is_covered)
+{
+    if (find_draft(drafts, top) || strv_has(&drafts->too_large, top))
+        return;
+    if (add_draft(drafts, top) < 0)
+        strv_add(&drafts->too_large, top);
+    else
+        drafts->list->is_shown = is_covered;
+}
+
+void drafts_recheck(struct drafts *drafts)
+{
+    for (struct draft *draft = drafts->list; draft; draft = draft->next) {
+        size_t position = 0;
+        for (struct drafted_file *file; (file = table_next(&draft->files, &position));)
+            file->copy_changed = -1;
+    }
+}
+
 void drafts_settle(struct drafts *drafts, bool now)
 {
     for (struct draft *draft = drafts->list; draft && (now || clock_now() > drafts->last_write + QUIET_TIME);
          draft = draft->next) {
         settle(drafts, draft, now);
-        if (draft->is_shown && identity_of(AT_FDCWD, draft->path).type)
+        if (identity_of(AT_FDCWD, draft->path).type)
             show(drafts, draft);
     }
-}
-
-static bool is_held_removal(const struct drafted_file *file)
-{
-    return file->is_held && !file->offered.mode;
 }
 
 bool drafts_have_removals(const struct drafts *drafts)
@@ -407,7 +448,7 @@ bool drafts_have_removals(const struct drafts *drafts)
     for (const struct draft *draft = drafts->list; draft; draft = draft->next) {
         size_t position = 0;
         for (const struct drafted_file *file; (file = table_next(&draft->files, &position));)
-            if (is_held_removal(file))
+            if (file->is_held_removal)
                 return true;
     }
     return false;
@@ -447,11 +488,11 @@ void drafts_offer_removals(struct drafts *drafts)
         size_t position = 0;
         bool applied = false;
         for (struct drafted_file *file; (file = table_next(&draft->files, &position));) {
-            if (!is_held_removal(file))
+            if (!file->is_held_removal)
                 continue;
             AUTO_HELD_VERSION struct held_version host = {0};
             int r = read_host(drafts, draft, file->path, &host);
-            if (r < 0 || (r = offer(drafts, file, &host)) < 0)
+            if (r < 0 || (r = offer(drafts, file, &host, &(struct held_version){0})) < 0)
                 fail(drafts, r, file->path);
             applied |= !file->is_held;
         }
@@ -491,6 +532,7 @@ int drafts_finish(struct drafts *drafts, struct strv *notes, struct error *error
     }
     strv_sort(&held);
     held_note(&held, notes);
+    strv_add_all(notes, &drafts->notes);
     if (drafts->error.code)
         *error = drafts->error;
     return -drafts->error.code;
@@ -498,9 +540,13 @@ int drafts_finish(struct drafts *drafts, struct strv *notes, struct error *error
 
 void drafts_free(struct drafts *drafts)
 {
-    for (struct draft *draft; drafts && (draft = drafts->list); draft_free(draft))
+    if (!drafts)
+        return;
+    for (struct draft *draft; (draft = drafts->list); draft_free(draft))
         drafts->list = draft->next;
-    if (drafts)
-        strv_free(&drafts->removed_folders);
+    strv_free(&drafts->removed_folders);
+    strv_free(&drafts->too_large);
+    strv_free(&drafts->notes);
+    quarantine_close(&drafts->quarantine);
     free(drafts);
 }

@@ -24,8 +24,13 @@ MUST_CHECK int drafts_open(struct drafts *drafts, const char *top, const char *p
                            char **name);
 /* After a write to the copy of this path. */
 void drafts_wrote(struct drafts *drafts, const char *path);
-/* Offers what the call changed, and takes over what the host did. Unless `now`, only while the call leaves
- * them alone. */
+/* Makes a copy that the call has not asked for, so that it sees what others do to the file. `is_covered` says
+ * that the view has an older one there. */
+void drafts_follow(struct drafts *drafts, const char *top, bool is_covered);
+/* Once the held edits have changed. */
+void drafts_recheck(struct drafts *drafts);
+/* Offers what the call changed, and takes over what the host and other calls did. Unless `now`, only while
+ * the call leaves them alone. */
 void drafts_settle(struct drafts *drafts, bool now);
 /* git removes a file before it moves HEAD, and only then can the removal be the user's own. So those that are
  * held are offered again. */

@@ -8,9 +8,11 @@
 #include <linux/openat2.h>
 #include <sodium.h>
 #include <string.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/nofollow.h"
@@ -19,11 +21,11 @@
 #include "base/text.h"
 #include "protect/judge.h"
 #include "protect/vouch.h"
-#include "workspace/quarantine.h"
 #include "workspace/stored.h"
 
 #define VERSION "#stile held 1"
 #define NOTE_START "Changes to protected files are held, and are not on the host: "
+#define LOCK_PATIENCE (10 * SECOND)
 #define RECORD_LIMIT (2 * HELD_SIZE_LIMIT + 2 * PATH_MAX)
 
 int held_version_read(int dir, const char *path, struct held_version *version)
@@ -137,9 +139,38 @@ static bool has_room(const char *path, const char *name, uint64_t bytes)
     return count <= HELD_COUNT_LIMIT && bytes <= HELD_BUDGET;
 }
 
-int held_put(const struct workspace *workspace, const char *path, const struct held_version *base,
-             const struct held_version *edit)
+/* Returns the folder of the records, open. Nobody else changes them until it is closed. */
+static int lock_records(const struct workspace *workspace)
 {
+    int r = folder_make(workspace->state_lock, STORED_HELD, S_IRWXU);
+    AUTO_CLOSE int fd = r < 0 ? r : nofollow_open_folder(workspace->state_lock, STORED_HELD);
+    r = fd < 0 ? fd : fd_lock(fd, LOCK_EX, LOCK_PATIENCE);
+    return r < 0 ? r : fd_take(&fd);
+}
+
+static int keep_unseen(struct quarantine *quarantine, const struct held_change *change)
+{
+    AUTO_HELD_VERSION struct held_version base = {0}, earlier = {0};
+    if (held_get(quarantine->workspace, change->path, &base, &earlier) < 0 || !earlier.mode ||
+        held_version_equal(&earlier, change->seen) || held_version_equal(&earlier, change->edit) ||
+        held_version_equal(&earlier, change->base))
+        return 0;
+    AUTO_FREE char *place = quarantine_place(quarantine, change->path);
+    int r = place ? held_version_write(quarantine->workspace, AT_FDCWD, place, &earlier) : -ENOSPC;
+    AUTO_FREE char *note = xformat(
+                       "This replaces a held edit of %s that it was not built on. That one is now in %s.",
+                       change->path, quarantine->folder ?: ""),
+                   *shown = text_visible(note);
+    if (r == 0)
+        strv_add_once(quarantine->notes, shown);
+    return r;
+}
+
+int held_put(struct quarantine *quarantine, const struct held_change *change)
+{
+    const struct workspace *workspace = quarantine->workspace;
+    const struct held_version *base = change->base, *edit = change->edit;
+    const char *path = change->path;
     AUTO_FREE char *record = record_path(workspace, path), *folder = path_parent(record);
     AUTO_BUF struct buf bytes = {0};
     if (base->bytes.length > HELD_SIZE_LIMIT || edit->bytes.length > HELD_SIZE_LIMIT)
@@ -148,11 +179,11 @@ int held_put(const struct workspace *workspace, const char *path, const struct h
                edit->bytes.length, path, 0);
     buf_add(&bytes, buf_text(&base->bytes), base->bytes.length);
     buf_add(&bytes, buf_text(&edit->bytes), edit->bytes.length);
-    if (!has_room(folder, path_name(record), bytes.length))
-        return -EDQUOT;
-    int r = folder_make(AT_FDCWD, folder, S_IRWXU);
-    AUTO_CLOSE int fd = r < 0 ? r : nofollow_open_folder(AT_FDCWD, folder);
-    return fd < 0 ? fd : file_replace(fd, path_name(record), bytes.data, bytes.length, 0600);
+    AUTO_CLOSE int fd = lock_records(workspace);
+    if (fd < 0 || !has_room(folder, path_name(record), bytes.length))
+        return fd < 0 ? fd : -EDQUOT;
+    int r = keep_unseen(quarantine, change);
+    return r < 0 ? r : file_replace(fd, path_name(record), bytes.data, bytes.length, 0600);
 }
 
 static bool is_version(unsigned long mode, size_t size)
@@ -207,10 +238,15 @@ bool held_get_current(const struct workspace *workspace, const char *path, const
     return held_get(workspace, path, &base, edit) == 0 && held_version_equal(&base, host);
 }
 
-int held_drop(const struct workspace *workspace, const char *path)
+int held_drop(const struct workspace *workspace, const char *path, const struct held_version *edit)
 {
     AUTO_FREE char *record = record_path(workspace, path);
-    return unlink(record) < 0 ? -errno : 0;
+    AUTO_HELD_VERSION struct held_version base = {0}, stored = {0};
+    AUTO_CLOSE int fd = access(record, F_OK) < 0 ? -errno : lock_records(workspace);
+    int r = fd < 0 ? fd : held_get(workspace, path, &base, &stored);
+    if (r == 0 && held_version_equal(&stored, edit) && unlink(record) < 0)
+        r = -errno;
+    return r == -ENOENT || r == -EBADMSG ? 0 : r;
 }
 
 void held_list(const struct workspace *workspace, struct strv *paths)
@@ -293,9 +329,11 @@ static bool may_replace(const struct workspace *workspace, const char *path, con
     return !host->mode || !vouch_may_be_planted(workspace, path) || held_is_vouched(workspace, path, host);
 }
 
-int held_offer(const struct workspace *workspace, const char *path, const struct held_version *base,
-               const struct held_version *edit)
+int held_offer(struct quarantine *quarantine, const struct held_change *change)
 {
+    const struct workspace *workspace = quarantine->workspace;
+    const struct held_version *base = change->base, *edit = change->edit;
+    const char *path = change->path;
     AUTO_HELD_VERSION struct held_version host = {0}, later = {0};
     int r = held_version_read(AT_FDCWD, path, &host), outcome = HELD_UNCHANGED;
     if (r < 0 || !held_version_equal(&host, edit)) {
@@ -303,14 +341,15 @@ int held_offer(const struct workspace *workspace, const char *path, const struct
         if (r < 0 || !held_version_equal(&host, base) || !held_is_vouched(workspace, path, edit) ||
             !may_replace(workspace, path, base) || held_version_read(AT_FDCWD, path, &later) < 0 ||
             !held_version_equal(&later, base))
-            return (r = held_put(workspace, path, base, edit)) < 0 ? r : HELD_KEPT;
+            return (r = held_put(quarantine, change)) < 0 ? r : HELD_KEPT;
         vouch_remember(workspace, path, base);
         if ((r = held_version_write(workspace, AT_FDCWD, path, edit)) < 0)
             return r;
         outcome = HELD_APPLIED;
     }
-    r = held_drop(workspace, path);
-    return r < 0 && r != -ENOENT ? r : outcome;
+    return (r = held_drop(workspace, path, change->seen)) < 0 || (r = held_drop(workspace, path, edit)) < 0
+               ? r
+               : outcome;
 }
 
 void held_note(const struct strv *paths, struct strv *notes)

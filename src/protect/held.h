@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/buf.h"
-#include "workspace/workspace.h"
+#include "workspace/quarantine.h"
 
 #define HELD_SIZE_LIMIT (4 * MIB)
 #define HELD_COUNT_LIMIT 1024
@@ -26,17 +26,26 @@ void held_version_free(struct held_version *version);
 MUST_CHECK int held_version_write(const struct workspace *workspace, int dir, const char *path,
                                   const struct held_version *version);
 
-/* Replaces any earlier edit of the path. `base` is what the host had when the edit was begun. -EFBIG past
- * the size limit, and -EDQUOT if the count or the budget has no room: no edit is dropped for another. */
-MUST_CHECK int held_put(const struct workspace *workspace, const char *path, const struct held_version *base,
-                        const struct held_version *edit);
+struct held_change {
+    const char *path;
+    const struct held_version *base; /* what the host had when the edit was begun */
+    const struct held_version *seen; /* what the call had before it: that, or an earlier edit */
+    const struct held_version *edit;
+};
+
+/* Replaces any earlier edit of the path. One that the call has not seen goes to the quarantine, with a note.
+ * -EFBIG past the size limit, and -EDQUOT if the count or the budget has no room: no edit is dropped for
+ * another. */
+MUST_CHECK int held_put(struct quarantine *quarantine, const struct held_change *change);
 /* -ENOENT if there is none. */
 MUST_CHECK int held_get(const struct workspace *workspace, const char *path, struct held_version *base,
                         struct held_version *edit);
 /* The same, if the host has not changed since: it has `host` now. */
 bool held_get_current(const struct workspace *workspace, const char *path, const struct held_version *host,
                       struct held_version *edit);
-MUST_CHECK int held_drop(const struct workspace *workspace, const char *path);
+/* Only if it still is that one. */
+MUST_CHECK int held_drop(const struct workspace *workspace, const char *path,
+                         const struct held_version *edit);
 /* Sorted. */
 void held_list(const struct workspace *workspace, struct strv *paths);
 /* Changes whenever an edit is put or dropped. */
@@ -67,8 +76,7 @@ enum held_outcome {
 
 /* What becomes of a call's edit: it is applied if the host still has `base` and the user's own history
  * vouches for it, and is otherwise kept. Returns a held_outcome. It may run git in a sandbox. */
-MUST_CHECK int held_offer(const struct workspace *workspace, const char *path,
-                          const struct held_version *base, const struct held_version *edit);
+MUST_CHECK int held_offer(struct quarantine *quarantine, const struct held_change *change);
 /* Adds the note for the paths that a call's edits were kept for, if there are any. */
 void held_note(const struct strv *paths, struct strv *notes);
 /* Takes such notes back, once they are no longer true. */

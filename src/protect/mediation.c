@@ -208,9 +208,9 @@ static void refused(void *context, const char *folder)
     remember(mediation, &mediation->unmoved, folder);
 }
 
-static int open_draft(void *context, const char *path, bool creates, char **name)
+/* The outermost protected path that is or holds this one, to be freed. NULL if it cannot have a draft. */
+static char *find_top(const struct mediation *mediation, const char *path)
 {
-    struct mediation *mediation = context;
     const struct workspace *workspace = mediation->workspace;
     const char *hooks = path_within(path, &mediation->hooks);
     AUTO_FREE char *top = xstrdup(hooks ? hooks : path);
@@ -225,7 +225,25 @@ static int open_draft(void *context, const char *path, bool creates, char **name
     /* A copy must not show what is hidden, or take the place of a root or a repository. */
     bool may_copy = !path_holds_any(top, &workspace->hidden) && !path_holds_any(top, &workspace->roots) &&
                     !path_holds_any(top, &mediation->git_folders) && !path_within(top, &workspace->hidden);
-    int r = may_copy ? drafts_open(mediation->drafts, top, path, creates, name) : -EROFS;
+    return may_copy ? TAKE(top) : NULL;
+}
+
+static char *find_drafted_top(const struct mediation *mediation, const char *path)
+{
+    return decide(mediation, path, 0, false) == WRITE_TO_DRAFT ? find_top(mediation, path) : NULL;
+}
+
+static bool takes_draft(void *context, const char *path)
+{
+    AUTO_FREE char *top = find_drafted_top(context, path);
+    return top;
+}
+
+static int open_draft(void *context, const char *path, bool creates, char **name)
+{
+    struct mediation *mediation = context;
+    AUTO_FREE char *top = find_top(mediation, path);
+    int r = top ? drafts_open(mediation->drafts, top, path, creates, name) : -EROFS;
     if (r == -EROFS)
         note_refusal(mediation, path);
     return r;
@@ -315,9 +333,26 @@ static void applied(void *context, const char *path)
     write_list_add(&((struct mediation *)context)->writes, WROTE_VOUCHED, path);
 }
 
+/* With an older file than the user and other calls have, its `git commit -a` would take their change back. */
+static void follow_held(struct mediation *mediation)
+{
+    const struct strv *shown = &mediation->request.held->shown;
+    AUTO_STRV struct strv paths = {0};
+    held_list(mediation->workspace, &paths);
+    strv_add_all(&paths, shown);
+    STRV_FOREACH (path, &paths) {
+        AUTO_FREE char *top = find_drafted_top(mediation, path);
+        if (top && (strv_has(shown, path) || faccessat(AT_FDCWD, top, F_OK, AT_SYMLINK_NOFOLLOW) == 0))
+            drafts_follow(mediation->drafts, top, strv_has(shown, top));
+    }
+    drafts_recheck(mediation->drafts);
+}
+
 static void settle(void *context, bool now)
 {
     struct mediation *mediation = context;
+    if (held_view_has_changed(mediation->workspace, mediation->request.held))
+        follow_held(mediation);
     drafts_settle(mediation->drafts, now);
     if (!mediation->tries_left)
         return;
@@ -358,7 +393,7 @@ int mediation_start(const struct mediation_request *request, struct mediation **
     *made = (struct mediation){
         *request,
         workspace,
-        {judge, may_hold_protected, refused, open_draft, wrote, moved, settle, is_behind, made}};
+        {judge, may_hold_protected, refused, takes_draft, open_draft, wrote, moved, settle, is_behind, made}};
     pthread_mutex_init(&made->lock, NULL);
     write_list_init(&made->writes, request->writes);
     made->turns = fd_open(workspace->state_lock, STORED_TURNS, O_RDWR | O_CREAT, 0600, 0);

@@ -1,6 +1,7 @@
 /* The rules for a mediated call: which writes are held or refused, and the record of all the others. */
 #pragma once
 
+#include "protect/held_view.h"
 #include "protect/plan.h"
 #include "protect/write_list.h"
 #include "sandbox/mediator/mediator.h"
@@ -22,6 +23,7 @@ struct mediation_request {
     int listener, writes; /* both are taken over; see history_open_writes for the second, which may be -1 */
     const struct path_observer *observer; /* may be NULL */
     struct git_session *git_session;
+    struct held_view *held;
 };
 
 /* Whether a plan has a protected file that git or one of these written paths would meet. */

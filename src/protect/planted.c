@@ -16,14 +16,14 @@
 static bool take_file(struct quarantine *quarantine, const char *path)
 {
     const struct workspace *workspace = quarantine->workspace;
-    AUTO_HELD_VERSION struct held_version edit = {0};
+    AUTO_HELD_VERSION struct held_version none = {0}, edit = {0};
     if (held_was_applied(workspace, path, quarantine->since))
         return true;
     if (judge_is_in_git_folder(workspace, path) || held_version_read(AT_FDCWD, path, &edit) < 0 ||
-        !edit.mode || held_put(workspace, path, &(struct held_version){0}, &edit) < 0)
+        !edit.mode || held_put(quarantine, &(struct held_change){path, &none, &none, &edit}) < 0)
         return false;
     if (nofollow_remove(AT_FDCWD, path) < 0) {
-        (void)!held_drop(workspace, path);
+        (void)!held_drop(workspace, path, &edit);
         return false;
     }
     strv_add(&quarantine->held, path);
@@ -76,7 +76,7 @@ void planted_offer(struct quarantine *quarantine)
         AUTO_HELD_VERSION struct held_version base = {0}, edit = {0};
         if (held_get(quarantine->workspace, path, &base, &edit) < 0)
             continue;
-        int outcome = held_offer(quarantine->workspace, path, &base, &edit);
+        int outcome = held_offer(quarantine, &(struct held_change){path, &base, &edit, &edit});
         if (outcome < 0 || outcome == HELD_KEPT)
             strv_add_once(&kept, path);
     }

@@ -34,6 +34,7 @@ struct protection {
     struct cleanup cleanup;
     struct journal journal;
     int64_t held_generation;
+    struct held_view held;
     struct strv removable;
     struct strv unseen_hooks; /* notes for a call that uses git */
     /* While the command runs. */
@@ -105,8 +106,8 @@ int protection_open(const struct protection_request *request, struct view *view,
     made->watch.fd = made->journal.fd = -1;
     made->held_generation = held_generation(request->workspace);
     int r = protect_plan_make(request, view, &made->plan, error);
-    if (r == 0 && made->held_generation)
-        r = held_add_to_view(&made->plan, &made->journal, view, error);
+    if (r == 0)
+        r = held_add_to_view(&made->plan, &made->journal, view, &made->held, error);
     removable_release(&made->plan, request->removed_trees, &made->removable, &made->cleanup);
     if (r == 0)
         r = git_folders_show(request, &made->plan, &made->cleanup, view, &made->leases, error);
@@ -222,7 +223,8 @@ int protection_attach(struct protection *protection, struct sandbox *sandbox, in
                                               listener,
                                               writes,
                                               observer,
-                                              protection->git_session};
+                                              protection->git_session,
+                                              &protection->held};
     return mediation_start(&request, &protection->mediation, error);
 }
 
@@ -368,6 +370,7 @@ void protection_close(struct protection *protection)
     folder_watch_stop(&protection->watch);
     mediation_free(protection->mediation);
     write_places_free(&protection->places);
+    strv_free(&protection->held.shown);
     strv_free(&protection->removable);
     strv_free(&protection->unseen_hooks);
     strv_free(&protection->notes);

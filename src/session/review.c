@@ -222,11 +222,8 @@ static int check_all(const struct application *application, struct error *error)
 /* A call may have replaced the edit meanwhile, and that one stays. */
 static int drop(const struct workspace *workspace, const struct review *review, struct error *error)
 {
-    AUTO_HELD_VERSION struct held_version base = {0}, edit = {0};
-    int r = held_get(workspace, review->path, &base, &edit);
-    if (r == 0 && held_version_equal(&edit, &review->edit))
-        r = held_drop(workspace, review->path);
-    return r < 0 && r != -ENOENT ? error_from(error, r, "drop a held edit", "%s", review->path) : 0;
+    int r = held_drop(workspace, review->path, &review->edit);
+    return r < 0 ? error_from(error, r, "drop a held edit", "%s", review->path) : 0;
 }
 
 static int write_all(void *context, struct error *error)

@@ -95,7 +95,8 @@ static int give_access(const struct request *request, int pin)
 {
     if (syscall(SYS_faccessat2, pin, "", request->mode, AT_EMPTY_PATH | AT_EACCESS) < 0)
         return -errno;
-    return request->mode & W_OK && request->first.access == ACCESS_READ && !request->first.entry->is_lower
+    return request->mode & W_OK && request->first.access == ACCESS_READ && !request->first.entry->is_lower &&
+                   !request_may_draft(request)
                ? -EROFS
                : 0;
 }

@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/macros.h"
 
@@ -40,9 +41,9 @@ const struct trapped_call trapped_calls[] = {
     {TRAP_LOOK,     OLD(SYS_lstat),   196, "p", AT_SYMLINK_NOFOLLOW},
     {TRAP_LOOK,     SYS_newfstatat,   300, "dp-f"},
     {TRAP_LOOK,     SYS_statx,        383, "dpf"},
-    {TRAP_LOOK,     OLD(SYS_access),   33, "p"},
-    {TRAP_LOOK,     SYS_faccessat,    307, "dp"},
-    {TRAP_LOOK,     SYS_faccessat2,   439, "dp-f"},
+    {TRAP_ACCESS,   OLD(SYS_access),   33, "pm"},
+    {TRAP_ACCESS,   SYS_faccessat,    307, "dpm"},
+    {TRAP_ACCESS,   SYS_faccessat2,   439, "dpmf"},
     {TRAP_LOOK,     SYS_chdir,         12, "p"},
     {TRAP_EXECUTE,  SYS_execve,        11, "p"},
 };
@@ -74,14 +75,16 @@ static struct sock_filter answer(uint32_t action)
 static struct sock_filter *write_call(struct sock_filter *at, const struct trapped_call *call, int number,
                                       bool looks)
 {
-    const char *flags = call->action == TRAP_OPEN && !looks ? strchr(call->arguments, 'f') : NULL;
+    bool asks = call->action == TRAP_ACCESS;
+    const char *flags =
+        (call->action == TRAP_OPEN || asks) && !looks ? strchr(call->arguments, asks ? 'm' : 'f') : NULL;
     *at++ = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)number, 0, flags ? 4 : 1);
     if (flags) {
         /* Every architecture here is little-endian. */
         *at++ =
             load(offsetof(struct seccomp_data, args) + (size_t)(flags - call->arguments) * sizeof(uint64_t));
         *at++ = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K,
-                                             O_WRONLY | O_RDWR | O_CREAT | O_TRUNC, 1, 0);
+                                             asks ? W_OK : O_WRONLY | O_RDWR | O_CREAT | O_TRUNC, 1, 0);
         *at++ = answer(SECCOMP_RET_ALLOW);
     }
     *at++ = answer(SECCOMP_RET_USER_NOTIF);
@@ -99,7 +102,8 @@ unsigned short trap_filter_write(struct sock_filter code[static TRAP_FILTER_MAX]
         *at++ = load(offsetof(struct seccomp_data, nr));
         for (const struct trapped_call *call = trapped_calls; call < trapped_calls + COUNT(trapped_calls);
              call++)
-            if (number_of(call, architectures[i]) >= 0 && (looks || call->action < TRAP_LOOK))
+            if (number_of(call, architectures[i]) >= 0 &&
+                (looks || call->action < TRAP_LOOK || call->action == TRAP_ACCESS))
                 at = write_call(at, call, number_of(call, architectures[i]), looks);
         *at++ = answer(SECCOMP_RET_ALLOW);
         *skip = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, architectures[i], 0,

@@ -35,10 +35,10 @@ enum trapped_action {
     /* Only for an observer: */
     TRAP_LOOK,
     TRAP_EXECUTE,
-    /* Only without namespaces, and the first four for an observer too: */
+    TRAP_ACCESS, /* also for a mediator, if it asks about writing */
+    /* Only without namespaces, and the first three for an observer too: */
     TRAP_STAT,
     TRAP_STATX,
-    TRAP_ACCESS,
     TRAP_CHDIR,
     TRAP_STATFS,
     TRAP_READ_LINK,

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -88,6 +89,28 @@ static int hand_over(struct request *request)
     return number >= 0 && answers ? ANSWERED : number;
 }
 
+bool request_may_draft(const struct request *request)
+{
+    const struct write_rules *rules = request->settings->rules;
+    return rules && request->first.path && request->first.unnamed < 0 &&
+           rules->takes_draft(rules->context, request->first.path);
+}
+
+/* An editor asks before it writes. The kernel checks the permissions first, and then the mount. */
+static int answer_access(struct request *request)
+{
+    struct operand *first = &request->first;
+    return request->settings->rules && request->mode & W_OK && first->written[0] &&
+                   rights_lower(request->rights) == 0 &&
+                   operand_locate(request, first, request_follows_last(request)) == 0 &&
+                   request_may_draft(request) &&
+                   syscall(SYS_faccessat2, first->parent, first->name, request->mode,
+                           AT_EACCESS | AT_SYMLINK_NOFOLLOW) < 0 &&
+                   errno == EROFS
+               ? 0
+               : LET_PASS;
+}
+
 static int dispatch(struct mediator *mediator, const struct seccomp_notif *notification,
                     struct request *request)
 {
@@ -97,7 +120,7 @@ static int dispatch(struct mediator *mediator, const struct seccomp_notif *notif
     if (mediator->settings.observer && request->call->action <= TRAP_CHDIR)
         request_observe(request);
     if (!request->emulation && (!mediator->settings.rules || !request_writes(request)))
-        return LET_PASS;
+        return request->call->action == TRAP_ACCESS ? answer_access(request) : LET_PASS;
     if ((r = find_umask(mediator, request)) < 0)
         return r;
     if (!request_writes(request))

@@ -43,13 +43,15 @@ struct write_rules {
     bool (*may_hold_protected)(void *context, const char *folder);
     /* The renaming of this folder was refused for that reason. */
     void (*refused)(void *context, const char *folder);
+    /* Whether a write to this path would go to a draft. It records nothing. */
+    bool (*takes_draft)(void *context, const char *path);
     /* Returns the open folder that holds a path's private copy, and sets its name there, to be freed. */
     int (*open_draft)(void *context, const char *path, bool creates, char **name);
     /* After a write has succeeded, and after that if it renamed a folder. Unless it went to a draft, these
      * too run with the command's permissions. */
     void (*wrote)(void *context, const char *path, enum write_verdict verdict);
     void (*moved)(void *context, const char *from, const char *to);
-    /* Before git writes an index, before a write if the next says so, and every so often. */
+    /* Before git locks or writes an index, before a write if the next says so, and every so often. */
     void (*settle)(void *context, bool now);
     bool (*is_behind)(void *context);
     void *context;

@@ -27,7 +27,6 @@
 /* Nothing can end a copy that has begun, so a larger file is left to the command. */
 #define COPIED_MAX (16 << 20)
 #define TURN_PATIENCE (10 * SECOND)
-#define TURN_PAUSE_US 50
 
 static int checked(long result)
 {
@@ -423,14 +422,11 @@ static void report(const struct request *request, bool moves_folder)
  * has found. The wait has an end, since the other stile may have been stopped. */
 static int await_turn(const struct request *request)
 {
-    int64_t deadline = clock_now() + TURN_PATIENCE;
-    while (request->settings->rules &&
-           flock(request->settings->turns, (request->has_second ? LOCK_EX : LOCK_SH) | LOCK_NB) < 0) {
-        if (errno != EWOULDBLOCK || clock_now() > deadline)
-            return -ENOLCK;
-        usleep(TURN_PAUSE_US);
-    }
-    return 0;
+    const struct mediator_settings *settings = request->settings;
+    return settings->rules &&
+                   fd_lock(settings->turns, request->has_second ? LOCK_EX : LOCK_SH, TURN_PATIENCE) < 0
+               ? -ENOLCK
+               : 0;
 }
 
 static int act_with_umask(struct request *request)
@@ -440,6 +436,11 @@ static int act_with_umask(struct request *request)
     if (r == 0 && corrects)
         umask_correct(request);
     return r;
+}
+
+static bool is_named(const struct operand *operand, const char *name)
+{
+    return operand->path && text_equal(path_name(operand->path), name);
 }
 
 int request_perform(struct request *request)
@@ -462,7 +463,8 @@ int request_perform(struct request *request)
     bool moves_folder =
         r == 0 && renames && (operand_type(&request->second) == S_IFDIR || request->flags & RENAME_EXCHANGE);
     bool writes_index =
-        renames && request->second.path && text_equal(path_name(request->second.path), "index");
+        renames ? is_named(&request->second, "index")
+                : request->call->action <= TRAP_OPEN_HOW && is_named(&request->first, "index.lock");
     if (writes_index || request->first.verdict == WRITE_TO_DRAFT || request->second.verdict == WRITE_TO_DRAFT)
         rights_restore(request->rights);
     if (r == 0)

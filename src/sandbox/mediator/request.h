@@ -98,6 +98,8 @@ struct request {
 /* mediator.c: returns its number in the command. With `answers`, that is the call's result too. */
 MUST_CHECK int request_add_descriptor(const struct request *request, int fd, bool closes_on_exec,
                                       bool answers);
+/* Whether a write to the first operand would succeed, though a read-only mount covers it. */
+bool request_may_draft(const struct request *request);
 
 /* arguments.c: copies them from the command. */
 MUST_CHECK int request_read(const struct seccomp_notif *notification, struct request *request);

@@ -35,14 +35,11 @@ bool holding_open(struct tool_path *place, struct holding *holding)
     if (fd < 0 && fd != -ENOENT)
         return place_refuse(place, fd, false);
     place_step_out(place);
-    AUTO_HELD_VERSION struct held_version base = {0};
     int r = held_version_read(AT_FDCWD, place->path, &holding->host);
     if (r < 0)
         return refuse(place, r);
-    bool differs = held_get(place->call->workspace, place->path, &base, &holding->seen) == 0 &&
-                   !held_version_equal(&holding->host, &holding->seen);
-    holding->edited = differs && held_version_equal(&holding->host, &base);
-    holding->outdated = differs && !holding->edited;
+    holding->edited = held_get_current(place->call->workspace, place->path, &holding->host, &holding->seen) &&
+                      !held_version_equal(&holding->host, &holding->seen);
     if (!holding->edited) {
         held_version_free(&holding->seen);
         holding->seen.mode = holding->host.mode;
@@ -62,16 +59,15 @@ bool holding_put(const struct tool_path *place, const struct holding *holding,
     AUTO_STRV struct strv paths = {0};
     /* Nothing of a staged call reaches the host unasked. */
     bool kept = call->policy->stage && !held_version_equal(&holding->host, edit);
-    int r = (kept ? held_put : held_offer)(call->workspace, place->path, &holding->host, edit);
+    AUTO(quarantine_close) struct quarantine quarantine = {call->workspace, &call->result->notes};
+    int r = (kept ? held_put : held_offer)(
+        &quarantine, &(struct held_change){place->path, &holding->host, &holding->seen, edit});
     if (r < 0)
         return refuse(place, r);
     *applied = r == HELD_APPLIED;
     if (kept || r == HELD_KEPT)
         strv_add(&paths, place->path);
     held_note(&paths, &call->result->notes);
-    if (holding->outdated)
-        strv_add(&call->result->notes,
-                 "This replaces a held edit that was made before the host's file changed.");
     return true;
 }
 

@@ -6,8 +6,7 @@
 
 struct holding {
     struct held_version host, seen;
-    bool edited;   /* `seen` is a held edit, and not the host's file */
-    bool outdated; /* there is one, but the host's file has changed since it was made */
+    bool edited; /* `seen` is a held edit, and not the host's file */
 };
 
 /* Steps out of the view, and makes `exists` and `status` those of `seen`. Each function that returns false

@@ -1,0 +1,132 @@
+"""Held edits beside other work: a running job sees what a new call would, and no edit is lost to another."""
+import pytest
+
+from guarded import REPO, Paused, held, kept, notes, opaque
+from harness import eventually
+
+JOB = ("--auto", "--mediate")
+REPLACES = "that it was not built on"
+TRACKED = pytest.mark.parametrize("path", [".envrc", ".husky/pre-commit"])
+
+
+def track(box, path=".envrc"):
+    box.host(f"{REPO}; mkdir -p $(dirname {path}); echo one >{path}; git add {path}; git commit -qm settings")
+
+
+def edit(box, script, *flags):
+    result = box.run(opaque(script), *JOB, *flags)
+    assert result["status"] == "ok" and result["exit_code"] == 0, (result["text"], notes(result))
+    return result
+
+
+def await_text(path, text):
+    return f"until grep -qx {text} {path} 2>/dev/null; do sleep 0.02; done"
+
+
+def commit_all(box, path, meanwhile):
+    """What a job commits of the path, if it began before `meanwhile`."""
+    commit = 'until test "$(git rev-parse HEAD)" = "$(cat head)"; do sleep 0.02; done; git commit -qam work'
+    with Paused(box, "echo more >>a", commit, *JOB) as job:
+        meanwhile()
+        box.host("git rev-parse HEAD >head")
+        status, _, errors = job.resume()
+    assert status == 0, errors
+    return box.host(f"git show HEAD:{path}")
+
+
+@TRACKED
+@pytest.mark.parametrize("save", ["echo mine >{0}", "echo mine >new; mv new {0}"])
+def test_a_job_does_not_take_back_what_the_user_committed_over_a_held_edit(box, path, save):
+    track(box, path)
+    edit(box, f"echo two >{path}")
+    assert commit_all(box, path, lambda: box.host(f"{save.format(path)}; git commit -qm mine {path}")) == "mine\n"
+
+
+@TRACKED
+def test_a_job_does_not_take_back_what_another_call_committed(box, path):
+    track(box, path)
+    assert commit_all(box, path, lambda: edit(box, f"echo two >{path}; git commit -qm two {path}")) == "two\n"
+    assert (box.ws / path).read_text() == "one\n" and list(held(box, "+two")) == [path]
+
+
+@TRACKED
+def test_a_job_does_not_commit_an_edit_that_was_dropped(box, path):
+    track(box, path)
+    edit(box, f"echo two >{path}")
+    assert commit_all(box, path, lambda: box.stile("held", "drop", path)) == "one\n"
+    assert not held(box)
+
+
+def test_a_job_builds_on_the_edit_that_another_call_made_meanwhile(box):
+    track(box)
+    with Paused(box, "echo job >>.envrc", f"{await_text('.envrc', 'call')}; echo again >>.envrc", *JOB) as job:
+        eventually(lambda: held(box))
+        edit(box, "echo call >>.envrc")
+        status, _, errors = job.resume()
+    assert status == 0 and REPLACES not in errors
+    assert list(held(box, " one\n+job\n+call\n+again\n")) == [".envrc"]
+
+
+def test_a_job_sees_that_the_user_removed_the_file_and_leaves_the_edit_held(box):
+    track(box)
+    for before, script in ("echo two >.envrc", ""), ("", "echo three >.envrc"):
+        box.host("git checkout -q .envrc")
+        edit(box, script or "true")
+        with Paused(box, before, "while test -e .envrc; do sleep 0.02; done", *JOB) as job:
+            eventually(lambda: held(box))
+            box.host("rm .envrc")
+            assert job.resume()[0] == 0
+        assert held(box, "+three" if script else "+two")[".envrc"]["stale"]
+
+
+@pytest.mark.parametrize("way", ["command", "file tool"])
+def test_an_edit_that_a_call_has_not_seen_is_kept_when_its_own_replaces_it(box, way):
+    track(box)
+    edit(box, "echo precious >>.envrc")
+    box.host("echo mine >.envrc")
+    result = (edit(box, "echo later >>.envrc") if way == "command"
+              else box.call("write_file", {"path": ".envrc", "content": "mine\nlater\n"}, "--auto"))
+    [copy] = kept(box, "precious")
+    assert REPLACES in notes(result) and str(copy.parent) in notes(result) and held(box, "+later")
+    assert REPLACES not in notes(edit(box, "echo last >>.envrc")) and not kept(box, "later")
+
+
+@pytest.mark.parametrize("flags", [(), ("--checkpoint",)])
+def test_a_new_file_that_a_plain_call_makes_does_not_lose_the_one_that_is_held(box, flags):
+    edit(box, "echo precious >.envrc")
+    result = box.run(opaque("echo other >.envrc"), "--auto", *flags)
+    assert held(box, "+other") and (kept(box, "precious") and REPLACES in notes(result)) != ("mediator" in result["enforced"])
+
+
+def test_a_switch_leaves_an_edit_held_that_the_call_has_not_seen(box):
+    track(box)
+    box.host("git switch -qc other; echo other >.envrc; git commit -qam other; git switch -q -")
+    edit(box, "echo precious >>.envrc")
+    box.host("echo mine >.envrc; git commit -qam mine")
+    edit(box, "git switch -q other")
+    assert (box.ws / ".envrc").read_text() == "other\n" and held(box, "+precious")
+
+
+def test_parallel_edits_are_all_held_or_kept(box):
+    track(box)
+    calls = [box.start("run", *JOB, "-c", opaque(f"echo line{number} >>.envrc")) for number in range(6)]
+    for call in calls:
+        call.communicate()
+        assert call.returncode == 0
+    assert [number for number in range(6) if not held(box, f"line{number}") and not kept(box, f"line{number}")] == []
+
+
+def test_git_goes_on_in_a_work_tree_that_the_call_has_just_made(box):
+    track(box)
+    box.host("git switch -qc other; echo b >b; git add b; git commit -qm b; git switch -q -; echo two >.envrc; git commit -qam two; git branch base")
+    edit(box, "git worktree add -q tree other && git -C tree rebase -q base", "--grant", "git:write")
+    assert (box.ws / "tree/.envrc").read_text() == "two\n" and box.host("git -C tree status --porcelain") == "" and not held(box)
+
+
+def test_a_program_that_asks_first_is_told_that_it_may_write(box):
+    track(box)
+    box.host("mkdir .husky; echo one >.husky/pre-commit; echo one >.gdbinit; chmod a-w .gdbinit; ln -s .envrc link")
+    script = opaque("for p in .envrc link .husky .husky/pre-commit .git/hooks .git/config .gdbinit .vimrc /usr; do if test -w $p; then echo $p; fi; done")
+    assert box.out(script, *JOB).split() == [".envrc", "link", ".husky", ".husky/pre-commit", ".git/hooks", ".git/config"]
+    assert box.out(script, "--safe") == ""
+    assert ".envrc" not in box.out(script, *JOB, "--writable", "a")
