@@ -118,7 +118,7 @@ def test_parallel_edits_are_all_held_or_kept(box):
 
 def test_git_goes_on_in_a_work_tree_that_the_call_has_just_made(box):
     track(box)
-    box.host("git switch -qc other; echo b >b; git add b; git commit -qm b; git switch -q -; echo two >.envrc; git commit -qam two; git branch base")
+    box.host("git switch -qc other; echo two >.envrc; git commit -qam two; git switch -q -; echo b >>a; git commit -qam b; git branch base")
     edit(box, "git worktree add -q tree other && git -C tree rebase -q base", "--grant", "git:write")
     assert (box.ws / "tree/.envrc").read_text() == "two\n" and box.host("git -C tree status --porcelain") == "" and not held(box)
 

@@ -246,6 +246,16 @@ void map_show_host(struct map *map, const char *path)
     pthread_mutex_unlock(&map->lock);
 }
 
+/* As a mount on their folder would. What is hidden stays so. */
+static void drop_shown_beneath(struct map_node *node)
+{
+    for (struct map_node *child = node->child; child; child = child->sibling) {
+        if (child->entry && child->entry->kind == MAP_HOST)
+            child->entry = NULL;
+        drop_shown_beneath(child);
+    }
+}
+
 int map_add(struct map *map, const char *path, const char *source, bool writable, struct error *error)
 {
     struct map_entry entry = {0};
@@ -259,10 +269,12 @@ int map_add(struct map *map, const char *path, const char *source, bool writable
         return error_from(error, fd, STEP, "cannot show %s", path);
     entry.is_writable = writable;
     pthread_mutex_lock(&map->lock);
-    if (source)
+    if (source) {
         tree_put(map, entry);
-    else
+        drop_shown_beneath(tree_reach(map, path));
+    } else {
         tree_reach(map, path)->is_pinned = true;
+    }
     pthread_mutex_unlock(&map->lock);
     return 0;
 }
