@@ -33,6 +33,7 @@ struct drafted_file {
     /* What the host had at first; what it has, as far as is known; and the copy, as last offered. */
     struct held_version original, base, offered;
     int64_t host_changed, copy_changed; /* ctimes then */
+    bool is_unseen;                     /* the copy began as an edit that the call's view did not show */
     size_t counted;                     /* its largest size, and one for being there */
     bool is_held, is_held_removal; /* of the call's own edit; the second only while the host has the file */
     char path[];
@@ -53,7 +54,7 @@ struct drafts {
     struct draft *list;
     size_t count, bytes, files, mounts;
     int64_t last_write;
-    struct strv removed_folders, too_large, notes;
+    struct strv removed_folders, notes;
     struct quarantine quarantine; /* for the edits that the call's replace */
     struct error error;           /* the first failure */
 };
@@ -226,11 +227,28 @@ static int add_draft(struct drafts *drafts, const char *top)
     return 0;
 }
 
+static bool is_in_view(const struct drafts *drafts, const struct drafted_file *file)
+{
+    AUTO_HELD_VERSION struct held_version seen = {0};
+    if (!file->offered.mode || held_version_equal(&file->offered, &file->base))
+        return true;
+    struct stat status;
+    AUTO_CLOSE int fd = root_open(sandbox_root(drafts->settings.sandbox), file->path, O_RDONLY | O_NONBLOCK);
+    if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
+        return false;
+    seen.mode = status.st_mode;
+    return fd_read_all(fd, HELD_SIZE_LIMIT, &seen.bytes) == 0 && held_version_equal(&seen, &file->offered);
+}
+
 int drafts_open(struct drafts *drafts, const char *top, const char *path, bool creates, char **name)
 {
-    if (!find_draft(drafts, path) && add_draft(drafts, top) < 0)
+    bool is_new = !find_draft(drafts, path);
+    if (is_new && add_draft(drafts, top) < 0)
         return -EROFS;
     const struct draft *draft = find_draft(drafts, path);
+    struct drafted_file *file = is_new ? table_get(&draft->files, path) : NULL;
+    if (file)
+        file->is_unseen = !is_in_view(drafts, file);
     AUTO_FREE char *copy = copy_path(draft, path);
     drafts->last_write = clock_now();
     *name = xstrdup(path_name(copy));
@@ -304,11 +322,13 @@ static int offer(struct drafts *drafts, struct drafted_file *file, const struct 
 {
     bool applies = held_version_equal(host, &file->base) && !held_version_equal(host, copy) &&
                    needs_no_offer(drafts, file, copy);
+    const struct held_change change = {file->path, &file->base,
+                                       file->is_unseen ? &file->base : &file->offered, copy};
     int r = applies ? held_version_write(drafts->settings.workspace, AT_FDCWD, file->path, copy) : 0;
-    if (r < 0 || (r = held_offer(&drafts->quarantine,
-                                 &(struct held_change){file->path, &file->base, &file->offered, copy})) < 0)
+    if (r < 0 || (r = held_offer(&drafts->quarantine, &change)) < 0)
         return r;
     copy_version(&file->offered, copy);
+    file->is_unseen = false;
     file->is_held = r == HELD_KEPT;
     file->is_held_removal = file->is_held && !copy->mode;
     if (applies || r == HELD_APPLIED)
@@ -320,6 +340,12 @@ static int offer(struct drafts *drafts, struct drafted_file *file, const struct 
     return 0;
 }
 
+static bool is_being_written(const struct draft *draft, const char *path)
+{
+    AUTO_CLOSE int fd = nofollow_open(draft->folder, path, NULL);
+    return fd >= 0 && fd_has_writer(fd);
+}
+
 /* Gives the copy what a new call would see. The user may have saved the file, or applied or dropped an edit,
  * or another call may have made one. */
 static int follow(const struct drafts *drafts, const struct draft *draft, struct drafted_file *file,
@@ -329,13 +355,19 @@ static int follow(const struct drafts *drafts, const struct draft *draft, struct
     AUTO_FREE char *path = copy_path(draft, file->path);
     AUTO_HELD_VERSION struct held_version edit = {0};
     const struct held_version *shown = held_get_current(workspace, file->path, host, &edit) ? &edit : host;
+    bool differs = !held_version_equal(shown, &file->offered);
+    /* What is still to be written there was not built on the other. */
+    if (differs && is_being_written(draft, path)) {
+        file->copy_changed = -1;
+        return 0;
+    }
     if (!held_version_equal(host, &file->base)) {
         copy_version(&file->original, host);
         copy_version(&file->base, host);
         file->is_held &= !held_version_equal(host, &file->offered);
         file->is_held_removal = false;
     }
-    if (held_version_equal(shown, &file->offered))
+    if (!differs)
         return 0;
     file->is_held_removal = false;
     int r = held_version_write(workspace, draft->folder, path, shown);
@@ -354,14 +386,12 @@ static int settle_file(struct drafts *drafts, struct draft *draft, struct drafte
         return 0;
     file->host_changed = host_changed;
     file->copy_changed = copy_changed;
-    int r = read_version(draft->folder, path, &copy);
-    if (r < 0)
+    int r;
+    if ((r = read_version(draft->folder, path, &copy)) < 0 || (r = count(drafts, file, &copy)) < 0 ||
+        (r = read_host(drafts, draft, file->path, &host)) < 0)
         return r;
-    r = read_host(drafts, draft, file->path, &host);
-    if (!held_version_equal(&copy, &file->offered))
-        return r < 0 || (r = count(drafts, file, &copy)) < 0 ? r : offer(drafts, file, &host, &copy);
-    /* What the user puts there and cannot be copied is not this call's failure. */
-    return r < 0 || count(drafts, file, &host) < 0 ? 0 : follow(drafts, draft, file, &host);
+    return held_version_equal(&copy, &file->offered) ? follow(drafts, draft, file, &host)
+                                                     : offer(drafts, file, &host, &copy);
 }
 
 static void add_listed(struct draft *draft, int dir, const char *top)
@@ -414,14 +444,9 @@ void drafts_wrote(struct drafts *drafts, const char *path)
     drafts->last_write = clock_now();
 }
 
-void drafts_follow(struct drafts *drafts, const char *top, bool is_covered)
+bool drafts_have(const struct drafts *drafts, const char *path)
 {
-    if (find_draft(drafts, top) || strv_has(&drafts->too_large, top))
-        return;
-    if (add_draft(drafts, top) < 0)
-        strv_add(&drafts->too_large, top);
-    else
-        drafts->list->is_shown = is_covered;
+    return find_draft(drafts, path);
 }
 
 void drafts_recheck(struct drafts *drafts)
@@ -545,7 +570,6 @@ void drafts_free(struct drafts *drafts)
     for (struct draft *draft; (draft = drafts->list); draft_free(draft))
         drafts->list = draft->next;
     strv_free(&drafts->removed_folders);
-    strv_free(&drafts->too_large);
     strv_free(&drafts->notes);
     quarantine_close(&drafts->quarantine);
     free(drafts);

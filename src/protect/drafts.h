@@ -24,9 +24,7 @@ MUST_CHECK int drafts_open(struct drafts *drafts, const char *top, const char *p
                            char **name);
 /* After a write to the copy of this path. */
 void drafts_wrote(struct drafts *drafts, const char *path);
-/* Makes a copy that the call has not asked for, so that it sees what others do to the file. `is_covered` says
- * that the view has an older one there. */
-void drafts_follow(struct drafts *drafts, const char *top, bool is_covered);
+bool drafts_have(const struct drafts *drafts, const char *path);
 /* Once the held edits have changed. */
 void drafts_recheck(struct drafts *drafts);
 /* Offers what the call changed, and takes over what the host and other calls did. Unless `now`, only while

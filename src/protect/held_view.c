@@ -8,6 +8,7 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "protect/held.h"
 
 int held_make_stand_in(int folder, const char *name, mode_t type)
@@ -19,33 +20,63 @@ int held_make_stand_in(int folder, const char *name, mode_t type)
                                                                                                     : 0;
 }
 
-static int write_shown(const struct workspace *workspace, const char *folder, const char *name,
-                       const struct held_version *edit)
+struct shown_edit {
+    char *path, *source;
+    struct identity copy,
+        beneath; /* what is mounted, and on which of the host's files. Zeroed if nothing is */
+    struct shown_edit *next;
+};
+
+/* Whether there is an edit to show. It sets the host's identity in any case. */
+static bool find_edit(const struct workspace *workspace, const char *path, struct identity *host,
+                      struct held_version *edit)
 {
+    AUTO_HELD_VERSION struct held_version base = {0};
+    if (identity_read(AT_FDCWD, path, host) < 0)
+        *host = (struct identity){0};
+    return path_within(path, &workspace->roots) && !path_within(path, &workspace->hidden) &&
+           host->type == S_IFREG && held_version_read(AT_FDCWD, path, &base) == 0 &&
+           held_get_current(workspace, path, &base, edit) && !S_ISLNK(edit->mode);
+}
+
+static struct shown_edit *find_shown(const struct held_view *held, const char *path)
+{
+    struct shown_edit *shown = held->list;
+    while (shown && !text_equal(shown->path, path))
+        shown = shown->next;
+    return shown;
+}
+
+static struct shown_edit *add_shown(struct held_view *held, const char *folder, const char *path)
+{
+    struct shown_edit *shown = xalloc(sizeof *shown);
+    *shown = (struct shown_edit){xstrdup(path), xformat("%s/held-%zu", folder, held->copies++),
+                                 .next = held->list};
+    return held->list = shown;
+}
+
+/* One that is right already is left alone, since git would take a new time for a change. */
+static int write_copy(const struct workspace *workspace, const char *source, const struct held_version *edit,
+                      struct identity *copy)
+{
+    AUTO_HELD_VERSION struct held_version old = {0};
+    AUTO_FREE char *folder = path_parent(source);
+    const char *name = path_name(source);
     int r = folder_make(AT_FDCWD, folder, S_IRWXU);
     AUTO_CLOSE int fd = r < 0 ? r : nofollow_open_folder(AT_FDCWD, folder);
-    return fd < 0       ? fd
-           : edit->mode ? held_version_write(workspace, fd, name, edit)
-                        : held_make_stand_in(fd, name, S_IFREG);
+    if (fd < 0 || (r = identity_read(fd, name, copy)) < 0)
+        return fd < 0 ? fd : r;
+    if (edit->mode ? held_version_read(fd, name, &old) == 0 && held_version_equal(&old, edit)
+                   : copy->type == S_IFSOCK)
+        return 0;
+    r = edit->mode ? held_version_write(workspace, fd, name, edit) : held_make_stand_in(fd, name, S_IFREG);
+    return r < 0 ? r : identity_read(fd, name, copy);
 }
 
 /* A time of this very tick says nothing, since another change can get the same. */
 static void add_to_stamp(uint64_t *stamp, int64_t changed, int64_t now)
 {
     *stamp = *stamp && changed < now ? *stamp + (uint64_t)changed : 0;
-}
-
-bool held_view_has_changed(const struct workspace *workspace, struct held_view *held)
-{
-    uint64_t before = held->stamp;
-    int64_t now = clock_of_files();
-    held->stamp = 1;
-    add_to_stamp(&held->stamp, held_generation(workspace), now);
-    STRV_FOREACH (path, &held->shown) {
-        struct identity identity;
-        add_to_stamp(&held->stamp, identity_read(AT_FDCWD, path, &identity) == 0 ? identity.changed : 0, now);
-    }
-    return !before || before != held->stamp;
 }
 
 int held_add_to_view(struct protect_plan *plan, struct journal *journal, struct view *view,
@@ -58,23 +89,88 @@ int held_add_to_view(struct protect_plan *plan, struct journal *journal, struct 
     add_to_stamp(&held->stamp, generation, now);
     if (generation)
         held_list(workspace, &paths);
-    for (size_t i = 0; i < paths.count; i++) {
-        const char *path = paths.items[i];
-        AUTO_HELD_VERSION struct held_version host = {0}, edit = {0};
-        struct identity identity;
-        if (!path_within(path, &workspace->roots) || path_within(path, &workspace->hidden) ||
-            identity_read(AT_FDCWD, path, &identity) < 0 || identity.type != S_IFREG ||
-            held_version_read(AT_FDCWD, path, &host) < 0 ||
-            !held_get_current(workspace, path, &host, &edit) || S_ISLNK(edit.mode))
+    STRV_FOREACH (path, &paths) {
+        AUTO_HELD_VERSION struct held_version edit = {0};
+        struct identity host;
+        if (!find_edit(workspace, path, &host, &edit))
             continue;
         int r = journal_open(journal, workspace, error);
-        AUTO_FREE char *source = r < 0 ? NULL : xformat("%s/held-%zu", journal->folder, i);
-        if (r < 0 || (r = write_shown(workspace, journal->folder, path_name(source), &edit)) < 0)
-            return source ? error_from(error, r, "show held edits", "cannot write %s", source) : r;
-        protect_plan_add(plan, ENTRY_CONSULTED, path, NULL, &identity);
-        view_add(view, VIEW_READ, path, source);
-        strv_add(&held->shown, path);
-        add_to_stamp(&held->stamp, identity.changed, now);
+        if (r < 0)
+            return r;
+        struct shown_edit *shown = add_shown(held, journal->folder, path);
+        if ((r = write_copy(workspace, shown->source, &edit, &shown->copy)) < 0)
+            return error_from(error, r, "show held edits", "cannot write %s", shown->source);
+        shown->beneath = host;
+        protect_plan_add(plan, ENTRY_CONSULTED, path, NULL, &host);
+        view_add(view, VIEW_READ, path, shown->source);
+        add_to_stamp(&held->stamp, host.changed, now);
     }
     return 0;
+}
+
+static bool has_changed(const struct workspace *workspace, struct held_view *held)
+{
+    uint64_t before = held->stamp;
+    int64_t now = clock_of_files();
+    held->stamp = 1;
+    add_to_stamp(&held->stamp, held_generation(workspace), now);
+    for (const struct shown_edit *shown = held->list; shown; shown = shown->next) {
+        struct identity host;
+        add_to_stamp(&held->stamp, identity_read(AT_FDCWD, shown->path, &host) == 0 ? host.changed : 0, now);
+    }
+    return !before || before != held->stamp;
+}
+
+/* A mount goes by itself with the file beneath it. */
+static int show_host(const struct sandbox *sandbox, struct shown_edit *shown, const struct identity *host)
+{
+    bool is_mounted = !sandbox_root(sandbox).map && identity_same(host, &shown->beneath);
+    int r = is_mounted ? sandbox_cover(sandbox, shown->path, shown->path, false, &(struct error){0}) : 0;
+    sandbox_lose_cover(sandbox, shown->path);
+    if (r == 0)
+        shown->copy = shown->beneath = (struct identity){0};
+    return r;
+}
+
+static int renew(struct held_view *held, const struct held_renewal *renewal, const char *path)
+{
+    AUTO_HELD_VERSION struct held_version edit = {0};
+    struct identity host, copy;
+    struct shown_edit *shown = find_shown(held, path);
+    if (!find_edit(renewal->workspace, path, &host, &edit))
+        return shown && shown->copy.type ? show_host(renewal->sandbox, shown, &host) : 0;
+    shown = shown ?: add_shown(held, renewal->folder, path);
+    int r = write_copy(renewal->workspace, shown->source, &edit, &copy);
+    if (r < 0 || (identity_same(&copy, &shown->copy) && identity_same(&host, &shown->beneath)) ||
+        (r = sandbox_cover(renewal->sandbox, path, shown->source, false, &(struct error){0})) < 0)
+        return r;
+    shown->copy = copy;
+    shown->beneath = host;
+    return 0;
+}
+
+bool held_view_renew(struct held_view *held, const struct held_renewal *renewal)
+{
+    if (!has_changed(renewal->workspace, held))
+        return false;
+    AUTO_STRV struct strv paths = {0};
+    held_list(renewal->workspace, &paths);
+    for (const struct shown_edit *shown = held->list; shown; shown = shown->next)
+        strv_add_once(&paths, shown->path);
+    STRV_FOREACH (path, &paths) {
+        int r = renewal->skips(renewal->context, path) ? 0 : renew(held, renewal, path);
+        /* In the second case the host has just removed its file. */
+        if (r < 0 && r != -ENOENT)
+            renewal->failed(renewal->context, path);
+    }
+    return true;
+}
+
+void held_view_free(struct held_view *held)
+{
+    for (struct shown_edit *shown; (shown = held->list); free(shown)) {
+        held->list = shown->next;
+        free(shown->path);
+        free(shown->source);
+    }
 }

@@ -1,21 +1,37 @@
-/* What a call sees of the edits that are held. */
+/* What a call sees of the edits that are held: a read-only copy of each, in the place of the host's file. */
 #pragma once
 
 #include "protect/plan.h"
+#include "sandbox/sandbox.h"
 #include "workspace/cleanup.h"
 
 /* What is mounted over a removed file or folder, since a mount cannot make a name look absent: a socket, or
  * an empty folder. */
 MUST_CHECK int held_make_stand_in(int folder, const char *name, mode_t type);
 
+/* A zeroed one shows nothing. */
 struct held_view {
-    struct strv shown; /* the files that the view has a fixed copy of */
-    uint64_t stamp;    /* of their times on the host, and the generation of the edits; 0 is unknown */
+    struct shown_edit *list;
+    size_t copies;
+    uint64_t
+        stamp; /* of the generation of the edits, and the times of the files beneath them; 0 is unknown */
 };
 
 /* Shows the held edits of existing files in a view, so that a call goes on from where an earlier one left
  * off. */
 MUST_CHECK int held_add_to_view(struct protect_plan *plan, struct journal *journal, struct view *view,
                                 struct held_view *held, struct error *error);
-/* Whether an edit, or the host's file beneath one of those copies, may have changed since the last time. */
-bool held_view_has_changed(const struct workspace *workspace, struct held_view *held);
+
+struct held_renewal {
+    const struct workspace *workspace;
+    const char *folder; /* the journal's */
+    const struct sandbox *sandbox;
+    bool (*skips)(void *context, const char *path); /* the call has something else there */
+    void (*failed)(void *context, const char *path);
+    void *context;
+};
+
+/* Gives a running call what a new one would see. Returns whether an edit may have changed since the last
+ * time, and is quick if none has. */
+bool held_view_renew(struct held_view *held, const struct held_renewal *renewal);
+void held_view_free(struct held_view *held);

@@ -43,7 +43,7 @@ struct mediation {
     unsigned tries_left; /* to have held removals applied */
 
     pthread_mutex_t lock; /* over what follows: an agent's steps read them */
-    struct strv refused, unmoved, drafted;
+    struct strv refused, unmoved, drafted, outdated;
 };
 
 static bool is_git_metadata(const struct protect_plan *plan, const struct protect_entry *entry)
@@ -228,14 +228,9 @@ static char *find_top(const struct mediation *mediation, const char *path)
     return may_copy ? TAKE(top) : NULL;
 }
 
-static char *find_drafted_top(const struct mediation *mediation, const char *path)
-{
-    return decide(mediation, path, 0, false) == WRITE_TO_DRAFT ? find_top(mediation, path) : NULL;
-}
-
 static bool takes_draft(void *context, const char *path)
 {
-    AUTO_FREE char *top = find_drafted_top(context, path);
+    AUTO_FREE char *top = decide(context, path, 0, false) == WRITE_TO_DRAFT ? find_top(context, path) : NULL;
     return top;
 }
 
@@ -333,26 +328,27 @@ static void applied(void *context, const char *path)
     write_list_add(&((struct mediation *)context)->writes, WROTE_VOUCHED, path);
 }
 
-/* With an older file than the user and other calls have, its `git commit -a` would take their change back. */
-static void follow_held(struct mediation *mediation)
+static bool has_own_cover(void *context, const char *path)
 {
-    const struct strv *shown = &mediation->request.held->shown;
-    AUTO_STRV struct strv paths = {0};
-    held_list(mediation->workspace, &paths);
-    strv_add_all(&paths, shown);
-    STRV_FOREACH (path, &paths) {
-        AUTO_FREE char *top = find_drafted_top(mediation, path);
-        if (top && (strv_has(shown, path) || faccessat(AT_FDCWD, top, F_OK, AT_SYMLINK_NOFOLLOW) == 0))
-            drafts_follow(mediation->drafts, top, strv_has(shown, top));
-    }
-    drafts_recheck(mediation->drafts);
+    const struct mediation *mediation = context;
+    return path_within(path, &mediation->hidden) || drafts_have(mediation->drafts, path);
+}
+
+static void note_outdated(void *context, const char *path)
+{
+    struct mediation *mediation = context;
+    remember(mediation, &mediation->outdated, path);
 }
 
 static void settle(void *context, bool now)
 {
     struct mediation *mediation = context;
-    if (held_view_has_changed(mediation->workspace, mediation->request.held))
-        follow_held(mediation);
+    const struct mediation_request *request = &mediation->request;
+    /* With an older file than the user and other calls have, `git commit -a` would take their change back. */
+    if (held_view_renew(request->held,
+                        &(struct held_renewal){mediation->workspace, request->journal->folder,
+                                               request->sandbox, has_own_cover, note_outdated, mediation}))
+        drafts_recheck(mediation->drafts);
     drafts_settle(mediation->drafts, now);
     if (!mediation->tries_left)
         return;
@@ -449,6 +445,8 @@ void mediation_take_notes(struct mediation *mediation, bool with_held, struct st
                "These folders could not be renamed in one step, since that would make or remove protected "
                "files; `mv` copies them instead",
                &mediation->unmoved);
+    note_paths(notes, "These protected files changed outside the call, and it still saw them as they were",
+               &mediation->outdated);
     STRV_FOREACH (path, &mediation->refused)
         if (!mediation->request.may_make_repositories && text_equal(path_name(path), ".git") &&
             access(path, F_OK) < 0)
@@ -458,6 +456,7 @@ void mediation_take_notes(struct mediation *mediation, bool with_held, struct st
     strv_free(&mediation->refused);
     strv_free(&mediation->unmoved);
     strv_free(&mediation->drafted);
+    strv_free(&mediation->outdated);
     pthread_mutex_unlock(&mediation->lock);
 }
 
@@ -484,7 +483,7 @@ void mediation_free(struct mediation *mediation)
     mediation_stop(mediation);
     struct strv *lists[] = {&mediation->named,   &mediation->hidden,     &mediation->git_folders,
                             &mediation->hooks,   &mediation->made_trees, &mediation->refused,
-                            &mediation->unmoved, &mediation->drafted};
+                            &mediation->unmoved, &mediation->drafted,    &mediation->outdated};
     for (size_t i = 0; i < COUNT(lists); i++)
         strv_free(lists[i]);
     cleanup_free(&mediation->found);

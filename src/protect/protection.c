@@ -370,7 +370,7 @@ void protection_close(struct protection *protection)
     folder_watch_stop(&protection->watch);
     mediation_free(protection->mediation);
     write_places_free(&protection->places);
-    strv_free(&protection->held.shown);
+    held_view_free(&protection->held);
     strv_free(&protection->removable);
     strv_free(&protection->unseen_hooks);
     strv_free(&protection->notes);

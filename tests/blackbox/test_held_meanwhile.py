@@ -1,7 +1,7 @@
 """Held edits beside other work: a running job sees what a new call would, and no edit is lost to another."""
 import pytest
 
-from guarded import REPO, Paused, held, kept, notes, opaque
+from guarded import REPO, WAYS, Paused, held, kept, notes, opaque
 from harness import eventually
 
 JOB = ("--auto", "--mediate")
@@ -91,11 +91,36 @@ def test_an_edit_that_a_call_has_not_seen_is_kept_when_its_own_replaces_it(box, 
     assert REPLACES not in notes(edit(box, "echo last >>.envrc")) and not kept(box, "later")
 
 
-@pytest.mark.parametrize("flags", [(), ("--checkpoint",)])
-def test_a_new_file_that_a_plain_call_makes_does_not_lose_the_one_that_is_held(box, flags):
+@WAYS
+def test_a_new_file_that_a_call_makes_does_not_lose_the_one_that_is_held(box, flags):
     edit(box, "echo precious >.envrc")
     result = box.run(opaque("echo other >.envrc"), "--auto", *flags)
-    assert held(box, "+other") and (kept(box, "precious") and REPLACES in notes(result)) != ("mediator" in result["enforced"])
+    assert held(box, "+other") and kept(box, "precious") and REPLACES in notes(result)
+
+
+def test_adding_to_a_new_file_that_is_held_sets_nothing_aside(box):
+    edit(box, "echo first >.envrc")
+    assert REPLACES not in notes(edit(box, "echo second >>.envrc")) and held(box, "+first\n+second\n")
+
+
+def test_an_edit_that_comes_while_a_job_is_writing_the_file_is_kept(box):
+    track(box)
+    with Paused(box, "exec 3>.envrc", "git add a; echo job >&3", *JOB) as job:
+        eventually(lambda: held(box))
+        box.call("write_file", {"path": ".envrc", "content": "precious\n"}, "--auto")
+        assert job.resume()[0] == 0
+    assert held(box, "-one\n+job\n") and kept(box, "precious")
+
+
+def test_a_job_is_not_given_the_new_files_of_other_calls_nor_a_copy_of_their_folder(box):
+    track(box, ".husky/pre-commit")
+    box.host("cp /bin/true .husky/tool; head -c 5M /dev/zero >.husky/large; git add .husky; git commit -qm more")
+    script = f"cd .husky; {await_text('pre-commit', 'two')}; ./tool; git clean -fd; git status --porcelain"
+    with Paused(box, "true", script, *JOB) as job:
+        for path in ".husky/pre-push", ".husky/pre-commit":
+            box.call("write_file", {"path": path, "content": "two\n"}, "--auto")
+        assert job.resume() == (0, " M .husky/pre-commit\n", "")
+    assert len(held(box, "+two")) == 2
 
 
 def test_a_switch_leaves_an_edit_held_that_the_call_has_not_seen(box):
@@ -130,3 +155,11 @@ def test_a_program_that_asks_first_is_told_that_it_may_write(box):
     assert box.out(script, *JOB).split() == [".envrc", "link", ".husky", ".husky/pre-commit", ".git/hooks", ".git/config"]
     assert box.out(script, "--safe") == ""
     assert ".envrc" not in box.out(script, *JOB, "--writable", "a")
+
+
+def test_restoring_a_file_drops_its_held_removal(box):
+    track(box)
+    edit(box, "rm .envrc")
+    assert held(box)[".envrc"]["change"] == "deleted"
+    edit(box, "git checkout -q .envrc")
+    assert not held(box)
