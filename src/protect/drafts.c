@@ -13,51 +13,14 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/path.h"
-#include "base/table.h"
 #include "base/text.h"
-#include "protect/held.h"
+#include "protect/drafted_file.h"
 #include "protect/held_view.h"
-#include "protect/new_trees.h"
-#include "sandbox/permissions.h"
 
 #define STEP "hold a change to a protected file"
-#define ITEM "item"
 #define REMOVED "removed"
 #define QUIET_TIME (100 * MILLISECOND)
-/* For one call. */
-#define DRAFTED_BYTES_MAX (64 * MIB)
-#define DRAFTED_FILES_MAX 4096
 #define MOUNTS_MAX 4096
-
-struct drafted_file {
-    /* What the host had at first; what it has, as far as is known; and the copy, as last offered. */
-    struct held_version original, base, offered;
-    int64_t host_changed, copy_changed; /* ctimes then */
-    bool is_unseen;                     /* the copy began as an edit that the call's view did not show */
-    size_t counted;                     /* its largest size, and one for being there */
-    bool is_held, is_held_removal; /* of the call's own edit; the second only while the host has the file */
-    char path[];
-};
-
-struct draft {
-    char *path, *place; /* ITEM in the place is the copy */
-    int folder;         /* that place */
-    struct table files;
-    struct identity shown, beneath; /* what is mounted, and on which of the host's files */
-    bool is_shown, made_folder;
-    bool kept_parent; /* the call tried to remove the folder above, and the stand-in was in the way */
-    struct draft *next;
-};
-
-struct drafts {
-    struct drafts_settings settings;
-    struct draft *list;
-    size_t count, bytes, files, mounts;
-    int64_t last_write;
-    struct strv removed_folders, notes;
-    struct quarantine quarantine; /* for the edits that the call's replace */
-    struct error error;           /* the first failure */
-};
 
 struct drafts *drafts_new(const struct drafts_settings *settings)
 {
@@ -76,88 +39,10 @@ static void fail(struct drafts *drafts, int negative, const char *path)
     error_remedy(&drafts->error, "The host's file is as it was. Make the change outside stile");
 }
 
-static struct identity identity_of(int dir, const char *path)
-{
-    struct identity identity;
-    return identity_read(dir, path, &identity) == 0 ? identity : (struct identity){0};
-}
-
-static void copy_version(struct held_version *into, const struct held_version *from)
-{
-    held_version_free(into);
-    into->mode = from->mode;
-    buf_add(&into->bytes, buf_text(&from->bytes), from->bytes.length);
-}
-
-/* Relative to the draft's place, and to be freed. */
-static char *copy_path(const struct draft *draft, const char *path)
-{
-    return xformat(ITEM "%s", path + strlen(draft->path));
-}
-
 static int make_folder(const struct drafts *drafts, int dir, const char *path)
 {
     const struct workspace *workspace = drafts->settings.workspace;
     return nofollow_make_folder(dir, path, &(struct owner){workspace->uid, workspace->gid, 0755});
-}
-
-static struct drafted_file *find_file(struct draft *draft, const char *path)
-{
-    struct drafted_file *file = table_get(&draft->files, path);
-    if (!file) {
-        file = xalloc(sizeof *file + strlen(path) + 1);
-        memcpy(file->path, path, strlen(path));
-        table_put(&draft->files, file->path, file);
-    }
-    return file;
-}
-
-/* A folder in the place of a file counts as no file. */
-static int read_version(int dir, const char *path, struct held_version *version)
-{
-    return identity_of(dir, path).type == S_IFDIR ? 0 : held_version_read(dir, path, version);
-}
-
-/* With the command's permissions, since the copy will be its own. */
-static int read_host(const struct drafts *drafts, const struct draft *draft, const char *path,
-                     struct held_version *version)
-{
-    const struct workspace *workspace = drafts->settings.workspace;
-    struct permissions *own;
-    AUTO_CLOSE int parent = nofollow_open_parent(AT_FDCWD, draft->path, NULL);
-    if (parent < 0)
-        return parent == -ENOENT || parent == -ENOTDIR ? 0 : parent;
-    int r = permissions_lower(workspace->uid, workspace->gid, &own, &(struct error){0});
-    if (r == 0)
-        r = read_version(parent, path + (path_name(draft->path) - draft->path), version);
-    permissions_restore(own);
-    return r;
-}
-
-/* The supervisor keeps each version in memory. */
-static int count(struct drafts *drafts, struct drafted_file *file, const struct held_version *version)
-{
-    size_t more = version->bytes.length < file->counted ? 0 : version->bytes.length + 1 - file->counted;
-    if (drafts->files + !file->counted > DRAFTED_FILES_MAX || drafts->bytes + more > DRAFTED_BYTES_MAX)
-        return -EFBIG;
-    drafts->files += !file->counted;
-    drafts->bytes += more;
-    file->counted += more;
-    return 0;
-}
-
-static int seed_file(struct drafts *drafts, struct draft *draft, const char *path)
-{
-    const struct workspace *workspace = drafts->settings.workspace;
-    struct drafted_file *file = find_file(draft, path);
-    AUTO_FREE char *copy = copy_path(draft, path);
-    int r = read_host(drafts, draft, path, &file->base);
-    if (r < 0 || (r = count(drafts, file, &file->base)) < 0)
-        return r;
-    copy_version(&file->original, &file->base);
-    if (!held_get_current(workspace, path, &file->base, &file->offered))
-        copy_version(&file->offered, &file->base);
-    return held_version_write(workspace, draft->folder, copy, &file->offered);
 }
 
 static int seed(struct drafts *drafts, struct draft *draft)
@@ -171,13 +56,13 @@ static int seed(struct drafts *drafts, struct draft *draft)
         if (path_beneath(path, draft->path))
             strv_add_once(&listing.files, path);
     STRV_FOREACH (path, &listing.folders) {
-        AUTO_FREE char *copy = copy_path(draft, path);
+        AUTO_FREE char *copy = draft_copy_path(draft, path);
         r = r < 0                                 ? r
             : text_equal(path_name(path), ".git") ? -EPERM
                                                   : make_folder(drafts, draft->folder, copy);
     }
     STRV_FOREACH (path, &listing.files)
-        r = r < 0 ? r : seed_file(drafts, draft, path);
+        r = r < 0 ? r : drafted_file_seed(drafts, draft, path);
     return r;
 }
 
@@ -227,19 +112,6 @@ static int add_draft(struct drafts *drafts, const char *top)
     return 0;
 }
 
-static bool is_in_view(const struct drafts *drafts, const struct drafted_file *file)
-{
-    AUTO_HELD_VERSION struct held_version seen = {0};
-    if (!file->offered.mode || held_version_equal(&file->offered, &file->base))
-        return true;
-    struct stat status;
-    AUTO_CLOSE int fd = root_open(sandbox_root(drafts->settings.sandbox), file->path, O_RDONLY | O_NONBLOCK);
-    if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
-        return false;
-    seen.mode = status.st_mode;
-    return fd_read_all(fd, HELD_SIZE_LIMIT, &seen.bytes) == 0 && held_version_equal(&seen, &file->offered);
-}
-
 int drafts_open(struct drafts *drafts, const char *top, const char *path, bool creates, char **name)
 {
     bool is_new = !find_draft(drafts, path);
@@ -248,8 +120,8 @@ int drafts_open(struct drafts *drafts, const char *top, const char *path, bool c
     const struct draft *draft = find_draft(drafts, path);
     struct drafted_file *file = is_new ? table_get(&draft->files, path) : NULL;
     if (file)
-        file->is_unseen = !is_in_view(drafts, file);
-    AUTO_FREE char *copy = copy_path(draft, path);
+        file->is_unseen = !drafted_file_is_in_view(drafts, file);
+    AUTO_FREE char *copy = draft_copy_path(draft, path);
     drafts->last_write = clock_now();
     *name = xstrdup(path_name(copy));
     /* The command sees the stand-in for a folder that it removed, and so does not make that again. */
@@ -306,94 +178,6 @@ static void show(struct drafts *drafts, struct draft *draft)
     draft->beneath = host;
 }
 
-/* The file as the host had it when the call began, or a new work tree's copy of one that the workspace has.
- * A copy of a symlink may lead to another file. */
-static bool needs_no_offer(const struct drafts *drafts, const struct drafted_file *file,
-                           const struct held_version *copy)
-{
-    return held_version_equal(copy, &file->original) ||
-           (!file->base.mode && !S_ISLNK(copy->mode) &&
-            new_trees_is_copy_of_original(drafts->settings.workspace, file->path, copy));
-}
-
-/* After a failure the copy still counts as changed, and is offered again. */
-static int offer(struct drafts *drafts, struct drafted_file *file, const struct held_version *host,
-                 const struct held_version *copy)
-{
-    bool applies = held_version_equal(host, &file->base) && !held_version_equal(host, copy) &&
-                   needs_no_offer(drafts, file, copy);
-    const struct held_change change = {file->path, &file->base,
-                                       file->is_unseen ? &file->base : &file->offered, copy};
-    int r = applies ? held_version_write(drafts->settings.workspace, AT_FDCWD, file->path, copy) : 0;
-    if (r < 0 || (r = held_offer(&drafts->quarantine, &change)) < 0)
-        return r;
-    copy_version(&file->offered, copy);
-    file->is_unseen = false;
-    file->is_held = r == HELD_KEPT;
-    file->is_held_removal = file->is_held && !copy->mode;
-    if (applies || r == HELD_APPLIED)
-        drafts->settings.applied(drafts->settings.context, file->path);
-    else if (r == HELD_UNCHANGED && !held_version_equal(host, &file->base))
-        copy_version(&file->original, host); /* the user has made the same change */
-    if (r != HELD_KEPT)
-        copy_version(&file->base, copy);
-    return 0;
-}
-
-static bool is_being_written(const struct draft *draft, const char *path)
-{
-    AUTO_CLOSE int fd = nofollow_open(draft->folder, path, NULL);
-    return fd >= 0 && fd_has_writer(fd);
-}
-
-/* Gives the copy what a new call would see. The user may have saved the file, or applied or dropped an edit,
- * or another call may have made one. */
-static int follow(const struct drafts *drafts, const struct draft *draft, struct drafted_file *file,
-                  const struct held_version *host)
-{
-    const struct workspace *workspace = drafts->settings.workspace;
-    AUTO_FREE char *path = copy_path(draft, file->path);
-    AUTO_HELD_VERSION struct held_version edit = {0};
-    const struct held_version *shown = held_get_current(workspace, file->path, host, &edit) ? &edit : host;
-    bool differs = !held_version_equal(shown, &file->offered);
-    /* What is still to be written there was not built on the other. */
-    if (differs && is_being_written(draft, path)) {
-        file->copy_changed = -1;
-        return 0;
-    }
-    if (!held_version_equal(host, &file->base)) {
-        copy_version(&file->original, host);
-        copy_version(&file->base, host);
-        file->is_held &= !held_version_equal(host, &file->offered);
-        file->is_held_removal = false;
-    }
-    if (!differs)
-        return 0;
-    file->is_held_removal = false;
-    int r = held_version_write(workspace, draft->folder, path, shown);
-    if (r == 0)
-        copy_version(&file->offered, shown);
-    return r;
-}
-
-static int settle_file(struct drafts *drafts, struct draft *draft, struct drafted_file *file, bool now)
-{
-    AUTO_FREE char *path = copy_path(draft, file->path);
-    AUTO_HELD_VERSION struct held_version copy = {0}, host = {0};
-    int64_t host_changed = identity_of(AT_FDCWD, file->path).changed,
-            copy_changed = identity_of(draft->folder, path).changed;
-    if (!now && host_changed == file->host_changed && copy_changed == file->copy_changed)
-        return 0;
-    file->host_changed = host_changed;
-    file->copy_changed = copy_changed;
-    int r;
-    if ((r = read_version(draft->folder, path, &copy)) < 0 || (r = count(drafts, file, &copy)) < 0 ||
-        (r = read_host(drafts, draft, file->path, &host)) < 0)
-        return r;
-    return held_version_equal(&copy, &file->offered) ? follow(drafts, draft, file, &host)
-                                                     : offer(drafts, file, &host, &copy);
-}
-
 static void add_listed(struct draft *draft, int dir, const char *top)
 {
     AUTO_LISTING struct listing listing = {0};
@@ -401,7 +185,7 @@ static void add_listed(struct draft *draft, int dir, const char *top)
     strv_add_all(&listing.files, &listing.others);
     STRV_FOREACH (listed, &listing.files) {
         AUTO_FREE char *path = xformat("%s%s", draft->path, listed + strlen(top));
-        find_file(draft, path);
+        drafted_file_find(draft, path);
     }
 }
 
@@ -422,7 +206,7 @@ static void settle(struct drafts *drafts, struct draft *draft, bool now)
     add_listed(draft, AT_FDCWD, draft->path);
     AUTO_FREE struct drafted_file **files = (struct drafted_file **)table_sorted(&draft->files);
     for (struct drafted_file **file = files; *file; file++) {
-        int r = settle_file(drafts, draft, *file, now);
+        int r = drafted_file_settle(drafts, draft, *file, now);
         if (r < 0 && now)
             fail(drafts, r, (*file)->path);
     }
@@ -515,9 +299,8 @@ void drafts_offer_removals(struct drafts *drafts)
         for (struct drafted_file *file; (file = table_next(&draft->files, &position));) {
             if (!file->is_held_removal)
                 continue;
-            AUTO_HELD_VERSION struct held_version host = {0};
-            int r = read_host(drafts, draft, file->path, &host);
-            if (r < 0 || (r = offer(drafts, file, &host, &(struct held_version){0})) < 0)
+            int r = drafted_file_offer_removal(drafts, draft, file);
+            if (r < 0)
                 fail(drafts, r, file->path);
             applied |= !file->is_held;
         }

@@ -123,7 +123,8 @@ def test_file_tools_start_from_the_hosts_file_once_that_has_changed(box):
     box.host("echo mine >.envrc")
     assert "mine" in box.call("read_file", {"path": ".envrc"})["text"]
     result = box.call("patch", {"path": ".envrc", "old_string": "mine", "new_string": "ours"}, "--auto")
-    assert "replaces a held edit" in notes(result) and kept(box, "two") and "-mine\n+ours\n" in held(box)[".envrc"]["diff"]
+    assert "replaces a held edit" in notes(result) and kept(box, "two")
+    assert "-mine\n+ours\n" in held(box)[".envrc"]["diff"]
 
 
 def test_root_holds_for_the_owner_and_shows_no_more_than_the_owner_can_read(box):

@@ -262,7 +262,8 @@ def test_sockets_answer_as_they_do_unconfined(net):
         long = socket.socket(socket.AF_UNIX); long.bind("u" * 107); long.listen()
         print(attempt(socket.socket(socket.AF_UNIX).connect, "u" * 107), long.getsockname() == "u" * 107)
         print(attempt(socket.socket(socket.AF_UNIX).bind, "u" * 107), [len(name) for name in os.listdir()])""")
-    assert net.out(f"mkdir d; cd d; {script}", "--auto") == "EINPROGRESS True\nEADDRINUSE\ndone True\nEADDRINUSE [107]\n"
+    output = net.out(f"mkdir d; cd d; {script}", "--auto")
+    assert output == "EINPROGRESS True\nEADDRINUSE\ndone True\nEADDRINUSE [107]\n"
 
 
 def test_too_many_listeners_end_in_a_note(net):
