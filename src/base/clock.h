@@ -2,6 +2,7 @@
 #pragma once
 
 #include <limits.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -32,4 +33,12 @@ static inline int64_t clock_of_files(void)
     struct timespec now;
     clock_gettime(CLOCK_REALTIME_COARSE, &now);
     return now.tv_sec * NANOSECONDS + now.tv_nsec;
+}
+
+/* Adds a file's time to a number that is to change whenever the file does. A second change within this tick
+ * could leave the time as it is, so the number is then one that never comes again. */
+static inline uint64_t clock_add_to_stamp(uint64_t stamp, int64_t changed, int64_t now)
+{
+    bool is_fresh = changed >= now && changed - now < NANOSECONDS;
+    return stamp * 31 + (uint64_t)(is_fresh ? clock_now() : changed);
 }

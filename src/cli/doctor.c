@@ -103,7 +103,7 @@ static void list_toolchains(struct home_listing *listing, const struct policy *p
 static void list_git(struct home_listing *listing)
 {
     AUTO(view_free) struct view view = {0};
-    AUTO_STRV struct strv sources = {0};
+    AUTO(git_sources_free) struct git_sources sources = {0};
     struct protection *protection;
     struct error error;
     if (protection_open(&(struct protection_request){.workspace = listing->workspace}, &view, &protection,
@@ -112,8 +112,8 @@ static void list_git(struct home_listing *listing)
     for (size_t i = 0; i < view.count; i++)
         if (view.entries[i].kind == VIEW_READ)
             list_path(listing, view.entries[i].path, "git-folder", "the git folder of a work tree in a root");
-    git_identity_explain(listing->workspace, &view, &sources);
-    STRV_FOREACH (source, &sources)
+    git_identity_add(listing->workspace, &view, &sources);
+    STRV_FOREACH (source, &sources.copied)
         list_path(listing, source, "git-settings",
                   "a copy of only your git identity, ignore list and harmless settings");
     AUTO(registries_free) struct registries registries = {0};

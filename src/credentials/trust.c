@@ -16,8 +16,6 @@
 
 #define STEP "read certificates"
 #define SYSTEM_FOLDER "/etc/ssl/certs"
-/* OpenSSL finds a certificate in a folder only under such a name. */
-#define HASHED_NAME "[0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f].[0-9]*"
 
 static const char *const system_bundles[] = {"/etc/ssl/certs/ca-certificates.crt",
                                              "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem",

@@ -1,11 +1,13 @@
 #include "executor/state.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/process.h"
+#include "base/text.h"
 #include "policy/reach.h"
 #include "view/base.h"
 #include "view/certificates.h"
@@ -50,6 +52,14 @@ static void start_early(struct executor *executor)
         drop_early(executor);
 }
 
+static const char *find_git_settings(const struct executor *executor)
+{
+    const struct view_entry *entry = &executor->base.entries[executor->git_first];
+    while (!text_equal(entry->path, GIT_SETTINGS_PATH))
+        entry++;
+    return entry->source;
+}
+
 static void make_base(struct executor *executor)
 {
     const struct workspace *workspace = executor->settings.workspace;
@@ -60,12 +70,19 @@ static void make_base(struct executor *executor)
     bool host_caches = !policy->no_host_caches && !policy->waive_namespaces;
     view_add_base(&(struct base_request){workspace, &executor->system, &policy->env, host_caches},
                   &executor->base, environment);
+    executor->git_first = executor->base.count;
+    git_identity_add(workspace, &executor->base, NULL);
+    git_identity_add_variables(environment);
+    executor->git_end = executor->base.count;
+    size_t git_length = strlen(find_git_settings(executor));
     credentials_list_placeholders(executor->credentials, &placeholders);
     registries_add(executor->settings.registries, &placeholders, &executor->base, environment);
-    certificates_add(workspace, &executor->system, &executor->certificates, environment);
+    certificates_add(workspace, &executor->system, &executor->settings.registries->certificates,
+                     &executor->certificates, environment);
     view_add_all(&executor->base, &executor->certificates);
     environment_pass(&policy->env, environment);
     credentials_add_base(executor->credentials, &executor->base, environment);
+    executor->git_addition = xstrdup(find_git_settings(executor) + git_length);
 }
 
 static int fill(struct executor *executor, struct error *error)
@@ -130,6 +147,7 @@ void executor_close(struct executor *executor)
     strv_free(&executor->limits_enforced);
     view_free(&executor->system);
     view_free(&executor->base);
+    free(executor->git_addition);
     free(executor->shell);
     free(executor);
 }

@@ -7,6 +7,7 @@
 #include "model/guarantee.h"
 #include "protect/protection.h"
 #include "sandbox/sandbox.h"
+#include "view/git_identity.h"
 #include "view/registries.h"
 
 struct executor;
@@ -73,6 +74,7 @@ struct instance {
     bool staged;
     uint64_t generation;  /* of the findings */
     uint64_t fingerprint; /* of the files at the roots and the paths that are shown by name */
+    struct git_sources git_sources;
     unsigned users;
     struct shelf *shelf; /* that its call wanted a spare from, or NULL */
     struct instance *next;

@@ -65,6 +65,21 @@ static int add_roots(struct executor *executor, const struct instance_request *r
     return protection_open(&protecting, &instance->view, &instance->protection, error);
 }
 
+/* In a session of hours, the user may change their address, ask for signatures or ignore one more secret. */
+static void add_base(const struct executor *executor, struct instance *instance)
+{
+    const struct view *base = &executor->base;
+    if (!executor->settings.shared) {
+        view_add_all(&instance->view, base);
+        return;
+    }
+    view_add_all(&instance->view, &(struct view){base->entries, executor->git_first});
+    git_identity_add(executor->settings.workspace, &instance->view, &instance->git_sources);
+    view_extend_file(&instance->view, GIT_SETTINGS_PATH, executor->git_addition);
+    view_add_all(&instance->view,
+                 &(struct view){base->entries + executor->git_end, base->count - executor->git_end});
+}
+
 static int make_view(struct executor *executor, const struct instance_request *request, bool kept,
                      struct instance *instance, struct error *error)
 {
@@ -82,7 +97,7 @@ static int make_view(struct executor *executor, const struct instance_request *r
         view_add(view, VIEW_HIDE, workspace->state_root, NULL);
         return 0;
     }
-    view_add_all(view, &executor->base);
+    add_base(executor, instance);
     view_add(view, VIEW_FILE, "/etc/resolv.conf", network_resolver_file(executor->settings.policy));
     /* A staged call runs before anyone has agreed to it, so it may not leave settings behind either. */
     bool disposable = request->kind == INSTANCE_COMMAND && (!request->write || request->staged);
@@ -190,7 +205,7 @@ bool instance_is_current(struct executor *executor, struct instance *instance)
 {
     return (!instance->write || instance->generation == findings(executor, NULL, NULL)) &&
            protection_is_current(instance->protection) && instance->fingerprint == fingerprint(executor) &&
-           sandbox_is_current(instance->sandbox);
+           git_sources_are_current(&instance->git_sources) && sandbox_is_current(instance->sandbox);
 }
 
 void instance_destroy(struct executor *executor, struct instance *instance)
@@ -207,6 +222,7 @@ void instance_destroy(struct executor *executor, struct instance *instance)
         executor_fail_fatally(executor, &error);
     protection_close(instance->protection);
     view_free(&instance->view);
+    git_sources_free(&instance->git_sources);
     if (sandbox_close(instance->sandbox, &error) < 0)
         executor_fail_fatally(executor, &error);
     free(instance);

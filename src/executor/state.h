@@ -15,6 +15,9 @@ struct executor {
     const struct backend *backend;
     char *shell;
     struct view system, base;
+    /* Which entries of the base are the git identity, and what the credentials have added to its settings. */
+    size_t git_first, git_end;
+    char *git_addition;
     struct strv system_folders; /* see view_fingerprint_base */
     struct cache_layers cache_layers;
     struct view certificates; /* for helpers too */

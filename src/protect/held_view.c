@@ -73,20 +73,13 @@ static int write_copy(const struct workspace *workspace, const char *source, con
     return r < 0 ? r : identity_read(fd, name, copy);
 }
 
-/* A time of this very tick says nothing, since another change can get the same. */
-static void add_to_stamp(uint64_t *stamp, int64_t changed, int64_t now)
-{
-    *stamp = *stamp && changed < now ? *stamp + (uint64_t)changed : 0;
-}
-
 int held_add_to_view(struct protect_plan *plan, struct journal *journal, struct view *view,
                      struct held_view *held, struct error *error)
 {
     const struct workspace *workspace = plan->workspace;
     AUTO_STRV struct strv paths = {0};
     int64_t now = clock_of_files(), generation = held_generation(workspace);
-    held->stamp = 1;
-    add_to_stamp(&held->stamp, generation, now);
+    held->stamp = clock_add_to_stamp(0, generation, now);
     if (generation)
         held_list(workspace, &paths);
     STRV_FOREACH (path, &paths) {
@@ -103,7 +96,7 @@ int held_add_to_view(struct protect_plan *plan, struct journal *journal, struct 
         shown->beneath = host;
         protect_plan_add(plan, ENTRY_CONSULTED, path, NULL, &host);
         view_add(view, VIEW_READ, path, shown->source);
-        add_to_stamp(&held->stamp, host.changed, now);
+        held->stamp += clock_add_to_stamp(0, host.changed, now);
     }
     return 0;
 }
@@ -112,13 +105,13 @@ static bool has_changed(const struct workspace *workspace, struct held_view *hel
 {
     uint64_t before = held->stamp;
     int64_t now = clock_of_files();
-    held->stamp = 1;
-    add_to_stamp(&held->stamp, held_generation(workspace), now);
+    held->stamp = clock_add_to_stamp(0, held_generation(workspace), now);
     for (const struct shown_edit *shown = held->list; shown; shown = shown->next) {
         struct identity host;
-        add_to_stamp(&held->stamp, identity_read(AT_FDCWD, shown->path, &host) == 0 ? host.changed : 0, now);
+        if (identity_read(AT_FDCWD, shown->path, &host) == 0)
+            held->stamp += clock_add_to_stamp(0, host.changed, now);
     }
-    return !before || before != held->stamp;
+    return before != held->stamp;
 }
 
 /* A mount goes by itself with the file beneath it. */

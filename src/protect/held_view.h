@@ -13,8 +13,7 @@ MUST_CHECK int held_make_stand_in(int folder, const char *name, mode_t type);
 struct held_view {
     struct shown_edit *list;
     size_t copies;
-    uint64_t
-        stamp; /* of the generation of the edits, and the times of the files beneath them; 0 is unknown */
+    uint64_t stamp; /* of the generation of the edits, and the times of the files beneath them */
 };
 
 /* Shows the held edits of existing files in a view, so that a call goes on from where an earlier one left

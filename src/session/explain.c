@@ -216,7 +216,8 @@ void session_explain_signing(const struct session *session, struct strv *notes)
 {
     AUTO(git_signing_free) struct git_signing signing = {0};
     git_identity_read_signing(&session->workspace, &signing);
-    if ((signing.signs_commits || signing.signs_tags) && !session->policy->credentials.sign_commits)
+    if ((signing.signs_commits || signing.signs_tags || signing.signs_annotated_tags) &&
+        !session->policy->credentials.sign_commits)
         strv_add_once(notes, "Your git settings ask for signatures, and no key is inside. If git failed to "
                              "sign, --sign-commits would sign with your ssh key, and git's own --no-gpg-sign "
                              "would leave it unsigned.");

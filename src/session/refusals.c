@@ -44,8 +44,13 @@ static bool is_write(enum path_use use)
 static bool is_refused(const struct process *process, const char *path, enum path_use use)
 {
     const struct view *view = &process->instance->view;
-    if (use == USE_WRITE_READ_ONLY && path_within(path, &process->session->workspace.roots))
+    const struct workspace *workspace = &process->session->workspace;
+    if (use == USE_WRITE_READ_ONLY && path_within(path, &workspace->roots))
         return true;
+    /* git tries a file before it makes the folder. */
+    if (use == USE_WRITE_MISSING && path_within(path, &workspace->roots) &&
+        !path_within(path, &workspace->hidden))
+        return false;
     const struct view_entry *entry = use == USE_READ ? view_find(view, path) : NULL;
     if (use == USE_READ && !(entry && entry->kind == VIEW_HIDE))
         return false;

@@ -33,7 +33,6 @@ void view_add_base(const struct base_request *request, struct view *view, struct
     view_add_links(&workspace->links, view);
     if (workspace->alias)
         view_add(view, VIEW_LINK, workspace->alias, workspace->path);
-    git_identity_add(workspace, view, environment);
     for (size_t i = 0; i < COUNT(scratch_places); i++)
         view_add(view, VIEW_SHARED, scratch_places[i][0], scratch_places[i][1]);
     STRV_FOREACH (path, &workspace->read)
@@ -57,11 +56,8 @@ uint64_t view_fingerprint_base(const struct view *base, const struct strv *syste
     int64_t now = clock_of_files();
     STRV_FOREACH (path, system_folders) {
         struct identity folder;
-        if (identity_read(AT_FDCWD, path, &folder) < 0)
-            continue;
-        /* A second change within one tick of the clock could leave its time as it is. */
-        bool is_fresh = folder.changed >= now && folder.changed - now < NANOSECONDS;
-        sum = sum * 31 + (uint64_t)(is_fresh ? clock_now() : folder.changed);
+        if (identity_read(AT_FDCWD, path, &folder) == 0)
+            sum = clock_add_to_stamp(sum, folder.changed, now);
     }
     for (const struct view_entry *entry = base->entries; entry < base->entries + base->count; entry++) {
         struct identity file;
@@ -159,4 +155,5 @@ void view_plan_base(struct base_request request, struct view *view)
     environment_build(request.workspace, "bash", &environment);
     request.system = &system;
     view_add_base(&request, view, &environment);
+    git_identity_add(request.workspace, view, NULL);
 }

@@ -18,8 +18,8 @@ struct base_request {
     struct strv *reasons, *cache_tools;
 };
 
-/* The system, toolchains, caches, git identity, scratch space and what the operator asked to read: all but
- * /proc, resolv.conf, HOME and the roots. Adds the variables that these need. */
+/* The system, toolchains, caches, scratch space and what the operator asked to read: all but the git
+ * identity, /proc, resolv.conf, HOME and the roots. Adds the variables that these need. */
 void view_add_base(const struct base_request *request, struct view *view, struct strv *environment);
 /* Changes when the host replaces a toolchain, a hidden file or a system file that is mounted by itself. A
  * sandbox that was built before then shows the old file, or has lost the cover over the new one. */

@@ -1,8 +1,11 @@
 #include "view/certificates.h"
 
+#include <fcntl.h>
+#include <fnmatch.h>
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "model/certificates.h"
@@ -10,6 +13,7 @@
 #include "workspace/environment.h"
 
 #define BUNDLE_MAX (2 * MIB)
+#define COPIES_MAX 512
 #define BEGIN "-----BEGIN CERTIFICATE-----"
 #define END "-----END CERTIFICATE-----"
 #define BODY "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/= \t\r\n"
@@ -33,36 +37,66 @@ static void keep_certificates(const char *text, struct buf *public)
     }
 }
 
-/* The path inside, to be freed, or NULL. */
-static char *show(const struct workspace *workspace, const struct view *system, const char *variable,
-                  const char *path, struct view *view)
+static bool is_shown(const struct workspace *workspace, const struct view *system, const char *real)
 {
-    AUTO_BUF struct buf text = {0}, public = {0};
-    AUTO_FREE char *real = path[0] == '/' ? realpath(path, NULL) : NULL;
-    const struct view_entry *entry = real ? view_find(system, real) : NULL;
-    if (real && (path_within(real, &workspace->roots) || (entry && view_kind_shows_host(entry->kind))))
-        return TAKE(real);
-    if (real && operator_file_read(workspace, path, BUNDLE_MAX, &text, NULL))
-        keep_certificates(buf_text(&text), &public);
-    char *inside = public.length ? xformat(OPERATOR_CERTIFICATES("%s"), variable) : NULL;
-    if (inside)
-        view_add(view, VIEW_FILE, inside, public.data);
-    return inside;
+    const struct view_entry *entry = view_find(system, real);
+    return path_within(real, &workspace->roots) || (entry && view_kind_shows_host(entry->kind));
 }
 
-void certificates_add(const struct workspace *workspace, const struct view *system, struct view *view,
-                      struct strv *environment)
+static bool copy(const struct workspace *workspace, const char *path, const char *inside, struct view *view)
+{
+    AUTO_BUF struct buf text = {0}, public = {0};
+    if (operator_file_read(workspace, path, BUNDLE_MAX, &text, NULL))
+        keep_certificates(buf_text(&text), &public);
+    if (public.length)
+        view_add(view, VIEW_FILE, inside, public.data);
+    return public.length;
+}
+
+char *certificates_show(const struct workspace *workspace, const struct view *system, const char *name,
+                        const char *path, struct view *view)
+{
+    AUTO_FREE char *real = path[0] == '/' ? realpath(path, NULL) : NULL;
+    if (!real || is_shown(workspace, system, real))
+        return TAKE(real);
+    AUTO_FREE char *inside = xformat(OPERATOR_CERTIFICATES("%s"), name);
+    return copy(workspace, path, inside, view) ? TAKE(inside) : NULL;
+}
+
+static void add_folders(const struct workspace *workspace, const struct view *system, struct view *view,
+                        struct strv *environment)
+{
+    AUTO_STRV struct strv folders = {0}, shown = {0};
+    unsigned copies = 0;
+    strv_split(&folders, getenv("SSL_CERT_DIR") ?: "", ':');
+    STRV_FOREACH (path, &folders) {
+        AUTO_FREE char *real = path[0] == '/' ? realpath(path, NULL) : NULL;
+        AUTO_DIR DIR *folder =
+            real && !is_shown(workspace, system, real) ? folder_open(AT_FDCWD, real) : NULL;
+        AUTO_FREE char *inside = folder ? xformat("/etc/stile/certificates-%zu", shown.count) : TAKE(real);
+        for (const struct dirent *entry; folder && copies < COPIES_MAX && (entry = folder_next(folder));) {
+            AUTO_FREE char *from = path_join(path, entry->d_name), *to = path_join(inside, entry->d_name);
+            copies += fnmatch(HASHED_NAME, entry->d_name, 0) == 0 && copy(workspace, from, to, view);
+        }
+        if (inside)
+            strv_add(&shown, inside);
+    }
+    AUTO_FREE char *list = shown.count ? strv_join(&shown, ":") : NULL;
+    environment_put(environment, "SSL_CERT_DIR", list);
+}
+
+void certificates_add(const struct workspace *workspace, const struct view *system,
+                      const struct strv *defaults, struct view *view, struct strv *environment)
 {
     AUTO_FREE char *inside = NULL;
     const char *last = NULL;
     for (const char *const *name = certificate_variables; *name; name++) {
-        const char *path = getenv(*name);
+        const char *path = getenv(*name) ?: environment_get(defaults, *name);
         if (path && !text_equal(path, last)) {
             free(inside);
-            inside = show(workspace, system, *name, last = path, view);
+            inside = certificates_show(workspace, system, *name, last = path, view);
         }
-        AUTO_FREE char *assignment = path && inside ? xformat("%s=%s", *name, inside) : NULL;
-        if (assignment)
-            environment_set(environment, assignment);
+        environment_put(environment, *name, path ? inside : NULL);
     }
+    add_folders(workspace, system, view, environment);
 }

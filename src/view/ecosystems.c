@@ -11,18 +11,24 @@
 #define PIP_KEYS KEYS("*.index[-_]url", "*.extra[-_]index[-_]url", "*.trusted[-_]host", "*.no[-_]index", \
                       "*.require[-_]virtualenv", "*.require[-_]hashes", "*.only[-_]binary", "*.no[-_]binary", \
                       "*.constraint", "*.pre", "*.find[-_]links", "*.prefer[-_]binary", "*.upgrade[-_]strategy", \
-                      "*.no[-_]build[-_]isolation", "*.no[-_]deps", "*.break[-_]system[-_]packages")
+                      "*.no[-_]build[-_]isolation", "*.no[-_]deps", "*.break[-_]system[-_]packages", \
+                      "*.user", "*.no[-_]compile", "*.no[-_]cache[-_]dir", "*.use[-_]feature"), \
+    .certificates = {"global.cert", "PIP_CERT"}
 #define UV_KEYS(at) at "index-url", at "extra-index-url", at "index-strategy", at "exclude-newer", at "no-index", \
     at "find-links", at "resolution", at "prerelease", at "fork-strategy", at "no-build", at "no-binary", \
     at "no-build-isolation", at "no-sources"
 #define NPM_COPY "/etc/stile/npmrc", "NPM_CONFIG_GLOBALCONFIG", ".config/pnpm/auth.ini", SYNTAX_NPM, \
-    .logins = LOGINS_NPM, \
+    .logins = LOGINS_NPM, .certificates = {"cafile", "NODE_EXTRA_CA_CERTS"}, \
     .keys = KEYS("registry", "@*:registry", "ignore-scripts", "legacy-peer-deps", "save-exact", "save-prefix", \
-                 "engine-strict", "omit", "omit]", "package-lock", "before", "min-release-age", "minimum-release-age")
+                 "engine-strict", "omit", "omit]", "package-lock", "before", "min-release-age", "minimum-release-age", \
+                 "prefix", "include", "include]", "strict-peer-deps", "install-strategy", "install-links", "tag", \
+                 "lockfile-version", "script-shell", "offline", "prefer-offline", "prefer-dedupe", "audit", "fund", \
+                 "node-linker", "auto-install-peers", "shamefully-hoist", "resolution-mode")
 #define GO_KEYS KEYS("GOPROXY", "GOPRIVATE", "GONOPROXY", "GOSUMDB", "GONOSUMDB", "GOFLAGS", "GOOS", "GOARCH", \
                      "GOTOOLCHAIN", "GOEXPERIMENT", "GOVCS", "CGO_ENABLED", "CGO_CFLAGS", "CGO_LDFLAGS", \
                      "CGO_CPPFLAGS", "CGO_CXXFLAGS", "CGO_FFLAGS", "GOAMD64", "GO386", "GOARM", "GOARM64", "GOWASM", \
                      "GOFIPS140", "GOINSECURE", "GO111MODULE")
+#define MISE_KEYS .keys = KEYS("tools.*", "settings.idiomatic_version_file_enable_tools")
 #define PACKAGES(at) at "site-packages/*/* " at "site-packages/*"
 /* A clone records the URL that it came from. */
 #define CLONES(pattern) pattern "/config " pattern "/FETCH_HEAD "
@@ -31,9 +37,9 @@ const struct ecosystem ecosystems[] = {
     {"npm",
      {{{"$NPM_CONFIG_GLOBALCONFIG", "/etc/npmrc", "/usr/local/etc/npmrc", "/usr/etc/npmrc"}, NPM_COPY},
       {{"$NPM_CONFIG_USERCONFIG", "$npm_config_userconfig", "~/.npmrc"}, NPM_COPY}},
-     KEYS("NPM_CONFIG_REGISTRY", "npm_config_registry", "YARN_REGISTRY", "YARN_NPM_REGISTRY_SERVER",
-          "NPM_CONFIG_IGNORE_SCRIPTS", "npm_config_ignore_scripts", "NPM_CONFIG_OMIT", "npm_config_omit"),
-     {{{"$npm_config_cache/_cacache", "$NPM_CONFIG_CACHE/_cacache", "~/.npm/_cacache"}, .spoiled_by = "~/.npmrc"}}},
+     KEYS("YARN_REGISTRY", "YARN_NPM_REGISTRY_SERVER"),
+     {{{"$npm_config_cache/_cacache", "$NPM_CONFIG_CACHE/_cacache", "~/.npm/_cacache"}, .spoiled_by = "~/.npmrc"}},
+     .prefix = "npm_config_"},
     {"pnpm",
      {{{"$XDG_CONFIG_HOME/pnpm/config.yaml", "~/.config/pnpm/config.yaml"}, "/etc/stile/pnpm.yaml",
        .seed = ".config/pnpm/config.yaml", SYNTAX_INDENTED,
@@ -47,10 +53,8 @@ const struct ecosystem ecosystems[] = {
      {{{"/etc/pip.conf"}, "/etc/xdg/pip/pip.conf", .syntax = SYNTAX_INDENTED, PIP_KEYS},
       {{"$PIP_CONFIG_FILE", "~/.pip/pip.conf"}, "/etc/pip.conf", .syntax = SYNTAX_INDENTED, PIP_KEYS},
       {{"$PIP_CONFIG_FILE", "$XDG_CONFIG_HOME/pip/pip.conf", "~/.config/pip/pip.conf"}, "/etc/stile/pip.conf",
-       .seed = ".pip/pip.conf", SYNTAX_INDENTED, PIP_KEYS}},
-     KEYS("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST", "PIP_NO_INDEX", "PIP_CONSTRAINT",
-          "PIP_REQUIRE_VIRTUALENV", "PIP_ONLY_BINARY", "PIP_FIND_LINKS"),
-     {{{"$PIP_CACHE_DIR", "$XDG_CACHE_HOME/pip", "~/.cache/pip"}}}},
+       .seed = ".pip/pip.conf", SYNTAX_INDENTED, PIP_KEYS}}, .caches =
+     {{{"$PIP_CACHE_DIR", "$XDG_CACHE_HOME/pip", "~/.cache/pip"}}}, .prefix = "PIP_"},
     {"pip install --user", .caches =
      {{{"~/.local/bin"}, .index = "*", .place = IF_ON_PATH},
       {{"~/.local/lib"}, .index = PACKAGES("python3*/"), .place = IF_ON_PATH},
@@ -59,19 +63,19 @@ const struct ecosystem ecosystems[] = {
      {{{"$UV_CONFIG_FILE", "$XDG_CONFIG_HOME/uv/uv.toml", "~/.config/uv/uv.toml", "/etc/uv/uv.toml"}, "/etc/uv/uv.toml",
        .keys = KEYS(UV_KEYS(""), UV_KEYS("pip."), "offline", "python-preference", "python-downloads", "index",
                     "index.name", "index.url", "index.default", "index.explicit", "index.format")}},
-     KEYS("UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS", "UV_OFFLINE",
-          "UV_RESOLUTION", "UV_PRERELEASE", "UV_EXCLUDE_NEWER", "UV_INDEX_STRATEGY"),
-     {{{"$UV_CACHE_DIR", "$XDG_CACHE_HOME/uv", "~/.cache/uv"}, CLONES("git-v*/db/*/.git")}}},
+     KEYS("UV_DEFAULT_INDEX", "UV_FROZEN", "UV_LOCKED", "UV_NO_SYNC", "UV_NO_DEV", "UV_SYSTEM_PYTHON", "UV_LINK_MODE",
+          "UV_COMPILE_BYTECODE", "UV_REQUIRE_HASHES"),
+     {{{"$UV_CACHE_DIR", "$XDG_CACHE_HOME/uv", "~/.cache/uv"}, CLONES("git-v*/db/*/.git")}}, .prefix = "UV_"},
     {"cargo",
      {{{"$CARGO_HOME/config", "$CARGO_HOME/config.toml", "~/.cargo/config", "~/.cargo/config.toml"},
        "/.cargo/config.toml",
        .keys = KEYS("registries.*.index", "registry.default", "source.*.registry", "source.*.replace-with",
                     "source.*.directory", "source.*.local-registry", "net.git-fetch-with-cli", "net.offline",
                     "build.rustflags", "build.rustdocflags", "build.target", "build.jobs", "target.*.rustflags",
-                    "target.*.linker", "profile.*"),
-       .logins = LOGINS_CARGO}}, KEYS("CARGO_BUILD_TARGET", "CARGO_NET_OFFLINE"),
+                    "target.*.linker", "profile.*", "alias.*", "build.incremental"),
+       .logins = LOGINS_CARGO}}, .caches =
      {{{"$CARGO_HOME/registry", "~/.cargo/registry"}, "index/*/config.json"},
-      {{"$CARGO_HOME/git", "~/.cargo/git"}, CLONES("db/*")}}},
+      {{"$CARGO_HOME/git", "~/.cargo/git"}, CLONES("db/*")}}, .prefix = "CARGO_"},
     {"Go",
      {{{"$GOENV", "$XDG_CONFIG_HOME/go/env", "~/.config/go/env"}, .keys = GO_KEYS}}, GO_KEYS,
      {{{"$GOMODCACHE", "$GOPATH/pkg/mod", "~/go/pkg/mod"}, CLONES("cache/vcs/*") "cache/vcs/*.info"}}},
@@ -95,8 +99,13 @@ const struct ecosystem ecosystems[] = {
        "pre-commit.log patch*", "db.db", AT_REAL, "PRE_COMMIT_HOME", "db.db"}}},
     {"mise",
      {{{"$MISE_GLOBAL_CONFIG_FILE", "$XDG_CONFIG_HOME/mise/config.toml", "~/.config/mise/config.toml"},
-       "/etc/mise/config.toml", .keys = KEYS("tools.*", "settings.idiomatic_version_file_enable_tools")}}},
-    {"asdf", .shown = ".tool-versions"},
+       "/etc/mise/config.toml", MISE_KEYS},
+      {{"$XDG_CONFIG_HOME/mise/config.local.toml", "~/.config/mise/config.local.toml"}, "/etc/stile/mise-local.toml",
+       .seed = ".config/mise/config.local.toml", MISE_KEYS},
+      {{"~/mise.toml", "~/.mise.toml"}, "/etc/stile/mise.toml", .seed = "mise.toml", MISE_KEYS}},
+     KEYS("MISE_*_VERSION", "MISE_ENV")},
+    {"asdf", .variables = KEYS("ASDF_*_VERSION"), .shown = ".tool-versions"},
+    {"pytest", .variables = KEYS("PYTEST_ADDOPTS")},
     {"terminfo", .shown = ".terminfo"},
     {0},
 };

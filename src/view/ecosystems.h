@@ -26,6 +26,9 @@ struct settings_file {
     enum settings_syntax syntax;
     const char *const *keys;
     enum login_form logins;
+    struct {
+        const char *key, *variable;
+    } certificates; /* a setting that names a file of them, and the variable that stands for it inside */
 };
 
 enum cache_place {
@@ -51,9 +54,10 @@ struct cache {
 struct ecosystem {
     const char *tool;
     struct settings_file settings[3];
-    const char *const *variables; /* passed without their logins */
+    const char *const *variables; /* patterns; passed without their logins */
     struct cache caches[3];
-    const char *shown; /* paths in HOME that hold no secret */
+    const char *shown;  /* paths in HOME that hold no secret */
+    const char *prefix; /* of the variables that stand for the keys of its first file; they pass too */
 };
 
 /* Ends with a row whose tool is NULL. */

@@ -1,17 +1,20 @@
 #include "view/git_identity.h"
 
-#include "view/settings_filter.h"
-#include "workspace/environment.h"
+#include <ctype.h>
 #include <fnmatch.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "git/settings.h"
+#include "view/certificates.h"
 #include "view/operator_file.h"
-#include "view/search.h"
+#include "view/settings_filter.h"
+#include "view/toolchain.h"
+#include "workspace/environment.h"
 
 #define INCLUDE_DEPTH_MAX 3
 #define INCLUDES_MAX 32
@@ -19,14 +22,36 @@
 #define INCLUDED_PATH "/etc/stile/gitconfig-%u"
 
 static const char *const includes[] = {"include.path", "includeif.*.path", NULL};
+static const char *const authorities[] = {"http.sslcainfo", "http.*.sslcainfo", NULL};
 
 /* A detached git would be killed when its call ends. */
 #define OWN_SETTINGS "[gc]\n\tautoDetach = false\n[maintenance]\n\tautoDetach = false\n"
 
+/* An attribute that names one would otherwise be passed over in silence. Their values are screened. */
+static const char *const drivers[] = {"filter.*",
+                                      "merge.*.driver",
+                                      "merge.*.recursive",
+                                      "merge.*.name",
+                                      "merge.default",
+                                      "diff.*.textconv",
+                                      "diff.*.command",
+                                      "diff.*.binary",
+                                      "diff.*.xfuncname",
+                                      "diff.*.wordregex",
+                                      NULL};
+
+/* One that is a script or begins with a setting could hold anything. */
+static bool is_plain_alias(const struct git_setting *setting)
+{
+    return text_after(setting->name, "alias.") && setting->value &&
+           islower((unsigned char)setting->value[0]) && !strstr(setting->value, "://");
+}
+
 static bool is_kept(const char *name)
 {
     /* Without a key, git then refuses what it would otherwise leave unsigned. */
-    static const char *const more[] = {"filter.*", "safe.directory", "commit.gpgsign", "tag.gpgsign", NULL};
+    static const char *const more[] = {"safe.directory",         "commit.gpgsign", "tag.gpgsign",
+                                       "tag.forcesignannotated", "push.gpgsign",   NULL};
     /* The user's own may apply inside, though a call may not set them. */
     static const char *const theirs[] = {"gc.*expire*",
                                          "init.defaultobjectformat",
@@ -52,9 +77,9 @@ struct gathering {
     char *excludes, *attributes, *hooks;
     struct git_signing *signing; /* may be NULL */
     unsigned files;
-    struct view *view;    /* may be NULL */
-    bool is_elsewhere;    /* in an include that may not hold for the workspace itself */
-    struct strv *sources; /* may be NULL */
+    struct view *view;           /* may be NULL */
+    bool is_elsewhere;           /* in an include that may not hold for the workspace itself */
+    struct git_sources *sources; /* may be NULL */
 };
 
 static char *expand(const struct gathering *gathering, const char *file, const char *path)
@@ -63,10 +88,38 @@ static char *expand(const struct gathering *gathering, const char *file, const c
     return text_after(path, "~/") ? path_join(gathering->workspace->home, path + 2) : path_join(folder, path);
 }
 
+static uint64_t add_to_stamp(uint64_t stamp, const char *path)
+{
+    struct stat status = {0};
+    int64_t now = clock_of_files();
+    stat(path, &status);
+    return clock_add_to_stamp(stamp + status.st_ino,
+                              status.st_ctim.tv_sec * NANOSECONDS + status.st_ctim.tv_nsec, now);
+}
+
+bool git_sources_are_current(const struct git_sources *sources)
+{
+    uint64_t stamp = 0;
+    STRV_FOREACH (path, &sources->tried)
+        stamp = add_to_stamp(stamp, path);
+    return stamp == sources->stamp;
+}
+
+void git_sources_free(struct git_sources *sources)
+{
+    strv_free(&sources->copied);
+    strv_free(&sources->tried);
+}
+
 /* A file that a command can write could name any other to be read. */
 static bool read_trusted(const struct gathering *gathering, const char *path, size_t limit, struct buf *text)
 {
-    return operator_file_read(gathering->workspace, path, limit, text, gathering->sources);
+    struct git_sources *sources = gathering->sources;
+    if (sources) {
+        strv_add(&sources->tried, path);
+        sources->stamp = add_to_stamp(sources->stamp, path);
+    }
+    return operator_file_read(gathering->workspace, path, limit, text, sources ? &sources->copied : NULL);
 }
 
 /* includeIf "gitdir:PATTERN", which people use to have one identity for work and another for the rest. */
@@ -93,6 +146,8 @@ static void note_signing(const struct gathering *gathering, const char *file,
         signing->signs_commits = !setting->value || text_matches_any(setting->value, yes);
     if (text_equal(setting->name, "tag.gpgsign"))
         signing->signs_tags = !setting->value || text_matches_any(setting->value, yes);
+    if (text_equal(setting->name, "tag.forcesignannotated"))
+        signing->signs_annotated_tags = !setting->value || text_matches_any(setting->value, yes);
     if (text_equal(setting->name, "gpg.format"))
         signing->uses_ssh = text_equal(setting->value, "ssh");
     if (setting->value && text_equal(setting->name, "user.signingkey")) {
@@ -110,6 +165,18 @@ static void note_signing(const struct gathering *gathering, const char *file,
 static void add_setting(struct gathering *gathering, const char *name, const char *value)
 {
     git_config_write(&gathering->text, &(struct git_setting){(char *)name, (char *)value}, NULL);
+}
+
+static void add_authority(struct gathering *gathering, const char *file, const struct git_setting *setting)
+{
+    if (!gathering->view || ++gathering->files > INCLUDES_MAX || text_has_login(setting->name))
+        return;
+    AUTO_FREE char *path = expand(gathering, file, setting->value),
+                   *name = xformat("git-%u", gathering->files);
+    AUTO_FREE char *inside =
+        certificates_show(gathering->workspace, gathering->view, name, path, gathering->view);
+    if (inside)
+        add_setting(gathering, setting->name, inside);
 }
 
 static void gather(struct gathering *gathering, const char *file, unsigned depth);
@@ -158,10 +225,12 @@ static void gather(struct gathering *gathering, const char *file, unsigned depth
         if (gathering->signing && !gathering->is_elsewhere)
             note_signing(gathering, file, setting);
         if (is_kept(setting->name)) {
-            AUTO_FREE char *value = setting->value && text_after(setting->name, "filter.")
-                                        ? settings_screen(setting->value, NULL)
-                                        : NULL;
-            add_setting(gathering, setting->name, value ?: setting->value);
+            add_setting(gathering, setting->name, setting->value);
+        } else if (text_matches_any(setting->name, drivers) || is_plain_alias(setting)) {
+            AUTO_FREE char *value = setting->value ? settings_screen(setting->value, NULL) : NULL;
+            add_setting(gathering, setting->name, value);
+        } else if (setting->value && text_matches_any(setting->name, authorities)) {
+            add_authority(gathering, file, setting);
         } else if (setting->value && text_matches_any(setting->name, includes)) {
             if (depth < INCLUDE_DEPTH_MAX)
                 include(gathering, file, setting, depth);
@@ -207,8 +276,10 @@ static void show_hooks(struct gathering *gathering, struct view *view)
     search_begin(&search);
     AUTO_FREE char *real = search_resolve(&search, gathering->hooks);
     bool shown = real && may_show_hooks(&search, real);
-    if (shown)
+    if (shown) {
         search_show_screened(&search, real, SCREEN_NAMES, (struct reason){0});
+        toolchains_add_linked(&search, real);
+    }
     add_setting(gathering, "core.hookspath", shown ? real : gathering->hooks);
 }
 
@@ -232,14 +303,14 @@ static void gather_all(struct gathering *gathering)
 }
 
 /* They win over a repository's own settings, so they stay variables. */
-static void pass_variables(struct strv *environment)
+void git_identity_add_variables(struct strv *environment)
 {
     AUTO_GIT_CONFIG struct git_config config = {0};
     size_t count = 0;
     git_config_read_variables(&config);
     for (size_t i = 0; i < config.count; i++) {
         const struct git_setting *setting = &config.settings[i];
-        if (!is_kept(setting->name) || text_after(setting->name, "filter."))
+        if (!is_kept(setting->name))
             continue;
         AUTO_FREE char *key = xformat("GIT_CONFIG_KEY_%zu", count),
                        *value = xformat("GIT_CONFIG_VALUE_%zu", count);
@@ -261,7 +332,12 @@ static void gathering_free(struct gathering *gathering)
 void git_identity_read_signing(const struct workspace *workspace, struct git_signing *signing)
 {
     AUTO(gathering_free) struct gathering gathering = {workspace, .signing = signing};
+    AUTO_GIT_CONFIG struct git_config config = {0};
     gather_all(&gathering);
+    git_config_read_variables(&config);
+    for (size_t i = 0; i < config.count; i++)
+        if (is_kept(config.settings[i].name))
+            note_signing(&gathering, "/", &config.settings[i]);
 }
 
 void git_signing_free(struct git_signing *signing)
@@ -270,7 +346,7 @@ void git_signing_free(struct git_signing *signing)
     buf_free(&signing->signers);
 }
 
-void git_identity_explain(const struct workspace *workspace, struct view *view, struct strv *sources)
+void git_identity_add(const struct workspace *workspace, struct view *view, struct git_sources *sources)
 {
     AUTO(gathering_free) struct gathering gathering = {workspace, .view = view, .sources = sources};
     gather_all(&gathering);
@@ -287,10 +363,4 @@ void git_identity_explain(const struct workspace *workspace, struct view *view, 
                    *older = path_join(workspace->home, ".gitconfig");
     view_add(view, VIEW_SEED, newer, GIT_SETTINGS_PATH);
     view_add(view, VIEW_SEED, older, NULL);
-}
-
-void git_identity_add(const struct workspace *workspace, struct view *view, struct strv *environment)
-{
-    git_identity_explain(workspace, view, NULL);
-    pass_variables(environment);
 }

@@ -7,15 +7,25 @@
 
 #define GIT_SETTINGS_PATH "/etc/gitconfig"
 
-/* Adds it as that file, so that the private HOME's own .gitconfig stays the command's to write. */
-void git_identity_add(const struct workspace *workspace, struct view *view, struct strv *environment);
-/* The same without the variables, and adds to `sources` the host's files that it copied from. */
-void git_identity_explain(const struct workspace *workspace, struct view *view, struct strv *sources);
+/* The host's files behind it. */
+struct git_sources {
+    struct strv copied; /* without their links */
+    struct strv tried;  /* also those that are missing */
+    uint64_t stamp;
+};
+
+/* Adds it as that file, so that the private HOME's own .gitconfig stays the command's to write. `sources` may
+ * be NULL. */
+void git_identity_add(const struct workspace *workspace, struct view *view, struct git_sources *sources);
+/* Those that the caller's GIT_CONFIG_COUNT gives. */
+void git_identity_add_variables(struct strv *environment);
+bool git_sources_are_current(const struct git_sources *sources);
+void git_sources_free(struct git_sources *sources);
 
 /* How the caller's own git signs. */
 struct git_signing {
     char *key; /* as user.signingkey has it, or NULL */
-    bool uses_ssh, signs_commits, signs_tags;
+    bool uses_ssh, signs_commits, signs_tags, signs_annotated_tags;
     struct buf signers; /* the content of gpg.ssh.allowedSignersFile */
 };
 

@@ -1,7 +1,9 @@
 #include "view/registries.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/path.h"
@@ -167,6 +169,16 @@ static void keep(const struct copying *copying, const struct settings_file *file
     }
 }
 
+static void add_certificates(const struct copying *copying, const struct settings_file *file)
+{
+    const char *written =
+        file->certificates.key ? settings_list_find(&copying->all, file->certificates.key) : NULL;
+    const char *in_home = written ? text_after(written, "~/") ?: text_after(written, "${HOME}/") : NULL;
+    AUTO_FREE char *path = in_home ? path_join(copying->workspace->home, in_home) : NULL;
+    if (written)
+        environment_put(&copying->registries->certificates, file->certificates.variable, path ?: written);
+}
+
 static void read_file(const struct workspace *workspace, const struct settings_file *file,
                       struct registries *registries)
 {
@@ -182,6 +194,7 @@ static void read_file(const struct workspace *workspace, const struct settings_f
     buf_add_text(&copying.kept, kept);
     if (registries->logins.reach && add_logins[file->logins])
         add_logins[file->logins](&copying);
+    add_certificates(&copying, file);
     if (copying.kept.length) {
         strv_add_all(&registries->sources, &found);
         keep(&copying, file);
@@ -190,17 +203,47 @@ static void read_file(const struct workspace *workspace, const struct settings_f
     buf_free(&copying.kept);
 }
 
+/* As a variable spells it. To be freed. */
+static char *spell(const char *name)
+{
+    char *spelled = xstrdup(name);
+    for (char *letter = spelled; *letter; letter++)
+        *letter = (char)(strchr("-.", *letter) ? '_' : tolower((unsigned char)*letter));
+    return spelled;
+}
+
+static bool sets_known_key(const struct ecosystem *ecosystem, const char *name)
+{
+    if (!ecosystem->prefix || strncasecmp(name, ecosystem->prefix, strlen(ecosystem->prefix)) != 0)
+        return false;
+    AUTO_FREE char *wanted = spell(name + strlen(ecosystem->prefix));
+    for (const char *const *key = ecosystem->settings[0].keys; *key; key++) {
+        AUTO_FREE char *pattern = spell(text_after(*key, "*.") ?: *key);
+        if (fnmatch(pattern, wanted, 0) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void read_variables(const struct ecosystem *ecosystem, struct registries *registries)
+{
+    for (char **entry = environ; (ecosystem->prefix || ecosystem->variables) && entry && *entry; entry++) {
+        const char *sign = strchr(*entry, '=');
+        AUTO_FREE char *name = sign ? xstrndup(*entry, (size_t)(sign - *entry)) : NULL;
+        if (!name || !(sets_known_key(ecosystem, name) ||
+                       (ecosystem->variables && text_matches_any(name, ecosystem->variables))))
+            continue;
+        AUTO_FREE char *value = settings_screen(sign + 1, &registries->logins);
+        put_variable(registries, name, value);
+    }
+}
+
 void registries_read(const struct workspace *workspace, struct registries *registries)
 {
     for (const struct ecosystem *one = ecosystems; one->tool; one++) {
         for (size_t i = 0; i < COUNT(one->settings); i++)
             read_file(workspace, &one->settings[i], registries);
-        for (const char *const *name = one->variables; name && *name; name++) {
-            AUTO_FREE char *value =
-                getenv(*name) ? settings_screen(getenv(*name), &registries->logins) : NULL;
-            if (value)
-                put_variable(registries, *name, value);
-        }
+        read_variables(one, registries);
     }
 }
 
@@ -224,5 +267,6 @@ void registries_free(struct registries *registries)
     json_decref(TAKE(registries->logins.secrets));
     view_free(&registries->files);
     strv_free(&registries->variables);
+    strv_free(&registries->certificates);
     strv_free(&registries->sources);
 }

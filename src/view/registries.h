@@ -12,7 +12,8 @@ struct registries {
     struct logins logins;
     struct view files;
     struct strv variables;
-    struct strv sources; /* the host's files that were copied from */
+    struct strv certificates; /* variables for the files of certificates that the settings name */
+    struct strv sources;      /* the host's files that were copied from */
 };
 
 /* The first three fields of `logins` say which may be used. They are not kept. */

@@ -249,6 +249,11 @@ static void show_linked_programs(struct view_search *search, const char *path, u
     }
 }
 
+void toolchains_add_linked(struct view_search *search, const char *folder)
+{
+    show_linked_programs(search, folder, LINK_DEPTH);
+}
+
 /* For a folder on PATH that may be a project, or hold some. */
 static void show_programs_only(struct view_search *search, const char *folder)
 {

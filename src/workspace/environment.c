@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/path.h"
 #include "base/text.h"
 
 #define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
@@ -21,10 +22,17 @@ static const char *const kept_names[] = {
     "NODENV_VERSION", "VOLTA_HOME", "RBENV_ROOT", "RBENV_VERSION", "ASDF_DIR", "ASDF_DATA_DIR", "MISE_DATA_DIR",
     "CI", "SOURCE_DATE_EPOCH", "NODE_ENV", "NODE_PATH", "PYTHONPATH", "PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED",
     "PYTHONHASHSEED", "RUSTFLAGS", "RUSTDOCFLAGS", "RUST_BACKTRACE", "CARGO_BUILD_JOBS", "CARGO_INCREMENTAL",
-    "CMAKE_GENERATOR", "CMAKE_BUILD_PARALLEL_LEVEL",
+    "CMAKE_GENERATOR", "CMAKE_BUILD_PARALLEL_LEVEL", "CMAKE_BUILD_TYPE", "CMAKE_TOOLCHAIN_FILE",
+    "CMAKE_EXPORT_COMPILE_COMMANDS", "CROSS_COMPILE", "ARCH", "PREFIX", "DESTDIR", "LDLIBS", "LD", "AS", "NM", "RANLIB",
+    "STRIP", "OBJCOPY", "FC", "FFLAGS", "ASAN_OPTIONS", "LSAN_OPTIONS", "MSAN_OPTIONS", "TSAN_OPTIONS", "UBSAN_OPTIONS",
+    "OMP_NUM_THREADS", "RUST_LOG", "RUST_MIN_STACK", "RUST_TEST_THREADS", "GODEBUG", "PYTHONUTF8", "PYTHONOPTIMIZE",
+    "PYTHONWARNINGS", "PYTHONIOENCODING", "PYTHONDEVMODE", "PYTHONSAFEPATH", "PYTHONNOUSERSITE", "UV_PYTHON",
+    "RAILS_ENV", "RACK_ENV", "MIX_ENV", "BABEL_ENV",
     "GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL", "EMAIL",
     "GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE",
     "PERL5LIB", "RUBYLIB", "CLASSPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "TERMINFO", "TERMINFO_DIRS", NULL};
+/* Where a build puts its work. Outside the roots, that would fail or vanish in the private HOME. */
+static const char *const output_names[] = {"CARGO_TARGET_DIR", "UV_PROJECT_ENVIRONMENT", "GOBIN", NULL};
 /* clang-format on */
 
 static char **find(const struct strv *environment, const char *assignment)
@@ -74,6 +82,11 @@ void environment_build(const struct workspace *workspace, const char *shell, str
     environment_put(environment, "PATH", DEFAULT_PATH);
     for (const char *const *name = kept_names; *name; name++)
         environment_put(environment, *name, getenv(*name));
+    for (const char *const *name = output_names; *name; name++) {
+        AUTO_FREE char *path = getenv(*name) ? path_clean(workspace->path, getenv(*name)) : NULL;
+        if (path && path_within(path, &workspace->roots))
+            environment_put(environment, *name, getenv(*name));
+    }
     environment_put(environment, "HOME", workspace->home);
     AUTO_FREE char *user = workspace_user(workspace);
     environment_put(environment, "USER", user);

@@ -40,7 +40,7 @@ def test_package_managers_know_the_users_registries(box, change):
     box.env["PATH"] += ":" + shutil.which("npm").rpartition("/")[0]
     assert box.out("npm config get @corp:registry; go env GOPROXY GOPRIVATE").split() == [
         "https://corp.test/npm/", "https://corp.test/go,direct", "corp.test/*"]
-    assert box.out("/usr/bin/python3 -m pip config list").splitlines() == [
+    assert box.out("/usr/bin/python3 -m pip config list | grep -v ^:env:").splitlines() == [
         r"global.extra-index-url='\nhttps://corp.test/one\nhttps://corp.test/two'",
         "global.index-url='https://corp.test/simple'", "install.no-index='true'"]
     read = "import json, tomllib; print(json.dumps(tomllib.load(open('/etc/uv/uv.toml', 'rb'))))"
@@ -108,6 +108,41 @@ def test_the_operators_certificates_hold_without_the_key_beside_them(net):
     assert seen.startswith("stdin: OK") and (net.top / "cert").read_text() in seen and seen.endswith("\n0\n")
 
 
+def test_certificates_that_a_folder_or_a_setting_names_hold_too(box):
+    box.host("""cd; mkdir certs; openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 \\
+            -subj /CN=corp.test -keyout key -out certs/corp.pem 2>/dev/null
+        cp certs/corp.pem "$OLDPWD"; cat key >>certs/corp.pem; openssl rehash certs
+        git config --global http.https://corp.test.sslCAInfo '~/certs/corp.pem'
+        echo 'cafile=${HOME}/certs/corp.pem' >.npmrc
+        mkdir .pip; printf '[global]\\ncert = %s\\n' ~/certs/corp.pem >.pip/pip.conf""")
+    box.env["SSL_CERT_DIR"] = f"/etc/ssl/certs:{box.home}/certs"
+    script = """openssl verify corp.pem
+        gits=$(git config http.https://corp.test.sslCAInfo)
+        for file in $NODE_EXTRA_CA_CERTS $PIP_CERT $gits ${SSL_CERT_DIR#*:}/*; do
+            cmp $file corp.pem && echo same
+        done"""
+    assert box.out(script).split() == ["corp.pem:", "OK"] + ["same"] * 4
+
+
+def test_a_variable_passes_if_its_setting_would_and_a_login_never_does(box):
+    passed = dict(PIP_REQUIRE_HASHES="1", PIP_PRE="1", npm_config_legacy_peer_deps="true", NPM_CONFIG_PREFIX="/opt/a",
+                  UV_NO_INDEX="1", UV_FROZEN="1", UV_PYTHON="pypy@3.9", CARGO_PROFILE_RELEASE_LTO="true",
+                  MISE_JQ_VERSION="1.7", CMAKE_BUILD_TYPE="Release", CROSS_COMPILE="arm-", CARGO_TARGET_DIR="out")
+    kept_out = dict(UV_INDEX_CORP_PASSWORD=TOKEN, CARGO_REGISTRIES_CORP_TOKEN=TOKEN, npm_config__auth=TOKEN,
+                    PIP_PROXY=LOGIN, MISE_GITHUB_TOKEN=TOKEN, GOBIN=f"{box.home}/bin")
+    box.env.update(passed, **kept_out)
+    seen = dict(line.split("=", 1) for line in box.out("env").splitlines())
+    assert {name: seen.get(name) for name in passed} == passed and not kept_out.keys() & seen.keys()
+
+
+def test_npm_finds_its_global_packages(box):
+    need(shutil.which("npm"), "npm")
+    box.env["PATH"] += f":{shutil.which('npm').rpartition('/')[0]}:{box.home}/.npm-global/bin"
+    box.host("""cd; echo 'prefix=${HOME}/.npm-global' >.npmrc; mkdir -p .npm-global/{bin,lib/node_modules/mine}
+        echo '{"name": "mine", "version": "1.2.3"}' >.npm-global/lib/node_modules/mine/package.json""")
+    assert box.out("npm ls -g") == box.host("npm ls -g") and "mine@1.2.3" in box.out("npm ls -g")
+
+
 def test_no_proxy_names_the_hosts_that_are_dialled_directly(net):
     net.lab.names["proxy.test"] = PRIVATE
     net.lab.serve(3128, lambda stream: (stream.recv(4096), stream.sendall(b"HTTP/1.1 200 OK\r\n\r\nproxied")), PRIVATE)
@@ -168,6 +203,12 @@ def test_mise_picks_the_users_version(box):
     assert box.out("node", "--auto") == box.out("node") == "mine\n"
     box.host("printf '[env]\\nA = \"{{cwd}}\"\\n' >mise.toml; mise trust -q")
     assert box.out("node", "--auto") == box.host("node")
+    box.host("cd ~/.local/share/mise/installs/node; cp -r 20.0.0 22.0.0; sed -i s/mine/later/ 22.0.0/bin/node")
+    box.host("""printf '[tools]\\nnode = "22.0.0"\\n' >~/.config/mise/config.local.toml""")
+    box.host("mkdir ~/project")
+    assert box.out("node", "--auto", "-C", box.home / "project") == box.host("cd ~/project; node") == "later\n"
+    box.env["MISE_NODE_VERSION"] = "20.0.0"
+    assert box.out("node") == box.host("node") == "mine\n"
 
 
 def test_system_programs_find_their_data_and_the_machine_id_is_not_the_hosts(box):

@@ -1,0 +1,64 @@
+"""The user's global git settings give the same result inside as outside, also when they change during a session."""
+import pytest
+
+from guarded import REPO, notes, opaque
+from mcp_client import Mcp
+
+
+@pytest.mark.parametrize("setting", ["tag.gpgSign", "tag.forceSignAnnotated"])
+@pytest.mark.parametrize("by_variable", [False, True])
+def test_a_tag_that_should_be_signed_is_refused_without_a_key(box, setting, by_variable):
+    box.host(REPO if by_variable else f"{REPO}; git config --global {setting} true")
+    if by_variable:
+        box.env.update(GIT_CONFIG_COUNT="1", GIT_CONFIG_KEY_0=setting, GIT_CONFIG_VALUE_0="true")
+    result = box.run("git tag -m one v1", "--auto")
+    assert result["exit_code"] != 0 and "--sign-commits" in notes(result) and box.host("git tag") == ""
+
+
+def test_a_global_hook_that_is_a_link_runs_and_brings_nothing_beside_it(box):
+    box.host(f"""{REPO}; cd; mkdir -p dotfiles/{{hooks,scripts}}; ln -s dotfiles/hooks .githooks
+        printf '#!/bin/sh\\necho Checked >>"$1"\\n' >dotfiles/scripts/trailer; chmod +x dotfiles/scripts/trailer
+        echo fake-token >dotfiles/scripts/notes; ln -s ../scripts/trailer dotfiles/hooks/commit-msg
+        ln -s ../scripts/notes dotfiles/hooks/pre-push; git config --global core.hooksPath '~/.githooks'""")
+    assert box.out("git commit -q --allow-empty -m two; grep -Rs fake-token ~/dotfiles; true", "--auto") == ""
+    assert "Checked" in box.host("git log -1 --format=%B")
+    assert f"{box.home}/dotfiles/scripts/trailer" in box.stile("doctor").stdout.replace("~", str(box.home))
+
+
+def test_the_drivers_that_global_attributes_name_apply(box):
+    box.host(f"""{REPO}; git config --global merge.ours.driver true
+        git config --global diff.loud.textconv 'tr a-z A-Z <'
+        mkdir -p ~/.config/git; echo '*.lock merge=ours diff=loud' >~/.config/git/attributes
+        seq 20 >a.lock; git add .; git commit -qm lock; git switch -qc other; echo theirs >>a.lock; git commit -qam end
+        git switch -q -; sed -i 1iours a.lock; git commit -qam start""")
+    assert "+THEIRS" in box.out("git merge -q --no-edit other; git diff HEAD other", "--auto")
+    assert "theirs" not in (box.ws / "a.lock").read_text()
+
+
+def test_plain_aliases_work_and_others_are_left_out(box):
+    box.host(f"""{REPO}; git config --global alias.last 'log -1 --format=%s'
+        git config --global alias.a '!echo fake-one'; git config --global alias.b '-c x.y=fake-two log'
+        git config --global alias.c 'fetch https://fake-three@a.test'""")
+    assert box.out("git last; git config -l | grep fake-; true", "--auto") == "first\n"
+
+
+def test_a_session_follows_the_settings(box):
+    box.host(f"{REPO}; echo 1 >a.secret; git config --global include.path later")
+    with Mcp(box, "--auto") as mcp:
+        def say(script):
+            return mcp.call("terminal", command=script)["stdout"]
+
+        script = "git config user.email; git check-ignore a.secret"
+        assert say(script) == say(script) == "dev@example.invalid\n"
+        box.host("git config -f ~/later user.email new@example.invalid; git config -f ~/later include.path last")
+        assert say(script) == say(script) == "new@example.invalid\n"
+        box.host("git config -f ~/last core.excludesFile '~/ignored'; echo '*.secret' >~/ignored")
+        assert say(script) == "new@example.invalid\na.secret\n"
+        box.host("git config -f ~/last commit.gpgsign true")
+        assert mcp.call("terminal", command="git commit --allow-empty -m two")["exit_code"] == 128
+
+
+def test_a_commit_is_no_refusal_to_explain(box):
+    box.host(REPO)
+    result = box.run(opaque("git commit -q --allow-empty -m two"), "--auto", "--explain")
+    assert result["exit_code"] == 0 and ".git" not in notes(result)
