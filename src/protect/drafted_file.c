@@ -136,7 +136,7 @@ static bool is_being_written(const struct draft *draft, const char *path)
 
 /* Gives the copy what a new call would see. The user may have saved the file, or applied or dropped an edit,
  * or another call may have made one. */
-static int follow(const struct drafts *drafts, const struct draft *draft, struct drafted_file *file,
+static int follow(struct drafts *drafts, const struct draft *draft, struct drafted_file *file,
                   const struct held_version *host)
 {
     const struct workspace *workspace = drafts->settings.workspace;
@@ -144,6 +144,9 @@ static int follow(const struct drafts *drafts, const struct draft *draft, struct
     AUTO_HELD_VERSION struct held_version edit = {0};
     const struct held_version *shown = held_get_current(workspace, file->path, host, &edit) ? &edit : host;
     bool differs = !held_version_equal(shown, &file->offered);
+    int r;
+    if ((r = count(drafts, file, host)) < 0 || (r = count(drafts, file, shown)) < 0)
+        return r;
     /* What is still to be written there was not built on the other. */
     if (differs && is_being_written(draft, path)) {
         file->copy_changed = -1;
@@ -158,8 +161,7 @@ static int follow(const struct drafts *drafts, const struct draft *draft, struct
     if (!differs)
         return 0;
     file->is_held_removal = false;
-    int r = held_version_write(workspace, draft->folder, path, shown);
-    if (r == 0)
+    if ((r = held_version_write(workspace, draft->folder, path, shown)) == 0)
         copy_version(&file->offered, shown);
     return r;
 }

@@ -148,17 +148,20 @@ static int lock_records(const struct workspace *workspace)
     return r < 0 ? r : fd_take(&fd);
 }
 
-static bool goes_on_from(const struct held_version *edit, const struct held_version *earlier)
+/* A call cannot see a new file that is held, but can add to it. */
+static bool goes_on_from(const struct held_change *change, const struct held_version *earlier)
 {
-    return edit->bytes.length >= earlier->bytes.length &&
-           memcmp(buf_text(&edit->bytes), buf_text(&earlier->bytes), earlier->bytes.length) == 0;
+    struct held_version start = *change->edit;
+    if (!change->base->mode && start.bytes.length > earlier->bytes.length)
+        start.bytes.length = earlier->bytes.length;
+    return held_version_equal(&start, earlier);
 }
 
 static int keep_unseen(struct quarantine *quarantine, const struct held_change *change)
 {
     AUTO_HELD_VERSION struct held_version base = {0}, earlier = {0};
     if (held_get(quarantine->workspace, change->path, &base, &earlier) < 0 || !earlier.mode ||
-        held_version_equal(&earlier, change->seen) || goes_on_from(change->edit, &earlier) ||
+        held_version_equal(&earlier, change->seen) || goes_on_from(change, &earlier) ||
         held_version_equal(&earlier, change->base))
         return 0;
     AUTO_FREE char *place = quarantine_place(quarantine, change->path);

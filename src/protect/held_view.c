@@ -11,6 +11,9 @@
 #include "base/text.h"
 #include "protect/held.h"
 
+/* For one call, once it runs. */
+#define MOUNTS_MAX 4096
+
 int held_make_stand_in(int folder, const char *name, mode_t type)
 {
     int r = tree_remove(folder, name);
@@ -114,11 +117,18 @@ static bool has_changed(const struct workspace *workspace, struct held_view *hel
     return before != held->stamp;
 }
 
+static int cover(struct held_view *held, const struct sandbox *sandbox, const char *path, const char *source)
+{
+    return ++held->mounts > MOUNTS_MAX ? -EMLINK
+                                       : sandbox_cover(sandbox, path, source, false, &(struct error){0});
+}
+
 /* A mount goes by itself with the file beneath it. */
-static int show_host(const struct sandbox *sandbox, struct shown_edit *shown, const struct identity *host)
+static int show_host(struct held_view *held, const struct sandbox *sandbox, struct shown_edit *shown,
+                     const struct identity *host)
 {
     bool is_mounted = !sandbox_root(sandbox).map && identity_same(host, &shown->beneath);
-    int r = is_mounted ? sandbox_cover(sandbox, shown->path, shown->path, false, &(struct error){0}) : 0;
+    int r = is_mounted ? cover(held, sandbox, shown->path, shown->path) : 0;
     sandbox_lose_cover(sandbox, shown->path);
     if (r == 0)
         shown->copy = shown->beneath = (struct identity){0};
@@ -131,11 +141,11 @@ static int renew(struct held_view *held, const struct held_renewal *renewal, con
     struct identity host, copy;
     struct shown_edit *shown = find_shown(held, path);
     if (!find_edit(renewal->workspace, path, &host, &edit))
-        return shown && shown->copy.type ? show_host(renewal->sandbox, shown, &host) : 0;
+        return shown && shown->copy.type ? show_host(held, renewal->sandbox, shown, &host) : 0;
     shown = shown ?: add_shown(held, renewal->folder, path);
     int r = write_copy(renewal->workspace, shown->source, &edit, &copy);
     if (r < 0 || (identity_same(&copy, &shown->copy) && identity_same(&host, &shown->beneath)) ||
-        (r = sandbox_cover(renewal->sandbox, path, shown->source, false, &(struct error){0})) < 0)
+        (r = cover(held, renewal->sandbox, path, shown->source)) < 0)
         return r;
     shown->copy = copy;
     shown->beneath = host;

@@ -12,7 +12,7 @@ MUST_CHECK int held_make_stand_in(int folder, const char *name, mode_t type);
 /* A zeroed one shows nothing. */
 struct held_view {
     struct shown_edit *list;
-    size_t copies;
+    size_t copies, mounts;
     uint64_t stamp; /* of the generation of the edits, and the times of the files beneath them */
 };
 

@@ -328,10 +328,13 @@ static void applied(void *context, const char *path)
     write_list_add(&((struct mediation *)context)->writes, WROTE_VOUCHED, path);
 }
 
-static bool has_own_cover(void *context, const char *path)
+static bool needs_no_copy(void *context, const char *path)
 {
     const struct mediation *mediation = context;
-    return path_within(path, &mediation->hidden) || drafts_have(mediation->drafts, path);
+    /* The last is an edit that a call with another policy made. */
+    return path_within(path, &mediation->hidden) || drafts_have(mediation->drafts, path) ||
+           (path_within(path, &mediation->workspace->writable) &&
+            decide(mediation, path, 0, false) == WRITE_PLAIN);
 }
 
 static void note_outdated(void *context, const char *path)
@@ -347,7 +350,7 @@ static void settle(void *context, bool now)
     /* With an older file than the user and other calls have, `git commit -a` would take their change back. */
     if (held_view_renew(request->held,
                         &(struct held_renewal){mediation->workspace, request->journal->folder,
-                                               request->sandbox, has_own_cover, note_outdated, mediation}))
+                                               request->sandbox, needs_no_copy, note_outdated, mediation}))
         drafts_recheck(mediation->drafts);
     drafts_settle(mediation->drafts, now);
     if (!mediation->tries_left)

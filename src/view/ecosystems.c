@@ -72,7 +72,7 @@ const struct ecosystem ecosystems[] = {
        .keys = KEYS("registries.*.index", "registry.default", "source.*.registry", "source.*.replace-with",
                     "source.*.directory", "source.*.local-registry", "net.git-fetch-with-cli", "net.offline",
                     "build.rustflags", "build.rustdocflags", "build.target", "build.jobs", "target.*.rustflags",
-                    "target.*.linker", "profile.*", "alias.*", "build.incremental"),
+                    "target.*.linker", "profile.*", "build.incremental"),
        .logins = LOGINS_CARGO}}, .caches =
      {{{"$CARGO_HOME/registry", "~/.cargo/registry"}, "index/*/config.json"},
       {{"$CARGO_HOME/git", "~/.cargo/git"}, CLONES("db/*")}}, .prefix = "CARGO_"},
@@ -105,7 +105,6 @@ const struct ecosystem ecosystems[] = {
       {{"~/mise.toml", "~/.mise.toml"}, "/etc/stile/mise.toml", .seed = "mise.toml", MISE_KEYS}},
      KEYS("MISE_*_VERSION", "MISE_ENV")},
     {"asdf", .variables = KEYS("ASDF_*_VERSION"), .shown = ".tool-versions"},
-    {"pytest", .variables = KEYS("PYTEST_ADDOPTS")},
     {"terminfo", .shown = ".terminfo"},
     {0},
 };

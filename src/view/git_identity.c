@@ -28,23 +28,20 @@ static const char *const authorities[] = {"http.sslcainfo", "http.*.sslcainfo", 
 #define OWN_SETTINGS "[gc]\n\tautoDetach = false\n[maintenance]\n\tautoDetach = false\n"
 
 /* An attribute that names one would otherwise be passed over in silence. Their values are screened. */
-static const char *const drivers[] = {"filter.*",
-                                      "merge.*.driver",
-                                      "merge.*.recursive",
-                                      "merge.*.name",
-                                      "merge.default",
-                                      "diff.*.textconv",
-                                      "diff.*.command",
-                                      "diff.*.binary",
-                                      "diff.*.xfuncname",
-                                      "diff.*.wordregex",
-                                      NULL};
+static const char *const drivers[] = {
+    "filter.*",      "merge.*.driver",   "merge.*.recursive", "merge.*.name",
+    "merge.default",
+
+    "diff.*.binary", "diff.*.xfuncname", "diff.*.wordregex",  NULL};
 
 /* One that is a script or begins with a setting could hold anything. */
 static bool is_plain_alias(const struct git_setting *setting)
 {
-    return text_after(setting->name, "alias.") && setting->value &&
-           islower((unsigned char)setting->value[0]) && !strstr(setting->value, "://");
+    const char *value = text_after(setting->name, "alias.") ? setting->value : NULL;
+    AUTO_FREE char *screened = value && islower((unsigned char)value[0]) && !strstr(value, "://")
+                                   ? settings_screen(value, NULL)
+                                   : NULL;
+    return screened && text_equal(screened, value);
 }
 
 static bool is_kept(const char *name)
@@ -111,14 +108,19 @@ void git_sources_free(struct git_sources *sources)
     strv_free(&sources->tried);
 }
 
+static void watch(const struct gathering *gathering, const char *path)
+{
+    if (!gathering->sources)
+        return;
+    strv_add(&gathering->sources->tried, path);
+    gathering->sources->stamp = add_to_stamp(gathering->sources->stamp, path);
+}
+
 /* A file that a command can write could name any other to be read. */
 static bool read_trusted(const struct gathering *gathering, const char *path, size_t limit, struct buf *text)
 {
     struct git_sources *sources = gathering->sources;
-    if (sources) {
-        strv_add(&sources->tried, path);
-        sources->stamp = add_to_stamp(sources->stamp, path);
-    }
+    watch(gathering, path);
     return operator_file_read(gathering->workspace, path, limit, text, sources ? &sources->copied : NULL);
 }
 
@@ -173,6 +175,7 @@ static void add_authority(struct gathering *gathering, const char *file, const s
         return;
     AUTO_FREE char *path = expand(gathering, file, setting->value),
                    *name = xformat("git-%u", gathering->files);
+    watch(gathering, path);
     AUTO_FREE char *inside =
         certificates_show(gathering->workspace, gathering->view, name, path, gathering->view);
     if (inside)
@@ -224,9 +227,9 @@ static void gather(struct gathering *gathering, const char *file, unsigned depth
             continue;
         if (gathering->signing && !gathering->is_elsewhere)
             note_signing(gathering, file, setting);
-        if (is_kept(setting->name)) {
+        if (is_kept(setting->name) || is_plain_alias(setting)) {
             add_setting(gathering, setting->name, setting->value);
-        } else if (text_matches_any(setting->name, drivers) || is_plain_alias(setting)) {
+        } else if (text_matches_any(setting->name, drivers)) {
             AUTO_FREE char *value = setting->value ? settings_screen(setting->value, NULL) : NULL;
             add_setting(gathering, setting->name, value);
         } else if (setting->value && text_matches_any(setting->name, authorities)) {
@@ -274,12 +277,17 @@ static void show_hooks(struct gathering *gathering, struct view *view)
 {
     AUTO(search_free) struct view_search search = {gathering->workspace, view};
     search_begin(&search);
+    size_t first = view->count;
+    if (gathering->hooks[0] == '/')
+        watch(gathering, gathering->hooks);
     AUTO_FREE char *real = search_resolve(&search, gathering->hooks);
     bool shown = real && may_show_hooks(&search, real);
     if (shown) {
         search_show_screened(&search, real, SCREEN_NAMES, (struct reason){0});
         toolchains_add_linked(&search, real);
     }
+    for (size_t i = first; i < view->count; i++)
+        watch(gathering, view->entries[i].path);
     add_setting(gathering, "core.hookspath", shown ? real : gathering->hooks);
 }
 

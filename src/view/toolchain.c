@@ -251,7 +251,13 @@ static void show_linked_programs(struct view_search *search, const char *path, u
 
 void toolchains_add_linked(struct view_search *search, const char *folder)
 {
-    show_linked_programs(search, folder, LINK_DEPTH);
+    AUTO_STRV struct strv names = {0};
+    layout_list(folder, &names);
+    for (size_t i = 0; i < names.count && i < PROGRAMS_MAX; i++) {
+        AUTO_FREE char *link = path_join(folder, names.items[i]), *program = search_follow(search, link);
+        if (program && !path_within(program, &search->shown) && is_program(program))
+            show_program(search, program, &(struct strv){0}, link);
+    }
 }
 
 /* For a folder on PATH that may be a project, or hold some. */
@@ -341,8 +347,8 @@ static const struct {
     {NAMES_PREFIX, "CMAKE_PREFIX_PATH"},
     {NAMES_PC, "PKG_CONFIG_PATH"},
     {NAMES_FOLDERS, "PYTHONPATH NODE_PATH PERL5LIB RUBYLIB CLASSPATH CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH LIBRARY_PATH "
-                    "LD_LIBRARY_PATH PKG_CONFIG_PATH TERMINFO TERMINFO_DIRS LOCALE_ARCHIVE TZDIR"},
-    {NAMES_PROGRAM, "CC CXX AR"},
+                    "LD_LIBRARY_PATH PKG_CONFIG_PATH TERMINFO TERMINFO_DIRS LOCALE_ARCHIVE TZDIR CMAKE_TOOLCHAIN_FILE"},
+    {NAMES_PROGRAM, "CC CXX AR LD AS NM RANLIB STRIP OBJCOPY FC UV_PYTHON"},
 };
 /* clang-format on */
 

@@ -6,5 +6,5 @@
 
 /* `environment` is the one that commands get. */
 void toolchains_add(struct view_search *search, const struct strv *environment);
-/* What the links in a folder of programs lead to. */
+/* The programs that the links in a folder lead to, and nothing of their installs. */
 void toolchains_add_linked(struct view_search *search, const char *folder);

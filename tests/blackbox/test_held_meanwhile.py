@@ -166,3 +166,19 @@ def test_restoring_a_file_drops_its_held_removal(box):
     assert held(box)[".envrc"]["change"] == "deleted"
     edit(box, "git checkout -q .envrc")
     assert not held(box)
+
+
+def test_an_edit_that_shortens_a_file_is_kept_when_a_job_adds_to_the_old_one(box):
+    box.host("printf 'one\\ntwo\\n' >.envrc")
+    with Paused(box, "exec 3>>.envrc", "echo job >&3", *JOB) as job:
+        box.call("write_file", {"path": ".envrc", "content": "one\n"}, "--auto")
+        assert REPLACES in job.resume()[2]
+    assert [copy.read_text() for copy in kept(box, "one")] == ["one\n"]
+
+
+def test_an_edit_that_another_policy_holds_does_not_close_the_file_to_a_job(box):
+    track(box)
+    with Paused(box, "true", "git add a; echo job >>a", *JOB) as job:
+        box.call("write_file", {"path": "a", "content": "held\n"}, "--auto", "--protect", "a")
+        assert job.resume()[0] == 0
+    assert (box.ws / "a").read_text() == "one\njob\n"

@@ -16,29 +16,28 @@ def test_a_tag_that_should_be_signed_is_refused_without_a_key(box, setting, by_v
 
 
 def test_a_global_hook_that_is_a_link_runs_and_brings_nothing_beside_it(box):
-    box.host(f"""{REPO}; cd; mkdir -p dotfiles/{{hooks,scripts}}; ln -s dotfiles/hooks .githooks
-        printf '#!/bin/sh\\necho Checked >>"$1"\\n' >dotfiles/scripts/trailer; chmod +x dotfiles/scripts/trailer
-        echo fake-token >dotfiles/scripts/notes; ln -s ../scripts/trailer dotfiles/hooks/commit-msg
-        ln -s ../scripts/notes dotfiles/hooks/pre-push; git config --global core.hooksPath '~/.githooks'""")
+    box.host(f"""{REPO}; cd; mkdir -p dotfiles/{{hooks,bin,lib}}; ln -s dotfiles/hooks .githooks
+        printf '#!/bin/sh\\necho Checked >>"$1"\\n' >dotfiles/bin/trailer; chmod +x dotfiles/bin/trailer
+        echo fake-token >dotfiles/lib/notes; ln -s ../bin/trailer dotfiles/hooks/commit-msg
+        ln -s ../lib/notes dotfiles/hooks/pre-push; git config --global core.hooksPath '~/.githooks'""")
     assert box.out("git commit -q --allow-empty -m two; grep -Rs fake-token ~/dotfiles; true", "--auto") == ""
     assert "Checked" in box.host("git log -1 --format=%B")
-    assert f"{box.home}/dotfiles/scripts/trailer" in box.stile("doctor").stdout.replace("~", str(box.home))
+    assert f"{box.home}/dotfiles/bin/trailer" in box.stile("doctor").stdout.replace("~", str(box.home))
 
 
 def test_the_drivers_that_global_attributes_name_apply(box):
     box.host(f"""{REPO}; git config --global merge.ours.driver true
-        git config --global diff.loud.textconv 'tr a-z A-Z <'
-        mkdir -p ~/.config/git; echo '*.lock merge=ours diff=loud' >~/.config/git/attributes
+        mkdir -p ~/.config/git; echo '*.lock merge=ours' >~/.config/git/attributes
         seq 20 >a.lock; git add .; git commit -qm lock; git switch -qc other; echo theirs >>a.lock; git commit -qam end
         git switch -q -; sed -i 1iours a.lock; git commit -qam start""")
-    assert "+THEIRS" in box.out("git merge -q --no-edit other; git diff HEAD other", "--auto")
+    box.out("git merge -q --no-edit other", "--auto")
     assert "theirs" not in (box.ws / "a.lock").read_text()
 
 
 def test_plain_aliases_work_and_others_are_left_out(box):
     box.host(f"""{REPO}; git config --global alias.last 'log -1 --format=%s'
         git config --global alias.a '!echo fake-one'; git config --global alias.b '-c x.y=fake-two log'
-        git config --global alias.c 'fetch https://fake-three@a.test'""")
+        git config --global alias.c 'fetch https://a.test/fake-three'""")
     assert box.out("git last; git config -l | grep fake-; true", "--auto") == "first\n"
 
 
@@ -56,6 +55,22 @@ def test_a_session_follows_the_settings(box):
         assert say(script) == "new@example.invalid\na.secret\n"
         box.host("git config -f ~/last commit.gpgsign true")
         assert mcp.call("terminal", command="git commit --allow-empty -m two")["exit_code"] == 128
+
+
+def test_a_session_follows_the_folder_of_hooks(box):
+    box.host(REPO)
+    with Mcp(box, "--auto") as mcp:
+        def commit():
+            return mcp.call("terminal", command="cat ~/hooks/.env; git commit -q --allow-empty -m two")
+
+        box.host("cd; mkdir hooks; echo fake-one >hooks/.env; git config --global core.hooksPath '~/hooks'")
+        for change, status in [("echo fake-two >new; mv new hooks/.env", 0),
+                               ("cp /bin/false check; ln -s ../check hooks/pre-commit", 1),
+                               ("cp /bin/true new; mv new check", 0)]:
+            commit(), commit()
+            box.host(f"cd; {change}")
+            result = commit()
+            assert (result["stdout"], result["exit_code"]) == ("", status)
 
 
 def test_a_commit_is_no_refusal_to_explain(box):
