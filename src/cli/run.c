@@ -1,3 +1,7 @@
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
 #include "base/alloc.h"
 #include "cli/commands.h"
 #include "cli/front.h"
@@ -34,6 +38,20 @@ static int report(const struct run_request *request, struct result *result, cons
     return front_exit_status(result);
 }
 
+/* A shell ends its script or loop after Ctrl-C only if it had the signal too, and its child died of it. The
+ * leader of a session has no such shell. */
+static void pass_on_interruption(enum interruption interruption)
+{
+    sigset_t interrupt;
+    if (!interruption || getsid(0) == getpid())
+        return;
+    fflush(NULL);
+    sigemptyset(&interrupt);
+    sigaddset(&interrupt, SIGINT);
+    pthread_sigmask(SIG_UNBLOCK, &interrupt, NULL);
+    kill(interruption == INTERRUPTED_COMMAND ? 0 : getpid(), SIGINT);
+}
+
 static int run_once(const struct policy *policy, const struct run_request *request)
 {
     AUTO(terminal_caller_close) struct caller caller;
@@ -47,6 +65,7 @@ static int run_once(const struct policy *policy, const struct run_request *reque
         front_run(session, request, NULL, &caller, &result);
     int status = report(request, &result, NULL);
     front_close(session);
+    pass_on_interruption(result.interruption);
     result_free(&result);
     return status;
 }
@@ -57,7 +76,9 @@ static int run_in_session(const char *name, const struct run_request *request)
     struct error error;
     if (client_connect(&client, name, &error) < 0 || client_run(&client, request, &error) < 0)
         result_fail(&client.reply.result, STATUS_FAILED, &error);
-    return report(request, &client.reply.result, client.reply.object);
+    int status = report(request, &client.reply.result, client.reply.object);
+    pass_on_interruption(client.reply.result.interruption);
+    return status;
 }
 
 int command_run(int argc, char **argv)

@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/kernel.h"
+#include "base/path.h"
 #include "cgroup/control.h"
 #include "view/base.h"
 #include "view/system.h"
@@ -21,10 +22,17 @@ static uint64_t add_identities(uint64_t sum, const struct strv *paths)
 }
 
 /* A mount holds on to a file, so it goes stale when the host puts another in that file's place. */
-static uint64_t fingerprint(const struct executor *executor)
+static uint64_t fingerprint(const struct executor *executor, const struct instance *instance)
 {
     const struct workspace *workspace = executor->settings.workspace;
     uint64_t base = view_fingerprint_base(&executor->base, &executor->system_folders);
+    AUTO_STRV struct strv seeds = {0};
+    /* So does an overlay, on what was looked up in the private HOME to build it. */
+    for (size_t i = 0; !instance->write && i < instance->view.count; i++)
+        if (instance->view.entries[i].kind == VIEW_SEED)
+            strv_format(&seeds, "%s/home/%s", workspace->state,
+                        path_beneath(instance->view.entries[i].path, workspace->home));
+    base = add_identities(base, &seeds);
     return add_identities(add_identities(add_identities(base, &workspace->roots), &workspace->writable),
                           &workspace->read);
 }
@@ -40,7 +48,7 @@ static int add_roots(struct executor *executor, const struct instance_request *r
     AUTO_STRV struct strv protected = {0};
     AUTO_STRV struct strv repositories = {0};
     if (kept)
-        instance->fingerprint = fingerprint(executor);
+        instance->fingerprint = fingerprint(executor, instance);
     if (request->write)
         instance->generation = findings(executor, &protected, &repositories);
     view_add_roots(executor->settings.workspace, request->write && !request->staged, &instance->view);
@@ -204,7 +212,8 @@ int instance_build(struct executor *executor, const struct instance_request *req
 bool instance_is_current(struct executor *executor, struct instance *instance)
 {
     return (!instance->write || instance->generation == findings(executor, NULL, NULL)) &&
-           protection_is_current(instance->protection) && instance->fingerprint == fingerprint(executor) &&
+           protection_is_current(instance->protection) &&
+           instance->fingerprint == fingerprint(executor, instance) &&
            git_sources_are_current(&instance->git_sources) && sandbox_is_current(instance->sandbox);
 }
 

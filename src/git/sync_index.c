@@ -89,10 +89,11 @@ static void note_covered_files(struct git_sync *sync, const struct review *revie
 {
     AUTO_FREE char *stale = quarantine_list(&review->stale), *hidden = quarantine_list(&review->hidden);
     if (review->stale.count && !sync->cleanup->is_mediated)
-        strv_format(&sync->news,
-                    "git now expects another version of a protected file, which stayed as it was: %s. "
-                    "`git diff` shows the difference; only a checkout outside stile can update it.",
-                    stale);
+        strv_format(
+            &sync->news,
+            "git now expects another version of a protected file, which stayed as it was: %s. "
+            "`git diff` shows the difference; `git checkout -- PATH`, as a command of its own, updates it.",
+            stale);
     if (review->hidden.count)
         strv_format(
             &sync->news,

@@ -15,6 +15,13 @@ enum status {
     STATUS_FAILED,
 };
 
+/* Who has heard of the Ctrl-C that ended a command. */
+enum interruption {
+    NOT_INTERRUPTED,
+    INTERRUPTED_JOB,     /* the terminal has told this process's whole group */
+    INTERRUPTED_COMMAND, /* the key was relayed */
+};
+
 struct result {
     enum status status;
     char *reason; /* why not ok */
@@ -22,8 +29,9 @@ struct result {
     /* The tool's own answer. The JSON `text` is this, then the reason and the notes. */
     struct buf text;
 
-    bool ran;              /* a command ran: the next two lines hold */
-    int exit_code, signal; /* -1 after a signal; 0 after an exit */
+    bool ran;                       /* a command ran: the next two lines hold */
+    int exit_code, signal;          /* -1 after a signal; 0 after an exit */
+    enum interruption interruption; /* not in the JSON */
     struct buf out, err;
     const char *limit; /* "memory", "tasks", "timeout" or NULL */
     /* Microseconds, bytes and a count; -1 where unknown. */

@@ -88,7 +88,10 @@ int held_add_to_view(struct protect_plan *plan, struct journal *journal, struct 
     STRV_FOREACH (path, &paths) {
         AUTO_HELD_VERSION struct held_version edit = {0};
         struct identity host;
-        if (!find_edit(workspace, path, &host, &edit))
+        bool is_shown = find_edit(workspace, path, &host, &edit);
+        /* One that is not shown is once the host's file is back as it was. */
+        protect_plan_add(plan, ENTRY_CONSULTED, path, NULL, &host);
+        if (!is_shown)
             continue;
         int r = journal_open(journal, workspace, error);
         if (r < 0)
@@ -97,7 +100,6 @@ int held_add_to_view(struct protect_plan *plan, struct journal *journal, struct 
         if ((r = write_copy(workspace, shown->source, &edit, &shown->copy)) < 0)
             return error_from(error, r, "show held edits", "cannot write %s", shown->source);
         shown->beneath = host;
-        protect_plan_add(plan, ENTRY_CONSULTED, path, NULL, &host);
         view_add(view, VIEW_READ, path, shown->source);
         held->stamp += clock_add_to_stamp(0, host.changed, now);
     }

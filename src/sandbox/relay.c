@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -39,6 +40,7 @@ static bool advance(struct relay *relay)
         }
         relay->start = 0;
         relay->length = (size_t)got;
+        relay->saw_interrupt |= relay->interrupt && memchr(relay->bytes, relay->interrupt, relay->length);
         moved = true;
     }
     ssize_t written = put(relay->to, relay->bytes + relay->start, relay->length);

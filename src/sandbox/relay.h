@@ -11,7 +11,9 @@ struct relay {
     int from, to;           /* both are the relay's own; -1 once it has ended */
     int end_of_file;        /* for a terminal: the character that passes end-of-file on; otherwise -1 */
     pthread_mutex_t *pause; /* nothing moves while another thread holds it; may be NULL */
-    int failure;            /* the errno of a write that failed */
+    char interrupt;         /* for a terminal: its Ctrl-C; otherwise 0 */
+    bool saw_interrupt;
+    int failure; /* the errno of a write that failed */
     size_t start, length;
     char bytes[64 * KIB];
 };

@@ -143,6 +143,11 @@ enum terminal_place streams_place(const struct streams *streams)
     return group < 0 ? PLACE_NONE : group == getpgrp() ? PLACE_FOREGROUND : PLACE_BACKGROUND;
 }
 
+bool streams_passed_interrupt(const struct streams *streams)
+{
+    return streams->relays[STDIN_FILENO] && streams->relays[STDIN_FILENO]->saw_interrupt;
+}
+
 int pty_open(int root, int *inside)
 {
     AUTO_CLOSE int master = fd_open(root, "dev/ptmx", O_RDWR | O_NOCTTY, 0, RESOLVE_IN_ROOT);
@@ -180,8 +185,10 @@ static int connect_terminal(struct streams *streams, int stream, const struct st
         return 0;
     if (add_relay(streams, stream, duplicate(streams->master), status) < 0)
         return -1;
-    if (stream == STDIN_FILENO)
+    if (stream == STDIN_FILENO) {
         streams->relays[stream]->end_of_file = streams->original.c_cc[VEOF];
+        streams->relays[stream]->interrupt = (char)streams->original.c_cc[VINTR];
+    }
     return 0;
 }
 

@@ -90,6 +90,7 @@ static bool signal_ready(struct watch *watch, short events)
     if (read(watch->fd, &info, sizeof info) != sizeof info)
         return true;
     int number = (int)info.ssi_signo;
+    console->interrupted |= number == SIGINT && info.ssi_code == SI_KERNEL;
     if (number == SIGWINCH || number == SIGCONT)
         refresh(console);
     else if (number == SIGTSTP)
@@ -135,6 +136,12 @@ void console_close(struct console *console, struct result *result)
     struct error error;
     set_ticking(console, false);
     bool ok = result->status == STATUS_OK;
+    if (result->signal == SIGINT && console->interrupted)
+        result->interruption = INTERRUPTED_JOB;
+    else if (ok && result->signal == SIGINT && console->streams &&
+             streams_passed_interrupt(console->streams) &&
+             streams_place(console->streams) == PLACE_FOREGROUND)
+        result->interruption = INTERRUPTED_COMMAND;
     if (console->streams && streams_close(TAKE(console->streams), ok, &error) < 0 && ok)
         result_fail(result, STATUS_FAILED, &error);
     if (!TAKE(console->watch.ready))

@@ -17,9 +17,10 @@ struct console {
     bool (*is_needed)(void *context); /* see suspend.h */
     void *context;
 
-    bool asked;     /* SIGTSTP was passed on, so whoever sent it has told the rest of the job */
-    bool suspended; /* the command waits for SIGCONT */
-    bool behind;    /* it was continued in the background, without its terminal */
+    bool asked;       /* SIGTSTP was passed on, so whoever sent it has told the rest of the job */
+    bool suspended;   /* the command waits for SIGCONT */
+    bool behind;      /* it was continued in the background, without its terminal */
+    bool interrupted; /* the terminal has sent SIGINT */
     bool ticking;
     timer_t tick;
 };

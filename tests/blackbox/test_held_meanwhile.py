@@ -3,6 +3,7 @@ import pytest
 
 from guarded import REPO, WAYS, Paused, held, kept, notes, opaque
 from harness import eventually
+from mcp_client import Mcp
 
 JOB = ("--auto", "--mediate")
 REPLACES = "that it was not built on"
@@ -182,3 +183,12 @@ def test_an_edit_that_another_policy_holds_does_not_close_the_file_to_a_job(box)
         box.call("write_file", {"path": "a", "content": "held\n"}, "--auto", "--protect", "a")
         assert job.resume()[0] == 0
     assert (box.ws / "a").read_text() == "one\njob\n"
+
+
+def test_a_session_shows_an_edit_again_once_the_hosts_file_is_back(box):
+    track(box)
+    edit(box, "echo two >.envrc")
+    with Mcp(box, "--auto") as mcp:
+        for saved, seen in ("other", "other\n"), ("one", "two\n"):
+            box.host(f"echo {saved} >.envrc")
+            assert [mcp.call("terminal", command="cat .envrc")["stdout"] for _ in range(4)] == [seen] * 4

@@ -332,3 +332,20 @@ def test_where_no_shell_could_continue_stile_ctrl_z_does_nothing(box):
 def test_the_leader_of_the_session_changes_no_status(box, flags, script, status):
     with Terminal(box, "run", *flags, "--", "sh", "-c", script) as terminal:
         assert terminal.wait() == status and "stray" not in terminal.screen
+
+
+@pytest.mark.parametrize("rest", ["", ">/dev/null"])
+@pytest.mark.parametrize("script", ["{}", "bash -c '{}'"])
+def test_ctrl_c_ends_the_loop_around_a_command(shell, box, script, rest):
+    (box.ws / "wait.sh").write_text(f"exec -a {shell.name} sleep 1000")
+    shell.type(script.format(f"for i in 1 2; do {shell.prefix} bash wait.sh {rest}; touch went-on; done") + "\n")
+    shell.sleepers()
+    shell.type(CTRL_C)
+    assert shell.ended() == 128 + signal.SIGINT and not (box.ws / "went-on").exists()
+
+
+@confined
+def test_a_command_that_interrupts_itself_signals_nobody_outside(shell, box):
+    (box.ws / "stop.sh").write_text("kill -INT $$")
+    shell.type(f"bash -c '{shell.prefix} bash stop.sh; exit $(($? - 100))'\n")
+    assert shell.ended() == 28 + signal.SIGINT

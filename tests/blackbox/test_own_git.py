@@ -77,3 +77,11 @@ def test_a_commit_is_no_refusal_to_explain(box):
     box.host(REPO)
     result = box.run(opaque("git commit -q --allow-empty -m two"), "--auto", "--explain")
     assert result["exit_code"] == 0 and ".git" not in notes(result)
+
+
+def test_the_next_call_reads_a_global_setting_that_a_call_has_set(box):
+    with Mcp(box, "--auto") as mcp:
+        for number in range(4):
+            mcp.call("terminal", command=f"git config --global user.email {number}@example.invalid")
+            for _ in range(3):
+                assert mcp.call("terminal", command="git config user.email")["stdout"] == f"{number}@example.invalid\n"
