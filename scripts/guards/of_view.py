@@ -73,4 +73,10 @@ GUARDS = [
           "environment.variable"),
     Guard("maven-property", "own_setup::a_maven_profile_shows_no_secret_that_activates_it",
           [("view/settings_xml.c", "withheld ? xstrdup", "false ? xstrdup")]),
+    Guard("git-aliases", "own_git::plain_aliases_work_and_others_are_left_out",
+          [("view/git_identity.c", "islower((unsigned char)value[0])", "value[0]")]),
+    Guard("known-variables", "own_setup::a_variable_passes_if_its_setting_would_and_a_login_never_does",
+          [("view/registries.c", "fnmatch(pattern, wanted, 0) == 0", "fnmatch(pattern, wanted, 0) >= 0")]),
+    Guard("hooks-watched", "own_git::a_session_follows_the_folder_of_hooks",
+          [("executor/instance.c", "git_sources_are_current(&instance->git_sources)", "true")]),
 ]

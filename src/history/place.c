@@ -237,6 +237,17 @@ static bool needs_only_mode(const struct change *step)
             !((step->before.flags | step->after.flags) & VERSION_LINKED));
 }
 
+/* These come first, so that a name that is made again can be linked to one. */
+static bool must_change_mode(const struct change *step)
+{
+    return must_create(step) && needs_only_mode(step);
+}
+
+static bool must_write(const struct change *step)
+{
+    return must_create(step) && !needs_only_mode(step);
+}
+
 static int create_entry(struct placer *placer, int dir, const struct change *step)
 {
     const char *name = path_name(step->path);
@@ -283,8 +294,8 @@ static const struct pass {
     int (*run)(struct placer *placer, int dir, const struct change *step);
 } passes[] = {
     {top_first, must_open, open_folder},        {bottom_first, must_remove, remove_entry},
-    {top_first, must_make_folder, make_folder}, {oldest_first, must_create, create_entry},
-    {bottom_first, must_close, close_folder},
+    {top_first, must_make_folder, make_folder}, {top_first, must_change_mode, create_entry},
+    {oldest_first, must_write, create_entry},   {bottom_first, must_close, close_folder},
 };
 
 static int run_step(struct placer *placer, const struct pass *pass, const struct change *step,

@@ -43,6 +43,30 @@ static char mark_of(const struct table *marks, const char *path)
     return mark ? *mark : 0;
 }
 
+/* A write through one name of a file changes its others. `kept` gets what the marks refer to. */
+static void mark_other_names(const struct changes *changes, struct table *marks, struct strv *kept)
+{
+    static const char wrote = WROTE_PATH;
+    AUTO(table_free) struct table written = {0};
+    for (int pass = 0; pass < 2; pass++) {
+        size_t position = 0;
+        for (const struct change *change; (change = table_next(&changes->table, &position));) {
+            if (!(change->before.flags & VERSION_LINKED))
+                continue;
+            AUTO_FREE char *file = version_file_key(&change->before);
+            bool is_marked = mark_of(marks, change->path);
+            if (pass == 0 && is_marked) {
+                strv_add(kept, file);
+                table_put(&written, kept->items[kept->count - 1], (char *)&wrote);
+            } else if (pass == 1 && !is_marked && change->after.inode == change->before.inode &&
+                       table_get(&written, file)) {
+                strv_add(kept, change->path);
+                table_put(marks, kept->items[kept->count - 1], (char *)&wrote);
+            }
+        }
+    }
+}
+
 static void credit_only_marked(struct index *index, struct open_call *call, const struct table *marks)
 {
     AUTO_FREE struct change **sorted = changes_sorted(&call->credited);
@@ -79,6 +103,7 @@ void writes_narrow(struct history *history, struct open_call *call, bool ending)
 {
     AUTO_FREE char *path = path_of(history, call->token);
     AUTO_BUF struct buf records = {0};
+    AUTO_STRV struct strv other_names = {0};
     AUTO(table_free) struct table marks = {0};
     /* A list that could not be completed was emptied. */
     if (file_read(AT_FDCWD, path, WRITES_LIMIT, &records) < 0 || !text_equal(buf_text(&records), VERSION))
@@ -88,6 +113,7 @@ void writes_narrow(struct history *history, struct open_call *call, bool ending)
         if (!earlier || *earlier != WROTE_TREE)
             table_put(&marks, records.data + at + 1, records.data + at);
     }
+    mark_other_names(&call->seen, &marks, &other_names);
     credit_only_marked(&history->index, call, &marks);
     if (!ending)
         return;

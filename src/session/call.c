@@ -180,7 +180,8 @@ void call_perform(struct call *call, void (*run)(struct call *call, const void *
     settle_changes(call);
     if (recorded && go)
         call_offer_held(call, &held);
-    call_count_refusal(call);
+    if (!call->tool.program)
+        call_count_refusal(call);
     if (recorded || !go)
         session_record_outcome(call->session, "outcome", call->number, result);
     view_free(&call->extra_view);

@@ -101,3 +101,15 @@ def test_an_edit_that_breaks_a_notebook_earns_a_note(box):
     for old, new, noted in ("x=1", "x=2", False), ("x=2", 'x="a"', True):
         result = box.call("patch", {"path": "n.ipynb", "old_string": old, "new_string": new}, "--auto")
         assert (result["status"], "Jupyter cannot open" in result["text"]) == ("ok", noted)
+
+
+@pytest.mark.parametrize("path, to, moved", [("d/f", "g", "g"), ("d", "e", "e/f")])
+def test_a_file_that_changed_since_it_was_read_is_not_replaced_under_its_new_name(box, path, to, moved):
+    box.host("mkdir d; echo one >d/f")
+    with Mcp(box, "--auto") as mcp:
+        mcp.call("read_file", path="d/f")
+        assert mcp.call("move_file", path=path, to=to)["status"] == "ok"
+        box.host(f"echo mine >>{moved}")
+        assert "has changed since" in mcp.call("write_file", path=moved, content="two")["reason"]
+        assert mcp.call("write_file", path="d/f", content="two")["status"] == "ok"
+    assert (box.ws / moved).read_text() == "one\nmine\n"

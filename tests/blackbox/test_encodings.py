@@ -85,3 +85,14 @@ def test_the_marks_for_bytes_are_not_written_back_as_text(box):
     (box.ws / "f").write_bytes(b"caf\xe9 noir\n")
     assert "stands for a byte" in change(box, "write_file", "f", {"content": "caf⟨E9⟩\n"})["reason"]
     assert (box.ws / "f").read_bytes() == b"caf\xe9 noir\n"
+
+
+def test_a_name_that_is_unknown_or_does_not_fit_the_file_is_said_to_be(box):
+    (box.ws / "f").write_text("café x\n")
+    assert "knows no encoding utf-8-sig" in read(box, "f", encoding="utf-8-sig")["reason"]
+    assert "cannot be read as ascii" in read(box, "f", encoding="ascii")["reason"]
+    assert "was valid UTF-8" in patch(box, "x", "é", encoding="cp1252")["text"]
+    (box.ws / "f").write_text("x\n")
+    assert not patch(box, "x", "é", encoding="cp1252")["notes"]
+    (box.ws / "f").write_bytes("text\n".encode("utf-16-le"))
+    assert "is now UTF-8" in change(box, "write_file", "f", {"content": "z"})["text"]

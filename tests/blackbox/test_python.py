@@ -117,9 +117,12 @@ def test_a_tree_goes_out_and_in(box, session):
     assert box.host(f"cd copy/deep; test ! -e skip; {listing}") == box.host(f"cd a; {listing}")
     for spelling in "skip/", "./skip", box.ws / "a/skip":
         assert b"skip" not in session.pack("a", exclude=[spelling])
-    for archive in b"", b"no archive" * 100:
-        with pytest.raises(stile.Invalid):
+    box.host("ln -s skip a/other")
+    assert b"skip/x" not in session.pack("a", exclude=["other/x"])
+    for archive in [b""] * 8 + [b"no archive" * 100]:
+        with pytest.raises(stile.Invalid) as refusal:
             session.unpack(archive)
+        assert "Stop" not in str(refusal.value)
 
 
 def test_a_repository_goes_out_whole(box, session):

@@ -71,13 +71,14 @@ def test_a_damaged_pdf_and_pages_of_a_text_are_refused(box):
 
 def test_a_notebook_is_shown_as_cells(box):
     outputs = [{"text": ["2\n"]}, {"data": {"image/png": "A" * 9000, "text/plain": "<Figure>"}},
-               {"traceback": ["\x1b[31mError\x1b[0m", "here"]}]
+               {"traceback": ["\x1b[31mError\x1b[0m", "here"]}, {"ename": "KeyError", "evalue": "'a'", "traceback": []}]
     cells = [{"cell_type": "markdown", "source": "# Title"},
              {"cell_type": "code", "source": ["x = 1\n", "x + 1"], "outputs": outputs}]
     (box.ws / "f.ipynb").write_text(json.dumps({"cells": cells}))
     assert lines(read(box, "f.ipynb")) == [
         "[Cell 1: markdown]", "# Title", "[Cell 2: code]", "x = 1", "x + 1", "[Output]", "2",
-        "[Output, with an image that is not shown]", "<Figure>", "[Output]", "Error", "here"]
+        "[Output, with an image that is not shown]", "<Figure>", "[Output]", "Error", "here",
+        "[Output]", "KeyError: 'a'"]
     assert lines(read(box, "f.ipynb", encoding="utf-8"))[0].startswith('{"cells"')
     (box.ws / "f.ipynb").write_text("<<<<<<< ours\n")
     assert lines(read(box, "f.ipynb")) == ["<<<<<<< ours"]

@@ -113,3 +113,11 @@ def test_ripgrep_is_confined(box):
 def test_a_refusal_names_no_flag_that_a_caller_cannot_pass(box, pattern):
     result = box.call("search_files", {"pattern": pattern})
     assert result["status"] == "invalid" and "--" not in result["text"] and "one line" in result["text"]
+
+
+def test_a_path_that_is_taken_for_a_glob_gets_a_note(box):
+    box.host("mkdir -p 'app/[id]' app/i; touch 'app/[id]/page.tsx' app/i/page.tsx")
+    assert "\\[id\\]" in search(box, "app/[id]/page.tsx", target="files")["notes"][0]
+    escaped = search(box, "app/\\[id\\]/page.tsx", target="files")
+    assert found(escaped) == ["app/[id]/page.tsx"] and not escaped["notes"]
+    assert "whole path" in search(box, "app/i", target="files")["notes"][0]

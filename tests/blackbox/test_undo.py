@@ -104,6 +104,16 @@ def test_hard_links_come_back_as_hard_links(box):
     assert box.host("cat q") == "y\n"
 
 
+@pytest.mark.parametrize("flags", [(), ("--mediate",)])
+@pytest.mark.parametrize("script", ["echo new >a", "mv a c; chmod 600 c", "mv b c; chmod 600 c"])
+def test_a_change_through_one_name_is_undone_for_all(box, script, flags):
+    look = "stat -c '%n %a %h' *; cat *"
+    before = box.host(f"echo old >a; ln a b; {look}")
+    assert {"a", "b"} <= set(box.run(script, *KEEP, *flags)["changed"])
+    succeed(box, "undo")
+    assert box.host(look) == before
+
+
 def test_a_write_that_keeps_size_and_mtime_is_seen(box):
     box.host("echo aaa > f; touch -d 2020-01-01 f")
     assert box.run("echo bbb > f; touch -d 2020-01-01 f", *KEEP)["changed"] == ["f"]

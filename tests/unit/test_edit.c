@@ -42,6 +42,8 @@ TEST(changes_only_the_match)
         {"a\r\nb\nc\r\n", "b", "x\ny", "a\r\nx\ny\nc\r\n"},
         {"a\r\nb\nc\r\n", "a\nb\nc", "A\nb\nC", "A\r\nb\nC\r\n"},
         {"a\r\nb\r\n", "a\nb\n", "a\nnew\nb\n", "a\r\nnew\r\nb\r\n"},
+        {"a\r\nb\nc\r\nd", "a\nb\nc\nd", "x\na\nb\nc\nd\ne", "x\r\na\r\nb\nc\r\nd\r\ne"},
+        {"a\r\nb\nc\r\nd\n", "a\nb\nc\nd", "b\nc\nD", "b\nc\r\nD\n"},
         {"a\r\nb\r\n", "a\n", "", "b\r\n"},
         {"a\r\nb\r\n", "a\n", "x\r\n", "x\r\nb\r\n"},
         {"a\r\nb\r\n", "a\r\n", "a\n", "a\nb\r\n"},

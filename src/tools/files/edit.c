@@ -9,6 +9,8 @@
 #include "base/text.h"
 
 #define PLAIN_INVALID 0xff
+/* How far ahead a new line is looked for among the old ones. */
+#define LINES_SEARCHED 256
 
 struct edit_cursor {
     const struct text_format *format;
@@ -52,7 +54,9 @@ static void decode(struct edit_cursor cursor, struct edit *edit)
     struct buf *plain = &edit->plain;
     buf_reserve(plain, cursor.length);
     while (cursor.at < cursor.length) {
+        const char *earlier = cursor.line > 1 ? cursor.ending : NULL;
         uint32_t code = step(&cursor);
+        edit->is_mixed |= earlier && earlier[0] != cursor.ending[0];
         bool is_marked = code == CODE_INVALID && cursor.format->encoding == ENCODING_UTF8;
         edit->has_marks |= is_marked;
         if (is_marked)
@@ -74,10 +78,34 @@ static void find_ending(struct edit_cursor *scout, size_t plain_at)
         step(scout);
 }
 
-/* Each new line ending copies the next of those in the replaced text, which ends at `plain_end`, and then
- * that of its last line. */
+/* The lines of one match that no new line has been found among. */
+struct old_lines {
+    struct edit_cursor cursor;
+    size_t at, end; /* in the plain text */
+};
+
+/* The ending of the old line that is the same as the new one which ends here, or NULL. */
+static const char *find_kept_ending(const struct edit *edit, const char *newline, struct old_lines *old)
+{
+    const char *before = memrchr(edit->new_text, '\n', (size_t)(newline - edit->new_text));
+    const char *line = before ? before + 1 : edit->new_text, *plain = edit->plain.data, *found;
+    size_t length = (size_t)(newline - line) + 1, at = old->at;
+    for (int count = 0; count < LINES_SEARCHED && (found = memchr(plain + at, '\n', old->end - at));
+         count++) {
+        size_t next = (size_t)(found - plain) + 1;
+        if (next - at == length && memcmp(plain + at, line, length) == 0) {
+            advance(&old->cursor, old->at = next);
+            return old->cursor.ending;
+        }
+        at = next;
+    }
+    return NULL;
+}
+
+/* A line that stays keeps its ending. Each other copies the next of those in the replaced text, which ends at
+ * `plain_end`, and then that of its last line. */
 static bool encode(struct edit *edit, const char *text, size_t length, struct edit_cursor *scout,
-                   size_t plain_end)
+                   size_t plain_end, struct old_lines *old)
 {
     enum encoding encoding = edit->format.encoding;
     for (size_t at = 0; at < length;) {
@@ -91,7 +119,9 @@ static bool encode(struct edit *edit, const char *text, size_t length, struct ed
         }
         at += encoding_decode(ENCODING_UTF8, here, length - at, &code);
         if (code == '\n' && !scout->literal && !after_return) {
-            for (const char *part = scout->ending; *part; part++)
+            for (const char *part = (edit->is_mixed ? find_kept_ending(edit, here, old) : NULL)
+                                        ?: scout->ending;
+                 *part; part++)
                 encoding_add(encoding, &edit->output, (uint32_t)*part);
             if (scout->plain_at <= plain_end)
                 find_ending(scout, scout->plain_at);
@@ -183,10 +213,13 @@ static enum edit_outcome replace_matches(struct edit *edit, struct edit_cursor c
         if (may_split(edit, cursor, at) || may_split(edit, cursor, start) || may_split(edit, cursor, end) ||
             may_split(edit, cursor, at + length))
             return EDIT_MAY_SPLIT;
+        const char *shared = memrchr(edit->old_text, '\n', difference.start);
+        struct old_lines old = {cursor, at + (shared ? (size_t)(shared - edit->old_text) + 1 : 0),
+                                at + length};
         advance(&cursor, start);
         buf_add(&edit->output, cursor.bytes + copied, cursor.at - copied);
         find_ending(&scout, start);
-        if (!encode(edit, edit->new_text + difference.start, difference.new_length, &scout, end))
+        if (!encode(edit, edit->new_text + difference.start, difference.new_length, &scout, end, &old))
             return EDIT_MIXES;
         advance(&cursor, end);
         copied = cursor.at;

@@ -30,6 +30,7 @@ struct edit {
     size_t matches;
     size_t lines[EDIT_LINES_LISTED]; /* where the first matches start */
     bool has_marks;
+    bool is_mixed; /* its lines end in more than one way */
 };
 
 enum edit_outcome edit_apply(struct edit *edit, const char *bytes, size_t length);

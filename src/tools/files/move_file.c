@@ -108,7 +108,6 @@ static bool check(struct tool_call *call, struct tool_path *from, struct tool_pa
 
 static void note_changed(struct tool_call *call, const char *path)
 {
-    read_tracker_forget(&call->state->read_tracker, path);
     if (path_within(path, &call->workspace->roots))
         strv_add(&call->result->changed, path_beneath(path, call->workspace->path) ?: path);
 }
@@ -139,6 +138,7 @@ static void run(struct tool_call *call)
     if (result->status != STATUS_OK)
         return;
     buf_format(&result->text, "Moved %s to %s.", from.given, to.given);
+    read_tracker_note_moved(&call->state->read_tracker, from.path, to.path);
     note_changed(call, from.path);
     note_changed(call, to.path);
 }

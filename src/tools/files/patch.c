@@ -25,6 +25,9 @@ static void refuse_no_match(const struct edit *edit, const char *path, struct re
     near_misses_add(&result->text, edit->plain.data, edit->plain.length, edit->old_text);
     if (edit->has_marks && !edit->is_named_utf8)
         strv_add(&result->notes, "the file is not UTF-8; to match its letters, name its encoding");
+    else if (text_ends_with(path, ".ipynb"))
+        strv_add(&result->notes,
+                 "patch edits a notebook's JSON, which read_file shows with encoding=\"utf-8\"");
     else if (strstr(edit->old_text, "\xef\xbf\xbd"))
         strv_add(&result->notes, "where read_file shows U+FFFD for what is no text, nothing matches it: edit "
                                  "on either side of it");
@@ -115,6 +118,14 @@ static bool decode_exactly(struct tool_call *call, const struct buf *bytes, stru
     return is_same(bytes, &again);
 }
 
+static bool has_utf8_letters(const struct buf *bytes)
+{
+    size_t ascii = 0;
+    while (ascii < bytes->length && !(bytes->data[ascii] & 0x80))
+        ascii++;
+    return ascii < bytes->length && utf8_valid(bytes->data, bytes->length);
+}
+
 /* iconv cannot run inside the view, so the file is opened again for the write. */
 static bool edit_recoded(struct tool_call *call, struct file_change *change, struct buf *lines,
                          size_t *matches)
@@ -127,8 +138,16 @@ static bool edit_recoded(struct tool_call *call, struct file_change *change, str
         !recode_encode(call, &text, &after) ||
         !change_begin(call, argument_string(call, "path"), CHANGE_EDIT, change))
         return false;
-    return is_same(&before, &change->content) ? change_write(change, after.data, after.length)
-                                              : place_refuse(&change->place, -ESTALE, true);
+    if (!is_same(&before, &change->content))
+        return place_refuse(&change->place, -ESTALE, true);
+    if (!change_write(change, after.data, after.length))
+        return false;
+    if (has_utf8_letters(&before) && !utf8_valid(after.data, after.length))
+        strv_format(&call->result->notes,
+                    "the file was valid UTF-8 and is no longer; if it is not %s, take this edit back and "
+                    "leave out encoding",
+                    recode_encoding(call));
+    return true;
 }
 
 static void run(struct tool_call *call)

@@ -139,8 +139,14 @@ static int show_converted(struct tool_path *place, enum reading reading, struct 
     struct tool_call *call = place->call;
     AUTO_BUF struct buf text = {0};
     place_step_out(place);
-    if (reading == AS_PDF)
-        return render_pdf(call, bytes, &text) ? show_made(call, &text) : 0;
+    if (reading == AS_PDF) {
+        if (render_pdf(call, bytes, &text))
+            return show_made(call, &text);
+        if (!text_ends_with(place->path, ".pdf"))
+            strv_add(&call->result->notes,
+                     "it begins as a PDF does; if it is text, encoding=\"utf-8\" shows it");
+        return 0;
+    }
     if (reading == AS_NAMED) {
         int failure = recode_decode(call, bytes, &text) ? show_text(place, &text, -1) : 0;
         result_set(call->result, "encoding", json_string(recode_encoding(call)));

@@ -1,7 +1,10 @@
 #include "tools/files/read_tracker.h"
 
 #include <sodium.h>
+#include <string.h>
 
+#include "base/alloc.h"
+#include "base/path.h"
 #include "base/text.h"
 
 struct file_stamp file_stamp_of(const struct stat *status, const char *bytes, size_t length)
@@ -62,6 +65,21 @@ void read_tracker_forget(struct read_tracker *read_tracker, const char *path)
 {
     pthread_mutex_lock(&read_tracker->lock);
     json_object_del(read_tracker->files, path);
+    pthread_mutex_unlock(&read_tracker->lock);
+}
+
+void read_tracker_note_moved(struct read_tracker *read_tracker, const char *from, const char *to)
+{
+    json_t *files = json_object(), *entry;
+    const char *path;
+    pthread_mutex_lock(&read_tracker->lock);
+    json_object_foreach (read_tracker->files, path, entry) {
+        AUTO_FREE char *moved = path_beneath(path, from) ? xformat("%s%s", to, path + strlen(from)) : NULL;
+        if (!path_beneath(path, to))
+            json_object_set_nocheck(files, moved ?: path, entry);
+    }
+    json_decref(read_tracker->files);
+    read_tracker->files = files;
     pthread_mutex_unlock(&read_tracker->lock);
 }
 

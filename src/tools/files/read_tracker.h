@@ -39,6 +39,8 @@ void read_tracker_note_read(struct read_tracker *read_tracker, const char *path,
 void read_tracker_note_written(struct read_tracker *read_tracker, const char *path,
                                const struct file_stamp *version);
 void read_tracker_forget(struct read_tracker *read_tracker, const char *path);
+/* Of a file, or of all that a folder holds. */
+void read_tracker_note_moved(struct read_tracker *read_tracker, const char *from, const char *to);
 enum freshness read_tracker_check(struct read_tracker *read_tracker, const char *path,
                                   const struct file_stamp *version);
 void read_tracker_free(struct read_tracker *read_tracker);

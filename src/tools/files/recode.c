@@ -52,7 +52,17 @@ static bool convert(struct tool_call *call, bool decodes, const struct buf *from
     if (helper_convert(&timed, (struct helper_step){"iconv", argv}, from, into, &remarks))
         return true;
     const char *remark = remarks.count ? strstr(remarks.items[0], ": ") : NULL;
-    if (remark && call->result->status == STATUS_FAILED)
+    if (!remark || call->result->status != STATUS_FAILED)
+        return false;
+    /* Only a name that it does not know fails for no input too. */
+    AUTO_BUF struct buf none = {0};
+    AUTO_STRV struct strv again = {0};
+    if (!helper_convert(&timed, (struct helper_step){"iconv", argv}, &(struct buf){""}, &none, &again))
+        result_refuse(
+            call->result, STATUS_INVALID,
+            "iconv knows no encoding %s: `iconv -l` lists them. A file with a byte-order mark needs no name",
+            name);
+    else
         result_refuse(call->result, STATUS_INVALID, "%s %s, and nothing was changed%s",
                       decodes ? "the file cannot be read as" : "the new text cannot be written as", name,
                       remark);

@@ -142,7 +142,12 @@ static void add_output(const json_t *output, struct buf *text)
     buf_add_text(text, "]\n");
     add_pieces(json_object_get(output, "text") ?: json_object_get(data, "text/plain") ?: json_object_get(data, "text/html"), "",
                capture_sink(&shown));
-    add_pieces(json_object_get(output, "traceback"), "\n", capture_sink(&shown));
+    const json_t *traceback = json_object_get(output, "traceback");
+    const char *name = json_string_value(json_object_get(output, "ename"));
+    AUTO_JSON json_t *error =
+        name ? json_sprintf("%s: %s", name, json_string_value(json_object_get(output, "evalue")) ?: "")
+             : NULL;
+    add_pieces(json_array_size(traceback) || !error ? traceback : error, "\n", capture_sink(&shown));
     capture_take(&shown, text);
     end_line(text);
 }

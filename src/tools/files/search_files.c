@@ -150,6 +150,19 @@ static void note_skipped(const char *what, const struct skipped *skipped, const 
         strv_format(notes, "%s: %s%s", what, names, remedy);
 }
 
+/* A model takes the path of a file for its glob, and a part of one for a part of a name. */
+static void note_glob(const struct file_search *search, bool found)
+{
+    const char *pattern = search->page.files ? argument_string(search->call, "pattern") : "";
+    const char *glob = argument_string(search->call, "glob") ?: "";
+    if ((strstr(pattern, "]/") && !strstr(pattern, "\\]/")) || (strstr(glob, "]/") && !strstr(glob, "\\]/")))
+        strv_add(&search->call->result->notes,
+                 "in a glob, [id] stands for one of its letters; for a folder of that name, write \\[id\\]");
+    else if (!found && strchr(pattern, '/') && !strchr(pattern, '*'))
+        strv_add(&search->call->result->notes, "a pattern with / must match a whole path; add * for the rest "
+                                               "of a name, or ** for a folder's content");
+}
+
 static void report(const struct file_search *search)
 {
     const struct page *page = &search->page;
@@ -174,6 +187,7 @@ static void report(const struct file_search *search)
     buf_add_char(text, ']');
     note_skipped("skipped by .gitignore and the like", &page->ignored, "; include_ignored searches them",
                  &result->notes);
+    note_glob(search, end);
     note_skipped("could not be read", &page->errors, "", &result->notes);
     result_set(result, "results", json_integer(page->shown));
     result_set(result, "next_offset", page->more ? json_integer(end) : json_null());

@@ -37,6 +37,8 @@ static void note_format_change(struct tool_call *call, const struct buf *old, co
         (was_other || (before.encoding != ENCODING_UTF8 && before.encoding != ENCODING_BINARY)))
         strv_format(notes, "the file was %s and is now UTF-8; patch keeps an encoding",
                     was_other ? "in another encoding" : encoding_name(before.encoding));
+    else if (!recode_encoding(call) && before.encoding == ENCODING_BINARY)
+        strv_add(notes, "the file was binary, or UTF-16 without a byte-order mark, and is now UTF-8");
     else if (before.mark && !after.mark)
         strv_add(notes, "the file had a byte-order mark and now has none; patch keeps one");
     else if (before.mark && before.encoding != after.encoding)

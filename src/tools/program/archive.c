@@ -7,6 +7,8 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "base/resolve.h"
+#include "base/text.h"
 #include "tools/files/place.h"
 #include "tools/program/operations.h"
 #include "tools/terminal/capture.h"
@@ -66,6 +68,18 @@ static void run_unpack(struct tool_call *call)
     run_tar(call, words, folder && folder_next(folder));
 }
 
+/* tar follows no link, and so meets the file under its real name. */
+static void exclude_behind_links(const char *path, struct tool_intent *intent)
+{
+    AUTO_FREE char *parent = path_parent(path);
+    AUTO_FREE char *folder = resolve_path(parent, true, NULL),
+                   *top = resolve_path(intent->directory, true, NULL);
+    AUTO_FREE char *real = folder && top ? path_join(folder, path_name(path)) : NULL;
+    const char *beneath = real ? path_beneath(real, top) : NULL;
+    if (beneath && beneath[0] && !text_equal(beneath, path_beneath(path, intent->directory)))
+        strv_format(&intent->words, "--exclude=./%s", beneath);
+}
+
 static int describe_pack(const struct tool_call *call, struct tool_intent *intent, struct error *error)
 {
     const char *path = argument_string(call, "path") ?: ".";
@@ -81,6 +95,7 @@ static int describe_pack(const struct tool_call *call, struct tool_intent *inten
         if (!beneath || !beneath[0])
             return error_set(error, EINVAL, "pack", "\"exclude\" has %s, which is not beneath %s", one, path);
         strv_format(&intent->words, "--exclude=./%s", beneath);
+        exclude_behind_links(absolute, intent);
     }
     /* The words are stile's own, so this is judged as a read of the folder. */
     intent->request.argv = NULL;
