@@ -43,26 +43,30 @@ static char mark_of(const struct table *marks, const char *path)
     return mark ? *mark : 0;
 }
 
-/* A write through one name of a file changes its others. `kept` gets what the marks refer to. */
+/* A write through one name of a file changes its others. If the call only moved that name, new content may be
+ * the user's. `kept` gets the text that the marks refer to. */
 static void mark_other_names(const struct changes *changes, struct table *marks, struct strv *kept)
 {
     static const char wrote = WROTE_PATH;
-    AUTO(table_free) struct table written = {0};
-    for (int pass = 0; pass < 2; pass++) {
-        size_t position = 0;
-        for (const struct change *change; (change = table_next(&changes->table, &position));) {
-            if (!(change->before.flags & VERSION_LINKED))
-                continue;
-            AUTO_FREE char *file = version_file_key(&change->before);
-            bool is_marked = mark_of(marks, change->path);
-            if (pass == 0 && is_marked) {
-                strv_add(kept, file);
-                table_put(&written, kept->items[kept->count - 1], (char *)&wrote);
-            } else if (pass == 1 && !is_marked && change->after.inode == change->before.inode &&
-                       table_get(&written, file)) {
-                strv_add(kept, change->path);
-                table_put(marks, kept->items[kept->count - 1], (char *)&wrote);
-            }
+    AUTO(table_free) struct table in_place = {0}, moved = {0};
+    size_t position = 0;
+    for (struct change *change; (change = table_next(&changes->table, &position));) {
+        if (!(change->after.flags & VERSION_LINKED) || !mark_of(marks, change->path))
+            continue;
+        strv_add_owned(kept, version_file_key(&change->after));
+        table_put(change->before.inode == change->after.inode ? &in_place : &moved,
+                  kept->items[kept->count - 1], change);
+    }
+    position = 0;
+    for (const struct change *change; kept->count && (change = table_next(&changes->table, &position));) {
+        if (!(change->after.flags & VERSION_LINKED) || change->before.inode != change->after.inode ||
+            mark_of(marks, change->path))
+            continue;
+        AUTO_FREE char *file = version_file_key(&change->after);
+        if (table_get(&in_place, file) ||
+            (table_get(&moved, file) && version_same_content(&change->before, &change->after))) {
+            strv_add(kept, change->path);
+            table_put(marks, kept->items[kept->count - 1], (char *)&wrote);
         }
     }
 }

@@ -40,7 +40,7 @@ static bool advance(struct relay *relay)
         }
         relay->start = 0;
         relay->length = (size_t)got;
-        relay->saw_interrupt |= relay->interrupt && memchr(relay->bytes, relay->interrupt, relay->length);
+        relay->saw_interrupt = relay->interrupt && memchr(relay->bytes, relay->interrupt, relay->length);
         moved = true;
     }
     ssize_t written = put(relay->to, relay->bytes + relay->start, relay->length);
@@ -86,6 +86,8 @@ struct relay *relay_new(int from, int to)
     relay->from = from;
     relay->to = to;
     relay->end_of_file = -1;
+    relay->interrupt = 0;
+    relay->saw_interrupt = false;
     relay->pause = NULL;
     relay->failure = 0;
     relay->start = relay->length = 0;

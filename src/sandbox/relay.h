@@ -12,8 +12,8 @@ struct relay {
     int end_of_file;        /* for a terminal: the character that passes end-of-file on; otherwise -1 */
     pthread_mutex_t *pause; /* nothing moves while another thread holds it; may be NULL */
     char interrupt;         /* for a terminal: its Ctrl-C; otherwise 0 */
-    bool saw_interrupt;
-    int failure; /* the errno of a write that failed */
+    bool saw_interrupt;     /* in what it read last */
+    int failure;            /* the errno of a write that failed */
     size_t start, length;
     char bytes[64 * KIB];
 };

@@ -40,7 +40,7 @@ enum terminal_place {
     PLACE_BACKGROUND,
 };
 enum terminal_place streams_place(const struct streams *streams);
-/* Whether Ctrl-C was typed, and went to the command alone. */
+/* Whether Ctrl-C was the last thing typed, and went to the command alone. */
 bool streams_passed_interrupt(const struct streams *streams);
 /* Passes on what is left, for as long as it takes if `patient`, and restores the terminal. Fails if output
  * was lost for another reason than a reader that left. */

@@ -347,5 +347,5 @@ def test_ctrl_c_ends_the_loop_around_a_command(shell, box, script, rest):
 @confined
 def test_a_command_that_interrupts_itself_signals_nobody_outside(shell, box):
     (box.ws / "stop.sh").write_text("kill -INT $$")
-    shell.type(f"bash -c '{shell.prefix} bash stop.sh; exit $(($? - 100))'\n")
+    shell.type(f"MALLOC_PERTURB_=254 bash -c '{shell.prefix} bash stop.sh; exit $(($? - 100))'\n")
     assert shell.ended() == 28 + signal.SIGINT

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from guarded import Paused
 from harness import IS_ROOT, in_mount_namespace
 from trees import KEEP, noted, packs, records, snapshot, store, succeed
 
@@ -112,6 +113,16 @@ def test_a_change_through_one_name_is_undone_for_all(box, script, flags):
     assert {"a", "b"} <= set(box.run(script, *KEEP, *flags)["changed"])
     succeed(box, "undo")
     assert box.host(look) == before
+
+
+@pytest.mark.parametrize("script", ["rm a", "echo new >t; mv t a", "mv a c"])
+def test_the_users_write_through_another_name_stays(box, script):
+    box.host("echo old >a; ln a b")
+    with Paused(box, script, "true", *KEEP, "--mediate") as job:
+        box.host("echo mine >>b")
+        assert job.resume()[0] == 0
+    succeed(box, "undo")
+    assert box.host("cat b") == "old\nmine\n"
 
 
 def test_a_write_that_keeps_size_and_mtime_is_seen(box):

@@ -44,6 +44,7 @@ TEST(changes_only_the_match)
         {"a\r\nb\r\n", "a\nb\n", "a\nnew\nb\n", "a\r\nnew\r\nb\r\n"},
         {"a\r\nb\nc\r\nd", "a\nb\nc\nd", "x\na\nb\nc\nd\ne", "x\r\na\r\nb\nc\r\nd\r\ne"},
         {"a\r\nb\nc\r\nd\n", "a\nb\nc\nd", "b\nc\nD", "b\nc\r\nD\n"},
+        {"a\r\nb\nc\r\n\nd\n", "a\nb\nc\n\nd", "\na\nb\nc\n\nD", "\r\na\r\nb\nc\r\n\nD\n"},
         {"a\r\nb\r\n", "a\n", "", "b\r\n"},
         {"a\r\nb\r\n", "a\n", "x\r\n", "x\r\nb\r\n"},
         {"a\r\nb\r\n", "a\r\n", "a\n", "a\nb\r\n"},

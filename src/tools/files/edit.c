@@ -81,23 +81,37 @@ static void find_ending(struct edit_cursor *scout, size_t plain_at)
 /* The lines of one match that no new line has been found among. */
 struct old_lines {
     struct edit_cursor cursor;
-    size_t at, end; /* in the plain text */
+    size_t at, end;   /* in the plain text */
+    int64_t patience; /* how many more bytes may be searched */
 };
 
-/* The ending of the old line that is the same as the new one which ends here, or NULL. */
+static bool begin_alike(const char *new, const char *old, size_t old_length)
+{
+    size_t at = 0;
+    while (at < old_length && new[at] == old[at] && new[at] != '\n')
+        at++;
+    return at == old_length ? !new[at] || new[at] == '\n' : new[at] == old[at];
+}
+
+/* The ending of the old line that is the same as the new one which ends here, or NULL. Old lines are passed
+ * over only if the next is the same too, since a blank line or a brace is found anywhere. */
 static const char *find_kept_ending(const struct edit *edit, const char *newline, struct old_lines *old)
 {
     const char *before = memrchr(edit->new_text, '\n', (size_t)(newline - edit->new_text));
-    const char *line = before ? before + 1 : edit->new_text, *plain = edit->plain.data, *found;
-    size_t length = (size_t)(newline - line) + 1, at = old->at;
-    for (int count = 0; count < LINES_SEARCHED && (found = memchr(plain + at, '\n', old->end - at));
-         count++) {
-        size_t next = (size_t)(found - plain) + 1;
-        if (next - at == length && memcmp(plain + at, line, length) == 0) {
+    const char *line = before ? before + 1 : edit->new_text, *plain = edit->plain.data;
+    size_t length = (size_t)(newline - line) + 1;
+    for (size_t at = old->at, next, count = 0; count < LINES_SEARCHED && old->patience > 0;
+         at = next, count++) {
+        const char *found = memchr(plain + at, '\n', old->end - at);
+        next = found ? (size_t)(found - plain) + 1 : old->end;
+        old->patience -= (int64_t)(next - at);
+        if (!found)
+            break;
+        if (next - at == length && memcmp(plain + at, line, length) == 0 &&
+            (!count || begin_alike(newline + 1, plain + next, old->end - next))) {
             advance(&old->cursor, old->at = next);
             return old->cursor.ending;
         }
-        at = next;
     }
     return NULL;
 }
@@ -215,7 +229,7 @@ static enum edit_outcome replace_matches(struct edit *edit, struct edit_cursor c
             return EDIT_MAY_SPLIT;
         const char *shared = memrchr(edit->old_text, '\n', difference.start);
         struct old_lines old = {cursor, at + (shared ? (size_t)(shared - edit->old_text) + 1 : 0),
-                                at + length};
+                                at + length, (int64_t)length * LINES_SEARCHED};
         advance(&cursor, start);
         buf_add(&edit->output, cursor.bytes + copied, cursor.at - copied);
         find_ending(&scout, start);

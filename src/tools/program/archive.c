@@ -75,9 +75,9 @@ static void exclude_behind_links(const char *path, struct tool_intent *intent)
     AUTO_FREE char *folder = resolve_path(parent, true, NULL),
                    *top = resolve_path(intent->directory, true, NULL);
     AUTO_FREE char *real = folder && top ? path_join(folder, path_name(path)) : NULL;
-    const char *beneath = real ? path_beneath(real, top) : NULL;
-    if (beneath && beneath[0] && !text_equal(beneath, path_beneath(path, intent->directory)))
-        strv_format(&intent->words, "--exclude=./%s", beneath);
+    const char *inner = real ? path_beneath(real, top) : NULL;
+    if (inner && inner[0] && !text_equal(inner, path_beneath(path, intent->directory)))
+        strv_format(&intent->words, "--exclude=./%s", inner);
 }
 
 static int describe_pack(const struct tool_call *call, struct tool_intent *intent, struct error *error)
