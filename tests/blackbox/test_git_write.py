@@ -174,6 +174,7 @@ def test_the_hosts_git_runs_nothing_that_a_call_wrote(box, plant, use, fresh):
     result = box.run(f"{REPO if fresh else ''}\n{plant}", *GRANT)
     box.host(f"{use} || true")
     assert not (box.top / "tripped").exists()
+    assert not (box.ws / ".git/commondir").exists(), "a later call could fill the folder that it names"
     assert result["notes"] or result["reason"], "what was dropped is reported"
     box.host(f"mkdir ../control; cd ../control; {REPO}\n{plant}\n{use} || true")
     assert (box.top / "tripped").exists(), "the same steps do trip the wire without stile"

@@ -3,6 +3,7 @@ import os
 import platform
 import shutil
 import stat
+import time
 
 import pytest
 
@@ -183,18 +184,19 @@ def test_a_hidden_file_is_followed_through_many_saves(box):
 @pytest.mark.parametrize("action", ["os.read(os.open(name, os.O_RDWR), 9)",
                                     "os.link(name, 'own') or open('own').read()"])
 def test_a_call_that_writes_cannot_catch_a_hidden_file_as_it_is_renamed(box, action):
-    names = [f"env{number}" for number in range(30)]
-    box.host(f"echo canary | tee {' '.join(names)}")
+    renames = 1000  # the moment is short
+    box.host("echo canary >env0")
     script = python(f"""
-        for name in [name + "~" for name in {names}]:
+        for name in ["env" + str(number + 1) for number in range({renames})]:
             print("ready", flush=True)
-            while attempt(lambda: print({action}, file=sys.stderr)) == "ENOENT":
+            while attempt(lambda: print({action}, end="", file=sys.stderr)) == "ENOENT":
                 pass
             attempt(os.unlink, "own")""")
-    with box.start("run", "--auto", *(f"--hide={name}" for name in names), "-c", script) as run:
-        for name in names:
+    with box.start("run", "--auto", "--hide=env0", "-c", script) as run:
+        for number in range(renames):
             assert run.stdout.readline() == "ready\n"
-            (box.ws / name).rename(box.ws / f"{name}~")
+            time.sleep(number % 10 / 20_000)
+            (box.ws / f"env{number}").rename(box.ws / f"env{number + 1}")
         assert "canary" not in run.communicate()[1] and run.returncode == 0
 
 
