@@ -139,6 +139,10 @@ void sync_add_companions(const char *path, const struct git_file *file, struct s
 {
     if (text_after(path, "refs/"))
         strv_format(paths, "logs/%s", path);
+    /* The branch may have been made since its folder was listed. */
+    const char *head = text_equal(path_name(path), "HEAD") ? buf_text(&file->bytes) : "";
+    if (text_after(head, "ref: refs/heads/") && git_ref_value_valid(head))
+        strv_add_owned(paths, xstrndup(head + strlen("ref: "), strcspn(head, "\n") - strlen("ref: ")));
     if (!text_ends_with(path, GIT_TABLE_LIST) ||
         !git_rule_accepts(git_rule_find(GIT_TABLE_LIST), &file->bytes))
         return;

@@ -315,7 +315,7 @@ enum git_pass sync_pass_of(const char *path, bool written)
 {
     if (text_equal(path, GIT_PACKED) || (text_ends_with(path, ".ref") && strstr(path, "reftable/")))
         return written ? PASS_STORES : PASS_OLD_STORES;
-    return written ? PASS_WRITES : PASS_REMOVALS;
+    return !written ? PASS_REMOVALS : text_equal(path, "HEAD") ? PASS_HEAD : PASS_WRITES;
 }
 
 static int apply_files(struct git_sync *sync)

@@ -198,6 +198,7 @@ enum git_pass {
     PASS_STORES, /* packed-refs and new tables */
     PASS_REMOVALS,
     PASS_WRITES,
+    PASS_HEAD, /* without its branch, it would make the next commit a first one */
     PASS_OLD_STORES,
     PASS_COUNT,
 };

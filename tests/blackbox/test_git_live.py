@@ -41,6 +41,21 @@ def test_a_running_call_sees_the_users_work(repo):
         assert call.resume() == (0, "", "")
 
 
+@pytest.mark.parametrize("inward", [False, True])
+def test_head_never_arrives_before_its_branch(box, inward):
+    box.host(REPO)
+    switch = "for i in $(seq 200); do git branch early$i; done; git switch -qc topic"
+    watch = "until read -r head <.git/HEAD && [[ $head = */topic ]]; do :; done; test -e .git/refs/heads/topic"
+    if inward:
+        with Paused(box, HOLD, f"{RELEASE}; {watch}", "--auto") as call:
+            box.host(switch)
+            assert call.resume() == (0, "", "")
+    else:
+        with Paused(box, f"{HOLD}; {switch}; {RELEASE}", "", "--auto") as call:
+            box.host(watch)
+            assert call.resume() == (0, "", "")
+
+
 def test_after_a_job_switches_branch_the_next_commit_goes_there(repo):
     with Mcp(repo, "--auto") as mcp:
         mcp.call("terminal", command="git switch -qc topic && touch up && sleep 600", background=True)
