@@ -7,7 +7,6 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/process.h"
-#include "base/text.h"
 #include "policy/reach.h"
 #include "view/base.h"
 #include "view/certificates.h"
@@ -54,10 +53,9 @@ static void start_early(struct executor *executor)
 
 static const char *find_git_settings(const struct executor *executor)
 {
-    const struct view_entry *entry = &executor->base.entries[executor->git_first];
-    while (!text_equal(entry->path, GIT_SETTINGS_PATH))
-        entry++;
-    return entry->source;
+    const struct view git = {executor->base.entries + executor->git_first,
+                             executor->git_end - executor->git_first};
+    return view_find(&git, GIT_SETTINGS_PATH)->source;
 }
 
 static void make_base(struct executor *executor)

@@ -89,7 +89,7 @@ int held_add_to_view(struct protect_plan *plan, struct journal *journal, struct 
         AUTO_HELD_VERSION struct held_version edit = {0};
         struct identity host;
         bool is_shown = find_edit(workspace, path, &host, &edit);
-        /* One that is not shown is once the host's file is back as it was. */
+        /* Also for a stale edit, which is shown again once the host's file is back as it was. */
         protect_plan_add(plan, ENTRY_CONSULTED, path, NULL, &host);
         if (!is_shown)
             continue;

@@ -28,11 +28,9 @@ static const char *const authorities[] = {"http.sslcainfo", "http.*.sslcainfo", 
 #define OWN_SETTINGS "[gc]\n\tautoDetach = false\n[maintenance]\n\tautoDetach = false\n"
 
 /* An attribute that names one would otherwise be passed over in silence. Their values are screened. */
-static const char *const drivers[] = {
-    "filter.*",      "merge.*.driver",   "merge.*.recursive", "merge.*.name",
-    "merge.default",
-
-    "diff.*.binary", "diff.*.xfuncname", "diff.*.wordregex",  NULL};
+static const char *const drivers[] = {"filter.*",         "merge.*.driver",   "merge.*.recursive",
+                                      "merge.*.name",     "merge.default",    "diff.*.binary",
+                                      "diff.*.xfuncname", "diff.*.wordregex", NULL};
 
 /* One that is a script or begins with a setting could hold anything. */
 static bool is_plain_alias(const struct git_setting *setting)

@@ -100,15 +100,14 @@ bool request_may_draft(const struct request *request)
 static int answer_access(struct request *request)
 {
     struct operand *first = &request->first;
-    return request->settings->rules && request->mode & W_OK && first->written[0] &&
-                   rights_lower(request->rights) == 0 &&
-                   operand_locate(request, first, request_follows_last(request)) == 0 &&
-                   request_may_draft(request) &&
-                   syscall(SYS_faccessat2, first->parent, first->name, request->mode,
-                           AT_EACCESS | AT_SYMLINK_NOFOLLOW) < 0 &&
-                   errno == EROFS
-               ? 0
-               : LET_PASS;
+    if (!request->settings->rules || !(request->mode & W_OK) || !first->written[0])
+        return LET_PASS;
+    if (rights_lower(request->rights) < 0 ||
+        operand_locate(request, first, request_follows_last(request)) != 0 || !request_may_draft(request))
+        return LET_PASS;
+    long r =
+        syscall(SYS_faccessat2, first->parent, first->name, request->mode, AT_EACCESS | AT_SYMLINK_NOFOLLOW);
+    return r < 0 && errno == EROFS ? 0 : LET_PASS;
 }
 
 static int dispatch(struct mediator *mediator, const struct seccomp_notif *notification,
