@@ -23,7 +23,7 @@ static const char *const kept_names[] = {
     "CI", "SOURCE_DATE_EPOCH", "NODE_ENV", "NODE_PATH", "PYTHONPATH", "PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED",
     "PYTHONHASHSEED", "RUSTFLAGS", "RUSTDOCFLAGS", "RUST_BACKTRACE", "CARGO_BUILD_JOBS", "CARGO_INCREMENTAL",
     "CMAKE_GENERATOR", "CMAKE_BUILD_PARALLEL_LEVEL", "CMAKE_BUILD_TYPE", "CMAKE_TOOLCHAIN_FILE",
-    "CMAKE_EXPORT_COMPILE_COMMANDS", "CROSS_COMPILE", "ARCH", "PREFIX", "LDLIBS", "LD", "AS", "NM", "RANLIB",
+    "CMAKE_EXPORT_COMPILE_COMMANDS", "CROSS_COMPILE", "ARCH", "LDLIBS", "LD", "AS", "NM", "RANLIB",
     "STRIP", "OBJCOPY", "FC", "FFLAGS", "ASAN_OPTIONS", "LSAN_OPTIONS", "MSAN_OPTIONS", "TSAN_OPTIONS", "UBSAN_OPTIONS",
     "OMP_NUM_THREADS", "RUST_LOG", "RUST_MIN_STACK", "RUST_TEST_THREADS", "GODEBUG", "PYTHONUTF8", "PYTHONOPTIMIZE",
     "PYTHONWARNINGS", "PYTHONIOENCODING", "PYTHONDEVMODE", "PYTHONSAFEPATH", "PYTHONNOUSERSITE", "UV_PYTHON",
@@ -32,7 +32,8 @@ static const char *const kept_names[] = {
     "GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE",
     "PERL5LIB", "RUBYLIB", "CLASSPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "TERMINFO", "TERMINFO_DIRS", NULL};
 /* Where a build puts its work. Outside the roots, that would fail or vanish in the private HOME. */
-static const char *const output_names[] = {"CARGO_TARGET_DIR", "UV_PROJECT_ENVIRONMENT", "GOBIN", "DESTDIR", NULL};
+static const char *const output_names[] = {
+    "CARGO_TARGET_DIR", "UV_PROJECT_ENVIRONMENT", "GOBIN", "DESTDIR", "PREFIX", NULL};
 /* clang-format on */
 
 static char **find(const struct strv *environment, const char *assignment)
@@ -87,6 +88,9 @@ void environment_build(const struct workspace *workspace, const char *shell, str
         if (path && path_within(path, &workspace->roots))
             environment_put(environment, *name, getenv(*name));
     }
+    /* It then names a place beneath that folder. */
+    if (environment_get(environment, "DESTDIR"))
+        environment_put(environment, "PREFIX", getenv("PREFIX"));
     environment_put(environment, "HOME", workspace->home);
     AUTO_FREE char *user = workspace_user(workspace);
     environment_put(environment, "USER", user);

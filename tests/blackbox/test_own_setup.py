@@ -135,6 +135,13 @@ def test_a_variable_passes_if_its_setting_would_and_a_login_never_does(box):
     assert {name: seen.get(name) for name in passed} == passed and not kept_out.keys() & seen.keys()
 
 
+def test_a_prefix_passes_only_if_the_install_would_reach_the_host(box):
+    for prefix, more, passes in [(box.home / "opt", {}, False), (box.ws / "opt", {}, True),
+                                 ("/usr", {"DESTDIR": "stage"}, True), ("/usr", {"DESTDIR": str(box.home)}, False)]:
+        box.env.update(more, PREFIX=str(prefix))
+        assert box.out('echo "$PREFIX"') == (f"{prefix}\n" if passes else "\n")
+
+
 def test_npm_finds_its_global_packages(box):
     need(shutil.which("npm"), "npm")
     box.env["PATH"] += f":{shutil.which('npm').rpartition('/')[0]}:{box.home}/.npm-global/bin"
