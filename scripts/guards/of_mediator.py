@@ -35,4 +35,10 @@ GUARDS = [
           [("protect/covers.c", "could_write ? await_no_writer(entry->path) : 0", "0")]),
     Guard("pinned-again", "protection::a_replaced_folder_is_pinned_again",
           [never("protect/covers.c", "r == 0 && entry->identity.type && plan->write")]),
+    Guard("held-unseen", "held_meanwhile::an_edit_that_a_call_has_not_seen_is_kept_when_its_own_replaces_it",
+          [("protect/held.c", "held_version_equal(&earlier, change->seen)", "true")]),
+    Guard("held-followed", "held_meanwhile::a_job_does_not_commit_an_edit_that_was_dropped",
+          [("protect/held_view.c", "return before != held->stamp;", "return before != held->stamp && false;")]),
+    Guard("interrupt-by-key", "job_control::a_command_that_interrupts_itself_signals_nobody_outside",
+          [("session/console.c", "streams_passed_interrupt(console->streams)", "true")]),
 ]
