@@ -147,6 +147,13 @@ static void find_outside_paths(struct judged_call *call)
     call->required |= call->outside.count && !call->is_command ? CAP_HOST_READ : 0;
 }
 
+/* Completes "PATH is ... the sandbox's view". */
+static const char *place_in_view(const struct judged_call *call, const char *path)
+{
+    const struct strv *visible = call->request ? call->request->visible : NULL;
+    return visible && path_holds_any(path, visible) ? "only partly in" : "outside";
+}
+
 /* The capabilities for which the policy has a credential to use. */
 static unsigned credentials_set(const struct policy *policy)
 {
@@ -189,9 +196,10 @@ static char *explain_missing(const struct judged_call *call, unsigned missing)
         return explain_credential(call->policy, capability);
     if (capability == CAP_NETWORK)
         return xstrdup("safe mode has no network; --auto, --ask or --grant network would give it");
+    const char *path = call->outside.count ? call->outside.items[0] : "the rest of the host";
     if (capability == CAP_HOST_READ)
-        return xformat("%.200s is outside the sandbox's view; --read PATH or --grant host:read would show it",
-                       call->outside.count ? call->outside.items[0] : "the rest of the host");
+        return xformat("%.200s is %s the sandbox's view; --read PATH or --grant host:read would show it",
+                       path, place_in_view(call, path));
     if (capability == CAP_GIT_WRITE)
         return xstrdup(
             "the repository is read-only in safe mode; --auto, --ask or --grant git:write would allow it");
@@ -199,12 +207,11 @@ static char *explain_missing(const struct judged_call *call, unsigned missing)
                    missing & CAP_GIT_WRITE ? " and git:write" : "");
 }
 
-static char *explain_store(const char *path)
+static char *explain_store(const struct judged_call *call)
 {
-    return xformat(
-        "%.200s is outside the sandbox's view, and may hold credentials, so host:read never shows it; "
-        "only --read PATH does",
-        path);
+    return xformat("%.200s is %s the sandbox's view, and may hold credentials, so host:read never shows it; "
+                   "only --read PATH does",
+                   call->store, place_in_view(call, call->store));
 }
 
 static char *explain_rule(const struct rule *rule, const char *effect)
@@ -231,7 +238,7 @@ static char *refuse_outright(const struct judged_call *call)
         return explain_rule(rule, "denies");
     if (call->text.class == CLASS_DANGEROUS)
         return xformat("dangerous: %s; no mode or flag allows that", call->text.reason);
-    return call->store && !call->is_command ? explain_store(call->store) : NULL;
+    return call->store && !call->is_command ? explain_store(call) : NULL;
 }
 
 static struct offer offer_of(const struct policy *policy)
@@ -311,7 +318,7 @@ static void list_withheld(const struct judged_call *call, struct offer offer, st
     if (decision->misses_path)
         strv_add_owned(withheld, make_visible(explain_missing(call, CAP_HOST_READ)));
     if (call->store)
-        strv_add_owned(withheld, make_visible(explain_store(call->store)));
+        strv_add_owned(withheld, make_visible(explain_store(call)));
     if (missing & CAP_WRITES)
         strv_add_owned(withheld, explain_missing(call, missing & CAP_WRITES));
     if ((missing & CAP_NETWORK) || (!(held & CAP_NETWORK) && classification_goes_online(&call->text)))

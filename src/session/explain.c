@@ -63,7 +63,9 @@ static enum obstacle find_obstacle(const struct workspace *workspace, const stru
         return find_unseen(workspace, path, write);
     /* Scratch space and HOME are private, so the host's files there are not shown either. */
     if (entry->kind == VIEW_SHARED || view_traits(entry->kind)->is_home)
-        return text_equal(path, entry->path) ? OBSTACLE_NONE : find_unseen(workspace, path, false);
+        return text_equal(path, entry->path) || (write && entry->kind == VIEW_SHARED)
+                   ? OBSTACLE_NONE
+                   : find_unseen(workspace, path, false);
     if (entry->kind == VIEW_HIDE)
         return OBSTACLE_MAY_BE_SECRET;
     return write && view_kind_shows_host(entry->kind) && entry->kind != VIEW_WRITE &&

@@ -91,3 +91,11 @@ def test_the_terminal_tool_a_job_and_a_named_session_explain_too(net):
 def test_without_a_listener_it_says_so(box):
     result = box.run("cat ~/data/set/a", "--explain", wrapper=(program("hold_listener"),))
     assert "could not be watched" in " ".join(result["notes"]) and "refused no path" not in " ".join(result["notes"])
+
+
+def test_a_note_does_not_say_that_what_was_seen_is_outside_the_view(box, tmp_path):
+    box.host("mkdir -p ~/.npm/{_cacache,_logs}")
+    for folder in "/etc", f"{box.home}/.npm":
+        assert f"{folder} is only partly in the sandbox's view" in box.run(f"ls {folder}; false")["notes"][0]
+    (tmp_path / "log").touch()
+    assert not box.run(f"mkdir -p $(dirname {tmp_path}/x); echo a >{tmp_path}/log; false", "--auto").get("notes")
