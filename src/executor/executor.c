@@ -66,7 +66,8 @@ static void make_base(struct executor *executor)
     AUTO_STRV struct strv placeholders = {0};
     environment_build(workspace, executor->shell, environment);
     bool host_caches = !policy->no_host_caches && !policy->waive_namespaces;
-    view_add_base(&(struct base_request){workspace, &executor->system, &policy->env, host_caches},
+    view_add_base(&(struct base_request){workspace, &executor->system, &policy->env, host_caches,
+                                         .in_settings = &executor->settings.registries->paths},
                   &executor->base, environment);
     executor->git_first = executor->base.count;
     git_identity_add(workspace, &executor->base, NULL);

@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "view/caches.h"
 #include "view/git_identity.h"
+#include "view/registries.h"
 #include "view/system.h"
 #include "view/toolchain.h"
 #include "workspace/environment.h"
@@ -28,7 +29,7 @@ void view_add_base(const struct base_request *request, struct view *view, struct
     environment_pass(request->passed, &variables);
     system_complete(workspace, request->system, view);
     search_begin(&search);
-    toolchains_add(&search, &variables);
+    toolchains_add(&search, &variables, request->in_settings);
     caches_add(&search, request->host_caches, environment, request->cache_tools ?: &tools);
     view_add_links(&workspace->links, view);
     if (workspace->alias)
@@ -151,9 +152,12 @@ void view_plan_base(struct base_request request, struct view *view)
 {
     AUTO(view_free) struct view system = {0};
     AUTO_STRV struct strv environment = {0};
+    AUTO(registries_free) struct registries registries = {0};
     system_add(request.workspace, "bash", &system);
     environment_build(request.workspace, "bash", &environment);
+    registries_read(request.workspace, &registries);
     request.system = &system;
+    request.in_settings = &registries.paths;
     view_add_base(&request, view, &environment);
     git_identity_add(request.workspace, view, NULL);
 }

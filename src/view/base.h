@@ -16,6 +16,7 @@ struct base_request {
     /* Either may be NULL. They get one phrase for each VIEW_TOOLCHAIN that a search adds, and the tool of
      * each VIEW_CACHE. */
     struct strv *reasons, *cache_tools;
+    const struct strv *in_settings; /* the paths that package managers' settings name */
 };
 
 /* The system, toolchains, caches, scratch space and what the operator asked to read: all but the git
@@ -27,7 +28,8 @@ uint64_t view_fingerprint_base(const struct view *base, const struct strv *syste
 /* Those that hold such system files. They are far fewer, and change whenever one is replaced. */
 void view_list_system_folders(const struct view *base, struct strv *folders);
 
-/* What view_add_base would give a session, for a command that opens none. It finds `system` itself. */
+/* What view_add_base would give a session, for a command that opens none. It finds `system` and `in_settings`
+ * itself. */
 void view_plan_base(struct base_request request, struct view *view);
 /* Fails if the workspace's alias lies in, or above, anything else in such a view. */
 MUST_CHECK int view_check_alias(const struct view *view, const struct workspace *workspace,

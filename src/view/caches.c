@@ -1,22 +1,16 @@
 #include "view/caches.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/nofollow.h"
 #include "base/path.h"
 #include "base/process.h"
 #include "base/resolve.h"
 #include "base/text.h"
 #include "view/layouts.h"
 #include "workspace/environment.h"
-
-/* A longer file of those that are screened is hidden unread. */
-#define SCREENED_MAX (256 * KIB)
 
 /* pnpm keeps its store on the project's own file system: if that is not HOME's, as far up as it may write. */
 static char *find_store_beside(const struct workspace *workspace)
@@ -85,17 +79,6 @@ static bool holds_another_cache(const struct workspace *workspace, const char *t
     return false;
 }
 
-static bool holds_login(const char *path)
-{
-    AUTO_BUF struct buf text = {0};
-    if (nofollow_read(AT_FDCWD, path, SCREENED_MAX, &text) == -EFBIG)
-        return true;
-    for (size_t at = 0; at < text.length; at += strlen(text.data + at) + 1)
-        if (text.data[at] && text_has_login(text.data + at))
-            return true;
-    return false;
-}
-
 static bool is_spoiled(const struct workspace *workspace, const struct cache *cache, const char *real)
 {
     if (!cache->spoiled_by)
@@ -103,7 +86,7 @@ static bool is_spoiled(const struct workspace *workspace, const struct cache *ca
     AUTO_FREE char *written = cache->spoiled_by[0] == '~' ? ecosystem_locate(workspace, cache->spoiled_by)
                                                           : path_join(real, cache->spoiled_by);
     AUTO_FREE char *path = realpath(written, NULL);
-    return path && holds_login(path);
+    return path && screen_holds_login(path);
 }
 
 static void hide_secrets(struct view_search *search, const struct cache *cache, const char *real,
@@ -117,7 +100,7 @@ static void hide_secrets(struct view_search *search, const struct cache *cache, 
         if (screen_is_secret_name(name))
             strv_add_owned(&hidden, path_join(real, name));
     STRV_FOREACH (path, &screened)
-        if (holds_login(path))
+        if (screen_holds_login(path))
             strv_add(&hidden, path);
     strv_add_all(&hidden, &search->workspace->hidden);
     STRV_FOREACH (path, &hidden) {

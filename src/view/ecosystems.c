@@ -28,6 +28,7 @@
                      "GOTOOLCHAIN", "GOEXPERIMENT", "GOVCS", "CGO_ENABLED", "CGO_CFLAGS", "CGO_LDFLAGS", \
                      "CGO_CPPFLAGS", "CGO_CXXFLAGS", "CGO_FFLAGS", "GOAMD64", "GO386", "GOARM", "GOARM64", "GOWASM", \
                      "GOFIPS140", "GOINSECURE", "GO111MODULE")
+#define MISE_SOURCES "$MISE_GLOBAL_CONFIG_FILE", "$XDG_CONFIG_HOME/mise/config.toml", "~/.config/mise/config.toml"
 #define MISE_KEYS .keys = KEYS("tools.*", "settings.idiomatic_version_file_enable_tools")
 #define PACKAGES(at) at "site-packages/*/* " at "site-packages/*"
 /* A clone records the URL that it came from. */
@@ -98,11 +99,14 @@ const struct ecosystem ecosystems[] = {
      {{{"$PRE_COMMIT_HOME", "$XDG_CACHE_HOME/pre-commit", "~/.cache/pre-commit"}, CLONES("repo*/.git"),
        "pre-commit.log patch*", "db.db", AT_REAL, "PRE_COMMIT_HOME", "db.db"}}},
     {"mise",
-     {{{"$MISE_GLOBAL_CONFIG_FILE", "$XDG_CONFIG_HOME/mise/config.toml", "~/.config/mise/config.toml"},
-       "/etc/mise/config.toml", MISE_KEYS},
+     {{{MISE_SOURCES}, "/etc/mise/config.toml", MISE_KEYS},
       {{"$XDG_CONFIG_HOME/mise/config.local.toml", "~/.config/mise/config.local.toml"}, "/etc/stile/mise-local.toml",
        .seed = ".config/mise/config.local.toml", MISE_KEYS},
-      {{"~/mise.toml", "~/.mise.toml"}, "/etc/stile/mise.toml", .seed = "mise.toml", MISE_KEYS}},
+      {{"~/mise.toml", "~/.mise.toml"}, "/etc/stile/mise.toml", .seed = "mise.toml", MISE_KEYS},
+      /* It wins over the files in conf.d, so it is also the last of them. */
+      {{MISE_SOURCES}, "/etc/stile/mise.d/~.toml", MISE_KEYS},
+      {{"$XDG_CONFIG_HOME/mise/conf.d", "~/.config/mise/conf.d"}, "/etc/stile/mise.d",
+       .seed = ".config/mise/conf.d", MISE_KEYS, .each = "*.toml"}},
      KEYS("MISE_*_VERSION", "MISE_ENV")},
     {"asdf", .variables = KEYS("ASDF_*_VERSION"), .shown = ".tool-versions"},
     {"terminfo", .shown = ".terminfo"},

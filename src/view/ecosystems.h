@@ -28,7 +28,8 @@ struct settings_file {
     enum login_form logins;
     struct {
         const char *key, *variable;
-    } certificates; /* a setting that names a file of them, and the variable that stands for it inside */
+    } certificates;   /* a setting that names a file of them, and the variable that stands for it inside */
+    const char *each; /* a pattern of names, if the sources and `inside` are folders of such files */
 };
 
 enum cache_place {
@@ -53,7 +54,7 @@ struct cache {
 
 struct ecosystem {
     const char *tool;
-    struct settings_file settings[3];
+    struct settings_file settings[5];
     const char *const *variables; /* patterns; passed without their logins */
     struct cache caches[3];
     const char *shown;  /* paths in HOME that hold no secret */

@@ -24,6 +24,9 @@
 static const char *const includes[] = {"include.path", "includeif.*.path", NULL};
 static const char *const authorities[] = {"http.sslcainfo", "http.*.sslcainfo", NULL};
 
+/* Each names a folder with hooks in it. */
+static const char *const hook_settings[] = {"core.hookspath", "init.templatedir"};
+
 /* A detached git would be killed when its call ends. */
 #define OWN_SETTINGS "[gc]\n\tautoDetach = false\n[maintenance]\n\tautoDetach = false\n"
 
@@ -69,7 +72,8 @@ static bool is_kept(const char *name)
 struct gathering {
     const struct workspace *workspace;
     struct buf text;
-    char *excludes, *attributes, *hooks;
+    char *excludes, *attributes;
+    char *hook_folders[COUNT(hook_settings)];
     struct git_signing *signing; /* may be NULL */
     unsigned files;
     struct view *view;           /* may be NULL */
@@ -180,6 +184,18 @@ static void add_authority(struct gathering *gathering, const char *file, const s
         add_setting(gathering, setting->name, inside);
 }
 
+static void note_hook_folder(struct gathering *gathering, const char *file, const struct git_setting *setting)
+{
+    for (size_t i = 0; i < COUNT(hook_settings); i++) {
+        if (!text_equal(setting->name, hook_settings[i]))
+            continue;
+        free(gathering->hook_folders[i]);
+        gathering->hook_folders[i] = text_after(setting->value, "~/")
+                                         ? expand(gathering, file, setting->value)
+                                         : xstrdup(setting->value);
+    }
+}
+
 static void gather(struct gathering *gathering, const char *file, unsigned depth);
 
 /* git judges the condition itself, for whichever repository a command uses. */
@@ -243,10 +259,8 @@ static void gather(struct gathering *gathering, const char *file, unsigned depth
         } else if (setting->value && text_equal(setting->name, "core.attributesfile")) {
             free(gathering->attributes);
             gathering->attributes = expand(gathering, file, setting->value);
-        } else if (setting->value && text_equal(setting->name, "core.hookspath")) {
-            free(gathering->hooks);
-            gathering->hooks = text_after(setting->value, "~/") ? expand(gathering, file, setting->value)
-                                                                : xstrdup(setting->value);
+        } else if (setting->value) {
+            note_hook_folder(gathering, file, setting);
         }
     }
 }
@@ -270,23 +284,36 @@ static bool may_show_hooks(const struct view_search *search, const char *real)
            !path_beneath(real, workspace->state_root);
 }
 
-/* Without them, a commit that a hook would refuse succeeds. Their folder is often a clone, with its login. */
-static void show_hooks(struct gathering *gathering, struct view *view)
+/* It is often a clone, with its login. A template has its hooks one level down, beside a file of settings. */
+static void show_hook_folder(struct view_search *search, const char *real)
+{
+    AUTO_FREE char *inner = path_join(real, "hooks"), *settings = path_join(real, "config");
+    AUTO_SCREENING struct screening screening = {0};
+    search_show_screened(search, real, SCREEN_NAMES, (struct reason){0});
+    screen_folder(inner, SCREEN_NAMES, &screening);
+    if (screen_holds_login(settings))
+        strv_add(&screening.secrets, settings);
+    search_hide(search, &screening.secrets);
+    toolchains_add_linked(search, real);
+    toolchains_add_linked(search, inner);
+}
+
+/* Without them, a commit that a hook would refuse succeeds. */
+static void show_hooks(struct gathering *gathering, const char *setting, const char *folder,
+                       struct view *view)
 {
     AUTO(search_free) struct view_search search = {gathering->workspace, view};
     search_begin(&search);
     size_t first = view->count;
-    if (gathering->hooks[0] == '/')
-        watch(gathering, gathering->hooks);
-    AUTO_FREE char *real = search_resolve(&search, gathering->hooks);
+    if (folder[0] == '/')
+        watch(gathering, folder);
+    AUTO_FREE char *real = search_resolve(&search, folder);
     bool shown = real && may_show_hooks(&search, real);
-    if (shown) {
-        search_show_screened(&search, real, SCREEN_NAMES, (struct reason){0});
-        toolchains_add_linked(&search, real);
-    }
+    if (shown)
+        show_hook_folder(&search, real);
     for (size_t i = first; i < view->count; i++)
         watch(gathering, view->entries[i].path);
-    add_setting(gathering, "core.hookspath", shown ? real : gathering->hooks);
+    add_setting(gathering, setting, shown ? real : folder);
 }
 
 static void gather_all(struct gathering *gathering)
@@ -332,7 +359,8 @@ static void gathering_free(struct gathering *gathering)
     buf_free(&gathering->text);
     free(gathering->excludes);
     free(gathering->attributes);
-    free(gathering->hooks);
+    for (size_t i = 0; i < COUNT(hook_settings); i++)
+        free(gathering->hook_folders[i]);
 }
 
 void git_identity_read_signing(const struct workspace *workspace, struct git_signing *signing)
@@ -360,8 +388,9 @@ void git_identity_add(const struct workspace *workspace, struct view *view, stru
      */
     copy_list(&gathering, gathering.excludes, "core.excludesfile", "/etc/gitignore", view);
     copy_list(&gathering, gathering.attributes, "core.attributesfile", "/etc/gitattributes-global", view);
-    if (gathering.hooks)
-        show_hooks(&gathering, view);
+    for (size_t i = 0; i < COUNT(hook_settings); i++)
+        if (gathering.hook_folders[i])
+            show_hooks(&gathering, hook_settings[i], gathering.hook_folders[i], view);
     buf_add_text(&gathering.text, OWN_SETTINGS);
     view_add(view, VIEW_FILE, GIT_SETTINGS_PATH, buf_text(&gathering.text));
     /* For a git that reads no system file. `git config --global` writes the second, if it exists. */

@@ -25,6 +25,7 @@ const char usual_parts[] = "lib lib32 lib64 libexec include share *-linux-gnu* *
 const char emptied_settings[] = "pip.conf .condarc condarc .npmrc .netrc .env etc/npmrc etc/gemrc conda-meta/state "
                                 "gradle.properties init.d/*.gradle init.d/*.kts conf/management/jmxremote.password "
                                 "conf/spark-env.sh conf/spark-defaults.conf";
+const char screened_settings[] = "uv-receipt.toml";
 const char omitted_settings[] = "conf/settings.xml conf/settings-security.xml conf/tomcat-users.xml "
                                 "apache-maven-*/conf/settings.xml";
 
@@ -59,7 +60,7 @@ const struct manager managers[] = {
 
 /* The first match counts, so those that hold other tools' files come first. */
 static const struct known_install known_installs[] = {
-    {"pyvenv.cfg", {"a Python virtual environment", "pyvenv.cfg"}},
+    {"pyvenv.cfg", {"a Python virtual environment", "pyvenv.cfg uv-receipt.toml"}},
     {"conda-meta", {"a conda environment", "conda-meta condabin sbin ssl compiler_compat cmake plugins targets nvvm "
                                            "etc/profile.d etc/fonts"}},
     {"Cellar", {"Homebrew", "Cellar opt sbin Homebrew/bin Homebrew/Library etc/ca-certificates etc/openssl* "

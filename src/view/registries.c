@@ -9,10 +9,13 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "view/ecosystems.h"
+#include "view/layouts.h"
+#include "view/named_paths.h"
 #include "view/operator_file.h"
 #include "workspace/environment.h"
 
 #define SETTINGS_MAX MIB
+#define FOLDER_FILES_MAX 64
 
 /* One file on its way. */
 struct copying {
@@ -192,6 +195,7 @@ static void read_file(const struct workspace *workspace, const struct settings_f
     AUTO_FREE char *kept = settings_filter(
         text, &(struct settings_reading){file->syntax, file->keys, &registries->logins, &copying.all});
     buf_add_text(&copying.kept, kept);
+    named_paths_find(kept, workspace->home, &registries->paths);
     if (registries->logins.reach && add_logins[file->logins])
         add_logins[file->logins](&copying);
     add_certificates(&copying, file);
@@ -201,6 +205,26 @@ static void read_file(const struct workspace *workspace, const struct settings_f
     }
     settings_list_free(&copying.all);
     buf_free(&copying.kept);
+}
+
+static void read_folder(const struct workspace *workspace, const struct settings_file *folder,
+                        struct registries *registries)
+{
+    AUTO_STRV struct strv paths = {0};
+    for (size_t i = 0; !paths.count && i < SOURCES_MAX && folder->sources[i]; i++) {
+        AUTO_FREE char *source = ecosystem_locate(workspace, folder->sources[i]);
+        if (source)
+            layout_expand(source, NULL, folder->each, &paths);
+    }
+    AUTO_FREE char *seed = path_join(workspace->home, folder->seed);
+    if (paths.count)
+        view_add(&registries->files, VIEW_SEED, seed, folder->inside);
+    for (size_t i = 0; i < paths.count && i < FOLDER_FILES_MAX; i++) {
+        AUTO_FREE char *inside = path_join(folder->inside, path_name(paths.items[i]));
+        read_file(workspace,
+                  &(struct settings_file){{paths.items[i]}, inside, .syntax = folder->syntax, folder->keys},
+                  registries);
+    }
 }
 
 /* As a variable spells it. To be freed. */
@@ -225,7 +249,8 @@ static bool sets_known_key(const struct ecosystem *ecosystem, const char *name)
     return false;
 }
 
-static void read_variables(const struct ecosystem *ecosystem, struct registries *registries)
+static void read_variables(const struct workspace *workspace, const struct ecosystem *ecosystem,
+                           struct registries *registries)
 {
     for (char **entry = environ; (ecosystem->prefix || ecosystem->variables) && entry && *entry; entry++) {
         const char *sign = strchr(*entry, '=');
@@ -234,7 +259,9 @@ static void read_variables(const struct ecosystem *ecosystem, struct registries 
                        (ecosystem->variables && text_matches_any(name, ecosystem->variables))))
             continue;
         AUTO_FREE char *value = settings_screen(sign + 1, &registries->logins);
+        AUTO_FREE char *assignment = xformat("%s=%s", name, value);
         put_variable(registries, name, value);
+        named_paths_find(assignment, workspace->home, &registries->paths);
     }
 }
 
@@ -242,8 +269,8 @@ void registries_read(const struct workspace *workspace, struct registries *regis
 {
     for (const struct ecosystem *one = ecosystems; one->tool; one++) {
         for (size_t i = 0; i < COUNT(one->settings); i++)
-            read_file(workspace, &one->settings[i], registries);
-        read_variables(one, registries);
+            (one->settings[i].each ? read_folder : read_file)(workspace, &one->settings[i], registries);
+        read_variables(workspace, one, registries);
     }
 }
 
@@ -268,5 +295,6 @@ void registries_free(struct registries *registries)
     view_free(&registries->files);
     strv_free(&registries->variables);
     strv_free(&registries->certificates);
+    strv_free(&registries->paths);
     strv_free(&registries->sources);
 }

@@ -13,6 +13,7 @@ struct registries {
     struct view files;
     struct strv variables;
     struct strv certificates; /* variables for the files of certificates that the settings name */
+    struct strv paths;        /* the other files and folders that they name */
     struct strv sources;      /* the host's files that were copied from */
 };
 

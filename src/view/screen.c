@@ -1,5 +1,6 @@
 #include "view/screen.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <string.h>
@@ -9,8 +10,13 @@
 #include "base/alloc.h"
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/nofollow.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "view/settings_filter.h"
+
+/* A longer file counts as having a login. */
+#define SCREENED_MAX (256 * KIB)
 
 /* clang-format off */
 static const char *const project_names[] = {
@@ -23,6 +29,8 @@ static const char *const secret_names[] = {"id_rsa*", "id_dsa*", "id_ecdsa*", "i
 static const char *const likely_names[] = {
     "*credential*", "*secret*", "*token", "*tokens", "*token.*", "*tokens.*", "*.pem", "*history", "auth.*", "id_*", NULL};
 static const char *const library_names[] = {"*.so", "*.so.*", "*.a", "*.h", "*.jar", NULL};
+/* pip's lists of requirements and of links, which may name an index with its login. */
+static const char *const list_names[] = {"*.txt", "*.in", "*.pip", "*.html", "*constraints", NULL};
 static const char *const library_folders[] = {"lib", "lib64", "libexec", "__pycache__", NULL};
 /* clang-format on */
 
@@ -85,6 +93,27 @@ bool screen_is_secret_file(const char *folder, const char *name)
     AUTO_CLOSE int fd = fd_open(AT_FDCWD, folder, O_PATH | O_DIRECTORY, 0, 0);
     return screen_is_secret_name(name) || fd < 0 || fstat(fd, &own) < 0 ||
            looks_private(fd, &own, name, true);
+}
+
+bool screen_holds_login(const char *path)
+{
+    AUTO_BUF struct buf text = {0};
+    if (nofollow_read(AT_FDCWD, path, SCREENED_MAX, &text) == -EFBIG)
+        return true;
+    for (size_t at = 0; at < text.length; at += strlen(text.data + at) + 1)
+        if (text.data[at] && text_has_login(text.data + at))
+            return true;
+    return false;
+}
+
+bool screen_is_secret_input(const char *path)
+{
+    struct stat status;
+    AUTO_FREE char *folder = path_parent(path);
+    if (lstat(path, &status) == 0 && S_ISDIR(status.st_mode))
+        return screen_is_secret_name(path_name(path));
+    return screen_is_secret_file(folder, path_name(path)) ||
+           (text_matches_any(path, list_names) && screen_holds_login(path));
 }
 
 /* WSL puts the system folders of Windows on PATH. Listing their subfolders would take seconds. */

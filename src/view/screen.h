@@ -28,3 +28,7 @@ void screening_free(struct screening *screening);
 bool screen_is_secret_name(const char *name);
 /* Whether a file beside programs looks private. */
 bool screen_is_secret_file(const char *folder, const char *name);
+/* Whether a file or folder that a variable or a setting names must not be shown. */
+bool screen_is_secret_input(const char *path);
+/* Whether a file has a URL with a login. */
+bool screen_holds_login(const char *path);

@@ -14,6 +14,7 @@
 #include "base/resolve.h"
 #include "base/text.h"
 #include "view/layouts.h"
+#include "view/named_paths.h"
 #include "view/screen.h"
 #include "view/script.h"
 #include "view/system.h"
@@ -78,6 +79,11 @@ static void show_layout(struct view_search *search, const char *top, const struc
         if (real)
             show_without(search, real, &omitted, (struct reason){layout->tool, cause});
     }
+    AUTO_STRV struct strv receipts = {0};
+    find_settings(top, names, screened_settings, &receipts);
+    STRV_FOREACH (receipt, &receipts)
+        if (screen_holds_login(receipt))
+            strv_add(&emptied, receipt);
     search_hide(search, &emptied);
 }
 
@@ -336,6 +342,7 @@ enum named_kind {
     NAMES_PC,      /* the "lib/pkgconfig" of such installs */
     NAMES_FOLDERS, /* folders or files that are read as they are */
     NAMES_PROGRAM,
+    NAMES_FLAGS, /* a compiler's, with any of the last two in them */
 };
 
 /* clang-format off */
@@ -349,6 +356,7 @@ static const struct {
     {NAMES_FOLDERS, "PYTHONPATH NODE_PATH PERL5LIB RUBYLIB CLASSPATH CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH LIBRARY_PATH "
                     "LD_LIBRARY_PATH PKG_CONFIG_PATH TERMINFO TERMINFO_DIRS LOCALE_ARCHIVE TZDIR CMAKE_TOOLCHAIN_FILE"},
     {NAMES_PROGRAM, "CC CXX AR LD AS NM RANLIB STRIP OBJCOPY FC UV_PYTHON"},
+    {NAMES_FLAGS, "CFLAGS CPPFLAGS CXXFLAGS FFLAGS LDFLAGS LDLIBS RUSTFLAGS RUSTDOCFLAGS"},
 };
 /* clang-format on */
 
@@ -357,8 +365,9 @@ static void show_named(struct view_search *search, enum named_kind kind, const c
 {
     AUTO_STRV struct strv names = {0};
     AUTO_FREE char *written = kind == NAMES_PC ? path_clean(path, "../..") : xstrdup(path);
-    if (kind == NAMES_PROGRAM) {
+    if (kind == NAMES_PROGRAM)
         written[strcspn(written, " ")] = '\0';
+    if (kind == NAMES_PROGRAM || (kind == NAMES_FLAGS && is_program(path))) {
         show_link_target(search, written, LINK_DEPTH);
         return;
     }
@@ -366,9 +375,9 @@ static void show_named(struct view_search *search, enum named_kind kind, const c
     if (text_ends_with(written, "/*"))
         *strrchr(written, '/') = '\0';
     AUTO_FREE char *real = search_follow(search, written);
-    if (!real || search_forbids(search, real) || screen_is_secret_name(path_name(real)))
+    if (!real || search_forbids(search, real) || screen_is_secret_input(real))
         return;
-    if (kind == NAMES_FOLDERS) {
+    if (kind == NAMES_FOLDERS || kind == NAMES_FLAGS) {
         if (!path_holds_any(real, &search->workspace->roots))
             search_show_screened(search, real, SCREEN_MODES, (struct reason){"a search path", variable});
     } else if (kind == NAMES_PREFIX || text_equal(path_name(path), "pkgconfig")) {
@@ -378,13 +387,18 @@ static void show_named(struct view_search *search, enum named_kind kind, const c
 }
 
 /* The absolute paths that the variables of one kind name, and the variable for each. */
-static void list_named(const struct strv *environment, size_t row, struct strv *paths, struct strv *causes)
+static void list_named(const struct strv *environment, const char *home, size_t row, struct strv *paths,
+                       struct strv *causes)
 {
     AUTO_STRV struct strv variables = {0};
     strv_split(&variables, named[row].variables, ' ');
     STRV_FOREACH (variable, &variables) {
         AUTO_STRV struct strv each = {0};
-        strv_split(&each, environment_get(environment, variable) ?: "", ':');
+        const char *value = environment_get(environment, variable) ?: "";
+        if (named[row].kind == NAMES_FLAGS)
+            named_paths_find(value, home, &each);
+        else
+            strv_split(&each, value, ':');
         STRV_FOREACH (path, &each)
             if (path[0] == '/') {
                 strv_add_owned(paths,
@@ -416,17 +430,20 @@ static void show_path(struct view_search *search, const struct strv *written)
         show_linked_programs(search, folder, LINK_DEPTH);
 }
 
-void toolchains_add(struct view_search *search, const struct strv *environment)
+void toolchains_add(struct view_search *search, const struct strv *environment,
+                    const struct strv *in_settings)
 {
     for (size_t row = 0; row < COUNT(named); row++) {
         AUTO_STRV struct strv paths = {0}, causes = {0};
         if (named[row].kind == NAMES_TOP)
             strv_split(&paths, getenv("PATH") ?: "", ':');
-        list_named(environment, row, &paths, &causes);
+        list_named(environment, search->workspace->home, row, &paths, &causes);
         if (named[row].kind == NAMES_TOP)
             show_path(search, &paths);
         else
             for (size_t i = 0; i < causes.count; i++)
                 show_named(search, named[row].kind, paths.items[i], causes.items[i]);
     }
+    STRV_FOREACH (path, in_settings)
+        show_named(search, NAMES_FLAGS, path, "a package manager's settings");
 }

@@ -25,6 +25,16 @@ def test_a_global_hook_that_is_a_link_runs_and_brings_nothing_beside_it(box):
     assert f"{box.home}/dotfiles/bin/trailer" in box.stile("doctor").stdout.replace("~", str(box.home))
 
 
+def test_a_new_repository_starts_from_the_users_template(box):
+    box.host(f"""{REPO}; cd; mkdir -p t/{{hooks,info}}; echo '*.secret' >t/info/exclude; cp /bin/false check
+        ln -s ~/check t/hooks/pre-commit; echo fake-one >t/hooks/.env; git config --global init.templateDir '~/t'
+        git config -f t/config http.extraHeader 'Authorization: fake-two'""")
+    script = "git init -q $d; cd $d; touch a a.secret; git add .; git ls-files; git commit -qm one || echo refused"
+    result = box.run(f"d=in; {script}; grep -rs fake- ~/t", "--auto")
+    assert result["stdout"] == box.host(f"d=~/out; {script}") == "a\nrefused\n"
+    assert "hooks/pre-commit" in notes(result) and not (box.ws / "in/.git/hooks/pre-commit").is_symlink()
+
+
 def test_the_drivers_that_global_attributes_name_apply(box):
     box.host(f"""{REPO}; git config --global merge.ours.driver true
         mkdir -p ~/.config/git; echo '*.lock merge=ours' >~/.config/git/attributes

@@ -214,6 +214,11 @@ def test_mise_picks_the_users_version(box):
     box.host("""printf '[tools]\\nnode = "22.0.0"\\n' >~/.config/mise/config.local.toml""")
     box.host("mkdir ~/project")
     assert box.out("node", "--auto", "-C", box.home / "project") == box.host("cd ~/project; node") == "later\n"
+    box.host("cd ~/.config/mise; mkdir conf.d; mv config.local.toml conf.d/b.toml; cp config.toml conf.d/a.toml")
+    for change in "true", "rm ~/.config/mise/config.toml":
+        expected = box.host(f"{change}; cd ~/project; node")
+        assert box.out("node", "-C", box.home / "project") == expected
+    assert expected == "later\n"
     box.env["MISE_NODE_VERSION"] = "20.0.0"
     assert box.out("node") == box.host("node") == "mine\n"
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "view/named_paths.h"
 #include "view/settings_filter.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -29,5 +30,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             abort();
         logins_forget(&logins);
     }
+    AUTO_STRV struct strv paths = {0};
+    named_paths_find(text, "/home/me", &paths);
+    STRV_FOREACH (path, &paths)
+        if (path[0] != '/' || strstr(path, "/../") || paths.count > NAMED_PATHS_MAX)
+            abort();
     return 0;
 }

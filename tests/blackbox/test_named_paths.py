@@ -1,0 +1,75 @@
+"""What the user's compiler flags and package settings tell a tool to read is there inside, and nothing else."""
+import shutil
+
+import pytest
+
+from harness import need
+from registrylab import MANAGERS, zipped
+
+TOKEN = "fake-named-token"
+LIBRARY = """cd; mkdir -p "$SDK"/{include,lib}; cd "$SDK"; echo '#define SEVEN 7' >include/mine.h
+    echo 'int seven(void) { return 7; }' | cc -xc -c - -o seven.o; ar rc lib/libmine.a seven.o"""
+PROGRAM = "#include <mine.h>\nint seven(void);\nint main(void) { return seven() - SEVEN; }\n"
+INSTALL = "/usr/bin/python3 -m pip install -q --target got one; cat got/one.py; rm -r got"
+
+
+def make_wheels(folder, script=""):
+    folder.mkdir()
+    for version in "1.0", "2.0":
+        about = f"one-{version}.dist-info"
+        (folder / f"one-{version}-py3-none-any.whl").write_bytes(zipped({
+            "one.py": f"def main(): print({version})\n", f"{about}/RECORD": "", f"{about}/entry_points.txt": script,
+            f"{about}/METADATA": f"Metadata-Version: 2.1\nName: one\nVersion: {version}\n",
+            f"{about}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"}))
+
+
+@pytest.mark.parametrize("sdk, cflags, ldlibs", [
+    ("sdk", "-O2 -I{}/include", "-L{}/lib -lmine"),
+    ("sdk", "-isystem {}/include -Wall", "{}/lib/libmine.a"),
+    ("sdk", "-I /nowhere -I {}/include", "-Wl,-L,{}/lib,-lmine"),
+    ("my sdk", '-I"{}/include"', "-L '{}/lib' -lmine")])
+def test_a_build_finds_what_its_flags_name(box, sdk, cflags, ldlibs):
+    box.host(f"SDK='{sdk}'; {LIBRARY}")
+    (box.ws / "main.c").write_text(PROGRAM)
+    box.env.update(CFLAGS=cflags.format(box.home / sdk), LDLIBS=ldlibs.format(box.home / sdk))
+    assert box.out("make -s main && ./main && ls ~/*sdk", "--auto") == "include\nlib\n"
+
+
+def test_other_paths_in_flags_stay_unseen(box):
+    box.host(f"cd; mkdir a b c d e; echo {TOKEN} | tee {{a,b,c,d}}/file e/.env my.key secret.h.in")
+    box.env["CFLAGS"] = ("-I~/e -DDATA=~/a -ffile-prefix-map=~/b=~/c -I/usr/include ~/d -I~ -I~/.. -include ~/my.key "
+                         "-include ~/secret.h.in").replace("~", str(box.home))
+    assert box.out(f"grep -rs {TOKEN} ~; ls ~") == "e\n"
+
+
+@pytest.mark.parametrize("settings, variables", [
+    ("find-links = ~/wheels\nconstraint = ~/pins.txt", {}),
+    ("find-links =\n    /nowhere\n    file://~/wheels\nconstraint = ~/pins.txt", {}),
+    ("", {"PIP_FIND_LINKS": "./none ~/wheels", "PIP_CONSTRAINT": "~/pins.txt"})])
+def test_pip_finds_its_wheels_and_constraints(box, settings, variables):
+    make_wheels(box.home / "wheels")
+    box.host("cd; mkdir .pip; echo 'one<2' >pins.txt")
+    (box.home / ".pip/pip.conf").write_text(f"[global]\nno-index = true\n{settings}\n".replace("~", str(box.home)))
+    box.env.update({name: value.replace("~", str(box.home)) for name, value in variables.items()})
+    assert box.out(INSTALL, "--auto") == box.host(INSTALL) == "def main(): print(1.0)\n"
+    assert "wheels" in box.stile("doctor").stdout
+    box.host(f"echo '--index-url https://me:{TOKEN}@corp.test' >>~/pins.txt")
+    assert box.run("cat ~/pins.txt | cat", "--auto", "--revoke", "host:read")["stdout"] == ""
+
+
+def test_cargo_finds_its_vendored_sources(box):
+    need(shutil.which("cargo"), "cargo")
+    box.host(r"""cargo init -q --vcs none --name x; echo 'a = "0.1"' >>Cargo.toml
+        cd; cargo new -q --lib --vcs none vendor/a; echo '{"files":{}}' >vendor/a/.cargo-checksum.json; mkdir -p .cargo
+        printf '[source.crates-io]\nreplace-with = "v"\n[source.v]\ndirectory = "%s/vendor"\n' ~ >.cargo/config.toml""")
+    box.out("cargo check -q", "--auto")
+
+
+def test_uv_lists_its_tools_unless_one_records_a_login(box):
+    need((MANAGERS / "bin/uv").exists(), "uv")
+    make_wheels(box.home / "wheels", "[console_scripts]\none = one:main\n")
+    box.env["PATH"] = f"{box.home}/.local/bin:{MANAGERS}/bin:{box.env['PATH']}"
+    box.host("uv tool install -q --python /usr/bin/python3 --no-index --find-links ~/wheels one")
+    assert box.out("one; uv tool list", "--auto") == box.host("one; uv tool list") == "2.0\none v2.0\n- one\n"
+    box.host(f"echo '# https://me:{TOKEN}@corp.test' >>~/.local/share/uv/tools/one/uv-receipt.toml")
+    assert box.out(f"one; grep -rs {TOKEN} ~; true", "--auto") == "2.0\n"
