@@ -67,6 +67,18 @@ static int count(struct drafts *drafts, struct drafted_file *file, const struct 
     return 0;
 }
 
+/* To make and to an editor, the copy is then the file that they have seen. */
+static void keep_times(const struct drafts *drafts, const struct draft *draft, const char *path,
+                       const char *copy)
+{
+    struct stat shown;
+    AUTO_CLOSE int fd = root_open(sandbox_root(drafts->settings.sandbox), path, O_PATH | O_NOFOLLOW);
+    AUTO_CLOSE int parent = nofollow_open_parent(draft->folder, copy, NULL);
+    if (fd >= 0 && parent >= 0 && fstat(fd, &shown) == 0)
+        utimensat(parent, path_name(copy), (struct timespec[]){shown.st_atim, shown.st_mtim},
+                  AT_SYMLINK_NOFOLLOW);
+}
+
 int drafted_file_seed(struct drafts *drafts, struct draft *draft, const char *path)
 {
     const struct workspace *workspace = drafts->settings.workspace;
@@ -78,7 +90,9 @@ int drafted_file_seed(struct drafts *drafts, struct draft *draft, const char *pa
     copy_version(&file->original, &file->base);
     if (!held_get_current(workspace, path, &file->base, &file->offered))
         copy_version(&file->offered, &file->base);
-    return held_version_write(workspace, draft->folder, copy, &file->offered);
+    if ((r = held_version_write(workspace, draft->folder, copy, &file->offered)) == 0)
+        keep_times(drafts, draft, path, copy);
+    return r;
 }
 
 bool drafted_file_is_in_view(const struct drafts *drafts, const struct drafted_file *file)
@@ -177,11 +191,16 @@ int drafted_file_settle(struct drafts *drafts, struct draft *draft, struct draft
     file->host_changed = host_changed;
     file->copy_changed = copy_changed;
     int r;
-    if ((r = read_version(draft->folder, path, &copy)) < 0 || (r = count(drafts, file, &copy)) < 0 ||
-        (r = read_host(drafts, draft, file->path, &host)) < 0)
+    if ((r = read_version(draft->folder, path, &copy)) < 0)
         return r;
-    return held_version_equal(&copy, &file->offered) ? follow(drafts, draft, file, &host)
-                                                     : offer(drafts, file, &host, &copy);
+    if (!held_version_equal(&copy, &file->offered))
+        return (r = count(drafts, file, &copy)) < 0 || (r = read_host(drafts, draft, file->path, &host)) < 0
+                   ? r
+                   : offer(drafts, file, &host, &copy);
+    /* What the user puts there may be too large to copy, or no file. That is no fault of the call's. */
+    if (read_host(drafts, draft, file->path, &host) < 0 || follow(drafts, draft, file, &host) < 0)
+        drafts->settings.outdated(drafts->settings.context, file->path);
+    return 0;
 }
 
 int drafted_file_offer_removal(struct drafts *drafts, const struct draft *draft, struct drafted_file *file)

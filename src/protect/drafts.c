@@ -228,6 +228,12 @@ void drafts_wrote(struct drafts *drafts, const char *path)
     drafts->last_write = clock_now();
 }
 
+void drafts_prepare(struct drafts *drafts, const char *top, const char *path)
+{
+    if (!find_draft(drafts, path) && add_draft(drafts, top) == 0)
+        show(drafts, find_draft(drafts, path));
+}
+
 bool drafts_have(const struct drafts *drafts, const char *path)
 {
     return find_draft(drafts, path);

@@ -11,8 +11,9 @@ struct drafts;
 struct drafts_settings {
     const struct workspace *workspace;
     const struct sandbox *sandbox;
-    const char *folder;                               /* in the state folder, and removed by the caller */
-    void (*applied)(void *context, const char *path); /* the host's file was changed for the call */
+    const char *folder;                                /* in the state folder, and removed by the caller */
+    void (*applied)(void *context, const char *path);  /* the host's file was changed for the call */
+    void (*outdated)(void *context, const char *path); /* the call is not shown the host's change */
     void *context;
 };
 
@@ -22,6 +23,8 @@ struct drafts *drafts_new(const struct drafts_settings *settings);
  * failure. */
 MUST_CHECK int drafts_open(struct drafts *drafts, const char *top, const char *path, bool creates,
                            char **name);
+/* Makes and shows that copy without a write. A failure is left for the write to meet. */
+void drafts_prepare(struct drafts *drafts, const char *top, const char *path);
 /* After a write to the copy of this path. */
 void drafts_wrote(struct drafts *drafts, const char *path);
 bool drafts_have(const struct drafts *drafts, const char *path);

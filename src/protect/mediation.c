@@ -202,10 +202,10 @@ static bool may_hold_protected(void *context, const char *folder)
             path_holds_any(folder, &mediation->named));
 }
 
-static void refused(void *context, const char *folder)
+static void refused(void *context, const char *path)
 {
     struct mediation *mediation = context;
-    remember(mediation, &mediation->unmoved, folder);
+    remember(mediation, &mediation->unmoved, path);
 }
 
 /* The outermost protected path that is or holds this one, to be freed. NULL if it cannot have a draft. */
@@ -232,6 +232,14 @@ static bool takes_draft(void *context, const char *path)
 {
     AUTO_FREE char *top = decide(context, path, 0, false) == WRITE_TO_DRAFT ? find_top(context, path) : NULL;
     return top;
+}
+
+static void expect_write(void *context, const char *path)
+{
+    const struct mediation *mediation = context;
+    AUTO_FREE char *top = find_top(mediation, path);
+    if (top)
+        drafts_prepare(mediation->drafts, top, path);
 }
 
 static int open_draft(void *context, const char *path, bool creates, char **name)
@@ -389,18 +397,18 @@ int mediation_start(const struct mediation_request *request, struct mediation **
     AUTO_CLOSE int listener = request->listener;
     AUTO_CLEANUP struct cleanup more = {0};
     struct mediation *made = *mediation = xalloc(sizeof *made);
-    *made = (struct mediation){
-        *request,
-        workspace,
-        {judge, may_hold_protected, refused, takes_draft, open_draft, wrote, moved, settle, is_behind, made}};
+    *made = (struct mediation){*request,
+                               workspace,
+                               {judge, may_hold_protected, refused, takes_draft, expect_write, open_draft,
+                                wrote, moved, settle, is_behind, made}};
     pthread_mutex_init(&made->lock, NULL);
     write_list_init(&made->writes, request->writes);
     made->turns = fd_open(workspace->state_lock, STORED_TURNS, O_RDWR | O_CREAT, 0600, 0);
     if (made->turns < 0)
         return error_from(error, made->turns, "start the mediator", "cannot open %s/" STORED_TURNS,
                           workspace->state);
-    made->drafts = drafts_new(
-        &(struct drafts_settings){workspace, request->sandbox, request->journal->folder, applied, made});
+    made->drafts = drafts_new(&(struct drafts_settings){workspace, request->sandbox, request->journal->folder,
+                                                        applied, note_outdated, made});
     copy_plan(made, request->plan);
     made_trees_recall(workspace, &made->made_trees);
     strv_add(&more.of[CLEANUP_MEDIATED], workspace->path);
@@ -445,7 +453,7 @@ void mediation_take_notes(struct mediation *mediation, bool with_held, struct st
                "These paths are protected or hidden, and a change to them cannot be held, so it was refused",
                &mediation->refused);
     note_paths(notes,
-               "These folders could not be renamed in one step, since that would make or remove protected "
+               "These paths could not be renamed in one step, since that would make or remove protected "
                "files; `mv` copies them instead",
                &mediation->unmoved);
     note_paths(notes, "These protected files changed outside the call, and it still saw them as they were",
@@ -467,7 +475,6 @@ int mediation_finish(struct mediation *mediation, struct strv *notes, struct err
 {
     struct cleanup *cleanup = mediation->request.cleanup;
     mediation_stop(mediation);
-    mediation_take_notes(mediation, false, notes);
     for (int kind = 0; kind < CLEANUP_COUNT; kind++)
         strv_add_all(&cleanup->of[kind], &mediation->found.of[kind]);
     /* What git_dissociate adds there is the call's work too. */
@@ -476,7 +483,9 @@ int mediation_finish(struct mediation *mediation, struct strv *notes, struct err
         write_list_add(&mediation->writes, WROTE_TREE, objects);
     }
     cleanup_keep_own(cleanup);
-    return mediation->drafts ? drafts_finish(mediation->drafts, notes, error) : 0;
+    int r = mediation->drafts ? drafts_finish(mediation->drafts, notes, error) : 0;
+    mediation_take_notes(mediation, false, notes);
+    return r;
 }
 
 void mediation_free(struct mediation *mediation)

@@ -161,6 +161,48 @@ def test_a_program_that_asks_first_is_told_that_it_may_write(box):
     assert ".envrc" not in box.out(script, *JOB, "--writable", "a")
 
 
+@TRACKED
+@pytest.mark.parametrize("mode", ["-u NONE", "-N -u NONE"])
+def test_an_editor_saves_a_protected_file(box, path, mode):
+    track(box, path)
+    assert edit(box, f"vim {mode} -i NONE -es -c s/one/two/ -c wq {path}; cat {path}")["stdout"] == "two\n"
+    assert (box.ws / path).read_text() == "one\n" and list(held(box, "+two")) == [path]
+
+
+def test_asking_changes_nothing_and_the_users_save_is_still_seen(box):
+    track(box)
+    box.host("touch -d @1000 .envrc")
+    assert edit(box, "test -w .envrc; stat -c %Y .envrc")["stdout"] == "1000\n"
+    with Paused(box, "test -w .envrc", await_text(".envrc", "mine"), *JOB) as job:
+        box.host("echo mine >new; mv new .envrc")
+        status, _, errors = job.resume()
+    assert (status, errors) == (0, "") and not held(box)
+
+
+def test_git_mv_never_commits_only_the_removal(box):
+    track(box)
+    result = box.run(opaque("mkdir s; git mv .envrc s && git commit -qam moved"), *JOB)
+    assert box.host("git ls-tree -r --name-only HEAD | grep envrc") == (
+        ".envrc\n" if result["exit_code"] else "s/.envrc\n")
+    assert result["exit_code"] == 0 or "could not be renamed in one step" in notes(result)
+
+
+def test_mv_gives_a_protected_file_a_new_name(box):
+    track(box)
+    edit(box, "mkdir s; mv .envrc s")
+    assert sorted(held(box)) == [".envrc", "s/.envrc"]
+
+
+@pytest.mark.parametrize("make", ["truncate -s 5M", "mkfifo"])
+def test_what_cannot_be_copied_does_not_fail_a_job_if_the_user_made_it(box, make):
+    track(box, ".husky/pre-commit")
+    with Paused(box, "echo two >.husky/pre-commit", "true", *JOB) as job:
+        box.host(f"{make} .husky/mine")
+        status, _, errors = job.resume()
+    assert status == 0 and "changed outside the call" in errors and ".husky/mine" in errors
+    assert (box.ws / ".husky/mine").exists() and list(held(box, "+two")) == [".husky/pre-commit"]
+
+
 def test_restoring_a_file_drops_its_held_removal(box):
     track(box)
     edit(box, "rm .envrc")

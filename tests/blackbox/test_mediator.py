@@ -25,7 +25,9 @@ ORDINARY = [
     "mkdir -p a/b c; ln -s a/b l; echo 1 >l/../f; cd l; echo 2 >../../c/g; mv ../../c ../moved; "
     "ln -s $PWD/x y; echo 3 >y; rm y",
     "printf '#!/bin/sh\\necho ran' >s; chmod +x s; for i in 1 2 3 4 5 6 7 8 9; do cp /bin/true t$i; ./t$i; done; ./s",
-    "mkdir gone; cd gone; rmdir ../gone; touch f; mkdir d",
+    "mkdir gone; cd gone; rmdir ../gone; touch f; mkdir d; ls; find $OLDPWD | wc -l; stat -c %h .",
+    "ulimit -f 1; trap '' XFSZ; touch f; perl -e 'truncate q(f), 99999 or print $!; truncate q(f), 9'",
+    "(ulimit -n 5; perl -MFcntl -e 'sysopen $f[$_], qq(f$_), O_CREAT | O_EXCL | O_WRONLY or die $! for 1..9')",
     """/usr/bin/python3 -c 'import os, socket
 fd = os.open(".", os.O_TMPFILE | os.O_RDWR, 0o640); os.write(fd, b"x"); top = os.open(".", os.O_PATH)
 os.link(f"/proc/self/fd/{fd}", "named", dst_dir_fd=top, follow_symlinks=True); os.truncate("named", 5)

@@ -240,6 +240,10 @@ def test_a_port_of_the_hosts_gets_a_note(net):
     assert "--host-port 5000" in notes(result) and "port that the host uses" in notes(result)
 
 
+def test_a_low_port_gets_a_note(net):
+    assert "below 1024" in notes(net.run(python("socket.create_server(('', 80))"), "--auto"))
+
+
 def test_a_published_port_is_reached_from_the_host(net):
     script = python("""
         server = socket.create_server(("0.0.0.0", 3000))

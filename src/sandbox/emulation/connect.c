@@ -178,10 +178,11 @@ int emulate_bind(struct request *request)
         sockets_sweep(request->emulation);
         r = try_bind(request);
     }
-    return r == -EADDRINUSE && socket_find(request, &socket) == 0 && socket->family != AF_UNIX
-               ? emulation_refuse(request, EADDRINUSE,
-                                  "a port that the host uses is in use for a command too")
-               : r;
+    if ((r != -EADDRINUSE && r != -EACCES) || socket_find(request, &socket) < 0 || socket->family == AF_UNIX)
+        return r;
+    return emulation_refuse(request, -r,
+                            r == -EACCES ? "as with them, a command cannot bind a port below 1024"
+                                         : "a port that the host uses is in use for a command too");
 }
 
 static bool still_listens(const struct request *request, const struct kept_socket *socket)

@@ -95,10 +95,12 @@ static int give_access(const struct request *request, int pin)
 {
     if (syscall(SYS_faccessat2, pin, "", request->mode, AT_EMPTY_PATH | AT_EACCESS) < 0)
         return -errno;
-    return request->mode & W_OK && request->first.access == ACCESS_READ && !request->first.entry->is_lower &&
-                   !request_may_draft(request)
-               ? -EROFS
-               : 0;
+    if (!(request->mode & W_OK) || request->first.access != ACCESS_READ || request->first.entry->is_lower)
+        return 0;
+    if (!request_may_draft(request))
+        return -EROFS;
+    request_expect_write(request, pin);
+    return 0;
 }
 
 static int give_link(const struct request *request, int pin)

@@ -219,6 +219,8 @@ static int reach_by_walking(struct request *request, struct operand *operand, co
                             int flags)
 {
     AUTO_FREE char *start = name_start(operand), *reached = NULL;
+    /* So that a folder that was removed can still be opened. */
+    bare += text_equal(bare, ".");
     if (bare[0] != '/' &&
         faccessat(thread_folder(request), start, F_OK, AT_SYMLINK_NOFOLLOW | AT_EACCESS) < 0)
         return -EBADF;

@@ -84,6 +84,10 @@ static int hand_over(struct request *request)
     AUTO_CLOSE int fd = fd_take(&request->opened);
     bool answers = !request_writes(request);
     int number = request_add_descriptor(request, fd, request->flags & O_CLOEXEC, answers);
+    /* The kernel makes no file if there is no room for its descriptor. */
+    if (number == -EMFILE && (request->flags & (O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL) &&
+        request->first.name)
+        unlinkat(request->first.parent, request->first.name, 0);
     if (number >= 0 && request->empties && ftruncate(fd, 0) < 0)
         return -errno;
     return number >= 0 && answers ? ANSWERED : number;
@@ -96,6 +100,16 @@ bool request_may_draft(const struct request *request)
            rules->takes_draft(rules->context, request->first.path);
 }
 
+void request_expect_write(const struct request *request, int pin)
+{
+    const struct write_rules *rules = request->settings->rules;
+    struct stat status;
+    if (fstat(pin, &status) < 0 || !S_ISREG(status.st_mode))
+        return;
+    rights_restore(request->rights);
+    rules->expect_write(rules->context, request->first.path);
+}
+
 /* An editor asks before it writes. The kernel checks the permissions first, and then the mount. */
 static int answer_access(struct request *request)
 {
@@ -105,9 +119,12 @@ static int answer_access(struct request *request)
     if (rights_lower(request->rights) < 0 ||
         operand_locate(request, first, request_follows_last(request)) != 0 || !request_may_draft(request))
         return LET_PASS;
-    long r =
-        syscall(SYS_faccessat2, first->parent, first->name, request->mode, AT_EACCESS | AT_SYMLINK_NOFOLLOW);
-    return r < 0 && errno == EROFS ? 0 : LET_PASS;
+    AUTO_CLOSE int pin = fd_open(first->parent, first->name, O_PATH | O_NOFOLLOW, 0, 0);
+    if (pin < 0 || syscall(SYS_faccessat2, pin, "", request->mode, AT_EACCESS | AT_EMPTY_PATH) == 0 ||
+        errno != EROFS)
+        return LET_PASS;
+    request_expect_write(request, pin);
+    return 0;
 }
 
 static int dispatch(struct mediator *mediator, const struct seccomp_notif *notification,

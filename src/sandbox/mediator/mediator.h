@@ -41,10 +41,12 @@ struct write_rules {
     enum write_verdict (*judge)(void *context, const char *path, mode_t type, bool removes);
     /* Whether anything that is moved to or from beneath this folder could be more than plain. */
     bool (*may_hold_protected)(void *context, const char *folder);
-    /* The renaming of this folder was refused for that reason. */
-    void (*refused)(void *context, const char *folder);
+    /* The renaming of this path was refused, since a protected name would come or go. */
+    void (*refused)(void *context, const char *path);
     /* Whether a write to this path would go to a draft. It records nothing. */
     bool (*takes_draft)(void *context, const char *path);
+    /* Puts the private copy in place ahead of a write. */
+    void (*expect_write)(void *context, const char *path);
     /* Returns the open folder that holds a path's private copy, and sets its name there, to be freed. */
     int (*open_draft)(void *context, const char *path, bool creates, char **name);
     /* After a write has succeeded, and after that if it renamed a folder. Unless it went to a draft, these

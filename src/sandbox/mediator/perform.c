@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -179,6 +180,15 @@ static int do_open(struct request *request)
                                         : request_check_opened(request, &status);
 }
 
+/* The command may have lowered its own. */
+static uint64_t find_size_limit(const struct request *request)
+{
+    struct rlimit own;
+    uint64_t limit = request->settings->file_size;
+    return prlimit(request->thread, RLIMIT_FSIZE, NULL, &own) == 0 && own.rlim_cur < limit ? own.rlim_cur
+                                                                                           : limit;
+}
+
 static int do_truncate(const struct request *request)
 {
     struct stat status;
@@ -187,7 +197,7 @@ static int do_truncate(const struct request *request)
     AUTO_CLOSE int file = open_first(request, O_PATH, 0);
     if (file < 0 || fstat(file, &status) < 0 || S_ISLNK(status.st_mode))
         return file < 0 ? file : -ELOOP;
-    if (request->length > status.st_size && (uint64_t)request->length > request->settings->file_size)
+    if (request->length > status.st_size && (uint64_t)request->length > find_size_limit(request))
         return -EFBIG;
     if (!S_ISREG(status.st_mode))
         return S_ISDIR(status.st_mode) ? -EISDIR : -EINVAL;
@@ -296,15 +306,34 @@ static int move_by_copy(const struct request *request)
     return r < 0 ? r : checked(unlinkat(from->parent, from->name, 0));
 }
 
+static bool read_shown(const struct request *request, const char *path, struct identity *identity)
+{
+    AUTO_CLOSE int fd = root_open(request->settings->root, path, O_PATH | O_NOFOLLOW);
+    return fd >= 0 && identity_read(fd, "", identity) == 0;
+}
+
+/* No mount can show a new file outside a drafted folder. After `git mv`, git would find it missing, and
+ * commit only the removal. */
+static bool would_vanish(const struct request *request)
+{
+    const struct operand *to = &request->second;
+    AUTO_FREE char *folder = path_parent(to->path);
+    struct identity shown, draft;
+    return !request->emulation && read_shown(request, request->first.path, &shown) && shown.type == S_IFREG &&
+           !read_shown(request, to->path, &shown) && read_shown(request, folder, &shown) &&
+           identity_read(to->parent, "", &draft) == 0 && !identity_same(&shown, &draft);
+}
+
 static int do_rename(const struct request *request, const char *old, const char *new)
 {
     const struct operand *from = &request->first, *to = &request->second;
     if (from->verdict != to->verdict)
         return is_mount_point(from) || is_mount_point(to) ? -EBUSY : move_by_copy(request);
     /* On this error `mv` copies the files one by one, and each is then judged. */
-    if (from->verdict == WRITE_PLAIN &&
-        (moves_protected(request, from, to) ||
-         (request->flags & RENAME_EXCHANGE && moves_protected(request, to, from)))) {
+    if (from->verdict == WRITE_PLAIN
+            ? moves_protected(request, from, to) ||
+                  (request->flags & RENAME_EXCHANGE && moves_protected(request, to, from))
+            : would_vanish(request)) {
         request->settings->rules->refused(request->settings->rules->context, from->path);
         return -EXDEV;
     }

@@ -100,6 +100,9 @@ MUST_CHECK int request_add_descriptor(const struct request *request, int fd, boo
                                       bool answers);
 /* Whether a write to the first operand would succeed, though a read-only mount covers it. */
 bool request_may_draft(const struct request *request);
+/* Once the command has been told that it may write such a file. An editor refuses to save if the file that it
+ * opens is not the one that it looked at. */
+void request_expect_write(const struct request *request, int pin);
 
 /* arguments.c: copies them from the command. */
 MUST_CHECK int request_read(const struct seccomp_notif *notification, struct request *request);
