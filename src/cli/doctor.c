@@ -121,6 +121,9 @@ static void list_git(struct home_listing *listing)
     STRV_FOREACH (source, &registries.sources)
         list_path(listing, source, "registry-settings",
                   "a copy of only its registries, without their logins");
+    STRV_FOREACH (source, &registries.preferences)
+        list_path(listing, source, "tool-settings",
+                  "a copy, since it changes what a linter or formatter does");
 }
 
 /* Objects with "path", "kind" and "why". Empty if the workspace cannot be opened, which a check reports. */

@@ -452,6 +452,14 @@ bool git_lease_end(struct git_lease *lease, struct quarantine *quarantine, bool 
     return landed;
 }
 
+void git_lease_take_staged(struct git_lease *lease, struct strv *paths)
+{
+    pthread_mutex_lock(&lease->session->lock);
+    strv_add_all(paths, &lease->folder->memory.staged);
+    strv_free(&lease->folder->memory.staged);
+    pthread_mutex_unlock(&lease->session->lock);
+}
+
 void git_lease_cancel(struct git_lease *lease)
 {
     struct folder *folder = lease->folder;

@@ -42,3 +42,5 @@ void git_lease_close(struct git_lease *lease);
 
 /* Lands what is in the private folders of a call whose stile was killed. */
 void git_recover(struct quarantine *quarantine, const struct cleanup *cleanup, const struct journal *journal);
+/* Adds the protected files whose entries in an index have crossed since this was last asked. */
+void git_lease_take_staged(struct git_lease *lease, struct strv *paths);

@@ -291,6 +291,7 @@ void git_memory_free(struct git_memory *memory)
     table_free_values(&memory->transferred);
     table_free_values(&memory->floors);
     strv_free(&memory->owed);
+    strv_free(&memory->staged);
     free(memory->alternates);
     *memory = (struct git_memory){0};
 }

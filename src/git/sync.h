@@ -16,6 +16,7 @@ struct git_memory {
     /* For each ref that such changes moved: what it held before them, and what they made it. */
     struct table floors;
     struct strv owed;   /* the files that have yet to be made what the host has */
+    struct strv staged; /* the protected files whose entries in an index calls have changed */
     char *alternates;   /* as stile wrote them */
     size_t quiet_count; /* how many files have differed from the base since `quiet_since` */
     int64_t quiet_since;

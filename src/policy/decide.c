@@ -377,6 +377,7 @@ void decide(const struct policy *policy, const struct request *request, struct d
                                   .hints = classification_hints(&call.text),
                                   .wanted = call.suggested | request->capabilities};
     decision->reason = make_visible(settle(&call, decision));
+    classification_list_words(&call.text, &decision->programs, &decision->operands);
     decision->named_paths = call.text.paths;
     decision->written_paths = call.text.written;
     call.text.paths = call.text.written = (struct strv){0};
@@ -388,6 +389,8 @@ void decision_free(struct decision *decision)
 {
     strv_free(&decision->profile.host_paths);
     strv_free(&decision->profile.removed_trees);
+    strv_free(&decision->programs);
+    strv_free(&decision->operands);
     strv_free(&decision->named_paths);
     strv_free(&decision->written_paths);
     free(decision->reason);

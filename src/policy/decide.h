@@ -41,6 +41,7 @@ struct decision {
     const char *class_name; /* "read_only", "mutating", "complex" or "dangerous" */
     bool parsed, runs_git;
     struct script_hints hints;
+    struct strv programs, operands; /* hints too: see classification_list_words */
 
     unsigned wanted;           /* what the call asked for */
     unsigned to_confirm;       /* under VERDICT_ASK: the part of the profile that needs the answer */

@@ -10,6 +10,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "protect/held.h"
+#include "view/git_identity.h"
 
 /* For one call, once it runs. */
 #define MOUNTS_MAX 4096
@@ -76,6 +77,13 @@ static int write_copy(const struct workspace *workspace, const char *source, con
     return r < 0 ? r : identity_read(fd, name, copy);
 }
 
+/* Once the removal is committed, git would take it for a new file that it cannot add. */
+static void ignore_stand_in(const struct workspace *workspace, const char *path, struct view *view)
+{
+    AUTO_FREE char *tree = protect_nearest_tree(workspace, path);
+    git_identity_ignore(view, path_beneath(path, tree ?: path_within(path, &workspace->roots)));
+}
+
 int held_add_to_view(struct protect_plan *plan, struct journal *journal, struct view *view,
                      struct held_view *held, struct error *error)
 {
@@ -91,17 +99,21 @@ int held_add_to_view(struct protect_plan *plan, struct journal *journal, struct 
         bool is_shown = find_edit(workspace, path, &host, &edit);
         /* Also for a stale edit, which is shown again once the host's file is back as it was. */
         protect_plan_add(plan, ENTRY_CONSULTED, path, NULL, &host);
-        if (!is_shown)
+        if (host.type != S_IFREG)
             continue;
         int r = journal_open(journal, workspace, error);
         if (r < 0)
             return r;
         struct shown_edit *shown = add_shown(held, journal->folder, path);
+        held->stamp += clock_add_to_stamp(0, host.changed, now);
+        if (!is_shown)
+            continue;
         if ((r = write_copy(workspace, shown->source, &edit, &shown->copy)) < 0)
             return error_from(error, r, "show held edits", "cannot write %s", shown->source);
         shown->beneath = host;
         view_add(view, VIEW_READ, path, shown->source);
-        held->stamp += clock_add_to_stamp(0, host.changed, now);
+        if (!edit.mode)
+            ignore_stand_in(workspace, path, view);
     }
     return 0;
 }
@@ -141,10 +153,9 @@ static int renew(struct held_view *held, const struct held_renewal *renewal, con
 {
     AUTO_HELD_VERSION struct held_version edit = {0};
     struct identity host, copy;
-    struct shown_edit *shown = find_shown(held, path);
+    struct shown_edit *shown = find_shown(held, path) ?: add_shown(held, renewal->folder, path);
     if (!find_edit(renewal->workspace, path, &host, &edit))
-        return shown && shown->copy.type ? show_host(held, renewal->sandbox, shown, &host) : 0;
-    shown = shown ?: add_shown(held, renewal->folder, path);
+        return shown->copy.type ? show_host(held, renewal->sandbox, shown, &host) : 0;
     int r = write_copy(renewal->workspace, shown->source, &edit, &copy);
     if (r < 0 || (identity_same(&copy, &shown->copy) && identity_same(&host, &shown->beneath)) ||
         (r = cover(held, renewal->sandbox, path, shown->source)) < 0)

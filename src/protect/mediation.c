@@ -46,33 +46,6 @@ struct mediation {
     struct strv refused, unmoved, drafted, outdated;
 };
 
-static bool is_git_metadata(const struct protect_plan *plan, const struct protect_entry *entry)
-{
-    for (size_t i = 0; i < plan->repository_count; i++)
-        if (path_beneath(entry->path, plan->repositories[i].common))
-            return true;
-    return text_equal(entry->why, WHY_GIT);
-}
-
-bool mediation_is_met(const struct protect_plan *plan, bool by_git, const struct strv *written)
-{
-    STRV_FOREACH (path, written)
-        if (protect_matches(plan->workspace, path) &&
-            (!strstr(path, "/.git/") || strstr(path, "/.git/hooks/")))
-            return true;
-    for (const struct protect_entry *entry = plan->entries; entry < plan->entries + plan->entry_count;
-         entry++) {
-        if ((entry->kind != ENTRY_PROTECTED && entry->kind != ENTRY_ABSENT) || is_git_metadata(plan, entry))
-            continue;
-        if (by_git && entry->kind == ENTRY_PROTECTED)
-            return true;
-        STRV_FOREACH (path, written)
-            if (path_beneath(path, entry->path))
-                return true;
-    }
-    return false;
-}
-
 /* The path up to its first ".git" beneath a root, to be freed, or NULL. */
 static char *find_git_entry(const struct mediation *mediation, const char *path)
 {

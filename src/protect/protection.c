@@ -14,6 +14,7 @@
 #include "protect/covers.h"
 #include "protect/git_folders.h"
 #include "protect/held.h"
+#include "protect/held_notes.h"
 #include "protect/held_view.h"
 #include "protect/mediation.h"
 #include "protect/plan.h"
@@ -314,6 +315,13 @@ void protection_explain(const struct protection *protection, const struct view *
     git_folders_explain(&protection->plan, view, notes);
 }
 
+void protection_explain_held(const struct protection *protection, const struct strv *named,
+                             struct strv *notes)
+{
+    if (protection->plan.write)
+        held_notes_in_folders(protection->plan.workspace, named, notes);
+}
+
 bool protection_withheld_git(const struct protection *protection)
 {
     return protection->plan.write && protection->git == GIT_ACCESS_READ && protection->plan.repository_count;
@@ -324,6 +332,11 @@ static void end_git(void *context, struct quarantine *quarantine)
     struct protection *protection = context;
     for (size_t i = 0; i < protection->leases.count; i++)
         protection->changed_git |= git_lease_end(protection->leases.items[i], quarantine, protection->killed);
+    AUTO_STRV struct strv staged = {0};
+    for (size_t i = 0; i < protection->leases.count; i++)
+        git_lease_take_staged(protection->leases.items[i], &staged);
+    if (protection->changed_git)
+        held_notes_after_git(protection->plan.workspace, &staged, quarantine->notes);
 }
 
 int protection_finish(struct protection *protection, bool killed, struct strv *notes, struct error *error)

@@ -74,6 +74,7 @@ static void process_free(struct process *process)
         protection_detach(process->instance->protection);
     refusals_free(process->refusals);
     strv_free(&process->foreign);
+    free(process->directory);
     fd_close(&process->outputs[0].fd);
     fd_close(&process->outputs[1].fd);
     executor_return(process->session->executor, process->instance);
@@ -147,6 +148,15 @@ static void build_environment(const struct process *process, const struct comman
         environment_set(environment, command->environment->items[i]);
 }
 
+/* The paths that a call may write, as far as its text tells. */
+static void list_targets(const struct process *process, struct strv *paths)
+{
+    const struct decision *decision = &process->call->decision;
+    strv_add_all(paths, &decision->written_paths);
+    STRV_FOREACH (operand, &decision->operands)
+        strv_add_owned(paths, path_clean(process->directory, operand));
+}
+
 /* Trapping a write has its price, so only calls that last, or that will meet a protected file, pay it. */
 static bool wants_mediator(const struct process *process, const struct release *exec_args)
 {
@@ -158,12 +168,14 @@ static bool wants_mediator(const struct process *process, const struct release *
         return false;
     AUTO_FREE char *husky =
         call->decision.hints.installs_packages ? path_join(process->session->workspace.path, ".husky") : NULL;
+    AUTO_STRV struct strv targets = {0};
+    list_targets(process, &targets);
     return process->session->policy->mediate || process->session->policy->waive_namespaces ||
            process->lasting || call->decision.hints.runs_hook_manager ||
            (husky && access(husky, F_OK) == 0) ||
            (exec_args->terminal == STDIN_FILENO && process->may_run_git) ||
-           protection_is_met(process->instance->protection, call->decision.runs_git,
-                             &call->decision.written_paths);
+           protection_is_met(process->instance->protection,
+                             call->decision.runs_git || call->decision.hints.applies_patch, &targets);
 }
 
 /* A protected file that one call wrote is another inode in the next, which git must first find unchanged. */
@@ -242,10 +254,9 @@ static int launch(struct process *process, const struct command *command, const 
     if (!outputs && (out < 0 || (command->err.write && err < 0)))
         return error_from(error, out < 0 ? out : err, "connect streams", "cannot make a pipe");
     AUTO_STRV struct strv environment = {0};
-    AUTO_FREE char *directory =
-        process->helper
-            ? xstrdup(command->directory ?: "/tmp")
-            : workspace_to_alias(&session->workspace, command->directory ?: session->workspace.path);
+    process->directory = xstrdup(command->directory ?: session->workspace.path);
+    AUTO_FREE char *directory = process->helper ? xstrdup(command->directory ?: "/tmp")
+                                                : workspace_to_alias(&session->workspace, process->directory);
     struct release exec_args = {
         .program =
             text_equal(command->argv[0], "bash") ? executor_shell(session->executor) : command->argv[0],
@@ -398,6 +409,16 @@ static void explain_git(const struct process *process, struct result *result)
     }
 }
 
+static void explain_held(const struct process *process, struct result *result)
+{
+    const struct strv *programs = &process->call->decision.programs;
+    AUTO_STRV struct strv targets = {0};
+    if (!strv_has(programs, "rm") && !strv_has(programs, "mv") && !strv_has(programs, "worktree"))
+        return;
+    list_targets(process, &targets);
+    protection_explain_held(process->instance->protection, &targets, &result->notes);
+}
+
 static void finish_protection(struct process *process, struct result *result)
 {
     struct protection *protection = process->instance->protection;
@@ -417,6 +438,10 @@ static void finish(struct process *process, struct result *result)
     bool failed = result->ran && result->status == STATUS_OK && result->exit_code != 0;
     if (failed && process->call && process->call->intent.command && !process->helper && !process->refusals)
         call_explain_failure(process->call, &instance->view, &result->notes);
+    if (process->call && result->ran && !process->helper)
+        call_explain_setup(process->call, &instance->view, process->directory, failed, &result->notes);
+    if (failed && process->call && instance->protection)
+        explain_held(process, result);
     if (failed)
         sandbox_explain(instance->sandbox, &result->notes);
     if (!process->helper)

@@ -15,6 +15,7 @@ struct process {
     struct undo_call *undo; /* a background process's own checkpoint */
     struct supervision supervision;
     struct refusals *refusals; /* NULL unless it is to be explained */
+    char *directory;           /* on the host, once it is launched */
     struct strv foreign;       /* see ownership.c */
 
     struct watch protection_watch, outputs[2];

@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "policy/credentials.h"
 #include "view/screen.h"
+#include "workspace/stored.h"
 
 #define PATHS_MAX 4096
 /* Of each kind, in the notes. The result's field has all. */
@@ -41,6 +42,16 @@ static bool is_write(enum path_use use)
     return use >= USE_WRITE;
 }
 
+/* An earlier --read has left its mount point in the private HOME. */
+static bool is_mount_point_left(const struct workspace *workspace, const char *path)
+{
+    struct stat own, host;
+    AUTO_FREE char *private =
+        xformat("%s/" STORED_HOME "/%s", workspace->state, path_beneath(path, workspace->home) ?: "");
+    return lstat(private, &own) == 0 && S_ISREG(own.st_mode) && !own.st_size && stat(path, &host) == 0 &&
+           host.st_size && !credential_store(path, workspace->home);
+}
+
 static bool is_refused(const struct process *process, const char *path, enum path_use use)
 {
     const struct view *view = &process->instance->view;
@@ -52,7 +63,8 @@ static bool is_refused(const struct process *process, const char *path, enum pat
         !path_within(path, &workspace->hidden))
         return false;
     const struct view_entry *entry = use == USE_READ ? view_find(view, path) : NULL;
-    if (use == USE_READ && !(entry && entry->kind == VIEW_HIDE))
+    if (use == USE_READ && !(entry && (entry->kind == VIEW_HIDE || (view_traits(entry->kind)->is_home &&
+                                                                    is_mount_point_left(workspace, path)))))
         return false;
     AUTO_FREE char *folder = path_parent(path);
     return session_find_remedy(process->session, view, use == USE_WRITE_MISSING ? folder : path,

@@ -168,3 +168,7 @@ MUST_CHECK int session_run_helper(void *session, const struct helper_command *co
 #define GIT_FATAL_STATUS 128
 /* For a git that ended with that status. */
 void session_explain_signing(const struct session *session, struct strv *notes);
+
+/* setup_notes.c. `directory` is where the command ran. */
+void call_explain_setup(const struct call *call, const struct view *view, const char *directory, bool failed,
+                        struct strv *notes);

@@ -66,6 +66,10 @@ void classify_argv(const struct surroundings *surroundings, char *const *argv, s
 /* Whether a command in it is a known client of another host, such as curl or `pip install`. */
 bool classification_goes_online(const struct classification *script);
 struct script_hints classification_hints(const struct classification *script);
+/* Of the commands that are not harmless: the words that may name their programs, and their first words of any
+ * kind. */
+void classification_list_words(const struct classification *script, struct strv *programs,
+                               struct strv *operands);
 void classification_free(struct classification *result);
 #define AUTO_CLASSIFICATION AUTO(classification_free)
 

@@ -4,6 +4,10 @@
 #include "shell/classify.h"
 #include "shell/names.h"
 
+/* Enough for `python -m pre_commit` and `npm run prepare`. */
+#define PROGRAM_WORDS 3
+#define WORDS_MAX 256
+
 static const char hook_managers[] = "husky lefthook pre-commit pre_commit prek simple-git-hooks";
 static const char package_managers[] = "npm pnpm yarn bun";
 /* These run a package's `prepare` script. So does yarn with no subcommand. */
@@ -17,6 +21,14 @@ static bool has_word(const struct invocation *command, size_t first_words, const
         if (names_have(names, path_name(command->words[i].text)))
             return true;
     return false;
+}
+
+/* In a repository that exists, that adds the hooks of the user's template. */
+static bool initializes_here(const struct invocation *command)
+{
+    static const char *const no_folder[] = {"init", ".", "-*", NULL};
+    return has_word(command, 1, "git") && has_word(command, command->subcommand + 1, "init") &&
+           text_matches_any(command->words[command->count - 1].text, no_folder);
 }
 
 static bool archives_git(const struct invocation *command)
@@ -45,12 +57,26 @@ struct script_hints classification_hints(const struct classification *script)
         hints.archives_git |= archives_git(command);
         if (command->harmless)
             continue;
-        /* Three words are enough for `python -m pre_commit` and `npm run prepare`. */
-        hints.runs_hook_manager |= has_word(command, 3, hook_managers);
+        hints.runs_hook_manager |=
+            has_word(command, PROGRAM_WORDS, hook_managers) || initializes_here(command);
+        hints.applies_patch |= has_word(command, 1, "patch");
         hints.installs_packages |= has_word(command, 1, package_managers) &&
-                                   (command->count == 1 || has_word(command, 3, preparing));
+                                   (command->count == 1 || has_word(command, PROGRAM_WORDS, preparing));
         hints.pushes |= has_word(command, command->count, "push");
         hints.trusts_git_index |= has_word(command, 1, "git") && has_word(command, command->count, trusting);
     }
     return hints;
+}
+
+void classification_list_words(const struct classification *script, struct strv *programs,
+                               struct strv *operands)
+{
+    for (const struct invocation *command = script->invocations; command; command = command->next) {
+        for (size_t i = 0; !command->harmless && i < command->count && operands->count < WORDS_MAX; i++) {
+            const char *word = command->words[i].text;
+            if (i < PROGRAM_WORDS)
+                strv_add(programs, path_name(word));
+            strv_add(operands, word);
+        }
+    }
 }

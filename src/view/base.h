@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/view.h"
+#include "view/named_paths.h"
 #include "workspace/workspace.h"
 
 /* Where tools and their commands exchange files: its name in the shared scratch space, and its path. */
@@ -16,7 +17,7 @@ struct base_request {
     /* Either may be NULL. They get one phrase for each VIEW_TOOLCHAIN that a search adds, and the tool of
      * each VIEW_CACHE. */
     struct strv *reasons, *cache_tools;
-    const struct strv *in_settings; /* the paths that package managers' settings name */
+    const struct named_paths *in_settings; /* the paths that package managers' settings name */
 };
 
 /* The system, toolchains, caches, scratch space and what the operator asked to read: all but the git

@@ -10,7 +10,11 @@
 #include "base/resolve.h"
 #include "base/text.h"
 #include "view/layouts.h"
+#include "view/operator_file.h"
+#include "view/toolchain.h"
 #include "workspace/environment.h"
+
+#define POINTER_MAX (64 * KIB)
 
 /* pnpm keeps its store on the project's own file system: if that is not HOME's, as far up as it may write. */
 static char *find_store_beside(const struct workspace *workspace)
@@ -111,6 +115,24 @@ static void hide_secrets(struct view_search *search, const struct cache *cache, 
     }
 }
 
+/* A ".pth" file has a path on each line, and setuptools' finder has them between quotes. */
+static void show_editable_sources(struct view_search *search, const struct cache *cache, const char *real)
+{
+    AUTO_STRV struct strv pointers = {0}, words = {0};
+    layout_expand(real, NULL, cache->pointers, &pointers);
+    STRV_FOREACH (pointer, &pointers) {
+        AUTO_BUF struct buf text = {0};
+        if (operator_file_read(search->workspace, pointer, POINTER_MAX, &text, NULL))
+            strv_split(&words, buf_text(&text), text_ends_with(pointer, ".py") ? '\'' : '\n');
+    }
+    size_t count = 0;
+    STRV_FOREACH (word, &words) {
+        AUTO_FREE char *module = word[0] == '/' ? xformat("%s.py", word) : NULL;
+        if (module && count++ < NAMED_PATHS_MAX)
+            toolchains_add_input(search, access(word, F_OK) == 0 ? word : module, "an editable install");
+    }
+}
+
 /* Returns its path inside, to be freed, or NULL. */
 static char *show(struct view_search *search, const char *tool, const struct cache *cache,
                   const char *written, const char *usual)
@@ -129,6 +151,7 @@ static char *show(struct view_search *search, const char *tool, const struct cac
         return NULL;
     view_add(search->view, VIEW_CACHE, inside, real);
     hide_secrets(search, cache, real, inside);
+    show_editable_sources(search, cache, real);
     return xstrdup(inside);
 }
 

@@ -31,6 +31,7 @@
 #define MISE_SOURCES "$MISE_GLOBAL_CONFIG_FILE", "$XDG_CONFIG_HOME/mise/config.toml", "~/.config/mise/config.toml"
 #define MISE_KEYS .keys = KEYS("tools.*", "settings.idiomatic_version_file_enable_tools")
 #define PACKAGES(at) at "site-packages/*/* " at "site-packages/*"
+#define POINTERS(at) at "site-packages/*.pth " at "site-packages/__editable__*_finder.py"
 /* A clone records the URL that it came from. */
 #define CLONES(pattern) pattern "/config " pattern "/FETCH_HEAD "
 
@@ -58,8 +59,8 @@ const struct ecosystem ecosystems[] = {
      {{{"$PIP_CACHE_DIR", "$XDG_CACHE_HOME/pip", "~/.cache/pip"}}}, .prefix = "PIP_"},
     {"pip install --user", .caches =
      {{{"~/.local/bin"}, .index = "*", .place = IF_ON_PATH},
-      {{"~/.local/lib"}, .index = PACKAGES("python3*/"), .place = IF_ON_PATH},
-      {{"~/.local/lib/python3*"}, .index = PACKAGES("")}}},
+      {{"~/.local/lib"}, .index = PACKAGES("python3*/"), .place = IF_ON_PATH, .pointers = POINTERS("python3*/")},
+      {{"~/.local/lib/python3*"}, .index = PACKAGES(""), .pointers = POINTERS("")}}},
     {"uv",
      {{{"$UV_CONFIG_FILE", "$XDG_CONFIG_HOME/uv/uv.toml", "~/.config/uv/uv.toml", "/etc/uv/uv.toml"}, "/etc/uv/uv.toml",
        .keys = KEYS(UV_KEYS(""), UV_KEYS("pip."), "offline", "python-preference", "python-downloads", "index",
@@ -110,6 +111,30 @@ const struct ecosystem ecosystems[] = {
      KEYS("MISE_*_VERSION", "MISE_ENV")},
     {"asdf", .variables = KEYS("ASDF_*_VERSION"), .shown = ".tool-versions"},
     {"terminfo", .shown = ".terminfo"},
+    {0},
+};
+
+const char *const preference_files[] = {
+    ".editorconfig", ".clang-format", ".clang-tidy", ".shellcheckrc", ".config/shellcheckrc", ".mypy.ini",
+    ".config/mypy/config", ".config/pycodestyle", ".pylintrc", ".config/pylintrc", ".config/black", ".isort.cfg",
+    ".config/ruff/ruff.toml", ".config/ruff/.ruff.toml", ".config/yamllint/config", ".rustfmt.toml",
+    ".config/rustfmt/rustfmt.toml", ".config/rustfmt/.rustfmt.toml", ".golangci.yml", ".golangci.yaml", ".prettierrc",
+    ".markdownlintrc", ".rubocop.yml", ".config/rubocop/config.yml", ".rspec", ".config/rspec/options", ".perltidyrc",
+    ".perlcriticrc", ".config/hadolint.yaml", NULL};
+
+const struct upward_settings upward_settings[] = {
+    {KEYS("go"), KEYS("go.work")},
+    {KEYS("cargo"), KEYS(".cargo/config.toml", ".cargo/config"), true},
+    {KEYS("cargo", "rustc"), KEYS("rust-toolchain.toml", "rust-toolchain")},
+    {KEYS("cargo", "rustfmt"), KEYS("rustfmt.toml", ".rustfmt.toml")},
+    {KEYS("pytest"), KEYS("pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")},
+    {KEYS("ruff"), KEYS("ruff.toml", ".ruff.toml", "pyproject.toml")},
+    {KEYS("black"), KEYS("pyproject.toml")},
+    {KEYS("clang-format"), KEYS(".clang-format", "_clang-format")},
+    {KEYS("clang-tidy"), KEYS(".clang-tidy")},
+    {KEYS("shellcheck"), KEYS(".shellcheckrc")},
+    {KEYS("prettier"), KEYS(".prettierrc", ".prettierrc.json", "prettier.config.js")},
+    {KEYS("prettier", "shfmt"), KEYS(".editorconfig")},
     {0},
 };
 /* clang-format on */

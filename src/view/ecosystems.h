@@ -50,6 +50,7 @@ struct cache {
     /* A file in it, or in HOME. If that has a URL with a login, so has the index, and the cache is not shown.
      */
     const char *spoiled_by;
+    const char *pointers; /* files in it that name the sources of editable installs */
 };
 
 struct ecosystem {
@@ -63,6 +64,19 @@ struct ecosystem {
 
 /* Ends with a row whose tool is NULL. */
 extern const struct ecosystem ecosystems[];
+
+/* The files in HOME that change what a linter, a formatter or a test runner does. Ends in NULL. */
+extern const char *const preference_files[];
+
+/* Settings that programs look for in the folders above their own. */
+struct upward_settings {
+    const char *const *programs;
+    const char *const *names;
+    bool adds_up; /* otherwise only the nearest counts */
+};
+
+/* Ends with a row whose programs are NULL. */
+extern const struct upward_settings upward_settings[];
 
 /* The path that a source stands for, to be freed. NULL if its variable is not set. */
 char *ecosystem_locate(const struct workspace *workspace, const char *source);

@@ -4,6 +4,7 @@
 #include <fnmatch.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -19,13 +20,15 @@
 #define INCLUDE_DEPTH_MAX 3
 #define INCLUDES_MAX 32
 #define LIST_LIMIT (256 * KIB)
+#define TEMPLATE_SETTING "init.templatedir"
+#define IGNORED_PATH "/etc/gitignore"
 #define INCLUDED_PATH "/etc/stile/gitconfig-%u"
 
 static const char *const includes[] = {"include.path", "includeif.*.path", NULL};
 static const char *const authorities[] = {"http.sslcainfo", "http.*.sslcainfo", NULL};
 
 /* Each names a folder with hooks in it. */
-static const char *const hook_settings[] = {"core.hookspath", "init.templatedir"};
+static const char *const hook_settings[] = {"core.hookspath", TEMPLATE_SETTING};
 
 /* A detached git would be killed when its call ends. */
 #define OWN_SETTINGS "[gc]\n\tautoDetach = false\n[maintenance]\n\tautoDetach = false\n"
@@ -43,6 +46,19 @@ static bool is_plain_alias(const struct git_setting *setting)
                                    ? settings_screen(value, NULL)
                                    : NULL;
     return screened && text_equal(screened, value);
+}
+
+/* Without it, git would go to another place than the user's does. One to ssh is left out, since people have
+ * it for their login, which a command lacks. */
+static bool is_plain_redirection(const struct git_setting *setting)
+{
+    static const char *const names[] = {"url.http://*insteadof", "url.https://*insteadof",
+                                        "url.file://*insteadof", "url./*insteadof", NULL};
+    AUTO_FREE char *both = setting->value && text_matches_any(setting->name, names)
+                               ? xformat("%s %s", setting->name, setting->value)
+                               : NULL;
+    AUTO_FREE char *screened = both ? settings_screen(both, NULL) : NULL;
+    return screened && text_equal(screened, both);
 }
 
 static bool is_kept(const char *name)
@@ -72,7 +88,7 @@ static bool is_kept(const char *name)
 struct gathering {
     const struct workspace *workspace;
     struct buf text;
-    char *excludes, *attributes;
+    char *excludes, *attributes, *mailmap;
     char *hook_folders[COUNT(hook_settings)];
     struct git_signing *signing; /* may be NULL */
     unsigned files;
@@ -241,7 +257,7 @@ static void gather(struct gathering *gathering, const char *file, unsigned depth
             continue;
         if (gathering->signing && !gathering->is_elsewhere)
             note_signing(gathering, file, setting);
-        if (is_kept(setting->name) || is_plain_alias(setting)) {
+        if (is_kept(setting->name) || is_plain_alias(setting) || is_plain_redirection(setting)) {
             add_setting(gathering, setting->name, setting->value);
         } else if (text_matches_any(setting->name, drivers)) {
             AUTO_FREE char *value = setting->value ? settings_screen(setting->value, NULL) : NULL;
@@ -259,6 +275,9 @@ static void gather(struct gathering *gathering, const char *file, unsigned depth
         } else if (setting->value && text_equal(setting->name, "core.attributesfile")) {
             free(gathering->attributes);
             gathering->attributes = expand(gathering, file, setting->value);
+        } else if (setting->value && text_equal(setting->name, "mailmap.file")) {
+            free(gathering->mailmap);
+            gathering->mailmap = expand(gathering, file, setting->value);
         } else if (setting->value) {
             note_hook_folder(gathering, file, setting);
         }
@@ -284,14 +303,15 @@ static bool may_show_hooks(const struct view_search *search, const char *real)
            !path_beneath(real, workspace->state_root);
 }
 
-/* It is often a clone, with its login. A template has its hooks one level down, beside a file of settings. */
-static void show_hook_folder(struct view_search *search, const char *real)
+/* It is often a clone, with its login. A template has its hooks one level down, beside settings that may hold
+ * anything. */
+static void show_hook_folder(struct view_search *search, const char *real, bool is_template)
 {
     AUTO_FREE char *inner = path_join(real, "hooks"), *settings = path_join(real, "config");
     AUTO_SCREENING struct screening screening = {0};
     search_show_screened(search, real, SCREEN_NAMES, (struct reason){0});
     screen_folder(inner, SCREEN_NAMES, &screening);
-    if (screen_holds_login(settings))
+    if (is_template && access(settings, F_OK) == 0)
         strv_add(&screening.secrets, settings);
     search_hide(search, &screening.secrets);
     toolchains_add_linked(search, real);
@@ -310,7 +330,7 @@ static void show_hooks(struct gathering *gathering, const char *setting, const c
     AUTO_FREE char *real = search_resolve(&search, folder);
     bool shown = real && may_show_hooks(&search, real);
     if (shown)
-        show_hook_folder(&search, real);
+        show_hook_folder(&search, real, text_equal(setting, TEMPLATE_SETTING));
     for (size_t i = first; i < view->count; i++)
         watch(gathering, view->entries[i].path);
     add_setting(gathering, setting, shown ? real : folder);
@@ -359,6 +379,7 @@ static void gathering_free(struct gathering *gathering)
     buf_free(&gathering->text);
     free(gathering->excludes);
     free(gathering->attributes);
+    free(gathering->mailmap);
     for (size_t i = 0; i < COUNT(hook_settings); i++)
         free(gathering->hook_folders[i]);
 }
@@ -386,8 +407,10 @@ void git_identity_add(const struct workspace *workspace, struct view *view, stru
     gather_all(&gathering);
     /* Without the caller's global ignore list, `git add -A` would commit what they keep out of every project.
      */
-    copy_list(&gathering, gathering.excludes, "core.excludesfile", "/etc/gitignore", view);
+    copy_list(&gathering, gathering.excludes, "core.excludesfile", IGNORED_PATH, view);
     copy_list(&gathering, gathering.attributes, "core.attributesfile", "/etc/gitattributes-global", view);
+    if (gathering.mailmap)
+        copy_list(&gathering, gathering.mailmap, "mailmap.file", "/etc/stile/mailmap", view);
     for (size_t i = 0; i < COUNT(hook_settings); i++)
         if (gathering.hook_folders[i])
             show_hooks(&gathering, hook_settings[i], gathering.hook_folders[i], view);
@@ -398,4 +421,17 @@ void git_identity_add(const struct workspace *workspace, struct view *view, stru
                    *older = path_join(workspace->home, ".gitconfig");
     view_add(view, VIEW_SEED, newer, GIT_SETTINGS_PATH);
     view_add(view, VIEW_SEED, older, NULL);
+}
+
+void git_identity_ignore(struct view *view, const char *path)
+{
+    AUTO_BUF struct buf line = {0};
+    const struct view_entry *list = view_find(view, IGNORED_PATH);
+    if (!list || list->kind != VIEW_FILE) {
+        view_add(view, VIEW_FILE, IGNORED_PATH, "");
+        view_extend_file(view, GIT_SETTINGS_PATH, "[core]\n\texcludesFile = " IGNORED_PATH "\n");
+    }
+    buf_add_char(&line, '\n');
+    git_pattern_add(&line, "", path);
+    view_extend_file(view, IGNORED_PATH, line.data);
 }

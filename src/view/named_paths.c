@@ -15,8 +15,9 @@ static const char *const flags[] = {"-I", "-L", "-B", "-isystem", "-iquote", "-i
 /* In lower case. The paths after any other word, such as a macro's value, stay unseen. */
 static const char *const keys[] = {
     "--sysroot", "-isysroot", "-rpath", "-rpath-link", "-fuse-ld", "--gcc-toolchain", "--version-script", "native",
-    "*linker", "*find[-_]links*", "*constraint*", "*index[-_]url*", "url", "uv_index", "uv_default_index",
+    "*linker", "*constraint*", "*index[-_]url*", "url", "uv_index", "uv_default_index",
     "*directory", "*local[-_]registry", "*script[-_]shell", NULL};
+static const char *const package_keys[] = {"*find[-_]links*", NULL};
 static const char *const libraries[] = {"*.a", "*.so", "*.so.[0-9]*", NULL};
 static const char *const homes[] = {"~/", "${HOME}/", "${user.home}/", NULL};
 /* clang-format on */
@@ -29,12 +30,17 @@ static const char *after_any(const char *word, const char *const *starts)
     return rest;
 }
 
-static bool introduces_paths(const char *word)
+/* Returns the list for the paths that follow a word, or NULL. */
+static struct strv *find_list(const char *word, struct named_paths *paths)
 {
     AUTO_FREE char *lower = xstrdup(word);
     for (char *letter = lower; *letter; letter++)
         *letter = (char)tolower((unsigned char)*letter);
-    return text_matches_any(word, flags) || text_matches_any(lower, keys);
+    if (text_after(word, "-D"))
+        return NULL;
+    return text_matches_any(lower, package_keys)                            ? &paths->packages
+           : text_matches_any(word, flags) || text_matches_any(lower, keys) ? &paths->inputs
+                                                                            : NULL;
 }
 
 /* To be freed, or NULL. */
@@ -52,22 +58,30 @@ static char *read_path(const char *word, const char *home, bool is_expected)
 /* Between quotes, a path may have spaces. */
 static size_t word_length(const char *text, const char *word)
 {
-    bool is_quoted_path = word > text && strchr(QUOTES, word[-1]) && strchr("/~", word[0]);
+    bool is_quoted_path =
+        word > text && strchr(QUOTES, word[-1]) && (strchr("/~", word[0]) || text_after(word, "file:"));
     return strcspn(word, is_quoted_path ? QUOTES "\n" : SEPARATORS);
 }
 
-void named_paths_find(const char *text, const char *home, struct strv *paths)
+void named_paths_find(const char *text, const char *home, struct named_paths *paths)
 {
-    bool is_expected = false;
-    for (const char *at = text; *(at += strspn(at, SEPARATORS)) && paths->count < NAMED_PATHS_MAX;) {
+    struct strv *expected = NULL;
+    for (const char *at = text;
+         *(at += strspn(at, SEPARATORS)) && paths->inputs.count + paths->packages.count < NAMED_PATHS_MAX;) {
         AUTO_FREE char *word = xstrndup(at, word_length(text, at));
         bool is_end_tag = at > text && at[-1] == '<' && word[0] == '/';
-        AUTO_FREE char *path = is_end_tag ? NULL : read_path(word, home, is_expected);
+        AUTO_FREE char *path = is_end_tag ? NULL : read_path(word, home, expected);
         if (path)
-            strv_add_once(paths, path);
+            strv_add_once(expected ?: &paths->inputs, path);
         /* A list goes on past its URLs and relative paths. */
         if (is_end_tag || word[0] == '-' || !strchr(word, '/'))
-            is_expected = !is_end_tag && introduces_paths(word);
+            expected = is_end_tag ? NULL : find_list(word, paths);
         at += strlen(word);
     }
+}
+
+void named_paths_free(struct named_paths *paths)
+{
+    strv_free(&paths->inputs);
+    strv_free(&paths->packages);
 }

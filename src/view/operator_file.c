@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/resolve.h"
+#include "workspace/origin.h"
 
 bool operator_file_read(const struct workspace *workspace, const char *path, size_t limit, struct buf *text,
                         struct strv *sources)
@@ -21,4 +22,13 @@ bool operator_file_read(const struct workspace *workspace, const char *path, siz
     if (sources)
         strv_add_once(sources, real);
     return true;
+}
+
+bool operator_file_is_in_a_workspace(const struct workspace *workspace, const char *real)
+{
+    AUTO_FREE char *folder = path_parent(real);
+    if (path_beneath(workspace->home, folder))
+        return false;
+    AUTO_FREE char *name = origin_folder_name(folder), *state = path_join(workspace->state_root, name);
+    return access(state, F_OK) == 0 || operator_file_is_in_a_workspace(workspace, folder);
 }

@@ -7,3 +7,5 @@
  * which may be NULL, then gets its real path. */
 bool operator_file_read(const struct workspace *workspace, const char *path, size_t limit, struct buf *text,
                         struct strv *sources);
+/* Whether a path without links lies in a folder that stile has had for a workspace. */
+bool operator_file_is_in_a_workspace(const struct workspace *workspace, const char *real);

@@ -10,8 +10,8 @@
 #include "base/text.h"
 #include "view/ecosystems.h"
 #include "view/layouts.h"
-#include "view/named_paths.h"
 #include "view/operator_file.h"
+#include "view/screen.h"
 #include "workspace/environment.h"
 
 #define SETTINGS_MAX MIB
@@ -195,7 +195,9 @@ static void read_file(const struct workspace *workspace, const struct settings_f
     AUTO_FREE char *kept = settings_filter(
         text, &(struct settings_reading){file->syntax, file->keys, &registries->logins, &copying.all});
     buf_add_text(&copying.kept, kept);
-    named_paths_find(kept, workspace->home, &registries->paths);
+    /* Settings are often a link into a project, where a call may have written them. */
+    if (kept[0] && !operator_file_is_in_a_workspace(workspace, found.items[0]))
+        named_paths_find(kept, workspace->home, &registries->paths);
     if (registries->logins.reach && add_logins[file->logins])
         add_logins[file->logins](&copying);
     add_certificates(&copying, file);
@@ -225,6 +227,25 @@ static void read_folder(const struct workspace *workspace, const struct settings
                   &(struct settings_file){{paths.items[i]}, inside, .syntax = folder->syntax, folder->keys},
                   registries);
     }
+}
+
+/* They have no known keys, so each is copied whole, unless it looks as if it had a secret. */
+static void read_preferences(const struct workspace *workspace, const char *name,
+                             struct registries *registries)
+{
+    const char *rest = text_after(name, ".config/");
+    AUTO_FREE char *moved = rest ? xformat("$XDG_CONFIG_HOME/%s", rest) : NULL,
+                   *usual = xformat("~/%s", name);
+    AUTO_STRV struct strv found = {0};
+    AUTO_FREE char *text =
+        read_first(workspace, (source_list){moved && getenv("XDG_CONFIG_HOME") ? moved : usual}, &found);
+    if (!text || screen_holds_secret(found.items[0]))
+        return;
+    AUTO_FREE char *inside = path_join("/etc/stile/preferences", name),
+                   *seed = path_join(workspace->home, name);
+    view_add(&registries->files, VIEW_FILE, inside, text);
+    view_add(&registries->files, VIEW_SEED, seed, inside);
+    strv_add_all(&registries->preferences, &found);
 }
 
 /* As a variable spells it. To be freed. */
@@ -272,6 +293,8 @@ void registries_read(const struct workspace *workspace, struct registries *regis
             (one->settings[i].each ? read_folder : read_file)(workspace, &one->settings[i], registries);
         read_variables(workspace, one, registries);
     }
+    for (const char *const *name = preference_files; *name; name++)
+        read_preferences(workspace, *name, registries);
 }
 
 void registries_add(const struct registries *registries, const struct strv *placeholders, struct view *view,
@@ -295,6 +318,7 @@ void registries_free(struct registries *registries)
     view_free(&registries->files);
     strv_free(&registries->variables);
     strv_free(&registries->certificates);
-    strv_free(&registries->paths);
+    named_paths_free(&registries->paths);
     strv_free(&registries->sources);
+    strv_free(&registries->preferences);
 }

@@ -4,6 +4,7 @@
 
 #include "model/view.h"
 #include "view/logins.h"
+#include "view/named_paths.h"
 #include "workspace/workspace.h"
 
 /* The known settings, with marks in the place of their logins. They go where each tool reads its system's
@@ -13,8 +14,9 @@ struct registries {
     struct view files;
     struct strv variables;
     struct strv certificates; /* variables for the files of certificates that the settings name */
-    struct strv paths;        /* the other files and folders that they name */
+    struct named_paths paths; /* the other files and folders that they name */
     struct strv sources;      /* the host's files that were copied from */
+    struct strv preferences;  /* and those that were copied whole */
 };
 
 /* The first three fields of `logins` say which may be used. They are not kept. */

@@ -15,6 +15,8 @@
 #include "base/text.h"
 #include "view/settings_filter.h"
 
+/* A folder of libraries may have thousands of subfolders, and each start would list them. */
+#define ENTERED_MAX 64
 /* A longer file counts as having a login. */
 #define SCREENED_MAX (256 * KIB)
 
@@ -27,10 +29,12 @@ static const char *const hidden_secret_names[] = {
 static const char *const secret_names[] = {"id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*", "*.key", "keyrings", NULL};
 /* A library may well have an "auth.py" or a "token.h", so these count only for data beside programs. */
 static const char *const likely_names[] = {
-    "*credential*", "*secret*", "*token", "*tokens", "*token.*", "*tokens.*", "*.pem", "*history", "auth.*", "id_*", NULL};
+    "*credential*", "*secret*", "*token", "*tokens", "*token.*", "*tokens.*", "*.pem", "*history", "auth.*", "id_*",
+    "*.env", "pre*activate", "post*activate", NULL};
 static const char *const library_names[] = {"*.so", "*.so.*", "*.a", "*.h", "*.jar", NULL};
-/* pip's lists of requirements and of links, which may name an index with its login. */
-static const char *const list_names[] = {"*.txt", "*.in", "*.pip", "*.html", "*constraints", NULL};
+static const char *const code_names[] = {
+    "*.py", "*.py[ci]", "*.p[lm]", "*.rb", "*.js", "*.[cm]js", "*.ts", "*.class", "*.h[hpx]*", "*.inc", "*.c", "*.pc",
+    "*.cmake", NULL};
 static const char *const library_folders[] = {"lib", "lib64", "libexec", "__pycache__", NULL};
 /* clang-format on */
 
@@ -75,16 +79,18 @@ static bool holds_private_key(int folder, const char *name)
 }
 
 /* Under umask 077 every file is private, so a mode says something only if the folder's own is wider. */
-static bool looks_private(int folder, const struct stat *own, const char *name, bool on_path)
+static bool looks_private(int folder, const struct stat *own, const char *name, enum screen_level level)
 {
     struct stat status;
     if (text_matches_any(name, library_names) || fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
         (S_ISREG(status.st_mode) && status.st_mode & S_IXUSR))
         return false;
+    bool is_suspect = level == SCREEN_ON_PATH || (level == SCREEN_DATA && S_ISREG(status.st_mode) &&
+                                                  !text_matches_any(name, code_names));
     return (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode)) ||
            (is_private(&status) && !is_private(own)) ||
-           (on_path && (text_matches_any(name, likely_names) ||
-                        (S_ISREG(status.st_mode) && holds_private_key(folder, name))));
+           (is_suspect && (text_matches_any(name, likely_names) ||
+                           (S_ISREG(status.st_mode) && holds_private_key(folder, name))));
 }
 
 bool screen_is_secret_file(const char *folder, const char *name)
@@ -92,7 +98,7 @@ bool screen_is_secret_file(const char *folder, const char *name)
     struct stat own;
     AUTO_CLOSE int fd = fd_open(AT_FDCWD, folder, O_PATH | O_DIRECTORY, 0, 0);
     return screen_is_secret_name(name) || fd < 0 || fstat(fd, &own) < 0 ||
-           looks_private(fd, &own, name, true);
+           looks_private(fd, &own, name, SCREEN_ON_PATH);
 }
 
 bool screen_holds_login(const char *path)
@@ -106,14 +112,22 @@ bool screen_holds_login(const char *path)
     return false;
 }
 
+bool screen_holds_secret(const char *path)
+{
+    AUTO_BUF struct buf text = {0};
+    if (nofollow_read(AT_FDCWD, path, SCREENED_MAX, &text) == -EFBIG)
+        return true;
+    AUTO_FREE char *screened = settings_screen(buf_text(&text), NULL);
+    return !text_equal(screened, buf_text(&text));
+}
+
 bool screen_is_secret_input(const char *path)
 {
     struct stat status;
     AUTO_FREE char *folder = path_parent(path);
-    if (lstat(path, &status) == 0 && S_ISDIR(status.st_mode))
-        return screen_is_secret_name(path_name(path));
-    return screen_is_secret_file(folder, path_name(path)) ||
-           (text_matches_any(path, list_names) && screen_holds_login(path));
+    if ((lstat(path, &status) == 0 && S_ISDIR(status.st_mode)) || text_matches_any(path, library_names))
+        return false;
+    return screen_is_secret_file(folder, path_name(path)) || screen_holds_secret(path);
 }
 
 /* WSL puts the system folders of Windows on PATH. Listing their subfolders would take seconds. */
@@ -125,7 +139,7 @@ static bool is_windows_drive(int folder)
 
 void screen_folder(const char *path, enum screen_level level, struct screening *screening)
 {
-    bool on_path = level == SCREEN_ON_PATH;
+    size_t entered = 0;
     struct stat own;
     AUTO_DIR DIR *folder = folder_open(AT_FDCWD, path);
     if (!folder || fstat(dirfd(folder), &own) < 0)
@@ -136,9 +150,11 @@ void screen_folder(const char *path, enum screen_level level, struct screening *
         screening->has_subfolder |=
             entry->d_type == DT_DIR && !text_matches_any(entry->d_name, library_folders);
         if (screen_is_secret_name(entry->d_name) ||
-            (level >= SCREEN_MODES && looks_private(dirfd(folder), &own, entry->d_name, on_path)))
+            (level >= SCREEN_MODES && looks_private(dirfd(folder), &own, entry->d_name, level)))
             add_secret(path, entry->d_name, screening);
-        else if (on_path && entry->d_type == DT_DIR && !is_windows_drive(dirfd(folder)))
+        else if (entry->d_type == DT_DIR &&
+                 (level == SCREEN_ON_PATH || (level == SCREEN_DATA && entered++ < ENTERED_MAX)) &&
+                 !is_windows_drive(dirfd(folder)))
             screen_names(path, entry->d_name, screening);
     }
 }

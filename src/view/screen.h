@@ -10,7 +10,8 @@
 enum screen_level {
     SCREEN_NAMES,   /* names that are never part of a program */
     SCREEN_MODES,   /* sockets, and what only its owner may read */
-    SCREEN_ON_PATH, /* likely names, private keys by their content, and the names in subfolders */
+    SCREEN_DATA,    /* in files that are not code, likely names and private keys; the names in subfolders */
+    SCREEN_ON_PATH, /* likely names of any kind */
 };
 
 struct screening {
@@ -28,7 +29,8 @@ void screening_free(struct screening *screening);
 bool screen_is_secret_name(const char *name);
 /* Whether a file beside programs looks private. */
 bool screen_is_secret_file(const char *folder, const char *name);
-/* Whether a file or folder that a variable or a setting names must not be shown. */
+/* Whether it is a file that flags or settings name, and must not be shown. */
 bool screen_is_secret_input(const char *path);
-/* Whether a file has a URL with a login. */
+/* Whether a file has a URL with a login; and whether it has that, or a token of a known shape. */
 bool screen_holds_login(const char *path);
+bool screen_holds_secret(const char *path);

@@ -14,7 +14,6 @@
 #include "base/resolve.h"
 #include "base/text.h"
 #include "view/layouts.h"
-#include "view/named_paths.h"
 #include "view/screen.h"
 #include "view/script.h"
 #include "view/system.h"
@@ -24,6 +23,7 @@
 #define PROGRAMS_MAX 512
 /* A link in ~/.local/bin leads to a virtual environment, and a link there to its interpreter. */
 #define LINK_DEPTH 2
+#define SETTINGS_CAUSE "a package manager's settings"
 
 /* clang-format off */
 static const char *const program_folders[] = {"bin", "sbin", "shims", "condabin", "libexec", NULL};
@@ -82,7 +82,7 @@ static void show_layout(struct view_search *search, const char *top, const struc
     AUTO_STRV struct strv receipts = {0};
     find_settings(top, names, screened_settings, &receipts);
     STRV_FOREACH (receipt, &receipts)
-        if (screen_holds_login(receipt))
+        if (screen_holds_secret(receipt))
             strv_add(&emptied, receipt);
     search_hide(search, &emptied);
 }
@@ -98,6 +98,8 @@ static void show_usual_parts(struct view_search *search, const char *top, const 
         bool stays = peek && ((path_beneath(peek, top) && !text_equal(peek, top)) ||
                               path_within(peek, &search->shown));
         /* Any ".local/share" holds keyrings and the data of applications, not only the caller's own. */
+        if (stays && text_ends_with(peek, "/.local/share"))
+            show_usual_parts(search, peek, NULL, "cmake pkgconfig aclocal", known, cause);
         if (!stays || text_ends_with(peek, "/.local/share"))
             continue;
         AUTO_FREE char *real = text_equal(peek, part) ? TAKE(peek) : search_follow(search, part);
@@ -351,9 +353,9 @@ static const struct {
     const char *variables;
 } named[] = {
     {NAMES_TOP, "JAVA_HOME GOROOT CONDA_PREFIX VIRTUAL_ENV CUDA_HOME"},
-    {NAMES_PREFIX, "CMAKE_PREFIX_PATH"},
+    {NAMES_PREFIX, "CMAKE_PREFIX_PATH PYTHONUSERBASE"},
     {NAMES_PC, "PKG_CONFIG_PATH"},
-    {NAMES_FOLDERS, "PYTHONPATH NODE_PATH PERL5LIB RUBYLIB CLASSPATH CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH LIBRARY_PATH "
+    {NAMES_FOLDERS, "PYTHONPATH MYPYPATH NODE_PATH PERL5LIB RUBYLIB CLASSPATH CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH LIBRARY_PATH "
                     "LD_LIBRARY_PATH PKG_CONFIG_PATH TERMINFO TERMINFO_DIRS LOCALE_ARCHIVE TZDIR CMAKE_TOOLCHAIN_FILE"},
     {NAMES_PROGRAM, "CC CXX AR LD AS NM RANLIB STRIP OBJCOPY FC UV_PYTHON"},
     {NAMES_FLAGS, "CFLAGS CPPFLAGS CXXFLAGS FFLAGS LDFLAGS LDLIBS RUSTFLAGS RUSTDOCFLAGS"},
@@ -375,11 +377,13 @@ static void show_named(struct view_search *search, enum named_kind kind, const c
     if (text_ends_with(written, "/*"))
         *strrchr(written, '/') = '\0';
     AUTO_FREE char *real = search_follow(search, written);
-    if (!real || search_forbids(search, real) || screen_is_secret_input(real))
+    bool is_prefix = kind == NAMES_PREFIX || kind == NAMES_PC;
+    if (!real || (search_forbids(search, real) && !(is_prefix && text_ends_with(real, "/.local"))) ||
+        screen_is_secret_name(path_name(real)) || (kind == NAMES_FLAGS && screen_is_secret_input(real)))
         return;
     if (kind == NAMES_FOLDERS || kind == NAMES_FLAGS) {
         if (!path_holds_any(real, &search->workspace->roots))
-            search_show_screened(search, real, SCREEN_MODES, (struct reason){"a search path", variable});
+            search_show_screened(search, real, SCREEN_DATA, (struct reason){"a search path", variable});
     } else if (kind == NAMES_PREFIX || text_equal(path_name(path), "pkgconfig")) {
         layout_list(real, &names);
         show_usual_parts(search, real, &names, usual_parts, NULL, variable);
@@ -393,13 +397,13 @@ static void list_named(const struct strv *environment, const char *home, size_t 
     AUTO_STRV struct strv variables = {0};
     strv_split(&variables, named[row].variables, ' ');
     STRV_FOREACH (variable, &variables) {
-        AUTO_STRV struct strv each = {0};
+        AUTO(named_paths_free) struct named_paths each = {0};
         const char *value = environment_get(environment, variable) ?: "";
         if (named[row].kind == NAMES_FLAGS)
             named_paths_find(value, home, &each);
         else
-            strv_split(&each, value, ':');
-        STRV_FOREACH (path, &each)
+            strv_split(&each.inputs, value, ':');
+        STRV_FOREACH (path, &each.inputs)
             if (path[0] == '/') {
                 strv_add_owned(paths,
                                named[row].kind == NAMES_TOP ? path_join(path, "bin") : path_clean("/", path));
@@ -430,8 +434,33 @@ static void show_path(struct view_search *search, const struct strv *written)
         show_linked_programs(search, folder, LINK_DEPTH);
 }
 
+void toolchains_add_input(struct view_search *search, const char *path, const char *cause)
+{
+    show_named(search, NAMES_FLAGS, path, cause);
+}
+
+/* It may be a folder of downloads, and is shown whole only if it has nothing else. */
+static void show_packages(struct view_search *search, const char *path, const char *cause)
+{
+    static const char *const packages[] = {"*.whl", "*-[0-9]*.tar.gz", NULL};
+    AUTO_STRV struct strv names = {0}, wanted = {0};
+    AUTO_FREE char *real = search_follow(search, path);
+    if (real)
+        layout_list(real, &names);
+    STRV_FOREACH (name, &names)
+        if (text_matches_any(name, packages))
+            strv_add_owned(&wanted, path_join(real, name));
+    if (wanted.count == names.count)
+        toolchains_add_input(search, path, cause);
+    for (size_t i = 0; wanted.count < names.count && i < wanted.count && i < PROGRAMS_MAX; i++) {
+        AUTO_FREE char *package = search_follow(search, wanted.items[i]);
+        if (package && text_matches_any(package, packages))
+            search_show(search, package, (struct reason){"a search path", cause});
+    }
+}
+
 void toolchains_add(struct view_search *search, const struct strv *environment,
-                    const struct strv *in_settings)
+                    const struct named_paths *in_settings)
 {
     for (size_t row = 0; row < COUNT(named); row++) {
         AUTO_STRV struct strv paths = {0}, causes = {0};
@@ -444,6 +473,8 @@ void toolchains_add(struct view_search *search, const struct strv *environment,
             for (size_t i = 0; i < causes.count; i++)
                 show_named(search, named[row].kind, paths.items[i], causes.items[i]);
     }
-    STRV_FOREACH (path, in_settings)
-        show_named(search, NAMES_FLAGS, path, "a package manager's settings");
+    STRV_FOREACH (path, &in_settings->inputs)
+        toolchains_add_input(search, path, SETTINGS_CAUSE);
+    STRV_FOREACH (path, &in_settings->packages)
+        show_packages(search, path, SETTINGS_CAUSE);
 }

@@ -179,11 +179,12 @@ def test_asking_changes_nothing_and_the_users_save_is_still_seen(box):
     assert (status, errors) == (0, "") and not held(box)
 
 
-def test_git_mv_never_commits_only_the_removal(box):
-    track(box)
-    result = box.run(opaque("mkdir s; git mv .envrc s && git commit -qam moved"), *JOB)
+@pytest.mark.parametrize("old", [".envrc", "envrc.sample"])
+def test_git_mv_never_commits_only_the_removal(box, old):
+    track(box, old)
+    result = box.run(opaque(f"mkdir s; git mv {old} s/.envrc && git commit -qam moved"), *JOB)
     assert box.host("git ls-tree -r --name-only HEAD | grep envrc") == (
-        ".envrc\n" if result["exit_code"] else "s/.envrc\n")
+        f"{old}\n" if result["exit_code"] else "s/.envrc\n")
     assert result["exit_code"] == 0 or "could not be renamed in one step" in notes(result)
 
 
@@ -201,6 +202,55 @@ def test_what_cannot_be_copied_does_not_fail_a_job_if_the_user_made_it(box, make
         status, _, errors = job.resume()
     assert status == 0 and "changed outside the call" in errors and ".husky/mine" in errors
     assert (box.ws / ".husky/mine").exists() and list(held(box, "+two")) == [".husky/pre-commit"]
+
+
+def test_a_job_sees_an_edit_again_once_the_hosts_file_is_as_it_was(box):
+    track(box)
+    edit(box, "echo two >.envrc")
+    box.host("echo mine >.envrc")
+    with Paused(box, "grep -qx mine .envrc", await_text(".envrc", "two"), *JOB) as job:
+        box.host("echo one >.envrc")
+        assert job.resume()[0] == 0
+
+
+@pytest.mark.parametrize("script, path", [
+    ("perl -pi -e s/one/two/ .envrc", ".envrc"),
+    ("vim -u NONE -i NONE -es -c s/one/two/ -c wq .envrc", ".envrc"),
+    ("patch -sp1 <change", ".envrc"),
+    ("cp -r new/. .vscode/", ".vscode/settings.json")])
+def test_a_short_command_that_names_a_protected_file_has_its_edit_held(box, script, path):
+    track(box, path)
+    box.host(f"echo two >{path}; git diff >change; mkdir new; cp {path} new; git checkout -q {path}")
+    box.out(script, "--auto")
+    assert (box.ws / path).read_text() == "one\n" and list(held(box, "+two")) == [path]
+
+
+def test_a_commit_says_which_held_edits_it_has_and_which_it_lacks(box):
+    track(box)
+    edit(box, "echo two >>.envrc")
+    assert "held edits" not in notes(box.run("echo 1 >>a; git commit -qm a a", "--auto"))
+    assert "git has recorded the held edits" in notes(box.run("git commit -qam two", "--auto"))
+    assert "held edits" not in notes(box.run("echo 2 >>a; git commit -qam a", "--auto"))
+    box.host("echo mine >>.envrc")
+    assert "git did not see the held edits" in notes(box.run("git commit -qam mine", "--auto"))
+
+
+@pytest.mark.parametrize("ignored", ["", "*.o"])
+def test_git_works_on_after_a_held_removal_is_committed(box, ignored):
+    track(box)
+    box.host("git branch keeps" + (f"; mkdir -p ~/.config/git; printf '{ignored}' >~/.config/git/ignore" * bool(ignored)))
+    box.out("git rm -q .envrc && git commit -qm gone", "--auto")
+    assert box.out("touch b b.o; git add -A; git status -s; git commit -qm b", "--auto") == (
+        "A  b\n" if ignored else "A  b\nA  b.o\n")
+    assert box.out("git switch -q keeps; git status -s; cat .envrc", "--auto") == "one\n"
+    assert not held(box)
+
+
+def test_a_failed_removal_names_the_held_edit_in_its_way(box):
+    track(box, "sub/.envrc")
+    edit(box, "echo two >sub/.envrc")
+    assert "while an edit in it is held" in notes(box.run("rm -r sub", "--auto"))
+    assert "is held" not in notes(box.run("make -C sub", "--auto"))
 
 
 def test_restoring_a_file_drops_its_held_removal(box):

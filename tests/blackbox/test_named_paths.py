@@ -1,5 +1,6 @@
 """What the user's compiler flags and package settings tell a tool to read is there inside, and nothing else."""
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -39,22 +40,66 @@ def test_other_paths_in_flags_stay_unseen(box):
     box.host(f"cd; mkdir a b c d e; echo {TOKEN} | tee {{a,b,c,d}}/file e/.env my.key secret.h.in")
     box.env["CFLAGS"] = ("-I~/e -DDATA=~/a -ffile-prefix-map=~/b=~/c -I/usr/include ~/d -I~ -I~/.. -include ~/my.key "
                          "-include ~/secret.h.in").replace("~", str(box.home))
+    box.env["CPPFLAGS"] = f"-DDATA_DIRECTORY={box.home}/a"
     assert box.out(f"grep -rs {TOKEN} ~; ls ~") == "e\n"
 
 
+@pytest.mark.parametrize("variable", ["CFLAGS", "PYTHONPATH"])
+def test_a_named_folder_keeps_its_code_and_loses_its_secrets(box, variable):
+    box.host(f"""cd; mkdir -p src/{{p/.git,token}}; cd src; touch token/a token.hpp auth.py
+        echo {TOKEN} | tee p/.env p/.git/config client_secret.json prod.env; echo '{TOKEN} PRIVATE KEY' >account.json
+        echo code | tee token/a token.hpp auth.py""")
+    box.env[variable] = f"{'-I' if variable == 'CFLAGS' else ''}{box.home}/src"
+    assert box.out(f"grep -rsh -e {TOKEN} -e code ~; true") == "code\n" * 3
+
+
+def test_of_a_folder_of_downloads_only_the_packages_are_shown(box):
+    make_wheels(box.home / "my downloads")
+    box.host(f"cd; mkdir -p my .config/uv; echo {TOKEN} | tee my/a 'my downloads/tax.pdf'")
+    (box.home / ".config/uv/uv.toml").write_text(f'find-links = ["file://{box.home}/my downloads"]\n')
+    assert box.out(f"grep -rs {TOKEN} ~; ls ~/my\\ downloads | cut -c1-7") == "one-1.0\none-2.0\n"
+
+
+def test_settings_that_a_call_could_have_written_show_nothing(box):
+    box.host(f"""cd; mkdir -p .pip dotfiles private; echo {TOKEN} >private/a.txt; echo '[global]' >dotfiles/pip.conf
+        ln -s ../dotfiles/pip.conf .pip""")
+    box.out(f"echo 'constraint = {box.home}/private' >>pip.conf", "--auto", "-C", box.home / "dotfiles")
+    assert box.out(f"grep -c private ~/.pip/pip.conf /etc/pip.conf -hs; grep -rs {TOKEN} ~; true") == "1\n"
+
+
+@pytest.mark.parametrize("pointer, text", [
+    ("mine.pth", "{}\nimport os\n"),
+    ("__editable___mine_finder.py", "MAPPING = {{'mine': '{}/mine'}}\n")])
+def test_an_editable_install_brings_its_sources(box, pointer, text):
+    site = box.host("/usr/bin/python3 -m site --user-site || true").strip()
+    box.host(f"mkdir -p {site} ~/code; echo 'print(7)' >~/code/mine.py; echo {TOKEN} >~/code/.env")
+    Path(site, pointer).write_text(text.format(box.home / "code"))
+    script = f"cat ~/c*/m*.py; grep -rs {TOKEN} ~; true"
+    assert box.out(script) == "print(7)\n"
+    assert box.out(script, "--no-host-caches") == ""
+
+
+def test_cmake_finds_a_package_in_the_local_prefix(box):
+    box.host(f"""cd; mkdir -p .local/{{share/{{cmake/Foo,app}},include}}; touch .local/share/cmake/Foo/FooConfig.cmake
+        echo {TOKEN} >.local/share/app/login""")
+    box.env["CMAKE_PREFIX_PATH"] = f"{box.home}/.local"
+    assert box.out(f"cd; ls .local/share/cmake/Foo; ls -d .local/i*; grep -rs {TOKEN} ~; true") == (
+        "FooConfig.cmake\n.local/include\n")
+
+
 @pytest.mark.parametrize("settings, variables", [
-    ("find-links = ~/wheels\nconstraint = ~/pins.txt", {}),
-    ("find-links =\n    /nowhere\n    file://~/wheels\nconstraint = ~/pins.txt", {}),
-    ("", {"PIP_FIND_LINKS": "./none ~/wheels", "PIP_CONSTRAINT": "~/pins.txt"})])
+    ("find-links = ~/wheels\nconstraint = ~/pins.lock", {}),
+    ("find-links =\n    /nowhere\n    file://~/wheels\nconstraint = ~/pins.lock", {}),
+    ("", {"PIP_FIND_LINKS": "./none ~/wheels", "PIP_CONSTRAINT": "~/pins.lock"})])
 def test_pip_finds_its_wheels_and_constraints(box, settings, variables):
     make_wheels(box.home / "wheels")
-    box.host("cd; mkdir .pip; echo 'one<2' >pins.txt")
+    box.host("cd; mkdir .pip; echo 'one<2' >pins.lock")
     (box.home / ".pip/pip.conf").write_text(f"[global]\nno-index = true\n{settings}\n".replace("~", str(box.home)))
     box.env.update({name: value.replace("~", str(box.home)) for name, value in variables.items()})
     assert box.out(INSTALL, "--auto") == box.host(INSTALL) == "def main(): print(1.0)\n"
     assert "wheels" in box.stile("doctor").stdout
-    box.host(f"echo '--index-url https://me:{TOKEN}@corp.test' >>~/pins.txt")
-    assert box.run("cat ~/pins.txt | cat", "--auto", "--revoke", "host:read")["stdout"] == ""
+    box.host(f"echo '--index-url https://me:{TOKEN}@corp.test' >>~/pins.lock")
+    assert box.run("cat ~/pins.lock | cat", "--auto", "--revoke", "host:read")["stdout"] == ""
 
 
 def test_cargo_finds_its_vendored_sources(box):

@@ -1,7 +1,7 @@
 """The user's global git settings give the same result inside as outside, also when they change during a session."""
 import pytest
 
-from guarded import REPO, notes, opaque
+from guarded import REPO, held, notes, opaque
 from mcp_client import Mcp
 
 
@@ -28,11 +28,25 @@ def test_a_global_hook_that_is_a_link_runs_and_brings_nothing_beside_it(box):
 def test_a_new_repository_starts_from_the_users_template(box):
     box.host(f"""{REPO}; cd; mkdir -p t/{{hooks,info}}; echo '*.secret' >t/info/exclude; cp /bin/false check
         ln -s ~/check t/hooks/pre-commit; echo fake-one >t/hooks/.env; git config --global init.templateDir '~/t'
-        git config -f t/config http.extraHeader 'Authorization: fake-two'""")
+        git config -f t/config github.token fake-two""")
     script = "git init -q $d; cd $d; touch a a.secret; git add .; git ls-files; git commit -qm one || echo refused"
     result = box.run(f"d=in; {script}; grep -rs fake- ~/t", "--auto")
     assert result["stdout"] == box.host(f"d=~/out; {script}") == "a\nrefused\n"
     assert "hooks/pre-commit" in notes(result) and not (box.ws / "in/.git/hooks/pre-commit").is_symlink()
+
+
+def test_git_init_in_a_repository_holds_the_templates_hooks(box):
+    box.host(f"{REPO}; mkdir -p ~/t/hooks; cp /bin/true ~/t/hooks/pre-commit; git config --global init.templateDir ~/t")
+    box.out("git init", "--auto")
+    assert list(held(box)) == [".git/hooks/pre-commit"]
+
+
+def test_a_mirror_and_a_mailmap_apply_but_no_login_in_a_url(box):
+    box.host(f"""{REPO}; git config --global url.$PWD/.insteadOf corp:
+        git config --global url.https://me:fake-one@a.test/.insteadOf https://a.test/
+        echo 'Other <dev@example.invalid>' >~/map; git config --global mailmap.file '~/map'""")
+    script = "git ls-remote corp:.git HEAD; git log -1 --format=%aN"
+    assert box.out(f"{script}; git config -l | grep fake-; true", "--auto") == box.host(script)
 
 
 def test_the_drivers_that_global_attributes_name_apply(box):

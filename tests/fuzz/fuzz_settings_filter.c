@@ -30,10 +30,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             abort();
         logins_forget(&logins);
     }
-    AUTO_STRV struct strv paths = {0};
+    AUTO(named_paths_free) struct named_paths paths = {0};
     named_paths_find(text, "/home/me", &paths);
-    STRV_FOREACH (path, &paths)
-        if (path[0] != '/' || strstr(path, "/../") || paths.count > NAMED_PATHS_MAX)
+    strv_add_all(&paths.inputs, &paths.packages);
+    STRV_FOREACH (path, &paths.inputs)
+        if (path[0] != '/' || strstr(path, "/../") || paths.inputs.count > NAMED_PATHS_MAX)
             abort();
     return 0;
 }

@@ -39,6 +39,7 @@ struct mediator {
     int listener, stop;
     struct rights rights;
     struct served_place *places;
+    pid_t index_holder;
     pthread_t thread;
     /* Calls that would block. Each stands for a thread of the command's, so their number has its limit. */
     struct trapped *waiting;
@@ -162,6 +163,7 @@ static int handle(struct mediator *mediator, struct trapped *trapped)
                               &trapped->held};
     request.rights = &mediator->rights;
     request.places = mediator->places;
+    request.index_holder = &mediator->index_holder;
     request.umask = mediator->rights.umask;
     request.first.dir = request.second.dir = AT_FDCWD;
     request.opened = request.first.parent = request.first.unnamed = request.second.parent =

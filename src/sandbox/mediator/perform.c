@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -14,9 +13,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/fd.h"
-#include "base/nofollow.h"
 #include "base/path.h"
-#include "base/resolve.h"
 #include "base/text.h"
 #include "model/limits.h"
 #include "sandbox/emulation/state.h"
@@ -24,9 +21,6 @@
 #define OPEN_FLAGS                                                                                  \
     (O_ACCMODE | O_CREAT | O_EXCL | O_TRUNC | O_APPEND | O_NONBLOCK | O_SYNC | O_DSYNC | O_DIRECT | \
      O_DIRECTORY | O_NOATIME | O_TMPFILE)
-#define MOVED_NAME ".stile-moved"
-/* Nothing can end a copy that has begun, so a larger file is left to the command. */
-#define COPIED_MAX (16 << 20)
 #define TURN_PATIENCE (10 * SECOND)
 
 static int checked(long result)
@@ -85,7 +79,7 @@ static bool is_elsewhere(const struct operand *operand)
 }
 
 /* The kernel keeps a mount point from being renamed or removed only by those in its namespace. */
-static bool is_mount_point(const struct operand *operand)
+bool operand_is_mount_point(const struct operand *operand)
 {
     struct statx status;
     if (operand->entry)
@@ -234,114 +228,6 @@ static int do_link(const struct request *request, const char *name)
                                      AT_SYMLINK_FOLLOW));
 }
 
-static bool has_protected(const struct request *request, const struct operand *from, const struct operand *to,
-                          const struct strv *paths, mode_t type)
-{
-    const struct write_rules *rules = request->settings->rules;
-    STRV_FOREACH (path, paths) {
-        const char *inner = path + strlen(from->name);
-        AUTO_FREE char *old = xformat("%s%s", from->path, inner), *new = xformat("%s%s", to->path, inner);
-        if (rules->judge(rules->context, old, 0, false) != WRITE_PLAIN ||
-            rules->judge(rules->context, new, type, false) != WRITE_PLAIN)
-            return true;
-    }
-    return false;
-}
-
-static bool list_whole(const struct operand *folder, struct listing *listing)
-{
-    struct identity identity;
-    if (listing_add(listing, folder->parent, folder->name, false) < 0)
-        return false;
-    /* A folder that lies too deep is among these. */
-    STRV_FOREACH (path, &listing->others)
-        if (identity_read(folder->parent, path, &identity) < 0 || identity.type == S_IFDIR)
-            return false;
-    return true;
-}
-
-/* Whether renaming a folder would make or remove a protected name beneath it. */
-static bool moves_protected(const struct request *request, const struct operand *from,
-                            const struct operand *to)
-{
-    const struct write_rules *rules = request->settings->rules;
-    AUTO_LISTING struct listing listing = {0};
-    if (!rules || operand_type(from) != S_IFDIR ||
-        (!rules->may_hold_protected(rules->context, from->path) &&
-         !rules->may_hold_protected(rules->context, to->path)))
-        return false;
-    return !list_whole(from, &listing) || has_protected(request, from, to, &listing.files, S_IFREG) ||
-           has_protected(request, from, to, &listing.folders, S_IFDIR) ||
-           has_protected(request, from, to, &listing.others, S_IFLNK);
-}
-
-static int copy_to_moved_name(const struct operand *from, int folder)
-{
-    struct stat status;
-    AUTO_FREE char *target = resolve_read_link(from->parent, from->name);
-    unlinkat(folder, MOVED_NAME, 0);
-    if (target)
-        return checked(symlinkat(target, folder, MOVED_NAME));
-    AUTO_CLOSE int source = nofollow_open(from->parent, from->name, &status);
-    if (source < 0 || status.st_size > COPIED_MAX)
-        return source == -ENOENT ? source : -EXDEV;
-    AUTO_CLOSE int copy =
-        fd_open(folder, MOVED_NAME, O_WRONLY | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR, RESOLVE_NO_SYMLINKS);
-    int r = copy < 0 ? copy : nofollow_copy_content(source, &status, copy);
-    return r < 0 ? r : checked(fchmod(copy, status.st_mode & ACCESSPERMS));
-}
-
-/* Drafts are on another mount. Programs that save by renaming do not expect that, so a file is copied for
- * them. */
-static int move_by_copy(const struct request *request)
-{
-    const struct operand *from = &request->first, *to = &request->second;
-    if (request->flags & ~RENAME_NOREPLACE || from->must_be_folder || to->must_be_folder)
-        return -EXDEV;
-    int r = copy_to_moved_name(from, to->parent);
-    if (r == 0)
-        r = checked(renameat2(to->parent, MOVED_NAME, to->parent, to->name, (unsigned)request->flags));
-    if (r < 0)
-        unlinkat(to->parent, MOVED_NAME, 0);
-    return r < 0 ? r : checked(unlinkat(from->parent, from->name, 0));
-}
-
-static bool read_shown(const struct request *request, const char *path, struct identity *identity)
-{
-    AUTO_CLOSE int fd = root_open(request->settings->root, path, O_PATH | O_NOFOLLOW);
-    return fd >= 0 && identity_read(fd, "", identity) == 0;
-}
-
-/* No mount can show a new file outside a drafted folder. After `git mv`, git would find it missing, and
- * commit only the removal. */
-static bool would_vanish(const struct request *request)
-{
-    const struct operand *to = &request->second;
-    AUTO_FREE char *folder = path_parent(to->path);
-    struct identity shown, draft;
-    return !request->emulation && read_shown(request, request->first.path, &shown) && shown.type == S_IFREG &&
-           !read_shown(request, to->path, &shown) && read_shown(request, folder, &shown) &&
-           identity_read(to->parent, "", &draft) == 0 && !identity_same(&shown, &draft);
-}
-
-static int do_rename(const struct request *request, const char *old, const char *new)
-{
-    const struct operand *from = &request->first, *to = &request->second;
-    if (from->verdict != to->verdict)
-        return is_mount_point(from) || is_mount_point(to) ? -EBUSY : move_by_copy(request);
-    /* On this error `mv` copies the files one by one, and each is then judged. */
-    if (from->verdict == WRITE_PLAIN
-            ? moves_protected(request, from, to) ||
-                  (request->flags & RENAME_EXCHANGE && moves_protected(request, to, from))
-            : would_vanish(request)) {
-        request->settings->rules->refused(request->settings->rules->context, from->path);
-        return -EXDEV;
-    }
-    if (is_mount_point(from) || is_mount_point(to))
-        return request->flags & RENAME_NOREPLACE && operand_type(to) ? -EEXIST : -EBUSY;
-    return checked(renameat2(from->parent, old, to->parent, new, (unsigned)request->flags));
-}
-
 /* A folder in a root was pinned for what it held, so it may go once it is empty. */
 static int do_unlink(const struct request *request, const char *name)
 {
@@ -349,7 +235,7 @@ static int do_unlink(const struct request *request, const char *name)
     bool may_be_pinned = request->flags & AT_REMOVEDIR &&
                          (first->entry || (first->place && first->place->is_root)) &&
                          !text_equal(first->name, ".");
-    if (!may_be_pinned && is_mount_point(first) && (request->flags || operand_type(first) != S_IFDIR))
+    if (!may_be_pinned && operand_is_mount_point(first) && (request->flags || operand_type(first) != S_IFDIR))
         return -EBUSY;
     int r = checked(unlinkat(first->parent, name, request->flags));
     /* The command sees a stand-in for what it has removed already, and git removes that to make way. */
@@ -396,7 +282,7 @@ static int act(struct request *request)
     case TRAP_UNLINK:
         return do_unlink(request, name);
     default:
-        return second ? do_rename(request, name, second) : LET_PASS;
+        return second ? request_rename(request, name, second) : LET_PASS;
     }
 }
 
@@ -498,6 +384,8 @@ int request_perform(struct request *request)
         rights_restore(request->rights);
     if (r == 0)
         report(request, moves_folder);
+    if (writes_index)
+        *request->index_holder = renames ? 0 : request->thread;
     if (writes_index)
         rules->settle(rules->context, true);
     return r;

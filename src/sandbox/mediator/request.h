@@ -86,6 +86,7 @@ struct request {
     uint64_t resolve;
     struct rights *rights;
     const struct served_place *places;
+    pid_t *index_holder;        /* the last thread that locked an index of git's, or 0 */
     int opened;                 /* the descriptor for the command, or -1 */
     bool empties;               /* that file, once the command has it */
     struct kept_socket *socket; /* to bind */
@@ -132,4 +133,8 @@ void request_observe(const struct request *request);
 
 /* perform.c. The first gives the S_IFMT of what is there, or 0. */
 mode_t operand_type(const struct operand *operand);
+bool operand_is_mount_point(const struct operand *operand);
 MUST_CHECK int request_perform(struct request *request);
+
+/* rename.c. The names are those of the two operands in their open folders. */
+MUST_CHECK int request_rename(const struct request *request, const char *old, const char *new);

@@ -1,0 +1,58 @@
+#include "protect/held_notes.h"
+
+#include <fcntl.h>
+
+#include "base/alloc.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "protect/held.h"
+
+static void add_note(struct strv *notes, const char *before, const struct strv *paths, const char *after)
+{
+    AUTO_FREE char *list = quarantine_list(paths), *shown = text_visible(list);
+    if (paths->count)
+        strv_format(notes, "%s: %s. %s", before, shown, after);
+}
+
+static void list_seen(const struct workspace *workspace, struct strv *paths)
+{
+    AUTO_STRV struct strv all = {0};
+    held_list(workspace, &all);
+    STRV_FOREACH (path, &all)
+        if (path_within(path, &workspace->roots) && !path_within(path, &workspace->hidden))
+            strv_add(paths, path);
+}
+
+void held_notes_after_git(const struct workspace *workspace, const struct strv *staged, struct strv *notes)
+{
+    AUTO_STRV struct strv paths = {0}, ahead = {0}, stale = {0};
+    list_seen(workspace, &paths);
+    STRV_FOREACH (path, &paths) {
+        AUTO_HELD_VERSION struct held_version host = {0}, base = {0}, edit = {0};
+        if (held_version_read(AT_FDCWD, path, &host) < 0 || held_get(workspace, path, &base, &edit) < 0 ||
+            held_version_equal(&host, &edit))
+            continue;
+        if (!held_version_equal(&host, &base))
+            strv_add(&stale, path);
+        else if (strv_has(staged, path))
+            strv_add(&ahead, path);
+    }
+    add_note(notes, "git has recorded the held edits of these files", &ahead,
+             "The host's files lack them until `stile held apply`, and a `git commit -a` there would take "
+             "them back.");
+    add_note(notes, "git did not see the held edits of these files, since the host's have changed", &stale,
+             "Make the edits again, or have the operator apply or drop them with `stile held`.");
+}
+
+void held_notes_in_folders(const struct workspace *workspace, const struct strv *named, struct strv *notes)
+{
+    AUTO_STRV struct strv paths = {0}, inside = {0};
+    list_seen(workspace, &paths);
+    STRV_FOREACH (path, &paths)
+        STRV_FOREACH (folder, named)
+            if (path_beneath(path, folder) && !text_equal(path, folder) &&
+                !path_holds_any(folder, &workspace->roots))
+                strv_add_once(&inside, path);
+    add_note(notes, "A folder cannot be removed or renamed while an edit in it is held", &inside,
+             "The operator can apply or drop it with `stile held`.");
+}

@@ -1,0 +1,9 @@
+/* Tells a call how the edits that are held bear on what it did. Paths are absolute and clean. */
+#pragma once
+
+#include "workspace/workspace.h"
+
+/* After it changed a repository. `staged` has the protected files whose entries in the index it changed. */
+void held_notes_after_git(const struct workspace *workspace, const struct strv *staged, struct strv *notes);
+/* After it failed, for the folders among the paths that it names. */
+void held_notes_in_folders(const struct workspace *workspace, const struct strv *named, struct strv *notes);

@@ -1,0 +1,77 @@
+/* Notes on the parts of the operator's set-up that a command's programs would have used. */
+#include "session/state.h"
+
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "view/ecosystems.h"
+#include "workspace/environment.h"
+
+static bool runs_any(const struct call *call, const char *const *programs)
+{
+    STRV_FOREACH (program, &call->decision.programs)
+        if (text_matches_any(program, programs))
+            return true;
+    return false;
+}
+
+/* The nearest that counts and is not in the view, to be freed, or NULL. HOME's own are copied. */
+static char *find_unseen(const struct session *session, const struct view *view,
+                         const struct upward_settings *settings, const char *folder)
+{
+    if (path_beneath(session->workspace.home, folder))
+        return NULL;
+    for (const char *const *name = settings->names; *name; name++) {
+        AUTO_FREE char *path = path_join(folder, *name);
+        if (access(path, F_OK) < 0)
+            continue;
+        const struct view_entry *entry = view_find(view, path);
+        if (!path_within(path, &session->workspace.hidden) && !(entry && view_kind_shows_host(entry->kind)))
+            return TAKE(path);
+        if (!settings->adds_up)
+            return NULL;
+    }
+    AUTO_FREE char *above = path_parent(folder);
+    return find_unseen(session, view, settings, above);
+}
+
+static void explain_upward(const struct call *call, const struct view *view, const char *directory,
+                           struct strv *notes)
+{
+    for (const struct upward_settings *settings = upward_settings; settings->programs; settings++) {
+        AUTO_FREE char *path =
+            runs_any(call, settings->programs) ? find_unseen(call->session, view, settings, directory) : NULL;
+        AUTO_FREE char *shown = path ? text_visible(path) : NULL;
+        AUTO_FREE char *note =
+            shown ? xformat(
+                        "The command ran without %s, which is above the workspace and may change its result. "
+                        "--read would show it, and so would --repo if it is in the same repository.",
+                        shown)
+                  : NULL;
+        if (note)
+            strv_add_once(notes, note);
+    }
+}
+
+static void explain_environment(const struct call *call, struct strv *notes)
+{
+    static const char *const installers[] = {"pip", "pip3", NULL};
+    const struct workspace *workspace = &call->session->workspace;
+    const char *path = environment_get(executor_environment(call->session->executor), "VIRTUAL_ENV");
+    if (!path || path[0] != '/' || path_within(path, &workspace->roots) || !runs_any(call, installers))
+        return;
+    AUTO_FREE char *shown = text_visible(path);
+    strv_format(notes,
+                "The virtual environment %s is read-only; --add-dir would let packages be installed there.",
+                shown);
+}
+
+void call_explain_setup(const struct call *call, const struct view *view, const char *directory, bool failed,
+                        struct strv *notes)
+{
+    explain_upward(call, view, directory, notes);
+    if (failed)
+        explain_environment(call, notes);
+}
