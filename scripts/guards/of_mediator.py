@@ -10,7 +10,7 @@ GUARDS = [
     Guard("mediator-names", REACHED, [(RULES, "if (is_protected(mediation, path))", "if (false)")]),
     Guard("mediator-links", REACHED, [(RULES, "protect_redirects(mediation->workspace, path, type)", "false")]),
     Guard("mediator-folders", REACHED,
-          [("sandbox/mediator/perform.c", "operand_type(from) != S_IFDIR ||", "true ||")]),
+          [("sandbox/mediator/rename.c", "operand_type(from) != S_IFDIR ||", "true ||")]),
     Guard("mediator-repositories", REACHED, [(RULES, "!changes_what_git_runs(path, entry, type)", "true")]),
     Guard("mediator-adoption", "mediator::a_repository_that_it_makes_at_any_depth_is_made_harmless",
           [(RULES, "strv_add_all(&cleanup->of[kind], &mediation->found.of[kind]);", ";")]),
