@@ -246,11 +246,3 @@ void git_config_read_variables(struct git_config *config)
         add(config, (struct git_setting){canonical_name(name), xstrdup(getenv(value) ?: "")});
     }
 }
-
-void git_pattern_add(struct buf *into, const char *sign, const char *path)
-{
-    buf_format(into, "%s/", sign);
-    for (; *path; path++)
-        buf_format(into, "%s%c", strchr("\\*?[ ", *path) ? "\\" : "", strchr("\r\n", *path) ? '?' : *path);
-    buf_add_char(into, '\n');
-}

@@ -35,5 +35,3 @@ const char *git_config_get(const struct git_config *config, const char *name);
 /* Appends a setting, after a header unless `previous` (which may be NULL) is in the same section. */
 void git_config_write(struct buf *into, const struct git_setting *setting,
                       const struct git_setting *previous);
-/* Appends the line of an ignore list that matches one path. `sign` is "" or "!". */
-void git_pattern_add(struct buf *into, const char *sign, const char *path);

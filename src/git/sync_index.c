@@ -76,7 +76,9 @@ static void review_entry(void *context, const struct git_entry *before, const st
         return;
     struct stat status;
     AUTO_FREE char *path = path_join(review->tree, name);
-    strv_add_once(&review->sync->memory->staged, path);
+    /* One that `git reset` put back has no time. */
+    if (after ? after->modified != 0 : lstat(path, &status) == 0)
+        strv_add_once(&review->sync->memory->staged, path);
     if (strv_has(&review->sync->explained, path))
         return;
     /* An entry that `git add` made has the file's time. One that a checkout failed to write does not. */

@@ -11,7 +11,6 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "git/config.h"
 #include "git/index.h"
 #include "git/private.h"
 #include "git/sync_state.h"
@@ -258,6 +257,14 @@ int sync_finish_marks(struct git_sync *sync)
     return save(sync);
 }
 
+static void add_pattern(struct buf *into, const char *sign, const char *path)
+{
+    buf_format(into, "%s/", sign);
+    for (; *path; path++)
+        buf_format(into, "%s%c", strchr("\\*?[ ", *path) ? "\\" : "", strchr("\r\n", *path) ? '?' : *path);
+    buf_add_char(into, '\n');
+}
+
 int sync_host_is_sparse(struct git_sync *sync, const char *site)
 {
     AUTO_GIT_FILE struct git_file shared = {0}, own = {0};
@@ -282,12 +289,12 @@ static int mark_patterns(struct git_sync *sync, const char *site, struct git_fil
     buf_format(&file->bytes, BEGIN "%s", sparse && file->present ? "" : "/*\n");
     /* A checkout would take the user's own skip-worktree marks off whatever the patterns include. */
     for (size_t i = 0; i < survey.skipped.count; i++)
-        git_pattern_add(&file->bytes, "!", survey.skipped.rows[i].name);
+        add_pattern(&file->bytes, "!", survey.skipped.rows[i].name);
     list_paths(sync, site, MARKED, &survey.paths);
     STRV_FOREACH (path, &survey.paths) {
-        git_pattern_add(&file->bytes, "!", path);
+        add_pattern(&file->bytes, "!", path);
         /* The user's patterns may name what is in a folder. */
-        git_pattern_add(&file->bytes, "!", path);
+        add_pattern(&file->bytes, "!", path);
         buf_truncate(&file->bytes, file->bytes.length - 1);
         buf_add_text(&file->bytes, "/**\n");
     }
@@ -313,7 +320,7 @@ int sync_add_marks(struct git_sync *sync, const char *path, struct git_file *fil
     if (text_equal(path, EXCLUDE)) {
         buf_add_text(&file->bytes, BEGIN);
         STRV_FOREACH (marked, &survey.paths)
-            git_pattern_add(&file->bytes, "", marked);
+            add_pattern(&file->bytes, "", marked);
         buf_add_text(&file->bytes, END);
         file->present = true;
     }

@@ -56,3 +56,19 @@ void held_notes_in_folders(const struct workspace *workspace, const struct strv 
     add_note(notes, "A folder cannot be removed or renamed while an edit in it is held", &inside,
              "The operator can apply or drop it with `stile held`.");
 }
+
+void held_notes_on_removals(const struct workspace *workspace, struct strv *notes)
+{
+    AUTO_STRV struct strv paths = {0}, removed = {0};
+    list_seen(workspace, &paths);
+    STRV_FOREACH (path, &paths) {
+        AUTO_HELD_VERSION struct held_version host = {0}, edit = {0};
+        if (held_version_read(AT_FDCWD, path, &host) == 0 &&
+            held_get_current(workspace, path, &host, &edit) && !edit.mode)
+            strv_add(&removed, path);
+    }
+    add_note(notes,
+             "The removal of these files is held, and git can neither add nor overwrite what stands in their "
+             "place",
+             &removed, "Leave them out with ':!PATH', or have the operator apply it with `stile held`.");
+}

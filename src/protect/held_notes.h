@@ -7,3 +7,5 @@
 void held_notes_after_git(const struct workspace *workspace, const struct strv *staged, struct strv *notes);
 /* After it failed, for the folders among the paths that it names. */
 void held_notes_in_folders(const struct workspace *workspace, const struct strv *named, struct strv *notes);
+/* After its git failed. */
+void held_notes_on_removals(const struct workspace *workspace, struct strv *notes);

@@ -10,7 +10,6 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "protect/held.h"
-#include "view/git_identity.h"
 
 /* For one call, once it runs. */
 #define MOUNTS_MAX 4096
@@ -77,13 +76,6 @@ static int write_copy(const struct workspace *workspace, const char *source, con
     return r < 0 ? r : identity_read(fd, name, copy);
 }
 
-/* Once the removal is committed, git would take it for a new file that it cannot add. */
-static void ignore_stand_in(const struct workspace *workspace, const char *path, struct view *view)
-{
-    AUTO_FREE char *tree = protect_nearest_tree(workspace, path);
-    git_identity_ignore(view, path_beneath(path, tree ?: path_within(path, &workspace->roots)));
-}
-
 int held_add_to_view(struct protect_plan *plan, struct journal *journal, struct view *view,
                      struct held_view *held, struct error *error)
 {
@@ -112,8 +104,6 @@ int held_add_to_view(struct protect_plan *plan, struct journal *journal, struct 
             return error_from(error, r, "show held edits", "cannot write %s", shown->source);
         shown->beneath = host;
         view_add(view, VIEW_READ, path, shown->source);
-        if (!edit.mode)
-            ignore_stand_in(workspace, path, view);
     }
     return 0;
 }

@@ -315,13 +315,6 @@ void protection_explain(const struct protection *protection, const struct view *
     git_folders_explain(&protection->plan, view, notes);
 }
 
-void protection_explain_held(const struct protection *protection, const struct strv *named,
-                             struct strv *notes)
-{
-    if (protection->plan.write)
-        held_notes_in_folders(protection->plan.workspace, named, notes);
-}
-
 bool protection_withheld_git(const struct protection *protection)
 {
     return protection->plan.write && protection->git == GIT_ACCESS_READ && protection->plan.repository_count;

@@ -13,6 +13,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "protect/held_notes.h"
 #include "sandbox/streams.h"
 #include "workspace/environment.h"
 
@@ -411,12 +412,15 @@ static void explain_git(const struct process *process, struct result *result)
 
 static void explain_held(const struct process *process, struct result *result)
 {
-    const struct strv *programs = &process->call->decision.programs;
+    const struct decision *decision = &process->call->decision;
+    const struct strv *programs = &decision->programs;
     AUTO_STRV struct strv targets = {0};
-    if (!strv_has(programs, "rm") && !strv_has(programs, "mv") && !strv_has(programs, "worktree"))
-        return;
     list_targets(process, &targets);
-    protection_explain_held(process->instance->protection, &targets, &result->notes);
+    if (strv_has(programs, "rm") || strv_has(programs, "mv") ||
+        (decision->runs_git && strv_has(&decision->operands, "worktree")))
+        held_notes_in_folders(&process->session->workspace, &targets, &result->notes);
+    if (decision->runs_git)
+        held_notes_on_removals(&process->session->workspace, &result->notes);
 }
 
 static void finish_protection(struct process *process, struct result *result)
@@ -440,7 +444,7 @@ static void finish(struct process *process, struct result *result)
         call_explain_failure(process->call, &instance->view, &result->notes);
     if (process->call && result->ran && !process->helper)
         call_explain_setup(process->call, &instance->view, process->directory, failed, &result->notes);
-    if (failed && process->call && instance->protection)
+    if (failed && process->call && instance->write)
         explain_held(process, result);
     if (failed)
         sandbox_explain(instance->sandbox, &result->notes);

@@ -1,13 +1,18 @@
 /* Notes on the parts of the operator's set-up that a command's programs would have used. */
 #include "session/state.h"
 
+#include <fcntl.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/nofollow.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "view/ecosystems.h"
 #include "workspace/environment.h"
+
+#define SETTINGS_MAX MIB
 
 static bool runs_any(const struct call *call, const char *const *programs)
 {
@@ -15,6 +20,21 @@ static bool runs_any(const struct call *call, const char *const *programs)
         if (text_matches_any(program, programs))
             return true;
     return false;
+}
+
+/* Some files serve many tools, each with a section of its own. */
+static bool has_settings(const char *path, const char *program)
+{
+    static const char *const shared[] = {"*/pyproject.toml", "*/tox.ini", "*/setup.cfg", NULL};
+    AUTO_BUF struct buf text = {0};
+    if (!text_matches_any(path, shared))
+        return access(path, F_OK) == 0;
+    AUTO_FREE char *header = xformat("%s%s",
+                                     text_ends_with(path, ".toml")  ? "[tool."
+                                     : text_ends_with(path, ".cfg") ? "[tool:"
+                                                                    : "[",
+                                     program);
+    return nofollow_read(AT_FDCWD, path, SETTINGS_MAX, &text) == 0 && strstr(buf_text(&text), header);
 }
 
 /* The nearest that counts and is not in the view, to be freed, or NULL. HOME's own are copied. */
@@ -25,7 +45,7 @@ static char *find_unseen(const struct session *session, const struct view *view,
         return NULL;
     for (const char *const *name = settings->names; *name; name++) {
         AUTO_FREE char *path = path_join(folder, *name);
-        if (access(path, F_OK) < 0)
+        if (!has_settings(path, settings->programs[0]))
             continue;
         const struct view_entry *entry = view_find(view, path);
         if (!path_within(path, &session->workspace.hidden) && !(entry && view_kind_shows_host(entry->kind)))

@@ -9,6 +9,7 @@
 #define WORDS_MAX 256
 
 static const char hook_managers[] = "husky lefthook pre-commit pre_commit prek simple-git-hooks";
+static const char launchers[] = "python python3 uv uvx poetry pdm pipx npx npm pnpm yarn bunx";
 static const char package_managers[] = "npm pnpm yarn bun";
 /* These run a package's `prepare` script. So does yarn with no subcommand. */
 static const char preparing[] = "install i ci add update prepare";
@@ -74,7 +75,7 @@ void classification_list_words(const struct classification *script, struct strv 
     for (const struct invocation *command = script->invocations; command; command = command->next) {
         for (size_t i = 0; !command->harmless && i < command->count && operands->count < WORDS_MAX; i++) {
             const char *word = command->words[i].text;
-            if (i < PROGRAM_WORDS)
+            if (i == 0 || (i < PROGRAM_WORDS && has_word(command, 1, launchers)))
                 strv_add(programs, path_name(word));
             strv_add(operands, word);
         }

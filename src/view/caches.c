@@ -115,6 +115,23 @@ static void hide_secrets(struct view_search *search, const struct cache *cache, 
     }
 }
 
+/* It may be the top of a project, of which only what Python imports is wanted. */
+static void show_importable(struct view_search *search, const char *path)
+{
+    AUTO_STRV struct strv marks = {0}, parts = {0};
+    AUTO_FREE char *module = xformat("%s.py", path);
+    layout_expand(path, NULL, ".git pyproject.toml setup.py setup.cfg", &marks);
+    if (marks.count)
+        layout_expand(path, NULL, "*.py *.so *.egg-info */__init__.py", &parts);
+    else
+        strv_add(&parts, access(path, F_OK) == 0 ? path : module);
+    for (size_t i = 0; i < parts.count && i < NAMED_PATHS_MAX; i++) {
+        AUTO_FREE char *package =
+            text_ends_with(parts.items[i], "/__init__.py") ? path_parent(parts.items[i]) : NULL;
+        toolchains_add_input(search, package ?: parts.items[i], "an editable install");
+    }
+}
+
 /* A ".pth" file has a path on each line, and setuptools' finder has them between quotes. */
 static void show_editable_sources(struct view_search *search, const struct cache *cache, const char *real)
 {
@@ -126,11 +143,9 @@ static void show_editable_sources(struct view_search *search, const struct cache
             strv_split(&words, buf_text(&text), text_ends_with(pointer, ".py") ? '\'' : '\n');
     }
     size_t count = 0;
-    STRV_FOREACH (word, &words) {
-        AUTO_FREE char *module = word[0] == '/' ? xformat("%s.py", word) : NULL;
-        if (module && count++ < NAMED_PATHS_MAX)
-            toolchains_add_input(search, access(word, F_OK) == 0 ? word : module, "an editable install");
-    }
+    STRV_FOREACH (word, &words)
+        if (word[0] == '/' && count++ < NAMED_PATHS_MAX)
+            show_importable(search, word);
 }
 
 /* Returns its path inside, to be freed, or NULL. */

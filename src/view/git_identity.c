@@ -21,7 +21,6 @@
 #define INCLUDES_MAX 32
 #define LIST_LIMIT (256 * KIB)
 #define TEMPLATE_SETTING "init.templatedir"
-#define IGNORED_PATH "/etc/gitignore"
 #define INCLUDED_PATH "/etc/stile/gitconfig-%u"
 
 static const char *const includes[] = {"include.path", "includeif.*.path", NULL};
@@ -46,19 +45,6 @@ static bool is_plain_alias(const struct git_setting *setting)
                                    ? settings_screen(value, NULL)
                                    : NULL;
     return screened && text_equal(screened, value);
-}
-
-/* Without it, git would go to another place than the user's does. One to ssh is left out, since people have
- * it for their login, which a command lacks. */
-static bool is_plain_redirection(const struct git_setting *setting)
-{
-    static const char *const names[] = {"url.http://*insteadof", "url.https://*insteadof",
-                                        "url.file://*insteadof", "url./*insteadof", NULL};
-    AUTO_FREE char *both = setting->value && text_matches_any(setting->name, names)
-                               ? xformat("%s %s", setting->name, setting->value)
-                               : NULL;
-    AUTO_FREE char *screened = both ? settings_screen(both, NULL) : NULL;
-    return screened && text_equal(screened, both);
 }
 
 static bool is_kept(const char *name)
@@ -257,7 +243,7 @@ static void gather(struct gathering *gathering, const char *file, unsigned depth
             continue;
         if (gathering->signing && !gathering->is_elsewhere)
             note_signing(gathering, file, setting);
-        if (is_kept(setting->name) || is_plain_alias(setting) || is_plain_redirection(setting)) {
+        if (is_kept(setting->name) || is_plain_alias(setting)) {
             add_setting(gathering, setting->name, setting->value);
         } else if (text_matches_any(setting->name, drivers)) {
             AUTO_FREE char *value = setting->value ? settings_screen(setting->value, NULL) : NULL;
@@ -407,7 +393,7 @@ void git_identity_add(const struct workspace *workspace, struct view *view, stru
     gather_all(&gathering);
     /* Without the caller's global ignore list, `git add -A` would commit what they keep out of every project.
      */
-    copy_list(&gathering, gathering.excludes, "core.excludesfile", IGNORED_PATH, view);
+    copy_list(&gathering, gathering.excludes, "core.excludesfile", "/etc/gitignore", view);
     copy_list(&gathering, gathering.attributes, "core.attributesfile", "/etc/gitattributes-global", view);
     if (gathering.mailmap)
         copy_list(&gathering, gathering.mailmap, "mailmap.file", "/etc/stile/mailmap", view);
@@ -421,17 +407,4 @@ void git_identity_add(const struct workspace *workspace, struct view *view, stru
                    *older = path_join(workspace->home, ".gitconfig");
     view_add(view, VIEW_SEED, newer, GIT_SETTINGS_PATH);
     view_add(view, VIEW_SEED, older, NULL);
-}
-
-void git_identity_ignore(struct view *view, const char *path)
-{
-    AUTO_BUF struct buf line = {0};
-    const struct view_entry *list = view_find(view, IGNORED_PATH);
-    if (!list || list->kind != VIEW_FILE) {
-        view_add(view, VIEW_FILE, IGNORED_PATH, "");
-        view_extend_file(view, GIT_SETTINGS_PATH, "[core]\n\texcludesFile = " IGNORED_PATH "\n");
-    }
-    buf_add_char(&line, '\n');
-    git_pattern_add(&line, "", path);
-    view_extend_file(view, IGNORED_PATH, line.data);
 }

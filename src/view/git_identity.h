@@ -19,8 +19,6 @@ struct git_sources {
 void git_identity_add(const struct workspace *workspace, struct view *view, struct git_sources *sources);
 /* Those that the caller's GIT_CONFIG_COUNT gives. */
 void git_identity_add_variables(struct strv *environment);
-/* Adds a path in a work tree to the global ignore list of such a view. */
-void git_identity_ignore(struct view *view, const char *path);
 bool git_sources_are_current(const struct git_sources *sources);
 void git_sources_free(struct git_sources *sources);
 

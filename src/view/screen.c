@@ -32,9 +32,8 @@ static const char *const likely_names[] = {
     "*credential*", "*secret*", "*token", "*tokens", "*token.*", "*tokens.*", "*.pem", "*history", "auth.*", "id_*",
     "*.env", "pre*activate", "post*activate", NULL};
 static const char *const library_names[] = {"*.so", "*.so.*", "*.a", "*.h", "*.jar", NULL};
-static const char *const code_names[] = {
-    "*.py", "*.py[ci]", "*.p[lm]", "*.rb", "*.js", "*.[cm]js", "*.ts", "*.class", "*.h[hpx]*", "*.inc", "*.c", "*.pc",
-    "*.cmake", NULL};
+static const char *const data_names[] = {
+    "*.json", "*.yaml", "*.yml", "*.toml", "*.ini", "*.cfg", "*.conf", "*.properties", "*.env", "*.pem", NULL};
 static const char *const library_folders[] = {"lib", "lib64", "libexec", "__pycache__", NULL};
 /* clang-format on */
 
@@ -49,6 +48,11 @@ bool screen_is_secret_name(const char *name)
            text_matches_any(name, secret_names);
 }
 
+static bool is_data(const char *name)
+{
+    return text_matches_any(name, data_names) || !strchr(name, '.');
+}
+
 static bool is_private(const struct stat *status)
 {
     return !(status->st_mode & (S_IRGRP | S_IROTH));
@@ -60,12 +64,15 @@ static void add_secret(const char *folder, const char *name, struct screening *s
     screening->has_project |= is_project_name(name);
 }
 
-static void screen_names(const char *parent, const char *name, struct screening *screening)
+static void screen_names(const char *parent, const char *name, enum screen_level level,
+                         struct screening *screening)
 {
     AUTO_FREE char *path = path_join(parent, name);
     AUTO_DIR DIR *folder = folder_open(AT_FDCWD, path);
     for (struct dirent *entry; folder && (entry = folder_next(folder));)
-        if (entry->d_type != DT_LNK && screen_is_secret_name(entry->d_name))
+        /* A library may have a package called "credentials". */
+        if (entry->d_type != DT_LNK && screen_is_secret_name(entry->d_name) &&
+            (level == SCREEN_ON_PATH || entry->d_type != DT_DIR || entry->d_name[0] == '.'))
             add_secret(path, entry->d_name, screening);
 }
 
@@ -85,8 +92,8 @@ static bool looks_private(int folder, const struct stat *own, const char *name, 
     if (text_matches_any(name, library_names) || fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
         (S_ISREG(status.st_mode) && status.st_mode & S_IXUSR))
         return false;
-    bool is_suspect = level == SCREEN_ON_PATH || (level == SCREEN_DATA && S_ISREG(status.st_mode) &&
-                                                  !text_matches_any(name, code_names));
+    bool is_suspect =
+        level == SCREEN_ON_PATH || (level == SCREEN_DATA && S_ISREG(status.st_mode) && is_data(name));
     return (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode)) ||
            (is_private(&status) && !is_private(own)) ||
            (is_suspect && (text_matches_any(name, likely_names) ||
@@ -121,13 +128,14 @@ bool screen_holds_secret(const char *path)
     return !text_equal(screened, buf_text(&text));
 }
 
-bool screen_is_secret_input(const char *path)
+bool screen_is_secret_input(const char *path, bool is_text)
 {
     struct stat status;
     AUTO_FREE char *folder = path_parent(path);
     if ((lstat(path, &status) == 0 && S_ISDIR(status.st_mode)) || text_matches_any(path, library_names))
         return false;
-    return screen_is_secret_file(folder, path_name(path)) || screen_holds_secret(path);
+    return ((is_text || is_data(path_name(path))) && screen_is_secret_file(folder, path_name(path))) ||
+           (is_text && screen_holds_secret(path));
 }
 
 /* WSL puts the system folders of Windows on PATH. Listing their subfolders would take seconds. */
@@ -155,7 +163,7 @@ void screen_folder(const char *path, enum screen_level level, struct screening *
         else if (entry->d_type == DT_DIR &&
                  (level == SCREEN_ON_PATH || (level == SCREEN_DATA && entered++ < ENTERED_MAX)) &&
                  !is_windows_drive(dirfd(folder)))
-            screen_names(path, entry->d_name, screening);
+            screen_names(path, entry->d_name, level, screening);
     }
 }
 

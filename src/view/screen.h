@@ -10,7 +10,7 @@
 enum screen_level {
     SCREEN_NAMES,   /* names that are never part of a program */
     SCREEN_MODES,   /* sockets, and what only its owner may read */
-    SCREEN_DATA,    /* in files that are not code, likely names and private keys; the names in subfolders */
+    SCREEN_DATA,    /* in files of data, likely names and private keys; the names in subfolders */
     SCREEN_ON_PATH, /* likely names of any kind */
 };
 
@@ -29,8 +29,9 @@ void screening_free(struct screening *screening);
 bool screen_is_secret_name(const char *name);
 /* Whether a file beside programs looks private. */
 bool screen_is_secret_file(const char *folder, const char *name);
-/* Whether it is a file that flags or settings name, and must not be shown. */
-bool screen_is_secret_input(const char *path);
+/* Whether a path that is named for reading is a file that must not be shown. With `is_text`, it is read to
+ * tell. */
+bool screen_is_secret_input(const char *path, bool is_text);
 /* Whether a file has a URL with a login; and whether it has that, or a token of a known shape. */
 bool screen_holds_login(const char *path);
 bool screen_holds_secret(const char *path);

@@ -10,8 +10,8 @@
 #include "base/path.h"
 #include "base/resolve.h"
 #include "base/text.h"
+#include "view/operator_file.h"
 #include "view/system.h"
-#include "workspace/origin.h"
 
 /* clang-format off */
 static const char *const shared_places[] = {"/tmp", "/var/tmp", "/dev/shm", "/run", "/etc", "/home", "/root", "/opt",
@@ -35,17 +35,6 @@ bool search_forbids(const struct view_search *search, const char *folder)
     return path_holds_any(folder, &search->forbidden) || path_beneath(folder, "/proc");
 }
 
-/* Whether the link lies in a directory that stile has had for a workspace, and `real` does not. */
-static bool leaves_a_workspace(const struct view_search *search, const char *link, const char *real)
-{
-    AUTO_FREE char *folder = path_parent(link);
-    if (path_beneath(real, folder) || path_beneath(search->workspace->home, folder))
-        return false;
-    AUTO_FREE char *name = origin_folder_name(folder),
-                   *state = path_join(search->workspace->state_root, name);
-    return access(state, F_OK) == 0 || leaves_a_workspace(search, folder, real);
-}
-
 static char *resolve(const struct view_search *search, const char *path, struct strv *links)
 {
     if (path[0] != '/')
@@ -58,7 +47,8 @@ static char *resolve(const struct view_search *search, const char *path, struct 
     if (!real || resolve_link_within(links, &search->workspace->roots))
         return NULL;
     STRV_FOREACH (link, links)
-        if (!path_within(real, &search->shown) && leaves_a_workspace(search, link, real))
+        if (!path_within(real, &search->shown) &&
+            operator_link_leaves_a_workspace(search->workspace, link, real))
             return NULL;
     return TAKE(real);
 }

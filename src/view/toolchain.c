@@ -379,7 +379,7 @@ static void show_named(struct view_search *search, enum named_kind kind, const c
     AUTO_FREE char *real = search_follow(search, written);
     bool is_prefix = kind == NAMES_PREFIX || kind == NAMES_PC;
     if (!real || (search_forbids(search, real) && !(is_prefix && text_ends_with(real, "/.local"))) ||
-        screen_is_secret_name(path_name(real)) || (kind == NAMES_FLAGS && screen_is_secret_input(real)))
+        screen_is_secret_name(path_name(real)) || screen_is_secret_input(real, kind == NAMES_FLAGS))
         return;
     if (kind == NAMES_FOLDERS || kind == NAMES_FLAGS) {
         if (!path_holds_any(real, &search->workspace->roots))
@@ -442,7 +442,8 @@ void toolchains_add_input(struct view_search *search, const char *path, const ch
 /* It may be a folder of downloads, and is shown whole only if it has nothing else. */
 static void show_packages(struct view_search *search, const char *path, const char *cause)
 {
-    static const char *const packages[] = {"*.whl", "*-[0-9]*.tar.gz", NULL};
+    static const char *const packages[] = {"*.whl", "*-[0-9]*.tar.gz", "*-[0-9]*.[0-9]*.tar.*",
+                                           "*-[0-9]*.[0-9]*.zip", NULL};
     AUTO_STRV struct strv names = {0}, wanted = {0};
     AUTO_FREE char *real = search_follow(search, path);
     if (real)

@@ -229,21 +229,21 @@ def test_a_commit_says_which_held_edits_it_has_and_which_it_lacks(box):
     track(box)
     edit(box, "echo two >>.envrc")
     assert "held edits" not in notes(box.run("echo 1 >>a; git commit -qm a a", "--auto"))
+    box.out("git add .envrc", "--auto")
+    assert "held edits" not in notes(box.run("git reset -q", "--auto"))
     assert "git has recorded the held edits" in notes(box.run("git commit -qam two", "--auto"))
     assert "held edits" not in notes(box.run("echo 2 >>a; git commit -qam a", "--auto"))
     box.host("echo mine >>.envrc")
     assert "git did not see the held edits" in notes(box.run("git commit -qam mine", "--auto"))
 
 
-@pytest.mark.parametrize("ignored", ["", "*.o"])
-def test_git_works_on_after_a_held_removal_is_committed(box, ignored):
+def test_git_is_told_how_to_work_on_after_a_held_removal(box):
     track(box)
-    box.host("git branch keeps" + (f"; mkdir -p ~/.config/git; printf '{ignored}' >~/.config/git/ignore" * bool(ignored)))
     box.out("git rm -q .envrc && git commit -qm gone", "--auto")
-    assert box.out("touch b b.o; git add -A; git status -s; git commit -qm b", "--auto") == (
-        "A  b\n" if ignored else "A  b\nA  b.o\n")
-    assert box.out("git switch -q keeps; git status -s; cat .envrc", "--auto") == "one\n"
-    assert not held(box)
+    assert "Leave them out with ':!PATH'" in notes(box.run("touch b; git add -A", "--auto"))
+    box.out("git add -A ':!.envrc'; git commit -qm b", "--auto")
+    box.out("echo new >.envrc; git add -A; git commit -qm back", "--auto")
+    assert box.host("git show HEAD:b HEAD:.envrc") == "new\n"
 
 
 def test_a_failed_removal_names_the_held_edit_in_its_way(box):

@@ -46,11 +46,11 @@ def test_other_paths_in_flags_stay_unseen(box):
 
 @pytest.mark.parametrize("variable", ["CFLAGS", "PYTHONPATH"])
 def test_a_named_folder_keeps_its_code_and_loses_its_secrets(box, variable):
-    box.host(f"""cd; mkdir -p src/{{p/.git,token}}; cd src; touch token/a token.hpp auth.py
+    box.host(f"""cd; mkdir -p src/{{p/.git,p/credentials,token}}; cd src
         echo {TOKEN} | tee p/.env p/.git/config client_secret.json prod.env; echo '{TOKEN} PRIVATE KEY' >account.json
-        echo code | tee token/a token.hpp auth.py""")
+        echo code | tee token/a tokens.def auth.py p/credentials/__init__.py""")
     box.env[variable] = f"{'-I' if variable == 'CFLAGS' else ''}{box.home}/src"
-    assert box.out(f"grep -rsh -e {TOKEN} -e code ~; true") == "code\n" * 3
+    assert box.out(f"grep -rsh -e {TOKEN} -e code ~; true") == "code\n" * 4
 
 
 def test_of_a_folder_of_downloads_only_the_packages_are_shown(box):
@@ -72,7 +72,8 @@ def test_settings_that_a_call_could_have_written_show_nothing(box):
     ("__editable___mine_finder.py", "MAPPING = {{'mine': '{}/mine'}}\n")])
 def test_an_editable_install_brings_its_sources(box, pointer, text):
     site = box.host("/usr/bin/python3 -m site --user-site || true").strip()
-    box.host(f"mkdir -p {site} ~/code; echo 'print(7)' >~/code/mine.py; echo {TOKEN} >~/code/.env")
+    box.host(f"mkdir -p {site} ~/code/deploy; cd ~/code; echo 'print(7)' >mine.py; touch pyproject.toml")
+    box.host(f"echo {TOKEN} >~/code/deploy/state")
     Path(site, pointer).write_text(text.format(box.home / "code"))
     script = f"cat ~/c*/m*.py; grep -rs {TOKEN} ~; true"
     assert box.out(script) == "print(7)\n"

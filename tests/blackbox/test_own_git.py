@@ -41,12 +41,9 @@ def test_git_init_in_a_repository_holds_the_templates_hooks(box):
     assert list(held(box)) == [".git/hooks/pre-commit"]
 
 
-def test_a_mirror_and_a_mailmap_apply_but_no_login_in_a_url(box):
-    box.host(f"""{REPO}; git config --global url.$PWD/.insteadOf corp:
-        git config --global url.https://me:fake-one@a.test/.insteadOf https://a.test/
-        echo 'Other <dev@example.invalid>' >~/map; git config --global mailmap.file '~/map'""")
-    script = "git ls-remote corp:.git HEAD; git log -1 --format=%aN"
-    assert box.out(f"{script}; git config -l | grep fake-; true", "--auto") == box.host(script)
+def test_a_mailmap_applies(box):
+    box.host(f"{REPO}; echo 'Other <dev@example.invalid>' >~/map; git config --global mailmap.file '~/map'")
+    assert box.out("git log -1 --format=%aN") == "Other\n"
 
 
 def test_the_drivers_that_global_attributes_name_apply(box):

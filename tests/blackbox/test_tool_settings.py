@@ -32,6 +32,26 @@ def test_settings_with_a_login_are_not_copied(box):
     assert box.out("grep -Rs fake-login ~ /etc/stile; true") == ""
 
 
+@pytest.mark.parametrize("target", ["~/diary", "$STATE/home/own"])
+def test_a_link_that_a_call_could_have_made_is_not_followed(box, target):
+    box.host("cd; mkdir dotfiles; echo fake-diary >diary; ln -s dotfiles/rc .editorconfig")
+    flags = ("--auto", "-C", box.home / "dotfiles")
+    box.out("echo fake-diary >~/own", *flags)
+    state = next(box.home.glob(".local/state/stile/dotfiles-*"))
+    box.out(f"ln -s {target.replace('$STATE', str(state))} rc", *flags)
+    assert box.host("cat ~/.editorconfig") == "fake-diary\n"
+    assert box.out("grep -Rs fake-diary ~ /etc/stile; true") == ""
+
+
+def test_a_shared_file_above_counts_only_with_a_section_for_the_tool(box):
+    box.host("mkdir sub; printf '[project]\\ndependencies = [\"pytest\"]\\n' >pyproject.toml")
+    flags = ("--auto", "-C", box.ws / "sub")
+    assert not notes(box.run("python3 -m pytest --version", *flags))
+    box.host("echo '[tool.pytest.ini_options]' >>pyproject.toml")
+    assert "pyproject.toml" in notes(box.run("python3 -m pytest --version", *flags))
+    assert not notes(box.run("mkdir pytest", *flags))
+
+
 def test_settings_above_the_workspace_get_a_note(box):
     box.host(f"echo {STRICT} >.shellcheckrc; mkdir sub; mv s.sh sub")
     flags = ("--auto", "-C", box.ws / "sub")
