@@ -48,7 +48,7 @@ GUARDS = [
     Guard("home-folder-on-path", "toolchains::a_folder_of_home_on_path_shows_only_its_programs",
           [(TOOLCHAIN, "return in_home ||", "return")]),
     Guard("link-of-another-workspace", "toolchains::a_link_that_a_call_wrote_in_another_workspace_is_not_followed",
-          [("view/search.c", "access(state, F_OK) == 0 ||", "")]),
+          [("view/operator_file.c", "return access(state, F_OK) == 0;", "return access(state, F_OK) > 0;")]),
     Guard("new-root-names", "protected_names::every_name_that_a_command_makes_is_moved_aside",
           [drop("protect/settle.c", "root_names_find_new(cleanup, &quarantine, &planted);")], "files.planted"),
     Guard("linked-settings-folder", "protected_names::a_file_or_link_in_the_place_of_a_folder_is_moved",
