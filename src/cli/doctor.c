@@ -8,6 +8,7 @@
 #include "protect/protection.h"
 #include "view/base.h"
 #include "view/git_identity.h"
+#include "view/preferences.h"
 #include "view/registries.h"
 
 static const char help[] =
@@ -121,7 +122,9 @@ static void list_git(struct home_listing *listing)
     STRV_FOREACH (source, &registries.sources)
         list_path(listing, source, "registry-settings",
                   "a copy of only its registries, without their logins");
-    STRV_FOREACH (source, &registries.preferences)
+    AUTO_STRV struct strv preferences = {0};
+    preferences_add(listing->workspace, &view, &preferences);
+    STRV_FOREACH (source, &preferences)
         list_path(listing, source, "tool-settings",
                   "a copy, since it changes what a linter or formatter does");
 }

@@ -66,9 +66,10 @@ static void make_base(struct executor *executor)
     AUTO_STRV struct strv placeholders = {0};
     environment_build(workspace, executor->shell, environment);
     bool host_caches = !policy->no_host_caches && !policy->waive_namespaces;
-    view_add_base(&(struct base_request){workspace, &executor->system, &policy->env, host_caches,
-                                         .in_settings = &executor->settings.registries->paths},
-                  &executor->base, environment);
+    executor->tools =
+        view_add_base(&(struct base_request){workspace, &executor->system, &policy->env, host_caches,
+                                             .in_settings = &executor->settings.registries->paths},
+                      &executor->base, environment);
     executor->git_first = executor->base.count;
     git_identity_add(workspace, &executor->base, NULL);
     git_identity_add_variables(environment);
@@ -103,6 +104,9 @@ static int fill(struct executor *executor, struct error *error)
     view_list_system_folders(&executor->base, &executor->system_folders);
     if ((r = cache_layers_open(settings->workspace, &executor->base, &executor->cache_layers, error)) < 0)
         return r;
+    if (settings->shared)
+        executor->toolchains =
+            toolchains_new(settings->workspace, &executor->environment, &settings->registries->paths);
     executor->git_session = git_session_new(settings->workspace);
     executor->pool = pool_new(executor);
     return 0;
@@ -140,6 +144,7 @@ void executor_close(struct executor *executor)
     session_folder_close(&executor->scratch);
     cgroup_tree_close(executor->cgroups);
     cache_layers_close(&executor->cache_layers);
+    toolchains_free(executor->toolchains);
     strv_free(&executor->environment);
     strv_free(&executor->system_folders);
     view_free(&executor->certificates);

@@ -75,6 +75,7 @@ struct instance {
     uint64_t generation;  /* of the findings */
     uint64_t fingerprint; /* of the files at the roots and the paths that are shown by name */
     struct git_sources git_sources;
+    uint64_t toolchains; /* see toolchains_show */
     unsigned users;
     struct shelf *shelf; /* that its call wanted a spare from, or NULL */
     struct instance *next;

@@ -25,7 +25,9 @@ static uint64_t add_identities(uint64_t sum, const struct strv *paths)
 static uint64_t fingerprint(const struct executor *executor, const struct instance *instance)
 {
     const struct workspace *workspace = executor->settings.workspace;
-    uint64_t base = view_fingerprint_base(&executor->base, &executor->system_folders);
+    const struct view rest = {executor->base.entries + executor->tools.end,
+                              executor->base.count - executor->tools.end};
+    uint64_t base = view_fingerprint_base(&rest, &executor->system_folders);
     AUTO_STRV struct strv seeds = {0};
     /* So does an overlay, on what was looked up in the private HOME to build it. */
     for (size_t i = 0; !instance->write && i < instance->view.count; i++)
@@ -81,7 +83,10 @@ static void add_base(const struct executor *executor, struct instance *instance)
         view_add_all(&instance->view, base);
         return;
     }
-    view_add_all(&instance->view, &(struct view){base->entries, executor->git_first});
+    view_add_all(&instance->view, &(struct view){base->entries, executor->tools.first});
+    instance->toolchains = toolchains_show(executor->toolchains, &instance->view);
+    view_add_all(&instance->view, &(struct view){base->entries + executor->tools.end,
+                                                 executor->git_first - executor->tools.end});
     git_identity_add(executor->settings.workspace, &instance->view, &instance->git_sources);
     view_extend_file(&instance->view, GIT_SETTINGS_PATH, executor->git_addition);
     view_add_all(&instance->view,
@@ -214,6 +219,7 @@ bool instance_is_current(struct executor *executor, struct instance *instance)
     return (!instance->write || instance->generation == findings(executor, NULL, NULL)) &&
            protection_is_current(instance->protection) &&
            instance->fingerprint == fingerprint(executor, instance) &&
+           (!executor->toolchains || instance->toolchains == toolchains_show(executor->toolchains, NULL)) &&
            git_sources_are_current(&instance->git_sources) && sandbox_is_current(instance->sandbox);
 }
 

@@ -1,1 +1,1 @@
-sources += files('executor.c', 'instance.c', 'latch.c', 'network.c', 'pool.c')
+sources += files('executor.c', 'instance.c', 'latch.c', 'network.c', 'pool.c', 'toolchains.c')

@@ -6,6 +6,7 @@
 
 #include "credentials/folder.h"
 #include "executor/executor.h"
+#include "executor/toolchains.h"
 #include "sandbox/backend.h"
 #include "view/layers.h"
 
@@ -18,6 +19,9 @@ struct executor {
     /* Which entries of the base are the git identity, and what the credentials have added to its settings. */
     size_t git_first, git_end;
     char *git_addition;
+    /* Which are the toolchains. They come before those, and a session has their present state instead. */
+    struct view_span tools;
+    struct toolchains *toolchains;
     struct strv system_folders; /* see view_fingerprint_base */
     struct cache_layers cache_layers;
     struct view certificates; /* for helpers too */

@@ -220,6 +220,10 @@ void drafts_wrote(struct drafts *drafts, const char *path)
     struct draft *draft = find_draft(drafts, path);
     if (!draft)
         return;
+    /* The call is told that it is held, even if it wrote what an earlier one had. */
+    struct drafted_file *written = table_get(&draft->files, path);
+    if (written && !held_version_equal(&written->offered, &written->base))
+        written->is_held = true;
     /* What the call itself brought must be gone at once, or its folder could not be removed. */
     const struct drafted_file *file = table_get(&draft->files, draft->path);
     if (!identity_of(draft->folder, ITEM).type && (!file || !file->original.mode))

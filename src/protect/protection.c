@@ -315,6 +315,25 @@ void protection_explain(const struct protection *protection, const struct view *
     git_folders_explain(&protection->plan, view, notes);
 }
 
+void protection_explain_folders(const struct protection *protection, const struct strv *named,
+                                struct strv *notes)
+{
+    const struct protect_plan *plan = &protection->plan;
+    AUTO_STRV struct strv inside = {0};
+    for (const struct protect_entry *entry = plan->entries; entry < plan->entries + plan->entry_count;
+         entry++)
+        STRV_FOREACH (folder, named)
+            if (is_cover(entry) && path_beneath(entry->path, folder) && !text_equal(entry->path, folder) &&
+                !path_holds_any(folder, &plan->workspace->roots) && !path_within(entry->path, &inside))
+                strv_add(&inside, entry->path);
+    AUTO_FREE char *list = quarantine_list(&inside), *shown = text_visible(list);
+    if (inside.count)
+        strv_format(notes,
+                    "A folder cannot be renamed or removed while it holds a protected or hidden path: %s. "
+                    "Do that outside stile, or leave that part where it is.",
+                    shown);
+}
+
 bool protection_withheld_git(const struct protection *protection)
 {
     return protection->plan.write && protection->git == GIT_ACCESS_READ && protection->plan.repository_count;

@@ -69,6 +69,9 @@ bool protection_is_urgent(const struct protection *protection);
 /* Adds what may explain a command's failure: parts of its repositories that it could not see or change. */
 void protection_explain(const struct protection *protection, const struct view *view, bool git_failed,
                         struct strv *notes);
+/* For a failed command that was to rename or remove some of these paths. */
+void protection_explain_folders(const struct protection *protection, const struct strv *named,
+                                struct strv *notes);
 /* Whether the call could write files of a repository, but not its history. */
 bool protection_withheld_git(const struct protection *protection);
 /* Call it once the call's processes are dead. Syncs its git changes, and quarantines protected names that

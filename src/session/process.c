@@ -410,15 +410,18 @@ static void explain_git(const struct process *process, struct result *result)
     }
 }
 
-static void explain_held(const struct process *process, struct result *result)
+static void explain_protected(const struct process *process, struct result *result)
 {
     const struct decision *decision = &process->call->decision;
     const struct strv *programs = &decision->programs;
     AUTO_STRV struct strv targets = {0};
+    size_t notes_before = result->notes.count;
     list_targets(process, &targets);
     if (strv_has(programs, "rm") || strv_has(programs, "mv") ||
         (decision->runs_git && strv_has(&decision->operands, "worktree")))
         held_notes_in_folders(&process->session->workspace, &targets, &result->notes);
+    if (result->notes.count == notes_before && (strv_has(programs, "rm") || strv_has(programs, "mv")))
+        protection_explain_folders(process->instance->protection, &targets, &result->notes);
     if (decision->runs_git)
         held_notes_on_removals(&process->session->workspace, &result->notes);
 }
@@ -445,7 +448,7 @@ static void finish(struct process *process, struct result *result)
     if (process->call && result->ran && !process->helper)
         call_explain_setup(process->call, &instance->view, process->directory, failed, &result->notes);
     if (failed && process->call && instance->write)
-        explain_held(process, result);
+        explain_protected(process, result);
     if (failed)
         sandbox_explain(instance->sandbox, &result->notes);
     if (!process->helper)

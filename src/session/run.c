@@ -13,6 +13,7 @@
 #include "base/fd.h"
 #include "base/text.h"
 #include "session/console.h"
+#include "session/git_index.h"
 #include "session/process.h"
 #include "session/state.h"
 #include "session/steps.h"
@@ -201,6 +202,24 @@ static void build_arguments(const struct order *order, struct strv *argv)
         strv_add(argv, *word);
 }
 
+/* What the caller adds to the session's variables and view. */
+static void add_callers(struct call *call, const struct order *order, struct strv *environment)
+{
+    const struct agent_run *agent = order->request->agent;
+    struct session *session = call->session;
+    if (agent) {
+        strv_add_all(environment, agent->environment);
+        view_add_all(&call->extra_view, agent->view);
+        return;
+    }
+    if (order->peer)
+        strv_add_all(environment, order->peer->environment);
+    const char *index = order->peer ? environment_get(environment, INDEX_VARIABLE) : getenv(INDEX_VARIABLE);
+    if (index && !session_variable(session, INDEX_VARIABLE))
+        git_index_show_named(&session->workspace, call->intent.directory ?: session->workspace.path, index,
+                             &call->extra_view, environment, &call->tool.result->notes);
+}
+
 static void run(struct call *call, const void *context)
 {
     const struct order *order = context;
@@ -208,13 +227,12 @@ static void run(struct call *call, const void *context)
     struct result *result = call->tool.result;
     AUTO_CAPTURE struct capture out = {.limit = CAPTURE_LIMIT, .clean = true};
     AUTO_CAPTURE struct capture err = {.limit = CAPTURE_LIMIT, .clean = true};
-    AUTO_STRV struct strv argv = {0};
+    AUTO_STRV struct strv argv = {0}, environment = {0};
     build_arguments(order, &argv);
+    add_callers(call, order, &environment);
     struct process_request start = {.command = {.argv = argv.items,
                                                 .directory = call->intent.directory,
-                                                .environment = agent         ? agent->environment
-                                                               : order->peer ? order->peer->environment
-                                                                             : NULL,
+                                                .environment = &environment,
                                                 .out = capture_sink(&out),
                                                 .err = capture_sink(&err)},
                                     .explain = order->request->explain};
@@ -222,8 +240,6 @@ static void run(struct call *call, const void *context)
         .console = {.pass = pass_own_signal, .is_needed = must_wake, .context = &attended},
         .wiring.signals = -1};
     struct error error;
-    if (agent)
-        view_add_all(&call->extra_view, agent->view);
     /* Before signals are caught, so that one can still end a wait for the checkpoint. */
     if (call_checkpoint(call, agent != NULL, order->request->timeout, &error) < 0 ||
         (!order->peer && console_catch_signals(&attended.console, &error) < 0) ||

@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "view/caches.h"
 #include "view/git_identity.h"
+#include "view/preferences.h"
 #include "view/registries.h"
 #include "view/system.h"
 #include "view/toolchain.h"
@@ -20,7 +21,23 @@
 static const char *const scratch_places[][2] = {
     {"/tmp", "tmp"}, {"/var/tmp", "var-tmp"}, {"/dev/shm", "shm"}, {EXCHANGE_PATH, EXCHANGE_NAME}};
 
-void view_add_base(const struct base_request *request, struct view *view, struct strv *environment)
+static void add_tools(struct view_search *search, const struct strv *environment,
+                      const struct named_paths *in_settings)
+{
+    search_begin(search);
+    toolchains_add(search, environment, in_settings);
+    preferences_add(search->workspace, search->view, NULL);
+}
+
+void view_add_tools(const struct workspace *workspace, const struct strv *environment,
+                    const struct named_paths *in_settings, struct view *view)
+{
+    AUTO(search_free) struct view_search search = {workspace, view};
+    add_tools(&search, environment, in_settings);
+}
+
+struct view_span view_add_base(const struct base_request *request, struct view *view,
+                               struct strv *environment)
 {
     const struct workspace *workspace = request->workspace;
     AUTO(search_free) struct view_search search = {workspace, view, request->reasons};
@@ -28,8 +45,9 @@ void view_add_base(const struct base_request *request, struct view *view, struct
     strv_add_all(&variables, environment);
     environment_pass(request->passed, &variables);
     system_complete(workspace, request->system, view);
-    search_begin(&search);
-    toolchains_add(&search, &variables, request->in_settings);
+    struct view_span span = {view->count};
+    add_tools(&search, &variables, request->in_settings);
+    span.end = view->count;
     caches_add(&search, request->host_caches, environment, request->cache_tools ?: &tools);
     view_add_links(&workspace->links, view);
     if (workspace->alias)
@@ -39,6 +57,7 @@ void view_add_base(const struct base_request *request, struct view *view, struct
     STRV_FOREACH (path, &workspace->read)
         view_add(view, VIEW_READ, path, NULL);
     view_add(view, VIEW_HIDE, workspace->state_root, NULL);
+    return span;
 }
 
 void view_list_system_folders(const struct view *base, struct strv *folders)

@@ -20,9 +20,18 @@ struct base_request {
     const struct named_paths *in_settings; /* the paths that package managers' settings name */
 };
 
+struct view_span {
+    size_t first, end;
+};
+
 /* The system, toolchains, caches, scratch space and what the operator asked to read: all but the git
- * identity, /proc, resolv.conf, HOME and the roots. Adds the variables that these need. */
-void view_add_base(const struct base_request *request, struct view *view, struct strv *environment);
+ * identity, /proc, resolv.conf, HOME and the roots. Adds the variables that these need. Returns which entries
+ * the next function would add. */
+struct view_span view_add_base(const struct base_request *request, struct view *view,
+                               struct strv *environment);
+/* Only the toolchains and their settings, as they are now. */
+void view_add_tools(const struct workspace *workspace, const struct strv *environment,
+                    const struct named_paths *in_settings, struct view *view);
 /* Changes when the host replaces a toolchain, a hidden file or a system file that is mounted by itself. A
  * sandbox that was built before then shows the old file, or has lost the cover over the new one. */
 uint64_t view_fingerprint_base(const struct view *base, const struct strv *system_folders);

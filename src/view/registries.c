@@ -11,7 +11,6 @@
 #include "view/ecosystems.h"
 #include "view/layouts.h"
 #include "view/operator_file.h"
-#include "view/screen.h"
 #include "workspace/environment.h"
 
 #define SETTINGS_MAX MIB
@@ -229,25 +228,6 @@ static void read_folder(const struct workspace *workspace, const struct settings
     }
 }
 
-/* They have no known keys, so each is copied whole, unless it looks as if it had a secret. */
-static void read_preferences(const struct workspace *workspace, const char *name,
-                             struct registries *registries)
-{
-    const char *rest = text_after(name, ".config/");
-    AUTO_FREE char *moved = rest ? xformat("$XDG_CONFIG_HOME/%s", rest) : NULL,
-                   *usual = xformat("~/%s", name);
-    AUTO_STRV struct strv found = {0};
-    AUTO_FREE char *text =
-        read_first(workspace, (source_list){moved && getenv("XDG_CONFIG_HOME") ? moved : usual}, &found);
-    if (!text || screen_holds_secret(found.items[0]))
-        return;
-    AUTO_FREE char *inside = path_join("/etc/stile/preferences", name),
-                   *seed = path_join(workspace->home, name);
-    view_add(&registries->files, VIEW_FILE, inside, text);
-    view_add(&registries->files, VIEW_SEED, seed, inside);
-    strv_add_all(&registries->preferences, &found);
-}
-
 /* As a variable spells it. To be freed. */
 static char *spell(const char *name)
 {
@@ -293,8 +273,6 @@ void registries_read(const struct workspace *workspace, struct registries *regis
             (one->settings[i].each ? read_folder : read_file)(workspace, &one->settings[i], registries);
         read_variables(workspace, one, registries);
     }
-    for (const char *const *name = preference_files; *name; name++)
-        read_preferences(workspace, *name, registries);
 }
 
 void registries_add(const struct registries *registries, const struct strv *placeholders, struct view *view,
@@ -320,5 +298,4 @@ void registries_free(struct registries *registries)
     strv_free(&registries->certificates);
     named_paths_free(&registries->paths);
     strv_free(&registries->sources);
-    strv_free(&registries->preferences);
 }

@@ -16,7 +16,6 @@ struct registries {
     struct strv certificates; /* variables for the files of certificates that the settings name */
     struct named_paths paths; /* the other files and folders that they name */
     struct strv sources;      /* the host's files that were copied from */
-    struct strv preferences;  /* and those that were copied whole */
 };
 
 /* The first three fields of `logins` say which may be used. They are not kept. */

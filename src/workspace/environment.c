@@ -107,6 +107,19 @@ void environment_build(const struct workspace *workspace, const char *shell, str
         environment_put(environment, "TAR_OPTIONS", "--no-same-owner");
 }
 
+bool environment_is_per_call(const char *name)
+{
+    return text_matches_any(name, kept_names) && !text_equal(name, "PATH") &&
+           !text_equal(name, "LD_LIBRARY_PATH");
+}
+
+void environment_list_per_call(struct strv *environment)
+{
+    for (const char *const *name = kept_names; *name; name++)
+        if (getenv(*name) && environment_is_per_call(*name))
+            environment_put(environment, *name, getenv(*name));
+}
+
 void environment_pass(const struct strv *passed, struct strv *environment)
 {
     STRV_FOREACH (entry, passed) {

@@ -5,6 +5,10 @@
 
 /* Locale, time zone, terminal, PATH, toolchain and build variables from the caller, and stile's own. */
 void environment_build(const struct workspace *workspace, const char *shell, struct strv *environment);
+/* Those of them that a named session's client brings: all of the caller's but PATH, by which the view was
+ * made. */
+bool environment_is_per_call(const char *name);
+void environment_list_per_call(struct strv *environment);
 /* Each is NAME for the caller's value, or NAME=VALUE. */
 void environment_pass(const struct strv *passed, struct strv *environment);
 /* Settings that keep a command without a terminal from waiting on a pager, an editor or a password. They do

@@ -148,8 +148,9 @@ def test_a_client_cannot_widen_the_policy(box, start):
     start("--env", "TOKEN", "--env", "LINES=5", env={"TOKEN": "first", "TERM": "old", "NO_COLOR": "1"})
     (box.home / ".config/stile").mkdir(parents=True)
     (box.home / ".config/stile/policy.json").write_text('{"version": 1, "mode": "auto", "read": ["~/secret"]}')
-    env = {"TOKEN": "second", "TERM": "new", "LINES": "9", "CC": "other"}
-    assert box.out("echo $TOKEN $TERM $LINES $CC $NO_COLOR", *IN, env=env) == "first new 5\n"
+    env = {"TOKEN": "second", "TERM": "new", "LINES": "9", "CI": "1", "OTHER": "a", "PYTHONPATH": f"{box.home}/py"}
+    box.host("mkdir ~/py")
+    assert box.out("echo $TOKEN $TERM $LINES $CI $OTHER $NO_COLOR; ls ~", *IN, env=env) == "first new 5 1\n"
     assert "canary" not in box.run("cat ~/secret", *IN)["stdout"]
     assert box.run("touch made", *IN)["status"] == "denied"
     assert "not one that this session shows" in refusal(box, "run", *IN, "ls", cwd=box.home)

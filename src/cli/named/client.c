@@ -12,6 +12,8 @@
 #include "base/process.h"
 #include "cli/named/registry.h"
 #include "cli/options.h"
+#include "session/git_index.h"
+#include "workspace/environment.h"
 
 #define STEP "call the session"
 /* The console's signals, a relay for each stream, and the command's stops. */
@@ -218,9 +220,8 @@ int client_run(struct client *client, const struct run_request *request, struct 
     umask((mode_t)sent.umask);
     for (char *const *word = request->argv; word && *word; word++)
         strv_add(&sent.argv, *word);
-    for (const char *const *name = protocol_terminal_variables; *name; name++)
-        if (getenv(*name))
-            strv_format(&sent.environment, "%s=%s", *name, getenv(*name));
+    environment_list_per_call(&sent.environment);
+    environment_put(&sent.environment, INDEX_VARIABLE, getenv(INDEX_VARIABLE));
     client->outputs = !sent.capture;
     return exchange(client, &sent, -1, error);
 }

@@ -11,6 +11,8 @@
 #include "base/alloc.h"
 #include "base/fd.h"
 #include "base/text.h"
+#include "session/git_index.h"
+#include "workspace/environment.h"
 
 #define MAGIC "stile\0s"
 /* The descriptors travel with the start of a message, which is short enough to be sent in one piece. */
@@ -159,14 +161,10 @@ void protocol_encode_request(const struct protocol_request *request, struct buf 
     encode(REQUEST_FIELDS(&copy), body);
 }
 
-static bool describes_terminal(const char *assignment)
+static bool may_pass(const char *assignment)
 {
-    for (const char *const *name = protocol_terminal_variables; *name; name++) {
-        const char *rest = text_after(assignment, *name);
-        if (rest && *rest == '=')
-            return true;
-    }
-    return false;
+    AUTO_FREE char *name = xstrndup(assignment, strcspn(assignment, "="));
+    return strchr(assignment, '=') && (environment_is_per_call(name) || text_equal(name, INDEX_VARIABLE));
 }
 
 bool protocol_decode_request(const struct buf *body, struct protocol_request *request)
@@ -174,7 +172,7 @@ bool protocol_decode_request(const struct buf *body, struct protocol_request *re
     if (!decode(body, REQUEST_FIELDS(request)))
         return false;
     STRV_FOREACH (assignment, &request->environment)
-        if (!describes_terminal(assignment))
+        if (!may_pass(assignment))
             return false;
     int forms = !!request->tool + !!request->script + !!request->argv.count;
     return forms == 1 && !request->tool == !request->arguments && request->umask <= ACCESSPERMS &&

@@ -91,6 +91,5 @@ void protocol_encode_reply(const struct result *result, bool with_object, struct
 bool protocol_decode_reply(const struct buf *body, struct protocol_reply *reply);
 void protocol_reply_free(struct protocol_reply *reply);
 
-/* The variables that describe a terminal. They are all that a client's environment passes on. Ends with NULL.
- */
+/* The variables that describe a terminal, which a session has none of. Ends with NULL. */
 extern const char *const protocol_terminal_variables[];

@@ -1,0 +1,81 @@
+"""A named session follows the user's tools as they change, and serves git's hooks."""
+import pytest
+
+from guarded import REPO, held, notes, opaque
+from harness import STILE
+from test_named_sessions import IN, start  # noqa: F401
+
+VERSIONS = """cd; for v in one two; do mkdir -p opt/$v/bin; printf '#!/bin/sh\\necho %s' $v >opt/$v/bin/rev; done
+    chmod +x opt/*/bin/rev"""
+
+
+def twice(box, script):
+    """The first call may have had a sandbox built for it, and the second takes a spare."""
+    return {box.out(script, *IN) for _ in range(2)}
+
+
+@pytest.mark.parametrize("folder, link", [
+    (".local/bin", "mkdir -p .local/bin; ln -sf ~/opt/{}/bin/rev .local/bin"),
+    ("opt/current/bin", "ln -sfn {} opt/current")])
+@pytest.mark.parametrize("early", [False, True])
+def test_a_tool_is_installed_and_upgraded(box, start, folder, link, early):  # noqa: F811
+    box.host(VERSIONS + f"; {link.format('one')}" * early)
+    start("--auto", env={"PATH": f"{box.home}/{folder}:{box.env['PATH']}"})
+    script = opaque("echo abc | rev")
+    assert twice(box, script) == {"one\n" if early else "cba\n"}
+    for version in "two", "one":
+        box.host(f"cd; {link.format(version)}")
+        assert twice(box, script) == {f"{version}\n"}
+
+
+def test_a_secret_that_is_put_on_the_path_is_hidden(box, start):  # noqa: F811
+    box.host("mkdir ~/bin")
+    start("--auto", env={"PATH": f"{box.home}/bin:{box.env['PATH']}"})
+    assert twice(box, opaque("ls ~/bin")) == {""}
+    box.host("echo fake-token >~/bin/deploy.env")
+    assert twice(box, opaque("cat ~/bin/* || true")) == {""}
+
+
+@pytest.mark.parametrize("path", [".clang-format", ".config/mypy/config"])
+def test_a_linters_settings_come_change_and_go(box, start, path):  # noqa: F811
+    start("--auto")
+    for change, text in ("true", ""), ("echo 1 >$f", "1\n"), ("echo 2 >$f", "2\n"), ("rm $f", ""):
+        box.host(f"f=~/{path}; test '{change}' = true || mkdir -p $(dirname $f); {change}")
+        assert twice(box, opaque(f"cat ~/{path} || true")) == {text}
+
+
+@pytest.mark.parametrize("how", ["--session work", "--auto", "--safe"])
+@pytest.mark.parametrize("commit", ["commit -a", "commit a", "add a && git commit"])
+def test_a_hook_checks_what_is_being_committed(box, start, how, commit):  # noqa: F811
+    box.host(REPO)
+    start("--auto")
+    for check in "git diff --cached --check", "sh -c 'git diff --cached --check'":
+        hook = box.ws / ".git/hooks/pre-commit"
+        hook.write_text(f"#!/bin/sh\nexec {STILE} run {how} -- {check}\n")
+        hook.chmod(0o755)
+        assert "trailing whitespace" in box.host(f"echo 'bad ' >a; ! git {commit} -qm bad 2>&1".replace(
+            "! git add a &&", "git add a; !"))
+        box.host(f"echo good$RANDOM >a; git {commit} -qm good")
+
+
+def test_an_index_outside_the_workspace_is_not_shown(box, start):  # noqa: F811
+    box.host(f"{REPO}; echo fake-token >~/index.lock; ln -s ~/index.lock link")
+    start("--auto")
+    for named in f"{box.home}/index.lock", "link":
+        result = box.run("cat /run/stile-index $GIT_INDEX_FILE", *IN, env={"GIT_INDEX_FILE": named})
+        assert result["stdout"] == "" and "git used the usual index" in notes(result)
+
+
+def test_each_write_of_a_held_file_gets_the_note(box, start):  # noqa: F811
+    start("--auto")
+    for _ in range(2):
+        assert "are held" in notes(box.run("echo a >.envrc", *IN))
+    assert list(held(box)) == [".envrc"]
+
+
+@pytest.mark.parametrize("inner", ["touch dep/a/.envrc", "git init -q dep/a"])
+def test_a_folder_that_cannot_be_renamed_gets_a_note(box, start, inner):  # noqa: F811
+    box.host(f"mkdir -p dep/a; {inner}")
+    start("--auto")
+    result = box.run("mv dep other", *IN)
+    assert (box.ws / "other").exists() or f"protected or hidden path: {box.ws}/dep/a/." in notes(result)
