@@ -28,5 +28,5 @@ GUARDS = [
     Guard("session-directory", "named_sessions::a_client_cannot_widen_the_policy",
           [("cli/named/serve.c", "path_within(clean, &workspace->roots)", "true")]),
     Guard("session-variables", "named_sessions::a_bad_request_is_refused_and_the_session_goes_on",
-          [("cli/named/protocol.c", "rest && *rest == '='", "!rest || *rest == '='")]),
+          [("cli/named/protocol.c", "environment_is_per_call(name) ||", "true ||")]),
 ]

@@ -90,7 +90,11 @@ GUARDS = [
     Guard("template-settings", "own_git::a_new_repository_starts_from_the_users_template",
           [("view/git_identity.c", "is_template && access(", "!is_template && access(")]),
     Guard("tool-settings", "tool_settings::settings_with_a_login_are_not_copied",
-          [("view/registries.c", "|| screen_holds_secret(found.items[0])", "")]),
+          [("view/preferences.c", "screen_holds_secret(found.items[0])", "false")]),
     Guard("settings-links", "tool_settings::a_link_that_a_call_could_have_made_is_not_followed",
           [("view/operator_file.c", "if (operator_link_leaves_a_workspace(workspace, link, real))", "if (false)")]),
+    Guard("named-index", "session_setup::an_index_outside_the_workspace_is_not_shown",
+          [("session/git_index.c", "if (may_show(workspace, path))", "if (may_show(workspace, path) || true)")]),
+    Guard("toolchains-watched", "session_setup::a_secret_that_is_put_on_the_path_is_hidden",
+          [("executor/toolchains.c", "== toolchains->stamp", "+ 1")]),
 ]

@@ -5,8 +5,8 @@
 
 /* Locale, time zone, terminal, PATH, toolchain and build variables from the caller, and stile's own. */
 void environment_build(const struct workspace *workspace, const char *shell, struct strv *environment);
-/* Those of them that a named session's client brings: all of the caller's but PATH, by which the view was
- * made. */
+/* Those that a named session's client brings: all of the caller's, but for the two that say which code a
+ * program's name stands for. */
 bool environment_is_per_call(const char *name);
 void environment_list_per_call(struct strv *environment);
 /* Each is NAME for the caller's value, or NAME=VALUE. */

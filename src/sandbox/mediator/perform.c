@@ -115,7 +115,7 @@ void rights_restore(struct rights *rights)
 static int turn_to_draft(struct request *request, struct operand *operand)
 {
     const struct write_rules *rules = request->settings->rules;
-    if (operand->verdict != WRITE_TO_DRAFT)
+    if (!rules || operand->verdict != WRITE_TO_DRAFT)
         return operand->verdict == WRITE_REFUSED ? -EROFS : 0;
     if (makes_unnamed(request))
         return -EOPNOTSUPP;
