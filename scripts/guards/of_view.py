@@ -97,4 +97,6 @@ GUARDS = [
           [("session/git_index.c", "if (may_show(workspace, path))", "if (may_show(workspace, path) || true)")]),
     Guard("toolchains-watched", "session_setup::a_secret_that_is_put_on_the_path_is_hidden",
           [("executor/toolchains.c", "== toolchains->stamp", "+ 1")]),
+    Guard("covers-kept", "session_setup::what_was_hidden_stays_hidden",
+          [("executor/toolchains.c", "!hides(view, entry->path)", "hides(view, entry->path)")]),
 ]

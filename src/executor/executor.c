@@ -106,7 +106,9 @@ static int fill(struct executor *executor, struct error *error)
         return r;
     if (settings->shared)
         executor->toolchains =
-            toolchains_new(settings->workspace, &executor->environment, &settings->registries->paths);
+            toolchains_new(settings->workspace, &executor->environment, &settings->registries->paths,
+                           &(struct view){executor->base.entries + executor->tools.first,
+                                          executor->tools.end - executor->tools.first});
     executor->git_session = git_session_new(settings->workspace);
     executor->pool = pool_new(executor);
     return 0;

@@ -186,6 +186,11 @@ static int build(struct executor *executor, const struct instance_request *reque
     return missing ? refuse_missing(missing, error) : 0;
 }
 
+static bool has_current_toolchains(const struct executor *executor, const struct instance *instance)
+{
+    return !executor->toolchains || instance->toolchains == toolchains_show(executor->toolchains, NULL);
+}
+
 /* `moved` tells that the tree changed meanwhile, so that another try may succeed. */
 static int try_build(struct executor *executor, const struct instance_request *request, bool kept,
                      struct instance **instance, bool *moved, struct error *error)
@@ -196,7 +201,8 @@ static int try_build(struct executor *executor, const struct instance_request *r
     int r = build(executor, request, kept, made, error);
     if (r == -ECHILD)
         executor_fail_fatally(executor, error);
-    *moved = r < 0 && r != -ECHILD && made->protection && !protection_is_current(made->protection);
+    *moved = r < 0 && r != -ECHILD && made->protection &&
+             (!protection_is_current(made->protection) || !has_current_toolchains(executor, made));
     if (r < 0)
         instance_destroy(executor, made);
     else
@@ -219,8 +225,8 @@ bool instance_is_current(struct executor *executor, struct instance *instance)
     return (!instance->write || instance->generation == findings(executor, NULL, NULL)) &&
            protection_is_current(instance->protection) &&
            instance->fingerprint == fingerprint(executor, instance) &&
-           (!executor->toolchains || instance->toolchains == toolchains_show(executor->toolchains, NULL)) &&
-           git_sources_are_current(&instance->git_sources) && sandbox_is_current(instance->sandbox);
+           has_current_toolchains(executor, instance) && git_sources_are_current(&instance->git_sources) &&
+           sandbox_is_current(instance->sandbox);
 }
 
 void instance_destroy(struct executor *executor, struct instance *instance)

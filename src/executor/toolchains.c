@@ -21,12 +21,13 @@ struct toolchains {
 };
 
 struct toolchains *toolchains_new(const struct workspace *workspace, const struct strv *environment,
-                                  const struct named_paths *in_settings)
+                                  const struct named_paths *in_settings, const struct view *first)
 {
     struct toolchains *made = xalloc(sizeof *made);
     *made = (struct toolchains){workspace, environment, .lock = PTHREAD_MUTEX_INITIALIZER};
     strv_add_all(&made->in_settings.inputs, &in_settings->inputs);
     strv_add_all(&made->in_settings.packages, &in_settings->packages);
+    view_add_all(&made->view, first);
     return made;
 }
 
@@ -65,6 +66,23 @@ static bool is_same(const struct view *left, const struct view *right)
     return same;
 }
 
+static bool hides(const struct view *view, const char *path)
+{
+    for (const struct view_entry *entry = view->entries; entry < view->entries + view->count; entry++)
+        if (entry->kind == VIEW_HIDE && text_equal(entry->path, path))
+            return true;
+    return false;
+}
+
+/* A secret may be away for a moment, or lie in a folder that a cache goes on showing. */
+static void keep_covers(const struct view *earlier, struct view *view)
+{
+    for (const struct view_entry *entry = earlier->entries; entry < earlier->entries + earlier->count;
+         entry++)
+        if (entry->kind == VIEW_HIDE && !hides(view, entry->path))
+            view_add(view, VIEW_HIDE, entry->path, entry->source);
+}
+
 static void refresh(struct toolchains *toolchains)
 {
     if (toolchains->generation && take_stamp(&toolchains->watched) == toolchains->stamp)
@@ -74,6 +92,7 @@ static void refresh(struct toolchains *toolchains)
     list_watched(toolchains, &toolchains->watched);
     toolchains->stamp = take_stamp(&toolchains->watched);
     view_add_tools(toolchains->workspace, toolchains->environment, &toolchains->in_settings, &found);
+    keep_covers(&toolchains->view, &found);
     toolchains->generation += !toolchains->generation || !is_same(&found, &toolchains->view);
     view_free(&toolchains->view);
     toolchains->view = found;

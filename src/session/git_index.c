@@ -1,7 +1,7 @@
 #include "session/git_index.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/fd.h"
@@ -10,17 +10,40 @@
 #include "base/text.h"
 #include "workspace/environment.h"
 
-#define INSIDE "/run/stile-index"
+#define INSIDE "/run/stile-read-only-index"
 
-/* A linked work tree's, or the one above under --repo. */
+/* The top of the work tree, or else the folder itself. To be freed. */
+static char *find_top(const char *directory)
+{
+    AUTO_FREE char *top = xstrdup(directory);
+    for (;;) {
+        AUTO_FREE char *entry = path_join(top, ".git"), *inner = TAKE(top);
+        if (access(entry, F_OK) == 0)
+            return TAKE(inner);
+        if (!inner[1])
+            return xstrdup(directory);
+        top = path_parent(inner);
+    }
+}
+
+/* To be freed. */
+static char *find_git_folder(const char *top)
+{
+    AUTO_FREE char *entry = path_join(top, ".git"), *line = nofollow_read_line(AT_FDCWD, entry);
+    return path_clean(top, text_after(line ?: "", "gitdir: ") ?: ".git");
+}
+
+/* A linked work tree's, or the one above under --repo. A call can write a ".git" file, but not the one that
+ * points back. */
 static bool is_in_outer_git_folder(const struct workspace *workspace, const char *path)
 {
     static const char *const temporary[] = {"index.lock", "next-index-*.lock", NULL};
-    const char *tree = workspace->repo ?: workspace->path;
-    AUTO_FREE char *entry = path_join(tree, ".git"), *line = nofollow_read_line(AT_FDCWD, entry);
-    const char *named = line ? text_after(line, "gitdir: ") : NULL;
-    AUTO_FREE char *folder = path_clean(tree, named ?: ".git"), *parent = path_parent(path);
-    return text_equal(parent, folder) && text_matches_any(path_name(path), temporary);
+    AUTO_FREE char *entry = path_join(workspace->repo ?: workspace->path, ".git"),
+                   *folder = path_parent(path);
+    AUTO_FREE char *pointer = path_join(folder, "gitdir"), *line = nofollow_read_line(AT_FDCWD, pointer);
+    AUTO_FREE char *back = line ? path_clean(folder, line) : NULL;
+    return text_matches_any(path_name(path), temporary) &&
+           (text_equal(folder, entry) || text_equal(back, entry));
 }
 
 static bool may_show(const struct workspace *workspace, const char *path)
@@ -33,21 +56,21 @@ static bool may_show(const struct workspace *workspace, const char *path)
 void git_index_show_named(const struct workspace *workspace, const char *directory, const char *named,
                           struct view *view, struct strv *environment, struct strv *notes)
 {
-    static const char *const usual[] = {"*.git/index", "*.git/worktrees/*/index", "*.git/modules/*/index",
-                                        NULL};
-    AUTO_FREE char *path = path_clean(directory, named);
+    AUTO_FREE char *top = find_top(directory), *path = path_clean(top, named);
+    AUTO_FREE char *folder = find_git_folder(top), *usual = path_join(folder, "index");
     environment_set(environment, INDEX_VARIABLE);
-    if (text_matches_any(path, usual))
+    if (text_equal(path, usual))
         return;
+    environment_put(environment, INDEX_VARIABLE, INSIDE);
     if (may_show(workspace, path)) {
         view_add(view, VIEW_READ, INSIDE, path);
-        environment_put(environment, INDEX_VARIABLE, INSIDE);
         return;
     }
+    /* git then fails, where it would take a missing one for empty. */
+    view_add(view, VIEW_FILE, INSIDE, "not shown\n");
     AUTO_FREE char *shown = text_visible(path);
-    strv_format(
-        notes,
-        INDEX_VARIABLE
-        " names %s, which is no file in the workspace, so git used the usual index. --env would pass it.",
-        shown);
+    strv_format(notes,
+                INDEX_VARIABLE " names %s, which is no file in the workspace, so git cannot use an index. "
+                               "Set it inside the command instead.",
+                shown);
 }

@@ -7,7 +7,7 @@
 
 #define INDEX_VARIABLE "GIT_INDEX_FILE"
 
-/* `named` is the caller's value, relative to `directory`. Shows that file read-only and sets the variable, or
- * adds a note. Does neither for the usual index. */
+/* `named` is the caller's value, and `directory` where the command runs. Unless it names the usual index,
+ * sets the variable, and shows that file read-only or else adds a note. */
 void git_index_show_named(const struct workspace *workspace, const char *directory, const char *named,
                           struct view *view, struct strv *environment, struct strv *notes);

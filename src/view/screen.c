@@ -33,7 +33,7 @@ static const char *const likely_names[] = {
     "*.env", "pre*activate", "post*activate", NULL};
 static const char *const library_names[] = {"*.so", "*.so.*", "*.a", "*.h", "*.jar", NULL};
 static const char *const data_names[] = {
-    "*.json", "*.yaml", "*.yml", "*.toml", "*.ini", "*.cfg", "*.conf", "*.properties", "*.env", "*.pem", NULL};
+    "*.json", "*.yaml", "*.yml", "*.toml", "*.ini", "*.cfg", "*.conf", "*.properties", "*.env", "*.pem", "*.p8", "*.txt", "*.csv", "*.xml", NULL};
 static const char *const library_folders[] = {"lib", "lib64", "libexec", "__pycache__", NULL};
 /* clang-format on */
 
@@ -64,15 +64,21 @@ static void add_secret(const char *folder, const char *name, struct screening *s
     screening->has_project |= is_project_name(name);
 }
 
+/* A library may have one called "credentials". */
+static bool is_package(int folder, const char *name)
+{
+    AUTO_FREE char *mark = path_join(name, "__init__.py");
+    return faccessat(folder, mark, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
 static void screen_names(const char *parent, const char *name, enum screen_level level,
                          struct screening *screening)
 {
     AUTO_FREE char *path = path_join(parent, name);
     AUTO_DIR DIR *folder = folder_open(AT_FDCWD, path);
     for (struct dirent *entry; folder && (entry = folder_next(folder));)
-        /* A library may have a package called "credentials". */
         if (entry->d_type != DT_LNK && screen_is_secret_name(entry->d_name) &&
-            (level == SCREEN_ON_PATH || entry->d_type != DT_DIR || entry->d_name[0] == '.'))
+            (level == SCREEN_ON_PATH || !is_package(dirfd(folder), entry->d_name)))
             add_secret(path, entry->d_name, screening);
 }
 

@@ -46,8 +46,9 @@ def test_other_paths_in_flags_stay_unseen(box):
 
 @pytest.mark.parametrize("variable", ["CFLAGS", "PYTHONPATH"])
 def test_a_named_folder_keeps_its_code_and_loses_its_secrets(box, variable):
-    box.host(f"""cd; mkdir -p src/{{p/.git,p/credentials,token}}; cd src
-        echo {TOKEN} | tee p/.env p/.git/config client_secret.json prod.env; echo '{TOKEN} PRIVATE KEY' >account.json
+    box.host(f"""cd; mkdir -p src/{{p/.git,{{p,q}}/credentials,token}}; cd src
+        echo {TOKEN} | tee p/.env p/.git/config client_secret.json prod.env token.txt q/credentials/a
+        echo '{TOKEN} PRIVATE KEY' >account.json
         echo code | tee token/a tokens.def auth.py p/credentials/__init__.py""")
     box.env[variable] = f"{'-I' if variable == 'CFLAGS' else ''}{box.home}/src"
     assert box.out(f"grep -rsh -e {TOKEN} -e code ~; true") == "code\n" * 4

@@ -61,9 +61,37 @@ def test_a_hook_checks_what_is_being_committed(box, start, how, commit):  # noqa
 def test_an_index_outside_the_workspace_is_not_shown(box, start):  # noqa: F811
     box.host(f"{REPO}; echo fake-token >~/index.lock; ln -s ~/index.lock link")
     start("--auto")
-    for named in f"{box.home}/index.lock", "link":
-        result = box.run("cat /run/stile-index $GIT_INDEX_FILE", *IN, env={"GIT_INDEX_FILE": named})
-        assert result["stdout"] == "" and "git used the usual index" in notes(result)
+    for named in f"{box.home}/index.lock", "link", ".git/missing":
+        result = box.run("cat $GIT_INDEX_FILE; git add link", *IN, env={"GIT_INDEX_FILE": named})
+        assert result["stdout"] == "not shown\n" and result["exit_code"] and "cannot use an index" in notes(result)
+    assert box.host("git diff --cached") == ""
+
+
+@pytest.mark.parametrize("named", ["other", "other.git/index"])
+def test_a_named_index_is_found_from_the_top(box, start, named):  # noqa: F811
+    box.host(f"{REPO}; mkdir sub other.git; cp .git/index {named}; echo 2 >>a; git add a")
+    start("--auto")
+    script = "git diff --cached --name-only"
+    assert box.out(script, *IN, cwd=box.ws / "sub", env={"GIT_INDEX_FILE": named}) == ""
+    assert box.out(script, *IN, cwd=box.ws / "sub", env={"GIT_INDEX_FILE": ".git/index"}) == "a\n"
+
+
+def test_a_hook_in_a_linked_work_tree_checks_what_is_being_committed(box):
+    hook = box.ws / ".git/hooks/pre-commit"
+    box.host(f"{REPO}; git worktree add -q ../tree; echo 'bad ' >../tree/a")
+    hook.write_text(f"#!/bin/sh\nexec {STILE} run --auto -- sh -c 'git diff --cached --check'\n")
+    hook.chmod(0o755)
+    assert "trailing whitespace" in box.host("! git -C ../tree commit -qam bad 2>&1")
+
+
+@pytest.mark.parametrize("meanwhile, then", [("mkdir .local/bin/sub", "true"),
+                                             ("mv py/.env away", "mv away py/.env")])
+def test_what_was_hidden_stays_hidden(box, start, meanwhile, then):  # noqa: F811
+    box.host("cd; mkdir -p .local/bin py; cp /bin/true .local/bin; echo fake-token | tee .local/bin/a.env py/.env")
+    start("--auto", env={"PATH": f"{box.home}/.local/bin:{box.env['PATH']}", "PYTHONPATH": f"{box.home}/py"})
+    for change in meanwhile, then:
+        box.host(f"cd; {change}")
+        assert twice(box, opaque("grep -rs fake-token ~ || true")) == {""}
 
 
 def test_each_write_of_a_held_file_gets_the_note(box, start):  # noqa: F811
