@@ -54,6 +54,15 @@ class Shell(Terminal):
         self.expect("Stopped")
         self.expect("outer>")
 
+    def listed_as(self, text):
+        """bash can leave out its notice of a job that stops just after `bg`, so it is asked."""
+        def ask():
+            start = len(self.screen)
+            self.type('jobs -l; echo "li"sted\n')
+            self.expect("listed\r")
+            return text in self.screen[start:]
+        eventually(ask, f"a job that is listed as {text}")
+
     def foreground(self):
         self.type("fg\n")
         group = self.job()
@@ -129,9 +138,11 @@ def test_a_script_that_runs_the_command_stops_with_it(box, shell):
     shell.type(CTRL_Z)
     shell.stopped()
     eventually(lambda: state(command) == "T")
-    shell.type("bg\n")
-    shell.expect("Stopped")
-    eventually(lambda: state(command) == "T")
+    # As `bg` does, but in this order: a SIGCONT that reached the script last would discard the command's SIGTTIN.
+    os.kill(script, signal.SIGCONT)
+    os.kill(command, signal.SIGCONT)
+    eventually(lambda: state(script) == state(command) == "T")
+    shell.listed_as("Stopped")
     shell.foreground()
     shell.type("one\n")
     shell.expect("got one")
@@ -225,9 +236,7 @@ def test_reading_in_the_background_stops_the_job(shell):
     shell.type(CTRL_Z)
     shell.stopped()
     shell.type("bg\n")
-    shell.expect("Stopped")
-    shell.type("jobs -l\n")
-    shell.expect("tty input")
+    shell.listed_as("tty input")
     shell.foreground()
     shell.type("one\n")
     shell.expect("got one")
