@@ -25,9 +25,12 @@ static uint64_t add_identities(uint64_t sum, const struct strv *paths)
 static uint64_t fingerprint(const struct executor *executor, const struct instance *instance)
 {
     const struct workspace *workspace = executor->settings.workspace;
+    /* The toolchains between the two have a fingerprint of their own. */
+    const struct view system = {executor->base.entries, executor->tools.first};
     const struct view rest = {executor->base.entries + executor->tools.end,
                               executor->base.count - executor->tools.end};
-    uint64_t base = view_fingerprint_base(&rest, &executor->system_folders);
+    uint64_t base = view_fingerprint_base(&system, &executor->system_folders) * 31 +
+                    view_fingerprint_base(&rest, &(struct strv){0});
     AUTO_STRV struct strv seeds = {0};
     /* So does an overlay, on what was looked up in the private HOME to build it. */
     for (size_t i = 0; !instance->write && i < instance->view.count; i++)

@@ -197,9 +197,12 @@ int drafted_file_settle(struct drafts *drafts, struct draft *draft, struct draft
         return (r = count(drafts, file, &copy)) < 0 || (r = read_host(drafts, draft, file->path, &host)) < 0
                    ? r
                    : offer(drafts, file, &host, &copy);
+    if ((r = read_host(drafts, draft, file->path, &host)) == 0)
+        r = follow(drafts, draft, file, &host);
     /* What the user puts there may be too large to copy, or no file. That is no fault of the call's. */
-    if (read_host(drafts, draft, file->path, &host) < 0 || follow(drafts, draft, file, &host) < 0)
-        drafts->settings.outdated(drafts->settings.context, file->path);
+    if (r != -EFBIG && r != -EINVAL)
+        return r;
+    drafts->settings.outdated(drafts->settings.context, file->path);
     return 0;
 }
 

@@ -41,10 +41,7 @@ static const char *const drivers[] = {"filter.*",         "merge.*.driver",   "m
 static bool is_plain_alias(const struct git_setting *setting)
 {
     const char *value = text_after(setting->name, "alias.") ? setting->value : NULL;
-    AUTO_FREE char *screened = value && islower((unsigned char)value[0]) && !strstr(value, "://")
-                                   ? settings_screen(value, NULL)
-                                   : NULL;
-    return screened && text_equal(screened, value);
+    return value && islower((unsigned char)value[0]) && !strstr(value, "://") && settings_is_plain(value);
 }
 
 static bool is_kept(const char *name)

@@ -26,8 +26,8 @@ char *manager_place(const struct manager *manager, const char *path);
 
 /* What any install has beside its "bin". */
 extern const char usual_parts[];
-/* Where an install may keep a token. The first are shown empty, and the second too if they have a URL with a
- * login. The third must be missing, since their tools refuse an empty file. */
+/* Where an install may keep a token. The first are shown empty, and the second too if they hold a secret. The
+ * third must be missing, since their tools refuse an empty file. */
 extern const char emptied_settings[], screened_settings[], omitted_settings[];
 
 /* Adds the names in a folder, if it can be read. */

@@ -23,8 +23,7 @@ void preferences_add(const struct workspace *workspace, struct view *view, struc
         AUTO_BUF struct buf text = {0};
         AUTO_STRV struct strv found = {0};
         AUTO_FREE char *path = locate(workspace, *name);
-        if (!operator_file_read(workspace, path, FILE_MAX, &text, &found) ||
-            screen_holds_secret(found.items[0]))
+        if (!operator_file_read(workspace, path, FILE_MAX, &text, &found) || screen_text_holds_secret(&text))
             continue;
         AUTO_FREE char *inside = path_join("/etc/stile/preferences", *name),
                        *seed = path_join(workspace->home, *name);

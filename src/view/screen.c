@@ -125,13 +125,16 @@ bool screen_holds_login(const char *path)
     return false;
 }
 
+/* What follows a NUL, as in UTF-16, would not be looked at. */
+bool screen_text_holds_secret(const struct buf *text)
+{
+    return strlen(buf_text(text)) != text->length || !settings_is_plain(buf_text(text));
+}
+
 bool screen_holds_secret(const char *path)
 {
     AUTO_BUF struct buf text = {0};
-    if (nofollow_read(AT_FDCWD, path, SCREENED_MAX, &text) == -EFBIG)
-        return true;
-    AUTO_FREE char *screened = settings_screen(buf_text(&text), NULL);
-    return !text_equal(screened, buf_text(&text));
+    return nofollow_read(AT_FDCWD, path, SCREENED_MAX, &text) < 0 || screen_text_holds_secret(&text);
 }
 
 bool screen_is_secret_input(const char *path, bool is_text)

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <sys/stat.h>
 
+#include "base/buf.h"
 #include "base/strv.h"
 
 /* Each level includes the one before. */
@@ -32,6 +33,8 @@ bool screen_is_secret_file(const char *folder, const char *name);
 /* Whether a path that is named for reading is a file that must not be shown. With `is_text`, it is read to
  * tell. */
 bool screen_is_secret_input(const char *path, bool is_text);
-/* Whether a file has a URL with a login; and whether it has that, or a token of a known shape. */
+/* Whether a file has a URL with a login. */
 bool screen_holds_login(const char *path);
+/* Whether it has that or a token of a known shape, or cannot be read as text to tell. */
 bool screen_holds_secret(const char *path);
+bool screen_text_holds_secret(const struct buf *text);

@@ -55,6 +55,12 @@ char *settings_screen(const char *value, struct logins *logins)
     return buf_take(&clean);
 }
 
+bool settings_is_plain(const char *value)
+{
+    AUTO_FREE char *screened = settings_screen(value, NULL);
+    return text_equal(screened, value);
+}
+
 void settings_list_free(struct settings_list *list)
 {
     strv_free(&list->names);

@@ -31,6 +31,8 @@ struct settings_reading {
 char *settings_filter(const char *text, const struct settings_reading *reading);
 /* Without the user and password of each URL, and with what else looks like a secret redacted. To be freed. */
 char *settings_screen(const char *value, struct logins *logins);
+/* Whether that leaves it as it is. */
+bool settings_is_plain(const char *value);
 /* Whether it has a URL with a password, or an HTTP one with a user. */
 bool text_has_login(const char *text);
 

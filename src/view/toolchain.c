@@ -453,8 +453,11 @@ static void show_packages(struct view_search *search, const char *path, const ch
             strv_add_owned(&wanted, path_join(real, name));
     if (wanted.count == names.count)
         toolchains_add_input(search, path, cause);
-    for (size_t i = 0; wanted.count < names.count && i < wanted.count && i < PROGRAMS_MAX; i++) {
-        AUTO_FREE char *package = search_follow(search, wanted.items[i]);
+    /* From a part of them, pip would quietly pick another version. */
+    if (wanted.count == names.count || wanted.count > PROGRAMS_MAX)
+        return;
+    STRV_FOREACH (written, &wanted) {
+        AUTO_FREE char *package = search_follow(search, written);
         if (package && text_matches_any(package, packages))
             search_show(search, package, (struct reason){"a search path", cause});
     }

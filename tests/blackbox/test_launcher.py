@@ -219,3 +219,14 @@ def test_an_idle_session_keeps_no_sandbox_and_loses_nothing(box):
         assert "kept" in mcp.call("read_file", {"path": "/tmp/file"})["text"]
         assert mcp.out("cat /tmp/file") == "kept\n"
         eventually(lambda: inits() >= 1, "a new spare")
+
+
+@pytest.mark.skipif(not IS_ROOT, reason="only root's commands could read the file")
+def test_a_file_that_only_root_may_read_stays_hidden_when_it_is_replaced(box):
+    etc = box.top / "etc"
+    box.host(f"mkdir {etc}; install -m 600 /dev/stdin {etc}/key <<<fake-key")
+    with Mcp(box, "--auto", wrapper=in_mount_namespace(f"mount --bind {etc} /usr/local/etc")) as mcp:
+        for _ in range(5):
+            assert mcp.out("cat /usr/local/etc/key") == ""
+            assert "fake-key" not in mcp.call("read_file", path="/usr/local/etc/key")["text"]
+            box.host(f"cp -p {etc}/key {etc}/new; mv {etc}/new {etc}/key")

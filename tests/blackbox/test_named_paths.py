@@ -61,6 +61,21 @@ def test_of_a_folder_of_downloads_only_the_packages_are_shown(box):
     assert box.out(f"grep -rs {TOKEN} ~; ls ~/my\\ downloads | cut -c1-7") == "one-1.0\none-2.0\n"
 
 
+def test_too_many_packages_among_downloads_are_not_shown_in_part(box):
+    box.host("mkdir ~/wheels; cd ~/wheels; touch README one-{1..512}-py3-none-any.whl")
+    box.env["PIP_FIND_LINKS"] = f"{box.home}/wheels"
+    script = "find ~ -name '*.whl' | wc -l"
+    assert box.out(script) == "512\n"
+    box.host("touch ~/wheels/one-513-py3-none-any.whl")
+    assert box.out(script) == "0\n"
+
+
+def test_constraints_that_cannot_be_screened_are_not_shown(box):
+    (box.home / "pins.lock").write_text(f"--index-url https://me:{TOKEN}@corp.test\n", encoding="utf-16")
+    box.env["PIP_CONSTRAINT"] = f"{box.home}/pins.lock"
+    assert box.out("ls ~") == ""
+
+
 def test_settings_that_a_call_could_have_written_show_nothing(box):
     box.host(f"""cd; mkdir -p .pip dotfiles private; echo {TOKEN} >private/a.txt; echo '[global]' >dotfiles/pip.conf
         ln -s ../dotfiles/pip.conf .pip""")

@@ -67,6 +67,11 @@ def test_an_index_outside_the_workspace_is_not_shown(box, start):  # noqa: F811
     assert box.host("git diff --cached") == ""
 
 
+def test_a_hidden_file_is_not_shown_as_an_index(box):
+    box.host(f"{REPO}; echo fake-token >secret")
+    assert box.out("cat $GIT_INDEX_FILE", "--hide", "secret", env={"GIT_INDEX_FILE": "secret"}) == "not shown\n"
+
+
 @pytest.mark.parametrize("named", ["other", "other.git/index"])
 def test_a_named_index_is_found_from_the_top(box, start, named):  # noqa: F811
     box.host(f"{REPO}; mkdir sub other.git; cp .git/index {named}; echo 2 >>a; git add a")

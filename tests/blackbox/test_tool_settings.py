@@ -43,6 +43,12 @@ def test_a_link_that_a_call_could_have_made_is_not_followed(box, target):
     assert box.out("grep -Rs fake-diary ~ /etc/stile; true") == ""
 
 
+def test_settings_in_the_state_folder_are_not_read(box):
+    box.out("echo fake-own >~/own", "--auto")
+    (box.home / ".editorconfig").symlink_to(next(box.state.glob("*/home/own")))
+    assert box.out("grep -Rs fake-own /etc/stile; true") == ""
+
+
 def test_a_shared_file_above_counts_only_with_a_section_for_the_tool(box):
     box.host("mkdir sub; printf '[project]\\ndependencies = [\"pytest\"]\\n' >pyproject.toml")
     flags = ("--auto", "-C", box.ws / "sub")
