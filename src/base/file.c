@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/fd.h"
 
 /* Deeper trees are removed in several passes, so that depth costs neither stack nor descriptors. */
@@ -137,4 +138,21 @@ int tree_remove(int dir, const char *name)
 {
     struct removal removal = {.top = -1};
     return remove_entry(&removal, dir, name, 0);
+}
+
+uint64_t file_add_to_stamp(uint64_t stamp, const char *path)
+{
+    struct stat status = {0};
+    int64_t now = clock_of_files();
+    stat(path, &status);
+    return clock_add_to_stamp(stamp + status.st_ino,
+                              status.st_ctim.tv_sec * NANOSECONDS + status.st_ctim.tv_nsec, now);
+}
+
+uint64_t file_stamp_all(const struct strv *paths)
+{
+    uint64_t stamp = 0;
+    STRV_FOREACH (path, paths)
+        stamp = file_add_to_stamp(stamp, path);
+    return stamp;
 }

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <dirent.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "base/buf.h"
+#include "base/strv.h"
 
 /* Appends a file's content; -EFBIG past `limit`. Never waits for a FIFO's writer. */
 MUST_CHECK int file_read(int dir, const char *path, size_t limit, struct buf *into);
@@ -31,3 +33,8 @@ DIR *folder_open(int dir, const char *path);
 struct dirent *folder_next(DIR *folder);
 void folder_close(DIR **folder);
 #define AUTO_DIR AUTO(folder_close)
+
+/* A number that changes when a file does, comes or goes, or when a link on the way to it leads elsewhere. The
+ * first starts from 0, and the second is the same for a whole list. */
+uint64_t file_add_to_stamp(uint64_t stamp, const char *path);
+uint64_t file_stamp_all(const struct strv *paths);

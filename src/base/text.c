@@ -167,3 +167,9 @@ char *percent_decode(const char *text, size_t length, bool keep_slashes)
     }
     return plain;
 }
+
+void text_make_lower(char *text)
+{
+    for (; *text; text++)
+        *text = (char)tolower((unsigned char)*text);
+}

@@ -27,6 +27,9 @@ void text_add_quoted(struct buf *into, const char *word);
 /* Undoes a URL's escapes, but for %00 and, if asked, %2F. To be freed. */
 char *percent_decode(const char *text, size_t length, bool keep_slashes);
 
+/* In place. */
+void text_make_lower(char *text);
+
 bool text_equal(const char *left, const char *right);
 /* What follows `prefix`, or NULL if the text does not start with it. */
 const char *text_after(const char *text, const char *prefix);

@@ -1,7 +1,6 @@
 /* Asking the operator on the controlling terminal. */
 #include "cli/options.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -25,8 +24,7 @@ static enum answer read_answer(int terminal, const int until[2], bool session_ch
     line[got < 0 ? 0 : got] = '\0';
     char *word = line + strspn(line, " \t");
     word[strcspn(word, " \t\r\n")] = '\0';
-    for (char *letter = word; *letter; letter++)
-        *letter = (char)tolower((unsigned char)*letter);
+    text_make_lower(word);
     if (text_matches_any(word, (const char *const[]){"y", "yes", "o", "once", NULL}))
         return ANSWER_ONCE;
     if (session_choice && text_matches_any(word, (const char *const[]){"s", "session", NULL}))

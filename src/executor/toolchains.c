@@ -1,10 +1,9 @@
 #include "executor/toolchains.h"
 
 #include <pthread.h>
-#include <sys/stat.h>
 
 #include "base/alloc.h"
-#include "base/clock.h"
+#include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "view/preferences.h"
@@ -29,20 +28,6 @@ struct toolchains *toolchains_new(const struct workspace *workspace, const struc
     strv_add_all(&made->in_settings.packages, &in_settings->packages);
     view_add_all(&made->view, first);
     return made;
-}
-
-/* It follows links, so it also tells when one on the way leads elsewhere. */
-static uint64_t take_stamp(const struct strv *paths)
-{
-    uint64_t stamp = 0;
-    int64_t now = clock_of_files();
-    STRV_FOREACH (path, paths) {
-        struct stat status = {0};
-        stat(path, &status);
-        stamp = clock_add_to_stamp(stamp + status.st_ino,
-                                   status.st_ctim.tv_sec * NANOSECONDS + status.st_ctim.tv_nsec, now);
-    }
-    return stamp;
 }
 
 static void list_watched(const struct toolchains *toolchains, struct strv *paths)
@@ -85,12 +70,12 @@ static void keep_covers(const struct view *earlier, struct view *view)
 
 static void refresh(struct toolchains *toolchains)
 {
-    if (toolchains->generation && take_stamp(&toolchains->watched) == toolchains->stamp)
+    if (toolchains->generation && file_stamp_all(&toolchains->watched) == toolchains->stamp)
         return;
     struct view found = {0};
     strv_free(&toolchains->watched);
     list_watched(toolchains, &toolchains->watched);
-    toolchains->stamp = take_stamp(&toolchains->watched);
+    toolchains->stamp = file_stamp_all(&toolchains->watched);
     view_add_tools(toolchains->workspace, toolchains->environment, &toolchains->in_settings, &found);
     keep_covers(&toolchains->view, &found);
     toolchains->generation += !toolchains->generation || !is_same(&found, &toolchains->view);

@@ -134,3 +134,31 @@ char *git_find_hazard(const struct workspace *workspace, const char *entry)
 {
     return find_hazard(workspace, entry, 0);
 }
+
+bool git_checkout_find(const char *folder, struct git_checkout *checkout)
+{
+    struct identity identity = {0};
+    AUTO_FREE char *entry = NULL;
+    for (checkout->tree = xstrdup(folder); checkout->tree[0]; *strrchr(checkout->tree, '/') = '\0') {
+        free(entry);
+        entry = path_join(checkout->tree, ".git");
+        if (identity_read(AT_FDCWD, entry, &identity) == 0 && identity.type)
+            break;
+    }
+    AUTO_FREE char *line = identity.type == S_IFREG ? nofollow_read_line(AT_FDCWD, entry) : NULL;
+    const char *written = line ? text_after(line, "gitdir: ") : NULL;
+    if (!written && identity.type != S_IFDIR)
+        return false;
+    checkout->own = written ? path_clean(checkout->tree, written) : TAKE(entry);
+    AUTO_FREE char *above = path_parent(checkout->own);
+    checkout->common =
+        written && text_equal(path_name(above), "worktrees") ? path_parent(above) : xstrdup(checkout->own);
+    return true;
+}
+
+void git_checkout_free(struct git_checkout *checkout)
+{
+    free(checkout->tree);
+    free(checkout->own);
+    free(checkout->common);
+}

@@ -126,8 +126,7 @@ static int fill_binding(const struct entry *entry, struct binding *binding, stru
     if (!preset)
         return error_set(error, EINVAL, STEP, "preset: must be github, gitlab, anthropic, google or none");
     AUTO_FREE char *lower = xstrdup(entry->header ? entry->header : "authorization");
-    for (char *at = lower; *at; at++)
-        *at = (char)tolower((unsigned char)*at);
+    text_make_lower(lower);
     if (!is_word(lower, ALPHANUMERIC "-_") || text_matches_any(lower, unfit))
         return error_set(error, EINVAL, STEP, "header: is not the name of a header that can carry a secret");
     if (entry->user && !is_word(entry->user, ALPHANUMERIC "-_.@+"))

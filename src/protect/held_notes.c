@@ -4,15 +4,8 @@
 
 #include "base/alloc.h"
 #include "base/path.h"
-#include "base/text.h"
 #include "protect/held.h"
-
-static void add_note(struct strv *notes, const char *before, const struct strv *paths, const char *after)
-{
-    AUTO_FREE char *list = quarantine_list(paths), *shown = text_visible(list);
-    if (paths->count)
-        strv_format(notes, "%s: %s. %s", before, shown, after);
-}
+#include "protect/match.h"
 
 static void list_seen(const struct workspace *workspace, struct strv *paths)
 {
@@ -37,11 +30,13 @@ void held_notes_after_git(const struct workspace *workspace, const struct strv *
         else if (strv_has(staged, path))
             strv_add(&ahead, path);
     }
-    add_note(notes, "git has recorded the held edits of these files", &ahead,
-             "The host's files lack them until `stile held apply`, and a `git commit -a` there would take "
-             "them back.");
-    add_note(notes, "git did not see the held edits of these files, since the host's have changed", &stale,
-             "Make the edits again, or have the operator apply or drop them with `stile held`.");
+    quarantine_note_paths(
+        notes, "git has recorded the held edits of these files", &ahead,
+        "The host's files lack them until `stile held apply`, and a `git commit -a` there would take "
+        "them back.");
+    quarantine_note_paths(
+        notes, "git did not see the held edits of these files, since the host's have changed", &stale,
+        "Make the edits again, or have the operator apply or drop them with `stile held`.");
 }
 
 void held_notes_in_folders(const struct workspace *workspace, const struct strv *named, struct strv *notes)
@@ -49,12 +44,10 @@ void held_notes_in_folders(const struct workspace *workspace, const struct strv 
     AUTO_STRV struct strv paths = {0}, inside = {0};
     list_seen(workspace, &paths);
     STRV_FOREACH (path, &paths)
-        STRV_FOREACH (folder, named)
-            if (path_beneath(path, folder) && !text_equal(path, folder) &&
-                !path_holds_any(folder, &workspace->roots))
-                strv_add_once(&inside, path);
-    add_note(notes, "A folder cannot be removed or renamed while an edit in it is held", &inside,
-             "The operator can apply or drop it with `stile held`.");
+        if (protect_lies_in_named_folder(workspace, path, named))
+            strv_add(&inside, path);
+    quarantine_note_paths(notes, "A folder cannot be removed or renamed while an edit in it is held", &inside,
+                          "The operator can apply or drop it with `stile held`.");
 }
 
 void held_notes_on_removals(const struct workspace *workspace, struct strv *notes)
@@ -67,8 +60,9 @@ void held_notes_on_removals(const struct workspace *workspace, struct strv *note
             held_get_current(workspace, path, &host, &edit) && !edit.mode)
             strv_add(&removed, path);
     }
-    add_note(notes,
-             "The removal of these files is held, and git can neither add nor overwrite what stands in their "
-             "place",
-             &removed, "Leave them out with ':!PATH', or have the operator apply it with `stile held`.");
+    quarantine_note_paths(
+        notes,
+        "The removal of these files is held, and git can neither add nor overwrite what stands in their "
+        "place",
+        &removed, "Leave them out with ':!PATH', or have the operator apply it with `stile held`.");
 }

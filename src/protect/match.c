@@ -189,3 +189,13 @@ bool protect_redirects(const struct workspace *workspace, const char *path, mode
     struct name_match match = match_names(workspace, path);
     return S_ISLNK(mode) ? match.beneath != NULL : S_ISREG(mode) && match.as_file;
 }
+
+bool protect_lies_in_named_folder(const struct workspace *workspace, const char *path,
+                                  const struct strv *named)
+{
+    STRV_FOREACH (folder, named)
+        if (path_beneath(path, folder) && !text_equal(path, folder) &&
+            !path_holds_any(folder, &workspace->roots))
+            return true;
+    return false;
+}

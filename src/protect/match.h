@@ -26,3 +26,6 @@ char *protect_glob_folder(const struct workspace *workspace, const char *glob);
 /* Whether a glob matches a relative path or a folder above it. "**" stands for any number of folders, and a
  * glob without a slash matches at any depth. Takes time proportional to the product of their depths. */
 bool protect_glob_matches(const char *glob, const char *path);
+/* Whether one of `named` is a folder above the path, other than a root or one above that. */
+bool protect_lies_in_named_folder(const struct workspace *workspace, const char *path,
+                                  const struct strv *named);

@@ -410,27 +410,22 @@ void mediation_stop(struct mediation *mediation)
         mediator_stop(TAKE(mediation->mediator));
 }
 
-static void note_paths(struct strv *notes, const char *what, const struct strv *paths)
-{
-    AUTO_FREE char *list = quarantine_list(paths), *shown = text_visible(list);
-    if (paths->count)
-        strv_format(notes, "%s: %s.", what, shown);
-}
-
 void mediation_take_notes(struct mediation *mediation, bool with_held, struct strv *notes)
 {
     if (!mediation)
         return;
     pthread_mutex_lock(&mediation->lock);
-    note_paths(notes,
-               "These paths are protected or hidden, and a change to them cannot be held, so it was refused",
-               &mediation->refused);
-    note_paths(notes,
-               "These paths could not be renamed in one step, since that would make or remove protected "
-               "files; `mv` copies them instead",
-               &mediation->unmoved);
-    note_paths(notes, "These protected files changed outside the call, and it still saw them as they were",
-               &mediation->outdated);
+    quarantine_note_paths(
+        notes, "These paths are protected or hidden, and a change to them cannot be held, so it was refused",
+        &mediation->refused, NULL);
+    quarantine_note_paths(
+        notes,
+        "These paths could not be renamed in one step, since that would make or remove protected "
+        "files; `mv` copies them instead",
+        &mediation->unmoved, NULL);
+    quarantine_note_paths(
+        notes, "These protected files changed outside the call, and it still saw them as they were",
+        &mediation->outdated, NULL);
     STRV_FOREACH (path, &mediation->refused)
         if (!mediation->request.may_make_repositories && text_equal(path_name(path), ".git") &&
             access(path, F_OK) < 0)

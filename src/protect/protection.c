@@ -16,6 +16,7 @@
 #include "protect/held.h"
 #include "protect/held_notes.h"
 #include "protect/held_view.h"
+#include "protect/match.h"
 #include "protect/mediation.h"
 #include "protect/plan.h"
 #include "protect/removable.h"
@@ -322,16 +323,12 @@ void protection_explain_folders(const struct protection *protection, const struc
     AUTO_STRV struct strv inside = {0};
     for (const struct protect_entry *entry = plan->entries; entry < plan->entries + plan->entry_count;
          entry++)
-        STRV_FOREACH (folder, named)
-            if (is_cover(entry) && path_beneath(entry->path, folder) && !text_equal(entry->path, folder) &&
-                !path_holds_any(folder, &plan->workspace->roots) && !path_within(entry->path, &inside))
-                strv_add(&inside, entry->path);
-    AUTO_FREE char *list = quarantine_list(&inside), *shown = text_visible(list);
-    if (inside.count)
-        strv_format(notes,
-                    "A folder cannot be renamed or removed while it holds a protected or hidden path: %s. "
-                    "Do that outside stile, or leave that part where it is.",
-                    shown);
+        if (is_cover(entry) && protect_lies_in_named_folder(plan->workspace, entry->path, named) &&
+            !path_within(entry->path, &inside))
+            strv_add(&inside, entry->path);
+    quarantine_note_paths(notes,
+                          "A folder cannot be renamed or removed while it holds a protected or hidden path",
+                          &inside, "Do that outside stile, or leave that part where it is.");
 }
 
 bool protection_withheld_git(const struct protection *protection)

@@ -21,17 +21,6 @@
 
 #define REMEMBERED_LIMIT 1024
 
-struct checkout {
-    char *tree, *own, *common;
-};
-
-static void checkout_free(struct checkout *checkout)
-{
-    free(checkout->tree);
-    free(checkout->own);
-    free(checkout->common);
-}
-
 static unsigned git_mode(const struct held_version *version)
 {
     return S_ISLNK(version->mode) ? S_IFLNK : S_IFREG | (version->mode & S_IXUSR ? 0755 : 0644);
@@ -116,29 +105,6 @@ bool vouch_may_be_planted(const struct workspace *workspace, const char *path)
     return false;
 }
 
-/* The nearest work tree that is or holds the folder. The git folder of a worktree that a running call has
- * added is not on the host yet, so its repository is told from its path. */
-static bool find_checkout(const char *folder, struct checkout *checkout)
-{
-    struct identity identity = {0};
-    AUTO_FREE char *entry = NULL;
-    for (checkout->tree = xstrdup(folder); checkout->tree[0]; *strrchr(checkout->tree, '/') = '\0') {
-        free(entry);
-        entry = path_join(checkout->tree, ".git");
-        if (identity_read(AT_FDCWD, entry, &identity) == 0 && identity.type)
-            break;
-    }
-    AUTO_FREE char *line = identity.type == S_IFREG ? nofollow_read_line(AT_FDCWD, entry) : NULL;
-    const char *written = line ? text_after(line, "gitdir: ") : NULL;
-    if (!written && identity.type != S_IFDIR)
-        return false;
-    checkout->own = written ? path_clean(checkout->tree, written) : TAKE(entry);
-    AUTO_FREE char *above = path_parent(checkout->own);
-    checkout->common =
-        written && text_equal(path_name(above), "worktrees") ? path_parent(above) : xstrdup(checkout->own);
-    return true;
-}
-
 /* A call can write a ".git" file that leads anywhere, and fill any folder that is not a git folder by name.
  */
 static bool is_guarded(const struct workspace *workspace, const char *common, int64_t since)
@@ -150,9 +116,9 @@ static bool is_guarded(const struct workspace *workspace, const char *common, in
     if (path_within(common, &workspace->roots))
         return text_matches_any(common, named);
     STRV_FOREACH (root, &workspace->roots) {
-        AUTO(checkout_free) struct checkout outer = {0};
+        AUTO(git_checkout_free) struct git_checkout outer = {0};
         struct identity identity;
-        AUTO_FREE char *entry = find_checkout(root, &outer) ? path_join(outer.tree, ".git") : NULL;
+        AUTO_FREE char *entry = git_checkout_find(root, &outer) ? path_join(outer.tree, ".git") : NULL;
         if (entry && path_beneath(common, outer.common) && identity_read(AT_FDCWD, entry, &identity) == 0 &&
             (identity.type == S_IFDIR || identity.changed < since))
             return true;
@@ -161,7 +127,7 @@ static bool is_guarded(const struct workspace *workspace, const char *common, in
 }
 
 /* The ledger of a repository that a call made says so, but only once that call has been cleared up after. */
-static bool may_vouch(const struct workspace *workspace, const struct checkout *checkout)
+static bool may_vouch(const struct workspace *workspace, const struct git_checkout *checkout)
 {
     AUTO_STRV struct strv made = {0};
     AUTO_FREE char *journals = journal_folder(workspace), *oldest = NULL,
@@ -176,7 +142,7 @@ static bool may_vouch(const struct workspace *workspace, const struct checkout *
 bool vouch_is_users_own(const struct workspace *workspace, const char *path,
                         const struct held_version *version)
 {
-    AUTO(checkout_free) struct checkout checkout = {0};
+    AUTO(git_checkout_free) struct git_checkout checkout = {0};
     AUTO_HELD_VERSION struct held_version host = {0};
     AUTO_FREE char *folder = path_parent(path), *record = remembered_path(workspace, path, version);
     /* Whether a guess is right would tell a call what a hidden file held. */
@@ -184,7 +150,7 @@ bool vouch_is_users_own(const struct workspace *workspace, const char *path,
         return false;
     if (version->mode && access(record, F_OK) == 0)
         return true;
-    if (!find_checkout(folder, &checkout) || !may_vouch(workspace, &checkout))
+    if (!git_checkout_find(folder, &checkout) || !may_vouch(workspace, &checkout))
         return false;
     const struct git_tracked file = {workspace, checkout.common, checkout.own,
                                      path_beneath(path, checkout.tree)};

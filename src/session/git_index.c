@@ -1,37 +1,16 @@
 #include "session/git_index.h"
 
 #include <fcntl.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/fd.h"
 #include "base/nofollow.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "git/inspect.h"
 #include "workspace/environment.h"
 
 #define INSIDE "/run/stile-read-only-index"
-
-/* The top of the work tree, or else the folder itself. To be freed. */
-static char *find_top(const char *directory)
-{
-    AUTO_FREE char *top = xstrdup(directory);
-    for (;;) {
-        AUTO_FREE char *entry = path_join(top, ".git"), *inner = TAKE(top);
-        if (access(entry, F_OK) == 0)
-            return TAKE(inner);
-        if (!inner[1])
-            return xstrdup(directory);
-        top = path_parent(inner);
-    }
-}
-
-/* To be freed. */
-static char *find_git_folder(const char *top)
-{
-    AUTO_FREE char *entry = path_join(top, ".git"), *line = nofollow_read_line(AT_FDCWD, entry);
-    return path_clean(top, text_after(line ?: "", "gitdir: ") ?: ".git");
-}
 
 /* A linked work tree's, or the one above under --repo. A call can write a ".git" file, but not the one that
  * points back. */
@@ -56,8 +35,10 @@ static bool may_show(const struct workspace *workspace, const char *path)
 void git_index_show_named(const struct workspace *workspace, const char *directory, const char *named,
                           struct view *view, struct strv *environment, struct strv *notes)
 {
-    AUTO_FREE char *top = find_top(directory), *path = path_clean(top, named);
-    AUTO_FREE char *folder = find_git_folder(top), *usual = path_join(folder, "index");
+    AUTO(git_checkout_free) struct git_checkout checkout = {0};
+    bool is_in_one = git_checkout_find(directory, &checkout);
+    AUTO_FREE char *path = path_clean(is_in_one ? checkout.tree : directory, named);
+    AUTO_FREE char *usual = is_in_one ? path_join(checkout.own, "index") : path_join(directory, ".git/index");
     environment_set(environment, INDEX_VARIABLE);
     if (text_equal(path, usual))
         return;

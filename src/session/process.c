@@ -413,14 +413,13 @@ static void explain_git(const struct process *process, struct result *result)
 static void explain_protected(const struct process *process, struct result *result)
 {
     const struct decision *decision = &process->call->decision;
-    const struct strv *programs = &decision->programs;
+    bool moves = strv_has(&decision->programs, "rm") || strv_has(&decision->programs, "mv");
     AUTO_STRV struct strv targets = {0};
     size_t notes_before = result->notes.count;
     list_targets(process, &targets);
-    if (strv_has(programs, "rm") || strv_has(programs, "mv") ||
-        (decision->runs_git && strv_has(&decision->operands, "worktree")))
+    if (moves || (decision->runs_git && strv_has(&decision->operands, "worktree")))
         held_notes_in_folders(&process->session->workspace, &targets, &result->notes);
-    if (result->notes.count == notes_before && (strv_has(programs, "rm") || strv_has(programs, "mv")))
+    if (moves && result->notes.count == notes_before)
         protection_explain_folders(process->instance->protection, &targets, &result->notes);
     if (decision->runs_git)
         held_notes_on_removals(&process->session->workspace, &result->notes);

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/clock.h"
+#include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "git/settings.h"
@@ -86,21 +86,9 @@ static char *expand(const struct gathering *gathering, const char *file, const c
     return text_after(path, "~/") ? path_join(gathering->workspace->home, path + 2) : path_join(folder, path);
 }
 
-static uint64_t add_to_stamp(uint64_t stamp, const char *path)
-{
-    struct stat status = {0};
-    int64_t now = clock_of_files();
-    stat(path, &status);
-    return clock_add_to_stamp(stamp + status.st_ino,
-                              status.st_ctim.tv_sec * NANOSECONDS + status.st_ctim.tv_nsec, now);
-}
-
 bool git_sources_are_current(const struct git_sources *sources)
 {
-    uint64_t stamp = 0;
-    STRV_FOREACH (path, &sources->tried)
-        stamp = add_to_stamp(stamp, path);
-    return stamp == sources->stamp;
+    return file_stamp_all(&sources->tried) == sources->stamp;
 }
 
 void git_sources_free(struct git_sources *sources)
@@ -114,7 +102,7 @@ static void watch(const struct gathering *gathering, const char *path)
     if (!gathering->sources)
         return;
     strv_add(&gathering->sources->tried, path);
-    gathering->sources->stamp = add_to_stamp(gathering->sources->stamp, path);
+    gathering->sources->stamp = file_add_to_stamp(gathering->sources->stamp, path);
 }
 
 /* A file that a command can write could name any other to be read. */

@@ -1,6 +1,5 @@
 #include "view/named_paths.h"
 
-#include <ctype.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -34,8 +33,7 @@ static const char *after_any(const char *word, const char *const *starts)
 static struct strv *find_list(const char *word, struct named_paths *paths)
 {
     AUTO_FREE char *lower = xstrdup(word);
-    for (char *letter = lower; *letter; letter++)
-        *letter = (char)tolower((unsigned char)*letter);
+    text_make_lower(lower);
     if (text_after(word, "-D"))
         return NULL;
     return text_matches_any(lower, package_keys)                            ? &paths->packages

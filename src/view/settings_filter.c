@@ -1,6 +1,5 @@
 #include "view/settings_filter.h"
 
-#include <ctype.h>
 #include <string.h>
 
 #include "audit/redact.h"
@@ -147,8 +146,7 @@ static bool is_known(const struct filter *filter, const char *name, const char *
 {
     const struct settings_reading *reading = filter->reading;
     AUTO_FREE char *plain = xformat("%s.%s", filter->section ?: "", text_after(key, "--") ?: key);
-    for (char *letter = plain; *letter; letter++)
-        *letter = (char)tolower((unsigned char)*letter);
+    text_make_lower(plain);
     return text_matches_any(name, reading->keys) ||
            (reading->syntax == SYNTAX_INDENTED && filter->section && text_matches_any(plain, reading->keys));
 }

@@ -273,3 +273,10 @@ bool quarantine_is_marked(const struct workspace *workspace, const struct identi
     AUTO_FREE char *path = mark_path(workspace, identity, mark);
     return access(path, F_OK) == 0;
 }
+
+void quarantine_note_paths(struct strv *notes, const char *what, const struct strv *paths, const char *advice)
+{
+    AUTO_FREE char *list = quarantine_list(paths), *shown = text_visible(list);
+    if (paths->count)
+        strv_format(notes, "%s: %s.%s%s", what, shown, advice ? " " : "", advice ?: "");
+}

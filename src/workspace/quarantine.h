@@ -41,6 +41,9 @@ void quarantine_list_excess(const char *state, struct strv *names);
 char *quarantine_describe(const char *top, const char *name);
 /* The first few items, for a note; to be freed. */
 char *quarantine_list(const struct strv *items);
+/* Adds "WHAT: PATHS. ADVICE", unless there are no paths. `advice` may be NULL. */
+void quarantine_note_paths(struct strv *notes, const char *what, const struct strv *paths,
+                           const char *advice);
 
 /* Looks for a path without following links, and through folders that a command made unreadable. If a link is
  * in the way, that is what is found. Returns its open folder, with its path (to be freed) and identity, or a

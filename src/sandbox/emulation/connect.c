@@ -24,11 +24,6 @@
 
 static const struct address loopback_ipv4 = ADDRESS_IPV4(127, 0, 0, 1), loopback_ipv6 = {.bytes = {[15] = 1}};
 
-static int checked(int result)
-{
-    return result < 0 ? -errno : 0;
-}
-
 static bool is_wildcard(const struct address *address)
 {
     static const struct address any = {{0}}, any_ipv4 = ADDRESS_IPV4(0, 0, 0, 0);

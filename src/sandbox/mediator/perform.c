@@ -23,11 +23,6 @@
      O_DIRECTORY | O_NOATIME | O_TMPFILE)
 #define TURN_PATIENCE (10 * SECOND)
 
-static int checked(long result)
-{
-    return result < 0 ? -errno : 0;
-}
-
 static bool makes_unnamed(const struct request *request)
 {
     return request->call->action <= TRAP_OPEN_HOW && (request->flags & O_TMPFILE) == O_TMPFILE;
@@ -384,9 +379,9 @@ int request_perform(struct request *request)
         rights_restore(request->rights);
     if (r == 0)
         report(request, moves_folder);
-    if (writes_index)
+    if (writes_index) {
         *request->index_holder = renames ? 0 : request->thread;
-    if (writes_index)
         rules->settle(rules->context, true);
+    }
     return r;
 }

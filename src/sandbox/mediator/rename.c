@@ -19,11 +19,6 @@
 /* Nothing can end a copy that has begun, so a larger file is left to the command. */
 #define COPIED_MAX (16 << 20)
 
-static int checked(long result)
-{
-    return result < 0 ? -errno : 0;
-}
-
 static bool has_protected(const struct request *request, const struct operand *from, const struct operand *to,
                           const struct strv *paths, mode_t type)
 {
@@ -118,19 +113,16 @@ static bool would_vanish(const struct request *request)
 int request_rename(const struct request *request, const char *old, const char *new)
 {
     const struct operand *from = &request->first, *to = &request->second;
-    if (would_vanish(request)) {
+    bool is_plain = from->verdict == WRITE_PLAIN && to->verdict == WRITE_PLAIN;
+    /* On this error `mv` copies the files one by one, and each is then judged. */
+    if (is_plain ? moves_protected(request, from, to) ||
+                       (request->flags & RENAME_EXCHANGE && moves_protected(request, to, from))
+                 : would_vanish(request)) {
         request->settings->rules->refused(request->settings->rules->context, from->path);
         return -EXDEV;
     }
     if (from->verdict != to->verdict)
         return operand_is_mount_point(from) || operand_is_mount_point(to) ? -EBUSY : move_by_copy(request);
-    /* On this error `mv` copies the files one by one, and each is then judged. */
-    if (from->verdict == WRITE_PLAIN &&
-        (moves_protected(request, from, to) ||
-         (request->flags & RENAME_EXCHANGE && moves_protected(request, to, from)))) {
-        request->settings->rules->refused(request->settings->rules->context, from->path);
-        return -EXDEV;
-    }
     if (operand_is_mount_point(from) || operand_is_mount_point(to))
         return request->flags & RENAME_NOREPLACE && operand_type(to) ? -EEXIST : -EBUSY;
     return checked(renameat2(from->parent, old, to->parent, new, (unsigned)request->flags));

@@ -3,6 +3,7 @@
  */
 #pragma once
 
+#include <errno.h>
 #include <limits.h>
 
 #include "sandbox/mediator/calls.h"
@@ -14,6 +15,12 @@
 #define LET_PASS (-4096)
 #define TRY_LATER (-4097)
 #define ANSWERED (-4098)
+
+/* A system call's result as 0 or a negative errno. */
+static inline int checked(long result)
+{
+    return result < 0 ? -errno : 0;
+}
 
 /* places.c. A root, or a folder that holds one. Each is opened once: in HOME, the folders above a root can be
  * renamed, and a path then says nothing about what it leads to. The list ends with a NULL path. */

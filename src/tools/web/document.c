@@ -24,8 +24,7 @@ static char *media_type(const struct web_response *response)
 {
     const char *header = web_string(response->headers, "content-type");
     AUTO_FREE char *type = xstrndup(header, strcspn(header, "; ,\t"));
-    for (char *at = type; *at; at++)
-        *at = (char)tolower((unsigned char)*at);
+    text_make_lower(type);
     return text_visible(type);
 }
 
