@@ -7,7 +7,7 @@ struct script_hints {
     bool runs_hook_manager; /* such as `pre-commit install`, or `git init` with its template */
     bool installs_packages; /* such as `npm install`, which may run one */
     bool trusts_git_index;  /* such as `git merge --abort`, which does not refresh the index first */
-    bool applies_patch;     /* such as `patch -p1`, whose files are named in its input */
+    bool rewrites_tree;     /* such as `patch -p1` or a formatter, whose files its text does not name */
     bool pushes;            /* such as `git push` */
     bool archives_git;      /* such as `tar -cf x .` */
 };

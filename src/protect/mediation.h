@@ -26,8 +26,9 @@ struct mediation_request {
     struct held_view *held;
 };
 
-/* Whether a plan has a protected file that git or one of these written paths would meet. */
-bool mediation_is_met(const struct protect_plan *plan, bool by_git, const struct strv *written);
+/* Whether a plan has a protected file that one of these written paths would meet, or a command that may write
+ * `anywhere` in the tree, as git does. */
+bool mediation_is_met(const struct protect_plan *plan, bool anywhere, const struct strv *written);
 /* Sets `mediation` also on failure. */
 MUST_CHECK int mediation_start(const struct mediation_request *request, struct mediation **mediation,
                                struct error *error);

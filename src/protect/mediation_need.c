@@ -22,7 +22,7 @@ static bool is_settings_folder(const char *path, const struct protect_entry *ent
     return path_name(path)[0] == '.' && text_equal(path_beneath(entry->path, path), path_name(entry->path));
 }
 
-bool mediation_is_met(const struct protect_plan *plan, bool by_git, const struct strv *written)
+bool mediation_is_met(const struct protect_plan *plan, bool anywhere, const struct strv *written)
 {
     STRV_FOREACH (path, written)
         if (protect_matches(plan->workspace, path) &&
@@ -32,7 +32,7 @@ bool mediation_is_met(const struct protect_plan *plan, bool by_git, const struct
          entry++) {
         if ((entry->kind != ENTRY_PROTECTED && entry->kind != ENTRY_ABSENT) || is_git_metadata(plan, entry))
             continue;
-        if (by_git && entry->kind == ENTRY_PROTECTED)
+        if (anywhere && entry->kind == ENTRY_PROTECTED)
             return true;
         STRV_FOREACH (path, written)
             if (path_beneath(path, entry->path) || is_settings_folder(path, entry))

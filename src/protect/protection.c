@@ -191,9 +191,9 @@ int protection_begin(struct protection *protection, struct error *error)
     return r;
 }
 
-bool protection_is_met(const struct protection *protection, bool by_git, const struct strv *written)
+bool protection_is_met(const struct protection *protection, bool anywhere, const struct strv *written)
 {
-    return mediation_is_met(&protection->plan, by_git, written);
+    return mediation_is_met(&protection->plan, anywhere, written);
 }
 
 void protection_ask(struct protection *protection, const struct view *view, bool mediated,

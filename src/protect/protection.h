@@ -43,8 +43,8 @@ MUST_CHECK int protection_prepare(struct protection *protection, struct error *e
 /* Call it right before the command is released. From here on, a killed stile is recovered by
  * protection_sweep. */
 MUST_CHECK int protection_begin(struct protection *protection, struct error *error);
-/* Whether git, if `by_git`, or a write to one of these paths would meet a protected file. */
-bool protection_is_met(const struct protection *protection, bool by_git, const struct strv *written);
+/* See mediation_is_met. */
+bool protection_is_met(const struct protection *protection, bool anywhere, const struct strv *written);
 /* Fills in what the protection needs of a release. With `mediated`, that asks for a listener. */
 void protection_ask(struct protection *protection, const struct view *view, bool mediated,
                     struct release *release);

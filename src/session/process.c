@@ -176,7 +176,7 @@ static bool wants_mediator(const struct process *process, const struct release *
            (husky && access(husky, F_OK) == 0) ||
            (exec_args->terminal == STDIN_FILENO && process->may_run_git) ||
            protection_is_met(process->instance->protection,
-                             call->decision.runs_git || call->decision.hints.applies_patch, &targets);
+                             call->decision.runs_git || call->decision.hints.rewrites_tree, &targets);
 }
 
 /* A protected file that one call wrote is another inode in the next, which git must first find unchanged. */

@@ -2,6 +2,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "shell/classify.h"
+#include "shell/judge.h"
 #include "shell/names.h"
 
 /* Enough for `python -m pre_commit` and `npm run prepare`. */
@@ -15,6 +16,12 @@ static const char package_managers[] = "npm pnpm yarn bun";
 static const char preparing[] = "install i ci add update prepare";
 /* With these, git takes a file for changed if its inode is another, and does not look at its content. */
 static const char trusting[] = "--abort --skip --merge read-tree";
+
+/* The formatters of the languages that settings and hooks are written in, and the usual names of tasks that
+ * run them. */
+static const char formatters[] = "prettier biome dprint oxfmt treefmt taplo yamlfmt shfmt stylua nixfmt";
+static const char task_runners[] = "make just task npm pnpm yarn bun deno mise nix";
+static const char formatting[] = "fmt fmt:* format format:* *:format fix fix:* *:fix *-fix";
 
 static bool has_word(const struct invocation *command, size_t first_words, const char *names)
 {
@@ -51,6 +58,35 @@ static bool archives_git(const struct invocation *command)
     return names_it;
 }
 
+static bool has_match(const struct invocation *command, const char *names)
+{
+    for (size_t i = 1; i < command->count; i++)
+        if (names_match(names, command->words[i].text))
+            return true;
+    return false;
+}
+
+/* Its files come from a pattern, a variable, find or xargs. */
+static bool edits_unnamed_files(const struct invocation *command)
+{
+    static const char *const in_place[] = {"-i*", "-[0Enprsz]*i*", "--in-place*", NULL};
+    bool edits = false;
+    for (size_t i = 1; i < command->count && has_word(command, 1, "sed perl ruby"); i++) {
+        if (edits && !word_is_literal(&command->words[i]))
+            return true;
+        edits |= text_matches_any(command->words[i].text, in_place);
+    }
+    return false;
+}
+
+static bool rewrites_tree(const struct invocation *command)
+{
+    return has_word(command, 1, "patch") || edits_unnamed_files(command) ||
+           has_word(command, has_word(command, 1, launchers) ? PROGRAM_WORDS : 1, formatters) ||
+           has_match(command, "--fix --write") ||
+           (has_word(command, 1, task_runners) && has_match(command, formatting));
+}
+
 struct script_hints classification_hints(const struct classification *script)
 {
     struct script_hints hints = {0};
@@ -60,7 +96,7 @@ struct script_hints classification_hints(const struct classification *script)
             continue;
         hints.runs_hook_manager |=
             has_word(command, PROGRAM_WORDS, hook_managers) || initializes_here(command);
-        hints.applies_patch |= has_word(command, 1, "patch");
+        hints.rewrites_tree |= rewrites_tree(command);
         hints.installs_packages |= has_word(command, 1, package_managers) &&
                                    (command->count == 1 || has_word(command, PROGRAM_WORDS, preparing));
         hints.pushes |= has_word(command, command->count, "push");

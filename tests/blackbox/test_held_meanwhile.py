@@ -217,9 +217,15 @@ def test_a_job_sees_an_edit_again_once_the_hosts_file_is_as_it_was(box):
     ("perl -pi -e s/one/two/ .envrc", ".envrc"),
     ("vim -u NONE -i NONE -es -c s/one/two/ -c wq .envrc", ".envrc"),
     ("patch -sp1 <change", ".envrc"),
-    ("cp -r new/. .vscode/", ".vscode/settings.json")])
-def test_a_short_command_that_names_a_protected_file_has_its_edit_held(box, script, path):
+    ("cp -r new/. .vscode/", ".vscode/settings.json"),
+    ("find . -name '*.json' -exec sed -i s/one/two/ {} +", ".vscode/settings.json"),
+    ("grep -rlx one . | xargs perl -pi -e s/one/two/", ".pre-commit-config.yaml"),
+    ("for f in .[!.]*.yaml; do sed -Ei s/one/two/ $f; done", ".pre-commit-config.yaml"),
+    ("make -s format", ".vscode/settings.json"),
+    ("./lint --fix", ".vscode/settings.json")])
+def test_a_short_command_that_will_meet_a_protected_file_has_its_edit_held(box, script, path):
     track(box, path)
+    box.host(f"echo 'sed -i s/one/two/ {path}' >lint; chmod +x lint; echo 'format: ; ./lint' >Makefile")
     box.host(f"echo two >{path}; git diff >change; mkdir new; cp {path} new; git checkout -q {path}")
     box.out(script, "--auto")
     assert (box.ws / path).read_text() == "one\n" and list(held(box, "+two")) == [path]

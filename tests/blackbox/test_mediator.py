@@ -246,6 +246,8 @@ def test_only_calls_that_last_or_meet_a_protected_file_get_it(box):
     box.host("echo mine >.envrc")
     assert [mediated(script) for script in ("touch b", "git status", "git add b")] == [False, False, True]
     assert [mediated(script) for script in ("npm install --help", "pre-commit install --help")] == [False, True]
+    assert [mediated(script) for script in ("sed -i s/x/y/ b", "sed -i s/x/y/ b*", "make test", "make fmt")] == \
+        [False, True, False, True]
     box.host("mkdir .husky")
     assert [mediated(script) for script in ("npm install --help", "npm test --help")] == [True, False]
 

@@ -58,6 +58,15 @@ def test_a_hook_checks_what_is_being_committed(box, start, how, commit):  # noqa
         box.host(f"echo good$RANDOM >a; git {commit} -qm good")
 
 
+def test_a_session_that_a_hook_starts_does_not_keep_that_commits_author(box, start):  # noqa: F811
+    box.host(REPO)
+    start("--auto", env={"GIT_INDEX_FILE": ".git/index", "GIT_AUTHOR_NAME": "Once", "GIT_AUTHOR_DATE": "@1 +0000"})
+    box.out("git commit -q --allow-empty -m later", *IN)
+    (name, time), (first_name, first_time) = (box.host(f"git log -1 --format=%an%n%at {commit}").splitlines()
+                                              for commit in ("HEAD", "HEAD~"))
+    assert name == first_name and int(time) >= int(first_time)
+
+
 def test_an_index_outside_the_workspace_is_not_shown(box, start):  # noqa: F811
     box.host(f"{REPO}; echo fake-token >~/index.lock; ln -s ~/index.lock link")
     start("--auto")

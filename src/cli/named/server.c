@@ -23,6 +23,7 @@
 #include "cli/named/serve.h"
 #include "cli/options.h"
 #include "cli/stop.h"
+#include "session/git_index.h"
 
 #define STEP "start the session"
 #define RECORD_VERSION 1
@@ -192,6 +193,12 @@ static int detach(int report, const struct policy *policy, struct error *error)
     signal(SIGTERM, SIG_DFL);
     /* Each client brings its own. */
     for (const char *const *name = protocol_terminal_variables; *name; name++)
+        if (!serve_policy_names(policy, *name))
+            unsetenv(*name);
+    /* git gives a hook the author and the time of one commit. They must not be those of all later ones. */
+    static const char *const of_one_commit[] = {"GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_AUTHOR_DATE",
+                                                NULL};
+    for (const char *const *name = of_one_commit; *name && getenv(INDEX_VARIABLE); name++)
         if (!serve_policy_names(policy, *name))
             unsetenv(*name);
     return 0;
