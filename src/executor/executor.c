@@ -71,7 +71,7 @@ static void make_base(struct executor *executor)
                                              .in_settings = &executor->settings.registries->paths},
                       &executor->base, environment);
     executor->git_first = executor->base.count;
-    git_identity_add(workspace, &executor->base, NULL);
+    git_identity_add(workspace, &executor->base, &executor->git_sources);
     git_identity_add_variables(environment);
     executor->git_end = executor->base.count;
     size_t git_length = strlen(find_git_settings(executor));
@@ -154,6 +154,7 @@ void executor_close(struct executor *executor)
     view_free(&executor->system);
     view_free(&executor->base);
     free(executor->git_addition);
+    git_sources_free(&executor->git_sources);
     free(executor->shell);
     free(executor);
 }

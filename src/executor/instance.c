@@ -84,6 +84,8 @@ static void add_base(const struct executor *executor, struct instance *instance)
     const struct view *base = &executor->base;
     if (!executor->settings.shared) {
         view_add_all(&instance->view, base);
+        strv_add_all(&instance->git_sources.copied, &executor->git_sources.copied);
+        strv_add_all(&instance->git_sources.notes, &executor->git_sources.notes);
         return;
     }
     view_add_all(&instance->view, &(struct view){base->entries, executor->tools.first});

@@ -19,6 +19,7 @@ struct executor {
     /* Which entries of the base are the git identity, and what the credentials have added to its settings. */
     size_t git_first, git_end;
     char *git_addition;
+    struct git_sources git_sources;
     /* Which are the toolchains. They come before those, and a session has their present state instead. */
     struct view_span tools;
     struct toolchains *toolchains;

@@ -13,6 +13,7 @@
 #include "session/process.h"
 #include "tools/terminal/capture.h"
 #include "tools/web/web.h"
+#include "view/left_out.h"
 
 #define PROBE_PATIENCE (30 * SECOND)
 
@@ -207,6 +208,16 @@ static void diagnose_hidden(const struct workspace *workspace, struct health_rep
     }
 }
 
+static void diagnose_settings(const struct workspace *workspace, struct health_report *report)
+{
+    AUTO(view_free) struct view view = {0};
+    AUTO(git_sources_free) struct git_sources sources = {0};
+    git_identity_add(workspace, &view, &sources);
+    left_out_list(workspace, NULL, &sources.notes);
+    STRV_FOREACH (note, &sources.notes)
+        report->add(report, "settings", HEALTH_NOTICE, note, NULL);
+}
+
 static void diagnose_search(const struct session *session, struct health_report *report)
 {
     AUTO_FREE char *path = program_find("rg", &session->workspace.roots);
@@ -245,6 +256,7 @@ void session_diagnose(const struct policy *policy, struct health_report *report)
     else
         report->add(report, "audit", HEALTH_OK, session->workspace.state, NULL);
     diagnose_hidden(&session->workspace, report);
+    diagnose_settings(&session->workspace, report);
     diagnose_search(session, report);
     credentials_diagnose(executor_credentials(session->executor), report);
     network_diagnose(policy, roots, report);

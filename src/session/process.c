@@ -445,7 +445,7 @@ static void finish(struct process *process, struct result *result)
     if (failed && process->call && process->call->intent.command && !process->helper && !process->refusals)
         call_explain_failure(process->call, &instance->view, &result->notes);
     if (process->call && result->ran && !process->helper)
-        call_explain_setup(process->call, &instance->view, process->directory, failed, &result->notes);
+        call_explain_setup(process->call, instance, process->directory, failed, &result->notes);
     if (failed && process->call && instance->write)
         explain_protected(process, result);
     if (failed)

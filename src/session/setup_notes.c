@@ -10,6 +10,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "view/ecosystems.h"
+#include "view/left_out.h"
 #include "workspace/environment.h"
 
 #define SETTINGS_MAX MIB
@@ -88,10 +89,23 @@ static void explain_environment(const struct call *call, struct strv *notes)
                 shown);
 }
 
-void call_explain_setup(const struct call *call, const struct view *view, const char *directory, bool failed,
-                        struct strv *notes)
+/* `--global` reads only the private HOME's file, and a script that finds no identity there may make one up.
+ */
+static void explain_git(const struct call *call, const struct git_sources *sources, struct strv *notes)
 {
-    explain_upward(call, view, directory, notes);
+    if (call->decision.runs_git)
+        strv_add_all(notes, &sources->notes);
+    if (call->decision.hints.reads_global_git && sources->copied.count)
+        strv_add(notes, "Your global git settings hold here, but `git config --global` reads only those that "
+                        "commands have set. Leave out --global to read them all.");
+}
+
+void call_explain_setup(const struct call *call, const struct instance *instance, const char *directory,
+                        bool failed, struct strv *notes)
+{
+    explain_upward(call, &instance->view, directory, notes);
+    left_out_list(&call->session->workspace, &call->decision.programs, notes);
+    explain_git(call, &instance->git_sources, notes);
     if (failed)
         explain_environment(call, notes);
 }

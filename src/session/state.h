@@ -170,5 +170,5 @@ MUST_CHECK int session_run_helper(void *session, const struct helper_command *co
 void session_explain_signing(const struct session *session, struct strv *notes);
 
 /* setup_notes.c. `directory` is where the command ran. */
-void call_explain_setup(const struct call *call, const struct view *view, const char *directory, bool failed,
-                        struct strv *notes);
+void call_explain_setup(const struct call *call, const struct instance *instance, const char *directory,
+                        bool failed, struct strv *notes);

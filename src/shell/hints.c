@@ -87,11 +87,24 @@ static bool rewrites_tree(const struct invocation *command)
            (has_word(command, 1, task_runners) && has_match(command, formatting));
 }
 
+/* To set one takes a name and a value, or an option that says so. */
+static bool reads_global_git(const struct invocation *command)
+{
+    size_t operands = 0;
+    if (!has_word(command, 1, "git") || !has_match(command, "config") || !has_match(command, "--global"))
+        return false;
+    for (size_t i = command->subcommand + 1; i < command->count; i++)
+        operands += command->words[i].text[0] != '-';
+    return has_match(command, "get list -l --list --get*") ||
+           (operands == 1 && !has_match(command, "--unset* --remove-section edit"));
+}
+
 struct script_hints classification_hints(const struct classification *script)
 {
     struct script_hints hints = {0};
     for (const struct invocation *command = script->invocations; command; command = command->next) {
         hints.archives_git |= archives_git(command);
+        hints.reads_global_git |= reads_global_git(command);
         if (command->harmless)
             continue;
         hints.runs_hook_manager |=

@@ -60,6 +60,7 @@ struct ecosystem {
     struct cache caches[3];
     const char *shown;  /* paths in HOME that hold no secret */
     const char *prefix; /* of the variables that stand for the keys of its first file; they pass too */
+    const char *const *programs; /* that read its settings */
 };
 
 /* Ends with a row whose tool is NULL. */

@@ -1,6 +1,7 @@
 #include "view/git_identity.h"
 
 #include <ctype.h>
+#include <fcntl.h>
 #include <fnmatch.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -8,6 +9,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/nofollow.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "git/settings.h"
@@ -20,6 +22,7 @@
 #define INCLUDE_DEPTH_MAX 3
 #define INCLUDES_MAX 32
 #define LIST_LIMIT (256 * KIB)
+#define IN_ROOT_LIMIT (64 * KIB)
 #define TEMPLATE_SETTING "init.templatedir"
 #define INCLUDED_PATH "/etc/stile/gitconfig-%u"
 
@@ -78,6 +81,7 @@ struct gathering {
     struct view *view;           /* may be NULL */
     bool is_elsewhere;           /* in an include that may not hold for the workspace itself */
     struct git_sources *sources; /* may be NULL */
+    bool is_in_root; /* in a file that a command may have written, and so might name any other to be shown */
 };
 
 static char *expand(const struct gathering *gathering, const char *file, const char *path)
@@ -95,6 +99,7 @@ void git_sources_free(struct git_sources *sources)
 {
     strv_free(&sources->copied);
     strv_free(&sources->tried);
+    strv_free(&sources->notes);
 }
 
 static void watch(const struct gathering *gathering, const char *path)
@@ -105,12 +110,29 @@ static void watch(const struct gathering *gathering, const char *path)
     gathering->sources->stamp = file_add_to_stamp(gathering->sources->stamp, path);
 }
 
-/* A file that a command can write could name any other to be read. */
+/* Returns the path of the file or folder that a setting names, to be freed. NULL if it may not name that. */
+static char *follow(const struct gathering *gathering, const char *file, const char *value)
+{
+    AUTO_FREE char *path = expand(gathering, file, value);
+    if (!gathering->is_in_root)
+        return TAKE(path);
+    /* Without its links, of which a command could change one. */
+    char *in_root = operator_file_find_in_root(gathering->workspace, path);
+    watch(gathering, path);
+    if (!in_root && gathering->sources && access(path, F_OK) == 0)
+        operator_file_note(path, "git's settings name it in a file that a command could have changed",
+                           &gathering->sources->notes);
+    return in_root;
+}
+
 static bool read_trusted(const struct gathering *gathering, const char *path, size_t limit, struct buf *text)
 {
     struct git_sources *sources = gathering->sources;
-    watch(gathering, path);
-    return operator_file_read(gathering->workspace, path, limit, text, sources ? &sources->copied : NULL);
+    if (operator_file_read(gathering->workspace, path, limit, text, sources ? &sources->copied : NULL))
+        return true;
+    if (sources)
+        operator_file_note(path, operator_file_objection(gathering->workspace, path, limit), &sources->notes);
+    return false;
 }
 
 /* includeIf "gitdir:PATTERN", which people use to have one identity for work and another for the rest. */
@@ -141,6 +163,8 @@ static void note_signing(const struct gathering *gathering, const char *file,
         signing->signs_annotated_tags = !setting->value || text_matches_any(setting->value, yes);
     if (text_equal(setting->name, "gpg.format"))
         signing->uses_ssh = text_equal(setting->value, "ssh");
+    if (gathering->is_in_root)
+        return;
     if (setting->value && text_equal(setting->name, "user.signingkey")) {
         free(signing->key);
         signing->key = xstrdup(setting->value);
@@ -148,6 +172,7 @@ static void note_signing(const struct gathering *gathering, const char *file,
     if (setting->value && text_equal(setting->name, "gpg.ssh.allowedsignersfile")) {
         AUTO_FREE char *path = expand(gathering, file, setting->value);
         buf_free(&signing->signers);
+        watch(gathering, path);
         if (!read_trusted(gathering, path, LIST_LIMIT, &signing->signers))
             buf_free(&signing->signers);
     }
@@ -162,8 +187,10 @@ static void add_authority(struct gathering *gathering, const char *file, const s
 {
     if (!gathering->view || ++gathering->files > INCLUDES_MAX || text_has_login(setting->name))
         return;
-    AUTO_FREE char *path = expand(gathering, file, setting->value),
+    AUTO_FREE char *path = follow(gathering, file, setting->value),
                    *name = xformat("git-%u", gathering->files);
+    if (!path)
+        return;
     watch(gathering, path);
     AUTO_FREE char *inside =
         certificates_show(gathering->workspace, gathering->view, name, path, gathering->view);
@@ -177,8 +204,8 @@ static void note_hook_folder(struct gathering *gathering, const char *file, cons
         if (!text_equal(setting->name, hook_settings[i]))
             continue;
         free(gathering->hook_folders[i]);
-        gathering->hook_folders[i] = text_after(setting->value, "~/")
-                                         ? expand(gathering, file, setting->value)
+        gathering->hook_folders[i] = text_after(setting->value, "~/") || setting->value[0] == '/'
+                                         ? follow(gathering, file, setting->value)
                                          : xstrdup(setting->value);
     }
 }
@@ -189,7 +216,9 @@ static void gather(struct gathering *gathering, const char *file, unsigned depth
 static void include(struct gathering *gathering, const char *file, const struct git_setting *setting,
                     unsigned depth)
 {
-    AUTO_FREE char *included = expand(gathering, file, setting->value), *folder = path_parent(file);
+    AUTO_FREE char *included = follow(gathering, file, setting->value), *folder = path_parent(file);
+    if (!included)
+        return;
     AUTO_FREE char *inside = xformat(INCLUDED_PATH, gathering->files);
     const char *relative =
         text_matches_any(setting->name,
@@ -215,13 +244,10 @@ static void include(struct gathering *gathering, const char *file, const struct 
     }
 }
 
-static void gather(struct gathering *gathering, const char *file, unsigned depth)
+static void gather_text(struct gathering *gathering, const char *file, const struct buf *text, unsigned depth)
 {
-    AUTO_BUF struct buf text = {0};
     AUTO_GIT_CONFIG struct git_config config = {0};
-    if (++gathering->files > INCLUDES_MAX || !read_trusted(gathering, file, GIT_CONFIG_LIMIT, &text))
-        return;
-    git_config_parse(buf_text(&text), text.length, &config);
+    git_config_parse(buf_text(text), text->length, &config);
     for (size_t i = 0; i < config.count; i++) {
         const struct git_setting *setting = &config.settings[i];
         if (git_setting_is_header(setting))
@@ -242,27 +268,48 @@ static void gather(struct gathering *gathering, const char *file, unsigned depth
             continue;
         } else if (setting->value && text_equal(setting->name, "core.excludesfile")) {
             free(gathering->excludes);
-            gathering->excludes = expand(gathering, file, setting->value);
+            gathering->excludes = follow(gathering, file, setting->value);
         } else if (setting->value && text_equal(setting->name, "core.attributesfile")) {
             free(gathering->attributes);
-            gathering->attributes = expand(gathering, file, setting->value);
+            gathering->attributes = follow(gathering, file, setting->value);
         } else if (setting->value && text_equal(setting->name, "mailmap.file")) {
             free(gathering->mailmap);
-            gathering->mailmap = expand(gathering, file, setting->value);
+            gathering->mailmap = follow(gathering, file, setting->value);
         } else if (setting->value) {
             note_hook_folder(gathering, file, setting);
         }
     }
 }
 
+/* The workspace may be the user's collection of such files. */
+static void gather(struct gathering *gathering, const char *file, unsigned depth)
+{
+    AUTO_BUF struct buf text = {0};
+    if (++gathering->files > INCLUDES_MAX)
+        return;
+    watch(gathering, file);
+    AUTO_FREE char *in_root = operator_file_find_in_root(gathering->workspace, file);
+    bool was_in_root = gathering->is_in_root;
+    gathering->is_in_root |= in_root != NULL;
+    if ((in_root && nofollow_read(AT_FDCWD, in_root, IN_ROOT_LIMIT, &text) == 0) ||
+        read_trusted(gathering, file, GIT_CONFIG_LIMIT, &text))
+        gather_text(gathering, file, &text, depth);
+    gathering->is_in_root = was_in_root;
+}
+
 static void copy_list(struct gathering *gathering, const char *source, const char *name, const char *path,
                       struct view *view)
 {
     AUTO_BUF struct buf text = {0};
-    if (!read_trusted(gathering, source, LIST_LIMIT, &text))
+    if (!source)
         return;
-    view_add(view, VIEW_FILE, path, buf_text(&text));
-    add_setting(gathering, name, path);
+    watch(gathering, source);
+    AUTO_FREE char *in_root = operator_file_find_in_root(gathering->workspace, source);
+    if (!in_root && !read_trusted(gathering, source, LIST_LIMIT, &text))
+        return;
+    if (!in_root)
+        view_add(view, VIEW_FILE, path, buf_text(&text));
+    add_setting(gathering, name, in_root ?: path);
 }
 
 static bool may_show_hooks(const struct view_search *search, const char *real)
@@ -304,7 +351,9 @@ static void show_hooks(struct gathering *gathering, const char *setting, const c
         show_hook_folder(&search, real, text_equal(setting, TEMPLATE_SETTING));
     for (size_t i = first; i < view->count; i++)
         watch(gathering, view->entries[i].path);
-    add_setting(gathering, setting, shown ? real : folder);
+    AUTO_FREE char *in_root =
+        folder[0] == '/' ? operator_file_find_in_root(gathering->workspace, folder) : NULL;
+    add_setting(gathering, setting, shown ? real : in_root ?: folder);
 }
 
 static void gather_all(struct gathering *gathering)
@@ -380,8 +429,7 @@ void git_identity_add(const struct workspace *workspace, struct view *view, stru
      */
     copy_list(&gathering, gathering.excludes, "core.excludesfile", "/etc/gitignore", view);
     copy_list(&gathering, gathering.attributes, "core.attributesfile", "/etc/gitattributes-global", view);
-    if (gathering.mailmap)
-        copy_list(&gathering, gathering.mailmap, "mailmap.file", "/etc/stile/mailmap", view);
+    copy_list(&gathering, gathering.mailmap, "mailmap.file", "/etc/stile/mailmap", view);
     for (size_t i = 0; i < COUNT(hook_settings); i++)
         if (gathering.hook_folders[i])
             show_hooks(&gathering, hook_settings[i], gathering.hook_folders[i], view);

@@ -11,6 +11,7 @@
 struct git_sources {
     struct strv copied; /* without their links */
     struct strv tried;  /* also those that are missing */
+    struct strv notes;  /* on those that are left out */
     uint64_t stamp;
 };
 

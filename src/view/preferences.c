@@ -23,15 +23,28 @@ void preferences_add(const struct workspace *workspace, struct view *view, struc
         AUTO_BUF struct buf text = {0};
         AUTO_STRV struct strv found = {0};
         AUTO_FREE char *path = locate(workspace, *name);
-        if (!operator_file_read(workspace, path, FILE_MAX, &text, &found) || screen_text_holds_secret(&text))
+        bool is_copied = operator_file_read(workspace, path, FILE_MAX, &text, &found);
+        AUTO_FREE char *in_root = is_copied ? NULL : operator_file_find_in_root(workspace, path);
+        if (is_copied ? screen_text_holds_secret(&text) : !in_root)
             continue;
         AUTO_FREE char *inside = path_join("/etc/stile/preferences", *name),
                        *seed = path_join(workspace->home, *name);
-        view_add(view, VIEW_FILE, inside, buf_text(&text));
+        view_add(view, in_root ? VIEW_LINK : VIEW_FILE, inside, in_root ?: buf_text(&text));
         view_add(view, VIEW_SEED, seed, inside);
         if (sources)
             strv_add_all(sources, &found);
     }
+}
+
+void preferences_explain(const struct workspace *workspace, const char *name, struct strv *notes)
+{
+    AUTO_BUF struct buf text = {0};
+    AUTO_FREE char *path = locate(workspace, name), *in_root = operator_file_find_in_root(workspace, path);
+    if (operator_file_read(workspace, path, FILE_MAX, &text, NULL) && screen_text_holds_secret(&text) &&
+        !path_within(path, &workspace->read))
+        operator_file_note(path, "it may hold a secret, or is not UTF-8. --read would show it", notes);
+    else if (!in_root && !path_within(path, &workspace->read))
+        operator_file_note(path, operator_file_objection(workspace, path, FILE_MAX), notes);
 }
 
 void preferences_list_watched(const struct workspace *workspace, struct strv *paths)

@@ -10,3 +10,5 @@ void preferences_add(const struct workspace *workspace, struct view *view, struc
 /* Adds the paths whose times tell of a change: each file that exists, and for the others the nearest folder.
  */
 void preferences_list_watched(const struct workspace *workspace, struct strv *paths);
+/* Adds a note if the one of this name is left out. */
+void preferences_explain(const struct workspace *workspace, const char *name, struct strv *notes);

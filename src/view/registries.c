@@ -13,7 +13,6 @@
 #include "view/operator_file.h"
 #include "workspace/environment.h"
 
-#define SETTINGS_MAX MIB
 #define FOLDER_FILES_MAX 64
 
 /* One file on its way. */
@@ -58,7 +57,7 @@ static char *read_first(const struct workspace *workspace, const source_list sou
     for (size_t i = 0; i < SOURCES_MAX && sources[i]; i++) {
         AUTO_BUF struct buf text = {0};
         AUTO_FREE char *path = ecosystem_locate(workspace, sources[i]);
-        if (path && operator_file_read(workspace, path, SETTINGS_MAX, &text, found))
+        if (path && operator_file_read(workspace, path, REGISTRY_SETTINGS_MAX, &text, found))
             return buf_take(&text);
     }
     return NULL;

@@ -7,6 +7,8 @@
 #include "view/named_paths.h"
 #include "workspace/workspace.h"
 
+#define REGISTRY_SETTINGS_MAX MIB
+
 /* The known settings, with marks in the place of their logins. They go where each tool reads its system's
  * settings, so the private HOME's own stay the command's to write. */
 struct registries {

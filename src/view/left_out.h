@@ -1,0 +1,7 @@
+/* Notes on the operator's settings for package managers and linters that are not copied. */
+#pragma once
+
+#include "workspace/workspace.h"
+
+/* Only those that one of `programs` reads, unless that is NULL. */
+void left_out_list(const struct workspace *workspace, const struct strv *programs, struct strv *notes);

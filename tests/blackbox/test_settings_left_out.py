@@ -1,0 +1,73 @@
+"""Settings that cannot be copied as they are: those in the workspace, behind a call's link, or with a secret."""
+import shutil
+
+import pytest
+
+from guarded import notes
+from harness import need
+
+DOTFILES = """git init -q; mv ~/.gitconfig gitconfig; ln -s $PWD/gitconfig ~/.gitconfig"""
+LEFT_OUT = "Commands do not get your"
+
+
+@pytest.mark.parametrize("link", [True, False])
+def test_git_settings_in_the_workspace_hold(box, link):
+    box.host(DOTFILES if link else f"{DOTFILES}; rm ~/.gitconfig; git config --global include.path $PWD/gitconfig")
+    box.host("""mkdir hooks; echo 'echo hooked' >hooks/pre-commit; chmod +x hooks/*; echo junk >ignore; touch junk
+        ln -s $PWD/hooks ~/.hooks; ln -s $PWD/ignore ~/.ignore
+        git config -f gitconfig core.hooksPath '~/.hooks'; git config -f gitconfig core.excludesFile '~/.ignore'""")
+    result = box.run("git add -A; git commit -qm one 2>&1", "--auto")
+    assert result["stdout"] == "hooked\n" and LEFT_OUT not in notes(result)
+    assert box.host("git log --format=%ae; git ls-files junk") == "dev@example.invalid\n"
+
+
+def test_a_signature_that_they_ask_for_is_not_left_out(box):
+    box.host(f"{DOTFILES}; git config --global commit.gpgsign true; git config user.name A; git config user.email a@b")
+    result = box.run("git commit --allow-empty -m one", "--auto")
+    assert result["exit_code"] and "--sign-commits" in notes(result)
+
+
+@pytest.mark.parametrize("setting, named", [
+    ("core.excludesFile", "private/file"), ("core.attributesFile", "private/file"), ("mailmap.file", "private/file"),
+    ("include.path", "private/file"), ("core.hooksPath", "private"), ("init.templateDir", "private")])
+def test_they_show_nothing_from_outside_and_a_note_says_so(box, setting, named):
+    box.host(f"""{DOTFILES}; mkdir ~/private; printf '[user]\\nname=fake-diary\\n' >~/private/file
+        git config --global {setting} '~/{named}'""")
+    result = box.run("git status -s >/dev/null; grep -Rs fake-diary ~ /etc/git* /etc/stile; true", "--auto")
+    assert result["stdout"] == "" and f"{LEFT_OUT} {box.home}/{named}:" in notes(result)
+    assert LEFT_OUT not in notes(box.run("ls", "--auto"))
+
+
+def test_hidden_settings_in_the_workspace_stay_hidden(box):
+    box.host(DOTFILES)
+    result = box.run("git config user.email", "--hide", "gitconfig")
+    assert result["stdout"] == "" and LEFT_OUT not in notes(result)
+
+
+def test_registry_settings_in_the_workspace_are_named(box):
+    need(shutil.which("npm"), "npm")
+    box.host("echo @corp:registry=https://corp.test >npmrc; ln -s $PWD/npmrc ~/.npmrc")
+    said = f"{LEFT_OUT} {box.home}/.npmrc"
+    assert said in notes(box.run("npm init -y", "--auto")) and said in box.stile("doctor").stdout
+    assert said not in notes(box.run("touch npm", "--auto"))
+
+
+def test_a_linter_reads_its_settings_in_the_workspace(box):
+    box.host("echo one >rc; ln -s $PWD/rc ~/.pylintrc")
+    assert box.out("echo two >rc; cat ~/.pylintrc", "--auto") == "two\n"
+
+
+def test_a_linters_settings_with_a_login_are_named(box):
+    box.host("echo one >~/.rubocop.yml; echo 'cat ~/.rubocop.yml' >rubocop; chmod +x rubocop")
+    assert box.out("./rubocop", "--auto") == "one\n"
+    box.host("echo 'inherit_from: https://me:fake-login@corp.test/a' >~/.rubocop.yml")
+    assert f"{LEFT_OUT} {box.home}/.rubocop.yml" in notes(box.run("./rubocop", "--auto"))
+    result = box.run("./rubocop", "--auto", "--read", box.home / ".rubocop.yml")
+    assert "fake-login" in result["stdout"] and LEFT_OUT not in notes(result)
+
+
+@pytest.mark.parametrize("words, noted", [
+    ("--global user.name", True), ("--global -l", True), ("--get --global user.name x", True), ("user.name", False),
+    ("--global user.name A", False), ("--global --unset user.name", False)])
+def test_a_note_says_what_global_reads(box, words, noted):
+    assert ("Leave out --global" in notes(box.run(f"git config {words}", "--auto"))) == noted
