@@ -32,6 +32,8 @@ GUARDS = [
             "r = streams->inside[stream] = duplicate(stream);")], "terminal.settings"),
     Guard("own-input", "supervision::a_file_on_a_stream_is_not_the_commands_to_change",
           [("sandbox/streams.c", "duplicate(streams->copy)", "duplicate(STDIN_FILENO)")]),
+    Guard("keys", "shared_terminal::with_its_input_redirected_it_gets_no_keys_unasked",
+          [("sandbox/tty.c", "keys || stream", "!keys || stream")]),
     Guard("own-session", "supervision::a_shell_on_a_terminal_is_usable", [(RUNNER, "setsid()", "0")]),
     Guard("descriptors", "confinement::only_three_descriptors_reach_the_command",
           [(LAUNCHER, "close_range(CONTROL_FD + 1, ~0U, 0)", "0"), (STEPS, "close_range(CONTROL_FD + 1, ~0U, 0)", "0")],

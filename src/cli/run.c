@@ -9,9 +9,8 @@
 #include "cli/options.h"
 
 static const char help[] =
-    "Usage: stile run [POLICY] [--json] [--explain] [--timeout SECONDS] ([--] COMMAND [ARG...] | -c SCRIPT)\n"
-    "       stile run --session NAME [--json] [--explain] [--timeout SECONDS] ([--] COMMAND [ARG...] | -c "
-    "SCRIPT)\n"
+    "Usage: stile run [POLICY] [OPTION...] ([--] COMMAND [ARG...] | -c SCRIPT)\n"
+    "       stile run --session NAME [OPTION...] ([--] COMMAND [ARG...] | -c SCRIPT)\n"
     "\n"
     "Runs a command in the sandbox. It makes no checkpoint to undo unless --checkpoint or the policy asks.\n"
     "Exits with the command's status, 128+N for signal N, 124 on timeout, and 125 if stile refused or could\n"
@@ -20,6 +19,8 @@ static const char help[] =
     "  -c SCRIPT                    Run a bash script\n"
     "  --explain                    List the paths and hosts that it was refused, and the flags for them\n"
     "  --json                       Print one result object, with the output inside it\n"
+    "  --keys                       Let it read the terminal although its input is redirected, as a pager "
+    "does\n"
     "  --session NAME               Run it in a named session, under that session's policy\n"
     "  --timeout SECONDS            Kill the command after this long\n";
 
@@ -89,6 +90,7 @@ int command_run(int argc, char **argv)
     const struct own_option own[] = {{"--json", .set = &json},
                                      {"--timeout", .value = &timeout},
                                      {"--explain", .set = &request.explain},
+                                     {"--keys", .set = &request.keys},
                                      {"-c", .value = &request.script},
                                      {"--session", .value = &name},
                                      {0}};

@@ -68,6 +68,8 @@ static bool ready(struct watch *watch, short events)
     /* It was switched off since the poll. */
     if (watch->fd < 0)
         return true;
+    if (relay->before)
+        relay->before(relay->context);
     if (relay->pause && pthread_mutex_trylock(relay->pause) != 0) {
         poll(NULL, 0, PAUSE_NAP_MS);
         return true;
@@ -89,6 +91,7 @@ struct relay *relay_new(int from, int to)
     relay->interrupt = 0;
     relay->saw_interrupt = false;
     relay->pause = NULL;
+    relay->before = NULL;
     relay->failure = 0;
     relay->start = relay->length = 0;
     return relay;

@@ -14,6 +14,8 @@ struct relay {
     char interrupt;         /* for a terminal: its Ctrl-C; otherwise 0 */
     bool saw_interrupt;     /* in what it read last */
     int failure;            /* the errno of a write that failed */
+    void (*before)(void *context); /* each time that its watch is ready; may be NULL */
+    void *context;
     size_t start, length;
     char bytes[64 * KIB];
 };

@@ -3,8 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <linux/openat2.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/param.h>
@@ -12,7 +10,6 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
-#include <termios.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -24,6 +21,8 @@
 #define STEP "connect streams"
 #define IMPATIENT_DRAIN (200 * MILLISECOND)
 #define INPUT_COPY_MAX (16 * MIB)
+/* A command can open /dev/tty, so a terminal has a relay each way even where no stream needs one. */
+#define SPARE_RELAY 3
 
 enum stream_kind {
     STREAM_NULL,
@@ -35,15 +34,12 @@ enum stream_kind {
 struct streams {
     struct streams_request request;
     int inside[3];
-    struct relay *relays[3];
-    struct watch *watches[4];
+    struct relay *relays[STREAMS_WATCHES_MAX];
+    struct watch *watches[STREAMS_WATCHES_MAX + 1];
     int unread; /* the reading end of the pipe that relays a file on standard input */
     int copy;   /* of that file, if the command has one instead of a pipe */
-
-    int terminal; /* the first stream that is a terminal, or -1 */
-    int master, slave;
-    bool interactive, raw; /* keys are passed one by one; the caller's terminal is set for that now */
-    struct termios original;
+    struct tty tty;
+    struct relay *keys, *screen; /* those of `relays` that serve it */
 };
 
 static enum stream_kind kind_of(int fd, struct stat *status)
@@ -64,13 +60,13 @@ static int duplicate(int fd)
 
 /* The caller's stream. A terminal or pipe is opened anew where that is allowed, so that it can be
  * non-blocking here and stay as it is for the caller. */
-static int open_outside(int stream, const struct stat *status)
+static int open_outside(int stream, bool writes, const struct stat *status)
 {
     struct fd_path path = path_of_fd(stream);
     bool reopen =
-        (S_ISFIFO(status->st_mode) && stream) || (S_ISCHR(status->st_mode) && major(status->st_rdev) != 5);
+        (S_ISFIFO(status->st_mode) && writes) || (S_ISCHR(status->st_mode) && major(status->st_rdev) != 5);
     int fd =
-        reopen ? open(path.text, (stream ? O_WRONLY : O_RDONLY) | O_NONBLOCK | O_NOCTTY | O_CLOEXEC) : -1;
+        reopen ? open(path.text, (writes ? O_WRONLY : O_RDONLY) | O_NONBLOCK | O_NOCTTY | O_CLOEXEC) : -1;
     return fd < 0 ? duplicate(stream) : fd;
 }
 
@@ -80,17 +76,19 @@ static int give(const struct streams *streams, int fd)
     return streams->request.uid == geteuid() ? 0 : fchown(fd, streams->request.uid, streams->request.gid);
 }
 
-/* Takes over `near`, this side's end. */
-static int add_relay(struct streams *streams, int stream, int near, const struct stat *status)
+/* Takes over `near`, this side's end. Returns NULL on failure. */
+static struct relay *open_relay(const struct streams *streams, int stream, bool writes, int near,
+                                const struct stat *status)
 {
-    int outside = near < 0 ? -1 : open_outside(stream, status);
+    int outside =
+        near < 0 || fcntl(near, F_SETFL, O_NONBLOCK) < 0 ? -1 : open_outside(stream, writes, status);
     if (outside < 0) {
         fd_close(&near);
-        return -1;
+        return NULL;
     }
-    streams->relays[stream] = stream ? relay_new(near, outside) : relay_new(outside, near);
-    streams->relays[stream]->pause = streams->request.pause;
-    return fcntl(near, F_SETFL, O_NONBLOCK);
+    struct relay *relay = writes ? relay_new(near, outside) : relay_new(outside, near);
+    relay->pause = streams->request.pause;
+    return relay;
 }
 
 static int connect_pipe(struct streams *streams, int stream, const struct stat *status)
@@ -99,7 +97,7 @@ static int connect_pipe(struct streams *streams, int stream, const struct stat *
     if (pipe2(ends, O_CLOEXEC) < 0)
         return -1;
     streams->inside[stream] = ends[stream ? 1 : 0];
-    if (add_relay(streams, stream, ends[stream ? 0 : 1], status) < 0)
+    if (!(streams->relays[stream] = open_relay(streams, stream, stream, ends[stream ? 0 : 1], status)))
         return -1;
     if (!stream && S_ISREG(status->st_mode) && (streams->unread = duplicate(ends[0])) < 0)
         return -1;
@@ -137,58 +135,62 @@ static int connect_copy(struct streams *streams, size_t room, const struct stat 
     return streams->inside[STDIN_FILENO] = duplicate(streams->copy);
 }
 
-enum terminal_place streams_place(const struct streams *streams)
+const struct tty *streams_tty(const struct streams *streams)
 {
-    pid_t group = streams->terminal < 0 ? -1 : tcgetpgrp(streams->terminal);
-    return group < 0 ? PLACE_NONE : group == getpgrp() ? PLACE_FOREGROUND : PLACE_BACKGROUND;
+    return &streams->tty;
 }
 
 bool streams_passed_interrupt(const struct streams *streams)
 {
-    return streams->relays[STDIN_FILENO] && streams->relays[STDIN_FILENO]->saw_interrupt;
+    return streams->keys && streams->keys->saw_interrupt;
 }
 
-int pty_open(int root, int *inside)
+static void follow_terminal(struct streams *streams)
 {
-    AUTO_CLOSE int master = fd_open(root, "dev/ptmx", O_RDWR | O_NOCTTY, 0, RESOLVE_IN_ROOT);
-    if (master < 0 || ioctl(master, TIOCSPTLCK, &(int){0}) < 0 ||
-        (*inside = ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC)) < 0)
-        return master < 0 ? master : -errno;
-    return fd_take(&master);
+    struct tty *tty = &streams->tty;
+    tty_follow(tty, streams->request.pause);
+    /* In the background, reading the terminal would stop this process. */
+    bool reads = (tty->stream == STDIN_FILENO || tty->is_raw) && tty_place(tty) != PLACE_BACKGROUND;
+    if (!streams->keys->length)
+        streams->keys->watch.fd = reads ? streams->keys->from : -1;
 }
 
-static int open_pty(struct streams *streams, int stream)
+/* So that the echo is off by the time that a prompt for a password is seen. */
+static void before_output(void *streams)
 {
-    streams->terminal = stream;
-    if ((streams->master = pty_open(streams->request.root, &streams->slave)) < 0) {
-        errno = -streams->master;
-        return -1;
-    }
-    if (tcgetattr(stream, &streams->original) < 0)
-        return -1;
-    /* With its output piped, as into a pager, the caller's terminal keeps editing lines and echoing them. */
-    struct termios settings = streams->original;
-    streams->interactive = stream == STDIN_FILENO && isatty(STDOUT_FILENO);
-    if (!streams->interactive) {
-        settings.c_lflag &= ~(tcflag_t)ECHO;
-        settings.c_oflag &= ~(tcflag_t)OPOST;
-    }
-    return tcsetattr(streams->slave, TCSANOW, &settings) < 0 ? -1 : give(streams, streams->slave);
+    follow_terminal(streams);
+}
+
+static void before_input(void *streams)
+{
+    tty_expect_input(&((struct streams *)streams)->tty);
 }
 
 static int connect_terminal(struct streams *streams, int stream, const struct stat *status)
 {
-    if ((streams->terminal < 0 && open_pty(streams, stream) < 0) ||
-        (streams->inside[stream] = duplicate(streams->slave)) < 0)
+    struct tty *tty = &streams->tty;
+    struct relay **way = stream ? &streams->screen : &streams->keys;
+    if ((tty->stream < 0 && (tty_open(tty, streams->request.root, stream, streams->request.keys) < 0 ||
+                             give(streams, tty->slave) < 0)) ||
+        (streams->inside[stream] = duplicate(tty->slave)) < 0)
         return -1;
-    if (stream == STDERR_FILENO && streams->relays[STDOUT_FILENO] && isatty(STDOUT_FILENO))
-        return 0;
-    if (add_relay(streams, stream, duplicate(streams->master), status) < 0)
+    if (!*way)
+        *way = streams->relays[stream] = open_relay(streams, stream, stream, duplicate(tty->master), status);
+    return *way ? 0 : -1;
+}
+
+static int complete_terminal(struct streams *streams, const struct stat *status)
+{
+    const struct tty *tty = &streams->tty;
+    struct relay **way = streams->keys ? &streams->screen : &streams->keys;
+    if (!*way && !(*way = streams->relays[SPARE_RELAY] =
+                       open_relay(streams, tty->stream, streams->keys, duplicate(tty->master), status)))
         return -1;
-    if (stream == STDIN_FILENO) {
-        streams->relays[stream]->end_of_file = streams->original.c_cc[VEOF];
-        streams->relays[stream]->interrupt = (char)streams->original.c_cc[VINTR];
-    }
+    streams->keys->end_of_file = tty->original.c_cc[VEOF];
+    streams->keys->interrupt = (char)tty->original.c_cc[VINTR];
+    streams->keys->context = streams->screen->context = streams;
+    streams->keys->before = tty->is_shared ? before_input : NULL;
+    streams->screen->before = tty->is_shared ? before_output : NULL;
     return 0;
 }
 
@@ -217,14 +219,13 @@ static int connect_all(struct streams *streams)
         if (r < 0)
             return -1;
     }
-    return 0;
+    return streams->tty.stream < 0 ? 0 : complete_terminal(streams, &status[streams->tty.stream]);
 }
 
 int streams_open(const struct streams_request *request, struct streams **streams, struct error *error)
 {
     struct streams *made = xalloc(sizeof *made);
-    *made = (struct streams){*request,       {-1, -1, -1}, .unread = -1, .copy = -1,
-                             .terminal = -1, .master = -1, .slave = -1};
+    *made = (struct streams){*request, {-1, -1, -1}, .unread = -1, .copy = -1, .tty = TTY_NONE};
     if (connect_all(made) == 0) {
         streams_refresh(made);
         *streams = made;
@@ -242,86 +243,40 @@ const int *streams_inside(const struct streams *streams)
 
 int streams_terminal(const struct streams *streams)
 {
-    return streams->terminal;
+    return streams->tty.stream;
 }
 
 struct watch **streams_start(struct streams *streams)
 {
     size_t count = 0;
-    for (int stream = 0; stream < 3; stream++) {
+    for (int stream = 0; stream < 3; stream++)
         fd_close(&streams->inside[stream]);
-        if (streams->relays[stream])
-            streams->watches[count++] = &streams->relays[stream]->watch;
-    }
+    for (size_t i = 0; i < COUNT(streams->relays); i++)
+        if (streams->relays[i])
+            streams->watches[count++] = &streams->relays[i]->watch;
     return streams->watches;
-}
-
-static bool same_modes(const struct termios *a, const struct termios *b)
-{
-    return a->c_iflag == b->c_iflag && a->c_oflag == b->c_oflag && a->c_lflag == b->c_lflag &&
-           memcmp(a->c_cc, b->c_cc, sizeof a->c_cc) == 0;
-}
-
-/* The modes may have changed while another job had the terminal. A command that set none of its own gets
- * them.
- */
-static void adopt_modes(struct streams *streams)
-{
-    struct termios now, inside;
-    if (tcgetattr(STDIN_FILENO, &now) < 0 || same_modes(&now, &streams->original))
-        return;
-    if (tcgetattr(streams->slave, &inside) == 0 && same_modes(&inside, &streams->original))
-        tcsetattr(streams->slave, TCSANOW, &now);
-    streams->original = now;
-}
-
-static void make_raw(struct streams *streams)
-{
-    /* A question has the terminal, and sets it back when it is answered. */
-    bool asking = pthread_mutex_trylock(streams->request.pause) != 0;
-    if (asking && streams->raw)
-        return;
-    if (!asking && !streams->raw)
-        adopt_modes(streams);
-    struct termios raw = streams->original;
-    cfmakeraw(&raw);
-    streams->raw = tcsetattr(STDIN_FILENO, TCSADRAIN, &raw) == 0;
-    if (!asking)
-        pthread_mutex_unlock(streams->request.pause);
-}
-
-static void restore_modes(struct streams *streams)
-{
-    if (streams->raw && streams_place(streams) != PLACE_BACKGROUND)
-        tcsetattr(STDIN_FILENO, TCSADRAIN, &streams->original);
-    streams->raw = false;
 }
 
 void streams_refresh(struct streams *streams)
 {
-    struct winsize size;
-    if (streams->terminal >= 0 && ioctl(streams->terminal, TIOCGWINSZ, &size) == 0)
-        ioctl(streams->master, TIOCSWINSZ, &size);
-    if (streams->terminal != STDIN_FILENO)
-        return;
-    /* In the background, reading the terminal or setting it would stop this process, and its timeout with it.
-     */
-    struct relay *input = streams->relays[STDIN_FILENO];
-    bool foreground = streams_place(streams) != PLACE_BACKGROUND;
-    if (!input->length)
-        input->watch.fd = foreground ? input->from : -1;
-    if (foreground && streams->interactive)
-        make_raw(streams);
+    tty_pass_size(&streams->tty);
+    if (streams->keys)
+        follow_terminal(streams);
+}
+
+static bool is_output(const struct streams *streams, const struct relay *relay)
+{
+    return relay && relay != streams->relays[STDIN_FILENO] && relay != streams->keys;
 }
 
 void streams_suspend(struct streams *streams)
 {
     if (pthread_mutex_trylock(streams->request.pause) != 0)
         return;
-    for (int stream = STDOUT_FILENO; stream < 3; stream++)
-        if (streams->relays[stream])
-            relay_catch_up(streams->relays[stream], clock_now() + IMPATIENT_DRAIN);
-    restore_modes(streams);
+    for (size_t i = 0; i < COUNT(streams->relays); i++)
+        if (is_output(streams, streams->relays[i]))
+            relay_catch_up(streams->relays[i], clock_now() + IMPATIENT_DRAIN);
+    tty_restore(&streams->tty);
     pthread_mutex_unlock(streams->request.pause);
 }
 
@@ -343,23 +298,23 @@ int streams_close(struct streams *streams, bool patient, struct error *error)
 {
     int failure = 0;
     return_unread(streams);
-    /* With no slave left, reading the master gives all that was written, and then fails. */
-    fd_close(&streams->slave);
+    tty_close_slave(&streams->tty);
     for (int stream = 0; stream < 3; stream++)
         fd_close(&streams->inside[stream]);
     pthread_mutex_lock(streams->request.pause);
-    for (int stream = 0; stream < 3; stream++) {
-        struct relay *relay = streams->relays[stream];
-        if (relay && stream) {
-            relay_drain(relay, patient ? 0 : clock_now() + IMPATIENT_DRAIN);
-            if (relay->failure && relay->failure != EPIPE && relay->failure != ECONNRESET)
-                failure = relay->failure;
-        }
-        relay_free(relay);
+    for (size_t i = 0; i < COUNT(streams->relays); i++) {
+        struct relay *relay = streams->relays[i];
+        if (!is_output(streams, relay))
+            continue;
+        relay_drain(relay, patient ? 0 : clock_now() + IMPATIENT_DRAIN);
+        /* The caller may have given a terminal for reading alone. */
+        if (relay->failure && relay->failure != EPIPE && relay->failure != ECONNRESET && i != SPARE_RELAY)
+            failure = relay->failure;
     }
-    restore_modes(streams);
+    tty_close(&streams->tty);
     pthread_mutex_unlock(streams->request.pause);
-    fd_close(&streams->master);
+    for (size_t i = 0; i < COUNT(streams->relays); i++)
+        relay_free(streams->relays[i]);
     free(streams);
     return failure ? error_from(error, -failure, "relay output", "some of the command's output was lost") : 0;
 }

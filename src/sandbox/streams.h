@@ -11,6 +11,9 @@
 
 #include "base/error.h"
 #include "model/command.h"
+#include "sandbox/tty.h"
+
+#define STREAMS_WATCHES_MAX 4
 
 struct streams;
 
@@ -20,6 +23,7 @@ struct streams_request {
     uid_t uid;    /* the command's */
     gid_t gid;
     pthread_mutex_t *pause; /* held by a thread that needs the terminal for itself */
+    bool keys;              /* the command may read the terminal even if that is not its input */
 };
 
 MUST_CHECK int streams_open(const struct streams_request *request, struct streams **streams,
@@ -29,23 +33,14 @@ const int *streams_inside(const struct streams *streams);
 int streams_terminal(const struct streams *streams);
 /* Once the command has its descriptors. Gives the watches to serve, ending with NULL. */
 struct watch **streams_start(struct streams *streams);
-/* After the terminal was resized, or this process was continued or brought to the foreground. */
+/* After the terminal was resized, or this process was continued or brought to the foreground, and often if it
+ * is shared. */
 void streams_refresh(struct streams *streams);
 /* Before this process stops: passes on what the command has written, and restores the terminal. */
 void streams_suspend(struct streams *streams);
-
-enum terminal_place {
-    PLACE_NONE, /* no stream is this process's controlling terminal */
-    PLACE_FOREGROUND,
-    PLACE_BACKGROUND,
-};
-enum terminal_place streams_place(const struct streams *streams);
+const struct tty *streams_tty(const struct streams *streams);
 /* Whether Ctrl-C was the last thing typed, and went to the command alone. */
 bool streams_passed_interrupt(const struct streams *streams);
 /* Passes on what is left, for as long as it takes if `patient`, and restores the terminal. Fails if output
  * was lost for another reason than a reader that left. */
 MUST_CHECK int streams_close(struct streams *streams, bool patient, struct error *error);
-
-/* Makes a pty in the view with this root. Returns its master, or a negative errno, and sets `inside` to its
- * other side. */
-MUST_CHECK int pty_open(int root, int *inside);

@@ -1,6 +1,7 @@
 #include "session/console.h"
 
 #include <poll.h>
+#include <stdio.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
@@ -10,7 +11,8 @@
 
 #define TICK_NANOSECONDS (50 * 1000 * 1000)
 
-/* A shell sends no signal when it brings a running job to the foreground, so this process keeps looking. */
+/* A shell sends no signal when it brings a running job to the foreground, and neither does a command that
+ * asks for keys. So this process keeps looking. */
 static void set_ticking(struct console *console, bool wanted)
 {
     static const struct itimerspec often = {{0, TICK_NANOSECONDS}, {0, TICK_NANOSECONDS}};
@@ -33,10 +35,17 @@ static void set_behind(struct console *console, bool behind)
 
 static void refresh(struct console *console)
 {
-    bool background = streams_place(console->streams) == PLACE_BACKGROUND;
-    set_ticking(console, background);
+    bool background = tty_place(streams_tty(console->streams)) == PLACE_BACKGROUND;
+    set_ticking(console, background || streams_tty(console->streams)->is_shared);
     set_behind(console, console->behind && background);
     streams_refresh(console->streams);
+    if (!streams_tty(console->streams)->was_refused || console->told)
+        return;
+    /* It cannot wait for the result, since the command waits too. */
+    console->told = true;
+    dprintf(STDERR_FILENO,
+            "\nstile: note: The command wants to read the terminal, which is not its input, so it "
+            "gets none of what you type. --keys would let it.\n");
 }
 
 /* Every process of the command stops too, since nobody would relay its streams. It is continued only when
@@ -50,7 +59,7 @@ static void suspend(struct console *console, int number, bool whole_group)
     console->asked = false;
     console->suspended = true;
     /* If this process cannot stop, a command without its terminal would only stop again and again. */
-    set_behind(console, stopped && streams_place(console->streams) == PLACE_BACKGROUND);
+    set_behind(console, stopped && tty_place(streams_tty(console->streams)) == PLACE_BACKGROUND);
     refresh(console);
     if (!stopped)
         kill(getpid(), SIGCONT);
@@ -58,7 +67,7 @@ static void suspend(struct console *console, int number, bool whole_group)
 
 void console_command_stopped(struct console *console, int number)
 {
-    enum terminal_place place = streams_place(console->streams);
+    enum terminal_place place = tty_place(streams_tty(console->streams));
     bool wants_terminal = console->behind && (number == SIGTTIN || number == SIGTTOU);
     /* It may also have asked just before it was given the terminal. */
     if (place == PLACE_FOREGROUND && (number == SIGTTIN || number == SIGTTOU)) {
@@ -140,7 +149,7 @@ void console_close(struct console *console, struct result *result)
         result->interruption = INTERRUPTED_JOB;
     else if (ok && result->signal == SIGINT && console->streams &&
              streams_passed_interrupt(console->streams) &&
-             streams_place(console->streams) == PLACE_FOREGROUND)
+             tty_place(streams_tty(console->streams)) == PLACE_FOREGROUND)
         result->interruption = INTERRUPTED_COMMAND;
     if (console->streams && streams_close(TAKE(console->streams), ok, &error) < 0 && ok)
         result_fail(result, STATUS_FAILED, &error);

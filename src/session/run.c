@@ -128,6 +128,7 @@ static int connect_streams(struct call *call, const struct order *order, struct 
         .uid = session->workspace.uid,
         .gid = session->workspace.gid,
         .pause = &session->terminal,
+        .keys = order->request->keys,
     };
     if (order->peer)
         return order->peer->connect(order->peer->context, &request, &attended->wiring, error);

@@ -71,6 +71,7 @@ struct run_request {
     enum run_streams streams;
     const struct agent_run *agent; /* see steps.h; NULL for an ordinary command */
     bool explain;                  /* the result lists what the command was refused */
+    bool keys;                     /* see streams_request */
 };
 
 void session_run(struct session *session, const struct run_request *request, const struct caller *caller,

@@ -16,8 +16,8 @@
 #include "workspace/environment.h"
 
 #define STEP "call the session"
-/* The console's signals, a relay for each stream, and the command's stops. */
-#define WATCHES_MAX 5
+/* With the console's signals and the command's stops. */
+#define WATCHES_MAX (STREAMS_WATCHES_MAX + 2)
 /* How long it waits for a session that is stopped, and for the result of a call that was told to end. */
 #define STOPPED_SECONDS 3
 #define ENDING_SECONDS 10
@@ -90,8 +90,8 @@ static int attach_streams(struct client *client, struct protocol_message *messag
     int64_t uid, gid, present = 0;
     if (client->channel >= 0 || message->fd_count != 2 || !protocol_decode_pair(&message->body, &uid, &gid))
         return malformed(client, error);
-    struct streams_request request = {message->fds[0], client->outputs, (uid_t)uid, (gid_t)gid,
-                                      &client->pause};
+    struct streams_request request = {message->fds[0], client->outputs, (uid_t)uid,
+                                      (gid_t)gid,      &client->pause,  client->keys};
     struct console *console = &client->console;
     client->channel = fd_take(&message->fds[1]);
     *console = (struct console){.pass = pass_signal, .is_needed = session_has_spoken, .context = client};
@@ -223,6 +223,7 @@ int client_run(struct client *client, const struct run_request *request, struct 
     environment_list_per_call(&sent.environment);
     environment_put(&sent.environment, INDEX_VARIABLE, getenv(INDEX_VARIABLE));
     client->outputs = !sent.capture;
+    client->keys = request->keys;
     return exchange(client, &sent, -1, error);
 }
 

@@ -11,6 +11,7 @@ struct client {
     const char *name;
     int socket, channel;
     bool outputs;     /* the command writes to this process's streams */
+    bool keys;        /* see streams_request */
     bool interrupted; /* by a signal at a question */
     bool ending;      /* the call was cancelled, or its command was told to end */
     /* While it waits, the client looks at the session once a second. */

@@ -1,0 +1,164 @@
+#include "sandbox/tty.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+
+#define SLAVE_FLAGS (O_RDWR | O_NOCTTY | O_CLOEXEC)
+
+int pty_open(int root, int *inside)
+{
+    AUTO_CLOSE int master = fd_open(root, "dev/ptmx", O_RDWR | O_NOCTTY, 0, RESOLVE_IN_ROOT);
+    if (master < 0 || ioctl(master, TIOCSPTLCK, &(int){0}) < 0 ||
+        (*inside = ioctl(master, TIOCGPTPEER, SLAVE_FLAGS)) < 0)
+        return master < 0 ? master : -errno;
+    return fd_take(&master);
+}
+
+int tty_open(struct tty *tty, int root, int stream, bool keys)
+{
+    tty->stream = stream;
+    tty->may_read = keys || stream == STDIN_FILENO;
+    if ((tty->master = pty_open(root, &tty->slave)) < 0) {
+        errno = -tty->master;
+        return -1;
+    }
+    if (tcgetattr(stream, &tty->original) < 0)
+        return -1;
+    tty->given = tty->original;
+    tty->is_shared = stream != STDIN_FILENO || !isatty(STDOUT_FILENO);
+    if (tty->is_shared) {
+        /* The caller's terminal goes on doing that, for all of the pipeline. */
+        tty->given.c_oflag &= ~(tcflag_t)OPOST;
+        if ((tty->probe = ioctl(tty->master, TIOCGPTPEER, SLAVE_FLAGS | O_NONBLOCK)) < 0)
+            return -1;
+    }
+    return tcsetattr(tty->slave, TCSANOW, &tty->given);
+}
+
+enum terminal_place tty_place(const struct tty *tty)
+{
+    pid_t group = tty->stream < 0 ? -1 : tcgetpgrp(tty->stream);
+    return group < 0 ? PLACE_NONE : group == getpgrp() ? PLACE_FOREGROUND : PLACE_BACKGROUND;
+}
+
+static bool same_modes(const struct termios *a, const struct termios *b)
+{
+    return a->c_iflag == b->c_iflag && a->c_oflag == b->c_oflag && a->c_lflag == b->c_lflag &&
+           memcmp(a->c_cc, b->c_cc, sizeof a->c_cc) == 0;
+}
+
+/* The modes may have changed while another job had the terminal. A command that set none of its own gets
+ * them. */
+static void adopt_modes(struct tty *tty)
+{
+    struct termios now, inside;
+    if (tcgetattr(tty->stream, &now) < 0 || same_modes(&now, &tty->original))
+        return;
+    if (!tty->is_shared && tcgetattr(tty->slave, &inside) == 0 && same_modes(&inside, &tty->original))
+        tcsetattr(tty->slave, TCSANOW, &now);
+    tty->original = now;
+}
+
+/* Readers of a terminal take turns, so even a read of nothing fails while another one waits. */
+static bool has_reader(const struct tty *tty)
+{
+    return read(tty->probe, &(char){0}, 0) < 0 && errno == EAGAIN;
+}
+
+static bool asks_for_keys(const struct tty *tty, const struct termios *inside)
+{
+    /* Standard input is passed on anyway, line by line. */
+    bool gets_lines = tty->stream == STDIN_FILENO && !(inside->c_lflag & ECHO);
+    return !same_modes(inside, &tty->given) || (!gets_lines && has_reader(tty));
+}
+
+static struct termios raw_modes(const struct tty *tty, const struct termios *inside)
+{
+    struct termios raw = tty->original;
+    cfmakeraw(&raw);
+    if (!tty->is_shared)
+        return raw;
+    /* Ctrl-C is for the whole pipeline. A program that draws the screen asks for its own ends of lines. */
+    raw.c_lflag |= inside->c_lflag & ISIG;
+    if (inside->c_oflag == tty->given.c_oflag)
+        raw.c_oflag = tty->original.c_oflag;
+    return raw;
+}
+
+static void make_raw(struct tty *tty, const struct termios *inside)
+{
+    struct termios raw = raw_modes(tty, inside);
+    if (tty->is_shared && tty->is_raw && same_modes(&raw, &tty->raw))
+        return;
+    tty->is_raw = tcsetattr(tty->stream, TCSADRAIN, &raw) == 0;
+    tty->raw = raw;
+}
+
+void tty_follow(struct tty *tty, pthread_mutex_t *pause)
+{
+    struct termios inside;
+    /* In the background, setting the terminal would stop this process, and its timeout with it. */
+    if (tty->slave < 0 || tty_place(tty) == PLACE_BACKGROUND || tcgetattr(tty->slave, &inside) < 0)
+        return;
+    /* A question has the terminal, and sets it back when it is answered. */
+    if (pthread_mutex_trylock(pause) != 0) {
+        if (!tty->is_shared && !tty->is_raw)
+            make_raw(tty, &inside);
+        return;
+    }
+    if (tty->is_shared && !asks_for_keys(tty, &inside)) {
+        tty_restore(tty);
+    } else if (!tty->may_read) {
+        tty->was_refused |= !(inside.c_lflag & ICANON) || has_reader(tty);
+    } else {
+        if (!tty->is_raw)
+            adopt_modes(tty);
+        make_raw(tty, &inside);
+    }
+    pthread_mutex_unlock(pause);
+}
+
+void tty_expect_input(struct tty *tty)
+{
+    struct termios inside;
+    if (!tty->is_shared || tty->is_raw || !(tty->given.c_lflag & ECHO) ||
+        tcgetattr(tty->slave, &inside) < 0 || !same_modes(&inside, &tty->given))
+        return;
+    tty->given.c_lflag &= ~(tcflag_t)ECHO;
+    tcsetattr(tty->slave, TCSANOW, &tty->given);
+}
+
+void tty_pass_size(const struct tty *tty)
+{
+    struct winsize size;
+    if (tty->stream >= 0 && ioctl(tty->stream, TIOCGWINSZ, &size) == 0)
+        ioctl(tty->master, TIOCSWINSZ, &size);
+}
+
+void tty_restore(struct tty *tty)
+{
+    struct termios now;
+    /* Another program of the pipeline may have set them since. */
+    if (tty->is_raw && tty_place(tty) != PLACE_BACKGROUND &&
+        (!tty->is_shared || (tcgetattr(tty->stream, &now) == 0 && same_modes(&now, &tty->raw))))
+        tcsetattr(tty->stream, TCSADRAIN, &tty->original);
+    tty->is_raw = false;
+}
+
+void tty_close_slave(struct tty *tty)
+{
+    fd_close(&tty->slave);
+    fd_close(&tty->probe);
+}
+
+void tty_close(struct tty *tty)
+{
+    tty_restore(tty);
+    fd_close(&tty->master);
+}

@@ -1,0 +1,50 @@
+/* The caller's terminal and the pty that stands for it inside: their modes, and which of them edits a line.
+ *
+ * A command whose input and output are both the terminal has it to itself. Any other shares it with the rest
+ * of its pipeline, and so gets the keys only while it asks for them: it has changed the pty's modes, as a
+ * pager or a prompt for a password does, or it waits in a read. */
+#pragma once
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <termios.h>
+
+#include "base/macros.h"
+
+enum terminal_place {
+    PLACE_NONE, /* no stream is this process's controlling terminal */
+    PLACE_FOREGROUND,
+    PLACE_BACKGROUND,
+};
+
+struct tty {
+    int stream; /* the first of the caller's that is a terminal, or -1 */
+    int master, slave;
+    int probe;      /* the slave once more, and non-blocking, if the terminal is shared */
+    bool is_shared; /* tty_follow then has to be called often: nothing tells when it asks */
+    bool may_read, was_refused;
+    bool is_raw;                  /* the caller's terminal passes keys on one by one */
+    struct termios original, raw; /* its modes before that, and since */
+    struct termios given;         /* the pty's, but for the command's changes */
+};
+
+#define TTY_NONE ((struct tty){-1, -1, -1, -1})
+
+/* Makes a pty in the view with this root. Returns its master, or a negative errno, and sets `inside` to its
+ * other side. */
+MUST_CHECK int pty_open(int root, int *inside);
+
+/* Without `keys`, only a terminal that is standard input is read. On failure it sets errno and returns -1,
+ * and the tty must still be closed. */
+MUST_CHECK int tty_open(struct tty *tty, int root, int stream, bool keys);
+enum terminal_place tty_place(const struct tty *tty);
+/* Sets the caller's modes as the command needs them now. A question holds `pause` while it has the terminal.
+ */
+void tty_follow(struct tty *tty, pthread_mutex_t *pause);
+/* Before input is passed on that the caller's terminal may have echoed already. */
+void tty_expect_input(struct tty *tty);
+void tty_pass_size(const struct tty *tty);
+void tty_restore(struct tty *tty);
+/* With no slave left, reading the master gives all that was written, and then fails. */
+void tty_close_slave(struct tty *tty);
+void tty_close(struct tty *tty);

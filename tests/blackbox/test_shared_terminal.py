@@ -1,0 +1,96 @@
+"""A command whose input or output is redirected shares the terminal with its pipeline, and can still use it."""
+import shutil
+
+import pytest
+
+from harness import eventually, need
+from test_job_control import CTRL_C, CTRL_Z, confined, shell  # noqa: F401
+
+PASSWORD = """python3 -c 'import getpass; print("length", len(getpass.getpass("Pass" "word:")))'"""
+ASK = """sh -c 'echo "a"sk >/dev/tty; read line </dev/tty; echo "length ${#line}"'"""
+REDIRECTS = ["</dev/null", "| cat", "2>&1 | cat", "</dev/null | cat"]
+
+
+def run(terminal, line):
+    """Runs a line in which RUN stands before the command, with --keys if its input is redirected."""
+    redirected = "<" in line.split("'")[-1] or "| RUN" in line
+    terminal.type(line.replace("RUN", terminal.prefix + " --keys" * bool(terminal.prefix and redirected)) + "\n")
+
+
+@pytest.mark.parametrize("redirect", REDIRECTS)
+def test_a_password_is_read_and_not_echoed(shell, redirect):  # noqa: F811
+    before = shell.modes()
+    run(shell, f"RUN {PASSWORD} {redirect}")
+    shell.expect("Password:")
+    shell.type("fake-secret\n")
+    shell.expect("length 11")
+    shell.expect("outer>")
+    assert "fake-secret" not in shell.screen and shell.modes() == before
+
+
+@pytest.mark.parametrize("redirect", REDIRECTS)
+def test_a_line_is_read_from_the_terminal_and_echoed_once(shell, redirect):  # noqa: F811
+    run(shell, f"RUN {ASK} {redirect}")
+    shell.expect("ask")
+    if shell.prefix:
+        shell.raw()
+    shell.type("typed\n")
+    shell.expect("length 5")
+    shell.expect("outer>")
+    assert shell.screen.count("typed") == 1
+
+
+def test_a_pager_at_the_end_of_a_pipeline_gets_its_keys(shell):  # noqa: F811
+    need(shutil.which("less"), "less")
+    before = shell.modes()
+    run(shell, "seq 1001 1200 | RUN less")
+    shell.expect("1020")
+    shell.type("G")
+    shell.expect("(END)")
+    shell.type("q")
+    shell.expect("outer>")
+    assert shell.modes() == before
+
+
+@confined
+def test_a_command_that_has_the_keys_is_suspended_and_resumed(shell):  # noqa: F811
+    before = shell.modes()
+    run(shell, f"RUN {ASK} </dev/null")
+    shell.raw()
+    shell.type(CTRL_Z)
+    shell.stopped()
+    assert shell.modes() == before
+    shell.foreground()
+    shell.raw()
+    shell.type("typed\n")
+    shell.expect("length 5")
+
+
+def test_keys_that_it_does_not_ask_for_are_left_to_the_shell(shell, box):  # noqa: F811
+    run(shell, "RUN sh -c 'echo \"u\"p; until test -e go; do sleep 0.05; done' </dev/null")
+    shell.expect("up")
+    shell.type("echo 'l'ater\n")
+    shell.expect("'l'ater")
+    (box.ws / "go").touch()
+    shell.expect("later")
+
+
+def test_ctrl_c_at_a_prompt_ends_the_pipeline_and_gives_the_modes_back(shell):  # noqa: F811
+    before = shell.modes()
+    run(shell, f"{shell.sleeper} | RUN {PASSWORD}")
+    shell.expect("Password:")
+    shell.sleepers()
+    shell.type(CTRL_C)
+    shell.expect("outer>")
+    eventually(lambda: shell.modes() == before, "the modes")
+
+
+@confined
+def test_with_its_input_redirected_it_gets_no_keys_unasked(shell, box):  # noqa: F811
+    shell.run("sh -c 'cat /dev/tty >stolen & until test -e go; do sleep 0.05; done' </dev/null")
+    shell.expect("--keys would let it")
+    shell.type("echo 'l'ater\n")
+    shell.expect("'l'ater")
+    (box.ws / "go").touch()
+    shell.expect("later")
+    assert (box.ws / "stolen").read_text() == ""
