@@ -176,11 +176,21 @@ static bool is_full(int folder)
            (uint64_t)status.f_bavail * status.f_frsize < ROOM_LEAST;
 }
 
+/* The user has removed a repository that the call left alone. */
+static bool is_gone_unused(struct git_sync *sync)
+{
+    return sync->real == -ENOENT && sync->private >= 0 && sync->base >= 0 && sync->moment != GIT_BEFORE &&
+           scan(sync, &sync->private_scan, sync->private, &sync->memory->private) == 0 &&
+           sync_take_snapshot(sync) == 0 && !sync->seen.count;
+}
+
 static enum git_sync_result run(struct git_sync *sync)
 {
     int r = open_folders(sync);
     if (sync->moment == GIT_RECOVERY && sync->private == -ENOENT)
         return GIT_SPOILT;
+    if (is_gone_unused(sync))
+        return sync->moment == GIT_DURING ? GIT_BEHIND : GIT_SPOILT;
     if (r == 0 && sync->moment != GIT_BEFORE)
         r = send_changes(sync);
     git_locks_close(&sync->locks);

@@ -21,8 +21,11 @@
 static int cover(const struct workspace *workspace, const struct protect_entry *entry,
                  const struct sandbox *sandbox)
 {
-    AUTO_FREE char *blank = entry->kind == ENTRY_HIDDEN ? path_join(workspace->state, STORED_BLANK) : NULL;
-    if (blank && mknod(blank, S_IFREG | 0444, 0) < 0 && errno != EEXIST)
+    bool is_folder = entry->identity.type == S_IFDIR;
+    AUTO_FREE char *blank = entry->kind == ENTRY_HIDDEN
+                                ? path_join(workspace->state, is_folder ? STORED_BLANK_FOLDER : STORED_BLANK)
+                                : NULL;
+    if (blank && (is_folder ? mkdir(blank, 0555) : mknod(blank, S_IFREG | 0444, 0)) < 0 && errno != EEXIST)
         return -errno;
     return sandbox_cover(sandbox, entry->path, blank, false, &(struct error){0});
 }
@@ -68,16 +71,21 @@ static bool is_root_in_place(const struct workspace *workspace, const char *path
                      identity_read(AT_FDCWD, root, &host) == 0 && identity_same(&shown, &host));
 }
 
-static int cover_again(const struct protect_plan *plan, struct protect_entry *entry,
-                       const struct sandbox *sandbox, bool could_write)
+/* A folder may have been entered, and no lease tells. The mediator refuses the writes there all the same. */
+static bool may_cover(const struct protect_entry *entry, bool could_write, bool mediated)
 {
-    bool needs_file = could_write || entry->kind == ENTRY_HIDDEN || text_equal(entry->why, WHY_GIT);
+    return entry->identity.type == S_IFREG || (mediated && entry->identity.type == S_IFDIR) ||
+           (!could_write && entry->kind != ENTRY_HIDDEN && !text_equal(entry->why, WHY_GIT));
+}
+
+static int cover_again(const struct protect_plan *plan, struct protect_entry *entry,
+                       const struct sandbox *sandbox, bool mediated)
+{
+    bool could_write = plan->write && !mediated;
     for (int64_t deadline = clock_now() + (could_write ? REAPPEARING_TIME : 0);; usleep(PAUSE)) {
         int r = identity_read(AT_FDCWD, entry->path, &entry->identity);
-        /* A folder may have been entered, and no lease tells. */
         if (r == 0 && entry->identity.type)
-            r = needs_file && entry->identity.type != S_IFREG ? -EISDIR
-                                                              : cover(plan->workspace, entry, sandbox);
+            r = may_cover(entry, could_write, mediated) ? cover(plan->workspace, entry, sandbox) : -EISDIR;
         if (r == 0 && entry->identity.type && plan->write)
             r = pin_parents(plan->workspace, entry->path, sandbox);
         if (r == 0 && entry->identity.type)
@@ -91,6 +99,17 @@ static int cover_again(const struct protect_plan *plan, struct protect_entry *en
     }
 }
 
+static const char *describe_risk(const struct protect_entry *entry, bool could_write)
+{
+    bool is_folder = entry->identity.type == S_IFDIR;
+    if (entry->kind == ENTRY_HIDDEN)
+        return is_folder ? "hidden again, but a process that opened it in between could go on reading it"
+                         : "hidden again, but may have been read in between";
+    if (could_write)
+        return "read-only again, but the call could have written it in between";
+    return is_folder && text_equal(entry->why, WHY_GIT) ? "read-only for the rest of the call" : NULL;
+}
+
 int covers_renew(const struct protect_plan *plan, struct protect_entry *entry, struct sandbox *sandbox,
                  bool mediated, struct strv *notes)
 {
@@ -101,16 +120,15 @@ int covers_renew(const struct protect_plan *plan, struct protect_entry *entry, s
     if (could_write)
         sandbox_freeze(sandbox, true);
     int r = is_root_in_place(plan->workspace, entry->path, sandbox)
-                ? cover_again(plan, entry, sandbox, could_write)
+                ? cover_again(plan, entry, sandbox, mediated)
                 : -ESTALE;
     if (r == 0 && could_write)
         sandbox_freeze(sandbox, false);
+    const char *risk = r == 0 && entry->identity.type ? describe_risk(entry, could_write) : NULL;
     AUTO_FREE char *shown = text_visible(entry->path);
     AUTO_FREE char *note =
-        xformat("%s was replaced from outside while the call ran. It is %s in between.", shown,
-                entry->kind == ENTRY_HIDDEN ? "hidden again, but may have been read"
-                                            : "read-only again, but the call could have written it");
-    if (r == 0 && (entry->kind == ENTRY_HIDDEN || could_write) && entry->identity.type)
+        risk ? xformat("%s was replaced from outside while the call ran. It is %s.", shown, risk) : NULL;
+    if (note)
         strv_add_once(notes, note);
     return r;
 }

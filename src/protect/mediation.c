@@ -17,6 +17,7 @@
 #include "git/session.h"
 #include "protect/bare.h"
 #include "protect/drafts.h"
+#include "protect/git_places.h"
 #include "protect/held.h"
 #include "protect/made_trees.h"
 #include "protect/match.h"
@@ -35,7 +36,8 @@ struct mediation {
     struct mediator *mediator;
     struct drafts *drafts;
     /* From the plan. The first has what is protected whatever its name, present or not. */
-    struct strv named, hidden, git_folders, hooks;
+    struct strv named, hidden, hooks;
+    struct git_places git;
     struct strv made_trees; /* by earlier calls */
     struct cleanup found;   /* the repositories that this call made or wrote in */
     struct write_list writes;
@@ -93,12 +95,13 @@ static bool is_protected(const struct mediation *mediation, const char *path)
 static enum write_verdict decide(const struct mediation *mediation, const char *path, mode_t type,
                                  bool removes)
 {
-    if (path_within(path, &mediation->hidden))
+    if (path_within(path, &mediation->hidden) ||
+        (!path_within(path, mediation->request.removable) && git_places_lost(&mediation->git, path)))
         return WRITE_REFUSED;
     if (path_within(path, &mediation->hooks))
         return WRITE_TO_DRAFT;
     /* Mounts decide about all of these. */
-    if (path_within(path, &mediation->git_folders) || !path_within(path, &mediation->workspace->writable) ||
+    if (path_within(path, &mediation->git.paths) || !path_within(path, &mediation->workspace->writable) ||
         (removes && path_within(path, mediation->request.removable)))
         return WRITE_PLAIN;
     AUTO_FREE char *entry = find_git_entry(mediation, path);
@@ -143,7 +146,7 @@ static bool may_move_head(const struct mediation *mediation, const char *path)
 {
     static const char *const names[] = {"*/HEAD", "*/refs/heads/*", "*/tables.list", NULL};
     static const char *const others[] = {"*.lock", "*/logs/*", NULL};
-    return path_within(path, &mediation->git_folders) && text_matches_any(path, names) &&
+    return path_within(path, &mediation->git.paths) && text_matches_any(path, names) &&
            !text_matches_any(path, others);
 }
 
@@ -172,7 +175,7 @@ static bool may_hold_protected(void *context, const char *folder)
     /* In a dependency folder that name is not protected, and neither is any other but ".git". */
     return path_within(folder, &workspace->writable) &&
            (protect_reason(workspace, inside) || workspace->protect_globs.count ||
-            path_holds_any(folder, &mediation->named));
+            path_holds_any(folder, &mediation->named) || path_holds_any(folder, &mediation->git.paths));
 }
 
 static void refused(void *context, const char *path)
@@ -197,7 +200,7 @@ static char *find_top(const struct mediation *mediation, const char *path)
     }
     /* A copy must not show what is hidden, or take the place of a root or a repository. */
     bool may_copy = !path_holds_any(top, &workspace->hidden) && !path_holds_any(top, &workspace->roots) &&
-                    !path_holds_any(top, &mediation->git_folders) && !path_within(top, &workspace->hidden);
+                    !path_holds_any(top, &mediation->git.paths) && !path_within(top, &workspace->hidden);
     return may_copy ? TAKE(top) : NULL;
 }
 
@@ -247,8 +250,7 @@ static void wrote(void *context, const char *path, enum write_verdict verdict)
     }
     if (!path_within(path, &mediation->workspace->writable))
         return;
-    AUTO_FREE char *entry =
-        path_within(path, &mediation->git_folders) ? NULL : find_git_entry(mediation, path);
+    AUTO_FREE char *entry = path_within(path, &mediation->git.paths) ? NULL : find_git_entry(mediation, path);
     bool was_removed = entry && path_within(path, mediation->request.removable) &&
                        faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) < 0 && errno == ENOENT;
     if (entry && !was_removed && changes_what_git_runs(path, entry, 0))
@@ -349,10 +351,9 @@ static bool is_behind(void *context)
 
 static void copy_plan(struct mediation *mediation, const struct protect_plan *plan)
 {
-    for (size_t i = 0; i < plan->repository_count; i++) {
-        strv_add_once(&mediation->git_folders, plan->repositories[i].common);
-        strv_add_owned(&mediation->hooks, path_join(plan->repositories[i].common, "hooks"));
-    }
+    git_places_find(plan, &mediation->git);
+    STRV_FOREACH (folder, &mediation->git.paths)
+        strv_add_owned(&mediation->hooks, path_join(folder, "hooks"));
     for (const struct protect_entry *entry = plan->entries; entry < plan->entries + plan->entry_count;
          entry++) {
         if (entry->kind == ENTRY_HIDDEN)
@@ -461,11 +462,12 @@ void mediation_free(struct mediation *mediation)
     if (!mediation)
         return;
     mediation_stop(mediation);
-    struct strv *lists[] = {&mediation->named,   &mediation->hidden,     &mediation->git_folders,
-                            &mediation->hooks,   &mediation->made_trees, &mediation->refused,
-                            &mediation->unmoved, &mediation->drafted,    &mediation->outdated};
+    struct strv *lists[] = {&mediation->named,      &mediation->hidden,  &mediation->hooks,
+                            &mediation->made_trees, &mediation->refused, &mediation->unmoved,
+                            &mediation->drafted,    &mediation->outdated};
     for (size_t i = 0; i < COUNT(lists); i++)
         strv_free(lists[i]);
+    git_places_free(&mediation->git);
     cleanup_free(&mediation->found);
     drafts_free(mediation->drafts);
     write_list_close(&mediation->writes);

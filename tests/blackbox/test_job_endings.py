@@ -34,7 +34,7 @@ def test_a_cover_that_fell_away(box):
         job = start(mcp, "touch up; sleep 600")
         eventually((box.ws / "up").exists)
         assert "outcome" not in mcp.call("job", action="list")["jobs"][0]
-        box.host("mkdir new; mv -T new keys")
+        box.host("rmdir keys; ln -s elsewhere keys")
         outcome, *texts = ending(box, mcp, job)
         assert outcome["reason"] in mcp.call("job", action="read", id=job)["notes"][0]
     assert outcome["status"] == "failed" and all("keys was replaced" in text for text in texts)

@@ -1,0 +1,60 @@
+"""The user removes or replaces a repository or a hidden folder while a lasting call runs."""
+import pytest
+
+from guarded import REPO, Paused, kept
+
+LASTING = ("--auto", "--mediate", "--checkpoint")
+ACCESS = pytest.mark.parametrize("flags", [LASTING, (*LASTING, "--revoke", "git:write")])
+CLONE = "git clone -q . build/dep"
+PLANT = """import os
+os.makedirs("own/dep")
+os.system("git init -q own/dep 2>/dev/null && echo '#planted' >>own/dep/.git/config")
+for _ in range(2000):
+    for step in (lambda: os.rename("own", "build"), lambda: os.makedirs("build/dep/.git"),
+                 lambda: open("build/dep/.git/config", "a").write("#planted")):
+        try:
+            step()
+        except OSError:
+            pass
+"""
+
+
+@ACCESS
+@pytest.mark.parametrize("change", ["rm -rf build", f"rm -rf build; {CLONE}", f"mv build old; {CLONE}"])
+def test_a_rebuild_with_a_cloned_dependency_ends_no_call(box, flags, change):
+    box.host(f"{REPO}; {CLONE}")
+    with Paused(box, "", "sleep 0.3; echo survived >mine", *flags) as call:
+        box.host(change)
+        status, _, errors = call.resume()
+    assert status == 0, errors
+    assert box.host("cat mine; test ! -e build || git -C build/dep status -s") == "survived\n"
+
+
+@ACCESS
+@pytest.mark.parametrize("change", ["rm -rf build", f"rm -rf build; {CLONE}"])
+def test_the_call_cannot_write_where_the_repository_was(box, flags, change):
+    box.host(f"{REPO}; {CLONE}")
+    (box.ws / "plant.py").write_text(PLANT)
+    with Paused(box, "", "python3 plant.py", *flags) as call:
+        box.host(change)
+        assert call.resume()[0] == 0
+    assert box.host("grep -rs planted build || true") == ""
+    assert (box.ws / "build/dep/.git").exists() == (CLONE in change)
+
+
+def test_a_commit_that_can_no_longer_land_is_kept(box):
+    box.host(f"{REPO}; {CLONE}")
+    with Paused(box, "cd build/dep; touch .git/index.lock; git branch unlanded", "", *LASTING) as call:
+        head = box.host("git rev-parse HEAD; mv build old").strip()
+        status, _, errors = call.resume()
+    assert status == 125 and "did not land" in errors and kept(box, head)
+
+
+def test_a_switch_that_brings_a_hidden_folder_back_ends_no_call(box):
+    box.host(f"{REPO}; git branch without; mkdir keys; echo fake-key >keys/a; git add keys; git commit -qm keys")
+    after = "until test -d keys -a ! -e keys/a; do sleep .01; done; ! echo planted >keys/b"
+    with Paused(box, "", after, *LASTING, "--hide", "keys") as call:
+        box.host("git switch -q without; git switch -q -")
+        status, _, errors = call.resume()
+    assert status == 0, errors
+    assert box.host("ls keys") == "a\n"
