@@ -331,6 +331,20 @@ void protection_explain_folders(const struct protection *protection, const struc
                           &inside, "Do that outside stile, or leave that part where it is.");
 }
 
+void protection_explain_hidden(const struct protection *protection, const struct strv *named,
+                               struct strv *notes)
+{
+    const struct protect_plan *plan = &protection->plan;
+    AUTO_STRV struct strv inside = {0};
+    for (const struct protect_entry *entry = plan->entries; entry < plan->entries + plan->entry_count;
+         entry++)
+        if (entry->kind == ENTRY_HIDDEN && protect_lies_in_named_folder(plan->workspace, entry->path, named))
+            strv_add(&inside, entry->path);
+    quarantine_note_paths(notes,
+                          "git neither removes nor moves what --hide covers, in the index or in the tree",
+                          &inside, "Do that outside stile.");
+}
+
 bool protection_withheld_git(const struct protection *protection)
 {
     return protection->plan.write && protection->git == GIT_ACCESS_READ && protection->plan.repository_count;

@@ -72,6 +72,9 @@ void protection_explain(const struct protection *protection, const struct view *
 /* For a failed command that was to rename or remove some of these paths. */
 void protection_explain_folders(const struct protection *protection, const struct strv *named,
                                 struct strv *notes);
+/* For a `git rm` or `git mv` of these paths, whatever its exit status. */
+void protection_explain_hidden(const struct protection *protection, const struct strv *named,
+                               struct strv *notes);
 /* Whether the call could write files of a repository, but not its history. */
 bool protection_withheld_git(const struct protection *protection);
 /* Call it once the call's processes are dead. Syncs its git changes, and quarantines protected names that

@@ -13,7 +13,6 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "protect/held_notes.h"
 #include "sandbox/streams.h"
 #include "workspace/environment.h"
 
@@ -149,8 +148,7 @@ static void build_environment(const struct process *process, const struct comman
         environment_set(environment, command->environment->items[i]);
 }
 
-/* The paths that a call may write, as far as its text tells. */
-static void list_targets(const struct process *process, struct strv *paths)
+void process_list_targets(const struct process *process, struct strv *paths)
 {
     const struct decision *decision = &process->call->decision;
     strv_add_all(paths, &decision->written_paths);
@@ -170,7 +168,7 @@ static bool wants_mediator(const struct process *process, const struct release *
     AUTO_FREE char *husky =
         call->decision.hints.installs_packages ? path_join(process->session->workspace.path, ".husky") : NULL;
     AUTO_STRV struct strv targets = {0};
-    list_targets(process, &targets);
+    process_list_targets(process, &targets);
     return process->session->policy->mediate || process->session->policy->waive_namespaces ||
            process->lasting || call->decision.hints.runs_hook_manager ||
            (husky && access(husky, F_OK) == 0) ||
@@ -378,53 +376,6 @@ static void report_usage(const struct process *process, struct result *result)
     executor_list_enforced(process->session->executor, process->instance, &result->enforced);
 }
 
-static void explain_git(const struct process *process, struct result *result)
-{
-    struct session *session = process->session;
-    const struct protection *protection = process->instance->protection;
-    const struct policy *policy = session->policy;
-    /* git exits with this status when it cannot use a repository. */
-    bool git_failed = result->exit_code == GIT_FATAL_STATUS;
-    protection_explain(protection, &process->instance->view, git_failed, &result->notes);
-    if (git_failed && process->may_run_git && protection_withheld_git(protection))
-        strv_format(
-            &result->notes,
-            "Git metadata was read-only. If the command had to change it (add, commit, checkout), %s.",
-            policy->revoked & CAP_GIT_WRITE
-                ? "it needs git:write, which --revoke git:write takes away, even beside --grant git:write"
-            : policy->stage ? "run it without --stage"
-                            : "it needs git:write: name that in the terminal tool's `capabilities`, or pass "
-                              "--grant git:write");
-    if (git_failed && process->call && process->call->decision.runs_git &&
-        !protection_withheld_git(protection))
-        session_explain_signing(session, &result->notes);
-    AUTO_FREE char *repo =
-        policy->repo || session->told_of_repo ? NULL : workspace_find_repo(&session->workspace);
-    if (repo && !atomic_exchange(&session->told_of_repo, true)) {
-        AUTO_FREE char *shown = text_visible(repo);
-        strv_format(&result->notes,
-                    "The workspace is one folder of the repository in %s, and the rest is outside the "
-                    "sandbox's view. "
-                    "--repo would show it read-only, and let commits land.",
-                    shown);
-    }
-}
-
-static void explain_protected(const struct process *process, struct result *result)
-{
-    const struct decision *decision = &process->call->decision;
-    bool moves = strv_has(&decision->programs, "rm") || strv_has(&decision->programs, "mv");
-    AUTO_STRV struct strv targets = {0};
-    size_t notes_before = result->notes.count;
-    list_targets(process, &targets);
-    if (moves || (decision->runs_git && strv_has(&decision->operands, "worktree")))
-        held_notes_in_folders(&process->session->workspace, &targets, &result->notes);
-    if (moves && result->notes.count == notes_before)
-        protection_explain_folders(process->instance->protection, &targets, &result->notes);
-    if (decision->runs_git)
-        held_notes_on_removals(&process->session->workspace, &result->notes);
-}
-
 static void finish_protection(struct process *process, struct result *result)
 {
     struct protection *protection = process->instance->protection;
@@ -441,24 +392,7 @@ static void finish_protection(struct process *process, struct result *result)
 static void finish(struct process *process, struct result *result)
 {
     struct instance *instance = process->instance;
-    bool failed = result->ran && result->status == STATUS_OK && result->exit_code != 0;
-    if (failed && process->call && process->call->intent.command && !process->helper && !process->refusals)
-        call_explain_failure(process->call, &instance->view, &result->notes);
-    if (process->call && result->ran && !process->helper)
-        call_explain_setup(process->call, instance, process->directory, failed, &result->notes);
-    if (failed && process->call && instance->write)
-        explain_protected(process, result);
-    if (failed)
-        sandbox_explain(instance->sandbox, &result->notes);
-    if (!process->helper)
-        network_notes(executor_network(process->session->executor), process->network_mark, &result->notes);
-    if (failed && instance->protection)
-        explain_git(process, result);
-    if (instance->protection && process->call && process->call->decision.hints.archives_git &&
-        protection_has_private_git(instance->protection))
-        strv_add(&result->notes,
-                 "In this call .git had only new objects, so an archive of it lacks the history. "
-                 "`git bundle` has it all, and so has .git under --revoke git:write.");
+    process_explain(process, result);
     if (instance->protection)
         finish_protection(process, result);
     ownership_explain(process, result);

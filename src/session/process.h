@@ -56,3 +56,8 @@ void refusals_free(struct refusals *refusals);
 
 void ownership_find(struct process *process);
 void ownership_explain(const struct process *process, struct result *result);
+
+/* The paths that its call may write, as far as the text tells. */
+void process_list_targets(const struct process *process, struct strv *paths);
+/* process_notes.c */
+void process_explain(struct process *process, struct result *result);

@@ -105,8 +105,11 @@ struct script_hints classification_hints(const struct classification *script)
     for (const struct invocation *command = script->invocations; command; command = command->next) {
         hints.archives_git |= archives_git(command);
         hints.reads_global_git |= reads_global_git(command);
+        hints.signals |= has_word(command, 1, "kill pkill killall pg_ctl");
         if (command->harmless)
             continue;
+        hints.moves_by_git |=
+            has_word(command, 1, "git") && has_word(command, command->subcommand + 1, "rm mv");
         hints.runs_hook_manager |=
             has_word(command, PROGRAM_WORDS, hook_managers) || initializes_here(command);
         hints.rewrites_tree |= rewrites_tree(command);

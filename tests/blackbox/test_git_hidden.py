@@ -145,3 +145,10 @@ def test_a_held_new_file_stays_in_the_index(box, git):
     assert box.host("git show --name-only --format=; git show HEAD:.envrc; git status -s") == "a\nnew\n D .envrc\n"
     box.host("git restore .envrc")
     assert box.out("git ls-files -t .envrc; git config core.sparseCheckout || true", *GRANT) == "H .envrc\n"
+
+
+@pytest.mark.parametrize("script", ["git rm -rq conf", "git mv conf other"])
+def test_a_note_says_that_a_folder_keeps_its_hidden_file(box, script):
+    box.host("git init -q; mkdir conf docs; touch conf/a conf/key docs/a; git add .; git commit -qm one")
+    assert "--hide covers" not in notes(box.run("git rm -rq docs", "--auto", "--hide", "conf/key"))
+    assert "--hide covers" in notes(box.run(script, "--auto", "--hide", "conf/key"))

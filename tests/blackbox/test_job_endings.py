@@ -57,3 +57,14 @@ def test_a_request_and_the_end_of_the_session(box):
         start(mcp, "sleep 600")
     first, second = (record["reason"] for record in records(box, "job_ended"))
     assert "on request" in first == stopped["outcome"]["reason"] and "its session ended" in second
+
+
+def test_a_kill_that_cannot_reach_a_job_names_the_job_tool(box):
+    def noted(script):
+        return any("`job` tool" in note for note in mcp.call("terminal", command=script)["notes"])
+
+    with Mcp(box, "--auto") as mcp:
+        assert not noted("kill -0 $(cat pid)")
+        start(mcp, "echo $$ >new; mv new pid; exec sleep 600")
+        eventually((box.ws / "pid").exists)
+        assert noted("kill -0 $(cat pid)") and not noted("false")

@@ -297,3 +297,10 @@ def test_a_proc_of_another_pid_namespace_is_refused(box):
     wrapper = [*in_mount_namespace("true"), "unshare", "-pf", *([] if IS_ROOT else ["--map-current-user"])]
     result = box.run("true", wrapper=wrapper)
     assert result["status"] == "failed" and "another pid namespace" in result["reason"]
+
+
+@pytest.mark.skipif(not IS_ROOT, reason="only root expects to pass over permissions")
+@pytest.mark.parametrize("script", ["touch f; chown 1234 f", "mkdir d; touch d/f; chmod 555 d; rm -rf d"])
+def test_root_is_told_that_it_has_no_capabilities(box, script):
+    assert "no capabilities" in notes(box.run(script, "--auto"))
+    assert "no capabilities" not in notes(box.run("mkdir no/such", "--auto"))

@@ -240,6 +240,12 @@ def test_a_port_of_the_hosts_gets_a_note(net):
     assert "--host-port 5000" in notes(result) and "port that the host uses" in notes(result)
 
 
+@pytest.mark.parametrize("address", ["", "127.0.0.1"])
+def test_a_port_of_its_own_is_not_blamed_on_the_host(net, address):
+    result = net.run(python(f"both = [socket.create_server(('{address}', 5000)) for _ in range(2)]"), "--auto")
+    assert "already in use" in result["stderr"] and "the host uses" not in notes(result)
+
+
 def test_a_low_port_gets_a_note(net):
     assert "below 1024" in notes(net.run(python("socket.create_server(('', 80))"), "--auto"))
 

@@ -164,6 +164,17 @@ static int try_bind(struct request *request)
     return 0;
 }
 
+static bool is_sessions_port(const struct request *request)
+{
+    struct socket_name name;
+    struct address address;
+    uint16_t port;
+    return socket_read_name(request, request->values[1], request->values[2], &name) == 0 &&
+           socket_name_split(&name, &address, &port) &&
+           (is_taken(request, &address, port) || is_taken(request, &loopback_ipv4, port) ||
+            is_taken(request, &loopback_ipv6, port));
+}
+
 int emulate_bind(struct request *request)
 {
     struct kept_socket *socket;
@@ -175,9 +186,11 @@ int emulate_bind(struct request *request)
     }
     if ((r != -EADDRINUSE && r != -EACCES) || socket_find(request, &socket) < 0 || socket->family == AF_UNIX)
         return r;
-    return emulation_refuse(request, -r,
-                            r == -EACCES ? "as with them, a command cannot bind a port below 1024"
-                                         : "a port that the host uses is in use for a command too");
+    if (r == -EACCES)
+        return emulation_refuse(request, EACCES, "as with them, a command cannot bind a port below 1024");
+    return is_sessions_port(request)
+               ? r
+               : emulation_refuse(request, -r, "a port that the host uses is in use for a command too");
 }
 
 static bool still_listens(const struct request *request, const struct kept_socket *socket)

@@ -143,9 +143,16 @@ static int dispatch(struct mediator *mediator, const struct seccomp_notif *notif
     if (!request_writes(request))
         return emulation_answer(request);
     /* Otherwise the thread has died, and what was read may be another's that got its number. */
-    return ioctl(mediator->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &notification->id) < 0
-               ? -ESRCH
-               : request_perform(request);
+    if (ioctl(mediator->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &notification->id) < 0)
+        return -ESRCH;
+    r = request_perform(request);
+    if (request->emulation && mediator->settings.uid == 0 &&
+        r == (request->call->action == TRAP_CHOWN ? -EPERM : -EACCES))
+        emulation_refuse(
+            request, -r,
+            "as with them, root has no capabilities. It cannot give a file away, and needs chmod "
+            "before it writes a read-only file or folder");
+    return r;
 }
 
 static int handle(struct mediator *mediator, struct trapped *trapped)

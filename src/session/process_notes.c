@@ -1,0 +1,90 @@
+/* The notes on a command that has ended, from what its text and its sandbox show. */
+#include "session/process.h"
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "protect/held_notes.h"
+#include "session/run.h"
+
+static void explain_git(const struct process *process, struct result *result)
+{
+    struct session *session = process->session;
+    const struct protection *protection = process->instance->protection;
+    const struct policy *policy = session->policy;
+    /* git exits with this status when it cannot use a repository. */
+    bool git_failed = result->exit_code == GIT_FATAL_STATUS;
+    protection_explain(protection, &process->instance->view, git_failed, &result->notes);
+    if (git_failed && process->may_run_git && protection_withheld_git(protection))
+        strv_format(
+            &result->notes,
+            "Git metadata was read-only. If the command had to change it (add, commit, checkout), %s.",
+            policy->revoked & CAP_GIT_WRITE
+                ? "it needs git:write, which --revoke git:write takes away, even beside --grant git:write"
+            : policy->stage ? "run it without --stage"
+                            : "it needs git:write: name that in the terminal tool's `capabilities`, or pass "
+                              "--grant git:write");
+    if (git_failed && process->call && process->call->decision.runs_git &&
+        !protection_withheld_git(protection))
+        session_explain_signing(session, &result->notes);
+    AUTO_FREE char *repo =
+        policy->repo || session->told_of_repo ? NULL : workspace_find_repo(&session->workspace);
+    if (repo && !atomic_exchange(&session->told_of_repo, true)) {
+        AUTO_FREE char *shown = text_visible(repo);
+        strv_format(&result->notes,
+                    "The workspace is one folder of the repository in %s, and the rest is outside the "
+                    "sandbox's view. "
+                    "--repo would show it read-only, and let commits land.",
+                    shown);
+    }
+}
+
+static void explain_protected(const struct process *process, struct result *result)
+{
+    const struct decision *decision = &process->call->decision;
+    bool moves = strv_has(&decision->programs, "rm") || strv_has(&decision->programs, "mv");
+    AUTO_STRV struct strv targets = {0};
+    size_t notes_before = result->notes.count;
+    process_list_targets(process, &targets);
+    if (moves || (decision->runs_git && strv_has(&decision->operands, "worktree")))
+        held_notes_in_folders(&process->session->workspace, &targets, &result->notes);
+    if (moves && result->notes.count == notes_before)
+        protection_explain_folders(process->instance->protection, &targets, &result->notes);
+    if (decision->runs_git)
+        held_notes_on_removals(&process->session->workspace, &result->notes);
+}
+
+static void explain_hidden(const struct process *process, struct result *result)
+{
+    AUTO_STRV struct strv targets = {0};
+    process_list_targets(process, &targets);
+    protection_explain_hidden(process->instance->protection, &targets, &result->notes);
+}
+
+void process_explain(struct process *process, struct result *result)
+{
+    struct instance *instance = process->instance;
+    bool failed = result->ran && result->status == STATUS_OK && result->exit_code != 0;
+    if (failed && process->call && process->call->intent.command && !process->helper && !process->refusals)
+        call_explain_failure(process->call, &instance->view, &result->notes);
+    if (process->call && result->ran && !process->helper)
+        call_explain_setup(process->call, instance, process->directory, failed, &result->notes);
+    if (failed && process->call && instance->write)
+        explain_protected(process, result);
+    if (failed)
+        sandbox_explain(instance->sandbox, &result->notes);
+    if (!process->helper)
+        network_notes(executor_network(process->session->executor), process->network_mark, &result->notes);
+    if (failed && instance->protection)
+        explain_git(process, result);
+    if (instance->protection && process->call && process->call->decision.hints.archives_git &&
+        protection_has_private_git(instance->protection))
+        strv_add(&result->notes,
+                 "In this call .git had only new objects, so an archive of it lacks the history. "
+                 "`git bundle` has it all, and so has .git under --revoke git:write.");
+    if (result->ran && instance->protection && process->call && process->call->decision.hints.moves_by_git)
+        explain_hidden(process, result);
+    if (failed && process->call && process->call->decision.hints.signals && !process->background &&
+        session_has_jobs(process->session))
+        strv_add(&result->notes, "A command cannot see or signal the processes of another call. The `job` "
+                                 "tool ends a background job.");
+}
