@@ -12,6 +12,8 @@ GUARDS = [
           [(RULES, "git_places_lost(&mediation->git, path)", "false")]),
     Guard("lost-git-folder-moved", "replaced_folders::the_call_cannot_write_where_the_repository_was",
           [(RULES, "path_holds_any(folder, &mediation->git.paths)", "false")]),
+    Guard("same-repository", "replaced_folders::the_calls_work_does_not_land_in_the_repository_that_took_its_place",
+          [("git/sync.c", "return identity_same(first, &now);", "return true;")]),
     Guard("mediator-links", REACHED, [(RULES, "protect_redirects(mediation->workspace, path, type)", "false")]),
     Guard("mediator-folders", REACHED,
           [("sandbox/mediator/rename.c", "operand_type(from) != S_IFDIR ||", "true ||")]),

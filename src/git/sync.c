@@ -31,6 +31,17 @@
 static const char *const skeleton[] = {"rr-cache", "refs",         "refs/heads", "refs/tags",
                                        "info",     "objects/pack", NULL};
 
+/* The user may put another in its place while a call runs. The first sync is before any call. */
+static bool is_same_repository(const struct git_sync *sync)
+{
+    struct identity now, *first = &sync->memory->real;
+    if (identity_read(sync->real, "", &now) < 0)
+        return false;
+    if (!first->type)
+        *first = now;
+    return identity_same(first, &now);
+}
+
 static int open_folders(struct git_sync *sync)
 {
     struct stat status;
@@ -45,8 +56,12 @@ static int open_folders(struct git_sync *sync)
     if (sync->private < 0 || sync->base < 0)
         return error_from(&sync->error, sync->private < 0 ? sync->private : sync->base, "", "cannot open %s",
                           sync->place);
+    if (sync->real >= 0 && !is_same_repository(sync)) {
+        fd_close(&sync->real);
+        sync->real = sync->locks.folder = -ENOENT;
+    }
     if (sync->real < 0 || fstat(sync->real, &status) < 0)
-        return sync_stop(sync, ENOENT, "the git folder is gone");
+        return sync_stop(sync, ENOENT, "the git folder is gone, or another has its place");
     sync->locks.owner =
         (struct owner){sync->quarantine->workspace->uid, status.st_gid, status.st_mode & ALLPERMS};
     return sync_load_unseen(sync);

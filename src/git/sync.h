@@ -8,6 +8,7 @@
 
 /* What one sync of a private folder leaves for the next. A zeroed one makes it compare everything. */
 struct git_memory {
+    struct identity real; /* the real folder */
     struct git_stamps private, host;
     struct table transferred; /* the object files and submodules that have crossed, and are still there */
     /* From this time on, in nanoseconds, a call with git:write has been running; 0 if none has. Other changes

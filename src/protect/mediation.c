@@ -428,8 +428,11 @@ void mediation_take_notes(struct mediation *mediation, bool with_held, struct st
         notes, "These protected files changed outside the call, and it still saw them as they were",
         &mediation->outdated, NULL);
     STRV_FOREACH (path, &mediation->refused)
-        if (!mediation->request.may_make_repositories && text_equal(path_name(path), ".git") &&
-            access(path, F_OK) < 0)
+        if (git_places_lost(&mediation->git, path))
+            strv_add_once(notes, "A repository was removed or replaced while the call ran. The next call can "
+                                 "write there again.");
+        else if (!mediation->request.may_make_repositories && text_equal(path_name(path), ".git") &&
+                 access(path, F_OK) < 0)
             strv_add_once(notes, "Making a repository needs git:write, which --grant git:write gives.");
     if (with_held)
         held_note(&mediation->drafted, notes);

@@ -39,7 +39,8 @@ static bool advance(struct relay *relay)
             return false;
         }
         relay->start = 0;
-        relay->length = (size_t)got;
+        relay->length =
+            relay->filter ? relay->filter(relay->context, relay->bytes, (size_t)got) : (size_t)got;
         relay->saw_interrupt = relay->interrupt && memchr(relay->bytes, relay->interrupt, relay->length);
         moved = true;
     }
@@ -92,6 +93,7 @@ struct relay *relay_new(int from, int to)
     relay->saw_interrupt = false;
     relay->pause = NULL;
     relay->before = NULL;
+    relay->filter = NULL;
     relay->failure = 0;
     relay->start = relay->length = 0;
     return relay;

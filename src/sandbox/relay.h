@@ -15,6 +15,7 @@ struct relay {
     bool saw_interrupt;     /* in what it read last */
     int failure;            /* the errno of a write that failed */
     void (*before)(void *context); /* each time that its watch is ready; may be NULL */
+    size_t (*filter)(void *context, char *bytes, size_t length); /* of what it has read; may be NULL */
     void *context;
     size_t start, length;
     char bytes[64 * KIB];

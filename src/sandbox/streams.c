@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/param.h>
@@ -23,6 +24,9 @@
 #define INPUT_COPY_MAX (16 * MIB)
 /* A command can open /dev/tty, so a terminal has a relay each way even where no stream needs one. */
 #define SPARE_RELAY 3
+#define NO_KEYS                                                                                          \
+    "\nstile: note: The command wants to read the terminal, which is not its input, so it gets none of " \
+    "what you type. --keys would let it.\n"
 
 enum stream_kind {
     STREAM_NULL,
@@ -40,6 +44,7 @@ struct streams {
     int copy;   /* of that file, if the command has one instead of a pipe */
     struct tty tty;
     struct relay *keys, *screen; /* those of `relays` that serve it */
+    bool told;                   /* of NO_KEYS */
 };
 
 static enum stream_kind kind_of(int fd, struct stat *status)
@@ -149,8 +154,12 @@ static void follow_terminal(struct streams *streams)
 {
     struct tty *tty = &streams->tty;
     tty_follow(tty, streams->request.pause);
+    /* It cannot wait for the result, since the command waits too. This write does not block. */
+    if (tty->wants_keys && !tty->may_read && !streams->told)
+        streams->told = write(streams->screen->to, NO_KEYS, strlen(NO_KEYS)) > 0;
     /* In the background, reading the terminal would stop this process. */
-    bool reads = (tty->stream == STDIN_FILENO || tty->is_raw) && tty_place(tty) != PLACE_BACKGROUND;
+    bool reads = (tty->stream == STDIN_FILENO || (tty->may_read && tty->wants_keys)) &&
+                 tty_place(tty) != PLACE_BACKGROUND;
     if (!streams->keys->length)
         streams->keys->watch.fd = reads ? streams->keys->from : -1;
 }
@@ -161,9 +170,15 @@ static void before_output(void *streams)
     follow_terminal(streams);
 }
 
-static void before_input(void *streams)
+static size_t filter_output(void *streams, char *bytes, size_t length)
 {
-    tty_expect_input(&((struct streams *)streams)->tty);
+    return tty_filter_output(&((struct streams *)streams)->tty, bytes, length);
+}
+
+static size_t note_input(void *streams, char *bytes, size_t length)
+{
+    tty_note_input(&((struct streams *)streams)->tty, bytes, length);
+    return length;
 }
 
 static int connect_terminal(struct streams *streams, int stream, const struct stat *status)
@@ -188,9 +203,12 @@ static int complete_terminal(struct streams *streams, const struct stat *status)
         return -1;
     streams->keys->end_of_file = tty->original.c_cc[VEOF];
     streams->keys->interrupt = (char)tty->original.c_cc[VINTR];
+    if (!tty->is_shared)
+        return 0;
     streams->keys->context = streams->screen->context = streams;
-    streams->keys->before = tty->is_shared ? before_input : NULL;
-    streams->screen->before = tty->is_shared ? before_output : NULL;
+    streams->keys->filter = note_input;
+    streams->screen->filter = filter_output;
+    streams->screen->before = before_output;
     return 0;
 }
 

@@ -4,11 +4,12 @@
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <string.h>
-#include <sys/ioctl.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 
+#define ECHO_MAX (4 * KIB)
 #define SLAVE_FLAGS (O_RDWR | O_NOCTTY | O_CLOEXEC)
 
 int pty_open(int root, int *inside)
@@ -71,13 +72,6 @@ static bool has_reader(const struct tty *tty)
     return read(tty->probe, &(char){0}, 0) < 0 && errno == EAGAIN;
 }
 
-static bool asks_for_keys(const struct tty *tty, const struct termios *inside)
-{
-    /* Standard input is passed on anyway, line by line. */
-    bool gets_lines = tty->stream == STDIN_FILENO && !(inside->c_lflag & ECHO);
-    return !same_modes(inside, &tty->given) || (!gets_lines && has_reader(tty));
-}
-
 static struct termios raw_modes(const struct tty *tty, const struct termios *inside)
 {
     struct termios raw = tty->original;
@@ -112,10 +106,11 @@ void tty_follow(struct tty *tty, pthread_mutex_t *pause)
             make_raw(tty, &inside);
         return;
     }
-    if (tty->is_shared && !asks_for_keys(tty, &inside)) {
+    bool has_own_modes = !same_modes(&inside, &tty->given);
+    tty->wants_keys = tty->stream != STDIN_FILENO &&
+                      ((has_own_modes && (tty->may_read || !(inside.c_lflag & ICANON))) || has_reader(tty));
+    if (tty->is_shared && !(has_own_modes && tty->may_read)) {
         tty_restore(tty);
-    } else if (!tty->may_read) {
-        tty->was_refused |= !(inside.c_lflag & ICANON) || has_reader(tty);
     } else {
         if (!tty->is_raw)
             adopt_modes(tty);
@@ -124,21 +119,44 @@ void tty_follow(struct tty *tty, pthread_mutex_t *pause)
     pthread_mutex_unlock(pause);
 }
 
-void tty_expect_input(struct tty *tty)
+/* The pty's echo stays on, since a command could not be seen to turn it off otherwise. */
+void tty_note_input(struct tty *tty, const char *bytes, size_t length)
 {
     struct termios inside;
-    if (!tty->is_shared || tty->is_raw || !(tty->given.c_lflag & ECHO) ||
-        tcgetattr(tty->slave, &inside) < 0 || !same_modes(&inside, &tty->given))
+    if (tty->is_raw || tcgetattr(tty->slave, &inside) < 0 || !(inside.c_lflag & ECHO))
         return;
-    tty->given.c_lflag &= ~(tcflag_t)ECHO;
-    tcsetattr(tty->slave, TCSANOW, &tty->given);
+    for (size_t i = 0; i < length && tty->echo.length < ECHO_MAX; i++) {
+        unsigned char key = (unsigned char)bytes[i];
+        if (inside.c_lflag & ECHOCTL && key < ' ' && key != '\t' && key != '\n' && key != inside.c_cc[VEOF])
+            buf_format(&tty->echo, "^%c", key + '@');
+        else if (key != inside.c_cc[VEOF])
+            buf_add_char(&tty->echo, bytes[i]);
+    }
 }
 
-void tty_pass_size(const struct tty *tty)
+size_t tty_filter_output(struct tty *tty, char *bytes, size_t length)
+{
+    struct buf *echo = &tty->echo;
+    size_t size = MIN(echo->length, length);
+    char *found = size ? memmem(bytes, length, echo->data, size) : NULL;
+    if (!found) {
+        buf_truncate(echo, 0);
+        return length;
+    }
+    memmove(found, found + size, length - size - (size_t)(found - bytes));
+    memmove(echo->data, echo->data + size, echo->length - size);
+    buf_truncate(echo, echo->length - size);
+    return length - size;
+}
+
+void tty_pass_size(struct tty *tty)
 {
     struct winsize size;
-    if (tty->stream >= 0 && ioctl(tty->stream, TIOCGWINSZ, &size) == 0)
-        ioctl(tty->master, TIOCSWINSZ, &size);
+    if (tty->stream < 0 || ioctl(tty->stream, TIOCGWINSZ, &size) < 0 ||
+        memcmp(&size, &tty->size, sizeof size) == 0)
+        return;
+    tty->size = size;
+    ioctl(tty->master, TIOCSWINSZ, &size);
 }
 
 void tty_restore(struct tty *tty)
@@ -161,4 +179,5 @@ void tty_close(struct tty *tty)
 {
     tty_restore(tty);
     fd_close(&tty->master);
+    buf_free(&tty->echo);
 }

@@ -1,15 +1,16 @@
 /* The caller's terminal and the pty that stands for it inside: their modes, and which of them edits a line.
  *
  * A command whose input and output are both the terminal has it to itself. Any other shares it with the rest
- * of its pipeline, and so gets the keys only while it asks for them: it has changed the pty's modes, as a
- * pager or a prompt for a password does, or it waits in a read. */
+ * of its pipeline. The terminal then edits and echoes lines as usual, and is raw only while the command has
+ * changed the pty's modes, as a pager or a prompt for a password does. */
 #pragma once
 
 #include <pthread.h>
 #include <stdbool.h>
+#include <sys/ioctl.h>
 #include <termios.h>
 
-#include "base/macros.h"
+#include "base/buf.h"
 
 enum terminal_place {
     PLACE_NONE, /* no stream is this process's controlling terminal */
@@ -21,11 +22,13 @@ struct tty {
     int stream; /* the first of the caller's that is a terminal, or -1 */
     int master, slave;
     int probe;      /* the slave once more, and non-blocking, if the terminal is shared */
-    bool is_shared; /* tty_follow then has to be called often: nothing tells when it asks */
-    bool may_read, was_refused;
+    bool is_shared; /* nothing tells when its command wants keys, so tty_follow is to be called often */
+    bool may_read, wants_keys;
     bool is_raw;                  /* the caller's terminal passes keys on one by one */
     struct termios original, raw; /* its modes before that, and since */
     struct termios given;         /* the pty's, but for the command's changes */
+    struct winsize size;
+    struct buf echo; /* what the pty is about to echo, and the caller's terminal has echoed already */
 };
 
 #define TTY_NONE ((struct tty){-1, -1, -1, -1})
@@ -41,9 +44,11 @@ enum terminal_place tty_place(const struct tty *tty);
 /* Sets the caller's modes as the command needs them now. A question holds `pause` while it has the terminal.
  */
 void tty_follow(struct tty *tty, pthread_mutex_t *pause);
-/* Before input is passed on that the caller's terminal may have echoed already. */
-void tty_expect_input(struct tty *tty);
-void tty_pass_size(const struct tty *tty);
+/* Told of what is passed on. The second takes a line's second echo out, and returns the new length. */
+void tty_note_input(struct tty *tty, const char *bytes, size_t length);
+size_t tty_filter_output(struct tty *tty, char *bytes, size_t length);
+/* If it has changed. */
+void tty_pass_size(struct tty *tty);
 void tty_restore(struct tty *tty);
 /* With no slave left, reading the master gives all that was written, and then fails. */
 void tty_close_slave(struct tty *tty);

@@ -1,7 +1,6 @@
 #include "session/console.h"
 
 #include <poll.h>
-#include <stdio.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
@@ -39,13 +38,6 @@ static void refresh(struct console *console)
     set_ticking(console, background || streams_tty(console->streams)->is_shared);
     set_behind(console, console->behind && background);
     streams_refresh(console->streams);
-    if (!streams_tty(console->streams)->was_refused || console->told)
-        return;
-    /* It cannot wait for the result, since the command waits too. */
-    console->told = true;
-    dprintf(STDERR_FILENO,
-            "\nstile: note: The command wants to read the terminal, which is not its input, so it "
-            "gets none of what you type. --keys would let it.\n");
 }
 
 /* Every process of the command stops too, since nobody would relay its streams. It is continued only when

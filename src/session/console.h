@@ -21,7 +21,6 @@ struct console {
     bool suspended;   /* the command waits for SIGCONT */
     bool behind;      /* it was continued in the background, without its terminal */
     bool interrupted; /* the terminal has sent SIGINT */
-    bool told;        /* that the command gets no keys */
     bool ticking;
     timer_t tick;
 };

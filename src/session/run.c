@@ -322,6 +322,8 @@ int session_prove(struct session *session, struct error *error)
 
 bool session_has_jobs(struct session *session)
 {
+    if (!session->tools)
+        return false;
     struct jobs *jobs = &session->tools->jobs;
     pthread_mutex_lock(&jobs->lock);
     bool running = jobs->running > 0;

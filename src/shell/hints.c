@@ -95,7 +95,9 @@ static bool reads_global_git(const struct invocation *command)
         return false;
     for (size_t i = command->subcommand + 1; i < command->count; i++)
         operands += command->words[i].text[0] != '-';
-    return has_match(command, "get list -l --list --get*") ||
+    const char *verb =
+        command->subcommand + 1 < command->count ? command->words[command->subcommand + 1].text : "";
+    return has_match(command, "-l --list --get*") || names_have("get list", verb) ||
            (operands == 1 && !has_match(command, "--unset* --remove-section edit"));
 }
 

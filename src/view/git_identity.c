@@ -1,6 +1,7 @@
 #include "view/git_identity.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <string.h>
@@ -110,6 +111,16 @@ static void watch(const struct gathering *gathering, const char *path)
     gathering->sources->stamp = file_add_to_stamp(gathering->sources->stamp, path);
 }
 
+/* Settings often include a file that only some machines have. Of any other, a note must not tell whether it
+ * exists. */
+static bool is_worth_a_note(const struct workspace *workspace, const char *path)
+{
+    static const char *const optional[] = {".gitconfig*", "config.local", "*.gitconfig", NULL};
+    AUTO_FREE char *clean = path_clean("/", path);
+    return !path_within(clean, &workspace->hidden) &&
+           (!text_matches_any(path_name(clean), optional) || access(clean, F_OK) == 0);
+}
+
 /* Returns the path of the file or folder that a setting names, to be freed. NULL if it may not name that. */
 static char *follow(const struct gathering *gathering, const char *file, const char *value)
 {
@@ -119,7 +130,7 @@ static char *follow(const struct gathering *gathering, const char *file, const c
     /* Without its links, of which a command could change one. */
     char *in_root = operator_file_find_in_root(gathering->workspace, path);
     watch(gathering, path);
-    if (!in_root && gathering->sources && access(path, F_OK) == 0)
+    if (!in_root && gathering->sources && value[0] && is_worth_a_note(gathering->workspace, path))
         operator_file_note(path, "git's settings name it in a file that a command could have changed",
                            &gathering->sources->notes);
     return in_root;
@@ -291,8 +302,10 @@ static void gather(struct gathering *gathering, const char *file, unsigned depth
     AUTO_FREE char *in_root = operator_file_find_in_root(gathering->workspace, file);
     bool was_in_root = gathering->is_in_root;
     gathering->is_in_root |= in_root != NULL;
-    if ((in_root && nofollow_read(AT_FDCWD, in_root, IN_ROOT_LIMIT, &text) == 0) ||
-        read_trusted(gathering, file, GIT_CONFIG_LIMIT, &text))
+    int r = in_root ? nofollow_read(AT_FDCWD, in_root, IN_ROOT_LIMIT, &text) : 0;
+    if (r == -EFBIG && gathering->sources)
+        operator_file_note(file, "it is too large", &gathering->sources->notes);
+    if (in_root ? r == 0 : read_trusted(gathering, file, GIT_CONFIG_LIMIT, &text))
         gather_text(gathering, file, &text, depth);
     gathering->is_in_root = was_in_root;
 }

@@ -9,9 +9,6 @@
 #include "view/preferences.h"
 #include "view/registries.h"
 
-/* A shorter name could be a part of any. */
-#define LINTER_NAME_MIN 4
-
 static bool is_used(const struct ecosystem *ecosystem, const struct strv *programs)
 {
     for (size_t i = 0; programs && ecosystem->programs && i < programs->count; i++)
@@ -20,12 +17,15 @@ static bool is_used(const struct ecosystem *ecosystem, const struct strv *progra
     return !programs;
 }
 
-/* Each such file is named after its program. */
+/* Each such file is named after its program, or lies in a folder that is. */
 static bool is_read(const char *name, const struct strv *programs)
 {
-    for (size_t i = 0; programs && i < programs->count; i++)
-        if (strlen(programs->items[i]) >= LINTER_NAME_MIN && strstr(name, programs->items[i]))
+    const char *own = text_after(name, ".config/") ?: name + 1;
+    for (size_t i = 0; programs && i < programs->count; i++) {
+        const char *rest = text_after(own, programs->items[i]);
+        if (rest && (!rest[0] || strchr("./", rest[0]) || text_equal(rest, "rc")))
             return true;
+    }
     return !programs;
 }
 

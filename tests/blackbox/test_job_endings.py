@@ -63,6 +63,7 @@ def test_a_kill_that_cannot_reach_a_job_names_the_job_tool(box):
     def noted(script):
         return any("`job` tool" in note for note in mcp.call("terminal", command=script)["notes"])
 
+    assert box.stile("run", "--auto", "-c", "kill -0 99999").returncode == 1
     with Mcp(box, "--auto") as mcp:
         assert not noted("kill -0 $(cat pid)")
         start(mcp, "echo $$ >new; mv new pid; exec sleep 600")

@@ -42,6 +42,15 @@ def test_the_call_cannot_write_where_the_repository_was(box, flags, change):
     assert (box.ws / "build/dep/.git").exists() == (CLONE in change)
 
 
+@pytest.mark.parametrize("work", ["git commit -q --allow-empty -m late", "git tag late", "git branch -D both"])
+def test_the_calls_work_does_not_land_in_the_repository_that_took_its_place(box, work):
+    box.host(f"{REPO}; {CLONE}; git -C build/dep branch both")
+    with Paused(box, "cd build/dep", work, *LASTING, "--grant", "git:write") as call:
+        before = box.host(f"mv build old; {CLONE}; cd build/dep; git branch both; git for-each-ref")
+        status, _, errors = call.resume()
+    assert status == 125 and "did not land" in errors and box.host("git -C build/dep for-each-ref") == before
+
+
 def test_a_commit_that_can_no_longer_land_is_kept(box):
     box.host(f"{REPO}; {CLONE}")
     with Paused(box, "cd build/dep; touch .git/index.lock; git branch unlanded", "", *LASTING) as call:

@@ -38,6 +38,15 @@ def test_they_show_nothing_from_outside_and_a_note_says_so(box, setting, named):
     assert LEFT_OUT not in notes(box.run("ls", "--auto"))
 
 
+def test_no_note_tells_what_a_credential_store_has(box):
+    box.host(f"{DOTFILES}; git config --global include.path '~/.gitconfig.local'")
+    assert LEFT_OUT not in notes(box.run("git status", "--auto"))
+    box.host("git config --global include.path '~/.ssh/id_fake'")
+    without = notes(box.run("git status", "--auto"))
+    box.host("mkdir ~/.ssh; touch ~/.ssh/id_fake")
+    assert notes(box.run("git status", "--auto")) == without
+
+
 def test_hidden_settings_in_the_workspace_stay_hidden(box):
     box.host(DOTFILES)
     result = box.run("git config user.email", "--hide", "gitconfig")
@@ -68,6 +77,6 @@ def test_a_linters_settings_with_a_login_are_named(box):
 
 @pytest.mark.parametrize("words, noted", [
     ("--global user.name", True), ("--global -l", True), ("--get --global user.name x", True), ("user.name", False),
-    ("--global user.name A", False), ("--global --unset user.name", False)])
+    ("--global alias.l list", False), ("--global --unset user.name", False)])
 def test_a_note_says_what_global_reads(box, words, noted):
     assert ("Leave out --global" in notes(box.run(f"git config {words}", "--auto"))) == noted

@@ -32,12 +32,35 @@ def test_a_password_is_read_and_not_echoed(shell, redirect):  # noqa: F811
 def test_a_line_is_read_from_the_terminal_and_echoed_once(shell, redirect):  # noqa: F811
     run(shell, f"RUN {ASK} {redirect}")
     shell.expect("ask")
-    if shell.prefix:
-        shell.raw()
     shell.type("typed\n")
     shell.expect("length 5")
     shell.expect("outer>")
     assert shell.screen.count("typed") == 1
+
+
+@pytest.mark.parametrize("redirect", REDIRECTS)
+def test_a_password_after_a_name_is_not_echoed(shell, redirect):  # noqa: F811
+    run(shell, f"""RUN {PASSWORD.replace("; ", '; open("/dev/tty").readline(); ')} {redirect}""")
+    shell.job()
+    shell.type("name\n")
+    shell.expect("Password:")
+    shell.type("fake-secret\n")
+    shell.expect("length 11")
+    assert "fake-secret" not in shell.screen
+
+
+def test_a_plain_read_leaves_the_modes_for_a_pager_to_find(shell):  # noqa: F811
+    before = shell.modes()
+    run(shell, "RUN sh -c 'echo \"u\"p >&2; timeout --foreground 0.3 cat; echo \"o\"ver >&2; exec cat' | cat")
+    shell.expect("over")
+    assert shell.modes() == before
+
+
+@confined
+def test_the_note_on_keys_does_not_wait_for_a_full_pipe(shell):  # noqa: F811
+    shell.run("--timeout 1 -c 'yes >&2 & sleep 0.2; cat /dev/tty' </dev/null 2> >(sleep 2)")
+    shell.expect("--keys would let it")
+    assert shell.ended() == 124
 
 
 def test_a_pager_at_the_end_of_a_pipeline_gets_its_keys(shell):  # noqa: F811
@@ -55,8 +78,8 @@ def test_a_pager_at_the_end_of_a_pipeline_gets_its_keys(shell):  # noqa: F811
 @confined
 def test_a_command_that_has_the_keys_is_suspended_and_resumed(shell):  # noqa: F811
     before = shell.modes()
-    run(shell, f"RUN {ASK} </dev/null")
-    shell.raw()
+    run(shell, f"RUN {PASSWORD} </dev/null")
+    shell.expect("Password:")
     shell.type(CTRL_Z)
     shell.stopped()
     assert shell.modes() == before
