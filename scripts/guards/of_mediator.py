@@ -9,7 +9,7 @@ GUARDS = [
           [("sandbox/launcher/child/runner.c", "syscall(SYS_landlock_restrict_self, ruleset, 0) < 0", "false")]),
     Guard("mediator-names", REACHED, [(RULES, "if (is_protected(mediation, path))", "if (false)")]),
     Guard("lost-git-folder", "replaced_folders::the_call_cannot_write_where_the_repository_was",
-          [(RULES, "git_places_lost(&mediation->git, path)", "false")]),
+          [(RULES, "&& git_places_lost(&mediation->git, path)", "&& false")]),
     Guard("lost-git-folder-moved", "replaced_folders::the_call_cannot_write_where_the_repository_was",
           [(RULES, "path_holds_any(folder, &mediation->git.paths)", "false")]),
     Guard("same-repository", "replaced_folders::the_calls_work_does_not_land_in_the_repository_that_took_its_place",

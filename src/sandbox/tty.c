@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -157,6 +158,11 @@ void tty_pass_size(struct tty *tty)
         return;
     tty->size = size;
     ioctl(tty->master, TIOCSWINSZ, &size);
+}
+
+bool tty_interrupt(const struct tty *tty)
+{
+    return tty->master >= 0 && tcgetpgrp(tty->master) > 0 && ioctl(tty->master, TIOCSIG, SIGINT) == 0;
 }
 
 void tty_restore(struct tty *tty)

@@ -49,6 +49,8 @@ void tty_note_input(struct tty *tty, const char *bytes, size_t length);
 size_t tty_filter_output(struct tty *tty, char *bytes, size_t length);
 /* If it has changed. */
 void tty_pass_size(struct tty *tty);
+/* As Ctrl-C would on the pty. False if that has no command yet. */
+bool tty_interrupt(const struct tty *tty);
 void tty_restore(struct tty *tty);
 /* With no slave left, reading the master gives all that was written, and then fails. */
 void tty_close_slave(struct tty *tty);

@@ -91,7 +91,11 @@ static bool signal_ready(struct watch *watch, short events)
     if (read(watch->fd, &info, sizeof info) != sizeof info)
         return true;
     int number = (int)info.ssi_signo;
-    console->interrupted |= number == SIGINT && info.ssi_code == SI_KERNEL;
+    bool is_typed = number == SIGINT && info.ssi_code == SI_KERNEL;
+    console->interrupted |= is_typed;
+    /* A pager or an interpreter may go on after it, so it is no request to end. */
+    if (is_typed && !console->suspended && !console->behind && tty_interrupt(streams_tty(console->streams)))
+        return true;
     if (number == SIGWINCH || number == SIGCONT)
         refresh(console);
     else if (number == SIGTSTP)

@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/text.h"
+#include "session/client_path.h"
 #include "session/console.h"
 #include "session/git_index.h"
 #include "session/process.h"
@@ -213,8 +214,18 @@ static void add_callers(struct call *call, const struct order *order, struct str
         view_add_all(&call->extra_view, agent->view);
         return;
     }
-    if (order->peer)
+    AUTO_STRV struct strv editors = {0};
+    if (order->peer) {
         strv_add_all(environment, order->peer->environment);
+        client_path_merge(call, order->request->script ? "" : order->request->argv[0], environment);
+    } else if (order->request->streams == RUN_STREAM) {
+        environment_list_editors(&editors);
+    }
+    STRV_FOREACH (assignment, &editors) {
+        AUTO_FREE char *name = xstrndup(assignment, strcspn(assignment, "="));
+        if (!session_variable(session, name))
+            strv_add(environment, assignment);
+    }
     const char *index = order->peer ? environment_get(environment, INDEX_VARIABLE) : getenv(INDEX_VARIABLE);
     if (index && !session_variable(session, INDEX_VARIABLE))
         git_index_show_named(&session->workspace, call->intent.directory ?: session->workspace.path, index,

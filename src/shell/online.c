@@ -12,12 +12,12 @@ static const char fetchers[] =
 static const char fetching[] =
     "clone fetch pull push ls-remote install i ci get download update upgrade sync";
 
-static bool names_loopback(const struct invocation *command)
+static bool stays_local(const struct invocation *command)
 {
     for (size_t i = 1; i < command->count; i++) {
         const char *text = command->words[i].text;
         if (strstr(text, "localhost") || strstr(text, "127.0.0.1") || strstr(text, "::1") ||
-            strstr(text, "0.0.0.0"))
+            strstr(text, "0.0.0.0") || names_have("--offline --no-index", text))
             return true;
     }
     return false;
@@ -43,7 +43,7 @@ static bool goes_online(const struct invocation *command)
 bool classification_goes_online(const struct classification *script)
 {
     for (const struct invocation *command = script->invocations; command; command = command->next)
-        if (!command->harmless && goes_online(command) && !names_loopback(command))
+        if (!command->harmless && goes_online(command) && !stays_local(command))
             return true;
     return false;
 }

@@ -12,7 +12,7 @@
                       "*.require[-_]virtualenv", "*.require[-_]hashes", "*.only[-_]binary", "*.no[-_]binary", \
                       "*.constraint", "*.pre", "*.find[-_]links", "*.prefer[-_]binary", "*.upgrade[-_]strategy", \
                       "*.no[-_]build[-_]isolation", "*.no[-_]deps", "*.break[-_]system[-_]packages", \
-                      "*.user", "*.no[-_]compile", "*.no[-_]cache[-_]dir", "*.use[-_]feature"), \
+                      "*.user", "*.no[-_]compile", "*.no[-_]cache[-_]dir", "*.use[-_]feature", "list.format"), \
     .certificates = {"global.cert", "PIP_CERT"}
 #define UV_KEYS(at) at "index-url", at "extra-index-url", at "index-strategy", at "exclude-newer", at "no-index", \
     at "find-links", at "resolution", at "prerelease", at "fork-strategy", at "no-build", at "no-binary", \
@@ -23,7 +23,10 @@
                  "engine-strict", "omit", "omit]", "package-lock", "before", "min-release-age", "minimum-release-age", \
                  "prefix", "include", "include]", "strict-peer-deps", "install-strategy", "install-links", "tag", \
                  "lockfile-version", "script-shell", "offline", "prefer-offline", "prefer-dedupe", "audit", "fund", \
-                 "node-linker", "auto-install-peers", "shamefully-hoist", "resolution-mode")
+                 "node-linker", "auto-install-peers", "shamefully-hoist", "resolution-mode", "tag-version-prefix", \
+                 "message", "git-tag-version", "sign-git-tag", "sign-git-commit", "commit-hooks", "preid", \
+                 "init-license", "init-version", "init-type", "init-author-name", "init-author-email", \
+                 "init-author-url")
 #define GO_KEYS KEYS("GOPROXY", "GOPRIVATE", "GONOPROXY", "GOSUMDB", "GONOSUMDB", "GOFLAGS", "GOOS", "GOARCH", \
                      "GOTOOLCHAIN", "GOEXPERIMENT", "GOVCS", "CGO_ENABLED", "CGO_CFLAGS", "CGO_LDFLAGS", \
                      "CGO_CPPFLAGS", "CGO_CXXFLAGS", "CGO_FFLAGS", "GOAMD64", "GO386", "GOARM", "GOARM64", "GOWASM", \

@@ -1,6 +1,5 @@
 #include "view/git_identity.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -13,8 +12,8 @@
 #include "base/nofollow.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "git/settings.h"
 #include "view/certificates.h"
+#include "view/git_kept.h"
 #include "view/operator_file.h"
 #include "view/settings_filter.h"
 #include "view/toolchain.h"
@@ -35,42 +34,6 @@ static const char *const hook_settings[] = {"core.hookspath", TEMPLATE_SETTING};
 
 /* A detached git would be killed when its call ends. */
 #define OWN_SETTINGS "[gc]\n\tautoDetach = false\n[maintenance]\n\tautoDetach = false\n"
-
-/* An attribute that names one would otherwise be passed over in silence. Their values are screened. */
-static const char *const drivers[] = {"filter.*",         "merge.*.driver",   "merge.*.recursive",
-                                      "merge.*.name",     "merge.default",    "diff.*.binary",
-                                      "diff.*.xfuncname", "diff.*.wordregex", NULL};
-
-/* One that is a script or begins with a setting could hold anything. */
-static bool is_plain_alias(const struct git_setting *setting)
-{
-    const char *value = text_after(setting->name, "alias.") ? setting->value : NULL;
-    return value && islower((unsigned char)value[0]) && !strstr(value, "://") && settings_is_plain(value);
-}
-
-static bool is_kept(const char *name)
-{
-    /* Without a key, git then refuses what it would otherwise leave unsigned. */
-    static const char *const more[] = {"safe.directory",         "commit.gpgsign", "tag.gpgsign",
-                                       "tag.forcesignannotated", "push.gpgsign",   NULL};
-    /* The user's own may apply inside, though a call may not set them. */
-    static const char *const theirs[] = {"gc.*expire*",
-                                         "init.defaultobjectformat",
-                                         "init.defaultrefformat",
-                                         "submodule.recurse",
-                                         "fetch.recursesubmodules",
-                                         "push.recursesubmodules",
-                                         "fetch.prunetags",
-                                         "status.showuntrackedfiles",
-                                         "clean.requireforce",
-                                         "format.pretty",
-                                         "pretty.*",
-                                         NULL};
-    /* A sync reads these from the repository alone. */
-    static const char *const sparse[] = {"core.sparsecheckout*", "index.sparse", NULL};
-    return text_matches_any(name, more) || text_matches_any(name, theirs) ||
-           (git_setting_is_preference(name) && !text_matches_any(name, sparse));
-}
 
 struct gathering {
     const struct workspace *workspace;
@@ -111,6 +74,14 @@ static void watch(const struct gathering *gathering, const char *path)
     gathering->sources->stamp = file_add_to_stamp(gathering->sources->stamp, path);
 }
 
+/* Where a path leads, to be freed, if commands see that anyway. git is sent there, and nothing is copied or
+ * shown. */
+static char *find_shown(const struct gathering *gathering, const char *path)
+{
+    return operator_file_find_in_root(gathering->workspace, path)
+               ?: operator_file_find_in_read(gathering->workspace, path);
+}
+
 /* Settings often include a file that only some machines have. Of any other, a note must not tell whether it
  * exists. */
 static bool is_worth_a_note(const struct workspace *workspace, const char *path)
@@ -128,12 +99,14 @@ static char *follow(const struct gathering *gathering, const char *file, const c
     if (!gathering->is_in_root)
         return TAKE(path);
     /* Without its links, of which a command could change one. */
-    char *in_root = operator_file_find_in_root(gathering->workspace, path);
+    char *shown = find_shown(gathering, path);
     watch(gathering, path);
-    if (!in_root && gathering->sources && value[0] && is_worth_a_note(gathering->workspace, path))
-        operator_file_note(path, "git's settings name it in a file that a command could have changed",
-                           &gathering->sources->notes);
-    return in_root;
+    if (!shown && gathering->sources && value[0] && is_worth_a_note(gathering->workspace, path))
+        operator_file_note(
+            path,
+            "git's settings name it in a file that a command could have changed. --read would let it count",
+            &gathering->sources->notes);
+    return shown;
 }
 
 static bool read_trusted(const struct gathering *gathering, const char *path, size_t limit, struct buf *text)
@@ -265,9 +238,9 @@ static void gather_text(struct gathering *gathering, const char *file, const str
             continue;
         if (gathering->signing && !gathering->is_elsewhere)
             note_signing(gathering, file, setting);
-        if (is_kept(setting->name) || is_plain_alias(setting)) {
+        if (git_kept_as_it_is(setting)) {
             add_setting(gathering, setting->name, setting->value);
-        } else if (text_matches_any(setting->name, drivers)) {
+        } else if (git_kept_screened(setting->name)) {
             AUTO_FREE char *value = setting->value ? settings_screen(setting->value, NULL) : NULL;
             add_setting(gathering, setting->name, value);
         } else if (setting->value && text_matches_any(setting->name, authorities)) {
@@ -317,12 +290,12 @@ static void copy_list(struct gathering *gathering, const char *source, const cha
     if (!source)
         return;
     watch(gathering, source);
-    AUTO_FREE char *in_root = operator_file_find_in_root(gathering->workspace, source);
-    if (!in_root && !read_trusted(gathering, source, LIST_LIMIT, &text))
+    AUTO_FREE char *shown = find_shown(gathering, source);
+    if (!shown && !read_trusted(gathering, source, LIST_LIMIT, &text))
         return;
-    if (!in_root)
+    if (!shown)
         view_add(view, VIEW_FILE, path, buf_text(&text));
-    add_setting(gathering, name, in_root ?: path);
+    add_setting(gathering, name, shown ?: path);
 }
 
 static bool may_show_hooks(const struct view_search *search, const char *real)
@@ -358,15 +331,14 @@ static void show_hooks(struct gathering *gathering, const char *setting, const c
     size_t first = view->count;
     if (folder[0] == '/')
         watch(gathering, folder);
-    AUTO_FREE char *real = search_resolve(&search, folder);
+    AUTO_FREE char *seen = folder[0] == '/' ? find_shown(gathering, folder) : NULL;
+    AUTO_FREE char *real = seen ? NULL : search_resolve(&search, folder);
     bool shown = real && may_show_hooks(&search, real);
     if (shown)
         show_hook_folder(&search, real, text_equal(setting, TEMPLATE_SETTING));
     for (size_t i = first; i < view->count; i++)
         watch(gathering, view->entries[i].path);
-    AUTO_FREE char *in_root =
-        folder[0] == '/' ? operator_file_find_in_root(gathering->workspace, folder) : NULL;
-    add_setting(gathering, setting, shown ? real : in_root ?: folder);
+    add_setting(gathering, setting, shown ? real : seen ?: folder);
 }
 
 static void gather_all(struct gathering *gathering)
@@ -396,7 +368,7 @@ void git_identity_add_variables(struct strv *environment)
     git_config_read_variables(&config);
     for (size_t i = 0; i < config.count; i++) {
         const struct git_setting *setting = &config.settings[i];
-        if (!is_kept(setting->name))
+        if (!git_kept_by_name(setting->name))
             continue;
         AUTO_FREE char *key = xformat("GIT_CONFIG_KEY_%zu", count),
                        *value = xformat("GIT_CONFIG_VALUE_%zu", count);
@@ -424,7 +396,7 @@ void git_identity_read_signing(const struct workspace *workspace, struct git_sig
     gather_all(&gathering);
     git_config_read_variables(&config);
     for (size_t i = 0; i < config.count; i++)
-        if (is_kept(config.settings[i].name))
+        if (git_kept_by_name(config.settings[i].name))
             note_signing(&gathering, "/", &config.settings[i]);
 }
 

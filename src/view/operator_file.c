@@ -40,7 +40,7 @@ static char *find(const struct workspace *workspace, const char *path, const cha
     STRV_FOREACH (link, &links)
         by_link |= operator_link_leaves_a_workspace(workspace, link, real);
     *objection = path_within(real, &workspace->roots) || path_beneath(real, workspace->state_root)
-                     ? "it lies where a command could have changed it"
+                     ? "it lies where a command could have changed it. --read would show it as it is"
                  : by_link ? "a command could have made a link on the way to it. Link to the file directly"
                            : NULL;
     return *objection ? NULL : TAKE(real);
@@ -61,18 +61,34 @@ const char *operator_file_objection(const struct workspace *workspace, const cha
 {
     const char *objection = NULL;
     struct stat status;
-    AUTO_FREE char *real = find(workspace, path, &objection);
+    AUTO_FREE char *real = find(workspace, path, &objection),
+                   *granted = operator_file_find_in_read(workspace, path);
+    if (granted)
+        return NULL;
     return real && stat(real, &status) == 0 && (size_t)status.st_size > limit ? "it is too large" : objection;
+}
+
+/* Root may read more than the user whom it runs commands as. */
+static char *find_shown(const struct workspace *workspace, const char *path, const struct strv *places)
+{
+    struct stat status;
+    AUTO_FREE char *real =
+        !places->count || faccessat(AT_FDCWD, path, R_OK, 0) < 0 ? NULL : resolve_path(path, false, NULL);
+    return real && path_within(real, places) && !path_within(real, &workspace->hidden) &&
+                   !path_beneath(real, workspace->state_root) && lstat(real, &status) == 0 &&
+                   (status.st_uid == workspace->uid || status.st_mode & S_IROTH)
+               ? TAKE(real)
+               : NULL;
 }
 
 char *operator_file_find_in_root(const struct workspace *workspace, const char *path)
 {
-    struct stat status;
-    AUTO_FREE char *real = faccessat(AT_FDCWD, path, R_OK, 0) < 0 ? NULL : resolve_path(path, false, NULL);
-    return real && path_within(real, &workspace->roots) && !path_within(real, &workspace->hidden) &&
-                   lstat(real, &status) == 0 && (status.st_uid == workspace->uid || status.st_mode & S_IROTH)
-               ? TAKE(real)
-               : NULL;
+    return find_shown(workspace, path, &workspace->roots);
+}
+
+char *operator_file_find_in_read(const struct workspace *workspace, const char *path)
+{
+    return find_shown(workspace, path, &workspace->read);
 }
 
 void operator_file_note(const char *path, const char *objection, struct strv *notes)

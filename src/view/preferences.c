@@ -43,7 +43,7 @@ void preferences_explain(const struct workspace *workspace, const char *name, st
     if (operator_file_read(workspace, path, FILE_MAX, &text, NULL) && screen_text_holds_secret(&text) &&
         !path_within(path, &workspace->read))
         operator_file_note(path, "it may hold a secret, or is not UTF-8. --read would show it", notes);
-    else if (!in_root && !path_within(path, &workspace->read))
+    else if (!in_root)
         operator_file_note(path, operator_file_objection(workspace, path, FILE_MAX), notes);
 }
 

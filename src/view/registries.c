@@ -236,8 +236,10 @@ static char *spell(const char *name)
     return spelled;
 }
 
-static bool sets_known_key(const struct ecosystem *ecosystem, const char *name)
+static bool is_its_variable(const struct ecosystem *ecosystem, const char *name)
 {
+    if (ecosystem->variables && text_matches_any(name, ecosystem->variables))
+        return true;
     if (!ecosystem->prefix || strncasecmp(name, ecosystem->prefix, strlen(ecosystem->prefix)) != 0)
         return false;
     AUTO_FREE char *wanted = spell(name + strlen(ecosystem->prefix));
@@ -255,13 +257,32 @@ static void read_variables(const struct workspace *workspace, const struct ecosy
     for (char **entry = environ; (ecosystem->prefix || ecosystem->variables) && entry && *entry; entry++) {
         const char *sign = strchr(*entry, '=');
         AUTO_FREE char *name = sign ? xstrndup(*entry, (size_t)(sign - *entry)) : NULL;
-        if (!name || !(sets_known_key(ecosystem, name) ||
-                       (ecosystem->variables && text_matches_any(name, ecosystem->variables))))
+        if (!name || !is_its_variable(ecosystem, name))
             continue;
         AUTO_FREE char *value = settings_screen(sign + 1, &registries->logins);
         AUTO_FREE char *assignment = xformat("%s=%s", name, value);
         put_variable(registries, name, value);
         named_paths_find(assignment, workspace->home, &registries->paths);
+    }
+}
+
+bool registries_know_variable(const char *name)
+{
+    for (const struct ecosystem *one = ecosystems; one->tool; one++)
+        if (is_its_variable(one, name))
+            return true;
+    return false;
+}
+
+void registries_list_plain_variables(struct strv *environment)
+{
+    for (char **entry = environ; entry && *entry; entry++) {
+        const char *sign = strchr(*entry, '=');
+        AUTO_FREE char *name = sign && !strchr(sign, '@') ? xstrndup(*entry, (size_t)(sign - *entry)) : NULL;
+        AUTO_FREE char *screened =
+            name && registries_know_variable(name) ? settings_screen(sign + 1, NULL) : NULL;
+        if (screened && text_equal(screened, sign + 1))
+            environment_set(environment, *entry);
     }
 }
 

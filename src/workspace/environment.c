@@ -29,11 +29,14 @@ static const char *const kept_names[] = {
     "PYTHONWARNINGS", "PYTHONIOENCODING", "PYTHONDEVMODE", "PYTHONSAFEPATH", "PYTHONNOUSERSITE", "UV_PYTHON",
     "PYTHONUSERBASE", "MYPYPATH", "GOWORK", "PERL_MM_OPT", "PERL_MB_OPT", "RAILS_ENV", "RACK_ENV", "MIX_ENV", "BABEL_ENV",
     "GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL", "EMAIL",
-    "GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE",
+    "GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE", "GIT_SEQUENCE_EDITOR",
+    "PKG_CONFIG_LIBDIR", "PKG_CONFIG_SYSROOT_DIR", "CPP", "DJANGO_SETTINGS_MODULE",
     "PERL5LIB", "RUBYLIB", "CLASSPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "TERMINFO", "TERMINFO_DIRS", NULL};
 /* Where a build puts its work. Outside the roots, that would fail or vanish in the private HOME. */
 static const char *const output_names[] = {
-    "CARGO_TARGET_DIR", "UV_PROJECT_ENVIRONMENT", "GOBIN", "DESTDIR", "PREFIX", NULL};
+    "CARGO_TARGET_DIR", "UV_PROJECT_ENVIRONMENT", "GOBIN", "DESTDIR", "PREFIX", "CMAKE_INSTALL_PREFIX", NULL};
+static const char *const editor_names[] = {
+    "EDITOR", "VISUAL", "GIT_EDITOR", "PAGER", "GIT_PAGER", "MANPAGER", "LESS", NULL};
 /* clang-format on */
 
 static char **find(const struct strv *environment, const char *assignment)
@@ -109,8 +112,23 @@ void environment_build(const struct workspace *workspace, const char *shell, str
 
 bool environment_is_per_call(const char *name)
 {
-    return text_matches_any(name, kept_names) && !text_equal(name, "PATH") &&
-           !text_equal(name, "LD_LIBRARY_PATH");
+    return (text_matches_any(name, kept_names) && !text_equal(name, "LD_LIBRARY_PATH")) ||
+           text_matches_any(name, editor_names);
+}
+
+bool environment_editor_works(const char *command)
+{
+    /* These ask a program outside to open a window. */
+    static const char *const remote[] = {"* -w",          "* -w *", "* --wait*", "* --block*",
+                                         "*emacsclient*", "*gvim*", NULL};
+    return !text_matches_any(command, remote);
+}
+
+void environment_list_editors(struct strv *environment)
+{
+    for (const char *const *name = isatty(STDIN_FILENO) ? editor_names : NULL; name && *name; name++)
+        if (getenv(*name) && environment_editor_works(getenv(*name)))
+            environment_put(environment, *name, getenv(*name));
 }
 
 void environment_list_per_call(struct strv *environment)

@@ -5,8 +5,7 @@
 
 /* Locale, time zone, terminal, PATH, toolchain and build variables from the caller, and stile's own. */
 void environment_build(const struct workspace *workspace, const char *shell, struct strv *environment);
-/* Those that a named session's client brings: all of the caller's, but for the two that say which code a
- * program's name stands for. */
+/* Those that a named session's client brings: all of the caller's, but for LD_LIBRARY_PATH. */
 bool environment_is_per_call(const char *name);
 void environment_list_per_call(struct strv *environment);
 /* Each is NAME for the caller's value, or NAME=VALUE. */
@@ -20,3 +19,6 @@ const char *environment_get(const struct strv *environment, const char *name);
 void environment_set(struct strv *environment, const char *assignment);
 /* The same. Does nothing if the value is NULL. */
 void environment_put(struct strv *environment, const char *name, const char *value);
+/* Adds the caller's editors and pagers, if its input is a terminal. */
+void environment_list_editors(struct strv *environment);
+bool environment_editor_works(const char *command);

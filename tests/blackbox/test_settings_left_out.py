@@ -59,6 +59,8 @@ def test_registry_settings_in_the_workspace_are_named(box):
     said = f"{LEFT_OUT} {box.home}/.npmrc"
     assert said in notes(box.run("npm init -y", "--auto")) and said in box.stile("doctor").stdout
     assert said not in notes(box.run("touch npm", "--auto"))
+    result = box.run("npm config get @corp:registry", "--auto", "--read", box.home / ".npmrc")
+    assert "corp.test" in result["stdout"] and said not in notes(result)
 
 
 def test_a_linter_reads_its_settings_in_the_workspace(box):
@@ -80,3 +82,27 @@ def test_a_linters_settings_with_a_login_are_named(box):
     ("--global alias.l list", False), ("--global --unset user.name", False)])
 def test_a_note_says_what_global_reads(box, words, noted):
     assert ("Leave out --global" in notes(box.run(f"git config {words}", "--auto"))) == noted
+
+
+def test_read_lets_what_they_name_count(box):
+    box.host(f"""{DOTFILES}; cd; mkdir hooks; echo 'echo hooked' >hooks/pre-commit; chmod +x hooks/*
+        git config -f work user.email work@example.invalid; git config --global include.path '~/work'
+        git config --global core.hooksPath '~/hooks'""")
+    result = box.run("git commit -q --allow-empty -m one 2>&1; git log --format=%ae", "--auto",
+                     "--read", box.home / "work", "--read", box.home / "hooks")
+    assert result["stdout"] == "hooked\nwork@example.invalid\n" and LEFT_OUT not in notes(result)
+
+
+def test_harmless_settings_give_the_same_commit_and_version(box):
+    need(shutil.which("npm"), "npm")
+    box.host("""git init -q; git config --global trailer.s.key Signed-off-by; git config --global core.editor true
+        printf 'tag-version-prefix=rel-\\nmessage=Release %%s\\ninit-version=0.1.0\\n' >~/.npmrc""")
+    box.out("""npm init -y >/dev/null; git add .; git commit -qm one --trailer s=Ada; npm version patch""", "--auto")
+    assert box.host("git tag; git log --format=%B").split() == "rel-0.1.1 Release 0.1.1 one Signed-off-by: Ada".split()
+    assert box.out("git config core.editor") == "true\n"
+
+
+def test_a_folder_that_read_shows_brings_no_linked_program_as_hooks(box):
+    box.host(f"""{DOTFILES}; cd; mkdir shown private; echo fake-diary >private/run; chmod +x private/run
+        ln -s ~/private/run shown/pre-commit; git config --global core.hooksPath '~/shown'""")
+    assert box.out("cat ~/private/run 2>/dev/null; true", "--read", box.home / "shown") == ""

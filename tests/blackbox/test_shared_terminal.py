@@ -117,3 +117,24 @@ def test_with_its_input_redirected_it_gets_no_keys_unasked(shell, box):  # noqa:
     (box.ws / "go").touch()
     shell.expect("later")
     assert (box.ws / "stolen").read_text() == ""
+
+
+@pytest.mark.parametrize("redirect", ["</dev/null", "| tee -i log"])
+def test_a_command_that_handles_ctrl_c_goes_on(shell, redirect):  # noqa: F811
+    script = f'trap "echo c""aught; sleep 3.5; echo s""aved; exit" INT; {shell.sleeper}'
+    run(shell, f"RUN bash -c '{script}' {redirect}")
+    shell.sleepers()
+    shell.type(CTRL_C)
+    shell.expect("saved")
+    shell.expect("outer>")
+    assert "stile:" not in shell.screen
+
+
+@confined
+def test_the_editor_and_pager_pass_only_on_a_terminal(shell):  # noqa: F811
+    line = "EDITOR=nano PAGER=most VISUAL='code --wait' RUN sh -c 'echo \"<$EDITOR,$PAGER,$VISUAL>\"'"
+    run(shell, line)
+    shell.expect("<nano,most,>")
+    shell.expect("outer>")
+    run(shell, line + " </dev/null")
+    shell.expect("<false,cat,>")

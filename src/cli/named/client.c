@@ -13,6 +13,7 @@
 #include "cli/named/registry.h"
 #include "cli/options.h"
 #include "session/git_index.h"
+#include "view/registries.h"
 #include "workspace/environment.h"
 
 #define STEP "call the session"
@@ -221,6 +222,9 @@ int client_run(struct client *client, const struct run_request *request, struct 
     for (char *const *word = request->argv; word && *word; word++)
         strv_add(&sent.argv, *word);
     environment_list_per_call(&sent.environment);
+    registries_list_plain_variables(&sent.environment);
+    if (!sent.capture)
+        environment_list_editors(&sent.environment);
     environment_put(&sent.environment, INDEX_VARIABLE, getenv(INDEX_VARIABLE));
     client->outputs = !sent.capture;
     client->keys = request->keys;

@@ -12,6 +12,7 @@
 #include "base/fd.h"
 #include "base/text.h"
 #include "session/git_index.h"
+#include "view/registries.h"
 #include "workspace/environment.h"
 
 #define MAGIC "stile\0s"
@@ -164,7 +165,8 @@ void protocol_encode_request(const struct protocol_request *request, struct buf 
 static bool may_pass(const char *assignment)
 {
     AUTO_FREE char *name = xstrndup(assignment, strcspn(assignment, "="));
-    return strchr(assignment, '=') && (environment_is_per_call(name) || text_equal(name, INDEX_VARIABLE));
+    return strchr(assignment, '=') && (environment_is_per_call(name) || registries_know_variable(name) ||
+                                       text_equal(name, INDEX_VARIABLE));
 }
 
 bool protocol_decode_request(const struct buf *body, struct protocol_request *request)

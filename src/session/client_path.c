@@ -1,0 +1,56 @@
+#include "session/client_path.h"
+
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "session/run.h"
+#include "workspace/environment.h"
+
+static bool has_program(const char *folder, const char *name)
+{
+    AUTO_FREE char *path = path_join(folder, name);
+    return name[0] && access(path, X_OK) == 0;
+}
+
+static void check_shown(const struct call *call, const char *program, const char *folder)
+{
+    bool is_used = has_program(folder, program);
+    STRV_FOREACH (name, &call->decision.programs)
+        is_used = is_used || has_program(folder, name);
+    AUTO_FREE char *real = is_used && folder[0] == '/' ? realpath(folder, NULL) : NULL;
+    if (!real || path_within(real, session_visible(call->session)))
+        return;
+    AUTO_FREE char *shown = text_visible(folder);
+    strv_format(
+        &call->tool.result->notes,
+        "%s is on your PATH and has a program that the command names, but the session does not show it. "
+        "Start the session again from here.",
+        shown);
+}
+
+void client_path_merge(const struct call *call, const char *program, struct strv *environment)
+{
+    const char *wanted = environment_get(environment, "PATH"),
+               *own = session_variable(call->session, "PATH") ?: "";
+    AUTO_STRV struct strv given = {0}, known = {0}, merged = {0};
+    if (!wanted || text_equal(wanted, own))
+        return;
+    strv_split(&given, wanted, ':');
+    strv_split(&known, own, ':');
+    bool has_known = false;
+    STRV_FOREACH (folder, &given) {
+        if (!strv_has(&known, folder)) {
+            strv_add(&merged, folder);
+            check_shown(call, program, folder);
+        } else if (!has_known) {
+            strv_add_all(&merged, &known);
+            has_known = true;
+        }
+    }
+    if (!has_known)
+        strv_add_all(&merged, &known);
+    AUTO_FREE char *path = strv_join(&merged, ":");
+    environment_put(environment, "PATH", path);
+}

@@ -1,0 +1,8 @@
+/* A client of a named session may have activated a virtual environment since the session started. */
+#pragma once
+
+#include "session/state.h"
+
+/* If `environment` has the client's PATH, that becomes the session's with the client's further folders. A
+ * note names each of those that has one of the call's programs and is not shown. */
+void client_path_merge(const struct call *call, const char *program, struct strv *environment);
