@@ -7,10 +7,10 @@ LASTING = ("--auto", "--mediate", "--checkpoint")
 ACCESS = pytest.mark.parametrize("flags", [LASTING, (*LASTING, "--revoke", "git:write")])
 CLONE = "git clone -q . build/dep"
 PLANT = """import os
-os.makedirs("own/dep")
-os.system("git init -q own/dep 2>/dev/null && echo '#planted' >>own/dep/.git/config")
+os.makedirs("node_modules/dep")
+os.system("git init -q node_modules/dep 2>/dev/null && echo '#planted' >>node_modules/dep/.git/config")
 for _ in range(2000):
-    for step in (lambda: os.rename("own", "build"), lambda: os.makedirs("build/dep/.git"),
+    for step in (lambda: os.rename("node_modules", "build"), lambda: os.makedirs("build/dep/.git"),
                  lambda: open("build/dep/.git/config", "a").write("#planted")):
         try:
             step()
