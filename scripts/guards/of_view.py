@@ -96,7 +96,7 @@ GUARDS = [
     Guard("hidden-in-root", "settings_left_out::hidden_settings_in_the_workspace_stay_hidden",
           [("view/operator_file.c", "&& !path_within(real, &workspace->hidden)", "")]),
     Guard("hooks-in-read", "settings_left_out::a_folder_that_read_shows_brings_no_linked_program_as_hooks",
-          [("view/git_identity.c", "seen ? NULL : search_resolve", "search_resolve")]),
+          [("view/git_identity.c", "may_show[i] = !gathering->is_in_root", "may_show[i] = true")]),
     Guard("settings-links", "tool_settings::a_link_that_a_call_could_have_made_is_not_followed",
           [("view/operator_file.c", "by_link |= operator_link_leaves", "by_link &= operator_link_leaves")]),
     Guard("named-index", "session_setup::an_index_outside_the_workspace_is_not_shown",

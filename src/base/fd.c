@@ -170,3 +170,10 @@ size_t fd_raise_limit(void)
         files = raised;
     return files.rlim_cur;
 }
+
+bool fd_is_at(int fd, int dir, const char *path)
+{
+    struct stat kept, named;
+    return fstat(fd, &kept) == 0 && fstatat(dir, path, &named, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) == 0 &&
+           kept.st_dev == named.st_dev && kept.st_ino == named.st_ino;
+}

@@ -39,3 +39,6 @@ MUST_CHECK int fd_send(int socket, const void *bytes, size_t length, const int *
 /* Returns the bytes received, 0 at end-of-file. `*count` is the room in `fds`, and then the number received.
  */
 MUST_CHECK ssize_t fd_receive(int socket, void *bytes, size_t length, int *fds, size_t *count);
+/* Whether a path, whose last link is not followed, names what a descriptor keeps open. Unlike a time of
+ * birth, this holds when overlayfs copies a folder up. */
+bool fd_is_at(int fd, int dir, const char *path);

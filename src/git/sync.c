@@ -34,12 +34,10 @@ static const char *const skeleton[] = {"rr-cache", "refs",         "refs/heads",
 /* The user may put another in its place while a call runs. The first sync is before any call. */
 static bool is_same_repository(const struct git_sync *sync)
 {
-    struct identity now, *first = &sync->memory->real;
-    if (identity_read(sync->real, "", &now) < 0)
-        return false;
-    if (!first->type)
-        *first = now;
-    return identity_same(first, &now);
+    struct git_memory *memory = sync->memory;
+    if (!memory->has_real)
+        memory->has_real = (memory->real = fd_open(sync->real, ".", O_PATH, 0, 0)) >= 0;
+    return memory->has_real && fd_is_at(memory->real, sync->real, "");
 }
 
 static int open_folders(struct git_sync *sync)
@@ -318,5 +316,7 @@ void git_memory_free(struct git_memory *memory)
     strv_free(&memory->owed);
     strv_free(&memory->staged);
     free(memory->alternates);
+    if (memory->has_real)
+        fd_close(&memory->real);
     *memory = (struct git_memory){0};
 }

@@ -8,7 +8,8 @@
 
 /* What one sync of a private folder leaves for the next. A zeroed one makes it compare everything. */
 struct git_memory {
-    struct identity real; /* the real folder */
+    int real; /* the real folder, kept open so that no other gets its number */
+    bool has_real;
     struct git_stamps private, host;
     struct table transferred; /* the object files and submodules that have crossed, and are still there */
     /* From this time on, in nanoseconds, a call with git:write has been running; 0 if none has. Other changes

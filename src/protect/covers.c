@@ -99,6 +99,22 @@ static int cover_again(const struct protect_plan *plan, struct protect_entry *en
     }
 }
 
+/* overlayfs gives a file a new time of birth when it is first changed. Its cover stays. */
+static bool was_copied_up(struct protect_entry *entry, const struct sandbox *sandbox)
+{
+    struct identity now;
+    struct statx status;
+    if (identity_read(AT_FDCWD, entry->path, &now) < 0 || !now.type || now.type != entry->identity.type ||
+        now.device != entry->identity.device || now.inode != entry->identity.inode)
+        return false;
+    AUTO_CLOSE int fd = root_open(sandbox_root(sandbox), entry->path, O_PATH | O_NOFOLLOW);
+    if (fd < 0 || statx(fd, "", AT_EMPTY_PATH, 0, &status) < 0 ||
+        !(status.stx_attributes & STATX_ATTR_MOUNT_ROOT))
+        return false;
+    entry->identity = now;
+    return true;
+}
+
 static const char *describe_risk(const struct protect_entry *entry, bool could_write)
 {
     bool is_folder = entry->identity.type == S_IFDIR;
@@ -116,6 +132,8 @@ int covers_renew(const struct protect_plan *plan, struct protect_entry *entry, s
     /* In a map a cover holds by its path, and never falls away. */
     if (sandbox_root(sandbox).map)
         return identity_read(AT_FDCWD, entry->path, &entry->identity);
+    if (is_root_in_place(plan->workspace, entry->path, sandbox) && was_copied_up(entry, sandbox))
+        return 0;
     bool could_write = plan->write && !mediated;
     if (could_write)
         sandbox_freeze(sandbox, true);

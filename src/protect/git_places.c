@@ -7,15 +7,19 @@
 #include "base/path.h"
 #include "base/text.h"
 
-static struct identity planned_identity(const struct protect_plan *plan, const char *path)
+/* Negative if it is no longer the one that was covered. */
+static int open_planned(const struct protect_plan *plan, const char *path)
 {
+    AUTO_CLOSE int fd = fd_open(AT_FDCWD, path, O_PATH | O_NOFOLLOW, 0, 0);
     struct identity now;
+    if (fd < 0 || identity_read(fd, "", &now) < 0)
+        return -1;
     for (const struct protect_entry *entry = plan->entries; entry < plan->entries + plan->entry_count;
          entry++)
-        if (entry->kind == ENTRY_PROTECTED && text_equal(entry->path, path))
-            return entry->identity;
-    /* It lies in another one. */
-    return identity_read(AT_FDCWD, path, &now) == 0 ? now : (struct identity){0};
+        if (entry->kind == ENTRY_PROTECTED && text_equal(entry->path, path) &&
+            (now.device != entry->identity.device || now.inode != entry->identity.inode))
+            return -1;
+    return fd_take(&fd);
 }
 
 void git_places_find(const struct protect_plan *plan, struct git_places *places)
@@ -26,19 +30,17 @@ void git_places_find(const struct protect_plan *plan, struct git_places *places)
         places->tops[i] = fd_open(AT_FDCWD, writable->items[i], O_PATH, 0, 0);
     for (size_t i = 0; i < plan->repository_count; i++)
         strv_add_once(&places->paths, plan->repositories[i].common);
-    places->identities = xresize(NULL, places->paths.count + 1, sizeof *places->identities);
+    places->folders = xresize(NULL, places->paths.count + 1, sizeof *places->folders);
     for (size_t i = 0; i < places->paths.count; i++)
-        places->identities[i] = planned_identity(plan, places->paths.items[i]);
+        places->folders[i] = open_planned(plan, places->paths.items[i]);
 }
 
 static bool is_lost(const struct git_places *places, size_t index)
 {
     for (size_t i = 0; i < places->writable->count; i++) {
         const char *inner = path_beneath(places->paths.items[index], places->writable->items[i]);
-        struct identity now;
         if (inner)
-            return identity_read(places->tops[i], inner, &now) < 0 ||
-                   !identity_same(&now, &places->identities[index]);
+            return !fd_is_at(places->folders[index], places->tops[i], inner);
     }
     return false;
 }
@@ -55,7 +57,9 @@ void git_places_free(struct git_places *places)
 {
     for (size_t i = 0; places->tops && i < places->writable->count; i++)
         fd_close(&places->tops[i]);
+    for (size_t i = 0; i < places->paths.count; i++)
+        fd_close(&places->folders[i]);
     free(places->tops);
-    free(places->identities);
+    free(places->folders);
     strv_free(&places->paths);
 }

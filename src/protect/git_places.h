@@ -9,7 +9,7 @@ struct git_places {
     const struct strv *writable;
     int *tops; /* each of `writable`, open, since a command may not be able to search the folders above */
     struct strv paths;
-    struct identity *identities;
+    int *folders; /* each of `paths`, open */
 };
 
 void git_places_find(const struct protect_plan *plan, struct git_places *places);

@@ -39,8 +39,7 @@ static bool advance(struct relay *relay)
             return false;
         }
         relay->start = 0;
-        relay->length =
-            relay->filter ? relay->filter(relay->context, relay->bytes, (size_t)got) : (size_t)got;
+        relay->length = (size_t)got;
         relay->saw_interrupt = relay->interrupt && memchr(relay->bytes, relay->interrupt, relay->length);
         moved = true;
     }
@@ -71,13 +70,17 @@ static bool ready(struct watch *watch, short events)
         return true;
     if (relay->before)
         relay->before(relay->context);
-    if (relay->pause && pthread_mutex_trylock(relay->pause) != 0) {
+    bool is_paused = relay->pause && pthread_mutex_trylock(relay->pause) != 0;
+    if (!is_paused)
+        advance(relay);
+    if (relay->pause && !is_paused)
+        pthread_mutex_unlock(relay->pause);
+    if (relay->after)
+        relay->after(relay->context);
+    if (is_paused) {
         poll(NULL, 0, PAUSE_NAP_MS);
         return true;
     }
-    advance(relay);
-    if (relay->pause)
-        pthread_mutex_unlock(relay->pause);
     aim_watch(relay);
     return true;
 }
@@ -93,7 +96,7 @@ struct relay *relay_new(int from, int to)
     relay->saw_interrupt = false;
     relay->pause = NULL;
     relay->before = NULL;
-    relay->filter = NULL;
+    relay->after = NULL;
     relay->failure = 0;
     relay->start = relay->length = 0;
     return relay;
@@ -119,6 +122,16 @@ void relay_catch_up(struct relay *relay, int64_t deadline)
 {
     while (advance_or_wait(relay, deadline) && clock_now() < deadline)
         continue;
+    aim_watch(relay);
+}
+
+void relay_skip(struct relay *relay, const char *bytes, size_t length)
+{
+    ssize_t got = read(relay->from, relay->bytes, length);
+    if (got <= 0 || ((size_t)got == length && memcmp(relay->bytes, bytes, length) == 0))
+        return;
+    relay->start = 0;
+    relay->length = (size_t)got;
     aim_watch(relay);
 }
 

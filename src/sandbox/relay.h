@@ -14,8 +14,8 @@ struct relay {
     char interrupt;         /* for a terminal: its Ctrl-C; otherwise 0 */
     bool saw_interrupt;     /* in what it read last */
     int failure;            /* the errno of a write that failed */
-    void (*before)(void *context); /* each time that its watch is ready; may be NULL */
-    size_t (*filter)(void *context, char *bytes, size_t length); /* of what it has read; may be NULL */
+    /* Around each time that its watch is served. Either may be NULL. */
+    void (*before)(void *context), (*after)(void *context);
     void *context;
     size_t start, length;
     char bytes[64 * KIB];
@@ -27,5 +27,7 @@ struct relay *relay_new(int from, int to);
 void relay_drain(struct relay *relay, int64_t deadline);
 /* The same while the writer lives: it also stops copying at the deadline, and the watch stays usable. */
 void relay_catch_up(struct relay *relay, int64_t deadline);
+/* For one whose buffer is empty: drops these bytes if they are the next that can be read. */
+void relay_skip(struct relay *relay, const char *bytes, size_t length);
 /* Accepts NULL. */
 void relay_free(struct relay *relay);

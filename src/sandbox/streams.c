@@ -45,6 +45,7 @@ struct streams {
     struct tty tty;
     struct relay *keys, *screen; /* those of `relays` that serve it */
     bool told;                   /* of NO_KEYS */
+    bool echoes;                 /* see after_input */
 };
 
 static enum stream_kind kind_of(int fd, struct stat *status)
@@ -170,15 +171,23 @@ static void before_output(void *streams)
     follow_terminal(streams);
 }
 
-static size_t filter_output(void *streams, char *bytes, size_t length)
+static void before_input(void *context)
 {
-    return tty_filter_output(&((struct streams *)streams)->tty, bytes, length);
+    struct streams *streams = context;
+    streams->echoes =
+        !streams->keys->length && !streams->screen->length && tty_would_echo_twice(&streams->tty);
+    if (streams->echoes)
+        streams->keys->start = 0;
 }
 
-static size_t note_input(void *streams, char *bytes, size_t length)
+/* Only what comes first, and at once, is taken for the echo. If in doubt, a line is shown twice. */
+static void after_input(void *context)
 {
-    tty_note_input(&((struct streams *)streams)->tty, bytes, length);
-    return length;
+    struct streams *streams = context;
+    if (!streams->echoes || !streams->keys->start)
+        return;
+    tty_await_echo(&streams->tty);
+    relay_skip(streams->screen, streams->keys->bytes, streams->keys->start);
 }
 
 static int connect_terminal(struct streams *streams, int stream, const struct stat *status)
@@ -206,8 +215,8 @@ static int complete_terminal(struct streams *streams, const struct stat *status)
     if (!tty->is_shared)
         return 0;
     streams->keys->context = streams->screen->context = streams;
-    streams->keys->filter = note_input;
-    streams->screen->filter = filter_output;
+    streams->keys->before = before_input;
+    streams->keys->after = after_input;
     streams->screen->before = before_output;
     return 0;
 }

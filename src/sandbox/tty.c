@@ -3,14 +3,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 
-#define ECHO_MAX (4 * KIB)
 #define SLAVE_FLAGS (O_RDWR | O_NOCTTY | O_CLOEXEC)
 
 int pty_open(int root, int *inside)
@@ -120,34 +119,18 @@ void tty_follow(struct tty *tty, pthread_mutex_t *pause)
     pthread_mutex_unlock(pause);
 }
 
-/* The pty's echo stays on, since a command could not be seen to turn it off otherwise. */
-void tty_note_input(struct tty *tty, const char *bytes, size_t length)
+bool tty_would_echo_twice(const struct tty *tty)
 {
     struct termios inside;
-    if (tty->is_raw || tcgetattr(tty->slave, &inside) < 0 || !(inside.c_lflag & ECHO))
-        return;
-    for (size_t i = 0; i < length && tty->echo.length < ECHO_MAX; i++) {
-        unsigned char key = (unsigned char)bytes[i];
-        if (inside.c_lflag & ECHOCTL && key < ' ' && key != '\t' && key != '\n' && key != inside.c_cc[VEOF])
-            buf_format(&tty->echo, "^%c", key + '@');
-        else if (key != inside.c_cc[VEOF])
-            buf_add_char(&tty->echo, bytes[i]);
-    }
+    return !tty->is_raw && tcgetattr(tty->slave, &inside) == 0 && inside.c_lflag & ECHO &&
+           poll(&(struct pollfd){tty->master, POLLIN}, 1, 0) == 0;
 }
 
-size_t tty_filter_output(struct tty *tty, char *bytes, size_t length)
+/* The kernel moves bytes from one side to the other on a thread of its own, and a poll waits for that. */
+void tty_await_echo(const struct tty *tty)
 {
-    struct buf *echo = &tty->echo;
-    size_t size = MIN(echo->length, length);
-    char *found = size ? memmem(bytes, length, echo->data, size) : NULL;
-    if (!found) {
-        buf_truncate(echo, 0);
-        return length;
-    }
-    memmove(found, found + size, length - size - (size_t)(found - bytes));
-    memmove(echo->data, echo->data + size, echo->length - size);
-    buf_truncate(echo, echo->length - size);
-    return length - size;
+    poll(&(struct pollfd){tty->slave, POLLIN}, 1, 0);
+    poll(&(struct pollfd){tty->master, POLLIN}, 1, 0);
 }
 
 void tty_pass_size(struct tty *tty)
@@ -162,7 +145,9 @@ void tty_pass_size(struct tty *tty)
 
 bool tty_interrupt(const struct tty *tty)
 {
-    return tty->master >= 0 && tcgetpgrp(tty->master) > 0 && ioctl(tty->master, TIOCSIG, SIGINT) == 0;
+    /* Until the command has started, the session's leader has the pty, and blocks all signals. */
+    pid_t group = tty->master < 0 ? -1 : tcgetpgrp(tty->master);
+    return group > 0 && group != tcgetsid(tty->master) && ioctl(tty->master, TIOCSIG, SIGINT) == 0;
 }
 
 void tty_restore(struct tty *tty)
@@ -185,5 +170,4 @@ void tty_close(struct tty *tty)
 {
     tty_restore(tty);
     fd_close(&tty->master);
-    buf_free(&tty->echo);
 }

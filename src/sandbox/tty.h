@@ -10,7 +10,7 @@
 #include <sys/ioctl.h>
 #include <termios.h>
 
-#include "base/buf.h"
+#include "base/macros.h"
 
 enum terminal_place {
     PLACE_NONE, /* no stream is this process's controlling terminal */
@@ -28,7 +28,6 @@ struct tty {
     struct termios original, raw; /* its modes before that, and since */
     struct termios given;         /* the pty's, but for the command's changes */
     struct winsize size;
-    struct buf echo; /* what the pty is about to echo, and the caller's terminal has echoed already */
 };
 
 #define TTY_NONE ((struct tty){-1, -1, -1, -1})
@@ -44,9 +43,10 @@ enum terminal_place tty_place(const struct tty *tty);
 /* Sets the caller's modes as the command needs them now. A question holds `pause` while it has the terminal.
  */
 void tty_follow(struct tty *tty, pthread_mutex_t *pause);
-/* Told of what is passed on. The second takes a line's second echo out, and returns the new length. */
-void tty_note_input(struct tty *tty, const char *bytes, size_t length);
-size_t tty_filter_output(struct tty *tty, char *bytes, size_t length);
+/* Whether the pty's next output would be its echo of a line that the caller's terminal has echoed already.
+ * Its echo stays on, since a command could not be seen to turn it off otherwise. */
+bool tty_would_echo_twice(const struct tty *tty);
+void tty_await_echo(const struct tty *tty);
 /* If it has changed. */
 void tty_pass_size(struct tty *tty);
 /* As Ctrl-C would on the pty. False if that has no command yet. */

@@ -1,5 +1,6 @@
 #include "session/client_path.h"
 
+#include <string.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -11,7 +12,7 @@
 static bool has_program(const char *folder, const char *name)
 {
     AUTO_FREE char *path = path_join(folder, name);
-    return name[0] && access(path, X_OK) == 0;
+    return name[0] && !strchr(name, '/') && access(path, X_OK) == 0;
 }
 
 static void check_shown(const struct call *call, const char *program, const char *folder)
@@ -39,18 +40,17 @@ void client_path_merge(const struct call *call, const char *program, struct strv
         return;
     strv_split(&given, wanted, ':');
     strv_split(&known, own, ':');
-    bool has_known = false;
+    size_t next = 0;
     STRV_FOREACH (folder, &given) {
         if (!strv_has(&known, folder)) {
             strv_add(&merged, folder);
             check_shown(call, program, folder);
-        } else if (!has_known) {
-            strv_add_all(&merged, &known);
-            has_known = true;
         }
+        while (!strv_has(&merged, folder))
+            strv_add(&merged, known.items[next++]);
     }
-    if (!has_known)
-        strv_add_all(&merged, &known);
+    while (next < known.count)
+        strv_add(&merged, known.items[next++]);
     AUTO_FREE char *path = strv_join(&merged, ":");
     environment_put(environment, "PATH", path);
 }

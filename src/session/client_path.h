@@ -3,6 +3,7 @@
 
 #include "session/state.h"
 
-/* If `environment` has the client's PATH, that becomes the session's with the client's further folders. A
- * note names each of those that has one of the call's programs and is not shown. */
+/* If `environment` has the client's PATH, that becomes the session's, with each further folder as early as
+ * the client's order allows. A note names each of those that has one of the call's programs and is not shown.
+ */
 void client_path_merge(const struct call *call, const char *program, struct strv *environment);

@@ -20,6 +20,7 @@
 #include "session/steps.h"
 #include "tools/state.h"
 #include "tools/terminal/capture.h"
+#include "view/editors.h"
 #include "workspace/environment.h"
 
 /* Of each stream, under --json. */
@@ -219,7 +220,7 @@ static void add_callers(struct call *call, const struct order *order, struct str
         strv_add_all(environment, order->peer->environment);
         client_path_merge(call, order->request->script ? "" : order->request->argv[0], environment);
     } else if (order->request->streams == RUN_STREAM) {
-        environment_list_editors(&editors);
+        editors_list(&editors);
     }
     STRV_FOREACH (assignment, &editors) {
         AUTO_FREE char *name = xstrndup(assignment, strcspn(assignment, "="));

@@ -40,7 +40,8 @@ struct gathering {
     struct buf text;
     char *excludes, *attributes, *mailmap;
     char *hook_folders[COUNT(hook_settings)];
-    struct git_signing *signing; /* may be NULL */
+    bool may_show[COUNT(hook_settings)]; /* a command cannot have chosen it */
+    struct git_signing *signing;         /* may be NULL */
     unsigned files;
     struct view *view;           /* may be NULL */
     bool is_elsewhere;           /* in an include that may not hold for the workspace itself */
@@ -188,6 +189,7 @@ static void note_hook_folder(struct gathering *gathering, const char *file, cons
         if (!text_equal(setting->name, hook_settings[i]))
             continue;
         free(gathering->hook_folders[i]);
+        gathering->may_show[i] = !gathering->is_in_root;
         gathering->hook_folders[i] = text_after(setting->value, "~/") || setting->value[0] == '/'
                                          ? follow(gathering, file, setting->value)
                                          : xstrdup(setting->value);
@@ -323,16 +325,16 @@ static void show_hook_folder(struct view_search *search, const char *real, bool 
 }
 
 /* Without them, a commit that a hook would refuse succeeds. */
-static void show_hooks(struct gathering *gathering, const char *setting, const char *folder,
-                       struct view *view)
+static void show_hooks(struct gathering *gathering, size_t index, struct view *view)
 {
+    const char *setting = hook_settings[index], *folder = gathering->hook_folders[index];
     AUTO(search_free) struct view_search search = {gathering->workspace, view};
     search_begin(&search);
     size_t first = view->count;
     if (folder[0] == '/')
         watch(gathering, folder);
     AUTO_FREE char *seen = folder[0] == '/' ? find_shown(gathering, folder) : NULL;
-    AUTO_FREE char *real = seen ? NULL : search_resolve(&search, folder);
+    AUTO_FREE char *real = gathering->may_show[index] ? search_resolve(&search, folder) : NULL;
     bool shown = real && may_show_hooks(&search, real);
     if (shown)
         show_hook_folder(&search, real, text_equal(setting, TEMPLATE_SETTING));
@@ -417,7 +419,7 @@ void git_identity_add(const struct workspace *workspace, struct view *view, stru
     copy_list(&gathering, gathering.mailmap, "mailmap.file", "/etc/stile/mailmap", view);
     for (size_t i = 0; i < COUNT(hook_settings); i++)
         if (gathering.hook_folders[i])
-            show_hooks(&gathering, hook_settings[i], gathering.hook_folders[i], view);
+            show_hooks(&gathering, i, view);
     buf_add_text(&gathering.text, OWN_SETTINGS);
     view_add(view, VIEW_FILE, GIT_SETTINGS_PATH, buf_text(&gathering.text));
     /* For a git that reads no system file. `git config --global` writes the second, if it exists. */

@@ -5,8 +5,8 @@
 
 #include "base/text.h"
 #include "git/settings.h"
+#include "view/editors.h"
 #include "view/settings_filter.h"
-#include "workspace/environment.h"
 
 /* An attribute that names one would otherwise be passed over in silence. */
 static const char *const drivers[] = {"filter.*",         "merge.*.driver",   "merge.*.recursive",
@@ -22,8 +22,7 @@ static bool is_plain_alias(const struct git_setting *setting)
 
 static bool is_plain_editor(const struct git_setting *setting)
 {
-    return text_equal(setting->name, "core.editor") && setting->value && settings_is_plain(setting->value) &&
-           environment_editor_works(setting->value);
+    return text_equal(setting->name, "core.editor") && setting->value && editor_may_pass(setting->value);
 }
 
 bool git_kept_by_name(const char *name)

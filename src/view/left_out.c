@@ -34,7 +34,8 @@ static void check_settings(const struct workspace *workspace, const struct setti
 {
     for (size_t i = 0; i < SOURCES_MAX && file->sources[i]; i++) {
         AUTO_FREE char *path = ecosystem_locate(workspace, file->sources[i]);
-        if (path)
+        AUTO_FREE char *granted = path ? operator_file_find_in_read(workspace, path) : NULL;
+        if (path && !granted)
             operator_file_note(path, operator_file_objection(workspace, path, REGISTRY_SETTINGS_MAX), notes);
     }
 }

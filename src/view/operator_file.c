@@ -61,22 +61,28 @@ const char *operator_file_objection(const struct workspace *workspace, const cha
 {
     const char *objection = NULL;
     struct stat status;
-    AUTO_FREE char *real = find(workspace, path, &objection),
-                   *granted = operator_file_find_in_read(workspace, path);
-    if (granted)
-        return NULL;
+    AUTO_FREE char *real = find(workspace, path, &objection);
     return real && stat(real, &status) == 0 && (size_t)status.st_size > limit ? "it is too large" : objection;
 }
 
 /* Root may read more than the user whom it runs commands as. */
-static char *find_shown(const struct workspace *workspace, const char *path, const struct strv *places)
+static bool is_open_to_commands(const struct workspace *workspace, const char *real, const char *top,
+                                mode_t need)
 {
     struct stat status;
+    AUTO_FREE char *above = path_parent(real);
+    return lstat(real, &status) == 0 &&
+           (status.st_uid == workspace->uid || status.st_mode & need || geteuid() != 0) &&
+           (text_equal(real, top) || is_open_to_commands(workspace, above, top, S_IXOTH));
+}
+
+static char *find_shown(const struct workspace *workspace, const char *path, const struct strv *places)
+{
     AUTO_FREE char *real =
         !places->count || faccessat(AT_FDCWD, path, R_OK, 0) < 0 ? NULL : resolve_path(path, false, NULL);
-    return real && path_within(real, places) && !path_within(real, &workspace->hidden) &&
-                   !path_beneath(real, workspace->state_root) && lstat(real, &status) == 0 &&
-                   (status.st_uid == workspace->uid || status.st_mode & S_IROTH)
+    const char *top = real ? path_within(real, places) : NULL;
+    return top && !path_within(real, &workspace->hidden) && !path_beneath(real, workspace->state_root) &&
+                   is_open_to_commands(workspace, real, top, S_IROTH)
                ? TAKE(real)
                : NULL;
 }

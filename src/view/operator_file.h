@@ -8,8 +8,7 @@
  * gets its real path. */
 bool operator_file_read(const struct workspace *workspace, const char *path, size_t limit, struct buf *text,
                         struct strv *sources);
-/* Why that refuses a file, to end a sentence. NULL if it does not, or if the file is missing, hidden or under
- * --read. */
+/* Why that refuses a file, to end a sentence. NULL if it does not, or if the file is missing or hidden. */
 const char *operator_file_objection(const struct workspace *workspace, const char *path, size_t limit);
 /* Where a path leads, to be freed, if that is in a root and commands can read it themselves. Or NULL. */
 char *operator_file_find_in_root(const struct workspace *workspace, const char *path);

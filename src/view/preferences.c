@@ -40,10 +40,12 @@ void preferences_explain(const struct workspace *workspace, const char *name, st
 {
     AUTO_BUF struct buf text = {0};
     AUTO_FREE char *path = locate(workspace, name), *in_root = operator_file_find_in_root(workspace, path);
-    if (operator_file_read(workspace, path, FILE_MAX, &text, NULL) && screen_text_holds_secret(&text) &&
-        !path_within(path, &workspace->read))
+    AUTO_FREE char *granted = operator_file_find_in_read(workspace, path);
+    if (in_root || granted)
+        return;
+    if (operator_file_read(workspace, path, FILE_MAX, &text, NULL) && screen_text_holds_secret(&text))
         operator_file_note(path, "it may hold a secret, or is not UTF-8. --read would show it", notes);
-    else if (!in_root)
+    else
         operator_file_note(path, operator_file_objection(workspace, path, FILE_MAX), notes);
 }
 

@@ -276,14 +276,17 @@ bool registries_know_variable(const char *name)
 
 void registries_list_plain_variables(struct strv *environment)
 {
+    AUTO(registries_free) struct registries registries = {0};
     for (char **entry = environ; entry && *entry; entry++) {
         const char *sign = strchr(*entry, '=');
-        AUTO_FREE char *name = sign && !strchr(sign, '@') ? xstrndup(*entry, (size_t)(sign - *entry)) : NULL;
-        AUTO_FREE char *screened =
+        AUTO_FREE char *name = sign ? xstrndup(*entry, (size_t)(sign - *entry)) : NULL;
+        AUTO_FREE char *value =
             name && registries_know_variable(name) ? settings_screen(sign + 1, NULL) : NULL;
-        if (screened && text_equal(screened, sign + 1))
-            environment_set(environment, *entry);
+        if (value)
+            put_variable(&registries, name, value);
     }
+    STRV_FOREACH (assignment, &registries.variables)
+        environment_set(environment, assignment);
 }
 
 void registries_read(const struct workspace *workspace, struct registries *registries)

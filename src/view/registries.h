@@ -26,7 +26,7 @@ void registries_read(const struct workspace *workspace, struct registries *regis
 void registries_add(const struct registries *registries, const struct strv *placeholders, struct view *view,
                     struct strv *environment);
 void registries_free(struct registries *registries);
-/* For a session's client: whether a variable stands for a known setting, and those of its own that hold no
- * login. */
+/* For a session's client: whether a variable stands for a known setting, and its own, without their logins.
+ */
 bool registries_know_variable(const char *name);
 void registries_list_plain_variables(struct strv *environment);

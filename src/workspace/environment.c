@@ -35,8 +35,6 @@ static const char *const kept_names[] = {
 /* Where a build puts its work. Outside the roots, that would fail or vanish in the private HOME. */
 static const char *const output_names[] = {
     "CARGO_TARGET_DIR", "UV_PROJECT_ENVIRONMENT", "GOBIN", "DESTDIR", "PREFIX", "CMAKE_INSTALL_PREFIX", NULL};
-static const char *const editor_names[] = {
-    "EDITOR", "VISUAL", "GIT_EDITOR", "PAGER", "GIT_PAGER", "MANPAGER", "LESS", NULL};
 /* clang-format on */
 
 static char **find(const struct strv *environment, const char *assignment)
@@ -112,23 +110,7 @@ void environment_build(const struct workspace *workspace, const char *shell, str
 
 bool environment_is_per_call(const char *name)
 {
-    return (text_matches_any(name, kept_names) && !text_equal(name, "LD_LIBRARY_PATH")) ||
-           text_matches_any(name, editor_names);
-}
-
-bool environment_editor_works(const char *command)
-{
-    /* These ask a program outside to open a window. */
-    static const char *const remote[] = {"* -w",          "* -w *", "* --wait*", "* --block*",
-                                         "*emacsclient*", "*gvim*", NULL};
-    return !text_matches_any(command, remote);
-}
-
-void environment_list_editors(struct strv *environment)
-{
-    for (const char *const *name = isatty(STDIN_FILENO) ? editor_names : NULL; name && *name; name++)
-        if (getenv(*name) && environment_editor_works(getenv(*name)))
-            environment_put(environment, *name, getenv(*name));
+    return text_matches_any(name, kept_names) && !text_equal(name, "LD_LIBRARY_PATH");
 }
 
 void environment_list_per_call(struct strv *environment)

@@ -19,6 +19,3 @@ const char *environment_get(const struct strv *environment, const char *name);
 void environment_set(struct strv *environment, const char *assignment);
 /* The same. Does nothing if the value is NULL. */
 void environment_put(struct strv *environment, const char *name, const char *value);
-/* Adds the caller's editors and pagers, if its input is a terminal. */
-void environment_list_editors(struct strv *environment);
-bool environment_editor_works(const char *command);

@@ -106,3 +106,9 @@ def test_the_next_call_reads_a_global_setting_that_a_call_has_set(box):
             mcp.call("terminal", command=f"git config --global user.email {number}@example.invalid")
             for _ in range(3):
                 assert mcp.call("terminal", command="git config user.email")["stdout"] == f"{number}@example.invalid\n"
+
+
+def test_read_does_not_switch_a_linked_hook_off(box):
+    box.host(f"""{REPO}; cd; mkdir -p dot/hooks tools; echo 'echo hooked; exit 1' >tools/check; chmod +x tools/check
+        ln -s ~/tools/check dot/hooks/pre-commit; git config --global core.hooksPath '~/dot/hooks'""")
+    assert "hooked" in box.run("git commit --allow-empty -m two", "--auto", "--read", box.home / "dot")["stderr"]

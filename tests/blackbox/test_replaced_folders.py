@@ -2,15 +2,14 @@
 import pytest
 
 from guarded import REPO, Paused, kept
+from harness import in_mount_namespace
 
 LASTING = ("--auto", "--mediate", "--checkpoint")
 ACCESS = pytest.mark.parametrize("flags", [LASTING, (*LASTING, "--revoke", "git:write")])
 CLONE = "git clone -q . build/dep"
 PLANT = """import os
-os.makedirs("node_modules/dep")
-os.system("git init -q node_modules/dep 2>/dev/null && echo '#planted' >>node_modules/dep/.git/config")
 for _ in range(2000):
-    for step in (lambda: os.rename("node_modules", "build"), lambda: os.makedirs("build/dep/.git"),
+    for step in (lambda: os.makedirs("build/dep/.git"),
                  lambda: open("build/dep/.git/config", "a").write("#planted")):
         try:
             step()
@@ -67,3 +66,21 @@ def test_a_switch_that_brings_a_hidden_folder_back_ends_no_call(box):
         status, _, errors = call.resume()
     assert status == 0, errors
     assert box.host("ls keys") == "a\n"
+
+
+def test_a_repository_of_the_calls_cannot_be_moved_to_where_one_was(box):
+    box.host(f"{REPO}; git clone -q . node_modules/dep")
+    move = """python3 -c 'import os; os.rename("pkg/node_modules", "node_modules")'"""
+    with Paused(box, "git init -q pkg/node_modules/dep", move, *LASTING) as call:
+        box.host("rm -rf node_modules")
+        assert "cross-device" in call.resume()[2]
+    assert not (box.ws / "node_modules").exists()
+
+
+def test_a_repository_that_overlayfs_copies_up_is_the_same_one(box):
+    box.host(f"{REPO}; cd ..; cp -a ws lower; mkdir upper work")
+    mount = f"cd {box.top}; mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work,userxattr x ws; cd ws"
+    script = "for n in 1 2; do echo $n >>a; git commit -qam $n; sleep 1; touch new$n; sleep 0.1; done"
+    done = box.stile("run", "--auto", "--mediate", "-c", script, wrapper=in_mount_namespace(mount))
+    assert done.returncode == 0 and "replaced" not in done.stderr, done.stderr
+    assert len(box.host("cat ../upper/.git/logs/refs/heads/*").splitlines()) == 3

@@ -125,15 +125,16 @@ def test_a_folder_that_cannot_be_renamed_gets_a_note(box, start, inner):  # noqa
 
 def test_a_client_has_activated_a_virtual_environment(box, start):  # noqa: F811
     box.host(f"({VERSIONS}); cp -r ~/opt/one venv")
-    start("--auto")
-    inside, outside = ({"PATH": f"{top}/bin:{box.env['PATH']}"} for top in (box.ws / "venv", box.home / "opt/two"))
+    start("--auto", env={"PATH": f"/first:{box.env['PATH']}"})
+    inside, outside = ({"PATH": f"/first:{top}/bin:{box.env['PATH']}"}
+                       for top in (box.ws / "venv", box.home / "opt/two"))
     result = box.run(opaque("rev"), *IN, env=inside)
     assert result["stdout"] == "one\n" and not notes(result)
     assert "opt/two/bin is on your PATH" in box.stile("run", *IN, "rev", "/dev/null", env=outside).stderr
-    assert not notes(box.run("ls", *IN, env=outside))
+    assert not notes(box.run("ls", *IN, env=outside)) and not box.stile("run", *IN, "/bin/true", env=outside).stderr
 
 
 def test_a_clients_build_settings_pass_without_logins(box, start):  # noqa: F811
     start("--auto", env={"GOPROXY": "https://corp.test"})
     env = {"GOOS": "windows", "npm_config_omit": "dev", "GOPROXY": "https://me:fake-login@other.test"}
-    assert box.out("echo $GOOS $npm_config_omit $GOPROXY", *IN, env=env) == "windows dev https://corp.test\n"
+    assert box.out("echo $GOOS $npm_config_omit $GOPROXY", *IN, env=env) == "windows dev https://other.test\n"

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from guarded import notes
-from harness import need
+from harness import IS_ROOT, need
 
 DOTFILES = """git init -q; mv ~/.gitconfig gitconfig; ln -s $PWD/gitconfig ~/.gitconfig"""
 LEFT_OUT = "Commands do not get your"
@@ -106,3 +106,10 @@ def test_a_folder_that_read_shows_brings_no_linked_program_as_hooks(box):
     box.host(f"""{DOTFILES}; cd; mkdir shown private; echo fake-diary >private/run; chmod +x private/run
         ln -s ~/private/run shown/pre-commit; git config --global core.hooksPath '~/shown'""")
     assert box.out("cat ~/private/run 2>/dev/null; true", "--read", box.home / "shown") == ""
+
+
+@pytest.mark.skipif(not IS_ROOT, reason="only root works for another user")
+def test_root_copies_no_settings_that_the_command_could_not_read(box):
+    box.host(f"""{DOTFILES}; git config --global include.path $PWD/closed/more; chown -R 12345 .
+        mkdir -m 700 closed; git config -f closed/more user.name fake-diary""")
+    assert "fake-diary" not in box.out("cat /etc/gitconfig")

@@ -138,3 +138,12 @@ def test_the_editor_and_pager_pass_only_on_a_terminal(shell):  # noqa: F811
     shell.expect("outer>")
     run(shell, line + " </dev/null")
     shell.expect("<false,cat,>")
+
+
+@confined
+def test_no_output_is_taken_for_an_echo(shell):  # noqa: F811
+    run(shell, "RUN sh -c 'echo \"u\"p >&2; read a; seq 1000 9000 >&2; echo \"e\"nd >&2' | cat")
+    shell.expect("up")
+    shell.type("\n" * 50)
+    shell.expect("end")
+    assert shell.screen.split("up")[-1].split()[:8001] == [str(number) for number in range(1000, 9001)]

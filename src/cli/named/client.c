@@ -13,6 +13,7 @@
 #include "cli/named/registry.h"
 #include "cli/options.h"
 #include "session/git_index.h"
+#include "view/editors.h"
 #include "view/registries.h"
 #include "workspace/environment.h"
 
@@ -224,7 +225,7 @@ int client_run(struct client *client, const struct run_request *request, struct 
     environment_list_per_call(&sent.environment);
     registries_list_plain_variables(&sent.environment);
     if (!sent.capture)
-        environment_list_editors(&sent.environment);
+        editors_list(&sent.environment);
     environment_put(&sent.environment, INDEX_VARIABLE, getenv(INDEX_VARIABLE));
     client->outputs = !sent.capture;
     client->keys = request->keys;

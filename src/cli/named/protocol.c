@@ -12,6 +12,7 @@
 #include "base/fd.h"
 #include "base/text.h"
 #include "session/git_index.h"
+#include "view/editors.h"
 #include "view/registries.h"
 #include "workspace/environment.h"
 
@@ -166,7 +167,7 @@ static bool may_pass(const char *assignment)
 {
     AUTO_FREE char *name = xstrndup(assignment, strcspn(assignment, "="));
     return strchr(assignment, '=') && (environment_is_per_call(name) || registries_know_variable(name) ||
-                                       text_equal(name, INDEX_VARIABLE));
+                                       editors_have_variable(name) || text_equal(name, INDEX_VARIABLE));
 }
 
 bool protocol_decode_request(const struct buf *body, struct protocol_request *request)

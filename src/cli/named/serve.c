@@ -115,9 +115,17 @@ bool serve_policy_names(const struct policy *policy, const char *variable)
 {
     size_t length = strcspn(variable, "=");
     STRV_FOREACH (entry, &policy->env)
-        if (strcspn(entry, "=") == length && strncmp(entry, variable, length) == 0)
+        if (strcspn(entry, "=") == length && strncasecmp(entry, variable, length) == 0)
             return true;
     return false;
+}
+
+/* The client's has lost its login, and the session's has a placeholder for that. */
+static bool session_has_login_for(const struct session *session, const char *assignment)
+{
+    AUTO_FREE char *name = xstrndup(assignment, strcspn(assignment, "="));
+    const char *own = session_variable(session, name) ?: "", *host = strrchr(own, '@');
+    return host && strstr(own, "://") && text_ends_with(assignment, host + 1);
 }
 
 static void serve_run(struct client_connection *connection, const struct protocol_request *sent,
@@ -128,7 +136,8 @@ static void serve_run(struct client_connection *connection, const struct protoco
         return;
     AUTO_STRV struct strv environment = {0};
     STRV_FOREACH (assignment, &sent->environment)
-        if (!serve_policy_names(served->policy, assignment))
+        if (!serve_policy_names(served->policy, assignment) &&
+            !session_has_login_for(served->session, assignment))
             strv_add(&environment, assignment);
     struct run_request request = {sent->argv.items, sent->script, sent->timeout,
                                   sent->capture ? RUN_CAPTURE : RUN_STREAM, .explain = sent->explain};
