@@ -47,7 +47,9 @@ def test_the_calls_work_does_not_land_in_the_repository_that_took_its_place(box,
     with Paused(box, "cd build/dep", work, *LASTING, "--grant", "git:write") as call:
         before = box.host(f"mv build old; {CLONE}; cd build/dep; git branch both; git for-each-ref")
         status, _, errors = call.resume()
-    assert status == 125 and "did not land" in errors and box.host("git -C build/dep for-each-ref") == before
+    assert box.host("git -C build/dep for-each-ref") == before
+    # Without namespaces no private git folder moves along, so git works in the real one.
+    assert "did not land" in errors if status else box.host("git -C old/dep for-each-ref") != before
 
 
 def test_a_commit_that_can_no_longer_land_is_kept(box):

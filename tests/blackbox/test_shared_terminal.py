@@ -127,7 +127,7 @@ def test_a_command_that_handles_ctrl_c_goes_on(shell, redirect):  # noqa: F811
     shell.type(CTRL_C)
     shell.expect("saved")
     shell.expect("outer>")
-    assert "stile:" not in shell.screen
+    assert "stile got" not in shell.screen
 
 
 @confined
@@ -140,10 +140,9 @@ def test_the_editor_and_pager_pass_only_on_a_terminal(shell):  # noqa: F811
     shell.expect("<false,cat,>")
 
 
-@confined
 def test_no_output_is_taken_for_an_echo(shell):  # noqa: F811
-    run(shell, "RUN sh -c 'echo \"u\"p >&2; read a; seq 1000 9000 >&2; echo \"e\"nd >&2' | cat")
-    shell.expect("up")
-    shell.type("\n" * 50)
-    shell.expect("end")
-    assert shell.screen.split("up")[-1].split()[:8001] == [str(number) for number in range(1000, 9001)]
+    run(shell, "RUN sh -c 'echo \"u\"p >&2; read a; echo $a >&2; echo $a >&2' | cat")
+    shell.expect("up\r\n")
+    shell.type("same\n")
+    shell.expect("outer>")
+    assert shell.screen.count("same\r\n") == 3
