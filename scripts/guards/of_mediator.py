@@ -11,7 +11,7 @@ GUARDS = [
     Guard("lost-git-folder", "replaced_folders::the_call_cannot_write_where_the_repository_was",
           [(RULES, "&& git_places_lost(&mediation->git, path)", "&& false")]),
     Guard("lost-git-folder-moved", "replaced_folders::a_repository_of_the_calls_cannot_be_moved_to_where_one_was",
-          [(RULES, "path_holds_any(folder, &mediation->git.paths)", "false")]),
+          [(RULES, "path_holds_any(folder, &mediation->named)", "false")]),
     Guard("same-repository", "replaced_folders::the_calls_work_does_not_land_in_the_repository_that_took_its_place",
           [("git/sync.c", ' && fd_is_at(memory->real, sync->real, "")', "")]),
     Guard("mediator-links", REACHED, [(RULES, "protect_redirects(mediation->workspace, path, type)", "false")]),

@@ -175,7 +175,7 @@ static bool may_hold_protected(void *context, const char *folder)
     /* In a dependency folder that name is not protected, and neither is any other but ".git". */
     return path_within(folder, &workspace->writable) &&
            (protect_reason(workspace, inside) || workspace->protect_globs.count ||
-            path_holds_any(folder, &mediation->named) || path_holds_any(folder, &mediation->git.paths));
+            path_holds_any(folder, &mediation->named));
 }
 
 static void refused(void *context, const char *path)
