@@ -19,7 +19,7 @@ static void try_request(const struct buf *body)
     if (!protocol_decode_request(body, &first))
         return;
     STRV_FOREACH (assignment, &first.environment)
-        if (text_after(assignment, "PATH=") || text_after(assignment, "LD_"))
+        if (text_after(assignment, "BASH_ENV=") || text_after(assignment, "LD_"))
             abort();
     protocol_encode_request(&first, &again);
     /* Encoding adds the numbers that were left out. */
