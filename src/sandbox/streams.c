@@ -155,7 +155,8 @@ static void follow_terminal(struct streams *streams)
 {
     struct tty *tty = &streams->tty;
     tty_follow(tty, streams->request.pause);
-    /* It cannot wait for the result, since the command waits too. This write does not block. */
+    /* It cannot wait for the result, since the command waits too. Standard error may be a pipe that the
+     * command has filled. */
     if (tty->wants_keys && !tty->may_read && !streams->told)
         streams->told = write(streams->screen->to, NO_KEYS, strlen(NO_KEYS)) > 0;
     /* In the background, reading the terminal would stop this process. */

@@ -13,7 +13,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "sandbox/streams.h"
+#include "sandbox/tty.h"
 #include "workspace/environment.h"
 
 /* Large, so that programs neither wrap their lines nor page them. */

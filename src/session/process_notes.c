@@ -83,7 +83,7 @@ void process_explain(struct process *process, struct result *result)
                  "`git bundle` has it all, and so has .git under --revoke git:write.");
     if (result->ran && instance->protection && process->call && process->call->decision.hints.moves_by_git)
         explain_hidden(process, result);
-    if (failed && process->call && process->call->decision.hints.signals && !process->background &&
+    if (failed && process->call && process->call->decision.hints.signals &&
         session_has_jobs(process->session))
         strv_add(&result->notes, "A command cannot see or signal the processes of another call. The `job` "
                                  "tool ends a background job.");

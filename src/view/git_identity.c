@@ -75,14 +75,6 @@ static void watch(const struct gathering *gathering, const char *path)
     gathering->sources->stamp = file_add_to_stamp(gathering->sources->stamp, path);
 }
 
-/* Where a path leads, to be freed, if commands see that anyway. git is sent there, and nothing is copied or
- * shown. */
-static char *find_shown(const struct gathering *gathering, const char *path)
-{
-    return operator_file_find_in_root(gathering->workspace, path)
-               ?: operator_file_find_in_read(gathering->workspace, path);
-}
-
 /* Settings often include a file that only some machines have. Of any other, a note must not tell whether it
  * exists. */
 static bool is_worth_a_note(const struct workspace *workspace, const char *path)
@@ -100,7 +92,7 @@ static char *follow(const struct gathering *gathering, const char *file, const c
     if (!gathering->is_in_root)
         return TAKE(path);
     /* Without its links, of which a command could change one. */
-    char *shown = find_shown(gathering, path);
+    char *shown = operator_file_find_shown(gathering->workspace, path);
     watch(gathering, path);
     if (!shown && gathering->sources && value[0] && is_worth_a_note(gathering->workspace, path))
         operator_file_note(
@@ -274,6 +266,8 @@ static void gather(struct gathering *gathering, const char *file, unsigned depth
     if (++gathering->files > INCLUDES_MAX)
         return;
     watch(gathering, file);
+    if (access(file, R_OK) < 0)
+        return;
     AUTO_FREE char *in_root = operator_file_find_in_root(gathering->workspace, file);
     bool was_in_root = gathering->is_in_root;
     gathering->is_in_root |= in_root != NULL;
@@ -292,7 +286,9 @@ static void copy_list(struct gathering *gathering, const char *source, const cha
     if (!source)
         return;
     watch(gathering, source);
-    AUTO_FREE char *shown = find_shown(gathering, source);
+    if (access(source, R_OK) < 0)
+        return;
+    AUTO_FREE char *shown = operator_file_find_shown(gathering->workspace, source);
     if (!shown && !read_trusted(gathering, source, LIST_LIMIT, &text))
         return;
     if (!shown)
@@ -333,7 +329,7 @@ static void show_hooks(struct gathering *gathering, size_t index, struct view *v
     size_t first = view->count;
     if (folder[0] == '/')
         watch(gathering, folder);
-    AUTO_FREE char *seen = folder[0] == '/' ? find_shown(gathering, folder) : NULL;
+    AUTO_FREE char *seen = folder[0] == '/' ? operator_file_find_shown(gathering->workspace, folder) : NULL;
     AUTO_FREE char *real = gathering->may_show[index] ? search_resolve(&search, folder) : NULL;
     bool shown = real && may_show_hooks(&search, real);
     if (shown)

@@ -76,7 +76,7 @@ static bool is_open_to_commands(const struct workspace *workspace, const char *r
            (text_equal(real, top) || is_open_to_commands(workspace, above, top, S_IXOTH));
 }
 
-static char *find_shown(const struct workspace *workspace, const char *path, const struct strv *places)
+static char *find_within(const struct workspace *workspace, const char *path, const struct strv *places)
 {
     AUTO_FREE char *real =
         !places->count || faccessat(AT_FDCWD, path, R_OK, 0) < 0 ? NULL : resolve_path(path, false, NULL);
@@ -89,12 +89,17 @@ static char *find_shown(const struct workspace *workspace, const char *path, con
 
 char *operator_file_find_in_root(const struct workspace *workspace, const char *path)
 {
-    return find_shown(workspace, path, &workspace->roots);
+    return find_within(workspace, path, &workspace->roots);
 }
 
 char *operator_file_find_in_read(const struct workspace *workspace, const char *path)
 {
-    return find_shown(workspace, path, &workspace->read);
+    return find_within(workspace, path, &workspace->read);
+}
+
+char *operator_file_find_shown(const struct workspace *workspace, const char *path)
+{
+    return operator_file_find_in_root(workspace, path) ?: operator_file_find_in_read(workspace, path);
 }
 
 void operator_file_note(const char *path, const char *objection, struct strv *notes)

@@ -14,6 +14,8 @@ const char *operator_file_objection(const struct workspace *workspace, const cha
 char *operator_file_find_in_root(const struct workspace *workspace, const char *path);
 /* The same, if --read shows it. */
 char *operator_file_find_in_read(const struct workspace *workspace, const char *path);
+/* Either of the two. A tool can be sent there, with nothing copied or shown. */
+char *operator_file_find_shown(const struct workspace *workspace, const char *path);
 /* Adds the note for a file that commands do without. */
 void operator_file_note(const char *path, const char *objection, struct strv *notes);
 /* Whether a path without links lies in a folder that stile has had for a workspace. */

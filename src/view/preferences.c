@@ -23,6 +23,8 @@ void preferences_add(const struct workspace *workspace, struct view *view, struc
         AUTO_BUF struct buf text = {0};
         AUTO_STRV struct strv found = {0};
         AUTO_FREE char *path = locate(workspace, *name);
+        if (access(path, R_OK) < 0)
+            continue;
         bool is_copied = operator_file_read(workspace, path, FILE_MAX, &text, &found);
         AUTO_FREE char *in_root = is_copied ? NULL : operator_file_find_in_root(workspace, path);
         if (is_copied ? screen_text_holds_secret(&text) : !in_root)
@@ -39,9 +41,8 @@ void preferences_add(const struct workspace *workspace, struct view *view, struc
 void preferences_explain(const struct workspace *workspace, const char *name, struct strv *notes)
 {
     AUTO_BUF struct buf text = {0};
-    AUTO_FREE char *path = locate(workspace, name), *in_root = operator_file_find_in_root(workspace, path);
-    AUTO_FREE char *granted = operator_file_find_in_read(workspace, path);
-    if (in_root || granted)
+    AUTO_FREE char *path = locate(workspace, name), *shown = operator_file_find_shown(workspace, path);
+    if (shown)
         return;
     if (operator_file_read(workspace, path, FILE_MAX, &text, NULL) && screen_text_holds_secret(&text))
         operator_file_note(path, "it may hold a secret, or is not UTF-8. --read would show it", notes);

@@ -131,7 +131,7 @@ static void add_maven_logins(struct copying *copying)
 }
 
 /* Go takes a proxy without "https://", and pip a trusted host, so a login need not follow a scheme. */
-static void put_variable(struct registries *registries, const char *name, const char *value)
+static void put_variable(struct strv *variables, const char *name, const char *value)
 {
     AUTO_BUF struct buf clean = {0};
     while (*value) {
@@ -142,7 +142,7 @@ static void put_variable(struct registries *registries, const char *name, const 
         buf_add(&clean, value, length);
         value += length;
     }
-    environment_put(&registries->variables, name, buf_text(&clean));
+    environment_put(variables, name, buf_text(&clean));
 }
 
 static void keep(const struct copying *copying, const struct settings_file *file)
@@ -166,7 +166,7 @@ static void keep(const struct copying *copying, const struct settings_file *file
     STRV_FOREACH (line, &lines) {
         AUTO_FREE char *name = xstrndup(line, strcspn(line, "="));
         if (strchr(line, '='))
-            put_variable(registries, name, strchr(line, '=') + 1);
+            put_variable(&registries->variables, name, strchr(line, '=') + 1);
     }
 }
 
@@ -261,7 +261,7 @@ static void read_variables(const struct workspace *workspace, const struct ecosy
             continue;
         AUTO_FREE char *value = settings_screen(sign + 1, &registries->logins);
         AUTO_FREE char *assignment = xformat("%s=%s", name, value);
-        put_variable(registries, name, value);
+        put_variable(&registries->variables, name, value);
         named_paths_find(assignment, workspace->home, &registries->paths);
     }
 }
@@ -276,17 +276,14 @@ bool registries_know_variable(const char *name)
 
 void registries_list_plain_variables(struct strv *environment)
 {
-    AUTO(registries_free) struct registries registries = {0};
     for (char **entry = environ; entry && *entry; entry++) {
         const char *sign = strchr(*entry, '=');
         AUTO_FREE char *name = sign ? xstrndup(*entry, (size_t)(sign - *entry)) : NULL;
         AUTO_FREE char *value =
             name && registries_know_variable(name) ? settings_screen(sign + 1, NULL) : NULL;
         if (value)
-            put_variable(&registries, name, value);
+            put_variable(environment, name, value);
     }
-    STRV_FOREACH (assignment, &registries.variables)
-        environment_set(environment, assignment);
 }
 
 void registries_read(const struct workspace *workspace, struct registries *registries)

@@ -178,6 +178,13 @@ static int open_server(struct named_server *server, const char *name, int64_t id
     return r < 0 ? error_from(error, r, STEP, "cannot start a thread") : 0;
 }
 
+static void forget_variables(const struct policy *policy, const char *const *names)
+{
+    for (; *names; names++)
+        if (!serve_policy_names(policy, *names))
+            unsetenv(*names);
+}
+
 /* Lets go of all that ties it to its starter. A pipe that it kept would hold up whoever waits for that to
  * close. Afterwards `report` is REPORT_FD. */
 static int detach(int report, const struct policy *policy, struct error *error)
@@ -192,15 +199,12 @@ static int detach(int report, const struct policy *policy, struct error *error)
             return error_system(error, STEP, "cannot open /dev/null");
     signal(SIGTERM, SIG_DFL);
     /* Each client brings its own. */
-    for (const char *const *name = protocol_terminal_variables; *name; name++)
-        if (!serve_policy_names(policy, *name))
-            unsetenv(*name);
+    forget_variables(policy, protocol_terminal_variables);
     /* git gives a hook the author and the time of one commit. They must not be those of all later ones. */
     static const char *const of_one_commit[] = {"GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_AUTHOR_DATE",
                                                 NULL};
-    for (const char *const *name = of_one_commit; *name && getenv(INDEX_VARIABLE); name++)
-        if (!serve_policy_names(policy, *name))
-            unsetenv(*name);
+    if (getenv(INDEX_VARIABLE))
+        forget_variables(policy, of_one_commit);
     return 0;
 }
 
