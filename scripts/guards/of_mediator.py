@@ -12,6 +12,8 @@ GUARDS = [
           [(RULES, "&& git_places_lost(&mediation->git, path)", "&& false")]),
     Guard("lost-git-folder-moved", "replaced_folders::a_repository_of_the_calls_cannot_be_moved_to_where_one_was",
           [(RULES, "path_holds_any(folder, &mediation->named)", "false")]),
+    Guard("unlanded-work", "replaced_folders::a_commit_that_can_no_longer_land_is_kept",
+          [("git/sync.c", "sync_take_snapshot(sync) == 0 && !sync->seen.count", "true")]),
     Guard("same-repository", "replaced_folders::the_calls_work_does_not_land_in_the_repository_that_took_its_place",
           [("git/sync.c", ' && fd_is_at(memory->real, sync->real, "")', "")]),
     Guard("mediator-links", REACHED, [(RULES, "protect_redirects(mediation->workspace, path, type)", "false")]),

@@ -2,7 +2,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <signal.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -100,16 +102,22 @@ static int cover_again(const struct protect_plan *plan, struct protect_entry *en
 }
 
 /* overlayfs gives a file a new time of birth when it is first changed. Its cover stays. */
-static bool was_copied_up(struct protect_entry *entry, const struct sandbox *sandbox)
+static bool was_copied_up(const struct workspace *workspace, struct protect_entry *entry,
+                          const struct sandbox *sandbox)
 {
     struct identity now;
     struct statx status;
+    struct statfs system;
+    /* Elsewhere the same number is a new file's, which has taken it over. */
+    if (statfs(entry->path, &system) < 0 || system.f_type != OVERLAYFS_SUPER_MAGIC)
+        return false;
     if (identity_read(AT_FDCWD, entry->path, &now) < 0 || !now.type || now.type != entry->identity.type ||
         now.device != entry->identity.device || now.inode != entry->identity.inode)
         return false;
     AUTO_CLOSE int fd = root_open(sandbox_root(sandbox), entry->path, O_PATH | O_NOFOLLOW);
     if (fd < 0 || statx(fd, "", AT_EMPTY_PATH, 0, &status) < 0 ||
-        !(status.stx_attributes & STATX_ATTR_MOUNT_ROOT))
+        !(status.stx_attributes & STATX_ATTR_MOUNT_ROOT) ||
+        !is_root_in_place(workspace, entry->path, sandbox))
         return false;
     entry->identity = now;
     return true;
@@ -132,7 +140,7 @@ int covers_renew(const struct protect_plan *plan, struct protect_entry *entry, s
     /* In a map a cover holds by its path, and never falls away. */
     if (sandbox_root(sandbox).map)
         return identity_read(AT_FDCWD, entry->path, &entry->identity);
-    if (is_root_in_place(plan->workspace, entry->path, sandbox) && was_copied_up(entry, sandbox))
+    if (was_copied_up(plan->workspace, entry, sandbox))
         return 0;
     bool could_write = plan->write && !mediated;
     if (could_write)

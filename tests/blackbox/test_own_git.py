@@ -112,3 +112,8 @@ def test_read_does_not_switch_a_linked_hook_off(box):
     box.host(f"""{REPO}; cd; mkdir -p dot/hooks tools; echo 'echo hooked; exit 1' >tools/check; chmod +x tools/check
         ln -s ~/tools/check dot/hooks/pre-commit; git config --global core.hooksPath '~/dot/hooks'""")
     assert "hooked" in box.run("git commit --allow-empty -m two", "--auto", "--read", box.home / "dot")["stderr"]
+
+
+def test_an_editor_with_a_login_is_not_copied(box):
+    box.host("git config --global core.editor 'edit https://me:fake-login@corp.test'")
+    assert "fake-login" not in box.out("git config -l")

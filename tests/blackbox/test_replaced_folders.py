@@ -1,7 +1,7 @@
 """The user removes or replaces a repository or a hidden folder while a lasting call runs."""
 import pytest
 
-from guarded import REPO, Paused, kept
+from guarded import REPO, Paused, kept, opaque
 from harness import in_mount_namespace
 
 LASTING = ("--auto", "--mediate", "--checkpoint")
@@ -86,3 +86,14 @@ def test_a_repository_that_overlayfs_copies_up_is_the_same_one(box):
     done = box.stile("run", "--auto", "--mediate", "-c", script, wrapper=in_mount_namespace(mount))
     assert done.returncode == 0 and "replaced" not in done.stderr, done.stderr
     assert len(box.host("cat ../upper/.git/logs/refs/heads/*").splitlines()) == 3
+
+
+def test_a_new_folder_on_overlayfs_is_not_taken_for_a_copy(box):
+    box.host("cd ..; mkdir lower upper work")
+    setup = f"""cd {box.top}; mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work,userxattr x ws; cd ws
+        mkdir cfg
+        (timeout 60 sh -c 'until test -e up; do sleep 0.02; done'; kill -STOP $$
+         rmdir cfg; sleep 0.2; mkdir cfg; kill -CONT $$; sleep 0.5; touch go) >/dev/null 2>&1 &"""
+    script = opaque("touch up; until test -e go; do sleep 0.02; done; echo planted >cfg/b")
+    done = box.stile("run", "--auto", "--protect", "cfg", "-c", script, wrapper=in_mount_namespace(setup))
+    assert done.returncode == 125 and "cfg was replaced" in done.stderr and not (box.top / "upper/cfg/b").exists()

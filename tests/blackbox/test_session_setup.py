@@ -138,3 +138,12 @@ def test_a_clients_build_settings_pass_without_logins(box, start):  # noqa: F811
     start("--auto", env={"GOPROXY": "https://corp.test"})
     env = {"GOOS": "windows", "npm_config_omit": "dev", "GOPROXY": "https://me:fake-login@other.test"}
     assert box.out("echo $GOOS $npm_config_omit $GOPROXY", *IN, env=env) == "windows dev https://other.test\n"
+
+
+def test_a_clients_index_replaces_the_sessions_unless_it_is_the_same(box, start):  # noqa: F811
+    index = "https://me:fake-login-1234@corp.test/simple"
+    start("--auto", "--allow-host", "corp.test", env={"PIP_INDEX_URL": index})
+    same, other = (box.out("echo $PIP_INDEX_URL", *IN, env={"PIP_INDEX_URL": url})
+                   for url in (index, "https://mirror.corp.test/simple"))
+    assert same.endswith("@corp.test/simple\n") and "fake-login" not in same
+    assert other == "https://mirror.corp.test/simple\n"

@@ -196,6 +196,14 @@ def test_commits_are_signed_with_the_operators_key(net, operator, setting, signe
     assert len(net.records("ssh.signed")) == 2
 
 
+def test_settings_in_the_workspace_choose_no_signing_key(net, operator):
+    net.host("""git init -q; echo "dev@example.invalid $(cat ~/.ssh/one.pub)" >~/signers
+        git config -f more gpg.format ssh; git config -f more user.signingkey ~/.ssh/two.pub
+        git config --global include.path $PWD/more""")
+    net.out("git commit -q --allow-empty -m one", "--auto", "--sign-commits", "--no-network")
+    net.host("git -c gpg.ssh.allowedSignersFile=$HOME/signers verify-commit HEAD")
+
+
 @pytest.mark.parametrize("flags, key, purpose, cause", [
     (SSH, "one", "git", "--sign-commits would"), (("--auto", "--sign-commits"), "one", "file", "only for git"),
     ((*SSH, "--sign-commits"), "two", "git", "not the key for signing")])

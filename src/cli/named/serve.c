@@ -13,6 +13,7 @@
 #include "cli/front.h"
 #include "cli/named/protocol.h"
 #include "cli/named/registry.h"
+#include "view/settings_filter.h"
 
 /* A client sends its request at once. One that does not must not keep a thread. */
 #define REQUEST_PATIENCE_SECONDS 30
@@ -124,8 +125,9 @@ bool serve_policy_names(const struct policy *policy, const char *variable)
 static bool session_has_login_for(const struct session *session, const char *assignment)
 {
     AUTO_FREE char *name = xstrndup(assignment, strcspn(assignment, "="));
-    const char *own = session_variable(session, name) ?: "", *host = strrchr(own, '@');
-    return host && strstr(own, "://") && text_ends_with(assignment, host + 1);
+    const char *own = session_variable(session, name) ?: "";
+    AUTO_FREE char *bare = text_has_login(own) ? settings_screen(own, NULL) : NULL;
+    return bare && text_equal(bare, assignment + strlen(name) + 1);
 }
 
 static void serve_run(struct client_connection *connection, const struct protocol_request *sent,
