@@ -1,7 +1,7 @@
 cmocka = dependency('cmocka')
 foreach name : [
-  'audit', 'base', 'capture', 'classify', 'decide', 'edit', 'history', 'limits', 'net_readers', 'net_rules',
-  'planner', 'protection', 'redact', 'replace', 'shell_syntax', 'web_slice',
+  'audit', 'base', 'capture', 'classify', 'decide', 'echo', 'edit', 'history', 'limits', 'net_readers',
+  'net_rules', 'planner', 'protection', 'redact', 'replace', 'shell_syntax', 'web_slice',
 ]
   test(name, executable('test_' + name, 'unit/test_@0@.c'.format(name), dependencies: [core, cmocka]), timeout: 120)
 endforeach

@@ -1,4 +1,4 @@
-sources += files('permissions.c', 'placement.c', 'relay.c', 'root.c', 'streams.c', 'tty.c')
+sources += files('echo.c', 'permissions.c', 'placement.c', 'relay.c', 'root.c', 'streams.c', 'tty.c')
 subdir('launcher')
 subdir('namespaces')
 subdir('landlock')

@@ -30,7 +30,12 @@ static bool advance(struct relay *relay)
 {
     bool moved = false;
     if (!relay->length) {
-        ssize_t got = read(relay->from, relay->bytes, sizeof relay->bytes);
+        ssize_t got = read(relay->from, relay->bytes, sizeof relay->bytes - RELAY_SLACK);
+        if (got > 0 && relay->filter) {
+            got = (ssize_t)relay->filter(relay->context, relay->bytes, (size_t)got);
+            if (got == 0)
+                return true;
+        }
         if (got == 0 && relay->end_of_file >= 0 && isatty(relay->from))
             relay->bytes[got++] = (char)relay->end_of_file;
         if (got <= 0) {
@@ -68,19 +73,13 @@ static bool ready(struct watch *watch, short events)
     /* It was switched off since the poll. */
     if (watch->fd < 0)
         return true;
-    if (relay->before)
-        relay->before(relay->context);
-    bool is_paused = relay->pause && pthread_mutex_trylock(relay->pause) != 0;
-    if (!is_paused)
-        advance(relay);
-    if (relay->pause && !is_paused)
-        pthread_mutex_unlock(relay->pause);
-    if (relay->after)
-        relay->after(relay->context);
-    if (is_paused) {
+    if (relay->pause && pthread_mutex_trylock(relay->pause) != 0) {
         poll(NULL, 0, PAUSE_NAP_MS);
         return true;
     }
+    advance(relay);
+    if (relay->pause)
+        pthread_mutex_unlock(relay->pause);
     aim_watch(relay);
     return true;
 }
@@ -95,8 +94,7 @@ struct relay *relay_new(int from, int to)
     relay->interrupt = 0;
     relay->saw_interrupt = false;
     relay->pause = NULL;
-    relay->before = NULL;
-    relay->after = NULL;
+    relay->filter = NULL;
     relay->failure = 0;
     relay->start = relay->length = 0;
     return relay;
@@ -122,16 +120,6 @@ void relay_catch_up(struct relay *relay, int64_t deadline)
 {
     while (advance_or_wait(relay, deadline) && clock_now() < deadline)
         continue;
-    aim_watch(relay);
-}
-
-void relay_skip(struct relay *relay, const char *bytes, size_t length)
-{
-    ssize_t got = read(relay->from, relay->bytes, length);
-    if (got <= 0 || ((size_t)got == length && memcmp(relay->bytes, bytes, length) == 0))
-        return;
-    relay->start = 0;
-    relay->length = (size_t)got;
     aim_watch(relay);
 }
 

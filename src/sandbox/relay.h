@@ -6,6 +6,8 @@
 #include "base/macros.h"
 #include "model/command.h"
 
+#define RELAY_SLACK (16 * KIB)
+
 struct relay {
     struct watch watch;     /* on `from` while the buffer is empty, then on `to` */
     int from, to;           /* both are the relay's own; -1 once it has ended */
@@ -14,11 +16,12 @@ struct relay {
     char interrupt;         /* for a terminal: its Ctrl-C; otherwise 0 */
     bool saw_interrupt;     /* in what it read last */
     int failure;            /* the errno of a write that failed */
-    /* Around each time that its watch is served. Either may be NULL. */
-    void (*before)(void *context), (*after)(void *context);
+    /* Sees what was read before it is written, with `pause` held. It may add RELAY_SLACK bytes, and returns
+     * the new length. May be NULL. */
+    size_t (*filter)(void *context, char *bytes, size_t length);
     void *context;
     size_t start, length;
-    char bytes[64 * KIB];
+    char bytes[64 * KIB + RELAY_SLACK];
 };
 
 /* Takes over both descriptors. */
@@ -27,7 +30,5 @@ struct relay *relay_new(int from, int to);
 void relay_drain(struct relay *relay, int64_t deadline);
 /* The same while the writer lives: it also stops copying at the deadline, and the watch stays usable. */
 void relay_catch_up(struct relay *relay, int64_t deadline);
-/* For one whose buffer is empty: drops these bytes if they are the next that can be read. */
-void relay_skip(struct relay *relay, const char *bytes, size_t length);
 /* Accepts NULL. */
 void relay_free(struct relay *relay);

@@ -45,7 +45,6 @@ struct streams {
     struct tty tty;
     struct relay *keys, *screen; /* those of `relays` that serve it */
     bool told;                   /* of NO_KEYS */
-    bool echoes;                 /* see after_input */
 };
 
 static enum stream_kind kind_of(int fd, struct stat *status)
@@ -151,10 +150,10 @@ bool streams_passed_interrupt(const struct streams *streams)
     return streams->keys && streams->keys->saw_interrupt;
 }
 
-static void follow_terminal(struct streams *streams)
+static void follow_terminal(struct streams *streams, bool in_question)
 {
     struct tty *tty = &streams->tty;
-    tty_follow(tty, streams->request.pause);
+    tty_follow(tty, in_question);
     /* It cannot wait for the result, since the command waits too. Standard error may be a pipe that the
      * command has filled. */
     if (tty->wants_keys && !tty->may_read && !streams->told)
@@ -166,29 +165,20 @@ static void follow_terminal(struct streams *streams)
         streams->keys->watch.fd = reads ? streams->keys->from : -1;
 }
 
-/* So that the echo is off by the time that a prompt for a password is seen. */
-static void before_output(void *streams)
-{
-    follow_terminal(streams);
-}
-
-static void before_input(void *context)
+static size_t filter_output(void *context, char *bytes, size_t length)
 {
     struct streams *streams = context;
-    streams->echoes =
-        !streams->keys->length && !streams->screen->length && tty_would_echo_twice(&streams->tty);
-    if (streams->echoes)
-        streams->keys->start = 0;
+    _Static_assert(ECHO_MAX <= RELAY_SLACK, "what was held back must fit");
+    /* So that the echo is off by the time that a prompt for a password is seen. */
+    follow_terminal(streams, false);
+    return echo_drop(&streams->tty.echo, bytes, length);
 }
 
-/* Only what comes first, and at once, is taken for the echo. If in doubt, a line is shown twice. */
-static void after_input(void *context)
+static size_t filter_input(void *context, char *bytes, size_t length)
 {
     struct streams *streams = context;
-    if (!streams->echoes || !streams->keys->start)
-        return;
-    tty_await_echo(&streams->tty);
-    relay_skip(streams->screen, streams->keys->bytes, streams->keys->start);
+    tty_expect_echo(&streams->tty, bytes, length);
+    return length;
 }
 
 static int connect_terminal(struct streams *streams, int stream, const struct stat *status)
@@ -216,9 +206,8 @@ static int complete_terminal(struct streams *streams, const struct stat *status)
     if (!tty->is_shared)
         return 0;
     streams->keys->context = streams->screen->context = streams;
-    streams->keys->before = before_input;
-    streams->keys->after = after_input;
-    streams->screen->before = before_output;
+    streams->keys->filter = filter_input;
+    streams->screen->filter = filter_output;
     return 0;
 }
 
@@ -288,8 +277,12 @@ struct watch **streams_start(struct streams *streams)
 void streams_refresh(struct streams *streams)
 {
     tty_pass_size(&streams->tty);
-    if (streams->keys)
-        follow_terminal(streams);
+    if (!streams->keys)
+        return;
+    bool in_question = pthread_mutex_trylock(streams->request.pause) != 0;
+    follow_terminal(streams, in_question);
+    if (!in_question)
+        pthread_mutex_unlock(streams->request.pause);
 }
 
 static bool is_output(const struct streams *streams, const struct relay *relay)

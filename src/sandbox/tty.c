@@ -94,14 +94,14 @@ static void make_raw(struct tty *tty, const struct termios *inside)
     tty->raw = raw;
 }
 
-void tty_follow(struct tty *tty, pthread_mutex_t *pause)
+void tty_follow(struct tty *tty, bool in_question)
 {
     struct termios inside;
     /* In the background, setting the terminal would stop this process, and its timeout with it. */
     if (tty->slave < 0 || tty_place(tty) == PLACE_BACKGROUND || tcgetattr(tty->slave, &inside) < 0)
         return;
-    /* A question has the terminal, and sets it back when it is answered. */
-    if (pthread_mutex_trylock(pause) != 0) {
+    /* The question sets the modes back when it is answered. */
+    if (in_question) {
         if (!tty->is_shared && !tty->is_raw)
             make_raw(tty, &inside);
         return;
@@ -116,21 +116,14 @@ void tty_follow(struct tty *tty, pthread_mutex_t *pause)
             adopt_modes(tty);
         make_raw(tty, &inside);
     }
-    pthread_mutex_unlock(pause);
 }
 
-bool tty_would_echo_twice(const struct tty *tty)
+void tty_expect_echo(struct tty *tty, const char *keys, size_t length)
 {
     struct termios inside;
-    return !tty->is_raw && tcgetattr(tty->slave, &inside) == 0 && inside.c_lflag & ECHO &&
-           poll(&(struct pollfd){tty->master, POLLIN}, 1, 0) == 0;
-}
-
-/* The kernel moves bytes from one side to the other on a thread of its own, and a poll waits for that. */
-void tty_await_echo(const struct tty *tty)
-{
-    poll(&(struct pollfd){tty->slave, POLLIN}, 1, 0);
-    poll(&(struct pollfd){tty->master, POLLIN}, 1, 0);
+    if (!tty->is_raw && tcgetattr(tty->slave, &inside) == 0 && inside.c_lflag & ECHO &&
+        (tty->echo.expected.length || poll(&(struct pollfd){tty->master, POLLIN}, 1, 0) == 0))
+        echo_expect(&tty->echo, keys, length, inside.c_lflag & ECHOCTL);
 }
 
 void tty_pass_size(struct tty *tty)
@@ -170,4 +163,5 @@ void tty_close(struct tty *tty)
 {
     tty_restore(tty);
     fd_close(&tty->master);
+    buf_free(&tty->echo.expected);
 }

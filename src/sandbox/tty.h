@@ -5,12 +5,12 @@
  * changed the pty's modes, as a pager or a prompt for a password does. */
 #pragma once
 
-#include <pthread.h>
 #include <stdbool.h>
 #include <sys/ioctl.h>
 #include <termios.h>
 
 #include "base/macros.h"
+#include "sandbox/echo.h"
 
 enum terminal_place {
     PLACE_NONE, /* no stream is this process's controlling terminal */
@@ -28,6 +28,7 @@ struct tty {
     struct termios original, raw; /* its modes before that, and since */
     struct termios given;         /* the pty's, but for the command's changes */
     struct winsize size;
+    struct echo echo;
 };
 
 #define TTY_NONE ((struct tty){-1, -1, -1, -1})
@@ -40,13 +41,10 @@ MUST_CHECK int pty_open(int root, int *inside);
  * and the tty must still be closed. */
 MUST_CHECK int tty_open(struct tty *tty, int root, int stream, bool keys);
 enum terminal_place tty_place(const struct tty *tty);
-/* Sets the caller's modes as the command needs them now. A question holds `pause` while it has the terminal.
- */
-void tty_follow(struct tty *tty, pthread_mutex_t *pause);
-/* Whether the pty's next output would be its echo of a line that the caller's terminal has echoed already.
- * Its echo stays on, since a command could not be seen to turn it off otherwise. */
-bool tty_would_echo_twice(const struct tty *tty);
-void tty_await_echo(const struct tty *tty);
+/* Sets the caller's modes as the command needs them now, unless a question has the terminal. */
+void tty_follow(struct tty *tty, bool in_question);
+/* For keys that are about to be passed on to a shared terminal's pty. */
+void tty_expect_echo(struct tty *tty, const char *keys, size_t length);
 /* If it has changed. */
 void tty_pass_size(struct tty *tty);
 /* As Ctrl-C would on the pty. False if that has no command yet. */

@@ -146,3 +146,15 @@ def test_no_output_is_taken_for_an_echo(shell):  # noqa: F811
     shell.type("same\n")
     shell.expect("outer>")
     assert shell.screen.count("same\r\n") == 3
+
+
+def test_lines_that_wait_to_be_read_are_echoed_once(shell, box):  # noqa: F811
+    run(shell, "RUN sh -c 'echo \"u\"p >&2; until test -e go; do sleep 0.05; done; head -n 30 | wc -l' | cat")
+    shell.expect("up\r\n")
+    for number in range(20):
+        shell.type(f"line {number}\x1b[A\n")
+        shell.expect(f"line {number}^[[A\r\n")
+    shell.type("pasted\n" * 10)
+    (box.ws / "go").touch()
+    shell.expect("30\r\n")
+    assert (shell.screen.count("line "), shell.screen.count("pasted")) == (20, 10)
