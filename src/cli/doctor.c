@@ -113,7 +113,7 @@ static void list_git(struct home_listing *listing)
     for (size_t i = 0; i < view.count; i++)
         if (view.entries[i].kind == VIEW_READ)
             list_path(listing, view.entries[i].path, "git-folder", "the git folder of a work tree in a root");
-    git_identity_add(listing->workspace, &view, &sources);
+    git_identity_add(listing->workspace, NULL, &view, &sources);
     STRV_FOREACH (source, &sources.copied)
         list_path(listing, source, "git-settings",
                   "a copy of only your git identity, ignore list and harmless settings");

@@ -147,6 +147,11 @@ void credentials_close(struct credentials *credentials)
     free(credentials);
 }
 
+const struct broker_config *credentials_config(const struct credentials *credentials)
+{
+    return credentials ? &credentials->config : NULL;
+}
+
 struct broker *credentials_broker(const struct credentials *credentials)
 {
     return credentials ? credentials->broker : NULL;

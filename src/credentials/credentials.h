@@ -17,6 +17,7 @@ MUST_CHECK int credentials_open(const struct policy *policy, const struct worksp
 /* Once the commands are dead, and the network is closed. */
 void credentials_close(struct credentials *credentials);
 
+const struct broker_config *credentials_config(const struct credentials *credentials);
 struct broker *credentials_broker(const struct credentials *credentials);
 struct net_journal *credentials_journal(const struct credentials *credentials);
 /* Adds to the system's entries, to the other entries of every command, and to its variables. */

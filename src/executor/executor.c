@@ -71,8 +71,9 @@ static void make_base(struct executor *executor)
                                              .in_settings = &executor->settings.registries->paths},
                       &executor->base, environment);
     executor->git_first = executor->base.count;
-    git_identity_add(workspace, &executor->base, &executor->git_sources);
-    git_identity_add_variables(environment);
+    git_identity_add(workspace, credentials_config(executor->credentials), &executor->base,
+                     &executor->git_sources);
+    git_identity_add_variables(credentials_config(executor->credentials), environment);
     executor->git_end = executor->base.count;
     size_t git_length = strlen(find_git_settings(executor));
     credentials_list_placeholders(executor->credentials, &placeholders);

@@ -92,7 +92,8 @@ static void add_base(const struct executor *executor, struct instance *instance)
     instance->toolchains = toolchains_show(executor->toolchains, &instance->view);
     view_add_all(&instance->view, &(struct view){base->entries + executor->tools.end,
                                                  executor->git_first - executor->tools.end});
-    git_identity_add(executor->settings.workspace, &instance->view, &instance->git_sources);
+    git_identity_add(executor->settings.workspace, credentials_config(executor->credentials), &instance->view,
+                     &instance->git_sources);
     view_extend_file(&instance->view, GIT_SETTINGS_PATH, executor->git_addition);
     view_add_all(&instance->view,
                  &(struct view){base->entries + executor->git_end, base->count - executor->git_end});

@@ -212,7 +212,7 @@ static void diagnose_settings(const struct workspace *workspace, struct health_r
 {
     AUTO(view_free) struct view view = {0};
     AUTO(git_sources_free) struct git_sources sources = {0};
-    git_identity_add(workspace, &view, &sources);
+    git_identity_add(workspace, NULL, &view, &sources);
     left_out_list(workspace, NULL, &sources.notes);
     STRV_FOREACH (note, &sources.notes)
         report->add(report, "settings", HEALTH_NOTICE, note, NULL);

@@ -178,5 +178,5 @@ void view_plan_base(struct base_request request, struct view *view)
     request.system = &system;
     request.in_settings = &registries.paths;
     view_add_base(&request, view, &environment);
-    git_identity_add(request.workspace, view, NULL);
+    git_identity_add(request.workspace, NULL, view, NULL);
 }

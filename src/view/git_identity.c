@@ -14,6 +14,7 @@
 #include "base/text.h"
 #include "view/certificates.h"
 #include "view/git_kept.h"
+#include "view/git_rewrites.h"
 #include "view/operator_file.h"
 #include "view/settings_filter.h"
 #include "view/toolchain.h"
@@ -37,6 +38,7 @@ static const char *const hook_settings[] = {"core.hookspath", TEMPLATE_SETTING};
 
 struct gathering {
     const struct workspace *workspace;
+    const struct broker_config *credentials; /* may be NULL */
     struct buf text;
     char *excludes, *attributes, *mailmap;
     char *hook_folders[COUNT(hook_settings)];
@@ -232,8 +234,9 @@ static void gather_text(struct gathering *gathering, const char *file, const str
             continue;
         if (gathering->signing && !gathering->is_elsewhere)
             note_signing(gathering, file, setting);
-        if (git_kept_as_it_is(setting)) {
-            add_setting(gathering, setting->name, setting->value);
+        AUTO_FREE char *rule = git_rewrite_name(setting, gathering->credentials);
+        if (rule || git_kept_as_it_is(setting)) {
+            add_setting(gathering, rule ?: setting->name, setting->value);
         } else if (git_kept_screened(setting->name)) {
             AUTO_FREE char *value = setting->value ? settings_screen(setting->value, NULL) : NULL;
             add_setting(gathering, setting->name, value);
@@ -359,19 +362,20 @@ static void gather_all(struct gathering *gathering)
 }
 
 /* They win over a repository's own settings, so they stay variables. */
-void git_identity_add_variables(struct strv *environment)
+void git_identity_add_variables(const struct broker_config *credentials, struct strv *environment)
 {
     AUTO_GIT_CONFIG struct git_config config = {0};
     size_t count = 0;
     git_config_read_variables(&config);
     for (size_t i = 0; i < config.count; i++) {
         const struct git_setting *setting = &config.settings[i];
-        if (!git_kept_by_name(setting->name))
+        AUTO_FREE char *rule = git_rewrite_name(setting, credentials);
+        if (!rule && !git_kept_by_name(setting->name))
             continue;
         AUTO_FREE char *key = xformat("GIT_CONFIG_KEY_%zu", count),
                        *value = xformat("GIT_CONFIG_VALUE_%zu", count);
         AUTO_FREE char *number = xformat("%zu", ++count);
-        environment_put(environment, key, setting->name);
+        environment_put(environment, key, rule ?: setting->name);
         environment_put(environment, value, setting->value);
         environment_put(environment, "GIT_CONFIG_COUNT", number);
     }
@@ -404,9 +408,11 @@ void git_signing_free(struct git_signing *signing)
     buf_free(&signing->signers);
 }
 
-void git_identity_add(const struct workspace *workspace, struct view *view, struct git_sources *sources)
+void git_identity_add(const struct workspace *workspace, const struct broker_config *credentials,
+                      struct view *view, struct git_sources *sources)
 {
-    AUTO(gathering_free) struct gathering gathering = {workspace, .view = view, .sources = sources};
+    AUTO(gathering_free)
+    struct gathering gathering = {workspace, credentials, .view = view, .sources = sources};
     gather_all(&gathering);
     /* Without the caller's global ignore list, `git add -A` would commit what they keep out of every project.
      */

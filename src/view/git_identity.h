@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buf.h"
+#include "model/broker_config.h"
 #include "model/view.h"
 #include "workspace/workspace.h"
 
@@ -15,11 +16,12 @@ struct git_sources {
     uint64_t stamp;
 };
 
-/* Adds it as that file, so that the private HOME's own .gitconfig stays the command's to write. `sources` may
- * be NULL. */
-void git_identity_add(const struct workspace *workspace, struct view *view, struct git_sources *sources);
+/* Adds it as that file, so that the private HOME's own .gitconfig stays the command's to write. `credentials`
+ * and `sources` may be NULL. */
+void git_identity_add(const struct workspace *workspace, const struct broker_config *credentials,
+                      struct view *view, struct git_sources *sources);
 /* Those that the caller's GIT_CONFIG_COUNT gives. */
-void git_identity_add_variables(struct strv *environment);
+void git_identity_add_variables(const struct broker_config *credentials, struct strv *environment);
 bool git_sources_are_current(const struct git_sources *sources);
 void git_sources_free(struct git_sources *sources);
 

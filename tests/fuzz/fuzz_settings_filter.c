@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "view/git_rewrites.h"
 #include "view/named_paths.h"
 #include "view/settings_filter.h"
 
@@ -30,6 +31,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             abort();
         logins_forget(&logins);
     }
+    AUTO_FREE char *written = xformat("url.%s.insteadof", text);
+    AUTO_FREE char *rule = git_rewrite_name(&(struct git_setting){written, text + strlen(text) / 2}, NULL);
+    if (rule && (strchr(rule, '\n') || text_has_login(rule)))
+        abort();
     AUTO(named_paths_free) struct named_paths paths = {0};
     named_paths_find(text, "/home/me", &paths);
     strv_add_all(&paths.inputs, &paths.packages);

@@ -1,0 +1,58 @@
+#include "view/git_rewrites.h"
+
+#include <string.h>
+
+#include "audit/redact.h"
+#include "base/alloc.h"
+#include "base/text.h"
+#include "view/settings_filter.h"
+
+/* A remote helper's arguments and a query may hold any secret, and a password may hold a slash. */
+static bool may_show(const char *url)
+{
+    AUTO_BUF struct buf redacted = {0};
+    redact_text(&redacted, url, strlen(url));
+    return !strpbrk(url, " \t\r\n?") && !text_matches_any(url, (const char *const[]){"*://*/*@*", NULL}) &&
+           !strstr(url, "::") && !text_has_login(url) && text_equal(buf_text(&redacted), url);
+}
+
+/* Of ssh://[USER@]HOST[:PORT]/PATH or [USER@]HOST:PATH, to be freed. NULL for any other URL. */
+static char *find_ssh_host(const char *url)
+{
+    const char *place = text_after(url, "ssh://") ?: text_after(url, "git+ssh://");
+    if (!place && (strstr(url, "://") || url[strcspn(url, ":/")] != ':'))
+        return NULL;
+    place = place ?: url;
+    const char *end = place + strcspn(place, ":/"), *at = memrchr(place, '@', (size_t)(end - place));
+    place = at ? at + 1 : place;
+    return xstrndup(place, (size_t)(end - place));
+}
+
+static bool may_log_in(const struct broker_config *credentials, const char *host)
+{
+    for (size_t i = 0; host && credentials && i < credentials->target_count; i++)
+        if (strcasecmp(credentials->targets[i].host.text, host) == 0)
+            return true;
+    return false;
+}
+
+/* Many people send all of a host's URLs through ssh, or all through https. Inside, --ssh chooses. */
+static bool leads_where_it_may(const char *from, const char *to, const struct broker_config *credentials)
+{
+    AUTO_FREE char *old = find_ssh_host(from), *new = find_ssh_host(to);
+    bool is_shorthand = !strpbrk(from, "@/");
+    return may_log_in(credentials, new) || (!may_log_in(credentials, old) && (!new || is_shorthand));
+}
+
+char *git_rewrite_name(const struct git_setting *setting, const struct broker_config *credentials)
+{
+    static const char *const rules[] = {"url.*.insteadof", "url.*.pushinsteadof", NULL};
+    if (!text_matches_any(setting->name, rules) || !setting->value || !may_show(setting->value))
+        return NULL;
+    const char *start = setting->name + strlen("url."), *key = strrchr(setting->name, '.');
+    AUTO_FREE char *written = xstrndup(start, (size_t)(key - start));
+    AUTO_FREE char *to = text_has_login(written) ? settings_screen(written, NULL) : xstrdup(written);
+    /* git takes the longest match. Were this rule left out, a shorter one would send its URLs elsewhere. */
+    bool holds = may_show(to) && leads_where_it_may(setting->value, to, credentials);
+    return xformat("url.%s%s", holds ? to : setting->value, key);
+}
