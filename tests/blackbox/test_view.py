@@ -354,3 +354,7 @@ def test_in_another_users_workspace_root_runs_as_that_user(box):
 
 def test_a_folder_that_was_removed_can_be_left(box):
     assert box.out("mkdir g; cd g; rm -r ../g; touch ../a; cd .. 2>/dev/null; ls", "--auto") == "a\n"
+
+
+def test_tmp_has_its_usual_mode_and_home_does_not(box):
+    assert box.out("stat -c %a /tmp /var/tmp /dev/shm; find ~ -maxdepth 0 -perm -o+w", "--auto") == "1777\n" * 3

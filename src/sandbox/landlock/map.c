@@ -115,6 +115,8 @@ static int make_entry(const struct map_entry *entry)
     const char *name = path_name(entry->inner);
     AUTO_FREE char *above = xstrndup(entry->inner, (size_t)(name - entry->inner - 1));
     AUTO_CLOSE int folder = make_folders(entry->dir, entry->kind == MAP_FOLDER ? entry->inner : above);
+    if (folder >= 0 && entry->is_scratch && chmod(path_of_fd(folder).text, S_ISVTX | ACCESSPERMS) < 0)
+        return -errno;
     if (folder < 0 || entry->kind == MAP_FOLDER)
         return folder < 0 ? folder : 0;
     if (entry->kind == MAP_LINK)

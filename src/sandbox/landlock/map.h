@@ -47,6 +47,7 @@ struct map_entry {
     bool is_lower;           /* read-only, until map_copy_up puts a copy in its place */
     bool is_runnable;        /* Landlock lets the kernel start a program from here */
     bool is_always_followed; /* a link that passes for the folder that it leads to */
+    bool is_scratch;         /* it has the mode of /tmp, though only the state folder leads to it */
     bool has_stile_sockets;
     struct map_entry *next;
 };

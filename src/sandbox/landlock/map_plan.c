@@ -85,6 +85,7 @@ static void add_scratch(struct planning *planning, const struct view_entry *show
     const struct map_scratch *scratch = planning->map->scratch;
     struct map_entry *entry = tree_put_generated(planning->map, MAP_FOLDER, shown->path, "");
     entry->is_writable = true;
+    entry->is_scratch = shown->kind != VIEW_DISPOSABLE_HOME;
     if (shown->kind == VIEW_SHARED) {
         free(entry->inner);
         free(entry->real);
