@@ -6,6 +6,7 @@
 struct script_hints {
     bool runs_hook_manager; /* such as `pre-commit install`, or `git init` with its template */
     bool installs_packages; /* such as `npm install`, which may run one */
+    bool installs_for_all;  /* such as `npm install -g` or `make install` */
     bool trusts_git_index;  /* such as `git merge --abort`, which does not refresh the index first */
     bool rewrites_tree;     /* such as `patch -p1` or a formatter, whose files its text does not name */
     bool reads_global_git;  /* such as `git config --global user.name` */

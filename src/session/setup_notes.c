@@ -108,4 +108,8 @@ void call_explain_setup(const struct call *call, const struct instance *instance
     explain_git(call, &instance->git_sources, notes);
     if (failed)
         explain_environment(call, notes);
+    if (failed && call->decision.hints.installs_for_all)
+        strv_add(notes, "The host's folders for installed programs are read-only. If the command had to "
+                        "write there, give it a prefix in the workspace or in the private HOME, such as "
+                        "~/.local, or have the operator install it.");
 }

@@ -101,6 +101,17 @@ static bool reads_global_git(const struct invocation *command)
            (operands == 1 && !has_match(command, "--unset* --remove-section edit"));
 }
 
+static bool installs_for_all(const struct invocation *command)
+{
+    if (has_match(command, "--prefix* --user-install --install-dir PREFIX=* DESTDIR=*"))
+        return false;
+    if (has_word(command, 1, package_managers))
+        return has_word(command, PROGRAM_WORDS, "link") ||
+               (has_match(command, "-g --global global") && has_match(command, preparing));
+    return has_word(command, 1, "make cmake ninja meson gem apt apt-get") &&
+           has_match(command, "install --install");
+}
+
 struct script_hints classification_hints(const struct classification *script)
 {
     struct script_hints hints = {0};
@@ -117,6 +128,7 @@ struct script_hints classification_hints(const struct classification *script)
         hints.rewrites_tree |= rewrites_tree(command);
         hints.installs_packages |= has_word(command, 1, package_managers) &&
                                    (command->count == 1 || has_word(command, PROGRAM_WORDS, preparing));
+        hints.installs_for_all |= installs_for_all(command);
         hints.pushes |= has_word(command, command->count, "push");
         hints.trusts_git_index |= has_word(command, 1, "git") && has_word(command, command->count, trusting);
     }

@@ -99,3 +99,20 @@ def test_a_note_does_not_say_that_what_was_seen_is_outside_the_view(box, tmp_pat
         assert f"{folder} is only partly in the sandbox's view" in box.run(f"ls {folder}; false")["notes"][0]
     (tmp_path / "log").touch()
     assert not box.run(f"mkdir -p $(dirname {tmp_path}/x); echo a >{tmp_path}/log; false", "--auto").get("notes")
+
+
+def test_an_install_for_the_whole_host_is_told_of_a_prefix_that_works(box):
+    box.host("""mkdir -p ~/tools/bin; cp /bin/true ~/tools/bin/old
+        printf 'PREFIX = $(HOME)/tools\\ninstall:\\n\\tinstall -D /bin/true $(PREFIX)/bin/new\\n' >Makefile""")
+    box.env["PATH"] += f":{box.home}/tools/bin"
+    refused = box.run("make install", "--auto")
+    assert refused["exit_code"] != 0 and "give it a prefix" in " ".join(refused["notes"])
+    assert box.run("make install PREFIX=~/.local && ~/.local/bin/new", "--auto")["exit_code"] == 0
+
+
+@pytest.mark.parametrize("command, is_told", [
+    ("npm i -g ./missing", True), ("npm link ./missing", True), ("npm i ./missing", False), ("npm ls -g missing", False),
+    ("npm i -g --prefix ~/.local ./missing", False), ("make missing", False)])
+def test_only_such_an_install_is_told(box, command, is_told):
+    result = box.run(f"false && {command}", "--auto")
+    assert ("give it a prefix" in " ".join(result["notes"])) == is_told
