@@ -55,7 +55,7 @@ def test_a_hook_checks_what_is_being_committed(box, start, how, commit):  # noqa
         hook.chmod(0o755)
         assert "trailing whitespace" in box.host(f"echo 'bad ' >a; ! git {commit} -qm bad 2>&1".replace(
             "! git add a &&", "git add a; !"))
-        box.host(f"echo good$RANDOM >a; git {commit} -qm good")
+        box.host(f"echo good{len(check)} >a; git {commit} -qm good")
 
 
 def test_a_session_that_a_hook_starts_does_not_keep_that_commits_author(box, start):  # noqa: F811
@@ -147,3 +147,9 @@ def test_a_clients_index_replaces_the_sessions_unless_it_is_the_same(box, start)
                    for url in (index, "https://mirror.corp.test/simple"))
     assert same.endswith("@corp.test/simple\n") and "fake-login" not in same
     assert other == "https://mirror.corp.test/simple\n"
+
+
+def test_only_npms_variables_are_the_sessions_in_any_case(box, start):  # noqa: F811
+    start("--auto", "--env", "cc=session", "--env", "NPM_CONFIG_OMIT=session")
+    env = {"CC": "client", "npm_config_omit": "client"}
+    assert box.out("echo $CC $cc $npm_config_omit $NPM_CONFIG_OMIT", *IN, env=env) == "client session session\n"

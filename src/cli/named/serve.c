@@ -115,8 +115,10 @@ static bool check_directory(const struct served *served, const char *directory, 
 bool serve_policy_names(const struct policy *policy, const char *variable)
 {
     size_t length = strcspn(variable, "=");
+    /* npm reads its own in any case. */
+    bool is_npms = strncasecmp(variable, "npm_config_", strlen("npm_config_")) == 0;
     STRV_FOREACH (entry, &policy->env)
-        if (strcspn(entry, "=") == length && strncasecmp(entry, variable, length) == 0)
+        if (strcspn(entry, "=") == length && (is_npms ? strncasecmp : strncmp)(entry, variable, length) == 0)
             return true;
     return false;
 }
