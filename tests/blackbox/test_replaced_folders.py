@@ -93,7 +93,8 @@ def test_a_new_folder_on_overlayfs_is_not_taken_for_a_copy(box):
     setup = f"""cd {box.top}; mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work,userxattr x ws; cd ws
         mkdir cfg
         (timeout 60 sh -c 'until test -e up; do sleep 0.02; done'; kill -STOP $$
-         rmdir cfg; sleep 0.2; mkdir cfg; kill -CONT $$; sleep 0.5; touch go) >/dev/null 2>&1 &"""
-    script = opaque("touch up; until test -e go; do sleep 0.02; done; echo planted >cfg/b")
+         timeout 60 sh -c "while grep -h ^State /proc/$$/task/*/status | grep -qv stopped; do sleep 0.02; done"
+         rmdir cfg; sleep 0.2; mkdir cfg; kill -CONT $$) >/dev/null 2>&1 &"""
+    script = opaque("touch up; sleep 30; echo planted >cfg/b")
     done = box.stile("run", "--auto", "--protect", "cfg", "-c", script, wrapper=in_mount_namespace(setup))
     assert done.returncode == 125 and "cfg was replaced" in done.stderr and not (box.top / "upper/cfg/b").exists()
