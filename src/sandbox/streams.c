@@ -159,7 +159,7 @@ static void follow_terminal(struct streams *streams, bool in_question)
     if (tty->wants_keys && !tty->may_read && !streams->told)
         streams->told = write(streams->screen->to, NO_KEYS, strlen(NO_KEYS)) > 0;
     /* In the background, reading the terminal would stop this process. */
-    bool reads = (tty->stream == STDIN_FILENO || (tty->may_read && tty->wants_keys)) &&
+    bool reads = ((tty->stream == STDIN_FILENO && !tty->is_taken) || (tty->may_read && tty->wants_keys)) &&
                  tty_place(tty) != PLACE_BACKGROUND;
     if (!streams->keys->length)
         streams->keys->watch.fd = reads ? streams->keys->from : -1;

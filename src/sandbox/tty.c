@@ -10,6 +10,8 @@
 
 #include "base/fd.h"
 
+/* What comes after that is echoed only once the command reads. */
+#define PTY_INPUT_MAX 4095
 #define SLAVE_FLAGS (O_RDWR | O_NOCTTY | O_CLOEXEC)
 
 int pty_open(int root, int *inside)
@@ -72,6 +74,14 @@ static bool has_reader(const struct tty *tty)
     return read(tty->probe, &(char){0}, 0) < 0 && errno == EAGAIN;
 }
 
+/* A pager may have been quicker than tty_open. Some terminals never echo, as in Emacs. */
+static bool is_set_for_another(const struct tty *tty)
+{
+    struct termios now;
+    return tcgetattr(tty->stream, &now) == 0 && !(now.c_lflag & ECHO) &&
+           (tty->original.c_lflag & ECHO || !(now.c_lflag & ICANON));
+}
+
 static struct termios raw_modes(const struct tty *tty, const struct termios *inside)
 {
     struct termios raw = tty->original;
@@ -107,7 +117,7 @@ void tty_follow(struct tty *tty, bool in_question)
         return;
     }
     bool has_own_modes = !same_modes(&inside, &tty->given);
-    tty->wants_keys = tty->stream != STDIN_FILENO &&
+    tty->wants_keys = tty->is_shared &&
                       ((has_own_modes && (tty->may_read || !(inside.c_lflag & ICANON))) || has_reader(tty));
     if (tty->is_shared && !(has_own_modes && tty->may_read)) {
         tty_restore(tty);
@@ -116,12 +126,17 @@ void tty_follow(struct tty *tty, bool in_question)
             adopt_modes(tty);
         make_raw(tty, &inside);
     }
+    tty->is_taken = tty->is_shared && !tty->is_raw && is_set_for_another(tty);
 }
 
 void tty_expect_echo(struct tty *tty, const char *keys, size_t length)
 {
     struct termios inside;
-    if (!tty->is_raw && tcgetattr(tty->slave, &inside) == 0 && inside.c_lflag & ECHO &&
+    int unread = 0;
+    ioctl(tty->slave, FIONREAD, &unread);
+    tty->is_full =
+        (tty->is_full && unread) || (size_t)unread + tty->echo.expected.length + length > PTY_INPUT_MAX;
+    if (!tty->is_raw && !tty->is_full && tcgetattr(tty->slave, &inside) == 0 && inside.c_lflag & ECHO &&
         (tty->echo.expected.length || poll(&(struct pollfd){tty->master, POLLIN}, 1, 0) == 0))
         echo_expect(&tty->echo, keys, length, inside.c_lflag & ECHOCTL);
 }

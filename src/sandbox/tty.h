@@ -24,7 +24,9 @@ struct tty {
     int probe;      /* the slave once more, and non-blocking, if the terminal is shared */
     bool is_shared; /* nothing tells when its command wants keys, so tty_follow is to be called often */
     bool may_read, wants_keys;
-    bool is_raw;                  /* the caller's terminal passes keys on one by one */
+    bool is_taken; /* another program has set the caller's terminal for a password or a pager */
+    bool is_full;  /* the pty may have more unread input than it has echoed */
+    bool is_raw;   /* the caller's terminal passes keys on one by one */
     struct termios original, raw; /* its modes before that, and since */
     struct termios given;         /* the pty's, but for the command's changes */
     struct winsize size;

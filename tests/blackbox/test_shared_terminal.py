@@ -8,6 +8,7 @@ from test_job_control import CTRL_C, CTRL_Z, confined, shell  # noqa: F401
 
 PASSWORD = """python3 -c 'import getpass; print("length", len(getpass.getpass("Pass" "word:")))'"""
 ASK = """sh -c 'echo "a"sk >/dev/tty; read line </dev/tty; echo "length ${#line}"'"""
+UNTIL_GO = "until test -e go; do sleep 0.05; done"
 REDIRECTS = ["</dev/null", "| cat", "2>&1 | cat", "</dev/null | cat"]
 
 
@@ -57,10 +58,11 @@ def test_a_plain_read_leaves_the_modes_for_a_pager_to_find(shell):  # noqa: F811
 
 
 @confined
-def test_the_note_on_keys_does_not_wait_for_a_full_pipe(shell):  # noqa: F811
-    shell.run("--timeout 1 -c 'yes >&2 & sleep 0.2; cat /dev/tty' </dev/null 2> >(sleep 2)")
+def test_the_note_on_keys_does_not_wait_for_a_full_pipe(shell, box):  # noqa: F811
+    shell.run(f"-c 'yes >&2 & sleep 0.2; cat /dev/tty & {UNTIL_GO}' </dev/null 2> >({UNTIL_GO})")
     shell.expect("--keys would let it")
-    assert shell.ended() == 124
+    (box.ws / "go").touch()
+    assert shell.ended() == 0
 
 
 def test_a_pager_at_the_end_of_a_pipeline_gets_its_keys(shell):  # noqa: F811
@@ -121,8 +123,9 @@ def test_with_its_input_redirected_it_gets_no_keys_unasked(shell, box):  # noqa:
 
 @pytest.mark.parametrize("redirect", ["</dev/null", "| tee -i log"])
 def test_a_command_that_handles_ctrl_c_goes_on(shell, redirect):  # noqa: F811
-    script = f'trap "echo c""aught; sleep 3.5; echo s""aved; exit" INT; {shell.sleeper}'
+    script = f'trap "echo c""aught; sleep 3.5; echo s""aved; exit" INT; echo r""eady; {shell.sleeper}'
     run(shell, f"RUN bash -c '{script}' {redirect}")
+    shell.expect("ready")
     shell.sleepers()
     shell.type(CTRL_C)
     shell.expect("saved")
@@ -158,3 +161,31 @@ def test_lines_that_wait_to_be_read_are_echoed_once(shell, box):  # noqa: F811
     (box.ws / "go").touch()
     shell.expect("30\r\n")
     assert (shell.screen.count("line "), shell.screen.count("pasted")) == (20, 10)
+
+
+@pytest.mark.parametrize("modes", ["-echo", "-echo -icanon"])
+def test_keys_are_left_to_a_prompt_or_pager_further_down_the_pipeline(shell, box, modes):  # noqa: F811
+    (box.ws / "ask").write_text(f"""read up; exec </dev/tty; stty {modes}; touch asked; {UNTIL_GO}
+        read line; stty sane; touch answered; echo "length ${{#line}}"\n""")
+    chatter = "until test -e answered; do test -e asked && echo t''ick >&2; sleep 0.02; done"
+    run(shell, f'RUN sh -c "echo up; {chatter}" | sh ask')
+    shell.expect("tick")
+    shell.type("fake-secret\n")
+    for _ in range(5):
+        shell.expect("tick")
+    (box.ws / "go").touch()
+    shell.expect("length 11")
+    assert "fake-secret" not in shell.screen
+
+
+def test_output_is_not_taken_for_the_echo_of_a_line_that_did_not_fit(shell, box):  # noqa: F811
+    run(shell, f"RUN sh -c 'echo \"u\"p >&2; {UNTIL_GO}; echo \"E\"RROR >&2' | cat")
+    shell.expect("up\r\n")
+    shell.type("x" * 4094 + "\n")
+    shell.expect("x" * 4094 + "\r\n")
+    shell.type("ERROR\n")
+    # Unconfined, the terminal is full by now, and echoes nothing.
+    if shell.prefix:
+        shell.expect("ERROR\r\n")
+    (box.ws / "go").touch()
+    shell.expect("ERROR\r\n")
