@@ -9,6 +9,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "git/ledger.h"
+#include "protect/made_trees.h"
 #include "protect/match.h"
 
 void removable_find(const struct protect_plan *plan, const struct strv *endings, struct strv *trees)
@@ -55,6 +56,21 @@ static bool is_held_by_policy(const struct workspace *workspace, const char *fol
     return protect_by_policy(workspace, folder) || !path_within(folder, &workspace->writable);
 }
 
+/* Without an index of the tree the plan lacks them, and only the mediator knows their protected files. */
+static void add_made(const struct workspace *workspace, const struct strv *endings, struct strv *trees)
+{
+    AUTO_STRV struct strv made = {0};
+    made_trees_recall(workspace, &made);
+    STRV_FOREACH (tree, &made) {
+        AUTO_FREE char *common = path_join(tree, ".git");
+        if (is_removed(tree, endings) && path_within(tree, &workspace->roots) &&
+            !path_holds_any(tree, &workspace->roots) && !workspace->protect_globs.count &&
+            !is_held_by_policy(workspace, tree) &&
+            is_disposable(workspace, &(struct repository){.tree = (char *)tree, .common = common}))
+            strv_add_once(trees, tree);
+    }
+}
+
 void removable_release(struct protect_plan *plan, const struct strv *endings, struct strv *trees,
                        struct cleanup *cleanup)
 {
@@ -78,6 +94,8 @@ void removable_release(struct protect_plan *plan, const struct strv *endings, st
             "%s holds a repository of your own, whose history no call may destroy. Remove it outside stile.",
             shown);
     }
+    if (endings && endings->count && plan->write)
+        add_made(workspace, endings, trees);
     size_t kept = 0;
     for (size_t i = 0; i < plan->repository_count; i++) {
         struct repository repository = plan->repositories[i];

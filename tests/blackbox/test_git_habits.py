@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from guarded import GRANT, HOLD, RELEASE, REPO, TOOLS, Paused, notes, opaque, use_current_git
+from guarded import GRANT, HOLD, RELEASE, REPO, TOOLS, Paused, held, notes, opaque, use_current_git
 from harness import need
 
 CONFLICT = f"""{REPO}; git config rerere.enabled true; git switch -qc side; echo side >a; git commit -qam side
@@ -121,6 +121,16 @@ def test_repositories_of_calls_and_builds_can_be_removed(box, flags):
     result = box.run("rm -rf build copy", *flags)
     assert (result["status"], result["exit_code"]) == ("ok", 0), result
     assert box.host("ls") == "a\n"
+
+
+def test_a_clone_that_a_call_made_can_be_removed_under_the_mediator_and_the_users_cannot(box):
+    box.host(f"mkdir .vscode; echo '{{}}' >.vscode/settings.json; {REPO}; git add .; {COMMIT}")
+    box.out("git clone -q . copy; git clone -q . again", "--auto")
+    box.out("rm -rf copy", "--auto", "--mediate")
+    assert not (box.ws / "copy").exists() and held(box) == {}
+    box.host("rm -rf again; git clone -q . again; echo mine >again/.vscode/settings.json")
+    box.run("rm -rf again", "--auto", "--mediate")
+    assert (box.ws / "again/.vscode/settings.json").read_text() == "mine\n"
 
 
 def test_a_repository_that_was_to_be_removed_keeps_nothing_planted(box):
