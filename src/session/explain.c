@@ -2,6 +2,7 @@
 #include "session/state.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -182,6 +183,15 @@ static void explain_link(const struct workspace *workspace, const struct view *v
         strv_add_owned(notes, text_visible(note));
 }
 
+/* As in `tar -cf ../a.tar .`. A word such as /api may be no path at all. */
+static bool looks_like_output(const struct call *call, const char *path)
+{
+    AUTO_FREE char *folder = path_parent(path);
+    return call->decision.profile.capabilities & CAP_WORKSPACE_WRITE && folder[1] &&
+           strchr(path_name(path), '.') && !path_within(path, &call->session->workspace.roots) &&
+           !path_exists_on_host(path);
+}
+
 void call_explain_failure(const struct call *call, const struct view *view, struct strv *notes)
 {
     const struct decision *decision = &call->decision;
@@ -189,7 +199,7 @@ void call_explain_failure(const struct call *call, const struct view *view, stru
     unsigned told = 1U << OBSTACLE_CREDENTIALS | (decision->misses_path ? 1U << OBSTACLE_UNSEEN : 0);
     unsigned count = 0;
     STRV_FOREACH (path, &decision->named_paths) {
-        bool write = strv_has(&decision->written_paths, path);
+        bool write = strv_has(&decision->written_paths, path) || looks_like_output(call, path);
         const char *refusal = "";
         enum obstacle obstacle = find_obstacle(&call->session->workspace, view, path, write, &refusal);
         if (!write && told & 1U << obstacle) {

@@ -116,3 +116,11 @@ def test_an_install_for_the_whole_host_is_told_of_a_prefix_that_works(box):
 def test_only_such_an_install_is_told(box, command, is_told):
     result = box.run(f"false && {command}", "--auto")
     assert ("give it a prefix" in " ".join(result["notes"])) == is_told
+
+
+@pytest.mark.parametrize("script", ["tar czf ../out.tgz .", "git bundle create -q ../out.bundle --all"])
+def test_an_output_beside_the_workspace_is_named(box, script):
+    box.host("git init -q; git commit -q --allow-empty -m one")
+    result = box.run(script, "--auto")
+    assert result["exit_code"] != 0 and "--add-dir" in " ".join(result["notes"])
+    assert box.run("cat ../missing.txt", "--auto")["notes"] == box.run("false", "--auto")["notes"]
