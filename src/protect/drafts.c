@@ -243,6 +243,12 @@ bool drafts_have(const struct drafts *drafts, const char *path)
     return find_draft(drafts, path);
 }
 
+enum draft_sight drafts_sight(const struct drafts *drafts, const char *path)
+{
+    const struct draft *draft = find_draft(drafts, path);
+    return !draft ? DRAFT_NONE : text_equal(draft->path, path) ? DRAFT_UNSEEN : DRAFT_SEEN;
+}
+
 void drafts_recheck(struct drafts *drafts)
 {
     for (struct draft *draft = drafts->list; draft; draft = draft->next) {

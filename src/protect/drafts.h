@@ -28,6 +28,14 @@ void drafts_prepare(struct drafts *drafts, const char *top, const char *path);
 /* After a write to the copy of this path. */
 void drafts_wrote(struct drafts *drafts, const char *path);
 bool drafts_have(const struct drafts *drafts, const char *path);
+/* What the call had of a file that the host lacks. */
+enum draft_sight {
+    DRAFT_NONE,
+    DRAFT_UNSEEN, /* it wrote the file, whose folder did not list it */
+    DRAFT_SEEN,
+};
+
+enum draft_sight drafts_sight(const struct drafts *drafts, const char *path);
 /* Once the held edits have changed. */
 void drafts_recheck(struct drafts *drafts);
 /* Offers what the call changed, and takes over what the host and other calls did. Unless `now`, only while

@@ -361,6 +361,19 @@ int held_offer(struct quarantine *quarantine, const struct held_change *change)
                : outcome;
 }
 
+void held_list_new(const struct workspace *workspace, struct strv *paths)
+{
+    AUTO_STRV struct strv all = {0};
+    held_list(workspace, &all);
+    STRV_FOREACH (path, &all) {
+        AUTO_HELD_VERSION struct held_version edit = {0};
+        if (path_within(path, &workspace->roots) && !path_within(path, &workspace->hidden) &&
+            faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) < 0 &&
+            held_get_current(workspace, path, &(struct held_version){0}, &edit) && edit.mode)
+            strv_add(paths, path);
+    }
+}
+
 void held_note(const struct strv *paths, struct strv *notes)
 {
     AUTO_FREE char *list = quarantine_list(paths), *shown = text_visible(list);

@@ -48,6 +48,8 @@ MUST_CHECK int held_drop(const struct workspace *workspace, const char *path,
                          const struct held_version *edit);
 /* Sorted. */
 void held_list(const struct workspace *workspace, struct strv *paths);
+/* Those that make a file that the host lacks, in the roots and not hidden. */
+void held_list_new(const struct workspace *workspace, struct strv *paths);
 /* Changes whenever an edit is put or dropped. */
 int64_t held_generation(const struct workspace *workspace);
 

@@ -91,6 +91,7 @@ int held_add_to_view(struct protect_plan *plan, struct journal *journal, struct 
         bool is_shown = find_edit(workspace, path, &host, &edit);
         /* Also for a stale edit, which is shown again once the host's file is back as it was. */
         protect_plan_add(plan, ENTRY_CONSULTED, path, NULL, &host);
+        held->has_new |= !host.type;
         if (host.type != S_IFREG)
             continue;
         int r = journal_open(journal, workspace, error);

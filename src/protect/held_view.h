@@ -13,6 +13,7 @@ MUST_CHECK int held_make_stand_in(int folder, const char *name, mode_t type);
 struct held_view {
     struct shown_edit *list;
     size_t copies, mounts;
+    bool has_new;   /* when the view was planned, the host lacked the file of an edit */
     uint64_t stamp; /* of the generation of the edits, and the times of the files beneath them */
 };
 

@@ -16,7 +16,6 @@
 #include "git/rules.h"
 #include "git/session.h"
 #include "protect/bare.h"
-#include "protect/drafts.h"
 #include "protect/git_places.h"
 #include "protect/held.h"
 #include "protect/made_trees.h"
@@ -326,6 +325,18 @@ static void note_outdated(void *context, const char *path)
     remember(mediation, &mediation->outdated, path);
 }
 
+/* A mount cannot stand where the host has no file, but the copy of a protected folder has its new ones. */
+static void show_new_files(struct mediation *mediation)
+{
+    AUTO_STRV struct strv paths = {0};
+    held_list_new(mediation->workspace, &paths);
+    STRV_FOREACH (path, &paths) {
+        AUTO_FREE char *top = takes_draft(mediation, path) ? find_top(mediation, path) : NULL;
+        if (top && faccessat(AT_FDCWD, top, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+            drafts_prepare(mediation->drafts, top, path);
+    }
+}
+
 static void settle(void *context, bool now)
 {
     struct mediation *mediation = context;
@@ -333,8 +344,10 @@ static void settle(void *context, bool now)
     /* With an older file than the user and other calls have, `git commit -a` would take their change back. */
     if (held_view_renew(request->held,
                         &(struct held_renewal){mediation->workspace, request->journal->folder,
-                                               request->sandbox, needs_no_copy, note_outdated, mediation}))
+                                               request->sandbox, needs_no_copy, note_outdated, mediation})) {
+        show_new_files(mediation);
         drafts_recheck(mediation->drafts);
+    }
     drafts_settle(mediation->drafts, now);
     if (!mediation->tries_left)
         return;
@@ -397,6 +410,8 @@ int mediation_start(const struct mediation_request *request, struct mediation **
                                                made->turns,
                                                request->observer};
     int r = journal_append(request->journal, &more, error);
+    if (r == 0 && request->held->has_new)
+        show_new_files(made);
     return r < 0 ? r : mediator_start(fd_take(&listener), &settings, &made->mediator, error);
 }
 
@@ -441,6 +456,11 @@ void mediation_take_notes(struct mediation *mediation, bool with_held, struct st
     strv_free(&mediation->drafted);
     strv_free(&mediation->outdated);
     pthread_mutex_unlock(&mediation->lock);
+}
+
+enum draft_sight mediation_sight(const struct mediation *mediation, const char *path)
+{
+    return mediation && mediation->drafts ? drafts_sight(mediation->drafts, path) : DRAFT_NONE;
 }
 
 int mediation_finish(struct mediation *mediation, struct strv *notes, struct error *error)

@@ -1,6 +1,7 @@
 /* The rules for a mediated call: which writes are held or refused, and the record of all the others. */
 #pragma once
 
+#include "protect/drafts.h"
 #include "protect/held_view.h"
 #include "protect/plan.h"
 #include "protect/write_list.h"
@@ -43,5 +44,6 @@ void mediation_take_notes(struct mediation *mediation, bool with_held, struct st
 void mediation_stop(struct mediation *mediation);
 /* Once the call's processes are dead: holds its edits, and leaves in the clean-up only what it did itself. */
 MUST_CHECK int mediation_finish(struct mediation *mediation, struct strv *notes, struct error *error);
-/* Accepts NULL. */
+/* After that. Both accept NULL. */
+enum draft_sight mediation_sight(const struct mediation *mediation, const char *path);
 void mediation_free(struct mediation *mediation);

@@ -193,7 +193,7 @@ int protection_begin(struct protection *protection, struct error *error)
 
 bool protection_is_met(const struct protection *protection, bool anywhere, const struct strv *written)
 {
-    return mediation_is_met(&protection->plan, anywhere, written);
+    return (anywhere && protection->held.has_new) || mediation_is_met(&protection->plan, anywhere, written);
 }
 
 void protection_ask(struct protection *protection, const struct view *view, bool mediated,
@@ -329,6 +329,14 @@ void protection_explain_folders(const struct protection *protection, const struc
     quarantine_note_paths(notes,
                           "A folder cannot be renamed or removed while it holds a protected or hidden path",
                           &inside, "Do that outside stile, or leave that part where it is.");
+}
+
+void protection_explain_read_only(const struct protection *protection, struct strv *notes)
+{
+    if (protection->plan.write && !protection->mediation &&
+        mediation_is_met(&protection->plan, true, &(struct strv){0}))
+        strv_add(notes, "The workspace's protected files were read-only in this call. If the command had to "
+                        "change one, --mediate would hold that change for the operator.");
 }
 
 void protection_explain_hidden(const struct protection *protection, const struct strv *named,

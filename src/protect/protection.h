@@ -72,6 +72,8 @@ void protection_explain(const struct protection *protection, const struct view *
 /* For a failed command that was to rename or remove some of these paths. */
 void protection_explain_folders(const struct protection *protection, const struct strv *named,
                                 struct strv *notes);
+/* For a failed command that was to change a whole tree. */
+void protection_explain_read_only(const struct protection *protection, struct strv *notes);
 /* For a `git rm` or `git mv` of these paths, whatever its exit status. */
 void protection_explain_hidden(const struct protection *protection, const struct strv *named,
                                struct strv *notes);

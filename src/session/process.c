@@ -385,6 +385,7 @@ static void finish_protection(struct process *process, struct result *result)
         /* What is left in the journal, the next call tries again. */
         process->session->swept_cleanups = false;
     }
+    process_explain_unseen(process, result);
     if (protection_changed_git(protection))
         undo_note_git_changes(process->call ? process->call->undo : process->undo);
 }

@@ -61,3 +61,5 @@ void ownership_explain(const struct process *process, struct result *result);
 void process_list_targets(const struct process *process, struct strv *paths);
 /* process_notes.c */
 void process_explain(struct process *process, struct result *result);
+/* Once its edits are held. */
+void process_explain_unseen(const struct process *process, struct result *result);

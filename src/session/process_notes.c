@@ -3,8 +3,11 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "protect/held.h"
 #include "protect/held_notes.h"
+#include "protect/mediation.h"
 #include "session/run.h"
+#include "workspace/quarantine.h"
 
 static void explain_git(const struct process *process, struct result *result)
 {
@@ -49,6 +52,8 @@ static void explain_protected(const struct process *process, struct result *resu
         held_notes_in_folders(&process->session->workspace, &targets, &result->notes);
     if (moves && result->notes.count == notes_before)
         protection_explain_folders(process->instance->protection, &targets, &result->notes);
+    if (decision->hints.writes_tree && !process->call->stage && !process->refusals)
+        protection_explain_read_only(process->instance->protection, &result->notes);
     if (decision->runs_git)
         held_notes_on_removals(&process->session->workspace, &result->notes);
 }
@@ -87,4 +92,26 @@ void process_explain(struct process *process, struct result *result)
         session_has_jobs(process->session))
         strv_add(&result->notes, "A command cannot see or signal the processes of another call. The `job` "
                                  "tool ends a background job.");
+}
+
+void process_explain_unseen(const struct process *process, struct result *result)
+{
+    const struct mediation *mediation = protection_mediation(process->instance->protection);
+    bool failed = result->exit_code != 0, runs_git = process->call && process->call->decision.runs_git;
+    AUTO_STRV struct strv paths = {0}, targets = {0}, unseen = {0};
+    if (!result->ran || process->helper || !(mediation || failed || runs_git))
+        return;
+    held_list_new(&process->session->workspace, &paths);
+    if (paths.count && failed && process->call) {
+        process_list_targets(process, &targets);
+        strv_add_all(&targets, &process->call->decision.named_paths);
+    }
+    STRV_FOREACH (path, &paths) {
+        enum draft_sight sight = mediation_sight(mediation, path);
+        if (sight == DRAFT_UNSEEN || (sight == DRAFT_NONE && (runs_git || strv_has(&targets, path))))
+            strv_add(&unseen, path);
+    }
+    quarantine_note_paths(&result->notes,
+                          "These protected files are new, and the command did not find them in their folders",
+                          &unseen, "Listings, archives and commits lack them until they are applied.");
 }

@@ -101,6 +101,18 @@ static bool reads_global_git(const struct invocation *command)
            (operands == 1 && !has_match(command, "--unset* --remove-section edit"));
 }
 
+static bool writes_tree(const struct invocation *command)
+{
+    static const char *const extracting[] = {"x*", "-x*", "-[a-zA-Z]x*", "[a-z]x*", NULL};
+    static const char *const recursive[] = {"-[aRr]*", "-[a-zA-Z][aRr]*", "--archive", "--recursive", NULL};
+    bool is_tar = has_word(command, 1, "tar bsdtar");
+    for (size_t i = 1; i < command->count && (is_tar || has_word(command, 1, "cp chmod chgrp chown")); i++)
+        if ((!is_tar || i == 1 || command->words[i].text[0] == '-') &&
+            text_matches_any(command->words[i].text, is_tar ? extracting : recursive))
+            return true;
+    return has_word(command, 1, "unzip rsync") || (is_tar && has_match(command, "--extract"));
+}
+
 static bool installs_for_all(const struct invocation *command)
 {
     if (has_match(command, "--prefix* --user-install --install-dir PREFIX=* DESTDIR=*"))
@@ -129,6 +141,7 @@ struct script_hints classification_hints(const struct classification *script)
         hints.installs_packages |= has_word(command, 1, package_managers) &&
                                    (command->count == 1 || has_word(command, PROGRAM_WORDS, preparing));
         hints.installs_for_all |= installs_for_all(command);
+        hints.writes_tree |= writes_tree(command);
         hints.pushes |= has_word(command, command->count, "push");
         hints.trusts_git_index |= has_word(command, 1, "git") && has_word(command, command->count, trusting);
     }

@@ -193,7 +193,12 @@ static int hand_over_writes(struct child *child)
     if (listener < 0 || (mediated && syscall(SYS_landlock_restrict_self, ruleset, 0) < 0))
         return listener < 0 ? listener : -errno;
     child->guarantees |= GUARANTEE_MEDIATOR;
-    return child_send_ready(child, mounts, listener);
+    int r = child_send_ready(child, mounts, listener);
+    fd_close(&listener);
+    /* This is trapped, and so waits until the mediator has mounted what the command is to see. */
+    if (r == 0 && mediated)
+        (void)!access("", W_OK);
+    return r;
 }
 
 static int enter_directory(struct child *child)
