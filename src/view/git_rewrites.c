@@ -7,19 +7,26 @@
 #include "base/text.h"
 #include "view/settings_filter.h"
 
-/* A remote helper's arguments and a query may hold any secret, and a password may hold a slash. */
+static const char *after_ssh(const char *url)
+{
+    return text_after(url, "ssh://") ?: text_after(url, "git+ssh://");
+}
+
+/* A remote helper's arguments and a query may hold any secret, and so may what comes before an '@', unless
+ * that is an ssh user. */
 static bool may_show(const char *url)
 {
+    const char *place = after_ssh(url) ?: url, *rest = place + strcspn(place, ":/");
     AUTO_BUF struct buf redacted = {0};
     redact_text(&redacted, url, strlen(url));
-    return !strpbrk(url, " \t\r\n?") && !text_matches_any(url, (const char *const[]){"*://*/*@*", NULL}) &&
-           !strstr(url, "::") && !text_has_login(url) && text_equal(buf_text(&redacted), url);
+    return !strpbrk(url, " \t\r\n?") && !strchr(rest, '@') && !text_after(rest, "::") &&
+           text_equal(buf_text(&redacted), url);
 }
 
 /* Of ssh://[USER@]HOST[:PORT]/PATH or [USER@]HOST:PATH, to be freed. NULL for any other URL. */
 static char *find_ssh_host(const char *url)
 {
-    const char *place = text_after(url, "ssh://") ?: text_after(url, "git+ssh://");
+    const char *place = after_ssh(url);
     if (!place && (strstr(url, "://") || url[strcspn(url, ":/")] != ':'))
         return NULL;
     place = place ?: url;
@@ -36,12 +43,14 @@ static bool may_log_in(const struct broker_config *credentials, const char *host
     return false;
 }
 
-/* Many people send all of a host's URLs through ssh, or all through https. Inside, --ssh chooses. */
+/* Many people send all of a host's URLs through ssh, or all through https. Inside, --ssh chooses. A local
+ * folder is most likely outside the view. */
 static bool leads_where_it_may(const char *from, const char *to, const struct broker_config *credentials)
 {
     AUTO_FREE char *old = find_ssh_host(from), *new = find_ssh_host(to);
     bool is_shorthand = !strpbrk(from, "@/");
-    return may_log_in(credentials, new) || (!may_log_in(credentials, old) && (!new || is_shorthand));
+    bool is_on_the_web = !new &&strstr(to, "://") && !text_after(to, "file:");
+    return may_log_in(credentials, new) || (!may_log_in(credentials, old) && (is_on_the_web || is_shorthand));
 }
 
 char *git_rewrite_name(const struct git_setting *setting, const struct broker_config *credentials)

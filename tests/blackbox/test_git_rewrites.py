@@ -43,6 +43,9 @@ def test_shorthands_and_rules_for_pushes_hold(box):
     ("https://b.lab.test/?key=fake-one&p=", "https://a.lab.test/own/x"),
     ("ext::fetch --key fake-one ", "https://a.lab.test/own/x"),
     ("https://me:fake-one/two@b.lab.test/", "https://a.lab.test/own/x"),
+    ('https://me:fake-one"two@b.lab.test/', "https://a.lab.test/own/x"),
+    ("https://me:fake-one@[fd00::1]/", "https://[fd00::1]/x"),
+    ("/srv/mirror/", "https://a.lab.test/own/x"),
     ("helper::fake-one/", "https://a.lab.test/own/x"),
     ("ssh://me:fake-one@b.lab.test/", "https://a.lab.test/own/x"),
 ])

@@ -33,7 +33,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     AUTO_FREE char *written = xformat("url.%s.insteadof", text);
     AUTO_FREE char *rule = git_rewrite_name(&(struct git_setting){written, text + strlen(text) / 2}, NULL);
-    if (rule && (strchr(rule, '\n') || text_has_login(rule)))
+    if (rule && (strchr(rule, '\n') || (text_after(rule, "url.https://") && strchr(rule, '@'))))
         abort();
     AUTO(named_paths_free) struct named_paths paths = {0};
     named_paths_find(text, "/home/me", &paths);
