@@ -8,10 +8,12 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 
 /* What comes after that is echoed only once the command reads. */
 #define PTY_INPUT_MAX 4095
+#define KEYS_PATIENCE SECOND
 #define SLAVE_FLAGS (O_RDWR | O_NOCTTY | O_CLOEXEC)
 
 int pty_open(int root, int *inside)
@@ -82,6 +84,15 @@ static bool is_set_for_another(const struct tty *tty)
            (tty->original.c_lflag & ECHO || !(now.c_lflag & ICANON));
 }
 
+/* A command that polls its input cannot be seen to wait, so it gets what the other program leaves. */
+static bool keys_lie_unread(struct tty *tty)
+{
+    int unread = 0;
+    ioctl(tty->stream, FIONREAD, &unread);
+    tty->unread_since = unread ? tty->unread_since ?: clock_now() : 0;
+    return unread && clock_now() > tty->unread_since + KEYS_PATIENCE;
+}
+
 static struct termios raw_modes(const struct tty *tty, const struct termios *inside)
 {
     struct termios raw = tty->original;
@@ -126,7 +137,7 @@ void tty_follow(struct tty *tty, bool in_question)
             adopt_modes(tty);
         make_raw(tty, &inside);
     }
-    tty->is_taken = tty->is_shared && !tty->is_raw && is_set_for_another(tty);
+    tty->is_taken = tty->is_shared && !keys_lie_unread(tty) && !tty->is_raw && is_set_for_another(tty);
 }
 
 void tty_expect_echo(struct tty *tty, const char *keys, size_t length)

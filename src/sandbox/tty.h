@@ -6,6 +6,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/ioctl.h>
 #include <termios.h>
 
@@ -29,6 +30,7 @@ struct tty {
     bool is_raw;   /* the caller's terminal passes keys on one by one */
     struct termios original, raw; /* its modes before that, and since */
     struct termios given;         /* the pty's, but for the command's changes */
+    int64_t unread_since;         /* the caller's terminal has had keys; 0 if it has none */
     struct winsize size;
     struct echo echo;
 };

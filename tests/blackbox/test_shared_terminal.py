@@ -165,17 +165,21 @@ def test_lines_that_wait_to_be_read_are_echoed_once(shell, box):  # noqa: F811
 
 @pytest.mark.parametrize("modes", ["-echo", "-echo -icanon"])
 def test_keys_are_left_to_a_prompt_or_pager_further_down_the_pipeline(shell, box, modes):  # noqa: F811
-    (box.ws / "ask").write_text(f"""read up; exec </dev/tty; stty {modes}; touch asked; {UNTIL_GO}
-        read line; stty sane; touch answered; echo "length ${{#line}}"\n""")
+    (box.ws / "ask").write_text(f"""read up; exec </dev/tty 3<> <(:); stty {modes}; touch asked
+        until read -t 0; do read -t 0.05 -u 3; done; read line; stty sane; touch answered; echo "length ${{#line}}"\n""")
     chatter = "until test -e answered; do test -e asked && echo t''ick >&2; sleep 0.02; done"
-    run(shell, f'RUN sh -c "echo up; {chatter}" | sh ask')
+    run(shell, f'RUN sh -c "echo up; {chatter}" | bash ask')
     shell.expect("tick")
     shell.type("fake-secret\n")
-    for _ in range(5):
-        shell.expect("tick")
-    (box.ws / "go").touch()
     shell.expect("length 11")
     assert "fake-secret" not in shell.screen
+
+
+def test_a_command_that_polls_gets_the_keys_that_no_other_program_reads(shell):  # noqa: F811
+    run(shell, """stty -echo -icanon; RUN bash -c 'echo "u"p; read -t 99 line; echo "got $line"' | cat""")
+    shell.expect("up")
+    shell.type("typed\n")
+    shell.expect("got typed")
 
 
 def test_output_is_not_taken_for_the_echo_of_a_line_that_did_not_fit(shell, box):  # noqa: F811
