@@ -56,6 +56,18 @@ static bool is_held_by_policy(const struct workspace *workspace, const char *fol
     return protect_by_policy(workspace, folder) || !path_within(folder, &workspace->writable);
 }
 
+static bool holds_other_repository(const char *tree, const char *common)
+{
+    AUTO_LISTING struct listing listing = {0};
+    if (listing_add(&listing, AT_FDCWD, tree, false) < 0)
+        return true;
+    strv_add_all(&listing.folders, &listing.others);
+    STRV_FOREACH (folder, &listing.folders)
+        if (text_equal(path_name(folder), ".git") && !text_equal(folder, common))
+            return true;
+    return false;
+}
+
 /* Without an index of the tree the plan lacks them, and only the mediator knows their protected files. */
 static void add_made(const struct workspace *workspace, const struct strv *endings, struct strv *trees)
 {
@@ -63,10 +75,11 @@ static void add_made(const struct workspace *workspace, const struct strv *endin
     made_trees_recall(workspace, &made);
     STRV_FOREACH (tree, &made) {
         AUTO_FREE char *common = path_join(tree, ".git");
-        if (is_removed(tree, endings) && path_within(tree, &workspace->roots) &&
+        if (!strv_has(trees, tree) && is_removed(tree, endings) && path_within(tree, &workspace->roots) &&
             !path_holds_any(tree, &workspace->roots) && !workspace->protect_globs.count &&
             !is_held_by_policy(workspace, tree) &&
-            is_disposable(workspace, &(struct repository){.tree = (char *)tree, .common = common}))
+            is_disposable(workspace, &(struct repository){.tree = (char *)tree, .common = common}) &&
+            !holds_other_repository(tree, common))
             strv_add_once(trees, tree);
     }
 }

@@ -128,6 +128,10 @@ def test_a_clone_that_a_call_made_can_be_removed_under_the_mediator_and_the_user
     box.out("git clone -q . copy; git clone -q . again", "--auto")
     box.out("rm -rf copy", "--auto", "--mediate")
     assert not (box.ws / "copy").exists() and held(box) == {}
+    box.out("git clone -q . outer", "--auto")
+    box.host("git init -q outer/inner")
+    box.run("rm -rf outer", "--auto", "--mediate")
+    assert (box.ws / "outer/inner/.git/config").exists()
     box.host("rm -rf again; git clone -q . again; echo mine >again/.vscode/settings.json")
     box.run("rm -rf again", "--auto", "--mediate")
     assert (box.ws / "again/.vscode/settings.json").read_text() == "mine\n"
