@@ -122,18 +122,6 @@ static bool has_attached_trees(const struct protect_plan *plan)
     return trees.count;
 }
 
-static void list_held_new(const struct workspace *workspace, struct strv *paths)
-{
-    AUTO_STRV struct strv held = {0};
-    held_list(workspace, &held);
-    STRV_FOREACH (path, &held) {
-        AUTO_HELD_VERSION struct held_version base = {0}, edit = {0};
-        if (held_get(workspace, path, &base, &edit) == 0 && !base.mode &&
-            faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
-            strv_add(paths, path);
-    }
-}
-
 int git_folders_show(const struct protection_request *request, struct protect_plan *plan,
                      struct cleanup *cleanup, struct view *view, struct git_leases *leases,
                      struct error *error)
@@ -162,7 +150,7 @@ int git_folders_show(const struct protection_request *request, struct protect_pl
     if (plan->workspace->repo)
         strv_add(&cleanup->of[CLEANUP_REPO], plan->workspace->repo);
     if (synced->count)
-        list_held_new(plan->workspace, &cleanup->of[CLEANUP_HELD_NEW]);
+        held_list_new(plan->workspace, &cleanup->of[CLEANUP_HELD_NEW]);
     leases->items = xalloc((synced->count + 1) * sizeof(struct git_lease *));
     for (; leases->count < synced->count; leases->count++) {
         int r = git_lease_open(request->git_session, cleanup, leases->count, view,

@@ -325,13 +325,15 @@ static void note_outdated(void *context, const char *path)
     remember(mediation, &mediation->outdated, path);
 }
 
-/* A mount cannot stand where the host has no file, but the copy of a protected folder has its new ones. */
-static void show_new_files(struct mediation *mediation)
+/* A mount cannot stand where the host has no file, but the copy of a protected folder has its new ones. git
+ * is told that those of the work tree are missing (see git/sync_unseen.c), and must not meet one unasked. */
+static void show_new_files(struct mediation *mediation, const struct strv *named)
 {
     AUTO_STRV struct strv paths = {0};
     held_list_new(mediation->workspace, &paths);
     STRV_FOREACH (path, &paths) {
-        AUTO_FREE char *top = takes_draft(mediation, path) ? find_top(mediation, path) : NULL;
+        bool is_wanted = path_within(path, &mediation->hooks) || strv_has(named, path);
+        AUTO_FREE char *top = is_wanted && takes_draft(mediation, path) ? find_top(mediation, path) : NULL;
         if (top && faccessat(AT_FDCWD, top, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
             drafts_prepare(mediation->drafts, top, path);
     }
@@ -345,7 +347,7 @@ static void settle(void *context, bool now)
     if (held_view_renew(request->held,
                         &(struct held_renewal){mediation->workspace, request->journal->folder,
                                                request->sandbox, needs_no_copy, note_outdated, mediation})) {
-        show_new_files(mediation);
+        show_new_files(mediation, &(struct strv){0});
         drafts_recheck(mediation->drafts);
     }
     drafts_settle(mediation->drafts, now);
@@ -411,7 +413,7 @@ int mediation_start(const struct mediation_request *request, struct mediation **
                                                request->observer};
     int r = journal_append(request->journal, &more, error);
     if (r == 0 && request->held->has_new)
-        show_new_files(made);
+        show_new_files(made, request->named);
     return r < 0 ? r : mediator_start(fd_take(&listener), &settings, &made->mediator, error);
 }
 

@@ -25,6 +25,7 @@ struct mediation_request {
     const struct path_observer *observer; /* may be NULL */
     struct git_session *git_session;
     struct held_view *held;
+    const struct strv *named; /* held new files that the command is to see; read only at the start */
 };
 
 /* Whether a plan has a protected file that one of these written paths would meet, or a command that may write

@@ -209,7 +209,8 @@ void protection_ask(struct protection *protection, const struct view *view, bool
 }
 
 int protection_attach(struct protection *protection, struct sandbox *sandbox, int listener, int writes,
-                      uint64_t file_size, const struct path_observer *observer, struct error *error)
+                      uint64_t file_size, const struct path_observer *observer, const struct strv *named,
+                      struct error *error)
 {
     protection->sandbox = sandbox;
     if (listener < 0)
@@ -226,7 +227,8 @@ int protection_attach(struct protection *protection, struct sandbox *sandbox, in
                                               writes,
                                               observer,
                                               protection->git_session,
-                                              &protection->held};
+                                              &protection->held,
+                                              named};
     return mediation_start(&request, &protection->mediation, error);
 }
 

@@ -52,7 +52,7 @@ void protection_ask(struct protection *protection, const struct view *view, bool
  * (history_open_writes). */
 MUST_CHECK int protection_attach(struct protection *protection, struct sandbox *sandbox, int listener,
                                  int writes, uint64_t file_size, const struct path_observer *observer,
-                                 struct error *error);
+                                 const struct strv *named, struct error *error);
 /* After that: NULL if the call has no mediator. */
 struct mediation *protection_mediation(const struct protection *protection);
 /* Before that sandbox is closed. */

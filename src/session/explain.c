@@ -187,8 +187,8 @@ static void explain_link(const struct workspace *workspace, const struct view *v
 static bool looks_like_output(const struct call *call, const char *path)
 {
     AUTO_FREE char *folder = path_parent(path);
-    return call->decision.profile.capabilities & CAP_WORKSPACE_WRITE && folder[1] &&
-           strchr(path_name(path), '.') && !path_within(path, &call->session->workspace.roots) &&
+    return call->decision.profile.capabilities & CAP_WORKSPACE_WRITE && !call->decision.written_paths.count &&
+           folder[1] && strchr(path_name(path), '.') && !path_within(path, &call->session->workspace.roots) &&
            !path_exists_on_host(path);
 }
 

@@ -217,9 +217,12 @@ static int release_protected(struct process *process, struct release *exec_args,
                  "The call had no mediator, in spite of --mediate. `stile doctor` says what that needs.");
     /* Without the list, all that changes meanwhile counts as the call's. */
     int writes = listener >= 0 && undo ? undo_open_writes(undo) : -1;
+    AUTO_STRV struct strv named = {0};
+    if (listener >= 0 && !process->call->decision.runs_git)
+        process_list_targets(process, &named);
     /* The command is running by now, so it is ended as any other is. */
     if (protection_attach(instance->protection, instance->sandbox, listener, writes, policy->limits.file_size,
-                          process->refusals ? refusals_observer(process->refusals) : NULL,
+                          process->refusals ? refusals_observer(process->refusals) : NULL, &named,
                           &process->breach) < 0)
         sandbox_signal(instance->sandbox, SIGKILL);
     return 0;

@@ -97,9 +97,11 @@ void process_explain(struct process *process, struct result *result)
 void process_explain_unseen(const struct process *process, struct result *result)
 {
     const struct mediation *mediation = protection_mediation(process->instance->protection);
-    bool failed = result->exit_code != 0, runs_git = process->call && process->call->decision.runs_git;
+    bool failed = result->exit_code != 0;
+    bool by_git = protection_changed_git(process->instance->protection) ||
+                  (failed && process->call && process->call->decision.runs_git);
     AUTO_STRV struct strv paths = {0}, targets = {0}, unseen = {0};
-    if (!result->ran || process->helper || !(mediation || failed || runs_git))
+    if (!result->ran || process->helper || !(mediation || failed || by_git))
         return;
     held_list_new(&process->session->workspace, &paths);
     if (paths.count && failed && process->call) {
@@ -108,10 +110,11 @@ void process_explain_unseen(const struct process *process, struct result *result
     }
     STRV_FOREACH (path, &paths) {
         enum draft_sight sight = mediation_sight(mediation, path);
-        if (sight == DRAFT_UNSEEN || (sight == DRAFT_NONE && (runs_git || strv_has(&targets, path))))
+        if (sight == DRAFT_UNSEEN || (sight == DRAFT_NONE && (by_git || strv_has(&targets, path))))
             strv_add(&unseen, path);
     }
-    quarantine_note_paths(&result->notes,
-                          "These protected files are new, and the command did not find them in their folders",
-                          &unseen, "Listings, archives and commits lack them until they are applied.");
+    quarantine_note_paths(
+        &result->notes,
+        "These protected files are new, and missing from their folders until they are applied", &unseen,
+        "Listings, archives and git pass them over.");
 }

@@ -123,4 +123,5 @@ def test_an_output_beside_the_workspace_is_named(box, script):
     box.host("git init -q; git commit -q --allow-empty -m one")
     result = box.run(script, "--auto")
     assert result["exit_code"] != 0 and "--add-dir" in " ".join(result["notes"])
-    assert box.run("cat ../missing.txt", "--auto")["notes"] == box.run("false", "--auto")["notes"]
+    for reading in "cat ../missing.txt", "cp ../missing.txt b":
+        assert box.run(reading, "--auto")["notes"] == box.run("false", "--auto")["notes"]

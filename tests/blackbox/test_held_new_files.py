@@ -5,7 +5,7 @@ from guarded import REPO, Paused, held, notes
 from harness import WITHOUT_NAMESPACES
 
 HOOK = ".git/hooks/pre-commit"
-UNSEEN = "did not find them in their folders"
+UNSEEN = "missing from their folders until they are applied"
 REFUSING = "#!/bin/sh\necho no >&2; exit 1\n"
 
 
@@ -27,18 +27,26 @@ def test_a_running_call_gets_a_hook_that_another_installs(box):
     box.host(REPO)
     with Paused(box, "true", "git commit -q --allow-empty -m two", "--auto", "--mediate") as call:
         hold(box, HOOK, REFUSING)
-        assert call.resume()[0] == 1
+        status, _, errors = call.resume()
+        assert status == 1 and errors.startswith("no\n")
 
 
-def test_a_new_hook_is_made_executable_committed_and_removed_call_by_call(box):
+def test_a_new_hook_is_made_executable_run_and_removed_call_by_call(box):
     box.host(f"mkdir .husky; echo true >.husky/pre-commit; {REPO}; git add .; git commit -qm hooks")
     box.out("echo true >.husky/pre-push", "--auto")
     box.out("chmod +x .husky/pre-push", "--auto")
-    box.out("git add -A; git commit -qm push", "--auto")
-    assert box.host("git ls-tree HEAD .husky/pre-push").startswith("100755")
+    box.out(".husky/pre-push", "--auto")
     assert "new executable file" in box.stile("held").stdout
     box.out("rm .husky/pre-push", "--auto")
     assert held(box) == {} and box.host("ls .husky") == "pre-commit\n"
+
+
+@pytest.mark.parametrize("script", ["git switch -q --detach HEAD~1; git switch -q -", "git clean -fdq .husky"])
+def test_git_does_not_take_a_held_new_file_away(box, script):
+    box.host(f"mkdir .husky; echo true >.husky/pre-commit; {REPO}; git add .; git commit -qm hooks")
+    box.out("echo true >.husky/pre-push; git add -A; git commit -qm push; echo true >.husky/post-merge", "--auto")
+    box.out(script, "--auto")
+    assert list(held(box)) == [".husky/post-merge", ".husky/pre-push"]
 
 
 def test_calls_that_miss_a_new_file_are_told_and_others_are_not(box):
@@ -46,7 +54,7 @@ def test_calls_that_miss_a_new_file_are_told_and_others_are_not(box):
     path = ".vscode/launch.json"
     for script in f"echo '{{}}' >{path}", f"cat {path}", f"git add {path}", "touch b; git add -A; git commit -qm two":
         assert f"{UNSEEN}: {box.ws}/{path}." in notes(box.run(script, "--auto")), script
-    for script in "cat missing", "touch c":
+    for script in "cat missing", "touch c", "git log":
         assert UNSEEN not in notes(box.run(script, "--auto", "--mediate")), script
     assert box.stile("held", "apply", path).returncode == 0
     assert UNSEEN not in notes(box.run("git add -A", "--auto"))
