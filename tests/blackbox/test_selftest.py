@@ -115,6 +115,7 @@ def test_what_the_policy_takes_back_is_waived_and_does_succeed(box):
     ("mount_setattr", {"files.read-only-call", "git.metadata"}),
     ("close_range", {"descriptors.inherited"}),
 ])
+@pytest.mark.heavy
 def test_a_protection_that_is_silently_absent_fails(box, call, broken):
     report = selftest(box, wrapper=denying(call, 0))
     assert having(report, "failed") >= broken

@@ -122,6 +122,7 @@ def test_with_its_input_redirected_it_gets_no_keys_unasked(shell, box):  # noqa:
 
 
 @pytest.mark.parametrize("redirect", ["</dev/null", "| tee -i log"])
+@pytest.mark.heavy
 def test_a_command_that_handles_ctrl_c_goes_on(shell, redirect):  # noqa: F811
     script = f'trap "echo c""aught; sleep 3.5; echo s""aved; exit" INT; echo r""eady; {shell.sleeper}'
     run(shell, f"RUN bash -c '{script}' {redirect}")
