@@ -5,8 +5,9 @@
 
 #include "base/macros.h"
 #include "model/command.h"
+#include "sandbox/echo.h"
 
-#define RELAY_SLACK (16 * KIB)
+#define RELAY_SLACK ECHO_MAX
 
 struct relay {
     struct watch watch;     /* on `from` while the buffer is empty, then on `to` */

@@ -168,7 +168,6 @@ static void follow_terminal(struct streams *streams, bool in_question)
 static size_t filter_output(void *context, char *bytes, size_t length)
 {
     struct streams *streams = context;
-    _Static_assert(ECHO_MAX <= RELAY_SLACK, "what was held back must fit");
     /* So that the echo is off by the time that a prompt for a password is seen. */
     follow_terminal(streams, false);
     return echo_drop(&streams->tty.echo, bytes, length);

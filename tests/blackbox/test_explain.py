@@ -111,8 +111,8 @@ def test_an_install_for_the_whole_host_is_told_of_a_prefix_that_works(box):
 
 
 @pytest.mark.parametrize("command, is_told", [
-    ("npm i -g ./missing", True), ("npm link ./missing", True), ("npm i ./missing", False), ("npm ls -g missing", False),
-    ("npm i -g --prefix ~/.local ./missing", False), ("make missing", False)])
+    ("npm i -g ./missing", True), ("npm link ./missing", True), ("npm i ./missing", False),
+    ("npm ls -g missing", False), ("npm i -g --prefix ~/.local ./missing", False), ("make missing", False)])
 def test_only_such_an_install_is_told(box, command, is_told):
     result = box.run(f"false && {command}", "--auto")
     assert ("give it a prefix" in " ".join(result["notes"])) == is_told

@@ -167,7 +167,8 @@ def test_lines_that_wait_to_be_read_are_echoed_once(shell, box):  # noqa: F811
 @pytest.mark.parametrize("modes", ["-echo", "-echo -icanon"])
 def test_keys_are_left_to_a_prompt_or_pager_further_down_the_pipeline(shell, box, modes):  # noqa: F811
     (box.ws / "ask").write_text(f"""read up; exec </dev/tty 3<> <(:); stty {modes}; touch asked
-        until read -t 0; do read -t 0.05 -u 3; done; read line; stty sane; touch answered; echo "length ${{#line}}"\n""")
+        until read -t 0; do read -t 0.05 -u 3; done
+        read line; stty sane; touch answered; echo "length ${{#line}}"\n""")
     chatter = "until test -e answered; do test -e asked && echo t''ick >&2; sleep 0.02; done"
     run(shell, f'RUN sh -c "echo up; {chatter}" | bash ask')
     shell.expect("tick")

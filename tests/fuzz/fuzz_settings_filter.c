@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/text.h"
 #include "view/git_rewrites.h"
 #include "view/named_paths.h"
 #include "view/settings_filter.h"
