@@ -59,10 +59,12 @@ def test_a_plain_read_leaves_the_modes_for_a_pager_to_find(shell):  # noqa: F811
 
 @confined
 def test_the_note_on_keys_does_not_wait_for_a_full_pipe(shell, box):  # noqa: F811
-    shell.run(f"-c 'yes >&2 & sleep 0.2; cat /dev/tty & {UNTIL_GO}' </dev/null 2> >({UNTIL_GO})")
+    shell.run(f"-c 'yes >&2 & sleep 0.2; cat /dev/tty & {UNTIL_GO}' </dev/null "
+              f"2> >(timeout 60 sh -c '{UNTIL_GO}'; touch gone)")
     shell.expect("--keys would let it")
     (box.ws / "go").touch()
     assert shell.ended() == 0
+    eventually((box.ws / "gone").exists, "the pipe's reader to end")
 
 
 def test_a_pager_at_the_end_of_a_pipeline_gets_its_keys(shell):  # noqa: F811
