@@ -47,6 +47,13 @@ GUARDS = [
           [("protect/held.c", "held_version_equal(&earlier, change->seen)", "true")]),
     Guard("held-followed", "held_meanwhile::a_job_does_not_commit_an_edit_that_was_dropped",
           [("protect/held_view.c", "return before != held->stamp;", "return before != held->stamp && false;")]),
+    Guard("clone-of-the-users",
+          "git_habits::a_clone_that_a_call_made_can_be_removed_under_the_mediator_and_the_users_cannot",
+          [("protect/removable.c", ".common = common}) &&", ".common = common}) + 1 &&")]),
+    Guard("repository-in-clone",
+          "git_habits::a_clone_that_a_call_made_can_be_removed_under_the_mediator_and_the_users_cannot",
+          [("protect/removable.c", "!holds_other_repository(tree, common)",
+            "holds_other_repository(tree, common) + 1")]),
     Guard("interrupt-by-key", "job_control::a_command_that_interrupts_itself_signals_nobody_outside",
           [("session/console.c", "streams_passed_interrupt(console->streams)", "true")]),
 ]
