@@ -28,6 +28,12 @@ static const char *const remote_settings[] = {"branch.*.remote", "branch.*.pushr
                                               NULL};
 static const char *const rewriting_settings[] = {"url.*.insteadof", "url.*.pushinsteadof", NULL};
 
+char *git_rewrite_target(const char *name)
+{
+    const char *target = text_matches_any(name, rewriting_settings) ? name + strlen("url.") : NULL;
+    return target ? xstrndup(target, (size_t)(strrchr(name, '.') - target)) : NULL;
+}
+
 static char *expand_home(const char *path, const char *home)
 {
     if (path[0] != '~')
@@ -159,9 +165,8 @@ void git_references_add(struct git_references *references, const struct git_sett
     } else if (text_equal(name, "extensions.objectformat")) {
         references->sha256 = text_equal(value, "sha256");
     } else if (text_matches_any(name, rewriting_settings)) {
-        const char *base = name + strlen("url.");
         strv_add(&references->url_prefixes, value);
-        strv_add_owned(&references->url_replacements, xstrndup(base, (size_t)(strrchr(name, '.') - base)));
+        strv_add_owned(&references->url_replacements, git_rewrite_target(name));
     }
 }
 

@@ -34,3 +34,6 @@ void git_references_free(struct git_references *references);
 /* A path setting without its ":(optional)", "%(prefix)/", "~" or "~user"; to be freed. NULL if it names a
  * user who does not exist, or lies in git's own install. */
 char *git_expand_path(const char *value, const char *home);
+
+/* The URL in the name of an insteadOf or pushInsteadOf rule, to be freed. NULL for any other setting. */
+char *git_rewrite_target(const char *name);

@@ -9,11 +9,10 @@ struct script_hints {
     bool installs_for_all;  /* such as `npm install -g` or `make install` */
     bool trusts_git_index;  /* such as `git merge --abort`, which does not refresh the index first */
     bool rewrites_tree;     /* such as `patch -p1` or a formatter, whose files its text does not name */
-    bool
-        writes_tree; /* such as `tar -x` or `cp -r`, which is too slow under the mediator to get it unasked */
-    bool reads_global_git; /* such as `git config --global user.name` */
-    bool moves_by_git;     /* `git rm` or `git mv` */
-    bool signals;          /* such as `kill` */
-    bool pushes;           /* such as `git push` */
-    bool archives_git;     /* such as `tar -cf x .` */
+    bool writes_tree;       /* such as `tar -x` or `cp -r`, which the mediator would slow down */
+    bool reads_global_git;  /* such as `git config --global user.name` */
+    bool moves_by_git;      /* `git rm` or `git mv` */
+    bool signals;           /* such as `kill` */
+    bool pushes;            /* such as `git push` */
+    bool archives_git;      /* such as `tar -cf x .` */
 };

@@ -5,6 +5,7 @@
 #include "audit/redact.h"
 #include "base/alloc.h"
 #include "base/text.h"
+#include "git/references.h"
 #include "view/settings_filter.h"
 
 static const char *after_ssh(const char *url)
@@ -47,21 +48,20 @@ static bool may_log_in(const struct broker_config *credentials, const char *host
  * folder is most likely outside the view. */
 static bool leads_where_it_may(const char *from, const char *to, const struct broker_config *credentials)
 {
-    AUTO_FREE char *old = find_ssh_host(from), *new = find_ssh_host(to);
+    AUTO_FREE char *old_host = find_ssh_host(from), *new_host = find_ssh_host(to);
     bool is_shorthand = !strpbrk(from, "@/");
-    bool is_on_the_web = !new &&strstr(to, "://") && !text_after(to, "file:");
-    return may_log_in(credentials, new) || (!may_log_in(credentials, old) && (is_on_the_web || is_shorthand));
+    bool is_on_the_web = !new_host && strstr(to, "://") && !text_after(to, "file:");
+    return may_log_in(credentials, new_host) ||
+           (!may_log_in(credentials, old_host) && (is_on_the_web || is_shorthand));
 }
 
 char *git_rewrite_name(const struct git_setting *setting, const struct broker_config *credentials)
 {
-    static const char *const rules[] = {"url.*.insteadof", "url.*.pushinsteadof", NULL};
-    if (!text_matches_any(setting->name, rules) || !setting->value || !may_show(setting->value))
+    AUTO_FREE char *written = git_rewrite_target(setting->name);
+    if (!written || !setting->value || !may_show(setting->value))
         return NULL;
-    const char *start = setting->name + strlen("url."), *key = strrchr(setting->name, '.');
-    AUTO_FREE char *written = xstrndup(start, (size_t)(key - start));
     AUTO_FREE char *to = text_has_login(written) ? settings_screen(written, NULL) : xstrdup(written);
     /* git takes the longest match. Were this rule left out, a shorter one would send its URLs elsewhere. */
     bool holds = may_show(to) && leads_where_it_may(setting->value, to, credentials);
-    return xformat("url.%s%s", holds ? to : setting->value, key);
+    return xformat("url.%s%s", holds ? to : setting->value, strrchr(setting->name, '.'));
 }
