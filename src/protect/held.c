@@ -366,12 +366,16 @@ void held_list_new(const struct workspace *workspace, struct strv *paths)
     AUTO_STRV struct strv all = {0};
     held_list(workspace, &all);
     STRV_FOREACH (path, &all) {
-        AUTO_HELD_VERSION struct held_version edit = {0};
-        if (path_within(path, &workspace->roots) && !path_within(path, &workspace->hidden) &&
-            faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) < 0 &&
-            held_get_current(workspace, path, &(struct held_version){0}, &edit) && edit.mode)
+        AUTO_HELD_VERSION struct held_version base = {0}, edit = {0};
+        if (faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) < 0 &&
+            held_get(workspace, path, &base, &edit) == 0 && !base.mode)
             strv_add(paths, path);
     }
+}
+
+bool held_is_for_calls(const struct workspace *workspace, const char *path)
+{
+    return path_within(path, &workspace->roots) && !path_within(path, &workspace->hidden);
 }
 
 void held_note(const struct strv *paths, struct strv *notes)

@@ -48,8 +48,10 @@ MUST_CHECK int held_drop(const struct workspace *workspace, const char *path,
                          const struct held_version *edit);
 /* Sorted. */
 void held_list(const struct workspace *workspace, struct strv *paths);
-/* Those that make a file that the host lacks, in the roots and not hidden. */
+/* Those that make a file that the host lacks. */
 void held_list_new(const struct workspace *workspace, struct strv *paths);
+/* Whether calls may see an edit of this path, or be told of it. One with another policy may have made it. */
+bool held_is_for_calls(const struct workspace *workspace, const char *path);
 /* Changes whenever an edit is put or dropped. */
 int64_t held_generation(const struct workspace *workspace);
 

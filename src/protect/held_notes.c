@@ -12,7 +12,7 @@ static void list_seen(const struct workspace *workspace, struct strv *paths)
     AUTO_STRV struct strv all = {0};
     held_list(workspace, &all);
     STRV_FOREACH (path, &all)
-        if (path_within(path, &workspace->roots) && !path_within(path, &workspace->hidden))
+        if (held_is_for_calls(workspace, path))
             strv_add(paths, path);
 }
 

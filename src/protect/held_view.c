@@ -37,9 +37,9 @@ static bool find_edit(const struct workspace *workspace, const char *path, struc
     AUTO_HELD_VERSION struct held_version base = {0};
     if (identity_read(AT_FDCWD, path, host) < 0)
         *host = (struct identity){0};
-    return path_within(path, &workspace->roots) && !path_within(path, &workspace->hidden) &&
-           host->type == S_IFREG && held_version_read(AT_FDCWD, path, &base) == 0 &&
-           held_get_current(workspace, path, &base, edit) && !S_ISLNK(edit->mode);
+    return held_is_for_calls(workspace, path) && host->type == S_IFREG &&
+           held_version_read(AT_FDCWD, path, &base) == 0 && held_get_current(workspace, path, &base, edit) &&
+           !S_ISLNK(edit->mode);
 }
 
 static struct shown_edit *find_shown(const struct held_view *held, const char *path)

@@ -203,9 +203,15 @@ static char *find_top(const struct mediation *mediation, const char *path)
     return may_copy ? TAKE(top) : NULL;
 }
 
+/* The same, and NULL too if a write to it would not go to a draft. */
+static char *find_draft_top(const struct mediation *mediation, const char *path)
+{
+    return decide(mediation, path, 0, false) == WRITE_TO_DRAFT ? find_top(mediation, path) : NULL;
+}
+
 static bool takes_draft(void *context, const char *path)
 {
-    AUTO_FREE char *top = decide(context, path, 0, false) == WRITE_TO_DRAFT ? find_top(context, path) : NULL;
+    AUTO_FREE char *top = find_draft_top(context, path);
     return top;
 }
 
@@ -333,7 +339,9 @@ static void show_new_files(struct mediation *mediation, const struct strv *named
     held_list_new(mediation->workspace, &paths);
     STRV_FOREACH (path, &paths) {
         bool is_wanted = path_within(path, &mediation->hooks) || strv_has(named, path);
-        AUTO_FREE char *top = is_wanted && takes_draft(mediation, path) ? find_top(mediation, path) : NULL;
+        AUTO_FREE char *top = is_wanted && held_is_for_calls(mediation->workspace, path)
+                                  ? find_draft_top(mediation, path)
+                                  : NULL;
         if (top && faccessat(AT_FDCWD, top, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
             drafts_prepare(mediation->drafts, top, path);
     }
@@ -379,8 +387,8 @@ static void copy_plan(struct mediation *mediation, const struct protect_plan *pl
     }
 }
 
-int mediation_start(const struct mediation_request *request, struct mediation **mediation,
-                    struct error *error)
+int mediation_start(const struct mediation_request *request, const struct strv *named,
+                    struct mediation **mediation, struct error *error)
 {
     const struct workspace *workspace = request->plan->workspace;
     AUTO_CLOSE int listener = request->listener;
@@ -413,7 +421,7 @@ int mediation_start(const struct mediation_request *request, struct mediation **
                                                request->observer};
     int r = journal_append(request->journal, &more, error);
     if (r == 0 && request->held->has_new)
-        show_new_files(made, request->named);
+        show_new_files(made, named);
     return r < 0 ? r : mediator_start(fd_take(&listener), &settings, &made->mediator, error);
 }
 

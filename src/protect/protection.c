@@ -227,9 +227,8 @@ int protection_attach(struct protection *protection, struct sandbox *sandbox, in
                                               writes,
                                               observer,
                                               protection->git_session,
-                                              &protection->held,
-                                              named};
-    return mediation_start(&request, &protection->mediation, error);
+                                              &protection->held};
+    return mediation_start(&request, named, &protection->mediation, error);
 }
 
 struct mediation *protection_mediation(const struct protection *protection)

@@ -157,7 +157,8 @@ void process_list_targets(const struct process *process, struct strv *paths)
 }
 
 /* Trapping a write has its price, so only calls that last, or that will meet a protected file, pay it. */
-static bool wants_mediator(const struct process *process, const struct release *exec_args)
+static bool wants_mediator(const struct process *process, const struct release *exec_args,
+                           const struct strv *targets)
 {
     const struct call *call = process->call;
     if (!process->instance->write || call->stage)
@@ -167,14 +168,12 @@ static bool wants_mediator(const struct process *process, const struct release *
         return false;
     AUTO_FREE char *husky =
         call->decision.hints.installs_packages ? path_join(process->session->workspace.path, ".husky") : NULL;
-    AUTO_STRV struct strv targets = {0};
-    process_list_targets(process, &targets);
     return process->session->policy->mediate || process->session->policy->waive_namespaces ||
            process->lasting || call->decision.hints.runs_hook_manager ||
            (husky && access(husky, F_OK) == 0) ||
            (exec_args->terminal == STDIN_FILENO && process->may_run_git) ||
            protection_is_met(process->instance->protection,
-                             call->decision.runs_git || call->decision.hints.rewrites_tree, &targets);
+                             call->decision.runs_git || call->decision.hints.rewrites_tree, targets);
 }
 
 /* A protected file that one call wrote is another inode in the next, which git must first find unchanged. */
@@ -195,8 +194,10 @@ static int release_protected(struct process *process, struct release *exec_args,
     struct instance *instance = process->instance;
     struct undo_call *undo = process->call->undo;
     const struct policy *policy = process->session->policy;
-    AUTO_STRV struct strv argv = {0};
-    bool mediated = wants_mediator(process, exec_args);
+    AUTO_STRV struct strv argv = {0}, targets = {0};
+    if (instance->write)
+        process_list_targets(process, &targets);
+    bool mediated = wants_mediator(process, exec_args, &targets);
     if (mediated && process->call->decision.hints.trusts_git_index)
         refresh_index_first(process, exec_args, &argv);
     protection_ask(instance->protection, &instance->view, mediated, exec_args);
@@ -217,12 +218,10 @@ static int release_protected(struct process *process, struct release *exec_args,
                  "The call had no mediator, in spite of --mediate. `stile doctor` says what that needs.");
     /* Without the list, all that changes meanwhile counts as the call's. */
     int writes = listener >= 0 && undo ? undo_open_writes(undo) : -1;
-    AUTO_STRV struct strv named = {0};
-    if (listener >= 0 && !process->call->decision.runs_git)
-        process_list_targets(process, &named);
+    const struct strv *named = process->call->decision.runs_git ? &(struct strv){0} : &targets;
     /* The command is running by now, so it is ended as any other is. */
     if (protection_attach(instance->protection, instance->sandbox, listener, writes, policy->limits.file_size,
-                          process->refusals ? refusals_observer(process->refusals) : NULL, &named,
+                          process->refusals ? refusals_observer(process->refusals) : NULL, named,
                           &process->breach) < 0)
         sandbox_signal(instance->sandbox, SIGKILL);
     return 0;

@@ -109,6 +109,8 @@ void process_explain_unseen(const struct process *process, struct result *result
         strv_add_all(&targets, &process->call->decision.named_paths);
     }
     STRV_FOREACH (path, &paths) {
+        if (!held_is_for_calls(&process->session->workspace, path))
+            continue;
         enum draft_sight sight = mediation_sight(mediation, path);
         if (sight == DRAFT_UNSEEN || (sight == DRAFT_NONE && (by_git || strv_has(&targets, path))))
             strv_add(&unseen, path);

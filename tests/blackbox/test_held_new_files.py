@@ -68,3 +68,14 @@ def test_a_command_that_writes_a_whole_tree_is_told_of_the_mediator(box, script)
     assert result["exit_code"] != 0 and "--mediate would hold" in notes(result)
     assert box.run(script, "--auto", "--mediate")["exit_code"] == 0 and ".envrc" in held(box)
     assert "--mediate" not in notes(box.run("tar cf x.tar missing; cp missing b", "--auto"))
+
+
+def test_a_commit_from_a_subfolder_keeps_a_held_new_file_above_it(box):
+    box.host(f"mkdir sub top; echo b >sub/b; {REPO}; git add .; git commit -qm sub")
+    inner = ("--auto", "-C", box.ws / "sub")
+    assert box.call("write_file", {"path": str(box.ws / "top/.envrc"), "content": "new\n"}, *inner, "--add-dir",
+                    box.ws / "top")["status"] == "ok"
+    box.host("echo new >top/.envrc; git add top; git commit -qm held; rm top/.envrc")
+    result = box.run("echo c >>b; git commit -qam more", *inner, "--repo")
+    assert (result["status"], result["exit_code"]) == ("ok", 0) and UNSEEN not in notes(result)
+    assert box.host("git ls-tree -r --name-only HEAD top") == "top/.envrc\n"
