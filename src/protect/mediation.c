@@ -91,6 +91,12 @@ static bool is_protected(const struct mediation *mediation, const char *path)
     return path_within(path, &mediation->named) || protect_reason(mediation->workspace, path);
 }
 
+/* What the policy names has no cover if it came after the call began. */
+static bool is_removable(const struct mediation *mediation, const char *path)
+{
+    return path_within(path, mediation->request.removable) && !protect_by_policy(mediation->workspace, path);
+}
+
 static enum write_verdict decide(const struct mediation *mediation, const char *path, mode_t type,
                                  bool removes)
 {
@@ -101,7 +107,7 @@ static enum write_verdict decide(const struct mediation *mediation, const char *
         return WRITE_TO_DRAFT;
     /* Mounts decide about all of these. */
     if (path_within(path, &mediation->git.paths) || !path_within(path, &mediation->workspace->writable) ||
-        (removes && path_within(path, mediation->request.removable)))
+        (removes && is_removable(mediation, path)))
         return WRITE_PLAIN;
     AUTO_FREE char *entry = find_git_entry(mediation, path);
     if (entry)

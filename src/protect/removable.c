@@ -61,9 +61,10 @@ static bool holds_other_repository(const char *tree, const char *common)
     AUTO_LISTING struct listing listing = {0};
     if (listing_add(&listing, AT_FDCWD, tree, false) < 0)
         return true;
-    strv_add_all(&listing.folders, &listing.others);
-    STRV_FOREACH (folder, &listing.folders)
-        if (text_equal(path_name(folder), ".git") && !text_equal(folder, common))
+    strv_add_all(&listing.others, &listing.folders);
+    strv_add_all(&listing.others, &listing.files);
+    STRV_FOREACH (path, &listing.others)
+        if (text_equal(path_name(path), ".git") && !text_equal(path, common))
             return true;
     return false;
 }
@@ -76,11 +77,10 @@ static void add_made(const struct workspace *workspace, const struct strv *endin
     STRV_FOREACH (tree, &made) {
         AUTO_FREE char *common = path_join(tree, ".git");
         if (!strv_has(trees, tree) && is_removed(tree, endings) && path_within(tree, &workspace->roots) &&
-            !path_holds_any(tree, &workspace->roots) && !workspace->protect_globs.count &&
-            !is_held_by_policy(workspace, tree) &&
+            !path_holds_any(tree, &workspace->roots) && !is_held_by_policy(workspace, tree) &&
             is_disposable(workspace, &(struct repository){.tree = (char *)tree, .common = common}) &&
             !holds_other_repository(tree, common))
-            strv_add_once(trees, tree);
+            strv_add(trees, tree);
     }
 }
 

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from guarded import GRANT, HOLD, RELEASE, REPO, TOOLS, Paused, held, notes, opaque, use_current_git
-from harness import need
+from harness import eventually, need
 
 CONFLICT = f"""{REPO}; git config rerere.enabled true; git switch -qc side; echo side >a; git commit -qam side
     git switch -q main; echo main >a; git commit -qam main; git merge side || true"""
@@ -137,6 +137,17 @@ def test_a_clone_that_a_call_made_can_be_removed_under_the_mediator_and_the_user
     assert (box.ws / "again/.vscode/settings.json").read_text() == "mine\n"
 
 
+@pytest.mark.parametrize("inside, flags", [
+    ("git init -q --separate-git-dir ~/inner copy/inner", ()),
+    ("mkdir copy/inner; touch copy/inner/a.key", ("--protect", "*.key"))])
+def test_a_clone_that_a_call_made_stays_protected_with_a_work_tree_in_it_or_under_a_glob(box, inside, flags):
+    box.host(REPO)
+    box.out("git clone -q . copy", "--auto")
+    before = box.host(f"{inside}; ls -A copy/inner")
+    box.run("rm -rf copy", "--auto", "--mediate", *flags)
+    assert box.host("ls -A copy/inner") == before != ""
+
+
 def test_a_repository_that_was_to_be_removed_keeps_nothing_planted(box):
     box.host(f"{REPO}; git clone -q . build/lib")
     box.run("false && rm -rf build; " + opaque("install /bin/false build/lib/.git/hooks/pre-commit"), *MODES[1])
@@ -196,3 +207,14 @@ def test_a_list_of_refs_that_would_mislead_does_not_land(box, script):
     before = box.host(f"{REPO}; {COMMIT}; git update-server-info; cat .git/info/refs")
     assert box.run(opaque(f"{HOLD}; {script}; {RELEASE}"), "--auto")["notes"]
     assert box.host("cat .git/info/refs") == before
+
+
+def test_what_a_glob_protects_stays_if_the_user_puts_it_in_a_clone_that_is_to_be_removed(box):
+    box.host(REPO)
+    box.out("git clone -q . copy", "--auto")
+    script = "touch up; until test -e go; do sleep 0.02; done; rm -rf copy"
+    with box.start("run", "--auto", "--mediate", "--protect", "*.key", "-c", script) as call:
+        eventually((box.ws / "up").exists, "the call")
+        box.host("echo mine >copy/a.key; touch go")
+        call.communicate()
+    assert (box.ws / "copy/a.key").read_text() == "mine\n"
