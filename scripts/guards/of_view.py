@@ -77,6 +77,8 @@ GUARDS = [
           [("view/git_kept.c", "islower((unsigned char)value[0])", "value[0]")]),
     Guard("git-rewrites", "git_rewrites::a_secret_stays_outside_and_no_shorter_rule_takes_its_urls",
           [("view/git_rewrites.c", "may_show(to) &&", "")]),
+    Guard("git-rewrite-prefixes", "git_rewrites::a_secret_stays_outside_and_no_shorter_rule_takes_its_urls",
+          [("view/git_rewrites.c", "|| !may_show(setting->value)", "")]),
     Guard("known-variables", "own_setup::a_variable_passes_if_its_setting_would_and_a_login_never_does",
           [("view/registries.c", "fnmatch(pattern, wanted, 0) == 0", "fnmatch(pattern, wanted, 0) >= 0")]),
     Guard("hooks-watched", "own_git::a_session_follows_the_folder_of_hooks",
