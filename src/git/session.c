@@ -64,7 +64,7 @@ struct git_lease {
     struct folder *folder;
     const struct cleanup *cleanup;
     size_t unit;
-    bool begun;
+    bool begun, sees_new_files;
     uint64_t crossings;
     struct git_lease *next;
 };
@@ -312,6 +312,7 @@ static int join(struct git_lease *lease, struct error *error)
 {
     struct folder *folder = lease->folder;
     int r = start_thread(lease->session, error);
+    folder->memory.sees_new_files = false;
     if (r == 0 && !folder->retired && !folder->users)
         r = refresh_idle(lease, error);
     else if (r == 0 && !folder->retired)
@@ -344,6 +345,20 @@ int git_lease_begin(struct git_lease *lease, struct error *error)
     int r = join(lease, error);
     pthread_mutex_unlock(&lease->session->lock);
     return r;
+}
+
+void git_lease_see_new_files(struct git_lease *lease)
+{
+    struct folder *folder = lease->folder;
+    bool all_see = true;
+    pthread_mutex_lock(&lease->session->lock);
+    lease->sees_new_files = true;
+    for (const struct git_lease *user = folder->users; user; user = user->next)
+        all_see &= user->sees_new_files;
+    folder->memory.sees_new_files = all_see;
+    if (all_see && lease->cleanup->of[CLEANUP_HELD_NEW].count)
+        sync_live(lease, GIT_BOTH_WAYS);
+    pthread_mutex_unlock(&lease->session->lock);
 }
 
 void git_lease_lend_lfs(struct git_lease *lease)

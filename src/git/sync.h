@@ -22,6 +22,7 @@ struct git_memory {
     char *alternates;   /* as stile wrote them */
     size_t quiet_count; /* how many files have differed from the base since `quiet_since` */
     int64_t quiet_since;
+    bool sees_new_files;     /* every call that uses the folder sees the held ones */
     bool has_locks;          /* the last sync saw git's lock files in the private folder */
     uint64_t base_additions; /* see struct git_scan */
     uint64_t crossings;      /* counts the changes that have crossed */

@@ -1,4 +1,4 @@
-/* A hidden file looks empty in a call, and a held new one is missing. If the index has such a file, the
+/* A hidden file looks empty in a call, and a held new one may be missing. If the index has such a file, the
  * private folder is made a sparse checkout without it, so that git leaves it alone. The marks for that are
  * added to the host's files as they come in, so the base has them too, and are taken off what goes out. */
 #include <errno.h>
@@ -204,7 +204,8 @@ int sync_plan_marks(struct git_sync *sync, struct strv *paths)
     STRV_FOREACH (path, &workspace->hidden)
         if (path_within(path, &workspace->roots) || (workspace->repo && path_beneath(path, workspace->repo)))
             strv_add(&all, path);
-    strv_add_all(&all, &sync->cleanup->of[CLEANUP_HELD_NEW]);
+    if (!sync->memory->sees_new_files)
+        strv_add_all(&all, &sync->cleanup->of[CLEANUP_HELD_NEW]);
     if (!all.count && !sync->unseen.count)
         return 0;
     list_sites(sync, &sites);

@@ -12,6 +12,8 @@ struct script_hints {
     bool writes_tree;       /* such as `tar -x` or `cp -r`, which the mediator would slow down */
     bool reads_global_git;  /* such as `git config --global user.name` */
     bool moves_by_git;      /* `git rm` or `git mv` */
+    bool removes;           /* `rm`, `rmdir` or `mv` */
+    bool swaps_files;       /* such as `git stash -u`, after which files come back that git took away */
     bool signals;           /* such as `kill` */
     bool pushes;            /* such as `git push` */
     bool archives_git;      /* such as `tar -cf x .` */

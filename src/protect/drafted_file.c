@@ -14,6 +14,7 @@ static void copy_version(struct held_version *into, const struct held_version *f
 {
     held_version_free(into);
     into->mode = from->mode;
+    into->modified = from->modified;
     buf_add(&into->bytes, buf_text(&from->bytes), from->bytes.length);
 }
 
@@ -67,18 +68,6 @@ static int count(struct drafts *drafts, struct drafted_file *file, const struct 
     return 0;
 }
 
-/* To make and to an editor, the copy is then the file that they have seen. */
-static void keep_times(const struct drafts *drafts, const struct draft *draft, const char *path,
-                       const char *copy)
-{
-    struct stat shown;
-    AUTO_CLOSE int fd = root_open(sandbox_root(drafts->settings.sandbox), path, O_PATH | O_NOFOLLOW);
-    AUTO_CLOSE int parent = nofollow_open_parent(draft->folder, copy, NULL);
-    if (fd >= 0 && parent >= 0 && fstat(fd, &shown) == 0)
-        utimensat(parent, path_name(copy), (struct timespec[]){shown.st_atim, shown.st_mtim},
-                  AT_SYMLINK_NOFOLLOW);
-}
-
 int drafted_file_seed(struct drafts *drafts, struct draft *draft, const char *path)
 {
     const struct workspace *workspace = drafts->settings.workspace;
@@ -91,7 +80,7 @@ int drafted_file_seed(struct drafts *drafts, struct draft *draft, const char *pa
     if (!held_get_current(workspace, path, &file->base, &file->offered))
         copy_version(&file->offered, &file->base);
     if ((r = held_version_write(workspace, draft->folder, copy, &file->offered)) == 0)
-        keep_times(drafts, draft, path, copy);
+        held_version_set_time(draft->folder, copy, &file->offered);
     return r;
 }
 

@@ -35,7 +35,7 @@ struct drafts {
     struct draft *list;
     size_t count, bytes, files, mounts;
     int64_t last_write;
-    struct strv removed_folders, notes;
+    struct strv removed_folders, entered, notes;
     struct quarantine quarantine; /* for the edits that the call's replace */
     struct error error;           /* the first failure */
 };

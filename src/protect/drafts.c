@@ -1,6 +1,6 @@
 /* A mount cannot make a name look absent, nor stand where there is none. So a file that the call removed is
- * shown as a socket, which `test -f` passes over, and a new one is not shown until it is applied. For a
- * new folder, an empty one is made on the host. */
+ * covered by a socket, and a new one is not mounted: only the mediator's corrections put those two right. For
+ * a new folder, an empty one is made on the host. */
 #include "protect/drafts.h"
 
 #include <errno.h>
@@ -21,6 +21,8 @@
 #define REMOVED "removed"
 #define QUIET_TIME (100 * MILLISECOND)
 #define MOUNTS_MAX 4096
+/* A folder with more files is not copied before it is written. */
+#define ENTERED_FILES_MAX 256
 
 struct drafts *drafts_new(const struct drafts_settings *settings)
 {
@@ -238,6 +240,28 @@ void drafts_prepare(struct drafts *drafts, const char *top, const char *path)
         show(drafts, find_draft(drafts, path));
 }
 
+void drafts_prepare_entered(struct drafts *drafts, const char *top)
+{
+    AUTO_LISTING struct listing listing = {0};
+    if (strv_has(&drafts->entered, top) || drafts->entered.count == MOUNTS_MAX ||
+        identity_of(AT_FDCWD, top).type != S_IFDIR)
+        return;
+    strv_add(&drafts->entered, top);
+    if (listing_add(&listing, AT_FDCWD, top, false) == 0 && listing.files.count <= ENTERED_FILES_MAX)
+        drafts_prepare(drafts, top, top);
+}
+
+void drafts_correct(const struct drafts *drafts, struct corrections *corrections)
+{
+    for (const struct draft *draft = drafts->list; draft; draft = draft->next) {
+        mode_t own = identity_of(draft->folder, ITEM).type, host = identity_of(AT_FDCWD, draft->path).type;
+        AUTO_FREE char *copy = own ? path_join(draft->place, ITEM) : NULL, *folder = path_parent(draft->path);
+        bool is_mounted = own == S_IFDIR || (own == S_IFREG && host == S_IFREG);
+        if ((own || host) && !is_mounted && identity_of(AT_FDCWD, folder).type == S_IFDIR)
+            corrections_add(corrections, draft->path, copy);
+    }
+}
+
 bool drafts_have(const struct drafts *drafts, const char *path)
 {
     return find_draft(drafts, path);
@@ -258,12 +282,22 @@ void drafts_recheck(struct drafts *drafts)
     }
 }
 
+/* Another call may have made the folder that this one is mounted on, and removes it when it ends. */
+static bool needs_mount_point(const struct draft *draft)
+{
+    size_t position = 0;
+    for (const struct drafted_file *file; (file = table_next(&draft->files, &position));)
+        if (file->offered.mode && !file->base.mode && !text_equal(file->path, draft->path))
+            return true;
+    return false;
+}
+
 void drafts_settle(struct drafts *drafts, bool now)
 {
     for (struct draft *draft = drafts->list; draft && (now || clock_now() > drafts->last_write + QUIET_TIME);
          draft = draft->next) {
         settle(drafts, draft, now);
-        if (identity_of(AT_FDCWD, draft->path).type)
+        if (identity_of(AT_FDCWD, draft->path).type || needs_mount_point(draft))
             show(drafts, draft);
     }
 }
@@ -369,6 +403,7 @@ void drafts_free(struct drafts *drafts)
     for (struct draft *draft; (draft = drafts->list); draft_free(draft))
         drafts->list = draft->next;
     strv_free(&drafts->removed_folders);
+    strv_free(&drafts->entered);
     strv_free(&drafts->notes);
     quarantine_close(&drafts->quarantine);
     free(drafts);

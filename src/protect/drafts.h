@@ -3,6 +3,7 @@
  * thread at a time may use them. Paths are absolute and clean. */
 #pragma once
 
+#include "sandbox/mediator/mediator.h"
 #include "sandbox/sandbox.h"
 #include "workspace/cleanup.h"
 
@@ -25,6 +26,10 @@ MUST_CHECK int drafts_open(struct drafts *drafts, const char *top, const char *p
                            char **name);
 /* Makes and shows that copy without a write. A failure is left for the write to meet. */
 void drafts_prepare(struct drafts *drafts, const char *top, const char *path);
+/* The same for a folder that the call only enters, unless that is large. */
+void drafts_prepare_entered(struct drafts *drafts, const char *top);
+/* Adds what their mounts do not show. */
+void drafts_correct(const struct drafts *drafts, struct corrections *corrections);
 /* After a write to the copy of this path. */
 void drafts_wrote(struct drafts *drafts, const char *path);
 bool drafts_have(const struct drafts *drafts, const char *path);

@@ -1,5 +1,5 @@
 /* Each edit is one file, named after the hash of its path: a line with the version, and the modes and sizes
- * of the base and the edit; the path and a NUL; the base's bytes; and the edit's. */
+ * of the base and the edit; the path and a NUL; the base's bytes; and the edit's. It has the edit's time. */
 #include "protect/held.h"
 
 #include <errno.h>
@@ -44,6 +44,7 @@ int held_version_read(int dir, const char *path, struct held_version *version)
     if (fd < 0)
         return fd == -EISDIR || fd == -ENXIO ? -EINVAL : fd;
     version->mode = status.st_mode & (S_IFMT | ACCESSPERMS);
+    version->modified = status.st_mtim;
     return fd_read_all(fd, HELD_SIZE_LIMIT, &version->bytes);
 }
 
@@ -99,6 +100,14 @@ int held_version_write(const struct workspace *workspace, int dir, const char *p
     return ftruncate(fd, (off_t)version->bytes.length) < 0 || fchmod(fd, status.st_mode & ACCESSPERMS) < 0
                ? -errno
                : 0;
+}
+
+void held_version_set_time(int dir, const char *path, const struct held_version *version)
+{
+    AUTO_CLOSE int parent = version->modified.tv_sec ? nofollow_open_parent(dir, path, NULL) : -1;
+    if (parent >= 0)
+        utimensat(parent, path_name(path), (struct timespec[]){{0, UTIME_OMIT}, version->modified},
+                  AT_SYMLINK_NOFOLLOW);
 }
 
 struct record_name {
@@ -192,7 +201,9 @@ int held_put(struct quarantine *quarantine, const struct held_change *change)
     if (fd < 0 || !has_room(folder, path_name(record), bytes.length))
         return fd < 0 ? fd : -EDQUOT;
     int r = keep_unseen(quarantine, change);
-    return r < 0 ? r : file_replace(fd, path_name(record), bytes.data, bytes.length, 0600);
+    if (r == 0 && (r = file_replace(fd, path_name(record), bytes.data, bytes.length, 0600)) == 0)
+        held_version_set_time(fd, path_name(record), edit);
+    return r;
 }
 
 static bool is_version(unsigned long mode, size_t size)
@@ -229,6 +240,9 @@ static char *read_record(int dir, const char *name, struct held_version *base, s
     AUTO_BUF struct buf bytes = {0};
     int r = file_read(dir, name, RECORD_LIMIT, &bytes);
     char *path = r < 0 ? NULL : held_decode(&bytes, base, edit);
+    struct stat status;
+    if (path && fstatat(dir, name, &status, 0) == 0)
+        edit->modified = status.st_mtim;
     errno = r < 0 ? -r : EBADMSG;
     return path;
 }

@@ -3,6 +3,8 @@
  * an int return a negative errno on failure. */
 #pragma once
 
+#include <time.h>
+
 #include "base/buf.h"
 #include "workspace/quarantine.h"
 
@@ -12,8 +14,9 @@
 
 /* What is at a path. A zeroed one is no file. */
 struct held_version {
-    mode_t mode;      /* S_IFREG with its permissions, or S_IFLNK */
-    struct buf bytes; /* of a symlink, its target */
+    mode_t mode;              /* S_IFREG with its permissions, or S_IFLNK */
+    struct buf bytes;         /* of a symlink, its target */
+    struct timespec modified; /* zero if it is not known. It is no part of the edit */
 };
 
 /* Follows no symlink. -EINVAL for a folder or a special file, and -EFBIG past the limit. */
@@ -25,6 +28,9 @@ void held_version_free(struct held_version *version);
 /* Makes a path hold the version. An existing file is rewritten in place, so that mounts on it stay. */
 MUST_CHECK int held_version_write(const struct workspace *workspace, int dir, const char *path,
                                   const struct held_version *version);
+
+/* Gives a file the version's time, so that a build does not take each new copy for a change. */
+void held_version_set_time(int dir, const char *path, const struct held_version *version);
 
 struct held_change {
     const char *path;

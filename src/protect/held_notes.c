@@ -64,5 +64,7 @@ void held_notes_on_removals(const struct workspace *workspace, struct strv *note
         notes,
         "The removal of these files is held, and git can neither add nor overwrite what stands in their "
         "place",
-        &removed, "Leave them out with ':!PATH', or have the operator apply it with `stile held`.");
+        &removed,
+        "Run git as a command of its own, leave them out with ':!PATH', or have the operator apply or drop "
+        "it with `stile held`.");
 }

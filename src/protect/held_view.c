@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -10,6 +11,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "protect/held.h"
+#include "protect/match.h"
 
 /* For one call, once it runs. */
 #define MOUNTS_MAX 4096
@@ -30,16 +32,20 @@ struct shown_edit {
     struct shown_edit *next;
 };
 
-/* Whether there is an edit to show. It sets the host's identity in any case. */
+static bool get_for_call(const struct workspace *workspace, const char *path, struct held_version *edit)
+{
+    AUTO_HELD_VERSION struct held_version base = {0};
+    return held_is_for_calls(workspace, path) && held_version_read(AT_FDCWD, path, &base) == 0 &&
+           held_get_current(workspace, path, &base, edit);
+}
+
+/* Whether there is an edit to mount. It sets the host's identity in any case. */
 static bool find_edit(const struct workspace *workspace, const char *path, struct identity *host,
                       struct held_version *edit)
 {
-    AUTO_HELD_VERSION struct held_version base = {0};
     if (identity_read(AT_FDCWD, path, host) < 0)
         *host = (struct identity){0};
-    return held_is_for_calls(workspace, path) && host->type == S_IFREG &&
-           held_version_read(AT_FDCWD, path, &base) == 0 && held_get_current(workspace, path, &base, edit) &&
-           !S_ISLNK(edit->mode);
+    return host->type == S_IFREG && get_for_call(workspace, path, edit) && !S_ISLNK(edit->mode);
 }
 
 static struct shown_edit *find_shown(const struct held_view *held, const char *path)
@@ -73,6 +79,8 @@ static int write_copy(const struct workspace *workspace, const char *source, con
                    : copy->type == S_IFSOCK)
         return 0;
     r = edit->mode ? held_version_write(workspace, fd, name, edit) : held_make_stand_in(fd, name, S_IFREG);
+    if (r == 0)
+        held_version_set_time(fd, name, edit);
     return r < 0 ? r : identity_read(fd, name, copy);
 }
 
@@ -86,12 +94,14 @@ int held_add_to_view(struct protect_plan *plan, struct journal *journal, struct 
     if (generation)
         held_list(workspace, &paths);
     STRV_FOREACH (path, &paths) {
-        AUTO_HELD_VERSION struct held_version edit = {0};
+        AUTO_HELD_VERSION struct held_version edit = {0}, other = {0};
         struct identity host;
         bool is_shown = find_edit(workspace, path, &host, &edit);
         /* Also for a stale edit, which is shown again once the host's file is back as it was. */
         protect_plan_add(plan, ENTRY_CONSULTED, path, NULL, &host);
         held->has_new |= !host.type;
+        if (is_shown ? !edit.mode : get_for_call(workspace, path, &other))
+            strv_add(&held->unmounted, path);
         if (host.type != S_IFREG)
             continue;
         int r = journal_open(journal, workspace, error);
@@ -107,6 +117,24 @@ int held_add_to_view(struct protect_plan *plan, struct journal *journal, struct 
         view_add(view, VIEW_READ, path, shown->source);
     }
     return 0;
+}
+
+int held_view_correct(const struct held_view *held, const struct workspace *workspace,
+                      struct journal *journal, struct corrections *corrections, struct error *error)
+{
+    int r = journal_open(journal, workspace, error);
+    for (size_t i = 0; r == 0 && i < held->unmounted.count; i++) {
+        const char *path = held->unmounted.items[i];
+        AUTO_HELD_VERSION struct held_version edit = {0};
+        AUTO_FREE char *copy = xformat("%s/added-%zu", journal->folder, i), *folder = path_parent(path);
+        if ((access(folder, F_OK) < 0 && !protect_reason(workspace, folder)) ||
+            !get_for_call(workspace, path, &edit))
+            continue;
+        if (edit.mode && (r = write_copy(workspace, copy, &edit, &(struct identity){0})) < 0)
+            return error_from(error, r, "show held edits", "cannot write %s", copy);
+        corrections_add(corrections, path, edit.mode ? copy : NULL);
+    }
+    return r;
 }
 
 static bool has_changed(const struct workspace *workspace, struct held_view *held)
@@ -175,6 +203,7 @@ bool held_view_renew(struct held_view *held, const struct held_renewal *renewal)
 
 void held_view_free(struct held_view *held)
 {
+    strv_free(&held->unmounted);
     for (struct shown_edit *shown; (shown = held->list); free(shown)) {
         held->list = shown->next;
         free(shown->path);

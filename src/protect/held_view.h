@@ -2,6 +2,7 @@
 #pragma once
 
 #include "protect/plan.h"
+#include "sandbox/mediator/mediator.h"
 #include "sandbox/sandbox.h"
 #include "workspace/cleanup.h"
 
@@ -13,14 +14,20 @@ MUST_CHECK int held_make_stand_in(int folder, const char *name, mode_t type);
 struct held_view {
     struct shown_edit *list;
     size_t copies, mounts;
-    bool has_new;   /* when the view was planned, the host lacked the file of an edit */
-    uint64_t stamp; /* of the generation of the edits, and the times of the files beneath them */
+    bool has_new;          /* when the view was planned, the host lacked the file of an edit */
+    struct strv unmounted; /* the edits that no mount could show then: new files, removals and symlinks */
+    uint64_t stamp;        /* of the generation of the edits, and the times of the files beneath them */
 };
 
 /* Shows the held edits of existing files in a view, so that a call goes on from where an earlier one left
  * off. */
 MUST_CHECK int held_add_to_view(struct protect_plan *plan, struct journal *journal, struct view *view,
                                 struct held_view *held, struct error *error);
+
+/* For a call without drafts. Their copies go in the journal's folder. */
+MUST_CHECK int held_view_correct(const struct held_view *held, const struct workspace *workspace,
+                                 struct journal *journal, struct corrections *corrections,
+                                 struct error *error);
 
 struct held_renewal {
     const struct workspace *workspace;

@@ -229,6 +229,23 @@ static void expect_write(void *context, const char *path)
         drafts_prepare(mediation->drafts, top, path);
 }
 
+static void expect_entry(void *context, const char *path)
+{
+    const struct mediation *mediation = context;
+    AUTO_FREE char *top = find_top(mediation, path);
+    if (top)
+        drafts_prepare_entered(mediation->drafts, top);
+}
+
+static void correct(const struct mediation *mediation)
+{
+    struct corrections *corrections = mediation->request.corrections;
+    if (!corrections)
+        return;
+    corrections_free(corrections);
+    drafts_correct(mediation->drafts, corrections);
+}
+
 static int open_draft(void *context, const char *path, bool creates, char **name)
 {
     struct mediation *mediation = context;
@@ -256,6 +273,7 @@ static void wrote(void *context, const char *path, enum write_verdict verdict)
     struct mediation *mediation = context;
     if (verdict == WRITE_TO_DRAFT) {
         drafts_wrote(mediation->drafts, path);
+        correct(mediation);
         remember(mediation, &mediation->drafted, path);
         return;
     }
@@ -337,18 +355,20 @@ static void note_outdated(void *context, const char *path)
     remember(mediation, &mediation->outdated, path);
 }
 
-/* A mount cannot stand where the host has no file, but the copy of a protected folder has its new ones. git
- * is told that those of the work tree are missing (see git/sync_unseen.c), and must not meet one unasked. */
-static void show_new_files(struct mediation *mediation, const struct strv *named)
+/* The copy of a protected folder has its new files. Without corrections, git is told that those of the work
+ * tree are missing (see git/sync_unseen.c), and must not meet one unasked. */
+static void show_unmounted(struct mediation *mediation)
 {
     AUTO_STRV struct strv paths = {0};
     held_list_new(mediation->workspace, &paths);
+    if (mediation->request.corrections)
+        strv_add_all(&paths, &mediation->request.held->unmounted);
     STRV_FOREACH (path, &paths) {
-        bool is_wanted = path_within(path, &mediation->hooks) || strv_has(named, path);
+        bool is_wanted = mediation->request.corrections || path_within(path, &mediation->hooks);
         AUTO_FREE char *top = is_wanted && held_is_for_calls(mediation->workspace, path)
                                   ? find_draft_top(mediation, path)
                                   : NULL;
-        if (top && faccessat(AT_FDCWD, top, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+        if (top)
             drafts_prepare(mediation->drafts, top, path);
     }
 }
@@ -361,16 +381,17 @@ static void settle(void *context, bool now)
     if (held_view_renew(request->held,
                         &(struct held_renewal){mediation->workspace, request->journal->folder,
                                                request->sandbox, needs_no_copy, note_outdated, mediation})) {
-        show_new_files(mediation, &(struct strv){0});
+        show_unmounted(mediation);
         drafts_recheck(mediation->drafts);
     }
     drafts_settle(mediation->drafts, now);
-    if (!mediation->tries_left)
-        return;
-    /* Whether a removal is the user's own depends on the host's HEAD. */
-    git_session_flush(mediation->request.git_session);
-    drafts_offer_removals(mediation->drafts);
-    mediation->tries_left = drafts_have_removals(mediation->drafts) ? mediation->tries_left - 1 : 0;
+    if (mediation->tries_left) {
+        /* Whether a removal is the user's own depends on the host's HEAD. */
+        git_session_flush(mediation->request.git_session);
+        drafts_offer_removals(mediation->drafts);
+        mediation->tries_left = drafts_have_removals(mediation->drafts) ? mediation->tries_left - 1 : 0;
+    }
+    correct(mediation);
 }
 
 static bool is_behind(void *context)
@@ -393,8 +414,8 @@ static void copy_plan(struct mediation *mediation, const struct protect_plan *pl
     }
 }
 
-int mediation_start(const struct mediation_request *request, const struct strv *named,
-                    struct mediation **mediation, struct error *error)
+int mediation_start(const struct mediation_request *request, struct mediation **mediation,
+                    struct error *error)
 {
     const struct workspace *workspace = request->plan->workspace;
     AUTO_CLOSE int listener = request->listener;
@@ -402,8 +423,8 @@ int mediation_start(const struct mediation_request *request, const struct strv *
     struct mediation *made = *mediation = xalloc(sizeof *made);
     *made = (struct mediation){*request,
                                workspace,
-                               {judge, may_hold_protected, refused, takes_draft, expect_write, open_draft,
-                                wrote, moved, settle, is_behind, made}};
+                               {judge, may_hold_protected, refused, takes_draft, expect_write, expect_entry,
+                                open_draft, wrote, moved, settle, is_behind, made}};
     pthread_mutex_init(&made->lock, NULL);
     write_list_init(&made->writes, request->writes);
     made->turns = fd_open(workspace->state_lock, STORED_TURNS, O_RDWR | O_CREAT, 0600, 0);
@@ -424,10 +445,12 @@ int mediation_start(const struct mediation_request *request, const struct strv *
                                                workspace->gid,
                                                request->file_size,
                                                made->turns,
-                                               request->observer};
+                                               request->observer,
+                                               request->corrections};
     int r = journal_append(request->journal, &more, error);
-    if (r == 0 && request->held->has_new)
-        show_new_files(made, named);
+    if (r == 0 && (request->held->has_new || request->held->unmounted.count))
+        show_unmounted(made);
+    correct(made);
     return r < 0 ? r : mediator_start(fd_take(&listener), &settings, &made->mediator, error);
 }
 

@@ -25,14 +25,15 @@ struct mediation_request {
     const struct path_observer *observer; /* may be NULL */
     struct git_session *git_session;
     struct held_view *held;
+    struct corrections *corrections; /* to be kept right; NULL unless the command's lookups are trapped */
 };
 
 /* Whether a plan has a protected file that one of these written paths would meet, or a command that may write
  * `anywhere` in the tree, as git does. */
 bool mediation_is_met(const struct protect_plan *plan, bool anywhere, const struct strv *written);
-/* The command is to see the held new files among `named`. Sets `mediation` also on failure. */
-MUST_CHECK int mediation_start(const struct mediation_request *request, const struct strv *named,
-                               struct mediation **mediation, struct error *error);
+/* Sets `mediation` also on failure. */
+MUST_CHECK int mediation_start(const struct mediation_request *request, struct mediation **mediation,
+                               struct error *error);
 
 /* While it runs, for an agent's steps. Each accepts NULL. */
 

@@ -6,8 +6,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "protect/bare.h"
@@ -43,6 +45,9 @@ struct protection {
     struct sandbox *sandbox;
     struct write_places places;
     struct mediation *mediation;
+    struct mediator *lookups; /* instead, for a command of which only those are answered */
+    bool is_corrected;
+    struct corrections corrections;
     struct strv notes;
 };
 
@@ -196,39 +201,86 @@ bool protection_is_met(const struct protection *protection, bool anywhere, const
     return (anywhere && protection->held.has_new) || mediation_is_met(&protection->plan, anywhere, written);
 }
 
-void protection_ask(struct protection *protection, const struct view *view, bool mediated,
+const struct strv *protection_unmounted(const struct protection *protection)
+{
+    return &protection->held.unmounted;
+}
+
+void protection_ask(struct protection *protection, const struct view *view, enum mediation_wish wish,
                     struct release *release)
 {
     const struct protect_plan *plan = &protection->plan;
     for (const struct protect_entry *entry = plan->entries; entry < plan->entries + plan->entry_count;
          entry++)
         release->may_be_covered |= is_cover(entry) && entry->identity.type == S_IFREG;
-    if (mediated &&
-        write_places_find(view, &plan->workspace->roots, &plan->workspace->writable, &protection->places))
+    if (wish == MEDIATE_NOTHING)
+        return;
+    bool can_write =
+        write_places_find(view, &plan->workspace->roots, &plan->workspace->writable, &protection->places);
+    if (plan->write && can_write)
         release->direct = &protection->places.direct;
+    protection->is_corrected = wish == MEDIATE_LOOKUPS && (!plan->write || can_write);
+    release->lookups |= protection->is_corrected;
 }
 
-int protection_attach(struct protection *protection, struct sandbox *sandbox, int listener, int writes,
-                      uint64_t file_size, const struct path_observer *observer, const struct strv *named,
-                      struct error *error)
+static int answer_lookups(struct protection *protection, const struct attachment *attachment,
+                          struct error *error)
 {
-    protection->sandbox = sandbox;
-    if (listener < 0)
-        return 0;
+    const struct workspace *workspace = protection->plan.workspace;
+    AUTO_CLOSE int listener = attachment->listener;
+    const struct mediator_settings settings = {
+        sandbox_root(attachment->sandbox),
+        sandbox_emulation(attachment->sandbox),
+        &protection->places,
+        .uid = workspace->uid,
+        .gid = workspace->gid,
+        .file_size = attachment->file_size,
+        .observer = attachment->observer,
+        .corrections = protection->is_corrected ? &protection->corrections : NULL};
+    int r = protection->is_corrected ? held_view_correct(&protection->held, workspace, &protection->journal,
+                                                         &protection->corrections, error)
+                                     : 0;
+    return r < 0 ? r : mediator_start(fd_take(&listener), &settings, &protection->lookups, error);
+}
+
+int protection_attach(struct protection *protection, const struct attachment *attachment, struct error *error)
+{
+    protection->sandbox = attachment->sandbox;
+    protection->is_corrected &= attachment->listener >= 0;
+    if (attachment->listener < 0 || !attachment->is_mediated)
+        return attachment->listener < 0 ? 0 : answer_lookups(protection, attachment, error);
     const struct mediation_request request = {&protection->plan,
                                               &protection->cleanup,
                                               &protection->journal,
                                               &protection->removable,
                                               protection->git != GIT_ACCESS_READ,
-                                              sandbox,
+                                              attachment->sandbox,
                                               &protection->places,
-                                              file_size,
-                                              listener,
-                                              writes,
-                                              observer,
+                                              attachment->file_size,
+                                              attachment->listener,
+                                              attachment->writes,
+                                              attachment->observer,
                                               protection->git_session,
-                                              &protection->held};
-    return mediation_start(&request, named, &protection->mediation, error);
+                                              &protection->held,
+                                              protection->is_corrected ? &protection->corrections : NULL};
+    /* The command waits for its mediator. */
+    for (size_t i = 0; protection->is_corrected && i < protection->leases.count; i++)
+        git_lease_see_new_files(protection->leases.items[i]);
+    return mediation_start(&request, &protection->mediation, error);
+}
+
+bool protection_is_corrected(const struct protection *protection)
+{
+    return protection->is_corrected;
+}
+
+bool protection_showed_new(const struct protection *protection, const char *path)
+{
+    AUTO_FREE char *folder = path_parent(path);
+    if (protection->mediation)
+        return protection->is_corrected && mediation_sight(protection->mediation, path) != DRAFT_NONE;
+    /* In a folder that the host lacks, it is found only by its name. */
+    return strv_has(&protection->corrections.added, path) && access(folder, F_OK) == 0;
 }
 
 struct mediation *protection_mediation(const struct protection *protection)
@@ -239,6 +291,7 @@ struct mediation *protection_mediation(const struct protection *protection)
 void protection_detach(struct protection *protection)
 {
     mediation_stop(protection->mediation);
+    mediator_stop(TAKE(protection->lookups));
     protection->sandbox = NULL;
 }
 
@@ -377,6 +430,7 @@ int protection_finish(struct protection *protection, bool killed, struct strv *n
         return 0;
     protection->begun = false;
     protection->killed = killed;
+    mediator_stop(TAKE(protection->lookups));
     folder_watch_stop(&protection->watch);
     strv_add_all(notes, &protection->notes);
     /* Whether a removal is the user's own depends on the host's HEAD. */
@@ -414,6 +468,8 @@ void protection_close(struct protection *protection)
         return;
     folder_watch_stop(&protection->watch);
     mediation_free(protection->mediation);
+    mediator_stop(protection->lookups);
+    corrections_free(&protection->corrections);
     write_places_free(&protection->places);
     held_view_free(&protection->held);
     strv_free(&protection->removable);

@@ -45,14 +45,34 @@ MUST_CHECK int protection_prepare(struct protection *protection, struct error *e
 MUST_CHECK int protection_begin(struct protection *protection, struct error *error);
 /* See mediation_is_met. */
 bool protection_is_met(const struct protection *protection, bool anywhere, const struct strv *written);
-/* Fills in what the protection needs of a release. With `mediated`, that asks for a listener. */
-void protection_ask(struct protection *protection, const struct view *view, bool mediated,
+/* The held edits that no mount shows: see struct corrections. */
+const struct strv *protection_unmounted(const struct protection *protection);
+
+enum mediation_wish {
+    MEDIATE_NOTHING,
+    MEDIATE_WRITES,
+    MEDIATE_LOOKUPS, /* and its writes, if it may write */
+};
+
+/* Fills in what the protection needs of a release. */
+void protection_ask(struct protection *protection, const struct view *view, enum mediation_wish wish,
                     struct release *release);
-/* Right after the release. Takes over the sandbox's listener, which may be -1, and `writes`
- * (history_open_writes). */
-MUST_CHECK int protection_attach(struct protection *protection, struct sandbox *sandbox, int listener,
-                                 int writes, uint64_t file_size, const struct path_observer *observer,
-                                 const struct strv *named, struct error *error);
+
+struct attachment {
+    struct sandbox *sandbox;
+    int listener, writes; /* both are taken over, and may be -1; see history_open_writes for the second */
+    bool is_mediated;     /* otherwise the listener is there only for lookups */
+    uint64_t file_size;
+    const struct path_observer *observer; /* may be NULL */
+};
+
+/* Right after the release. */
+MUST_CHECK int protection_attach(struct protection *protection, const struct attachment *attachment,
+                                 struct error *error);
+/* After that: whether its lookups are corrected; and, once it has ended, whether that showed it this held
+ * file. */
+bool protection_is_corrected(const struct protection *protection);
+bool protection_showed_new(const struct protection *protection, const char *path);
 /* After that: NULL if the call has no mediator. */
 struct mediation *protection_mediation(const struct protection *protection);
 /* Before that sandbox is closed. */

@@ -37,13 +37,13 @@ struct release {
     bool may_be_covered; /* by sandbox_cover */
     /* Asks for a mediator: the only places that the command may then write by itself. Implies the above. */
     const struct strv *direct;
-    bool observed;               /* asks for a listener that gets every call which names a path */
+    bool lookups;                /* asks for a listener that gets every call which names a path */
     const struct dialer *dialer; /* without namespaces, the way to the network; may be NULL */
 };
 
 MUST_CHECK int sandbox_release(struct sandbox *sandbox, const struct release *release, struct error *error);
 
-/* After a release with `direct` or `observed`: hands over the seccomp listener. -1 if none was to be had, and
+/* After a release with `direct` or `lookups`: hands over the seccomp listener. -1 if none was to be had, and
  * then the command writes as usual. Without namespaces there always is one, and the command waits for it. */
 int sandbox_take_listener(struct sandbox *sandbox);
 /* While the command runs, from any thread: mounts the host's `source` on a path, or without one that path on

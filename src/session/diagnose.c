@@ -105,7 +105,7 @@ static void diagnose_mediator(struct session *session, struct instance *instance
                               -1};
     struct supervision supervision = {clock_now() + PROBE_PATIENCE, -1};
     struct error error;
-    protection_ask(instance->protection, &instance->view, true, &release);
+    protection_ask(instance->protection, &instance->view, MEDIATE_WRITES, &release);
     int r = sandbox_release(instance->sandbox, &release, &error),
         listener = sandbox_take_listener(instance->sandbox);
     bool available = listener >= 0;

@@ -148,85 +148,6 @@ static void build_environment(const struct process *process, const struct comman
         environment_set(environment, command->environment->items[i]);
 }
 
-void process_list_targets(const struct process *process, struct strv *paths)
-{
-    const struct decision *decision = &process->call->decision;
-    strv_add_all(paths, &decision->written_paths);
-    STRV_FOREACH (operand, &decision->operands)
-        strv_add_owned(paths, path_clean(process->directory, operand));
-}
-
-/* Trapping a write has its price, so only calls that last, or that will meet a protected file, pay it. */
-static bool wants_mediator(const struct process *process, const struct release *exec_args,
-                           const struct strv *targets)
-{
-    const struct call *call = process->call;
-    if (!process->instance->write || call->stage)
-        return false;
-    /* The mediator needs Landlock, and an observer can do without both. */
-    if (process->refusals && process->session->policy->waive_landlock)
-        return false;
-    AUTO_FREE char *husky =
-        call->decision.hints.installs_packages ? path_join(process->session->workspace.path, ".husky") : NULL;
-    return process->session->policy->mediate || process->session->policy->waive_namespaces ||
-           process->lasting || call->decision.hints.runs_hook_manager ||
-           (husky && access(husky, F_OK) == 0) ||
-           (exec_args->terminal == STDIN_FILENO && process->may_run_git) ||
-           protection_is_met(process->instance->protection,
-                             call->decision.runs_git || call->decision.hints.rewrites_tree, targets);
-}
-
-/* A protected file that one call wrote is another inode in the next, which git must first find unchanged. */
-static void refresh_index_first(const struct process *process, struct release *exec_args, struct strv *argv)
-{
-    strv_add(argv, "bash");
-    strv_add(argv, "-c");
-    strv_add(argv, "git update-index -q --unmerged --refresh </dev/null &>/dev/null; exec \"$@\"");
-    strv_add(argv, "bash");
-    for (char *const *word = exec_args->argv; *word; word++)
-        strv_add(argv, *word);
-    exec_args->program = executor_shell(process->session->executor);
-    exec_args->argv = argv->items;
-}
-
-static int release_protected(struct process *process, struct release *exec_args, struct error *error)
-{
-    struct instance *instance = process->instance;
-    struct undo_call *undo = process->call->undo;
-    const struct policy *policy = process->session->policy;
-    AUTO_STRV struct strv argv = {0}, targets = {0};
-    if (instance->write)
-        process_list_targets(process, &targets);
-    bool mediated = wants_mediator(process, exec_args, &targets);
-    if (mediated && process->call->decision.hints.trusts_git_index)
-        refresh_index_first(process, exec_args, &argv);
-    protection_ask(instance->protection, &instance->view, mediated, exec_args);
-    exec_args->observed = process->refusals;
-    ownership_find(process);
-
-    int r = sandbox_release(instance->sandbox, exec_args, error);
-    if (r < 0)
-        return r;
-    int listener = sandbox_take_listener(instance->sandbox);
-    if (process->refusals && (!exec_args->direct || listener < 0) &&
-        refusals_listen(process->refusals, fd_take(&listener), &process->breach) < 0)
-        sandbox_signal(instance->sandbox, SIGKILL);
-    if (listener >= 0)
-        instance->guarantees |= GUARANTEE_MEDIATOR;
-    else if (policy->mediate && instance->write)
-        strv_add(&process->call->tool.result->notes,
-                 "The call had no mediator, in spite of --mediate. `stile doctor` says what that needs.");
-    /* Without the list, all that changes meanwhile counts as the call's. */
-    int writes = listener >= 0 && undo ? undo_open_writes(undo) : -1;
-    const struct strv *named = process->call->decision.runs_git ? &(struct strv){0} : &targets;
-    /* The command is running by now, so it is ended as any other is. */
-    if (protection_attach(instance->protection, instance->sandbox, listener, writes, policy->limits.file_size,
-                          process->refusals ? refusals_observer(process->refusals) : NULL, named,
-                          &process->breach) < 0)
-        sandbox_signal(instance->sandbox, SIGKILL);
-    return 0;
-}
-
 static int release(struct process *process, struct release *exec_args, struct error *error)
 {
     struct session *session = process->session;
@@ -242,7 +163,7 @@ static int release(struct process *process, struct release *exec_args, struct er
     exec_args->dialer = network_dialer(executor_network(session->executor));
     if (instance->cgroup)
         cgroup_begin(instance->cgroup);
-    return instance->protection ? release_protected(process, exec_args, error)
+    return instance->protection ? process_release_protected(process, exec_args, error)
                                 : sandbox_release(instance->sandbox, exec_args, error);
 }
 

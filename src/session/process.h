@@ -44,9 +44,8 @@ void process_wait(struct process *process, int64_t timeout, int cancel_fd, struc
 /* refusals.c: what --explain lists. */
 
 struct refusals *refusals_new(struct process *process);
-const struct path_observer *refusals_observer(const struct refusals *refusals);
-/* For a command without a mediator. Takes over the listener, which is -1 if none was to be had. */
-MUST_CHECK int refusals_listen(struct refusals *refusals, int listener, struct error *error);
+/* For the mediator of a command whose lookups are trapped. */
+const struct path_observer *refusals_observe(struct refusals *refusals);
 /* Once the command has ended, and its mediator has stopped. */
 void refusals_report(struct refusals *refusals, struct result *result);
 /* Accepts NULL. */
@@ -57,8 +56,13 @@ void refusals_free(struct refusals *refusals);
 void ownership_find(struct process *process);
 void ownership_explain(const struct process *process, struct result *result);
 
+/* mediated.c */
+
 /* The paths that its call may write, as far as the text tells. */
 void process_list_targets(const struct process *process, struct strv *paths);
+MUST_CHECK int process_release_protected(struct process *process, struct release *exec_args,
+                                         struct error *error);
+
 /* process_notes.c */
 void process_explain(struct process *process, struct result *result);
 /* Once its edits are held. */

@@ -1,7 +1,10 @@
 /* The notes on a command that has ended, from what its text and its sandbox show. */
 #include "session/process.h"
 
+#include <string.h>
+
 #include "base/alloc.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "protect/held.h"
 #include "protect/held_notes.h"
@@ -44,7 +47,7 @@ static void explain_git(const struct process *process, struct result *result)
 static void explain_protected(const struct process *process, struct result *result)
 {
     const struct decision *decision = &process->call->decision;
-    bool moves = strv_has(&decision->programs, "rm") || strv_has(&decision->programs, "mv");
+    bool moves = decision->hints.removes;
     AUTO_STRV struct strv targets = {0};
     size_t notes_before = result->notes.count;
     process_list_targets(process, &targets);
@@ -54,7 +57,8 @@ static void explain_protected(const struct process *process, struct result *resu
         protection_explain_folders(process->instance->protection, &targets, &result->notes);
     if (decision->hints.writes_tree && !process->call->stage && !process->refusals)
         protection_explain_read_only(process->instance->protection, &result->notes);
-    if (decision->runs_git)
+    if ((decision->runs_git || result->exit_code == GIT_FATAL_STATUS) &&
+        !protection_is_corrected(process->instance->protection))
         held_notes_on_removals(&process->session->workspace, &result->notes);
 }
 
@@ -96,10 +100,11 @@ void process_explain(struct process *process, struct result *result)
 
 void process_explain_unseen(const struct process *process, struct result *result)
 {
-    const struct mediation *mediation = protection_mediation(process->instance->protection);
+    const struct protection *protection = process->instance->protection;
+    const struct mediation *mediation = protection_mediation(protection);
     bool failed = result->exit_code != 0;
-    bool by_git = protection_changed_git(process->instance->protection) ||
-                  (failed && process->call && process->call->decision.runs_git);
+    bool by_git =
+        protection_changed_git(protection) || (failed && process->call && process->call->decision.runs_git);
     AUTO_STRV struct strv paths = {0}, targets = {0}, unseen = {0};
     if (!result->ran || process->helper || !(mediation || failed || by_git))
         return;
@@ -111,12 +116,18 @@ void process_explain_unseen(const struct process *process, struct result *result
     STRV_FOREACH (path, &paths) {
         if (!held_is_for_calls(&process->session->workspace, path))
             continue;
+        AUTO_FREE char *folder = path_parent(path);
         enum draft_sight sight = mediation_sight(mediation, path);
-        if (sight == DRAFT_UNSEEN || (sight == DRAFT_NONE && (by_git || strv_has(&targets, path))))
+        /* A call that saw the file is told only if it made it. */
+        if (protection_showed_new(protection, path)
+                ? !strv_has(protection_unmounted(protection), path) && !strstr(path, "/.git/hooks/")
+                : sight == DRAFT_UNSEEN || (sight == DRAFT_NONE && (by_git || strv_has(&targets, path) ||
+                                                                    strv_has(&targets, folder))))
             strv_add(&unseen, path);
     }
     quarantine_note_paths(
         &result->notes,
         "These protected files are new, and missing from their folders until they are applied", &unseen,
-        "Listings, archives and git pass them over.");
+        "A later call sees them if its text names them, runs git, or has only simple commands such as ls and "
+        "tar.");
 }

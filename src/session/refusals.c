@@ -31,10 +31,9 @@ struct refused {
 struct refusals {
     struct process *process;
     struct path_observer observer;
-    struct mediator *mediator; /* if it only observes */
     struct table paths;
     size_t first_host;
-    bool is_blind, is_cut;
+    bool is_watched, is_cut;
 };
 
 static bool is_write(enum path_use use)
@@ -105,23 +104,10 @@ struct refusals *refusals_new(struct process *process)
     return made;
 }
 
-const struct path_observer *refusals_observer(const struct refusals *refusals)
+const struct path_observer *refusals_observe(struct refusals *refusals)
 {
+    refusals->is_watched = true;
     return &refusals->observer;
-}
-
-int refusals_listen(struct refusals *refusals, int listener, struct error *error)
-{
-    const struct sandbox *sandbox = refusals->process->instance->sandbox;
-    const struct session *session = refusals->process->session;
-    const struct mediator_settings settings = {sandbox_root(sandbox),
-                                               sandbox_emulation(sandbox),
-                                               .uid = session->workspace.uid,
-                                               .gid = session->workspace.gid,
-                                               .file_size = session->policy->limits.file_size,
-                                               .observer = &refusals->observer};
-    refusals->is_blind = listener < 0;
-    return listener < 0 ? 0 : mediator_start(listener, &settings, &refusals->mediator, error);
 }
 
 void refusals_free(struct refusals *refusals)
@@ -129,7 +115,6 @@ void refusals_free(struct refusals *refusals)
     if (!refusals)
         return;
     struct session *session = refusals->process->session;
-    mediator_stop(refusals->mediator);
     pthread_mutex_lock(&session->lock);
     if (--session->explained == 0)
         strv_free(&session->explained_hosts);
@@ -291,7 +276,6 @@ void refusals_report(struct refusals *refusals, struct result *result)
     struct session *session = refusals->process->session;
     struct strv *notes = &result->notes;
     AUTO(advice_free) struct advice advice = {0};
-    mediator_stop(TAKE(refusals->mediator));
     AUTO_FREE void **paths = table_sorted(&refusals->paths);
     for (void **refused = paths; *refused; refused++)
         advise(refusals->process, *refused, &advice);
@@ -309,7 +293,7 @@ void refusals_report(struct refusals *refusals, struct result *result)
                     advice.untold, advice.untold == 1 ? "" : "s");
     if (refusals->is_cut)
         strv_format(notes, "Only the first %d refused paths were kept.", PATHS_MAX);
-    if (refusals->is_blind)
+    if (!refusals->is_watched)
         strv_add(
             notes,
             "Its paths could not be watched. That takes Linux 5.19 or later, and no outer seccomp listener.");

@@ -113,6 +113,14 @@ static bool writes_tree(const struct invocation *command)
     return has_word(command, 1, "unzip rsync") || (is_tar && has_match(command, "--extract"));
 }
 
+static bool swaps_files(const struct invocation *command)
+{
+    return has_word(command, 1, "git") &&
+           (has_word(command, command->subcommand + 1, "am apply sparse-checkout") ||
+            (has_word(command, command->subcommand + 1, "stash") &&
+             has_match(command, "-u* -a* -ku* -qu* --all --include-untracked")));
+}
+
 static bool installs_for_all(const struct invocation *command)
 {
     if (has_match(command, "--prefix* --user-install --install-dir PREFIX=* DESTDIR=*"))
@@ -135,6 +143,8 @@ struct script_hints classification_hints(const struct classification *script)
             continue;
         hints.moves_by_git |=
             has_word(command, 1, "git") && has_word(command, command->subcommand + 1, "rm mv");
+        hints.removes |= has_word(command, 1, "rm rmdir unlink mv");
+        hints.swaps_files |= swaps_files(command);
         hints.runs_hook_manager |=
             has_word(command, PROGRAM_WORDS, hook_managers) || initializes_here(command);
         hints.rewrites_tree |= rewrites_tree(command);

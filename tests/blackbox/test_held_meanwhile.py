@@ -246,8 +246,8 @@ def test_a_commit_says_which_held_edits_it_has_and_which_it_lacks(box):
 def test_git_is_told_how_to_work_on_after_a_held_removal(box):
     track(box)
     box.out("git rm -q .envrc && git commit -qm gone", "--auto")
-    assert "Leave them out with ':!PATH'" in notes(box.run("touch b; git add -A", "--auto"))
-    box.out("git add -A ':!.envrc'; git commit -qm b", "--auto")
+    assert "leave them out with ':!PATH'" in notes(box.run(opaque("touch b; git add -A"), "--auto"))
+    box.out(opaque("git add -A ':!.envrc'; git commit -qm b"), "--auto")
     box.out("echo new >.envrc; git add -A; git commit -qm back", "--auto")
     assert box.host("git show HEAD:b HEAD:.envrc") == "new\n"
 

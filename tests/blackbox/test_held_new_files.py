@@ -1,7 +1,7 @@
 """A held file that the host lacks is seen by later calls where it can be, and a note says so where it cannot."""
 import pytest
 
-from guarded import REPO, Paused, held, notes
+from guarded import REPO, Paused, held, notes, opaque
 from harness import WITHOUT_NAMESPACES
 
 HOOK = ".git/hooks/pre-commit"
@@ -42,19 +42,19 @@ def test_a_new_hook_is_made_executable_run_and_removed_call_by_call(box):
 
 
 @pytest.mark.parametrize("script", ["git switch -q --detach HEAD~1; git switch -q -", "git clean -fdq .husky"])
-def test_git_does_not_take_a_held_new_file_away(box, script):
+def test_a_git_that_misses_a_held_new_file_does_not_take_it_away(box, script):
     box.host(f"mkdir .husky; echo true >.husky/pre-commit; {REPO}; git add .; git commit -qm hooks")
     box.out("echo true >.husky/pre-push; git add -A; git commit -qm push; echo true >.husky/post-merge", "--auto")
-    box.out(script, "--auto")
+    box.out(opaque(script), "--auto", "--mediate")
     assert list(held(box)) == [".husky/post-merge", ".husky/pre-push"]
 
 
 def test_calls_that_miss_a_new_file_are_told_and_others_are_not(box):
     box.host(f"{REPO}; mkdir .vscode")
     path = ".vscode/launch.json"
-    for script in f"echo '{{}}' >{path}", f"cat {path}", f"git add {path}", "touch b; git add -A; git commit -qm two":
+    for script in f"echo '{{}}' >{path}", opaque("touch b; git add -A; git commit -qm two"):
         assert f"{UNSEEN}: {box.ws}/{path}." in notes(box.run(script, "--auto")), script
-    for script in "cat missing", "touch c", "git log":
+    for script in "cat missing", "touch c", "git log", f"cat {path}", f"git add {path}":
         assert UNSEEN not in notes(box.run(script, "--auto", "--mediate")), script
     assert box.stile("held", "apply", path).returncode == 0
     assert UNSEEN not in notes(box.run("git add -A", "--auto"))

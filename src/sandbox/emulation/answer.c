@@ -46,8 +46,6 @@ int emulation_answer(struct request *request)
         return emulate_signal(request);
     case TRAP_PROCESS_SETTING:
         return emulate_process_setting(request);
-    case TRAP_CHILD_HANDLER:
-        return emulate_child_handler(request);
     case TRAP_NEW_GROUP:
         /* Init kills each process group at once, which no process can then outrun. */
         return request->emulation->is_ending ? -EPERM : LET_PASS;

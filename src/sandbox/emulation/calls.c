@@ -107,28 +107,10 @@ static const struct exception signal_exceptions[] = {
     {SYS_fcntl, PASS},
 };
 
-/* With the mediator's own calls that write. The most frequent come first. Beside the letters of those: e a
- * descriptor that stands for the path, q a path that may be NULL, n an attribute's name. The rest is left to each. */
+/* Beside the mediator's own. */
 static const struct trapped_call calls[] = {
-    {TRAP_OPEN,             SYS_openat,            -1, "dpfm"},
-    {TRAP_READ_LINK,        OLD(SYS_readlink),     -1, "p", AT_SYMLINK_NOFOLLOW},
-    {TRAP_READ_LINK,        SYS_readlinkat,        -1, "dp", AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH},
-    {TRAP_STAT,             SYS_newfstatat,        -1, "dp-f"},
-    {TRAP_STAT,             OLD(SYS_stat),         -1, "p"},
-    {TRAP_STAT,             OLD(SYS_lstat),        -1, "p", AT_SYMLINK_NOFOLLOW},
-    {TRAP_STATX,            SYS_statx,             -1, "dpf"},
-    {TRAP_OPEN,             OLD(SYS_open),         -1, "pfm"},
-    {TRAP_ACCESS,           OLD(SYS_access),       -1, "pm"},
-    {TRAP_ACCESS,           SYS_faccessat,         -1, "dpm"},
-    {TRAP_ACCESS,           SYS_faccessat2,        -1, "dpmf"},
     {TRAP_STATFS,           SYS_statfs,            -1, "p"},
-    {TRAP_GET_ATTRIBUTE,    SYS_getxattr,          -1, "pn"},
-    {TRAP_GET_ATTRIBUTE,    SYS_lgetxattr,         -1, "pn", AT_SYMLINK_NOFOLLOW},
-    {TRAP_LIST_ATTRIBUTES,  SYS_listxattr,         -1, "p"},
-    {TRAP_LIST_ATTRIBUTES,  SYS_llistxattr,        -1, "p", AT_SYMLINK_NOFOLLOW},
-    {TRAP_CHDIR,            SYS_chdir,             -1, "p"},
     {TRAP_WATCH,            SYS_inotify_add_watch, -1, "-p"},
-    {TRAP_EXECUTE,          SYS_execve,            -1, "p"},
     {TRAP_EXECUTE,          SYS_execveat,          -1, "dp--f"},
     {TRAP_GETCWD,           SYS_getcwd,            -1, ""},
 
@@ -137,7 +119,6 @@ static const struct trapped_call calls[] = {
     {TRAP_CHOWN,            OLD(SYS_lchown),       -1, "p", AT_SYMLINK_NOFOLLOW},
     {TRAP_CHOWN,            SYS_fchown,            -1, "e", AT_EMPTY_PATH},
     {TRAP_CHOWN,            SYS_fchownat,          -1, "dp--f"},
-    {TRAP_SET_TIMES,        SYS_utimensat,         -1, "dq-f"},
     {TRAP_SET_TIMES,        OLD(SYS_futimesat),    -1, "dq"},
     {TRAP_SET_TIMES,        OLD(SYS_utimes),       -1, "p"},
     {TRAP_SET_TIMES,        OLD(SYS_utime),        -1, "p"},
@@ -167,7 +148,6 @@ static const struct trapped_call calls[] = {
     {TRAP_PROCESS_SETTING,  SYS_sched_setattr,     -1, ""},
     {TRAP_PROCESS_SETTING,  SYS_sched_setparam,    -1, ""},
     {TRAP_PROCESS_SETTING,  SYS_sched_setscheduler, -1, ""},
-    {TRAP_CHILD_HANDLER,    SYS_rt_sigaction,      -1, ""},
     {TRAP_NEW_GROUP,        SYS_setsid,            -1, ""},
     {TRAP_NEW_GROUP,        SYS_setpgid,           -1, ""},
     {TRAP_SIGNAL,           SYS_kill,              -1, ""},
@@ -189,10 +169,11 @@ static const struct trapped_call calls[] = {
 
 const struct trapped_call *emulated_call_find(const struct seccomp_data *data)
 {
-    for (size_t i = 0; i < COUNT(calls); i++)
+    const struct trapped_call *call = trapped_call_find(data);
+    for (size_t i = 0; !call && i < COUNT(calls); i++)
         if (calls[i].native == data->nr)
-            return &calls[i];
-    return trapped_call_find(data);
+            call = &calls[i];
+    return call;
 }
 
 static struct sock_filter *emit(struct sock_filter *at, uint16_t code, uint32_t value)
@@ -227,7 +208,8 @@ static struct sock_filter *write_exception(struct sock_filter *at, const struct 
 }
 
 /* A 32-bit program is killed: its calls have other numbers and layouts. */
-unsigned short emulated_filter_write(struct sock_filter code[static TRAP_FILTER_MAX], int landlock_abi)
+unsigned short emulated_filter_write(struct sock_filter code[static TRAP_FILTER_MAX], int landlock_abi,
+                                     bool listings)
 {
     bool traps_signals = landlock_abi < LANDLOCK_ABI_SCOPES;
     struct sock_filter *at = emit(code, BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, arch));
@@ -242,8 +224,8 @@ unsigned short emulated_filter_write(struct sock_filter code[static TRAP_FILTER_
     for (const struct trapped_call *call = calls; call < calls + COUNT(calls); call++)
         if (call->native >= 0 && (call->action != TRAP_SIGNAL || traps_signals))
             at = emit(at, BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)call->native);
-    for (const struct trapped_call *call = trapped_calls; call->action < TRAP_LOOK; call++)
-        if (call->native >= 0)
+    for (const struct trapped_call *call = trapped_calls; call < trapped_calls + trapped_call_count; call++)
+        if (call->native >= 0 && (call->action != TRAP_LIST || listings))
             at = emit(at, BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)call->native);
     for (; first < at; first++)
         first->jt = (uint8_t)(at - first);

@@ -8,4 +8,5 @@
 /* NULL if it is none of them. */
 const struct trapped_call *emulated_call_find(const struct seccomp_data *data);
 /* Returns the program's length. */
-unsigned short emulated_filter_write(struct sock_filter code[static TRAP_FILTER_MAX], int landlock_abi);
+unsigned short emulated_filter_write(struct sock_filter code[static TRAP_FILTER_MAX], int landlock_abi,
+                                     bool listings);

@@ -49,7 +49,6 @@ void emulation_free(struct emulation *emulation)
 {
     if (!emulation)
         return;
-    threads_forget(emulation);
     for (size_t i = 0; i < emulation->terminal_count; i++)
         fd_close(&emulation->terminals[i].pin);
     for (size_t i = 0; i < emulation->socket_count; i++)

@@ -145,6 +145,6 @@ int emulate_execute(struct request *request)
 {
     int r = execute(request);
     /* The thread is about to get other memory, while a parent that used vfork goes on in the old. */
-    threads_forget(request->emulation);
+    threads_forget(request->threads);
     return r;
 }

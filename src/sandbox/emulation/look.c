@@ -10,7 +10,6 @@
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
-#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -66,29 +65,13 @@ int emulate_open(struct request *request)
     return pin < 0 ? pin : emulate_in_place(request, pin, follow);
 }
 
-static int give(const struct request *request, long result, uint64_t address, const void *bytes,
-                size_t length)
+static int give_file_system(const struct request *request, int pin)
 {
-    return result < 0 ? -errno : thread_write(request, address, bytes, length);
-}
-
-static int give_status(const struct request *request, int pin)
-{
-    const uint64_t *rest = request->rest;
-    struct stat status;
-    struct statx extended;
     struct statfs about;
-    if (request->call->action == TRAP_STAT)
-        return give(request, fstat(pin, &status), rest[0], &status, sizeof status);
-    if (request->call->action == TRAP_STATX)
-        return give(request,
-                    statx(pin, "", AT_EMPTY_PATH | (request->flags & AT_STATX_SYNC_TYPE), (unsigned)rest[1],
-                          &extended),
-                    rest[2], &extended, sizeof extended);
     if (fstatfs(pin, &about) < 0)
         return -errno;
     about.f_flags |= request->first.access == ACCESS_READ ? ST_RDONLY : 0;
-    return thread_write(request, rest[0], &about, sizeof about);
+    return thread_write(request, request->rest[0], &about, sizeof about);
 }
 
 static int give_access(const struct request *request, int pin)
@@ -105,25 +88,8 @@ static int give_access(const struct request *request, int pin)
 
 static int give_link(const struct request *request, int pin)
 {
-    int room = (int)request->rest[1];
     AUTO_FREE char *target = operand_read_link(request, &request->first, pin);
-    if (room <= 0 || !target)
-        return room <= 0 ? -EINVAL : -errno;
-    int length = (int)strnlen(target, (size_t)room),
-        r = thread_write(request, request->rest[0], target, (size_t)length);
-    return r < 0 ? r : length;
-}
-
-static int give_attributes(const struct request *request, int pin)
-{
-    bool lists = request->call->action == TRAP_LIST_ATTRIBUTES;
-    const uint64_t *rest = request->rest + !lists;
-    size_t room = rest[1] < XATTR_SIZE_MAX ? rest[1] : XATTR_SIZE_MAX;
-    AUTO_FREE char *bytes = xresize(NULL, room + 1, 1);
-    ssize_t length = lists ? listxattr(path_of_fd(pin).text, bytes, room)
-                           : getxattr(path_of_fd(pin).text, request->target, bytes, room);
-    int r = give(request, length, rest[0], bytes, room ? (size_t)length : 0);
-    return r < 0 ? r : (int)length;
+    return request_tell_link(request, target);
 }
 
 int emulate_look(struct request *request)
@@ -141,12 +107,14 @@ int emulate_look(struct request *request)
         return give_link(request, pin);
     case TRAP_GET_ATTRIBUTE:
     case TRAP_LIST_ATTRIBUTES:
-        return give_attributes(request, pin);
+        return request_tell_attributes(request, pin);
+    case TRAP_STATFS:
+        return give_file_system(request, pin);
     case TRAP_CHDIR:
     case TRAP_WATCH:
         return emulate_in_place(request, pin, follow);
     default:
-        return give_status(request, pin);
+        return request_tell_status(request, pin);
     }
 }
 

@@ -95,19 +95,3 @@ int emulate_process_setting(const struct request *request)
     return emulation_refuse(request, EPERM,
                             "a process can change only its own priority, limits and processors");
 }
-
-/* A signal can interrupt a trapped call before the mediator has taken it, and no program expects that of
- * stat: dash takes the file for missing. SIGCHLD is the one signal that comes all the time, so its handler is
- * made to restart calls. */
-int emulate_child_handler(const struct request *request)
-{
-    struct {
-        uint64_t handler, flags;
-    } action;
-    if (thread_read(request, request->values[1], &action, sizeof action) < 0 || action.flags & SA_RESTART ||
-        action.handler <= (uintptr_t)SIG_IGN)
-        return LET_PASS;
-    action.flags |= SA_RESTART;
-    int r = thread_write(request, request->values[1], &action, sizeof action);
-    return r < 0 ? r : LET_PASS;
-}

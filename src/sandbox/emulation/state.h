@@ -12,14 +12,6 @@
 #include "sandbox/emulation/emulation.h"
 #include "sandbox/mediator/request.h"
 
-#define THREADS_KEPT 32
-
-struct open_thread {
-    pid_t id;
-    int folder, memory; /* in /proc */
-    int64_t expires;
-};
-
 struct own_terminal {
     dev_t device;
     int pin;
@@ -64,7 +56,6 @@ struct emulation {
     const struct dialer *dialer;
     atomic_bool is_ending;
 
-    struct open_thread threads[THREADS_KEPT];
     struct own_terminal *terminals;
     size_t terminal_count;
     struct kept_socket *sockets;                  /* oldest first */
@@ -91,17 +82,6 @@ MUST_CHECK int emulation_check_write(struct request *request);
 MUST_CHECK int request_check_opened(const struct request *request, const struct stat *status);
 MUST_CHECK int emulate_metadata(const struct request *request, int pin);
 MUST_CHECK int emulate_bind_file(const struct request *request);
-
-/* threads.c. The first gives the calling thread's folder in /proc, which stays the emulation's. */
-MUST_CHECK int thread_folder(const struct request *request);
-MUST_CHECK int thread_read(const struct request *request, uint64_t address, void *into, size_t length);
-MUST_CHECK int thread_write(const struct request *request, uint64_t address, const void *bytes,
-                            size_t length);
-/* The id of its process. */
-MUST_CHECK int thread_process(const struct request *request);
-/* Whether a thread is one of the caller's own process. */
-bool thread_is_sibling(const struct request *request, pid_t thread);
-void threads_forget(struct emulation *emulation);
 
 /* reach.c. Opens what an operand names, and fills in its `path`, `entry`, `access` and `is_fixed`. Those hold
  * after -ENOENT too, unless `path` is NULL. */
@@ -146,7 +126,6 @@ MUST_CHECK int steer(struct request *request, const struct operand *operand, con
 /* processes.c */
 MUST_CHECK int emulate_signal(struct request *request);
 MUST_CHECK int emulate_process_setting(const struct request *request);
-MUST_CHECK int emulate_child_handler(const struct request *request);
 
 /* sockets.c */
 /* Now and then, drops the copies of sockets that the command has closed. */

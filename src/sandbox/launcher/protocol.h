@@ -40,7 +40,7 @@
 
 #define LAUNCHER_NAME "stile-launcher"
 /* Raise it with every change here or in plan.h: stile may be upgraded while a session lives. */
-#define PROTOCOL_VERSION 5
+#define PROTOCOL_VERSION 6
 
 enum step {
     STEP_LAUNCHER,
@@ -121,7 +121,7 @@ struct failure {
 struct exec_args {
     size_t argument_count, variable_count, direct_count;
     bool answers, mediated; /* whether READY follows, and whether to try for a listener */
-    bool observed;          /* the listener also gets the calls that only look at a path */
+    bool lookups;           /* the listener also gets the calls that only look at a path */
     bool has_stream[3];     /* those that are not sent are the null device */
     int terminal;           /* the stream that becomes the controlling terminal, or -1 */
 };

@@ -133,7 +133,7 @@ static int start_emulation(struct sandbox *sandbox, const struct release *releas
     const struct launcher_settings *settings = &sandbox->state->settings;
     emulation_begin(sandbox->emulation, release->streams,
                     sandbox->use == SANDBOX_OFFLINE ? NULL : release->dialer);
-    if (release->direct || release->observed)
+    if (release->direct || release->lookups)
         return 0;
     const struct mediator_settings plain = {sandbox_root(sandbox), sandbox->emulation, .uid = settings->uid,
                                             .gid = settings->gid, .file_size = settings->limits.file_size};
@@ -144,10 +144,10 @@ int sandbox_release(struct sandbox *sandbox, const struct release *release, stru
 {
     AUTO_BUF struct buf payload = {0};
     struct exec_args exec_args = {.terminal = release->terminal,
-                                  .answers = release->may_be_covered || release->direct ||
-                                             release->observed || sandbox->emulation,
+                                  .answers = release->may_be_covered || release->direct || release->lookups ||
+                                             sandbox->emulation,
                                   .mediated = release->direct,
-                                  .observed = release->observed};
+                                  .lookups = release->lookups};
     add_texts(&payload, (const char *[]){release->program, release->directory, NULL});
     exec_args.argument_count = add_texts(&payload, (const char *const *)release->argv);
     exec_args.variable_count = add_texts(&payload, (const char *const *)release->environment->items);

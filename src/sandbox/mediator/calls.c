@@ -1,6 +1,7 @@
 #include "sandbox/mediator/calls.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <string.h>
@@ -37,17 +38,32 @@ const struct trapped_call trapped_calls[] = {
     {TRAP_RENAME,   SYS_renameat,     302, "dpDP"},
     {TRAP_RENAME,   SYS_renameat2,    353, "dpDPf"},
     {TRAP_UMASK,    SYS_umask,         60, "m"},
-    {TRAP_LOOK,     OLD(SYS_stat),    195, "p"},
-    {TRAP_LOOK,     OLD(SYS_lstat),   196, "p", AT_SYMLINK_NOFOLLOW},
-    {TRAP_LOOK,     SYS_newfstatat,   300, "dp-f"},
-    {TRAP_LOOK,     SYS_statx,        383, "dpf"},
+
     {TRAP_ACCESS,   OLD(SYS_access),   33, "pm"},
     {TRAP_ACCESS,   SYS_faccessat,    307, "dpm"},
     {TRAP_ACCESS,   SYS_faccessat2,   439, "dpmf"},
-    {TRAP_LOOK,     SYS_chdir,         12, "p"},
+    {TRAP_CHDIR,    SYS_chdir,         12, "p"},
+    {TRAP_STAT,     SYS_newfstatat,    -1, "dp-f"},
+    {TRAP_STAT,     OLD(SYS_stat),     -1, "p"},
+    {TRAP_STAT,     OLD(SYS_lstat),    -1, "p", AT_SYMLINK_NOFOLLOW},
+    {TRAP_STATX,    SYS_statx,        383, "dpf"},
+    {TRAP_LOOK,     -1,               195, "p"},
+    {TRAP_LOOK,     -1,               196, "p", AT_SYMLINK_NOFOLLOW},
+    {TRAP_LOOK,     -1,               300, "dp-f"},
     {TRAP_EXECUTE,  SYS_execve,        11, "p"},
+
+    {TRAP_READ_LINK,       OLD(SYS_readlink), -1, "p", AT_SYMLINK_NOFOLLOW},
+    {TRAP_READ_LINK,       SYS_readlinkat,    -1, "dp", AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH},
+    {TRAP_GET_ATTRIBUTE,   SYS_getxattr,      -1, "pn"},
+    {TRAP_GET_ATTRIBUTE,   SYS_lgetxattr,     -1, "pn", AT_SYMLINK_NOFOLLOW},
+    {TRAP_LIST_ATTRIBUTES, SYS_listxattr,     -1, "p"},
+    {TRAP_LIST_ATTRIBUTES, SYS_llistxattr,    -1, "p", AT_SYMLINK_NOFOLLOW},
+    {TRAP_SET_TIMES,       SYS_utimensat,     -1, "dq-f"},
+    {TRAP_LIST,            SYS_getdents64,    -1, "e"},
+    {TRAP_CHILD_HANDLER,   SYS_rt_sigaction,  -1, ""},
 };
 /* clang-format on */
+const size_t trapped_call_count = COUNT(trapped_calls);
 
 static int number_of(const struct trapped_call *call, uint32_t architecture)
 {
@@ -72,27 +88,51 @@ static struct sock_filter answer(uint32_t action)
     return (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, action);
 }
 
-static struct sock_filter *write_call(struct sock_filter *at, const struct trapped_call *call, int number,
-                                      bool looks)
+/* A test of one argument. Without a `code` there is none. */
+struct condition {
+    uint16_t code;
+    size_t argument;
+    uint32_t value;
+    bool traps; /* if it holds; otherwise if it does not */
+};
+
+static struct condition find_condition(const struct trapped_call *call, bool lookups)
 {
-    bool asks = call->action == TRAP_ACCESS;
-    const char *flags =
-        (call->action == TRAP_OPEN || asks) && !looks ? strchr(call->arguments, asks ? 'm' : 'f') : NULL;
-    *at++ = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)number, 0, flags ? 4 : 1);
-    if (flags) {
+    size_t flags = strcspn(call->arguments, "f");
+    bool has_flags = call->arguments[flags];
+    if (call->action == TRAP_OPEN && has_flags && !lookups)
+        return (struct condition){BPF_JSET, flags, O_WRONLY | O_RDWR | O_CREAT | O_TRUNC, true};
+    if (call->action == TRAP_ACCESS && !lookups)
+        return (struct condition){BPF_JSET, strcspn(call->arguments, "m"), W_OK, true};
+    /* That is fstat. */
+    if ((call->action == TRAP_STAT || call->action == TRAP_STATX) && has_flags)
+        return (struct condition){BPF_JSET, flags, AT_EMPTY_PATH, false};
+    return (struct condition){call->action == TRAP_CHILD_HANDLER ? BPF_JEQ : 0, 0, SIGCHLD, true};
+}
+
+static struct sock_filter *write_call(struct sock_filter *at, const struct trapped_call *call, int number,
+                                      bool lookups)
+{
+    struct condition test = find_condition(call, lookups);
+    *at++ = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)number, 0, test.code ? 4 : 1);
+    if (test.code) {
         /* Every architecture here is little-endian. */
+        *at++ = load(offsetof(struct seccomp_data, args) + test.argument * sizeof(uint64_t));
         *at++ =
-            load(offsetof(struct seccomp_data, args) + (size_t)(flags - call->arguments) * sizeof(uint64_t));
-        *at++ = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K,
-                                             asks ? W_OK : O_WRONLY | O_RDWR | O_CREAT | O_TRUNC, 1, 0);
+            (struct sock_filter)BPF_JUMP(BPF_JMP | test.code | BPF_K, test.value, test.traps, !test.traps);
         *at++ = answer(SECCOMP_RET_ALLOW);
     }
     *at++ = answer(SECCOMP_RET_USER_NOTIF);
     return at;
 }
 
+static bool is_always_trapped(enum trapped_action action)
+{
+    return action <= TRAP_RENAME || action == TRAP_UMASK || action == TRAP_ACCESS || action == TRAP_CHDIR;
+}
+
 /* Any other architecture is refused by the command's own filter. */
-unsigned short trap_filter_write(struct sock_filter code[static TRAP_FILTER_MAX], bool looks)
+unsigned short trap_filter_write(struct sock_filter code[static TRAP_FILTER_MAX], bool lookups)
 {
     static const uint32_t architectures[] = {NATIVE, AUDIT_ARCH_I386};
     struct sock_filter *at = code;
@@ -102,9 +142,8 @@ unsigned short trap_filter_write(struct sock_filter code[static TRAP_FILTER_MAX]
         *at++ = load(offsetof(struct seccomp_data, nr));
         for (const struct trapped_call *call = trapped_calls; call < trapped_calls + COUNT(trapped_calls);
              call++)
-            if (number_of(call, architectures[i]) >= 0 &&
-                (looks || call->action < TRAP_LOOK || call->action == TRAP_ACCESS))
-                at = write_call(at, call, number_of(call, architectures[i]), looks);
+            if (number_of(call, architectures[i]) >= 0 && (lookups || is_always_trapped(call->action)))
+                at = write_call(at, call, number_of(call, architectures[i]), lookups);
         *at++ = answer(SECCOMP_RET_ALLOW);
         *skip = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, architectures[i], 0,
                                              (uint8_t)(at - skip - 1));

@@ -5,6 +5,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #ifdef __x86_64__
@@ -26,24 +27,26 @@ enum trapped_action {
     TRAP_UNLINK,
     TRAP_LINK,
     TRAP_RENAME,
-    /* These four only without namespaces: */
+    /* These four change only metadata, which a mount guards. */
     TRAP_CHOWN,
     TRAP_SET_TIMES,
     TRAP_SET_ATTRIBUTE,
     TRAP_REMOVE_ATTRIBUTE,
     TRAP_UMASK,
-    /* Only for an observer: */
-    TRAP_LOOK,
+    /* Lookups. An observer is told of those up to TRAP_CHDIR. */
+    TRAP_LOOK, /* a 32-bit program's stat */
     TRAP_EXECUTE,
-    TRAP_ACCESS, /* also for a mediator, if it asks about writing */
-    /* Only without namespaces, and the first three for an observer too: */
+    TRAP_ACCESS,
     TRAP_STAT,
     TRAP_STATX,
     TRAP_CHDIR,
-    TRAP_STATFS,
     TRAP_READ_LINK,
     TRAP_GET_ATTRIBUTE,
     TRAP_LIST_ATTRIBUTES,
+    TRAP_LIST,
+    TRAP_CHILD_HANDLER,
+    /* Only without namespaces: */
+    TRAP_STATFS,
     TRAP_WATCH,
     TRAP_GETCWD,
     TRAP_SOCKET,
@@ -59,7 +62,6 @@ enum trapped_action {
     TRAP_RECEIVE_MESSAGE,
     TRAP_SIGNAL,
     TRAP_PROCESS_SETTING,
-    TRAP_CHILD_HANDLER,
     TRAP_NEW_GROUP,
     TRAP_SHARED_IPC,
 };
@@ -68,17 +70,18 @@ struct trapped_call {
     enum trapped_action action;
     int native, i386; /* its numbers; -1 where there is none */
     /* One letter for each argument: d a folder's descriptor, p a path, D and P the second of each, t a
-     * symlink's target, f flags, m a mode, l a length, h its upper half, o an open_how, s the size of that.
-     */
+     * symlink's target, f flags, m a mode, l a length, h its upper half, o an open_how, s the size of that,
+     * e a descriptor that stands for the path, q a path that may be NULL, n an attribute's name. */
     const char *arguments;
     int flags; /* that it always has */
 };
 
-/* Those that write come first. */
 extern const struct trapped_call trapped_calls[];
+extern const size_t trapped_call_count;
 /* NULL if it is none of them. */
 const struct trapped_call *trapped_call_find(const struct seccomp_data *data);
 
 #define TRAP_FILTER_MAX 640
-/* Writes the seccomp program that traps them, and returns its length. With `looks`, also what only reads. */
-unsigned short trap_filter_write(struct sock_filter code[static TRAP_FILTER_MAX], bool looks);
+/* Writes the seccomp program that traps them, and returns its length. With `lookups`, also what only reads.
+ */
+unsigned short trap_filter_write(struct sock_filter code[static TRAP_FILTER_MAX], bool lookups);

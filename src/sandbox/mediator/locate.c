@@ -34,12 +34,11 @@ static const char *within_self(const char *path)
     return inner ? inner : path_beneath(path, "/proc/thread-self");
 }
 
-/* Takes over the path. */
-static void set_path(const struct request *request, struct operand *operand, char *path)
+char *operand_unmirror(const struct request *request, char *path)
 {
     const struct view_entry *mirror = request->settings->places->mirror;
     AUTO_FREE char *mirrored = mirror && path_beneath(path, mirror->path) ? path : NULL;
-    operand->path = mirrored ? xformat("%s%s", mirror->source, path + strlen(mirror->path)) : path;
+    return mirrored ? xformat("%s%s", mirror->source, path + strlen(mirror->path)) : path;
 }
 
 /* A link in /proc leads to the open file itself, whatever its text says. */
@@ -55,7 +54,7 @@ static int follow_open_file(const struct search *search, int dir, const char *na
     if (file < 0 || fstat(file, &status) < 0 || status.st_nlink || !S_ISREG(status.st_mode))
         return LET_PASS;
     search->operand->unnamed = fd_take(&file);
-    set_path(search->request, search->operand, xstrdup(target));
+    search->operand->path = operand_unmirror(search->request, xstrdup(target));
     search->operand->place = served_place_find(search->request->places, search->operand->path);
     return -EALREADY;
 }
@@ -124,7 +123,7 @@ static bool locate_plain(const struct request *request, struct operand *operand,
     AUTO_FREE char *base = operand_start(request, operand);
     if (!base || strstr(operand->written, ".."))
         return false;
-    set_path(request, operand, path_clean(base, operand->written));
+    operand->path = operand_unmirror(request, path_clean(base, operand->written));
     AUTO_FREE char *target = NULL;
     if (open_parent(request, operand) == 0 &&
         !(follow && (target = resolve_read_link(operand->parent, operand->name))))
@@ -155,7 +154,7 @@ int operand_locate(const struct request *request, struct operand *operand, bool 
     int r = path_walk(&(struct path_walk){look, &(struct search){request, operand, follow}}, whole, &reached);
     if (r < 0)
         return r == -EALREADY ? 0 : LET_PASS;
-    set_path(request, operand, TAKE(reached));
+    operand->path = operand_unmirror(request, TAKE(reached));
     return open_parent(request, operand) < 0 ? LET_PASS : 0;
 }
 

@@ -38,6 +38,7 @@ struct mediator {
     struct mediator_settings settings;
     int listener, stop;
     struct rights rights;
+    struct open_thread threads[THREADS_KEPT];
     struct served_place *places;
     pid_t index_holder;
     pthread_t thread;
@@ -128,16 +129,35 @@ static int answer_access(struct request *request)
     return 0;
 }
 
+static int answer_chdir(struct request *request)
+{
+    const struct write_rules *rules = request->settings->rules;
+    if (rules && request->first.written[0] && rights_lower(request->rights) == 0 &&
+        operand_locate(request, &request->first, true) == 0 && request_may_draft(request)) {
+        rights_restore(request->rights);
+        rules->expect_entry(rules->context, request->first.path);
+    }
+    return LET_PASS;
+}
+
 static int dispatch(struct mediator *mediator, const struct seccomp_notif *notification,
                     struct request *request)
 {
     int r = request->emulation ? rights_lower(request->rights) : 0;
     if (r < 0 || (r = request_read(notification, request)) < 0)
         return r;
-    if (mediator->settings.observer && request->call->action <= TRAP_CHDIR)
+    enum trapped_action action = request->call->action;
+    if (action == TRAP_CHILD_HANDLER)
+        return thread_restart_after_children(request);
+    bool is_lookup = !request_writes(request) || (action == TRAP_SET_TIMES && !request->emulation);
+    if (mediator->settings.observer && action <= TRAP_CHDIR && (action != TRAP_SET_TIMES || !is_lookup))
         request_observe(request);
-    if (!request->emulation && (!mediator->settings.rules || !request_writes(request)))
-        return request->call->action == TRAP_ACCESS ? answer_access(request) : LET_PASS;
+    if (is_lookup && mediator->settings.corrections && (r = request_correct(request)) != LET_PASS)
+        return r;
+    if (action == TRAP_LIST || (!request->emulation && (!mediator->settings.rules || is_lookup)))
+        return action == TRAP_ACCESS  ? answer_access(request)
+               : action == TRAP_CHDIR ? answer_chdir(request)
+                                      : LET_PASS;
     if ((r = find_umask(mediator, request)) < 0)
         return r;
     if (!request_writes(request))
@@ -146,8 +166,7 @@ static int dispatch(struct mediator *mediator, const struct seccomp_notif *notif
     if (ioctl(mediator->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &notification->id) < 0)
         return -ESRCH;
     r = request_perform(request);
-    if (request->emulation && mediator->settings.uid == 0 &&
-        r == (request->call->action == TRAP_CHOWN ? -EPERM : -EACCES))
+    if (request->emulation && mediator->settings.uid == 0 && r == (action == TRAP_CHOWN ? -EPERM : -EACCES))
         emulation_refuse(
             request, -r,
             "as with them, root has no capabilities. It cannot give a file away, and needs chmod "
@@ -169,6 +188,7 @@ static int handle(struct mediator *mediator, struct trapped *trapped)
                               trapped->came,
                               &trapped->held};
     request.rights = &mediator->rights;
+    request.threads = mediator->threads;
     request.places = mediator->places;
     request.index_holder = &mediator->index_holder;
     request.umask = mediator->rights.umask;
@@ -184,6 +204,9 @@ static int handle(struct mediator *mediator, struct trapped *trapped)
         r = hand_over(&request);
     fd_close(&request.opened);
     fd_close(&request.proc.folder);
+    /* Only an emulation is told of every exec, after which they would be another's. */
+    if (!emulation)
+        threads_forget(mediator->threads);
     operand_free(&request.first);
     operand_free(&request.second);
     return r;
@@ -290,6 +313,7 @@ static void mediator_free(struct mediator *mediator)
     for (size_t i = 0; i < mediator->waiting_count; i++)
         fd_close(&mediator->waiting[i].held);
     served_places_close(mediator->places);
+    threads_forget(mediator->threads);
     free(mediator->waiting);
     free(mediator);
 }

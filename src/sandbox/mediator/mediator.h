@@ -47,6 +47,9 @@ struct write_rules {
     bool (*takes_draft)(void *context, const char *path);
     /* Puts the private copy in place ahead of a write. */
     void (*expect_write)(void *context, const char *path);
+    /* The command is about to enter this folder. A copy that is mounted later would not be seen from there.
+     */
+    void (*expect_entry)(void *context, const char *path);
     /* Returns the open folder that holds a path's private copy, and sets its name there, to be freed. */
     int (*open_draft)(void *context, const char *path, bool creates, char **name);
     /* After a write has succeeded, and after that if it renamed a folder. Unless it went to a draft, these
@@ -74,6 +77,17 @@ struct path_observer {
     void *context;
 };
 
+/* What mounts cannot do: show a file where the host has none, or make a name look absent. A mediator does
+ * that for a command whose lookups are trapped. Only its own thread may change them, through the rules. */
+struct corrections {
+    struct strv added, copies; /* each file, and where on the host its content is */
+    struct strv removed;
+};
+
+/* Without a copy, the path is removed. */
+void corrections_add(struct corrections *corrections, const char *path, const char *copy);
+void corrections_free(struct corrections *corrections);
+
 struct mediator_settings {
     struct view_root root;       /* it stays the caller's, as do the next three */
     struct emulation *emulation; /* NULL with namespaces */
@@ -83,8 +97,9 @@ struct mediator_settings {
     gid_t gid;
     uint64_t file_size; /* the command's limit, or LIMIT_NONE */
     int turns; /* a file that the workspace's mediators lock, each through its own open; the caller's too */
-    const struct path_observer
-        *observer; /* may be NULL. With neither rules nor an emulation, that is all it does */
+               /* Both may be NULL. With neither rules nor an emulation, they are all that it does. */
+    const struct path_observer *observer;
+    const struct corrections *corrections; /* they need `places` */
 };
 
 struct mediator;

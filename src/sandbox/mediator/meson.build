@@ -1,1 +1,4 @@
-sources += files('arguments.c', 'calls.c', 'locate.c', 'mediator.c', 'observe.c', 'perform.c', 'places.c', 'rename.c', 'umask.c')
+sources += files(
+  'arguments.c', 'calls.c', 'corrections.c', 'listing.c', 'locate.c', 'mediator.c', 'observe.c', 'perform.c', 'places.c',
+  'rename.c', 'tell.c', 'threads.c', 'umask.c',
+)

@@ -232,6 +232,8 @@ static int do_unlink(const struct request *request, const char *name)
                          !text_equal(first->name, ".");
     if (!may_be_pinned && operand_is_mount_point(first) && (request->flags || operand_type(first) != S_IFDIR))
         return -EBUSY;
+    if (request->flags & AT_REMOVEDIR && operand_holds_added(request, first))
+        return -ENOTEMPTY;
     int r = checked(unlinkat(first->parent, name, request->flags));
     /* The command sees a stand-in for what it has removed already, and git removes that to make way. */
     AUTO_CLOSE int stand_in = r == -ENOENT && first->verdict == WRITE_TO_DRAFT

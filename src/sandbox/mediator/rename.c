@@ -51,6 +51,8 @@ static bool moves_protected(const struct request *request, const struct operand 
 {
     const struct write_rules *rules = request->settings->rules;
     AUTO_LISTING struct listing listing = {0};
+    if (operand_holds_added(request, from))
+        return true;
     if (!rules || operand_type(from) != S_IFDIR ||
         (!rules->may_hold_protected(rules->context, from->path) &&
          !rules->may_hold_protected(rules->context, to->path)))
@@ -97,15 +99,16 @@ static bool read_shown(const struct request *request, const char *path, struct i
     return fd >= 0 && identity_read(fd, "", identity) == 0;
 }
 
-/* No mount can show a new file outside a drafted folder. After `git mv`, git would find it missing, and
- * commit only the removal. */
+/* No mount can show a new file outside a drafted folder. Without corrections, after `git mv`, git would find
+ * it missing, and commit only the removal. */
 static bool would_vanish(const struct request *request)
 {
     const struct operand *to = &request->second;
     AUTO_FREE char *folder = path_parent(to->path);
     struct identity shown, draft;
     return request->thread == *request->index_holder && to->verdict == WRITE_TO_DRAFT &&
-           !request->emulation && read_shown(request, request->first.path, &shown) && shown.type == S_IFREG &&
+           !request->emulation && !request->settings->corrections &&
+           read_shown(request, request->first.path, &shown) && shown.type == S_IFREG &&
            !read_shown(request, to->path, &shown) && read_shown(request, folder, &shown) &&
            identity_read(to->parent, "", &draft) == 0 && !identity_same(&shown, &draft);
 }

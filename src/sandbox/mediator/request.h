@@ -73,6 +73,14 @@ struct rights {
 MUST_CHECK int rights_lower(struct rights *rights);
 void rights_restore(struct rights *rights);
 
+#define THREADS_KEPT 32
+
+struct open_thread {
+    pid_t id;
+    int folder, memory; /* in /proc */
+    int64_t expires;
+};
+
 struct request {
     const struct mediator_settings *settings;
     const struct trapped_call *call;
@@ -92,6 +100,7 @@ struct request {
     int64_t length;
     uint64_t resolve;
     struct rights *rights;
+    struct open_thread *threads;
     const struct served_place *places;
     pid_t *index_holder;        /* the last thread that locked an index of git's, or 0 */
     int opened;                 /* the descriptor for the command, or -1 */
@@ -121,6 +130,30 @@ bool request_creates(const struct request *request, const struct operand *operan
 bool request_names_descriptor(const struct request *request, const struct operand *operand);
 bool request_follows_last(const struct request *request);
 
+/* threads.c. The first gives the calling thread's folder in /proc, which stays the mediator's. */
+MUST_CHECK int thread_folder(const struct request *request);
+MUST_CHECK int thread_read(const struct request *request, uint64_t address, void *into, size_t length);
+MUST_CHECK int thread_write(const struct request *request, uint64_t address, const void *bytes,
+                            size_t length);
+/* The id of its process. */
+MUST_CHECK int thread_process(const struct request *request);
+/* Whether a thread is one of the caller's own process. */
+bool thread_is_sibling(const struct request *request, pid_t thread);
+void threads_forget(struct open_thread threads[static THREADS_KEPT]);
+/* Answers a call that sets the handler of SIGCHLD. */
+MUST_CHECK int thread_restart_after_children(const struct request *request);
+
+/* tell.c: answers a lookup with what an O_PATH descriptor has. */
+MUST_CHECK int request_tell_status(const struct request *request, int pin);
+MUST_CHECK int request_tell_link(const struct request *request, const char *target);
+MUST_CHECK int request_tell_attributes(const struct request *request, int pin);
+
+/* corrections.c and listing.c: LET_PASS unless the lookup meets a file that is added or removed. */
+MUST_CHECK int request_correct(struct request *request);
+MUST_CHECK int request_correct_listing(const struct request *request);
+/* Whether a folder holds a file that only the corrections show. */
+bool operand_holds_added(const struct request *request, const struct operand *operand);
+
 /* umask.c */
 MUST_CHECK int umask_read(pid_t thread, mode_t *mask);
 /* Before a call that may make a file. Returns whether umask_correct must follow it. */
@@ -134,6 +167,9 @@ void operand_free(struct operand *operand);
 
 /* The absolute path of the folder that a relative path starts from, to be freed, or NULL. */
 char *operand_start(const struct request *request, const struct operand *operand);
+
+/* Takes over a path, and gives it back with any mirror replaced by its source. */
+char *operand_unmirror(const struct request *request, char *path);
 
 /* observe.c */
 void request_observe(const struct request *request);

@@ -145,12 +145,13 @@ static char *next_text(char *text)
 
 /* Returns the listener. A process can have only one, and an outer sandbox may hold it: -EBUSY. Before
  * Linux 5.19 a signal could make a call run twice: -EINVAL. */
-static int trap_calls(const struct child *child, bool looks)
+static int trap_calls(const struct child *child)
 {
     struct sock_filter code[TRAP_FILTER_MAX];
+    bool lookups = child->inbox->message.exec_args.lookups;
     struct sock_fprog program = {child->settings.without_namespaces
-                                     ? emulated_filter_write(code, child->settings.landlock_abi)
-                                     : trap_filter_write(code, looks),
+                                     ? emulated_filter_write(code, child->settings.landlock_abi, lookups)
+                                     : trap_filter_write(code, lookups),
                                  code};
     int fd =
         (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
@@ -164,7 +165,7 @@ static int hand_over_everything(struct child *child)
 {
     if (prctl(PR_SET_DUMPABLE, 1) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
         return -errno;
-    AUTO_CLOSE int listener = trap_calls(child, true);
+    AUTO_CLOSE int listener = trap_calls(child);
     child->guarantees |= GUARANTEE_MEDIATOR;
     return listener < 0 ? listener : child_send_ready(child, listener, listener);
 }
@@ -185,9 +186,8 @@ static int hand_over_writes(struct child *child)
     AUTO_CLOSE int ruleset = mediated ? child_landlock_narrow(child, direct, exec_args->direct_count) : -1;
     if (mounts < 0 || (mediated && ruleset < 0))
         return mounts < 0 ? mounts : ruleset;
-    AUTO_CLOSE int listener = mediated || (exec_args->observed && !exec_args->mediated)
-                                  ? trap_calls(child, exec_args->observed)
-                                  : -EBUSY;
+    AUTO_CLOSE int listener =
+        mediated || (exec_args->lookups && !exec_args->mediated) ? trap_calls(child) : -EBUSY;
     if (listener == -EBUSY || listener == -EINVAL)
         return child_send_ready(child, mounts, mounts);
     if (listener < 0 || (mediated && syscall(SYS_landlock_restrict_self, ruleset, 0) < 0))
@@ -199,6 +199,13 @@ static int hand_over_writes(struct child *child)
     if (r == 0 && mediated)
         (void)!access("", W_OK);
     return r;
+}
+
+/* So that the mediator can read the directory and the program from this process's memory, as it can after the
+ * exec. The leader, which stays, must not become so. */
+static int allow_inspection(struct child *child)
+{
+    return child->guarantees & GUARANTEE_MEDIATOR ? checked(prctl(PR_SET_DUMPABLE, 1)) : 0;
 }
 
 static int enter_directory(struct child *child)
@@ -251,6 +258,7 @@ void child_run(struct child *child)
         {STEP_MEDIATOR, hand_over_writes},
         {STEP_STREAMS, child_leave_leader},
         {STEP_RLIMITS, limit_descriptors},
+        {STEP_MEDIATOR, allow_inspection},
         {STEP_DIRECTORY, enter_directory},
     };
     child_apply(child, steps, COUNT(steps));

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,15 +25,15 @@ static void forget(struct open_thread *thread)
     thread->id = 0;
 }
 
-void threads_forget(struct emulation *emulation)
+void threads_forget(struct open_thread threads[static THREADS_KEPT])
 {
     for (size_t i = 0; i < THREADS_KEPT; i++)
-        forget(&emulation->threads[i]);
+        forget(&threads[i]);
 }
 
 static struct open_thread *open_thread(const struct request *request)
 {
-    struct open_thread *thread = &request->emulation->threads[request->thread % THREADS_KEPT];
+    struct open_thread *thread = &request->threads[request->thread % THREADS_KEPT];
     if (thread->id == request->thread && request->began < thread->expires)
         return thread;
     char path[32];
@@ -41,7 +42,7 @@ static struct open_thread *open_thread(const struct request *request)
     *thread = (struct open_thread){request->thread, fd_open(AT_FDCWD, path, O_PATH | O_DIRECTORY, 0, 0), -1,
                                    clock_now() + KEPT_TIME};
     thread->memory = fd_open(thread->folder, "mem", O_RDWR, 0, 0);
-    if (thread->memory == -EACCES || thread->memory == -EPERM)
+    if (request->emulation && (thread->memory == -EACCES || thread->memory == -EPERM))
         emulation_refuse(
             request, EACCES,
             "a program runs only if stile may read its memory. That takes a program that you may read, and "
@@ -94,4 +95,20 @@ bool thread_is_sibling(const struct request *request, pid_t thread)
     char path[32];
     snprintf(path, sizeof path, "task/%d", thread);
     return thread == request->thread || faccessat(thread_folder(request), path, F_OK, AT_EACCESS) == 0;
+}
+
+/* A signal can interrupt a trapped call before the mediator has taken it, and no program expects that of
+ * stat: dash takes the file for missing. SIGCHLD is the one signal that comes all the time, so its handler is
+ * made to restart calls. */
+int thread_restart_after_children(const struct request *request)
+{
+    struct {
+        uint64_t handler, flags;
+    } action;
+    if (thread_read(request, request->values[1], &action, sizeof action) < 0 || action.flags & SA_RESTART ||
+        action.handler <= (uintptr_t)SIG_IGN)
+        return LET_PASS;
+    action.flags |= SA_RESTART;
+    int r = thread_write(request, request->values[1], &action, sizeof action);
+    return r < 0 ? r : LET_PASS;
 }

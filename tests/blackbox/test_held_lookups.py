@@ -1,0 +1,114 @@
+"""A held new file is there, and a held removal is gone, for git, simple commands and those that name them."""
+import subprocess
+
+import pytest
+
+from guarded import held, notes, opaque, use_current_git
+from harness import PATIENCE
+
+PROJECT = """git init -q; mkdir .husky .vscode app; echo 'a b' >.husky/pre-commit; echo '{}' >.vscode/settings.json
+echo v1 >.envrc; echo x >f; echo y >app/y; printf '.vscode/*\\n!.vscode/*.json\\n' >.gitignore
+git add -A; git commit -qm first; echo '{}' >.vscode/mine.json"""
+COMMIT = "git add -A; git commit -qm work; git show --format= --name-status; git status -s"
+TREE = "find . -name .git -prune -o ! -type d -printf '%p %y %s\\n' | sort"
+# Each is a list of calls.
+WORK = {
+    "a new file is committed": [f"echo new >app/.envrc; cat app/.envrc; ls -A app; {COMMIT}"],
+    "a new file is committed later": ["echo new >app/.envrc", "git status -s", COMMIT, "echo more >>app/.envrc", COMMIT],
+    "a new folder is committed later": ["mkdir .devcontainer; echo '{}' >.devcontainer/devcontainer.json",
+                                        "cat .devcontainer/devcontainer.json", COMMIT],
+    "a new file is read": ["echo new >app/.envrc", "cat app/.envrc; ls -A app; grep -r new app; stat -c %s app/.envrc",
+                           "tar cf - app | tar t | sort", "/usr/bin/python3 - app/.envrc <<<'print(open(\"app/.envrc\").read())'"],
+    "a new file gets a time": ["echo new >app/.envrc", "touch -c -d @5 app/.envrc; stat -c %Y app/.envrc"],
+    "a new link": ["ln -s y app/.envrc; readlink app/.envrc", "ls -AF app", COMMIT],
+    "a new file goes again": ["echo new >app/.envrc", "rmdir app || rm -r app; ls -A", COMMIT],
+    "a new file moves with its folder": ["echo new >app/.envrc", "mv app lib; ls -A lib", COMMIT],
+    "a new file leaves with its branch": ["git switch -qc side; echo new >app/.envrc; git add app; git commit -qm side",
+                                          "git switch -q main; ls -A app", "git switch -q side", "cat app/.envrc"],
+    "patches make and change a file": [
+        "git switch -qc side; echo 1 >app/.envrc; git add app; git commit -qm one; echo 2 >>app/.envrc; git commit -qam two",
+        "git switch -q main", "git format-patch -2 --stdout side | git am -q; cat app/.envrc; git status -s"],
+    "a removal is committed": [f"rm .envrc; ls -A; test -e .envrc || echo gone; {COMMIT}"],
+    "a removal is committed later": ["rm .vscode/settings.json", "git status -s; ls -lA .vscode | wc -l", COMMIT, "touch g", COMMIT],
+    "git removes a file and goes back": ["git rm -q .envrc; git commit -qm rm; git status -s", "git switch -q --detach HEAD~1; cat .envrc"],
+    "a removal is stashed": ["rm .envrc", "git stash -q; cat .envrc; git stash pop -q; git status -s"],
+    "a file is removed and made again": ["rm .envrc; [ -e .envrc ] || echo again >.envrc; cat .envrc"],
+    "git renames a file": ["git mv .envrc app/.envrc; git commit -qm mv; git show --format= --name-status"],
+    "an untracked file is stashed": ["echo y >>f; git stash -uq; ls .vscode; git stash pop -q; git status -s"],
+    "an untracked file is popped later": ["git stash -uq", "git stash pop -q; git status -s"],
+    "a folder is moved away and back": [f"mv .husky off; ls -A; mv off .husky; {COMMIT}"],
+    "a folder is replaced": ["mkdir t; echo new >t/pre-push; rm -r .husky; cp -r t .husky; ls .husky"],
+    "a sparse checkout is ended": ["git sparse-checkout set app", "git sparse-checkout disable", f"echo y >>f; {COMMIT}"],
+}
+
+
+@pytest.mark.parametrize("way", ["one-shot", "session", "current git"])
+@pytest.mark.parametrize("name", WORK)
+def test_the_result_is_as_it_is_unconfined(box, name, way):
+    if way == "current git":
+        use_current_git(box)
+    box.host(PROJECT)
+    plain = box.top / "plain"
+    box.host(f"cp -a . {plain}; git -C {plain} status -s")
+    protected = "find . -name .git -prune -o -type f -path '*/.*' -print0 | sort -z | xargs -0 cat"
+    before = box.host(protected)
+    flags = ("--session", "s") if way == "session" else ("--auto",)
+    assert way != "session" or box.stile("session", "start", "s", "--auto").returncode == 0
+    try:
+        for script in WORK[name]:
+            expected = subprocess.run(["bash", "-c", script], cwd=plain, env=box.env, capture_output=True, text=True,
+                                      timeout=PATIENCE, check=False)
+            result = box.run(script, *flags)
+            assert (result["status"], result["exit_code"], result["stdout"]) == (
+                "ok", expected.returncode, expected.stdout), (script, result)
+            assert "--mediate" not in notes(result)
+    finally:
+        box.stile("session", "stop", "s")
+    assert box.host(protected) == before
+    assert not held(box) or box.stile("held", "apply", ".").returncode == 0
+    state = f"{TREE}; git status -s; git ls-files -st"
+    assert box.host(state) == box.host(state, cwd=plain)
+
+
+@pytest.mark.parametrize("start", ["cd .husky; ", ""])
+def test_a_command_in_a_protected_folder_sees_its_own_edits(box, start):
+    box.host(PROJECT)
+    script = "sed -i s/a/A/ pre-commit; sed -i s/b/B/ pre-commit; cat pre-commit; echo x >new; chmod +x new"
+    result = box.call("terminal", {"command": opaque(start + script), "workdir": "." if start else ".husky"}, "--auto", "--mediate")
+    assert (result["exit_code"], result["stdout"]) == (0, "A B\n")
+    assert "+A B" in held(box)[".husky/pre-commit"]["diff"] and box.host("cat .husky/*") == "a b\n"
+
+
+def test_a_held_edit_keeps_its_time_from_call_to_call(box):
+    box.host(PROJECT)
+    made = box.out("echo more >>.envrc; echo new >app/.envrc; stat -c %y .envrc app/.envrc", "--auto")
+    assert box.out("stat -c %y .envrc app/.envrc", "--auto") == made
+    assert box.out("touch b; stat -c %y .envrc app/.envrc", "--auto") == made
+
+
+def test_a_long_listing_has_each_name_once(box):
+    box.host(f"{PROJECT}; seq -f 'a-file-with-a-long-name-%g' 3000 | xargs touch")
+    box.out("rm .envrc; echo '{}' >.mcp.json", "--auto")
+    assert sorted(box.out("ls -AU", "--auto").split()) == sorted({*box.host("ls -A").split(), ".mcp.json"} - {".envrc"})
+
+
+def test_a_call_that_may_only_read_cannot_change_a_held_new_file(box):
+    box.host(PROJECT)
+    box.out("echo new >app/.envrc", "--auto")
+    box.run("exec 3<app/.envrc; echo planted >/dev/fd/3; echo planted >app/.envrc; touch -c app/.envrc", "--safe")
+    assert held(box)["app/.envrc"]["diff"].endswith("+new\n") and box.out("cat app/.envrc") == "new\n"
+
+
+def test_a_hidden_path_stays_hidden_though_an_edit_of_it_is_held(box):
+    box.host(PROJECT)
+    box.out("echo new >app/.envrc", "--auto")
+    result = box.run("cat app/.envrc; ls -A app", "--auto", "--hide", "app")
+    assert result["stdout"] == ""
+
+
+def test_a_job_that_misses_a_new_file_does_not_commit_its_removal(box):
+    box.host(PROJECT)
+    box.out("echo new >app/.envrc; git add app; git commit -qm new", "--auto")
+    box.out("git status -s", "--auto", "--grant", "git:write")
+    box.out(opaque("echo y >>f; git commit -qam more"), "--auto")
+    assert box.host("git show --format= --name-status") == "M\tf\n"
