@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "history/restore.h"
+#include "protect/held_notes.h"
 #include "session/undo.h"
 
 #define CONFLICTS_SHOWN 20
@@ -86,6 +87,8 @@ int restore_command(const char *help, bool forward, int argc, char **argv)
         return explain_conflicts(&outcome, forward);
     if (r == 0)
         print_outcome(&outcome, forward);
+    if (r == 0 && !forward)
+        held_notes_after_undo(&command.workspace, &outcome.notes);
     status = history_command_status(r, &outcome.notes, &error);
     return status == 0 && outcome.partial ? EXIT_NOT_DONE : status;
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/text.h"
 
 struct reader {
     const char *text;
@@ -235,6 +236,40 @@ void git_config_write(struct buf *into, const struct git_setting *setting, const
     buf_add_char(into, '\n');
 }
 
+/* One word in git's own quoting, to be freed, or NULL. */
+static char *take_quoted(const char **text)
+{
+    AUTO_BUF struct buf word = {0};
+    for (const char *at = *text, *end; *at == '\'' && (end = strchr(at + 1, '\'')); at = end + 3) {
+        buf_add(&word, at + 1, (size_t)(end - at - 1));
+        if (!text_after(end, "'\\''") && !text_after(end, "'\\!'")) {
+            *text = end + 1;
+            return xstrdup(buf_text(&word));
+        }
+        buf_add_char(&word, end[2]);
+    }
+    return NULL;
+}
+
+void git_config_parse_parameters(const char *text, struct git_config *config)
+{
+    while (config->count <= GIT_CONFIG_COUNT_LIMIT) {
+        text += strspn(text, " \t\n");
+        AUTO_FREE char *name = take_quoted(&text);
+        if (!name)
+            return;
+        /* The older form has both in one word. */
+        char *sign = *text == '=' ? NULL : strchr(name, '='), *value = sign ? xstrdup(sign + 1) : NULL;
+        if (sign)
+            *sign = '\0';
+        if (*text == '=') {
+            text++;
+            value = take_quoted(&text);
+        }
+        add(config, (struct git_setting){canonical_name(name), value});
+    }
+}
+
 void git_config_read_variables(struct git_config *config)
 {
     long count = strtol(getenv("GIT_CONFIG_COUNT") ?: "0", NULL, 10);
@@ -242,7 +277,8 @@ void git_config_read_variables(struct git_config *config)
         AUTO_FREE char *key = xformat("GIT_CONFIG_KEY_%ld", i), *value = xformat("GIT_CONFIG_VALUE_%ld", i);
         const char *name = getenv(key);
         if (!name)
-            return;
+            break;
         add(config, (struct git_setting){canonical_name(name), xstrdup(getenv(value) ?: "")});
     }
+    git_config_parse_parameters(getenv("GIT_CONFIG_PARAMETERS") ?: "", config);
 }

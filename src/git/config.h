@@ -27,7 +27,10 @@ bool git_config_parse(const char *text, size_t length, struct git_config *config
 void git_config_free(struct git_config *config);
 #define AUTO_GIT_CONFIG AUTO(git_config_free)
 
-/* Adds the settings of the caller's GIT_CONFIG_COUNT, GIT_CONFIG_KEY_0 and so on. */
+/* Adds the settings that `git -c` passes to its children, up to the first that is malformed or the limit on
+ * their count. */
+void git_config_parse_parameters(const char *text, struct git_config *config);
+/* Adds the settings of the caller's GIT_CONFIG_COUNT, GIT_CONFIG_KEY_0 and so on, and then those. */
 void git_config_read_variables(struct git_config *config);
 bool git_setting_is_header(const struct git_setting *setting);
 /* The last value of a setting, or NULL. */

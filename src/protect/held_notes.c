@@ -68,3 +68,11 @@ void held_notes_on_removals(const struct workspace *workspace, struct strv *note
         "Run git as a command of its own, leave them out with ':!PATH', or have the operator apply or drop "
         "it with `stile held`.");
 }
+
+void held_notes_after_undo(const struct workspace *workspace, struct strv *notes)
+{
+    AUTO_STRV struct strv paths = {0};
+    list_seen(workspace, &paths);
+    quarantine_note_paths(notes, "Undo leaves held edits, and later calls still see these", &paths,
+                          "`stile held drop` discards them.");
+}

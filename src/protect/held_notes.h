@@ -9,3 +9,4 @@ void held_notes_after_git(const struct workspace *workspace, const struct strv *
 void held_notes_in_folders(const struct workspace *workspace, const struct strv *named, struct strv *notes);
 /* After its git failed. */
 void held_notes_on_removals(const struct workspace *workspace, struct strv *notes);
+void held_notes_after_undo(const struct workspace *workspace, struct strv *notes);

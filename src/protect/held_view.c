@@ -84,8 +84,8 @@ static int write_copy(const struct workspace *workspace, const char *source, con
     return r < 0 ? r : identity_read(fd, name, copy);
 }
 
-int held_add_to_view(struct protect_plan *plan, struct journal *journal, struct view *view,
-                     struct held_view *held, struct error *error)
+int held_add_to_view(struct protect_plan *plan, const struct strv *removable, struct journal *journal,
+                     struct view *view, struct held_view *held, struct error *error)
 {
     const struct workspace *workspace = plan->workspace;
     AUTO_STRV struct strv paths = {0};
@@ -96,6 +96,8 @@ int held_add_to_view(struct protect_plan *plan, struct journal *journal, struct 
     STRV_FOREACH (path, &paths) {
         AUTO_HELD_VERSION struct held_version edit = {0}, other = {0};
         struct identity host;
+        if (path_within(path, removable))
+            continue;
         bool is_shown = find_edit(workspace, path, &host, &edit);
         /* Also for a stale edit, which is shown again once the host's file is back as it was. */
         protect_plan_add(plan, ENTRY_CONSULTED, path, NULL, &host);

@@ -20,9 +20,10 @@ struct held_view {
 };
 
 /* Shows the held edits of existing files in a view, so that a call goes on from where an earlier one left
- * off. */
-MUST_CHECK int held_add_to_view(struct protect_plan *plan, struct journal *journal, struct view *view,
-                                struct held_view *held, struct error *error);
+ * off. Not in the `removable` trees, where a mount would stop their removal halfway. */
+MUST_CHECK int held_add_to_view(struct protect_plan *plan, const struct strv *removable,
+                                struct journal *journal, struct view *view, struct held_view *held,
+                                struct error *error);
 
 /* For a call without drafts. Their copies go in the journal's folder. */
 MUST_CHECK int held_view_correct(const struct held_view *held, const struct workspace *workspace,

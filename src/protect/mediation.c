@@ -335,16 +335,22 @@ static void moved(void *context, const char *from, const char *to)
         list_moved(mediation, from, to);
 }
 
+/* The protected folders above it come and go with their files. */
 static void applied(void *context, const char *path)
 {
-    write_list_add(&((struct mediation *)context)->writes, WROTE_VOUCHED, path);
+    struct mediation *mediation = context;
+    AUTO_FREE char *folder = path_parent(path);
+    write_list_add(&mediation->writes, WROTE_VOUCHED, path);
+    if (path_within(folder, &mediation->workspace->writable) && is_protected(mediation, folder))
+        applied(context, folder);
 }
 
 static bool needs_no_copy(void *context, const char *path)
 {
     const struct mediation *mediation = context;
     /* The last is an edit that a call with another policy made. */
-    return path_within(path, &mediation->hidden) || drafts_have(mediation->drafts, path) ||
+    return path_within(path, &mediation->hidden) || path_within(path, mediation->request.removable) ||
+           drafts_have(mediation->drafts, path) ||
            (path_within(path, &mediation->workspace->writable) &&
             decide(mediation, path, 0, false) == WRITE_PLAIN);
 }

@@ -76,9 +76,8 @@ static void add_absent(const struct protection *protection, struct cleanup *clea
     strv_add(&cleanup->of[may_stay ? CLEANUP_NEW_GIT : CLEANUP_ABSENT], path);
 }
 
-static void apply_entries(struct protection *protection, const struct strv *removed_trees, struct view *view)
+static void apply_entries(struct protection *protection, struct view *view)
 {
-    removable_find(&protection->plan, removed_trees, &protection->removable);
     root_names_record(&protection->plan, &protection->cleanup);
     for (size_t i = 0; i < protection->plan.entry_count; i++) {
         struct protect_entry *entry = &protection->plan.entries[i];
@@ -113,16 +112,17 @@ int protection_open(const struct protection_request *request, struct view *view,
     made->watch.fd = made->journal.fd = -1;
     made->held_generation = held_generation(request->workspace);
     int r = protect_plan_make(request, view, &made->plan, error);
-    if (r == 0)
-        r = held_add_to_view(&made->plan, &made->journal, view, &made->held, error);
     removable_release(&made->plan, request->removed_trees, &made->removable, &made->cleanup);
+    removable_find(&made->plan, request->removed_trees, &made->removable);
+    if (r == 0)
+        r = held_add_to_view(&made->plan, &made->removable, &made->journal, view, &made->held, error);
     if (r == 0)
         r = git_folders_show(request, &made->plan, &made->cleanup, view, &made->leases, error);
     if (r < 0) {
         protection_close(made);
         return r;
     }
-    apply_entries(made, request->removed_trees, view);
+    apply_entries(made, view);
     /* Making the file takes longer than filling it. A failure here is met again when the call begins. */
     if (request->write && request->kept && request->runs_command)
         (void)!journal_open(&made->journal, request->workspace, &(struct error){0});

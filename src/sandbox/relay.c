@@ -1,8 +1,10 @@
 #include "sandbox/relay.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -11,6 +13,8 @@
 #include "base/fd.h"
 
 #define PAUSE_NAP_MS 10
+/* No page is smaller. */
+#define PEEKED_MAX 4096
 
 static void end(struct relay *relay)
 {
@@ -23,6 +27,48 @@ static ssize_t put(int fd, const char *bytes, size_t length)
 {
     ssize_t sent = send(fd, bytes, length, MSG_DONTWAIT | MSG_NOSIGNAL);
     return sent < 0 && errno == ENOTSOCK ? write(fd, bytes, length) : sent;
+}
+
+/* It must not wait, even if another reader has taken them. */
+static void discard(int from, size_t length)
+{
+    char bytes[PEEKED_MAX];
+    if (!length || recv(from, bytes, length, MSG_DONTWAIT) >= 0 || errno != ENOTSOCK)
+        return;
+    AUTO_CLOSE int null = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    splice(from, NULL, null, NULL, length, SPLICE_F_NONBLOCK);
+}
+
+/* The pipe has room for one piece, so it is writable only once that has been read. */
+static void peek(struct relay *relay)
+{
+    discard(relay->from, relay->peeked);
+    relay->peek_room -= MIN(relay->peeked, relay->peek_room);
+    relay->peeked = 0;
+    if (!relay->peek_room) {
+        fcntl(relay->to, F_SETPIPE_SZ, 64 * KIB);
+        return;
+    }
+    ssize_t got = recv(relay->from, relay->bytes, PEEKED_MAX, MSG_PEEK | MSG_DONTWAIT);
+    if (got > 0)
+        got = write(relay->to, relay->bytes, (size_t)got);
+    else if (got < 0 && errno == ENOTSOCK)
+        got = tee(relay->from, relay->to, PEEKED_MAX, SPLICE_F_NONBLOCK);
+    if (got > 0)
+        relay->peeked = (size_t)got;
+    else if (got == 0 || (errno != EAGAIN && errno != EINTR))
+        end(relay);
+}
+
+void relay_start_peeking(struct relay *relay, size_t room)
+{
+    relay->peek_room = fcntl(relay->to, F_SETPIPE_SZ, 1) > 0 ? room : 0;
+}
+
+void relay_end_peeking(struct relay *relay, size_t unread)
+{
+    discard(relay->from, relay->peeked - MIN(unread, relay->peeked));
+    relay->peeked = 0;
 }
 
 /* Returns whether anything moved. */
@@ -62,8 +108,9 @@ static bool advance(struct relay *relay)
 
 static void aim_watch(struct relay *relay)
 {
-    relay->watch.fd = relay->length ? relay->to : relay->from;
-    relay->watch.events = relay->length ? POLLOUT : POLLIN;
+    bool waits = relay->length || relay->peeked;
+    relay->watch.fd = waits ? relay->to : relay->from;
+    relay->watch.events = waits ? POLLOUT : POLLIN;
 }
 
 static bool ready(struct watch *watch, short events)
@@ -77,7 +124,10 @@ static bool ready(struct watch *watch, short events)
         poll(NULL, 0, PAUSE_NAP_MS);
         return true;
     }
-    advance(relay);
+    if (relay->peek_room)
+        peek(relay);
+    else
+        advance(relay);
     if (relay->pause)
         pthread_mutex_unlock(relay->pause);
     aim_watch(relay);
@@ -96,7 +146,7 @@ struct relay *relay_new(int from, int to)
     relay->pause = NULL;
     relay->filter = NULL;
     relay->failure = 0;
-    relay->start = relay->length = 0;
+    relay->start = relay->length = relay->peeked = relay->peek_room = 0;
     return relay;
 }
 

@@ -21,12 +21,19 @@ struct relay {
      * the new length. May be NULL. */
     size_t (*filter)(void *context, char *bytes, size_t length);
     void *context;
+    size_t peeked;    /* what `to` was given, and `from` still has */
+    size_t peek_room; /* how much more is passed on that way */
     size_t start, length;
     char bytes[64 * KIB + RELAY_SLACK];
 };
 
 /* Takes over both descriptors. */
 struct relay *relay_new(int from, int to);
+/* For a pipe as `to`, and a named pipe or a stream socket as `from`: takes from that only what the pipe's
+ * reader has read, so that the next reader finds the rest. That is slower, so it ends after `room` bytes. */
+void relay_start_peeking(struct relay *relay, size_t room);
+/* Once the reader has gone, and has left so many bytes in the pipe. */
+void relay_end_peeking(struct relay *relay, size_t unread);
 /* Copies what can still be read, waiting for `to` until the deadline (see clock.h). */
 void relay_drain(struct relay *relay, int64_t deadline);
 /* The same while the writer lives: it also stops copying at the deadline, and the watch stays usable. */

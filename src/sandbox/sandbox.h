@@ -71,8 +71,9 @@ struct supervision {
  * -ECHILD if its death could not be confirmed. */
 MUST_CHECK int sandbox_wait(struct sandbox *sandbox, struct supervision *supervision, struct outcome *outcome,
                             struct error *error);
-/* Adds what the command was refused for want of namespaces. */
-void sandbox_explain(const struct sandbox *sandbox, struct strv *notes);
+/* Adds what the command was refused for want of namespaces. Unless it has `failed`, only what may have
+ * changed its result. */
+void sandbox_explain(const struct sandbox *sandbox, bool failed, struct strv *notes);
 /* Whether sandbox_wait has seen the end of every process but init. Accepts NULL. */
 bool sandbox_has_ended(const struct sandbox *sandbox);
 /* Passes a signal to the command's process group. SIGSTOP is for every process, and SIGCONT undoes that. */

@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
@@ -40,7 +41,7 @@ struct streams {
     int inside[3];
     struct relay *relays[STREAMS_WATCHES_MAX];
     struct watch *watches[STREAMS_WATCHES_MAX + 1];
-    int unread; /* the reading end of the pipe that relays a file on standard input */
+    int unread; /* the reading end of the pipe that relays standard input */
     int copy;   /* of that file, if the command has one instead of a pipe */
     struct tty tty;
     struct relay *keys, *screen; /* those of `relays` that serve it */
@@ -96,6 +97,14 @@ static struct relay *open_relay(const struct streams *streams, int stream, bool 
     return relay;
 }
 
+static bool can_peek(const struct stat *input)
+{
+    int type = 0;
+    return S_ISFIFO(input->st_mode) ||
+           (getsockopt(STDIN_FILENO, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type}) == 0 &&
+            type == SOCK_STREAM);
+}
+
 static int connect_pipe(struct streams *streams, int stream, const struct stat *status)
 {
     int ends[2];
@@ -104,7 +113,10 @@ static int connect_pipe(struct streams *streams, int stream, const struct stat *
     streams->inside[stream] = ends[stream ? 1 : 0];
     if (!(streams->relays[stream] = open_relay(streams, stream, stream, ends[stream ? 0 : 1], status)))
         return -1;
-    if (!stream && S_ISREG(status->st_mode) && (streams->unread = duplicate(ends[0])) < 0)
+    if (!stream && can_peek(status))
+        relay_start_peeking(streams->relays[stream], INPUT_COPY_MAX);
+    if (!stream && (S_ISREG(status->st_mode) || can_peek(status)) &&
+        (streams->unread = duplicate(ends[0])) < 0)
         return -1;
     return give(streams, streams->inside[stream]);
 }
@@ -300,12 +312,14 @@ void streams_suspend(struct streams *streams)
     pthread_mutex_unlock(streams->request.pause);
 }
 
-/* Leaves a file on standard input positioned after what the command really read. */
+/* Leaves standard input positioned after what the command really read. */
 static void return_unread(struct streams *streams)
 {
     int queued = 0;
-    if (streams->unread >= 0 && ioctl(streams->unread, FIONREAD, &queued) == 0)
+    if (streams->unread >= 0 && ioctl(streams->unread, FIONREAD, &queued) == 0) {
+        relay_end_peeking(streams->relays[STDIN_FILENO], (size_t)queued);
         lseek(STDIN_FILENO, -(off_t)((size_t)queued + streams->relays[STDIN_FILENO]->length), SEEK_CUR);
+    }
     fd_close(&streams->unread);
     off_t position = streams->copy < 0 ? 0 : lseek(streams->copy, 0, SEEK_CUR);
     off_t end = position > 0 ? lseek(streams->copy, 0, SEEK_END) : 0;

@@ -16,6 +16,8 @@
 #include "view/git_identity.h"
 
 #define PATH_NOTES_MAX 3
+/* What the kernel reads of a script. */
+#define SCRIPT_LINE_MAX 256
 
 /* What keeps a call from a path. */
 enum obstacle {
@@ -64,9 +66,10 @@ static enum obstacle find_obstacle(const struct workspace *workspace, const stru
         return find_unseen(workspace, path, write);
     /* Scratch space and HOME are private, so the host's files there are not shown either. */
     if (entry->kind == VIEW_SHARED || view_traits(entry->kind)->is_home)
-        return text_equal(path, entry->path) || (write && entry->kind == VIEW_SHARED)
+        return text_equal(path, entry->path) ||
+                       (write && (entry->kind == VIEW_SHARED || access(path, F_OK) < 0))
                    ? OBSTACLE_NONE
-                   : find_unseen(workspace, path, false);
+                   : find_unseen(workspace, path, write);
     if (entry->kind == VIEW_HIDE)
         return OBSTACLE_MAY_BE_SECRET;
     return write && view_kind_shows_host(entry->kind) && entry->kind != VIEW_WRITE &&
@@ -138,7 +141,7 @@ enum remedy session_find_remedy(const struct session *session, const struct view
     case OBSTACLE_CREDENTIALS:
         return REMEDY_UNTOLD;
     case OBSTACLE_UNSEEN:
-        return write ? REMEDY_ADD_DIR : REMEDY_READ;
+        return REMEDY_READ;
     case OBSTACLE_UNSEEN_FOR_WRITING:
         return REMEDY_ADD_DIR;
     case OBSTACLE_READ_ONLY:
@@ -183,6 +186,30 @@ static void explain_link(const struct workspace *workspace, const struct view *v
         strv_add_owned(notes, text_visible(note));
 }
 
+/* Without its interpreter, a script that is there is "not found". */
+static void explain_interpreter(const struct workspace *workspace, const struct view *view, const char *path,
+                                struct strv *notes)
+{
+    char line[SCRIPT_LINE_MAX + 1] = "";
+    struct stat status;
+    AUTO_CLOSE int fd = path_within(path, &workspace->roots) ? nofollow_open(AT_FDCWD, path, &status) : -1;
+    if (fd < 0 || !(status.st_mode & S_IXUSR) || read(fd, line, SCRIPT_LINE_MAX) < 0 ||
+        !text_after(line, "#!"))
+        return;
+    char *name = line + 2 + strspn(line + 2, " \t");
+    name[strcspn(name, " \t\n")] = '\0';
+    AUTO_FREE char *program = name[0] == '/' ? path_clean("/", name) : NULL;
+    const char *refusal = "";
+    AUTO_FREE char *why =
+        program ? describe(find_obstacle(workspace, view, program, false, &refusal), program, refusal) : NULL;
+    AUTO_FREE char *note =
+        why ? xformat("%s is a script for a program that it cannot run: %s", path, why) : NULL;
+    if (note)
+        strv_add_owned(notes, text_visible(note));
+    else if (program)
+        explain_link(workspace, view, program, notes);
+}
+
 /* As in `tar -cf ../a.tar .`. A word such as /api may be no path at all. */
 static bool looks_like_output(const struct call *call, const char *path)
 {
@@ -192,7 +219,8 @@ static bool looks_like_output(const struct call *call, const char *path)
            !path_exists_on_host(path);
 }
 
-void call_explain_failure(const struct call *call, const struct view *view, struct strv *notes)
+void call_explain_failure(const struct call *call, const struct view *view, bool is_mediated,
+                          struct strv *notes)
 {
     const struct decision *decision = &call->decision;
     /* The decision's own notes tell of the first path that each of these keeps from being read. */
@@ -202,6 +230,8 @@ void call_explain_failure(const struct call *call, const struct view *view, stru
         bool write = strv_has(&decision->written_paths, path) || looks_like_output(call, path);
         const char *refusal = "";
         enum obstacle obstacle = find_obstacle(&call->session->workspace, view, path, write, &refusal);
+        if (obstacle == OBSTACLE_HOLDABLE && is_mediated)
+            continue;
         if (!write && told & 1U << obstacle) {
             told &= ~(1U << obstacle);
         } else if (obstacle != OBSTACLE_NONE) {
@@ -211,6 +241,7 @@ void call_explain_failure(const struct call *call, const struct view *view, stru
                 break;
         } else if (notes->count < PATH_NOTES_MAX) {
             explain_link(&call->session->workspace, view, path, notes);
+            explain_interpreter(&call->session->workspace, view, path, notes);
         }
     }
     strv_add_all(notes, &decision->withheld);

@@ -142,6 +142,10 @@ static void build_environment(const struct process *process, const struct comman
     else
         strv_add_all(environment, executor_environment(process->session->executor));
     environment_put(environment, "PWD", directory);
+    /* So that `git status` does not try to write an index that is read-only. */
+    if (!process->helper && !protection_has_private_git(process->instance->protection) &&
+        !environment_get(environment, "GIT_OPTIONAL_LOCKS"))
+        environment_put(environment, "GIT_OPTIONAL_LOCKS", "0");
     if (!attended && !process->helper)
         environment_add_unattended(environment);
     for (size_t i = 0; command->environment && i < command->environment->count; i++)

@@ -74,13 +74,13 @@ void process_explain(struct process *process, struct result *result)
     struct instance *instance = process->instance;
     bool failed = result->ran && result->status == STATUS_OK && result->exit_code != 0;
     if (failed && process->call && process->call->intent.command && !process->helper && !process->refusals)
-        call_explain_failure(process->call, &instance->view, &result->notes);
+        call_explain_failure(process->call, &instance->view, instance->guarantees & GUARANTEE_MEDIATOR,
+                             &result->notes);
     if (process->call && result->ran && !process->helper)
         call_explain_setup(process->call, instance, process->directory, failed, &result->notes);
     if (failed && process->call && instance->write)
         explain_protected(process, result);
-    if (failed)
-        sandbox_explain(instance->sandbox, &result->notes);
+    sandbox_explain(instance->sandbox, failed, &result->notes);
     if (!process->helper)
         network_notes(executor_network(process->session->executor), process->network_mark, &result->notes);
     if (failed && instance->protection)

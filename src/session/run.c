@@ -14,7 +14,7 @@
 #include "base/text.h"
 #include "session/client_path.h"
 #include "session/console.h"
-#include "session/git_index.h"
+#include "session/git_variables.h"
 #include "session/process.h"
 #include "session/state.h"
 #include "session/steps.h"
@@ -215,22 +215,24 @@ static void add_callers(struct call *call, const struct order *order, struct str
         view_add_all(&call->extra_view, agent->view);
         return;
     }
-    AUTO_STRV struct strv editors = {0};
+    const char *directory = call->intent.directory ?: session->workspace.path;
+    AUTO_STRV struct strv own = {0};
     if (order->peer) {
         strv_add_all(environment, order->peer->environment);
         client_path_merge(call, order->request->script ? "" : order->request->argv[0], environment);
-    } else if (order->request->streams == RUN_STREAM) {
-        editors_list(&editors);
+        environment_drop_outside(&session->workspace, directory, environment);
+    } else {
+        git_variables_list(&own);
+        if (order->request->streams == RUN_STREAM)
+            editors_list(&own);
     }
-    STRV_FOREACH (assignment, &editors) {
+    STRV_FOREACH (assignment, &own) {
         AUTO_FREE char *name = xstrndup(assignment, strcspn(assignment, "="));
         if (!session_variable(session, name))
             strv_add(environment, assignment);
     }
-    const char *index = order->peer ? environment_get(environment, INDEX_VARIABLE) : getenv(INDEX_VARIABLE);
-    if (index && !session_variable(session, INDEX_VARIABLE))
-        git_index_show_named(&session->workspace, call->intent.directory ?: session->workspace.path, index,
-                             &call->extra_view, environment, &call->tool.result->notes);
+    git_variables_show(&session->workspace, directory, &call->extra_view, environment,
+                       &call->tool.result->notes);
 }
 
 static void run(struct call *call, const void *context)

@@ -9,9 +9,11 @@
 #include "base/nofollow.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "policy/credentials.h"
 #include "view/ecosystems.h"
 #include "view/left_out.h"
 #include "workspace/environment.h"
+#include "workspace/quarantine.h"
 
 #define SETTINGS_MAX MIB
 
@@ -100,14 +102,48 @@ static void explain_git(const struct call *call, const struct git_sources *sourc
                         "commands have set. Leave out --global to read them all.");
 }
 
+/* What lands in a dot folder is mostly a tool's own, and is meant for later calls alone. */
+static void explain_private_home(const struct call *call, const struct view *view, struct strv *notes)
+{
+    const char *home = call->session->workspace.home;
+    AUTO_STRV struct strv paths = {0};
+    STRV_FOREACH (path, &call->decision.written_paths) {
+        struct stat status;
+        const struct view_entry *entry = view_find(view, path);
+        const char *inner = entry && view_traits(entry->kind)->is_home ? path_beneath(path, home) : NULL;
+        if (inner && (inner[0] != '.' ||
+                      (stat(path, &status) == 0 && S_ISREG(status.st_mode) && !credential_store(path, home))))
+            strv_add_once(&paths, path);
+    }
+    quarantine_note_paths(notes, "Commands have a private HOME, so this did not change the host's", &paths,
+                          "--add-dir would let a folder of the host's be written.");
+}
+
+/* As a shell makes them for <(...). */
+static void explain_descriptors(const struct call *call, struct strv *notes)
+{
+    static const char *const others[] = {"/dev/fd/[3-9]", "/dev/fd/[1-9][0-9]*", "/proc/self/fd/[1-9][0-9]*",
+                                         NULL};
+    for (char *const *word = call->intent.request.argv; word && *word; word++) {
+        const char *value = strchr(*word, '=');
+        if (text_matches_any(value ? value + 1 : *word, others))
+            strv_add_once(notes,
+                          "A command gets only the three standard streams, so it cannot open what <(...) "
+                          "or >(...) made outside. Write that inside -c '...' instead.");
+    }
+}
+
 void call_explain_setup(const struct call *call, const struct instance *instance, const char *directory,
                         bool failed, struct strv *notes)
 {
     explain_upward(call, &instance->view, directory, notes);
     left_out_list(&call->session->workspace, &call->decision.programs, notes);
     explain_git(call, &instance->git_sources, notes);
+    explain_descriptors(call, notes);
     if (failed)
         explain_environment(call, notes);
+    else
+        explain_private_home(call, &instance->view, notes);
     if (failed && call->decision.hints.installs_for_all)
         strv_add(notes, "The host's folders for installed programs are read-only. If the command had to "
                         "write there, give it a prefix in the workspace or in the private HOME, such as "

@@ -154,7 +154,8 @@ enum remedy {
 enum remedy session_find_remedy(const struct session *session, const struct view *view, const char *path,
                                 bool write);
 /* Adds what stile knows about why a command may have failed. */
-void call_explain_failure(const struct call *call, const struct view *view, struct strv *notes);
+void call_explain_failure(const struct call *call, const struct view *view, bool is_mediated,
+                          struct strv *notes);
 /* Tells a model when a command that did not fail still went without a path that it named. */
 void call_explain_success(const struct call *call);
 

@@ -184,7 +184,7 @@ static void explain(struct steps *steps, struct step *step, struct strv *notes)
     bool misses_path = false;
     view_add_all(&view, &steps->process->instance->view);
     view_add_all(&view, &steps->allowed);
-    call_explain_failure(&step->call, &view, notes);
+    call_explain_failure(&step->call, &view, true, notes);
     if (step->call.decision.runs_git && step->result.exit_code == GIT_FATAL_STATUS)
         session_explain_signing(session, notes);
     STRV_FOREACH (path, &step->call.decision.named_paths)

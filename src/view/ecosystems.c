@@ -26,11 +26,11 @@
                  "node-linker", "auto-install-peers", "shamefully-hoist", "resolution-mode", "tag-version-prefix", \
                  "message", "git-tag-version", "sign-git-tag", "sign-git-commit", "commit-hooks", "preid", \
                  "init-license", "init-version", "init-type", "init-author-name", "init-author-email", \
-                 "init-author-url")
-#define GO_KEYS KEYS("GOPROXY", "GOPRIVATE", "GONOPROXY", "GOSUMDB", "GONOSUMDB", "GOFLAGS", "GOOS", "GOARCH", \
-                     "GOTOOLCHAIN", "GOEXPERIMENT", "GOVCS", "CGO_ENABLED", "CGO_CFLAGS", "CGO_LDFLAGS", \
-                     "CGO_CPPFLAGS", "CGO_CXXFLAGS", "CGO_FFLAGS", "GOAMD64", "GO386", "GOARM", "GOARM64", "GOWASM", \
-                     "GOFIPS140", "GOINSECURE", "GO111MODULE")
+                 "init-author-url", "production", "only", "dry-run", "bin-links", "foreground-scripts")
+#define GO_NAMES "GOPROXY", "GOPRIVATE", "GONOPROXY", "GOSUMDB", "GONOSUMDB", "GOFLAGS", "GOOS", "GOARCH", \
+                 "GOTOOLCHAIN", "GOEXPERIMENT", "GOVCS", "CGO_ENABLED", "CGO_CFLAGS", "CGO_LDFLAGS", \
+                 "CGO_CPPFLAGS", "CGO_CXXFLAGS", "CGO_FFLAGS", "GOAMD64", "GO386", "GOARM", "GOARM64", "GOWASM", \
+                 "GOFIPS140", "GOINSECURE", "GO111MODULE"
 #define MISE_SOURCES "$MISE_GLOBAL_CONFIG_FILE", "$XDG_CONFIG_HOME/mise/config.toml", "~/.config/mise/config.toml"
 #define MISE_KEYS .keys = KEYS("tools.*", "settings.idiomatic_version_file_enable_tools")
 #define PACKAGES(at) at "site-packages/*/* " at "site-packages/*"
@@ -83,7 +83,7 @@ const struct ecosystem ecosystems[] = {
      {{{"$CARGO_HOME/registry", "~/.cargo/registry"}, "index/*/config.json"},
       {{"$CARGO_HOME/git", "~/.cargo/git"}, CLONES("db/*")}}, .prefix = "CARGO_", .programs = KEYS("cargo")},
     {"Go",
-     {{{"$GOENV", "$XDG_CONFIG_HOME/go/env", "~/.config/go/env"}, .keys = GO_KEYS}}, GO_KEYS,
+     {{{"$GOENV", "$XDG_CONFIG_HOME/go/env", "~/.config/go/env"}, .keys = KEYS(GO_NAMES, "GOBIN")}}, KEYS(GO_NAMES),
      {{{"$GOMODCACHE", "$GOPATH/pkg/mod", "~/go/pkg/mod"}, CLONES("cache/vcs/*") "cache/vcs/*.info"}},
      .programs = KEYS("go")},
     {"Maven",

@@ -33,6 +33,20 @@ static const char *const authorities[] = {"http.sslcainfo", "http.*.sslcainfo", 
 /* Each names a folder with hooks in it. */
 static const char *const hook_settings[] = {"core.hookspath", TEMPLATE_SETTING};
 
+/* Each names a file, which is copied unless it is in the view. */
+static const struct {
+    const char *setting, *inside;
+    const char *usual; /* in the folder of the user's settings */
+} named_files[] = {
+    /* Without it, `git add -A` would commit what the user keeps out of every project. */
+    {"core.excludesfile", "/etc/gitignore", "git/ignore"},
+    {"core.attributesfile", "/etc/gitattributes-global", "git/attributes"},
+    {"mailmap.file", "/etc/stile/mailmap"},
+    {"commit.template", "/etc/stile/commit-template"},
+    {"diff.orderfile", "/etc/stile/diff-order"},
+    {"blame.ignorerevsfile", "/etc/stile/ignored-revisions"},
+};
+
 /* A detached git would be killed when its call ends. */
 #define OWN_SETTINGS "[gc]\n\tautoDetach = false\n[maintenance]\n\tautoDetach = false\n"
 
@@ -40,7 +54,7 @@ struct gathering {
     const struct workspace *workspace;
     const struct broker_config *credentials; /* may be NULL */
     struct buf text;
-    char *excludes, *attributes, *mailmap;
+    char *named[COUNT(named_files)];
     char *hook_folders[COUNT(hook_settings)];
     bool may_show[COUNT(hook_settings)]; /* a command cannot have chosen it */
     struct git_signing *signing;         /* may be NULL */
@@ -177,6 +191,20 @@ static void add_authority(struct gathering *gathering, const char *file, const s
         add_setting(gathering, setting->name, inside);
 }
 
+static void note_named_file(struct gathering *gathering, const char *file, const struct git_setting *setting)
+{
+    for (size_t i = 0; i < COUNT(named_files); i++) {
+        if (!text_equal(setting->name, named_files[i].setting))
+            continue;
+        free(TAKE(gathering->named[i]));
+        /* git looks for any other in each work tree. */
+        if (text_after(setting->value, "~/") || setting->value[0] == '/')
+            gathering->named[i] = follow(gathering, file, setting->value);
+        else
+            add_setting(gathering, setting->name, setting->value);
+    }
+}
+
 static void note_hook_folder(struct gathering *gathering, const char *file, const struct git_setting *setting)
 {
     for (size_t i = 0; i < COUNT(hook_settings); i++) {
@@ -247,16 +275,8 @@ static void gather_text(struct gathering *gathering, const char *file, const str
                 include(gathering, file, setting, depth);
         } else if (gathering->is_elsewhere) {
             continue;
-        } else if (setting->value && text_equal(setting->name, "core.excludesfile")) {
-            free(gathering->excludes);
-            gathering->excludes = follow(gathering, file, setting->value);
-        } else if (setting->value && text_equal(setting->name, "core.attributesfile")) {
-            free(gathering->attributes);
-            gathering->attributes = follow(gathering, file, setting->value);
-        } else if (setting->value && text_equal(setting->name, "mailmap.file")) {
-            free(gathering->mailmap);
-            gathering->mailmap = follow(gathering, file, setting->value);
         } else if (setting->value) {
+            note_named_file(gathering, file, setting);
             note_hook_folder(gathering, file, setting);
         }
     }
@@ -349,8 +369,8 @@ static void gather_all(struct gathering *gathering)
         variable && variable[0] == '/' ? xstrdup(variable) : path_join(home, ".config");
     AUTO_FREE char *newer = path_join(settings, "git/config");
     AUTO_FREE char *older = path_join(home, ".gitconfig");
-    gathering->excludes = path_join(settings, "git/ignore");
-    gathering->attributes = path_join(settings, "git/attributes");
+    for (size_t i = 0; i < COUNT(named_files); i++)
+        gathering->named[i] = named_files[i].usual ? path_join(settings, named_files[i].usual) : NULL;
     gather(gathering, "/etc/gitconfig", 0);
     const char *named = getenv("GIT_CONFIG_GLOBAL");
     if (named && named[0] == '/') {
@@ -370,13 +390,13 @@ void git_identity_add_variables(const struct broker_config *credentials, struct 
     for (size_t i = 0; i < config.count; i++) {
         const struct git_setting *setting = &config.settings[i];
         AUTO_FREE char *rule = git_rewrite_name(setting, credentials);
-        if (!rule && !git_kept_by_name(setting->name))
+        if (!rule && !git_kept_as_it_is(setting))
             continue;
         AUTO_FREE char *key = xformat("GIT_CONFIG_KEY_%zu", count),
                        *value = xformat("GIT_CONFIG_VALUE_%zu", count);
         AUTO_FREE char *number = xformat("%zu", ++count);
         environment_put(environment, key, rule ?: setting->name);
-        environment_put(environment, value, setting->value);
+        environment_put(environment, value, setting->value ?: "true");
         environment_put(environment, "GIT_CONFIG_COUNT", number);
     }
 }
@@ -384,9 +404,8 @@ void git_identity_add_variables(const struct broker_config *credentials, struct 
 static void gathering_free(struct gathering *gathering)
 {
     buf_free(&gathering->text);
-    free(gathering->excludes);
-    free(gathering->attributes);
-    free(gathering->mailmap);
+    for (size_t i = 0; i < COUNT(named_files); i++)
+        free(gathering->named[i]);
     for (size_t i = 0; i < COUNT(hook_settings); i++)
         free(gathering->hook_folders[i]);
 }
@@ -414,11 +433,8 @@ void git_identity_add(const struct workspace *workspace, const struct broker_con
     AUTO(gathering_free)
     struct gathering gathering = {workspace, credentials, .view = view, .sources = sources};
     gather_all(&gathering);
-    /* Without the caller's global ignore list, `git add -A` would commit what they keep out of every project.
-     */
-    copy_list(&gathering, gathering.excludes, "core.excludesfile", "/etc/gitignore", view);
-    copy_list(&gathering, gathering.attributes, "core.attributesfile", "/etc/gitattributes-global", view);
-    copy_list(&gathering, gathering.mailmap, "mailmap.file", "/etc/stile/mailmap", view);
+    for (size_t i = 0; i < COUNT(named_files); i++)
+        copy_list(&gathering, gathering.named[i], named_files[i].setting, named_files[i].inside, view);
     for (size_t i = 0; i < COUNT(hook_settings); i++)
         if (gathering.hook_folders[i])
             show_hooks(&gathering, i, view);

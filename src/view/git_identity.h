@@ -20,7 +20,7 @@ struct git_sources {
  * and `sources` may be NULL. */
 void git_identity_add(const struct workspace *workspace, const struct broker_config *credentials,
                       struct view *view, struct git_sources *sources);
-/* Those that the caller's GIT_CONFIG_COUNT gives. */
+/* Those that the caller's GIT_CONFIG_COUNT or `git -c` gives. `credentials` may be NULL. */
 void git_identity_add_variables(const struct broker_config *credentials, struct strv *environment);
 bool git_sources_are_current(const struct git_sources *sources);
 void git_sources_free(struct git_sources *sources);

@@ -20,6 +20,13 @@ static bool is_plain_alias(const struct git_setting *setting)
     return value && islower((unsigned char)value[0]) && !strstr(value, "://") && settings_is_plain(value);
 }
 
+/* It could also be a URL, with a login. */
+static bool is_remote_name(const struct git_setting *setting)
+{
+    return text_equal(setting->name, "remote.pushdefault") && setting->value &&
+           !strpbrk(setting->value, ":/@");
+}
+
 static bool is_plain_editor(const struct git_setting *setting)
 {
     return text_equal(setting->name, "core.editor") && setting->value && editor_may_pass(setting->value);
@@ -58,6 +65,14 @@ bool git_kept_by_name(const char *name)
                                          "log.mailmap",
                                          "status.relativepaths",
                                          "diff.relative",
+                                         "clone.defaultremotename",
+                                         "format.subjectprefix",
+                                         "format.to",
+                                         "format.cc",
+                                         "format.signoff",
+                                         "format.coverletter",
+                                         "format.numbered",
+                                         "format.thread",
                                          NULL};
     /* A sync reads these from the repository alone. */
     static const char *const sparse[] = {"core.sparsecheckout*", "index.sparse", NULL};
@@ -67,7 +82,8 @@ bool git_kept_by_name(const char *name)
 
 bool git_kept_as_it_is(const struct git_setting *setting)
 {
-    return git_kept_by_name(setting->name) || is_plain_alias(setting) || is_plain_editor(setting);
+    return git_kept_by_name(setting->name) || is_plain_alias(setting) || is_plain_editor(setting) ||
+           is_remote_name(setting);
 }
 
 bool git_kept_screened(const char *name)

@@ -165,7 +165,8 @@ static void keep(const struct copying *copying, const struct settings_file *file
         environment_put(&registries->variables, file->named_by, file->inside);
     STRV_FOREACH (line, &lines) {
         AUTO_FREE char *name = xstrndup(line, strcspn(line, "="));
-        if (strchr(line, '='))
+        /* The variable itself wins. */
+        if (strchr(line, '=') && !getenv(name))
             put_variable(&registries->variables, name, strchr(line, '=') + 1);
     }
 }
@@ -293,6 +294,7 @@ void registries_read(const struct workspace *workspace, struct registries *regis
             (one->settings[i].each ? read_folder : read_file)(workspace, &one->settings[i], registries);
         read_variables(workspace, one, registries);
     }
+    environment_drop_outside(workspace, workspace->path, &registries->variables);
 }
 
 void registries_add(const struct registries *registries, const struct strv *placeholders, struct view *view,

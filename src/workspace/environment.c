@@ -79,27 +79,56 @@ void environment_put(struct strv *environment, const char *name, const char *val
         environment_set(environment, assignment);
 }
 
+/* Only the flags of one letter, such as -n and -j8. The rest may be a password, or a pipe that is not passed.
+ */
+static void add_make_flags(struct strv *environment)
+{
+    static const char *const plain[] = {"-[BeiknqrRstw]", "-[jl][0-9]", "-[jl][0-9][0-9]", NULL};
+    const char *given = getenv("MAKEFLAGS") ?: "";
+    AUTO_STRV struct strv words = {0}, kept = {0};
+    strv_split(&words, given, ' ');
+    for (size_t i = 0; i < words.count && !text_equal(words.items[i], "--"); i++) {
+        const char *word = words.items[i];
+        if ((i == 0 && !word[strspn(word, "BeiknqrRstw")]) ||
+            (text_matches_any(word, plain) && (word[1] != 'j' || !strstr(given, "--jobserver"))))
+            strv_add(&kept, word);
+    }
+    AUTO_FREE char *flags = kept.count ? strv_join(&kept, " ") : NULL;
+    environment_put(environment, "MAKEFLAGS", flags);
+}
+
+static void add_listed(const char *const *names, struct strv *environment)
+{
+    for (; *names; names++)
+        environment_put(environment, *names, getenv(*names));
+}
+
+void environment_drop_outside(const struct workspace *workspace, const char *directory,
+                              struct strv *environment)
+{
+    for (const char *const *name = output_names; *name; name++) {
+        const char *value = environment_get(environment, *name);
+        AUTO_FREE char *path = value ? path_clean(directory, value) : NULL;
+        /* It then names a place beneath that folder. */
+        bool is_staged = text_equal(*name, "PREFIX") && environment_get(environment, "DESTDIR");
+        if (path && !is_staged && !path_within(path, &workspace->roots))
+            environment_set(environment, *name);
+    }
+}
+
 void environment_build(const struct workspace *workspace, const char *shell, struct strv *environment)
 {
     environment_put(environment, "PATH", DEFAULT_PATH);
-    for (const char *const *name = kept_names; *name; name++)
-        environment_put(environment, *name, getenv(*name));
-    for (const char *const *name = output_names; *name; name++) {
-        AUTO_FREE char *path = getenv(*name) ? path_clean(workspace->path, getenv(*name)) : NULL;
-        if (path && path_within(path, &workspace->roots))
-            environment_put(environment, *name, getenv(*name));
-    }
-    /* It then names a place beneath that folder. */
-    if (environment_get(environment, "DESTDIR"))
-        environment_put(environment, "PREFIX", getenv("PREFIX"));
+    add_listed(kept_names, environment);
+    add_listed(output_names, environment);
+    add_make_flags(environment);
+    environment_drop_outside(workspace, workspace->path, environment);
     environment_put(environment, "HOME", workspace->home);
     AUTO_FREE char *user = workspace_user(workspace);
     environment_put(environment, "USER", user);
     environment_put(environment, "LOGNAME", user);
     environment_put(environment, "SHELL", shell);
-    /* So that `git status` does not try to write the index, and that every build of git finds the identity.
-     */
-    environment_put(environment, "GIT_OPTIONAL_LOCKS", "0");
+    /* So that every build of git finds the identity. */
     environment_put(environment, "GIT_CONFIG_SYSTEM", "/etc/gitconfig");
     /* mise keeps on the host which settings it may obey. Inside, they can do no more than the command. */
     environment_put(environment, "MISE_TRUSTED_CONFIG_PATHS", workspace->path);
@@ -110,14 +139,16 @@ void environment_build(const struct workspace *workspace, const char *shell, str
 
 bool environment_is_per_call(const char *name)
 {
-    return text_matches_any(name, kept_names) && !text_equal(name, "LD_LIBRARY_PATH");
+    return (text_matches_any(name, kept_names) && !text_equal(name, "LD_LIBRARY_PATH")) ||
+           text_matches_any(name, output_names) || text_equal(name, "MAKEFLAGS");
 }
 
 void environment_list_per_call(struct strv *environment)
 {
-    for (const char *const *name = kept_names; *name; name++)
-        if (getenv(*name) && environment_is_per_call(*name))
-            environment_put(environment, *name, getenv(*name));
+    add_listed(kept_names, environment);
+    environment_set(environment, "LD_LIBRARY_PATH");
+    add_listed(output_names, environment);
+    add_make_flags(environment);
 }
 
 void environment_pass(const struct strv *passed, struct strv *environment)

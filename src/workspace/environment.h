@@ -8,6 +8,9 @@ void environment_build(const struct workspace *workspace, const char *shell, str
 /* Those that a named session's client brings: all of the caller's, but for LD_LIBRARY_PATH. */
 bool environment_is_per_call(const char *name);
 void environment_list_per_call(struct strv *environment);
+/* Unsets those that tell a build to put its work outside the roots. Relative paths start at `directory`. */
+void environment_drop_outside(const struct workspace *workspace, const char *directory,
+                              struct strv *environment);
 /* Each is NAME for the caller's value, or NAME=VALUE. */
 void environment_pass(const struct strv *passed, struct strv *environment);
 /* Settings that keep a command without a terminal from waiting on a pager, an editor or a password. They do

@@ -112,3 +112,29 @@ def test_a_job_that_misses_a_new_file_does_not_commit_its_removal(box):
     box.out("git status -s", "--auto", "--grant", "git:write")
     box.out(opaque("echo y >>f; git commit -qam more"), "--auto")
     assert box.host("git show --format= --name-status") == "M\tf\n"
+
+
+def test_undo_names_the_edits_that_stay_held(box):
+    box.host(PROJECT)
+    box.out("echo more >>.envrc; echo y >>f", "--auto", "--checkpoint")
+    assert f"later calls still see these: {box.ws}/.envrc" in box.stile("undo").stderr
+
+
+@pytest.mark.parametrize("start, other", [("main", "old"), ("old", "main")])
+def test_a_switch_that_removes_or_brings_a_protected_folder_is_undone(box, start, other):
+    box.host(f"{PROJECT}; git switch -qc old; git rm -rq .husky; git commit -qm rm; git switch -q {start}")
+    before = box.host("ls -A")
+    box.out(f"git switch -q {other}", "--auto", "--checkpoint")
+    assert box.host("ls -A") != before and box.stile("undo").returncode == 0
+    assert box.host("ls -A") == before
+
+
+def test_a_worktree_with_a_held_edit_is_removed_whole_or_not_at_all(box):
+    box.host(PROJECT)
+    box.out("git worktree add -q -b side .wt/x", "--auto")
+    box.out("cd .wt/x; echo more >>.envrc; git commit -qam more", "--auto")
+    before = box.host(TREE)
+    result = box.run("git worktree remove .wt/x", "--auto")
+    assert (result["status"], result["exit_code"]) == ("ok", 128) and box.host(TREE) == before
+    box.out("git worktree remove --force .wt/x", "--auto")
+    assert box.host("ls -A .wt; git worktree list | wc -l") == "1\n"

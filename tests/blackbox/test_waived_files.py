@@ -300,7 +300,23 @@ def test_a_proc_of_another_pid_namespace_is_refused(box):
 
 
 @pytest.mark.skipif(not IS_ROOT, reason="only root expects to pass over permissions")
-@pytest.mark.parametrize("script", ["touch f; chown 1234 f", "mkdir d; touch d/f; chmod 555 d; rm -rf d"])
+@pytest.mark.parametrize("script", ["touch f; chown 1234 f || true", "mkdir d; touch d/f; chmod 555 d; rm -rf d"])
 def test_root_is_told_that_it_has_no_capabilities(box, script):
     assert "no capabilities" in notes(box.run(script, "--auto"))
     assert "no capabilities" not in notes(box.run("mkdir no/such", "--auto"))
+
+
+def test_a_named_pipe_has_no_reader_once_that_is_killed(box):
+    script = """import os, subprocess, time
+os.mkfifo("p")
+for _ in range(20):
+    reader = subprocess.Popen(["cat", "p"])
+    time.sleep(.03)
+    reader.kill()
+    reader.wait()
+    try:
+        print(os.open("p", os.O_WRONLY | os.O_NONBLOCK))
+    except OSError:
+        pass
+"""
+    assert box.out(python(script), "--auto") == ""

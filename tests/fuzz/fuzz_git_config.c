@@ -38,6 +38,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     AUTO_GIT_SETTINGS struct git_settings_outcome first = {0}, second = {0}, emptied = {0};
     buf_add(&text, data, size);
     check_round_trip(&text);
+    AUTO_GIT_CONFIG struct git_config parameters = {0};
+    git_config_parse_parameters(buf_text(&text), &parameters);
+    assert(parameters.count <= size / 2);
     if (!git_settings_merge(&scope, &none, &text, &none, &first))
         return 0;
     assert(git_settings_merge(&scope, &none, &first.text, &none, &second) && !second.dropped.count);

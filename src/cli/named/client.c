@@ -12,8 +12,9 @@
 #include "base/process.h"
 #include "cli/named/registry.h"
 #include "cli/options.h"
-#include "session/git_index.h"
+#include "session/git_variables.h"
 #include "view/editors.h"
+#include "view/git_identity.h"
 #include "view/registries.h"
 #include "workspace/environment.h"
 
@@ -226,7 +227,8 @@ int client_run(struct client *client, const struct run_request *request, struct 
     registries_list_plain_variables(&sent.environment);
     if (!sent.capture)
         editors_list(&sent.environment);
-    environment_put(&sent.environment, INDEX_VARIABLE, getenv(INDEX_VARIABLE));
+    git_variables_list(&sent.environment);
+    git_identity_add_variables(NULL, &sent.environment);
     client->outputs = !sent.capture;
     client->keys = request->keys;
     return exchange(client, &sent, -1, error);

@@ -11,7 +11,7 @@
 #include "base/alloc.h"
 #include "base/fd.h"
 #include "base/text.h"
-#include "session/git_index.h"
+#include "session/git_variables.h"
 #include "view/editors.h"
 #include "view/registries.h"
 #include "workspace/environment.h"
@@ -165,9 +165,12 @@ void protocol_encode_request(const struct protocol_request *request, struct buf 
 
 static bool may_pass(const char *assignment)
 {
+    static const char *const git_settings[] = {"GIT_CONFIG_COUNT", "GIT_CONFIG_KEY_*", "GIT_CONFIG_VALUE_*",
+                                               NULL};
     AUTO_FREE char *name = xstrndup(assignment, strcspn(assignment, "="));
-    return strchr(assignment, '=') && (environment_is_per_call(name) || registries_know_variable(name) ||
-                                       editors_have_variable(name) || text_equal(name, INDEX_VARIABLE));
+    return strchr(assignment, '=') &&
+           (environment_is_per_call(name) || registries_know_variable(name) || editors_have_variable(name) ||
+            git_variables_have(name) || text_matches_any(name, git_settings));
 }
 
 bool protocol_decode_request(const struct buf *body, struct protocol_request *request)

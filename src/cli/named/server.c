@@ -23,7 +23,7 @@
 #include "cli/named/serve.h"
 #include "cli/options.h"
 #include "cli/stop.h"
-#include "session/git_index.h"
+#include "session/git_variables.h"
 
 #define STEP "start the session"
 #define RECORD_VERSION 1
@@ -202,7 +202,9 @@ static int detach(int report, const struct policy *policy, struct error *error)
     forget_variables(policy, protocol_terminal_variables);
     /* git gives a hook the author and the time of one commit. They must not be those of all later ones. */
     static const char *const of_one_commit[] = {"GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_AUTHOR_DATE",
-                                                NULL};
+                                                "GIT_CONFIG_PARAMETERS", NULL};
+    /* Nor the flags of the make that starts the session, such as -n. */
+    forget_variables(policy, (const char *const[]){"MAKEFLAGS", NULL});
     if (getenv(INDEX_VARIABLE))
         forget_variables(policy, of_one_commit);
     return 0;

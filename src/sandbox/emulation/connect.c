@@ -184,7 +184,8 @@ int emulate_bind(struct request *request)
         sockets_sweep(request->emulation);
         r = try_bind(request);
     }
-    if ((r != -EADDRINUSE && r != -EACCES) || socket_find(request, &socket) < 0 || socket->family == AF_UNIX)
+    if ((r != -EADDRINUSE && r != -EACCES) || socket_find(request, &socket) < 0 ||
+        socket->family == AF_UNIX || socket->is_datagram)
         return r;
     if (r == -EACCES)
         return emulation_refuse(request, EACCES, "as with them, a command cannot bind a port below 1024");

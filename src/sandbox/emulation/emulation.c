@@ -38,8 +38,15 @@ int emulation_refuse(const struct request *request, int code, const char *why)
     return -code;
 }
 
-void emulation_list_notes(struct emulation *emulation, struct strv *notes)
+void emulation_list_notes(struct emulation *emulation, bool failed, struct strv *notes)
 {
+    if (emulation->refused_owner)
+        strv_add(notes,
+                 "The command tried to give a file to another owner, and root has no capabilities here. That "
+                 "file keeps its owner, and a program such as Python's tarfile then sets neither its mode "
+                 "nor its time.");
+    if (!failed)
+        return;
     pthread_mutex_lock(&emulation->lock);
     strv_add_all(notes, &emulation->notes);
     pthread_mutex_unlock(&emulation->lock);

@@ -23,6 +23,6 @@ struct emulation *emulation_new(struct map *map, pid_t init, struct listeners *l
 void emulation_begin(struct emulation *emulation, const int streams[3], const struct dialer *dialer);
 /* From any thread, once the command is being killed. */
 void emulation_end(struct emulation *emulation);
-void emulation_list_notes(struct emulation *emulation, struct strv *notes);
+void emulation_list_notes(struct emulation *emulation, bool failed, struct strv *notes);
 /* Once its mediator has stopped. Accepts NULL. */
 void emulation_free(struct emulation *emulation);

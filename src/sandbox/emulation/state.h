@@ -55,6 +55,7 @@ struct emulation {
     struct listeners *listeners, *own_listeners;
     const struct dialer *dialer;
     atomic_bool is_ending;
+    atomic_bool refused_owner; /* to root, whose programs do not expect that */
 
     struct own_terminal *terminals;
     size_t terminal_count;

@@ -220,10 +220,10 @@ int sandbox_show(const struct sandbox *sandbox, const char *path, bool is_folder
                      MOUNT_READ_ONLY | (is_folder ? MOUNT_ON_NEW_FOLDER : MOUNT_ON_NEW_FILE), error);
 }
 
-void sandbox_explain(const struct sandbox *sandbox, struct strv *notes)
+void sandbox_explain(const struct sandbox *sandbox, bool failed, struct strv *notes)
 {
     if (sandbox->emulation)
-        emulation_list_notes(sandbox->emulation, notes);
+        emulation_list_notes(sandbox->emulation, failed, notes);
 }
 
 int sandbox_end(struct sandbox *sandbox, struct error *error)

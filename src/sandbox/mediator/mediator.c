@@ -166,10 +166,14 @@ static int dispatch(struct mediator *mediator, const struct seccomp_notif *notif
     if (ioctl(mediator->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &notification->id) < 0)
         return -ESRCH;
     r = request_perform(request);
-    if (request->emulation && mediator->settings.uid == 0 && r == (action == TRAP_CHOWN ? -EPERM : -EACCES))
+    if (!request->emulation || mediator->settings.uid != 0)
+        return r;
+    if (action == TRAP_CHOWN && r == -EPERM)
+        request->emulation->refused_owner = true;
+    else if (r == -EACCES)
         emulation_refuse(
-            request, -r,
-            "as with them, root has no capabilities. It cannot give a file away, and needs chmod "
+            request, EACCES,
+            "as with them, root has no capabilities. It cannot write another owner's file, and needs chmod "
             "before it writes a read-only file or folder");
     return r;
 }
@@ -256,9 +260,21 @@ static bool answer(struct mediator *mediator, struct trapped *trapped)
     return true;
 }
 
+/* The end of a named pipe that was opened for a thread must not outlive it: a writer would take it for a
+ * reader. */
+static void drop_dead(struct mediator *mediator)
+{
+    for (struct trapped *one = mediator->waiting; one < mediator->waiting + mediator->waiting_count; one++)
+        if (one->held >= 0 &&
+            ioctl(mediator->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &one->notification.id) < 0)
+            fd_close(&one->held);
+}
+
 static void receive(struct mediator *mediator)
 {
     struct trapped trapped = {.came = clock_now(), .held = -1};
+    if (mediator->waiting_count)
+        drop_dead(mediator);
     if (ioctl(mediator->listener, SECCOMP_IOCTL_NOTIF_RECV, &trapped.notification) < 0 ||
         answer(mediator, &trapped))
         return;

@@ -133,9 +133,9 @@ static int open_first(const struct request *request, int flags, mode_t mode)
 {
     const struct operand *operand = &request->first;
     AUTO_FREE char *name = operand->unnamed < 0 ? spell(operand) : NULL;
-    AUTO_CLOSE int fd =
-        name ? fd_open(operand->parent, name, flags | O_NOFOLLOW, mode, RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH)
-             : fd_open(AT_FDCWD, path_of_fd(operand->unnamed).text, flags, mode, 0);
+    AUTO_CLOSE int fd = name ? fd_open(operand->parent, name, flags | (flags & O_PATH ? O_NOFOLLOW : 0), mode,
+                                       RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH)
+                             : fd_open(AT_FDCWD, path_of_fd(operand->unnamed).text, flags, mode, 0);
     bool is_new = (flags & (O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL);
     return fd >= 0 && request->emulation && !is_new && request_check_hidden(request) < 0 ? TRY_LATER
                                                                                          : fd_take(&fd);

@@ -1,4 +1,4 @@
-#include "session/git_index.h"
+#include "session/git_variables.h"
 
 #include <fcntl.h>
 
@@ -32,8 +32,8 @@ static bool may_show(const struct workspace *workspace, const char *path)
            (path_within(path, &workspace->roots) || is_in_outer_git_folder(workspace, path));
 }
 
-void git_index_show_named(const struct workspace *workspace, const char *directory, const char *named,
-                          struct view *view, struct strv *environment, struct strv *notes)
+static void show_index(const struct workspace *workspace, const char *directory, const char *named,
+                       struct view *view, struct strv *environment, struct strv *notes)
 {
     AUTO(git_checkout_free) struct git_checkout checkout = {0};
     bool is_in_one = git_checkout_find(directory, &checkout);
@@ -54,4 +54,49 @@ void git_index_show_named(const struct workspace *workspace, const char *directo
                 INDEX_VARIABLE " names %s, which is no file in the workspace, so git cannot use an index. "
                                "Set it inside the command instead.",
                 shown);
+}
+
+/* git gives a hook its own folder. Any other is passed even if the view lacks it, so that git fails, and does
+ * not use the wrong repository. */
+static void check_folder(const struct workspace *workspace, const char *directory, struct strv *environment,
+                         struct strv *notes)
+{
+    AUTO(git_checkout_free) struct git_checkout checkout = {0};
+    const char *named = environment_get(environment, "GIT_DIR");
+    AUTO_FREE char *path = named ? path_clean(directory, named) : NULL;
+    if (!path)
+        return;
+    if (git_checkout_find(directory, &checkout) && text_equal(path, checkout.own) &&
+        !environment_get(environment, "GIT_WORK_TREE")) {
+        environment_set(environment, "GIT_DIR");
+        return;
+    }
+    AUTO_FREE char *shown = text_visible(path);
+    if (!path_within(path, &workspace->roots) && !path_within(path, &workspace->read))
+        strv_format(
+            notes,
+            "GIT_DIR names %s, which is outside the workspace. git can use it only with --read or --add-dir.",
+            shown);
+}
+
+static const char *const names[] = {INDEX_VARIABLE, "GIT_DIR", "GIT_WORK_TREE", NULL};
+
+bool git_variables_have(const char *name)
+{
+    return text_matches_any(name, names);
+}
+
+void git_variables_list(struct strv *environment)
+{
+    for (const char *const *name = names; *name; name++)
+        environment_put(environment, *name, getenv(*name));
+}
+
+void git_variables_show(const struct workspace *workspace, const char *directory, struct view *view,
+                        struct strv *environment, struct strv *notes)
+{
+    const char *index = environment_get(environment, INDEX_VARIABLE);
+    if (index)
+        show_index(workspace, directory, index, view, environment, notes);
+    check_folder(workspace, directory, environment, notes);
 }
