@@ -38,6 +38,8 @@ struct folder {
     struct git_memory memory;
     unsigned holders;
     struct git_lease *users; /* those that have begun */
+    bool is_joined;          /* right now, by one more */
+    struct strv held_new;    /* as the latest of them found them */
     atomic_bool retired;
     bool abandoned;              /* a call may still be running in it */
     int64_t synced, rests_until; /* when the last sync both ways ended, and when the next may begin */
@@ -64,7 +66,8 @@ struct git_lease {
     struct folder *folder;
     const struct cleanup *cleanup;
     size_t unit;
-    bool begun, sees_new_files;
+    bool begun;
+    struct strv seen; /* of its folder's held new files */
     uint64_t crossings;
     struct git_lease *next;
 };
@@ -74,12 +77,26 @@ static bool may_rewrite(const struct git_lease *lease)
     return lease->cleanup->of[CLEANUP_GIT_WRITE].count;
 }
 
+static void sort_new_files(const struct git_lease *lease, struct strv *missed, struct strv *shown)
+{
+    const struct folder *folder = lease->folder;
+    STRV_FOREACH (path, &folder->held_new) {
+        bool all_see = !folder->is_joined && strv_has(&lease->seen, path);
+        for (const struct git_lease *user = folder->users; user; user = user->next)
+            all_see &= strv_has(&user->seen, path);
+        strv_add(all_see ? shown : missed, path);
+    }
+}
+
 static enum git_sync_result sync_as(const struct git_lease *lease, struct quarantine *quarantine,
                                     enum git_moment moment, enum git_extent extent)
 {
     struct folder *folder = lease->folder;
-    enum git_sync_result result = git_sync(&(struct git_sync_request){
-        quarantine, lease->cleanup, lease->unit, folder->place.path, &folder->memory, moment, extent});
+    AUTO_STRV struct strv missed = {0}, shown = {0};
+    sort_new_files(lease, &missed, &shown);
+    enum git_sync_result result =
+        git_sync(&(struct git_sync_request){quarantine, lease->cleanup, lease->unit, folder->place.path,
+                                            &folder->memory, moment, extent, &missed, &shown});
     if (result == GIT_SPOILT || result == GIT_UNFINISHED)
         folder->retired = true;
     return result;
@@ -166,6 +183,7 @@ static void folder_free(struct folder *folder)
         git_place_release(&folder->place, folder->abandoned ? NULL : &folder->memory);
     git_memory_free(&folder->memory);
     strv_free(&folder->notes);
+    strv_free(&folder->held_new);
     buf_free(&folder->key);
     free(folder->common);
     free(folder);
@@ -312,7 +330,6 @@ static int join(struct git_lease *lease, struct error *error)
 {
     struct folder *folder = lease->folder;
     int r = start_thread(lease->session, error);
-    folder->memory.sees_new_files = false;
     if (r == 0 && !folder->retired && !folder->users)
         r = refresh_idle(lease, error);
     else if (r == 0 && !folder->retired)
@@ -342,23 +359,41 @@ static int join(struct git_lease *lease, struct error *error)
 int git_lease_begin(struct git_lease *lease, struct error *error)
 {
     pthread_mutex_lock(&lease->session->lock);
+    strv_free(&lease->folder->held_new);
+    strv_add_all(&lease->folder->held_new, &lease->cleanup->of[CLEANUP_HELD_NEW]);
+    lease->folder->is_joined = true;
     int r = join(lease, error);
+    lease->folder->is_joined = false;
     pthread_mutex_unlock(&lease->session->lock);
     return r;
 }
 
-void git_lease_see_new_files(struct git_lease *lease)
+void git_lease_tell_new_files(struct git_lease *lease, const struct strv *all, const struct strv *seen,
+                              bool wrote_index)
 {
     struct folder *folder = lease->folder;
-    bool all_see = true;
+    AUTO_STRV struct strv missed = {0}, shown = {0};
     pthread_mutex_lock(&lease->session->lock);
-    lease->sees_new_files = true;
-    for (const struct git_lease *user = folder->users; user; user = user->next)
-        all_see &= user->sees_new_files;
-    folder->memory.sees_new_files = all_see;
-    if (all_see && lease->cleanup->of[CLEANUP_HELD_NEW].count)
+    strv_free(&folder->held_new);
+    strv_add_all(&folder->held_new, all);
+    strv_free(&lease->seen);
+    strv_add_all(&lease->seen, seen);
+    sort_new_files(lease, &missed, &shown);
+    bool is_due = false;
+    STRV_FOREACH (path, all)
+        is_due |= strv_has(&folder->memory.marked, path) ? !strv_has(&missed, path)
+                                                         : wrote_index && strv_has(&missed, path);
+    if (is_due)
         sync_live(lease, GIT_BOTH_WAYS);
     pthread_mutex_unlock(&lease->session->lock);
+}
+
+bool git_lease_has_marked(struct git_lease *lease, const char *path)
+{
+    pthread_mutex_lock(&lease->session->lock);
+    bool is_marked = strv_has(&lease->folder->memory.marked, path);
+    pthread_mutex_unlock(&lease->session->lock);
+    return is_marked;
 }
 
 void git_lease_lend_lfs(struct git_lease *lease)
@@ -504,6 +539,7 @@ void git_lease_close(struct git_lease *lease)
     lease->folder->holders--;
     drop_retired(lease->session);
     pthread_mutex_unlock(&lease->session->lock);
+    strv_free(&lease->seen);
     free(lease);
 }
 
@@ -521,8 +557,9 @@ void git_recover(struct quarantine *quarantine, const struct cleanup *cleanup, c
         } else if (unit >= places->count || !git_place_inherit(places->items[unit], &place, &memory)) {
             continue;
         }
-        if (git_sync(&(struct git_sync_request){quarantine, cleanup, unit, place.path, &memory,
-                                                GIT_RECOVERY}) == GIT_UNFINISHED)
+        if (git_sync(&(struct git_sync_request){quarantine, cleanup, unit, place.path, &memory, GIT_RECOVERY,
+                                                .missed = &cleanup->of[CLEANUP_HELD_NEW],
+                                                &(struct strv){0}}) == GIT_UNFINISHED)
             git_place_release(&place, NULL);
         else
             git_place_discard(&place);

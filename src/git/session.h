@@ -30,9 +30,12 @@ bool git_lease_is_current(struct git_lease *lease);
 void git_lease_catch_up(struct git_lease *lease);
 /* Right before the command is released, once the journal has `cleanup`. -ESTALE if it needs a new lease. */
 MUST_CHECK int git_lease_begin(struct git_lease *lease, struct error *error);
-/* After that, and before its git starts, for a call that sees held new files: git need not be kept from them.
- */
-void git_lease_see_new_files(struct git_lease *lease);
+/* While the call runs: the held new files, and those of them that it sees. git is kept from one that the
+ * index has, and that any call in the folder misses: it would commit its removal. */
+void git_lease_tell_new_files(struct git_lease *lease, const struct strv *all, const struct strv *seen,
+                              bool wrote_index);
+/* Whether git is kept from this file. */
+bool git_lease_has_marked(struct git_lease *lease, const char *path);
 /* After that, for a call that is likely to push: see git_lfs_lend. */
 void git_lease_lend_lfs(struct git_lease *lease);
 /* Once the call's processes are dead. `killed` is whether stile ended any of them. Returns whether changes

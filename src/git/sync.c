@@ -289,6 +289,8 @@ enum git_sync_result git_sync(const struct git_sync_request *request)
         .memory = request->memory,
         .moment = request->moment,
         .extent = request->extent,
+        .missed = request->missed,
+        .shown = request->shown,
         .common = common,
         .main_tree = request->cleanup->of[CLEANUP_MAIN_TREE].items[request->unit],
         .place = request->place,
@@ -302,6 +304,8 @@ enum git_sync_result git_sync(const struct git_sync_request *request)
         .room = GIT_FILE_LIMIT,
     };
     enum git_sync_result result = run(&sync);
+    strv_free(&request->memory->marked);
+    sync_list_marked(&sync, &request->memory->marked);
     if (request->moment == GIT_BEFORE && result != GIT_SYNCED)
         request->quarantine->error = sync.error;
     return result;
@@ -315,6 +319,7 @@ void git_memory_free(struct git_memory *memory)
     table_free_values(&memory->floors);
     strv_free(&memory->owed);
     strv_free(&memory->staged);
+    strv_free(&memory->marked);
     free(memory->alternates);
     if (memory->has_real)
         fd_close(&memory->real);

@@ -22,7 +22,7 @@ struct git_memory {
     char *alternates;   /* as stile wrote them */
     size_t quiet_count; /* how many files have differed from the base since `quiet_since` */
     int64_t quiet_since;
-    bool sees_new_files;     /* every call that uses the folder sees the held ones */
+    struct strv marked;      /* the files that git is kept from, as absolute paths */
     bool has_locks;          /* the last sync saw git's lock files in the private folder */
     uint64_t base_additions; /* see struct git_scan */
     uint64_t crossings;      /* counts the changes that have crossed */
@@ -50,7 +50,8 @@ struct git_sync_request {
     const char *place;
     struct git_memory *memory;
     enum git_moment moment;
-    enum git_extent extent; /* under GIT_DURING */
+    enum git_extent extent;            /* under GIT_DURING */
+    const struct strv *missed, *shown; /* the held new files that some call does not see, and the others */
 };
 
 enum git_sync_result {

@@ -91,7 +91,8 @@ struct git_sync {
     struct git_packed base_packed, private_packed, host_packed;
     bool packed_changed;
     struct git_table host_reftable;
-    bool by_plumbing;      /* the refs of a reftable cross one by one, not as its files */
+    bool by_plumbing; /* the refs of a reftable cross one by one, not as its files */
+    const struct strv *missed, *shown;
     struct strv unseen;    /* the records of sync_unseen.c */
     bool marks_changed;    /* so the host's files come in again, even if they are as they were */
     struct strv explained; /* hidden files whose changed entries have a note or a refusal */
@@ -221,6 +222,7 @@ void sync_record_arrival(const struct git_sync *sync, const char *path);
 /* sync_unseen.c: the marks that keep git from tracked files that calls cannot see. */
 MUST_CHECK int sync_load_unseen(struct git_sync *sync);
 bool sync_has_marks(const struct git_sync *sync);
+void sync_list_marked(const struct git_sync *sync, struct strv *paths);
 /* Decides what is marked, and adds the files that have to come in again for that. */
 MUST_CHECK int sync_plan_marks(struct git_sync *sync, struct strv *paths);
 /* Makes a file of the host's what the private folder is to have. */

@@ -143,16 +143,32 @@ static void list_sites(const struct git_sync *sync, struct strv *sites)
             strv_format(sites, "worktrees/%s", entry->d_name);
 }
 
+/* To be freed, or NULL. */
+static char *find_tree(const struct git_sync *sync, const char *site)
+{
+    return site[0] ? git_private_linked_tree(sync->cleanup, sync->common, sync->real, site)
+                   : xstrdup(sync->main_tree);
+}
+
 static void list_unseen(const struct git_sync *sync, const char *site, const struct strv *all,
                         struct strv *paths)
 {
-    AUTO_FREE char *linked =
-        site[0] ? git_private_linked_tree(sync->cleanup, sync->common, sync->real, site) : NULL;
-    const char *tree = site[0] ? linked : sync->main_tree;
+    AUTO_FREE char *tree = find_tree(sync, site);
     STRV_FOREACH (path, all) {
         const char *inner = tree && tree[0] ? path_beneath(path, tree) : NULL;
         if (inner && inner[0])
             strv_add_once(paths, inner);
+    }
+}
+
+void sync_list_marked(const struct git_sync *sync, struct strv *paths)
+{
+    STRV_FOREACH (record, &sync->unseen) {
+        const char *end = record[0] == MARKED || record[0] == LEAVING ? strchr(record, '\n') : NULL;
+        AUTO_FREE char *site = end ? xstrndup(record + 1, (size_t)(end - record - 1)) : NULL;
+        AUTO_FREE char *tree = site ? find_tree(sync, site) : NULL;
+        if (tree && tree[0])
+            strv_add_owned(paths, path_join(tree, end + 1));
     }
 }
 
@@ -174,8 +190,16 @@ static bool may_have_changed(const struct git_sync *sync, const char *site)
 static int decide_site(struct git_sync *sync, const char *site, const struct strv *all, struct strv *records)
 {
     AUTO(survey_free) struct survey survey = {0};
+    AUTO_STRV struct strv shown = {0};
     list_unseen(sync, site, all, &survey.paths);
+    list_unseen(sync, site, sync->shown, &shown);
     bool look = survey.paths.count && may_have_changed(sync, site);
+    STRV_FOREACH (path, &shown) {
+        if (recorded_state(sync, site, path) == MARKED || recorded_state(sync, site, path) == LEAVING) {
+            strv_add(&survey.paths, path);
+            look = true;
+        }
+    }
     STRV_FOREACH (path, &survey.paths)
         look |= !recorded_state(sync, site, path) || recorded_state(sync, site, path) == LEAVING;
     int whole = look ? sync_read_format(sync, sync->real) : 1;
@@ -188,7 +212,9 @@ static int decide_site(struct git_sync *sync, const char *site, const struct str
     STRV_FOREACH (path, &survey.paths) {
         /* A switch to a branch that lacks the file leaves it there, so it stays marked. */
         char state = recorded_state(sync, site, path);
-        if (look && state != MARKED && !strv_has(&survey.tracked, path))
+        if (strv_has(&shown, path) && strv_has(&survey.tracked, path))
+            continue;
+        if (look && state != MARKED && !strv_has(&shown, path) && !strv_has(&survey.tracked, path))
             state = UNTRACKED;
         else if (look)
             state = whole && !survey.has_folders ? MARKED : UNMARKABLE;
@@ -204,8 +230,7 @@ int sync_plan_marks(struct git_sync *sync, struct strv *paths)
     STRV_FOREACH (path, &workspace->hidden)
         if (path_within(path, &workspace->roots) || (workspace->repo && path_beneath(path, workspace->repo)))
             strv_add(&all, path);
-    if (!sync->memory->sees_new_files)
-        strv_add_all(&all, &sync->cleanup->of[CLEANUP_HELD_NEW]);
+    strv_add_all(&all, sync->missed);
     if (!all.count && !sync->unseen.count)
         return 0;
     list_sites(sync, &sites);

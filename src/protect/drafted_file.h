@@ -36,6 +36,7 @@ struct drafts {
     size_t count, bytes, files, mounts;
     int64_t last_write;
     struct strv removed_folders, entered, notes;
+    struct strv made_folders;     /* above new files, the outer ones first */
     struct quarantine quarantine; /* for the edits that the call's replace */
     struct error error;           /* the first failure */
 };

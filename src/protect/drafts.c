@@ -240,6 +240,17 @@ void drafts_prepare(struct drafts *drafts, const char *top, const char *path)
         show(drafts, find_draft(drafts, path));
 }
 
+void drafts_make_way(struct drafts *drafts, const char *top)
+{
+    AUTO_FREE char *folder = path_parent(top);
+    if (identity_of(AT_FDCWD, folder).type || !path_within(folder, &drafts->settings.workspace->writable))
+        return;
+    drafts_make_way(drafts, folder);
+    AUTO_CLOSE int parent = nofollow_open_parent(AT_FDCWD, folder, NULL);
+    if (parent >= 0 && make_folder(drafts, parent, path_name(folder)) == 0)
+        strv_add(&drafts->made_folders, folder);
+}
+
 void drafts_prepare_entered(struct drafts *drafts, const char *top)
 {
     AUTO_LISTING struct listing listing = {0};
@@ -249,6 +260,12 @@ void drafts_prepare_entered(struct drafts *drafts, const char *top)
     strv_add(&drafts->entered, top);
     if (listing_add(&listing, AT_FDCWD, top, false) == 0 && listing.files.count <= ENTERED_FILES_MAX)
         drafts_prepare(drafts, top, top);
+}
+
+bool drafts_show(const struct drafts *drafts, const char *path)
+{
+    const struct draft *draft = find_draft(drafts, path);
+    return draft && draft->is_shown && draft->shown.type;
 }
 
 void drafts_correct(const struct drafts *drafts, struct corrections *corrections)
@@ -379,6 +396,13 @@ int drafts_finish(struct drafts *drafts, struct strv *notes, struct error *error
         if (draft->made_folder)
             remove_empty_folders(draft);
     }
+    /* One in which the call has put other files is its work. */
+    for (size_t i = drafts->made_folders.count; i-- > 0;) {
+        const char *folder = drafts->made_folders.items[i];
+        AUTO_CLOSE int parent = nofollow_open_parent(AT_FDCWD, folder, NULL);
+        if (unlinkat(parent, path_name(folder), AT_REMOVEDIR) < 0)
+            drafts->settings.applied(drafts->settings.context, folder);
+    }
     drafts_offer_removals(drafts);
     STRV_FOREACH (folder, &drafts->removed_folders)
         remove_empty_above(drafts, folder);
@@ -404,6 +428,7 @@ void drafts_free(struct drafts *drafts)
         drafts->list = draft->next;
     strv_free(&drafts->removed_folders);
     strv_free(&drafts->entered);
+    strv_free(&drafts->made_folders);
     strv_free(&drafts->notes);
     quarantine_close(&drafts->quarantine);
     free(drafts);

@@ -26,8 +26,12 @@ MUST_CHECK int drafts_open(struct drafts *drafts, const char *top, const char *p
                            char **name);
 /* Makes and shows that copy without a write. A failure is left for the write to meet. */
 void drafts_prepare(struct drafts *drafts, const char *top, const char *path);
-/* The same for a folder that the call only enters, unless that is large. */
+/* Makes the folders that a new file is to be in, until the call ends. A file tool holds one without them. */
+void drafts_make_way(struct drafts *drafts, const char *top);
+/* drafts_prepare, for a folder that the call only enters, unless that is large. */
 void drafts_prepare_entered(struct drafts *drafts, const char *top);
+/* Whether the copy that would have this path is mounted. */
+bool drafts_show(const struct drafts *drafts, const char *path);
 /* Adds what their mounts do not show. */
 void drafts_correct(const struct drafts *drafts, struct corrections *corrections);
 /* After a write to the copy of this path. */

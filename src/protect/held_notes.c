@@ -73,6 +73,6 @@ void held_notes_after_undo(const struct workspace *workspace, struct strv *notes
 {
     AUTO_STRV struct strv paths = {0};
     list_seen(workspace, &paths);
-    quarantine_note_paths(notes, "Undo leaves held edits, and later calls still see these", &paths,
+    quarantine_note_paths(notes, "Undo leaves held edits, which a later call may commit", &paths,
                           "`stile held drop` discards them.");
 }

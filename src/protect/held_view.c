@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -11,7 +10,6 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "protect/held.h"
-#include "protect/match.h"
 
 /* For one call, once it runs. */
 #define MOUNTS_MAX 4096
@@ -128,9 +126,8 @@ int held_view_correct(const struct held_view *held, const struct workspace *work
     for (size_t i = 0; r == 0 && i < held->unmounted.count; i++) {
         const char *path = held->unmounted.items[i];
         AUTO_HELD_VERSION struct held_version edit = {0};
-        AUTO_FREE char *copy = xformat("%s/added-%zu", journal->folder, i), *folder = path_parent(path);
-        if ((access(folder, F_OK) < 0 && !protect_reason(workspace, folder)) ||
-            !get_for_call(workspace, path, &edit))
+        AUTO_FREE char *copy = xformat("%s/added-%zu", journal->folder, i);
+        if (!get_for_call(workspace, path, &edit))
             continue;
         if (edit.mode && (r = write_copy(workspace, copy, &edit, &(struct identity){0})) < 0)
             return error_from(error, r, "show held edits", "cannot write %s", copy);

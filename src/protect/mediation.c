@@ -21,6 +21,7 @@
 #include "protect/made_trees.h"
 #include "protect/match.h"
 #include "protect/names.h"
+#include "protect/new_files.h"
 #include "workspace/quarantine.h"
 #include "workspace/stored.h"
 
@@ -34,6 +35,7 @@ struct mediation {
     struct write_rules rules;
     struct mediator *mediator;
     struct drafts *drafts;
+    struct new_files new_files;
     /* From the plan. The first has what is protected whatever its name, present or not. */
     struct strv named, hidden, hooks;
     struct git_places git;
@@ -107,7 +109,7 @@ static enum write_verdict decide(const struct mediation *mediation, const char *
         return WRITE_TO_DRAFT;
     /* Mounts decide about all of these. */
     if (path_within(path, &mediation->git.paths) || !path_within(path, &mediation->workspace->writable) ||
-        (removes && is_removable(mediation, path)))
+        (removes && is_removable(mediation, path) && !new_files_are_seen(&mediation->new_files, path)))
         return WRITE_PLAIN;
     AUTO_FREE char *entry = find_git_entry(mediation, path);
     if (entry)
@@ -164,7 +166,8 @@ static enum write_verdict judge(void *context, const char *path, mode_t type, bo
         add_to_cleanup(mediation, CLEANUP_BARE_MADE, path);
     if (removes)
         drafts_note_removal(mediation->drafts, path);
-    if (may_move_head(mediation, path) && drafts_have_removals(mediation->drafts))
+    if (may_move_head(mediation, path) &&
+        (drafts_have_removals(mediation->drafts) || mediation->new_files.misses_own))
         mediation->tries_left = TRIES_AFTER_MOVE;
     enum write_verdict verdict = decide(context, path, type, removes);
     if (verdict == WRITE_REFUSED)
@@ -231,19 +234,17 @@ static void expect_write(void *context, const char *path)
 
 static void expect_entry(void *context, const char *path)
 {
-    const struct mediation *mediation = context;
+    struct mediation *mediation = context;
     AUTO_FREE char *top = find_top(mediation, path);
-    if (top)
+    if (top && !drafts_have(mediation->drafts, top)) {
         drafts_prepare_entered(mediation->drafts, top);
+        new_files_tell_git(&mediation->new_files, false);
+    }
 }
 
-static void correct(const struct mediation *mediation)
+static bool stays_for_git(void *context, const char *path)
 {
-    struct corrections *corrections = mediation->request.corrections;
-    if (!corrections)
-        return;
-    corrections_free(corrections);
-    drafts_correct(mediation->drafts, corrections);
+    return new_files_is_marked(&((struct mediation *)context)->new_files, path);
 }
 
 static int open_draft(void *context, const char *path, bool creates, char **name)
@@ -272,8 +273,12 @@ static void wrote(void *context, const char *path, enum write_verdict verdict)
 {
     struct mediation *mediation = context;
     if (verdict == WRITE_TO_DRAFT) {
+        bool was_shown = drafts_show(mediation->drafts, path);
         drafts_wrote(mediation->drafts, path);
-        correct(mediation);
+        if (!was_shown && drafts_show(mediation->drafts, path))
+            new_files_tell_git(&mediation->new_files, false);
+        else
+            new_files_correct(&mediation->new_files);
         remember(mediation, &mediation->drafted, path);
         return;
     }
@@ -361,8 +366,7 @@ static void note_outdated(void *context, const char *path)
     remember(mediation, &mediation->outdated, path);
 }
 
-/* The copy of a protected folder has its new files. Without corrections, git is told that those of the work
- * tree are missing (see git/sync_unseen.c), and must not meet one unasked. */
+/* The copy of a protected folder has its new files, and the corrections have the others. */
 static void show_unmounted(struct mediation *mediation)
 {
     AUTO_STRV struct strv paths = {0};
@@ -374,6 +378,8 @@ static void show_unmounted(struct mediation *mediation)
         AUTO_FREE char *top = is_wanted && held_is_for_calls(mediation->workspace, path)
                                   ? find_draft_top(mediation, path)
                                   : NULL;
+        if (top && mediation->request.corrections && !drafts_have(mediation->drafts, path))
+            drafts_make_way(mediation->drafts, top);
         if (top)
             drafts_prepare(mediation->drafts, top, path);
     }
@@ -384,9 +390,10 @@ static void settle(void *context, bool now)
     struct mediation *mediation = context;
     const struct mediation_request *request = &mediation->request;
     /* With an older file than the user and other calls have, `git commit -a` would take their change back. */
-    if (held_view_renew(request->held,
-                        &(struct held_renewal){mediation->workspace, request->journal->folder,
-                                               request->sandbox, needs_no_copy, note_outdated, mediation})) {
+    bool is_renewed = held_view_renew(
+        request->held, &(struct held_renewal){mediation->workspace, request->journal->folder,
+                                              request->sandbox, needs_no_copy, note_outdated, mediation});
+    if (is_renewed) {
         show_unmounted(mediation);
         drafts_recheck(mediation->drafts);
     }
@@ -397,7 +404,10 @@ static void settle(void *context, bool now)
         drafts_offer_removals(mediation->drafts);
         mediation->tries_left = drafts_have_removals(mediation->drafts) ? mediation->tries_left - 1 : 0;
     }
-    correct(mediation);
+    if (now || is_renewed)
+        new_files_tell_git(&mediation->new_files, now);
+    else
+        new_files_correct(&mediation->new_files);
 }
 
 static bool is_behind(void *context)
@@ -430,7 +440,7 @@ int mediation_start(const struct mediation_request *request, struct mediation **
     *made = (struct mediation){*request,
                                workspace,
                                {judge, may_hold_protected, refused, takes_draft, expect_write, expect_entry,
-                                open_draft, wrote, moved, settle, is_behind, made}};
+                                stays_for_git, open_draft, wrote, moved, settle, is_behind, made}};
     pthread_mutex_init(&made->lock, NULL);
     write_list_init(&made->writes, request->writes);
     made->turns = fd_open(workspace->state_lock, STORED_TURNS, O_RDWR | O_CREAT, 0600, 0);
@@ -439,6 +449,7 @@ int mediation_start(const struct mediation_request *request, struct mediation **
                           workspace->state);
     made->drafts = drafts_new(&(struct drafts_settings){workspace, request->sandbox, request->journal->folder,
                                                         applied, note_outdated, made});
+    made->new_files = (struct new_files){workspace, made->drafts, request->leases, request->corrections};
     copy_plan(made, request->plan);
     made_trees_recall(workspace, &made->made_trees);
     strv_add(&more.of[CLEANUP_MEDIATED], workspace->path);
@@ -456,7 +467,7 @@ int mediation_start(const struct mediation_request *request, struct mediation **
     int r = journal_append(request->journal, &more, error);
     if (r == 0 && (request->held->has_new || request->held->unmounted.count))
         show_unmounted(made);
-    correct(made);
+    new_files_tell_git(&made->new_files, false);
     return r < 0 ? r : mediator_start(fd_take(&listener), &settings, &made->mediator, error);
 }
 
@@ -508,6 +519,11 @@ enum draft_sight mediation_sight(const struct mediation *mediation, const char *
     return mediation && mediation->drafts ? drafts_sight(mediation->drafts, path) : DRAFT_NONE;
 }
 
+bool mediation_showed(const struct mediation *mediation, const char *path)
+{
+    return mediation && mediation->drafts && new_files_are_seen(&mediation->new_files, path);
+}
+
 int mediation_finish(struct mediation *mediation, struct strv *notes, struct error *error)
 {
     struct cleanup *cleanup = mediation->request.cleanup;
@@ -522,6 +538,7 @@ int mediation_finish(struct mediation *mediation, struct strv *notes, struct err
     cleanup_keep_own(cleanup);
     int r = mediation->drafts ? drafts_finish(mediation->drafts, notes, error) : 0;
     mediation_take_notes(mediation, false, notes);
+    new_files_explain(&mediation->new_files, notes);
     return r;
 }
 
@@ -537,6 +554,7 @@ void mediation_free(struct mediation *mediation)
         strv_free(lists[i]);
     git_places_free(&mediation->git);
     cleanup_free(&mediation->found);
+    new_files_free(&mediation->new_files);
     drafts_free(mediation->drafts);
     write_list_close(&mediation->writes);
     fd_close(&mediation->turns);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "protect/drafts.h"
+#include "protect/git_folders.h"
 #include "protect/held_view.h"
 #include "protect/plan.h"
 #include "protect/write_list.h"
@@ -24,6 +25,7 @@ struct mediation_request {
     int listener, writes; /* both are taken over; see history_open_writes for the second, which may be -1 */
     const struct path_observer *observer; /* may be NULL */
     struct git_session *git_session;
+    const struct git_leases *leases;
     struct held_view *held;
     struct corrections *corrections; /* to be kept right; NULL unless the command's lookups are trapped */
 };
@@ -45,6 +47,7 @@ void mediation_take_notes(struct mediation *mediation, bool with_held, struct st
 void mediation_stop(struct mediation *mediation);
 /* Once the call's processes are dead: holds its edits, and leaves in the clean-up only what it did itself. */
 MUST_CHECK int mediation_finish(struct mediation *mediation, struct strv *notes, struct error *error);
-/* After that. Both accept NULL. */
+/* After that. All accept NULL. */
 enum draft_sight mediation_sight(const struct mediation *mediation, const char *path);
+bool mediation_showed(const struct mediation *mediation, const char *path);
 void mediation_free(struct mediation *mediation);

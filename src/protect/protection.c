@@ -261,11 +261,9 @@ int protection_attach(struct protection *protection, const struct attachment *at
                                               attachment->writes,
                                               attachment->observer,
                                               protection->git_session,
+                                              &protection->leases,
                                               &protection->held,
                                               protection->is_corrected ? &protection->corrections : NULL};
-    /* The command waits for its mediator. */
-    for (size_t i = 0; protection->is_corrected && i < protection->leases.count; i++)
-        git_lease_see_new_files(protection->leases.items[i]);
     return mediation_start(&request, &protection->mediation, error);
 }
 
@@ -278,7 +276,7 @@ bool protection_showed_new(const struct protection *protection, const char *path
 {
     AUTO_FREE char *folder = path_parent(path);
     if (protection->mediation)
-        return protection->is_corrected && mediation_sight(protection->mediation, path) != DRAFT_NONE;
+        return protection->is_corrected && mediation_showed(protection->mediation, path);
     /* In a folder that the host lacks, it is found only by its name. */
     return strv_has(&protection->corrections.added, path) && access(folder, F_OK) == 0;
 }

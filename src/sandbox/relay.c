@@ -29,31 +29,43 @@ static ssize_t put(int fd, const char *bytes, size_t length)
     return sent < 0 && errno == ENOTSOCK ? write(fd, bytes, length) : sent;
 }
 
-/* It must not wait, even if another reader has taken them. */
-static void discard(int from, size_t length)
+/* Copies what comes next, and leaves it there. */
+static ssize_t look_ahead(int from, char *into, size_t length)
+{
+    int ends[2];
+    ssize_t got = recv(from, into, length, MSG_PEEK | MSG_DONTWAIT);
+    if (got >= 0 || errno != ENOTSOCK || pipe2(ends, O_CLOEXEC) < 0)
+        return got;
+    AUTO_CLOSE int reader = ends[0], writer = ends[1];
+    got = tee(from, writer, length, SPLICE_F_NONBLOCK);
+    return got > 0 ? read(reader, into, (size_t)got) : got;
+}
+
+/* Another reader may have taken them, so it must neither wait, nor take what came after. */
+static void discard(const struct relay *relay, size_t length)
 {
     char bytes[PEEKED_MAX];
-    if (!length || recv(from, bytes, length, MSG_DONTWAIT) >= 0 || errno != ENOTSOCK)
+    if (!length || look_ahead(relay->from, bytes, length) != (ssize_t)length ||
+        memcmp(bytes, relay->bytes, length) != 0 || recv(relay->from, bytes, length, MSG_DONTWAIT) >= 0 ||
+        errno != ENOTSOCK)
         return;
     AUTO_CLOSE int null = open("/dev/null", O_WRONLY | O_CLOEXEC);
-    splice(from, NULL, null, NULL, length, SPLICE_F_NONBLOCK);
+    splice(relay->from, NULL, null, NULL, length, SPLICE_F_NONBLOCK);
 }
 
 /* The pipe has room for one piece, so it is writable only once that has been read. */
 static void peek(struct relay *relay)
 {
-    discard(relay->from, relay->peeked);
+    discard(relay, relay->peeked);
     relay->peek_room -= MIN(relay->peeked, relay->peek_room);
     relay->peeked = 0;
     if (!relay->peek_room) {
         fcntl(relay->to, F_SETPIPE_SZ, 64 * KIB);
         return;
     }
-    ssize_t got = recv(relay->from, relay->bytes, PEEKED_MAX, MSG_PEEK | MSG_DONTWAIT);
+    ssize_t got = look_ahead(relay->from, relay->bytes, PEEKED_MAX);
     if (got > 0)
         got = write(relay->to, relay->bytes, (size_t)got);
-    else if (got < 0 && errno == ENOTSOCK)
-        got = tee(relay->from, relay->to, PEEKED_MAX, SPLICE_F_NONBLOCK);
     if (got > 0)
         relay->peeked = (size_t)got;
     else if (got == 0 || (errno != EAGAIN && errno != EINTR))
@@ -67,7 +79,7 @@ void relay_start_peeking(struct relay *relay, size_t room)
 
 void relay_end_peeking(struct relay *relay, size_t unread)
 {
-    discard(relay->from, relay->peeked - MIN(unread, relay->peeked));
+    discard(relay, relay->peeked - MIN(unread, relay->peeked));
     relay->peeked = 0;
 }
 

@@ -92,7 +92,7 @@ static int probe(struct session *session, struct capture *status, struct result 
     return 0;
 }
 
-/* The listener is closed at once. The command writes nothing, so it does not miss it. */
+/* The command writes nothing, so its mediator needs no rules. */
 static void diagnose_mediator(struct session *session, struct instance *instance,
                               struct health_report *report)
 {
@@ -109,7 +109,9 @@ static void diagnose_mediator(struct session *session, struct instance *instance
     int r = sandbox_release(instance->sandbox, &release, &error),
         listener = sandbox_take_listener(instance->sandbox);
     bool available = listener >= 0;
-    fd_close(&listener);
+    if (r == 0)
+        r = protection_attach(instance->protection, &(struct attachment){instance->sandbox, listener, -1},
+                              &error);
     if (r < 0 || sandbox_wait(instance->sandbox, &supervision, &(struct outcome){0}, &error) < 0)
         report_error(report, "mediator", HEALTH_FAILED, &error);
     else if (available)
@@ -121,6 +123,7 @@ static void diagnose_mediator(struct session *session, struct instance *instance
             "there is none, so a command's edit to a protected file is refused, and a job's changes include "
             "yours",
             "It needs Landlock, Linux 5.19 or later, no outer seccomp listener, and no root beneath /dev");
+    protection_detach(instance->protection);
 }
 
 static void diagnose_caches(const struct instance *instance, struct health_report *report)

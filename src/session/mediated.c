@@ -53,11 +53,12 @@ static bool wants_lookups(const struct process *process, const struct strv *targ
 {
     const struct decision *decision = &process->call->decision;
     const struct strv *unmounted = protection_unmounted(process->instance->protection);
-    if (process->call->stage || (process->instance->write && process->session->policy->waive_landlock))
+    if (process->call->stage || process->lasting ||
+        (process->instance->write && process->session->policy->waive_landlock))
         return false;
     STRV_FOREACH (path, unmounted)
-        if (!process->may_run_git || decision->runs_git || strv_has(targets, path) ||
-            strv_has(&decision->named_paths, path))
+        if (!process->may_run_git || decision->runs_git || decision->hints.rewrites_tree ||
+            strv_has(targets, path) || strv_has(&decision->named_paths, path))
             return true;
     return process->instance->write && makes_or_removes_protected(process, targets);
 }

@@ -346,7 +346,8 @@ void process_wait(struct process *process, int64_t timeout, int cancel_fd, struc
         for (int reads = 0; reads < 32 && process->outputs[i].fd >= 0 && pass_output(&process->outputs[i]);)
             reads++;
     if (r < 0) {
-        result_fail(result, STATUS_FAILED, &error);
+        /* Without its mediator, the command cannot even enter its directory. */
+        result_fail(result, STATUS_FAILED, process->breach.code && r != -ECHILD ? &process->breach : &error);
     } else {
         process->killed = outcome.ending != ENDED_BY_ITSELF || outcome.strays || outcome.signal;
         report_ending(process, &outcome, timeout, result);

@@ -98,36 +98,52 @@ void process_explain(struct process *process, struct result *result)
                                  "tool ends a background job.");
 }
 
+static bool has_lost_folder(const struct process *process, const char *path)
+{
+    const struct decision *decision = process->call ? &process->call->decision : NULL;
+    const char *named =
+        decision && decision->hints.removes ? path_within(path, &decision->written_paths) : NULL;
+    return named && !text_equal(named, path) && !path_exists_on_host(named) &&
+           !protection_is_corrected(process->instance->protection);
+}
+
 void process_explain_unseen(const struct process *process, struct result *result)
 {
+    const struct workspace *workspace = &process->session->workspace;
     const struct protection *protection = process->instance->protection;
     const struct mediation *mediation = protection_mediation(protection);
+    const struct script_hints *hints =
+        process->call ? &process->call->decision.hints : &(struct script_hints){0};
     bool failed = result->exit_code != 0;
-    bool by_git =
-        protection_changed_git(protection) || (failed && process->call && process->call->decision.runs_git);
-    AUTO_STRV struct strv paths = {0}, targets = {0}, unseen = {0};
-    if (!result->ran || process->helper || !(mediation || failed || by_git))
+    bool by_git = protection_changed_git(protection) || (process->call && process->call->decision.runs_git);
+    AUTO_STRV struct strv paths = {0}, targets = {0}, unseen = {0}, homeless = {0};
+    if (!result->ran || process->helper || !(mediation || failed || by_git || hints->removes))
         return;
-    held_list_new(&process->session->workspace, &paths);
+    held_list_new(workspace, &paths);
     if (paths.count && failed && process->call) {
         process_list_targets(process, &targets);
         strv_add_all(&targets, &process->call->decision.named_paths);
     }
     STRV_FOREACH (path, &paths) {
-        if (!held_is_for_calls(&process->session->workspace, path))
-            continue;
         AUTO_FREE char *folder = path_parent(path);
         enum draft_sight sight = mediation_sight(mediation, path);
-        /* A call that saw the file is told only if it made it. */
-        if (protection_showed_new(protection, path)
-                ? !strv_has(protection_unmounted(protection), path) && !strstr(path, "/.git/hooks/")
-                : sight == DRAFT_UNSEEN || (sight == DRAFT_NONE && (by_git || strv_has(&targets, path) ||
-                                                                    strv_has(&targets, folder))))
+        bool is_wanted = by_git || strv_has(&targets, path) || strv_has(&targets, folder);
+        if (!held_is_for_calls(workspace, path) || (strstr(path, "/.git/hooks/") && (mediation || !failed)))
+            continue;
+        if (has_lost_folder(process, path)) {
+            strv_add(&homeless, path);
+        } else if (protection_showed_new(protection, path)
+                       ? !strv_has(protection_unmounted(protection), path)
+                       : sight == DRAFT_UNSEEN || (is_wanted && !mediation_showed(mediation, path))) {
+            /* A call that saw the file is told only if it made it. */
             strv_add(&unseen, path);
+        }
     }
     quarantine_note_paths(
         &result->notes,
         "These protected files are new, and missing from their folders until they are applied", &unseen,
-        "A later call sees them if its text names them, runs git, or has only simple commands such as ls and "
-        "tar.");
+        "A build, script or job does not see them. A later `git add`, or a command that names one, does.");
+    quarantine_note_paths(
+        &result->notes, "The call moved or removed the folders of these held new files without them",
+        &homeless, "They stay held where they were. Move or remove them with a command that names them.");
 }

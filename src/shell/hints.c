@@ -15,7 +15,7 @@ static const char package_managers[] = "npm pnpm yarn bun";
 /* These run a package's `prepare` script. So does yarn with no subcommand. */
 static const char preparing[] = "install i ci add update prepare";
 /* With these, git takes a file for changed if its inode is another, and does not look at its content. */
-static const char trusting[] = "--abort --skip --merge read-tree";
+static const char trusting[] = "--abort --skip --merge --index --3way read-tree";
 
 /* The formatters of the languages that settings and hooks are written in, and the usual names of tasks that
  * run them. */

@@ -45,6 +45,19 @@ def test_input_that_a_command_leaves_stays_for_the_next_reader(box, flags, kind)
 
 
 @pytest.mark.parametrize("kind", ["named pipe", "socket"])
+def test_what_another_reader_took_is_not_taken_again(box, kind):
+    reader, writer = open_stream(box, kind)
+    os.write(writer, b"ab")
+    with open(reader, "rb", buffering=0) as rest, box.start("run", "--auto", "-c", "head -c 1; until test -e go; do sleep .01; done",
+                                                            stdin=reader) as call:
+        with open(writer, "wb", buffering=0) as stream:
+            assert os.read(call.stdout.fileno(), 1) == b"a" and rest.read(2) == b"ab"
+            stream.write(b"cd")
+        (box.ws / "go").touch()
+        assert call.wait() == 0 and rest.read() == b"cd"
+
+
+@pytest.mark.parametrize("kind", ["named pipe", "socket"])
 def test_long_input_comes_whole(box, kind):
     reader, writer = open_stream(box, kind)
     content = os.urandom(20 << 20)

@@ -4,12 +4,13 @@ import subprocess
 import pytest
 
 from guarded import held, notes, opaque, use_current_git
-from harness import PATIENCE
+from harness import PATIENCE, WITHOUT_NAMESPACES
 
 PROJECT = """git init -q; mkdir .husky .vscode app; echo 'a b' >.husky/pre-commit; echo '{}' >.vscode/settings.json
 echo v1 >.envrc; echo x >f; echo y >app/y; printf '.vscode/*\\n!.vscode/*.json\\n' >.gitignore
 git add -A; git commit -qm first; echo '{}' >.vscode/mine.json"""
-COMMIT = "git add -A; git commit -qm work; git show --format= --name-status; git status -s"
+SHOW = "git show --format= --name-status"
+COMMIT = f"git add -A; git commit -qm work; {SHOW}; git status -s"
 TREE = "find . -name .git -prune -o ! -type d -printf '%p %y %s\\n' | sort"
 # Each is a list of calls.
 WORK = {
@@ -19,6 +20,11 @@ WORK = {
                                         "cat .devcontainer/devcontainer.json", COMMIT],
     "a new file is read": ["echo new >app/.envrc", "cat app/.envrc; ls -A app; grep -r new app; stat -c %s app/.envrc",
                            "tar cf - app | tar t | sort", "/usr/bin/python3 - app/.envrc <<<'print(open(\"app/.envrc\").read())'"],
+    "a new file is edited among others": ["echo 3000 >app/.envrc; echo 3000 >p", "grep -rl 3000 app p | xargs sed -i s/3/4/",
+                                          "cat app/../app/.envrc" if not WITHOUT_NAMESPACES else "cat app/.envrc"],
+    "a worktree with a new file is removed": ["echo new >app/.envrc; git add app; git commit -qm new",
+                                              "git worktree add -q wt", "git worktree remove wt; ls"],
+    "a patch is applied to the index": ["echo X >>.envrc; git diff >p", "git checkout -q .envrc", "git apply --index p"],
     "a new file gets a time": ["echo new >app/.envrc", "touch -c -d @5 app/.envrc; stat -c %Y app/.envrc"],
     "a new link": ["ln -s y app/.envrc; readlink app/.envrc", "ls -AF app", COMMIT],
     "a new file goes again": ["echo new >app/.envrc", "rmdir app || rm -r app; ls -A", COMMIT],
@@ -95,8 +101,8 @@ def test_a_long_listing_has_each_name_once(box):
 def test_a_call_that_may_only_read_cannot_change_a_held_new_file(box):
     box.host(PROJECT)
     box.out("echo new >app/.envrc", "--auto")
-    box.run("exec 3<app/.envrc; echo planted >/dev/fd/3; echo planted >app/.envrc; touch -c app/.envrc", "--safe")
-    assert held(box)["app/.envrc"]["diff"].endswith("+new\n") and box.out("cat app/.envrc") == "new\n"
+    script = opaque("exec 3<app/.envrc; echo x >/dev/fd/3; echo x >app/.envrc; touch -c app/.envrc") + " || cat app/.envrc"
+    assert box.out(script, "--auto", "--revoke", "workspace:write") == "new\n"
 
 
 def test_a_hidden_path_stays_hidden_though_an_edit_of_it_is_held(box):
@@ -106,18 +112,30 @@ def test_a_hidden_path_stays_hidden_though_an_edit_of_it_is_held(box):
     assert result["stdout"] == ""
 
 
-def test_a_job_that_misses_a_new_file_does_not_commit_its_removal(box):
+def test_a_file_tools_new_file_in_a_new_folder_is_read_and_committed(box):
     box.host(PROJECT)
-    box.out("echo new >app/.envrc; git add app; git commit -qm new", "--auto")
-    box.out("git status -s", "--auto", "--grant", "git:write")
-    box.out(opaque("echo y >>f; git commit -qam more"), "--auto")
-    assert box.host("git show --format= --name-status") == "M\tf\n"
+    for path in ".devcontainer/devcontainer.json", ".claude/commands/x.md":
+        box.call("write_file", {"path": path, "content": "new\n"}, "--auto")
+    before = box.host("ls -A")
+    assert box.out("cat .devcontainer/devcontainer.json") == "new\n"
+    assert "missing from their folders" in notes(box.run("git status -s"))
+    assert box.out(f"git add .claude .devcontainer; git commit -qm new; {SHOW}", "--auto") == (
+        "A\t.claude/commands/x.md\nA\t.devcontainer/devcontainer.json\n")
+    assert box.host("ls -A") == before and ".claude" not in before
+    result = box.run("touch .devcontainer/Dockerfile", "--auto", "--checkpoint")
+    assert result["changed"] == [".devcontainer", ".devcontainer/Dockerfile"]
+
+
+def test_a_call_that_moves_a_folder_without_its_new_file_is_told(box):
+    box.host(PROJECT)
+    box.out("echo new >app/.envrc", "--auto")
+    assert f"new files without them: {box.ws}/app/.envrc" in notes(box.run("make -v; mv app lib", "--auto"))
 
 
 def test_undo_names_the_edits_that_stay_held(box):
     box.host(PROJECT)
     box.out("echo more >>.envrc; echo y >>f", "--auto", "--checkpoint")
-    assert f"later calls still see these: {box.ws}/.envrc" in box.stile("undo").stderr
+    assert f"a later call may commit: {box.ws}/.envrc" in box.stile("undo").stderr
 
 
 @pytest.mark.parametrize("start, other", [("main", "old"), ("old", "main")])

@@ -3,6 +3,7 @@ import pytest
 
 from guarded import REPO, Paused, held, notes, opaque
 from harness import WITHOUT_NAMESPACES
+from test_named_sessions import IN, start  # noqa: F401
 
 HOOK = ".git/hooks/pre-commit"
 UNSEEN = "missing from their folders until they are applied"
@@ -79,3 +80,63 @@ def test_a_commit_from_a_subfolder_keeps_a_held_new_file_above_it(box):
     result = box.run("echo c >>b; git commit -qam more", *inner, "--repo")
     assert (result["status"], result["exit_code"]) == ("ok", 0) and UNSEEN not in notes(result)
     assert box.host("git ls-tree -r --name-only HEAD top") == "top/.envrc\n"
+
+
+MORE = "echo y >>a; git commit -qam more"
+NEW = "mkdir -p app; echo new >app/.envrc; git add app; git commit -qm new"
+
+
+@pytest.fixture(name="project")
+def project_fixture(box):
+    box.host(f"mkdir .husky; echo true >.husky/pre-commit; {REPO}; git add .; git commit -qm hooks")
+
+
+def last_commit(box):
+    return box.host("git show --format= --name-status")
+
+
+@pytest.mark.parametrize("how", ["script", "folder gone", "hidden", "other policy"])
+def test_a_git_that_misses_a_committed_new_file_does_not_commit_its_removal(box, project, how):
+    path = {"hidden": ".husky/pre-push", "other policy": "own.yml"}.get(how, "app/.envrc")
+    box.out(f"mkdir app; echo new >{path}; git add {path}; git commit -qm new", "--auto", "--protect", "own.yml")
+    box.host("rmdir app" if how == "folder gone" else "touch .husky/token")
+    box.out(opaque(MORE) if how == "script" else MORE, "--auto", *["--hide", ".husky/token"] * (how == "hidden"))
+    assert last_commit(box) == "M\ta\n" and list(held(box)) == [path]
+
+
+@pytest.mark.parametrize("bring", ["git switch -q side", "git merge -q side", "git cherry-pick side", "git checkout side app"])
+def test_nor_does_one_that_has_just_brought_it_in(box, project, bring):
+    box.out(f"git switch -qc side; {NEW}", "--auto")
+    box.out("git switch -q main", "--auto")
+    assert held(box) == {}
+    box.out(f"{bring}; {MORE}", "--auto")
+    assert box.host("git ls-tree -r --name-only HEAD app") == "app/.envrc\n" and list(held(box)) == ["app/.envrc"]
+
+
+@pytest.fixture(name="job")
+def job_fixture(box, project, start):  # noqa: F811
+    """A call in the session that has started, and commits when it is resumed."""
+    start("--auto")
+    with Paused(box, "true", MORE, *IN) as call:
+        yield call
+
+
+def test_nor_does_one_that_was_running_when_another_call_committed_it(box, job):
+    box.out(NEW, *IN)
+    assert job.resume()[0] == 0 and last_commit(box) == "M\ta\n"
+
+
+def test_beside_such_a_call_git_keeps_a_held_edit_and_says_that_it_passes_it_over(box, job):
+    box.out(NEW, *IN)
+    assert "git passes over" in notes(box.run(f"echo more >>app/.envrc; {MORE}", *IN))
+    box.out("git switch -q --detach HEAD~2; git switch -q main", *IN)
+    assert "+more" in held(box)["app/.envrc"]["diff"]
+    assert job.resume()[0] == 0
+    assert "git passes over" not in notes(box.run("git commit -qam late", *IN))
+    assert last_commit(box) == "M\tapp/.envrc\n"
+
+
+def test_a_script_that_enters_a_protected_folder_then_commits_its_held_edits(box, project):
+    box.out("echo 1 >.husky/pre-push; git add -A; git commit -qm push; echo 2 >>.husky/pre-push", "--auto")
+    box.out(opaque("cd .husky; cd ..; git commit -qam more"), "--auto", "--mediate")
+    assert last_commit(box) == "M\t.husky/pre-push\n"

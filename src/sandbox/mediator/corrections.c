@@ -103,17 +103,29 @@ static int answer_added(struct request *request, const char *copy)
                                                        : answer_from(request, pin, status.st_mode & S_IFMT);
 }
 
+/* Whether ".." in it leads where its text says. */
+static bool has_no_link(const struct request *request, const char *start)
+{
+    const char *written = request->first.written;
+    if (path_climbs_only_at_start(written))
+        return true;
+    AUTO_FREE char *inner = xstrndup(written, (size_t)(path_name(written) - written)),
+                   *folder = path_join(start, inner);
+    AUTO_CLOSE int fd = root_open(request->settings->root, folder, O_PATH);
+    return fd >= 0 && !request->emulation;
+}
+
 int request_correct(struct request *request)
 {
     const struct corrections *corrections = request->settings->corrections;
     const char *written = request->first.written;
     if (request->call->action == TRAP_LIST)
         return request_correct_listing(request);
-    if ((!may_name(written, &corrections->added) && !may_name(written, &corrections->removed)) ||
-        !path_climbs_only_at_start(written))
+    if (!may_name(written, &corrections->added) && !may_name(written, &corrections->removed))
         return LET_PASS;
     AUTO_FREE char *start = operand_start(request, &request->first);
-    AUTO_FREE char *path = start ? operand_unmirror(request, path_clean(start, written)) : NULL;
+    AUTO_FREE char *path =
+        start && has_no_link(request, start) ? operand_unmirror(request, path_clean(start, written)) : NULL;
     if (path && path_within(path, &corrections->removed))
         return -ENOENT;
     for (size_t i = 0; path && i < corrections->added.count; i++)

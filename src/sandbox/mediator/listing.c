@@ -101,6 +101,17 @@ static int read_entries(int folder, size_t room, const struct strv *left_out, st
     return 0;
 }
 
+/* `next` is the position after them. */
+static void append_added(struct buf *entries, const struct buf *added, off_t next)
+{
+    for (size_t at = 0; at < added->length;) {
+        struct dirent64 *entry = (void *)(added->data + at);
+        entry->d_off = next;
+        buf_add(entries, entry, entry->d_reclen);
+        at += entry->d_reclen;
+    }
+}
+
 int request_correct_listing(const struct request *request)
 {
     const struct corrections *corrections = request->settings->corrections;
@@ -125,7 +136,7 @@ int request_correct_listing(const struct request *request)
     if (folder < 0 || batch.added.length >= room || lseek(folder, position, SEEK_SET) < 0 ||
         read_entries(folder, room - batch.added.length, &batch.left_out, &entries) < 0)
         return LET_PASS;
-    buf_add(&entries, buf_text(&batch.added), batch.added.length);
+    append_added(&entries, &batch.added, lseek(folder, 0, SEEK_CUR));
     struct seccomp_notif_addfd replacement = {request->id, SECCOMP_ADDFD_FLAG_SETFD, (uint32_t)folder,
                                               (uint32_t)request->first.dir, (uint32_t)(flags & O_CLOEXEC)};
     if (thread_write(request, request->rest[0], buf_text(&entries), entries.length) < 0 ||

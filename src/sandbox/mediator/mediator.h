@@ -50,6 +50,9 @@ struct write_rules {
     /* The command is about to enter this folder. A copy that is mounted later would not be seen from there.
      */
     void (*expect_entry)(void *context, const char *path);
+    /* Whether git, which would not bring this private copy back, is only to believe that it has removed it.
+     */
+    bool (*stays_for_git)(void *context, const char *path);
     /* Returns the open folder that holds a path's private copy, and sets its name there, to be freed. */
     int (*open_draft)(void *context, const char *path, bool creates, char **name);
     /* After a write has succeeded, and after that if it renamed a folder. Unless it went to a draft, these

@@ -59,6 +59,11 @@ static mode_t type_made(const struct request *request)
     }
 }
 
+static bool is_named(const struct operand *operand, const char *name)
+{
+    return operand->path && text_equal(path_name(operand->path), name);
+}
+
 static bool is_served(const struct request *request, const struct operand *operand)
 {
     const struct write_places *places = request->settings->places;
@@ -232,6 +237,10 @@ static int do_unlink(const struct request *request, const char *name)
                          !text_equal(first->name, ".");
     if (!may_be_pinned && operand_is_mount_point(first) && (request->flags || operand_type(first) != S_IFDIR))
         return -EBUSY;
+    const struct write_rules *rules = request->settings->rules;
+    if (first->verdict == WRITE_TO_DRAFT && request->thread == *request->index_holder &&
+        rules->stays_for_git(rules->context, first->path))
+        return 0;
     if (request->flags & AT_REMOVEDIR && operand_holds_added(request, first))
         return -ENOTEMPTY;
     int r = checked(unlinkat(first->parent, name, request->flags));
@@ -308,7 +317,13 @@ static int locate_and_judge(struct request *request)
         return -EROFS;
     if (request->emulation)
         return emulation_check_write(request);
-    if ((!is_served(request, &request->first) && !is_served(request, &request->second)) ||
+    /* The rules act once git's index is in place, and before git goes on. */
+    bool puts_index = request->call->action == TRAP_RENAME && is_named(&request->second, "index") &&
+                      is_named(&request->first, "index.lock") && request->first.place &&
+                      request->first.place->is_root &&
+                      path_within(request->first.path, &request->settings->places->direct) &&
+                      path_within(request->second.path, &request->settings->places->direct);
+    if ((!puts_index && !is_served(request, &request->first) && !is_served(request, &request->second)) ||
         is_elsewhere(&request->first) || is_elsewhere(&request->second))
         return LET_PASS;
     /* Programs then use openat, as on an older kernel. */
@@ -348,11 +363,6 @@ static int act_with_umask(struct request *request)
     if (r == 0 && corrects)
         umask_correct(request);
     return r;
-}
-
-static bool is_named(const struct operand *operand, const char *name)
-{
-    return operand->path && text_equal(path_name(operand->path), name);
 }
 
 int request_perform(struct request *request)

@@ -124,6 +124,10 @@ int request_rename(const struct request *request, const char *old, const char *n
         request->settings->rules->refused(request->settings->rules->context, from->path);
         return -EXDEV;
     }
+    /* git does not copy the files instead. */
+    if (from->verdict != to->verdict && request->thread == *request->index_holder &&
+        operand_type(from) == S_IFDIR)
+        request->settings->rules->refused(request->settings->rules->context, from->path);
     if (from->verdict != to->verdict)
         return operand_is_mount_point(from) || operand_is_mount_point(to) ? -EBUSY : move_by_copy(request);
     if (operand_is_mount_point(from) || operand_is_mount_point(to))

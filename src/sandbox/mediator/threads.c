@@ -110,5 +110,5 @@ int thread_restart_after_children(const struct request *request)
         return LET_PASS;
     action.flags |= SA_RESTART;
     int r = thread_write(request, request->values[1], &action, sizeof action);
-    return r < 0 ? r : LET_PASS;
+    return r < 0 && request->emulation ? r : LET_PASS;
 }

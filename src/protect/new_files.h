@@ -1,0 +1,27 @@
+/* Which held new files a mediated call sees. Its git has to be told, since it must meet each of them as it
+ * is, or not at all. */
+#pragma once
+
+#include "protect/drafts.h"
+#include "protect/git_folders.h"
+
+/* For the mediator's thread, and afterwards for any. */
+struct new_files {
+    const struct workspace *workspace;
+    const struct drafts *drafts;
+    const struct git_leases *leases;
+    struct corrections *corrections; /* NULL unless the call's lookups are trapped */
+    struct strv passed_over; /* those that it saw while git was kept from them for another call's sake */
+    bool had_any;
+    bool misses_own; /* it has written one that it does not see, and git is not kept from that yet */
+};
+
+/* After any change to the drafts. */
+void new_files_correct(struct new_files *files);
+bool new_files_are_seen(const struct new_files *files, const char *path);
+/* The same, where git may be about to run, or has just written an index. */
+void new_files_tell_git(struct new_files *files, bool wrote_index);
+/* Whether git is kept from the file. If it removes it all the same, it will not bring it back. */
+bool new_files_is_marked(const struct new_files *files, const char *path);
+void new_files_explain(const struct new_files *files, struct strv *notes);
+void new_files_free(struct new_files *files);
