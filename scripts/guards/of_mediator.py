@@ -1,29 +1,29 @@
 """The guards of the mediator, and of covering a file again."""
 from guard import Guard, drop, never
 
-RULES = "protect/mediation.c"
+RULES, VERDICT = "protect/mediation.c", "protect/verdict.c"
 REACHED = "mediator::a_protected_name_is_never_reached"
 
 GUARDS = [
     Guard("mediator-landlock", "mediator::a_second_thread_cannot_turn_a_write_to_a_protected_name",
           [("sandbox/launcher/child/runner.c", "syscall(SYS_landlock_restrict_self, ruleset, 0) < 0", "false")]),
-    Guard("mediator-names", REACHED, [(RULES, "if (is_protected(mediation, path))", "if (false)")]),
+    Guard("mediator-names", REACHED, [(VERDICT, "if (verdict_is_protected(mediation, path))", "if (false)")]),
     Guard("lost-git-folder", "replaced_folders::the_call_cannot_write_where_the_repository_was",
-          [(RULES, "&& git_places_lost(&mediation->git, path)", "&& false")]),
+          [(VERDICT, "&& git_places_lost(&mediation->git, path)", "&& false")]),
     Guard("lost-git-folder-moved", "replaced_folders::a_repository_of_the_calls_cannot_be_moved_to_where_one_was",
           [(RULES, "path_holds_any(folder, &mediation->named)", "false")]),
     Guard("unlanded-work", "replaced_folders::a_commit_that_can_no_longer_land_is_kept",
           [("git/sync.c", "sync_take_snapshot(sync) == 0 && !sync->seen.count", "true")]),
     Guard("same-repository", "replaced_folders::the_calls_work_does_not_land_in_the_repository_that_took_its_place",
           [("git/sync.c", ' && fd_is_at(memory->real, sync->real, "")', "")]),
-    Guard("mediator-links", REACHED, [(RULES, "protect_redirects(mediation->workspace, path, type)", "false")]),
+    Guard("mediator-links", REACHED, [(VERDICT, "protect_redirects(mediation->workspace, path, type)", "false")]),
     Guard("mediator-folders", REACHED,
           [("sandbox/mediator/rename.c", "operand_type(from) != S_IFDIR ||", "true ||")]),
-    Guard("mediator-repositories", REACHED, [(RULES, "!changes_what_git_runs(path, entry, type)", "true")]),
+    Guard("mediator-repositories", REACHED, [(VERDICT, "!verdict_changes_what_git_runs(path, entry, type)", "true")]),
     Guard("mediator-adoption", "mediator::a_repository_that_it_makes_at_any_depth_is_made_harmless",
           [(RULES, "strv_add_all(&cleanup->of[kind], &mediation->found.of[kind]);", ";")]),
     Guard("mediator-removals", "git_habits::the_mediator_lets_only_removals_pass_in_a_tree_that_was_to_be_removed",
-          [drop(RULES, "removes &&"),
+          [drop(VERDICT, "removes &&"),
            (RULES, "faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) < 0 && errno == ENOENT;", "true;")]),
     Guard("mediator-permissions", "mediator::writes_work_as_they_do_without_it",
           [("sandbox/mediator/perform.c", "rights->lowered ? 0", "true ? 0")], identity="root"),
@@ -59,13 +59,13 @@ GUARDS = [
           [("protect/removable.c", "strv_add_all(&listing.others, &listing.files);", "")]),
     Guard("glob-in-clone",
           "git_habits::what_a_glob_protects_stays_if_the_user_puts_it_in_a_clone_that_is_to_be_removed",
-          [(RULES, "removable) && !protect_by_policy(mediation->workspace, path)", "removable)")]),
+          [(VERDICT, "removable) && !protect_by_policy(mediation->workspace, path)", "removable)")]),
     Guard("held-new-and-git", "held_new_files::a_git_that_misses_a_held_new_file_does_not_take_it_away",
           [(RULES, "mediation->request.corrections || path_within(path, &mediation->hooks)", "true")]),
     Guard("held-new-marks", "held_new_files::nor_does_one_that_was_running_when_another_call_committed_it",
           [("git/session.c", "all_see &= strv_has(&user->seen, path);", "")]),
     Guard("held-new-brought", "held_new_files::nor_does_one_that_has_just_brought_it_in",
-          [("git/session.c", "strv_add_all(&folder->held_new, all);", "")]),
+          [("git/lease.c", "strv_add_all(&folder->held_new, all);", "")]),
     Guard("held-new-stays", "held_new_files::beside_such_a_call_git_keeps_a_held_edit_and_says_that_it_passes_it_over",
           [("sandbox/mediator/perform.c", "rules->stays_for_git(rules->context, first->path)", "!rules")]),
     Guard("held-new-hidden", "held_lookups::a_hidden_path_stays_hidden_though_an_edit_of_it_is_held",

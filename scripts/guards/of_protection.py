@@ -4,7 +4,7 @@ from guard import GUARD, Guard, drop, never
 GUARDS = [
     Guard("protected-paths", "protection::existing_names_cannot_be_changed",
           [(GUARD, "view_add(view, VIEW_PROTECT, entry->path, NULL);", ";"),
-           (GUARD, "if (!lapsed)", "if (true)"), (GUARD, "if (mediated &&", "if (false &&")],
+           (GUARD, "if (!lapsed)", "if (true)"), (GUARD, "if (wish == MEDIATE_NOTHING)", "if (true)")],
           "files.protected files.policy git.metadata git.rename workspace.protected"),
     Guard("pinned-parents", "protection::existing_names_cannot_be_changed",
           [(GUARD, "view_add(view, VIEW_PIN, folder, NULL);", ";")]),
@@ -25,7 +25,7 @@ GUARDS = [
     Guard("git-frozen-settings", "git_programs::settings_and_reflogs_need_the_grant",
           [never("git/settings.c", "merge->scope->frozen")]),
     Guard("git-retired-folder", "git_live::no_call_obeys_what_an_earlier_one_planted",
-          [("git/session.c", "if (result == GIT_WAITING)", "if (false)")]),
+          [("git/lease.c", "if (result == GIT_WAITING)", "if (false)")]),
     Guard("git-index-marks", "git_whole::a_mark_that_would_hide_the_users_edits_does_not_land",
           [("git/sync_index.c", "if (sparse < 0 ||", "if (true ||")]),
     Guard("vouch-staged", "git_vouch::what_a_call_brought_never_vouches[debian-stage fetched]",

@@ -110,7 +110,7 @@ GUARDS = [
     Guard("settings-links", "tool_settings::a_link_that_a_call_could_have_made_is_not_followed",
           [("view/operator_file.c", "by_link |= operator_link_leaves", "by_link &= operator_link_leaves")]),
     Guard("named-index", "session_setup::an_index_outside_the_workspace_is_not_shown",
-          [("session/git_index.c", "if (may_show(workspace, path))", "if (may_show(workspace, path) || true)")]),
+          [("session/git_variables.c", "if (may_show(workspace, path))", "if (may_show(workspace, path) || true)")]),
     Guard("toolchains-watched", "session_setup::a_secret_that_is_put_on_the_path_is_hidden",
           [("executor/toolchains.c", "== toolchains->stamp", "+ 1")]),
     Guard("covers-kept", "session_setup::what_was_hidden_stays_hidden",
@@ -127,7 +127,7 @@ GUARDS = [
     Guard("uv-receipts", "named_paths::uv_lists_its_tools_unless_one_records_a_login",
           [("view/toolchain.c", "if (screen_holds_secret(receipt))", "if (false)")]),
     Guard("hidden-index", "session_setup::a_hidden_file_is_not_shown_as_an_index",
-          [("session/git_index.c", "!path_within(path, &workspace->hidden)", "true")]),
+          [("session/git_variables.c", "!path_within(path, &workspace->hidden)", "true")]),
     Guard("outer-index", "session_setup::an_index_outside_the_workspace_is_not_shown",
-          [("session/git_index.c", "text_equal(back, entry)", "true")]),
+          [("session/git_variables.c", "text_equal(back, entry)", "true")]),
 ]

@@ -219,7 +219,7 @@ void sync_note_staged(void *context, const struct git_entry *before, const struc
 /* A file of the host's is about to come into the private folder. */
 void sync_record_arrival(const struct git_sync *sync, const char *path);
 
-/* sync_unseen.c: the marks that keep git from tracked files that calls cannot see. */
+/* sync_unseen.c and sync_unmark.c: the marks that keep git from tracked files that calls cannot see. */
 MUST_CHECK int sync_load_unseen(struct git_sync *sync);
 bool sync_has_marks(const struct git_sync *sync);
 void sync_list_marked(const struct git_sync *sync, struct strv *paths);

@@ -3,7 +3,6 @@
  * added to the host's files as they come in, so the base has them too, and are taken off what goes out. */
 #include <errno.h>
 #include <fcntl.h>
-#include <sodium.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -13,31 +12,16 @@
 #include "base/text.h"
 #include "git/index.h"
 #include "git/private.h"
-#include "git/sync_state.h"
+#include "git/sync_marks.h"
 
 /* In a place. Each record is a state, a site, a line break, a path in that site's work tree, and a NUL. */
 #define LIST "unseen"
 #define LIST_LIMIT (16 * MIB)
-enum state {
-    UNTRACKED = '-',
-    MARKED = '+',
-    UNMARKABLE = '!', /* the index is split or sparse, and the plumbing cannot mark it */
-    LEAVING = '~',    /* the private folder may still have marks for it */
-};
-
-#define PATTERNS "info/sparse-checkout"
-#define EXCLUDE "info/exclude"
-#define BEGIN "\n\n# From here on, stile keeps git away from files that calls cannot see.\n"
-#define END "# Up to here.\n"
 #define SETTINGS                                                      \
     "[core]\n\tsparseCheckout = true\n\tsparseCheckoutCone = false\n" \
     "[sparse]\n\texpectFilesOutsideOfPatterns = true\n"
 
-static const char *const empty_blobs[] = {"e69de29bb2d1d6434b8b29ae775ad8c2e48c5391",
-                                          "473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813",
-                                          NULL};
-
-static bool any_is(const struct strv *records, enum state state)
+static bool any_is(const struct strv *records, enum mark_state state)
 {
     STRV_FOREACH (record, records)
         if (record[0] == (char)state)
@@ -50,8 +34,8 @@ bool sync_has_marks(const struct git_sync *sync)
     return any_is(&sync->unseen, MARKED) || any_is(&sync->unseen, LEAVING);
 }
 
-/* A NULL site stands for all. */
-static void list_paths(const struct git_sync *sync, const char *site, enum state state, struct strv *paths)
+void sync_list_in_state(const struct git_sync *sync, const char *site, enum mark_state state,
+                        struct strv *paths)
 {
     STRV_FOREACH (record, &sync->unseen) {
         const char *rest = site ? text_after(record + 1, site) : strchr(record, '\n');
@@ -79,16 +63,7 @@ static int save(struct git_sync *sync)
     return r < 0 ? error_from(&sync->error, r, "", "cannot write %s/" LIST, sync->place) : 0;
 }
 
-/* What an index has at or beneath some paths. */
-struct survey {
-    struct strv paths;
-    struct strv tracked;      /* those of `paths` that have entries */
-    struct buf unmarked;      /* the merged entries there without skip-worktree, each ended by a NUL */
-    struct git_table skipped; /* the entries with it, wherever they are */
-    bool has_folders;
-};
-
-static void survey_free(struct survey *survey)
+void index_survey_free(struct index_survey *survey)
 {
     strv_free(&survey->paths);
     strv_free(&survey->tracked);
@@ -98,7 +73,7 @@ static void survey_free(struct survey *survey)
 
 static void survey_entry(void *context, const struct git_entry *none, const struct git_entry *entry)
 {
-    struct survey *survey = context;
+    struct index_survey *survey = context;
     bool within = false;
     (void)none;
     STRV_FOREACH (path, &survey->paths) {
@@ -115,7 +90,8 @@ static void survey_entry(void *context, const struct git_entry *none, const stru
 }
 
 /* False if the index is split or malformed. */
-static bool survey_index(const struct git_sync *sync, const struct git_file *index, struct survey *survey)
+static bool survey_index(const struct git_sync *sync, const struct git_file *index,
+                         struct index_survey *survey)
 {
     bool whole =
         git_index_compare(&(struct buf){0}, &index->bytes, sync->format.hash_size, survey_entry, survey);
@@ -123,8 +99,7 @@ static bool survey_index(const struct git_sync *sync, const struct git_file *ind
     return whole;
 }
 
-/* The same for one of the host's files, or a negative errno. */
-static int survey_host(struct git_sync *sync, const char *site, const char *name, struct survey *survey)
+int sync_survey_host(struct git_sync *sync, const char *site, const char *name, struct index_survey *survey)
 {
     AUTO_GIT_FILE struct git_file index = {0};
     AUTO_FREE char *path = path_join(site, name);
@@ -189,7 +164,7 @@ static bool may_have_changed(const struct git_sync *sync, const char *site)
 
 static int decide_site(struct git_sync *sync, const char *site, const struct strv *all, struct strv *records)
 {
-    AUTO(survey_free) struct survey survey = {0};
+    AUTO(index_survey_free) struct index_survey survey = {0};
     AUTO_STRV struct strv shown = {0};
     list_unseen(sync, site, all, &survey.paths);
     list_unseen(sync, site, sync->shown, &shown);
@@ -204,10 +179,11 @@ static int decide_site(struct git_sync *sync, const char *site, const struct str
         look |= !recorded_state(sync, site, path) || recorded_state(sync, site, path) == LEAVING;
     int whole = look ? sync_read_format(sync, sync->real) : 1;
     if (look && whole == 0)
-        whole = survey_host(sync, site, "index", &survey);
+        whole = sync_survey_host(sync, site, "index", &survey);
     AUTO_DIR DIR *folder = whole == 0 ? folder_open(sync->real, site[0] ? site : ".") : NULL;
     for (const struct dirent *entry; whole == 0 && folder && (entry = folder_next(folder));)
-        if (text_after(entry->d_name, "sharedindex.") && survey_host(sync, site, entry->d_name, &survey) < 0)
+        if (text_after(entry->d_name, "sharedindex.") &&
+            sync_survey_host(sync, site, entry->d_name, &survey) < 0)
             whole = -EIO;
     STRV_FOREACH (path, &survey.paths) {
         /* A switch to a branch that lacks the file leaves it there, so it stays marked. */
@@ -305,9 +281,9 @@ int sync_host_is_sparse(struct git_sync *sync, const char *site)
 
 static int mark_patterns(struct git_sync *sync, const char *site, struct git_file *file)
 {
-    AUTO(survey_free) struct survey survey = {0};
+    AUTO(index_survey_free) struct index_survey survey = {0};
     int sparse = sync_host_is_sparse(sync, site);
-    int r = sparse == 0 ? survey_host(sync, site, "index", &survey) : sparse;
+    int r = sparse == 0 ? sync_survey_host(sync, site, "index", &survey) : sparse;
     if (r < 0)
         return r;
     if (!sparse)
@@ -316,7 +292,7 @@ static int mark_patterns(struct git_sync *sync, const char *site, struct git_fil
     /* A checkout would take the user's own skip-worktree marks off whatever the patterns include. */
     for (size_t i = 0; i < survey.skipped.count; i++)
         add_pattern(&file->bytes, "!", survey.skipped.rows[i].name);
-    list_paths(sync, site, MARKED, &survey.paths);
+    sync_list_in_state(sync, site, MARKED, &survey.paths);
     STRV_FOREACH (path, &survey.paths) {
         add_pattern(&file->bytes, "!", path);
         /* The user's patterns may name what is in a folder. */
@@ -333,7 +309,7 @@ int sync_add_marks(struct git_sync *sync, const char *path, struct git_file *fil
 {
     if (!any_is(&sync->unseen, MARKED) || file->irregular)
         return 0;
-    AUTO(survey_free) struct survey survey = {0};
+    AUTO(index_survey_free) struct index_survey survey = {0};
     AUTO_FREE char *site = xstrndup(path, git_worktree_prefix(path));
     const char *name = path + strlen(site) + (site[0] != '\0');
     if (text_equal(name, PATTERNS))
@@ -341,7 +317,7 @@ int sync_add_marks(struct git_sync *sync, const char *path, struct git_file *fil
                                                                          : 0;
     if (file->present && git_rule_find(name)->kind == GIT_CONFIG)
         buf_add_text(&file->bytes, BEGIN SETTINGS END);
-    list_paths(sync, text_equal(path, EXCLUDE) ? NULL : site, MARKED, &survey.paths);
+    sync_list_in_state(sync, text_equal(path, EXCLUDE) ? NULL : site, MARKED, &survey.paths);
     /* For branches that lack the file. */
     if (text_equal(path, EXCLUDE)) {
         buf_add_text(&file->bytes, BEGIN);
@@ -353,190 +329,4 @@ int sync_add_marks(struct git_sync *sync, const char *path, struct git_file *fil
     return text_equal(name, "index") && survey_index(sync, file, &survey) && survey.unmarked.length
                ? sync_update_index(sync, file, "--skip-worktree", &survey.unmarked)
                : 0;
-}
-
-static void own_bytes(struct git_file *file)
-{
-    const struct git_file lent = *file;
-    if (lent.borrowed)
-        git_file_copy(file, &lent);
-}
-
-static void remove_block(struct git_file *file)
-{
-    const char *begin = strstr(buf_text(&file->bytes), BEGIN), *end = begin ? strstr(begin, END) : NULL;
-    if (!end)
-        return;
-    int length = (int)(begin - file->bytes.data);
-    end += strlen(END);
-    AUTO_FREE char *rest =
-        xformat("%.*s%s%s", length, file->bytes.data, *end && length && begin[-1] != '\n' ? "\n" : "", end);
-    own_bytes(file);
-    git_file_set_text(file, rest[0] ? rest : NULL);
-}
-
-static bool changes_sparseness(const struct git_change *change)
-{
-    static const char *const names[] = {"core.sparsecheckout", "core.sparsecheckoutcone", "index.sparse"};
-    AUTO_GIT_CONFIG struct git_config before = {0}, after = {0};
-    git_config_parse(change->base.bytes.data, change->base.bytes.length, &before);
-    git_config_parse(change->private.bytes.data, change->private.bytes.length, &after);
-    for (size_t i = 0; i < COUNT(names); i++)
-        if (!git_values_equal(git_config_get(&before, names[i]), git_config_get(&after, names[i])))
-            return true;
-    return false;
-}
-
-struct unmarking {
-    struct git_sync *sync;
-    struct git_change *change;
-    struct survey host;
-    bool sparse;
-    struct git_file *in_place; /* is never written, so its checksum does not matter */
-    struct buf marked;         /* each ended by a NUL */
-    struct strv lagging;
-};
-
-static void unmarking_free(struct unmarking *unmarking)
-{
-    survey_free(&unmarking->host);
-    buf_free(&unmarking->marked);
-    strv_free(&unmarking->lagging);
-}
-
-static void find_mark(void *context, const struct git_entry *none, const struct git_entry *entry)
-{
-    struct unmarking *unmarking = context;
-    (void)none;
-    if (!entry->skipped || !path_within(entry->path, &unmarking->host.paths) ||
-        git_table_find(&unmarking->host.skipped, entry->path))
-        return;
-    if (unmarking->in_place)
-        git_index_clear_skipped(&unmarking->in_place->bytes, entry, unmarking->sync->format.hash_size);
-    else
-        buf_add(&unmarking->marked, entry->path, strlen(entry->path) + 1);
-}
-
-static void find_lag(void *context, const struct git_entry *before, const struct git_entry *after)
-{
-    struct unmarking *unmarking = context;
-    struct git_sync *sync = unmarking->sync;
-    const char *name = after ? after->path : before->path;
-    bool ours = path_within(name, &unmarking->host.paths);
-    if ((!ours && (unmarking->sparse || !git_table_find(&unmarking->host.skipped, name))) ||
-        (before && after && before->mode == after->mode &&
-         memcmp(before->object, after->object, sync->format.hash_size) == 0))
-        return;
-    char object[2 * 32 + 1] = "";
-    AUTO_FREE char *path = path_join(unmarking->change->tree, name);
-    bool hidden = path_within(path, &sync->quarantine->workspace->hidden);
-    if (after)
-        sodium_bin2hex(object, sizeof object, after->object, sync->format.hash_size);
-    /* As after a conflict, which takes the mark off. */
-    if (hidden && after && !after->skipped && !after->stage && text_matches_any(object, empty_blobs))
-        sync_refuse(unmarking->change, "%s is hidden, and git staged it as the empty file that the call saw",
-                    name);
-    else if (hidden || !ours)
-        strv_add_once(&unmarking->lagging, name);
-    strv_add_once(&sync->explained, path);
-}
-
-static int unmark_index(struct git_sync *sync, struct git_change *change)
-{
-    AUTO(unmarking_free) struct unmarking unmarking = {sync, change};
-    const struct buf none = {0};
-    size_t hash_size = sync->format.hash_size;
-    list_paths(sync, change->site, MARKED, &unmarking.host.paths);
-    list_paths(sync, change->site, LEAVING, &unmarking.host.paths);
-    int r = survey_host(sync, change->site, "index", &unmarking.host);
-    if (r < 0 || (r = sync_host_is_sparse(sync, change->site)) < 0)
-        return r;
-    unmarking.sparse = r;
-    if (!git_index_compare(&change->base.bytes, &change->private.bytes, hash_size, find_lag, &unmarking) &&
-        unmarking.host.paths.count)
-        return sync_stop(sync, EINVAL, "%s is split or malformed, and has hidden or held files",
-                         change->path);
-    AUTO_FREE char *lagging = quarantine_list(&unmarking.lagging);
-    if (unmarking.lagging.count && !change->refusal)
-        strv_format(
-            &sync->news,
-            "git left a hidden or skipped file as it was, so it may lag behind the index: %s. Outside "
-            "stile, `git status` shows a hidden one, and `git restore FILE` updates it.",
-            lagging);
-    git_index_compare(&none, &change->private.bytes, hash_size, find_mark, &unmarking);
-    own_bytes(&change->base);
-    unmarking.in_place = &change->base;
-    git_index_compare(&none, &change->base.bytes, hash_size, find_mark, &unmarking);
-    return unmarking.marked.length
-               ? sync_update_index(sync, &change->private, "--no-skip-worktree", &unmarking.marked)
-               : 0;
-}
-
-/* git gives a new worktree the patterns of the one that it ran in. */
-static void unmark_new_worktree(struct git_sync *sync, struct git_change *change)
-{
-    AUTO_STRV struct strv paths = {0};
-    remove_block(&change->private);
-    change->skipped = !change->private.present;
-    list_paths(sync, NULL, MARKED, &paths);
-    AUTO_FREE char *list = quarantine_list(&paths);
-    if (change->kind != GIT_CONFIG)
-        strv_format(
-            &sync->news,
-            "git left hidden or held files out of the new worktree %s: %s. Outside stile, `git restore .` "
-            "there checks them out.",
-            change->tree, list);
-}
-
-static int unmark(struct git_sync *sync, struct git_change *change)
-{
-    bool is_patterns = text_ends_with(change->path, PATTERNS) && change->site;
-    if (text_equal(change->path, EXCLUDE)) {
-        remove_block(&change->base);
-        remove_block(&change->private);
-        return 0;
-    }
-    if (!is_patterns && change->kind != GIT_CONFIG)
-        return 0;
-    if (change->site && change->site[0]) {
-        AUTO_FREE char *link = path_join(change->site, "gitdir");
-        const struct git_change *wiring = sync_find(sync, link);
-        if (wiring && wiring->private.present) {
-            unmark_new_worktree(sync, change);
-            return 0;
-        }
-        /* The worktree is removed, with whatever the host has in this file. */
-        if (wiring) {
-            git_file_free(&change->base);
-            change->base = (struct git_file){0};
-            return sync_read(sync, sync->real, change->path, &change->base);
-        }
-    }
-    if (!is_patterns && !changes_sparseness(change))
-        return 0;
-    return sync->moment == GIT_DURING
-               ? sync_hold(sync)
-               : sync_stop(sync, EPERM,
-                           "while the index has a hidden or held file, a sparse checkout can only be "
-                           "changed outside stile");
-}
-
-int sync_remove_marks(struct git_sync *sync)
-{
-    int r = 0;
-    SYNC_FOREACH(change, sync)
-    {
-        AUTO_STRV struct strv unmarkable = {0}, staged = {0};
-        bool is_index = change->kind == GIT_INDEX && change->private.present;
-        if (is_index)
-            list_paths(sync, change->site, UNMARKABLE, &unmarkable);
-        if (unmarkable.count && (!sync_list_staged(sync, change, &staged) || staged.count))
-            sync_refuse(change,
-                        "%s is hidden or held, and git cannot be kept from it in a split or sparse index",
-                        unmarkable.items[0]);
-        if (r == 0 && sync_has_marks(sync))
-            r = is_index && text_equal(path_name(change->path), "index") ? unmark_index(sync, change)
-                                                                         : unmark(sync, change);
-    }
-    return r;
 }

@@ -1,8 +1,7 @@
-#include "protect/mediation.h"
+#include "protect/mediation_state.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -12,118 +11,18 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "git/dissociate.h"
-#include "git/inspect.h"
-#include "git/rules.h"
 #include "git/session.h"
 #include "protect/bare.h"
-#include "protect/git_places.h"
 #include "protect/held.h"
 #include "protect/made_trees.h"
 #include "protect/match.h"
 #include "protect/names.h"
-#include "protect/new_files.h"
 #include "workspace/quarantine.h"
 #include "workspace/stored.h"
 
 #define REFUSALS_MAX 16
 /* A sync waits while git holds a lock, as it still may for a few writes after HEAD has moved. */
 #define TRIES_AFTER_MOVE 4
-
-struct mediation {
-    struct mediation_request request;
-    const struct workspace *workspace;
-    struct write_rules rules;
-    struct mediator *mediator;
-    struct drafts *drafts;
-    struct new_files new_files;
-    /* From the plan. The first has what is protected whatever its name, present or not. */
-    struct strv named, hidden, hooks;
-    struct git_places git;
-    struct strv made_trees; /* by earlier calls */
-    struct cleanup found;   /* the repositories that this call made or wrote in */
-    struct write_list writes;
-    int turns;
-    unsigned tries_left; /* to have held removals applied */
-
-    pthread_mutex_t lock; /* over what follows: an agent's steps read them */
-    struct strv refused, unmoved, drafted, outdated;
-};
-
-/* The path up to its first ".git" beneath a root, to be freed, or NULL. */
-static char *find_git_entry(const struct mediation *mediation, const char *path)
-{
-    const char *root = path_within(path, &mediation->workspace->roots);
-    for (const char *at = root ? path + strlen(root) : ""; (at = strcasestr(at, "/.git")); at++)
-        if (!at[strlen("/.git")] || at[strlen("/.git")] == '/')
-            return xstrndup(path, (size_t)(at - path) + strlen("/.git"));
-    return NULL;
-}
-
-static bool changes_what_git_runs(const char *path, const char *entry, mode_t type)
-{
-    const char *inner = path_beneath(path, entry);
-    enum git_kind kind = git_rule_find(inner)->kind;
-    return !inner[0] || type == S_IFLNK || kind == GIT_CONFIG || text_after(inner, "hooks") ||
-           (kind == GIT_FOREIGN && (text_after(inner, "modules/") || text_after(inner, "worktrees/") ||
-                                    text_equal(inner, "commondir") || text_after(inner, "info/") ||
-                                    text_after(inner, "objects/info/")));
-}
-
-static bool was_made_earlier(const struct mediation *mediation, const char *entry)
-{
-    AUTO_FREE char *tree = path_parent(entry);
-    return strv_has(&mediation->made_trees, tree);
-}
-
-/* For a repository without a cover. One that calls made is made harmless afterwards. */
-static bool may_write_repository(const struct mediation *mediation, const char *path, const char *entry,
-                                 mode_t type)
-{
-    if (strv_has(&mediation->found.of[CLEANUP_OWN_GIT], entry))
-        return true;
-    if (faccessat(AT_FDCWD, entry, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
-        return errno == ENOENT && mediation->request.may_make_repositories &&
-               text_equal(path_name(entry), ".git");
-    return !git_was_made_since(entry, mediation->request.journal->begun) &&
-           (was_made_earlier(mediation, entry) || !changes_what_git_runs(path, entry, type));
-}
-
-static bool is_protected(const struct mediation *mediation, const char *path)
-{
-    return path_within(path, &mediation->named) || protect_reason(mediation->workspace, path);
-}
-
-/* What the policy names has no cover if it came after the call began. */
-static bool is_removable(const struct mediation *mediation, const char *path)
-{
-    return path_within(path, mediation->request.removable) && !protect_by_policy(mediation->workspace, path);
-}
-
-static enum write_verdict decide(const struct mediation *mediation, const char *path, mode_t type,
-                                 bool removes)
-{
-    if (path_within(path, &mediation->hidden) ||
-        (!path_within(path, mediation->request.removable) && git_places_lost(&mediation->git, path)))
-        return WRITE_REFUSED;
-    if (path_within(path, &mediation->hooks))
-        return WRITE_TO_DRAFT;
-    /* Mounts decide about all of these. */
-    if (path_within(path, &mediation->git.paths) || !path_within(path, &mediation->workspace->writable) ||
-        (removes && is_removable(mediation, path) && !new_files_are_seen(&mediation->new_files, path)))
-        return WRITE_PLAIN;
-    AUTO_FREE char *entry = find_git_entry(mediation, path);
-    if (entry)
-        return !protect_by_policy(mediation->workspace, path) &&
-                       may_write_repository(mediation, path, entry, type)
-                   ? WRITE_PLAIN
-                   : WRITE_REFUSED;
-    if (is_protected(mediation, path))
-        return type && type != S_IFREG && type != S_IFDIR && type != S_IFLNK ? WRITE_REFUSED : WRITE_TO_DRAFT;
-    return protect_redirects(mediation->workspace, path, type) ||
-                   (type == S_IFLNK && path_holds_any(path, &mediation->named))
-               ? WRITE_REFUSED
-               : WRITE_PLAIN;
-}
 
 static void remember(struct mediation *mediation, struct strv *paths, const char *path)
 {
@@ -169,7 +68,7 @@ static enum write_verdict judge(void *context, const char *path, mode_t type, bo
     if (may_move_head(mediation, path) &&
         (drafts_have_removals(mediation->drafts) || mediation->new_files.misses_own))
         mediation->tries_left = TRIES_AFTER_MOVE;
-    enum write_verdict verdict = decide(context, path, type, removes);
+    enum write_verdict verdict = verdict_on(context, path, type, removes);
     if (verdict == WRITE_REFUSED)
         note_refusal(context, path);
     return verdict;
@@ -192,42 +91,16 @@ static void refused(void *context, const char *path)
     remember(mediation, &mediation->unmoved, path);
 }
 
-/* The outermost protected path that is or holds this one, to be freed. NULL if it cannot have a draft. */
-static char *find_top(const struct mediation *mediation, const char *path)
-{
-    const struct workspace *workspace = mediation->workspace;
-    const char *hooks = path_within(path, &mediation->hooks);
-    AUTO_FREE char *top = xstrdup(hooks ? hooks : path);
-    for (char *above; !hooks; top = above) {
-        above = path_parent(top);
-        if (!path_within(above, &workspace->writable) || !is_protected(mediation, above)) {
-            free(above);
-            break;
-        }
-        free(top);
-    }
-    /* A copy must not show what is hidden, or take the place of a root or a repository. */
-    bool may_copy = !path_holds_any(top, &workspace->hidden) && !path_holds_any(top, &workspace->roots) &&
-                    !path_holds_any(top, &mediation->git.paths) && !path_within(top, &workspace->hidden);
-    return may_copy ? TAKE(top) : NULL;
-}
-
-/* The same, and NULL too if a write to it would not go to a draft. */
-static char *find_draft_top(const struct mediation *mediation, const char *path)
-{
-    return decide(mediation, path, 0, false) == WRITE_TO_DRAFT ? find_top(mediation, path) : NULL;
-}
-
 static bool takes_draft(void *context, const char *path)
 {
-    AUTO_FREE char *top = find_draft_top(context, path);
+    AUTO_FREE char *top = verdict_draft_top(context, path);
     return top;
 }
 
 static void expect_write(void *context, const char *path)
 {
     const struct mediation *mediation = context;
-    AUTO_FREE char *top = find_top(mediation, path);
+    AUTO_FREE char *top = verdict_top(mediation, path);
     if (top)
         drafts_prepare(mediation->drafts, top, path);
 }
@@ -235,7 +108,7 @@ static void expect_write(void *context, const char *path)
 static void expect_entry(void *context, const char *path)
 {
     struct mediation *mediation = context;
-    AUTO_FREE char *top = find_top(mediation, path);
+    AUTO_FREE char *top = verdict_top(mediation, path);
     if (top && !drafts_have(mediation->drafts, top)) {
         drafts_prepare_entered(mediation->drafts, top);
         new_files_tell_git(&mediation->new_files, false);
@@ -250,7 +123,7 @@ static bool stays_for_git(void *context, const char *path)
 static int open_draft(void *context, const char *path, bool creates, char **name)
 {
     struct mediation *mediation = context;
-    AUTO_FREE char *top = find_top(mediation, path);
+    AUTO_FREE char *top = verdict_top(mediation, path);
     int r = top ? drafts_open(mediation->drafts, top, path, creates, name) : -EROFS;
     if (r == -EROFS)
         note_refusal(mediation, path);
@@ -284,10 +157,11 @@ static void wrote(void *context, const char *path, enum write_verdict verdict)
     }
     if (!path_within(path, &mediation->workspace->writable))
         return;
-    AUTO_FREE char *entry = path_within(path, &mediation->git.paths) ? NULL : find_git_entry(mediation, path);
+    AUTO_FREE char *entry =
+        path_within(path, &mediation->git.paths) ? NULL : verdict_git_entry(mediation, path);
     bool was_removed = entry && path_within(path, mediation->request.removable) &&
                        faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) < 0 && errno == ENOENT;
-    if (entry && !was_removed && changes_what_git_runs(path, entry, 0))
+    if (entry && !was_removed && verdict_changes_what_git_runs(path, entry, 0))
         add_repository(mediation, entry);
     AUTO_FREE char *head = entry ? NULL : bare_head_of(path);
     if (head && bare_may_be_head(mediation->workspace, head))
@@ -346,7 +220,7 @@ static void applied(void *context, const char *path)
     struct mediation *mediation = context;
     AUTO_FREE char *folder = path_parent(path);
     write_list_add(&mediation->writes, WROTE_VOUCHED, path);
-    if (path_within(folder, &mediation->workspace->writable) && is_protected(mediation, folder))
+    if (path_within(folder, &mediation->workspace->writable) && verdict_is_protected(mediation, folder))
         applied(context, folder);
 }
 
@@ -357,7 +231,7 @@ static bool needs_no_copy(void *context, const char *path)
     return path_within(path, &mediation->hidden) || path_within(path, mediation->request.removable) ||
            drafts_have(mediation->drafts, path) ||
            (path_within(path, &mediation->workspace->writable) &&
-            decide(mediation, path, 0, false) == WRITE_PLAIN);
+            verdict_on(mediation, path, 0, false) == WRITE_PLAIN);
 }
 
 static void note_outdated(void *context, const char *path)
@@ -376,7 +250,7 @@ static void show_unmounted(struct mediation *mediation)
     STRV_FOREACH (path, &paths) {
         bool is_wanted = mediation->request.corrections || path_within(path, &mediation->hooks);
         AUTO_FREE char *top = is_wanted && held_is_for_calls(mediation->workspace, path)
-                                  ? find_draft_top(mediation, path)
+                                  ? verdict_draft_top(mediation, path)
                                   : NULL;
         if (top && mediation->request.corrections && !drafts_have(mediation->drafts, path))
             drafts_make_way(mediation->drafts, top);
