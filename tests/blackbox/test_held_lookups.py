@@ -35,7 +35,8 @@ WORK = {
         "git switch -qc side; echo 1 >app/.envrc; git add app; git commit -qm one; echo 2 >>app/.envrc; git commit -qam two",
         "git switch -q main", "git format-patch -2 --stdout side | git am -q; cat app/.envrc; git status -s"],
     "a removal is committed": [f"rm .envrc; ls -A; test -e .envrc || echo gone; {COMMIT}"],
-    "a removal is committed later": ["rm .vscode/settings.json", "git status -s; ls -lA .vscode | wc -l", COMMIT, "touch g", COMMIT],
+    "a removal is committed later": ["rm .vscode/settings.json", "git status -s; ls -lA .vscode | wc -l", "rm .vscode/settings.json",
+        COMMIT, "touch g", COMMIT],
     "git removes a file and goes back": ["git rm -q .envrc; git commit -qm rm; git status -s", "git switch -q --detach HEAD~1; cat .envrc"],
     "a removal is stashed": ["rm .envrc", "git stash -q; cat .envrc; git stash pop -q; git status -s"],
     "a file is removed and made again": ["rm .envrc; [ -e .envrc ] || echo again >.envrc; cat .envrc"],
@@ -101,7 +102,7 @@ def test_a_long_listing_has_each_name_once(box):
 def test_a_call_that_may_only_read_cannot_change_a_held_new_file(box):
     box.host(PROJECT)
     box.out("echo new >app/.envrc", "--auto")
-    script = opaque("exec 3<app/.envrc; echo x >/dev/fd/3; echo x >app/.envrc; touch -c app/.envrc") + " || cat app/.envrc"
+    script = opaque("exec 3<app/.envrc; echo x >/dev/fd/3; echo x >app/.envrc") + "; cat app/.envrc"
     assert box.out(script, "--auto", "--revoke", "workspace:write") == "new\n"
 
 

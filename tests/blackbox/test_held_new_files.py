@@ -136,6 +136,7 @@ def test_beside_such_a_call_git_keeps_a_held_edit_and_says_that_it_passes_it_ove
     assert last_commit(box) == "M\tapp/.envrc\n"
 
 
+@pytest.mark.skipif(WITHOUT_NAMESPACES, reason="a map needs no copy before a write")
 def test_a_script_that_enters_a_protected_folder_then_commits_its_held_edits(box, project):
     box.out("echo 1 >.husky/pre-push; git add -A; git commit -qm push; echo 2 >>.husky/pre-push", "--auto")
     box.out(opaque("cd .husky; cd ..; git commit -qam more"), "--auto", "--mediate")

@@ -245,9 +245,10 @@ static int do_unlink(const struct request *request, const char *name)
         return -ENOTEMPTY;
     int r = checked(unlinkat(first->parent, name, request->flags));
     /* The command sees a stand-in for what it has removed already, and git removes that to make way. */
-    AUTO_CLOSE int stand_in = r == -ENOENT && first->verdict == WRITE_TO_DRAFT
-                                  ? root_open(request->settings->root, first->path, O_PATH | O_NOFOLLOW)
-                                  : -1;
+    AUTO_CLOSE int stand_in =
+        r == -ENOENT && first->verdict == WRITE_TO_DRAFT && !request->settings->corrections
+            ? root_open(request->settings->root, first->path, O_PATH | O_NOFOLLOW)
+            : -1;
     return stand_in >= 0 ? 0 : r;
 }
 
