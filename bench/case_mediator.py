@@ -24,7 +24,7 @@ def lookups(bench: Bench, count: int) -> None:
     trees = {name: bench.folder(name) for name in ("plain", "held")}
     for tree in trees.values():
         bench.fill(tree, count)
-        bench.command("sh", "-c", f"cd {tree} && git init -q && git add -A")()
+        bench.command("sh", "-c", f"cd {tree} && find . -exec touch -d yesterday {{}} + && git init -q && git add -A")()
     bench.command(bench.stile, "run", "--auto", "-C", trees["held"], "-c", "echo x >.envrc")()
     for script in "git status -s", "grep -rc 1 p0":
         times = bench.race({name: bench.command(bench.stile, "run", "--auto", "-C", tree, "-c", script)

@@ -48,8 +48,8 @@ def test_input_that_a_command_leaves_stays_for_the_next_reader(box, flags, kind)
 def test_what_another_reader_took_is_not_taken_again(box, kind):
     reader, writer = open_stream(box, kind)
     os.write(writer, b"ab")
-    with open(reader, "rb", buffering=0) as rest, box.start("run", "--auto", "-c", "head -c 1; until test -e go; do sleep .01; done",
-                                                            stdin=reader) as call:
+    script = "head -c 1; until test -e go; do sleep .01; done"
+    with open(reader, "rb", buffering=0) as rest, box.start("run", "--auto", "-c", script, stdin=reader) as call:
         with open(writer, "wb", buffering=0) as stream:
             assert os.read(call.stdout.fileno(), 1) == b"a" and rest.read(2) == b"ab"
             stream.write(b"cd")
@@ -143,7 +143,8 @@ def test_go_installs_where_its_own_settings_say(box):
 
 
 def test_global_git_settings_that_choose_a_remote_or_name_a_file_hold(box):
-    box.host(f"""{REPO}; echo b >b; git add b; git commit -qm two; echo b >~/order; echo template >~/message; echo 1 >>a; echo 1 >>b
+    box.host(f"""{REPO}; echo b >b; git add b; git commit -qm two; echo b >~/order; echo template >~/message
+        echo 1 >>a; echo 1 >>b
         git config --global remote.pushDefault fork; git config --global diff.orderFile '~/order'
         git config --global commit.template '~/message'; git config --global blame.ignoreRevsFile .ignored""")
     script = ("git config remote.pushDefault; git diff --name-only; git config blame.ignoreRevsFile; "

@@ -12,40 +12,47 @@ git add -A; git commit -qm first; echo '{}' >.vscode/mine.json"""
 SHOW = "git show --format= --name-status"
 COMMIT = f"git add -A; git commit -qm work; {SHOW}; git status -s"
 TREE = "find . -name .git -prune -o ! -type d -printf '%p %y %s\\n' | sort"
+NEW = "echo new >app/.envrc"
 # Each is a list of calls.
 WORK = {
-    "a new file is committed": [f"echo new >app/.envrc; cat app/.envrc; ls -A app; {COMMIT}"],
-    "a new file is committed later": ["echo new >app/.envrc", "git status -s", COMMIT, "echo more >>app/.envrc", COMMIT],
-    "a new folder is committed later": ["mkdir .devcontainer; echo '{}' >.devcontainer/devcontainer.json",
-                                        "cat .devcontainer/devcontainer.json", COMMIT],
-    "a new file is read": ["echo new >app/.envrc", "cat app/.envrc; ls -A app; grep -r new app; stat -c %s app/.envrc",
-                           "tar cf - app | tar t | sort", "/usr/bin/python3 - app/.envrc <<<'print(open(\"app/.envrc\").read())'"],
-    "a new file is edited among others": ["echo 3000 >app/.envrc; echo 3000 >p", "grep -rl 3000 app p | xargs sed -i s/3/4/",
-                                          "cat app/../app/.envrc" if not WITHOUT_NAMESPACES else "cat app/.envrc"],
-    "a worktree with a new file is removed": ["echo new >app/.envrc; git add app; git commit -qm new",
-                                              "git worktree add -q wt", "git worktree remove wt; ls"],
-    "a patch is applied to the index": ["echo X >>.envrc; git diff >p", "git checkout -q .envrc", "git apply --index p"],
-    "a new file gets a time": ["echo new >app/.envrc", "touch -c -d @5 app/.envrc; stat -c %Y app/.envrc"],
+    "a new file is committed": [f"{NEW}; cat app/.envrc; ls -A app; {COMMIT}"],
+    "a new file is committed later": [NEW, "git status -s", COMMIT, "echo more >>app/.envrc", COMMIT],
+    "a new folder is committed later": [
+        "mkdir -p .claude/commands; echo new >.claude/commands/x.md", "cat .claude/commands/x.md", COMMIT],
+    "a new file is read": [
+        NEW, "cat app/.envrc; ls -A app; grep -r new app; stat -c %s app/.envrc", "tar cf - app | tar t | sort",
+        "/usr/bin/python3 - app/.envrc <<<'print(open(\"app/.envrc\").read())'"],
+    "a new file is edited among others": [
+        "echo 3000 >app/.envrc; echo 3000 >p", "grep -rl 3000 app p | xargs sed -i s/3/4/",
+        "cat app/.envrc" if WITHOUT_NAMESPACES else "cat app/../app/.envrc"],
+    "a worktree with a new file is removed": [
+        f"{NEW}; git add app; git commit -qm new", "git worktree add -q wt", "git worktree remove wt; ls"],
+    "a patch is applied to the index": ["echo X >>.envrc; git diff >p", "git restore .envrc", "git apply --index p"],
+    "a new file gets a time": [NEW, "touch -c -d @5 app/.envrc; stat -c %Y app/.envrc"],
     "a new link": ["ln -s y app/.envrc; readlink app/.envrc", "ls -AF app", COMMIT],
-    "a new file goes again": ["echo new >app/.envrc", "rmdir app || rm -r app; ls -A", COMMIT],
-    "a new file moves with its folder": ["echo new >app/.envrc", "mv app lib; ls -A lib", COMMIT],
-    "a new file leaves with its branch": ["git switch -qc side; echo new >app/.envrc; git add app; git commit -qm side",
-                                          "git switch -q main; ls -A app", "git switch -q side", "cat app/.envrc"],
+    "a new file goes again": [NEW, "rmdir app || rm -r app; ls -A", COMMIT],
+    "a new file moves with its folder": [NEW, "mv app lib; ls -A lib", COMMIT],
+    "a new file leaves with its branch": [
+        f"git switch -qc side; {NEW}; git add app; git commit -qm side", "git switch -q main; ls -A app",
+        "git switch -q side", "cat app/.envrc"],
     "patches make and change a file": [
-        "git switch -qc side; echo 1 >app/.envrc; git add app; git commit -qm one; echo 2 >>app/.envrc; git commit -qam two",
+        f"git switch -qc side; {NEW}; git add app; git commit -qm one; echo 2 >>app/.envrc; git commit -qam two",
         "git switch -q main", "git format-patch -2 --stdout side | git am -q; cat app/.envrc; git status -s"],
     "a removal is committed": [f"rm .envrc; ls -A; test -e .envrc || echo gone; {COMMIT}"],
-    "a removal is committed later": ["rm .vscode/settings.json", "git status -s; ls -lA .vscode | wc -l", "rm .vscode/settings.json",
-        COMMIT, "touch g", COMMIT],
-    "git removes a file and goes back": ["git rm -q .envrc; git commit -qm rm; git status -s", "git switch -q --detach HEAD~1; cat .envrc"],
+    "a removal is committed later": [
+        "rm .vscode/settings.json", "git status -s; ls -lA .vscode | wc -l", "rm .vscode/settings.json", COMMIT,
+        "touch g", COMMIT],
+    "git removes a file and goes back": [
+        "git rm -q .envrc; git commit -qm rm; git status -s", "git switch -q --detach HEAD~1; cat .envrc"],
     "a removal is stashed": ["rm .envrc", "git stash -q; cat .envrc; git stash pop -q; git status -s"],
     "a file is removed and made again": ["rm .envrc; [ -e .envrc ] || echo again >.envrc; cat .envrc"],
-    "git renames a file": ["git mv .envrc app/.envrc; git commit -qm mv; git show --format= --name-status"],
+    "git renames a file": [f"git mv .envrc app/.envrc; git commit -qm mv; {SHOW}"],
     "an untracked file is stashed": ["echo y >>f; git stash -uq; ls .vscode; git stash pop -q; git status -s"],
     "an untracked file is popped later": ["git stash -uq", "git stash pop -q; git status -s"],
     "a folder is moved away and back": [f"mv .husky off; ls -A; mv off .husky; {COMMIT}"],
     "a folder is replaced": ["mkdir t; echo new >t/pre-push; rm -r .husky; cp -r t .husky; ls .husky"],
-    "a sparse checkout is ended": ["git sparse-checkout set app", "git sparse-checkout disable", f"echo y >>f; {COMMIT}"],
+    "a sparse checkout is ended": [
+        "git sparse-checkout set app", "git sparse-checkout disable", f"echo y >>f; {COMMIT}"],
 }
 
 
@@ -81,7 +88,8 @@ def test_the_result_is_as_it_is_unconfined(box, name, way):
 def test_a_command_in_a_protected_folder_sees_its_own_edits(box, start):
     box.host(PROJECT)
     script = "sed -i s/a/A/ pre-commit; sed -i s/b/B/ pre-commit; cat pre-commit; echo x >new; chmod +x new"
-    result = box.call("terminal", {"command": opaque(start + script), "workdir": "." if start else ".husky"}, "--auto", "--mediate")
+    arguments = {"command": opaque(start + script), "workdir": "." if start else ".husky"}
+    result = box.call("terminal", arguments, "--auto", "--mediate")
     assert (result["exit_code"], result["stdout"]) == (0, "A B\n")
     assert "+A B" in held(box)[".husky/pre-commit"]["diff"] and box.host("cat .husky/*") == "a b\n"
 

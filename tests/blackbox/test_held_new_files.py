@@ -104,7 +104,8 @@ def test_a_git_that_misses_a_committed_new_file_does_not_commit_its_removal(box,
     assert last_commit(box) == "M\ta\n" and list(held(box)) == [path]
 
 
-@pytest.mark.parametrize("bring", ["git switch -q side", "git merge -q side", "git cherry-pick side", "git checkout side app"])
+@pytest.mark.parametrize("bring", ["git switch -q side", "git merge -q side", "git cherry-pick side",
+                                   "git checkout side app"])
 def test_nor_does_one_that_has_just_brought_it_in(box, project, bring):
     box.out(f"git switch -qc side; {NEW}", "--auto")
     box.out("git switch -q main", "--auto")

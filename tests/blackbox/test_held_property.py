@@ -9,16 +9,16 @@ from guarded import held
 from harness import PATIENCE
 
 SEEDS = int(os.environ.get("STILE_SEEDS", "6"))
-PROJECT = """git init -q; mkdir .husky .vscode app; echo own >.husky/pre-commit; echo own >.vscode/settings.json
-echo own >.envrc; echo x >f; echo y >app/y; touch .husky/keep .vscode/keep; git add -A; git commit -qm first; git branch side"""
+PROJECT = """git init -q; mkdir .husky .vscode app; touch f app/y .husky/keep .vscode/keep
+echo own | tee .husky/pre-commit .vscode/settings.json .envrc; git add -A; git commit -qm first; git branch side"""
 FILES = [".envrc", ".mcp.json", "app/.envrc", ".vscode/settings.json", ".vscode/tasks.json", ".husky/pre-commit",
          ".husky/pre-push", "f", "app/g"]
 STEPS = [
-    "echo {word} >{a}", "echo {word} >>{a}", "echo {word} >{a}", "rm {a}", "mv {a} {b}", "cp {a} {b}", "cat {a}", "chmod +x {a}",
-    "sed -i s/$/{word}/ {a}", "ls -A . app .vscode .husky", "git status -s", "git diff", "git add -A", "git add {a}",
-    "git commit -qm {word}", "git commit -qam {word}", "git add -A && git commit -qm {word}", "git rm -qf {a}", "git mv {a} {b}",
-    "git checkout -q {a}", "git restore --staged {a}", "git reset -q --hard", "git stash -q", "git stash -uq", "git stash pop -q",
-    "git switch -q side", "git switch -q main", "git clean -fdq"]
+    "echo {word} >{a}", "echo {word} >>{a}", "echo {word} >{a}", "rm {a}", "mv {a} {b}", "cp {a} {b}", "cat {a}",
+    "chmod +x {a}", "sed -i s/$/{word}/ {a}", "ls -A . app .vscode .husky", "git status -s", "git diff", "git add -A",
+    "git add {a}", "git commit -qm {word}", "git commit -qam {word}", "git add -A && git commit -qm {word}",
+    "git rm -qf {a}", "git mv {a} {b}", "git checkout -q {a}", "git restore --staged {a}", "git reset -q --hard",
+    "git stash -q", "git stash -uq", "git stash pop -q", "git switch -q side", "git switch -q main", "git clean -fdq"]
 STATE = ("git ls-files -st; git ls-tree -r main; git ls-tree -r side; git branch; git status -s; "
          "find . -name .git -prune -o -type f -printf '%p %m ' -exec cksum {} ';' | sort")
 
