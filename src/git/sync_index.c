@@ -61,6 +61,16 @@ static void review_free(struct review *review)
     strv_free(&review->hidden);
 }
 
+/* A held new file has no cover. */
+static void note_new_file(const struct review *review, const struct git_entry *entry)
+{
+    const struct git_sync *sync = review->sync;
+    AUTO_FREE char *path =
+        entry && (sync->shown->count || sync->missed->count) ? path_join(review->tree, entry->path) : NULL;
+    if (path && (strv_has(sync->shown, path) || strv_has(sync->missed, path)))
+        strv_add_once(&sync->memory->staged, path);
+}
+
 static void review_entry(void *context, const struct git_entry *before, const struct git_entry *after)
 {
     struct review *review = context;
@@ -71,6 +81,7 @@ static void review_entry(void *context, const struct git_entry *before, const st
         buf_add(&review->assumed, name, strlen(name) + 1);
     if (after && after->skipped && !(before && before->skipped))
         buf_add(&review->skipped, name, strlen(name) + 1);
+    note_new_file(review, after);
     if (!path_within(name, &review->covered) ||
         (before && after && memcmp(before->object, after->object, review->sync->format.hash_size) == 0))
         return;

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "protect/held.h"
 #include "protect/match.h"
 
@@ -75,4 +76,19 @@ void held_notes_after_undo(const struct workspace *workspace, struct strv *notes
     list_seen(workspace, &paths);
     quarantine_note_paths(notes, "Undo leaves held edits, which a later call may commit", &paths,
                           "`stile held drop` discards them.");
+}
+
+void held_notes_on_listing(const struct workspace *workspace, const char *folder, struct strv *notes)
+{
+    AUTO_STRV struct strv paths = {0}, added = {0}, removed = {0};
+    list_seen(workspace, &paths);
+    STRV_FOREACH (path, &paths) {
+        AUTO_HELD_VERSION struct held_version host = {0}, edit = {0};
+        if (text_equal(path_beneath(path, folder), path_name(path)) &&
+            held_version_read(AT_FDCWD, path, &host) == 0 &&
+            held_get_current(workspace, path, &host, &edit) && !host.mode != !edit.mode)
+            strv_add(edit.mode ? &added : &removed, path);
+    }
+    quarantine_note_paths(notes, "These new files are held, and not listed", &added, NULL);
+    quarantine_note_paths(notes, "These are listed, though their removal is held", &removed, NULL);
 }

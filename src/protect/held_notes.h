@@ -10,3 +10,5 @@ void held_notes_in_folders(const struct workspace *workspace, const struct strv 
 /* After its git failed. */
 void held_notes_on_removals(const struct workspace *workspace, struct strv *notes);
 void held_notes_after_undo(const struct workspace *workspace, struct strv *notes);
+/* For the listing of a folder as the host has it. */
+void held_notes_on_listing(const struct workspace *workspace, const char *folder, struct strv *notes);

@@ -165,3 +165,12 @@ def test_a_worktree_with_a_held_edit_is_removed_whole_or_not_at_all(box):
     assert (result["status"], result["exit_code"]) == ("ok", 128) and box.host(TREE) == before
     box.out("git worktree remove --force .wt/x", "--auto")
     assert box.host("ls -A .wt; git worktree list | wc -l") == "1\n"
+
+
+def test_a_file_tools_listing_and_a_commit_name_what_the_host_lacks(box):
+    box.host(PROJECT)
+    result = box.run("rm .envrc; echo '{}' >.mcp.json; git add -A; git commit -qm work", "--auto")
+    assert f"git has recorded the held edits of these files: {box.ws}/.envrc, {box.ws}/.mcp.json" in notes(result)
+    listed = notes(box.call("read_file", {"path": "."}))
+    assert f"not listed: {box.ws}/.mcp.json" in listed and f"removal is held: {box.ws}/.envrc" in listed
+    assert not box.call("read_file", {"path": "app"})["notes"]

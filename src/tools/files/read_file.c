@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "base/size.h"
 #include "base/text.h"
+#include "protect/held_notes.h"
 #include "tools/builtin.h"
 #include "tools/files/hold.h"
 #include "tools/files/image.h"
@@ -246,6 +247,10 @@ static void run(struct tool_call *call)
         result_refuse(result, STATUS_CANCELLED, "the call was cancelled");
     else if (failure)
         place_refuse(&place, failure, false);
+    if (!failure && held_names.count && S_ISDIR(place.status.st_mode)) {
+        place_step_out(&place);
+        held_notes_on_listing(call->workspace, place.path, &result->notes);
+    }
 }
 
 static int describe(const struct tool_call *call, struct tool_intent *intent, struct error *error)
