@@ -8,6 +8,7 @@
 #include "base/fd.h"
 #include "base/process.h"
 #include "policy/reach.h"
+#include "protect/held.h"
 #include "view/base.h"
 #include "view/certificates.h"
 #include "view/system.h"
@@ -110,7 +111,7 @@ static int fill(struct executor *executor, struct error *error)
             toolchains_new(settings->workspace, &executor->environment, &settings->registries->paths,
                            &(struct view){executor->base.entries + executor->tools.first,
                                           executor->tools.end - executor->tools.first});
-    executor->git_session = git_session_new(settings->workspace);
+    executor->git_session = git_session_new(settings->workspace, held_find_new);
     executor->pool = pool_new(executor);
     return 0;
 }

@@ -157,8 +157,6 @@ static int join(struct git_lease *lease, struct error *error)
 int git_lease_begin(struct git_lease *lease, struct error *error)
 {
     pthread_mutex_lock(&lease->session->lock);
-    strv_free(&lease->folder->held_new);
-    strv_add_all(&lease->folder->held_new, &lease->cleanup->of[CLEANUP_HELD_NEW]);
     lease->folder->is_joined = true;
     int r = join(lease, error);
     lease->folder->is_joined = false;
@@ -166,21 +164,21 @@ int git_lease_begin(struct git_lease *lease, struct error *error)
     return r;
 }
 
-void git_lease_tell_new_files(struct git_lease *lease, const struct strv *all, const struct strv *seen,
-                              bool wrote_index)
+void git_lease_tell_new_files(struct git_lease *lease, const struct strv *seen, const struct strv *staged,
+                              bool corrected)
 {
-    struct folder *folder = lease->folder;
+    const struct strv *marked = &lease->folder->memory.marked;
     AUTO_STRV struct strv missed = {0}, shown = {0};
+    bool is_due = false;
     pthread_mutex_lock(&lease->session->lock);
-    strv_free(&folder->held_new);
-    strv_add_all(&folder->held_new, all);
+    lease->corrected = corrected;
     strv_free(&lease->seen);
     strv_add_all(&lease->seen, seen);
     git_lease_sort_new_files(lease, &missed, &shown);
-    bool is_due = false;
-    STRV_FOREACH (path, all)
-        is_due |= strv_has(&folder->memory.marked, path) ? !strv_has(&missed, path)
-                                                         : wrote_index && strv_has(&missed, path);
+    STRV_FOREACH (path, marked)
+        is_due |= !strv_has(&missed, path) && !strv_has(&lease->session->workspace->hidden, path);
+    STRV_FOREACH (path, staged)
+        is_due |= strv_has(&missed, path) && !strv_has(marked, path);
     if (is_due)
         git_lease_sync_live(lease, GIT_BOTH_WAYS);
     pthread_mutex_unlock(&lease->session->lock);

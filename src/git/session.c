@@ -20,7 +20,9 @@
 void git_lease_sort_new_files(const struct git_lease *lease, struct strv *missed, struct strv *shown)
 {
     const struct folder *folder = lease->folder;
-    STRV_FOREACH (path, &folder->held_new) {
+    struct git_session *session = lease->session;
+    session->find_new_files(session->workspace, &session->new_files_stamp, &session->new_files);
+    STRV_FOREACH (path, &session->new_files) {
         bool all_see = !folder->is_joined && strv_has(&lease->seen, path);
         for (const struct git_lease *user = folder->users; user; user = user->next)
             all_see &= strv_has(&user->seen, path);
@@ -34,9 +36,12 @@ enum git_sync_result git_lease_sync(const struct git_lease *lease, struct quaran
     struct folder *folder = lease->folder;
     AUTO_STRV struct strv missed = {0}, shown = {0};
     git_lease_sort_new_files(lease, &missed, &shown);
+    bool corrected = lease->corrected;
+    for (const struct git_lease *user = folder->users; user; user = user->next)
+        corrected &= user->corrected;
     enum git_sync_result result =
         git_sync(&(struct git_sync_request){quarantine, lease->cleanup, lease->unit, folder->place.path,
-                                            &folder->memory, moment, extent, &missed, &shown});
+                                            &folder->memory, moment, extent, &missed, &shown, corrected});
     if (result == GIT_SPOILT || result == GIT_UNFINISHED)
         folder->retired = true;
     return result;
@@ -104,11 +109,11 @@ int git_session_start_thread(struct git_session *session, struct error *error)
     return r < 0 ? error_from(error, r, STEP, "cannot start a thread to keep it in sync") : 0;
 }
 
-struct git_session *git_session_new(const struct workspace *workspace)
+struct git_session *git_session_new(const struct workspace *workspace, git_new_files_finder *find_new_files)
 {
     pthread_condattr_t attributes;
     struct git_session *session = xalloc(sizeof *session);
-    *session = (struct git_session){workspace, PTHREAD_MUTEX_INITIALIZER};
+    *session = (struct git_session){workspace, find_new_files, PTHREAD_MUTEX_INITIALIZER};
     pthread_condattr_init(&attributes);
     pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
     pthread_cond_init(&session->wake, &attributes);
@@ -123,7 +128,6 @@ void git_folder_free(struct folder *folder)
         git_place_release(&folder->place, folder->abandoned ? NULL : &folder->memory);
     git_memory_free(&folder->memory);
     strv_free(&folder->notes);
-    strv_free(&folder->held_new);
     buf_free(&folder->key);
     free(folder->common);
     free(folder);
@@ -153,6 +157,7 @@ void git_session_free(struct git_session *session)
         pthread_join(session->thread, NULL);
     for (struct folder *folder; (folder = session->folders); git_folder_free(folder))
         session->folders = folder->next;
+    strv_free(&session->new_files);
     pthread_cond_destroy(&session->wake);
     free(session);
 }

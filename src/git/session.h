@@ -11,7 +11,10 @@ struct git_session;
 /* One sandbox's use of one private folder. */
 struct git_lease;
 
-struct git_session *git_session_new(const struct workspace *workspace);
+/* Makes `paths` the held new files, unless `stamp` shows that they are. */
+typedef void git_new_files_finder(const struct workspace *workspace, uint64_t *stamp, struct strv *paths);
+
+struct git_session *git_session_new(const struct workspace *workspace, git_new_files_finder *find_new_files);
 /* Every lease has been closed. Accepts NULL. */
 void git_session_free(struct git_session *session);
 /* Lands what running calls have done so far, for one that is about to see the real folders. */
@@ -30,10 +33,11 @@ bool git_lease_is_current(struct git_lease *lease);
 void git_lease_catch_up(struct git_lease *lease);
 /* Right before the command is released, once the journal has `cleanup`. -ESTALE if it needs a new lease. */
 MUST_CHECK int git_lease_begin(struct git_lease *lease, struct error *error);
-/* While the call runs: the held new files, and those of them that it sees. git is kept from one that the
- * index has, and that any call in the folder misses: it would commit its removal. */
-void git_lease_tell_new_files(struct git_lease *lease, const struct strv *all, const struct strv *seen,
-                              bool wrote_index);
+/* While the call runs: which held new files it sees, and which its git may just have put in an index. git is
+ * kept from one that the index has, and that any call in the folder misses: it would commit its removal. A
+ * call that is `corrected` has seen them from its start. */
+void git_lease_tell_new_files(struct git_lease *lease, const struct strv *seen, const struct strv *staged,
+                              bool corrected);
 /* Whether git is kept from this file. */
 bool git_lease_has_marked(struct git_lease *lease, const char *path);
 /* After that, for a call that is likely to push: see git_lfs_lend. */

@@ -17,7 +17,6 @@ struct folder {
     unsigned holders;
     struct git_lease *users; /* those that have begun */
     bool is_joined;          /* right now, by one more */
-    struct strv held_new;    /* as the latest of them found them */
     atomic_bool retired;
     bool abandoned;              /* a call may still be running in it */
     int64_t synced, rests_until; /* when the last sync both ways ended, and when the next may begin */
@@ -30,6 +29,7 @@ struct folder {
 
 struct git_session {
     const struct workspace *workspace;
+    git_new_files_finder *find_new_files;
     pthread_mutex_t lock; /* held throughout a sync */
     pthread_cond_t wake;
     pthread_t thread;
@@ -37,6 +37,8 @@ struct git_session {
     int64_t last_activity;
     atomic_uint running; /* leases that have begun */
     struct folder *folders;
+    struct strv new_files;
+    uint64_t new_files_stamp;
 };
 
 struct git_lease {
@@ -44,13 +46,13 @@ struct git_lease {
     struct folder *folder;
     const struct cleanup *cleanup;
     size_t unit;
-    bool begun;
-    struct strv seen; /* of its folder's held new files */
+    bool begun, corrected;
+    struct strv seen; /* of the held new files */
     uint64_t crossings;
     struct git_lease *next;
 };
 
-/* Of the folder's held new files, those that some call does not see, and the others. */
+/* Of the held new files, those that some call does not see, and the others. */
 void git_lease_sort_new_files(const struct git_lease *lease, struct strv *missed, struct strv *shown);
 enum git_sync_result git_lease_sync(const struct git_lease *lease, struct quarantine *quarantine,
                                     enum git_moment moment, enum git_extent extent);

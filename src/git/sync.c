@@ -291,6 +291,7 @@ enum git_sync_result git_sync(const struct git_sync_request *request)
         .extent = request->extent,
         .missed = request->missed,
         .shown = request->shown,
+        .were_shown = request->were_shown,
         .common = common,
         .main_tree = request->cleanup->of[CLEANUP_MAIN_TREE].items[request->unit],
         .place = request->place,

@@ -52,6 +52,7 @@ struct git_sync_request {
     enum git_moment moment;
     enum git_extent extent;            /* under GIT_DURING */
     const struct strv *missed, *shown; /* the held new files that some call does not see, and the others */
+    bool were_shown;                   /* the others, since the calls began */
 };
 
 enum git_sync_result {

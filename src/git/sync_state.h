@@ -93,6 +93,7 @@ struct git_sync {
     struct git_table host_reftable;
     bool by_plumbing; /* the refs of a reftable cross one by one, not as its files */
     const struct strv *missed, *shown;
+    bool were_shown;
     struct strv unseen;    /* the records of sync_unseen.c */
     bool marks_changed;    /* so the host's files come in again, even if they are as they were */
     struct strv explained; /* hidden files whose changed entries have a note or a refusal */

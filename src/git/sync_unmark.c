@@ -95,7 +95,7 @@ static void find_lag(void *context, const struct git_entry *before, const struct
     if (hidden && after && !after->skipped && !after->stage && text_matches_any(object, empty_blobs))
         sync_refuse(unmarking->change, "%s is hidden, and git staged it as the empty file that the call saw",
                     name);
-    else if (hidden || !ours)
+    else if (hidden || !ours || (before && before->skipped))
         strv_add_once(&unmarking->lagging, name);
     strv_add_once(&sync->explained, path);
 }
@@ -119,7 +119,7 @@ static int unmark_index(struct git_sync *sync, struct git_change *change)
     if (unmarking.lagging.count && !change->refusal)
         strv_format(
             &sync->news,
-            "git left a hidden or skipped file as it was, so it may lag behind the index: %s. Outside "
+            "git left a hidden, held or skipped file as it was, so it may lag behind the index: %s. Outside "
             "stile, `git status` shows a hidden one, and `git restore FILE` updates it.",
             lagging);
     git_index_compare(&none, &change->private.bytes, hash_size, find_mark, &unmarking);

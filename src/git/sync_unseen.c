@@ -167,7 +167,9 @@ static int decide_site(struct git_sync *sync, const char *site, const struct str
     AUTO(index_survey_free) struct index_survey survey = {0};
     AUTO_STRV struct strv shown = {0};
     list_unseen(sync, site, all, &survey.paths);
-    list_unseen(sync, site, sync->shown, &shown);
+    /* A running git may have left one behind under its mark, and is to find it as it left it. */
+    if (!sync->were_shown)
+        list_unseen(sync, site, sync->shown, &shown);
     bool look = survey.paths.count && may_have_changed(sync, site);
     STRV_FOREACH (path, &shown) {
         if (recorded_state(sync, site, path) == MARKED || recorded_state(sync, site, path) == LEAVING) {

@@ -13,8 +13,9 @@ struct script_hints {
     bool reads_global_git;  /* such as `git config --global user.name` */
     bool moves_by_git;      /* `git rm` or `git mv` */
     bool removes;           /* `rm`, `rmdir` or `mv` */
-    bool swaps_files;       /* such as `git stash -u`, after which files come back that git took away */
-    bool signals;           /* such as `kill` */
-    bool pushes;            /* such as `git push` */
-    bool archives_git;      /* such as `tar -cf x .` */
+    bool swaps_files;  /* such as `git stash -u`, or git after `git pull`: files come and go, and git meets
+                          them again */
+    bool signals;      /* such as `kill` */
+    bool pushes;       /* such as `git push` */
+    bool archives_git; /* such as `tar -cf x .` */
 };

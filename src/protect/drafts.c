@@ -243,12 +243,14 @@ void drafts_prepare(struct drafts *drafts, const char *top, const char *path)
 void drafts_make_way(struct drafts *drafts, const char *top)
 {
     AUTO_FREE char *folder = path_parent(top);
-    if (identity_of(AT_FDCWD, folder).type || !path_within(folder, &drafts->settings.workspace->writable))
+    const struct workspace *workspace = drafts->settings.workspace;
+    if (identity_of(AT_FDCWD, folder).type || !path_within(folder, &workspace->writable) ||
+        path_within(folder, &workspace->read))
         return;
     drafts_make_way(drafts, folder);
     AUTO_CLOSE int parent = nofollow_open_parent(AT_FDCWD, folder, NULL);
     if (parent >= 0 && make_folder(drafts, parent, path_name(folder)) == 0)
-        strv_add(&drafts->made_folders, folder);
+        strv_add_once(&drafts->made_folders, folder);
 }
 
 void drafts_prepare_entered(struct drafts *drafts, const char *top)
@@ -262,10 +264,17 @@ void drafts_prepare_entered(struct drafts *drafts, const char *top)
         drafts_prepare(drafts, top, top);
 }
 
+bool drafts_lack(const struct drafts *drafts, const char *path)
+{
+    const struct draft *draft = find_draft(drafts, path);
+    AUTO_FREE char *copy = draft ? draft_copy_path(draft, path) : NULL;
+    return draft && !identity_of(draft->folder, copy).type;
+}
+
 bool drafts_show(const struct drafts *drafts, const char *path)
 {
     const struct draft *draft = find_draft(drafts, path);
-    return draft && draft->is_shown && draft->shown.type;
+    return draft && draft->is_shown && draft->shown.type && !drafts_lack(drafts, path);
 }
 
 void drafts_correct(const struct drafts *drafts, struct corrections *corrections)
@@ -292,6 +301,12 @@ enum draft_sight drafts_sight(const struct drafts *drafts, const char *path)
 
 void drafts_recheck(struct drafts *drafts)
 {
+    AUTO_STRV struct strv held = {0};
+    if (drafts->list)
+        held_list_new(drafts->settings.workspace, &held);
+    STRV_FOREACH (path, &held)
+        if (find_draft(drafts, path))
+            drafted_file_find(find_draft(drafts, path), path);
     for (struct draft *draft = drafts->list; draft; draft = draft->next) {
         size_t position = 0;
         for (struct drafted_file *file; (file = table_next(&draft->files, &position));)

@@ -30,7 +30,9 @@ void drafts_prepare(struct drafts *drafts, const char *top, const char *path);
 void drafts_make_way(struct drafts *drafts, const char *top);
 /* drafts_prepare, for a folder that the call only enters, unless that is large. */
 void drafts_prepare_entered(struct drafts *drafts, const char *top);
-/* Whether the copy that would have this path is mounted. */
+/* Whether there is a copy that would have this path, and does not. */
+bool drafts_lack(const struct drafts *drafts, const char *path);
+/* Whether a copy that has it is mounted. */
 bool drafts_show(const struct drafts *drafts, const char *path);
 /* Adds what their mounts do not show. */
 void drafts_correct(const struct drafts *drafts, struct corrections *corrections);

@@ -387,6 +387,18 @@ void held_list_new(const struct workspace *workspace, struct strv *paths)
     }
 }
 
+void held_find_new(const struct workspace *workspace, uint64_t *stamp, struct strv *paths)
+{
+    int64_t now = clock_of_files();
+    uint64_t before = *stamp;
+    *stamp = clock_add_to_stamp(0, held_generation(workspace), now);
+    /* The user may make or remove the file itself. */
+    if (*stamp == before && !paths->count)
+        return;
+    strv_free(paths);
+    held_list_new(workspace, paths);
+}
+
 bool held_is_for_calls(const struct workspace *workspace, const char *path)
 {
     return path_within(path, &workspace->roots) && !path_within(path, &workspace->hidden);

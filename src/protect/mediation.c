@@ -63,10 +63,12 @@ static enum write_verdict judge(void *context, const char *path, mode_t type, bo
     if (type && bare_may_be_head(mediation->workspace, path) &&
         faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
         add_to_cleanup(mediation, CLEANUP_BARE_MADE, path);
+    if (text_equal(path_name(path), "index.lock"))
+        mediation->new_files.index_is_locked = type;
     if (removes)
         drafts_note_removal(mediation->drafts, path);
     if (may_move_head(mediation, path) &&
-        (drafts_have_removals(mediation->drafts) || mediation->new_files.misses_own))
+        (drafts_have_removals(mediation->drafts) || new_files_await_marks(&mediation->new_files)))
         mediation->tries_left = TRIES_AFTER_MOVE;
     enum write_verdict verdict = verdict_on(context, path, type, removes);
     if (verdict == WRITE_REFUSED)
@@ -148,10 +150,7 @@ static void wrote(void *context, const char *path, enum write_verdict verdict)
     if (verdict == WRITE_TO_DRAFT) {
         bool was_shown = drafts_show(mediation->drafts, path);
         drafts_wrote(mediation->drafts, path);
-        if (!was_shown && drafts_show(mediation->drafts, path))
-            new_files_tell_git(&mediation->new_files, false);
-        else
-            new_files_correct(&mediation->new_files);
+        new_files_wrote(&mediation->new_files, path, was_shown);
         remember(mediation, &mediation->drafted, path);
         return;
     }
@@ -252,7 +251,7 @@ static void show_unmounted(struct mediation *mediation)
         AUTO_FREE char *top = is_wanted && held_is_for_calls(mediation->workspace, path)
                                   ? verdict_draft_top(mediation, path)
                                   : NULL;
-        if (top && mediation->request.corrections && !drafts_have(mediation->drafts, path))
+        if (top && mediation->request.corrections)
             drafts_make_way(mediation->drafts, top);
         if (top)
             drafts_prepare(mediation->drafts, top, path);
@@ -267,10 +266,11 @@ static void settle(void *context, bool now)
     bool is_renewed = held_view_renew(
         request->held, &(struct held_renewal){mediation->workspace, request->journal->folder,
                                               request->sandbox, needs_no_copy, note_outdated, mediation});
-    if (is_renewed) {
+    /* Another call may have taken away a folder that it had made. */
+    if (is_renewed || (now && request->corrections))
         show_unmounted(mediation);
+    if (is_renewed)
         drafts_recheck(mediation->drafts);
-    }
     drafts_settle(mediation->drafts, now);
     if (mediation->tries_left) {
         /* Whether a removal is the user's own depends on the host's HEAD. */

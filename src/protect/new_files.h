@@ -8,12 +8,13 @@
 /* For the mediator's thread, and afterwards for any. */
 struct new_files {
     const struct workspace *workspace;
-    const struct drafts *drafts;
+    struct drafts *drafts;
     const struct git_leases *leases;
     struct corrections *corrections; /* NULL unless the call's lookups are trapped */
     struct strv passed_over; /* those that it saw while git was kept from them for another call's sake */
     bool had_any;
-    bool misses_own; /* it has written one that it does not see, and git is not kept from that yet */
+    bool index_is_locked;
+    struct strv brought; /* written meanwhile, and so by git */
 };
 
 /* After any change to the drafts. */
@@ -21,6 +22,10 @@ void new_files_correct(struct new_files *files);
 bool new_files_are_seen(const struct new_files *files, const char *path);
 /* The same, where git may be about to run, or has just written an index. */
 void new_files_tell_git(struct new_files *files, bool wrote_index);
+/* After a write to a draft. `was_shown` is what drafts_show said before drafts_wrote. */
+void new_files_wrote(struct new_files *files, const char *path, bool was_shown);
+/* Whether git has brought one in that the call does not see, and is not kept from it yet. */
+bool new_files_await_marks(const struct new_files *files);
 /* Whether git is kept from the file. If it removes it all the same, it will not bring it back. */
 bool new_files_is_marked(const struct new_files *files, const char *path);
 void new_files_explain(const struct new_files *files, struct strv *notes);

@@ -121,6 +121,16 @@ static bool swaps_files(const struct invocation *command)
              has_match(command, "-u* -a* -ku* -qu* --all --include-untracked")));
 }
 
+static bool checks_out(const struct invocation *command)
+{
+    size_t words = command->subcommand + 1;
+    return has_word(command, 1, "git") &&
+           (has_word(command, words, "merge pull cherry-pick rebase revert") ||
+            (has_word(command, words, "switch checkout") && !has_match(command, "-b -c -qb -qc")) ||
+            (has_word(command, words, "stash") && has_match(command, "pop apply")) ||
+            (has_word(command, words, "reset") && has_match(command, "--hard --keep --merge")));
+}
+
 static bool installs_for_all(const struct invocation *command)
 {
     if (has_match(command, "--prefix* --user-install --install-dir PREFIX=* DESTDIR=*"))
@@ -135,7 +145,10 @@ static bool installs_for_all(const struct invocation *command)
 struct script_hints classification_hints(const struct classification *script)
 {
     struct script_hints hints = {0};
+    bool has_checked_out = false;
     for (const struct invocation *command = script->invocations; command; command = command->next) {
+        hints.swaps_files |= has_checked_out && has_word(command, 1, "git");
+        has_checked_out |= checks_out(command);
         hints.archives_git |= archives_git(command);
         hints.reads_global_git |= reads_global_git(command);
         hints.signals |= has_word(command, 1, "kill pkill killall pg_ctl");

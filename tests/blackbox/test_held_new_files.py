@@ -1,8 +1,10 @@
 """A held file that the host lacks is seen by later calls where it can be, and a note says so where it cannot."""
+import subprocess
+
 import pytest
 
 from guarded import REPO, Paused, held, notes, opaque
-from harness import WITHOUT_NAMESPACES
+from harness import PATIENCE, WITHOUT_NAMESPACES
 from test_named_sessions import IN, start  # noqa: F401
 
 HOOK = ".git/hooks/pre-commit"
@@ -106,11 +108,12 @@ def test_a_git_that_misses_a_committed_new_file_does_not_commit_its_removal(box,
 
 @pytest.mark.parametrize("bring", ["git switch -q side", "git merge -q side", "git cherry-pick side",
                                    "git checkout side app"])
-def test_nor_does_one_that_has_just_brought_it_in(box, project, bring):
+@pytest.mark.parametrize("by_script", [False, True])
+def test_nor_does_one_that_has_just_brought_it_in(box, project, bring, by_script):
     box.out(f"git switch -qc side; {NEW}", "--auto")
     box.out("git switch -q main", "--auto")
     assert held(box) == {}
-    box.out(f"{bring}; {MORE}", "--auto")
+    box.out(opaque(f"{bring}; {MORE}") if by_script else f"{bring}; {MORE}", "--auto", "--mediate")
     assert box.host("git ls-tree -r --name-only HEAD app") == "app/.envrc\n" and list(held(box)) == ["app/.envrc"]
 
 
@@ -142,3 +145,44 @@ def test_a_script_that_enters_a_protected_folder_then_commits_its_held_edits(box
     box.out("echo 1 >.husky/pre-push; git add -A; git commit -qm push; echo 2 >>.husky/pre-push", "--auto")
     box.out(opaque("cd .husky; cd ..; git commit -qam more"), "--auto", "--mediate")
     assert last_commit(box) == "M\t.husky/pre-push\n"
+
+
+@pytest.mark.parametrize("before, flags", [("true", ()), ("cd .husky; cd ..; touch .husky/own", ("--mediate",))])
+def test_nor_does_a_call_of_another_stile(box, project, before, flags):
+    after = f"until git log --format=%s | grep -qx new; do sleep .02; done; {MORE}"
+    with Paused(box, before, after, "--auto", *flags) as call:
+        box.out("echo new >.husky/pre-push; git add .husky/pre-push; git commit -qm new", "--auto")
+        assert call.resume()[0] == 0
+    assert last_commit(box) == "M\ta\n"
+
+
+def test_nor_does_one_whose_folder_another_call_had_made(box, project):
+    box.out(NEW, "--auto")
+    box.host("rmdir app")
+    waits = "git status >/dev/null; echo begun; read -r"
+    with box.start("run", "--auto", "-c", f"touch b; {waits}", stdin=subprocess.PIPE) as first:
+        assert first.stdout.readline() == "begun\n"
+        with box.start("run", "--auto", "-c", f"{waits}; {MORE}", stdin=subprocess.PIPE) as second:
+            assert second.stdout.readline() == "begun\n"
+            first.communicate("\n", PATIENCE)
+            second.communicate("\n", PATIENCE)
+    assert last_commit(box) == "M\ta\n" and not (box.ws / "app").exists()
+
+
+def test_a_new_file_can_be_added_again_after_the_user_has_reset_its_commit(box, project):
+    box.out(NEW, "--auto")
+    box.out(opaque("true"), "--auto")
+    box.host("git reset -q HEAD~1")
+    box.out("git add -A; git commit -qm again", "--auto")
+    assert last_commit(box) == "A\tapp/.envrc\n"
+
+
+def test_a_removal_is_committed_beside_a_call_that_misses_the_file(box, job):
+    box.out(NEW, *IN)
+    box.out(f"rm app/.envrc; {MORE}", *IN)
+    assert last_commit(box) == "M\ta\nD\tapp/.envrc\n"
+
+
+def test_a_script_whose_switch_leaves_a_held_file_behind_is_told(box, project):
+    box.out(f"git switch -qc side; {NEW}", "--auto")
+    assert "may lag behind the index: app/.envrc" in notes(box.run(opaque("git switch -q main"), "--auto"))

@@ -32,8 +32,8 @@ def test_calls_see_and_leave_what_they_would_unconfined(box, seed):
     for number in range(25):
         steps = [step.format(word=f"call{number}", **dict(zip("ab", chance.sample(FILES, 2))))
                  for step in chance.choices(STEPS, k=3)]
-        # A call does not see a new file that its own git has brought in.
-        script = "; ".join(steps[:1] if any(step.startswith("git") for step in steps[:-1]) else steps)
+        # Other commands do not see a new file that git has brought in earlier in their call.
+        script = "; ".join(sorted(steps, key=lambda step: step.startswith("git"))[:1 + seed % 3])
         expected = subprocess.run(["bash", "-c", script], cwd=plain, env=box.env, capture_output=True, text=True,
                                   timeout=PATIENCE, check=False)
         result = box.run(script, "--auto")
