@@ -65,7 +65,7 @@ GUARDS = [
     Guard("held-new-marks", "held_new_files::nor_does_one_that_was_running_when_another_call_committed_it",
           [("git/session.c", "all_see &= strv_has(&user->seen, path);", "")]),
     Guard("held-new-found", "held_new_files::nor_does_a_call_of_another_stile",
-          [("protect/held.c", "*stamp == before &&", "(before || true) &&")]),
+          [("protect/held.c", "is_current = *stamp == before;", "is_current = before || true;")]),
     Guard("held-new-stays", "held_new_files::beside_such_a_call_git_keeps_a_held_edit_and_says_that_it_passes_it_over",
           [("sandbox/mediator/perform.c", "rules->stays_for_git(rules->context, first->path)", "!rules")]),
     Guard("held-new-hidden", "held_lookups::a_hidden_path_stays_hidden_though_an_edit_of_it_is_held",

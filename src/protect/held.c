@@ -392,8 +392,11 @@ void held_find_new(const struct workspace *workspace, uint64_t *stamp, struct st
     int64_t now = clock_of_files();
     uint64_t before = *stamp;
     *stamp = clock_add_to_stamp(0, held_generation(workspace), now);
-    /* The user may make or remove the file itself. */
-    if (*stamp == before && !paths->count)
+    bool is_current = *stamp == before;
+    /* The user may have made the file. */
+    STRV_FOREACH (path, paths)
+        is_current &= faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) < 0;
+    if (is_current)
         return;
     strv_free(paths);
     held_list_new(workspace, paths);

@@ -56,8 +56,8 @@ MUST_CHECK int held_drop(const struct workspace *workspace, const char *path,
 void held_list(const struct workspace *workspace, struct strv *paths);
 /* Those that make a file that the host lacks. */
 void held_list_new(const struct workspace *workspace, struct strv *paths);
-/* The same in the place of what `paths` has, but quick if there were none, and `stamp` shows that no edit has
- * changed since. */
+/* The same in the place of what `paths` has. It reads no edit if `stamp` shows that none has changed since.
+ */
 void held_find_new(const struct workspace *workspace, uint64_t *stamp, struct strv *paths);
 /* Whether calls may see an edit of this path, or be told of it. One with another policy may have made it. */
 bool held_is_for_calls(const struct workspace *workspace, const char *path);
