@@ -15,6 +15,7 @@ struct drafted_file {
     struct held_version original, base, offered;
     int64_t host_changed, copy_changed; /* ctimes then */
     bool is_unseen;                     /* the copy began as an edit that the call's view did not show */
+    bool is_earlier;                    /* the copy is a new file that an earlier call left held */
     size_t counted;                     /* its largest size, and one for being there */
     bool is_held, is_held_removal; /* of the call's own edit; the second only while the host has the file */
     char path[];
@@ -35,7 +36,7 @@ struct drafts {
     struct draft *list;
     size_t count, bytes, files, mounts;
     int64_t last_write;
-    struct strv removed_folders, entered, notes;
+    struct strv removed_folders, entered, set_aside, notes;
     struct strv made_folders;     /* above new files, the outer ones first */
     struct quarantine quarantine; /* for the edits that the call's replace */
     struct error error;           /* the first failure */

@@ -429,6 +429,9 @@ int drafts_finish(struct drafts *drafts, struct strv *notes, struct error *error
     }
     strv_sort(&held);
     held_note(&held, notes);
+    AUTO_FREE char *where =
+        xformat("Undo does not bring them back, so copies are in %s.", drafts->quarantine.folder ?: "");
+    quarantine_note_paths(notes, "The call moved or removed these held new files", &drafts->set_aside, where);
     strv_add_all(notes, &drafts->notes);
     if (drafts->error.code)
         *error = drafts->error;
@@ -443,6 +446,7 @@ void drafts_free(struct drafts *drafts)
         drafts->list = draft->next;
     strv_free(&drafts->removed_folders);
     strv_free(&drafts->entered);
+    strv_free(&drafts->set_aside);
     strv_free(&drafts->made_folders);
     strv_free(&drafts->notes);
     quarantine_close(&drafts->quarantine);

@@ -15,6 +15,7 @@ struct drafts_settings {
     const char *folder;                                /* in the state folder, and removed by the caller */
     void (*applied)(void *context, const char *path);  /* the host's file was changed for the call */
     void (*outdated)(void *context, const char *path); /* the call is not shown the host's change */
+    bool (*is_gits)(void *context, const char *path);  /* git changed it, and so has its content */
     void *context;
 };
 

@@ -166,6 +166,12 @@ static bool goes_on_from(const struct held_change *change, const struct held_ver
     return held_version_equal(&start, earlier);
 }
 
+int held_set_aside(struct quarantine *quarantine, const char *path, const struct held_version *edit)
+{
+    AUTO_FREE char *place = quarantine_place(quarantine, path);
+    return place ? held_version_write(quarantine->workspace, AT_FDCWD, place, edit) : -ENOSPC;
+}
+
 static int keep_unseen(struct quarantine *quarantine, const struct held_change *change)
 {
     AUTO_HELD_VERSION struct held_version base = {0}, earlier = {0};
@@ -173,8 +179,7 @@ static int keep_unseen(struct quarantine *quarantine, const struct held_change *
         held_version_equal(&earlier, change->seen) || goes_on_from(change, &earlier) ||
         held_version_equal(&earlier, change->base))
         return 0;
-    AUTO_FREE char *place = quarantine_place(quarantine, change->path);
-    int r = place ? held_version_write(quarantine->workspace, AT_FDCWD, place, &earlier) : -ENOSPC;
+    int r = held_set_aside(quarantine, change->path, &earlier);
     AUTO_FREE char *note = xformat(
                        "This replaces a held edit of %s that it was not built on. That one is now in %s.",
                        change->path, quarantine->folder ?: ""),
@@ -375,16 +380,27 @@ int held_offer(struct quarantine *quarantine, const struct held_change *change)
                : outcome;
 }
 
-void held_list_new(const struct workspace *workspace, struct strv *paths)
+/* False if it left one out only because the host has a file there for now. */
+static bool list_new(const struct workspace *workspace, struct strv *paths)
 {
     AUTO_STRV struct strv all = {0};
+    bool is_whole = true;
     held_list(workspace, &all);
     STRV_FOREACH (path, &all) {
         AUTO_HELD_VERSION struct held_version base = {0}, edit = {0};
-        if (faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) < 0 &&
-            held_get(workspace, path, &base, &edit) == 0 && !base.mode)
+        if (held_get(workspace, path, &base, &edit) < 0 || base.mode)
+            continue;
+        if (faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
             strv_add(paths, path);
+        else
+            is_whole = false;
     }
+    return is_whole;
+}
+
+void held_list_new(const struct workspace *workspace, struct strv *paths)
+{
+    list_new(workspace, paths);
 }
 
 void held_find_new(const struct workspace *workspace, uint64_t *stamp, struct strv *paths)
@@ -393,13 +409,14 @@ void held_find_new(const struct workspace *workspace, uint64_t *stamp, struct st
     uint64_t before = *stamp;
     *stamp = clock_add_to_stamp(0, held_generation(workspace), now);
     bool is_current = *stamp == before;
-    /* The user may have made the file. */
+    /* The user may have made the file, and may remove it again. */
     STRV_FOREACH (path, paths)
         is_current &= faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) < 0;
     if (is_current)
         return;
     strv_free(paths);
-    held_list_new(workspace, paths);
+    if (!list_new(workspace, paths))
+        *stamp = 0;
 }
 
 bool held_is_for_calls(const struct workspace *workspace, const char *path)

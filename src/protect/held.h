@@ -43,6 +43,9 @@ struct held_change {
  * -EFBIG past the size limit, and -EDQUOT if the count or the budget has no room: no edit is dropped for
  * another. */
 MUST_CHECK int held_put(struct quarantine *quarantine, const struct held_change *change);
+/* Puts a copy in the quarantine. */
+MUST_CHECK int held_set_aside(struct quarantine *quarantine, const char *path,
+                              const struct held_version *edit);
 /* -ENOENT if there is none. */
 MUST_CHECK int held_get(const struct workspace *workspace, const char *path, struct held_version *base,
                         struct held_version *edit);

@@ -233,6 +233,12 @@ static bool needs_no_copy(void *context, const char *path)
             verdict_on(mediation, path, 0, false) == WRITE_PLAIN);
 }
 
+static bool is_gits(void *context, const char *path)
+{
+    const struct new_files *files = &((struct mediation *)context)->new_files;
+    return files->index_is_locked || strv_has(&files->brought, path);
+}
+
 static void note_outdated(void *context, const char *path)
 {
     struct mediation *mediation = context;
@@ -251,7 +257,7 @@ static void show_unmounted(struct mediation *mediation)
         AUTO_FREE char *top = is_wanted && held_is_for_calls(mediation->workspace, path)
                                   ? verdict_draft_top(mediation, path)
                                   : NULL;
-        if (top && mediation->request.corrections)
+        if (top && mediation->request.corrections && !drafts_lack(mediation->drafts, path))
             drafts_make_way(mediation->drafts, top);
         if (top)
             drafts_prepare(mediation->drafts, top, path);
@@ -322,7 +328,7 @@ int mediation_start(const struct mediation_request *request, struct mediation **
         return error_from(error, made->turns, "start the mediator", "cannot open %s/" STORED_TURNS,
                           workspace->state);
     made->drafts = drafts_new(&(struct drafts_settings){workspace, request->sandbox, request->journal->folder,
-                                                        applied, note_outdated, made});
+                                                        applied, note_outdated, is_gits, made});
     made->new_files = (struct new_files){workspace, made->drafts, request->leases, request->corrections};
     copy_plan(made, request->plan);
     made_trees_recall(workspace, &made->made_trees);

@@ -74,8 +74,8 @@ bool new_files_await_marks(const struct new_files *files)
 void new_files_explain(const struct new_files *files, struct strv *notes)
 {
     quarantine_note_paths(
-        notes, "git passes over these held new files while a call runs that does not see them",
-        &files->passed_over, "Commit them once that has ended, or have the operator apply them.");
+        notes, "git passes over any change to these held new files while a call runs that does not see them",
+        &files->passed_over, "Commit such a change once that has ended.");
 }
 
 void new_files_free(struct new_files *files)

@@ -5,7 +5,6 @@
 #include <linux/openat2.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -37,9 +36,7 @@ int tty_open(struct tty *tty, int root, int stream, bool keys)
     if (tcgetattr(stream, &tty->original) < 0)
         return -1;
     tty->given = tty->original;
-    /* A parallel make gives the terminal as input to one of its jobs, and the others write to it too. */
-    tty->is_shared =
-        stream != STDIN_FILENO || !isatty(STDOUT_FILENO) || strstr(getenv("MAKEFLAGS") ?: "", "--jobserver");
+    tty->is_shared = stream != STDIN_FILENO || !isatty(STDOUT_FILENO);
     if (tty->is_shared) {
         /* The caller's terminal goes on doing that, for all of the pipeline. */
         tty->given.c_oflag &= ~(tcflag_t)OPOST;

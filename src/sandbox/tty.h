@@ -1,8 +1,8 @@
 /* The caller's terminal and the pty that stands for it inside: their modes, and which of them edits a line.
  *
- * A command whose input and output are both the terminal has it to itself, unless it is a job of `make -j`.
- * Any other shares it with the rest of its pipeline. The terminal then edits and echoes lines as usual, and
- * is raw only while the command has changed the pty's modes, as a pager or a prompt for a password does. */
+ * A command whose input and output are both the terminal has it to itself. Any other shares it with the rest
+ * of its pipeline. The terminal then edits and echoes lines as usual, and is raw only while the command has
+ * changed the pty's modes, as a pager or a prompt for a password does. */
 #pragma once
 
 #include <stdbool.h>

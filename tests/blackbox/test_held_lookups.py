@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from guarded import held, notes, opaque, use_current_git
+from guarded import held, kept, notes, opaque, use_current_git
 from harness import PATIENCE, WITHOUT_NAMESPACES
 
 PROJECT = """git init -q; mkdir .husky .vscode app; echo 'a b' >.husky/pre-commit; echo '{}' >.vscode/settings.json
@@ -31,6 +31,8 @@ WORK = {
     "a new file gets a time": [NEW, "touch -c -d @5 app/.envrc; stat -c %Y app/.envrc"],
     "a new link": ["ln -s y app/.envrc; readlink app/.envrc", "ls -AF app", COMMIT],
     "a new file goes again": [NEW, "rmdir app || rm -r app; ls -A", COMMIT],
+    "a new file's folder is replaced": [
+        NEW, "mkdir next; touch next/k; rm -r app; git add -A; mv next app; ls -A app", COMMIT],
     "a new file moves with its folder": [NEW, "mv app lib; ls -A lib", COMMIT],
     "a new file leaves with its branch": [
         f"git switch -qc side; {NEW}; git add app; git commit -qm side", "git switch -q main; ls -A app",
@@ -174,3 +176,12 @@ def test_a_file_tools_listing_and_a_commit_name_what_the_host_lacks(box):
     listed = notes(box.call("read_file", {"path": "."}))
     assert f"not listed: {box.ws}/.mcp.json" in listed and f"removal is held: {box.ws}/.envrc" in listed
     assert not box.call("read_file", {"path": "app"})["notes"]
+
+
+def test_a_held_new_file_that_is_cleaned_away_is_kept(box):
+    box.host(PROJECT)
+    box.out("git switch -qc side; echo committed >.mcp.json; git add .mcp.json; git commit -qm new", "--auto")
+    assert "copies are in" not in notes(box.run("git switch -q main", "--auto"))
+    box.out("echo untracked >app/.envrc", "--auto")
+    assert "copies are in" in notes(box.run("git clean -fq app", "--auto"))
+    assert not held(box) and kept(box, "untracked") and not kept(box, "committed")

@@ -186,3 +186,12 @@ def test_a_removal_is_committed_beside_a_call_that_misses_the_file(box, job):
 def test_a_script_whose_switch_leaves_a_held_file_behind_is_told(box, project):
     box.out(f"git switch -qc side; {NEW}", "--auto")
     assert "may lag behind the index: app/.envrc" in notes(box.run(opaque("git switch -q main"), "--auto"))
+
+
+def test_git_is_kept_from_it_again_once_the_users_own_copy_has_gone(box, project, start):  # noqa: F811
+    start("--auto")
+    box.out(NEW, *IN)
+    for change in "true", "echo new >app/.envrc", "rm app/.envrc":
+        box.host(change)
+        box.out(opaque(MORE), *IN)
+        assert last_commit(box) == "M\ta\n"

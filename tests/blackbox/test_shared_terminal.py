@@ -197,15 +197,3 @@ def test_output_is_not_taken_for_the_echo_of_a_line_that_did_not_fit(shell, box)
         shell.expect("ERROR\r\n")
     (box.ws / "go").touch()
     shell.expect("ERROR\r\n")
-
-
-def test_the_other_jobs_of_a_parallel_make_keep_their_line_ends(shell, box):  # noqa: F811
-    (box.ws / "Makefile").write_text(f"""all: first second
-first:
-\t@{shell.prefix} sh -c 'touch up; {UNTIL_GO}'
-second:
-\t@until test -e up; do sleep 0.05; done; sleep 0.2; echo one; echo two; touch go
-""")
-    shell.type("make -j2\n")
-    shell.expect("one\r\ntwo\r\n")
-    shell.expect("outer>")
