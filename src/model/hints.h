@@ -15,6 +15,7 @@ struct script_hints {
     bool removes;           /* `rm`, `rmdir` or `mv` */
     bool swaps_files;  /* such as `git stash -u`, or git after `git pull`: files come and go, and git meets
                           them again */
+    bool waits;        /* `sleep` */
     bool signals;      /* such as `kill` */
     bool pushes;       /* such as `git push` */
     bool archives_git; /* such as `tar -cf x .` */

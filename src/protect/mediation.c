@@ -67,6 +67,7 @@ static enum write_verdict judge(void *context, const char *path, mode_t type, bo
         mediation->new_files.index_is_locked = type;
     if (removes)
         drafts_note_removal(mediation->drafts, path);
+    mediation->moved_head |= may_move_head(mediation, path);
     if (may_move_head(mediation, path) &&
         (drafts_have_removals(mediation->drafts) || new_files_await_marks(&mediation->new_files)))
         mediation->tries_left = TRIES_AFTER_MOVE;
@@ -290,9 +291,15 @@ static void settle(void *context, bool now)
         new_files_correct(&mediation->new_files);
 }
 
-static bool is_behind(void *context)
+/* Whoever sees what a script writes after a commit is to see the commit too. */
+static bool is_behind(void *context, bool is_other_thread)
 {
-    return ((struct mediation *)context)->tries_left;
+    struct mediation *mediation = context;
+    if (mediation->moved_head && is_other_thread) {
+        mediation->moved_head = false;
+        mediation->tries_left = mediation->tries_left ?: 1;
+    }
+    return mediation->tries_left;
 }
 
 static void copy_plan(struct mediation *mediation, const struct protect_plan *plan)

@@ -21,7 +21,8 @@ struct mediation {
     struct cleanup found;   /* the repositories that this call made or wrote in */
     struct write_list writes;
     int turns;
-    unsigned tries_left; /* to have held removals applied */
+    unsigned tries_left; /* to sync git before a write, and have held removals applied */
+    bool moved_head;     /* since the last of those */
 
     pthread_mutex_t lock; /* over what follows: an agent's steps read them */
     struct strv refused, unmoved, drafted, outdated;

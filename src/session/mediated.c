@@ -29,8 +29,8 @@ static bool wants_mediator(const struct process *process, const struct release *
     AUTO_FREE char *husky =
         call->decision.hints.installs_packages ? path_join(process->session->workspace.path, ".husky") : NULL;
     return process->session->policy->mediate || process->session->policy->waive_namespaces ||
-           process->lasting || call->decision.hints.runs_hook_manager ||
-           (husky && access(husky, F_OK) == 0) ||
+           process->lasting || (call->decision.hints.waits && call->decision.runs_git) ||
+           call->decision.hints.runs_hook_manager || (husky && access(husky, F_OK) == 0) ||
            (exec_args->terminal == STDIN_FILENO && process->may_run_git) ||
            protection_is_met(process->instance->protection,
                              call->decision.runs_git || call->decision.hints.rewrites_tree, targets);

@@ -151,6 +151,7 @@ struct script_hints classification_hints(const struct classification *script)
         has_checked_out |= checks_out(command);
         hints.archives_git |= archives_git(command);
         hints.reads_global_git |= reads_global_git(command);
+        hints.waits |= has_word(command, 1, "sleep");
         hints.signals |= has_word(command, 1, "kill pkill killall pg_ctl");
         if (command->harmless)
             continue;

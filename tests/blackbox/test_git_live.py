@@ -279,3 +279,12 @@ def test_removals_cross_both_ways_after_syncs_that_found_the_same_names(box):
             assert mcp.out(listed) == box.host("git branch --list passing") == ""
         assert mcp.out(opaque("git reflog main")) == box.host("git reflog main")
     assert len(box.host("git reflog main").splitlines()) == 9
+
+
+def test_what_a_waiting_script_writes_after_a_commit_is_not_seen_before_the_commit(box):
+    box.host(REPO)
+    script = "git commit -q --allow-empty -m step; touch ready; echo; until test -e go; do sleep .02; done"
+    with box.start("run", "--auto", "-c", script) as call:
+        call.stdout.readline()
+        seen = box.host("git log -1 --format=%s; touch go")
+    assert seen == "step\n"

@@ -40,7 +40,7 @@ struct mediator {
     struct rights rights;
     struct open_thread threads[THREADS_KEPT];
     struct served_place *places;
-    pid_t index_holder;
+    pid_t index_holder, last_writer;
     pthread_t thread;
     /* Calls that would block. Each stands for a thread of the command's, so their number has its limit. */
     struct trapped *waiting;
@@ -195,6 +195,7 @@ static int handle(struct mediator *mediator, struct trapped *trapped)
     request.threads = mediator->threads;
     request.places = mediator->places;
     request.index_holder = &mediator->index_holder;
+    request.last_writer = &mediator->last_writer;
     request.umask = mediator->rights.umask;
     request.first.dir = request.second.dir = AT_FDCWD;
     request.opened = request.first.parent = request.first.unnamed = request.second.parent =

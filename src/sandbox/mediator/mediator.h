@@ -61,7 +61,7 @@ struct write_rules {
     void (*moved)(void *context, const char *from, const char *to);
     /* Before git locks or writes an index, before a write if the next says so, and every so often. */
     void (*settle)(void *context, bool now);
-    bool (*is_behind)(void *context);
+    bool (*is_behind)(void *context, bool is_other_thread); /* than the one that wrote last */
     void *context;
 };
 

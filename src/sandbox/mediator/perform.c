@@ -370,7 +370,9 @@ int request_perform(struct request *request)
 {
     const struct write_rules *rules = request->settings->rules;
     bool renames = request->call->action == TRAP_RENAME;
-    if (rules && rules->is_behind(rules->context)) {
+    bool is_other_thread = *request->last_writer != request->thread;
+    *request->last_writer = request->thread;
+    if (rules && rules->is_behind(rules->context, is_other_thread)) {
         rights_restore(request->rights);
         rules->settle(rules->context, true);
     }

@@ -102,7 +102,8 @@ struct request {
     struct rights *rights;
     struct open_thread *threads;
     const struct served_place *places;
-    pid_t *index_holder;        /* the last thread that locked an index of git's, or 0 */
+    pid_t *index_holder; /* the last thread that locked an index of git's, or 0 */
+    pid_t *last_writer;
     int opened;                 /* the descriptor for the command, or -1 */
     bool empties;               /* that file, once the command has it */
     struct kept_socket *socket; /* to bind */
