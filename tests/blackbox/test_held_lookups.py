@@ -61,6 +61,8 @@ WORK = {
 @pytest.mark.parametrize("way", ["one-shot", "session", "current git"])
 @pytest.mark.parametrize("name", WORK)
 def test_the_result_is_as_it_is_unconfined(box, name, way):
+    if WITHOUT_NAMESPACES and name == "a new file's folder is replaced":
+        pytest.skip("without namespaces the folder stays pinned for the call, and mv fails with EBUSY")
     if way == "current git":
         use_current_git(box)
     box.host(PROJECT)
