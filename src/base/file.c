@@ -12,6 +12,9 @@
 #include "base/clock.h"
 #include "base/fd.h"
 
+/* What the kernel reads of a script. */
+#define FIRST_LINE_MAX 256
+
 /* Deeper trees are removed in several passes, so that depth costs neither stack nor descriptors. */
 #define REMOVE_DEPTH 32
 
@@ -19,6 +22,15 @@ int file_read(int dir, const char *path, size_t limit, struct buf *into)
 {
     AUTO_CLOSE int fd = openat(dir, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     return fd < 0 ? -errno : fd_read_all(fd, limit, into);
+}
+
+char *file_read_interpreter(int fd)
+{
+    char line[FIRST_LINE_MAX + 1] = "";
+    if (read(fd, line, FIRST_LINE_MAX) <= 0 || strncmp(line, "#!", 2) != 0)
+        return NULL;
+    const char *name = line + 2 + strspn(line + 2, " \t");
+    return name[0] == '/' ? xstrndup(name, strcspn(name, " \t\n")) : NULL;
 }
 
 int file_poke(int dir, const char *path, const char *text)

@@ -1,4 +1,4 @@
-/* Whole files and folders. Every function returns a negative errno on failure. */
+/* Whole files and folders. Every function that returns an int gives a negative errno on failure. */
 #pragma once
 
 #include <dirent.h>
@@ -10,6 +10,8 @@
 
 /* Appends a file's content; -EFBIG past `limit`. Never waits for a FIFO's writer. */
 MUST_CHECK int file_read(int dir, const char *path, size_t limit, struct buf *into);
+/* The absolute path that a script's "#!" line names, to be freed, or NULL. `fd` is at the start. */
+char *file_read_interpreter(int fd);
 /* One write to a file that exists, as kernel control files want it. Does not allocate. */
 MUST_CHECK int file_poke(int dir, const char *path, const char *text);
 /* Puts new content under `name` in one step, by rename. For stile's own files: it keeps no attributes. */

@@ -57,6 +57,12 @@ const char *path_beneath(const char *path, const char *folder)
     return path[length] == '/' ? path + length + 1 : path[length] ? NULL : path + length;
 }
 
+bool path_is_child(const char *path, const char *folder)
+{
+    const char *rest = path_beneath(path, folder);
+    return rest && strcmp(rest, path_name(path)) == 0;
+}
+
 const char *path_within(const char *path, const struct strv *folders)
 {
     STRV_FOREACH (folder, folders)

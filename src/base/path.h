@@ -14,6 +14,8 @@ char *path_parent(const char *path);
 const char *path_name(const char *path);
 /* The part of `path` beneath `folder`: "" if they are equal, NULL if it is elsewhere. Both are clean. */
 const char *path_beneath(const char *path, const char *folder);
+/* Whether `folder` is the parent of `path`. Both are clean. */
+bool path_is_child(const char *path, const char *folder);
 /* The first of `folders` that is or contains `path`, or NULL. */
 const char *path_within(const char *path, const struct strv *folders);
 /* Whether `folder` is or contains any of `paths`. */

@@ -304,9 +304,11 @@ void drafts_recheck(struct drafts *drafts)
     AUTO_STRV struct strv held = {0};
     if (drafts->list)
         held_list_new(drafts->settings.workspace, &held);
-    STRV_FOREACH (path, &held)
-        if (find_draft(drafts, path))
-            drafted_file_find(find_draft(drafts, path), path);
+    STRV_FOREACH (path, &held) {
+        struct draft *draft = find_draft(drafts, path);
+        if (draft)
+            drafted_file_find(draft, path);
+    }
     for (struct draft *draft = drafts->list; draft; draft = draft->next) {
         size_t position = 0;
         for (struct drafted_file *file; (file = table_next(&draft->files, &position));)
@@ -348,7 +350,7 @@ bool drafts_have_removals(const struct drafts *drafts)
 void drafts_note_removal(struct drafts *drafts, const char *folder)
 {
     for (struct draft *draft = drafts->list; draft; draft = draft->next)
-        draft->kept_parent |= text_equal(path_beneath(draft->path, folder), path_name(draft->path));
+        draft->kept_parent |= path_is_child(draft->path, folder);
 }
 
 /* As git would have, had the stand-in not been there. Returns whether the folder is gone. */

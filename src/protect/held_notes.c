@@ -84,8 +84,7 @@ void held_notes_on_listing(const struct workspace *workspace, const char *folder
     list_seen(workspace, &paths);
     STRV_FOREACH (path, &paths) {
         AUTO_HELD_VERSION struct held_version host = {0}, edit = {0};
-        if (text_equal(path_beneath(path, folder), path_name(path)) &&
-            held_version_read(AT_FDCWD, path, &host) == 0 &&
+        if (path_is_child(path, folder) && held_version_read(AT_FDCWD, path, &host) == 0 &&
             held_get_current(workspace, path, &host, &edit) && !host.mode != !edit.mode)
             strv_add(edit.mode ? &added : &removed, path);
     }

@@ -67,10 +67,11 @@ static enum write_verdict judge(void *context, const char *path, mode_t type, bo
         mediation->new_files.index_is_locked = type;
     if (removes)
         drafts_note_removal(mediation->drafts, path);
-    mediation->moved_head |= may_move_head(mediation, path);
-    if (may_move_head(mediation, path) &&
-        (drafts_have_removals(mediation->drafts) || new_files_await_marks(&mediation->new_files)))
-        mediation->tries_left = TRIES_AFTER_MOVE;
+    if (may_move_head(mediation, path)) {
+        mediation->moved_head = true;
+        if (drafts_have_removals(mediation->drafts) || new_files_await_marks(&mediation->new_files))
+            mediation->tries_left = TRIES_AFTER_MOVE;
+    }
     enum write_verdict verdict = verdict_on(context, path, type, removes);
     if (verdict == WRITE_REFUSED)
         note_refusal(context, path);

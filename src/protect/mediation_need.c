@@ -19,7 +19,7 @@ static bool is_git_metadata(const struct protect_plan *plan, const struct protec
 /* Such as ".vscode". */
 static bool is_settings_folder(const char *path, const struct protect_entry *entry)
 {
-    return path_name(path)[0] == '.' && text_equal(path_beneath(entry->path, path), path_name(entry->path));
+    return path_name(path)[0] == '.' && path_is_child(entry->path, path);
 }
 
 bool mediation_is_met(const struct protect_plan *plan, bool anywhere, const struct strv *written)

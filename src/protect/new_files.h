@@ -20,7 +20,7 @@ struct new_files {
 /* After any change to the drafts. */
 void new_files_correct(struct new_files *files);
 bool new_files_are_seen(const struct new_files *files, const char *path);
-/* The same, where git may be about to run, or has just written an index. */
+/* Where git may be about to run, or has just written an index. */
 void new_files_tell_git(struct new_files *files, bool wrote_index);
 /* After a write to a draft. `was_shown` is what drafts_show said before drafts_wrote. */
 void new_files_wrote(struct new_files *files, const char *path, bool was_shown);

@@ -42,7 +42,7 @@ struct streams {
     struct relay *relays[STREAMS_WATCHES_MAX];
     struct watch *watches[STREAMS_WATCHES_MAX + 1];
     int unread; /* the reading end of the pipe that relays standard input */
-    int copy;   /* of that file, if the command has one instead of a pipe */
+    int copy;   /* of standard input, if the command has a file instead of a pipe */
     struct tty tty;
     struct relay *keys, *screen; /* those of `relays` that serve it */
     bool told;                   /* of NO_KEYS */

@@ -7,6 +7,7 @@
 
 #include "base/alloc.h"
 #include "base/fd.h"
+#include "base/file.h"
 #include "base/nofollow.h"
 #include "base/path.h"
 #include "base/resolve.h"
@@ -16,8 +17,6 @@
 #include "view/git_identity.h"
 
 #define PATH_NOTES_MAX 3
-/* What the kernel reads of a script. */
-#define SCRIPT_LINE_MAX 256
 
 /* What keeps a call from a path. */
 enum obstacle {
@@ -190,23 +189,20 @@ static void explain_link(const struct workspace *workspace, const struct view *v
 static void explain_interpreter(const struct workspace *workspace, const struct view *view, const char *path,
                                 struct strv *notes)
 {
-    char line[SCRIPT_LINE_MAX + 1] = "";
     struct stat status;
     AUTO_CLOSE int fd = path_within(path, &workspace->roots) ? nofollow_open(AT_FDCWD, path, &status) : -1;
-    if (fd < 0 || !(status.st_mode & S_IXUSR) || read(fd, line, SCRIPT_LINE_MAX) < 0 ||
-        !text_after(line, "#!"))
+    AUTO_FREE char *name = fd >= 0 && status.st_mode & S_IXUSR ? file_read_interpreter(fd) : NULL;
+    if (!name)
         return;
-    char *name = line + 2 + strspn(line + 2, " \t");
-    name[strcspn(name, " \t\n")] = '\0';
-    AUTO_FREE char *program = name[0] == '/' ? path_clean("/", name) : NULL;
+    AUTO_FREE char *program = path_clean("/", name);
     const char *refusal = "";
     AUTO_FREE char *why =
-        program ? describe(find_obstacle(workspace, view, program, false, &refusal), program, refusal) : NULL;
+        describe(find_obstacle(workspace, view, program, false, &refusal), program, refusal);
     AUTO_FREE char *note =
         why ? xformat("%s is a script for a program that it cannot run: %s", path, why) : NULL;
     if (note)
         strv_add_owned(notes, text_visible(note));
-    else if (program)
+    else
         explain_link(workspace, view, program, notes);
 }
 

@@ -38,6 +38,11 @@ TEST(paths_are_compared_by_component)
     assert_string_equal(path_beneath("/a", "/a"), "");
     assert_string_equal(path_beneath("/a", "/"), "a");
     assert_null(path_beneath("/ab", "/a"));
+    assert_true(path_is_child("/a/b", "/a"));
+    assert_true(path_is_child("/a", "/"));
+    assert_false(path_is_child("/a/b/b", "/a"));
+    assert_false(path_is_child("/a", "/a"));
+    assert_false(path_is_child("/ab", "/a"));
 }
 
 TEST(untrusted_bytes_become_text)

@@ -200,11 +200,11 @@ static int detach(int report, const struct policy *policy, struct error *error)
     signal(SIGTERM, SIG_DFL);
     /* Each client brings its own. */
     forget_variables(policy, protocol_terminal_variables);
+    /* The flags of the make that starts the session, such as -n, are not for later calls. */
+    forget_variables(policy, (const char *const[]){"MAKEFLAGS", NULL});
     /* git gives a hook the author and the time of one commit. They must not be those of all later ones. */
     static const char *const of_one_commit[] = {"GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_AUTHOR_DATE",
                                                 "GIT_CONFIG_PARAMETERS", NULL};
-    /* Nor the flags of the make that starts the session, such as -n. */
-    forget_variables(policy, (const char *const[]){"MAKEFLAGS", NULL});
     if (getenv(INDEX_VARIABLE))
         forget_variables(policy, of_one_commit);
     return 0;

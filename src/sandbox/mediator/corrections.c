@@ -109,10 +109,12 @@ static bool has_no_link(const struct request *request, const char *start)
     const char *written = request->first.written;
     if (path_climbs_only_at_start(written))
         return true;
+    if (request->emulation)
+        return false;
     AUTO_FREE char *inner = xstrndup(written, (size_t)(path_name(written) - written)),
                    *folder = path_join(start, inner);
     AUTO_CLOSE int fd = root_open(request->settings->root, folder, O_PATH);
-    return fd >= 0 && !request->emulation;
+    return fd >= 0;
 }
 
 int request_correct(struct request *request)

@@ -32,11 +32,6 @@ static void batch_free(struct batch *batch)
     buf_free(&batch->added);
 }
 
-static bool lies_in(const char *path, const char *folder)
-{
-    return text_equal(path_beneath(path, folder), path_name(path));
-}
-
 static void add_entry(struct buf *entries, const char *name, const char *copy)
 {
     struct stat status;
@@ -56,11 +51,11 @@ static void plan_batch(const struct request *request, const char *folder, struct
 {
     const struct corrections *corrections = request->settings->corrections;
     STRV_FOREACH (path, &corrections->removed)
-        if (lies_in(path, folder))
+        if (path_is_child(path, folder))
             strv_add(&batch->left_out, path_name(path));
     for (size_t i = 0; i < corrections->added.count; i++) {
         const char *path = corrections->added.items[i];
-        if (!lies_in(path, folder))
+        if (!path_is_child(path, folder))
             continue;
         /* The host may have something of another kind there. */
         strv_add(&batch->left_out, path_name(path));

@@ -100,7 +100,8 @@ struct mediator_settings {
     gid_t gid;
     uint64_t file_size; /* the command's limit, or LIMIT_NONE */
     int turns; /* a file that the workspace's mediators lock, each through its own open; the caller's too */
-               /* Both may be NULL. With neither rules nor an emulation, they are all that it does. */
+
+    /* Both may be NULL. With neither rules nor an emulation, they are all that it does. */
     const struct path_observer *observer;
     const struct corrections *corrections; /* they need `places` */
 };

@@ -9,12 +9,10 @@
 
 #include "base/alloc.h"
 #include "base/fd.h"
+#include "base/file.h"
 #include "base/path.h"
 #include "base/resolve.h"
 #include "base/text.h"
-
-/* What the kernel reads of a script. */
-#define FIRST_LINE_MAX 256
 
 struct looking {
     struct view_root root;
@@ -40,13 +38,10 @@ static int look(void *context, const struct walk_step *step, char **target)
 static char *read_interpreter(int file)
 {
     struct stat status;
-    char line[FIRST_LINE_MAX + 1] = "";
     if (fstat(file, &status) < 0 || !S_ISREG(status.st_mode) || !(status.st_mode & S_IXUSR))
         return NULL;
     AUTO_CLOSE int fd = fd_open(AT_FDCWD, path_of_fd(file).text, O_RDONLY | O_NONBLOCK, 0, 0);
-    const char *name = fd >= 0 && read(fd, line, FIRST_LINE_MAX) > 0 ? text_after(line, "#!") : NULL;
-    name = name ? name + strspn(name, " \t") : "";
-    return name[0] == '/' ? xstrndup(name, strcspn(name, " \t\n")) : NULL;
+    return fd < 0 ? NULL : file_read_interpreter(fd);
 }
 
 static enum path_use judge_write(struct view_root root, const char *path, int file)
