@@ -186,8 +186,8 @@ bool protect_matches(const struct workspace *workspace, const char *path)
 
 bool protect_redirects(const struct workspace *workspace, const char *path, mode_t mode)
 {
-    struct name_match match = match_names(workspace, path);
-    return S_ISLNK(mode) ? match.beneath != NULL : S_ISREG(mode) && match.as_file;
+    return S_ISLNK(mode) ? match_names(workspace, path).beneath != NULL
+                         : S_ISREG(mode) && match_names(workspace, path).as_file;
 }
 
 bool protect_lies_in_named_folder(const struct workspace *workspace, const char *path,

@@ -103,9 +103,7 @@ char *operand_start(const struct request *request, const struct operand *operand
 {
     if (operand->written[0] == '/')
         return xstrdup("/");
-    AUTO_FREE char *start = name_start(operand), *link = xformat("/proc/%d/%s", request->thread, start);
-    AUTO_FREE char *base = request->emulation ? resolve_read_link(thread_folder(request), start)
-                                              : resolve_read_link(AT_FDCWD, link);
+    AUTO_FREE char *base = thread_read_start(request, operand->dir);
     if (!base || base[0] != '/')
         return NULL;
     if (text_ends_with(base, UNNAMED_SUFFIX)) {

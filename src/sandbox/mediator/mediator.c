@@ -80,12 +80,14 @@ int request_add_descriptor(const struct request *request, int fd, bool closes_on
 }
 
 /* For a write the answer is sent apart, once this side has closed the file: while that is open for writing,
- * it cannot be run. */
+ * it cannot be run. So it is for a caller that is held to this processor. */
 static int hand_over(struct request *request)
 {
     AUTO_CLOSE int fd = fd_take(&request->opened);
-    bool answers = !request_writes(request);
+    bool is_held = streak_hold_caller(request), answers = !is_held && !request_writes(request);
     int number = request_add_descriptor(request, fd, request->flags & O_CLOEXEC, answers);
+    if (is_held)
+        streak_release_caller(request);
     /* The kernel makes no file if there is no room for its descriptor. */
     if (number == -EMFILE && (request->flags & (O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL) &&
         request->first.name)
@@ -191,6 +193,11 @@ static int handle(struct mediator *mediator, struct trapped *trapped)
                               clock_now(),
                               trapped->came,
                               &trapped->held};
+    char texts[3][PATH_MAX];
+    texts[0][0] = texts[1][0] = texts[2][0] = '\0';
+    request.first.written = texts[0];
+    request.second.written = texts[1];
+    request.target = texts[2];
     request.rights = &mediator->rights;
     request.threads = mediator->threads;
     request.places = mediator->places;
@@ -204,14 +211,14 @@ static int handle(struct mediator *mediator, struct trapped *trapped)
         mediator->umask.thread = 0;
         return request.call || !emulation ? LET_PASS : -ENOSYS;
     }
+    request.is_in_streak = streak_add(&mediator->rights.streak, request.thread, request.began);
     int r = dispatch(mediator, notification, &request);
     if (r == 0 && request.opened >= 0)
         r = hand_over(&request);
     fd_close(&request.opened);
     fd_close(&request.proc.folder);
-    /* Only an emulation is told of every exec, after which they would be another's. */
-    if (!emulation)
-        threads_forget(mediator->threads);
+    if (!request_keeps_memory(&request))
+        thread_forget_memory(&request);
     operand_free(&request.first);
     operand_free(&request.second);
     return r;
@@ -313,9 +320,11 @@ static void *serve(void *argument)
         }
         if (mediator->settings.emulation)
             sockets_tick(mediator->settings.emulation, &mediator->rights, now);
-        if (rules && now >= settle_at) {
+        if (now >= settle_at) {
+            threads_forget(mediator->threads);
             rights_restore(&mediator->rights);
-            rules->settle(rules->context, false);
+            if (rules)
+                rules->settle(rules->context, false);
             settle_at = clock_now() + SETTLE_INTERVAL;
         }
     }

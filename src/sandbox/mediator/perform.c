@@ -110,6 +110,7 @@ void rights_restore(struct rights *rights)
 {
     permissions_restore(TAKE(rights->own));
     rights->lowered = false;
+    streak_leave_processor(&rights->streak);
 }
 
 static int turn_to_draft(struct request *request, struct operand *operand)
@@ -131,7 +132,7 @@ static int turn_to_draft(struct request *request, struct operand *operand)
 /* With its final slash, which the kernel has errors of its own for. To be freed. */
 static char *spell(const struct operand *operand)
 {
-    return xformat("%s%s", operand->name, operand->must_be_folder ? "/" : "");
+    return operand->must_be_folder ? xformat("%s/", operand->name) : xstrdup(operand->name);
 }
 
 static int open_first(const struct request *request, int flags, mode_t mode)

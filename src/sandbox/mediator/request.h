@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <sched.h>
 
 #include "sandbox/mediator/calls.h"
 #include "sandbox/mediator/mediator.h"
@@ -43,8 +44,8 @@ enum operand_access {
 
 /* A path that a call names. */
 struct operand {
-    int dir; /* the command's descriptor, or AT_FDCWD */
-    char written[PATH_MAX];
+    int dir;       /* the command's descriptor, or AT_FDCWD */
+    char *written; /* it has room for PATH_MAX bytes */
 
     char *path;          /* in the view, without symlinks */
     bool must_be_folder; /* it was written with a final slash */
@@ -60,10 +61,19 @@ struct operand {
     bool is_fixed, is_pinned; /* it cannot be removed; it cannot be renamed */
 };
 
-/* The thread has the command's permissions from one call to the next, and its own only for some
- * rules. */
+/* For streak.c. */
+struct streak {
+    pid_t caller;
+    unsigned length;
+    int64_t last_call, stays_until; /* the second is 0 unless the mediator is held to `here` */
+    cpu_set_t here, own, callers;
+};
+
+/* The thread has the command's permissions from one call to the next, and may keep to its processor. It has
+ * its own back only for some rules, which may start threads. */
 struct rights {
     const struct mediator_settings *settings;
+    struct streak streak;
     struct permissions *own;
     bool lowered;
     mode_t umask; /* the supervisor's */
@@ -75,10 +85,20 @@ void rights_restore(struct rights *rights);
 
 #define THREADS_KEPT 32
 
+/* Of a thread's folder in /proc. */
+enum thread_part {
+    THREAD_FOLDER,
+    THREAD_MEMORY,
+    THREAD_TASKS,
+    THREAD_START, /* the link to the folder that a path last started from. It is read anew each time */
+    THREAD_PARTS,
+};
+
 struct open_thread {
     pid_t id;
-    int folder, memory; /* in /proc */
+    int parts[THREAD_PARTS];
     int64_t expires;
+    int start; /* the thread's descriptor that the link is for, or AT_FDCWD */
 };
 
 struct request {
@@ -93,8 +113,8 @@ struct request {
     uint64_t values[6];
     const uint64_t *rest; /* those after its first path; NULL if it has none */
     struct operand first, second;
-    bool has_second;
-    char target[PATH_MAX]; /* of a symlink; or an attribute's name */
+    bool has_second, is_in_streak;
+    char *target; /* of a symlink; or an attribute's name. It has room for PATH_MAX bytes */
     int flags;
     mode_t mode, umask;
     int64_t length;
@@ -124,6 +144,8 @@ void request_expect_write(const struct request *request, int pin);
 
 /* arguments.c: copies them from the command. */
 MUST_CHECK int request_read(const struct seccomp_notif *notification, struct request *request);
+/* Whether the thread's memory stays open for its next call. */
+bool request_keeps_memory(const struct request *request);
 bool request_writes(const struct request *request);
 /* Whether the call may make a file at this operand. */
 bool request_creates(const struct request *request, const struct operand *operand);
@@ -131,8 +153,18 @@ bool request_creates(const struct request *request, const struct operand *operan
 bool request_names_descriptor(const struct request *request, const struct operand *operand);
 bool request_follows_last(const struct request *request);
 
-/* threads.c. The first gives the calling thread's folder in /proc, which stays the mediator's. */
+/* streak.c. The first is told of each call, and says whether that is part of a streak. */
+bool streak_add(struct streak *streak, pid_t thread, int64_t now);
+/* Before a descriptor is handed over. If it is true, the next must follow before the call is answered. */
+MUST_CHECK bool streak_hold_caller(const struct request *request);
+void streak_release_caller(const struct request *request);
+void streak_leave_processor(struct streak *streak);
+
+/* threads.c. The first two give descriptors of the calling thread's, which stay the mediator's. */
+MUST_CHECK int thread_part(const struct request *request, enum thread_part part);
 MUST_CHECK int thread_folder(const struct request *request);
+/* The path of what the thread's descriptor or AT_FDCWD stands for, to be freed, or NULL. */
+char *thread_read_start(const struct request *request, int dir);
 MUST_CHECK int thread_read(const struct request *request, uint64_t address, void *into, size_t length);
 MUST_CHECK int thread_write(const struct request *request, uint64_t address, const void *bytes,
                             size_t length);
@@ -140,6 +172,7 @@ MUST_CHECK int thread_write(const struct request *request, uint64_t address, con
 MUST_CHECK int thread_process(const struct request *request);
 /* Whether a thread is one of the caller's own process. */
 bool thread_is_sibling(const struct request *request, pid_t thread);
+void thread_forget_memory(const struct request *request);
 void threads_forget(struct open_thread threads[static THREADS_KEPT]);
 /* Answers a call that sets the handler of SIGCHLD. */
 MUST_CHECK int thread_restart_after_children(const struct request *request);

@@ -12,16 +12,15 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/resolve.h"
 
 /* Opening them costs more than most calls. No thread's number comes round again so soon. */
 #define KEPT_TIME (10 * MILLISECOND)
 
 static void forget(struct open_thread *thread)
 {
-    if (thread->id) {
-        fd_close(&thread->folder);
-        fd_close(&thread->memory);
-    }
+    for (size_t i = 0; thread->id && i < THREAD_PARTS; i++)
+        fd_close(&thread->parts[i]);
     thread->id = 0;
 }
 
@@ -29,6 +28,13 @@ void threads_forget(struct open_thread threads[static THREADS_KEPT])
 {
     for (size_t i = 0; i < THREADS_KEPT; i++)
         forget(&threads[i]);
+}
+
+void thread_forget_memory(const struct request *request)
+{
+    struct open_thread *thread = &request->threads[request->thread % THREADS_KEPT];
+    if (thread->id)
+        fd_close(&thread->parts[THREAD_MEMORY]);
 }
 
 static struct open_thread *open_thread(const struct request *request)
@@ -39,46 +45,81 @@ static struct open_thread *open_thread(const struct request *request)
     char path[32];
     snprintf(path, sizeof path, "/proc/%d", request->thread);
     forget(thread);
-    *thread = (struct open_thread){request->thread, fd_open(AT_FDCWD, path, O_PATH | O_DIRECTORY, 0, 0), -1,
+    *thread = (struct open_thread){request->thread,
+                                   {fd_open(AT_FDCWD, path, O_PATH | O_DIRECTORY, 0, 0), -1, -1, -1},
                                    clock_now() + KEPT_TIME};
-    thread->memory = fd_open(thread->folder, "mem", O_RDWR, 0, 0);
-    if (request->emulation && (thread->memory == -EACCES || thread->memory == -EPERM))
-        emulation_refuse(
-            request, EACCES,
-            "a program runs only if stile may read its memory. That takes a program that you may read, and "
-            "kernel.yama.ptrace_scope below 2");
-    /* Otherwise the thread has died, and these may be another's that got its number. */
-    if (thread->memory < 0 || ioctl(request->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &request->id) < 0)
+    /* Otherwise the thread has died, and this may be another's that got its number. */
+    if (thread->parts[THREAD_FOLDER] < 0 ||
+        ioctl(request->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &request->id) < 0)
         forget(thread);
     return thread->id ? thread : NULL;
 }
 
+int thread_part(const struct request *request, enum thread_part part)
+{
+    static const char *const names[THREAD_START] = {".", "mem", "task"};
+    struct open_thread *thread = open_thread(request);
+    if (!thread)
+        return -EACCES;
+    int *fd = &thread->parts[part];
+    if (*fd < 0)
+        *fd =
+            fd_open(thread->parts[THREAD_FOLDER], names[part], part == THREAD_MEMORY ? O_RDWR : O_PATH, 0, 0);
+    if (part == THREAD_MEMORY && request->emulation && (*fd == -EACCES || *fd == -EPERM))
+        emulation_refuse(
+            request, EACCES,
+            "a program runs only if stile may read its memory. That takes a program that you may read, and "
+            "kernel.yama.ptrace_scope below 2");
+    return *fd < 0 ? -EACCES : *fd;
+}
+
 int thread_folder(const struct request *request)
 {
-    const struct open_thread *thread = open_thread(request);
-    return thread ? thread->folder : -EACCES;
+    return thread_part(request, THREAD_FOLDER);
+}
+
+char *thread_read_start(const struct request *request, int dir)
+{
+    struct open_thread *thread = open_thread(request);
+    if (!thread)
+        return NULL;
+    int *link = &thread->parts[THREAD_START];
+    if (*link < 0 || thread->start != dir) {
+        char name[32] = "cwd";
+        if (dir != AT_FDCWD)
+            snprintf(name, sizeof name, "fd/%d", dir);
+        fd_close(link);
+        *link = fd_open(thread->parts[THREAD_FOLDER], name, O_PATH | O_NOFOLLOW, 0, 0);
+        thread->start = dir;
+    }
+    return resolve_read_link(*link, "");
+}
+
+/* One of `into` and `from` is NULL. */
+static int copy(const struct request *request, uint64_t address, void *into, const void *from, size_t length)
+{
+    for (bool is_fresh = false;; is_fresh = true) {
+        int memory = thread_part(request, THREAD_MEMORY);
+        if (memory < 0)
+            return memory;
+        if ((into ? pread(memory, into, length, (off_t)address)
+                  : pwrite(memory, from, length, (off_t)address)) == (ssize_t)length)
+            return 0;
+        if (is_fresh)
+            return -EFAULT;
+        /* The memory that is open may be that from before an exec. */
+        thread_forget_memory(request);
+    }
 }
 
 int thread_read(const struct request *request, uint64_t address, void *into, size_t length)
 {
-    struct open_thread *thread = open_thread(request);
-    if (thread && pread(thread->memory, into, length, (off_t)address) == (ssize_t)length)
-        return 0;
-    /* The memory that is open may be that from before an exec. */
-    if (thread)
-        forget(thread);
-    thread = open_thread(request);
-    return !thread                                                                  ? -EACCES
-           : pread(thread->memory, into, length, (off_t)address) == (ssize_t)length ? 0
-                                                                                    : -EFAULT;
+    return copy(request, address, into, NULL, length);
 }
 
 int thread_write(const struct request *request, uint64_t address, const void *bytes, size_t length)
 {
-    const struct open_thread *thread = open_thread(request);
-    return !thread                                                                    ? -EACCES
-           : pwrite(thread->memory, bytes, length, (off_t)address) == (ssize_t)length ? 0
-                                                                                      : -EFAULT;
+    return copy(request, address, NULL, bytes, length);
 }
 
 int thread_process(const struct request *request)
