@@ -161,6 +161,11 @@ void executor_close(struct executor *executor)
     free(executor);
 }
 
+void executor_tidy(struct executor *executor)
+{
+    cache_layers_tidy(&executor->cache_layers);
+}
+
 void executor_list_enforced(const struct executor *executor, const struct instance *instance,
                             struct strv *enforced)
 {

@@ -84,6 +84,8 @@ struct instance {
 /* An instance that fits the request and has every guarantee that the policy needs, ready to be released. */
 MUST_CHECK int executor_take(struct executor *executor, const struct instance_request *request,
                              struct instance **instance, struct error *error);
+/* Once a command has been released: does the work that was put off until it would hold up nothing. */
+void executor_tidy(struct executor *executor);
 /* A staged instance is gone when this returns, so that its overlay can be read. */
 void executor_return(struct executor *executor, struct instance *instance);
 /* Adds the names of what holds for the instance's command. */

@@ -73,6 +73,7 @@ struct view_entry {
 struct layers {
     char *folder;       /* holds "upper", which mirrors the host's paths, and "work" */
     struct strv lowers; /* one is mounted only if none before it holds it */
+    bool are_blank;     /* when they were opened, they were sure to show the host's caches as they are */
 };
 
 struct view {

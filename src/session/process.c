@@ -209,6 +209,7 @@ int process_launch(struct process *process, const struct command *command, const
         process_abandon(process);
         return r;
     }
+    executor_tidy(process->session->executor);
 
     if (process->background) {
         process->undo = TAKE(process->call->undo);

@@ -89,7 +89,7 @@ static bool is_spoiled(const struct workspace *workspace, const struct cache *ca
         return false;
     AUTO_FREE char *written = cache->spoiled_by[0] == '~' ? ecosystem_locate(workspace, cache->spoiled_by)
                                                           : path_join(real, cache->spoiled_by);
-    AUTO_FREE char *path = realpath(written, NULL);
+    AUTO_FREE char *path = resolve_path(written, false, NULL);
     return path && screen_holds_login(path);
 }
 

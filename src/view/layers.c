@@ -3,9 +3,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -26,7 +28,7 @@ static void take_private_cache(const struct workspace *workspace, const struct v
     const char *in_home = path_beneath(cache->path, workspace->home);
     const char *in_state = path_beneath(upper, workspace->state);
     const struct owner owner = {workspace->uid, workspace->gid, 0755};
-    if (access(upper, F_OK) == 0 || !in_home)
+    if (!in_home)
         return;
     AUTO_FREE char *private = path_join(STORED_HOME, in_home);
     AUTO_CLOSE int from = nofollow_open_parent(workspace->state_lock, private, NULL);
@@ -58,17 +60,9 @@ static void renew_index(const char *patterns, const char *real, const char *uppe
     }
 }
 
-static void prepare(const struct workspace *workspace, const struct view_entry *cache, bool is_first,
-                    struct layers *layers)
+static void renew_indexes(const struct workspace *workspace, const struct view_entry *cache,
+                          const char *upper)
 {
-    AUTO_FREE char *upper = xformat("%s/upper%s", layers->folder, cache->source);
-    if (path_beneath(cache->source, workspace->home))
-        strv_add_once(&layers->lowers, workspace->home);
-    strv_add_once(&layers->lowers, cache->source);
-    if (is_first)
-        take_private_cache(workspace, cache, upper);
-    if (access(upper, F_OK) < 0)
-        return;
     for (const struct ecosystem *one = ecosystems; one->tool; one++) {
         for (const struct cache *known = one->caches; known < one->caches + COUNT(one->caches); known++) {
             AUTO_FREE char *written = known->index ? cache_locate(workspace, known) : NULL;
@@ -76,6 +70,49 @@ static void prepare(const struct workspace *workspace, const struct view_entry *
                 renew_index(known->index, cache->source, upper);
         }
     }
+}
+
+static void prepare(const struct workspace *workspace, const struct view_entry *cache, bool is_first,
+                    struct layers *layers)
+{
+    AUTO_FREE char *upper = xformat("%s/upper%s", layers->folder, cache->source);
+    if (path_beneath(cache->source, workspace->home))
+        strv_add_once(&layers->lowers, workspace->home);
+    strv_add_once(&layers->lowers, cache->source);
+    AUTO_DIR DIR *changes = folder_open(AT_FDCWD, upper);
+    if (!changes && is_first && errno == ENOENT) {
+        take_private_cache(workspace, cache, upper);
+        changes = folder_open(AT_FDCWD, upper);
+    }
+    bool is_blank = changes ? !folder_next(changes) : errno == ENOENT;
+    layers->are_blank &= is_blank;
+    if (changes && !is_blank)
+        renew_indexes(workspace, cache, upper);
+}
+
+/* An overlay would first remove the folders that the last one worked in, which can wait for the disk. */
+static void set_work_aside(struct cache_layers *opened)
+{
+    AUTO_DIR DIR *work = folder_open(opened->lock, "work");
+    for (struct dirent *entry; work && (entry = folder_next(work));) {
+        AUTO_FREE char *used = xformat("work/%s/work", entry->d_name);
+        char *spent = xformat("work/%s/spent", entry->d_name);
+        (void)renameat(opened->lock, used, opened->lock, spent);
+        strv_add_owned(&opened->spent, spent);
+    }
+}
+
+/* Elsewhere an overlay may be refused, and a call that may write then has no cache of the host's. */
+static bool is_sure_to_take_changes(int folder)
+{
+    static const unsigned long kinds[] = {EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,
+                                          F2FS_SUPER_MAGIC, TMPFS_MAGIC};
+    struct statfs about = {0};
+    bool is_known = false;
+    fstatfs(folder, &about);
+    for (size_t i = 0; i < COUNT(kinds); i++)
+        is_known |= (unsigned long)about.f_type == kinds[i];
+    return is_known;
 }
 
 static int lock_folder(const char *path)
@@ -95,7 +132,8 @@ int cache_layers_open(const struct workspace *workspace, const struct view *view
         while (!opened->layers.folder) {
             AUTO_FREE char *folder = xformat("%s/" STORED_LAYERS "/%u", workspace->state, tried++);
             if ((opened->lock = lock_folder(folder)) >= 0)
-                opened->layers.folder = TAKE(folder);
+                opened->layers =
+                    (struct layers){TAKE(folder), .are_blank = is_sure_to_take_changes(opened->lock)};
             else if (opened->lock != -EWOULDBLOCK) {
                 (void)error_from(error, opened->lock, "show your caches", "cannot use %s", folder);
                 return error_remedy(error, "Make room there, or pass --no-host-caches");
@@ -103,11 +141,22 @@ int cache_layers_open(const struct workspace *workspace, const struct view *view
         }
         prepare(workspace, entry, tried == 1, &opened->layers);
     }
+    if (opened->layers.folder)
+        set_work_aside(opened);
     return 0;
+}
+
+void cache_layers_tidy(struct cache_layers *opened)
+{
+    if (!atomic_exchange(&opened->is_tidy, true))
+        STRV_FOREACH (path, &opened->spent)
+            (void)!tree_remove(opened->lock, path);
 }
 
 void cache_layers_close(struct cache_layers *opened)
 {
+    cache_layers_tidy(opened);
+    strv_free(&opened->spent);
     if (opened->layers.folder)
         fd_close(&opened->lock);
     free(TAKE(opened->layers.folder));

@@ -118,7 +118,7 @@ static int apply(struct sandbox *sandbox, struct view *view, const struct cgroup
     int r = map_plan(view, &state->scratch, ++state->sandboxes, ruleset, &sandbox->map, error);
     if (r < 0 || !runs(sandbox))
         return r;
-    sandbox_send_cgroup(sandbox, cgroup);
+    sandbox_send_cgroup(sandbox, cgroup, NULL);
     peer_send(&sandbox->init, (struct message){MESSAGE_RULESET}, NULL, &ruleset, 1);
     return 0;
 }

@@ -28,7 +28,8 @@ enum mount_action {
     MOUNT_DISPOSABLE, /* the host's `source`, with changes going to memory */
     MOUNT_SEED,       /* make a link to `source`, or an empty file, unless anything is in the way */
     MOUNT_LAYER, /* outside the view: the host's folder here, with changes going to the layers in `source` */
-    MOUNT_LAYER_COPY, /* outside the view: that layer, with changes going to memory */
+    MOUNT_LAYER_COPY, /* outside the view: that layer, or without `source` the host's folder, with changes
+                         going to memory */
     MOUNT_CACHE,      /* bind `source` from a layer, if one has it */
     MOUNT_CACHE_COPY, /* the same, from a layer's copy */
     MOUNT_MIRROR, /* bind what the view has at the relative `source`, so that later mounts show in both places

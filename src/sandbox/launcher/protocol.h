@@ -9,7 +9,8 @@
  *
  *   supervisor                            sandbox
  *   MOUNTS, up to a `last` one     ->     init mounts the system, unless it has a template, and /proc
- *   CGROUP + its descriptors       ->     init starts the runner, which confines itself
+ *   CGROUP + its descriptors       ->     init starts the runner, which mounts the payload's layers, and
+ *                                         confines itself
  *   MOUNTS, up to a `last` one     ->     init finishes the view
  *                                  <-     READY + the view's root and the network namespace
  *   RELEASE + three streams        ->     the runner becomes the command
@@ -40,7 +41,7 @@
 
 #define LAUNCHER_NAME "stile-launcher"
 /* Raise it with every change here or in plan.h: stile may be upgraded while a session lives. */
-#define PROTOCOL_VERSION 6
+#define PROTOCOL_VERSION 7
 
 enum step {
     STEP_LAUNCHER,

@@ -51,7 +51,8 @@ struct sandbox *sandbox_new(struct backend_state *state, enum sandbox_use use)
     return sandbox;
 }
 
-void sandbox_send_cgroup(const struct sandbox *sandbox, const struct cgroup_fds *cgroup)
+void sandbox_send_cgroup(const struct sandbox *sandbox, const struct cgroup_fds *cgroup,
+                         const struct buf *layers)
 {
     struct message message = {MESSAGE_CGROUP, .has_clone_into = cgroup && cgroup->clone_into >= 0};
     int fds[CGROUP_JOIN_MAX + 1];
@@ -60,7 +61,7 @@ void sandbox_send_cgroup(const struct sandbox *sandbox, const struct cgroup_fds 
         fds[count++] = cgroup->clone_into;
     for (unsigned i = 0; cgroup && i < cgroup->join_count; i++)
         fds[count++] = cgroup->join[i];
-    peer_send(&sandbox->init, message, NULL, fds, count);
+    peer_send(&sandbox->init, message, layers, fds, count);
 }
 
 int sandbox_await(struct sandbox *sandbox, int *first, int *second, unsigned *guarantees, struct error *error)
@@ -248,6 +249,9 @@ int sandbox_close(struct sandbox *sandbox, struct error *error)
         return 0;
     fd_close(&sandbox->listener);
     fd_close(&sandbox->network);
+    /* Whoever lets go of a mount last takes it down. That is slow, and so is init's exit. */
+    if (!sandbox->emulation)
+        fd_close(&sandbox->root);
     int r = sandbox_end(sandbox, error);
     mediator_stop(sandbox->mediator);
     emulation_free(sandbox->emulation);

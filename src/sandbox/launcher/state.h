@@ -43,7 +43,9 @@ MUST_CHECK int backend_open(const struct backend_settings *settings, bool withou
 void backend_stop(struct backend_state *state);
 struct sandbox *sandbox_new(struct backend_state *state, enum sandbox_use use);
 /* `cgroup` may be NULL. */
-void sandbox_send_cgroup(const struct sandbox *sandbox, const struct cgroup_fds *cgroup);
+/* `layers` are mounts for the runner to make. Both may be NULL. */
+void sandbox_send_cgroup(const struct sandbox *sandbox, const struct cgroup_fds *cgroup,
+                         const struct buf *layers);
 /* Waits for READY, which comes with the two descriptors. */
 MUST_CHECK int sandbox_await(struct sandbox *sandbox, int *first, int *second, unsigned *guarantees,
                              struct error *error);

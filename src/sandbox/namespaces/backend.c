@@ -83,17 +83,12 @@ static int apply(struct sandbox *sandbox, struct view *view, const struct cgroup
                  struct error *error)
 {
     AUTO_BUF struct buf skeleton = {0};
-    AUTO_BUF struct buf mounts = {0};
+    AUTO_BUF struct buf mounts = {0}, layers = {0};
     bool shared = sandbox->state->templates;
     /* The skeleton makes the mounts before it read-only, but in a template it comes before those in /proc. */
     if (shared)
         mounts_add(&mounts, MOUNT_FREEZE, 0, "/", NULL);
-    bool has_caches = view_has(view, VIEW_CACHE);
-    /* Each template hands them on to the next, whatever its view. */
-    if (shared || has_caches)
-        plan_layers(sandbox->state->layers, MOUNT_LAYER, shared ? &skeleton : &mounts);
-    if (has_caches && view_has(view, VIEW_DISPOSABLE_HOME))
-        plan_layers(sandbox->state->layers, MOUNT_LAYER_COPY, &mounts);
+    plan_layers(sandbox->state->layers, view, shared ? &skeleton : NULL, &layers);
     int r = plan_view(view, shared, &skeleton, &mounts, error);
     if (r < 0)
         return r;
@@ -103,7 +98,7 @@ static int apply(struct sandbox *sandbox, struct view *view, const struct cgroup
         return error_set(error, E2BIG, "plan mounts", "the view has too many entries");
     if (shared && (r = start_from_template(sandbox, &skeleton, error)) < 0)
         return r;
-    sandbox_send_cgroup(sandbox, cgroup);
+    sandbox_send_cgroup(sandbox, cgroup, &layers);
     if (!shared)
         send_mounts(sandbox, &skeleton, false);
     send_mounts(sandbox, &mounts, true);

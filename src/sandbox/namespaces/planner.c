@@ -227,8 +227,15 @@ int plan_view(struct view *view, bool shared, struct buf *skeleton, struct buf *
     return r;
 }
 
-void plan_layers(const struct layers *layers, enum mount_action action, struct buf *mounts)
+void plan_layers(const struct layers *layers, const struct view *view, struct buf *template, struct buf *own)
 {
-    STRV_FOREACH (lower, &layers->lowers)
-        mounts_add(mounts, action, 0, lower, layers->folder);
+    bool has_caches = view_has(view, VIEW_CACHE), copies = has_caches && view_has(view, VIEW_DISPOSABLE_HOME);
+    bool is_direct = copies && layers->are_blank && !template;
+    /* Each template hands them on to the next, whatever its view. */
+    if (template || (has_caches && !is_direct))
+        STRV_FOREACH (lower, &layers->lowers)
+            mounts_add(template ?: own, MOUNT_LAYER, 0, lower, layers->folder);
+    if (copies)
+        STRV_FOREACH (lower, &layers->lowers)
+            mounts_add(own, MOUNT_LAYER_COPY, 0, lower, is_direct ? NULL : layers->folder);
 }

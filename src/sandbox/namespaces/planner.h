@@ -18,5 +18,6 @@ MUST_CHECK int plan_proc(bool is_root, struct buf *mounts, struct error *error);
  * rest, which changes nothing there, so that sandboxes with the same skeleton can share one root folder. */
 MUST_CHECK int plan_view(struct view *view, bool shared, struct buf *skeleton, struct buf *mounts,
                          struct error *error);
-/* A MOUNT_LAYER or MOUNT_LAYER_COPY for each. */
-void plan_layers(const struct layers *layers, enum mount_action action, struct buf *mounts);
+/* The overlays that a view's caches come from. `template` gets those that a session's sandboxes share, and is
+ * NULL for a single command. */
+void plan_layers(const struct layers *layers, const struct view *view, struct buf *template, struct buf *own);

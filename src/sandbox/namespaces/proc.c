@@ -11,10 +11,11 @@
 #include "base/fd.h"
 #include "base/path.h"
 
-static void cover_for_root(int proc, const char *name, struct buf *covers)
+static void cover_for_root(int proc, const struct dirent64 *entry, struct buf *covers)
 {
-    struct stat status;
-    if (fstatat(proc, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+    const char *name = entry->d_name;
+    struct stat status = {.st_mode = DTTOIF(entry->d_type)};
+    if (entry->d_type != DT_DIR && fstatat(proc, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         status.st_mode = S_IFREG;
     if (S_ISLNK(status.st_mode))
         return;
@@ -43,7 +44,7 @@ static int list_root_covers(struct buf *covers)
             at += entry->d_reclen;
             more = !isdigit((unsigned char)entry->d_name[0]);
             if (more && entry->d_name[0] != '.')
-                cover_for_root(proc, entry->d_name, covers);
+                cover_for_root(proc, entry, covers);
         }
     }
     /* The folder that covers this root-only one is always empty. */

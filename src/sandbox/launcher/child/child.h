@@ -51,6 +51,7 @@ struct child {
     struct mount_step mount; /* the one in hand, unless its path is NULL */
     struct anchors anchors;
     unsigned layer_steps;
+    bool awaits_layers; /* which the runner mounts */
     int streams[3];
     pid_t runner;
     pid_t command; /* if the runner forked it and stayed as the session's leader; otherwise 0 */
@@ -108,6 +109,10 @@ int child_mount_scratch(struct child *child, const char *place);
 int child_make_root(struct child *child);
 /* Applies batches of mounts, up to one that is the last of its part of the view. */
 int child_mount_part(struct child *child);
+/* Overlays are slow to mount, so the runner does that while init goes on with the view. The first applies the
+ * steps in the inbox. The second, in init, returns once that is done. */
+int child_mount_layers(struct child *child);
+int child_await_layers(struct child *child);
 int child_pivot(struct child *child);
 /* Applies one bind in the mount namespace `template`. Its source is the host's. */
 int child_mount_in_sandbox(struct child *child);

@@ -58,6 +58,7 @@ static int receive_cgroup_fds(struct child *child)
     size_t first = child->inbox->message.has_clone_into ? 1 : 0;
     if (count < first || count - first > CGROUP_JOIN_MAX)
         return -EPROTO;
+    child->awaits_layers = child->inbox->message.payload;
     child->cgroup_fds.clone_into = first ? fds[0] : -1;
     child->cgroup_fds.join_count = (unsigned)(count - first);
     memcpy(child->cgroup_fds.join, fds + first, child->cgroup_fds.join_count * sizeof(int));
@@ -145,6 +146,7 @@ void child_init(struct child *child)
         {STEP_CGROUP, receive_cgroup_fds},
         {STEP_RUNNER, start_runner},
         {STEP_MOUNT, child_mount_part},
+        {STEP_MOUNT, child_await_layers},
         /* It changes the runner's root too. */
         {STEP_PIVOT, child_pivot},
         {STEP_DESCRIPTORS, child_keep_only_link},

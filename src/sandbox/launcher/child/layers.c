@@ -136,15 +136,16 @@ static int create_layer(struct child *child, const struct mount_step *step, int 
 {
     char host[PATH_MAX], number[21];
     bool copy = step->action == MOUNT_LAYER_COPY;
-    AUTO_CLOSE int lower = copy                          ? child_open_layered(child, step->path, false)
+    AUTO_CLOSE int lower = copy && step->source[0]       ? child_open_layered(child, step->path, false)
                            : join(host, "/", step->path) ? open_folder(AT_FDCWD, host)
                                                          : -1;
     AUTO_CLOSE int changes = lower < 0 ? lower : open_folder(AT_FDCWD, copy ? STAGE_PLACE : step->source);
     if (changes < 0)
         return changes;
     child_format_number(number, child->layer_steps);
-    AUTO_CLOSE int upper = open_mirror(child, changes, copy ? "copied/" : "upper/", step->path);
-    AUTO_CLOSE int work = open_mirror(child, changes, copy ? "copying/" : "work/", number);
+    AUTO_CLOSE int upper =
+        open_mirror(child, changes, copy ? "copied-" : "upper/", copy ? number : step->path);
+    AUTO_CLOSE int work = open_mirror(child, changes, copy ? "copying-" : "work/", number);
     /* A volatile overlay leaves this to keep the next from trusting it. A cache may lose its last writes. */
     if (!copy && work >= 0) {
         unlinkat(work, "work/incompat/volatile/dirty", 0);

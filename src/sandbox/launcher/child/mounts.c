@@ -244,6 +244,8 @@ static int mount_disposable(struct child *child, const struct mount_step *step)
 static int mount_cache(struct child *child, const struct mount_step *step)
 {
     int source = child_open_layered(child, step->source, step->action == MOUNT_CACHE_COPY);
+    if (source < 0 && child->awaits_layers)
+        return child_await_layers(child) ?: mount_cache(child, step);
     if (source < 0)
         return step->flags & MOUNT_READ_ONLY ? bind(child, open_source(step->source)) : 0;
     child->mount.flags &= ~(unsigned)MOUNT_READ_ONLY;
@@ -405,6 +407,25 @@ int child_mount_part(struct child *child)
             return r;
     } while (!child->inbox->message.last);
     umask(callers);
+    return 0;
+}
+
+int child_mount_layers(struct child *child)
+{
+    if (!child->awaits_layers)
+        return 0;
+    mode_t callers = umask(0);
+    int r = apply_batch(child);
+    umask(callers);
+    return r < 0 ? r : fd_send(child->link, "", 1, NULL, 0);
+}
+
+int child_await_layers(struct child *child)
+{
+    char byte;
+    if (child->awaits_layers && fd_receive(child->link, &byte, 1, NULL, &(size_t){0}) != 1)
+        return -EPIPE;
+    child->awaits_layers = false;
     return 0;
 }
 

@@ -244,6 +244,7 @@ static noreturn void execute(struct inbox *inbox)
 void child_run(struct child *child)
 {
     static const struct child_step steps[] = {
+        {STEP_MOUNT, child_mount_layers},
         /* Outermost first: whole-tree limits, then this process's own. */
         {STEP_CGROUP, enter_cgroup},
         {STEP_SESSION, start_session},
