@@ -11,7 +11,7 @@ def run(bench: Bench) -> None:
     confined = (bench.stile, "run", "--auto", "--read", bench.top / "files.tar")
     times = bench.race({"unconfined": bench.command("sh", "-c", UNPACK),
                         "unmediated": bench.command(*confined, "-c", UNPACK),
-                        "mediated": bench.command(*confined, "--mediate", "-c", UNPACK)}, 15)
+                        "mediated": bench.command(*confined, "--mediate", "-c", UNPACK)}, 40)
     for name, value in times.items():
         bench.report(f"unpack and remove {count:,} files, {name}", value, "ms")
     bench.report("mediated / unconfined", times["mediated"] / times["unconfined"], "x",

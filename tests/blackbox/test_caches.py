@@ -146,6 +146,28 @@ def test_changes_stay_in_the_layer_and_a_read_only_calls_end_with_it(box, setup,
     assert content(box) == before
 
 
+@pytest.mark.parametrize("setup", ["", "mkdir -p ~/mounted; mount -t tmpfs none ~/mounted"],
+                         ids=["plain", "mount in HOME"])
+def test_a_read_only_call_leaves_nothing_in_a_layer_that_is_still_empty(box, setup):
+    plant(box, {f"{CACHE}/a": "host\n"})
+    before, options = content(box), {"wrapper": in_mount_namespace(setup)}
+    write = f"cd ~/{CACHE}; cat a; awk 'BEGIN {{ system(\"echo lost | tee a >z\") }}'; cat a z"
+    for _ in range(2):
+        assert box.out(write, **options).split() == ["host", "lost", "lost"]
+    assert box.out(f"cd ~/{CACHE}; cat *; touch y", "--auto", **options) == "host\n"
+    assert box.out(f"ls ~/{CACHE}", **options) == "a\ny\n"
+    assert content(box) == before
+
+
+def test_what_an_overlay_worked_in_does_not_pile_up(box):
+    plant(box, {f"{CACHE}/a": "host\n"})
+    counts = []
+    for number in range(4):
+        box.out(f"touch ~/{CACHE}/{number}", "--auto")
+        counts.append(sum(1 + len(folders) for _, folders, _ in os.walk(next(box.state.glob("*/layers.v1/0/work")))))
+    assert len(set(counts)) == 1 and not list(box.state.glob("*/layers.v1/0/work/*/spent"))
+
+
 def test_a_session_shares_one_layer_and_sees_what_the_host_adds(box):
     plant(box, {f"{CACHE}/a": "host\n"})
     with Mcp(box, "--auto") as mcp:
@@ -235,6 +257,7 @@ def test_doctor_says_when_the_caches_cannot_be_layered(box):
     wrapper = in_mount_namespace(STATE_ON_OVERLAY)
     done = box.stile("doctor", wrapper=wrapper)
     assert "notice  caches" in done.stdout and "notice  caches" not in box.stile("doctor").stdout
+    assert box.out(f"ls ~/{CACHE}; true", wrapper=wrapper) == ""
     assert box.out(f"touch ~/{CACHE}/own; ls ~/{CACHE}", "--auto", wrapper=wrapper) == "own\n"
 
 

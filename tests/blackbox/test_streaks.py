@@ -1,9 +1,10 @@
 """The mediator takes short cuts for a thread that makes call after call. The command sees none of them."""
 import os
+import subprocess
 
 import pytest
 
-from harness import need
+from harness import PATIENCE, eventually, need
 
 MEDIATE = ("--auto", "--mediate")
 PRELUDE = """
@@ -82,3 +83,36 @@ for number in range(100):
     os.close(folder)
 """)
     assert [sorted(os.listdir(box.ws / f"e{number}")) for number in range(100)] == [list("abcd")] * 100
+
+
+def test_removals_fail_and_succeed_as_they_do_without_it(box):
+    program = PRELUDE + """
+streak()
+os.makedirs("d/e"); os.symlink("d", "link"); os.mkfifo("pipe"); os.link("f0", "twin")
+for number in range(300):
+    os.unlink(f"f{number}")
+for remove, name in [(os.unlink, "f0"), (os.unlink, "d"), (os.rmdir, "d"), (os.unlink, "link/"), (os.rmdir, "link"),
+                     (os.unlink, "link"), (os.unlink, "pipe"), (os.rmdir, "d/e/"), (os.rmdir, "d")]:
+    try:
+        remove(name)
+    except OSError as error:
+        print(name, error.errno)
+print(os.stat("twin").st_nlink, sorted(os.listdir()))
+os.unlink("twin")
+"""
+    (box.ws / "program.py").write_text(program)
+    assert box.out("/usr/bin/python3 program.py", *MEDIATE) == box.host("/usr/bin/python3 program.py")
+
+
+def test_removed_files_are_freed_while_the_command_goes_on(box):
+    script = "mkdir d; for i in $(seq 500); do echo >d/$i; done; rm -r d; echo removed; read -r _"
+    with box.start("run", *MEDIATE, "-c", script, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as stile:
+        assert stile.stdout.readline().strip() == "removed"
+
+        def is_freed():
+            listed = subprocess.run(["ls", "-l", f"/proc/{stile.pid}/fd"], capture_output=True, text=True, check=False)
+            return "seccomp" in listed.stdout and f"{box.ws}/d" not in listed.stdout
+
+        eventually(is_freed, "the supervisor to let go of them")
+        stile.communicate("\n", timeout=PATIENCE)
+    assert stile.returncode == 0

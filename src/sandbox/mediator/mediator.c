@@ -39,6 +39,7 @@ struct mediator {
     int listener, stop;
     struct rights rights;
     struct open_thread threads[THREADS_KEPT];
+    struct removed_files *removed;
     struct served_place *places;
     pid_t index_holder, last_writer;
     pthread_t thread;
@@ -200,6 +201,7 @@ static int handle(struct mediator *mediator, struct trapped *trapped)
     request.target = texts[2];
     request.rights = &mediator->rights;
     request.threads = mediator->threads;
+    request.removed = mediator->removed;
     request.places = mediator->places;
     request.index_holder = &mediator->index_holder;
     request.last_writer = &mediator->last_writer;
@@ -338,6 +340,7 @@ static void mediator_free(struct mediator *mediator)
     fd_close(&mediator->stop);
     for (size_t i = 0; i < mediator->waiting_count; i++)
         fd_close(&mediator->waiting[i].held);
+    removed_files_free(mediator->removed);
     served_places_close(mediator->places);
     threads_forget(mediator->threads);
     free(mediator->waiting);
@@ -349,6 +352,7 @@ int mediator_start(int listener, const struct mediator_settings *settings, struc
 {
     struct mediator *made = xalloc(sizeof *made);
     *made = (struct mediator){*settings, listener, eventfd(0, EFD_CLOEXEC)};
+    made->removed = removed_files_new();
     made->rights.settings = &made->settings;
     int r = made->stop < 0 ? -errno : umask_read(getpid(), &made->rights.umask);
     made->places = settings->rules && !settings->emulation ? served_places_open(settings) : NULL;

@@ -244,7 +244,7 @@ static int do_unlink(const struct request *request, const char *name)
         return 0;
     if (request->flags & AT_REMOVEDIR && operand_holds_added(request, first))
         return -ENOTEMPTY;
-    int r = checked(unlinkat(first->parent, name, request->flags));
+    int r = request_remove(request, name);
     /* The command sees a stand-in for what it has removed already, and git removes that to make way. */
     AUTO_CLOSE int stand_in =
         r == -ENOENT && first->verdict == WRITE_TO_DRAFT && !request->settings->corrections
@@ -373,6 +373,8 @@ int request_perform(struct request *request)
     bool renames = request->call->action == TRAP_RENAME;
     bool is_other_thread = *request->last_writer != request->thread;
     *request->last_writer = request->thread;
+    if (request->call->action != TRAP_UNLINK)
+        removed_files_let_go(request->removed);
     if (rules && rules->is_behind(rules->context, is_other_thread)) {
         rights_restore(request->rights);
         rules->settle(rules->context, true);

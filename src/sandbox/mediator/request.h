@@ -121,6 +121,7 @@ struct request {
     uint64_t resolve;
     struct rights *rights;
     struct open_thread *threads;
+    struct removed_files *removed;
     const struct served_place *places;
     pid_t *index_holder; /* the last thread that locked an index of git's, or 0 */
     pid_t *last_writer;
@@ -212,6 +213,13 @@ void request_observe(const struct request *request);
 mode_t operand_type(const struct operand *operand);
 bool operand_is_mount_point(const struct operand *operand);
 MUST_CHECK int request_perform(struct request *request);
+
+/* removed.c. The first is unlinkat on the first operand. What it removes may take up room until the second.
+ */
+MUST_CHECK int request_remove(const struct request *request, const char *name);
+void removed_files_let_go(struct removed_files *files);
+struct removed_files *removed_files_new(void);
+void removed_files_free(struct removed_files *files);
 
 /* rename.c. The names are those of the two operands in their open folders. */
 MUST_CHECK int request_rename(const struct request *request, const char *old, const char *new);
