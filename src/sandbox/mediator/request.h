@@ -61,11 +61,16 @@ struct operand {
     bool is_fixed, is_pinned; /* it cannot be removed; it cannot be renamed */
 };
 
+#define THREADS_KEPT 32
+
 /* For streak.c. */
 struct streak {
-    pid_t caller;
-    unsigned length;
-    int64_t last_call, stays_until; /* the second is 0 unless the mediator is held to `here` */
+    struct caller_streak {
+        pid_t thread;
+        unsigned length;
+        int64_t last_call;
+    } threads[THREADS_KEPT];
+    int64_t stays_until; /* 0 unless the mediator is held to `here` */
     cpu_set_t here, own, callers;
 };
 
@@ -82,8 +87,6 @@ struct rights {
 /* perform.c */
 MUST_CHECK int rights_lower(struct rights *rights);
 void rights_restore(struct rights *rights);
-
-#define THREADS_KEPT 32
 
 /* Of a thread's folder in /proc. */
 enum thread_part {

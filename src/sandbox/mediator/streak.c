@@ -1,4 +1,4 @@
-/* A streak is call after call from one thread, as when an archive is unpacked.
+/* A streak is many calls of one thread without a pause, as when an archive is unpacked.
  *
  * The kernel switches between a caller and the mediator on one processor, except when a descriptor is handed
  * over. Then it wakes each of them on an idle one, which takes longer than all the rest of the call. So in a
@@ -26,13 +26,12 @@ void streak_leave_processor(struct streak *streak)
 
 bool streak_add(struct streak *streak, pid_t thread, int64_t now)
 {
-    bool goes_on = thread == streak->caller && now - streak->last_call <= PAUSE_MAX;
-    streak->length = goes_on ? streak->length + (streak->length < STREAK_MIN) : 0;
-    streak->caller = thread;
-    streak->last_call = now;
+    struct caller_streak *own = &streak->threads[thread % THREADS_KEPT];
+    bool goes_on = thread == own->thread && now - own->last_call <= PAUSE_MAX;
+    *own = (struct caller_streak){thread, goes_on ? own->length + (own->length < STREAK_MIN) : 0, now};
     if (!goes_on || now > streak->stays_until)
         streak_leave_processor(streak);
-    return streak->length == STREAK_MIN;
+    return own->length == STREAK_MIN;
 }
 
 static bool stay(struct streak *streak)
@@ -44,7 +43,7 @@ static bool stay(struct streak *streak)
     CPU_SET((size_t)number, &streak->here);
     if (sched_setaffinity(0, sizeof streak->here, &streak->here) < 0)
         return false;
-    streak->stays_until = streak->last_call + STAY_TIME;
+    streak->stays_until = clock_now() + STAY_TIME;
     return true;
 }
 
