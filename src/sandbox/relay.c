@@ -30,27 +30,25 @@ static ssize_t put(int fd, const char *bytes, size_t length)
 }
 
 /* Copies what comes next, and leaves it there. */
-static ssize_t look_ahead(int from, char *into, size_t length)
+static ssize_t look_ahead(const struct relay *relay, char *into, size_t length)
 {
-    int ends[2];
-    ssize_t got = recv(from, into, length, MSG_PEEK | MSG_DONTWAIT);
-    if (got >= 0 || errno != ENOTSOCK || pipe2(ends, O_CLOEXEC) < 0)
+    ssize_t got = recv(relay->from, into, length, MSG_PEEK | MSG_DONTWAIT);
+    if (got >= 0 || errno != ENOTSOCK)
         return got;
-    AUTO_CLOSE int reader = ends[0], writer = ends[1];
-    got = tee(from, writer, length, SPLICE_F_NONBLOCK);
-    return got > 0 ? read(reader, into, (size_t)got) : got;
+    got = tee(relay->from, relay->spare[1], length, SPLICE_F_NONBLOCK);
+    return got > 0 ? read(relay->spare[0], into, (size_t)got) : got;
 }
 
 /* Another reader may have taken them, so it must neither wait, nor take what came after. */
 static void discard(const struct relay *relay, size_t length)
 {
     char bytes[PEEKED_MAX];
-    if (!length || look_ahead(relay->from, bytes, length) != (ssize_t)length ||
+    if (!length || look_ahead(relay, bytes, length) != (ssize_t)length ||
         memcmp(bytes, relay->bytes, length) != 0 || recv(relay->from, bytes, length, MSG_DONTWAIT) >= 0 ||
         errno != ENOTSOCK)
         return;
-    AUTO_CLOSE int null = open("/dev/null", O_WRONLY | O_CLOEXEC);
-    splice(relay->from, NULL, null, NULL, length, SPLICE_F_NONBLOCK);
+    if (splice(relay->from, NULL, relay->spare[1], NULL, length, SPLICE_F_NONBLOCK) > 0)
+        (void)!read(relay->spare[0], bytes, length);
 }
 
 /* The pipe has room for one piece, so it is writable only once that has been read. */
@@ -63,7 +61,7 @@ static void peek(struct relay *relay)
         fcntl(relay->to, F_SETPIPE_SZ, 64 * KIB);
         return;
     }
-    ssize_t got = look_ahead(relay->from, relay->bytes, PEEKED_MAX);
+    ssize_t got = look_ahead(relay, relay->bytes, PEEKED_MAX);
     if (got > 0)
         got = write(relay->to, relay->bytes, (size_t)got);
     if (got > 0)
@@ -72,9 +70,12 @@ static void peek(struct relay *relay)
         end(relay);
 }
 
-void relay_start_peeking(struct relay *relay, size_t room)
+int relay_start_peeking(struct relay *relay, size_t room)
 {
+    if (pipe2(relay->spare, O_CLOEXEC | O_NONBLOCK) < 0)
+        return -errno;
     relay->peek_room = fcntl(relay->to, F_SETPIPE_SZ, 1) > 0 ? room : 0;
+    return 0;
 }
 
 void relay_end_peeking(struct relay *relay, size_t unread)
@@ -152,7 +153,7 @@ struct relay *relay_new(int from, int to)
     relay->watch = (struct watch){from, POLLIN, ready, relay};
     relay->from = from;
     relay->to = to;
-    relay->end_of_file = -1;
+    relay->end_of_file = relay->spare[0] = relay->spare[1] = -1;
     relay->interrupt = 0;
     relay->saw_interrupt = false;
     relay->pause = NULL;
@@ -187,7 +188,10 @@ void relay_catch_up(struct relay *relay, int64_t deadline)
 
 void relay_free(struct relay *relay)
 {
-    if (relay)
-        end(relay);
+    if (!relay)
+        return;
+    end(relay);
+    fd_close(&relay->spare[0]);
+    fd_close(&relay->spare[1]);
     free(relay);
 }

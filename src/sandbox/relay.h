@@ -23,6 +23,7 @@ struct relay {
     void *context;
     size_t peeked;    /* what `to` was given, and `from` still has */
     size_t peek_room; /* how much more is passed on that way */
+    int spare[2];     /* an empty pipe, through which a named one is peeked at */
     size_t start, length;
     char bytes[64 * KIB + RELAY_SLACK];
 };
@@ -31,7 +32,7 @@ struct relay {
 struct relay *relay_new(int from, int to);
 /* For a pipe as `to`, and a named pipe or a stream socket as `from`: takes from that only what the pipe's
  * reader has read, so that the next reader finds the rest. That is slower, so it ends after `room` bytes. */
-void relay_start_peeking(struct relay *relay, size_t room);
+MUST_CHECK int relay_start_peeking(struct relay *relay, size_t room);
 /* Once the reader has gone, and has left so many bytes in the pipe. */
 void relay_end_peeking(struct relay *relay, size_t unread);
 /* Copies what can still be read, waiting for `to` until the deadline (see clock.h). */

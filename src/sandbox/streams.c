@@ -113,8 +113,8 @@ static int connect_pipe(struct streams *streams, int stream, const struct stat *
     streams->inside[stream] = ends[stream ? 1 : 0];
     if (!(streams->relays[stream] = open_relay(streams, stream, stream, ends[stream ? 0 : 1], status)))
         return -1;
-    if (!stream && can_peek(status))
-        relay_start_peeking(streams->relays[stream], INPUT_COPY_MAX);
+    if (!stream && can_peek(status) && relay_start_peeking(streams->relays[stream], INPUT_COPY_MAX) < 0)
+        return -1;
     if (!stream && (S_ISREG(status->st_mode) || can_peek(status)) &&
         (streams->unread = duplicate(ends[0])) < 0)
         return -1;

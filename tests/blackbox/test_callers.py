@@ -57,6 +57,20 @@ def test_what_another_reader_took_is_not_taken_again(box, kind):
         assert call.wait() == 0 and rest.read() == b"cd"
 
 
+def test_input_from_a_named_pipe_is_whole_or_refused_when_descriptors_run_out(box):
+    lines, statuses = "".join(f"{number}\n" for number in range(2000)), set()
+    for limit in range(20, 50):
+        reader, writer = open_stream(box, "named pipe")
+        with open(writer, "w", encoding="ascii") as stream:
+            stream.write(lines)
+        with open(reader, "rb"):
+            done = box.stile("run", "--", "head", "-c", "20000", stdin=reader, wrapper=["prlimit", f"--nofile={limit}"])
+        (box.top / "queue").unlink()
+        assert (done.returncode, done.stdout) in ((0, lines), (125, "")), (limit, done.stderr)
+        statuses.add(done.returncode)
+    assert statuses == {0, 125}
+
+
 @pytest.mark.parametrize("kind", ["named pipe", "socket"])
 def test_long_input_comes_whole(box, kind):
     reader, writer = open_stream(box, kind)

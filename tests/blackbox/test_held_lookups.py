@@ -187,3 +187,16 @@ def test_a_held_new_file_that_is_cleaned_away_is_kept(box):
     box.out("echo untracked >app/.envrc", "--auto")
     assert "copies are in" in notes(box.run("git clean -fq app", "--auto"))
     assert not held(box) and kept(box, "untracked") and not kept(box, "committed")
+
+
+@pytest.mark.parametrize("place, flags", [("ws", ()), ("linked", ()), ("home/linked", ()), ("ws/app", ("--repo",))])
+@pytest.mark.parametrize("path", ["d/.envrc", ".claude/settings.json"])
+def test_a_commit_keeps_the_new_file_that_git_has_just_staged(box, place, flags, path):
+    box.host(f"""{PROJECT}; git switch -q --detach
+        for top in . app; do mkdir -p $top/$(dirname {path}); echo new >$top/{path}; done; git add -A; git commit -qm new
+        git update-ref refs/remotes/other HEAD; git switch -q main""")
+    if place.endswith("linked"):
+        box.host(f"git worktree add -q {box.top / place}")
+    box.out(f"git restore -SW -s other {path}; git commit -qam restored", "--auto", *flags, cwd=box.top / place)
+    assert box.host(f"git show HEAD:./{path}", cwd=box.top / place) == "new\n"
+    assert not (box.top / place / path).exists()

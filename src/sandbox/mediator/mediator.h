@@ -19,6 +19,8 @@
 struct write_places {
     struct strv direct; /* the command writes there itself */
     struct strv roots, writable;
+    struct strv git_folders,
+        git_sources;     /* the private ones outside the roots, and where each is on the host */
     struct strv holders; /* writable folders that hold a root, since Landlock's rights are inherited */
     const struct view_entry *mirror; /* or NULL. A write beneath it is judged and made at its source */
 };

@@ -21,10 +21,16 @@ bool write_places_find(const struct view *view, const struct strv *roots, const 
         bool is_private = view_traits(entry->kind)->inside == INSIDE_WRITABLE ||
                           view_traits(entry->kind)->is_layered ||
                           (entry->kind == VIEW_WRITE && entry->source);
-        if (is_private && view_find(view, entry->path) == entry)
-            strv_add_once(entry->kind != VIEW_WRITE && path_holds_any(entry->path, roots) ? &places->holders
-                                                                                          : &places->direct,
-                          entry->path);
+        if (!is_private || view_find(view, entry->path) != entry)
+            continue;
+        strv_add_once(entry->kind != VIEW_WRITE && path_holds_any(entry->path, roots) ? &places->holders
+                                                                                      : &places->direct,
+                      entry->path);
+        if (entry->kind == VIEW_WRITE && !path_within(entry->path, roots) &&
+            !path_holds_any(entry->path, roots)) {
+            strv_add(&places->git_folders, entry->path);
+            strv_add(&places->git_sources, entry->source);
+        }
     }
     return !path_holds_any("/dev", roots);
 }
@@ -34,6 +40,8 @@ void write_places_free(struct write_places *places)
     strv_free(&places->direct);
     strv_free(&places->roots);
     strv_free(&places->writable);
+    strv_free(&places->git_folders);
+    strv_free(&places->git_sources);
     strv_free(&places->holders);
 }
 
@@ -44,18 +52,27 @@ static bool is_hosts(int fd, const char *path)
            identity_same(&shown, &host);
 }
 
+/* With `sources`, each must be that folder of the host's. Returns where the list goes on. */
+static struct served_place *open_all(const struct mediator_settings *settings, const struct strv *paths,
+                                     const struct strv *sources, struct served_place *next)
+{
+    for (size_t i = 0; i < paths->count; i++) {
+        int fd = root_open(settings->root, paths->items[i], O_PATH | O_DIRECTORY);
+        if (sources && !is_hosts(fd, sources->items[i]))
+            fd_close(&fd);
+        *next++ = (struct served_place){paths->items[i], fd, sources};
+    }
+    return next;
+}
+
 struct served_place *served_places_open(const struct mediator_settings *settings)
 {
-    const struct strv *roots = &settings->places->roots, *holders = &settings->places->holders;
-    struct served_place *places = xalloc((roots->count + holders->count + 1) * sizeof *places);
-    for (size_t i = 0; i < roots->count + holders->count; i++) {
-        bool is_root = i < roots->count;
-        const char *path = is_root ? roots->items[i] : holders->items[i - roots->count];
-        int fd = root_open(settings->root, path, O_PATH | O_DIRECTORY);
-        if (is_root && !is_hosts(fd, path))
-            fd_close(&fd);
-        places[i] = (struct served_place){path, fd, is_root};
-    }
+    const struct write_places *all = settings->places;
+    struct served_place *places =
+        xalloc((all->roots.count + all->git_folders.count + all->holders.count + 1) * sizeof *places);
+    struct served_place *next = open_all(settings, &all->roots, &all->roots, places);
+    next = open_all(settings, &all->git_folders, &all->git_sources, next);
+    open_all(settings, &all->holders, NULL, next);
     return places;
 }
 

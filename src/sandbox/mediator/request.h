@@ -23,12 +23,13 @@ static inline int checked(long result)
     return result < 0 ? -errno : 0;
 }
 
-/* places.c. A root, or a folder that holds one. Each is opened once: in HOME, the folders above a root can be
- * renamed, and a path then says nothing about what it leads to. The list ends with a NULL path. */
+/* places.c. A root, a private git folder outside the roots, or a folder that holds a root. Each is opened
+ * once: in HOME, the folders above a root can be renamed, and a path then says nothing about what it leads
+ * to. The list ends with a NULL path. */
 struct served_place {
     const char *path;
     int fd;
-    bool is_root;
+    bool is_root; /* or such a git folder */
 };
 
 struct served_place *served_places_open(const struct mediator_settings *settings);
