@@ -4,17 +4,40 @@ import subprocess
 
 import pytest
 
-from harness import PATIENCE, eventually, need
+from harness import PATIENCE, WITHOUT_NAMESPACES, eventually, need
 
 MEDIATE = ("--auto", "--mediate")
 PRELUDE = """
-import ctypes, os, sys, threading
+import ctypes, os, sys, threading, time
 def write(name, **options):
     os.close(os.open(name, os.O_CREAT | os.O_WRONLY, 0o644, **options))
 def streak(prefix="f", after=lambda: None, count=300):
     for number in range(count):
         write(f"{prefix}{number}")
         after()
+"""
+# Until its exec, the child has its parent's memory. Both programs have the name at one address.
+SPAWN = r"""
+#include <fcntl.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+char name[16] = "parents";
+int main(int count, char **words)
+{
+    if (count > 1)
+        return write(creat(strcpy(name, "childs"), 0644), "child", 5) != 5;
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    for (int i = 0; i < 100; i++)
+        posix_spawn_file_actions_addopen(&actions, 9, "/dev/null", O_WRONLY, 0);
+    pid_t child;
+    int status = 1;
+    if (posix_spawn(&child, words[0], &actions, NULL, (char *[]){words[0], "child", NULL}, NULL) == 0)
+        waitpid(child, &status, 0);
+    return status != 0;
+}
 """
 
 
@@ -61,6 +84,37 @@ print(*map(sorted, seen))
 def test_the_next_program_of_that_thread_writes_its_own_files(box):
     run(box, "streak(); os.execv('/bin/sh', ['sh', '-c', ': >after; : >later'])")
     assert (box.ws / "after").exists() and (box.ws / "later").exists()
+
+
+def test_what_a_parent_chooses_for_a_busy_child_holds(box, processors):
+    assert run(box, """
+everything, lost = sorted(os.sched_getaffinity(0)), 0
+child = os.fork()
+while not child:
+    write("f")
+for trial in range(200):
+    os.sched_setaffinity(child, everything)
+    time.sleep(.002)
+    os.sched_setaffinity(child, {everything[trial % 2]})
+    time.sleep(.001)
+    lost += os.sched_getaffinity(child) != {everything[trial % 2]}
+os.kill(child, 9)
+os.waitpid(child, 0)
+print(lost)
+""") == "0"
+
+
+def test_a_spawned_program_does_not_write_what_its_parents_memory_names(box):
+    (box.ws / "spawn.c").write_text(SPAWN)
+    box.host("cc -no-pie -o spawn spawn.c; echo kept >parents")
+    box.out("./spawn", *MEDIATE)
+    assert box.host("cat parents childs") == "kept\nchild"
+
+
+def test_many_short_writers_use_up_no_descriptors(box):
+    script = 'for i in $(seq 200); do /bin/sh -c ": >f$i" || exit; done'
+    box.out(script, *MEDIATE, wrapper=["prlimit", f"--nofile={200 if WITHOUT_NAMESPACES else 70}"])
+    assert len(list(box.ws.glob("f*"))) == 200
 
 
 def test_an_undumpable_process_goes_on_writing(box):

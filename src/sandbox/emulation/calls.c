@@ -144,7 +144,6 @@ static const struct trapped_call calls[] = {
     {TRAP_PROCESS_SETTING,  SYS_prlimit64,         -1, ""},
     {TRAP_PROCESS_SETTING,  SYS_setpriority,       -1, ""},
     {TRAP_PROCESS_SETTING,  SYS_ioprio_set,        -1, ""},
-    {TRAP_PROCESS_SETTING,  SYS_sched_setaffinity, -1, ""},
     {TRAP_PROCESS_SETTING,  SYS_sched_setattr,     -1, ""},
     {TRAP_PROCESS_SETTING,  SYS_sched_setparam,    -1, ""},
     {TRAP_PROCESS_SETTING,  SYS_sched_setscheduler, -1, ""},

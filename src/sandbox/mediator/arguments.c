@@ -13,20 +13,11 @@
 /* No page is smaller, and a string may end just before one that is not mapped. */
 #define PIECE 4096
 
-/* After an exec the open memory reads as empty, except in a child of vfork, where it is the parent's. An
- * emulation is told of every exec. Such a child has a streak only as it tries one program after another. */
-bool request_keeps_memory(const struct request *request)
-{
-    return request->emulation || (request->is_in_streak && request->call->action != TRAP_EXECUTE);
-}
-
 static int read_memory(const struct request *request, uint64_t address, void *into, size_t length)
 {
     struct iovec local = {into, length}, remote = {(void *)(uintptr_t)address, length};
-    int r = request_keeps_memory(request) ? thread_read(request, address, into, length) : -EACCES;
-    /* The memory of an undumpable process can be read, though not opened. */
-    if (r != -EACCES || request->emulation)
-        return r;
+    if (request->emulation)
+        return thread_read(request, address, into, length);
     return process_vm_readv(request->thread, &local, 1, &remote, 1, 0) == (ssize_t)length ? 0 : -EFAULT;
 }
 

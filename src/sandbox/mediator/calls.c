@@ -38,6 +38,7 @@ const struct trapped_call trapped_calls[] = {
     {TRAP_RENAME,   SYS_renameat,     302, "dpDP"},
     {TRAP_RENAME,   SYS_renameat2,    353, "dpDPf"},
     {TRAP_UMASK,    SYS_umask,         60, "m"},
+    {TRAP_PROCESS_SETTING, SYS_sched_setaffinity, 241, ""},
 
     {TRAP_ACCESS,   OLD(SYS_access),   33, "pm"},
     {TRAP_ACCESS,   SYS_faccessat,    307, "dpm"},
@@ -104,6 +105,9 @@ static struct condition find_condition(const struct trapped_call *call, bool loo
         return (struct condition){BPF_JSET, flags, O_WRONLY | O_RDWR | O_CREAT | O_TRUNC, true};
     if (call->action == TRAP_ACCESS && !lookups)
         return (struct condition){BPF_JSET, strcspn(call->arguments, "m"), W_OK, true};
+    /* A thread that names itself is not being held: see streak.c. */
+    if (call->action == TRAP_PROCESS_SETTING)
+        return (struct condition){BPF_JEQ, 0, 0, false};
     /* That is fstat. */
     if ((call->action == TRAP_STAT || call->action == TRAP_STATX) && has_flags)
         return (struct condition){BPF_JSET, flags, AT_EMPTY_PATH, false};
@@ -128,7 +132,8 @@ static struct sock_filter *write_call(struct sock_filter *at, const struct trapp
 
 static bool is_always_trapped(enum trapped_action action)
 {
-    return action <= TRAP_RENAME || action == TRAP_UMASK || action == TRAP_ACCESS || action == TRAP_CHDIR;
+    return action <= TRAP_RENAME || action == TRAP_UMASK || action == TRAP_ACCESS || action == TRAP_CHDIR ||
+           action == TRAP_PROCESS_SETTING;
 }
 
 /* Any other architecture is refused by the command's own filter. */

@@ -45,6 +45,7 @@ enum trapped_action {
     TRAP_LIST_ATTRIBUTES,
     TRAP_LIST,
     TRAP_CHILD_HANDLER,
+    TRAP_PROCESS_SETTING,
     /* Only without namespaces: */
     TRAP_STATFS,
     TRAP_WATCH,
@@ -61,7 +62,6 @@ enum trapped_action {
     TRAP_RECEIVE,
     TRAP_RECEIVE_MESSAGE,
     TRAP_SIGNAL,
-    TRAP_PROCESS_SETTING,
     TRAP_NEW_GROUP,
     TRAP_SHARED_IPC,
 };

@@ -213,14 +213,16 @@ static int handle(struct mediator *mediator, struct trapped *trapped)
         mediator->umask.thread = 0;
         return request.call || !emulation ? LET_PASS : -ENOSYS;
     }
+    /* A hold could undo what this call sets, at whatever moment the kernel gets to it. */
+    if (request.call->native == SYS_sched_setaffinity)
+        mediator->rights.streak.may_hold = false;
     request.is_in_streak = streak_add(&mediator->rights.streak, request.thread, request.began);
     int r = dispatch(mediator, notification, &request);
     if (r == 0 && request.opened >= 0)
         r = hand_over(&request);
     fd_close(&request.opened);
     fd_close(&request.proc.folder);
-    if (!request_keeps_memory(&request))
-        thread_forget_memory(&request);
+    thread_end_call(&request);
     operand_free(&request.first);
     operand_free(&request.second);
     return r;
@@ -357,7 +359,10 @@ int mediator_start(int listener, const struct mediator_settings *settings, struc
     int r = made->stop < 0 ? -errno : umask_read(getpid(), &made->rights.umask);
     made->places = settings->rules && !settings->emulation ? served_places_open(settings) : NULL;
     /* The two sides take turns, so it is quicker on one processor. Older kernels do without. */
-    ioctl(listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
+    made->rights.streak.may_hold =
+        ioctl(listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP) == 0;
+    /* The launcher has started, so commands keep the caller's. */
+    fd_raise_limit();
     if (r < 0 || (r = thread_start(&made->thread, NULL, serve, made)) < 0) {
         mediator_free(made);
         return error_from(error, r, STEP, "cannot start its thread");

@@ -71,6 +71,7 @@ struct streak {
         unsigned length;
         int64_t last_call;
     } threads[THREADS_KEPT];
+    bool may_hold;
     int64_t stays_until; /* 0 unless the mediator is held to `here` */
     cpu_set_t here, own, callers;
 };
@@ -149,8 +150,6 @@ void request_expect_write(const struct request *request, int pin);
 
 /* arguments.c: copies them from the command. */
 MUST_CHECK int request_read(const struct seccomp_notif *notification, struct request *request);
-/* Whether the thread's memory stays open for its next call. */
-bool request_keeps_memory(const struct request *request);
 bool request_writes(const struct request *request);
 /* Whether the call may make a file at this operand. */
 bool request_creates(const struct request *request, const struct operand *operand);
@@ -177,7 +176,8 @@ MUST_CHECK int thread_write(const struct request *request, uint64_t address, con
 MUST_CHECK int thread_process(const struct request *request);
 /* Whether a thread is one of the caller's own process. */
 bool thread_is_sibling(const struct request *request, pid_t thread);
-void thread_forget_memory(const struct request *request);
+/* After a call: closes what is not to be kept for the thread's next. */
+void thread_end_call(const struct request *request);
 void threads_forget(struct open_thread threads[static THREADS_KEPT]);
 /* Answers a call that sets the handler of SIGCHLD. */
 MUST_CHECK int thread_restart_after_children(const struct request *request);

@@ -5,7 +5,8 @@
  * streak the mediator stays on one processor, and holds the caller to it for each hand-over.
  *
  * The caller has its own set of processors back before its call returns. Another thread of its process could
- * see the difference, so a process that has one is left alone. */
+ * see the difference, so a process that has one is left alone. So are all, once one has chosen processors for
+ * another. */
 #include "sandbox/mediator/request.h"
 
 #include <sys/stat.h>
@@ -57,9 +58,10 @@ static bool is_only_thread(const struct request *request)
 bool streak_hold_caller(const struct request *request)
 {
     struct streak *streak = &request->rights->streak;
-    return request->is_in_streak && is_only_thread(request) &&
+    return request->is_in_streak && streak->may_hold && is_only_thread(request) &&
            sched_getaffinity(request->thread, sizeof streak->callers, &streak->callers) == 0 &&
            CPU_COUNT(&streak->callers) > 1 && (streak->stays_until || stay(streak)) &&
+           CPU_ISSET((size_t)sched_getcpu(), &streak->callers) &&
            sched_setaffinity(request->thread, sizeof streak->here, &streak->here) == 0;
 }
 
@@ -67,7 +69,7 @@ void streak_release_caller(const struct request *request)
 {
     const struct streak *streak = &request->rights->streak;
     cpu_set_t now;
-    /* Someone else may have chosen for it meanwhile. */
+    /* The user may have chosen for it meanwhile. */
     if (sched_getaffinity(request->thread, sizeof now, &now) == 0 && CPU_EQUAL(&now, &streak->here))
         sched_setaffinity(request->thread, sizeof streak->callers, &streak->callers);
 }

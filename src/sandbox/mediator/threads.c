@@ -10,6 +10,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "base/alloc.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/resolve.h"
@@ -30,11 +31,23 @@ void threads_forget(struct open_thread threads[static THREADS_KEPT])
         forget(&threads[i]);
 }
 
-void thread_forget_memory(const struct request *request)
+static void forget_memory(const struct request *request)
 {
     struct open_thread *thread = &request->threads[request->thread % THREADS_KEPT];
     if (thread->id)
         fd_close(&thread->parts[THREAD_MEMORY]);
+}
+
+/* After an exec in a child of vfork, the open memory is the parent's. Only an emulation is told of every
+ * exec. */
+void thread_end_call(const struct request *request)
+{
+    struct open_thread *thread = &request->threads[request->thread % THREADS_KEPT];
+    if (request->emulation || thread->id != request->thread)
+        return;
+    forget_memory(request);
+    if (!request->is_in_streak)
+        forget(thread);
 }
 
 static struct open_thread *open_thread(const struct request *request)
@@ -78,21 +91,25 @@ int thread_folder(const struct request *request)
     return thread_part(request, THREAD_FOLDER);
 }
 
+/* As a path from the thread's folder, or a whole one. */
+static char *name_start(const struct request *request, int dir, bool is_whole)
+{
+    AUTO_FREE char *name = dir == AT_FDCWD ? xstrdup("cwd") : xformat("fd/%d", dir);
+    return is_whole ? xformat("/proc/%d/%s", request->thread, name) : TAKE(name);
+}
+
 char *thread_read_start(const struct request *request, int dir)
 {
-    struct open_thread *thread = open_thread(request);
+    struct open_thread *thread = request->emulation || request->is_in_streak ? open_thread(request) : NULL;
+    if (thread && thread->parts[THREAD_START] >= 0 && thread->start == dir)
+        return resolve_read_link(thread->parts[THREAD_START], "");
+    AUTO_FREE char *name = name_start(request, dir, !thread);
     if (!thread)
-        return NULL;
-    int *link = &thread->parts[THREAD_START];
-    if (*link < 0 || thread->start != dir) {
-        char name[32] = "cwd";
-        if (dir != AT_FDCWD)
-            snprintf(name, sizeof name, "fd/%d", dir);
-        fd_close(link);
-        *link = fd_open(thread->parts[THREAD_FOLDER], name, O_PATH | O_NOFOLLOW, 0, 0);
-        thread->start = dir;
-    }
-    return resolve_read_link(*link, "");
+        return request->emulation ? NULL : resolve_read_link(AT_FDCWD, name);
+    fd_close(&thread->parts[THREAD_START]);
+    thread->parts[THREAD_START] = fd_open(thread->parts[THREAD_FOLDER], name, O_PATH | O_NOFOLLOW, 0, 0);
+    thread->start = dir;
+    return resolve_read_link(thread->parts[THREAD_START], "");
 }
 
 /* One of `into` and `from` is NULL. */
@@ -108,7 +125,7 @@ static int copy(const struct request *request, uint64_t address, void *into, con
         if (is_fresh)
             return -EFAULT;
         /* The memory that is open may be that from before an exec. */
-        thread_forget_memory(request);
+        forget_memory(request);
     }
 }
 
