@@ -49,7 +49,7 @@ static bool makes_or_removes_protected(const struct process *process, const stru
 }
 
 /* A trapped lookup costs as much as a write, and a build makes far more of them. */
-static bool wants_lookups(const struct process *process, const struct strv *targets)
+static bool wants_lookups(const struct process *process, const struct strv *targets, bool is_mediated)
 {
     const struct decision *decision = &process->call->decision;
     const struct strv *unmounted = protection_unmounted(process->instance->protection);
@@ -60,7 +60,9 @@ static bool wants_lookups(const struct process *process, const struct strv *targ
         if (!process->may_run_git || decision->runs_git || decision->hints.rewrites_tree ||
             strv_has(targets, path) || strv_has(&decision->named_paths, path))
             return true;
-    return process->instance->write && makes_or_removes_protected(process, targets);
+    /* Without the mediator, a new file is in its place until the call ends. */
+    return (is_mediated && decision->hints.reuses_tree) ||
+           (process->instance->write && makes_or_removes_protected(process, targets));
 }
 
 /* A protected file that one call wrote is another inode in the next, which git must first find unchanged. */
@@ -83,8 +85,9 @@ int process_release_protected(struct process *process, struct release *exec_args
     const struct policy *policy = process->session->policy;
     AUTO_STRV struct strv argv = {0}, targets = {0};
     process_list_targets(process, &targets);
-    enum mediation_wish wish = wants_lookups(process, &targets)               ? MEDIATE_LOOKUPS
-                               : wants_mediator(process, exec_args, &targets) ? MEDIATE_WRITES
+    bool wants_writes = wants_mediator(process, exec_args, &targets);
+    enum mediation_wish wish = wants_lookups(process, &targets, wants_writes) ? MEDIATE_LOOKUPS
+                               : wants_writes                                 ? MEDIATE_WRITES
                                                                               : MEDIATE_NOTHING;
     exec_args->lookups = process->refusals;
     protection_ask(instance->protection, &instance->view, wish, exec_args);

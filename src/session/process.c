@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -304,6 +305,20 @@ static void report_usage(const struct process *process, struct result *result)
     executor_list_enforced(process->session->executor, process->instance, &result->enforced);
 }
 
+/* The kernel does not say why it killed a process, and it counts in ticks, which the time here can fall short
+ * of. */
+static void note_cpu_limit(const struct process *process, struct result *result)
+{
+    uint64_t seconds = process->session->policy->limits.cpu_seconds;
+    bool was_killed = result->signal == SIGKILL || result->exit_code == 128 + SIGKILL;
+    if (was_killed && !result->limit && result->status == STATUS_OK &&
+        (uint64_t)(2 * result->cpu / SECOND) >= seconds)
+        strv_format(&result->notes,
+                    "The command was killed after %.1f s of processor time. --cpu-seconds %" PRIu64
+                    " kills a process at that limit.",
+                    (double)result->cpu / SECOND, seconds);
+}
+
 static void finish_protection(struct process *process, struct result *result)
 {
     struct protection *protection = process->instance->protection;
@@ -321,6 +336,7 @@ static void finish_protection(struct process *process, struct result *result)
 static void finish(struct process *process, struct result *result)
 {
     struct instance *instance = process->instance;
+    note_cpu_limit(process, result);
     process_explain(process, result);
     if (instance->protection)
         finish_protection(process, result);

@@ -114,7 +114,7 @@ void process_explain_unseen(const struct process *process, struct result *result
     const struct mediation *mediation = protection_mediation(protection);
     const struct script_hints *hints =
         process->call ? &process->call->decision.hints : &(struct script_hints){0};
-    bool failed = result->exit_code != 0;
+    bool failed = result->exit_code != 0, is_missed_by_git = false;
     bool by_git = protection_changed_git(protection) || (process->call && process->call->decision.runs_git);
     AUTO_STRV struct strv paths = {0}, targets = {0}, unseen = {0}, homeless = {0};
     if (!result->ran || process->helper || !(mediation || failed || by_git || hints->removes))
@@ -137,12 +137,17 @@ void process_explain_unseen(const struct process *process, struct result *result
                        : sight == DRAFT_UNSEEN || (is_wanted && !mediation_showed(mediation, path))) {
             /* A call that saw the file is told only if it made it. */
             strv_add(&unseen, path);
+            is_missed_by_git |= sight == DRAFT_UNSEEN && protection_changed_git(protection) &&
+                                !protection_is_corrected(protection);
         }
     }
     quarantine_note_paths(
         &result->notes,
         "These protected files are new, and missing from their folders until they are applied", &unseen,
-        "A build, script or job does not see them. A later `git add`, or a command that names one, does.");
+        is_missed_by_git ? "git did not see them in this call, so what it staged or committed lacks them. "
+                           "Run `git add` as a call of its own."
+                         : "A build, script or job does not see them. A later `git add`, or a command that "
+                           "names one, does.");
     quarantine_note_paths(
         &result->notes, "The call moved or removed the folders of these held new files without them",
         &homeless, "They stay held where they were. Move or remove them with a command that names them.");

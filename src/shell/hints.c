@@ -145,10 +145,12 @@ static bool installs_for_all(const struct invocation *command)
 struct script_hints classification_hints(const struct classification *script)
 {
     struct script_hints hints = {0};
-    bool has_checked_out = false;
+    bool has_checked_out = false, has_made_tree = false;
     for (const struct invocation *command = script->invocations; command; command = command->next) {
         hints.swaps_files |= has_checked_out && has_word(command, 1, "git");
         has_checked_out |= checks_out(command);
+        hints.reuses_tree |= has_made_tree && has_word(command, 1, "git cp mv rsync tar zip");
+        has_made_tree |= writes_tree(command) || has_word(command, 1, "mv");
         hints.archives_git |= archives_git(command);
         hints.reads_global_git |= reads_global_git(command);
         hints.waits |= has_word(command, 1, "sleep");

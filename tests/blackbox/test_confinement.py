@@ -43,6 +43,12 @@ def test_process_limits_have_hard_equal_to_soft(box):
         "0", "0", "64", "64", "100", "100", "1024", "1024"]
 
 
+def test_a_command_that_its_limit_of_processor_time_ends_is_told_so(box):
+    for script, is_told in ("sh -c 'while :; do :; done'; exit", True), ("sh -c 'kill -KILL $$'; exit", False):
+        result = box.run(script, "--cpu-seconds", "1")
+        assert (result["exit_code"], "--cpu-seconds 1" in str(result["notes"])) == (137, is_told)
+
+
 def test_a_low_descriptor_limit_holds_while_the_user_has_more_in_flight(box):
     sender, receiver = socket.socketpair()
     with sender, receiver, open(os.devnull) as file:

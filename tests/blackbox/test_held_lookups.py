@@ -40,6 +40,10 @@ WORK = {
     "patches make and change a file": [
         f"git switch -qc side; {NEW}; git add app; git commit -qm one; echo 2 >>app/.envrc; git commit -qam two",
         "git switch -q main", "git format-patch -2 --stdout side | git am -q; cat app/.envrc; git status -s"],
+    "a copied folder is committed": [f"mkdir p; cp -a .husky .envrc p; cp -r p q; {COMMIT}"],
+    "an archive is unpacked and committed": [
+        "tar cf p.tar .envrc .vscode/settings.json",
+        f"mkdir p; tar xf p.tar -C p; rm p.tar; cp -a p q; mv q r; {COMMIT}"],
     "a removal is committed": [f"rm .envrc; ls -A; test -e .envrc || echo gone; {COMMIT}"],
     "a removal is committed later": [
         "rm .vscode/settings.json", "git status -s; ls -lA .vscode | wc -l", "rm .vscode/settings.json", COMMIT,
@@ -178,6 +182,13 @@ def test_a_file_tools_listing_and_a_commit_name_what_the_host_lacks(box):
     listed = notes(box.call("read_file", {"path": "."}))
     assert f"not listed: {box.ws}/.mcp.json" in listed and f"removal is held: {box.ws}/.envrc" in listed
     assert not box.call("read_file", {"path": "app"})["notes"]
+
+
+def test_a_commit_that_lacks_a_scripts_new_file_is_told(box):
+    box.host(f"{PROJECT}; rm .vscode/mine.json")
+    result = box.run(f"sh -c \"$(echo '{NEW}; echo 2 >f')\"; {COMMIT}", "--auto")
+    assert result["stdout"] == "M\tf\n" and "what it staged or committed lacks them" in notes(result)
+    assert box.out(COMMIT, "--auto") == "A\tapp/.envrc\n"
 
 
 def test_a_held_new_file_that_is_cleaned_away_is_kept(box):

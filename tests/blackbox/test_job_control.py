@@ -344,7 +344,7 @@ def test_the_leader_of_the_session_changes_no_status(box, flags, script, status)
 
 
 def test_a_mediated_command_cannot_inspect_the_leader(box):
-    script = "for who in $$ $PPID; do cat /proc/$who/maps >/dev/null 2>&1; printf 'status %s; ' $?; done"
+    script = ": >f; for who in $$ $PPID; do cat /proc/$who/maps >/dev/null 2>&1; printf 'status %s; ' $?; done"
     with Terminal(box, "run", "--auto", "--mediate", "--", "sh", "-c", script) as terminal:
         assert terminal.wait() == 0 and "status 0; status 1;" in terminal.screen
 

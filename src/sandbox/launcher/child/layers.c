@@ -168,3 +168,12 @@ int child_mount_layer(struct child *child, const struct mount_step *step)
         return place < 0 ? place : -errno;
     return child->start.makes_template ? child_send_ready(child, context, context) : 0;
 }
+
+int child_await_layers(struct child *child)
+{
+    char byte;
+    if (child->awaits_layers && fd_receive(child->link, &byte, 1, NULL, &(size_t){0}) != 1)
+        return -EPIPE;
+    child->awaits_layers = false;
+    return 0;
+}

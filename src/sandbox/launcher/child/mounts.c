@@ -420,15 +420,6 @@ int child_mount_layers(struct child *child)
     return r < 0 ? r : fd_send(child->link, "", 1, NULL, 0);
 }
 
-int child_await_layers(struct child *child)
-{
-    char byte;
-    if (child->awaits_layers && fd_receive(child->link, &byte, 1, NULL, &(size_t){0}) != 1)
-        return -EPIPE;
-    child->awaits_layers = false;
-    return 0;
-}
-
 /* Nothing can be mounted on a cover whose own file was removed or replaced, so that cover has to go. */
 static int remove_dead_cover(struct child *child)
 {
