@@ -158,6 +158,13 @@ os.unlink("twin")
     assert box.out("/usr/bin/python3 program.py", *MEDIATE) == box.host("/usr/bin/python3 program.py")
 
 
+def test_a_mount_point_is_not_removed(box):
+    box.host("echo kept >shown")
+    (box.ws / "program.py").write_text(PRELUDE + "streak(); os.unlink('shown')")
+    result = box.run("/usr/bin/python3 program.py", *MEDIATE, "--read", box.ws / "shown")
+    assert result["exit_code"] == 1 and box.host("cat shown") == "kept\n"
+
+
 def test_removed_files_are_freed_while_the_command_goes_on(box):
     script = "mkdir d; for i in $(seq 500); do echo >d/$i; done; rm -r d; echo removed; read -r _"
     with box.start("run", *MEDIATE, "-c", script, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as stile:
