@@ -204,8 +204,8 @@ def test_a_held_new_file_that_is_cleaned_away_is_kept(box):
 @pytest.mark.parametrize("path", ["d/.envrc", ".claude/settings.json"])
 def test_a_commit_keeps_the_new_file_that_git_has_just_staged(box, place, flags, path):
     box.host(f"""{PROJECT}; git switch -q --detach
-        for top in . app; do mkdir -p $top/$(dirname {path}); echo new >$top/{path}; done; git add -A; git commit -qm new
-        git update-ref refs/remotes/other HEAD; git switch -q main""")
+        for top in . app; do mkdir -p $top/$(dirname {path}); echo new >$top/{path}; done
+        git add -A; git commit -qm new; git update-ref refs/remotes/other HEAD; git switch -q main""")
     if place.endswith("linked"):
         box.host(f"git worktree add -q {box.top / place}")
     box.out(f"git restore -SW -s other {path}; git commit -qam restored", "--auto", *flags, cwd=box.top / place)
