@@ -113,12 +113,13 @@ static int apply(struct sandbox *sandbox, struct view *view, const struct cgroup
         return explain_step(STEP_LANDLOCK, ruleset, error);
     if ((sandbox->root = open("/", O_PATH | O_CLOEXEC)) < 0)
         return explain_step(STEP_DESCRIPTORS, -errno, error);
+    if (runs(sandbox))
+        sandbox_send_cgroup(sandbox, cgroup, NULL);
     if (sandbox->use == SANDBOX_COMMAND)
         emulation_add_preload(view);
     int r = map_plan(view, &state->scratch, ++state->sandboxes, ruleset, &sandbox->map, error);
     if (r < 0 || !runs(sandbox))
         return r;
-    sandbox_send_cgroup(sandbox, cgroup, NULL);
     peer_send(&sandbox->init, (struct message){MESSAGE_RULESET}, NULL, &ruleset, 1);
     return 0;
 }

@@ -166,22 +166,12 @@ static int adopt_orphans(struct child *child)
     return checked(setsid() < 0 ? -1 : prctl(PR_SET_CHILD_SUBREAPER, 1));
 }
 
-static int receive_ruleset(struct child *child)
-{
-    size_t count = 1;
-    int r = child_receive(child, MESSAGE_RULESET, &child->ruleset, &count);
-    /* READY comes with two descriptors, for which the supervisor has no use here. */
-    child->root = child->network = child->ruleset;
-    return r == 0 && !count ? -EPROTO : r;
-}
-
 void child_init_without_namespaces(struct child *child)
 {
     static const struct child_step steps[] = {
         {STEP_DESCRIPTORS, child_take_control},
         {STEP_SESSION, adopt_orphans},
         {STEP_CGROUP, receive_cgroup_fds},
-        {STEP_LANDLOCK, receive_ruleset},
         {STEP_RUNNER, start_runner},
         {STEP_DESCRIPTORS, child_keep_only_link},
         {STEP_SIGNALS, watch_children},

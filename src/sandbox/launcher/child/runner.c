@@ -112,6 +112,18 @@ static int await_view(struct child *child)
     return fd_receive(child->link, &byte, 1, NULL, &(size_t){0}) == 1 ? 0 : -EPIPE;
 }
 
+/* Without namespaces the supervisor makes it, while this process does the steps before. */
+static int receive_ruleset(struct child *child)
+{
+    size_t count = 1;
+    if (!child->settings.without_namespaces)
+        return 0;
+    int r = child_receive(child, MESSAGE_RULESET, &child->ruleset, &count);
+    /* READY comes with two descriptors, for which the supervisor has no use here. */
+    child->root = child->network = child->ruleset;
+    return r == 0 && !count ? -EPROTO : r;
+}
+
 static int await_release(struct child *child)
 {
     size_t count = COUNT(child->streams);
@@ -253,6 +265,7 @@ void child_run(struct child *child)
         {STEP_PRIVILEGES, child_drop_privileges, GUARANTEE_NO_CAPABILITIES | GUARANTEE_NO_NEW_PRIVS},
         {STEP_SECCOMP, filter_system_calls, GUARANTEE_SECCOMP},
         {STEP_RUNNER, await_view},
+        {STEP_LANDLOCK, receive_ruleset},
         {STEP_LANDLOCK, child_landlock_enforce},
         {STEP_RELEASE, await_release},
         {STEP_STREAMS, connect_streams},
