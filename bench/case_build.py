@@ -7,7 +7,7 @@ import subprocess
 from harness import SOURCE, Bench
 
 TARGET = 1.03
-ROUNDS = 20
+ROUNDS = 70
 # With -pipe, since /tmp is in memory inside the sandbox and may be on disk outside.
 MAKEFILE = """\
 CFLAGS = -O2 -g -pipe -D_GNU_SOURCE -Isrc

@@ -312,7 +312,7 @@ static void note_cpu_limit(const struct process *process, struct result *result)
     uint64_t seconds = process->session->policy->limits.cpu_seconds;
     bool was_killed = result->signal == SIGKILL || result->exit_code == 128 + SIGKILL;
     if (was_killed && !result->limit && result->status == STATUS_OK &&
-        (uint64_t)(2 * result->cpu / SECOND) >= seconds)
+        (uint64_t)((result->cpu + result->cpu / 4 + SECOND / 4) / SECOND) >= seconds)
         strv_format(&result->notes,
                     "The command was killed after %.1f s of processor time. --cpu-seconds %" PRIu64
                     " kills a process at that limit.",

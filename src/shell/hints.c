@@ -145,18 +145,21 @@ static bool installs_for_all(const struct invocation *command)
 struct script_hints classification_hints(const struct classification *script)
 {
     struct script_hints hints = {0};
-    bool has_checked_out = false, has_made_tree = false;
+    bool has_checked_out = false, has_made_tree = false, runs_more = false;
     for (const struct invocation *command = script->invocations; command; command = command->next) {
         hints.swaps_files |= has_checked_out && has_word(command, 1, "git");
         has_checked_out |= checks_out(command);
         hints.reuses_tree |= has_made_tree && has_word(command, 1, "git cp mv rsync tar zip");
-        has_made_tree |= writes_tree(command) || has_word(command, 1, "mv");
+        has_made_tree |= writes_tree(command);
         hints.archives_git |= archives_git(command);
         hints.reads_global_git |= reads_global_git(command);
         hints.waits |= has_word(command, 1, "sleep");
         hints.signals |= has_word(command, 1, "kill pkill killall pg_ctl");
         if (command->harmless)
             continue;
+        runs_more |= !has_word(
+            command, 1,
+            "git cp mv rm mkdir rmdir ln touch chmod tar bsdtar zip unzip rsync cd echo printf cat");
         hints.moves_by_git |=
             has_word(command, 1, "git") && has_word(command, command->subcommand + 1, "rm mv");
         hints.removes |= has_word(command, 1, "rm rmdir unlink mv");
@@ -171,6 +174,7 @@ struct script_hints classification_hints(const struct classification *script)
         hints.pushes |= has_word(command, command->count, "push");
         hints.trusts_git_index |= has_word(command, 1, "git") && has_word(command, command->count, trusting);
     }
+    hints.reuses_tree &= !runs_more;
     return hints;
 }
 

@@ -184,6 +184,16 @@ def test_a_file_tools_listing_and_a_commit_name_what_the_host_lacks(box):
     assert not box.call("read_file", {"path": "app"})["notes"]
 
 
+def test_a_program_that_follows_a_copy_keeps_its_own_lookups(box):
+    box.host(PROJECT)
+    (box.ws / "look.py").write_text("""import os, signal
+signal.signal(signal.SIGALRM, lambda *_: 0)
+signal.setitimer(signal.ITIMER_REAL, .001, .001)
+print(sum(not os.path.exists("f") for _ in range(50000)))
+signal.setitimer(signal.ITIMER_REAL, 0)""")
+    assert box.out("cp -r app copy; git add copy; /usr/bin/python3 look.py", "--auto") == "0\n"
+
+
 def test_a_commit_that_lacks_a_scripts_new_file_is_told(box):
     box.host(f"{PROJECT}; rm .vscode/mine.json")
     result = box.run(f"sh -c \"$(echo '{NEW}; echo 2 >f')\"; {COMMIT}", "--auto")

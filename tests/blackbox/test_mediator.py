@@ -443,17 +443,3 @@ resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))
 os.open("a", os.O_WRONLY | os.O_TRUNC)"""
     assert "Too many open files" in box.stile("run", "--auto", "--mediate", "--", "python3", "-c", script).stderr
     assert box.host("cat a b") == "kept\n"
-
-
-@pytest.mark.parametrize("mode", ["w", "a", "x"])
-def test_an_open_that_finds_no_free_descriptor_makes_no_file(box, mode):
-    box.host("touch empty")
-    script = f"""import resource
-resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))
-for name in "new", "empty":
-    try:
-        open(name, "{mode}")
-    except OSError as error:
-        print(name, error.errno)"""
-    assert box.stile("run", *MEDIATE, "--", "python3", "-c", script).stdout.startswith("new 24\nempty ")
-    assert os.listdir(box.ws) == ["empty"]

@@ -90,7 +90,8 @@ static int hand_over(struct request *request)
     if (is_held)
         streak_release_caller(request);
     /* The kernel makes no file if there is no room for its descriptor. */
-    if (number == -EMFILE && request->makes_file)
+    if (number == -EMFILE && (request->flags & (O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL) &&
+        request->first.name)
         unlinkat(request->first.parent, request->first.name, 0);
     if (number >= 0 && request->empties && ftruncate(fd, 0) < 0)
         return -errno;

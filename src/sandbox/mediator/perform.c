@@ -147,25 +147,19 @@ static int open_first(const struct request *request, int flags, mode_t mode)
                                                                                          : fd_take(&fd);
 }
 
-/* The command may have no room for the descriptor. A file must then keep its content, and a new one go again.
- */
-static void look_before_open(struct request *request)
+/* The command may have no room for the descriptor, and the file must then keep its content. */
+static bool would_lose_content(const struct request *request)
 {
     const struct operand *first = &request->first;
     struct stat status;
-    request->makes_file = (request->flags & (O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL) && first->name;
-    if (!first->name || request->flags & O_EXCL || !(request->flags & (O_CREAT | O_TRUNC)))
-        return;
-    if (fstatat(first->parent, first->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
-        request->makes_file = errno == ENOENT;
-    else
-        request->empties = request->flags & O_TRUNC && request->flags & (O_WRONLY | O_RDWR) &&
-                           S_ISREG(status.st_mode) && status.st_size;
+    return (request->flags & (O_TRUNC | O_EXCL)) == O_TRUNC && request->flags & (O_WRONLY | O_RDWR) &&
+           first->name && fstatat(first->parent, first->name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+           S_ISREG(status.st_mode) && status.st_size;
 }
 
 static int do_open(struct request *request)
 {
-    look_before_open(request);
+    request->empties = would_lose_content(request);
     int flags = request->flags & OPEN_FLAGS & ~(request->empties ? O_TRUNC : 0);
     bool creates = flags & O_CREAT || makes_unnamed(request);
     /* It must not wait here, for a named pipe's reader or for a lease. */

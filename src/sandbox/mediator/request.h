@@ -131,7 +131,6 @@ struct request {
     pid_t *index_holder; /* the last thread that locked an index of git's, or 0 */
     pid_t *last_writer;
     int opened;                 /* the descriptor for the command, or -1 */
-    bool makes_file;            /* it was not there before */
     bool empties;               /* that file, once the command has it */
     struct kept_socket *socket; /* to bind */
     struct {
