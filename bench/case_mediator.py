@@ -1,7 +1,8 @@
 """Unpacking and removing many small files, where the mediator costs the most."""
 from harness import Bench
 
-UNPACK = "mkdir out && tar -xf ../files.tar -C out && rm -r out"
+# Otherwise root's unconfined tar would set each file's owner, which the confined one is told not to do.
+UNPACK = "mkdir out && tar --no-same-owner -xf ../files.tar -C out && rm -r out"
 
 
 def run(bench: Bench) -> None:
