@@ -86,7 +86,7 @@ static void prepare(const struct workspace *workspace, const struct view_entry *
     }
     bool is_blank = changes ? !folder_next(changes) : errno == ENOENT;
     layers->are_blank &= is_blank;
-    if (changes && !is_blank)
+    if (!is_blank)
         renew_indexes(workspace, cache, upper);
 }
 

@@ -194,11 +194,8 @@ static void read_file(const struct workspace *workspace, const struct settings_f
     AUTO_FREE char *kept = settings_filter(
         text, &(struct settings_reading){file->syntax, file->keys, &registries->logins, &copying.all});
     buf_add_text(&copying.kept, kept);
-    AUTO(named_paths_free) struct named_paths named = {0};
-    named_paths_find(kept, workspace->home, &named);
     /* Settings are often a link into a project, where a call may have written them. */
-    if (named.inputs.count + named.packages.count &&
-        !operator_file_is_in_a_workspace(workspace, found.items[0]))
+    if (kept[0] && !operator_file_is_in_a_workspace(workspace, found.items[0]))
         named_paths_find(kept, workspace->home, &registries->paths);
     if (registries->logins.reach && add_logins[file->logins])
         add_logins[file->logins](&copying);

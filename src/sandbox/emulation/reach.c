@@ -197,11 +197,6 @@ static int open_found(struct request *request, struct operand *operand, int flag
     return map_open(&spot, flags);
 }
 
-static char *name_start(const struct operand *operand)
-{
-    return operand->dir == AT_FDCWD ? xstrdup("cwd") : xformat("fd/%d", operand->dir);
-}
-
 /* Most paths have no symlink. -ELOOP for the others. */
 static int reach_plain(struct request *request, struct operand *operand, int flags)
 {
@@ -218,7 +213,7 @@ static int reach_plain(struct request *request, struct operand *operand, int fla
 static int reach_by_walking(struct request *request, struct operand *operand, const char *bare, bool follow,
                             int flags)
 {
-    AUTO_FREE char *start = name_start(operand), *reached = NULL;
+    AUTO_FREE char *start = thread_name_start(operand->dir), *reached = NULL;
     /* So that a folder that was removed can still be opened. */
     bare += text_equal(bare, ".");
     if (bare[0] != '/' &&

@@ -42,8 +42,7 @@ MUST_CHECK int backend_open(const struct backend_settings *settings, bool withou
                             struct backend_state **state, struct error *error);
 void backend_stop(struct backend_state *state);
 struct sandbox *sandbox_new(struct backend_state *state, enum sandbox_use use);
-/* `cgroup` may be NULL. */
-/* `layers` are mounts for the runner to make. Both may be NULL. */
+/* `layers` are mounts for the runner to make. They and `cgroup` may be NULL. */
 void sandbox_send_cgroup(const struct sandbox *sandbox, const struct cgroup_fds *cgroup,
                          const struct buf *layers);
 /* Waits for READY, which comes with the two descriptors. */

@@ -76,12 +76,6 @@ static int look(void *context, const struct walk_step *step, char **target)
                                              : 0;
 }
 
-/* The command's way to name the folder that the path starts from. */
-static char *name_start(const struct operand *operand)
-{
-    return operand->dir == AT_FDCWD ? xstrdup("cwd") : xformat("fd/%d", operand->dir);
-}
-
 static int open_parent(const struct request *request, struct operand *operand)
 {
     AUTO_FREE char *folder = path_parent(operand->path);
@@ -146,7 +140,7 @@ int operand_locate(const struct request *request, struct operand *operand, bool 
     }
     if (length && locate_plain(request, operand, follow))
         return 0;
-    AUTO_FREE char *start = name_start(operand), *reached = NULL;
+    AUTO_FREE char *start = thread_name_start(operand->dir), *reached = NULL;
     AUTO_FREE char *whole =
         bare[0] == '/' ? xstrdup(bare) : xformat("/proc/self/%s%s%s", start, length ? "/" : "", bare);
     int r = path_walk(&(struct path_walk){look, &(struct search){request, operand, follow}}, whole, &reached);

@@ -194,11 +194,6 @@ static int handle(struct mediator *mediator, struct trapped *trapped)
                               clock_now(),
                               trapped->came,
                               &trapped->held};
-    char texts[3][PATH_MAX];
-    texts[0][0] = texts[1][0] = texts[2][0] = '\0';
-    request.first.written = texts[0];
-    request.second.written = texts[1];
-    request.target = texts[2];
     request.rights = &mediator->rights;
     request.threads = mediator->threads;
     request.removed = mediator->removed;

@@ -45,8 +45,8 @@ enum operand_access {
 
 /* A path that a call names. */
 struct operand {
-    int dir;       /* the command's descriptor, or AT_FDCWD */
-    char *written; /* it has room for PATH_MAX bytes */
+    int dir; /* the command's descriptor, or AT_FDCWD */
+    char written[PATH_MAX];
 
     char *path;          /* in the view, without symlinks */
     bool must_be_folder; /* it was written with a final slash */
@@ -119,7 +119,7 @@ struct request {
     const uint64_t *rest; /* those after its first path; NULL if it has none */
     struct operand first, second;
     bool has_second, is_in_streak;
-    char *target; /* of a symlink; or an attribute's name. It has room for PATH_MAX bytes */
+    char target[PATH_MAX]; /* of a symlink; or an attribute's name */
     int flags;
     mode_t mode, umask;
     int64_t length;
@@ -167,6 +167,8 @@ void streak_leave_processor(struct streak *streak);
 /* threads.c. The first two give descriptors of the calling thread's, which stay the mediator's. */
 MUST_CHECK int thread_part(const struct request *request, enum thread_part part);
 MUST_CHECK int thread_folder(const struct request *request);
+/* The link in a thread's folder for its descriptor or AT_FDCWD, to be freed. */
+char *thread_name_start(int dir);
 /* The path of what the thread's descriptor or AT_FDCWD stands for, to be freed, or NULL. */
 char *thread_read_start(const struct request *request, int dir);
 MUST_CHECK int thread_read(const struct request *request, uint64_t address, void *into, size_t length);

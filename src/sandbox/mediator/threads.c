@@ -91,25 +91,30 @@ int thread_folder(const struct request *request)
     return thread_part(request, THREAD_FOLDER);
 }
 
-/* As a path from the thread's folder, or a whole one. */
-static char *name_start(const struct request *request, int dir, bool is_whole)
+char *thread_name_start(int dir)
 {
-    AUTO_FREE char *name = dir == AT_FDCWD ? xstrdup("cwd") : xformat("fd/%d", dir);
-    return is_whole ? xformat("/proc/%d/%s", request->thread, name) : TAKE(name);
+    return dir == AT_FDCWD ? xstrdup("cwd") : xformat("fd/%d", dir);
+}
+
+static char *read_start_by_number(pid_t thread, int dir)
+{
+    AUTO_FREE char *name = thread_name_start(dir), *link = xformat("/proc/%d/%s", thread, name);
+    return resolve_read_link(AT_FDCWD, link);
 }
 
 char *thread_read_start(const struct request *request, int dir)
 {
     struct open_thread *thread = request->emulation || request->is_in_streak ? open_thread(request) : NULL;
-    if (thread && thread->parts[THREAD_START] >= 0 && thread->start == dir)
-        return resolve_read_link(thread->parts[THREAD_START], "");
-    AUTO_FREE char *name = name_start(request, dir, !thread);
     if (!thread)
-        return request->emulation ? NULL : resolve_read_link(AT_FDCWD, name);
-    fd_close(&thread->parts[THREAD_START]);
-    thread->parts[THREAD_START] = fd_open(thread->parts[THREAD_FOLDER], name, O_PATH | O_NOFOLLOW, 0, 0);
-    thread->start = dir;
-    return resolve_read_link(thread->parts[THREAD_START], "");
+        return request->emulation ? NULL : read_start_by_number(request->thread, dir);
+    int *link = &thread->parts[THREAD_START];
+    if (*link < 0 || thread->start != dir) {
+        AUTO_FREE char *name = thread_name_start(dir);
+        fd_close(link);
+        *link = fd_open(thread->parts[THREAD_FOLDER], name, O_PATH | O_NOFOLLOW, 0, 0);
+        thread->start = dir;
+    }
+    return resolve_read_link(*link, "");
 }
 
 /* One of `into` and `from` is NULL. */
