@@ -10,6 +10,8 @@ GUARDS = [
           "secrets.toolchain secrets.linked-program"),
     Guard("cache-screening", "caches::no_token_in_or_beside_a_cache_is_inside",
           [drop("view/caches.c", "hide_secrets(search, cache, real, inside);")]),
+    Guard("blank-layer", "caches::a_read_only_call_leaves_nothing_in_a_layer_that_is_still_empty",
+          [drop("view/layers.c", "layers->are_blank &= is_blank;")]),
     Guard("cache-place", "caches::a_variable_or_link_cannot_make_a_cache_of_something_else",
           [("view/caches.c", "!search_forbids(search, real) &&", "")]),
     Guard("login-host", "caches::a_login_is_left_out_unless_its_host_is_allowed",

@@ -1,4 +1,4 @@
-"""The mediator takes short cuts for a thread that makes call after call. The command sees none of them."""
+"""The mediator takes short cuts for a thread that makes call after call. They change none of its results."""
 import os
 import subprocess
 
@@ -133,10 +133,13 @@ for number in range(100):
     write("b", dir_fd=folder)
     os.fchdir(folder)
     write("c")
+    os.chdir(top)
+    write(f"t{number}")
     write("d", dir_fd=folder)
     os.close(folder)
 """)
     assert [sorted(os.listdir(box.ws / f"e{number}")) for number in range(100)] == [list("abcd")] * 100
+    assert len(list(box.ws.glob("t*"))) == 100
 
 
 def test_removals_fail_and_succeed_as_they_do_without_it(box):
