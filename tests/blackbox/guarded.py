@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import PATIENCE, WITHOUT_NAMESPACES, need, without_waiver
+from harness import PATIENCE, WITHOUT_NAMESPACES, beneath, need, without_waiver
 
 TOOLS = "/opt/stile-test-tools/bin"
 REPO = "git init -q; echo one >a; git add a; git commit -qm first"
@@ -41,7 +41,7 @@ def trips(box, use):
 
 def snapshot(box):
     return {path: (path.lstat().st_mode, os.readlink(path) if path.is_symlink() else path.read_bytes())
-            for path in box.top.rglob("*") if box.state not in path.parents and (path.is_symlink() or path.is_file())}
+            for path in beneath(box.top) if box.state not in path.parents and (path.is_symlink() or path.is_file())}
 
 
 def denied(box, attempts, *flags, mode=WRITE):
@@ -61,7 +61,7 @@ def denied(box, attempts, *flags, mode=WRITE):
 
 def kept(box, text):
     """The files that were set aside in the state folder and hold the text."""
-    files = [path for folder in box.state.glob("**/aside") for path in folder.rglob("*") if path.is_file()]
+    files = [path for folder in beneath(box.state, "aside") for path in beneath(folder) if path.is_file()]
     return [path for path in files if text.encode() in path.read_bytes()]
 
 

@@ -44,6 +44,13 @@ def eventually(check, what="the condition"):
     return value
 
 
+def beneath(top, pattern="*"):
+    """The paths at any depth whose end fits the pattern. A running stile removes folders of its own at any moment:
+    os.walk passes over one that has gone, where pathlib's recursive glob raises an error."""
+    paths = (Path(folder, name) for folder, folders, files in os.walk(top) for name in folders + files)
+    return [path for path in paths if path.relative_to(top).match(pattern)]
+
+
 def stile_command(args):
     words = list(map(str, args))
     if not WITHOUT_NAMESPACES:

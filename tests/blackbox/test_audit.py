@@ -7,12 +7,12 @@ import signal
 
 import pytest
 
-from harness import PATIENCE
+from harness import PATIENCE, beneath
 from mcp_client import Mcp
 
 
 def folder(box):
-    found, = box.state.glob("**/audit")
+    found, = beneath(box.state, "audit")
     return found
 
 

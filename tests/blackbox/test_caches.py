@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import IS_ROOT, in_mount_namespace, need
+from harness import IS_ROOT, beneath, in_mount_namespace, need
 from mcp_client import Mcp
 from networked import net_fixture  # noqa: F401
 from registrylab import CLIENTS, LOGIN, MANAGERS, NPMRC, SITE, publish
@@ -26,7 +26,7 @@ def plant(box, files):
 
 
 def content(box):
-    return {path: path.read_bytes() for path in box.home.rglob("*") if path.is_file() and box.state not in path.parents}
+    return {path: path.read_bytes() for path in beneath(box.home) if path.is_file() and box.state not in path.parents}
 
 
 @pytest.fixture(name="registry")

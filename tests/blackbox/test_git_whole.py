@@ -2,7 +2,7 @@
 import pytest
 
 from guarded import GRANT, HOLD, RELEASE, REPO, notes, opaque, use_current_git
-from harness import eventually, program
+from harness import beneath, eventually, program
 from mcp_client import Mcp
 
 DATES = {"GIT_AUTHOR_DATE": "2020-01-01T00:00:00Z", "GIT_COMMITTER_DATE": "2020-01-01T00:00:00Z", "GIT_EDITOR": "true"}
@@ -150,7 +150,7 @@ def test_a_commit_in_a_new_submodule_is_not_lost_when_another_call_ends_first(bo
         (box.ws / "go").touch()
         result = mcp.result(call)
     assert result["status"] == "failed" and "modules/sub" in result["reason"]
-    (objects,) = box.state.glob("**/modules/sub/unlanded-objects")
+    (objects,) = beneath(box.state, "modules/sub/unlanded-objects")
     contents = "git cat-file --batch --batch-all-objects | tr -cd a-z"
     assert "precious" in box.host(contents, env={"GIT_OBJECT_DIRECTORY": str(objects)})
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, IS_ROOT, PATIENCE, SOURCE, STILE, eventually, need
+from harness import BUILD, IS_ROOT, PATIENCE, SOURCE, STILE, beneath, eventually, need
 from processes import children
 
 LIBRARY = BUILD / "src/library/libstile.so.0"
@@ -97,17 +97,17 @@ def test_an_installed_copy_builds_with_pkg_config_and_runs_its_own_keeper(box):
         if os.path.isfile(source):
             Path(f"{root}{target}").parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(source, f"{root}{target}")
-    library = next(root.rglob("libstile.so.0.*"))
+    library = beneath(root, "libstile.so.0.*")[0]
     for name in "libstile.so", "libstile.so.0":
         library.with_name(name).unlink(missing_ok=True)
         library.with_name(name).symlink_to(library.name)
     variables = {"LD_LIBRARY_PATH": str(library.parent), **sanitizer_variables(box)}
     box.host(f"cc {SOURCE}/examples/call_tool.c $(pkg-config --cflags --libs stile) -o ../call_tool",
-             env={"PKG_CONFIG_LIBDIR": str(next(root.rglob("stile.pc")).parent), "PKG_CONFIG_SYSROOT_DIR": str(root)})
+             env={"PKG_CONFIG_LIBDIR": str(beneath(root, "stile.pc")[0].parent), "PKG_CONFIG_SYSROOT_DIR": str(root)})
     command = (box.top / "call_tool", "terminal", '{"command": "echo $((6 * 7))"}')
     assert "42" in run(box, *command, input="y\n", **variables).stdout
 
-    next(root.rglob("bin/stile")).write_text("#!/bin/sh\necho 'stile: not today' >&2\n")
+    beneath(root, "bin/stile")[0].write_text("#!/bin/sh\necho 'stile: not today' >&2\n")
     assert run(box, *command, **variables).stderr == "call_tool: not today\n"
 
 

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from guarded import REPO, Paused, notes, opaque
-from harness import IS_ROOT, PATIENCE, WITHOUT_NAMESPACES, eventually, need, program
+from harness import IS_ROOT, PATIENCE, WITHOUT_NAMESPACES, beneath, eventually, need, program
 from mcp_client import Mcp
 
 MEDIATE = ("--auto", "--mediate")
@@ -229,7 +229,7 @@ def test_without_it_a_call_runs_as_before_and_enforced_shows_that(box, lacking):
 
 def test_a_mediator_that_cannot_start_lets_nothing_be_written(box):
     box.out("echo 0 >first", *MEDIATE)
-    [turns] = box.top.glob("**/stile/*/turns")
+    [turns] = beneath(box.top, "stile/*/turns")
     turns.unlink()
     turns.mkdir()
     result = box.run("echo 1 >plain", *MEDIATE)

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from harness import IN_GUEST, need, program
+from harness import IN_GUEST, beneath, need, program
 from networked import net_fixture, python, read_all  # noqa: F401
 
 ALLOW = ("--auto", "--allow-host", "a.lab.test")
@@ -57,7 +57,7 @@ def test_git(net, pages):
     net.host("git init -q ../origin; cd ../origin; echo text >file; git add .; git commit -qm one;"
              "git update-server-info")
     origin = net.top / "origin/.git"
-    pages.update({f"/r/{path.relative_to(origin)}": path.read_bytes() for path in origin.rglob("*") if path.is_file()})
+    pages.update({f"/r/{path.relative_to(origin)}": path.read_bytes() for path in beneath(origin) if path.is_file()})
     script = "git -c http.sslCAInfo=$PWD/ca.pem clone -q https://a.lab.test/r /tmp/copy && cat /tmp/copy/file"
     assert net.out(script, *ALLOW) == "text\n"
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from guarded import GRANT, REPO, WRITE, Paused, denied, held, notes, opaque
-from harness import need, program
+from harness import beneath, need, program
 
 NAMES = [".envrc", ".mcp.json", ".claude/settings.json", ".claude/settings.local.json", ".claude/hooks/start",
          ".codex/config.toml", ".gemini/settings.json", ".cursor/mcp.json", ".cursor/hooks.json", ".vscode/tasks.json",
@@ -67,7 +67,7 @@ def test_state_on_another_file_system(box):
         script = opaque("mkdir -p .husky/a; echo planted >.husky/a/hook; ln -s a .husky/b; touch .husky/HEAD;"
                         "chmod 0 .husky/a; git commit -q --allow-empty -m second")
         box.out(script, *GRANT, env={"XDG_STATE_HOME": state})
-        assert [path.read_text() for path in Path(state).rglob("hook")] == ["planted\n"]
+        assert [path.read_text() for path in beneath(Path(state), "hook")] == ["planted\n"]
     assert not (box.ws / ".husky").exists()
     assert box.host("git log -1 --format=%s") == "second\n"
 
@@ -205,7 +205,7 @@ def test_the_tree_never_holds_placeholders(box):
         assert box.host("find . | sort") == listing
         assert call.resume()[0] == 0
     assert box.host("find . | sort") == listing
-    assert not list(box.state.glob("**/guards/*"))
+    assert not beneath(box.state, "guards/*")
 
 
 def test_the_next_run_clears_up_after_a_killed_one(box):
@@ -215,7 +215,7 @@ def test_the_next_run_clears_up_after_a_killed_one(box):
         call.kill()
     assert "cut short" in notes(box.run("true"))
     assert not (box.ws / ".envrc").exists() and held(box, "+planted\n")
-    assert not list(box.state.glob("**/guards/*"))
+    assert not beneath(box.state, "guards/*")
 
 
 def test_a_call_outlives_another_that_planted_a_name(box):

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from cgroups import Pen
-from harness import BUILD, IS_ROOT, PATIENCE, denying, eventually, in_mount_namespace, need, processes_with
+from harness import BUILD, IS_ROOT, PATIENCE, beneath, denying, eventually, in_mount_namespace, need, processes_with
 
 AREAS = {"files", "secrets", "environment", "git", "processes", "terminal", "descriptors", "syscalls", "network",
          "limits"}
@@ -44,7 +44,7 @@ def assert_holds(report, waived=()):
 
 
 def files_in(top):
-    return {path: path.is_file() and path.read_bytes() for path in top.rglob("*")}
+    return {path: path.is_file() and path.read_bytes() for path in beneath(top)}
 
 
 @pytest.mark.parametrize("flags", [(), ("--auto",), ("--ask", "--stage"), ("--auto", "--revoke", "shell:complex"),
@@ -174,7 +174,7 @@ def test_it_needs_only_its_helpers_once_installed(box):
 @pytest.mark.parametrize("ending", [None, signal.SIGINT, signal.SIGTERM], ids=str)
 def test_nothing_is_left(box, ending):
     box.out("true")
-    before = set(box.home.rglob("*"))
+    before = set(beneath(box.home))
     pen = Pen()
     try:
         process = box.start("selftest", "--auto", wrapper=pen.wrapper)
@@ -188,7 +188,7 @@ def test_nothing_is_left(box, ending):
     finally:
         pen.close()
     assert not planted.exists() and not processes_with(str(planted))
-    assert set(box.home.rglob("*")) == before
+    assert set(beneath(box.home)) == before
 
 
 def scratch_of(pid):

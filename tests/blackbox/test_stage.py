@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from harness import IS_ROOT, PATIENCE, eventually, need
+from harness import IS_ROOT, PATIENCE, beneath, eventually, need
 from mcp_client import LEGACY, MODERN, NO, YES, Mcp
 from trees import STAGE, noted, records, small_disk, snapshot, store, succeed
 
@@ -156,7 +156,7 @@ def test_a_cancelled_question_applies_nothing(box):
 
 def test_a_killed_calls_overlay_is_removed_by_the_next(box):
     run = box.start("run", *STAGE, "-c", "touch f; sleep 60")
-    eventually(lambda: list(box.state.glob("**/upper/f")))
+    eventually(lambda: beneath(box.state, "upper/f"))
     run.kill()
     run.communicate()
     box.run("touch g; rm g", *STAGE)

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from guarded import opaque
-from harness import eventually, in_mount_namespace
+from harness import beneath, eventually, in_mount_namespace
 from mcp_client import Mcp
 
 DAY = 86400
@@ -47,7 +47,7 @@ def prune(box, *words, **options):
 
 
 def age(top, days):
-    for path in [top, *top.rglob("*")]:
+    for path in [top, *beneath(top)]:
         os.utime(path, (time.time() - days * DAY,) * 2, follow_symlinks=False)
 
 

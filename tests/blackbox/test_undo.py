@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from guarded import Paused
-from harness import IS_ROOT, in_mount_namespace
+from harness import IS_ROOT, beneath, in_mount_namespace
 from trees import KEEP, noted, packs, records, snapshot, store, succeed
 
 HUGE = 33 << 20
@@ -45,7 +45,7 @@ def test_run_makes_no_checkpoint_unless_asked(box):
     result = box.run("echo x > f", "--auto")
     assert (result["changed"], result["changed_complete"]) == ([], False)
     assert box.call("terminal", {"command": "echo y > f"}, "--auto", "--no-checkpoint")["changed_complete"] is False
-    assert not list(box.state.glob("**/history"))
+    assert not beneath(box.state, "history")
     done = box.stile("undo")
     assert done.returncode == 1 and "--checkpoint" in done.stderr
     assert not packs(box)
@@ -289,7 +289,7 @@ def test_secrets_and_control_characters_stay_out_of_the_listing(box):
     box.run("API_TOKEN=fake-token-123 true; printf '\\033[2J' > $'\\033[1m'; printf '\\0' > binary # \033[31m", *KEEP)
     shown = succeed(box, "changes").stdout + succeed(box, "undo").stdout
     assert "\033" not in shown and "+\\x1b[2J" in shown and "Binary content differs" in shown
-    stored = b"".join(path.read_bytes() for path in store(box).rglob("*") if path.is_file())
+    stored = b"".join(path.read_bytes() for path in beneath(store(box)) if path.is_file())
     assert b"API_TOKEN" in stored and b"fake-token-123" not in stored
 
 
@@ -319,7 +319,7 @@ def test_the_budget_drops_the_oldest_checkpoints(box):
     flags = (*KEEP, *box.policy(checkpoint_budget="1M"))
     results = [box.run("head -c 200K /dev/urandom > f", *flags) for _ in range(12)]
     assert any(noted(result, "were dropped") for result in results)
-    assert sum(path.stat().st_size for path in store(box).rglob("*") if path.is_file()) <= 1 << 20
+    assert sum(path.stat().st_size for path in beneath(store(box)) if path.is_file()) <= 1 << 20
     kept = [record["id"] for record in records(box)]
     assert 1 < len(kept) < 6 and kept[0] == 12
     for _ in kept:

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from guarded import REPO, held, notes, opaque
-from harness import IS_ROOT, in_mount_namespace, need
+from harness import IS_ROOT, beneath, in_mount_namespace, need
 from test_mediator import LISTING, ORDINARY
 from waived import kernel_fixture, python, race, succeeding  # noqa: F401
 
@@ -265,7 +265,7 @@ def test_scratch_space_is_private_and_goes_with_the_session(box):
     script = f"for d in /tmp /dev/shm /var/tmp; do echo x >$d/{name}.own; done; ls /tmp"
     assert box.out(script, "--auto") == f"{name}.own\n"
     assert not [folder for folder in ("/tmp", "/dev/shm", "/var/tmp") if os.path.exists(f"{folder}/{name}.own")]
-    assert not list(box.state.rglob("*.own"))
+    assert not beneath(box.state, "*.own")
 
 
 def test_a_traced_process_is_told_what_it_cannot_do(box):

@@ -5,6 +5,7 @@ import socket
 import pytest
 
 from guarded import notes, opaque
+from harness import beneath
 from networked import greet, net_fixture  # noqa: F401
 from waived import kernel_fixture, python, race, succeeding  # noqa: F401
 
@@ -51,7 +52,7 @@ def test_its_own_sockets_work_and_keep_their_names(net):
 def test_no_unix_socket_of_the_hosts_is_reached(box, kernel):
     (box.top / "shown").mkdir()
     assert box.stile("session", "start", "other").returncode == 0
-    [session] = [path for path in box.state.rglob("*") if path.is_socket()]
+    [session] = [path for path in beneath(box.state) if path.is_socket()]
     addresses = [box.ws / "bus", box.top / "bus", box.top / "shown/bus", f"\0{box.top.name}"]
     servers = [unix(address) for address in addresses] + [unix(box.ws / "log", socket.SOCK_DGRAM)]
     attempts = [python(f"socket.socket(socket.AF_UNIX).connect({str(address)!r})") for address in (*addresses, session)]

@@ -8,7 +8,7 @@ import stat
 import subprocess
 from pathlib import Path
 
-from harness import IS_ROOT, eventually, need
+from harness import IS_ROOT, beneath, eventually, need
 
 KEEP = ("--auto", "--checkpoint")
 STAGE = ("--auto", "--stage")
@@ -96,7 +96,7 @@ def records(box, *args, **options):
 
 
 def store(box):
-    (found,) = box.state.glob("**/history")
+    (found,) = beneath(box.state, "history")
     return found
 
 
@@ -106,7 +106,7 @@ def packs(box):
 
 
 def stored_bytes(box):
-    return sum(path.stat().st_size for path in store(box).rglob("*") if path.is_file())
+    return sum(path.stat().st_size for path in beneath(store(box)) if path.is_file())
 
 
 def reboot(box):
