@@ -27,7 +27,7 @@ GUARDS = [
     waived("waived-moved-away", "waived_files::a_hidden_file_that_the_host_renames_and_removes_stays_closed",
            [never(MOVED, "path_within(real, &map->hidden_removed)")]),
     waived("waived-moved-meanwhile", "waived_files::a_call_that_writes_cannot_catch_a_hidden_file_as_it_is_renamed",
-           [never("sandbox/mediator/perform.c", "request_check_hidden(request) < 0")]),
+           [never("sandbox/mediator/act.c", "request_check_hidden(request) < 0")]),
     waived("waived-terminals", "waived_files::only_its_own_terminals_open",
            [("sandbox/emulation/terminals.c", "return end == rest || *end", """
              return fd_open(AT_FDCWD, xformat("/dev/pts/%lu", number), O_PATH, 0, 0); return *end""")]),

@@ -108,6 +108,11 @@ bool request_writes(const struct request *request)
                : action < TRAP_LOOK;
 }
 
+bool request_makes_unnamed(const struct request *request)
+{
+    return request->call->action <= TRAP_OPEN_HOW && (request->flags & O_TMPFILE) == O_TMPFILE;
+}
+
 bool request_creates(const struct request *request, const struct operand *operand)
 {
     enum trapped_action action = request->call->action;

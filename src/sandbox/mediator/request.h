@@ -151,6 +151,7 @@ void request_expect_write(const struct request *request, int pin);
 /* arguments.c: copies them from the command. */
 MUST_CHECK int request_read(const struct seccomp_notif *notification, struct request *request);
 bool request_writes(const struct request *request);
+bool request_makes_unnamed(const struct request *request);
 /* Whether the call may make a file at this operand. */
 bool request_creates(const struct request *request, const struct operand *operand);
 /* Whether the operand is a descriptor itself. */
@@ -215,9 +216,12 @@ char *operand_unmirror(const struct request *request, char *path);
 /* observe.c */
 void request_observe(const struct request *request);
 
-/* perform.c. The first gives the S_IFMT of what is there, or 0. */
+/* act.c. The first gives the S_IFMT of what is there, or 0. */
 mode_t operand_type(const struct operand *operand);
 bool operand_is_mount_point(const struct operand *operand);
+MUST_CHECK int request_act(struct request *request);
+
+/* perform.c */
 MUST_CHECK int request_perform(struct request *request);
 
 /* removed.c. The first is unlinkat on the first operand. What it removes may take up room until the second.
