@@ -45,7 +45,7 @@ GUARDS = [
     Guard("outer-git-folder", "held_lookups::a_commit_keeps_the_new_file_that_git_has_just_staged",
           [("sandbox/mediator/places.c", "entry->kind == VIEW_WRITE && !path_within", "false && !path_within")]),
     Guard("mediator-turns", "mediator::two_jobs_cannot_make_a_protected_name_between_them",
-          [("sandbox/mediator/perform.c", "LOCK_EX", "LOCK_SH")]),
+          [("sandbox/mediator/turn.c", "LOCK_EX", "LOCK_SH")]),
     Guard("root-in-place", "mediator::a_call_that_moved_its_root_is_ended_when_a_cover_lapses",
           [("protect/covers.c", "return !root ||", "return true ||")]),
     Guard("planted-base", "mediator::what_another_call_has_planted_does_not_become_the_users_own",

@@ -318,6 +318,13 @@ static void copy_plan(struct mediation *mediation, const struct protect_plan *pl
     }
 }
 
+static int open_lock(const struct workspace *workspace, const char *name, int *fd, struct error *error)
+{
+    *fd = fd_open(workspace->state_lock, name, O_RDWR | O_CREAT, 0600, 0);
+    return *fd < 0 ? error_from(error, *fd, "start the mediator", "cannot open %s/%s", workspace->state, name)
+                   : 0;
+}
+
 int mediation_start(const struct mediation_request *request, struct mediation **mediation,
                     struct error *error)
 {
@@ -331,10 +338,10 @@ int mediation_start(const struct mediation_request *request, struct mediation **
                                 stays_for_git, open_draft, wrote, moved, settle, is_behind, made}};
     pthread_mutex_init(&made->lock, NULL);
     write_list_init(&made->writes, request->writes);
-    made->turns = fd_open(workspace->state_lock, STORED_TURNS, O_RDWR | O_CREAT, 0600, 0);
-    if (made->turns < 0)
-        return error_from(error, made->turns, "start the mediator", "cannot open %s/" STORED_TURNS,
-                          workspace->state);
+    made->turns = (struct turn_files){-1, -1};
+    int r = open_lock(workspace, STORED_TURNS, &made->turns.lock, error);
+    if (r < 0 || (r = open_lock(workspace, STORED_PRESENCE, &made->turns.presence, error)) < 0)
+        return r;
     made->drafts = drafts_new(&(struct drafts_settings){workspace, request->sandbox, request->journal->folder,
                                                         applied, note_outdated, is_gits, made});
     made->new_files = (struct new_files){workspace, made->drafts, request->leases, request->corrections};
@@ -349,10 +356,10 @@ int mediation_start(const struct mediation_request *request, struct mediation **
                                                workspace->uid,
                                                workspace->gid,
                                                request->file_size,
-                                               made->turns,
+                                               &made->turns,
                                                request->observer,
                                                request->corrections};
-    int r = journal_append(request->journal, &more, error);
+    r = journal_append(request->journal, &more, error);
     if (r == 0 && (request->held->has_new || request->held->unmounted.count))
         show_unmounted(made);
     new_files_tell_git(&made->new_files, false);
@@ -445,6 +452,7 @@ void mediation_free(struct mediation *mediation)
     new_files_free(&mediation->new_files);
     drafts_free(mediation->drafts);
     write_list_close(&mediation->writes);
-    fd_close(&mediation->turns);
+    fd_close(&mediation->turns.lock);
+    fd_close(&mediation->turns.presence);
     free(mediation);
 }

@@ -20,7 +20,7 @@ struct mediation {
     struct strv made_trees; /* by earlier calls */
     struct cleanup found;   /* the repositories that this call made or wrote in */
     struct write_list writes;
-    int turns;
+    struct turn_files turns;
     unsigned tries_left; /* to sync git before a write, and have held removals applied */
     bool moved_head;     /* since the last of those */
 

@@ -298,15 +298,24 @@ static void retry(struct mediator *mediator)
     mediator->waiting_count = kept;
 }
 
+/* In a streak the next call is usually there already. No turn is kept while the mediator sleeps. */
+static int await_work(struct mediator *mediator, struct pollfd fds[static 2])
+{
+    int64_t now = clock_now();
+    if (turn_may_be_kept(&mediator->rights.turn, now) && poll(fds, 2, 0) > 0)
+        return 0;
+    turn_give_up(&mediator->rights.turn);
+    return poll(fds, 2,
+                clock_poll_timeout(now + (mediator->waiting_count ? RETRY_INTERVAL : SETTLE_INTERVAL)));
+}
+
 static void *serve(void *argument)
 {
     struct mediator *mediator = argument;
     const struct write_rules *rules = mediator->settings.rules;
     struct pollfd fds[] = {{mediator->listener, POLLIN}, {mediator->stop, POLLIN}};
     for (int64_t settle_at = 0, retry_at = 0; !fds[1].revents;) {
-        if (poll(fds, COUNT(fds),
-                 clock_poll_timeout(clock_now() +
-                                    (mediator->waiting_count ? RETRY_INTERVAL : SETTLE_INTERVAL))) < 0)
+        if (await_work(mediator, fds) < 0)
             continue;
         if (fds[0].revents & POLLIN)
             receive(mediator);
@@ -352,6 +361,8 @@ int mediator_start(int listener, const struct mediator_settings *settings, struc
     made->removed = removed_files_new();
     made->rights.settings = &made->settings;
     int r = made->stop < 0 ? -errno : umask_read(getpid(), &made->rights.umask);
+    if (r == 0 && settings->rules)
+        r = turn_join(&made->rights.turn, settings->turns);
     made->places = settings->rules && !settings->emulation ? served_places_open(settings) : NULL;
     /* The two sides take turns, so it is quicker on one processor. Older kernels do without. */
     made->rights.streak.may_hold =

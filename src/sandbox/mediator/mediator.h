@@ -93,6 +93,11 @@ struct corrections {
 void corrections_add(struct corrections *corrections, const char *path, const char *copy);
 void corrections_free(struct corrections *corrections);
 
+/* Two files that the workspace's mediators lock, each through its own open. */
+struct turn_files {
+    int lock, presence;
+};
+
 struct mediator_settings {
     struct view_root root;       /* it stays the caller's, as do the next three */
     struct emulation *emulation; /* NULL with namespaces */
@@ -100,8 +105,8 @@ struct mediator_settings {
     const struct write_rules *rules;
     uid_t uid;
     gid_t gid;
-    uint64_t file_size; /* the command's limit, or LIMIT_NONE */
-    int turns; /* a file that the workspace's mediators lock, each through its own open; the caller's too */
+    uint64_t file_size;             /* the command's limit, or LIMIT_NONE */
+    const struct turn_files *turns; /* needed with rules; the caller's too */
 
     /* Both may be NULL. With neither rules nor an emulation, they are all that it does. */
     const struct path_observer *observer;

@@ -4,17 +4,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
-#include "base/clock.h"
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "sandbox/emulation/state.h"
-
-#define TURN_PATIENCE (10 * SECOND)
 
 /* The type of what the call makes at its first path. */
 static mode_t type_made(const struct request *request)
@@ -78,6 +74,7 @@ void rights_restore(struct rights *rights)
     permissions_restore(TAKE(rights->own));
     rights->lowered = false;
     streak_leave_processor(&rights->streak);
+    turn_give_up(&rights->turn);
 }
 
 static int turn_to_draft(struct request *request, struct operand *operand)
@@ -149,17 +146,6 @@ static void report(const struct request *request, bool moves_folder)
         rules->moved(rules->context, request->second.path, first->path);
 }
 
-/* Another call's mediator must not change what is being renamed or linked, nor move a folder that this one
- * has found. The wait has an end, since the other stile may have been stopped. */
-static int await_turn(const struct request *request)
-{
-    const struct mediator_settings *settings = request->settings;
-    return settings->rules &&
-                   fd_lock(settings->turns, request->has_second ? LOCK_EX : LOCK_SH, TURN_PATIENCE) < 0
-               ? -ENOLCK
-               : 0;
-}
-
 int request_perform(struct request *request)
 {
     const struct write_rules *rules = request->settings->rules;
@@ -173,14 +159,14 @@ int request_perform(struct request *request)
         rules->settle(rules->context, true);
     }
     int r = rights_lower(request->rights);
-    if (r == 0 && (r = await_turn(request)) == 0 && (r = locate_and_judge(request)) == 0 &&
+    if (r == 0 && (r = turn_await(request)) == 0 && (r = locate_and_judge(request)) == 0 &&
         (r = turn_to_draft(request, &request->second)) == 0)
         r = request_act(request);
     /* Without namespaces the kernel would judge less than the view does. */
     r = r == LET_PASS && request->emulation ? -EINVAL : r;
     if (!rules)
         return r;
-    flock(request->settings->turns, LOCK_UN);
+    turn_end(request);
     bool moves_folder =
         r == 0 && renames && (operand_type(&request->second) == S_IFDIR || request->flags & RENAME_EXCHANGE);
     bool writes_index =

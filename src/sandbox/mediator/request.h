@@ -76,11 +76,24 @@ struct streak {
     cpu_set_t here, own, callers;
 };
 
-/* The thread has the command's permissions from one call to the next, and may keep to its processor. It has
- * its own back only for some rules, which may start threads. */
+/* For turn.c. */
+struct turn {
+    const struct turn_files *files; /* NULL where no turns are taken */
+    enum {
+        TURN_NONE,
+        TURN_IN_USE,
+        TURN_KEPT
+    } state;
+    bool is_alone;
+    int64_t checked_until;
+};
+
+/* The thread has the command's permissions from one call to the next, and may keep its processor and its
+ * turn. It has its own back only for some rules, which may start threads or take long. */
 struct rights {
     const struct mediator_settings *settings;
     struct streak streak;
+    struct turn turn;
     struct permissions *own;
     bool lowered;
     mode_t umask; /* the supervisor's */
@@ -164,6 +177,14 @@ bool streak_add(struct streak *streak, pid_t thread, int64_t now);
 MUST_CHECK bool streak_hold_caller(const struct request *request);
 void streak_release_caller(const struct request *request);
 void streak_leave_processor(struct streak *streak);
+
+/* turn.c */
+MUST_CHECK int turn_join(struct turn *turn, const struct turn_files *files);
+MUST_CHECK int turn_await(const struct request *request);
+void turn_end(const struct request *request);
+/* Between two writes. */
+bool turn_may_be_kept(const struct turn *turn, int64_t now);
+void turn_give_up(struct turn *turn);
 
 /* threads.c. The first two give descriptors of the calling thread's, which stay the mediator's. */
 MUST_CHECK int thread_part(const struct request *request, enum thread_part part);
