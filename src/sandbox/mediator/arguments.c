@@ -5,7 +5,6 @@
 #include <linux/audit.h>
 #include <linux/openat2.h>
 #include <string.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include "sandbox/emulation/state.h"
@@ -13,20 +12,12 @@
 /* No page is smaller, and a string may end just before one that is not mapped. */
 #define PIECE 4096
 
-static int read_memory(const struct request *request, uint64_t address, void *into, size_t length)
-{
-    struct iovec local = {into, length}, remote = {(void *)(uintptr_t)address, length};
-    if (request->emulation)
-        return thread_read(request, address, into, length);
-    return process_vm_readv(request->thread, &local, 1, &remote, 1, 0) == (ssize_t)length ? 0 : -EFAULT;
-}
-
-static int read_path(const struct request *request, uint64_t address, char path[static PATH_MAX])
+static int read_path(struct request *request, uint64_t address, char path[static PATH_MAX])
 {
     /* Most are short. */
     for (size_t have = 0, wanted = 256; have < PATH_MAX; wanted = PATH_MAX - have) {
         size_t in_page = PIECE - (address + have) % PIECE, length = wanted < in_page ? wanted : in_page;
-        int r = read_memory(request, address + have, path + have, length);
+        int r = thread_read_argument(request, address + have, path + have, length);
         if (r < 0 || memchr(path + have, '\0', length))
             return r;
         have += length;
@@ -37,7 +28,8 @@ static int read_path(const struct request *request, uint64_t address, char path[
 static int read_how(uint64_t address, uint64_t size, struct request *request)
 {
     struct open_how how;
-    if (size != sizeof how || read_memory(request, address, &how, sizeof how) < 0 || how.flags > INT_MAX)
+    if (size != sizeof how || thread_read_argument(request, address, &how, sizeof how) < 0 ||
+        how.flags > INT_MAX)
         return -EINVAL;
     request->flags = (int)how.flags;
     request->mode = (mode_t)how.mode;
@@ -95,6 +87,7 @@ int request_read(const struct seccomp_notif *notification, struct request *reque
     for (size_t i = 0; i < COUNT(request->values); i++)
         request->values[i] = narrow ? (uint32_t)notification->data.args[i] : notification->data.args[i];
     request->flags = request->call->flags;
+    request->code = notification->data.instruction_pointer;
     for (size_t i = 0; r == 0 && request->call->arguments[i]; i++)
         r = read_argument(request, request->call->arguments[i], &request->values[i], narrow);
     return r < 0 && !request->emulation ? LET_PASS : r;

@@ -62,6 +62,7 @@ static int find_umask(struct mediator *mediator, struct request *request)
     int64_t now = request->began;
     if (mediator->umask.thread != request->thread || now > mediator->umask.expires) {
         mediator->umask.thread = 0;
+        request->read_by_number = true;
         int r = umask_read(request->thread, &mediator->umask.mask);
         if (r < 0)
             return r;
@@ -166,7 +167,8 @@ static int dispatch(struct mediator *mediator, const struct seccomp_notif *notif
     if (!request_writes(request))
         return emulation_answer(request);
     /* Otherwise the thread has died, and what was read may be another's that got its number. */
-    if (ioctl(mediator->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &notification->id) < 0)
+    if (request->read_by_number &&
+        ioctl(mediator->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &notification->id) < 0)
         return -ESRCH;
     r = request_perform(request);
     if (!request->emulation || mediator->settings.uid != 0)

@@ -108,7 +108,8 @@ enum thread_part {
     THREAD_FOLDER,
     THREAD_MEMORY,
     THREAD_TASKS,
-    THREAD_START, /* the link to the folder that a path last started from. It is read anew each time */
+    THREAD_ARGUMENTS, /* its memory again, kept through a streak */
+    THREAD_START,     /* the link to the folder that a path last started from. It is read anew each time */
     THREAD_PARTS,
 };
 
@@ -116,7 +117,8 @@ struct open_thread {
     pid_t id;
     int parts[THREAD_PARTS];
     int64_t expires;
-    int start; /* the thread's descriptor that the link is for, or AT_FDCWD */
+    int start;     /* the thread's descriptor that the link is for, or AT_FDCWD */
+    uint64_t code; /* where the call came from that opened THREAD_ARGUMENTS, or 0 */
 };
 
 struct request {
@@ -128,8 +130,9 @@ struct request {
     uint64_t id;
     int64_t began, first_came; /* this try, and the first */
     int *held;                 /* a descriptor that is kept from one try to the next, or -1 */
-    uint64_t values[6];
-    const uint64_t *rest; /* those after its first path; NULL if it has none */
+    uint64_t values[6], code;  /* the second is the address that it came from */
+    bool read_by_number;       /* something was read that is another thread's if this one has died */
+    const uint64_t *rest;      /* those after its first path; NULL if it has none */
     struct operand first, second;
     bool has_second, is_in_streak;
     char target[PATH_MAX]; /* of a symlink; or an attribute's name */
@@ -196,6 +199,8 @@ char *thread_read_start(const struct request *request, int dir);
 MUST_CHECK int thread_read(const struct request *request, uint64_t address, void *into, size_t length);
 MUST_CHECK int thread_write(const struct request *request, uint64_t address, const void *bytes,
                             size_t length);
+/* The quickest way that there is to read. */
+MUST_CHECK int thread_read_argument(struct request *request, uint64_t address, void *into, size_t length);
 /* The id of its process. */
 MUST_CHECK int thread_process(const struct request *request);
 /* Whether a thread is one of the caller's own process. */

@@ -3,11 +3,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/kcmp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -59,7 +62,7 @@ static struct open_thread *open_thread(const struct request *request)
     snprintf(path, sizeof path, "/proc/%d", request->thread);
     forget(thread);
     *thread = (struct open_thread){request->thread,
-                                   {fd_open(AT_FDCWD, path, O_PATH | O_DIRECTORY, 0, 0), -1, -1, -1},
+                                   {fd_open(AT_FDCWD, path, O_PATH | O_DIRECTORY, 0, 0), -1, -1, -1, -1},
                                    clock_now() + KEPT_TIME};
     /* Otherwise the thread has died, and this may be another's that got its number. */
     if (thread->parts[THREAD_FOLDER] < 0 ||
@@ -70,7 +73,7 @@ static struct open_thread *open_thread(const struct request *request)
 
 int thread_part(const struct request *request, enum thread_part part)
 {
-    static const char *const names[THREAD_START] = {".", "mem", "task"};
+    static const char *const names[THREAD_ARGUMENTS] = {".", "mem", "task"};
     struct open_thread *thread = open_thread(request);
     if (!thread)
         return -EACCES;
@@ -144,13 +147,43 @@ int thread_write(const struct request *request, uint64_t address, const void *by
     return copy(request, address, NULL, bytes, length);
 }
 
-int thread_process(const struct request *request)
+static int read_status_number(const struct request *request, const char *label)
 {
     char text[512] = "";
     AUTO_CLOSE int fd = fd_open(thread_folder(request), "status", O_RDONLY, 0, 0);
     /* The first line, the program's name, has its line breaks escaped. */
-    const char *line = fd >= 0 && read(fd, text, sizeof text - 1) > 0 ? strstr(text, "\nTgid:") : NULL;
-    return line ? (int)strtol(line + strlen("\nTgid:"), NULL, 10) : -ESRCH;
+    const char *line = fd >= 0 && read(fd, text, sizeof text - 1) > 0 ? strstr(text, label) : NULL;
+    return line ? (int)strtol(line + strlen(label), NULL, 10) : -ESRCH;
+}
+
+int thread_process(const struct request *request)
+{
+    return read_status_number(request, "\nTgid:");
+}
+
+/* Open memory can no longer be read after an exec, unless someone else still uses it. A parent does after
+ * vfork. For any other such case, it serves only calls from one place in one program's code. */
+static int find_kept_memory(const struct request *request)
+{
+    struct open_thread *thread = request->is_in_streak ? open_thread(request) : NULL;
+    if (thread && !thread->code) {
+        thread->code = request->code;
+        if (syscall(SYS_kcmp, request->thread, read_status_number(request, "\nPPid:"), KCMP_VM, 0, 0) > 0)
+            thread->parts[THREAD_ARGUMENTS] = fd_open(thread->parts[THREAD_FOLDER], "mem", O_RDONLY, 0, 0);
+    }
+    return thread && thread->code == request->code ? thread->parts[THREAD_ARGUMENTS] : -1;
+}
+
+int thread_read_argument(struct request *request, uint64_t address, void *into, size_t length)
+{
+    if (request->emulation)
+        return thread_read(request, address, into, length);
+    int memory = find_kept_memory(request);
+    if (memory >= 0 && pread(memory, into, length, (off_t)address) == (ssize_t)length)
+        return 0;
+    struct iovec local = {into, length}, remote = {(void *)(uintptr_t)address, length};
+    request->read_by_number = true;
+    return process_vm_readv(request->thread, &local, 1, &remote, 1, 0) == (ssize_t)length ? 0 : -EFAULT;
 }
 
 bool thread_is_sibling(const struct request *request, pid_t thread)
