@@ -148,7 +148,10 @@ static int do_unlink(const struct request *request, const char *name)
     bool may_be_pinned = request->flags & AT_REMOVEDIR &&
                          (first->entry || (first->place && first->place->is_root)) &&
                          !text_equal(first->name, ".");
-    if (!may_be_pinned && operand_is_mount_point(first) && (request->flags || operand_type(first) != S_IFDIR))
+    AUTO_CLOSE int file = removed_files_open(request);
+    bool may_be_mounted = file < 0 || first->entry;
+    if (!may_be_pinned && may_be_mounted && operand_is_mount_point(first) &&
+        (request->flags || operand_type(first) != S_IFDIR))
         return -EBUSY;
     const struct write_rules *rules = request->settings->rules;
     if (first->verdict == WRITE_TO_DRAFT && request->thread == *request->index_holder &&
@@ -156,7 +159,9 @@ static int do_unlink(const struct request *request, const char *name)
         return 0;
     if (request->flags & AT_REMOVEDIR && operand_holds_added(request, first))
         return -ENOTEMPTY;
-    int r = request_remove(request, name);
+    int r = checked(unlinkat(first->parent, name, request->flags));
+    if (r == 0 && file >= 0)
+        removed_files_add(request->removed, &file);
     /* The command sees a stand-in for what it has removed already, and git removes that to make way. */
     AUTO_CLOSE int stand_in =
         r == -ENOENT && first->verdict == WRITE_TO_DRAFT && !request->settings->corrections

@@ -68,8 +68,7 @@ struct removed_files *removed_files_new(void)
     return files;
 }
 
-/* Returns what is about to be removed, open, or -1 if it is better freed at once. */
-static int open_first(const struct request *request)
+int removed_files_open(const struct request *request)
 {
     struct removed_files *files = request->removed;
     const struct operand *first = &request->first;
@@ -90,19 +89,13 @@ static int open_first(const struct request *request)
     return files->is_ext4 && files->has_thread ? fd_take(&fd) : -1;
 }
 
-int request_remove(const struct request *request, const char *name)
+void removed_files_add(struct removed_files *files, int *fd)
 {
-    struct removed_files *files = request->removed;
-    AUTO_CLOSE int fd = open_first(request);
-    int r = checked(unlinkat(request->first.parent, name, request->flags));
-    if (r < 0 || fd < 0)
-        return r;
     pthread_mutex_lock(&files->lock);
     if (files->count < FILES_MAX)
-        files->fds[files->count++] = fd_take(&fd);
+        files->fds[files->count++] = fd_take(fd);
     pthread_mutex_unlock(&files->lock);
     pthread_cond_signal(&files->filled);
-    return 0;
 }
 
 void removed_files_let_go(struct removed_files *files)

@@ -250,9 +250,11 @@ MUST_CHECK int request_act(struct request *request);
 /* perform.c */
 MUST_CHECK int request_perform(struct request *request);
 
-/* removed.c. The first is unlinkat on the first operand. What it removes may take up room until the second.
- */
-MUST_CHECK int request_remove(const struct request *request, const char *name);
+/* removed.c. Opens the first operand before its removal. -1 if it is a mount point, or is better freed at
+ * once. */
+MUST_CHECK int removed_files_open(const struct request *request);
+/* Takes it over if there is room. It may take up room on the disk until the next. */
+void removed_files_add(struct removed_files *files, int *fd);
 void removed_files_let_go(struct removed_files *files);
 struct removed_files *removed_files_new(void);
 void removed_files_free(struct removed_files *files);
