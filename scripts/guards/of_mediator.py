@@ -30,7 +30,7 @@ GUARDS = [
     Guard("mediator-mounts", "mediator::a_mount_point_stays_as_it_does_without_it",
           [("sandbox/mediator/act.c", "status.stx_attributes & STATX_ATTR_MOUNT_ROOT", "false")]),
     Guard("mediator-moved-root", "mediator::a_root_that_is_moved_with_its_folder_gives_no_protected_name",
-          [("sandbox/mediator/locate.c", "RESOLVE_NO_XDEV", "0")]),
+          [("sandbox/mediator/places.c", "RESOLVE_NO_XDEV", "0")]),
     Guard("leader-not-dumpable", "job_control::a_mediated_command_cannot_inspect_the_leader",
           [("sandbox/launcher/child/runner.c", "{STEP_STREAMS, child_leave_leader},",
             "{STEP_MEDIATOR, allow_inspection}, {STEP_STREAMS, child_leave_leader},")]),

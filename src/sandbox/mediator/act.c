@@ -50,6 +50,8 @@ static char *spell(const struct operand *operand)
 static int open_first(const struct request *request, int flags, mode_t mode)
 {
     const struct operand *operand = &request->first;
+    if (operand->is_assumed)
+        return served_place_open(operand->place, operand->path, flags | O_EXCL, mode);
     AUTO_FREE char *name = operand->unnamed < 0 ? spell(operand) : NULL;
     AUTO_CLOSE int fd = name ? fd_open(operand->parent, name, flags | (flags & O_PATH ? O_NOFOLLOW : 0), mode,
                                        RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH)

@@ -5,7 +5,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -76,18 +75,15 @@ static int look(void *context, const struct walk_step *step, char **target)
                                              : 0;
 }
 
-static int open_parent(const struct request *request, struct operand *operand)
+int operand_open_parent(const struct request *request, struct operand *operand)
 {
     AUTO_FREE char *folder = path_parent(operand->path);
     const struct served_place *place = served_place_find(request->places, operand->path);
-    const char *inner = place ? path_beneath(folder, place->path) : NULL;
-    /* Any other mount in a holder is read-only, or a root that was moved. */
+    bool is_inside = place && path_beneath(folder, place->path);
     if (place)
-        operand->parent =
-            fd_open(place->fd, inner && inner[0] ? inner : ".", O_PATH | O_DIRECTORY, 0,
-                    RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | (place->is_root ? 0 : RESOLVE_NO_XDEV));
+        operand->parent = served_place_open(place, is_inside ? folder : place->path, O_PATH | O_DIRECTORY, 0);
     operand->place = operand->parent < 0 ? NULL : place;
-    operand->name = xstrdup(operand->place && !inner ? "." : path_name(operand->path));
+    operand->name = xstrdup(operand->place && !is_inside ? "." : path_name(operand->path));
     if (!place || operand->parent == -EXDEV)
         operand->parent = open_folder(request, folder);
     return operand->parent < 0 ? operand->parent : 0;
@@ -109,15 +105,31 @@ char *operand_start(const struct request *request, const struct operand *operand
     return request->emulation ? map_name(request->emulation->map, base) : TAKE(base);
 }
 
+/* What the path is if it has no symlink, to be freed, or NULL. */
+static char *spell_out(const struct request *request, const struct operand *operand)
+{
+    AUTO_FREE char *base = strstr(operand->written, "..") ? NULL : operand_start(request, operand);
+    return base ? operand_unmirror(request, path_clean(base, operand->written)) : NULL;
+}
+
+bool operand_assume_folder(const struct request *request, struct operand *operand, const char *folder)
+{
+    AUTO_FREE char *path = spell_out(request, operand);
+    if (!path || !path_is_child(path, folder) || !text_equal(path_name(path), path_name(operand->written)))
+        return false;
+    operand->place = served_place_find(request->places, path);
+    operand->path = TAKE(path);
+    operand->is_assumed = true;
+    return true;
+}
+
 /* Most paths have no symlink and no "..". */
 static bool locate_plain(const struct request *request, struct operand *operand, bool follow)
 {
-    AUTO_FREE char *base = operand_start(request, operand);
-    if (!base || strstr(operand->written, ".."))
+    if (!(operand->path = spell_out(request, operand)))
         return false;
-    operand->path = operand_unmirror(request, path_clean(base, operand->written));
     AUTO_FREE char *target = NULL;
-    if (open_parent(request, operand) == 0 &&
+    if (operand_open_parent(request, operand) == 0 &&
         !(follow && (target = resolve_read_link(operand->parent, operand->name))))
         return true;
     operand_free(operand);
@@ -147,7 +159,7 @@ int operand_locate(const struct request *request, struct operand *operand, bool 
     if (r < 0)
         return r == -EALREADY ? 0 : LET_PASS;
     operand->path = operand_unmirror(request, TAKE(reached));
-    return open_parent(request, operand) < 0 ? LET_PASS : 0;
+    return operand_open_parent(request, operand) < 0 ? LET_PASS : 0;
 }
 
 void operand_free(struct operand *operand)
@@ -156,4 +168,5 @@ void operand_free(struct operand *operand)
     free(TAKE(operand->name));
     fd_close(&operand->parent);
     fd_close(&operand->unnamed);
+    operand->is_assumed = false;
 }

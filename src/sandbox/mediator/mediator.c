@@ -92,7 +92,8 @@ static int hand_over(struct request *request)
         streak_release_caller(request);
     /* The kernel makes no file if there is no room for its descriptor. */
     if (number == -EMFILE && (request->flags & (O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL) &&
-        request->first.name)
+        (request->first.is_assumed ? operand_open_parent(request, &request->first) == 0
+                                   : !!request->first.name))
         unlinkat(request->first.parent, request->first.name, 0);
     if (number >= 0 && request->empties && ftruncate(fd, 0) < 0)
         return -errno;
@@ -351,6 +352,7 @@ static void mediator_free(struct mediator *mediator)
     removed_files_free(mediator->removed);
     served_places_close(mediator->places);
     threads_forget(mediator->threads);
+    free(mediator->rights.streak.folder);
     free(mediator->waiting);
     free(mediator);
 }

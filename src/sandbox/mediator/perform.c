@@ -146,6 +146,44 @@ static void report(const struct request *request, bool moves_folder)
         rules->moved(rules->context, request->second.path, first->path);
 }
 
+static bool may_be_in_series(const struct request *request)
+{
+    return request->is_in_streak && !request->emulation && request->call->action == TRAP_OPEN &&
+           (request->flags & (O_CREAT | O_APPEND)) == O_CREAT && !umask_differs(request);
+}
+
+/* New files come in series, so the folder of the last is assumed to be there still, and the kernel checks
+ * that as it makes the file. TRY_LATER if nothing was made, and the path has to be looked at. */
+static int make_beside_last(struct request *request, const char *folder)
+{
+    struct operand *first = &request->first;
+    if (!folder || !may_be_in_series(request) || !operand_assume_folder(request, first, folder))
+        return TRY_LATER;
+    judge(request, first, S_IFREG);
+    int r = first->verdict == WRITE_PLAIN && is_served(request, first) ? request_act(request) : TRY_LATER;
+    if (r != TRY_LATER && r != -EEXIST && r != -ELOOP && r != -ENOENT && r != -ENOTDIR && r != -EXDEV &&
+        r != -EBADF && r != -ENAMETOOLONG)
+        return r;
+    operand_free(first);
+    first->verdict = WRITE_PLAIN;
+    first->place = NULL;
+    return TRY_LATER;
+}
+
+static int find_and_act(struct request *request)
+{
+    const struct operand *first = &request->first;
+    char **last = &request->rights->streak.folder;
+    AUTO_FREE char *folder = TAKE(*last);
+    int r = make_beside_last(request, folder);
+    if (r == TRY_LATER && (r = locate_and_judge(request)) == 0 &&
+        (r = turn_to_draft(request, &request->second)) == 0)
+        r = request_act(request);
+    if (r == 0 && may_be_in_series(request) && first->verdict == WRITE_PLAIN && !request->empties)
+        *last = path_parent(first->path);
+    return r;
+}
+
 int request_perform(struct request *request)
 {
     const struct write_rules *rules = request->settings->rules;
@@ -159,9 +197,8 @@ int request_perform(struct request *request)
         rules->settle(rules->context, true);
     }
     int r = rights_lower(request->rights);
-    if (r == 0 && (r = turn_await(request)) == 0 && (r = locate_and_judge(request)) == 0 &&
-        (r = turn_to_draft(request, &request->second)) == 0)
-        r = request_act(request);
+    if (r == 0 && (r = turn_await(request)) == 0)
+        r = find_and_act(request);
     /* Without namespaces the kernel would judge less than the view does. */
     r = r == LET_PASS && request->emulation ? -EINVAL : r;
     if (!rules)

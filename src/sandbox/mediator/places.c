@@ -1,6 +1,7 @@
 #include "sandbox/mediator/request.h"
 
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -83,6 +84,14 @@ const struct served_place *served_place_find(const struct served_place *places, 
         if (path_beneath(path, places->path) && (!nearest || strlen(places->path) > strlen(nearest->path)))
             nearest = places;
     return nearest;
+}
+
+/* Any other mount in a holder is read-only, or a root that was moved. */
+int served_place_open(const struct served_place *place, const char *path, int flags, mode_t mode)
+{
+    const char *inner = path_beneath(path, place->path);
+    return fd_open(place->fd, inner[0] ? inner : ".", flags, mode,
+                   RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | (place->is_root ? 0 : RESOLVE_NO_XDEV));
 }
 
 void served_places_close(struct served_place *places)

@@ -35,6 +35,8 @@ struct served_place {
 struct served_place *served_places_open(const struct mediator_settings *settings);
 /* The innermost that is or holds the path, or NULL. */
 const struct served_place *served_place_find(const struct served_place *places, const char *path);
+/* Opens a path that the place is or holds, and follows no symlink. */
+MUST_CHECK int served_place_open(const struct served_place *place, const char *path, int flags, mode_t mode);
 void served_places_close(struct served_place *places);
 
 enum operand_access {
@@ -54,6 +56,7 @@ struct operand {
     char *name;
     const struct served_place *place; /* from which that was reached, if any */
     int unnamed;                      /* instead: a file without a name that the command has open */
+    bool is_assumed;                  /* instead: a new file that is made straight from its place */
     enum write_verdict verdict;
 
     /* Where the view is a map. */
@@ -71,6 +74,7 @@ struct streak {
         unsigned length;
         int64_t last_call;
     } threads[THREADS_KEPT];
+    char *folder; /* of the last write, if that made a file */
     bool may_hold;
     int64_t stays_until; /* 0 unless the mediator is held to `here` */
     cpu_set_t here, own, callers;
@@ -224,6 +228,8 @@ bool operand_holds_added(const struct request *request, const struct operand *op
 
 /* umask.c */
 MUST_CHECK int umask_read(pid_t thread, mode_t *mask);
+/* Whether the supervisor's own would give a new file another mode. */
+bool umask_differs(const struct request *request);
 /* Before a call that may make a file. Returns whether umask_correct must follow it. */
 bool umask_apply(struct request *request, bool makes_unnamed);
 void umask_correct(const struct request *request);
@@ -231,6 +237,10 @@ void umask_correct(const struct request *request);
 /* locate.c: fills the second half of an operand. LET_PASS if it leads nowhere, so that the kernel says why.
  */
 MUST_CHECK int operand_locate(const struct request *request, struct operand *operand, bool follow);
+/* Instead, if by its text the path names a file of that folder. It looks at nothing on the way. */
+MUST_CHECK bool operand_assume_folder(const struct request *request, struct operand *operand,
+                                      const char *folder);
+MUST_CHECK int operand_open_parent(const struct request *request, struct operand *operand);
 void operand_free(struct operand *operand);
 
 /* The absolute path of the folder that a relative path starts from, to be freed, or NULL. */

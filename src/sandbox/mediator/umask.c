@@ -29,12 +29,16 @@ int umask_read(pid_t thread, mode_t *mask)
     return 0;
 }
 
+bool umask_differs(const struct request *request)
+{
+    return request->mode & (request->umask ^ request->rights->umask);
+}
+
 bool umask_apply(struct request *request, bool makes_unnamed)
 {
     const struct operand *first = &request->first;
     char folder[sizeof(struct fd_path) + NAME_MAX + 1];
-    if (!(request->mode & (request->umask ^ request->rights->umask)) || !first->name ||
-        (!makes_unnamed && operand_type(first)))
+    if (!umask_differs(request) || !first->name || (!makes_unnamed && operand_type(first)))
         return false;
     snprintf(folder, sizeof folder, "%s/%s", path_of_fd(first->parent).text,
              makes_unnamed ? first->name : ".");
