@@ -161,6 +161,12 @@ int thread_process(const struct request *request)
     return read_status_number(request, "\nTgid:");
 }
 
+/* False too if the other may not be inspected, as init may not, or if the kernel cannot tell. */
+static bool shares_memory(const struct request *request, pid_t other)
+{
+    return syscall(SYS_kcmp, request->thread, other, KCMP_VM, 0, 0) == 0;
+}
+
 /* Open memory can no longer be read after an exec, unless someone else still uses it. A parent does after
  * vfork. For any other such case, it serves only calls from one place in one program's code. */
 static int find_kept_memory(const struct request *request)
@@ -168,7 +174,8 @@ static int find_kept_memory(const struct request *request)
     struct open_thread *thread = request->is_in_streak ? open_thread(request) : NULL;
     if (thread && !thread->code) {
         thread->code = request->code;
-        if (syscall(SYS_kcmp, request->thread, read_status_number(request, "\nPPid:"), KCMP_VM, 0, 0) > 0)
+        if (shares_memory(request, request->thread) &&
+            !shares_memory(request, read_status_number(request, "\nPPid:")))
             thread->parts[THREAD_ARGUMENTS] = fd_open(thread->parts[THREAD_FOLDER], "mem", O_RDONLY, 0, 0);
     }
     return thread && thread->code == request->code ? thread->parts[THREAD_ARGUMENTS] : -1;
