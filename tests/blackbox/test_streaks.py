@@ -1,10 +1,13 @@
 """The mediator takes short cuts for a thread that makes call after call. They change none of its results."""
+import fcntl
 import os
 import subprocess
+import time
 
 import pytest
 
-from harness import PATIENCE, WITHOUT_NAMESPACES, eventually, need
+from guarded import held
+from harness import PATIENCE, WITHOUT_NAMESPACES, beneath, eventually, need
 
 MEDIATE = ("--auto", "--mediate")
 PRELUDE = """
@@ -16,27 +19,28 @@ def streak(prefix="f", after=lambda: None, count=300):
         write(f"{prefix}{number}")
         after()
 """
-# Until its exec, the child has its parent's memory. Both programs have the name at one address.
-SPAWN = r"""
+# The memory from before an exec lives on, in a parent or in a child. Both programs have the name at one address.
+SHARER = r"""
+#define _GNU_SOURCE
 #include <fcntl.h>
-#include <spawn.h>
+#include <sched.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
-char name[16] = "parents";
+char name[16] = "olds", stack[65536];
+int linger(void *unused) { return usleep(100000); }
 int main(int count, char **words)
 {
-    if (count > 1)
-        return write(creat(strcpy(name, "childs"), 0644), "child", 5) != 5;
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    for (int i = 0; i < 100; i++)
-        posix_spawn_file_actions_addopen(&actions, 9, "/dev/null", O_WRONLY, 0);
-    pid_t child;
+    if (!strcmp(words[1], "new"))
+        return write(open(strcpy(name, "news"), O_WRONLY | O_CREAT, 0644), "new", 3) != 3;
     int status = 1;
-    if (posix_spawn(&child, words[0], &actions, NULL, (char *[]){words[0], "child", NULL}, NULL) == 0)
-        waitpid(child, &status, 0);
-    return status != 0;
+    if (!strcmp(words[1], "clone"))
+        clone(linger, stack + sizeof stack, CLONE_VM, NULL);
+    else if (vfork())
+        return wait(&status) < 0 || status;
+    for (int i = 0; i < 100; i++)
+        close(open("/dev/null", O_WRONLY));
+    _exit(execl(words[0], words[0], "new", NULL));
 }
 """
 
@@ -47,6 +51,11 @@ def run(box, program):
     assert "mediator" in result["enforced"]
     assert (result["exit_code"], result["stderr"]) == (0, "")
     return result["stdout"].strip()
+
+
+def assert_as_unconfined(box):
+    script = "/usr/bin/python3 program.py"
+    assert box.out(script, *MEDIATE).splitlines() == box.host(script).splitlines()
 
 
 @pytest.fixture
@@ -104,11 +113,12 @@ print(lost)
 """) == "0"
 
 
-def test_a_spawned_program_does_not_write_what_its_parents_memory_names(box):
-    (box.ws / "spawn.c").write_text(SPAWN)
-    box.host("cc -no-pie -o spawn spawn.c; echo kept >parents")
-    box.out("./spawn", *MEDIATE)
-    assert box.host("cat parents childs") == "kept\nchild"
+@pytest.mark.parametrize("way, linking", [("vfork", "-static"), ("clone", "-no-pie")])
+def test_a_new_program_does_not_write_what_the_old_ones_memory_names(box, way, linking):
+    (box.ws / "sharer.c").write_text(SHARER)
+    box.host(f"cc {linking} -o sharer sharer.c; echo kept >olds")
+    box.out(f"for i in 1 2 3 4 5; do ./sharer {way} || exit; done", *MEDIATE)
+    assert box.host("cat olds news") == "kept\nnew"
 
 
 def test_many_short_writers_use_up_no_descriptors(box):
@@ -158,7 +168,107 @@ print(os.stat("twin").st_nlink, sorted(os.listdir()))
 os.unlink("twin")
 """
     (box.ws / "program.py").write_text(program)
-    assert box.out("/usr/bin/python3 program.py", *MEDIATE) == box.host("/usr/bin/python3 program.py")
+    assert_as_unconfined(box)
+
+
+@pytest.mark.parametrize("mask", ["022", "077", "0"])
+def test_new_files_fail_and_succeed_as_they_do_without_it(box, mask):
+    (box.ws / "program.py").write_text(PRELUDE + f"os.umask(0o{mask})" + """
+import resource, shutil
+os.makedirs("d/folder"); os.symlink("target", "d/link"); os.symlink("gone/x", "d/lost"); os.mkfifo("d/pipe")
+with open("d/full", "w") as full:
+    full.write("content")
+for name in "new", "full", "link", "lost", "pipe", "folder", "folder/", "other/", "other/.", "folder/deep", "n" * 300:
+    for flags in os.O_EXCL, os.O_NOFOLLOW, 0, os.O_TRUNC:
+        streak(f"d/{len(os.listdir('d'))}-", count=40)
+        try:
+            fd = os.open(f"d/{name}", os.O_CREAT | os.O_WRONLY | os.O_NONBLOCK | flags, 0o666)
+            print(name, flags, oct(os.fstat(fd).st_mode), os.fstat(fd).st_size)
+            os.close(fd)
+        except OSError as error:
+            print(name, flags, error.errno)
+limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+streak("d/last")
+resource.setrlimit(resource.RLIMIT_NOFILE, (3, limit[1]))
+try:
+    os.open("d/unwanted", os.O_CREAT | os.O_EXCL | os.O_WRONLY)
+except OSError as error:
+    print(error.errno)
+resource.setrlimit(resource.RLIMIT_NOFILE, limit)
+print(sorted(os.listdir("d")))
+shutil.rmtree("d")
+""")
+    assert_as_unconfined(box)
+
+
+def test_a_protected_name_among_new_files_is_held(box):
+    run(box, "os.mkdir('d'); streak('d/f'); write('d/.envrc'); streak('d/g')")
+    assert list(held(box)) == ["d/.envrc"] and len(os.listdir(box.ws / "d")) == 600
+
+
+@pytest.mark.parametrize("target, lands", [("plain", "plain/tasks.json"), (".vscode", None)])
+def test_a_folder_that_the_user_replaces_is_seen_by_the_next_write(box, target, lands):
+    box.host(f"mkdir d {target}; ln -s {target} link")
+    # The questions keep the streak going.
+    (box.ws / "program.py").write_text(PRELUDE + """
+streak("d/f")
+print("ready", flush=True)
+while not os.path.islink("d"):
+    os.access("program.py", os.W_OK)
+for _ in range(100):
+    os.access("program.py", os.W_OK)
+write("d/tasks.json")
+""")
+    with box.start("run", *MEDIATE, "-c", "/usr/bin/python3 program.py") as stile:
+        assert stile.stdout.readline() == "ready\n"
+        box.host("mv d old; mv link d")
+        assert stile.wait(PATIENCE) == 0
+    assert beneath(box.ws, "tasks.json") == ([box.ws / lands] if lands else [])
+    assert list(held(box)) == ([] if lands else [".vscode/tasks.json"])
+
+
+@pytest.fixture
+def turns(box):
+    """The lock, as another mediator of the workspace has it open."""
+    box.out(": >first", *MEDIATE)
+    with open(*beneath(box.state, "turns")) as lock:
+        yield lock
+
+
+def test_a_rename_in_a_streak_waits_for_its_turn(box, turns):
+    (box.ws / "program.py").write_text(PRELUDE + "streak(); write('old'); os.rename('old', 'new')")
+    fcntl.flock(turns, fcntl.LOCK_SH)
+    with box.start("run", *MEDIATE, "-c", "/usr/bin/python3 program.py") as stile:
+        eventually(lambda: (box.ws / "old").exists() or (box.ws / "new").exists())
+        time.sleep(0.2)
+        was_early = (box.ws / "new").exists()
+        fcntl.flock(turns, fcntl.LOCK_UN)
+        assert stile.wait(PATIENCE) == 0
+    assert not was_early and (box.ws / "new").exists()
+
+
+def test_a_command_that_pauses_after_a_streak_leaves_the_turn_to_others(box, turns):
+    (box.ws / "program.py").write_text(PRELUDE + "streak(); print('paused', flush=True); input(); write('late')")
+    with box.start("run", *MEDIATE, "-c", "/usr/bin/python3 program.py", stdin=subprocess.PIPE) as stile:
+        assert stile.stdout.readline() == "paused\n"
+        fcntl.flock(turns, fcntl.LOCK_EX)
+        print(file=stile.stdin, flush=True)
+        time.sleep(0.2)
+        was_early = (box.ws / "late").exists()
+        fcntl.flock(turns, fcntl.LOCK_UN)
+        assert stile.wait(PATIENCE) == 0
+    assert not was_early and (box.ws / "late").exists()
+
+
+def test_another_call_renames_beside_an_endless_streak(box):
+    (box.ws / "busy.py").write_text(PRELUDE + "while not os.path.exists('done'): streak()")
+    with box.start("run", *MEDIATE, "-c", "/usr/bin/python3 busy.py") as busy:
+        try:
+            eventually((box.ws / "f299").exists)
+            run(box, "write('n0')\nfor number in range(300): os.rename(f'n{number}', f'n{number + 1}')")
+        finally:
+            (box.ws / "done").touch()
+        assert busy.wait(PATIENCE) == 0 and (box.ws / "n300").exists()
 
 
 def test_a_mount_point_is_not_removed(box):

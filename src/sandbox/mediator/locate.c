@@ -146,7 +146,7 @@ int operand_locate(const struct request *request, struct operand *operand, bool 
     AUTO_FREE char *bare = xstrndup(written, length);
     /* No call makes or removes these. */
     if (text_equal(path_name(bare), ".") || text_equal(path_name(bare), "..")) {
-        if (!follow)
+        if (!follow || request_creates(request, operand))
             return LET_PASS;
         operand->must_be_folder = true;
     }

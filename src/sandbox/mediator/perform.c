@@ -149,7 +149,7 @@ static void report(const struct request *request, bool moves_folder)
 static bool may_be_in_series(const struct request *request)
 {
     return request->is_in_streak && !request->emulation && request->call->action == TRAP_OPEN &&
-           (request->flags & (O_CREAT | O_APPEND)) == O_CREAT && !umask_differs(request);
+           (request->flags & (O_CREAT | O_APPEND | O_DIRECTORY)) == O_CREAT && !umask_differs(request);
 }
 
 /* New files come in series, so the folder of the last is assumed to be there still, and the kernel checks
