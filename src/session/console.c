@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/fd.h"
+#include "sandbox/mediator/mediator.h"
 #include "session/suspend.h"
 
 #define TICK_NANOSECONDS (50 * 1000 * 1000)
@@ -46,8 +47,11 @@ static void suspend(struct console *console, int number, bool whole_group)
 {
     console->pass(console->context, SIGSTOP);
     streams_suspend(console->streams);
+    bool paused = mediators_pause();
     bool stopped =
         suspend_self(&(struct suspension){number, whole_group, console->is_needed, console->context});
+    if (paused)
+        mediators_resume();
     console->asked = false;
     console->suspended = true;
     /* If this process cannot stop, a command without its terminal would only stop again and again. */

@@ -1,6 +1,7 @@
 """The mediator takes short cuts for a thread that makes call after call. They change none of its results."""
 import fcntl
 import os
+import signal
 import subprocess
 import time
 
@@ -55,7 +56,7 @@ def run(box, program):
 
 def assert_as_unconfined(box):
     script = "/usr/bin/python3 program.py"
-    assert box.out(script, *MEDIATE).splitlines() == box.host(script).splitlines()
+    assert box.out(script, *MEDIATE, umask=0o022).splitlines() == box.host(script).splitlines()
 
 
 @pytest.fixture
@@ -113,7 +114,8 @@ print(lost)
 """) == "0"
 
 
-@pytest.mark.parametrize("way, linking", [("vfork", "-static"), ("clone", "-no-pie")])
+@pytest.mark.parametrize("way", ["vfork", "clone"])
+@pytest.mark.parametrize("linking", ["-static", "-no-pie"])
 def test_a_new_program_does_not_write_what_the_old_ones_memory_names(box, way, linking):
     (box.ws / "sharer.c").write_text(SHARER)
     box.host(f"cc {linking} -o sharer sharer.c; echo kept >olds")
@@ -247,17 +249,42 @@ def test_a_rename_in_a_streak_waits_for_its_turn(box, turns):
     assert not was_early and (box.ws / "new").exists()
 
 
+def is_free(lock):
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
 def test_a_command_that_pauses_after_a_streak_leaves_the_turn_to_others(box, turns):
     (box.ws / "program.py").write_text(PRELUDE + "streak(); print('paused', flush=True); input(); write('late')")
     with box.start("run", *MEDIATE, "-c", "/usr/bin/python3 program.py", stdin=subprocess.PIPE) as stile:
         assert stile.stdout.readline() == "paused\n"
-        fcntl.flock(turns, fcntl.LOCK_EX)
+        eventually(lambda: is_free(turns), "the turn")
         print(file=stile.stdin, flush=True)
         time.sleep(0.2)
         was_early = (box.ws / "late").exists()
         fcntl.flock(turns, fcntl.LOCK_UN)
         assert stile.wait(PATIENCE) == 0
     assert not was_early and (box.ws / "late").exists()
+
+
+def test_a_suspended_stile_has_no_turn(box, turns):
+    (box.ws / "busy.py").write_text(PRELUDE + "while not os.path.exists('done'): streak()")
+    # The kernel does not stop a process group that no shell could continue.
+    with box.start("run", *MEDIATE, "-c", "/usr/bin/python3 busy.py", start_new_session=False, process_group=0) as busy:
+        free = []
+        for _ in range(20):
+            (box.ws / "f299").unlink(missing_ok=True)
+            eventually((box.ws / "f299").exists)
+            busy.send_signal(signal.SIGTSTP)
+            os.waitid(os.P_PID, busy.pid, os.WSTOPPED | os.WEXITED)
+            free.append(is_free(turns))
+            fcntl.flock(turns, fcntl.LOCK_UN)
+            busy.send_signal(signal.SIGCONT)
+        (box.ws / "done").touch()
+        assert busy.wait(PATIENCE) == 0 and all(free)
 
 
 def test_another_call_renames_beside_an_endless_streak(box):
@@ -275,7 +302,12 @@ def test_a_mount_point_is_not_removed(box):
     box.host("echo kept >shown")
     (box.ws / "program.py").write_text(PRELUDE + "streak(); os.unlink('shown')")
     result = box.run("/usr/bin/python3 program.py", *MEDIATE, "--read", box.ws / "shown")
-    assert result["exit_code"] == 1 and box.host("cat shown") == "kept\n"
+    assert "busy" in result["stderr"] and box.host("cat shown") == "kept\n"
+
+
+def test_a_root_is_not_removed(box):
+    (box.ws / "program.py").write_text(PRELUDE + "streak(); os.rmdir(os.getcwd())")
+    assert "busy" in box.run("/usr/bin/python3 program.py", *MEDIATE)["stderr"]
 
 
 def test_removed_files_are_freed_while_the_command_goes_on(box):

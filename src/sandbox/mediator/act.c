@@ -1,4 +1,5 @@
-/* Each call is made on an open folder and one name in it, and follows no symlink. */
+/* Each call starts from an open folder, and follows no symlink. All but an assumed one take one name there.
+ */
 #include "sandbox/mediator/request.h"
 
 #include <errno.h>
@@ -151,7 +152,7 @@ static int do_unlink(const struct request *request, const char *name)
                          (first->entry || (first->place && first->place->is_root)) &&
                          !text_equal(first->name, ".");
     AUTO_CLOSE int file = removed_files_open(request);
-    bool may_be_mounted = file < 0 || first->entry;
+    bool may_be_mounted = file < 0 || first->entry || text_equal(first->name, ".");
     if (!may_be_pinned && may_be_mounted && operand_is_mount_point(first) &&
         (request->flags || operand_type(first) != S_IFDIR))
         return -EBUSY;

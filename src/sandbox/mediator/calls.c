@@ -39,6 +39,7 @@ const struct trapped_call trapped_calls[] = {
     {TRAP_RENAME,   SYS_renameat2,    353, "dpDPf"},
     {TRAP_UMASK,    SYS_umask,         60, "m"},
     {TRAP_PROCESS_SETTING, SYS_sched_setaffinity, 241, ""},
+    {TRAP_NEW_PROGRAM,     SYS_set_tid_address,   258, ""},
 
     {TRAP_ACCESS,   OLD(SYS_access),   33, "pm"},
     {TRAP_ACCESS,   SYS_faccessat,    307, "dpm"},
@@ -133,7 +134,7 @@ static struct sock_filter *write_call(struct sock_filter *at, const struct trapp
 static bool is_always_trapped(enum trapped_action action)
 {
     return action <= TRAP_RENAME || action == TRAP_UMASK || action == TRAP_ACCESS || action == TRAP_CHDIR ||
-           action == TRAP_PROCESS_SETTING;
+           action == TRAP_PROCESS_SETTING || action == TRAP_NEW_PROGRAM;
 }
 
 /* Any other architecture is refused by the command's own filter. */

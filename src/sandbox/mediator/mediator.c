@@ -14,6 +14,7 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/kernel.h"
+#include "base/nofollow.h"
 #include "base/thread.h"
 #include "sandbox/emulation/calls.h"
 #include "sandbox/emulation/state.h"
@@ -81,6 +82,17 @@ int request_add_descriptor(const struct request *request, int fd, bool closes_on
     return number < 0 ? -errno : number;
 }
 
+/* The kernel makes no file if there is no room for its descriptor. */
+static void take_back(struct request *request, int made)
+{
+    struct operand *first = &request->first;
+    struct identity own, there;
+    if ((!first->is_assumed || operand_open_parent(request, first) == 0) && first->name &&
+        identity_read(made, "", &own) == 0 && identity_read(first->parent, first->name, &there) == 0 &&
+        identity_same(&own, &there))
+        unlinkat(first->parent, first->name, 0);
+}
+
 /* For a write the answer is sent apart, once this side has closed the file: while that is open for writing,
  * it cannot be run. So it is for a caller that is held to this processor. */
 static int hand_over(struct request *request)
@@ -90,11 +102,8 @@ static int hand_over(struct request *request)
     int number = request_add_descriptor(request, fd, request->flags & O_CLOEXEC, answers);
     if (is_held)
         streak_release_caller(request);
-    /* The kernel makes no file if there is no room for its descriptor. */
-    if (number == -EMFILE && (request->flags & (O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL) &&
-        (request->first.is_assumed ? operand_open_parent(request, &request->first) == 0
-                                   : !!request->first.name))
-        unlinkat(request->first.parent, request->first.name, 0);
+    if (number == -EMFILE && (request->flags & (O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL))
+        take_back(request, fd);
     if (number >= 0 && request->empties && ftruncate(fd, 0) < 0)
         return -errno;
     return number >= 0 && answers ? ANSWERED : number;
@@ -211,6 +220,10 @@ static int handle(struct mediator *mediator, struct trapped *trapped)
         mediator->umask.thread = 0;
         return request.call || !emulation ? LET_PASS : -ENOSYS;
     }
+    if (request.call->action == TRAP_NEW_PROGRAM) {
+        thread_forget(&request);
+        return LET_PASS;
+    }
     /* A hold could undo what this call sets, at whatever moment the kernel gets to it. */
     if (request.call->native == SYS_sched_setaffinity)
         mediator->rights.streak.may_hold = false;
@@ -301,7 +314,7 @@ static void retry(struct mediator *mediator)
     mediator->waiting_count = kept;
 }
 
-/* In a streak the next call is usually there already. No turn is kept while the mediator sleeps. */
+/* In a streak the next call is usually there already. No turn is kept while the mediator waits for one. */
 static int await_work(struct mediator *mediator, struct pollfd fds[static 2])
 {
     int64_t now = clock_now();
@@ -365,8 +378,10 @@ int mediator_start(int listener, const struct mediator_settings *settings, struc
     made->removed = removed_files_new();
     made->rights.settings = &made->settings;
     int r = made->stop < 0 ? -errno : umask_read(getpid(), &made->rights.umask);
-    if (r == 0 && settings->rules)
-        r = turn_join(&made->rights.turn, settings->turns);
+    if (r == 0 && settings->rules && (r = turn_join(&made->rights.turn, settings->turns)) < 0) {
+        mediator_free(made);
+        return error_from(error, r, STEP, "cannot lock a file in the state folder");
+    }
     made->places = settings->rules && !settings->emulation ? served_places_open(settings) : NULL;
     /* The two sides take turns, so it is quicker on one processor. Older kernels do without. */
     made->rights.streak.may_hold =

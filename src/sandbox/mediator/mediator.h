@@ -36,7 +36,7 @@ enum write_verdict {
     WRITE_REFUSED,
 };
 
-/* All run on the mediator's thread. Paths are absolute and hold no symlink. */
+/* All run on the mediator's thread. Paths are absolute, and held no symlink a moment ago. */
 struct write_rules {
     /* `type` is the S_IFMT of what is to be made there, or 0. Runs with the command's permissions, and so
      * does the next. */
@@ -120,3 +120,8 @@ MUST_CHECK int mediator_start(int listener, const struct mediator_settings *sett
                               struct mediator **mediator, struct error *error);
 /* Returns once no rule is running. Accepts NULL. */
 void mediator_stop(struct mediator *mediator);
+
+/* Before this process stops: waits up to a second until its mediators hold up no other stile's writes. If it
+ * is true, they make no write until the second is called. */
+MUST_CHECK bool mediators_pause(void);
+void mediators_resume(void);

@@ -6,6 +6,7 @@
 #include "sandbox/mediator/request.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <sys/file.h>
 
 #include "base/clock.h"
@@ -15,6 +16,31 @@
 #define PATIENCE (10 * SECOND)
 /* A mediator that has just started waits for so long. */
 #define KEPT_TIME (2 * MILLISECOND)
+
+/* Read-locked for as long as any mediator of this process has a turn. */
+static pthread_rwlock_t running = PTHREAD_RWLOCK_INITIALIZER;
+
+bool mediators_pause(void)
+{
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec++;
+    return pthread_rwlock_timedwrlock(&running, &deadline) == 0;
+}
+
+void mediators_resume(void)
+{
+    pthread_rwlock_unlock(&running);
+}
+
+static bool take(const struct turn *turn, int kind)
+{
+    pthread_rwlock_rdlock(&running);
+    if (fd_lock(turn->files->lock, kind, PATIENCE) == 0)
+        return true;
+    pthread_rwlock_unlock(&running);
+    return false;
+}
 
 int turn_join(struct turn *turn, const struct turn_files *files)
 {
@@ -36,7 +62,7 @@ int turn_await(const struct request *request)
     if (request->has_second || !request->is_in_streak)
         turn_give_up(turn);
     if (turn->state != TURN_KEPT) {
-        if (fd_lock(turn->files->lock, request->has_second ? LOCK_EX : LOCK_SH, PATIENCE) < 0)
+        if (!take(turn, request->has_second ? LOCK_EX : LOCK_SH))
             return -ENOLCK;
         if (request->is_in_streak && request->began > turn->checked_until) {
             turn->is_alone = is_alone(turn);
@@ -66,5 +92,6 @@ void turn_give_up(struct turn *turn)
     if (turn->state != TURN_KEPT)
         return;
     flock(turn->files->lock, LOCK_UN);
+    pthread_rwlock_unlock(&running);
     turn->state = TURN_NONE;
 }
