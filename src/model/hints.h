@@ -10,10 +10,11 @@ struct script_hints {
     bool trusts_git_index;  /* such as `git merge --abort`, which does not refresh the index first */
     bool rewrites_tree;     /* such as `patch -p1` or a formatter, whose files its text does not name */
     bool writes_tree;       /* such as `tar -x` or `cp -r`, which the mediator would slow down */
-    bool reuses_tree;       /* git, a copy or a move follows one, and only file tools and git write */
-    bool reads_global_git;  /* such as `git config --global user.name` */
-    bool moves_by_git;      /* `git rm` or `git mv` */
-    bool removes;           /* `rm`, `rmdir` or `mv` */
+    bool reuses_tree; /* `git clone`, or git, a copy or a move after one of those; and only file tools and git
+                         write */
+    bool reads_global_git; /* such as `git config --global user.name` */
+    bool moves_by_git;     /* `git rm` or `git mv` */
+    bool removes;          /* `rm`, `rmdir` or `mv` */
     bool swaps_files;  /* such as `git stash -u`, or git after `git pull`: files come and go, and git meets
                           them again */
     bool waits;        /* `sleep` */

@@ -79,6 +79,7 @@ int drafted_file_seed(struct drafts *drafts, struct draft *draft, const char *pa
     copy_version(&file->original, &file->base);
     if (!held_get_current(workspace, path, &file->base, &file->offered))
         copy_version(&file->offered, &file->base);
+    file->seeded_mode = file->offered.mode;
     file->is_earlier = file->offered.mode && !file->base.mode;
     if ((r = held_version_write(workspace, draft->folder, copy, &file->offered)) == 0)
         held_version_set_time(draft->folder, copy, &file->offered);
@@ -187,7 +188,9 @@ int drafted_file_settle(struct drafts *drafts, struct draft *draft, struct draft
     int r;
     if ((r = read_version(draft->folder, path, &copy)) < 0)
         return r;
-    if (!held_version_equal(&copy, &file->offered))
+    /* A new file gets all of its mode, which tools often set last. */
+    if (!held_version_equal(&copy, &file->offered) ||
+        (file->is_held && !file->base.mode && copy.mode != file->offered.mode))
         return (r = count(drafts, file, &copy)) < 0 || (r = read_host(drafts, draft, file->path, &host)) < 0
                    ? r
                    : offer(drafts, file, &host, &copy);

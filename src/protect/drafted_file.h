@@ -1,4 +1,5 @@
-/* One file of a draft, between the host's version, the held edit and the call's copy. Private to drafts.c. */
+/* One file of a draft, between the host's version, the held edit and the call's copy. Private to drafts.c and
+ * unheld.c. */
 #pragma once
 
 #include "base/table.h"
@@ -16,6 +17,7 @@ struct drafted_file {
     int64_t host_changed, copy_changed; /* ctimes then */
     bool is_unseen;                     /* the copy began as an edit that the call's view did not show */
     bool is_earlier;                    /* the copy is a new file that an earlier call left held */
+    mode_t seeded_mode;                 /* of the first copy */
     size_t counted;                     /* its largest size, and one for being there */
     bool is_held, is_held_removal; /* of the call's own edit; the second only while the host has the file */
     char path[];
@@ -27,7 +29,8 @@ struct draft {
     struct table files;
     struct identity shown, beneath; /* what is mounted, and on which of the host's files */
     bool is_shown, made_folder;
-    bool kept_parent; /* the call tried to remove the folder above, and the stand-in was in the way */
+    bool changed_folders; /* the call has written a path that is not a file's */
+    bool kept_parent;     /* the call tried to remove the folder above, and the stand-in was in the way */
     struct draft *next;
 };
 
@@ -61,3 +64,6 @@ MUST_CHECK int drafted_file_settle(struct drafts *drafts, struct draft *draft, s
                                    bool now);
 MUST_CHECK int drafted_file_offer_removal(struct drafts *drafts, const struct draft *draft,
                                           struct drafted_file *file);
+
+/* unheld.c: once the drafts are settled for the last time. */
+void unheld_explain(const struct drafts *drafts, struct strv *notes);

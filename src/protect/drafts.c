@@ -226,6 +226,7 @@ void drafts_wrote(struct drafts *drafts, const char *path)
     struct drafted_file *written = table_get(&draft->files, path);
     if (written && !held_version_equal(&written->offered, &written->base))
         written->is_held = true;
+    draft->changed_folders |= !written || !written->seeded_mode;
     /* What the call itself brought must be gone at once, or its folder could not be removed. */
     const struct drafted_file *file = table_get(&draft->files, draft->path);
     if (!identity_of(draft->folder, ITEM).type && (!file || !file->original.mode))
@@ -431,6 +432,7 @@ int drafts_finish(struct drafts *drafts, struct strv *notes, struct error *error
     }
     strv_sort(&held);
     held_note(&held, notes);
+    unheld_explain(drafts, notes);
     AUTO_FREE char *where =
         xformat("Undo does not bring them back, so copies are in %s.", drafts->quarantine.folder ?: "");
     quarantine_note_paths(notes, "The call moved or removed these held new files", &drafts->set_aside, where);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -102,6 +103,9 @@ int held_add_to_view(struct protect_plan *plan, const struct strv *removable, st
         held->has_new |= !host.type;
         if (is_shown ? !edit.mode : get_for_call(workspace, path, &other))
             strv_add(&held->unmounted, path);
+        AUTO_FREE char *folder = host.type ? NULL : path_parent(path);
+        if (folder && access(folder, F_OK) == 0)
+            strv_add(&held->housed, path);
         if (host.type != S_IFREG)
             continue;
         int r = journal_open(journal, workspace, error);
@@ -203,6 +207,7 @@ bool held_view_renew(struct held_view *held, const struct held_renewal *renewal)
 void held_view_free(struct held_view *held)
 {
     strv_free(&held->unmounted);
+    strv_free(&held->housed);
     for (struct shown_edit *shown; (shown = held->list); free(shown)) {
         held->list = shown->next;
         free(shown->path);

@@ -16,6 +16,7 @@ struct held_view {
     size_t copies, mounts;
     bool has_new;          /* when the view was planned, the host lacked the file of an edit */
     struct strv unmounted; /* the edits that no mount could show then: new files, removals and symlinks */
+    struct strv housed;    /* the new files among those whose folders the host had */
     uint64_t stamp;        /* of the generation of the edits, and the times of the files beneath them */
 };
 

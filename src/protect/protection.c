@@ -281,6 +281,39 @@ bool protection_showed_new(const struct protection *protection, const char *path
     return strv_has(&protection->corrections.added, path) && access(folder, F_OK) == 0;
 }
 
+bool protection_housed_new(const struct protection *protection, const char *path)
+{
+    return strv_has(&protection->held.housed, path);
+}
+
+static bool saw(const void *context, const char *path)
+{
+    const struct protection *protection = context;
+    return protection_showed_new(protection, path) || mediation_showed(protection->mediation, path);
+}
+
+static bool sees_now(const void *context, const char *path)
+{
+    const struct protection *protection = context;
+    AUTO_CLOSE int fd = root_open(sandbox_root(protection->sandbox), path, O_PATH | O_NOFOLLOW);
+    return fd >= 0;
+}
+
+void protection_explain_unguarded_git(const struct protection *protection, struct strv *notes)
+{
+    const struct git_sight sight = {&protection->cleanup.of[CLEANUP_SYNC], protection->journal.begun, saw,
+                                    protection};
+    if (protection->plan.write && (protection->held.has_new || protection->mediation))
+        held_notes_on_unguarded_git(protection->plan.workspace, &sight, notes);
+}
+
+void protection_explain_unguarded_step(const struct protection *protection, int64_t since, struct strv *notes)
+{
+    const struct git_sight sight = {&protection->cleanup.of[CLEANUP_SYNC], since, sees_now, protection};
+    if (protection->sandbox)
+        held_notes_on_unguarded_git(protection->plan.workspace, &sight, notes);
+}
+
 struct mediation *protection_mediation(const struct protection *protection)
 {
     return protection->mediation;

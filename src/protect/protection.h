@@ -73,6 +73,13 @@ MUST_CHECK int protection_attach(struct protection *protection, const struct att
  * file. */
 bool protection_is_corrected(const struct protection *protection);
 bool protection_showed_new(const struct protection *protection, const char *path);
+/* Whether the held new file had its folder when the view was planned. */
+bool protection_housed_new(const struct protection *protection, const char *path);
+/* Names the held new files that git may have taken for removed: once the call has ended, or for a part of it
+ * that began at this time of the files' clock. */
+void protection_explain_unguarded_git(const struct protection *protection, struct strv *notes);
+void protection_explain_unguarded_step(const struct protection *protection, int64_t since,
+                                       struct strv *notes);
 /* After that: NULL if the call has no mediator. */
 struct mediation *protection_mediation(const struct protection *protection);
 /* Before that sandbox is closed. */

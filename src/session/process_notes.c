@@ -103,8 +103,11 @@ static bool has_lost_folder(const struct process *process, const char *path)
     const struct decision *decision = process->call ? &process->call->decision : NULL;
     const char *named =
         decision && decision->hints.removes ? path_within(path, &decision->written_paths) : NULL;
-    return named && !text_equal(named, path) && !path_exists_on_host(named) &&
-           !protection_is_corrected(process->instance->protection);
+    const struct protection *protection = process->instance->protection;
+    AUTO_FREE char *folder = path_parent(path);
+    return !protection_is_corrected(protection) &&
+           ((named && !text_equal(named, path) && !path_exists_on_host(named)) ||
+            (protection_housed_new(protection, path) && !path_exists_on_host(folder)));
 }
 
 void process_explain_unseen(const struct process *process, struct result *result)
@@ -117,7 +120,11 @@ void process_explain_unseen(const struct process *process, struct result *result
     bool failed = result->exit_code != 0, is_missed_by_git = false;
     bool by_git = protection_changed_git(protection) || (process->call && process->call->decision.runs_git);
     AUTO_STRV struct strv paths = {0}, targets = {0}, unseen = {0}, homeless = {0};
-    if (!result->ran || process->helper || !(mediation || failed || by_git || hints->removes))
+    if (!result->ran || process->helper)
+        return;
+    protection_explain_unguarded_git(protection, &result->notes);
+    if (!(mediation || failed || by_git || hints->removes ||
+          (process->instance->write && protection_unmounted(protection)->count)))
         return;
     held_list_new(workspace, &paths);
     if (paths.count && failed && process->call) {

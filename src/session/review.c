@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sodium.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/path.h"
@@ -184,6 +185,20 @@ static int record(const struct reviewer *reviewer, const char *event, const stru
     return reviewer->record(reviewer->context, event, details, error);
 }
 
+/* Of the folder, or the nearest above it that is there. */
+static int check_folder(const char *inner)
+{
+    AUTO_FREE char *folder = path_parent(inner);
+    return access(folder, W_OK | X_OK) == 0 ? 0 : errno == ENOENT ? check_folder(folder) : -errno;
+}
+
+static int check_writable(const struct review *review)
+{
+    bool is_in_place =
+        S_ISREG(review->host.mode) && S_ISREG(review->edit.mode) && access(review->path, W_OK) == 0;
+    return is_in_place ? 0 : check_folder(review->path);
+}
+
 static int check(const struct workspace *workspace, const struct review *review, struct error *error)
 {
     AUTO(review_free) struct review now = {0};
@@ -200,6 +215,9 @@ static int check(const struct workspace *workspace, const struct review *review,
         (void)error_set(error, ESTALE, STEP, "%s: %s", path, why_unreadable(review->unreadable));
         return error_remedy(error, "Move that out of the way, or drop the edit");
     }
+    int r = check_writable(review);
+    if (r < 0)
+        return error_from(error, r, STEP, "cannot write %s", path);
     if (load(workspace, review->path, &now) && text_equal(now.seal, review->seal))
         return 0;
     (void)error_set(error, ESTALE, STEP, "%s, or its held edit, has changed since it was shown", path);

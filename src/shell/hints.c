@@ -121,6 +121,11 @@ static bool swaps_files(const struct invocation *command)
              has_match(command, "-u* -a* -ku* -qu* --all --include-untracked")));
 }
 
+static bool clones(const struct invocation *command)
+{
+    return has_word(command, 1, "git") && has_word(command, command->subcommand + 1, "clone");
+}
+
 static bool checks_out(const struct invocation *command)
 {
     size_t words = command->subcommand + 1;
@@ -151,6 +156,8 @@ struct script_hints classification_hints(const struct classification *script)
         has_checked_out |= checks_out(command);
         hints.reuses_tree |= has_made_tree && has_word(command, 1, "git cp mv rsync tar zip");
         has_made_tree |= writes_tree(command);
+        /* git looks at each file that it has checked out. */
+        hints.reuses_tree |= clones(command);
         hints.archives_git |= archives_git(command);
         hints.reads_global_git |= reads_global_git(command);
         hints.waits |= has_word(command, 1, "sleep");

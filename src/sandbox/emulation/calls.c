@@ -115,10 +115,7 @@ static const struct trapped_call calls[] = {
     {TRAP_GETCWD,           SYS_getcwd,            -1, ""},
 
     {TRAP_CHMOD,            SYS_fchmod,            -1, "em", AT_EMPTY_PATH},
-    {TRAP_CHOWN,            OLD(SYS_chown),        -1, "p"},
-    {TRAP_CHOWN,            OLD(SYS_lchown),       -1, "p", AT_SYMLINK_NOFOLLOW},
     {TRAP_CHOWN,            SYS_fchown,            -1, "e", AT_EMPTY_PATH},
-    {TRAP_CHOWN,            SYS_fchownat,          -1, "dp--f"},
     {TRAP_SET_TIMES,        OLD(SYS_futimesat),    -1, "dq"},
     {TRAP_SET_TIMES,        OLD(SYS_utimes),       -1, "p"},
     {TRAP_SET_TIMES,        OLD(SYS_utime),        -1, "p"},

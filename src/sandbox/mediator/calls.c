@@ -37,6 +37,9 @@ const struct trapped_call trapped_calls[] = {
     {TRAP_RENAME,   OLD(SYS_rename),   38, "pP"},
     {TRAP_RENAME,   SYS_renameat,     302, "dpDP"},
     {TRAP_RENAME,   SYS_renameat2,    353, "dpDPf"},
+    {TRAP_CHOWN,    OLD(SYS_chown),    -1, "p"},
+    {TRAP_CHOWN,    OLD(SYS_lchown),   -1, "p", AT_SYMLINK_NOFOLLOW},
+    {TRAP_CHOWN,    SYS_fchownat,      -1, "dp--f"},
     {TRAP_UMASK,    SYS_umask,         60, "m"},
     {TRAP_PROCESS_SETTING, SYS_sched_setaffinity, 241, ""},
     {TRAP_NEW_PROGRAM,     SYS_set_tid_address,   258, ""},
@@ -109,6 +112,9 @@ static struct condition find_condition(const struct trapped_call *call, bool loo
     /* A thread that names itself is not being held: see streak.c. */
     if (call->action == TRAP_PROCESS_SETTING)
         return (struct condition){BPF_JEQ, 0, 0, false};
+    /* Without a path, it is for a file that is open. */
+    if (call->action == TRAP_SET_TIMES && !lookups)
+        return (struct condition){BPF_JEQ, 1, 0, false};
     /* That is fstat. */
     if ((call->action == TRAP_STAT || call->action == TRAP_STATX) && has_flags)
         return (struct condition){BPF_JSET, flags, AT_EMPTY_PATH, false};
@@ -133,8 +139,8 @@ static struct sock_filter *write_call(struct sock_filter *at, const struct trapp
 
 static bool is_always_trapped(enum trapped_action action)
 {
-    return action <= TRAP_RENAME || action == TRAP_UMASK || action == TRAP_ACCESS || action == TRAP_CHDIR ||
-           action == TRAP_PROCESS_SETTING || action == TRAP_NEW_PROGRAM;
+    return action <= TRAP_SET_TIMES || action == TRAP_UMASK || action == TRAP_ACCESS ||
+           action == TRAP_CHDIR || action == TRAP_PROCESS_SETTING || action == TRAP_NEW_PROGRAM;
 }
 
 /* Any other architecture is refused by the command's own filter. */

@@ -43,6 +43,7 @@ struct mediator {
     struct removed_files *removed;
     struct served_place *places;
     pid_t index_holder, last_writer;
+    bool has_drafted;
     pthread_t thread;
     /* Calls that would block. Each stands for a thread of the command's, so their number has its limit. */
     struct trapped *waiting;
@@ -154,6 +155,17 @@ static int answer_chdir(struct request *request)
     return LET_PASS;
 }
 
+/* tar and shutil set the owner and times of a file that they have just made, which may be only in a draft. */
+static bool names_draft(const struct mediator *mediator, struct request *request)
+{
+    bool is_draft = mediator->has_drafted && request->first.written[0] &&
+                    rights_lower(request->rights) == 0 &&
+                    operand_locate(request, &request->first, request_follows_last(request)) == 0 &&
+                    request_may_draft(request);
+    operand_free(&request->first);
+    return is_draft;
+}
+
 static int dispatch(struct mediator *mediator, const struct seccomp_notif *notification,
                     struct request *request)
 {
@@ -163,11 +175,14 @@ static int dispatch(struct mediator *mediator, const struct seccomp_notif *notif
     enum trapped_action action = request->call->action;
     if (action == TRAP_CHILD_HANDLER)
         return thread_restart_after_children(request);
-    bool is_lookup = !request_writes(request) || (action == TRAP_SET_TIMES && !request->emulation);
-    if (mediator->settings.observer && action <= TRAP_CHDIR && (action != TRAP_SET_TIMES || !is_lookup))
+    bool is_guarded_by_mount = !request->emulation && (action == TRAP_SET_TIMES || action == TRAP_CHOWN);
+    bool is_lookup = !request_writes(request) || is_guarded_by_mount;
+    if (mediator->settings.observer && action <= TRAP_CHDIR && !is_guarded_by_mount)
         request_observe(request);
     if (is_lookup && mediator->settings.corrections && (r = request_correct(request)) != LET_PASS)
         return r;
+    if (is_guarded_by_mount && names_draft(mediator, request))
+        is_lookup = false;
     if (action == TRAP_LIST || (!request->emulation && (!mediator->settings.rules || is_lookup)))
         return action == TRAP_ACCESS  ? answer_access(request)
                : action == TRAP_CHDIR ? answer_chdir(request)
@@ -181,6 +196,8 @@ static int dispatch(struct mediator *mediator, const struct seccomp_notif *notif
         ioctl(mediator->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &notification->id) < 0)
         return -ESRCH;
     r = request_perform(request);
+    mediator->has_drafted |=
+        request->first.verdict == WRITE_TO_DRAFT || request->second.verdict == WRITE_TO_DRAFT;
     if (!request->emulation || mediator->settings.uid != 0)
         return r;
     if (action == TRAP_CHOWN && r == -EPERM)
