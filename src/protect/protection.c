@@ -2,7 +2,7 @@
  * of their own. One that does not exist cannot be covered without a placeholder, so it goes in the journal
  * and is looked for afterwards. When the host gives a covered name to another file, the cover is gone, so the
  * folders are watched while the call runs. */
-#include "protect/protection.h"
+#include "protect/protection_state.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,47 +14,13 @@
 #include "base/text.h"
 #include "protect/bare.h"
 #include "protect/covers.h"
-#include "protect/git_folders.h"
 #include "protect/held.h"
 #include "protect/held_notes.h"
-#include "protect/held_view.h"
 #include "protect/match.h"
-#include "protect/mediation.h"
-#include "protect/plan.h"
 #include "protect/removable.h"
 #include "protect/root_names.h"
 #include "protect/settle.h"
-#include "protect/watch.h"
 #include "workspace/quarantine.h"
-
-struct protection {
-    struct protect_plan plan;
-    enum git_access git;
-    struct git_session *git_session;
-    struct git_leases leases;
-    bool prepared, begun, killed, changed_git, kept;
-    struct strv watched; /* the folders that hold covers and pins */
-    struct folder_watch watch;
-    struct cleanup cleanup;
-    struct journal journal;
-    int64_t held_generation;
-    struct held_view held;
-    struct strv removable;
-    struct strv unseen_hooks; /* notes for a call that uses git */
-    /* While the command runs. */
-    struct sandbox *sandbox;
-    struct write_places places;
-    struct mediation *mediation;
-    struct mediator *lookups; /* instead, for a command of which only those are answered */
-    bool is_corrected;
-    struct corrections corrections;
-    struct strv notes;
-};
-
-static bool is_cover(const struct protect_entry *entry)
-{
-    return entry->kind == ENTRY_PROTECTED || entry->kind == ENTRY_HIDDEN;
-}
 
 /* Watches the folders from a cover up to its root, and pins those that a command could rename. */
 static void secure_parents(struct protection *protection, struct view *view, const char *path)
@@ -272,48 +238,6 @@ bool protection_is_corrected(const struct protection *protection)
     return protection->is_corrected;
 }
 
-bool protection_showed_new(const struct protection *protection, const char *path)
-{
-    AUTO_FREE char *folder = path_parent(path);
-    if (protection->mediation)
-        return protection->is_corrected && mediation_showed(protection->mediation, path);
-    /* In a folder that the host lacks, it is found only by its name. */
-    return strv_has(&protection->corrections.added, path) && access(folder, F_OK) == 0;
-}
-
-bool protection_housed_new(const struct protection *protection, const char *path)
-{
-    return strv_has(&protection->held.housed, path);
-}
-
-static bool saw(const void *context, const char *path)
-{
-    const struct protection *protection = context;
-    return protection_showed_new(protection, path) || mediation_showed(protection->mediation, path);
-}
-
-static bool sees_now(const void *context, const char *path)
-{
-    const struct protection *protection = context;
-    AUTO_CLOSE int fd = root_open(sandbox_root(protection->sandbox), path, O_PATH | O_NOFOLLOW);
-    return fd >= 0;
-}
-
-void protection_explain_unguarded_git(const struct protection *protection, struct strv *notes)
-{
-    const struct git_sight sight = {&protection->cleanup.of[CLEANUP_SYNC], protection->journal.begun, saw,
-                                    protection};
-    if (protection->plan.write && (protection->held.has_new || protection->mediation))
-        held_notes_on_unguarded_git(protection->plan.workspace, &sight, notes);
-}
-
-void protection_explain_unguarded_step(const struct protection *protection, int64_t since, struct strv *notes)
-{
-    const struct git_sight sight = {&protection->cleanup.of[CLEANUP_SYNC], since, sees_now, protection};
-    if (protection->sandbox)
-        held_notes_on_unguarded_git(protection->plan.workspace, &sight, notes);
-}
-
 struct mediation *protection_mediation(const struct protection *protection)
 {
     return protection->mediation;
@@ -390,52 +314,6 @@ bool protection_is_urgent(const struct protection *protection)
             !holds(entry))
             return true;
     return false;
-}
-
-void protection_explain(const struct protection *protection, const struct view *view, bool git_failed,
-                        struct strv *notes)
-{
-    if (git_failed)
-        strv_add_all(notes, &protection->plan.hints);
-    strv_add_all(notes, &protection->plan.obstacles);
-    git_folders_explain(&protection->plan, view, notes);
-}
-
-void protection_explain_folders(const struct protection *protection, const struct strv *named,
-                                struct strv *notes)
-{
-    const struct protect_plan *plan = &protection->plan;
-    AUTO_STRV struct strv inside = {0};
-    for (const struct protect_entry *entry = plan->entries; entry < plan->entries + plan->entry_count;
-         entry++)
-        if (is_cover(entry) && protect_lies_in_named_folder(plan->workspace, entry->path, named) &&
-            !path_within(entry->path, &inside))
-            strv_add(&inside, entry->path);
-    quarantine_note_paths(notes,
-                          "A folder cannot be renamed or removed while it holds a protected or hidden path",
-                          &inside, "Do that outside stile, or leave that part where it is.");
-}
-
-void protection_explain_read_only(const struct protection *protection, struct strv *notes)
-{
-    if (protection->plan.write && !protection->mediation &&
-        mediation_is_met(&protection->plan, true, &(struct strv){0}))
-        strv_add(notes, "The workspace's protected files were read-only in this call. If the command had to "
-                        "change one, --mediate would hold that change for the operator.");
-}
-
-void protection_explain_hidden(const struct protection *protection, const struct strv *named,
-                               struct strv *notes)
-{
-    const struct protect_plan *plan = &protection->plan;
-    AUTO_STRV struct strv inside = {0};
-    for (const struct protect_entry *entry = plan->entries; entry < plan->entries + plan->entry_count;
-         entry++)
-        if (entry->kind == ENTRY_HIDDEN && protect_lies_in_named_folder(plan->workspace, entry->path, named))
-            strv_add(&inside, entry->path);
-    quarantine_note_paths(notes,
-                          "git neither removes nor moves what --hide covers, in the index or in the tree",
-                          &inside, "Do that outside stile.");
 }
 
 bool protection_withheld_git(const struct protection *protection)

@@ -14,7 +14,6 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/kernel.h"
-#include "base/nofollow.h"
 #include "base/thread.h"
 #include "sandbox/emulation/calls.h"
 #include "sandbox/emulation/state.h"
@@ -75,97 +74,6 @@ static int find_umask(struct mediator *mediator, struct request *request)
     return 0;
 }
 
-int request_add_descriptor(const struct request *request, int fd, bool closes_on_exec, bool answers)
-{
-    struct seccomp_notif_addfd addition = {request->id, answers ? SECCOMP_ADDFD_FLAG_SEND : 0, (uint32_t)fd,
-                                           .newfd_flags = closes_on_exec ? O_CLOEXEC : 0};
-    int number = ioctl(request->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &addition);
-    return number < 0 ? -errno : number;
-}
-
-/* The kernel makes no file if there is no room for its descriptor. */
-static void take_back(struct request *request, int made)
-{
-    struct operand *first = &request->first;
-    struct identity own, there;
-    if ((!first->is_assumed || operand_open_parent(request, first) == 0) && first->name &&
-        identity_read(made, "", &own) == 0 && identity_read(first->parent, first->name, &there) == 0 &&
-        identity_same(&own, &there))
-        unlinkat(first->parent, first->name, 0);
-}
-
-/* For a write the answer is sent apart, once this side has closed the file: while that is open for writing,
- * it cannot be run. So it is for a caller that is held to this processor. */
-static int hand_over(struct request *request)
-{
-    AUTO_CLOSE int fd = fd_take(&request->opened);
-    bool is_held = streak_hold_caller(request), answers = !is_held && !request_writes(request);
-    int number = request_add_descriptor(request, fd, request->flags & O_CLOEXEC, answers);
-    if (is_held)
-        streak_release_caller(request);
-    if (number == -EMFILE && (request->flags & (O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL))
-        take_back(request, fd);
-    if (number >= 0 && request->empties && ftruncate(fd, 0) < 0)
-        return -errno;
-    return number >= 0 && answers ? ANSWERED : number;
-}
-
-bool request_may_draft(const struct request *request)
-{
-    const struct write_rules *rules = request->settings->rules;
-    return rules && request->first.path && request->first.unnamed < 0 &&
-           rules->takes_draft(rules->context, request->first.path);
-}
-
-void request_expect_write(const struct request *request, int pin)
-{
-    const struct write_rules *rules = request->settings->rules;
-    struct stat status;
-    if (fstat(pin, &status) < 0 || !S_ISREG(status.st_mode))
-        return;
-    rights_restore(request->rights);
-    rules->expect_write(rules->context, request->first.path);
-}
-
-/* An editor asks before it writes. The kernel checks the permissions first, and then the mount. */
-static int answer_access(struct request *request)
-{
-    struct operand *first = &request->first;
-    if (!request->settings->rules || !(request->mode & W_OK) || !first->written[0])
-        return LET_PASS;
-    if (rights_lower(request->rights) < 0 ||
-        operand_locate(request, first, request_follows_last(request)) != 0 || !request_may_draft(request))
-        return LET_PASS;
-    AUTO_CLOSE int pin = fd_open(first->parent, first->name, O_PATH | O_NOFOLLOW, 0, 0);
-    if (pin < 0 || syscall(SYS_faccessat2, pin, "", request->mode, AT_EACCESS | AT_EMPTY_PATH) == 0 ||
-        errno != EROFS)
-        return LET_PASS;
-    request_expect_write(request, pin);
-    return 0;
-}
-
-static int answer_chdir(struct request *request)
-{
-    const struct write_rules *rules = request->settings->rules;
-    if (rules && request->first.written[0] && rights_lower(request->rights) == 0 &&
-        operand_locate(request, &request->first, true) == 0 && request_may_draft(request)) {
-        rights_restore(request->rights);
-        rules->expect_entry(rules->context, request->first.path);
-    }
-    return LET_PASS;
-}
-
-/* tar and shutil set the owner and times of a file that they have just made, which may be only in a draft. */
-static bool names_draft(const struct mediator *mediator, struct request *request)
-{
-    bool is_draft = mediator->has_drafted && request->first.written[0] &&
-                    rights_lower(request->rights) == 0 &&
-                    operand_locate(request, &request->first, request_follows_last(request)) == 0 &&
-                    request_may_draft(request);
-    operand_free(&request->first);
-    return is_draft;
-}
-
 static int dispatch(struct mediator *mediator, const struct seccomp_notif *notification,
                     struct request *request)
 {
@@ -181,11 +89,12 @@ static int dispatch(struct mediator *mediator, const struct seccomp_notif *notif
         request_observe(request);
     if (is_lookup && mediator->settings.corrections && (r = request_correct(request)) != LET_PASS)
         return r;
-    if (is_guarded_by_mount && names_draft(mediator, request))
+    /* tar and shutil set the owner and times of a file that they have just made. */
+    if (is_guarded_by_mount && mediator->has_drafted && request_names_draft(request))
         is_lookup = false;
     if (action == TRAP_LIST || (!request->emulation && (!mediator->settings.rules || is_lookup)))
-        return action == TRAP_ACCESS  ? answer_access(request)
-               : action == TRAP_CHDIR ? answer_chdir(request)
+        return action == TRAP_ACCESS  ? request_answer_access(request)
+               : action == TRAP_CHDIR ? request_answer_chdir(request)
                                       : LET_PASS;
     if ((r = find_umask(mediator, request)) < 0)
         return r;
@@ -247,7 +156,7 @@ static int handle(struct mediator *mediator, struct trapped *trapped)
     request.is_in_streak = streak_add(&mediator->rights.streak, request.thread, request.began);
     int r = dispatch(mediator, notification, &request);
     if (r == 0 && request.opened >= 0)
-        r = hand_over(&request);
+        r = request_hand_over(&request);
     fd_close(&request.opened);
     fd_close(&request.proc.folder);
     thread_end_call(&request);

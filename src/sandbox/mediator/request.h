@@ -159,14 +159,21 @@ struct request {
     } proc; /* the last process that a path led through */
 };
 
-/* mediator.c: returns its number in the command. With `answers`, that is the call's result too. */
+/* hand_over.c: returns its number in the command. With `answers`, that is the call's result too. */
 MUST_CHECK int request_add_descriptor(const struct request *request, int fd, bool closes_on_exec,
                                       bool answers);
-/* Whether a write to the first operand would succeed, though a read-only mount covers it. */
+/* Takes over `opened`. */
+MUST_CHECK int request_hand_over(struct request *request);
+
+/* drafted.c. Whether a write to the first operand would succeed, though a read-only mount covers it. */
 bool request_may_draft(const struct request *request);
 /* Once the command has been told that it may write such a file. An editor refuses to save if the file that it
  * opens is not the one that it looked at. */
 void request_expect_write(const struct request *request, int pin);
+MUST_CHECK int request_answer_access(struct request *request);
+MUST_CHECK int request_answer_chdir(struct request *request);
+/* request_may_draft, for an operand that is not located yet, and stays so. */
+bool request_names_draft(struct request *request);
 
 /* arguments.c: copies them from the command. */
 MUST_CHECK int request_read(const struct seccomp_notif *notification, struct request *request);
