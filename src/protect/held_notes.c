@@ -1,10 +1,8 @@
 #include "protect/held_notes.h"
 
 #include <fcntl.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/nofollow.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "protect/held.h"
@@ -92,35 +90,4 @@ void held_notes_on_listing(const struct workspace *workspace, const char *folder
     }
     quarantine_note_paths(notes, "These new files are held, and not listed", &added, NULL);
     quarantine_note_paths(notes, "These are listed, though their removal is held", &removed, NULL);
-}
-
-/* The nearest above the path within the roots, to be freed, or NULL. */
-static char *find_git_folder(const struct workspace *workspace, const char *path)
-{
-    AUTO_FREE char *tree = path_parent(path), *entry = path_join(tree, ".git");
-    if (text_equal(tree, path) || !path_within(tree, &workspace->roots))
-        return NULL;
-    return faccessat(AT_FDCWD, entry, F_OK, AT_SYMLINK_NOFOLLOW) == 0 ? TAKE(entry)
-                                                                      : find_git_folder(workspace, tree);
-}
-
-void held_notes_on_unguarded_git(const struct workspace *workspace, const struct git_sight *sight,
-                                 struct strv *notes)
-{
-    AUTO_STRV struct strv paths = {0}, missed = {0};
-    held_list_new(workspace, &paths);
-    STRV_FOREACH (path, &paths) {
-        AUTO_FREE char *folder = held_is_for_calls(workspace, path) ? find_git_folder(workspace, path) : NULL;
-        AUTO_FREE char *index = folder ? path_join(folder, "index") : NULL;
-        struct identity identity;
-        if (index && !path_beneath(path, folder) && !strv_has(sight->guarded, folder) &&
-            identity_read(AT_FDCWD, index, &identity) == 0 && identity.type &&
-            identity.changed >= sight->since && !sight->sees(sight->context, path))
-            strv_add(&missed, path);
-    }
-    quarantine_note_paths(
-        notes, "git in a repository that a call made takes these held new files for removed", &missed,
-        "A `git commit -a` there that a script or an agent runs records their removal, so check its last "
-        "commit. "
-        "`stile held apply` ends that.");
 }

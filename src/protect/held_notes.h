@@ -12,15 +12,3 @@ void held_notes_on_removals(const struct workspace *workspace, struct strv *note
 void held_notes_after_undo(const struct workspace *workspace, struct strv *notes);
 /* For the listing of a folder as the host has it. */
 void held_notes_on_listing(const struct workspace *workspace, const char *folder, struct strv *notes);
-
-struct git_sight {
-    const struct strv
-        *guarded;  /* the git folders in which git is kept from the files that the call does not see */
-    int64_t since; /* in the file system's nanoseconds */
-    bool (*sees)(const void *context, const char *path);
-    const void *context;
-};
-
-/* For the new files in any other repository whose index has changed. */
-void held_notes_on_unguarded_git(const struct workspace *workspace, const struct git_sight *sight,
-                                 struct strv *notes);

@@ -56,6 +56,17 @@ static bool may_move_head(const struct mediation *mediation, const char *path)
            !text_matches_any(path, others);
 }
 
+static bool would_lose_new_file(struct mediation *mediation, const char *path)
+{
+    AUTO_FREE char *entry =
+        path_within(path, &mediation->git.paths) ? NULL : verdict_git_entry(mediation, path);
+    const char *lost =
+        entry ? own_git_would_lose(&mediation->own_git, &mediation->new_files, entry, path) : NULL;
+    if (lost)
+        remember(mediation, &mediation->kept_in_git, lost);
+    return lost;
+}
+
 static enum write_verdict judge(void *context, const char *path, mode_t type, bool removes)
 {
     struct mediation *mediation = context;
@@ -75,7 +86,7 @@ static enum write_verdict judge(void *context, const char *path, mode_t type, bo
     enum write_verdict verdict = verdict_on(context, path, type, removes);
     if (verdict == WRITE_REFUSED)
         note_refusal(context, path);
-    return verdict;
+    return verdict == WRITE_PLAIN && type && would_lose_new_file(mediation, path) ? WRITE_REFUSED : verdict;
 }
 
 static bool may_hold_protected(void *context, const char *folder)
@@ -124,6 +135,12 @@ static bool stays_for_git(void *context, const char *path)
     return new_files_is_marked(&((struct mediation *)context)->new_files, path);
 }
 
+static bool yields_to_git(void *context, const char *path)
+{
+    const struct mediation *mediation = context;
+    return own_git_may_replace(&mediation->own_git, &mediation->new_files, path);
+}
+
 static int open_draft(void *context, const char *path, bool creates, char **name)
 {
     struct mediation *mediation = context;
@@ -153,6 +170,7 @@ static void wrote(void *context, const char *path, enum write_verdict verdict)
         bool was_shown = drafts_show(mediation->drafts, path);
         drafts_wrote(mediation->drafts, path);
         new_files_wrote(&mediation->new_files, path, was_shown);
+        own_git_wrote(&mediation->own_git, &mediation->new_files, path);
         remember(mediation, &mediation->drafted, path);
         return;
     }
@@ -290,6 +308,7 @@ static void settle(void *context, bool now)
         new_files_tell_git(&mediation->new_files, now);
     else
         new_files_correct(&mediation->new_files);
+    own_git_look(&mediation->own_git, &mediation->new_files);
 }
 
 /* Whoever sees what a script writes after a commit is to see the commit too. */
@@ -332,10 +351,11 @@ int mediation_start(const struct mediation_request *request, struct mediation **
     AUTO_CLOSE int listener = request->listener;
     AUTO_CLEANUP struct cleanup more = {0};
     struct mediation *made = *mediation = xalloc(sizeof *made);
-    *made = (struct mediation){*request,
-                               workspace,
-                               {judge, may_hold_protected, refused, takes_draft, expect_write, expect_entry,
-                                stays_for_git, open_draft, wrote, moved, settle, is_behind, made}};
+    *made =
+        (struct mediation){*request,
+                           workspace,
+                           {judge, may_hold_protected, refused, takes_draft, expect_write, expect_entry,
+                            stays_for_git, yields_to_git, open_draft, wrote, moved, settle, is_behind, made}};
     pthread_mutex_init(&made->lock, NULL);
     write_list_init(&made->writes, request->writes);
     made->turns = (struct turn_files){-1, -1};
@@ -393,6 +413,10 @@ void mediation_take_notes(struct mediation *mediation, bool with_held, struct st
     quarantine_note_paths(
         notes, "These protected files changed outside the call, and it still saw them as they were",
         &mediation->outdated, NULL);
+    quarantine_note_paths(
+        notes, "git was stopped from recording the removal of these held new files, which it cannot see here",
+        &mediation->kept_in_git,
+        "Stage your files by name and commit without -a, or have the operator run `stile held apply`.");
     STRV_FOREACH (path, &mediation->refused)
         if (git_places_lost(&mediation->git, path))
             strv_add_once(notes, "A repository was removed or replaced while the call ran. The next call can "
@@ -406,6 +430,7 @@ void mediation_take_notes(struct mediation *mediation, bool with_held, struct st
     strv_free(&mediation->unmoved);
     strv_free(&mediation->drafted);
     strv_free(&mediation->outdated);
+    strv_free(&mediation->kept_in_git);
     pthread_mutex_unlock(&mediation->lock);
 }
 
@@ -442,14 +467,15 @@ void mediation_free(struct mediation *mediation)
     if (!mediation)
         return;
     mediation_stop(mediation);
-    struct strv *lists[] = {&mediation->named,      &mediation->hidden,  &mediation->hooks,
-                            &mediation->made_trees, &mediation->refused, &mediation->unmoved,
-                            &mediation->drafted,    &mediation->outdated};
+    struct strv *lists[] = {&mediation->named,      &mediation->hidden,   &mediation->hooks,
+                            &mediation->made_trees, &mediation->refused,  &mediation->unmoved,
+                            &mediation->drafted,    &mediation->outdated, &mediation->kept_in_git};
     for (size_t i = 0; i < COUNT(lists); i++)
         strv_free(lists[i]);
     git_places_free(&mediation->git);
     cleanup_free(&mediation->found);
     new_files_free(&mediation->new_files);
+    own_git_free(&mediation->own_git);
     drafts_free(mediation->drafts);
     write_list_close(&mediation->writes);
     fd_close(&mediation->turns.lock);

@@ -5,7 +5,7 @@
 
 #include "protect/git_places.h"
 #include "protect/mediation.h"
-#include "protect/new_files.h"
+#include "protect/own_git.h"
 
 struct mediation {
     struct mediation_request request;
@@ -14,6 +14,7 @@ struct mediation {
     struct mediator *mediator;
     struct drafts *drafts;
     struct new_files new_files;
+    struct own_git own_git;
     /* From the plan. The first has what is protected whatever its name, present or not. */
     struct strv named, hidden, hooks;
     struct git_places git;
@@ -25,7 +26,7 @@ struct mediation {
     bool moved_head;     /* since the last of those */
 
     pthread_mutex_t lock; /* over what follows: an agent's steps read them */
-    struct strv refused, unmoved, drafted, outdated;
+    struct strv refused, unmoved, drafted, outdated, kept_in_git;
 };
 
 /* The path up to its first ".git" beneath a root, to be freed, or NULL. */

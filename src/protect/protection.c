@@ -17,6 +17,7 @@
 #include "protect/held.h"
 #include "protect/held_notes.h"
 #include "protect/match.h"
+#include "protect/own_git.h"
 #include "protect/removable.h"
 #include "protect/root_names.h"
 #include "protect/settle.h"
@@ -165,6 +166,14 @@ int protection_begin(struct protection *protection, struct error *error)
 bool protection_is_met(const struct protection *protection, bool anywhere, const struct strv *written)
 {
     return (anywhere && protection->held.has_new) || mediation_is_met(&protection->plan, anywhere, written);
+}
+
+bool protection_needs_git_watched(const struct protection *protection)
+{
+    STRV_FOREACH (path, &protection->held.housed)
+        if (own_git_has(protection->plan.workspace, &protection->cleanup.of[CLEANUP_SYNC], path))
+            return true;
+    return false;
 }
 
 const struct strv *protection_unmounted(const struct protection *protection)

@@ -45,6 +45,8 @@ MUST_CHECK int protection_prepare(struct protection *protection, struct error *e
 MUST_CHECK int protection_begin(struct protection *protection, struct error *error);
 /* See mediation_is_met. */
 bool protection_is_met(const struct protection *protection, bool anywhere, const struct strv *written);
+/* Whether a held new file is in a repository where only the mediator can keep git from it. */
+bool protection_needs_git_watched(const struct protection *protection);
 /* The held edits that no mount shows: see struct corrections. */
 const struct strv *protection_unmounted(const struct protection *protection);
 
@@ -75,11 +77,6 @@ bool protection_is_corrected(const struct protection *protection);
 bool protection_showed_new(const struct protection *protection, const char *path);
 /* Whether the held new file had its folder when the view was planned. */
 bool protection_housed_new(const struct protection *protection, const char *path);
-/* Names the held new files that git may have taken for removed: once the call has ended, or for a part of it
- * that began at this time of the files' clock. */
-void protection_explain_unguarded_git(const struct protection *protection, struct strv *notes);
-void protection_explain_unguarded_step(const struct protection *protection, int64_t since,
-                                       struct strv *notes);
 /* After that: NULL if the call has no mediator. */
 struct mediation *protection_mediation(const struct protection *protection);
 /* Before that sandbox is closed. */

@@ -1,14 +1,11 @@
 /* What a call is told of its protection. */
 #include "protect/protection_state.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "protect/held_notes.h"
 #include "protect/match.h"
 #include "workspace/quarantine.h"
 
@@ -24,34 +21,6 @@ bool protection_showed_new(const struct protection *protection, const char *path
 bool protection_housed_new(const struct protection *protection, const char *path)
 {
     return strv_has(&protection->held.housed, path);
-}
-
-static bool saw(const void *context, const char *path)
-{
-    const struct protection *protection = context;
-    return protection_showed_new(protection, path) || mediation_showed(protection->mediation, path);
-}
-
-static bool sees_now(const void *context, const char *path)
-{
-    const struct protection *protection = context;
-    AUTO_CLOSE int fd = root_open(sandbox_root(protection->sandbox), path, O_PATH | O_NOFOLLOW);
-    return fd >= 0;
-}
-
-void protection_explain_unguarded_git(const struct protection *protection, struct strv *notes)
-{
-    const struct git_sight sight = {&protection->cleanup.of[CLEANUP_SYNC], protection->journal.begun, saw,
-                                    protection};
-    if (protection->plan.write && (protection->held.has_new || protection->mediation))
-        held_notes_on_unguarded_git(protection->plan.workspace, &sight, notes);
-}
-
-void protection_explain_unguarded_step(const struct protection *protection, int64_t since, struct strv *notes)
-{
-    const struct git_sight sight = {&protection->cleanup.of[CLEANUP_SYNC], since, sees_now, protection};
-    if (protection->sandbox)
-        held_notes_on_unguarded_git(protection->plan.workspace, &sight, notes);
 }
 
 void protection_explain(const struct protection *protection, const struct view *view, bool git_failed,

@@ -31,7 +31,8 @@ static bool wants_mediator(const struct process *process, const struct release *
     return process->session->policy->mediate || process->session->policy->waive_namespaces ||
            process->lasting || (call->decision.hints.waits && call->decision.runs_git) ||
            call->decision.hints.runs_hook_manager || (husky && access(husky, F_OK) == 0) ||
-           (exec_args->terminal == STDIN_FILENO && process->may_run_git) ||
+           (process->may_run_git && (exec_args->terminal == STDIN_FILENO ||
+                                     protection_needs_git_watched(process->instance->protection))) ||
            protection_is_met(process->instance->protection,
                              call->decision.runs_git || call->decision.hints.rewrites_tree, targets);
 }

@@ -120,10 +120,8 @@ void process_explain_unseen(const struct process *process, struct result *result
     bool failed = result->exit_code != 0, is_missed_by_git = false;
     bool by_git = protection_changed_git(protection) || (process->call && process->call->decision.runs_git);
     AUTO_STRV struct strv paths = {0}, targets = {0}, unseen = {0}, homeless = {0};
-    if (!result->ran || process->helper)
-        return;
-    protection_explain_unguarded_git(protection, &result->notes);
-    if (!(mediation || failed || by_git || hints->removes ||
+    if (!result->ran || process->helper ||
+        !(mediation || failed || by_git || hints->removes ||
           (process->instance->write && protection_unmounted(protection)->count)))
         return;
     held_list_new(workspace, &paths);

@@ -28,7 +28,7 @@ struct step {
     struct result result;
     struct network_mark mark;
     size_t host_refusals;
-    int64_t began, began_for_files; /* by each clock */
+    int64_t began;
 };
 
 struct steps {
@@ -165,7 +165,6 @@ struct step *steps_begin(struct steps *steps, const char *directory, const char 
     step->mark = network_mark(executor_network(session->executor));
     step->host_refusals = session_list_refused_hosts(session, NULL);
     step->began = clock_now();
-    step->began_for_files = clock_of_files();
     return steps->current = step;
 }
 
@@ -218,9 +217,6 @@ void steps_end(struct steps *steps, struct step *step, int status, struct strv *
         if (!text_equal(decision->class_name, "read_only"))
             executor_settle_git(session->executor, decision->runs_git, notes);
         mediation_take_notes(mediation_of(steps), !decision->runs_git, notes);
-        if (!text_equal(decision->class_name, "read_only") || decision->runs_git)
-            protection_explain_unguarded_step(steps->process->instance->protection, step->began_for_files,
-                                              notes);
         /* While a later step runs, what changes is that one's. */
         steps->current = steps->current ? steps->current : step;
         if (steps->current == step)

@@ -68,13 +68,15 @@ def logged(box, event):
     return [record for record in records if record["event"] == event]
 
 
-def test_an_agent_is_told_that_its_clone_lacks_a_held_file(box):
-    box.host("git init -q ../origin; cd ../origin; echo 1 >.envrc; git add -A; git commit -qm one")
+def test_an_agents_commit_in_its_clone_keeps_a_held_file(box):
+    box.host("git init -q ../origin; cd ../origin; echo 1 >.envrc; echo a >a; git add -A; git commit -qm one")
     with StandIn(box, "--auto", "--read", box.top / "origin") as agent:
-        status, output = agent.shell("git clone -q ../origin x")
-        is_seen = agent.shell("test -e x/.envrc")[0] == 0
-        assert status == 0 and (f"takes these held new files for removed: {box.ws}/x/.envrc" in output) != is_seen
-        assert agent.shell("touch other") == (0, "")
+        assert agent.shell("git clone -q ../origin x")[0] == 0
+        status, output = agent.shell("cd x; echo b >>a; git commit -qam edit")
+        if status:
+            assert "Stage your files by name" in output
+            assert agent.shell("cd x; git add a; git commit -qm edit")[0] == 0
+    assert box.host("git -C x show --format= --name-status") == "M\ta\n"
 
 
 def test_each_command_is_a_step_and_its_own_shells_are_not(box):

@@ -7,7 +7,7 @@ from harness import IS_ROOT, WITHOUT_NAMESPACES
 MEDIATE = ("--auto", "--mediate")
 STATE = "find . -name .git -prune -o ! -type d -printf '%p %y %l\\n' | sort"
 SHOW = "git -C x show --format= --name-status"
-MISSED = "takes these held new files for removed"
+STOPPED = "which it cannot see here"
 needs_mounts = pytest.mark.skipif(WITHOUT_NAMESPACES, reason="without namespaces every call sees its new files")
 
 
@@ -22,18 +22,35 @@ def origin(box):
 def test_a_clone_is_switched_and_committed_in_one_call(box, origin):
     result = box.run("git clone -q ../origin x && cd x && git switch -q two && echo b >>a && git commit -qam edit",
                      *origin)
-    assert (result["exit_code"], result["stderr"]) == (0, "") and MISSED not in notes(result)
+    assert (result["exit_code"], result["stderr"]) == (0, "")
     assert box.host(SHOW) == "M\ta\n" and box.stile("held", "apply", "x/.envrc", "x/sub/.envrc").returncode == 0
     assert box.host("git -C x status -s; cat x/.envrc; readlink x/sub/.envrc") == "2\n../a\n"
 
 
-@pytest.mark.parametrize("flags", [("--auto",), MEDIATE])
-def test_a_script_whose_commit_in_a_clone_removes_a_held_file_is_told(box, origin, flags):
+@pytest.mark.parametrize("work", ["git commit -qam edit", "git add -A && git commit -qm edit", "git commit -qm edit .",
+                                  "git stash -q && git stash pop -q && git commit -qam edit"])
+def test_a_script_cannot_commit_the_removal_of_a_clones_held_file(box, origin, work):
     box.out("git clone -q ../origin x", *origin)
-    assert MISSED not in notes(box.run(opaque("echo b >>x/a"), *flags))
-    result = box.run(opaque("cd x; git commit -qam edit"), *flags)
-    assert result["exit_code"] == 0
-    assert (f"{MISSED}: {box.ws}/x/.envrc" in notes(result)) == ("D\t.envrc" in box.host(SHOW))
+    result = box.run(opaque(f"cd x; echo b >>a; {work}"), "--auto")
+    assert WITHOUT_NAMESPACES or result["exit_code"]
+    if result["exit_code"]:
+        assert f"{STOPPED}: {box.ws}/x/" in notes(result)
+        box.out(opaque("cd x; git add a; git commit -qm edit"), "--auto")
+    assert box.host(SHOW) == "M\ta\n" and list(held(box)) == ["x/.envrc", "x/sub/.envrc"]
+
+
+def test_a_script_switches_a_clone_and_removes_its_held_file(box, origin):
+    box.out("git clone -q ../origin x", *origin)
+    result = box.run(opaque("cd x; git switch -q two && git rm -qf sub/.envrc && git commit -qm gone"), "--auto")
+    assert (result["exit_code"], result["stderr"]) == (0, "") and box.host(SHOW) == "D\tsub/.envrc\n"
+    assert box.stile("held", "apply", "x/.envrc").returncode == 0
+    assert box.host("git -C x status -s; cat x/.envrc") == "2\n"
+
+
+def test_a_switch_in_a_clone_does_not_replace_the_scripts_own_edit(box, origin):
+    box.out("git clone -q ../origin x", *origin)
+    assert box.run(opaque("cd x; echo own >>.envrc; git switch -q two"), "--auto")["stderr"]
+    assert "+own" in held(box)["x/.envrc"]["diff"]
 
 
 @pytest.mark.parametrize("script", [

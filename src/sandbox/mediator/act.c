@@ -216,6 +216,11 @@ static int act(struct request *request)
 
 int request_act(struct request *request)
 {
+    const struct operand *first = &request->first;
+    const struct write_rules *rules = request->settings->rules;
+    if (first->verdict == WRITE_TO_DRAFT && request->thread == *request->index_holder &&
+        request_creates(request, first) && rules->yields_to_git(rules->context, first->path))
+        unlinkat(first->parent, first->name, 0);
     bool corrects = umask_apply(request, request_makes_unnamed(request));
     int r = act(request);
     if (r == 0 && corrects)

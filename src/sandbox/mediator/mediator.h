@@ -55,6 +55,9 @@ struct write_rules {
     /* Whether git, which would not bring this private copy back, is only to believe that it has removed it.
      */
     bool (*stays_for_git)(void *context, const char *path);
+    /* Whether git, which is about to make this path, does not see that it has a private copy, and may replace
+     * that. */
+    bool (*yields_to_git)(void *context, const char *path);
     /* Returns the open folder that holds a path's private copy, and sets its name there, to be freed. */
     int (*open_draft)(void *context, const char *path, bool creates, char **name);
     /* After a write has succeeded, and after that if it renamed a folder. Unless it went to a draft, these
