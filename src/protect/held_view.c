@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -11,6 +10,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "protect/held.h"
+#include "protect/match.h"
 
 /* For one call, once it runs. */
 #define MOUNTS_MAX 4096
@@ -83,6 +83,14 @@ static int write_copy(const struct workspace *workspace, const char *source, con
     return r < 0 ? r : identity_read(fd, name, copy);
 }
 
+/* Another call may have made one only for the file's sake, which is then empty or protected. */
+static bool has_own_folder(const struct workspace *workspace, const char *path)
+{
+    AUTO_FREE char *name = path_parent(path);
+    AUTO_DIR DIR *folder = protect_reason(workspace, name) ? NULL : folder_open(AT_FDCWD, name);
+    return folder && folder_next(folder);
+}
+
 int held_add_to_view(struct protect_plan *plan, const struct strv *removable, struct journal *journal,
                      struct view *view, struct held_view *held, struct error *error)
 {
@@ -103,8 +111,7 @@ int held_add_to_view(struct protect_plan *plan, const struct strv *removable, st
         held->has_new |= !host.type;
         if (is_shown ? !edit.mode : get_for_call(workspace, path, &other))
             strv_add(&held->unmounted, path);
-        AUTO_FREE char *folder = host.type ? NULL : path_parent(path);
-        if (folder && access(folder, F_OK) == 0)
+        if (!host.type && has_own_folder(workspace, path))
             strv_add(&held->housed, path);
         if (host.type != S_IFREG)
             continue;

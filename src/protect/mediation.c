@@ -112,6 +112,11 @@ static bool takes_draft(void *context, const char *path)
     return top;
 }
 
+static bool has_draft(void *context, const char *path)
+{
+    return drafts_have(((struct mediation *)context)->drafts, path);
+}
+
 static void expect_write(void *context, const char *path)
 {
     const struct mediation *mediation = context;
@@ -315,6 +320,8 @@ static void settle(void *context, bool now)
 static bool is_behind(void *context, bool is_other_thread)
 {
     struct mediation *mediation = context;
+    if (is_other_thread)
+        own_git_change_writer(&mediation->own_git);
     if (mediation->moved_head && is_other_thread) {
         mediation->moved_head = false;
         mediation->tries_left = mediation->tries_left ?: 1;
@@ -351,11 +358,11 @@ int mediation_start(const struct mediation_request *request, struct mediation **
     AUTO_CLOSE int listener = request->listener;
     AUTO_CLEANUP struct cleanup more = {0};
     struct mediation *made = *mediation = xalloc(sizeof *made);
-    *made =
-        (struct mediation){*request,
-                           workspace,
-                           {judge, may_hold_protected, refused, takes_draft, expect_write, expect_entry,
-                            stays_for_git, yields_to_git, open_draft, wrote, moved, settle, is_behind, made}};
+    *made = (struct mediation){*request,
+                               workspace,
+                               {judge, may_hold_protected, refused, takes_draft, has_draft, expect_write,
+                                expect_entry, stays_for_git, yields_to_git, open_draft, wrote, moved, settle,
+                                is_behind, made}};
     pthread_mutex_init(&made->lock, NULL);
     write_list_init(&made->writes, request->writes);
     made->turns = (struct turn_files){-1, -1};
@@ -416,7 +423,8 @@ void mediation_take_notes(struct mediation *mediation, bool with_held, struct st
     quarantine_note_paths(
         notes, "git was stopped from recording the removal of these held new files, which it cannot see here",
         &mediation->kept_in_git,
-        "Stage your files by name and commit without -a, or have the operator run `stile held apply`.");
+        "Run `git reset`, stage your files by name and commit without -a; or have the operator run `stile "
+        "held apply`.");
     STRV_FOREACH (path, &mediation->refused)
         if (git_places_lost(&mediation->git, path))
             strv_add_once(notes, "A repository was removed or replaced while the call ran. The next call can "

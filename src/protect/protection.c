@@ -170,7 +170,7 @@ bool protection_is_met(const struct protection *protection, bool anywhere, const
 
 bool protection_needs_git_watched(const struct protection *protection)
 {
-    STRV_FOREACH (path, &protection->held.housed)
+    STRV_FOREACH (path, &protection->held.unmounted)
         if (own_git_has(protection->plan.workspace, &protection->cleanup.of[CLEANUP_SYNC], path))
             return true;
     return false;

@@ -194,8 +194,9 @@ static int check_folder(const char *inner)
 
 static int check_writable(const struct review *review)
 {
-    bool is_in_place =
-        S_ISREG(review->host.mode) && S_ISREG(review->edit.mode) && access(review->path, W_OK) == 0;
+    struct stat status;
+    bool is_in_place = lstat(review->path, &status) == 0 && status.st_nlink == 1 && S_ISREG(status.st_mode) &&
+                       S_ISREG(review->edit.mode) && access(review->path, W_OK) == 0;
     return is_in_place ? 0 : check_folder(review->path);
 }
 

@@ -74,7 +74,7 @@ def test_an_agents_commit_in_its_clone_keeps_a_held_file(box):
         assert agent.shell("git clone -q ../origin x")[0] == 0
         status, output = agent.shell("cd x; echo b >>a; git commit -qam edit")
         if status:
-            assert "Stage your files by name" in output
+            assert "stage your files by name" in output
             assert agent.shell("cd x; git add a; git commit -qm edit")[0] == 0
     assert box.host("git -C x show --format= --name-status") == "M\ta\n"
 

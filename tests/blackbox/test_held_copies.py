@@ -1,21 +1,27 @@
 """Clones, copies and archives that bring protected files: the result is right, or the call is told what is not."""
 import pytest
 
-from guarded import held, notes, opaque
+from guarded import held, kept, notes, opaque, use_current_git
 from harness import IS_ROOT, WITHOUT_NAMESPACES
 
 MEDIATE = ("--auto", "--mediate")
 STATE = "find . -name .git -prune -o ! -type d -printf '%p %y %l\\n' | sort"
 SHOW = "git -C x show --format= --name-status"
-STOPPED = "which it cannot see here"
 needs_mounts = pytest.mark.skipif(WITHOUT_NAMESPACES, reason="without namespaces every call sees its new files")
 
 
-@pytest.fixture
-def origin(box):
+@pytest.fixture(params=["the system's git", "current git"])
+def origin(box, request):
     """A repository outside the workspace, with a protected file and a protected link. Gives the flags that show it."""
+    if request.param == "current git":
+        use_current_git(box)
     box.host("""git init -q ../origin; cd ../origin; mkdir sub; echo 1 >.envrc; echo a >a; ln -s ../a sub/.envrc
-        git add -A; git commit -qm one; git switch -qc two; echo 2 >.envrc; git commit -qam two; git switch -q main""")
+        git add -A; git commit -qm one; git switch -qc two; echo 2 >.envrc; git commit -qam two
+        git switch -qc plain main; git rm -q sub/.envrc; git commit -qm plain
+        git switch -qc changed; echo 2 >.envrc; git commit -qam changed
+        git switch -qc other plain; echo o >o; git add o; git commit -qm other
+        git switch -qc bare plain; git rm -q .envrc; git commit -qm bare
+        git switch -qc hooks; mkdir .husky; echo h >.husky/h; git add -A; git commit -qm hooks; git switch -q main""")
     return (*MEDIATE, "--read", box.top / "origin")
 
 
@@ -27,30 +33,65 @@ def test_a_clone_is_switched_and_committed_in_one_call(box, origin):
     assert box.host("git -C x status -s; cat x/.envrc; readlink x/sub/.envrc") == "2\n../a\n"
 
 
-@pytest.mark.parametrize("work", ["git commit -qam edit", "git add -A && git commit -qm edit", "git commit -qm edit .",
-                                  "git stash -q && git stash pop -q && git commit -qam edit"])
-def test_a_script_cannot_commit_the_removal_of_a_clones_held_file(box, origin, work):
-    box.out("git clone -q ../origin x", *origin)
-    result = box.run(opaque(f"cd x; echo b >>a; {work}"), "--auto")
-    assert WITHOUT_NAMESPACES or result["exit_code"]
-    if result["exit_code"]:
-        assert f"{STOPPED}: {box.ws}/x/" in notes(result)
-        box.out(opaque("cd x; git add a; git commit -qm edit"), "--auto")
-    assert box.host(SHOW) == "M\ta\n" and list(held(box)) == ["x/.envrc", "x/sub/.envrc"]
+COMMITS = ["git commit -qam edit", "git add -A && git switch -qc new && git commit -qm edit", "git commit -qm edit .",
+           "git stash -q && git stash pop -q && git commit -qam edit"]
+BY_NAME = "git reset -q; git add a; git commit -qm edit"
+CLONE = "git clone -q -b plain ../origin x; cd x"
 
 
-def test_a_script_switches_a_clone_and_removes_its_held_file(box, origin):
-    box.out("git clone -q ../origin x", *origin)
-    result = box.run(opaque("cd x; git switch -q two && git rm -qf sub/.envrc && git commit -qm gone"), "--auto")
-    assert (result["exit_code"], result["stderr"]) == (0, "") and box.host(SHOW) == "D\tsub/.envrc\n"
-    assert box.stile("held", "apply", "x/.envrc").returncode == 0
-    assert box.host("git -C x status -s; cat x/.envrc") == "2\n"
+@pytest.mark.parametrize("work", COMMITS)
+@pytest.mark.parametrize("branch, path", [("plain", "x/.envrc"), ("hooks", "x/.husky/h")])
+def test_a_later_scripts_commit_in_a_clone_keeps_its_held_file(box, origin, work, branch, path):
+    box.out(f"git clone -q -b {branch} ../origin x", *origin)
+    box.out(opaque(f"cd x; echo b >>a; {work} || {{ {BY_NAME}; }}"), "--auto")
+    assert box.host(SHOW) == "M\ta\n" and list(held(box)) == [path]
+
+
+def test_a_later_script_switches_to_a_branch_without_a_held_folder(box, origin):
+    box.out("git clone -q -b hooks ../origin x", *origin)
+    box.out(opaque("cd x; git switch -q bare && echo b >>a && git commit -qam edit"), "--auto")
+    assert box.host(SHOW) == "M\ta\n"
+
+
+@needs_mounts
+@pytest.mark.parametrize("work", COMMITS)
+def test_a_script_cannot_commit_the_removal_of_what_it_has_cloned(box, origin, work):
+    result = box.run(opaque(f"{CLONE}; echo b >>a; {work} || {{ {BY_NAME}; }}"), *origin)
+    assert result["exit_code"] == 0 and f"which it cannot see here: {box.ws}/x/.envrc" in notes(result)
+    assert box.host(SHOW) == "M\ta\n" and list(held(box)) == ["x/.envrc"]
+
+
+@pytest.mark.parametrize("work, shown", [
+    ("git switch -q changed", "M\t.envrc\n"),
+    ("git rm -qf .envrc && git commit -qm gone", "D\t.envrc\n"),
+    ("git switch -q bare && echo b >>a && git commit -qam edit", "M\ta\n"),
+    ("git reset -q origin/bare && echo b >>a && git commit -qam edit", "M\ta\n"),
+    ("touch c && git add c && git commit -qm c && git merge -q --no-edit origin/other", ""),
+    ("git init -q inner && cd inner && git commit -q --allow-empty -m none", "D\tsub/.envrc\n")])
+def test_other_work_in_a_scripts_own_clone_is_as_it_is_unconfined(box, origin, work, shown):
+    result = box.run(opaque(f"{CLONE}; {work}"), *origin)
+    assert (result["exit_code"], result["stderr"]) == (0, "") and box.host(SHOW) == shown
+    assert not held(box) or box.stile("held", "apply", ".").returncode == 0
+    assert box.host("git -C x status -suno") == ""
 
 
 def test_a_switch_in_a_clone_does_not_replace_the_scripts_own_edit(box, origin):
-    box.out("git clone -q ../origin x", *origin)
-    assert box.run(opaque("cd x; echo own >>.envrc; git switch -q two"), "--auto")["stderr"]
+    assert box.run(opaque(f"{CLONE}; echo own >>.envrc; git switch -q changed"), *origin)["stderr"]
     assert "+own" in held(box)["x/.envrc"]["diff"]
+
+
+@pytest.mark.parametrize("script", ["rm -rf x", opaque("rm -rf x"), opaque("mv x y")])
+def test_a_clone_with_a_held_file_can_go(box, origin, script):
+    box.out(CLONE, *origin)
+    box.out(script, "--auto")
+    assert not (box.ws / "x").exists()
+
+
+def test_switches_in_a_clone_lose_no_earlier_edit(box, origin):
+    box.out(CLONE, *origin)
+    box.out("echo own >>x/.envrc", "--auto")
+    box.run(opaque("cd x; git switch -q bare; git switch -q changed"), "--auto")
+    assert held(box, "+own") or kept(box, "own")
 
 
 @pytest.mark.parametrize("script", [
@@ -103,5 +144,5 @@ def test_nothing_is_applied_if_one_folder_cannot_be_written(box):
     box.out("echo 1 >a/.envrc; echo 2 >z/.envrc; chmod 555 z", *MEDIATE)
     done = box.stile("held", "apply", "a/.envrc", "z/.envrc")
     box.host("chmod 755 z")
-    assert done.returncode == 1 and "z/.envrc: Permission denied" in done.stderr
+    assert done.returncode == 125 and "z/.envrc: Permission denied" in done.stderr
     assert list(held(box)) == ["a/.envrc", "z/.envrc"] and not (box.ws / "a/.envrc").exists()

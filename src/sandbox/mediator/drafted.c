@@ -55,9 +55,10 @@ int request_answer_chdir(struct request *request)
 
 bool request_names_draft(struct request *request)
 {
+    const struct write_rules *rules = request->settings->rules;
     bool is_draft = request->first.written[0] && rights_lower(request->rights) == 0 &&
                     operand_locate(request, &request->first, request_follows_last(request)) == 0 &&
-                    request_may_draft(request);
+                    request_may_draft(request) && rules->has_draft(rules->context, request->first.path);
     operand_free(&request->first);
     return is_draft;
 }

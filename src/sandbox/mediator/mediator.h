@@ -47,6 +47,7 @@ struct write_rules {
     void (*refused)(void *context, const char *path);
     /* Whether a write to this path would go to a draft. It records nothing. */
     bool (*takes_draft)(void *context, const char *path);
+    bool (*has_draft)(void *context, const char *path);
     /* Puts the private copy in place ahead of a write. */
     void (*expect_write)(void *context, const char *path);
     /* The command is about to enter this folder. A copy that is mounted later would not be seen from there.

@@ -172,7 +172,7 @@ bool request_may_draft(const struct request *request);
 void request_expect_write(const struct request *request, int pin);
 MUST_CHECK int request_answer_access(struct request *request);
 MUST_CHECK int request_answer_chdir(struct request *request);
-/* request_may_draft, for an operand that is not located yet, and stays so. */
+/* Whether the first operand, which is not located yet and stays so, has a draft already. */
 bool request_names_draft(struct request *request);
 
 /* arguments.c: copies them from the command. */
