@@ -7,7 +7,7 @@ import subprocess
 from harness import SOURCE, Bench
 
 TARGET = 1.03
-ROUNDS = 70
+ROUNDS = 120
 # With -pipe, since /tmp is in memory inside the sandbox and may be on disk outside.
 MAKEFILE = """\
 CFLAGS = -O2 -g -pipe -D_GNU_SOURCE -Isrc
@@ -28,8 +28,9 @@ def prepare(bench: Bench) -> list[str]:
 
 def run(bench: Bench) -> None:
     make = prepare(bench)
-    times = bench.samples({"unconfined": bench.command(*make),
-                           "stile": bench.command(bench.stile, "run", "--auto", "--", *make),
+    # Each confined build is next to the unconfined one, since the machine's speed changes within seconds.
+    times = bench.samples({"stile": bench.command(bench.stile, "run", "--auto", "--", *make),
+                           "unconfined": bench.command(*make),
                            "mediated": bench.command(bench.stile, "run", "--auto", "--mediate", "--", *make)},
                           2 if bench.quick else ROUNDS)
     for name, values in times.items():
