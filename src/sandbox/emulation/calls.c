@@ -221,7 +221,8 @@ unsigned short emulated_filter_write(struct sock_filter code[static TRAP_FILTER_
         if (call->native >= 0 && (call->action != TRAP_SIGNAL || traps_signals))
             at = emit(at, BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)call->native);
     for (const struct trapped_call *call = trapped_calls; call < trapped_calls + trapped_call_count; call++)
-        if (call->native >= 0 && call->action != TRAP_NEW_PROGRAM && (call->action != TRAP_LIST || listings))
+        if (call->native >= 0 && call->action != TRAP_SHARED_MEMORY &&
+            (call->action != TRAP_LIST || listings))
             at = emit(at, BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)call->native);
     for (; first < at; first++)
         first->jt = (uint8_t)(at - first);

@@ -1,6 +1,7 @@
 #include "sandbox/mediator/calls.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -42,7 +43,7 @@ const struct trapped_call trapped_calls[] = {
     {TRAP_CHOWN,    SYS_fchownat,      -1, "dp--f"},
     {TRAP_UMASK,    SYS_umask,         60, "m"},
     {TRAP_PROCESS_SETTING, SYS_sched_setaffinity, 241, ""},
-    {TRAP_NEW_PROGRAM,     SYS_set_tid_address,   258, ""},
+    {TRAP_SHARED_MEMORY,   SYS_clone,             120, ""},
 
     {TRAP_ACCESS,   OLD(SYS_access),   33, "pm"},
     {TRAP_ACCESS,   SYS_faccessat,    307, "dpm"},
@@ -98,7 +99,8 @@ struct condition {
     uint16_t code;
     size_t argument;
     uint32_t value;
-    bool traps; /* if it holds; otherwise if it does not */
+    bool traps;    /* if it holds; otherwise if it does not */
+    uint32_t mask; /* of the bits that count, unless all do */
 };
 
 static struct condition find_condition(const struct trapped_call *call, bool lookups)
@@ -115,6 +117,9 @@ static struct condition find_condition(const struct trapped_call *call, bool loo
     /* Without a path, it is for a file that is open. */
     if (call->action == TRAP_SET_TIMES && !lookups)
         return (struct condition){BPF_JEQ, 1, 0, false};
+    /* A process that runs beside its parent, in the same memory: see threads.c. */
+    if (call->action == TRAP_SHARED_MEMORY)
+        return (struct condition){BPF_JEQ, 0, CLONE_VM, true, CLONE_VM | CLONE_THREAD | CLONE_VFORK};
     /* That is fstat. */
     if ((call->action == TRAP_STAT || call->action == TRAP_STATX) && has_flags)
         return (struct condition){BPF_JSET, flags, AT_EMPTY_PATH, false};
@@ -125,10 +130,15 @@ static struct sock_filter *write_call(struct sock_filter *at, const struct trapp
                                       bool lookups)
 {
     struct condition test = find_condition(call, lookups);
-    *at++ = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)number, 0, test.code ? 4 : 1);
+    *at++ = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)number, 0,
+                                         test.mask   ? 5
+                                         : test.code ? 4
+                                                     : 1);
     if (test.code) {
         /* Every architecture here is little-endian. */
         *at++ = load(offsetof(struct seccomp_data, args) + test.argument * sizeof(uint64_t));
+        if (test.mask)
+            *at++ = (struct sock_filter)BPF_STMT(BPF_ALU | BPF_AND | BPF_K, test.mask);
         *at++ =
             (struct sock_filter)BPF_JUMP(BPF_JMP | test.code | BPF_K, test.value, test.traps, !test.traps);
         *at++ = answer(SECCOMP_RET_ALLOW);
@@ -140,7 +150,7 @@ static struct sock_filter *write_call(struct sock_filter *at, const struct trapp
 static bool is_always_trapped(enum trapped_action action)
 {
     return action <= TRAP_SET_TIMES || action == TRAP_UMASK || action == TRAP_ACCESS ||
-           action == TRAP_CHDIR || action == TRAP_PROCESS_SETTING || action == TRAP_NEW_PROGRAM;
+           action == TRAP_CHDIR || action == TRAP_PROCESS_SETTING || action == TRAP_SHARED_MEMORY;
 }
 
 /* Any other architecture is refused by the command's own filter. */

@@ -46,7 +46,7 @@ enum trapped_action {
     TRAP_LIST,
     TRAP_CHILD_HANDLER,
     TRAP_PROCESS_SETTING,
-    TRAP_NEW_PROGRAM, /* only with namespaces */
+    TRAP_SHARED_MEMORY, /* only with namespaces */
     /* Only without namespaces: */
     TRAP_STATFS,
     TRAP_WATCH,

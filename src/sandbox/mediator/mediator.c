@@ -146,8 +146,8 @@ static int handle(struct mediator *mediator, struct trapped *trapped)
         mediator->umask.thread = 0;
         return request.call || !emulation ? LET_PASS : -ENOSYS;
     }
-    if (request.call->action == TRAP_NEW_PROGRAM) {
-        thread_forget(&request);
+    if (request.call->action == TRAP_SHARED_MEMORY) {
+        mediator->rights.streak.has_shared_memory = true;
         return LET_PASS;
     }
     /* A hold could undo what this call sets, at whatever moment the kernel gets to it. */

@@ -75,7 +75,7 @@ struct streak {
         int64_t last_call;
     } threads[THREADS_KEPT];
     char *folder; /* of the last write, if that could have made a file */
-    bool may_hold;
+    bool may_hold, has_shared_memory;
     int64_t stays_until; /* 0 unless the mediator is held to `here` */
     cpu_set_t here, own, callers;
 };
@@ -218,7 +218,6 @@ MUST_CHECK int thread_process(const struct request *request);
 bool thread_is_sibling(const struct request *request, pid_t thread);
 /* After a call: closes what is not to be kept for the thread's next. */
 void thread_end_call(const struct request *request);
-void thread_forget(const struct request *request);
 void threads_forget(struct open_thread threads[static THREADS_KEPT]);
 /* Answers a call that sets the handler of SIGCHLD. */
 MUST_CHECK int thread_restart_after_children(const struct request *request);

@@ -3,11 +3,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/kcmp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -30,11 +32,6 @@ void threads_forget(struct open_thread threads[static THREADS_KEPT])
 {
     for (size_t i = 0; i < THREADS_KEPT; i++)
         forget(&threads[i]);
-}
-
-void thread_forget(const struct request *request)
-{
-    forget(&request->threads[request->thread % THREADS_KEPT]);
 }
 
 static void forget_memory(const struct request *request)
@@ -150,25 +147,41 @@ int thread_write(const struct request *request, uint64_t address, const void *by
     return copy(request, address, NULL, bytes, length);
 }
 
-int thread_process(const struct request *request)
+static int read_status_number(const struct request *request, const char *label)
 {
     char text[512] = "";
     AUTO_CLOSE int fd = fd_open(thread_folder(request), "status", O_RDONLY, 0, 0);
     /* The first line, the program's name, has its line breaks escaped. */
-    const char *line = fd >= 0 && read(fd, text, sizeof text - 1) > 0 ? strstr(text, "\nTgid:") : NULL;
-    return line ? (int)strtol(line + strlen("\nTgid:"), NULL, 10) : -ESRCH;
+    const char *line = fd >= 0 && read(fd, text, sizeof text - 1) > 0 ? strstr(text, label) : NULL;
+    return line ? (int)strtol(line + strlen(label), NULL, 10) : -ESRCH;
 }
 
-/* Open memory can no longer be read after an exec, unless another process still uses it, as a parent does
- * after vfork. So it is closed when a C library starts a program. For programs without one, it serves only
- * calls from one address. To trap exec itself would let a signal interrupt that, while a new program has no
- * handlers yet. */
+int thread_process(const struct request *request)
+{
+    return read_status_number(request, "\nTgid:");
+}
+
+/* True too if the kernel cannot tell. A parent that may not be inspected, as init may not, has other memory.
+ */
+static bool may_use_parents_memory(const struct request *request)
+{
+    int parent = read_status_number(request, "\nPPid:");
+    return parent < 0 || syscall(SYS_kcmp, request->thread, request->thread, KCMP_VM, 0, 0) != 0 ||
+           syscall(SYS_kcmp, request->thread, parent, KCMP_VM, 0, 0) == 0;
+}
+
+/* Open memory can no longer be read after an exec, unless another process still uses it. So it is not kept
+ * for a child of vfork, nor at all once clone has shared any in another way. In case of a passing reader,
+ * such as ps, it serves only calls from one address. To trap exec would let a signal interrupt that, and
+ * would slow every build. */
 static int find_kept_memory(const struct request *request)
 {
-    struct open_thread *thread = request->is_in_streak ? open_thread(request) : NULL;
+    bool may_keep = request->is_in_streak && !request->rights->streak.has_shared_memory;
+    struct open_thread *thread = may_keep ? open_thread(request) : NULL;
     if (thread && !thread->code) {
         thread->code = request->code;
-        thread->parts[THREAD_ARGUMENTS] = fd_open(thread->parts[THREAD_FOLDER], "mem", O_RDONLY, 0, 0);
+        if (!may_use_parents_memory(request))
+            thread->parts[THREAD_ARGUMENTS] = fd_open(thread->parts[THREAD_FOLDER], "mem", O_RDONLY, 0, 0);
     }
     return thread && thread->code == request->code ? thread->parts[THREAD_ARGUMENTS] : -1;
 }
