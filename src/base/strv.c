@@ -55,6 +55,17 @@ void strv_split(struct strv *list, const char *text, char separator)
     }
 }
 
+void strv_remove(struct strv *list, const char *text)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        if (strcmp(list->items[i], text) != 0)
+            continue;
+        free(list->items[i]);
+        memmove(list->items + i, list->items + i + 1, (list->count-- - i) * sizeof *list->items);
+        return;
+    }
+}
+
 bool strv_has(const struct strv *list, const char *text)
 {
     STRV_FOREACH (item, list)

@@ -19,6 +19,8 @@ void strv_add_all(struct strv *list, const struct strv *more);
 void strv_format(struct strv *list, const char *format, ...) PRINTF(2, 3);
 /* Adds the non-empty parts of `text` between separators. */
 void strv_split(struct strv *list, const char *text, char separator);
+/* The first item that is this text, if any. */
+void strv_remove(struct strv *list, const char *text);
 bool strv_has(const struct strv *list, const char *text);
 void strv_sort(struct strv *list);
 /* To be freed. */

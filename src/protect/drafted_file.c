@@ -80,7 +80,7 @@ int drafted_file_seed(struct drafts *drafts, struct draft *draft, const char *pa
     if (!held_get_current(workspace, path, &file->base, &file->offered))
         copy_version(&file->offered, &file->base);
     file->seeded_mode = file->offered.mode;
-    file->is_earlier = file->offered.mode && !file->base.mode;
+    file->is_anothers = file->offered.mode && !file->base.mode;
     if ((r = held_version_write(workspace, draft->folder, copy, &file->offered)) == 0)
         held_version_set_time(draft->folder, copy, &file->offered);
     return r;
@@ -118,7 +118,7 @@ static int offer(struct drafts *drafts, struct drafted_file *file, const struct 
     const struct held_change change = {file->path, &file->base,
                                        file->is_unseen ? &file->base : &file->offered, copy};
     int r = applies ? held_version_write(drafts->settings.workspace, AT_FDCWD, file->path, copy) : 0;
-    if (r == 0 && file->is_earlier && !copy->mode && file->offered.mode &&
+    if (r == 0 && file->is_anothers && !copy->mode && file->offered.mode &&
         !drafts->settings.is_gits(drafts->settings.context, file->path) &&
         (r = held_set_aside(&drafts->quarantine, file->path, &file->offered)) == 0)
         strv_add_once(&drafts->set_aside, file->path);
@@ -170,6 +170,7 @@ static int follow(struct drafts *drafts, const struct draft *draft, struct draft
     if (!differs)
         return 0;
     file->is_held_removal = false;
+    file->is_anothers = shown->mode && !host->mode;
     if ((r = held_version_write(workspace, draft->folder, path, shown)) == 0)
         copy_version(&file->offered, shown);
     return r;

@@ -16,7 +16,7 @@ struct drafted_file {
     struct held_version original, base, offered;
     int64_t host_changed, copy_changed; /* ctimes then */
     bool is_unseen;                     /* the copy began as an edit that the call's view did not show */
-    bool is_earlier;                    /* the copy is a new file that an earlier call left held */
+    bool is_anothers;                   /* the copy is a new file as another call left it held */
     mode_t seeded_mode;                 /* of the first copy */
     size_t counted;                     /* its largest size, and one for being there */
     bool is_held, is_held_removal; /* of the call's own edit; the second only while the host has the file */

@@ -294,11 +294,11 @@ bool drafts_have(const struct drafts *drafts, const char *path)
     return find_draft(drafts, path);
 }
 
-bool drafts_began_held(const struct drafts *drafts, const char *path)
+bool drafts_is_anothers(const struct drafts *drafts, const char *path)
 {
     const struct draft *draft = find_draft(drafts, path);
     const struct drafted_file *file = draft ? table_get(&draft->files, path) : NULL;
-    return file && file->is_earlier;
+    return file && file->is_anothers;
 }
 
 enum draft_sight drafts_sight(const struct drafts *drafts, const char *path)

@@ -40,8 +40,8 @@ void drafts_correct(const struct drafts *drafts, struct corrections *corrections
 /* After a write to the copy of this path. */
 void drafts_wrote(struct drafts *drafts, const char *path);
 bool drafts_have(const struct drafts *drafts, const char *path);
-/* Whether its copy began as a new file that an earlier call left held. */
-bool drafts_began_held(const struct drafts *drafts, const char *path);
+/* Whether its copy began as a new file that another call left held, or has taken over such a call's edit. */
+bool drafts_is_anothers(const struct drafts *drafts, const char *path);
 /* What the call had of a file that the host lacks. */
 enum draft_sight {
     DRAFT_NONE,

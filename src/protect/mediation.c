@@ -58,8 +58,9 @@ static bool may_move_head(const struct mediation *mediation, const char *path)
 
 static bool would_lose_new_file(struct mediation *mediation, const char *path)
 {
-    AUTO_FREE char *entry =
-        path_within(path, &mediation->git.paths) ? NULL : verdict_git_entry(mediation, path);
+    AUTO_FREE char *entry = own_git_heeds(path) && !path_within(path, &mediation->git.paths)
+                                ? verdict_git_entry(mediation, path)
+                                : NULL;
     const char *lost =
         entry ? own_git_would_lose(&mediation->own_git, &mediation->new_files, entry, path) : NULL;
     if (lost)
@@ -168,14 +169,14 @@ static void note_borrower(struct mediation *mediation, const char *path)
         add_to_cleanup(mediation, CLEANUP_BORROWER, borrower);
 }
 
-static void wrote(void *context, const char *path, enum write_verdict verdict)
+static void wrote(void *context, const char *path, enum write_verdict verdict, bool by_git)
 {
     struct mediation *mediation = context;
     if (verdict == WRITE_TO_DRAFT) {
         bool was_shown = drafts_show(mediation->drafts, path);
         drafts_wrote(mediation->drafts, path);
         new_files_wrote(&mediation->new_files, path, was_shown);
-        own_git_wrote(&mediation->own_git, &mediation->new_files, path);
+        own_git_wrote(&mediation->own_git, path, by_git);
         remember(mediation, &mediation->drafted, path);
         return;
     }

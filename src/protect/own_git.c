@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/nofollow.h"
 #include "base/path.h"
+#include "base/table.h"
 #include "base/text.h"
 #include "git/index.h"
 #include "git/rules.h"
@@ -42,101 +43,112 @@ static const char *name_unseen(const struct new_files *files, const char *entry,
 }
 
 struct search {
-    const char *name;
-    bool is_found;
+    struct table wanted; /* by their names in the index */
+    struct strv *present;
 };
 
-static void compare_name(void *context, const struct git_entry *none, const struct git_entry *entry)
+static void look_up(void *context, const struct git_entry *none, const struct git_entry *entry)
 {
     struct search *search = context;
+    const char *path = table_get(&search->wanted, entry->path);
     (void)none;
-    search->is_found |= text_equal(entry->path, search->name);
+    if (path)
+        strv_add_once(search->present, path);
 }
 
-enum presence {
-    UNKNOWN,
-    ABSENT,
-    PRESENT
-};
-
-/* `git commit -a` has its index in the lock until it has moved HEAD. `bytes` keeps it for the next time. */
-static enum presence find_in_index(const char *entry, struct buf *bytes, const char *name)
+/* `git commit -a` has its index in the lock until it has moved HEAD. */
+static bool search_index(const char *entry, struct search *search)
 {
     static const size_t hash_sizes[] = {20, 32};
     static const char *const files[] = {"index.lock", "index"};
-    for (size_t i = 0; !bytes->length && i < COUNT(files); i++) {
+    AUTO_BUF struct buf bytes = {0};
+    for (size_t i = 0; !bytes.length && i < COUNT(files); i++) {
         AUTO_FREE char *path = path_join(entry, files[i]);
-        (void)!nofollow_read(AT_FDCWD, path, GIT_FILE_LIMIT, bytes);
+        (void)!nofollow_read(AT_FDCWD, path, GIT_FILE_LIMIT, &bytes);
     }
-    for (size_t i = 0; bytes->length && i < COUNT(hash_sizes); i++) {
-        struct search search = {name};
-        if (git_index_compare(&(struct buf){0}, bytes, hash_sizes[i], compare_name, &search))
-            return search.is_found ? PRESENT : ABSENT;
+    for (size_t i = 0; bytes.length && i < COUNT(hash_sizes); i++) {
+        if (git_index_compare(&(struct buf){0}, &bytes, hash_sizes[i], look_up, search))
+            return true;
+        strv_free(search->present);
     }
-    return UNKNOWN;
+    return false;
+}
+
+/* Sorts those of the paths that are unseen files of this repository by whether its index has them. If that
+ * cannot be read, they are in neither list. */
+static void sort_by_index(const struct new_files *files, const char *entry, const struct strv *paths,
+                          struct strv *present, struct strv *absent)
+{
+    struct search search = {.present = present};
+    STRV_FOREACH (path, paths) {
+        const char *name = name_unseen(files, entry, path);
+        if (name)
+            table_put(&search.wanted, name, (char *)path);
+    }
+    if (search.wanted.count && search_index(entry, &search)) {
+        AUTO_FREE char **unseen = (char **)table_sorted(&search.wanted);
+        for (char **path = unseen; *path; path++)
+            if (!strv_has(present, *path))
+                strv_add(absent, *path);
+    }
+    table_free(&search.wanted);
 }
 
 void own_git_look(struct own_git *git, const struct new_files *files)
 {
     AUTO_FREE char *entry = TAKE(git->locked);
-    AUTO_STRV struct strv paths = {0};
-    AUTO_BUF struct buf index = {0};
+    AUTO_STRV struct strv paths = {0}, present = {0}, absent = {0};
     if (entry)
         held_list_new(files->workspace, &paths);
-    STRV_FOREACH (path, &paths) {
-        const char *name = name_unseen(files, entry, path);
-        if (!name || find_in_index(entry, &index, name) != PRESENT)
-            continue;
+    sort_by_index(files, entry, &paths, &present, &absent);
+    STRV_FOREACH (path, &present) {
         strv_add_once(&git->tracked, path);
         strv_add_once(&git->present, path);
     }
 }
 
-/* A git that drops a file from the index and then moves HEAD has left the branch that had it. */
-static void forget_absent(struct own_git *git, const struct new_files *files, const char *entry)
+bool own_git_heeds(const char *path)
 {
-    AUTO_STRV struct strv before = git->tracked;
-    AUTO_BUF struct buf index = {0};
-    git->tracked = (struct strv){0};
-    STRV_FOREACH (path, &before) {
-        const char *name = strv_has(&git->present, path) ? name_unseen(files, entry, path) : NULL;
-        if (!name || find_in_index(entry, &index, name) != ABSENT)
-            strv_add(&git->tracked, path);
-    }
+    static const char *const names[] = {"index.lock", "HEAD.lock", "stash.lock", "COMMIT_EDITMSG", NULL};
+    return text_matches_any(path_name(path), names);
 }
 
 const char *own_git_would_lose(struct own_git *git, const struct new_files *files, const char *entry,
                                const char *path)
 {
     const char *inner = path_beneath(path, entry);
+    AUTO_STRV struct strv present = {0}, absent = {0};
     if (text_equal(inner, "index.lock")) {
         free(git->locked);
         git->locked = xstrdup(entry);
     }
-    if (text_equal(inner, "HEAD.lock"))
-        forget_absent(git, files, entry);
+    /* A git that drops a file from the index and then moves HEAD has left the branch that had it. */
+    if (text_equal(inner, "HEAD.lock")) {
+        sort_by_index(files, entry, &git->present, &present, &absent);
+        STRV_FOREACH (file, &absent)
+            strv_remove(&git->tracked, file);
+    }
     bool stashes = text_equal(inner, "refs/stash.lock");
     if (!stashes && !text_equal(inner, "COMMIT_EDITMSG"))
         return NULL;
-    AUTO_BUF struct buf index = {0};
-    STRV_FOREACH (file, &git->tracked) {
-        const char *name = name_unseen(files, entry, file);
-        if (name && find_in_index(entry, &index, name) == (stashes ? PRESENT : ABSENT))
+    sort_by_index(files, entry, &git->tracked, &present, &absent);
+    STRV_FOREACH (file, &git->tracked)
+        if (strv_has(stashes ? &present : &absent, file))
             return file;
-    }
     return NULL;
 }
 
 bool own_git_may_replace(const struct own_git *git, const struct new_files *files, const char *path)
 {
-    return strv_has(&files->brought, path) && !strv_has(&git->edited, path) && is_unseen(files, path) &&
-           !drafts_began_held(files->drafts, path);
+    return strv_has(&git->written, path) && is_unseen(files, path) &&
+           !drafts_is_anothers(files->drafts, path);
 }
 
-void own_git_wrote(struct own_git *git, const struct new_files *files, const char *path)
+void own_git_wrote(struct own_git *git, const char *path, bool by_git)
 {
-    if (!files->index_is_locked && git->edited.count < HELD_COUNT_LIMIT)
-        strv_add_once(&git->edited, path);
+    strv_remove(&git->written, path);
+    if (by_git && git->written.count < HELD_COUNT_LIMIT)
+        strv_add(&git->written, path);
 }
 
 void own_git_change_writer(struct own_git *git)
@@ -146,7 +158,7 @@ void own_git_change_writer(struct own_git *git)
 
 void own_git_free(struct own_git *git)
 {
-    strv_free(&git->edited);
+    strv_free(&git->written);
     strv_free(&git->tracked);
     strv_free(&git->present);
     free(TAKE(git->locked));

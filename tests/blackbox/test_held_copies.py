@@ -1,7 +1,7 @@
 """Clones, copies and archives that bring protected files: the result is right, or the call is told what is not."""
 import pytest
 
-from guarded import held, kept, notes, opaque, use_current_git
+from guarded import Paused, held, kept, notes, opaque, use_current_git
 from harness import IS_ROOT, WITHOUT_NAMESPACES
 
 MEDIATE = ("--auto", "--mediate")
@@ -78,6 +78,21 @@ def test_other_work_in_a_scripts_own_clone_is_as_it_is_unconfined(box, origin, w
 def test_a_switch_in_a_clone_does_not_replace_the_scripts_own_edit(box, origin):
     assert box.run(opaque(f"{CLONE}; echo own >>.envrc; git switch -q changed"), *origin)["stderr"]
     assert "+own" in held(box)["x/.envrc"]["diff"]
+
+
+def test_a_switch_in_a_clone_does_not_replace_a_hooks_edit(box, origin):
+    """git has its index locked while the hook runs."""
+    hook = "mkdir /tmp/h; printf '#!/bin/sh\\necho own >>.envrc' >/tmp/h/pre-commit; chmod +x /tmp/h/*"
+    box.run(opaque(f"{CLONE}; {hook}; echo b >>a; git -c core.hooksPath=/tmp/h commit -qm edit a; "
+                   "git switch -q changed"), *origin)
+    assert "+own" in held(box)["x/.envrc"]["diff"]
+
+
+def test_a_switch_in_a_clone_does_not_replace_another_calls_edit(box, origin):
+    with Paused(box, f"{CLONE}; git status >/dev/null", "git switch -q changed || true", *origin) as call:
+        box.out("echo own >>x/.envrc", "--auto")
+        assert call.resume()[0] == 0
+    assert held(box, "+own") or kept(box, "own")
 
 
 @pytest.mark.parametrize("script", ["rm -rf x", opaque("rm -rf x"), opaque("mv x y")])

@@ -62,8 +62,8 @@ struct write_rules {
     /* Returns the open folder that holds a path's private copy, and sets its name there, to be freed. */
     int (*open_draft)(void *context, const char *path, bool creates, char **name);
     /* After a write has succeeded, and after that if it renamed a folder. Unless it went to a draft, these
-     * too run with the command's permissions. */
-    void (*wrote)(void *context, const char *path, enum write_verdict verdict);
+     * too run with the command's permissions. `by_git`: the writer is the thread that has locked an index. */
+    void (*wrote)(void *context, const char *path, enum write_verdict verdict, bool by_git);
     void (*moved)(void *context, const char *from, const char *to);
     /* Before git locks or writes an index, before a write if the next says so, and every so often. */
     void (*settle)(void *context, bool now);

@@ -135,11 +135,12 @@ static void report(const struct request *request, bool moves_folder)
 {
     const struct write_rules *rules = request->settings->rules;
     const struct operand *first = &request->first;
+    bool by_git = request->thread == *request->index_holder;
     /* A link's source too, since it can be changed through the new name, which may then go again. */
     if (first->unnamed < 0 && !request_makes_unnamed(request))
-        rules->wrote(rules->context, first->path, first->verdict);
+        rules->wrote(rules->context, first->path, first->verdict, by_git);
     if (request->has_second)
-        rules->wrote(rules->context, request->second.path, request->second.verdict);
+        rules->wrote(rules->context, request->second.path, request->second.verdict, by_git);
     if (moves_folder && first->verdict == WRITE_PLAIN)
         rules->moved(rules->context, first->path, request->second.path);
     if (moves_folder && first->verdict == WRITE_PLAIN && request->flags & RENAME_EXCHANGE)
