@@ -65,6 +65,7 @@ static void make_base(struct executor *executor)
     const struct policy *policy = executor->settings.policy;
     struct strv *environment = &executor->environment;
     AUTO_STRV struct strv placeholders = {0};
+    registries_read(workspace, executor->settings.registries);
     environment_build(workspace, executor->shell, environment);
     bool host_caches = !policy->no_host_caches && !policy->waive_namespaces;
     executor->tools =

@@ -16,7 +16,7 @@ struct executor_settings {
     /* Both must outlive the executor. */
     const struct policy *policy;
     const struct workspace *workspace;
-    const struct registries *registries; /* only for executor_open */
+    struct registries *registries; /* only for executor_open, which reads them unless the caller has */
     /* Sandboxes share scratch space, a network and one set of limits. Without it there is one command, and
      * its sandbox is started at once, while the caller still judges it. */
     bool shared;

@@ -4,7 +4,7 @@
 #include "policy/reach.h"
 #include "workspace/environment.h"
 
-void session_read_registries(struct session *session, struct registries *registries)
+void session_adopt_logins(struct session *session, struct registries *registries)
 {
     const struct policy *policy = session->policy;
     struct logins *logins = &registries->logins;
@@ -16,10 +16,12 @@ void session_read_registries(struct session *session, struct registries *registr
     struct error error;
     struct policy with_one = *policy;
     with_one.credentials.secrets = given;
+    /* The settings are then read later, while the sandbox starts. */
+    if (!given || !policy_can_give(&with_one, CAP_SECRETS) || policy_reach(policy, &reach, &error) < 0 ||
+        broker_config_read(given, &bound, &error) < 0 || bound.secret_count + LOGINS_MAX > SECRETS_MAX)
+        return;
     environment_pass(&policy->env, &passed);
-    if (given && policy_can_give(&with_one, CAP_SECRETS) && policy_reach(policy, &reach, &error) == 0 &&
-        broker_config_read(given, &bound, &error) == 0 && bound.secret_count + LOGINS_MAX <= SECRETS_MAX)
-        *logins = (struct logins){&reach, &bound, &passed};
+    *logins = (struct logins){&reach, &bound, &passed};
     registries_read(&session->workspace, registries);
     *logins = (struct logins){.secrets = logins->secrets, .values = logins->values};
     if (!logins->secrets)

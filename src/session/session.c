@@ -126,7 +126,7 @@ static int fill(struct session *session, struct error *error)
     int r = open_workspace(policy, workspace, error);
     if (r < 0 || (r = check_waivers(policy, error)) < 0)
         return r;
-    session_read_registries(session, &registries);
+    session_adopt_logins(session, &registries);
     struct executor_settings settings = {
         session->policy,
         workspace,

@@ -90,7 +90,7 @@ size_t session_list_refused_hosts(struct session *session, struct strv *flags);
 
 /* logins.c: before any other thread runs. It may replace the session's policy. */
 
-void session_read_registries(struct session *session, struct registries *registries);
+void session_adopt_logins(struct session *session, struct registries *registries);
 
 /* call.c */
 

@@ -289,6 +289,9 @@ void registries_list_plain_variables(struct strv *environment)
 
 void registries_read(const struct workspace *workspace, struct registries *registries)
 {
+    if (registries->are_read)
+        return;
+    registries->are_read = true;
     for (const struct ecosystem *one = ecosystems; one->tool; one++) {
         for (size_t i = 0; i < COUNT(one->settings); i++)
             (one->settings[i].each ? read_folder : read_file)(workspace, &one->settings[i], registries);

@@ -18,9 +18,10 @@ struct registries {
     struct strv certificates; /* variables for the files of certificates that the settings name */
     struct named_paths paths; /* the other files and folders that they name */
     struct strv sources;      /* the host's files that were copied from */
+    bool are_read;
 };
 
-/* The first three fields of `logins` say which may be used. They are not kept. */
+/* The first three fields of `logins` say which may be used. They are not kept. A second call does nothing. */
 void registries_read(const struct workspace *workspace, struct registries *registries);
 /* `placeholders` has a variable for each of the logins' secrets. */
 void registries_add(const struct registries *registries, const struct strv *placeholders, struct view *view,

@@ -112,6 +112,8 @@ int child_mount_part(struct child *child);
 /* Overlays are slow to mount, so the runner does that while init goes on with the view. The first applies the
  * steps in the inbox. The second, in init, returns once that is done. */
 int child_mount_layers(struct child *child);
+int child_tell_layers(const struct child *child, bool has_more);
+int child_await_layer(struct child *child);
 int child_await_layers(struct child *child);
 int child_pivot(struct child *child);
 /* Applies one bind in the mount namespace `template`. Its source is the host's. */

@@ -166,14 +166,26 @@ int child_mount_layer(struct child *child, const struct mount_step *step)
     AUTO_CLOSE int place = top < 0 ? top : open_mirror(child, top, copy ? "copies/" : "layers/", step->path);
     if (place < 0 || move_mount(tree, "", place, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
         return place < 0 ? place : -errno;
-    return child->start.makes_template ? child_send_ready(child, context, context) : 0;
+    return child->start.makes_template ? child_send_ready(child, context, context)
+                                       : child_tell_layers(child, true);
+}
+
+int child_tell_layers(const struct child *child, bool has_more)
+{
+    return child->awaits_layers ? fd_send(child->link, &has_more, sizeof has_more, NULL, 0) : 0;
+}
+
+int child_await_layer(struct child *child)
+{
+    return fd_receive(child->link, &child->awaits_layers, sizeof(bool), NULL, &(size_t){0}) == sizeof(bool)
+               ? 0
+               : -EPIPE;
 }
 
 int child_await_layers(struct child *child)
 {
-    char byte;
-    if (child->awaits_layers && fd_receive(child->link, &byte, 1, NULL, &(size_t){0}) != 1)
-        return -EPIPE;
-    child->awaits_layers = false;
-    return 0;
+    int r = 0;
+    while (r == 0 && child->awaits_layers)
+        r = child_await_layer(child);
+    return r;
 }

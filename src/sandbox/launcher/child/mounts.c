@@ -245,7 +245,7 @@ static int mount_cache(struct child *child, const struct mount_step *step)
 {
     int source = child_open_layered(child, step->source, step->action == MOUNT_CACHE_COPY);
     if (source < 0 && child->awaits_layers)
-        return child_await_layers(child) ?: mount_cache(child, step);
+        return child_await_layer(child) ?: mount_cache(child, step);
     if (source < 0)
         return step->flags & MOUNT_READ_ONLY ? bind(child, open_source(step->source)) : 0;
     child->mount.flags &= ~(unsigned)MOUNT_READ_ONLY;
@@ -417,7 +417,7 @@ int child_mount_layers(struct child *child)
     mode_t callers = umask(0);
     int r = apply_batch(child);
     umask(callers);
-    return r < 0 ? r : fd_send(child->link, "", 1, NULL, 0);
+    return r < 0 ? r : child_tell_layers(child, false);
 }
 
 /* Nothing can be mounted on a cover whose own file was removed or replaced, so that cover has to go. */
