@@ -125,9 +125,10 @@ static int create(int dir, const char *name, mode_t type, const char *target)
 
 int child_give_to_owner(const struct child *child, int dir, const char *name)
 {
-    if (!child->settings.privileged)
+    const struct launcher_settings *ids = &child->settings;
+    if (!ids->privileged || (ids->uid == ids->own_uid && ids->gid == ids->own_gid))
         return 0;
-    return checked(fchownat(dir, name, child->settings.uid, child->settings.gid, AT_SYMLINK_NOFOLLOW));
+    return checked(fchownat(dir, name, ids->uid, ids->gid, AT_SYMLINK_NOFOLLOW));
 }
 
 static bool is_as_wanted(int dir, const char *name, mode_t type, const char *target)
