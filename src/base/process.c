@@ -70,17 +70,22 @@ bool process_is_stopped(pid_t pid)
     return file_read(AT_FDCWD, path, 64 * KIB, &status) == 0 && strstr(buf_text(&status), "\nState:\tT");
 }
 
-int process_move_to_another_cpu(pid_t child)
+struct cpu_move cpu_move_plan(void)
 {
-    cpu_set_t allowed, others;
+    struct cpu_move move = {0};
     int own = sched_getcpu();
-    if (own < 0 || sched_getaffinity(0, sizeof allowed, &allowed) < 0)
+    if (own < 0 || sched_getaffinity(0, sizeof move.allowed, &move.allowed) < 0)
+        return move;
+    move.others = move.allowed;
+    CPU_CLR(own, &move.others);
+    return move;
+}
+
+int cpu_move_apply(const struct cpu_move *move, pid_t child)
+{
+    if (!CPU_COUNT(&move->others) || sched_setaffinity(child, sizeof move->others, &move->others) < 0)
         return 0;
-    others = allowed;
-    CPU_CLR(own, &others);
-    if (sched_setaffinity(child, sizeof others, &others) < 0)
-        return 0;
-    return sched_setaffinity(child, sizeof allowed, &allowed) < 0 ? -errno : 0;
+    return sched_setaffinity(child, sizeof move->allowed, &move->allowed) < 0 ? -errno : 0;
 }
 
 /* Whether the path, or any folder on the way to it, resolves to a place within `writable`. */

@@ -1,6 +1,7 @@
 /* Host-side programs and pidfds. */
 #pragma once
 
+#include <sched.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -20,10 +21,17 @@ bool pidfd_kill(int *pidfd, siginfo_t *how);
 /* Whether a signal has stopped it. False if it cannot be seen. */
 bool process_is_stopped(pid_t pid);
 
-/* Some schedulers leave a new process waiting behind its parent while other CPUs idle. This moves it once and
- * restricts nothing. It is for a child that is not reaped, so that the number is its own, and that starts no
- * command until it is told to. */
-MUST_CHECK int process_move_to_another_cpu(pid_t child);
+/* Some schedulers leave a new process on its parent's CPU while others idle. A move takes it off once, and
+ * restricts nothing. A zeroed one does nothing. */
+struct cpu_move {
+    cpu_set_t allowed, others;
+};
+
+/* In the parent. */
+struct cpu_move cpu_move_plan(void);
+/* For a child that is not reaped, so that the number is its own, and that starts no command until it is told
+ * to. Either of the two may run first, so the child may apply the same move too, with 0. */
+MUST_CHECK int cpu_move_apply(const struct cpu_move *move, pid_t child);
 
 /* Finds a program on PATH or in the system folders, as a resolved path to be freed. Places within `writable`
  * (what a call can write) are passed over, even if a link there leads elsewhere. NULL if there is none. */

@@ -232,7 +232,8 @@ int launcher_start(struct launcher_settings *settings, struct peer *launcher, st
     if (r < 0)
         return explain_step(STEP_LAUNCHER, r, error);
     /* The number is the launcher's until it is reaped. */
-    r = process_move_to_another_cpu(pid);
+    const struct cpu_move move = cpu_move_plan();
+    r = cpu_move_apply(&move, pid);
     return r < 0 ? explain_step(STEP_RUNNER, r, error) : 0;
 }
 

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <stdnoreturn.h>
 
+#include "base/process.h"
 #include "cgroup/cgroup.h"
 #include "model/guarantee.h"
 #include "sandbox/launcher/protocol.h"
@@ -53,6 +54,7 @@ struct child {
     unsigned layer_steps;
     bool awaits_layers; /* which the runner mounts */
     int streams[3];
+    struct cpu_move runner_move;
     pid_t runner;
     pid_t command; /* if the runner forked it and stayed as the session's leader; otherwise 0 */
 };
@@ -110,9 +112,10 @@ int child_make_root(struct child *child);
 /* Applies batches of mounts, up to one that is the last of its part of the view. */
 int child_mount_part(struct child *child);
 /* Overlays are slow to mount, so the runner does that while init goes on with the view. The first applies the
- * steps in the inbox. The second, in init, returns once that is done. */
+ * steps in the inbox. The second tells init of each overlay, and then that no more will come. */
 int child_mount_layers(struct child *child);
 int child_tell_layers(const struct child *child, bool has_more);
+/* In init: the first waits for the next such message, and the second for the last. */
 int child_await_layer(struct child *child);
 int child_await_layers(struct child *child);
 int child_pivot(struct child *child);

@@ -77,7 +77,9 @@ static int start_runner(struct child *child)
     }
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return -errno;
-    int own = sched_getcpu();
+    /* A session's sandbox is built ahead, and the other processor may be running a call. */
+    if (!child->has_template && !child->settings.without_namespaces)
+        child->runner_move = cpu_move_plan();
     /* Containers refuse clone3. */
     child->runner =
         (pid_t)(how.flags || !child->settings.without_namespaces ? syscall(SYS_clone3, &how, sizeof how)
@@ -86,14 +88,9 @@ static int start_runner(struct child *child)
         return -errno;
     child->link = ends[child->runner == 0];
     fd_close(&ends[child->runner != 0]);
-    if (child->runner == 0 && !child->has_template && sched_getcpu() == own)
-        (void)!process_move_to_another_cpu(0);
     if (child->runner == 0)
         child_run(child);
-    /* A session's sandbox is built ahead, and the other processor may be running a call. */
-    return child->has_template || child->settings.without_namespaces
-               ? 0
-               : process_move_to_another_cpu(child->runner);
+    return cpu_move_apply(&child->runner_move, child->runner);
 }
 
 static int watch_children(struct child *child)

@@ -21,6 +21,11 @@
 #include "sandbox/launcher/filter.h"
 #include "sandbox/mediator/calls.h"
 
+static int leave_inits_cpu(struct child *child)
+{
+    return cpu_move_apply(&child->runner_move, 0);
+}
+
 static int enter_cgroup(struct child *child)
 {
     for (unsigned i = 0; i < child->cgroup_fds.join_count; i++)
@@ -256,6 +261,7 @@ static noreturn void execute(struct inbox *inbox)
 void child_run(struct child *child)
 {
     static const struct child_step steps[] = {
+        {STEP_RUNNER, leave_inits_cpu},
         {STEP_MOUNT, child_mount_layers},
         /* Outermost first: whole-tree limits, then this process's own. */
         {STEP_CGROUP, enter_cgroup},
