@@ -20,16 +20,10 @@
 #include "view/layouts.h"
 #include "workspace/stored.h"
 
-/* In the first set of layers: the caches for which the private HOME was last searched. */
-#define SEARCHED "searched"
-
-static char *upper_of(const struct layers *layers, const struct view_entry *cache)
-{
-    return xformat("%s/upper%s", layers->folder, cache->source);
-}
-
 /* What commands downloaded before the host had this cache would be covered by it. A command may have left a
- * link on the way to either folder: the layer of an earlier cache can hold this one. */
+ * link on the way to either folder: the layer of an earlier cache can hold this one. The folder is made even
+ * if there is nothing to take: an overlay could not copy one of the host's whose owner or group is another.
+ */
 static void take_private_cache(const struct workspace *workspace, const struct view_entry *cache,
                                const char *upper)
 {
@@ -40,30 +34,10 @@ static void take_private_cache(const struct workspace *workspace, const struct v
         return;
     AUTO_FREE char *private = path_join(STORED_HOME, in_home);
     AUTO_CLOSE int from = nofollow_open_parent(workspace->state_lock, private, NULL);
-    AUTO_DIR DIR *downloads = from < 0 ? NULL : folder_open(from, path_name(private));
-    /* Each folder of a layer makes every later start slower. */
-    if (!downloads || !folder_next(downloads))
-        return;
     AUTO_CLOSE int to = nofollow_open_parent(workspace->state_lock, in_state, &owner);
-    /* Onto an empty folder, so that nothing else is moved or replaced. */
-    if (to >= 0 && nofollow_make_folder(to, path_name(upper), &owner) == 0)
+    /* Onto a folder, so that nothing else is moved. */
+    if (to >= 0 && nofollow_make_folder(to, path_name(upper), &owner) == 0 && from >= 0)
         (void)renameat(from, path_name(private), to, path_name(upper));
-}
-
-static void take_private_caches(const struct workspace *workspace, const struct view *caches,
-                                const struct cache_layers *opened)
-{
-    AUTO_BUF struct buf now = {0}, before = {0};
-    for (size_t i = 0; i < caches->count; i++)
-        buf_format(&now, "%s\n", caches->entries[i].path);
-    if (file_read(opened->lock, SEARCHED, now.length, &before) == 0 &&
-        text_equal(buf_text(&before), now.data))
-        return;
-    for (size_t i = 0; i < caches->count; i++) {
-        AUTO_FREE char *upper = upper_of(&opened->layers, &caches->entries[i]);
-        take_private_cache(workspace, &caches->entries[i], upper);
-    }
-    (void)!file_replace_via(opened->lock, SEARCHED ".new", SEARCHED, now.data, now.length, 0600);
 }
 
 /* The first write copies a whole file into the layer, where it hides all that the host adds to its own.
@@ -100,13 +74,18 @@ static void renew_indexes(const struct workspace *workspace, const struct view_e
     }
 }
 
-static void prepare(const struct workspace *workspace, const struct view_entry *cache, struct layers *layers)
+static void prepare(const struct workspace *workspace, const struct view_entry *cache, bool is_first,
+                    struct layers *layers)
 {
-    AUTO_FREE char *upper = upper_of(layers, cache);
+    AUTO_FREE char *upper = xformat("%s/upper%s", layers->folder, cache->source);
     if (path_beneath(cache->source, workspace->home))
         strv_add_once(&layers->lowers, workspace->home);
     strv_add_once(&layers->lowers, cache->source);
     AUTO_DIR DIR *changes = folder_open(AT_FDCWD, upper);
+    if (!changes && is_first && errno == ENOENT) {
+        take_private_cache(workspace, cache, upper);
+        changes = folder_open(AT_FDCWD, upper);
+    }
     bool is_blank = changes ? !folder_next(changes) : errno == ENOENT;
     layers->are_blank &= is_blank;
     if (!is_blank)
@@ -148,28 +127,24 @@ static int lock_folder(const char *path)
 int cache_layers_open(const struct workspace *workspace, const struct view *view, struct cache_layers *opened,
                       struct error *error)
 {
-    AUTO(view_free) struct view caches = {0};
-    for (const struct view_entry *entry = view->entries; entry < view->entries + view->count; entry++)
-        if (entry->kind == VIEW_CACHE)
-            view_add(&caches, VIEW_CACHE, entry->path, entry->source);
-    if (!caches.count)
-        return 0;
     unsigned tried = 0;
-    while (!opened->layers.folder) {
-        AUTO_FREE char *folder = xformat("%s/" STORED_LAYERS "/%u", workspace->state, tried++);
-        if ((opened->lock = lock_folder(folder)) >= 0) {
-            opened->layers =
-                (struct layers){TAKE(folder), .are_blank = is_sure_to_take_changes(opened->lock)};
-        } else if (opened->lock != -EWOULDBLOCK) {
-            (void)error_from(error, opened->lock, "show your caches", "cannot use %s", folder);
-            return error_remedy(error, "Make room there, or pass --no-host-caches");
+    for (const struct view_entry *entry = view->entries; entry < view->entries + view->count; entry++) {
+        if (entry->kind != VIEW_CACHE)
+            continue;
+        while (!opened->layers.folder) {
+            AUTO_FREE char *folder = xformat("%s/" STORED_LAYERS "/%u", workspace->state, tried++);
+            if ((opened->lock = lock_folder(folder)) >= 0)
+                opened->layers =
+                    (struct layers){TAKE(folder), .are_blank = is_sure_to_take_changes(opened->lock)};
+            else if (opened->lock != -EWOULDBLOCK) {
+                (void)error_from(error, opened->lock, "show your caches", "cannot use %s", folder);
+                return error_remedy(error, "Make room there, or pass --no-host-caches");
+            }
         }
+        prepare(workspace, entry, tried == 1, &opened->layers);
     }
-    if (tried == 1)
-        take_private_caches(workspace, &caches, opened);
-    for (size_t i = 0; i < caches.count; i++)
-        prepare(workspace, &caches.entries[i], &opened->layers);
-    set_work_aside(opened);
+    if (opened->layers.folder)
+        set_work_aside(opened);
     return 0;
 }
 

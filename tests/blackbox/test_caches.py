@@ -186,6 +186,15 @@ def test_earlier_downloads_survive_when_the_host_gets_that_cache(box):
     assert box.out(f"cat ~/{CACHE}/*") == "own\nhost\n"
 
 
+@pytest.mark.skipif(not IS_ROOT, reason="only root can give a folder to any group")
+def test_a_cache_in_a_folder_of_another_group_takes_downloads(box):
+    """An ordinary user's sandbox knows one group, as this one does."""
+    plant(box, {f"{CACHE}/a": "host\n"})
+    box.host(f"chgrp 4242 ~/.npm ~/{CACHE}")
+    assert box.out(f"echo own >~/{CACHE}/b; cat ~/{CACHE}/*", "--auto",
+                   wrapper=["unshare", "--map-root-user"]) == "host\nown\n"
+
+
 def test_a_cache_that_a_variable_moves_is_found_and_can_be_hidden_in_part(box):
     plant(box, {"data/mod/open": "x", "data/mod/private/a": TOKEN})
     box.env["GOMODCACHE"] = str(box.home / "data/mod")
