@@ -132,8 +132,9 @@ const char *own_git_would_lose(struct own_git *git, const struct new_files *file
     if (!stashes && !text_equal(inner, "COMMIT_EDITMSG"))
         return NULL;
     sort_by_index(files, entry, &git->tracked, &present, &absent);
+    /* A stash records the work tree as well as the index. */
     STRV_FOREACH (file, &git->tracked)
-        if (strv_has(stashes ? &present : &absent, file))
+        if (strv_has(&absent, file) || (stashes && strv_has(&present, file)))
             return file;
     return NULL;
 }

@@ -34,7 +34,8 @@ def test_a_clone_is_switched_and_committed_in_one_call(box, origin):
 
 
 COMMITS = ["git commit -qam edit", "git add -A && git switch -qc new && git commit -qm edit", "git commit -qm edit .",
-           "git stash -q && git stash pop -q && git commit -qam edit"]
+           "git stash -q && git stash pop -q && git commit -qam edit",
+           "git add -A && git stash -q && git stash pop -q && git commit -qam edit"]
 BY_NAME = "git reset -q; git add a; git commit -qm edit"
 CLONE = "git clone -q -b plain ../origin x; cd x"
 
