@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/vfs.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -74,6 +75,25 @@ static void renew_indexes(const struct workspace *workspace, const struct view_e
     }
 }
 
+/* A folder that a command removed, as in cleaning a cache, would also hide the one that the host makes in its
+ * place later. The overlay marks it by a device, or by an attribute if the command has made it again. */
+static void uncover_remade(const char *real, const char *upper)
+{
+    AUTO_CLOSE int top = nofollow_open_folder(AT_FDCWD, upper);
+    AUTO_DIR DIR *changes = top < 0 ? NULL : folder_open(top, ".");
+    for (const struct dirent *entry; changes && (entry = folder_next(changes));) {
+        struct identity own, host;
+        AUTO_FREE char *original = path_join(real, entry->d_name);
+        bool is_folder = entry->d_type == DT_DIR;
+        if ((!is_folder && entry->d_type != DT_CHR) || identity_read(AT_FDCWD, original, &host) < 0 ||
+            host.type != S_IFDIR || identity_read(top, entry->d_name, &own) < 0 ||
+            host.changed < (is_folder ? own.born : own.changed))
+            continue;
+        AUTO_CLOSE int folder = is_folder ? nofollow_open_folder(top, entry->d_name) : -1;
+        (void)(is_folder ? fremovexattr(folder, "user.overlay.opaque") : unlinkat(top, entry->d_name, 0));
+    }
+}
+
 static void prepare(const struct workspace *workspace, const struct view_entry *cache, bool is_first,
                     struct layers *layers)
 {
@@ -88,8 +108,10 @@ static void prepare(const struct workspace *workspace, const struct view_entry *
     }
     bool is_blank = changes ? !folder_next(changes) : errno == ENOENT;
     layers->are_blank &= is_blank;
-    if (!is_blank)
-        renew_indexes(workspace, cache, upper);
+    if (is_blank)
+        return;
+    renew_indexes(workspace, cache, upper);
+    uncover_remade(cache->source, upper);
 }
 
 /* An overlay would first remove the folders that the last one worked in, which can wait for the disk. */

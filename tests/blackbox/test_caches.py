@@ -159,6 +159,18 @@ def test_a_read_only_call_leaves_nothing_in_a_layer_that_is_still_empty(box, set
     assert content(box) == before
 
 
+@pytest.mark.parametrize("then, own", [("true", []), ("mkdir index; echo own >index/own", ["own"])])
+def test_a_cleaned_cache_stays_so_until_the_host_fills_its_own_again(box, then, own):
+    plant(box, {f"{CACHE}/index/a": "old\n"})
+    look = f"cat ~/{CACHE}/index/*; true"
+    box.host("sleep 0.02")
+    box.out(f"cd ~/{CACHE}; rm -r index; {then}", "--auto")
+    assert box.out(look, "--auto").split() == own
+    box.host(f"rm -r ~/{CACHE}/index")
+    plant(box, {f"{CACHE}/index/a": "new\n"})
+    assert box.out(look).split() == box.out(look, "--auto").split() == ["new", *own]
+
+
 def test_what_an_overlay_worked_in_does_not_pile_up(box):
     plant(box, {f"{CACHE}/a": "host\n"})
     counts = []
