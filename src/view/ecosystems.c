@@ -12,7 +12,8 @@
                       "*.require[-_]virtualenv", "*.require[-_]hashes", "*.only[-_]binary", "*.no[-_]binary", \
                       "*.constraint", "*.pre", "*.find[-_]links", "*.prefer[-_]binary", "*.upgrade[-_]strategy", \
                       "*.no[-_]build[-_]isolation", "*.no[-_]deps", "*.break[-_]system[-_]packages", \
-                      "*.user", "*.no[-_]compile", "*.no[-_]cache[-_]dir", "*.use[-_]feature", "list.format"), \
+                      "*.user", "*.no[-_]compile", "*.no[-_]cache[-_]dir", "*.use[-_]feature", "list.format", \
+                      "*.dry[-_]run", "*.retries", "*.timeout"), \
     .certificates = {"global.cert", "PIP_CERT"}
 #define UV_KEYS(at) at "index-url", at "extra-index-url", at "index-strategy", at "exclude-newer", at "no-index", \
     at "find-links", at "resolution", at "prerelease", at "fork-strategy", at "no-build", at "no-binary", \
@@ -26,7 +27,8 @@
                  "node-linker", "auto-install-peers", "shamefully-hoist", "resolution-mode", "tag-version-prefix", \
                  "message", "git-tag-version", "sign-git-tag", "sign-git-commit", "commit-hooks", "preid", \
                  "init-license", "init-version", "init-type", "init-author-name", "init-author-email", \
-                 "init-author-url", "production", "only", "dry-run", "bin-links", "foreground-scripts")
+                 "init-author-url", "production", "only", "dry-run", "bin-links", "foreground-scripts", \
+                 "fetch-retr*", "fetch-timeout")
 #define GO_NAMES "GOPROXY", "GOPRIVATE", "GONOPROXY", "GOSUMDB", "GONOSUMDB", "GOFLAGS", "GOOS", "GOARCH", \
                  "GOTOOLCHAIN", "GOEXPERIMENT", "GOVCS", "CGO_ENABLED", "CGO_CFLAGS", "CGO_LDFLAGS", \
                  "CGO_CPPFLAGS", "CGO_CXXFLAGS", "CGO_FFLAGS", "GOAMD64", "GO386", "GOARM", "GOARM64", "GOWASM", \
@@ -49,7 +51,9 @@ const struct ecosystem ecosystems[] = {
      {{{"$XDG_CONFIG_HOME/pnpm/config.yaml", "~/.config/pnpm/config.yaml"}, "/etc/stile/pnpm.yaml",
        .seed = ".config/pnpm/config.yaml", SYNTAX_INDENTED,
        KEYS("registry", "registries", "ignoreScripts", "minimumReleaseAge", "saveExact", "savePrefix", "engineStrict",
-            "nodeLinker")}}, .caches =
+            "nodeLinker")}},
+     KEYS("pnpm_config_registry", "pnpm_config_ignore_scripts", "pnpm_config_minimum_release_age", "pnpm_config_save_*",
+          "pnpm_config_engine_strict", "pnpm_config_node_linker"),
      {{{"$pnpm_config_store_dir", "$npm_config_store_dir", "$PNPM_HOME/store", "$XDG_DATA_HOME/pnpm/store",
         "~/.local/share/pnpm/store"}, .index = "v*/index.db*", .place = AT_WRITTEN, .named_by = PNPM_STORE,
        .spoiled_by = "~/.npmrc"},
@@ -67,7 +71,7 @@ const struct ecosystem ecosystems[] = {
     {"uv",
      {{{"$UV_CONFIG_FILE", "$XDG_CONFIG_HOME/uv/uv.toml", "~/.config/uv/uv.toml", "/etc/uv/uv.toml"}, "/etc/uv/uv.toml",
        .keys = KEYS(UV_KEYS(""), UV_KEYS("pip."), "offline", "python-preference", "python-downloads", "index",
-                    "index.name", "index.url", "index.default", "index.explicit", "index.format")}},
+                    "index.name", "index.url", "index.default", "index.explicit", "index.format", "add-bounds")}},
      KEYS("UV_DEFAULT_INDEX", "UV_FROZEN", "UV_LOCKED", "UV_NO_SYNC", "UV_NO_DEV", "UV_SYSTEM_PYTHON", "UV_LINK_MODE",
           "UV_COMPILE_BYTECODE", "UV_REQUIRE_HASHES"),
      {{{"$UV_CACHE_DIR", "$XDG_CACHE_HOME/uv", "~/.cache/uv"}, CLONES("git-v*/db/*/.git")}}, .prefix = "UV_",

@@ -65,6 +65,9 @@ bool git_kept_by_name(const char *name)
                                          "log.mailmap",
                                          "status.relativepaths",
                                          "diff.relative",
+                                         "diff.submodule",
+                                         "mailinfo.scissors",
+                                         "stash.show*",
                                          "clone.defaultremotename",
                                          "format.subjectprefix",
                                          "format.to",
@@ -74,9 +77,15 @@ bool git_kept_by_name(const char *name)
                                          "format.numbered",
                                          "format.thread",
                                          NULL};
+    /* These make git check or refuse more. Not fsck's skipList, which names a file. */
+    static const char *const checks[] = {"transfer.fsckobjects", "fetch.fsck.[!s]*",
+                                         "fetch.fsckobjects",    "receive.fsck.[!s]*",
+                                         "receive.fsckobjects",  "fsck.[!s]*",
+                                         "receive.deny*",        "protocol*.allow",
+                                         "safe.barerepository",  NULL};
     /* A sync reads these from the repository alone. */
     static const char *const sparse[] = {"core.sparsecheckout*", "index.sparse", NULL};
-    return text_matches_any(name, more) || text_matches_any(name, theirs) ||
+    return text_matches_any(name, more) || text_matches_any(name, theirs) || text_matches_any(name, checks) ||
            (git_setting_is_preference(name) && !text_matches_any(name, sparse));
 }
 

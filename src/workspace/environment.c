@@ -31,10 +31,12 @@ static const char *const kept_names[] = {
     "GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL", "EMAIL",
     "GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE", "GIT_SEQUENCE_EDITOR",
     "PKG_CONFIG_LIBDIR", "PKG_CONFIG_SYSROOT_DIR", "CPP", "DJANGO_SETTINGS_MODULE",
-    "PERL5LIB", "RUBYLIB", "CLASSPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "TERMINFO", "TERMINFO_DIRS", NULL};
+    "CARGO_ENCODED_RUSTFLAGS", "CARGO_ENCODED_RUSTDOCFLAGS", "GOMAXPROCS", "CUDA_VISIBLE_DEVICES", "SKIP", "HUSKY",
+    "LEFTHOOK", "PERL5LIB", "RUBYLIB", "CLASSPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "TERMINFO", "TERMINFO_DIRS", NULL};
 /* Where a build puts its work. Outside the roots, that would fail or vanish in the private HOME. */
 static const char *const output_names[] = {
-    "CARGO_TARGET_DIR", "UV_PROJECT_ENVIRONMENT", "GOBIN", "DESTDIR", "PREFIX", "CMAKE_INSTALL_PREFIX", NULL};
+    "CARGO_TARGET_DIR", "UV_PROJECT_ENVIRONMENT", "GOBIN", "DESTDIR", "PREFIX", "CMAKE_INSTALL_PREFIX",
+    "PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", NULL};
 /* clang-format on */
 
 static char **find(const struct strv *environment, const char *assignment)

@@ -156,6 +156,16 @@ def test_go_installs_where_its_own_settings_say(box):
         assert box.out("go env GOBIN", "--auto") == expected
 
 
+def test_global_git_settings_that_check_more_hold(box):
+    box.host(r"""git init -qb m bad; cd bad; git config --global transfer.fsckObjects true
+        git update-ref refs/heads/m $(printf "tree $(git mktree </dev/null)\nauthor A a 1 +0000\ncommitter A a 1 +0000\n" |
+                                      git hash-object -t commit -w --literally --stdin)""")
+    script = 'git clone -q --no-local bad "$(mktemp -d)" 2>/dev/null && echo taken || echo refused'
+    assert box.out(script, "--auto") == box.host(script) == "refused\n"
+    box.host("git config --global fetch.fsck.missingEmail ignore")
+    assert box.out(script, "--auto") == box.host(script) == "taken\n"
+
+
 def test_global_git_settings_that_choose_a_remote_or_name_a_file_hold(box):
     box.host(f"""{REPO}; echo b >b; git add b; git commit -qm two; echo b >~/order; echo template >~/message
         echo 1 >>a; echo 1 >>b
