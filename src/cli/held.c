@@ -168,13 +168,14 @@ static int apply(struct held_command *command)
 
 static int drop(struct held_command *command)
 {
+    AUTO_STRV struct strv notes = {0};
     struct error error;
     size_t count = command->reviews.count;
     int r = reviews_drop(&(struct reviewer){&command->base.workspace, NULL, record, command},
-                         &command->reviews, &error);
+                         &command->reviews, &notes, &error);
     if (r == 0)
         printf("Dropped %zu held edit%s.\n", count, count == 1 ? "" : "s");
-    return history_command_status(r, &(struct strv){0}, &error);
+    return history_command_status(r, &notes, &error);
 }
 
 static bool is_named(const void *named, const struct review *review)

@@ -106,7 +106,9 @@ static void note_covered_files(struct git_sync *sync, const struct review *revie
         strv_format(
             &sync->news,
             "git now expects another version of a protected file, which stayed as it was: %s. "
-            "`git diff` shows the difference; `git checkout -- PATH`, as a command of its own, updates it.",
+            "`git diff` shows the difference; `git checkout -- PATH`, as a command of its own, updates it. "
+            "If the call went on to `git commit -a`, it committed the old version. Under --mediate, a "
+            "script's git can update such a file.",
             stale);
     if (review->hidden.count)
         strv_format(

@@ -16,6 +16,7 @@
 #include "base/text.h"
 #include "protect/drafted_file.h"
 #include "protect/held_view.h"
+#include "protect/vouch.h"
 
 #define STEP "hold a change to a protected file"
 #define REMOVED "removed"
@@ -413,9 +414,37 @@ static bool is_still_held(const struct drafts *drafts, const struct drafted_file
     return file->is_held && held_get(drafts->settings.workspace, file->path, &base, &edit) != -ENOENT;
 }
 
+/* As after a stash, a switch and a pop: the first two are applied, and the last makes a new version. */
+static bool has_displaced_users_edit(const struct drafts *drafts, const struct drafted_file *file)
+{
+    return file->original.mode && !held_version_equal(&file->original, &file->base) &&
+           !vouch_is_in_history(drafts->settings.workspace, file->path, &file->original);
+}
+
+static void explain_held(struct drafts *drafts, struct strv *notes)
+{
+    AUTO_STRV struct strv held = {0}, displaced = {0};
+    for (struct draft *draft = drafts->list; draft; draft = draft->next) {
+        size_t position = 0;
+        for (const struct drafted_file *file; (file = table_next(&draft->files, &position));) {
+            if (!is_still_held(drafts, file))
+                continue;
+            strv_add(&held, file->path);
+            if (has_displaced_users_edit(drafts, file) &&
+                held_set_aside(&drafts->quarantine, file->path, &file->original) == 0)
+                strv_add(&displaced, file->path);
+        }
+    }
+    strv_sort(&held);
+    held_note(&held, notes);
+    AUTO_FREE char *where = xformat("The held edits may have them. The files as they were are in %s.",
+                                    drafts->quarantine.folder ?: "");
+    quarantine_note_paths(notes, "git took the operator's uncommitted changes out of these files", &displaced,
+                          where);
+}
+
 int drafts_finish(struct drafts *drafts, struct strv *notes, struct error *error)
 {
-    AUTO_STRV struct strv held = {0};
     for (struct draft *draft = drafts->list; draft; draft = draft->next) {
         settle(drafts, draft, true);
         if (draft->made_folder)
@@ -431,14 +460,7 @@ int drafts_finish(struct drafts *drafts, struct strv *notes, struct error *error
     drafts_offer_removals(drafts);
     STRV_FOREACH (folder, &drafts->removed_folders)
         remove_empty_above(drafts, folder);
-    for (struct draft *draft = drafts->list; draft; draft = draft->next) {
-        size_t position = 0;
-        for (const struct drafted_file *file; (file = table_next(&draft->files, &position));)
-            if (is_still_held(drafts, file))
-                strv_add(&held, file->path);
-    }
-    strv_sort(&held);
-    held_note(&held, notes);
+    explain_held(drafts, notes);
     unheld_explain(drafts, notes);
     AUTO_FREE char *where =
         xformat("Undo does not bring them back, so copies are in %s.", drafts->quarantine.folder ?: "");

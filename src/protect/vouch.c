@@ -139,17 +139,12 @@ static bool may_vouch(const struct workspace *workspace, const struct git_checko
            !strv_has(&made, top);
 }
 
-bool vouch_is_users_own(const struct workspace *workspace, const char *path,
-                        const struct held_version *version)
+bool vouch_is_in_history(const struct workspace *workspace, const char *path,
+                         const struct held_version *version)
 {
     AUTO(git_checkout_free) struct git_checkout checkout = {0};
     AUTO_HELD_VERSION struct held_version host = {0};
-    AUTO_FREE char *folder = path_parent(path), *record = remembered_path(workspace, path, version);
-    /* Whether a guess is right would tell a call what a hidden file held. */
-    if (path_within(path, &workspace->hidden))
-        return false;
-    if (version->mode && access(record, F_OK) == 0)
-        return true;
+    AUTO_FREE char *folder = path_parent(path);
     if (!git_checkout_find(folder, &checkout) || !may_vouch(workspace, &checkout))
         return false;
     const struct git_tracked file = {workspace, checkout.common, checkout.own,
@@ -158,4 +153,13 @@ bool vouch_is_users_own(const struct workspace *workspace, const char *path,
         return git_version_is_own(&file, git_mode(version), &version->bytes);
     return held_version_read(AT_FDCWD, path, &host) == 0 && host.mode && git_absence_is_own(&file) &&
            git_version_is_own(&file, git_mode(&host), &host.bytes);
+}
+
+bool vouch_is_users_own(const struct workspace *workspace, const char *path,
+                        const struct held_version *version)
+{
+    AUTO_FREE char *record = remembered_path(workspace, path, version);
+    /* Whether a guess is right would tell a call what a hidden file held. */
+    return !path_within(path, &workspace->hidden) &&
+           ((version->mode && access(record, F_OK) == 0) || vouch_is_in_history(workspace, path, version));
 }

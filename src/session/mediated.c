@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "session/script_text.h"
 
 void process_list_targets(const struct process *process, struct strv *paths)
 {
@@ -14,6 +15,14 @@ void process_list_targets(const struct process *process, struct strv *paths)
     strv_add_all(paths, &decision->written_paths);
     STRV_FOREACH (operand, &decision->operands)
         strv_add_owned(paths, path_clean(process->directory, operand));
+}
+
+static bool script_meets_protected(const struct process *process)
+{
+    const struct script_text text =
+        script_text_read(&process->session->workspace, process->directory, &process->call->decision.operands);
+    return text.installs_hooks ||
+           (text.checks_out && protection_is_met(process->instance->protection, true, &(struct strv){0}));
 }
 
 /* Trapping a write has its price, so only calls that last, or that will meet a protected file, pay it. */
@@ -34,7 +43,8 @@ static bool wants_mediator(const struct process *process, const struct release *
            (process->may_run_git && (exec_args->terminal == STDIN_FILENO ||
                                      protection_needs_git_watched(process->instance->protection))) ||
            protection_is_met(process->instance->protection,
-                             call->decision.runs_git || call->decision.hints.rewrites_tree, targets);
+                             call->decision.runs_git || call->decision.hints.rewrites_tree, targets) ||
+           (process->may_run_git && script_meets_protected(process));
 }
 
 static bool makes_or_removes_protected(const struct process *process, const struct strv *targets)

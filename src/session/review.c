@@ -283,11 +283,21 @@ int reviews_apply(const struct reviewer *reviewer, const struct reviews *reviews
     return r;
 }
 
-int reviews_drop(const struct reviewer *reviewer, const struct reviews *reviews, struct error *error)
+int reviews_drop(const struct reviewer *reviewer, const struct reviews *reviews, struct strv *notes,
+                 struct error *error)
 {
+    AUTO(quarantine_close) struct quarantine quarantine = {reviewer->workspace, notes};
+    size_t copies = 0;
     int r = 0;
-    for (size_t i = 0; r == 0 && i < reviews->count; i++)
-        if ((r = record(reviewer, "held_dropped", &reviews->items[i], error)) == 0)
-            r = drop(reviewer->workspace, &reviews->items[i], error);
+    for (const struct review *review = reviews->items; r == 0 && review < reviews->items + reviews->count;
+         review++) {
+        /* Dropping must work on a full disk too. */
+        copies += review->edit.mode && held_set_aside(&quarantine, review->path, &review->edit) == 0;
+        if ((r = record(reviewer, "held_dropped", review, error)) == 0)
+            r = drop(reviewer->workspace, review, error);
+    }
+    if (copies)
+        quarantine_note(&quarantine, "%s in %s.", copies == 1 ? "A copy is" : "Copies are",
+                        quarantine.folder);
     return r;
 }

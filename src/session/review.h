@@ -45,5 +45,6 @@ struct reviewer {
  * was loaded. `checkpoint` is the record that takes them back, or 0. */
 MUST_CHECK int reviews_apply(const struct reviewer *reviewer, const struct reviews *reviews,
                              uint64_t *checkpoint, struct strv *notes, struct error *error);
+/* Puts copies in the quarantine, with a note, since an edit may have the user's own work in it. */
 MUST_CHECK int reviews_drop(const struct reviewer *reviewer, const struct reviews *reviews,
-                            struct error *error);
+                            struct strv *notes, struct error *error);

@@ -1,0 +1,83 @@
+"""git that a script file runs, or that moves the user's own edit, meets protected files as a plain command does."""
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from guarded import held, kept, notes
+from harness import WITHOUT_NAMESPACES, need
+
+SETTINGS = ".vscode/settings.json"
+WORK = "git switch -q feat && echo b >>a && git commit -qam wip"
+only_some_mediated = pytest.mark.skipif(WITHOUT_NAMESPACES, reason="without namespaces every call has the mediator")
+
+
+@pytest.fixture(autouse=True)
+def project(box):
+    box.host(f"""git init -qb main; mkdir .vscode; seq 12 >{SETTINGS}; echo a >a; git add -A; git commit -qm base
+        git switch -qc feat; sed -i 1s/.*/feat/ {SETTINGS}; git commit -qam feat; git switch -q main""")
+
+
+@pytest.mark.parametrize("command, name, text", [
+    ("sh work.sh", "work.sh", WORK),
+    ("./work", "work", f"#!/bin/sh\n{WORK}\n"),
+    ("make -s work", "Makefile", f"work:\n\t@{WORK}\n"),
+    ("/usr/bin/python3 work.py", "work.py", """from subprocess import run
+run(["git", "switch", "-q", "feat"]); open("a", "a").write("b"); run(["git", "commit", "-qam", "wip"])""")])
+def test_a_scripts_commit_keeps_the_branchs_change(box, command, name, text):
+    (box.ws / name).write_text(text)
+    (box.ws / name).chmod(0o755)
+    result = box.run(command, "--auto")
+    assert (result["exit_code"], result["stderr"], result["notes"]) == (0, "", [])
+    assert box.host(f"git show --format= --name-only; head -1 {SETTINGS}") == "a\nfeat\n"
+
+
+def test_a_hook_that_a_task_installs_is_held(box):
+    need(shutil.which("pre-commit"), "pre-commit")
+    (box.ws / "Makefile").write_text("hooks:\n\tpre-commit install\n")
+    box.out("make hooks", "--auto")
+    assert list(held(box)) == [".git/hooks/pre-commit"]
+
+
+@only_some_mediated
+@pytest.mark.parametrize("text, flags", [("git describe --always", ()), ("# git switch feat", ()),
+                                         ("echo digit merge", ()), (WORK, ("--hide", "work.sh"))])
+def test_other_scripts_do_not_pay_for_the_mediator(box, text, flags):
+    (box.ws / "work.sh").write_text(text)
+    assert "mediator" not in box.run("sh work.sh", "--auto", *flags)["enforced"]
+
+
+def test_a_named_pipe_among_the_words_is_left_alone(box):
+    os.mkfifo(box.ws / "pipe")
+    (box.ws / "read.sh").write_text("sleep 0.1; cat $1")
+    with subprocess.Popen(["timeout", "20", "sh", "-c", "echo; echo sent >pipe"], cwd=box.ws,
+                          stdout=subprocess.PIPE) as writer:
+        writer.stdout.readline()
+        assert box.out("sh read.sh pipe", "--auto", "--timeout", "20") == "sent\n"
+
+
+def test_an_autostash_names_the_users_edit_and_keeps_it(box):
+    box.host(f"echo mine >>{SETTINGS}")
+    result = box.run("git rebase -q --autostash feat", "--auto")
+    assert f"uncommitted changes out of these files: {box.ws}/{SETTINGS}" in notes(result)
+    assert [path.read_text().split() for path in kept(box, "mine")] == [[*map(str, range(1, 13)), "mine"]]
+    assert box.stile("held", "apply", SETTINGS).returncode == 0
+    assert box.host(f"sed -n '1p;$p' {SETTINGS}") == "feat\nmine\n"
+
+
+@pytest.mark.parametrize("before, script", [("true", f"git switch -q feat; echo own >>{SETTINGS}"),
+                                            (f"echo mine >>{SETTINGS}", "git stash -q; git stash pop -q"),
+                                            (f"echo mine >>{SETTINGS}", f"echo own >>{SETTINGS}")])
+def test_no_such_note_comes_where_the_host_has_lost_nothing(box, before, script):
+    box.host(before)
+    assert "uncommitted" not in notes(box.run(script, "--auto")) and not kept(box, "")
+
+
+def test_dropping_keeps_a_copy(box):
+    box.host(f"echo mine >>{SETTINGS}")
+    for script in "git stash -q", "git switch -q feat", "git stash pop -q":
+        box.out(script, "--auto", "--grant", "git:write")
+    done = box.stile("held", "drop", SETTINGS)
+    [copy] = kept(box, "mine")
+    assert done.returncode == 0 and str(copy.parent) in done.stderr and not held(box)
