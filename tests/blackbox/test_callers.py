@@ -158,7 +158,8 @@ def test_go_installs_where_its_own_settings_say(box):
 
 def test_global_git_settings_that_check_more_hold(box):
     box.host(r"""git init -qb m bad; cd bad; git config --global transfer.fsckObjects true
-        git update-ref refs/heads/m $(printf "tree $(git mktree </dev/null)\nauthor A a 1 +0000\ncommitter A a 1 +0000\n" |
+        tree=$(git mktree </dev/null)
+        git update-ref refs/heads/m $(printf "tree $tree\nauthor A a 1 +0000\ncommitter A a 1 +0000\n" |
                                       git hash-object -t commit -w --literally --stdin)""")
     script = 'git clone -q --no-local bad "$(mktemp -d)" 2>/dev/null && echo taken || echo refused'
     assert box.out(script, "--auto") == box.host(script) == "refused\n"
