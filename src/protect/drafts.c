@@ -439,8 +439,8 @@ static void explain_held(struct drafts *drafts, struct strv *notes)
     held_note(&held, notes);
     AUTO_FREE char *where = xformat("The held edits may have them. The files as they were are in %s.",
                                     drafts->quarantine.folder ?: "");
-    quarantine_note_paths(notes, "git took the operator's uncommitted changes out of these files", &displaced,
-                          where);
+    quarantine_note_paths(notes, "The call took the operator's uncommitted changes out of these files",
+                          &displaced, where);
 }
 
 int drafts_finish(struct drafts *drafts, struct strv *notes, struct error *error)

@@ -7,7 +7,7 @@
 #include "base/alloc.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "session/script_text.h"
+#include "session/script_files.h"
 
 void process_list_targets(const struct process *process, struct strv *paths)
 {
@@ -17,10 +17,19 @@ void process_list_targets(const struct process *process, struct strv *paths)
         strv_add_owned(paths, path_clean(process->directory, operand));
 }
 
+static bool may_have_mediator(const struct process *process)
+{
+    /* The mediator needs Landlock, and an observer can do without both. */
+    return process->instance->write && !process->call->stage &&
+           !(process->refusals && process->session->policy->waive_landlock);
+}
+
 static bool script_meets_protected(const struct process *process)
 {
-    const struct script_text text =
-        script_text_read(&process->session->workspace, process->directory, &process->call->decision.operands);
+    if (!process->may_run_git || !may_have_mediator(process))
+        return false;
+    const struct script_text text = script_files_scan(&process->session->workspace, process->directory,
+                                                      &process->call->decision.operands);
     return text.installs_hooks ||
            (text.checks_out && protection_is_met(process->instance->protection, true, &(struct strv){0}));
 }
@@ -30,10 +39,7 @@ static bool wants_mediator(const struct process *process, const struct release *
                            const struct strv *targets)
 {
     const struct call *call = process->call;
-    if (!process->instance->write || call->stage)
-        return false;
-    /* The mediator needs Landlock, and an observer can do without both. */
-    if (process->refusals && process->session->policy->waive_landlock)
+    if (!may_have_mediator(process))
         return false;
     AUTO_FREE char *husky =
         call->decision.hints.installs_packages ? path_join(process->session->workspace.path, ".husky") : NULL;
@@ -43,8 +49,7 @@ static bool wants_mediator(const struct process *process, const struct release *
            (process->may_run_git && (exec_args->terminal == STDIN_FILENO ||
                                      protection_needs_git_watched(process->instance->protection))) ||
            protection_is_met(process->instance->protection,
-                             call->decision.runs_git || call->decision.hints.rewrites_tree, targets) ||
-           (process->may_run_git && script_meets_protected(process));
+                             call->decision.runs_git || call->decision.hints.rewrites_tree, targets);
 }
 
 static bool makes_or_removes_protected(const struct process *process, const struct strv *targets)
@@ -97,9 +102,13 @@ int process_release_protected(struct process *process, struct release *exec_args
     AUTO_STRV struct strv argv = {0}, targets = {0};
     process_list_targets(process, &targets);
     bool wants_writes = wants_mediator(process, exec_args, &targets);
-    enum mediation_wish wish = wants_lookups(process, &targets, wants_writes) ? MEDIATE_LOOKUPS
-                               : wants_writes                                 ? MEDIATE_WRITES
-                                                                              : MEDIATE_NOTHING;
+    /* Such a script would see the protected files that it makes if it had no mediator, and so it must with
+     * one. */
+    bool is_for_script = !wants_writes && script_meets_protected(process);
+    enum mediation_wish wish = is_for_script || wants_lookups(process, &targets, wants_writes)
+                                   ? MEDIATE_LOOKUPS
+                               : wants_writes ? MEDIATE_WRITES
+                                              : MEDIATE_NOTHING;
     exec_args->lookups = process->refusals;
     protection_ask(instance->protection, &instance->view, wish, exec_args);
     if (exec_args->direct && process->call->decision.hints.trusts_git_index)

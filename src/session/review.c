@@ -287,15 +287,20 @@ int reviews_drop(const struct reviewer *reviewer, const struct reviews *reviews,
                  struct error *error)
 {
     AUTO(quarantine_close) struct quarantine quarantine = {reviewer->workspace, notes};
+    AUTO_STRV struct strv uncopied = {0};
     size_t copies = 0;
     int r = 0;
     for (const struct review *review = reviews->items; r == 0 && review < reviews->items + reviews->count;
          review++) {
         /* Dropping must work on a full disk too. */
-        copies += review->edit.mode && held_set_aside(&quarantine, review->path, &review->edit) == 0;
+        if (review->edit.mode && held_set_aside(&quarantine, review->path, &review->edit) < 0)
+            strv_add(&uncopied, review->path);
+        else if (review->edit.mode)
+            copies++;
         if ((r = record(reviewer, "held_dropped", review, error)) == 0)
             r = drop(reviewer->workspace, review, error);
     }
+    quarantine_note_paths(notes, "No copy of these edits could be kept", &uncopied, NULL);
     if (copies)
         quarantine_note(&quarantine, "%s in %s.", copies == 1 ? "A copy is" : "Copies are",
                         quarantine.folder);

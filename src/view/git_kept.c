@@ -77,7 +77,8 @@ bool git_kept_by_name(const char *name)
                                          "format.numbered",
                                          "format.thread",
                                          NULL};
-    /* These make git check or refuse more. Not fsck's skipList, which names a file. */
+    /* What git checks and refuses. None loosens the sandbox or a sync. Not fsck's skipList, which names a
+     * file. */
     static const char *const checks[] = {"transfer.fsckobjects", "fetch.fsck.[!s]*",
                                          "fetch.fsckobjects",    "receive.fsck.[!s]*",
                                          "receive.fsckobjects",  "fsck.[!s]*",

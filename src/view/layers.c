@@ -76,7 +76,8 @@ static void renew_indexes(const struct workspace *workspace, const struct view_e
 }
 
 /* A folder that a command removed, as in cleaning a cache, would also hide the one that the host makes in its
- * place later. The overlay marks it by a device, or by an attribute if the command has made it again. */
+ * place later. The overlay marks it by a device, or by an attribute if the command has made it again. The
+ * devices are links to one file, so their change time says nothing. */
 static void uncover_remade(const char *real, const char *upper)
 {
     AUTO_CLOSE int top = nofollow_open_folder(AT_FDCWD, upper);
@@ -86,8 +87,7 @@ static void uncover_remade(const char *real, const char *upper)
         AUTO_FREE char *original = path_join(real, entry->d_name);
         bool is_folder = entry->d_type == DT_DIR;
         if ((!is_folder && entry->d_type != DT_CHR) || identity_read(AT_FDCWD, original, &host) < 0 ||
-            host.type != S_IFDIR || identity_read(top, entry->d_name, &own) < 0 ||
-            host.changed < (is_folder ? own.born : own.changed))
+            host.type != S_IFDIR || identity_read(top, entry->d_name, &own) < 0 || host.changed < own.born)
             continue;
         AUTO_CLOSE int folder = is_folder ? nofollow_open_folder(top, entry->d_name) : -1;
         (void)(is_folder ? fremovexattr(folder, "user.overlay.opaque") : unlinkat(top, entry->d_name, 0));

@@ -7,7 +7,8 @@
 #include "base/text.h"
 
 #define QUOTES "\"'"
-#define SEPARATORS " \t\r\n,|[]<>=" QUOTES
+/* The fifth parts the words of CARGO_ENCODED_RUSTFLAGS. */
+#define SEPARATORS " \t\r\n\037,|[]<>=" QUOTES
 
 /* clang-format off */
 static const char *const flags[] = {"-I", "-L", "-B", "-isystem", "-iquote", "-idirafter", "-include", NULL};

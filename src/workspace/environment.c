@@ -36,7 +36,7 @@ static const char *const kept_names[] = {
 /* Where a build puts its work. Outside the roots, that would fail or vanish in the private HOME. */
 static const char *const output_names[] = {
     "CARGO_TARGET_DIR", "UV_PROJECT_ENVIRONMENT", "GOBIN", "DESTDIR", "PREFIX", "CMAKE_INSTALL_PREFIX",
-    "PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", NULL};
+    "PIP_TARGET", "PIP_ROOT", "PIP_PREFIX", NULL};
 /* clang-format on */
 
 static char **find(const struct strv *environment, const char *assignment)
@@ -112,7 +112,8 @@ void environment_drop_outside(const struct workspace *workspace, const char *dir
         const char *value = environment_get(environment, *name);
         AUTO_FREE char *path = value ? path_clean(directory, value) : NULL;
         /* It then names a place beneath that folder. */
-        bool is_staged = text_equal(*name, "PREFIX") && environment_get(environment, "DESTDIR");
+        bool is_staged = (text_equal(*name, "PREFIX") && environment_get(environment, "DESTDIR")) ||
+                         (text_equal(*name, "PIP_PREFIX") && environment_get(environment, "PIP_ROOT"));
         if (path && !is_staged && !path_within(path, &workspace->roots))
             environment_set(environment, *name);
     }

@@ -159,16 +159,17 @@ def test_a_read_only_call_leaves_nothing_in_a_layer_that_is_still_empty(box, set
     assert content(box) == before
 
 
-@pytest.mark.parametrize("then, own", [("true", []), ("mkdir index; echo own >index/own", ["own"])])
+@pytest.mark.parametrize("then, own", [("true", []), ("mkdir c; echo own >c/own", ["own"])])
 def test_a_cleaned_cache_stays_so_until_the_host_fills_its_own_again(box, then, own):
-    plant(box, {f"{CACHE}/index/a": "old\n"})
-    look = f"cat ~/{CACHE}/index/*; true"
+    plant(box, {f"{CACHE}/{name}/file": "old\n" for name in "abc"})
+    look = f"cat ~/{CACHE}/*/*; true"
     box.host("sleep 0.02")
-    box.out(f"cd ~/{CACHE}; rm -r index; {then}", "--auto")
+    box.out(f"cd ~/{CACHE}; rm -r *; {then}", "--auto")
     assert box.out(look, "--auto").split() == own
-    box.host(f"rm -r ~/{CACHE}/index")
-    plant(box, {f"{CACHE}/index/a": "new\n"})
-    assert box.out(look).split() == box.out(look, "--auto").split() == ["new", *own]
+    box.host(f"rm -r ~/{CACHE}/*; sleep 0.02")
+    plant(box, {f"{CACHE}/{name}/file": name + "\n" for name in "abc"})
+    box.host("sleep 0.02")
+    assert box.out(look).split() == box.out(look, "--auto").split() == [*"abc", *own]
 
 
 def test_what_an_overlay_worked_in_does_not_pile_up(box):

@@ -1,4 +1,5 @@
 """git that a script file runs, or that moves the user's own edit, meets protected files as a plain command does."""
+import json
 import os
 import shutil
 import subprocess
@@ -23,6 +24,7 @@ def project(box):
     ("sh work.sh", "work.sh", WORK),
     ("./work", "work", f"#!/bin/sh\n{WORK}\n"),
     ("make -s work", "Makefile", f"work:\n\t@{WORK}\n"),
+    ("make -s work", "Makefile", f"all:\n\tfalse\nwork: a\n\ttrue\n\n# Now\n\t@{WORK}\n"),
     ("/usr/bin/python3 work.py", "work.py", """from subprocess import run
 run(["git", "switch", "-q", "feat"]); open("a", "a").write("b"); run(["git", "commit", "-qam", "wip"])""")])
 def test_a_scripts_commit_keeps_the_branchs_change(box, command, name, text):
@@ -46,6 +48,22 @@ def test_a_hook_that_a_task_installs_is_held(box):
 def test_other_scripts_do_not_pay_for_the_mediator(box, text, flags):
     (box.ws / "work.sh").write_text(text)
     assert "mediator" not in box.run("sh work.sh", "--auto", *flags)["enforced"]
+
+
+@only_some_mediated
+@pytest.mark.parametrize("name, text, command", [
+    ("Makefile", f"test:\n\ttrue\nrelease:\n\t{WORK}\ntest-all:\n\t{WORK}\n", "make"),
+    ("package.json", json.dumps({"scripts": {"test": "true", "release": WORK}}, indent=2), "npm run"),
+    ("Taskfile.yml", f"tasks:\n  test:\n    cmds: [a]\n  release:\n    cmds:\n      - {WORK}\n", "task")])
+def test_only_the_named_task_counts(box, name, text, command):
+    (box.ws / name).write_text(text)
+    assert ["mediator" in box.run(f"{command} {task} --help", "--auto")["enforced"] for task in ("test", "release")] \
+        == [False, True]
+
+
+def test_such_a_script_sees_the_protected_files_that_it_makes(box):
+    (box.ws / "work.sh").write_text("git switch -q feat; mkdir o; echo fixture >o/.envrc; cat o/.envrc; rm -r o")
+    assert box.out("sh -e work.sh", "--auto") == "fixture\n" and not held(box)
 
 
 def test_a_named_pipe_among_the_words_is_left_alone(box):

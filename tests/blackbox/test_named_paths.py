@@ -36,6 +36,12 @@ def test_a_build_finds_what_its_flags_name(box, sdk, cflags, ldlibs):
     assert box.out("make -s main && ./main && ls ~/*sdk", "--auto") == "include\nlib\n"
 
 
+def test_cargos_encoded_flags_name_folders_too(box):
+    box.host("mkdir ~/lib; echo mine >~/lib/libmine.a")
+    box.env["CARGO_ENCODED_RUSTFLAGS"] = f"--cfg=a\x1f-L\x1fnative={box.home}/lib\x1f-g"
+    assert box.out("cat ~/lib/libmine.a") == "mine\n"
+
+
 def test_other_paths_in_flags_stay_unseen(box):
     box.host(f"cd; mkdir a b c d e; echo {TOKEN} | tee {{a,b,c,d}}/file e/.env my.key secret.h.in")
     box.env["CFLAGS"] = ("-I~/e -DDATA=~/a -ffile-prefix-map=~/b=~/c -I/usr/include ~/d -I~ -I~/.. -include ~/my.key "

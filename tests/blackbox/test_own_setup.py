@@ -129,7 +129,8 @@ def test_a_variable_passes_if_its_setting_would_and_a_login_never_does(box):
                   UV_NO_INDEX="1", UV_FROZEN="1", UV_PYTHON="pypy@3.9", CARGO_PROFILE_RELEASE_LTO="true",
                   MISE_JQ_VERSION="1.7", CMAKE_BUILD_TYPE="Release", CROSS_COMPILE="arm-", CARGO_TARGET_DIR="out",
                   CARGO_ENCODED_RUSTFLAGS="--cfg=mine", PIP_DRY_RUN="1", PIP_TARGET="libs", SKIP="flake8",
-                  pnpm_config_ignore_scripts="true", npm_config_fetch_retries="0")
+                  pnpm_config_ignore_scripts="true", npm_config_fetch_retries="0", PIP_ROOT="stage",
+                  PIP_PREFIX="/opt/app")
     kept_out = dict(UV_INDEX_CORP_PASSWORD=TOKEN, CARGO_REGISTRIES_CORP_TOKEN=TOKEN, npm_config__auth=TOKEN,
                     PIP_PROXY=LOGIN, MISE_GITHUB_TOKEN=TOKEN, GOBIN=f"{box.home}/bin")
     box.env.update(passed, **kept_out)

@@ -1,4 +1,4 @@
-/* The parser, the classifier and the decision, on any bytes. */
+/* The parser, the classifier, the decision and the scan of script files, on any bytes. */
 #include "fuzz.h"
 
 #include <stdlib.h>
@@ -7,6 +7,7 @@
 #include "policy/decide.h"
 #include "policy/rules.h"
 #include "shell/contents.h"
+#include "shell/script_text.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -34,6 +35,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     char *script = strndup(request.script, size);
     if (script)
         free(shell_without_contents(script));
+    char *copy = strndup(request.script, size);
+    struct script_text whole = {0}, tasks = {0};
+    script_text_scan(script, &whole);
+    script_text_scan_tasks(copy, &(struct strv){denied, 3}, &tasks);
+    if (script &&
+        ((tasks.checks_out && !whole.checks_out) || (tasks.installs_hooks && !whole.installs_hooks)))
+        abort();
+    free(copy);
     free(script);
     return 0;
 }
