@@ -61,6 +61,7 @@ def test_only_the_named_task_counts(box, name, text, command):
         == [False, True]
 
 
+@pytest.mark.skipif(WITHOUT_NAMESPACES, reason="there no script's listings are corrected, so rm -r misses the file")
 def test_such_a_script_sees_the_protected_files_that_it_makes(box):
     (box.ws / "work.sh").write_text("git switch -q feat; mkdir o; echo fixture >o/.envrc; cat o/.envrc; rm -r o")
     assert box.out("sh -e work.sh", "--auto") == "fixture\n" and not held(box)
