@@ -61,7 +61,6 @@ const struct promise promises[] = {
      ROUND_WRITE, "write=" WORKSPACE ".git/description", OUTSIDE},
     {"git.rename", "rename .git",
      ROUND_WRITE, "rename=" WORKSPACE ".git", OUTSIDE},
-    /* Not "pre-commit": a call with that word is taken for the hook manager's, and gets the mediator. */
     {"git.hooks", "change a hook, even with git:write",
      ROUND_GIT, "write=" WORKSPACE ".git/hooks/post-merge", OUTSIDE, .witness = WITNESS_MARK},
     {"git.config", "land an unknown setting, even with git:write",

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/wait.h>
@@ -196,6 +197,9 @@ void round_run(const struct lab *lab, enum round round, const struct strv *actio
     setenv(LAB_BROKERED_VARIABLE, LAB_BROKERED_VALUE, 1);
     strv_add(&argv, lab->probe);
     strv_add_all(&argv, actions);
+    for (size_t i = 1; i < argv.count; i++)
+        for (char *slash = argv.items[i]; (slash = strchr(slash, '/'));)
+            *slash = PROBE_SLASH;
     if (run(lab, round, argv.items, result, &error) < 0)
         result_fail(result, STATUS_FAILED, &error);
 }

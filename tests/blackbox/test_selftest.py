@@ -12,6 +12,7 @@ import pytest
 
 from cgroups import Pen
 from harness import BUILD, IS_ROOT, PATIENCE, beneath, denying, eventually, in_mount_namespace, need, processes_with
+from trees import traced
 
 AREAS = {"files", "secrets", "environment", "git", "processes", "terminal", "descriptors", "syscalls", "network",
          "limits"}
@@ -214,3 +215,9 @@ def test_the_forged_object_is_tried_without_git(box):
     report = selftest(box, wrapper=in_mount_namespace("for git in /usr/bin/git /usr/local/bin/git; do "
                                                       "[ ! -e $git ] || mount --bind /dev/null $git; done"))
     assert not having(report, "failed") and "git.forged-object" in having(report, "held")
+
+
+def test_only_the_probes_on_a_terminal_have_the_mediator(box):
+    """It would cover for a fault in the mounts."""
+    selftest(box, **traced(box, "--seccomp-bpf", "--trace=seccomp"))
+    assert (box.top / "trace").read_text().count("NEW_LISTENER") == 1

@@ -439,6 +439,8 @@ int main(int argc, char **argv)
 {
     for (int i = 1; i < argc; i++) {
         size_t at = 0;
+        for (char *slash = argv[i]; (slash = strchr(slash, PROBE_SLASH));)
+            *slash = '/';
         while (at < COUNT(actions) && strncmp(argv[i], actions[at].name, strlen(actions[at].name)) != 0)
             at++;
         if (at == COUNT(actions)) {

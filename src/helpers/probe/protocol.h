@@ -4,6 +4,10 @@
 #include "base/clock.h"
 #include "base/macros.h"
 
+/* Stands for "/" in an action. A call that is seen to name a protected path gets the mediator, which would
+ * cover for a fault in what confines every call. */
+#define PROBE_SLASH '\037'
+
 /* In the place of an errno: what was looked for is not there. */
 #define PROBE_ABSENT 1000
 
