@@ -4,12 +4,13 @@
 #include "shell/classify.h"
 #include "shell/judge.h"
 #include "shell/names.h"
+#include "shell/script_text.h"
 
 /* Enough for `python -m pre_commit` and `npm run prepare`. */
 #define PROGRAM_WORDS 3
 #define WORDS_MAX 256
 
-static const char hook_managers[] = "husky lefthook pre-commit pre_commit prek simple-git-hooks";
+static const char hook_managers[] = HOOK_INSTALLERS " simple-git-hooks";
 static const char launchers[] = "python python3 uv uvx poetry pdm pipx npx npm pnpm yarn bunx";
 static const char package_managers[] = "npm pnpm yarn bun";
 /* These run a package's `prepare` script. So does yarn with no subcommand. */

@@ -9,7 +9,6 @@
 #define SEPARATORS " \t\r\"'`,;&|()[]@"
 
 static const char checkouts[] = "switch checkout merge pull rebase cherry-pick revert stash reset restore am";
-static const char hook_managers[] = "husky lefthook pre-commit pre_commit prek";
 
 static void read_line(char *line, struct script_text *found)
 {
@@ -22,7 +21,7 @@ static void read_line(char *line, struct script_text *found)
         found->checks_out |= has_git && names_have(checkouts, word);
         found->installs_hooks |= has_manager && text_equal(word, "install");
         has_git |= text_equal(path_name(word), "git");
-        has_manager = names_have(hook_managers, path_name(word));
+        has_manager = names_have(HOOK_INSTALLERS, path_name(word));
     }
 }
 

@@ -4,6 +4,9 @@
 
 #include "base/strv.h"
 
+/* Those whose subcommand `install` adds the hooks. */
+#define HOOK_INSTALLERS "husky lefthook pre-commit pre_commit prek"
+
 struct script_text {
     bool checks_out;     /* a line has git, and a subcommand that writes the work tree */
     bool installs_hooks; /* a line has a hook manager, and `install` */
