@@ -424,23 +424,26 @@ static bool has_displaced_users_edit(const struct drafts *drafts, const struct d
 static void explain_held(struct drafts *drafts, struct strv *notes)
 {
     AUTO_STRV struct strv held = {0}, displaced = {0};
+    bool are_copied = true;
     for (struct draft *draft = drafts->list; draft; draft = draft->next) {
         size_t position = 0;
         for (const struct drafted_file *file; (file = table_next(&draft->files, &position));) {
             if (!is_still_held(drafts, file))
                 continue;
             strv_add(&held, file->path);
-            if (has_displaced_users_edit(drafts, file) &&
-                held_set_aside(&drafts->quarantine, file->path, &file->original) == 0)
-                strv_add(&displaced, file->path);
+            if (!has_displaced_users_edit(drafts, file))
+                continue;
+            strv_add(&displaced, file->path);
+            are_copied &= held_set_aside(&drafts->quarantine, file->path, &file->original) == 0;
         }
     }
     strv_sort(&held);
     held_note(&held, notes);
     AUTO_FREE char *where = xformat("The held edits may have them. The files as they were are in %s.",
                                     drafts->quarantine.folder ?: "");
-    quarantine_note_paths(notes, "The call took the operator's uncommitted changes out of these files",
-                          &displaced, where);
+    quarantine_note_paths(
+        notes, "The call took the operator's uncommitted changes out of these files", &displaced,
+        are_copied ? where : "The held edits may have them. Not every file could be copied.");
 }
 
 int drafts_finish(struct drafts *drafts, struct strv *notes, struct error *error)

@@ -161,7 +161,7 @@ def test_global_git_settings_that_check_more_hold(box):
         tree=$(git mktree </dev/null)
         git update-ref refs/heads/m $(printf "tree $tree\nauthor A a 1 +0000\ncommitter A a 1 +0000\n" |
                                       git hash-object -t commit -w --literally --stdin)""")
-    script = 'git clone -q --no-local bad "$(mktemp -d)" 2>/dev/null && echo taken || echo refused'
+    script = 'to=$(mktemp -d); git clone -q --no-local bad $to 2>/dev/null && echo taken || echo refused; rm -rf $to'
     assert box.out(script, "--auto") == box.host(script) == "refused\n"
     box.host("git config --global fetch.fsck.missingEmail ignore")
     assert box.out(script, "--auto") == box.host(script) == "taken\n"

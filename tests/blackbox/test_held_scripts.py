@@ -51,6 +51,12 @@ def test_other_scripts_do_not_pay_for_the_mediator(box, text, flags):
 
 
 @only_some_mediated
+def test_a_file_outside_the_roots_is_not_read(box):
+    (box.top / "work.sh").write_text(WORK)
+    assert "mediator" not in box.run(f"sh {box.top}/work.sh", "--auto")["enforced"]
+
+
+@only_some_mediated
 @pytest.mark.parametrize("name, text, command", [
     ("Makefile", f"test:\n\ttrue\nrelease:\n\t{WORK}\ntest-all:\n\t{WORK}\n", "make"),
     ("package.json", json.dumps({"scripts": {"test": "true", "release": WORK}}, indent=2), "npm run"),
@@ -91,6 +97,15 @@ def test_an_autostash_names_the_users_edit_and_keeps_it(box):
 def test_no_such_note_comes_where_the_host_has_lost_nothing(box, before, script):
     box.host(before)
     assert "uncommitted" not in notes(box.run(script, "--auto")) and not kept(box, "")
+
+
+def test_the_note_comes_even_if_no_copy_can_be_made(box):
+    box.out("touch b", "--auto")
+    [state] = box.state.glob("ws-*")
+    (state / "aside").touch()
+    box.host(f"echo mine >>{SETTINGS}")
+    told = notes(box.run("git rebase -q --autostash feat", "--auto"))
+    assert f"out of these files: {box.ws}/{SETTINGS}" in told and "Not every file could be copied" in told
 
 
 def test_dropping_keeps_a_copy(box):
