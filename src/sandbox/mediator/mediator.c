@@ -204,8 +204,7 @@ static bool answer(struct mediator *mediator, struct trapped *trapped)
         response.error = r;
     else
         response.val = r;
-    /* It fails if the thread has died. */
-    ioctl(mediator->listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
+    streak_answer(&mediator->rights.streak, mediator->listener, &response);
     return true;
 }
 
@@ -309,9 +308,7 @@ int mediator_start(int listener, const struct mediator_settings *settings, struc
         return error_from(error, r, STEP, "cannot lock a file in the state folder");
     }
     made->places = settings->rules && !settings->emulation ? served_places_open(settings) : NULL;
-    /* The two sides take turns, so it is quicker on one processor. Older kernels do without. */
-    made->rights.streak.may_hold =
-        ioctl(listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP) == 0;
+    streak_start(&made->rights.streak, listener);
     /* The launcher has started, so commands keep the caller's. */
     fd_raise_limit();
     if (r < 0 || (r = thread_start(&made->thread, NULL, serve, made)) < 0) {

@@ -73,8 +73,10 @@ struct streak {
         pid_t thread;
         unsigned length;
         int64_t last_call;
-    } threads[THREADS_KEPT];
-    char *folder; /* of the last write, if that could have made a file */
+    } threads[THREADS_KEPT], *last;
+    int64_t company_until;
+    bool has_company; /* another thread called just before this call */
+    char *folder;     /* of the last write, if that could have made a file */
     bool may_hold, has_shared_memory;
     int64_t stays_until; /* 0 unless the mediator is held to `here` */
     cpu_set_t here, own, callers;
@@ -185,8 +187,11 @@ bool request_creates(const struct request *request, const struct operand *operan
 bool request_names_descriptor(const struct request *request, const struct operand *operand);
 bool request_follows_last(const struct request *request);
 
-/* streak.c. The first is told of each call, and says whether that is part of a streak. */
+/* streak.c */
+void streak_start(struct streak *streak, int listener);
+/* It is told of each call, and says whether that is part of a streak. */
 bool streak_add(struct streak *streak, pid_t thread, int64_t now);
+void streak_answer(const struct streak *streak, int listener, struct seccomp_notif_resp *response);
 /* Before a descriptor is handed over. If it is true, the next must follow before the call is answered. */
 MUST_CHECK bool streak_hold_caller(const struct request *request);
 void streak_release_caller(const struct request *request);
