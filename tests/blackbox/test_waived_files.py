@@ -247,6 +247,16 @@ def test_a_call_that_may_not_write_changes_only_a_copy_of_home(box):
     assert box.out("cat ~/a/b/f ~/a/g; ls ~/a") == "kept\nkept\nb\ne\ng\n"
 
 
+@pytest.mark.parametrize("script", [
+    "find . -mindepth 1 -printf '%p %y %m %l\\n' | sort",
+    "git config --global a.b c; git config a.b; git config user.email",
+    "echo one >>.gitconfig; cat .gitconfig; mv .gitconfig other; ls -A",
+    "rm .gitconfig .config/git/config; echo own >.config/git/config; cat .config/git/config; rm -r .config; ls -A"])
+def test_a_home_that_ends_with_the_first_call_starts_as_the_kept_one_does(box, script):
+    first = [box.out(opaque(f"set -e; cd; {script}"), "--safe") for _ in range(2)]
+    assert first == [box.out(opaque(f"set -e; cd; {script}"), "--auto")] * 2
+
+
 def test_a_change_that_fails_leaves_the_copy_of_home_whole(box):
     box.out(opaque("cd; echo kept | tee a b c >d; chmod 444 c"), "--auto")
     exclusive = python("os.open('a', os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_TRUNC)")

@@ -121,7 +121,7 @@ static int make_entry(const struct map_entry *entry)
         return folder < 0 ? folder : 0;
     if (entry->kind == MAP_LINK)
         return symlinkat(entry->text, folder, name) < 0 ? -errno : 0;
-    AUTO_CLOSE int fd = fd_open(folder, name, O_WRONLY | O_CREAT | O_EXCL, 0444, 0);
+    AUTO_CLOSE int fd = fd_open(folder, name, O_WRONLY | O_CREAT | O_EXCL, entry->is_lower ? 0644 : 0444, 0);
     return fd < 0 ? fd : fd_write_all(fd, entry->text, strlen(entry->text));
 }
 

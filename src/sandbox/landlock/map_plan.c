@@ -112,6 +112,15 @@ static void make_seed(struct planning *planning, const struct view_entry *shown)
         mknodat(parent, name, S_IFREG | 0644, 0);
 }
 
+/* Most commands never look at their HOME, so one that ends with the call is not made until then. */
+static int promise_seed(struct map *map, const struct view_entry *shown)
+{
+    tree_put_generated(map, shown->source ? MAP_LINK : MAP_TEXT, shown->path, shown->source ?: "")->is_lower =
+        true;
+    map->has_lower = true;
+    return 0;
+}
+
 /* With the command's permissions, so that what is made is the command's. */
 static int add_seed(struct planning *planning, const struct view_entry *shown)
 {
@@ -212,11 +221,16 @@ static int add(struct planning *planning, const struct placement *placement)
 }
 
 /* Once every entry is in its place. */
-static int add_late(struct planning *planning, const struct view_entry *shown)
+static int add_late(struct planning *planning, const struct placement *placement)
 {
+    const struct view_entry *shown = placement->entry;
     if (shown->kind == VIEW_DISPOSABLE_HOME && shown->source)
         return add_lower(planning, shown);
-    return shown->kind == VIEW_SEED ? add_seed(planning, shown) : 0;
+    if (shown->kind != VIEW_SEED)
+        return 0;
+    const struct view_entry *home = placement->above->entry;
+    return home->kind == VIEW_DISPOSABLE_HOME && !home->source ? promise_seed(planning->map, shown)
+                                                               : add_seed(planning, shown);
 }
 
 int map_plan(struct view *view, const struct map_scratch *scratch, unsigned number, int ruleset,
@@ -232,7 +246,7 @@ int map_plan(struct view *view, const struct map_scratch *scratch, unsigned numb
         return error_from(error, allowed, STEP, "cannot show %s", scratch->path);
     for (size_t i = 0; i < 2 * count; i++) {
         const struct placement *placement = &placements[i < count ? i : i - count];
-        int r = i < count ? add(&planning, placement) : add_late(&planning, placement->entry);
+        int r = i < count ? add(&planning, placement) : add_late(&planning, placement);
         if (r < 0)
             return error_from(error, r, STEP, "cannot show %s", placement->entry->path);
     }
