@@ -3,6 +3,7 @@ from guard import Guard, drop, never
 
 RULES, VERDICT = "protect/mediation.c", "protect/verdict.c"
 REACHED = "mediator::a_protected_name_is_never_reached"
+SCRIPT_UNCHECKED = ("session/script_files.c", "operator_file_find_in_root(workspace, written)", "xstrdup(written)")
 
 GUARDS = [
     Guard("mediator-landlock", "mediator::a_second_thread_cannot_turn_a_write_to_a_protected_name",
@@ -66,9 +67,10 @@ GUARDS = [
     Guard("own-git-edit", "held_copies::a_switch_in_a_clone_does_not_replace_the_scripts_own_edit",
           [("protect/own_git.c", "strv_remove(&git->written, path);", "")]),
     Guard("script-hidden", "held_scripts::other_scripts_do_not_pay_for_the_mediator",
-          [drop("session/script_files.c", "path_within(path, &workspace->hidden) ||")]),
+          [SCRIPT_UNCHECKED]),
+    Guard("script-closed", "held_scripts::root_reads_no_script_that_the_command_could_not", [SCRIPT_UNCHECKED]),
     Guard("script-outside", "held_scripts::a_file_outside_the_roots_is_not_read",
-          [drop("session/script_files.c", "!path_within(path, &workspace->roots) ||")]),
+          [SCRIPT_UNCHECKED, ("session/script_files.c", "path_within(written, &workspace->roots)", "written")]),
     Guard("own-git-stash", "held_copies::a_script_cannot_commit_the_removal_of_what_it_has_cloned",
           [("protect/own_git.c", "if (strv_has(&absent, file) ||", "if ((!stashes && strv_has(&absent, file)) ||")]),
     Guard("displaced-edit", "held_scripts::an_autostash_names_the_users_edit_and_keeps_it",

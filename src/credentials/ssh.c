@@ -15,7 +15,6 @@
 
 #define STEP "set up ssh"
 #define TEXT_MAX MIB
-#define SIGNERS_PATH "/etc/ssh/allowed_signers"
 #define BASE64_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/="
 
 /* Returns its exit status. */
@@ -189,10 +188,8 @@ static int add_signing(const struct workspace *workspace, const struct strv *cho
         append_key(list, other);
     buf_format(&setup->git_settings,
                "[gpg]\n\tformat = ssh\n[user]\n\tsigningkey = key::%s\n[commit]\n\tgpgsign = true\n"
-               "[tag]\n\tforceSignAnnotated = true\n%s%s",
-               key, signing.signs_tags ? "[tag]\n\tgpgsign = true\n" : "",
-               signing.signers.length ? "[gpg \"ssh\"]\n\tallowedSignersFile = " SIGNERS_PATH "\n" : "");
-    buf_add_text(&setup->signers, buf_text(&signing.signers));
+               "[tag]\n\tforceSignAnnotated = true\n%s",
+               key, signing.signs_tags ? "[tag]\n\tgpgsign = true\n" : "");
     return 0;
 }
 
@@ -231,8 +228,6 @@ void ssh_setup_add_view(const struct ssh_setup *setup, struct view *view)
 {
     view_add(view, VIEW_FILE, "/etc/ssh/ssh_known_hosts", buf_text(&setup->known_hosts));
     view_add(view, VIEW_FILE, "/etc/ssh/ssh_config", buf_text(&setup->settings));
-    if (setup->signers.length)
-        view_add(view, VIEW_FILE, SIGNERS_PATH, setup->signers.data);
     view_extend_file(view, GIT_SETTINGS_PATH, buf_text(&setup->git_settings));
 }
 
@@ -242,5 +237,4 @@ void ssh_setup_free(struct ssh_setup *setup)
     buf_free(&setup->known_hosts);
     buf_free(&setup->settings);
     buf_free(&setup->git_settings);
-    buf_free(&setup->signers);
 }

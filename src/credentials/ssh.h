@@ -9,7 +9,7 @@
 
 struct ssh_setup {
     char *agent; /* the operator's socket; NULL if ssh is not used */
-    struct buf known_hosts, settings, git_settings, signers;
+    struct buf known_hosts, settings, git_settings;
 };
 
 /* Adds the lists of keys to the broker's document. The setup is to be freed whatever the result. */

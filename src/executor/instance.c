@@ -86,6 +86,7 @@ static void add_base(const struct executor *executor, struct instance *instance)
         view_add_all(&instance->view, base);
         strv_add_all(&instance->git_sources.copied, &executor->git_sources.copied);
         strv_add_all(&instance->git_sources.notes, &executor->git_sources.notes);
+        hook_inputs_add_all(&instance->git_sources.hook_inputs, &executor->git_sources.hook_inputs);
         return;
     }
     view_add_all(&instance->view, &(struct view){base->entries, executor->tools.first});

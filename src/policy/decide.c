@@ -321,7 +321,8 @@ static void list_withheld(const struct judged_call *call, struct offer offer, st
         strv_add_owned(withheld, make_visible(explain_store(call)));
     if (missing & CAP_WRITES)
         strv_add_owned(withheld, explain_missing(call, missing & CAP_WRITES));
-    if ((missing & CAP_NETWORK) || (!(held & CAP_NETWORK) && classification_goes_online(&call->text)))
+    decision->misses_network = !(held & CAP_NETWORK) && classification_goes_online(&call->text);
+    if ((missing & CAP_NETWORK) || decision->misses_network)
         strv_add_owned(withheld, explain_missing(call, CAP_NETWORK));
     unsigned unusable = credentials_set(call->policy) & ~(offer.freely | offer.confirmed);
     if ((held & CAP_NETWORK) && unusable)

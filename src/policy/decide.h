@@ -52,7 +52,8 @@ struct decision {
     char *reason; /* one line, safe to show; for a refusal, it names the flag that would allow the call */
     /* What a command that runs goes without, and the flags that would give it; worth a note if it fails. */
     struct strv withheld;
-    bool misses_path; /* the first of those is about a path that host:read would show */
+    bool misses_path;    /* the first of those is about a path that host:read would show */
+    bool misses_network; /* it is plainly meant for another host, and one of those says so */
 };
 
 void decide(const struct policy *policy, const struct request *request, struct decision *decision);

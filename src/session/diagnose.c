@@ -217,6 +217,7 @@ static void diagnose_settings(const struct workspace *workspace, struct health_r
     AUTO(git_sources_free) struct git_sources sources = {0};
     git_identity_add(workspace, NULL, &view, &sources);
     left_out_list(workspace, NULL, &sources.notes);
+    left_out_list_keys(workspace, &sources.notes);
     STRV_FOREACH (note, &sources.notes)
         report->add(report, "settings", HEALTH_NOTICE, note, NULL);
 }

@@ -104,7 +104,7 @@ int process_release_protected(struct process *process, struct release *exec_args
     bool wants_writes = wants_mediator(process, exec_args, &targets);
     /* Such a script would see the protected files that it makes if it had no mediator, and so it must with
      * one. */
-    bool is_for_script = !wants_writes && script_meets_protected(process);
+    bool is_for_script = !process->lasting && script_meets_protected(process);
     enum mediation_wish wish = is_for_script || wants_lookups(process, &targets, wants_writes)
                                    ? MEDIATE_LOOKUPS
                                : wants_writes ? MEDIATE_WRITES

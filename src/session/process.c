@@ -329,6 +329,8 @@ static void finish_protection(struct process *process, struct result *result)
         process->session->swept_cleanups = false;
     }
     process_explain_unseen(process, result);
+    if (process->call && result->ran)
+        call_explain_hooks(process->call, process->instance, &result->notes);
     if (protection_changed_git(protection))
         undo_note_git_changes(process->call ? process->call->undo : process->undo);
 }

@@ -12,6 +12,15 @@
 #include "session/run.h"
 #include "workspace/quarantine.h"
 
+/* Such as `npm version` and `make release`, which have exit statuses of their own. */
+static bool may_have_signed(const struct process *process, bool git_failed)
+{
+    const struct decision *decision = &process->call->decision;
+    return (git_failed && (decision->runs_git || process->may_run_git)) ||
+           (process->may_run_git && !decision->runs_git &&
+            (strv_has(&decision->operands, "version") || strv_has(&decision->operands, "release")));
+}
+
 static void explain_git(const struct process *process, struct result *result)
 {
     struct session *session = process->session;
@@ -29,8 +38,7 @@ static void explain_git(const struct process *process, struct result *result)
             : policy->stage ? "run it without --stage"
                             : "it needs git:write: name that in the terminal tool's `capabilities`, or pass "
                               "--grant git:write");
-    if (git_failed && process->call && process->call->decision.runs_git &&
-        !protection_withheld_git(protection))
+    if (process->call && may_have_signed(process, git_failed) && !protection_withheld_git(protection))
         session_explain_signing(session, &result->notes);
     AUTO_FREE char *repo =
         policy->repo || session->told_of_repo ? NULL : workspace_find_repo(&session->workspace);
@@ -76,6 +84,9 @@ void process_explain(struct process *process, struct result *result)
     if (failed && process->call && process->call->intent.command && !process->helper && !process->refusals)
         call_explain_failure(process->call, &instance->view, instance->guarantees & GUARANTEE_MEDIATOR,
                              &result->notes);
+    /* A client that finds no network may try again until its time is up. */
+    if (result->status == STATUS_TIMEOUT && process->call && process->call->decision.misses_network)
+        strv_add_all(&result->notes, &process->call->decision.withheld);
     if (process->call && result->ran && !process->helper)
         call_explain_setup(process->call, instance, process->directory, failed, &result->notes);
     if (failed && process->call && instance->write)

@@ -8,6 +8,7 @@
 #include "base/nofollow.h"
 #include "base/path.h"
 #include "shell/names.h"
+#include "view/operator_file.h"
 
 #define WORDS_MAX 16
 #define START_SIZE (32 * KIB)
@@ -21,15 +22,16 @@ static const struct {
     {"task", "Taskfile.yml Taskfile.yaml"},
 };
 
-/* A call can tell how it was run, so no hidden or outside file is read. To be freed, or NULL. A program's
- * text ends at its first NUL. */
+/* A call can tell how it was run, so no file is read that it could not read itself. To be freed, or NULL. A
+ * program's text ends at its first NUL. */
 static char *read_start(const struct workspace *workspace, const char *directory, const char *name)
 {
-    AUTO_FREE char *path = path_clean(directory, name);
+    AUTO_FREE char *written = path_clean(directory, name);
+    AUTO_FREE char *path =
+        path_within(written, &workspace->roots) ? operator_file_find_in_root(workspace, written) : NULL;
     struct identity identity;
     /* To open a named pipe would release its writer. */
-    if (!path_within(path, &workspace->roots) || path_within(path, &workspace->hidden) ||
-        identity_read(AT_FDCWD, path, &identity) < 0 || identity.type != S_IFREG)
+    if (!path || identity_read(AT_FDCWD, path, &identity) < 0 || identity.type != S_IFREG)
         return NULL;
     AUTO_CLOSE int fd = nofollow_open(AT_FDCWD, path, NULL);
     AUTO_FREE char *text = xresize(NULL, START_SIZE + 1, 1);

@@ -173,3 +173,7 @@ void session_explain_signing(const struct session *session, struct strv *notes);
 /* setup_notes.c. `directory` is where the command ran. */
 void call_explain_setup(const struct call *call, const struct instance *instance, const char *directory,
                         bool failed, struct strv *notes);
+/* Once its git has been synced. */
+void call_explain_hooks(const struct call *call, const struct instance *instance, struct strv *notes);
+/* Of the caller's variables, those that name a place to install in, and are not passed. */
+void call_explain_outputs(const struct call *call, char *const *given, const struct strv *passed);

@@ -45,6 +45,8 @@ static const struct {
     {"commit.template", "/etc/stile/commit-template"},
     {"diff.orderfile", "/etc/stile/diff-order"},
     {"blame.ignorerevsfile", "/etc/stile/ignored-revisions"},
+    {"gpg.ssh.allowedsignersfile", "/etc/stile/allowed-signers"},
+    {"gpg.ssh.revocationfile", "/etc/stile/revoked-signers"},
 };
 
 /* A detached git would be killed when its call ends. */
@@ -53,7 +55,7 @@ static const struct {
 struct gathering {
     const struct workspace *workspace;
     const struct broker_config *credentials; /* may be NULL */
-    struct buf text;
+    struct buf text, left_out;
     char *named[COUNT(named_files)];
     char *hook_folders[COUNT(hook_settings)];
     bool may_show[COUNT(hook_settings)]; /* a command cannot have chosen it */
@@ -81,6 +83,7 @@ void git_sources_free(struct git_sources *sources)
     strv_free(&sources->copied);
     strv_free(&sources->tried);
     strv_free(&sources->notes);
+    hook_inputs_free(&sources->hook_inputs);
 }
 
 static void watch(const struct gathering *gathering, const char *path)
@@ -143,8 +146,7 @@ static bool is_included(const struct gathering *gathering, const char *file, con
     return fnmatch(pattern, folder, exact ? 0 : FNM_CASEFOLD) == 0;
 }
 
-static void note_signing(const struct gathering *gathering, const char *file,
-                         const struct git_setting *setting)
+static void note_signing(const struct gathering *gathering, const struct git_setting *setting)
 {
     static const char *const yes[] = {"[Tt]rue", "[Yy]es", "[Oo]n", "1", NULL};
     struct git_signing *signing = gathering->signing;
@@ -156,18 +158,9 @@ static void note_signing(const struct gathering *gathering, const char *file,
         signing->signs_annotated_tags = !setting->value || text_matches_any(setting->value, yes);
     if (text_equal(setting->name, "gpg.format"))
         signing->uses_ssh = text_equal(setting->value, "ssh");
-    if (gathering->is_in_root)
-        return;
-    if (setting->value && text_equal(setting->name, "user.signingkey")) {
+    if (!gathering->is_in_root && setting->value && text_equal(setting->name, "user.signingkey")) {
         free(signing->key);
         signing->key = xstrdup(setting->value);
-    }
-    if (setting->value && text_equal(setting->name, "gpg.ssh.allowedsignersfile")) {
-        AUTO_FREE char *path = expand(gathering, file, setting->value);
-        buf_free(&signing->signers);
-        watch(gathering, path);
-        if (!read_trusted(gathering, path, LIST_LIMIT, &signing->signers))
-            buf_free(&signing->signers);
     }
 }
 
@@ -191,7 +184,8 @@ static void add_authority(struct gathering *gathering, const char *file, const s
         add_setting(gathering, setting->name, inside);
 }
 
-static void note_named_file(struct gathering *gathering, const char *file, const struct git_setting *setting)
+/* This and the next return whether the setting is one of theirs. */
+static bool note_named_file(struct gathering *gathering, const char *file, const struct git_setting *setting)
 {
     for (size_t i = 0; i < COUNT(named_files); i++) {
         if (!text_equal(setting->name, named_files[i].setting))
@@ -202,10 +196,12 @@ static void note_named_file(struct gathering *gathering, const char *file, const
             gathering->named[i] = follow(gathering, file, setting->value);
         else
             add_setting(gathering, setting->name, setting->value);
+        return true;
     }
+    return false;
 }
 
-static void note_hook_folder(struct gathering *gathering, const char *file, const struct git_setting *setting)
+static bool note_hook_folder(struct gathering *gathering, const char *file, const struct git_setting *setting)
 {
     for (size_t i = 0; i < COUNT(hook_settings); i++) {
         if (!text_equal(setting->name, hook_settings[i]))
@@ -215,7 +211,9 @@ static void note_hook_folder(struct gathering *gathering, const char *file, cons
         gathering->hook_folders[i] = text_after(setting->value, "~/") || setting->value[0] == '/'
                                          ? follow(gathering, file, setting->value)
                                          : xstrdup(setting->value);
+        return true;
     }
+    return false;
 }
 
 static void gather(struct gathering *gathering, const char *file, unsigned depth);
@@ -261,7 +259,7 @@ static void gather_text(struct gathering *gathering, const char *file, const str
         if (git_setting_is_header(setting))
             continue;
         if (gathering->signing && !gathering->is_elsewhere)
-            note_signing(gathering, file, setting);
+            note_signing(gathering, setting);
         AUTO_FREE char *rule = git_rewrite_name(setting, gathering->credentials);
         if (rule || git_kept_as_it_is(setting)) {
             add_setting(gathering, rule ?: setting->name, setting->value);
@@ -273,11 +271,10 @@ static void gather_text(struct gathering *gathering, const char *file, const str
         } else if (setting->value && text_matches_any(setting->name, includes)) {
             if (depth < INCLUDE_DEPTH_MAX)
                 include(gathering, file, setting, depth);
-        } else if (gathering->is_elsewhere) {
-            continue;
-        } else if (setting->value) {
-            note_named_file(gathering, file, setting);
-            note_hook_folder(gathering, file, setting);
+        } else if (!gathering->is_elsewhere &&
+                   !(setting->value && (note_named_file(gathering, file, setting) ||
+                                        note_hook_folder(gathering, file, setting)))) {
+            git_config_write(&gathering->left_out, setting, NULL);
         }
     }
 }
@@ -343,6 +340,19 @@ static void show_hook_folder(struct view_search *search, const char *real, bool 
     toolchains_add_linked(search, inner);
 }
 
+static void add_hook_inputs(struct gathering *gathering, const char *folder)
+{
+    AUTO_STRV struct strv hooks = {0}, scripts = {0};
+    AUTO_GIT_CONFIG struct git_config left_out = {0};
+    AUTO(hook_inputs_free) struct hook_inputs unheard = {0};
+    git_hooks_read(gathering->workspace, folder, &hooks, &scripts);
+    STRV_FOREACH (hook, &hooks)
+        watch(gathering, hook);
+    git_config_parse(buf_text(&gathering->left_out), gathering->left_out.length, &left_out);
+    hook_inputs_find(gathering->workspace, &hooks, &scripts, &left_out, &gathering->text,
+                     gathering->sources ? &gathering->sources->hook_inputs : &unheard);
+}
+
 /* Without them, a commit that a hook would refuse succeeds. */
 static void show_hooks(struct gathering *gathering, size_t index, struct view *view)
 {
@@ -355,8 +365,10 @@ static void show_hooks(struct gathering *gathering, size_t index, struct view *v
     AUTO_FREE char *seen = folder[0] == '/' ? operator_file_find_shown(gathering->workspace, folder) : NULL;
     AUTO_FREE char *real = gathering->may_show[index] ? search_resolve(&search, folder) : NULL;
     bool shown = real && may_show_hooks(&search, real);
-    if (shown)
+    if (shown) {
         show_hook_folder(&search, real, text_equal(setting, TEMPLATE_SETTING));
+        add_hook_inputs(gathering, real);
+    }
     for (size_t i = first; i < view->count; i++)
         watch(gathering, view->entries[i].path);
     add_setting(gathering, setting, shown ? real : seen ?: folder);
@@ -404,6 +416,7 @@ void git_identity_add_variables(const struct broker_config *credentials, struct 
 static void gathering_free(struct gathering *gathering)
 {
     buf_free(&gathering->text);
+    buf_free(&gathering->left_out);
     for (size_t i = 0; i < COUNT(named_files); i++)
         free(gathering->named[i]);
     for (size_t i = 0; i < COUNT(hook_settings); i++)
@@ -418,13 +431,12 @@ void git_identity_read_signing(const struct workspace *workspace, struct git_sig
     git_config_read_variables(&config);
     for (size_t i = 0; i < config.count; i++)
         if (git_kept_by_name(config.settings[i].name))
-            note_signing(&gathering, "/", &config.settings[i]);
+            note_signing(&gathering, &config.settings[i]);
 }
 
 void git_signing_free(struct git_signing *signing)
 {
     free(signing->key);
-    buf_free(&signing->signers);
 }
 
 void git_identity_add(const struct workspace *workspace, const struct broker_config *credentials,

@@ -4,6 +4,7 @@
 #include "base/buf.h"
 #include "model/broker_config.h"
 #include "model/view.h"
+#include "view/git_hooks.h"
 #include "workspace/workspace.h"
 
 #define GIT_SETTINGS_PATH "/etc/gitconfig"
@@ -13,6 +14,7 @@ struct git_sources {
     struct strv copied; /* without their links */
     struct strv tried;  /* also those that are missing */
     struct strv notes;  /* on those that are left out */
+    struct hook_inputs hook_inputs;
     uint64_t stamp;
 };
 
@@ -29,7 +31,6 @@ void git_sources_free(struct git_sources *sources);
 struct git_signing {
     char *key; /* as user.signingkey has it, or NULL */
     bool uses_ssh, signs_commits, signs_tags, signs_annotated_tags;
-    struct buf signers; /* the content of gpg.ssh.allowedSignersFile */
 };
 
 void git_identity_read_signing(const struct workspace *workspace, struct git_signing *signing);

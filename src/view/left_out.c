@@ -2,12 +2,15 @@
 
 #include <string.h>
 
+#include "audit/secrets.h"
 #include "base/alloc.h"
 #include "base/text.h"
 #include "view/ecosystems.h"
 #include "view/operator_file.h"
 #include "view/preferences.h"
 #include "view/registries.h"
+
+#define KEYS_NAMED_MAX 32
 
 static bool is_used(const struct ecosystem *ecosystem, const struct strv *programs)
 {
@@ -38,6 +41,41 @@ static void check_settings(const struct workspace *workspace, const struct setti
         if (path && !granted)
             operator_file_note(path, operator_file_objection(workspace, path, REGISTRY_SETTINGS_MAX), notes);
     }
+}
+
+/* Logins and certificates are dealt with apart, and a name that is no plain word may be part of a secret. */
+static bool is_worth_naming(const struct settings_file *file, const char *name)
+{
+    static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-";
+    return name[0] && !name[strspn(name, letters)] && settings_is_plain(name) &&
+           !text_equal(name, file->certificates.key) &&
+           secret_name((struct word){name, strlen(name)}) == SECRECY_NONE;
+}
+
+static void list_unknown_keys(const struct workspace *workspace, const struct settings_file *file,
+                              struct strv *notes)
+{
+    AUTO_STRV struct strv found = {0}, unknown = {0}, named = {0};
+    AUTO(settings_list_free) struct settings_list all = {0};
+    AUTO_FREE char *text = registries_read_first(workspace, file->sources, &found);
+    free(settings_filter(text ?: "",
+                         &(struct settings_reading){file->syntax, file->keys, NULL, &all, &unknown}));
+    STRV_FOREACH (name, &unknown)
+        if (named.count < KEYS_NAMED_MAX && is_worth_naming(file, name))
+            strv_add_once(&named, name);
+    if (!named.count)
+        return;
+    AUTO_FREE char *list = strv_join(&named, ", "), *shown = text_visible(found.items[0]);
+    AUTO_FREE char *note =
+        xformat("Of your %s, commands do not get %s. Put what a build needs in the project.", shown, list);
+    strv_add_once(notes, note);
+}
+
+void left_out_list_keys(const struct workspace *workspace, struct strv *notes)
+{
+    for (const struct ecosystem *one = ecosystems; one->tool; one++)
+        for (size_t i = 0; i < COUNT(one->settings); i++)
+            list_unknown_keys(workspace, &one->settings[i], notes);
 }
 
 void left_out_list(const struct workspace *workspace, const struct strv *programs, struct strv *notes)

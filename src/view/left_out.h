@@ -5,3 +5,5 @@
 
 /* Only those that one of `programs` reads, unless that is NULL. */
 void left_out_list(const struct workspace *workspace, const struct strv *programs, struct strv *notes);
+/* The keys that are dropped from the files that are copied. */
+void left_out_list_keys(const struct workspace *workspace, struct strv *notes);

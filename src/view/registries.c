@@ -51,8 +51,7 @@ static void add_npm_logins(struct copying *copying)
     }
 }
 
-/* Returns the first that exists, to be freed, or NULL. */
-static char *read_first(const struct workspace *workspace, const source_list sources, struct strv *found)
+char *registries_read_first(const struct workspace *workspace, const source_list sources, struct strv *found)
 {
     for (size_t i = 0; i < SOURCES_MAX && sources[i]; i++) {
         AUTO_BUF struct buf text = {0};
@@ -68,7 +67,7 @@ static void add_cargo_logins(struct copying *copying)
     static const source_list sources = {"$CARGO_HOME/credentials", "$CARGO_HOME/credentials.toml",
                                         "~/.cargo/credentials", "~/.cargo/credentials.toml"};
     struct settings_list *all = &copying->all;
-    AUTO_FREE char *text = read_first(copying->workspace, sources, NULL);
+    AUTO_FREE char *text = registries_read_first(copying->workspace, sources, NULL);
     free(settings_filter(text ?: "",
                          &(struct settings_reading){.keys = (const char *const[]){NULL}, .all = all}));
     for (size_t i = 0; i < all->names.count; i++) {
@@ -188,7 +187,7 @@ static void read_file(const struct workspace *workspace, const struct settings_f
         [LOGINS_NPM] = add_npm_logins, [LOGINS_CARGO] = add_cargo_logins, [LOGINS_MAVEN] = add_maven_logins};
     struct copying copying = {workspace, registries};
     AUTO_STRV struct strv found = {0};
-    AUTO_FREE char *text = read_first(workspace, file->sources, &found);
+    AUTO_FREE char *text = registries_read_first(workspace, file->sources, &found);
     if (!text)
         return;
     AUTO_FREE char *kept = settings_filter(

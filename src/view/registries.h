@@ -3,6 +3,7 @@
 #pragma once
 
 #include "model/view.h"
+#include "view/ecosystems.h"
 #include "view/logins.h"
 #include "view/named_paths.h"
 #include "workspace/workspace.h"
@@ -26,6 +27,8 @@ void registries_read(const struct workspace *workspace, struct registries *regis
 /* `placeholders` has a variable for each of the logins' secrets. */
 void registries_add(const struct registries *registries, const struct strv *placeholders, struct view *view,
                     struct strv *environment);
+/* The text of the first that exists, to be freed, or NULL. `found`, which may be NULL, gets its path. */
+char *registries_read_first(const struct workspace *workspace, const source_list sources, struct strv *found);
 void registries_free(struct registries *registries);
 /* For a session's client: whether a variable stands for a known setting, and its own, without their logins.
  */

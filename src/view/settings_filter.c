@@ -166,6 +166,9 @@ static void begin_key(struct filter *filter, const char *line)
         return;
     const char *value = sign + 1 + strspn(sign + 1, BLANKS);
     bool is_quoted = strlen(value) > 1 && strchr("\"'", value[0]) && strchr(value, '\0')[-1] == value[0];
+    /* A line of base64 may end in the sign. A table's members are judged one by one. */
+    if (!filter->is_kept && filter->reading->unknown && !strchr("={", value[0]))
+        strv_add(filter->reading->unknown, name);
     strv_add(&filter->reading->all->names, name);
     strv_add_owned(&filter->reading->all->values,
                    is_quoted ? xstrndup(value + 1, strlen(value) - 2) : xstrdup(value));

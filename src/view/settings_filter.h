@@ -25,6 +25,7 @@ struct settings_reading {
     const char *const *keys; /* patterns of SECTION.KEY, or of KEY outside a section; ends in NULL */
     struct logins *logins;   /* may be NULL */
     struct settings_list *all;
+    struct strv *unknown; /* gets the names of the keys that are dropped, except in XML; may be NULL */
 };
 
 /* Comments are dropped, and values are screened. To be freed. */

@@ -105,6 +105,15 @@ static void add_listed(const char *const *names, struct strv *environment)
         environment_put(environment, *names, getenv(*names));
 }
 
+const char *const *environment_find_installers(const char *name)
+{
+    static const char *const pip[] = {"pip", "pip3", NULL}, *const go[] = {"go", NULL};
+    static const char *const builders[] = {"make", "cmake", "ninja", "meson", NULL};
+    if (!text_matches_any(name, output_names) || text_after(name, "CARGO_") || text_after(name, "UV_"))
+        return NULL;
+    return text_after(name, "PIP_") ? pip : text_equal(name, "GOBIN") ? go : builders;
+}
+
 void environment_drop_outside(const struct workspace *workspace, const char *directory,
                               struct strv *environment)
 {

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from guarded import held, kept, notes
-from harness import WITHOUT_NAMESPACES, need
+from harness import IS_ROOT, WITHOUT_NAMESPACES, need
 
 SETTINGS = ".vscode/settings.json"
 WORK = "git switch -q feat && echo b >>a && git commit -qam wip"
@@ -67,10 +67,17 @@ def test_only_the_named_task_counts(box, name, text, command):
         == [False, True]
 
 
-@pytest.mark.skipif(WITHOUT_NAMESPACES, reason="there no script's listings are corrected, so rm -r misses the file")
-def test_such_a_script_sees_the_protected_files_that_it_makes(box):
+@only_some_mediated
+@pytest.mark.skipif(not IS_ROOT, reason="only root may read more than its commands")
+def test_root_reads_no_script_that_the_command_could_not(box):
+    box.host(f"echo '{WORK}' >work.sh; chmod 600 work.sh; chown 12345:12345 work.sh")
+    assert "mediator" not in box.run("sh work.sh", "--auto")["enforced"]
+
+
+@pytest.mark.parametrize("flags", [(), ("--mediate",)])
+def test_such_a_script_sees_the_protected_files_that_it_makes(box, flags):
     (box.ws / "work.sh").write_text("git switch -q feat; mkdir o; echo fixture >o/.envrc; cat o/.envrc; rm -r o")
-    assert box.out("sh -e work.sh", "--auto") == "fixture\n" and not held(box)
+    assert box.out("sh -e work.sh", "--auto", *flags) == "fixture\n" and not held(box)
 
 
 def test_a_named_pipe_among_the_words_is_left_alone(box):

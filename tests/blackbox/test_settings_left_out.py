@@ -113,3 +113,54 @@ def test_root_copies_no_settings_that_the_command_could_not_read(box):
     box.host(f"""{DOTFILES}; git config --global include.path $PWD/closed/more; chown -R 12345 .
         mkdir -m 700 closed; git config -f closed/more user.name fake-diary""")
     assert "fake-diary" not in box.out("cat /etc/gitconfig")
+
+
+def test_doctor_names_the_keys_that_are_not_copied(box):
+    box.host("""mkdir -p ~/.cargo; printf '[alias]\\nb = "build"\\n[net]\\noffline = true\\n' >~/.cargo/config.toml
+        printf 'registry=https://a.test\\nnode-options=x\\n_authToken=fake\\nZmFrZWRpYXJ5==\\n' >~/.npmrc""")
+    said = box.stile("doctor").stdout
+    assert f"{box.home}/.npmrc, commands do not get node-options." in " ".join(said.split())
+    assert "config.toml, commands do not get alias.b." in " ".join(said.split())
+
+
+@pytest.mark.parametrize("name, command", [("PIP_TARGET", "pip install a"), ("GOBIN", "go install ."),
+                                           ("DESTDIR", "make install")])
+def test_a_note_says_that_a_place_to_install_in_is_left_out(box, name, command):
+    program = command.split()[0]
+    box.host(f"echo true >{program}; chmod +x {program}; mkdir ../out")
+    box.env[name] = str(box.top / "out")
+    said = f"{name} leads out of the roots"
+    assert said in notes(box.run(f"./{command}", "--auto"))
+    assert said not in notes(box.run(f"./{program} list", "--auto"))
+    assert said not in notes(box.run(f"./{command}", "--auto", "--add-dir", box.top / "out"))
+
+
+@pytest.mark.parametrize("command", ["npm version patch", "make release", "sh commit.sh"])
+def test_a_program_that_fails_to_sign_gets_the_note_too(box, command):
+    need(shutil.which("npm"), "npm")
+    box.host("""git init -q; echo '{"version": "1.0.0"}' >package.json; echo 'git commit --allow-empty -m b' >commit.sh
+        printf 'release:\\n\\tsh commit.sh\\n' >Makefile; git add .; git commit -qm a
+        git config --global commit.gpgsign true""")
+    result = box.run(command, "--auto")
+    assert result["exit_code"] and "--sign-commits" in notes(result)
+
+
+def test_signatures_are_verified_as_they_are_outside(box):
+    need(shutil.which("ssh-keygen"), "ssh-keygen")
+    box.host("""git init -q; mkdir ~/.ssh; ssh-keygen -qt ed25519 -N '' -f ~/.ssh/key
+        echo "dev@example.invalid $(cat ~/.ssh/key.pub)" >~/.ssh/signers
+        git config --global gpg.ssh.allowedSignersFile '~/.ssh/signers'
+        git -c gpg.format=ssh commit -q --allow-empty -S$HOME/.ssh/key -m one""")
+    look = "git log --format=%G?"
+    assert box.out(look) == box.host(look) == "G\n"
+    box.host("cp ~/.ssh/key.pub ~/revoked; git config --global gpg.ssh.revocationFile ~/revoked")
+    assert box.out(look) == box.host(look) == "B\n"
+    box.host("ssh-keygen -qkf ~/revoked ~/.ssh/key.pub")
+    assert box.run(look)["stdout"] != "G\n"
+
+
+def test_a_client_that_tries_until_its_time_is_up_is_told_of_the_network(box):
+    box.host("echo 'sleep 9' >npm; chmod +x npm")
+    result = box.run("./npm install", "--auto", "--timeout", "0.3")
+    assert result["status"] == "timeout" and "--allow-host" in notes(result)
+    assert "--allow-host" not in notes(box.run("./npm test", "--auto", "--timeout", "0.3"))

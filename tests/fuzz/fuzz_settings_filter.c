@@ -6,9 +6,26 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "view/git_hooks.h"
 #include "view/git_rewrites.h"
 #include "view/named_paths.h"
 #include "view/settings_filter.h"
+
+/* As both a hook and the settings, so that it names each of them. */
+static void read_as_hook(char *text)
+{
+    AUTO_GIT_CONFIG struct git_config settings = {0};
+    AUTO_BUF struct buf copied = {0};
+    AUTO(hook_inputs_free) struct hook_inputs inputs = {0};
+    git_config_parse(text, strlen(text), &settings);
+    hook_inputs_find(&(struct workspace){.home = "/home/me"}, &(struct strv){(char *[]){"/pre-commit"}, 1},
+                     &(struct strv){&text, 1}, &settings, &copied, &inputs);
+    if (text_has_login(buf_text(&copied)))
+        abort();
+    for (size_t i = 0; i < inputs.count; i++)
+        if (inputs.items[i].is_file ? inputs.items[i].name[0] != '/' : text_has_login(inputs.items[i].name))
+            abort();
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -36,6 +53,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     AUTO_FREE char *rule = git_rewrite_name(&(struct git_setting){written, text + strlen(text) / 2}, NULL);
     if (rule && (strchr(rule, '\n') || (text_after(rule, "url.https://") && strchr(rule, '@'))))
         abort();
+    read_as_hook(text);
     AUTO(named_paths_free) struct named_paths paths = {0};
     named_paths_find(text, "/home/me", &paths);
     strv_add_all(&paths.inputs, &paths.packages);

@@ -1,0 +1,164 @@
+#include "view/git_hooks.h"
+
+#include <ctype.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "audit/secrets.h"
+#include "base/alloc.h"
+#include "base/path.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "view/layouts.h"
+#include "view/operator_file.h"
+
+#define HOOKS_MAX 64
+#define HOOK_SIZE_MAX (64 * KIB)
+#define INPUTS_MAX 64
+#define DIGITS_MAX 10
+#define PATH_ENDS " \t\r\n\"'`$*?;|&<>(){}[],:\\"
+
+/* Without its lines of comment. To be freed. */
+static char *read_script(const struct workspace *workspace, const char *hook)
+{
+    AUTO_BUF struct buf text = {0}, code = {0};
+    AUTO_STRV struct strv lines = {0};
+    if (access(hook, X_OK) == 0 && operator_file_read(workspace, hook, HOOK_SIZE_MAX, &text, NULL))
+        strv_split(&lines, buf_text(&text), '\n');
+    STRV_FOREACH (line, &lines)
+        if (line[strspn(line, " \t")] != '#')
+            buf_format(&code, "%s\n", line);
+    return buf_take(&code);
+}
+
+void git_hooks_read(const struct workspace *workspace, const char *folder, struct strv *hooks,
+                    struct strv *scripts)
+{
+    /* These stop nothing. */
+    static const char *const passed_over[] = {"*.sample", "post-*", "post-*/*", "hooks/post-*", NULL};
+    AUTO_STRV struct strv paths = {0};
+    layout_expand(folder, NULL, "* */*", &paths);
+    strv_sort(&paths);
+    STRV_FOREACH (path, &paths)
+        if (hooks->count < HOOKS_MAX && !text_matches_any(path_beneath(path, folder), passed_over))
+            strv_add(hooks, path);
+    STRV_FOREACH (hook, hooks)
+        strv_add_owned(scripts, read_script(workspace, hook));
+}
+
+static bool is_in_name(char letter)
+{
+    return isalnum((unsigned char)letter) || letter == '-' || letter == '_';
+}
+
+static bool has_word(const char *script, const char *word)
+{
+    for (const char *at = script; (at = strcasestr(at, word)); at++)
+        if ((at == script || !is_in_name(at[-1])) && !is_in_name(at[strlen(word)]))
+            return true;
+    return false;
+}
+
+/* An add-on such as git-secrets has the section of its own name. */
+static bool names_setting(const struct workspace *workspace, const char *script, const char *name)
+{
+    int section = (int)strcspn(name, ".");
+    AUTO_FREE char *command = xformat("git %.*s", section, name),
+                   *add_on = xformat("git-%.*s", section, name);
+    AUTO_FREE char *program = has_word(script, command) || has_word(script, add_on)
+                                  ? program_find(add_on, &workspace->roots)
+                                  : NULL;
+    return program || has_word(script, name);
+}
+
+/* Any other value could be a secret, and so could a URL in a name. git's core settings have their own list.
+ */
+static bool is_switch_or_number(const struct git_setting *setting)
+{
+    static const char *const switches[] = {"", "true", "false", "yes", "no", "on", "off", NULL};
+    static const char *const own[] = {"core.*", "index.*", "extensions.*", NULL};
+    const char *key = strrchr(setting->name, '.') + 1;
+    AUTO_FREE char *value = xstrdup(setting->value ?: "");
+    size_t digits = strspn(value, "0123456789");
+    text_make_lower(value);
+    bool is_number = digits && digits <= DIGITS_MAX && strlen(value + digits) <= 1 &&
+                     strchr("kmg", value[digits]) &&
+                     secret_name((struct word){key, strlen(key)}) == SECRECY_NONE;
+    return (is_number || text_matches_any(value, switches)) && !text_matches_any(setting->name, own) &&
+           !strpbrk(setting->name, ":@");
+}
+
+static void add(struct hook_inputs *inputs, struct hook_input input)
+{
+    for (size_t i = 0; i < inputs->count; i++)
+        if (text_equal(inputs->items[i].name, input.name) &&
+            inputs->items[i].is_for_push == input.is_for_push)
+            return;
+    if (inputs->count == INPUTS_MAX)
+        return;
+    input.hook = xstrdup(input.hook);
+    input.name = xstrdup(input.name);
+    inputs->items = xresize(inputs->items, inputs->count + 1, sizeof input);
+    inputs->items[inputs->count++] = input;
+}
+
+static void add_input(struct hook_inputs *inputs, const char *hook, const char *name, bool is_file)
+{
+    add(inputs, (struct hook_input){(char *)hook, (char *)name, is_file, strstr(hook, "/pre-push") != NULL});
+}
+
+static void add_files(const char *home, const char *hook, const char *script, struct hook_inputs *inputs)
+{
+    AUTO_FREE char *written = xformat("%s/", home);
+    const char *starts[] = {"~/", "$HOME/", "${HOME}/", "$HOME\"/", "${HOME}\"/", written};
+    for (size_t i = 0; i < COUNT(starts); i++) {
+        for (const char *at = script; (at = strstr(at, starts[i]));) {
+            at += strlen(starts[i]);
+            AUTO_FREE char *inner = xstrndup(at, strcspn(at, PATH_ENDS)), *path = path_clean(home, inner);
+            add_input(inputs, hook, path, true);
+        }
+    }
+}
+
+/* That part can be a URL with a login. To be freed. */
+static char *name_without_subsection(const char *name)
+{
+    const char *first = strchr(name, '.'), *last = strrchr(name, '.');
+    return xformat("%.*s%s%s", (int)(first - name), name, first == last ? "" : ".*", last);
+}
+
+void hook_inputs_find(const struct workspace *workspace, const struct strv *hooks, const struct strv *scripts,
+                      const struct git_config *left_out, struct buf *copied, struct hook_inputs *inputs)
+{
+    for (size_t i = 0; i < scripts->count; i++)
+        add_files(workspace->home, hooks->items[i], scripts->items[i], inputs);
+    for (size_t i = 0; i < left_out->count; i++) {
+        const struct git_setting *setting = &left_out->settings[i];
+        for (size_t j = 0; j < scripts->count && !git_setting_is_header(setting); j++) {
+            if (!names_setting(workspace, scripts->items[j], setting->name))
+                continue;
+            if (is_switch_or_number(setting)) {
+                git_config_write(copied, setting, NULL);
+                break;
+            }
+            AUTO_FREE char *name = name_without_subsection(setting->name);
+            add_input(inputs, hooks->items[j], name, false);
+        }
+    }
+}
+
+void hook_inputs_add_all(struct hook_inputs *inputs, const struct hook_inputs *more)
+{
+    for (size_t i = 0; i < more->count; i++)
+        add(inputs, more->items[i]);
+}
+
+void hook_inputs_free(struct hook_inputs *inputs)
+{
+    for (size_t i = 0; i < inputs->count; i++) {
+        free(inputs->items[i].hook);
+        free(inputs->items[i].name);
+    }
+    free(inputs->items);
+    *inputs = (struct hook_inputs){0};
+}
