@@ -217,6 +217,8 @@ MUST_CHECK int thread_write(const struct request *request, uint64_t address, con
                             size_t length);
 /* The quickest way that there is to read. */
 MUST_CHECK int thread_read_argument(struct request *request, uint64_t address, void *into, size_t length);
+/* From one of the first lines of a thread's status in /proc. */
+MUST_CHECK int status_read_number(int dir, const char *path, const char *label, int base);
 /* The id of its process. */
 MUST_CHECK int thread_process(const struct request *request);
 /* Whether a thread is one of the caller's own process. */

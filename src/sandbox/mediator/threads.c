@@ -147,25 +147,25 @@ int thread_write(const struct request *request, uint64_t address, const void *by
     return copy(request, address, NULL, bytes, length);
 }
 
-static int read_status_number(const struct request *request, const char *label)
+int status_read_number(int dir, const char *path, const char *label, int base)
 {
     char text[512] = "";
-    AUTO_CLOSE int fd = fd_open(thread_folder(request), "status", O_RDONLY, 0, 0);
+    AUTO_CLOSE int fd = fd_open(dir, path, O_RDONLY, 0, 0);
     /* The first line, the program's name, has its line breaks escaped. */
     const char *line = fd >= 0 && read(fd, text, sizeof text - 1) > 0 ? strstr(text, label) : NULL;
-    return line ? (int)strtol(line + strlen(label), NULL, 10) : -ESRCH;
+    return line ? (int)strtol(line + strlen(label), NULL, base) : -ESRCH;
 }
 
 int thread_process(const struct request *request)
 {
-    return read_status_number(request, "\nTgid:");
+    return status_read_number(thread_folder(request), "status", "\nTgid:", 10);
 }
 
 /* True too if the kernel cannot tell. A parent that may not be inspected, as init may not, has other memory.
  */
 static bool may_use_parents_memory(const struct request *request)
 {
-    int parent = read_status_number(request, "\nPPid:");
+    int parent = status_read_number(thread_folder(request), "status", "\nPPid:", 10);
     return parent < 0 || syscall(SYS_kcmp, request->thread, request->thread, KCMP_VM, 0, 0) != 0 ||
            syscall(SYS_kcmp, request->thread, parent, KCMP_VM, 0, 0) == 0;
 }

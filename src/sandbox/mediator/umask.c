@@ -7,7 +7,6 @@
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
@@ -18,14 +17,12 @@
 
 int umask_read(pid_t thread, mode_t *mask)
 {
-    char path[32], text[256] = "";
+    char path[32];
     snprintf(path, sizeof path, "/proc/%d/status", thread);
-    AUTO_CLOSE int fd = fd_open(AT_FDCWD, path, O_RDONLY, 0, 0);
-    /* The line before it, the program's name, has its line breaks escaped. */
-    const char *line = fd >= 0 && read(fd, text, sizeof text - 1) > 0 ? strstr(text, "\nUmask:") : NULL;
-    if (!line)
-        return -ESRCH;
-    *mask = (mode_t)strtoul(line + strlen("\nUmask:"), NULL, 8);
+    int number = status_read_number(AT_FDCWD, path, "\nUmask:", 8);
+    if (number < 0)
+        return number;
+    *mask = (mode_t)number;
     return 0;
 }
 
