@@ -61,7 +61,7 @@ def test_a_file_in_home_is_named_with_the_flag_that_shows_it(box, written):
 
 
 def test_no_note_comes_for_what_bears_on_nothing(box):
-    install(box, "# ~/banned\ncat ~/missing ~/.gitconfig ~/.ssh/id_fake 2>/dev/null; git config my-hooks.bannedWords; true")
+    install(box, "# ~/banned\ncat ~/missing ~/.gitconfig ~/.ssh/id_fake; git config my-hooks.bannedWords; true")
     install(box, "cat ~/banned", "post-merge")
     box.host("mkdir ~/.ssh; touch ~/banned ~/.ssh/id_fake; git config --global hooks.banned word")
     assert box.run(COMMIT, "--auto")["notes"] == []
