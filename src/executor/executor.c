@@ -29,29 +29,6 @@ void executor_find_system(void *context)
     credentials_add_system(executor->credentials, &executor->system);
 }
 
-static void drop_early(struct executor *executor)
-{
-    struct error error;
-    if (sandbox_close(atomic_exchange(&executor->early, NULL), &error) < 0)
-        executor_fail_fatally(executor, &error);
-}
-
-/* Namespaces and system mounts take about as long as planning the view and judging and recording the command,
- * so the two run side by side. Whatever fails here fails again for the call, which reports it. */
-static void start_early(struct executor *executor)
-{
-    struct sandbox *sandbox = NULL;
-    struct error error;
-    if (executor_ensure_setup(executor, &error) < 0 || executor_check_sandbox(executor, false, &error) < 0)
-        return;
-    int r = executor->backend->start(executor->backend_state, SANDBOX_COMMAND, &sandbox, &error);
-    executor->early = sandbox;
-    if (r == -ECHILD)
-        executor_fail_fatally(executor, &error);
-    if (r < 0)
-        drop_early(executor);
-}
-
 static const char *find_git_settings(const struct executor *executor)
 {
     const struct view git = {executor->base.entries + executor->git_first,
@@ -97,7 +74,7 @@ static int fill(struct executor *executor, struct error *error)
                                    executor->credentials, &executor->network, error)) < 0)
         return r;
     if (!settings->shared)
-        start_early(executor);
+        instance_start_early(executor);
     executor_find_system(executor);
     if (!executor->shell) {
         (void)error_set(error, ENOENT, "find the shell", "there is no bash on PATH, outside the workspace");
@@ -140,7 +117,7 @@ void executor_close(struct executor *executor)
     /* Processes first, then what served them. */
     pool_free(executor->pool);
     git_session_free(executor->git_session);
-    drop_early(executor);
+    instance_destroy(executor, atomic_exchange(&executor->early, NULL));
     network_close(executor->network);
     credentials_close(executor->credentials);
     fd_close(&executor->exchange);

@@ -134,7 +134,7 @@ static int make_cgroup(struct executor *executor, const struct instance_request 
         view_add(&instance->view, VIEW_READ, CGROUP_MOUNT, NULL);
     if (!executor->cgroups || request->kind == INSTANCE_FILES)
         return 0;
-    int r = cgroup_create(executor->cgroups, &instance->cgroup, error);
+    int r = instance->cgroup ? 0 : cgroup_create(executor->cgroups, &instance->cgroup, error);
     if (r == 0 && request->kind == INSTANCE_COMMAND)
         return cgroup_show(instance->cgroup, &instance->view, error);
     return r < 0 || !request->memory ? r : cgroup_limit_memory(instance->cgroup, request->memory, error);
@@ -167,14 +167,33 @@ static int refuse_missing(unsigned missing, struct error *error)
     return error_remedy(error, "Run `stile doctor`");
 }
 
+/* Namespaces and system mounts take about as long as planning the view and judging and recording the command,
+ * so the two run side by side. Whatever fails here fails again for the call, which reports it. */
+void instance_start_early(struct executor *executor)
+{
+    const struct backend *backend = executor->backend;
+    struct error error;
+    if (executor_ensure_setup(executor, &error) < 0 || executor_check_sandbox(executor, false, &error) < 0)
+        return;
+    struct instance *made = xalloc(sizeof *made);
+    int r = backend->start(executor->backend_state, SANDBOX_COMMAND, &made->sandbox, &error);
+    if (r == 0 && backend->give_cgroup &&
+        (!executor->cgroups || (r = cgroup_create(executor->cgroups, &made->cgroup, &error)) == 0))
+        backend->give_cgroup(made->sandbox, made->cgroup ? cgroup_fds(made->cgroup) : NULL);
+    if (r == -ECHILD)
+        executor_fail_fatally(executor, &error);
+    if (r < 0)
+        instance_destroy(executor, made);
+    else
+        executor->early = made;
+}
+
 /* Each part is made while the sandbox applies the one before. */
 static int build(struct executor *executor, const struct instance_request *request, bool kept,
                  struct instance *instance, struct error *error)
 {
     const struct backend *backend = executor->backend;
     int r;
-    if (request->kind == INSTANCE_COMMAND)
-        instance->sandbox = atomic_exchange(&executor->early, NULL);
     if ((!instance->sandbox &&
          (r = backend->start(executor->backend_state, use_of(request), &instance->sandbox, error)) < 0) ||
         (r = make_view(executor, request, kept, instance, error)) < 0 ||
@@ -202,7 +221,9 @@ static bool has_current_toolchains(const struct executor *executor, const struct
 static int try_build(struct executor *executor, const struct instance_request *request, bool kept,
                      struct instance **instance, bool *moved, struct error *error)
 {
-    struct instance *made = xalloc(sizeof *made);
+    struct instance *made =
+        request->kind == INSTANCE_COMMAND ? atomic_exchange(&executor->early, NULL) : NULL;
+    made = made ?: xalloc(sizeof *made);
     made->write = request->write;
     made->staged = request->staged;
     int r = build(executor, request, kept, made, error);

@@ -31,7 +31,7 @@ struct executor {
     struct network *network;
     struct git_session *git_session;
     struct pool *pool;
-    struct sandbox *_Atomic early; /* started before its command is judged */
+    struct instance *_Atomic early; /* with a sandbox that was started before its command is judged */
 
     /* Made by the first call that needs them, under `setup`, and fixed from then on. */
     pthread_mutex_t setup;
@@ -65,6 +65,8 @@ void executor_find_system(void *context);
  */
 MUST_CHECK int instance_build(struct executor *executor, const struct instance_request *request, bool kept,
                               struct instance **instance, struct error *error);
+/* For a single command: starts the sandbox that its instance_build will finish. */
+void instance_start_early(struct executor *executor);
 /* Whether an instance that was kept is still what instance_build would give. */
 bool instance_is_current(struct executor *executor, struct instance *instance);
 /* If a death cannot be confirmed, that is a fatal error. Accepts NULL. */

@@ -52,6 +52,9 @@ struct backend {
     int (*apply)(struct sandbox *sandbox, struct view *view, const struct cgroup_fds *cgroup,
                  struct error *error);
     int (*await)(struct sandbox *sandbox, unsigned *guarantees, struct error *error);
+    /* Between `start` and `apply`, it lets a command's process confine itself before its view is known. NULL
+     * where that would gain nothing. */
+    void (*give_cgroup)(struct sandbox *sandbox, const struct cgroup_fds *cgroup);
 };
 
 /* New namespaces, with seccomp and Landlock inside them. */

@@ -104,6 +104,13 @@ static int open_ruleset(int abi)
                : fd_take(&ruleset);
 }
 
+static void give_cgroup(struct sandbox *sandbox, const struct cgroup_fds *cgroup)
+{
+    if (runs(sandbox) && !sandbox->has_cgroup)
+        sandbox_send_cgroup(sandbox, cgroup, NULL);
+    sandbox->has_cgroup = true;
+}
+
 static int apply(struct sandbox *sandbox, struct view *view, const struct cgroup_fds *cgroup,
                  struct error *error)
 {
@@ -113,8 +120,7 @@ static int apply(struct sandbox *sandbox, struct view *view, const struct cgroup
         return explain_step(STEP_LANDLOCK, ruleset, error);
     if ((sandbox->root = open("/", O_PATH | O_CLOEXEC)) < 0)
         return explain_step(STEP_DESCRIPTORS, -errno, error);
-    if (runs(sandbox))
-        sandbox_send_cgroup(sandbox, cgroup, NULL);
+    give_cgroup(sandbox, cgroup);
     if (sandbox->use == SANDBOX_COMMAND)
         emulation_add_preload(view);
     int r = map_plan(view, &state->scratch, ++state->sandboxes, ruleset, &sandbox->map, error);
@@ -151,4 +157,5 @@ const struct backend landlock_backend = {GUARANTEE_LANDLOCK | GUARANTEE_MEDIATOR
                                          close_state,
                                          start,
                                          apply,
-                                         await};
+                                         await,
+                                         give_cgroup};

@@ -31,6 +31,7 @@ struct sandbox {
     bool has_terminal, ended;
     /* Without namespaces. `mounts` is then the listener, which hangs up when no process is left. */
     struct map *map;
+    bool has_cgroup; /* or has been told that there is none */
     struct emulation *emulation;
     struct mediator *mediator; /* unless the caller has taken the listener */
 };
