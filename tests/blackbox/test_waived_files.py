@@ -250,7 +250,7 @@ def test_a_call_that_may_not_write_changes_only_a_copy_of_home(box):
 @pytest.mark.parametrize("script", [
     "find . -mindepth 1 -printf '%p %y %m %l\\n' | sort",
     "git config --global a.b c; git config a.b; git config user.email",
-    "echo one >>.gitconfig; cat .gitconfig; mv .gitconfig other; ls -A",
+    "echo one >>.gitconfig; cat .gitconfig; mv .gitconfig other; mv .config moved; ls -AR",
     "rm .gitconfig .config/git/config; echo own >.config/git/config; cat .config/git/config; rm -r .config; ls -A"])
 def test_a_home_that_ends_with_the_first_call_starts_as_the_kept_one_does(box, script):
     first = [box.out(opaque(f"set -e; cd; {script}"), "--safe") for _ in range(2)]

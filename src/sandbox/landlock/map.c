@@ -121,8 +121,25 @@ static int make_entry(const struct map_entry *entry)
         return folder < 0 ? folder : 0;
     if (entry->kind == MAP_LINK)
         return symlinkat(entry->text, folder, name) < 0 ? -errno : 0;
-    AUTO_CLOSE int fd = fd_open(folder, name, O_WRONLY | O_CREAT | O_EXCL, entry->is_lower ? 0644 : 0444, 0);
+    AUTO_CLOSE int fd = fd_open(folder, name, O_WRONLY | O_CREAT | O_EXCL, 0444, 0);
     return fd < 0 ? fd : fd_write_all(fd, entry->text, strlen(entry->text));
+}
+
+void tree_make_seed(int folder, const char *name, const struct view_entry *seed)
+{
+    (void)!(seed->source ? symlinkat(seed->source, folder, name) : mknodat(folder, name, S_IFREG | 0644, 0));
+}
+
+static void make_seeds(const struct map *map, const struct map_entry *home)
+{
+    for (size_t i = 0; i < map->seeds.count; i++) {
+        const struct view_entry *seed = &map->seeds.entries[i];
+        AUTO_FREE char *above = path_parent(seed->path),
+                       *inner = path_join(home->inner, path_beneath(above, home->path));
+        AUTO_CLOSE int folder = make_folders(home->dir, inner);
+        if (folder >= 0)
+            tree_make_seed(folder, path_name(seed->path), seed);
+    }
 }
 
 /* Goes down as far as there are nodes, and changes nothing. */
@@ -158,6 +175,8 @@ static int make_way(struct map *map, const struct map_spot *spot, struct map_nod
         if (r < 0)
             return r;
         holder->is_made = true;
+        if (entry == map->new_home)
+            make_seeds(map, entry);
     }
     if (!entry->is_own || node == holder || node->is_listed)
         return 0;
@@ -313,6 +332,7 @@ void map_free(struct map *map)
     for (size_t i = 0; i < map->hidden_count; i++)
         tracked_file_free(&map->hidden[i]);
     strv_free(&map->hidden_removed);
+    view_free(&map->seeds);
     free_nodes(map->root);
     free(map->own);
     free(map);

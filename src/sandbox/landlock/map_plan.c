@@ -106,19 +106,8 @@ static void make_seed(struct planning *planning, const struct view_entry *shown)
     AUTO_CLOSE int parent = tree_find(planning->map, shown->path, &spot) < 0 || !spot.entry->is_writable
                                 ? -1
                                 : map_open_parent(&spot, O_PATH, &name);
-    if (parent >= 0 && shown->source)
-        (void)!symlinkat(shown->source, parent, name);
-    else if (parent >= 0)
-        mknodat(parent, name, S_IFREG | 0644, 0);
-}
-
-/* Most commands never look at their HOME, so one that ends with the call is not made until then. */
-static int promise_seed(struct map *map, const struct view_entry *shown)
-{
-    tree_put_generated(map, shown->source ? MAP_LINK : MAP_TEXT, shown->path, shown->source ?: "")->is_lower =
-        true;
-    map->has_lower = true;
-    return 0;
+    if (parent >= 0)
+        tree_make_seed(parent, name, shown);
 }
 
 /* With the command's permissions, so that what is made is the command's. */
@@ -229,8 +218,12 @@ static int add_late(struct planning *planning, const struct placement *placement
     if (shown->kind != VIEW_SEED)
         return 0;
     const struct view_entry *home = placement->above->entry;
-    return home->kind == VIEW_DISPOSABLE_HOME && !home->source ? promise_seed(planning->map, shown)
-                                                               : add_seed(planning, shown);
+    if (home->kind != VIEW_DISPOSABLE_HOME || home->source)
+        return add_seed(planning, shown);
+    /* Most commands never look at their HOME. */
+    view_add(&planning->map->seeds, VIEW_SEED, shown->path, shown->source);
+    planning->map->new_home = tree_reach(planning->map, home->path)->entry;
+    return 0;
 }
 
 int map_plan(struct view *view, const struct map_scratch *scratch, unsigned number, int ruleset,

@@ -29,7 +29,9 @@ struct map {
     const struct map_scratch *scratch;
     char *own; /* its folder in the scratch folder */
     bool has_lower;
-    const struct map_entry *mirror; /* or NULL */
+    const struct map_entry *mirror;   /* or NULL */
+    const struct map_entry *new_home; /* a HOME that starts with these seeds alone, or NULL */
+    struct view seeds;
 
     pthread_mutex_t lock; /* over the rest */
     struct map_node *root;
@@ -47,6 +49,7 @@ struct map_node *tree_reach(struct map *map, const char *path);
 /* Takes over the entry's strings. */
 struct map_entry *tree_put(struct map *map, struct map_entry entry);
 struct map_entry *tree_put_generated(struct map *map, enum map_kind kind, const char *path, const char *text);
+void tree_make_seed(int folder, const char *name, const struct view_entry *seed);
 /* moved.c. `kind` is what stands in for it. */
 bool tree_track_hidden(struct map *map, const char *real, enum map_kind kind);
 void tracked_file_free(struct tracked_file *file);
