@@ -280,3 +280,24 @@ def test_sockets_answer_as_they_do_unconfined(net):
 def test_too_many_listeners_end_in_a_note(net):
     result = net.run(python("[socket.create_server(('127.0.0.1', 0)) for _ in range(257)]"), "--auto")
     assert "No buffer space" in result["stderr"] and "only 256 sockets that listen" in notes(result)
+
+
+def test_a_port_that_is_bound_and_does_not_listen_yet_is_taken(box):
+    script = python("""
+def bind(port, address='127.0.0.1', reuse=0):
+    made = socket.socket()
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, reuse)
+    try:
+        made.bind((address, port))
+    except OSError as error:
+        return print(error.errno)
+    print('bound')
+    return made
+for reuse in 0, 1:
+    first = bind(0, reuse=reuse)
+    port = first.getsockname()[1]
+    for arguments in ('127.0.0.1', 0), ('0.0.0.0', 0), ('127.0.0.2', 0), ('127.0.0.1', 1):
+        bind(port, *arguments)
+    first.close()
+    bind(port)""")
+    assert box.out(script, "--auto") == box.host(script)

@@ -92,6 +92,21 @@ static bool is_taken(const struct request *request, const struct address *addres
     return port && address_is_loopback(address) && listeners_find(request->emulation->listeners, &place);
 }
 
+/* Every socket here has SO_REUSEADDR, so the kernel lets two have one port until the first listens. */
+static bool is_reserved(const struct emulation *emulation, const struct kept_socket *own,
+                        const struct address *address, uint16_t port)
+{
+    for (size_t i = 0; port && i < emulation->socket_count; i++) {
+        const struct kept_socket *other = &emulation->sockets[i];
+        const struct address *theirs = &other->place.asked;
+        if (other->fd >= 0 && other->place.port == port && other->family == own->family &&
+            !(other->wants_reuse && own->wants_reuse) &&
+            (is_wildcard(address) || is_wildcard(theirs) || memcmp(address, theirs, sizeof *address) == 0))
+            return true;
+    }
+    return false;
+}
+
 static bool is_abstract(const struct socket_name *name)
 {
     return name->length == PATH_START || !name->address.local.sun_path[0];
@@ -154,8 +169,9 @@ static int try_bind(struct request *request)
         return checked(bind(socket->fd, &name.address.inet.any, name.length));
     if (socket->family != AF_UNIX)
         return !socket_name_split(&name, &address, &port) ? -EINVAL
-               : is_taken(request, &address, port)        ? -EADDRINUSE
-                                                          : bind_port(socket, &address, port);
+               : is_taken(request, &address, port) || is_reserved(request->emulation, socket, &address, port)
+                   ? -EADDRINUSE
+                   : bind_port(socket, &address, port);
     if ((r = is_abstract(&name) ? bind_abstract(request, socket, &name) : bind_path(request, socket, &name)) <
         0)
         return r;
@@ -164,15 +180,15 @@ static int try_bind(struct request *request)
     return 0;
 }
 
-static bool is_sessions_port(const struct request *request)
+static bool is_sessions_port(const struct request *request, const struct kept_socket *socket)
 {
     struct socket_name name;
     struct address address;
     uint16_t port;
     return socket_read_name(request, request->values[1], request->values[2], &name) == 0 &&
            socket_name_split(&name, &address, &port) &&
-           (is_taken(request, &address, port) || is_taken(request, &loopback_ipv4, port) ||
-            is_taken(request, &loopback_ipv6, port));
+           (is_reserved(request->emulation, socket, &address, port) || is_taken(request, &address, port) ||
+            is_taken(request, &loopback_ipv4, port) || is_taken(request, &loopback_ipv6, port));
 }
 
 int emulate_bind(struct request *request)
@@ -189,7 +205,7 @@ int emulate_bind(struct request *request)
         return r;
     if (r == -EACCES)
         return emulation_refuse(request, EACCES, "as with them, a command cannot bind a port below 1024");
-    return is_sessions_port(request)
+    return is_sessions_port(request, socket)
                ? r
                : emulation_refuse(request, -r, "a port that the host uses is in use for a command too");
 }

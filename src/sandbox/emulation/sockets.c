@@ -210,6 +210,10 @@ int emulate_socket_option(const struct request *request)
         return 0;
     if (level == SOL_SOCKET && name == SO_REUSEPORT)
         return emulation_refuse(request, ENOPROTOOPT, "a socket cannot have SO_REUSEPORT");
+    int is_wanted;
+    if (level == SOL_SOCKET && name == SO_REUSEADDR && socket_find(request, &socket) == 0 &&
+        thread_read(request, request->values[3], &is_wanted, sizeof is_wanted) == 0)
+        socket->wants_reuse = is_wanted;
     return is_harmless(level, name) ? LET_PASS : -ENOPROTOOPT;
 }
 

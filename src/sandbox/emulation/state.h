@@ -42,7 +42,8 @@ struct kept_socket {
     int family;
     bool is_datagram; /* in truth one end of a pair, whose other end the gate has */
     bool is_bound, is_listening;
-    bool is_open; /* during a sweep: the command has it */
+    bool wants_reuse; /* the command itself has set SO_REUSEADDR */
+    bool is_open;     /* during a sweep: the command has it */
     struct socket_place place;
     struct socket_name own, peer; /* as the command knows them, where the kernel's differ */
 };
