@@ -110,7 +110,7 @@ GUARDS = [
     Guard("signing-key-in-root", "ssh::settings_in_the_workspace_choose_no_signing_key",
           [("view/git_identity.c", "!gathering->is_in_root && setting->value", "setting->value")]),
     Guard("hook-values", "global_hooks::any_other_value_stays_outside_and_is_named",
-          [("view/git_hooks.c", "if (is_switch_or_number(setting))", "if (is_switch_or_number(setting) || setting)")]),
+          [("view/git_hooks.c", "if (is_switch_or_number(setting) &&", "if ((is_switch_or_number(setting) || setting) &&")]),
     Guard("editor-secrets", "own_git::an_editor_with_a_login_is_not_copied",
           [("view/editors.c", "&& settings_is_plain(command)", "")]),
     Guard("client-logins", "session_setup::a_clients_build_settings_pass_without_logins",

@@ -139,6 +139,11 @@ void executor_close(struct executor *executor)
     free(executor);
 }
 
+char *executor_find_layer(const struct executor *executor, const char *source)
+{
+    return cache_layers_locate(&executor->cache_layers.layers, source);
+}
+
 void executor_tidy(struct executor *executor)
 {
     cache_layers_tidy(&executor->cache_layers);

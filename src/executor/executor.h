@@ -86,6 +86,8 @@ MUST_CHECK int executor_take(struct executor *executor, const struct instance_re
                              struct instance **instance, struct error *error);
 /* Once a command has been released: does the work that was put off until it would hold up nothing. */
 void executor_tidy(struct executor *executor);
+/* See cache_layers_locate. */
+char *executor_find_layer(const struct executor *executor, const char *source);
 /* A staged instance is gone when this returns, so that its overlay can be read. */
 void executor_return(struct executor *executor, struct instance *instance);
 /* Adds the names of what holds for the instance's command. */

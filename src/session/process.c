@@ -58,6 +58,7 @@ int process_open(struct call *call, const struct process_request *request, struc
         .background = request->background,
         .lasting = request->background || request->lasting,
         .helper = helper,
+        .opened = clock_of_files(),
         .may_run_git = text_equal(call->decision.class_name, "complex"),
         .network = !helper && call->decision.profile.capabilities & CAP_NETWORK,
         .protection_watch = {-1, POLLIN, protection_ready, *process},

@@ -12,6 +12,7 @@ struct process {
     bool asked_to_end;
     bool killed; /* a signal ended it, or a process that it left */
     struct network_mark network_mark;
+    int64_t opened;         /* by the clock of files */
     struct undo_call *undo; /* a background process's own checkpoint */
     struct supervision supervision;
     struct refusals *refusals; /* NULL unless it is to be explained */

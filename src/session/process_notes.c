@@ -89,6 +89,8 @@ void process_explain(struct process *process, struct result *result)
         strv_add_all(&result->notes, &process->call->decision.withheld);
     if (process->call && result->ran && !process->helper)
         call_explain_setup(process->call, instance, process->directory, failed, &result->notes);
+    if (process->call && result->ran && instance->write && !failed)
+        call_explain_installs(process->call, &instance->view, process->opened, &result->notes);
     if (failed && process->call && instance->write)
         explain_protected(process, result);
     sandbox_explain(instance->sandbox, failed, &result->notes);

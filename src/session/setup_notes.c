@@ -3,7 +3,6 @@
 
 #include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -18,7 +17,7 @@
 
 #define SETTINGS_MAX MIB
 
-static bool runs_any(const struct call *call, const char *const *programs)
+bool call_runs_any(const struct call *call, const char *const *programs)
 {
     STRV_FOREACH (program, &call->decision.programs)
         if (text_matches_any(program, programs))
@@ -65,8 +64,9 @@ static void explain_upward(const struct call *call, const struct view *view, con
                            struct strv *notes)
 {
     for (const struct upward_settings *settings = upward_settings; settings->programs; settings++) {
-        AUTO_FREE char *path =
-            runs_any(call, settings->programs) ? find_unseen(call->session, view, settings, directory) : NULL;
+        AUTO_FREE char *path = call_runs_any(call, settings->programs)
+                                   ? find_unseen(call->session, view, settings, directory)
+                                   : NULL;
         AUTO_FREE char *shown = path ? text_visible(path) : NULL;
         AUTO_FREE char *note =
             shown ? xformat(
@@ -84,7 +84,7 @@ static void explain_environment(const struct call *call, struct strv *notes)
     static const char *const installers[] = {"pip", "pip3", NULL};
     const struct workspace *workspace = &call->session->workspace;
     const char *path = environment_get(executor_environment(call->session->executor), "VIRTUAL_ENV");
-    if (!path || path[0] != '/' || path_within(path, &workspace->roots) || !runs_any(call, installers))
+    if (!path || path[0] != '/' || path_within(path, &workspace->roots) || !call_runs_any(call, installers))
         return;
     AUTO_FREE char *shown = text_visible(path);
     strv_format(notes,
@@ -101,61 +101,6 @@ static void explain_git(const struct call *call, const struct git_sources *sourc
     if (call->decision.hints.reads_global_git && sources->copied.count)
         strv_add(notes, "Your global git settings hold here, but `git config --global` reads only those that "
                         "commands have set. Leave out --global to read them all.");
-}
-
-static bool has_operand(const struct call *call, const char *const *words)
-{
-    STRV_FOREACH (operand, &call->decision.operands)
-        if (text_matches_any(operand, words))
-            return true;
-    return false;
-}
-
-static bool is_unseen_file(const struct session *session, const struct view *view, const char *path)
-{
-    struct stat status;
-    for (const struct view_entry *entry = view->entries; entry < view->entries + view->count; entry++)
-        if (entry->kind == VIEW_SEED && text_equal(entry->path, path))
-            return false;
-    return session_is_unseen(session, view, path) && stat(path, &status) == 0 && S_ISREG(status.st_mode);
-}
-
-void call_explain_hooks(const struct call *call, const struct instance *instance, struct strv *notes)
-{
-    static const char *const committing[] = {"commit", "merge", "am", NULL};
-    const struct decision *decision = &call->decision;
-    const struct hook_inputs *inputs = &instance->git_sources.hook_inputs;
-    bool commits =
-        (decision->runs_git && has_operand(call, committing)) ||
-        (text_equal(decision->class_name, "complex") && protection_changed_git(instance->protection));
-    for (size_t i = 0; i < inputs->count; i++) {
-        const struct hook_input *input = &inputs->items[i];
-        if (!(input->is_for_push ? decision->runs_git && decision->hints.pushes : commits) ||
-            (input->is_file && !is_unseen_file(call->session, &instance->view, input->name)))
-            continue;
-        AUTO_FREE char *note =
-            xformat("Your git hook %s names %s%s, which commands do not get, so it may pass what it would "
-                    "stop outside. %s",
-                    input->hook, input->is_file ? "" : "the setting ", input->name,
-                    input->is_file ? "--read would show it." : "The repository's own settings do reach it.");
-        AUTO_FREE char *shown = text_visible(note);
-        strv_add_once(notes, shown);
-    }
-}
-
-/* The install then lands in the private HOME, or elsewhere, and succeeds. */
-void call_explain_outputs(const struct call *call, char *const *given, const struct strv *passed)
-{
-    static const char *const installing[] = {"install", NULL};
-    for (; has_operand(call, installing) && given && *given; given++) {
-        AUTO_FREE char *name = xstrndup(*given, strcspn(*given, "="));
-        const char *const *programs = environment_find_installers(name);
-        if (programs && runs_any(call, programs) && !environment_get(passed, name))
-            strv_format(&call->tool.result->notes,
-                        "%s leads out of the roots, so the command did not get it, and installs elsewhere. "
-                        "--add-dir would let it write there.",
-                        name);
-    }
 }
 
 /* What lands in a dot folder is mostly a tool's own, and is meant for later calls alone. */

@@ -173,7 +173,11 @@ void session_explain_signing(const struct session *session, struct strv *notes);
 /* setup_notes.c. `directory` is where the command ran. */
 void call_explain_setup(const struct call *call, const struct instance *instance, const char *directory,
                         bool failed, struct strv *notes);
-/* Once its git has been synced. */
+bool call_runs_any(const struct call *call, const char *const *programs);
+/* hook_notes.c: once its git has been synced. */
 void call_explain_hooks(const struct call *call, const struct instance *instance, struct strv *notes);
+/* install_notes.c: the programs that are newer than `since`, by the clock of files. */
+void call_explain_installs(const struct call *call, const struct view *view, int64_t since,
+                           struct strv *notes);
 /* Of the caller's variables, those that name a place to install in, and are not passed. */
 void call_explain_outputs(const struct call *call, char *const *given, const struct strv *passed);

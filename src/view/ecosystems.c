@@ -123,6 +123,8 @@ const struct ecosystem ecosystems[] = {
     {0},
 };
 
+const char *const program_folders[] = {".local/bin", ".cargo/bin", "go/bin", NULL};
+
 const char *const preference_files[] = {
     ".editorconfig", ".clang-format", ".clang-tidy", ".shellcheckrc", ".config/shellcheckrc", ".mypy.ini",
     ".config/mypy/config", ".config/pycodestyle", ".pylintrc", ".config/pylintrc", ".config/black", ".isort.cfg",

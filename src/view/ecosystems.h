@@ -69,6 +69,9 @@ extern const struct ecosystem ecosystems[];
 /* The files in HOME that change what a linter, a formatter or a test runner does. Ends in NULL. */
 extern const char *const preference_files[];
 
+/* The folders in HOME that package managers install programs in. Ends in NULL. */
+extern const char *const program_folders[];
+
 /* Settings that programs look for in the folders above their own. */
 struct upward_settings {
     const char *const *programs;

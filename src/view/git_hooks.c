@@ -9,6 +9,7 @@
 #include "base/path.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "view/ecosystems.h"
 #include "view/layouts.h"
 #include "view/operator_file.h"
 
@@ -16,7 +17,7 @@
 #define HOOK_SIZE_MAX (64 * KIB)
 #define INPUTS_MAX 64
 #define DIGITS_MAX 10
-#define PATH_ENDS " \t\r\n\"'`$*?;|&<>(){}[],:\\"
+#define PATH_ENDS " \t\r\n\"'`~$*?;|&<>(){}[],:\\"
 
 /* Without its lines of comment. To be freed. */
 static char *read_script(const struct workspace *workspace, const char *hook)
@@ -68,7 +69,9 @@ static bool names_setting(const struct workspace *workspace, const char *script,
     AUTO_FREE char *program = has_word(script, command) || has_word(script, add_on)
                                   ? program_find(add_on, &workspace->roots)
                                   : NULL;
-    return program || has_word(script, name);
+    /* As in --get-regexp '^hooks\.', or in "hooks.$1". */
+    AUTO_FREE char *pattern = xformat("%.*s\\.", section, name), *computed = xformat("%.*s.$", section, name);
+    return program || has_word(script, name) || strcasestr(script, pattern) || strcasestr(script, computed);
 }
 
 /* Any other value could be a secret, and so could a URL in a name. git's core settings have their own list.
@@ -107,15 +110,31 @@ static void add_input(struct hook_inputs *inputs, const char *hook, const char *
     add(inputs, (struct hook_input){(char *)hook, (char *)name, is_file, strstr(hook, "/pre-push") != NULL});
 }
 
-static void add_files(const char *home, const char *hook, const char *script, struct hook_inputs *inputs)
+/* A quote or a brace may close between a variable and the rest. NULL if no path goes on here. To be freed. */
+static char *read_path(const char *folder, const char *text)
 {
-    AUTO_FREE char *written = xformat("%s/", home);
-    const char *starts[] = {"~/", "$HOME/", "${HOME}/", "$HOME\"/", "${HOME}\"/", written};
+    AUTO_BUF struct buf path = {0};
+    for (size_t length; *(text += strspn(text, "\"}")) == '/'; text += length)
+        buf_add(&path, text, length = strcspn(text, PATH_ENDS));
+    return path.length ? path_clean(folder, path.data + strspn(path.data, "/")) : NULL;
+}
+
+static void add_files(const struct workspace *workspace, const char *hook, const char *script,
+                      struct hook_inputs *inputs)
+{
+    AUTO_FREE char *settings = ecosystem_locate(workspace, "$XDG_CONFIG_HOME");
+    const char *home = workspace->home;
+    const char *starts[][2] = {{"~", home},
+                               {"$HOME", home},
+                               {"${HOME", home},
+                               {home, home},
+                               {"$XDG_CONFIG_HOME", settings},
+                               {"${XDG_CONFIG_HOME", settings}};
     for (size_t i = 0; i < COUNT(starts); i++) {
-        for (const char *at = script; (at = strstr(at, starts[i]));) {
-            at += strlen(starts[i]);
-            AUTO_FREE char *inner = xstrndup(at, strcspn(at, PATH_ENDS)), *path = path_clean(home, inner);
-            add_input(inputs, hook, path, true);
+        for (const char *at = script; starts[i][1] && (at = strstr(at, starts[i][0]));) {
+            AUTO_FREE char *path = read_path(starts[i][1], at += strlen(starts[i][0]));
+            if (path)
+                add_input(inputs, hook, path, true);
         }
     }
 }
@@ -131,13 +150,14 @@ void hook_inputs_find(const struct workspace *workspace, const struct strv *hook
                       const struct git_config *left_out, struct buf *copied, struct hook_inputs *inputs)
 {
     for (size_t i = 0; i < scripts->count; i++)
-        add_files(workspace->home, hooks->items[i], scripts->items[i], inputs);
+        add_files(workspace, hooks->items[i], scripts->items[i], inputs);
     for (size_t i = 0; i < left_out->count; i++) {
         const struct git_setting *setting = &left_out->settings[i];
         for (size_t j = 0; j < scripts->count && !git_setting_is_header(setting); j++) {
             if (!names_setting(workspace, scripts->items[j], setting->name))
                 continue;
-            if (is_switch_or_number(setting)) {
+            /* `git config --global` would not find the copy. */
+            if (is_switch_or_number(setting) && !strstr(scripts->items[j], "--global")) {
                 git_config_write(copied, setting, NULL);
                 break;
             }

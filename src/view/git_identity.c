@@ -299,9 +299,9 @@ static void gather(struct gathering *gathering, const char *file, unsigned depth
     gathering->is_in_root = was_in_root;
 }
 
-static void copy_list(struct gathering *gathering, const char *source, const char *name, const char *path,
-                      struct view *view)
+static void copy_list(struct gathering *gathering, size_t index, struct view *view)
 {
+    const char *source = gathering->named[index], *path = named_files[index].inside;
     AUTO_BUF struct buf text = {0};
     if (!source)
         return;
@@ -313,7 +313,13 @@ static void copy_list(struct gathering *gathering, const char *source, const cha
         return;
     if (!shown)
         view_add(view, VIEW_FILE, path, buf_text(&text));
-    add_setting(gathering, name, shown ?: path);
+    add_setting(gathering, named_files[index].setting, shown ?: path);
+    /* git would pass over what a command wrote at the usual place. */
+    AUTO_FREE char *usual = named_files[index].usual ? xformat("%s/.config/%s", gathering->workspace->home,
+                                                               named_files[index].usual)
+                                                     : NULL;
+    if (!shown && text_equal(source, usual))
+        view_add(view, VIEW_SEED, usual, path);
 }
 
 static bool may_show_hooks(const struct view_search *search, const char *real)
@@ -446,7 +452,7 @@ void git_identity_add(const struct workspace *workspace, const struct broker_con
     struct gathering gathering = {workspace, credentials, .view = view, .sources = sources};
     gather_all(&gathering);
     for (size_t i = 0; i < COUNT(named_files); i++)
-        copy_list(&gathering, gathering.named[i], named_files[i].setting, named_files[i].inside, view);
+        copy_list(&gathering, i, view);
     for (size_t i = 0; i < COUNT(hook_settings); i++)
         if (gathering.hook_folders[i])
             show_hooks(&gathering, i, view);

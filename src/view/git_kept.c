@@ -8,10 +8,11 @@
 #include "view/editors.h"
 #include "view/settings_filter.h"
 
-/* An attribute that names one would otherwise be passed over in silence. */
+/* A hook, or an attribute that names a driver, would otherwise be passed over in silence. */
 static const char *const drivers[] = {"filter.*",         "merge.*.driver",   "merge.*.recursive",
                                       "merge.*.name",     "merge.default",    "diff.*.binary",
-                                      "diff.*.xfuncname", "diff.*.wordregex", NULL};
+                                      "diff.*.xfuncname", "diff.*.wordregex", "hook.*.command",
+                                      "hook.*.event",     "hook.*.enabled",   NULL};
 
 /* One that is a script or begins with a setting could hold anything. */
 static bool is_plain_alias(const struct git_setting *setting)
@@ -79,11 +80,11 @@ bool git_kept_by_name(const char *name)
                                          NULL};
     /* What git checks and refuses. None loosens the sandbox or a sync. Not fsck's skipList, which names a
      * file. */
-    static const char *const checks[] = {"transfer.fsckobjects", "fetch.fsck.[!s]*",
-                                         "fetch.fsckobjects",    "receive.fsck.[!s]*",
-                                         "receive.fsckobjects",  "fsck.[!s]*",
-                                         "receive.deny*",        "protocol*.allow",
-                                         "safe.barerepository",  NULL};
+    static const char *const checks[] = {
+        "transfer.fsckobjects",   "fetch.fsck.[!s]*",    "fetch.fsckobjects",
+        "receive.fsck.[!s]*",     "receive.fsckobjects", "fsck.[!s]*",
+        "receive.deny*",          "protocol*.allow",     "safe.barerepository",
+        "merge.verifysignatures", "gpg.mintrustlevel",   NULL};
     /* A sync reads these from the repository alone. */
     static const char *const sparse[] = {"core.sparsecheckout*", "index.sparse", NULL};
     return text_matches_any(name, more) || text_matches_any(name, theirs) || text_matches_any(name, checks) ||

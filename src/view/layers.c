@@ -94,10 +94,15 @@ static void uncover_remade(const char *real, const char *upper)
     }
 }
 
+char *cache_layers_locate(const struct layers *layers, const char *source)
+{
+    return layers->folder ? xformat("%s/upper%s", layers->folder, source) : NULL;
+}
+
 static void prepare(const struct workspace *workspace, const struct view_entry *cache, bool is_first,
                     struct layers *layers)
 {
-    AUTO_FREE char *upper = xformat("%s/upper%s", layers->folder, cache->source);
+    AUTO_FREE char *upper = cache_layers_locate(layers, cache->source);
     if (path_beneath(cache->source, workspace->home))
         strv_add_once(&layers->lowers, workspace->home);
     strv_add_once(&layers->lowers, cache->source);

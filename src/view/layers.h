@@ -17,6 +17,8 @@ struct cache_layers {
  * changes. */
 MUST_CHECK int cache_layers_open(const struct workspace *workspace, const struct view *view,
                                  struct cache_layers *opened, struct error *error);
+/* Where the changes to a folder of the host's would be kept, to be freed. NULL without layers. */
+char *cache_layers_locate(const struct layers *layers, const char *source);
 /* Removes what earlier overlays left. Any thread may call it, best while a command runs. */
 void cache_layers_tidy(struct cache_layers *opened);
 /* Once nothing has them mounted. Accepts a zeroed one. */

@@ -32,11 +32,13 @@ static const char *const kept_names[] = {
     "GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE", "GIT_SEQUENCE_EDITOR",
     "PKG_CONFIG_LIBDIR", "PKG_CONFIG_SYSROOT_DIR", "CPP", "DJANGO_SETTINGS_MODULE",
     "CARGO_ENCODED_RUSTFLAGS", "CARGO_ENCODED_RUSTDOCFLAGS", "GOMAXPROCS", "CUDA_VISIBLE_DEVICES", "SKIP", "HUSKY",
+    "GIT_DEFAULT_HASH", "GIT_DEFAULT_REF_FORMAT", "TAR_OPTIONS", "XZ_OPT", "XZ_DEFAULTS", "ZSTD_CLEVEL", "ARFLAGS",
+    "RUSTC_BOOTSTRAP", "GOMEMLIMIT", "GOGC",
     "LEFTHOOK", "PERL5LIB", "RUBYLIB", "CLASSPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "TERMINFO", "TERMINFO_DIRS", NULL};
 /* Where a build puts its work. Outside the roots, that would fail or vanish in the private HOME. */
 static const char *const output_names[] = {
     "CARGO_TARGET_DIR", "UV_PROJECT_ENVIRONMENT", "GOBIN", "DESTDIR", "PREFIX", "CMAKE_INSTALL_PREFIX",
-    "PIP_TARGET", "PIP_ROOT", "PIP_PREFIX", NULL};
+    "PIP_TARGET", "PIP_ROOT", "PIP_PREFIX", "CARGO_INSTALL_ROOT", "UV_TOOL_BIN_DIR", "UV_TOOL_DIR", NULL};
 /* clang-format on */
 
 static char **find(const struct strv *environment, const char *assignment)

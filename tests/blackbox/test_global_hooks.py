@@ -1,7 +1,7 @@
 """A global git hook gets the switches that it reads, and a note names what it does not get."""
 import pytest
 
-from guarded import REPO, notes, opaque
+from guarded import REPO, notes, opaque, use_current_git
 from mcp_client import Mcp
 
 COMMIT = "git commit -q --allow-empty -m second"
@@ -61,9 +61,9 @@ def test_a_file_in_home_is_named_with_the_flag_that_shows_it(box, written):
 
 
 def test_no_note_comes_for_what_bears_on_nothing(box):
-    install(box, "# ~/banned\ncat ~/missing ~/.gitconfig ~/.ssh/id_fake; git config my-hooks.bannedWords; true")
+    install(box, "# ~/banned\ncat ~/missing ~/.gitconfig; git config my-hooks.bannedWords; true")
     install(box, "cat ~/banned", "post-merge")
-    box.host("mkdir ~/.ssh; touch ~/banned ~/.ssh/id_fake; git config --global hooks.banned word")
+    box.host("touch ~/banned; git config --global hooks.banned word")
     assert box.run(COMMIT, "--auto")["notes"] == []
 
 
@@ -72,6 +72,7 @@ def test_the_note_comes_only_where_the_hook_runs(box):
     install(box, "git config hooks.pushes; true", "pre-push")
     box.host("git config --global hooks.commits a; git config --global hooks.pushes b; touch new")
     for script, expected in (("git status", []), ("git add new", []), (opaque("true"), []), (COMMIT, ["commits"]),
+                             (f"{COMMIT} --no-verify", []),
                              (opaque(COMMIT), ["commits"]), ("git push -q . HEAD:refs/heads/b", ["pushes"])):
         told = notes(box.run(script, "--auto"))
         assert [name for name in ("commits", "pushes") if f"hooks.{name}" in told] == expected, script
@@ -93,3 +94,28 @@ def test_a_hook_that_a_command_wrote_learns_nothing(box):
         git config --global core.hooksPath {box.ws}/hooks""")
     result = box.run(f"{COMMIT} 2>&1", "--auto")
     assert result["stdout"] == "" and WARNING not in notes(result)
+
+
+@pytest.mark.parametrize("written", ["~/.config/a/words", '"${XDG_CONFIG_HOME:-$HOME/.config}/a/words"'])
+def test_a_file_among_credentials_is_named_without_a_flag(box, written):
+    install(box, f"! test -s {written}")
+    box.host("mkdir -p ~/.config/a; echo word >~/.config/a/words")
+    told = notes(box.run(COMMIT, "--auto"))
+    assert f"names {box.home}/.config/a/words," in told and "--read" not in told
+
+
+@pytest.mark.parametrize("script", ["! git config --get-regexp '^hooks\\.'", 'key=stop; ! git config "hooks.$key"',
+                                    "! git config --global hooks.stop"])
+def test_other_ways_to_read_a_switch_stop_the_commit_or_get_a_note(box, script):
+    install(box, script)
+    box.host("git config --global hooks.stop true")
+    result = box.run(COMMIT, "--auto")
+    assert WARNING in notes(result) if "--global" in script else result["exit_code"] == 1
+
+
+def test_a_hook_that_the_settings_define_runs(box):
+    use_current_git(box)
+    box.host(f"git config --global hook.a.event pre-commit; git config --global hook.a.command false; ! {COMMIT}")
+    assert box.run(COMMIT, "--auto")["exit_code"] == 1
+    box.host("git config --global hook.a.enabled false")
+    box.out(COMMIT, "--auto")

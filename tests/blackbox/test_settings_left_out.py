@@ -3,8 +3,8 @@ import shutil
 
 import pytest
 
-from guarded import notes
-from harness import IS_ROOT, need
+from guarded import notes, opaque
+from harness import IS_ROOT, WITHOUT_NAMESPACES, need
 
 DOTFILES = """git init -q; mv ~/.gitconfig gitconfig; ln -s $PWD/gitconfig ~/.gitconfig"""
 LEFT_OUT = "Commands do not get your"
@@ -164,3 +164,28 @@ def test_a_client_that_tries_until_its_time_is_up_is_told_of_the_network(box):
     result = box.run("./npm install", "--auto", "--timeout", "0.3")
     assert result["status"] == "timeout" and "--allow-host" in notes(result)
     assert "--allow-host" not in notes(box.run("./npm test", "--auto", "--timeout", "0.3"))
+
+
+def test_a_merge_that_must_be_signed_is_refused(box):
+    box.host("""git init -qb main; git commit -q --allow-empty -m a; git switch -qc side
+        git commit -q --allow-empty -m b; git switch -q main; git config --global merge.verifySignatures true""")
+    assert box.run("git merge --ff-only side", "--auto")["exit_code"] == 128
+
+
+def test_an_addition_to_the_global_ignore_list_is_not_passed_over(box):
+    box.host("git init -q; mkdir -p ~/.config/git; echo a >~/.config/git/ignore; touch a b")
+    assert box.out("cat ~/.config/git/ignore") == "a\n"
+    assert box.run(opaque("echo b >>~/.config/git/ignore"), "--auto")["exit_code"] == 1
+
+
+@pytest.mark.parametrize("folder, on_path", [("go/bin", False), (".cargo/bin", False), (".local/bin", True)])
+def test_a_note_names_the_programs_that_land_in_the_private_home(box, folder, on_path):
+    if on_path:
+        box.host(f"mkdir -p ~/{folder}; cp /bin/true ~/{folder}/theirs")
+        box.env["PATH"] += f":{box.home}/{folder}"
+    result = box.run(opaque(f"sleep 0.03; mkdir -p ~/{folder}; cp /bin/true ~/{folder}/own; sleep 0.03"), "--auto")
+    if on_path and WITHOUT_NAMESPACES:
+        assert "Read-only" in result["stderr"] and "installed in" not in notes(result)
+        return
+    assert f"calls alone: {box.home}/{folder}/own. To have" in notes(result)
+    assert box.run(opaque(f"~/{folder}/own"), "--auto")["notes"] == []

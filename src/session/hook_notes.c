@@ -1,0 +1,51 @@
+/* Notes on what the operator's global git hooks went without. */
+#include "session/state.h"
+
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "policy/credentials.h"
+
+static bool is_unseen_file(const struct session *session, const struct view *view, const char *path)
+{
+    struct stat status;
+    for (const struct view_entry *entry = view->entries; entry < view->entries + view->count; entry++)
+        if (entry->kind == VIEW_SEED && text_equal(entry->path, path))
+            return false;
+    enum remedy remedy = session_find_remedy(session, view, path, false);
+    return (remedy == REMEDY_READ || remedy == REMEDY_UNTOLD) && stat(path, &status) == 0 &&
+           S_ISREG(status.st_mode);
+}
+
+static bool may_have_committed(const struct decision *decision, const struct protection *protection)
+{
+    const struct strv *words = &decision->operands;
+    return (decision->runs_git &&
+            (strv_has(words, "commit") || strv_has(words, "merge") || strv_has(words, "am"))) ||
+           (text_equal(decision->class_name, "complex") && protection_changed_git(protection));
+}
+
+void call_explain_hooks(const struct call *call, const struct instance *instance, struct strv *notes)
+{
+    const struct decision *decision = &call->decision;
+    const struct hook_inputs *inputs = &instance->git_sources.hook_inputs;
+    for (size_t i = 0; i < inputs->count && !strv_has(&decision->operands, "--no-verify"); i++) {
+        const struct hook_input *input = &inputs->items[i];
+        if (!(input->is_for_push ? decision->runs_git && decision->hints.pushes
+                                 : may_have_committed(decision, instance->protection)) ||
+            (input->is_file && !is_unseen_file(call->session, &instance->view, input->name)))
+            continue;
+        const char *advice = !input->is_file ? "The repository's own settings do reach it."
+                             : credential_store(input->name, call->session->workspace.home)
+                                 ? "Credentials may be kept there, so no flag is advised. A copy beside the "
+                                   "hook would be shown."
+                                 : "--read would show it.";
+        AUTO_FREE char *note =
+            xformat("Your git hook %s names %s%s, which commands do not get, so it may pass what it would "
+                    "stop outside. %s",
+                    input->hook, input->is_file ? "" : "the setting ", input->name, advice);
+        AUTO_FREE char *shown = text_visible(note);
+        strv_add_once(notes, shown);
+    }
+}
