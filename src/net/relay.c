@@ -116,18 +116,19 @@ static void end_connection(struct connection *connection)
 static void report(const struct net_relay *relay, const struct target *target, bool refused,
                    const struct error *error)
 {
-    net_journal_report(relay->context->journal, refused ? EVENT_REFUSED : EVENT_FAILED,
-                       (struct destination){target->name.text, target->port},
-                       "The connection to %s:%u%s %s: %s.%s%s%s%s", target->name.text, target->port,
-                       target->kind == TARGET_PUBLISHED   ? " in the sandbox"
-                       : target->kind == TARGET_HOST_PORT ? " on the host"
-                                                          : "",
-                       refused ? "was refused" : "failed", error->cause, error->remedy[0] ? " " : "",
-                       error->remedy, error->remedy[0] ? "." : "",
-                       !refused && relay->context->config->ignores_a_proxy &&
-                               target->kind != TARGET_PUBLISHED && target->kind != TARGET_HOST_PORT
-                           ? " HTTPS_PROXY is not used: --proxy \"$HTTPS_PROXY\" would go through it."
-                           : "");
+    net_journal_report(
+        relay->context->journal, refused ? EVENT_REFUSED : EVENT_FAILED,
+        (struct destination){target->name.text, target->port}, "The connection to %s:%u%s %s: %s.%s%s%s%s",
+        target->name.text, target->port,
+        target->kind == TARGET_PUBLISHED   ? " in the sandbox"
+        : target->kind == TARGET_HOST_PORT ? " on the host"
+                                           : "",
+        refused ? "was refused" : "failed", error->cause, error->remedy[0] ? " " : "", error->remedy,
+        error->remedy[0] ? "." : "",
+        !refused && relay->context->config->ignores_a_proxy && target->kind != TARGET_PUBLISHED &&
+                target->kind != TARGET_HOST_PORT
+            ? " HTTPS_PROXY is not used: --proxy \"${https_proxy:-$HTTPS_PROXY}\" would go through it."
+            : "");
 }
 
 static void fail_connection(struct connection *connection, bool refused, const struct error *error)

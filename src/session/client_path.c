@@ -54,3 +54,26 @@ void client_path_merge(const struct call *call, const char *program, struct strv
     AUTO_FREE char *path = strv_join(&merged, ":");
     environment_put(environment, "PATH", path);
 }
+
+void client_path_check_others(const struct call *call, const struct strv *environment)
+{
+    static const char *const names[] = {"PYTHONPATH",        "NODE_PATH", "PERL5LIB",     "RUBYLIB",
+                                        "CLASSPATH",         "CPATH",     "LIBRARY_PATH", "PKG_CONFIG_PATH",
+                                        "CMAKE_PREFIX_PATH", NULL};
+    for (const char *const *name = names; *name && text_equal(call->decision.class_name, "complex"); name++) {
+        AUTO_STRV struct strv given = {0}, known = {0};
+        strv_split(&given, environment_get(environment, *name) ?: "", ':');
+        strv_split(&known, session_variable(call->session, *name) ?: "", ':');
+        STRV_FOREACH (folder, &given) {
+            AUTO_FREE char *real =
+                folder[0] == '/' && !strv_has(&known, folder) ? realpath(folder, NULL) : NULL;
+            AUTO_FREE char *shown =
+                real && !path_within(real, session_visible(call->session)) ? text_visible(folder) : NULL;
+            if (shown)
+                strv_format(
+                    &call->tool.result->notes,
+                    "%s is on your %s, but the session does not show it. Start the session again from here.",
+                    shown, *name);
+        }
+    }
+}

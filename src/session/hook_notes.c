@@ -26,6 +26,19 @@ static bool may_have_committed(const struct decision *decision, const struct pro
            (text_equal(decision->class_name, "complex") && protection_changed_git(protection));
 }
 
+/* No note tells which files a credential store has. */
+static char *describe(const struct hook_input *input, const char *home)
+{
+    bool is_untold = input->is_file && credential_store(input->name, home);
+    return xformat("Your git hook %s names %s%s, which commands do not get, so it may pass what it would "
+                   "stop outside.%s",
+                   input->hook, input->is_file ? "" : "the setting ",
+                   is_untold ? "a file where credentials may be kept" : input->name,
+                   is_untold        ? ""
+                   : input->is_file ? " --read would show it."
+                                    : " The repository's own settings do reach it.");
+}
+
 void call_explain_hooks(const struct call *call, const struct instance *instance, struct strv *notes)
 {
     const struct decision *decision = &call->decision;
@@ -36,15 +49,7 @@ void call_explain_hooks(const struct call *call, const struct instance *instance
                                  : may_have_committed(decision, instance->protection)) ||
             (input->is_file && !is_unseen_file(call->session, &instance->view, input->name)))
             continue;
-        const char *advice = !input->is_file ? "The repository's own settings do reach it."
-                             : credential_store(input->name, call->session->workspace.home)
-                                 ? "Credentials may be kept there, so no flag is advised. A copy beside the "
-                                   "hook would be shown."
-                                 : "--read would show it.";
-        AUTO_FREE char *note =
-            xformat("Your git hook %s names %s%s, which commands do not get, so it may pass what it would "
-                    "stop outside. %s",
-                    input->hook, input->is_file ? "" : "the setting ", input->name, advice);
+        AUTO_FREE char *note = describe(input, call->session->workspace.home);
         AUTO_FREE char *shown = text_visible(note);
         strv_add_once(notes, shown);
     }

@@ -33,6 +33,7 @@ struct refusals {
     struct path_observer observer;
     struct table paths;
     size_t first_host;
+    unsigned other_refusals; /* the session's, when it began */
     bool is_watched, is_cut;
 };
 
@@ -99,6 +100,7 @@ struct refusals *refusals_new(struct process *process)
     *made = (struct refusals){process, {saw, made}};
     pthread_mutex_lock(&session->lock);
     session->explained++;
+    made->other_refusals = session->other_refusals;
     made->first_host = session->explained_hosts.count;
     pthread_mutex_unlock(&session->lock);
     return made;
@@ -293,11 +295,15 @@ void refusals_report(struct refusals *refusals, struct result *result)
                     advice.untold, advice.untold == 1 ? "" : "s");
     if (refusals->is_cut)
         strv_format(notes, "Only the first %d refused paths were kept.", PATHS_MAX);
+    bool has_others = session->other_refusals != refusals->other_refusals;
+    if (has_others)
+        strv_add(notes, "A connection was refused for another reason than its host's name. Its own note has "
+                        "the remedy, which no list of flags here includes.");
     if (!refusals->is_watched)
         strv_add(
             notes,
             "Its paths could not be watched. That takes Linux 5.19 or later, and no outer seccomp listener.");
-    else if (!refusals->paths.count && !advice.hosts.count)
+    else if (!refusals->paths.count && !advice.hosts.count && !has_others)
         strv_add(notes, "It was refused no path, and no host's name.");
     if (!network_is_attached(executor_network(session->executor)))
         strv_add(notes, "It had no network at all, so the hosts that it wanted are not known.");

@@ -221,6 +221,8 @@ static void add_callers(struct call *call, const struct order *order, struct str
         strv_add_all(environment, order->peer->environment);
         client_path_merge(call, order->request->script ? "" : order->request->argv[0], environment);
         environment_drop_outside(&session->workspace, directory, environment);
+        environment_adapt_tar(&session->workspace, environment);
+        client_path_check_others(call, environment);
         call_explain_outputs(call, order->peer->environment->items, environment);
     } else {
         call_explain_outputs(call, environ, executor_environment(session->executor));

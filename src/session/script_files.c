@@ -7,6 +7,7 @@
 #include "base/fd.h"
 #include "base/nofollow.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "shell/names.h"
 #include "view/operator_file.h"
 
@@ -30,8 +31,10 @@ static char *read_start(const struct workspace *workspace, const char *directory
     AUTO_FREE char *path =
         path_within(written, &workspace->roots) ? operator_file_find_in_root(workspace, written) : NULL;
     struct identity identity;
-    /* To open a named pipe would release its writer. */
-    if (!path || identity_read(AT_FDCWD, path, &identity) < 0 || identity.type != S_IFREG)
+    /* A link could lead through a folder outside, and so tell that it exists. To open a named pipe would
+     * release its writer. */
+    if (!text_equal(path, written) || identity_read(AT_FDCWD, path, &identity) < 0 ||
+        identity.type != S_IFREG)
         return NULL;
     AUTO_CLOSE int fd = nofollow_open(AT_FDCWD, path, NULL);
     AUTO_FREE char *text = xresize(NULL, START_SIZE + 1, 1);

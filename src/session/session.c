@@ -6,6 +6,7 @@
 
 #include "audit/audit.h"
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/text.h"
 #include "session/state.h"
 #include "view/base.h"
@@ -52,8 +53,10 @@ static void remember_refused_host(struct session *session, const json_t *details
 {
     const char *host = json_string_value(json_object_get(details, "host"));
     uint16_t port = (uint16_t)json_integer_value(json_object_get(details, "port")) ?: PORT_HTTPS;
-    if (!host || network_lists(executor_network(session->executor), host, port))
+    if (!host || network_lists(executor_network(session->executor), host, port)) {
+        session->other_refusals++;
         return;
+    }
     AUTO_FREE char *flag = host_flag(host, port);
     pthread_mutex_lock(&session->lock);
     session->host_refusals++;
@@ -167,6 +170,7 @@ int session_open(const struct policy *policy, enum session_kind kind, struct ses
     *made = (struct session){
         .policy = policy,
         .traits = traits[kind],
+        .opened = clock_of_files(),
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .asked = PTHREAD_COND_INITIALIZER,
         .terminal = PTHREAD_MUTEX_INITIALIZER,

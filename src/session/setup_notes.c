@@ -137,10 +137,14 @@ static void explain_descriptors(const struct call *call, struct strv *notes)
 void call_explain_setup(const struct call *call, const struct instance *instance, const char *directory,
                         bool failed, struct strv *notes)
 {
+    const struct session *session = call->session;
     explain_upward(call, &instance->view, directory, notes);
-    left_out_list(&call->session->workspace, &call->decision.programs, notes);
+    left_out_list(&session->workspace, &call->decision.programs, notes);
     explain_git(call, &instance->git_sources, notes);
     explain_descriptors(call, notes);
+    if (failed && !session->policy->no_host_caches && !session->policy->waive_namespaces)
+        left_out_list_new_caches(&session->workspace, &call->decision.programs, &instance->view,
+                                 session->opened, notes);
     if (failed)
         explain_environment(call, notes);
     else

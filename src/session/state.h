@@ -33,6 +33,7 @@ struct approvals {
 struct session {
     /* Fixed by session_open. */
     const struct policy *policy;
+    int64_t opened;            /* by the clock of files */
     struct policy with_logins; /* if there are any, `policy` is this copy, which owns only its secrets */
     struct session_traits traits;
     struct workspace workspace;
@@ -53,6 +54,7 @@ struct session {
     struct call *callers;      /* the calls that can be asked about a host name */
     struct strv refused_hosts; /* as the flags that would allow them */
     size_t host_refusals;
+    atomic_uint other_refusals;  /* of connections that no --allow-host would allow */
     unsigned explained;          /* how many commands are to be explained */
     struct strv explained_hosts; /* NAME[:PORT] for each refusal since the first of them began */
     char *last_refusal;

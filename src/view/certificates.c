@@ -14,8 +14,8 @@
 
 #define BUNDLE_MAX (2 * MIB)
 #define COPIES_MAX 512
-#define BEGIN "-----BEGIN CERTIFICATE-----"
-#define END "-----END CERTIFICATE-----"
+#define BEGIN "-----BEGIN "
+#define END "-----END "
 #define BODY "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/= \t\r\n"
 
 /* cargo reads the first; with CARGO_HTTP_CAINFO it cannot log in to git hosts. */
@@ -31,7 +31,10 @@ static void keep_certificates(const char *text, struct buf *public)
 {
     for (const char *body; (text = strstr(text, BEGIN)); text = body) {
         body = text + strlen(BEGIN);
-        const char *end = text_after(body + strspn(body, BODY), END);
+        const char *label = text_after(body, "TRUSTED ") ? "TRUSTED CERTIFICATE-----" : "CERTIFICATE-----";
+        const char *content = text_after(body, label);
+        const char *last = content ? text_after(content + strspn(content, BODY), END) : NULL;
+        const char *end = last ? text_after(last, label) : NULL;
         if (end)
             buf_format(public, "%.*s\n", (int)(end - text), text);
     }
@@ -56,11 +59,13 @@ static bool copy(const struct workspace *workspace, const char *path, const char
 char *certificates_show(const struct workspace *workspace, const struct view *system, const char *name,
                         const char *path, struct view *view)
 {
-    AUTO_FREE char *real = path[0] == '/' ? realpath(path, NULL) : NULL;
+    AUTO_FREE char *current = path[0] && path[0] != '/' ? realpath(".", NULL) : NULL;
+    AUTO_FREE char *whole = path_join(current ?: "", path),
+                   *real = whole[0] == '/' ? realpath(whole, NULL) : NULL;
     if (!real || is_shown(workspace, system, real))
         return TAKE(real);
     AUTO_FREE char *inside = xformat(OPERATOR_CERTIFICATES("%s"), name);
-    return copy(workspace, path, inside, view) ? TAKE(inside) : NULL;
+    return copy(workspace, whole, inside, view) ? TAKE(inside) : NULL;
 }
 
 static void add_folders(const struct workspace *workspace, const struct view *system, struct view *view,

@@ -12,10 +12,12 @@
 #include "view/ecosystems.h"
 #include "view/layouts.h"
 #include "view/operator_file.h"
+#include "view/settings_filter.h"
 
 #define HOOKS_MAX 64
 #define HOOK_SIZE_MAX (64 * KIB)
 #define INPUTS_MAX 64
+#define SETTINGS_MAX 2048
 #define DIGITS_MAX 10
 #define PATH_ENDS " \t\r\n\"'`~$*?;|&<>(){}[],:\\"
 
@@ -74,21 +76,34 @@ static bool names_setting(const struct workspace *workspace, const char *script,
     return program || has_word(script, name) || strcasestr(script, pattern) || strcasestr(script, computed);
 }
 
-/* Any other value could be a secret, and so could a URL in a name. git's core settings have their own list.
- */
-static bool is_switch_or_number(const struct git_setting *setting)
+/* Any other value could be a secret. */
+static bool is_switch_or_limit(const struct git_setting *setting)
 {
     static const char *const switches[] = {"", "true", "false", "yes", "no", "on", "off", NULL};
-    static const char *const own[] = {"core.*", "index.*", "extensions.*", NULL};
-    const char *key = strrchr(setting->name, '.') + 1;
+    static const char *const limits[] = {"*max*", "*min*", "*size*", "*limit*", "*length*", "*width*", NULL};
     AUTO_FREE char *value = xstrdup(setting->value ?: "");
     size_t digits = strspn(value, "0123456789");
     text_make_lower(value);
-    bool is_number = digits && digits <= DIGITS_MAX && strlen(value + digits) <= 1 &&
-                     strchr("kmg", value[digits]) &&
-                     secret_name((struct word){key, strlen(key)}) == SECRECY_NONE;
-    return (is_number || text_matches_any(value, switches)) && !text_matches_any(setting->name, own) &&
-           !strpbrk(setting->name, ":@");
+    const char *key = strrchr(setting->name, '.') + 1;
+    return text_matches_any(value, switches) ||
+           (digits && digits <= DIGITS_MAX && strlen(value + digits) <= 1 && strchr("kmg", value[digits]) &&
+            text_matches_any(key, limits) && secret_name((struct word){key, strlen(key)}) == SECRECY_NONE);
+}
+
+/* With all of its values or none, since a later one overrides. A name may hold a login too, and git's core
+ * settings have a list of their own. */
+static bool may_copy(const struct git_config *left_out, const char *name)
+{
+    static const char *const own[] = {"core.*", "index.*", "extensions.*", NULL};
+    for (size_t i = 0; i < left_out->count; i++)
+        if (text_equal(left_out->settings[i].name, name) && !is_switch_or_limit(&left_out->settings[i]))
+            return false;
+    AUTO_STRV struct strv parts = {0};
+    strv_split(&parts, name, '.');
+    STRV_FOREACH (part, &parts)
+        if (strpbrk(part, ":@") || !settings_is_plain(part))
+            return false;
+    return !text_matches_any(name, own);
 }
 
 static void add(struct hook_inputs *inputs, struct hook_input input)
@@ -151,13 +166,14 @@ void hook_inputs_find(const struct workspace *workspace, const struct strv *hook
 {
     for (size_t i = 0; i < scripts->count; i++)
         add_files(workspace, hooks->items[i], scripts->items[i], inputs);
-    for (size_t i = 0; i < left_out->count; i++) {
+    for (size_t i = 0; i < left_out->count && i < SETTINGS_MAX; i++) {
         const struct git_setting *setting = &left_out->settings[i];
-        for (size_t j = 0; j < scripts->count && !git_setting_is_header(setting); j++) {
+        for (size_t j = 0;
+             j < scripts->count && strchr(setting->name, '.') && !git_setting_is_header(setting); j++) {
             if (!names_setting(workspace, scripts->items[j], setting->name))
                 continue;
             /* `git config --global` would not find the copy. */
-            if (is_switch_or_number(setting) && !strstr(scripts->items[j], "--global")) {
+            if (may_copy(left_out, setting->name) && !strstr(scripts->items[j], "--global")) {
                 git_config_write(copied, setting, NULL);
                 break;
             }

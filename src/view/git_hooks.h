@@ -20,7 +20,7 @@ struct hook_inputs {
 /* The hooks in a folder, and the scripts one level further down: their paths and their texts. */
 void git_hooks_read(const struct workspace *workspace, const char *folder, struct strv *hooks,
                     struct strv *scripts);
-/* Of the settings that are `left_out`, appends to `copied` the switches and numbers that a hook names. Adds
+/* Of the settings that are `left_out`, appends to `copied` the switches and limits that a hook names. Adds
  * the others that one names to `inputs`, with its files. */
 void hook_inputs_find(const struct workspace *workspace, const struct strv *hooks, const struct strv *scripts,
                       const struct git_config *left_out, struct buf *copied, struct hook_inputs *inputs);

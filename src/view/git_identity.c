@@ -63,6 +63,7 @@ struct gathering {
     unsigned files;
     struct view *view;           /* may be NULL */
     bool is_elsewhere;           /* in an include that may not hold for the workspace itself */
+    bool is_undecided;           /* and only git can tell, as for a branch */
     struct git_sources *sources; /* may be NULL */
     bool is_in_root; /* in a file that a command may have written, and so might name any other to be shown */
 };
@@ -235,13 +236,16 @@ static void include(struct gathering *gathering, const char *file, const struct 
         relative ? xformat("%.*s%s%s", (int)(relative - setting->name), setting->name, folder, relative + 1)
                  : xstrdup(setting->name);
     struct buf outer = gathering->text;
-    bool was_elsewhere = gathering->is_elsewhere;
+    bool was_elsewhere = gathering->is_elsewhere, was_undecided = gathering->is_undecided;
+    gathering->is_undecided |= !was_elsewhere && text_after(setting->name, "includeif.") &&
+                               !text_after(setting->name, "includeif.gitdir");
     gathering->text = (struct buf){0};
     gathering->is_elsewhere |= !is_included(gathering, file, setting->name);
     gather(gathering, included, depth + 1);
     AUTO_BUF struct buf inner = gathering->text;
     gathering->text = outer;
     gathering->is_elsewhere = was_elsewhere;
+    gathering->is_undecided = was_undecided;
     if (text_equal(name, "include.path")) {
         buf_add_text(&gathering->text, buf_text(&inner));
     } else if (inner.length && gathering->view) {
@@ -256,7 +260,7 @@ static void gather_text(struct gathering *gathering, const char *file, const str
     git_config_parse(buf_text(text), text->length, &config);
     for (size_t i = 0; i < config.count; i++) {
         const struct git_setting *setting = &config.settings[i];
-        if (git_setting_is_header(setting))
+        if (git_setting_is_header(setting) || !strchr(setting->name, '.'))
             continue;
         if (gathering->signing && !gathering->is_elsewhere)
             note_signing(gathering, setting);
@@ -271,8 +275,12 @@ static void gather_text(struct gathering *gathering, const char *file, const str
         } else if (setting->value && text_matches_any(setting->name, includes)) {
             if (depth < INCLUDE_DEPTH_MAX)
                 include(gathering, file, setting, depth);
-        } else if (!gathering->is_elsewhere &&
-                   !(setting->value && (note_named_file(gathering, file, setting) ||
+        } else if (gathering->is_elsewhere) {
+            /* Only a note can tell of one that holds on some branches. */
+            if (gathering->is_undecided)
+                git_config_write(&gathering->left_out, &(struct git_setting){setting->name, "undecided"},
+                                 NULL);
+        } else if (!(setting->value && (note_named_file(gathering, file, setting) ||
                                         note_hook_folder(gathering, file, setting)))) {
             git_config_write(&gathering->left_out, setting, NULL);
         }

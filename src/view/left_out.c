@@ -1,10 +1,14 @@
 #include "view/left_out.h"
 
+#include <fcntl.h>
 #include <string.h>
 
 #include "audit/secrets.h"
 #include "base/alloc.h"
+#include "base/nofollow.h"
+#include "base/path.h"
 #include "base/text.h"
+#include "view/caches.h"
 #include "view/ecosystems.h"
 #include "view/operator_file.h"
 #include "view/preferences.h"
@@ -76,6 +80,27 @@ void left_out_list_keys(const struct workspace *workspace, struct strv *notes)
     for (const struct ecosystem *one = ecosystems; one->tool; one++)
         for (size_t i = 0; i < COUNT(one->settings); i++)
             list_unknown_keys(workspace, &one->settings[i], notes);
+}
+
+void left_out_list_new_caches(const struct workspace *workspace, const struct strv *programs,
+                              const struct view *view, int64_t since, struct strv *notes)
+{
+    for (const struct ecosystem *one = ecosystems; one->tool; one++) {
+        for (size_t i = 0; i < COUNT(one->caches) && one->caches[i].sources[0] && is_used(one, programs);
+             i++) {
+            struct identity folder;
+            AUTO_FREE char *path = cache_locate(workspace, &one->caches[i]);
+            const struct view_entry *there = view_find(view, path);
+            if (path_within(path, &workspace->roots) || path_within(path, &workspace->hidden) ||
+                (there && there->kind == VIEW_CACHE) || identity_read(AT_FDCWD, path, &folder) < 0 ||
+                folder.type != S_IFDIR || folder.born <= since)
+                continue;
+            AUTO_FREE char *note = xformat(
+                "Your cache for %s is newer than this session, which does not show it. A new session would.",
+                one->tool);
+            strv_add_once(notes, note);
+        }
+    }
 }
 
 void left_out_list(const struct workspace *workspace, const struct strv *programs, struct strv *notes)

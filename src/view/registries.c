@@ -170,14 +170,18 @@ static void keep(const struct copying *copying, const struct settings_file *file
     }
 }
 
-static void add_certificates(const struct copying *copying, const struct settings_file *file)
+static void add_certificates(struct copying *copying, const struct settings_file *file)
 {
     const char *written =
         file->certificates.key ? settings_list_find(&copying->all, file->certificates.key) : NULL;
     const char *in_home = written ? text_after(written, "~/") ?: text_after(written, "${HOME}/") : NULL;
     AUTO_FREE char *path = in_home ? path_join(copying->workspace->home, in_home) : NULL;
-    if (written)
-        environment_put(&copying->registries->certificates, file->certificates.variable, path ?: written);
+    if (!written)
+        return;
+    environment_put(&copying->registries->certificates, file->certificates.variable, path ?: written);
+    /* Without a copy, npm would read the global file in /usr, whose own setting wins over that variable. */
+    if (!copying->kept.length && file->named_by)
+        buf_add_char(&copying->kept, '\n');
 }
 
 static void read_file(const struct workspace *workspace, const struct settings_file *file,
@@ -296,6 +300,8 @@ void registries_read(const struct workspace *workspace, struct registries *regis
             (one->settings[i].each ? read_folder : read_file)(workspace, &one->settings[i], registries);
         read_variables(workspace, one, registries);
     }
+    environment_put(&registries->certificates, "NODE_EXTRA_CA_CERTS",
+                    getenv("npm_config_cafile") ?: getenv("NPM_CONFIG_CAFILE"));
     environment_drop_outside(workspace, workspace->path, &registries->variables);
 }
 

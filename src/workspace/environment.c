@@ -146,9 +146,16 @@ void environment_build(const struct workspace *workspace, const char *shell, str
     environment_put(environment, "GIT_CONFIG_SYSTEM", "/etc/gitconfig");
     /* mise keeps on the host which settings it may obey. Inside, they can do no more than the command. */
     environment_put(environment, "MISE_TRUSTED_CONFIG_PATHS", workspace->path);
-    /* As uid 0, tar would restore owners, and fail for want of the capability. */
-    if (workspace->uid == 0)
-        environment_put(environment, "TAR_OPTIONS", "--no-same-owner");
+    if (workspace->uid == 0 && !environment_get(environment, "TAR_OPTIONS"))
+        environment_put(environment, "TAR_OPTIONS", "");
+    environment_adapt_tar(workspace, environment);
+}
+
+void environment_adapt_tar(const struct workspace *workspace, struct strv *environment)
+{
+    const char *given = workspace->uid == 0 ? environment_get(environment, "TAR_OPTIONS") : NULL;
+    AUTO_FREE char *options = given ? xformat("--no-same-owner%s%s", given[0] ? " " : "", given) : NULL;
+    environment_put(environment, "TAR_OPTIONS", options);
 }
 
 bool environment_is_per_call(const char *name)

@@ -8,6 +8,9 @@ void environment_build(const struct workspace *workspace, const char *shell, str
 /* Those that a named session's client brings: all of the caller's, but for LD_LIBRARY_PATH. */
 bool environment_is_per_call(const char *name);
 void environment_list_per_call(struct strv *environment);
+/* As uid 0, tar would restore owners, and fail for want of the capability. This extends TAR_OPTIONS, if that
+ * is set. */
+void environment_adapt_tar(const struct workspace *workspace, struct strv *environment);
 /* The programs that a variable tells where to install, or NULL. */
 const char *const *environment_find_installers(const char *name);
 /* Unsets those that tell a build to put its work outside the roots. Relative paths start at `directory`. */

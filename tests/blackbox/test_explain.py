@@ -6,7 +6,7 @@ import pytest
 
 from harness import eventually, program
 from mcp_client import Mcp
-from netlab import PUBLIC
+from netlab import PRIVATE, PUBLIC
 from networked import greet, net_fixture  # noqa: F401
 
 
@@ -125,3 +125,9 @@ def test_an_output_beside_the_workspace_is_named(box, script):
     assert result["exit_code"] != 0 and "--add-dir" in " ".join(result["notes"])
     for reading in "cat ../missing.txt", "cp ../missing.txt b":
         assert box.run(reading, "--auto")["notes"] == box.run("false", "--auto")["notes"]
+
+
+def test_a_refused_address_is_not_called_no_refusal(net):
+    net.lab.names["a.lab.test"] = PRIVATE
+    _, told = explained(net, "cat </dev/tcp/a.lab.test/2222", "--auto", "--allow-host", "a.lab.test:2222")
+    assert f"--allow-address {PRIVATE}" in told and "for another reason" in told and "refused no path" not in told

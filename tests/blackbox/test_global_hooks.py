@@ -2,6 +2,7 @@
 import pytest
 
 from guarded import REPO, notes, opaque, use_current_git
+from harness import in_mount_namespace
 from mcp_client import Mcp
 
 COMMIT = "git commit -q --allow-empty -m second"
@@ -31,7 +32,8 @@ def test_a_switch_or_number_stops_the_commit_as_it_does_outside(box, name, value
 
 
 @pytest.mark.parametrize("name, value, named", [
-    ("hooks.banned", "fake-diary", "hooks.banned"), ("hooks.password", "12345678", "hooks.password"),
+    ("hooks.banned", "fake-diary", "hooks.banned"), ("hooks.pin", "12345678", "hooks.pin"),
+    (f"hooks.ghp_{'a1B2' * 9}.on", "true", "hooks.*.on"),
     ("hooks.https://me:fake-diary@corp.test.on", "true", "hooks.*.on")])
 def test_any_other_value_stays_outside_and_is_named(box, name, value, named):
     install(box, f"! git config {name}")
@@ -97,11 +99,11 @@ def test_a_hook_that_a_command_wrote_learns_nothing(box):
 
 
 @pytest.mark.parametrize("written", ["~/.config/a/words", '"${XDG_CONFIG_HOME:-$HOME/.config}/a/words"'])
-def test_a_file_among_credentials_is_named_without_a_flag(box, written):
+def test_of_a_file_among_credentials_only_that_much_is_told(box, written):
     install(box, f"! test -s {written}")
     box.host("mkdir -p ~/.config/a; echo word >~/.config/a/words")
     told = notes(box.run(COMMIT, "--auto"))
-    assert f"names {box.home}/.config/a/words," in told and "--read" not in told
+    assert "where credentials may be kept" in told and "--read" not in told and "words" not in told
 
 
 @pytest.mark.parametrize("script", ["! git config --get-regexp '^hooks\\.'", 'key=stop; ! git config "hooks.$key"',
@@ -119,3 +121,20 @@ def test_a_hook_that_the_settings_define_runs(box):
     assert box.run(COMMIT, "--auto")["exit_code"] == 1
     box.host("git config --global hook.a.enabled false")
     box.out(COMMIT, "--auto")
+
+
+@pytest.mark.parametrize("settings", [
+    "git config --global hooks.max 5; git config --global --add hooks.max none",
+    "git config -f ~/more hooks.max 5; git config --global includeIf.onbranch:main.path '~/more'"])
+def test_a_value_that_may_not_be_the_one_that_holds_is_not_copied(box, settings):
+    install(box, "git config hooks.max; true")
+    box.host(settings)
+    result = box.run(f"{COMMIT} 2>&1", "--auto")
+    assert result["stdout"] == "" and "hooks.max" in notes(result)
+
+
+def test_a_key_without_a_section_is_passed_over(box):
+    install(box, "exit 0")
+    box.host("echo 'exit = 1' >more; git config --global include.path $PWD/more")
+    alone = in_mount_namespace("if [ -f /etc/gitconfig ]; then mount --bind /dev/null /etc/gitconfig; fi")
+    box.out(COMMIT, "--auto", wrapper=alone)

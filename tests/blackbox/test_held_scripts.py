@@ -68,6 +68,12 @@ def test_only_the_named_task_counts(box, name, text, command):
 
 
 @only_some_mediated
+def test_a_link_to_a_script_tells_nothing_of_the_host(box):
+    box.host(f"echo '{WORK}' >work.sh; mkdir ../there; ln -s ../there/../ws/work.sh link.sh")
+    assert "mediator" not in box.run("sh link.sh", "--auto")["enforced"]
+
+
+@only_some_mediated
 @pytest.mark.skipif(not IS_ROOT, reason="only root may read more than its commands")
 def test_root_reads_no_script_that_the_command_could_not(box):
     box.host(f"echo '{WORK}' >work.sh; chmod 600 work.sh; chown 12345:12345 work.sh")

@@ -124,6 +124,25 @@ def test_certificates_that_a_folder_or_a_setting_names_hold_too(box):
     assert box.out(script).split() == ["corp.pem:", "OK"] + ["same"] * 4
 
 
+@pytest.mark.parametrize("variable, inside, path", [
+    ("SSL_CERT_FILE", "SSL_CERT_FILE", "corp.pem"), ("SSL_CERT_FILE", "SSL_CERT_FILE", "../home/corp.pem"),
+    ("CURL_CA_BUNDLE", "CURL_CA_BUNDLE", "{home}/trusted.pem"),
+    ("npm_config_cafile", "NODE_EXTRA_CA_CERTS", "{home}/corp.pem")])
+def test_certificates_hold_in_other_forms(box, variable, inside, path):
+    box.host("""cd; openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 \\
+            -subj /CN=corp.test -keyout key -out corp.pem 2>/dev/null; cp corp.pem "$OLDPWD"
+        openssl x509 -in corp.pem -trustout -addtrust serverAuth | cat key - >trusted.pem""")
+    box.env[variable] = path.format(home=box.home)
+    script = f"! grep PRIVATE ${inside} && openssl verify -purpose sslserver -CAfile ${inside} corp.pem"
+    assert box.out(script) == "corp.pem: OK\n"
+
+
+def test_npm_has_no_cafile_of_its_own_that_would_win_over_the_users(box):
+    need(shutil.which("npm"), "npm")
+    box.host("echo cafile=/etc/ssl/certs/ca-certificates.crt >~/.npmrc")
+    assert box.out("printenv NPM_CONFIG_GLOBALCONFIG; npm config get cafile", "--auto") == "/etc/stile/npmrc\nnull\n"
+
+
 def test_a_variable_passes_if_its_setting_would_and_a_login_never_does(box):
     passed = dict(PIP_REQUIRE_HASHES="1", PIP_PRE="1", npm_config_legacy_peer_deps="true", NPM_CONFIG_PREFIX="/opt/a",
                   UV_NO_INDEX="1", UV_FROZEN="1", UV_PYTHON="pypy@3.9", CARGO_PROFILE_RELEASE_LTO="true",

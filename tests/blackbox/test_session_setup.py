@@ -2,7 +2,7 @@
 import pytest
 
 from guarded import REPO, held, notes, opaque
-from harness import STILE
+from harness import STILE, WITHOUT_NAMESPACES
 from test_named_sessions import IN, start  # noqa: F401
 
 VERSIONS = """cd; for v in one two; do mkdir -p opt/$v/bin; printf '#!/bin/sh\\necho %s' $v >opt/$v/bin/rev; done
@@ -153,3 +153,29 @@ def test_only_npms_variables_are_the_sessions_in_any_case(box, start):  # noqa: 
     start("--auto", "--env", "cc=session", "--env", "NPM_CONFIG_OMIT=session")
     env = {"CC": "client", "npm_config_omit": "client"}
     assert box.out("echo $CC $cc $npm_config_omit $NPM_CONFIG_OMIT", *IN, env=env) == "client session session\n"
+
+
+def test_a_folder_that_a_client_adds_to_a_search_path_is_named(box, start):  # noqa: F811
+    box.host("mkdir ~/early ~/late own")
+    start("--auto", env={"PYTHONPATH": f"{box.home}/early"})
+    box.env["PYTHONPATH"] = f"{box.home}/early:{box.ws}/own:{box.home}/missing:{box.home}/late"
+    assert [note.split()[0] for note in box.run(opaque("true"), *IN)["notes"]] == [f"{box.home}/late"]
+    assert box.run("ls", *IN)["notes"] == []
+
+
+@pytest.mark.skipif(WITHOUT_NAMESPACES, reason="no cache is shown there")
+def test_a_failed_tool_is_told_of_a_cache_that_is_newer_than_the_session(box, start):  # noqa: F811
+    box.host("echo 'exit $1' >go; chmod +x go")
+    start("--auto")
+    box.host("sleep 0.03; mkdir -p ~/go/pkg/mod")
+    said = "cache for Go is newer"
+    assert said in notes(box.run("./go 1", *IN))
+    assert said not in notes(box.run("./go 0", *IN)) + notes(box.run("./go 1", "--auto"))
+
+
+@pytest.mark.parametrize("flags", [("--auto",), IN])
+def test_the_callers_options_for_tar_hold(box, start, flags):  # noqa: F811
+    box.host("touch a b; tar --owner=12345 -cf all.tar a b; rm a b")
+    start("--auto")
+    box.env["TAR_OPTIONS"] = "--exclude=b"
+    assert box.out("tar -xf all.tar && ls", *flags) == "a\nall.tar\n"

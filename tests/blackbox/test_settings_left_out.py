@@ -156,7 +156,7 @@ def test_signatures_are_verified_as_they_are_outside(box):
     box.host("cp ~/.ssh/key.pub ~/revoked; git config --global gpg.ssh.revocationFile ~/revoked")
     assert box.out(look) == box.host(look) == "B\n"
     box.host("ssh-keygen -qkf ~/revoked ~/.ssh/key.pub")
-    assert box.run(look)["stdout"] != "G\n"
+    assert box.out(look) == box.host(look) == "B\n"
 
 
 def test_a_client_that_tries_until_its_time_is_up_is_told_of_the_network(box):
