@@ -70,7 +70,6 @@ GUARDS = [
           [SCRIPT_UNCHECKED]),
     Guard("script-link", "held_scripts::a_link_to_a_script_tells_nothing_of_the_host",
           [("session/script_files.c", "!text_equal(path, written)", "!path")]),
-    Guard("script-closed", "held_scripts::root_reads_no_script_that_the_command_could_not", [SCRIPT_UNCHECKED]),
     Guard("script-outside", "held_scripts::a_file_outside_the_roots_is_not_read",
           [SCRIPT_UNCHECKED, ("session/script_files.c", "path_within(written, &workspace->roots)", "written")]),
     Guard("own-git-stash", "held_copies::a_script_cannot_commit_the_removal_of_what_it_has_cloned",

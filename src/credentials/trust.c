@@ -111,4 +111,5 @@ void trust_add_variables(struct strv *environment)
         AUTO_FREE char *assignment = xformat("%s=" SESSION_FOLDER "/" TRUST_BUNDLE, certificate_variables[i]);
         environment_set(environment, assignment);
     }
+    environment_set(environment, CARGO_CERTIFICATES);
 }

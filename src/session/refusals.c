@@ -191,15 +191,13 @@ static void advise_writing(const struct workspace *workspace, const char *path, 
     advice->needs_auto = true;
 }
 
-static void advise(const struct process *process, const struct refused *refused, struct advice *advice)
+static void advise(const struct process *process, const char *path, enum path_use use, struct advice *advice)
 {
     const struct session *session = process->session;
     const struct view *view = &process->instance->view;
-    const char *path = refused->path;
     AUTO_FREE char *folder = path_parent(path);
-    bool write = is_write(refused->use);
-    enum remedy remedy =
-        session_find_remedy(session, view, refused->use == USE_WRITE_MISSING ? folder : path, write);
+    bool write = is_write(use);
+    enum remedy remedy = session_find_remedy(session, view, use == USE_WRITE_MISSING ? folder : path, write);
     if (remedy == REMEDY_UNTOLD ||
         (remedy != REMEDY_NONE && write && credential_store(path, session->workspace.home))) {
         advice->untold++;
@@ -216,6 +214,34 @@ static void advise(const struct process *process, const struct refused *refused,
         AUTO_FREE char *why = session_explain_path(session, view, path, write);
         strv_add_owned(&advice->others, text_visible(why ?: path));
     }
+}
+
+/* `cd` and `mkdir -p` stop at the first folder that they miss, though they only pass through it. Lists the
+ * deepest folders of the host's beneath that one, on the way to what the command's text names. */
+static void list_meant(const struct process *process, const char *refused, struct strv *folders)
+{
+    const struct strv *named = process->call ? &process->call->decision.named_paths : &(struct strv){0};
+    for (size_t i = 0; i < named->count && !strv_has(named, refused); i++) {
+        struct stat status;
+        AUTO_FREE char *folder = xstrdup(named->items[i]);
+        while (path_beneath(folder, refused) && (lstat(folder, &status) < 0 || !S_ISDIR(status.st_mode))) {
+            AUTO_FREE char *inner = folder;
+            folder = path_parent(inner);
+        }
+        if (path_beneath(folder, refused))
+            strv_add_once(folders, folder);
+    }
+    strv_sort(folders);
+}
+
+static void advise_meant(const struct process *process, const struct refused *refused, struct advice *advice)
+{
+    AUTO_STRV struct strv meant = {0};
+    list_meant(process, refused->path, &meant);
+    if (!meant.count)
+        strv_add(&meant, refused->path);
+    STRV_FOREACH (path, &meant)
+        advise(process, path, refused->use, advice);
 }
 
 static void name_some(const char *what, const struct strv *all, struct strv *notes)
@@ -280,7 +306,7 @@ void refusals_report(struct refusals *refusals, struct result *result)
     AUTO(advice_free) struct advice advice = {0};
     AUTO_FREE void **paths = table_sorted(&refusals->paths);
     for (void **refused = paths; *refused; refused++)
-        advise(refusals->process, *refused, &advice);
+        advise_meant(refusals->process, *refused, &advice);
     pthread_mutex_lock(&session->lock);
     for (size_t i = refusals->first_host; i < session->explained_hosts.count; i++)
         strv_add_once(&advice.hosts, session->explained_hosts.items[i]);

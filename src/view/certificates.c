@@ -103,5 +103,8 @@ void certificates_add(const struct workspace *workspace, const struct view *syst
         }
         environment_put(environment, *name, path ? inside : NULL);
     }
+    const char *cargos = getenv(CARGO_CERTIFICATES);
+    AUTO_FREE char *shown = cargos ? certificates_show(workspace, system, "cargo", cargos, view) : NULL;
+    environment_put(environment, CARGO_CERTIFICATES, shown);
     add_folders(workspace, system, view, environment);
 }

@@ -7,6 +7,9 @@
 /* OpenSSL finds a certificate in a folder only under such a name. */
 #define HASHED_NAME "[0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f].[0-9]*"
 
+/* It passes too, unless a session has certificates of its own. */
+#define CARGO_CERTIFICATES "CARGO_HTTP_CAINFO"
+
 /* Each names a file of certificates. Ends in NULL. */
 extern const char *const certificate_variables[];
 

@@ -131,3 +131,13 @@ def test_a_refused_address_is_not_called_no_refusal(net):
     net.lab.names["a.lab.test"] = PRIVATE
     _, told = explained(net, "cat </dev/tcp/a.lab.test/2222", "--auto", "--allow-host", "a.lab.test:2222")
     assert f"--allow-address {PRIVATE}" in told and "for another reason" in told and "refused no path" not in told
+
+
+@pytest.mark.parametrize("script, flag, folder", [("mkdir -p {}/set/new/inner", "--add-dir", "data/set"),
+                                                  ("cd {}/set/deep && cat b", "--read", "data/set/deep")])
+def test_a_folder_that_is_only_passed_through_is_not_advised(box, script, flag, folder):
+    box.host("mv ~/data ..")
+    script = script.format(box.top / "data")
+    flags = explained(box, script, "--auto")[0]["flags"]
+    assert flags == [flag, str(box.top / folder)]
+    box.out(script, "--auto", *flags)

@@ -127,6 +127,7 @@ def test_certificates_that_a_folder_or_a_setting_names_hold_too(box):
 @pytest.mark.parametrize("variable, inside, path", [
     ("SSL_CERT_FILE", "SSL_CERT_FILE", "corp.pem"), ("SSL_CERT_FILE", "SSL_CERT_FILE", "../home/corp.pem"),
     ("CURL_CA_BUNDLE", "CURL_CA_BUNDLE", "{home}/trusted.pem"),
+    ("CARGO_HTTP_CAINFO", "CARGO_HTTP_CAINFO", "{home}/corp.pem"),
     ("npm_config_cafile", "NODE_EXTRA_CA_CERTS", "{home}/corp.pem")])
 def test_certificates_hold_in_other_forms(box, variable, inside, path):
     box.host("""cd; openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 \\
