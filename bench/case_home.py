@@ -19,6 +19,21 @@ CACHES = [".npm/_cacache", ".local/share/pnpm/store", ".cache/pnpm", ".cache/pip
           ".cache/pre-commit"]
 
 
+def time_sessions(empty: Bench, lived_in: Bench) -> None:
+    """By now each has a private HOME."""
+    homes = {"empty": empty, "all": lived_in}
+    try:
+        for one in homes.values():
+            one.command(one.stile, "session", "start", "bench", "--auto", "--idle", "60")()
+        for kind, program in ("read-only", "/bin/true"), ("writable", "./unknown"):
+            times = empty.race({name: one.command(one.stile, "run", "--session", "bench", "--", program)
+                                for name, one in homes.items()}, pause=0.01)
+            empty.report(f"{kind}, in a session, with all / an empty HOME", times["all"] / times["empty"], "x")
+    finally:
+        for one in homes.values():
+            subprocess.run([one.stile, "session", "stop", "bench"], env=one.env, check=False)
+
+
 def run(bench: Bench) -> None:
     subprocess.run(["cp", "/bin/true", bench.ws / "unknown"], check=True)
     lived_in = Bench(bench.build, bench.folder("lived-in"), bench.quick)
@@ -33,3 +48,4 @@ def run(bench: Bench) -> None:
         bench.report(f"{kind}, an empty HOME", times["empty"], "ms")
         bench.report(f"{kind}, with --no-host-caches / an empty HOME", times["settings"] / times["empty"], "x")
         bench.report(f"{kind}, with all / an empty HOME", times["all"] / times["empty"], "x", at_most=TARGET)
+    time_sessions(bench, lived_in)

@@ -37,6 +37,8 @@ static uint64_t fingerprint(const struct executor *executor, const struct instan
         if (instance->view.entries[i].kind == VIEW_SEED)
             strv_format(&seeds, "%s/home/%s", workspace->state,
                         path_beneath(instance->view.entries[i].path, workspace->home));
+    /* The backend sorts the view later. */
+    strv_sort(&seeds);
     base = add_identities(base, &seeds);
     return add_identities(add_identities(add_identities(base, &workspace->roots), &workspace->writable),
                           &workspace->read);

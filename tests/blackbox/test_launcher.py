@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -219,6 +220,26 @@ def test_an_idle_session_keeps_no_sandbox_and_loses_nothing(box):
         assert "kept" in mcp.call("read_file", {"path": "/tmp/file"})["text"]
         assert mcp.out("cat /tmp/file") == "kept\n"
         eventually(lambda: inits() >= 1, "a new spare")
+
+
+@pytest.mark.parametrize("command", ["sleep 60", "eval sleep 60"], ids=["read-only", "writable"])
+def test_a_sandbox_that_was_built_ahead_serves_a_lived_in_home(box, command):
+    box.host("""git init -q; cd; mkdir -p .m2/repository .pip .config/git hooks; touch .config/git/ignore .pylintrc
+        echo registry=https://corp.test >.npmrc; printf '[global]\\npre = true\\n' >.pip/pip.conf
+        echo true >hooks/pre-commit; chmod +x hooks/*; git config --global core.hooksPath '~/hooks'""")
+
+    def takes_a_spare():
+        before = set(children(mcp.process.pid))
+        number = mcp.start("terminal", command=command)
+        init = eventually(lambda: [pid for pid in children(mcp.process.pid) if "sleep" in descendants(pid).values()])
+        mcp.cancel(number)
+        eventually(lambda: "sleep" not in descendants(mcp.process.pid).values())
+        time.sleep(0.1)
+        return init[0] in before
+
+    with Mcp(box, "--auto") as mcp:
+        mcp.out("touch a")
+        eventually(takes_a_spare, "a call to take a spare")
 
 
 @pytest.mark.skipif(not IS_ROOT, reason="only root's commands could read the file")
