@@ -170,7 +170,12 @@ static void keep(const struct copying *copying, const struct settings_file *file
     }
 }
 
-static void add_certificates(struct copying *copying, const struct settings_file *file)
+static const char *find_npm_cafile(void)
+{
+    return getenv("npm_config_cafile") ?: getenv("NPM_CONFIG_CAFILE");
+}
+
+static void add_certificates(struct copying *copying, const struct settings_file *file, const char *source)
 {
     const char *written =
         file->certificates.key ? settings_list_find(&copying->all, file->certificates.key) : NULL;
@@ -180,7 +185,8 @@ static void add_certificates(struct copying *copying, const struct settings_file
         return;
     environment_put(&copying->registries->certificates, file->certificates.variable, path ?: written);
     /* Without a copy, npm would read the global file in /usr, whose own setting wins over that variable. */
-    if (!copying->kept.length && file->named_by)
+    if (!copying->kept.length && file->named_by &&
+        (path_beneath(source, copying->workspace->home) || find_npm_cafile()))
         buf_add_char(&copying->kept, '\n');
 }
 
@@ -202,7 +208,7 @@ static void read_file(const struct workspace *workspace, const struct settings_f
         named_paths_find(kept, workspace->home, &registries->paths);
     if (registries->logins.reach && add_logins[file->logins])
         add_logins[file->logins](&copying);
-    add_certificates(&copying, file);
+    add_certificates(&copying, file, found.items[0]);
     if (copying.kept.length) {
         strv_add_all(&registries->sources, &found);
         keep(&copying, file);
@@ -300,8 +306,7 @@ void registries_read(const struct workspace *workspace, struct registries *regis
             (one->settings[i].each ? read_folder : read_file)(workspace, &one->settings[i], registries);
         read_variables(workspace, one, registries);
     }
-    environment_put(&registries->certificates, "NODE_EXTRA_CA_CERTS",
-                    getenv("npm_config_cafile") ?: getenv("NPM_CONFIG_CAFILE"));
+    environment_put(&registries->certificates, "NODE_EXTRA_CA_CERTS", find_npm_cafile());
     environment_drop_outside(workspace, workspace->path, &registries->variables);
 }
 
