@@ -1,4 +1,5 @@
 """Settings that cannot be copied as they are: those in the workspace, behind a call's link, or with a secret."""
+import shlex
 import shutil
 
 import pytest
@@ -146,17 +147,21 @@ def test_a_program_that_fails_to_sign_gets_the_note_too(box, command):
 
 
 def test_signatures_are_verified_as_they_are_outside(box):
+    def host(script):
+        """ssh-keygen wants an account, which the test's user may lack."""
+        return box.host(f"unshare --map-root-user bash -ec {shlex.quote(script)}")
+
     need(shutil.which("ssh-keygen"), "ssh-keygen")
-    box.host("""git init -q; mkdir ~/.ssh; ssh-keygen -qt ed25519 -N '' -f ~/.ssh/key
+    host("""git init -q; mkdir ~/.ssh; ssh-keygen -qt ed25519 -N '' -f ~/.ssh/key
         echo "dev@example.invalid $(cat ~/.ssh/key.pub)" >~/.ssh/signers
         git config --global gpg.ssh.allowedSignersFile '~/.ssh/signers'
         git -c gpg.format=ssh commit -q --allow-empty -S$HOME/.ssh/key -m one""")
     look = "git log --format=%G?"
-    assert box.out(look) == box.host(look) == "G\n"
-    box.host("cp ~/.ssh/key.pub ~/revoked; git config --global gpg.ssh.revocationFile ~/revoked")
-    assert box.out(look) == box.host(look) == "B\n"
-    box.host("ssh-keygen -qkf ~/revoked ~/.ssh/key.pub")
-    assert box.out(look) == box.host(look) == "B\n"
+    assert box.out(look) == host(look) == "G\n"
+    host("cp ~/.ssh/key.pub ~/revoked; git config --global gpg.ssh.revocationFile ~/revoked")
+    assert box.out(look) == host(look) == "B\n"
+    host("ssh-keygen -qkf ~/revoked ~/.ssh/key.pub")
+    assert box.out(look) == host(look) == "B\n"
 
 
 def test_a_client_that_tries_until_its_time_is_up_is_told_of_the_network(box):
