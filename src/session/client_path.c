@@ -15,15 +15,21 @@ static bool has_program(const char *folder, const char *name)
     return name[0] && !strchr(name, '/') && access(path, X_OK) == 0;
 }
 
+/* Its name for a note, to be freed, if it exists and the session does not show it. */
+static char *name_unshown(const struct call *call, const char *folder)
+{
+    AUTO_FREE char *real = folder[0] == '/' ? realpath(folder, NULL) : NULL;
+    return real && !path_within(real, session_visible(call->session)) ? text_visible(folder) : NULL;
+}
+
 static void check_shown(const struct call *call, const char *program, const char *folder)
 {
     bool is_used = has_program(folder, program);
     STRV_FOREACH (name, &call->decision.programs)
         is_used = is_used || has_program(folder, name);
-    AUTO_FREE char *real = is_used && folder[0] == '/' ? realpath(folder, NULL) : NULL;
-    if (!real || path_within(real, session_visible(call->session)))
+    AUTO_FREE char *shown = is_used ? name_unshown(call, folder) : NULL;
+    if (!shown)
         return;
-    AUTO_FREE char *shown = text_visible(folder);
     strv_format(
         &call->tool.result->notes,
         "%s is on your PATH and has a program that the command names, but the session does not show it. "
@@ -65,10 +71,7 @@ void client_path_check_others(const struct call *call, const struct strv *enviro
         strv_split(&given, environment_get(environment, *name) ?: "", ':');
         strv_split(&known, session_variable(call->session, *name) ?: "", ':');
         STRV_FOREACH (folder, &given) {
-            AUTO_FREE char *real =
-                folder[0] == '/' && !strv_has(&known, folder) ? realpath(folder, NULL) : NULL;
-            AUTO_FREE char *shown =
-                real && !path_within(real, session_visible(call->session)) ? text_visible(folder) : NULL;
+            AUTO_FREE char *shown = strv_has(&known, folder) ? NULL : name_unshown(call, folder);
             if (shown)
                 strv_format(
                     &call->tool.result->notes,
