@@ -138,3 +138,11 @@ def test_a_key_without_a_section_is_passed_over(box):
     box.host("echo 'exit = 1' >more; git config --global include.path $PWD/more")
     alone = in_mount_namespace("if [ -f /etc/gitconfig ]; then mount --bind /dev/null /etc/gitconfig; fi")
     box.out(COMMIT, "--auto", wrapper=alone)
+
+
+def test_a_switch_that_one_hook_gets_is_still_named_for_another_that_does_not(box):
+    install(box, "git config hooks.stop >/dev/null; true", "commit-msg")
+    install(box, "! git config --global hooks.stop")
+    box.host("git config --global hooks.stop true")
+    assert "pre-commit names the setting hooks.stop" in notes(box.run(COMMIT, "--auto"))
+    assert box.out("git config --system --get-all hooks.stop") == "true\n"
