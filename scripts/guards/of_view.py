@@ -109,6 +109,8 @@ GUARDS = [
           [("view/operator_file.c", "&& !path_within(real, &workspace->hidden)", "")]),
     Guard("signing-key-in-root", "ssh::settings_in_the_workspace_choose_no_signing_key",
           [("view/git_identity.c", "!gathering->is_in_root && setting->value", "setting->value")]),
+    Guard("revoked-signers", "settings_left_out::signatures_are_verified_as_they_are_outside",
+          [("view/git_identity.c", ".needs_previous = true", ".needs_previous = false")]),
     Guard("hook-values", "global_hooks::any_other_value_stays_outside_and_is_named",
           [("view/git_hooks.c", "!is_switch_or_limit(&left_out->settings[i])",
             "!is_switch_or_limit(&left_out->settings[i]) && !name")]),

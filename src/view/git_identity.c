@@ -36,7 +36,8 @@ static const char *const hook_settings[] = {"core.hookspath", TEMPLATE_SETTING};
 /* Each names a file, which is copied unless it is in the view. */
 static const struct {
     const char *setting, *inside;
-    const char *usual; /* in the folder of the user's settings */
+    const char *usual;   /* in the folder of the user's settings */
+    bool needs_previous; /* it is left out if the file of the row before is */
 } named_files[] = {
     /* Without it, `git add -A` would commit what the user keeps out of every project. */
     {"core.excludesfile", "/etc/gitignore", "git/ignore"},
@@ -45,8 +46,8 @@ static const struct {
     {"commit.template", "/etc/stile/commit-template"},
     {"diff.orderfile", "/etc/stile/diff-order"},
     {"blame.ignorerevsfile", "/etc/stile/ignored-revisions"},
-    {"gpg.ssh.allowedsignersfile", "/etc/stile/allowed-signers"},
     {"gpg.ssh.revocationfile", "/etc/stile/revoked-signers"},
+    {"gpg.ssh.allowedsignersfile", "/etc/stile/allowed-signers", .needs_previous = true},
 };
 
 /* A detached git would be killed when its call ends. */
@@ -307,18 +308,19 @@ static void gather(struct gathering *gathering, const char *file, unsigned depth
     gathering->is_in_root = was_in_root;
 }
 
-static void copy_list(struct gathering *gathering, size_t index, struct view *view)
+/* False if the file exists, and is left out. */
+static bool copy_list(struct gathering *gathering, size_t index, struct view *view)
 {
     const char *source = gathering->named[index], *path = named_files[index].inside;
     AUTO_BUF struct buf text = {0};
     if (!source)
-        return;
+        return true;
     watch(gathering, source);
     if (access(source, R_OK) < 0)
-        return;
+        return true;
     AUTO_FREE char *shown = operator_file_find_shown(gathering->workspace, source);
     if (!shown && !read_trusted(gathering, source, LIST_LIMIT, &text))
-        return;
+        return false;
     if (!shown)
         view_add(view, VIEW_FILE, path, buf_text(&text));
     add_setting(gathering, named_files[index].setting, shown ?: path);
@@ -328,6 +330,7 @@ static void copy_list(struct gathering *gathering, size_t index, struct view *vi
                                                      : NULL;
     if (!shown && text_equal(source, usual))
         view_add(view, VIEW_SEED, usual, path);
+    return true;
 }
 
 static bool may_show_hooks(const struct view_search *search, const char *real)
@@ -459,8 +462,9 @@ void git_identity_add(const struct workspace *workspace, const struct broker_con
     AUTO(gathering_free)
     struct gathering gathering = {workspace, credentials, .view = view, .sources = sources};
     gather_all(&gathering);
+    bool has_previous = true;
     for (size_t i = 0; i < COUNT(named_files); i++)
-        copy_list(&gathering, i, view);
+        has_previous = (has_previous || !named_files[i].needs_previous) && copy_list(&gathering, i, view);
     for (size_t i = 0; i < COUNT(hook_settings); i++)
         if (gathering.hook_folders[i])
             show_hooks(&gathering, i, view);

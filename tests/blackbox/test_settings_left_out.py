@@ -160,8 +160,11 @@ def test_signatures_are_verified_as_they_are_outside(box):
     assert box.out(look) == host(look) == "G\n"
     host("cp ~/.ssh/key.pub ~/revoked; git config --global gpg.ssh.revocationFile ~/revoked")
     assert box.out(look) == host(look) == "B\n"
+    assert box.out(look, "--hide", box.home / "revoked") == "N\n"
     host("ssh-keygen -qkf ~/revoked ~/.ssh/key.pub")
     assert box.out(look) == host(look) == "B\n"
+    host("ssh-keygen -qt ed25519 -N '' -f ~/other; ssh-keygen -qkf ~/revoked ~/other.pub")
+    assert (box.out(look), host(look)) == ("B\n", "G\n")
 
 
 def test_a_client_that_tries_until_its_time_is_up_is_told_of_the_network(box):
