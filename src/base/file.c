@@ -39,6 +39,17 @@ int file_poke(int dir, const char *path, const char *text)
     return fd < 0 ? -errno : fd_write_all(fd, text, strlen(text));
 }
 
+int file_seed(int dir, const char *name, const char *source)
+{
+    if (source[0] == '/')
+        return symlinkat(source, dir, name) < 0 ? -errno : 0;
+    AUTO_CLOSE int fd = openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    int r = fd < 0 ? -errno : fd_write_all(fd, source, strlen(source));
+    if (r < 0 && fd >= 0)
+        unlinkat(dir, name, 0);
+    return r;
+}
+
 int file_finish_draft(int dir, const char *draft, const char *name, int written)
 {
     int r = written == 0 && renameat(dir, draft, dir, name) < 0 ? -errno : written;

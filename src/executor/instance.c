@@ -10,6 +10,7 @@
 #include "base/path.h"
 #include "cgroup/control.h"
 #include "view/base.h"
+#include "view/git_global.h"
 #include "view/system.h"
 
 static uint64_t add_identities(uint64_t sum, const struct strv *paths)
@@ -124,6 +125,8 @@ static int make_view(struct executor *executor, const struct instance_request *r
     /* A staged call runs before anyone has agreed to it, so it may not leave settings behind either. */
     bool disposable = request->kind == INSTANCE_COMMAND && (!request->write || request->staged);
     int r = view_add_home(workspace, disposable ? HOME_DISPOSABLE : HOME_KEPT, view, error);
+    if (r == 0 && request->kind == INSTANCE_COMMAND)
+        r = git_global_refresh(workspace, view, error);
     return r < 0 || request->kind == INSTANCE_PREFLIGHT ? r
                                                         : add_roots(executor, request, kept, instance, error);
 }

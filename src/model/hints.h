@@ -12,9 +12,8 @@ struct script_hints {
     bool writes_tree;       /* such as `tar -x` or `cp -r`, which the mediator would slow down */
     bool reuses_tree; /* `git clone`, or git, a copy or a move after one of those; and only file tools and git
                          write */
-    bool reads_global_git; /* such as `git config --global user.name` */
-    bool moves_by_git;     /* `git rm` or `git mv` */
-    bool removes;          /* `rm`, `rmdir` or `mv` */
+    bool moves_by_git; /* `git rm` or `git mv` */
+    bool removes;      /* `rm`, `rmdir` or `mv` */
     bool swaps_files;  /* such as `git stash -u`, or git after `git pull`: files come and go, and git meets
                           them again */
     bool waits;        /* `sleep` */

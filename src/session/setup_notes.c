@@ -92,17 +92,6 @@ static void explain_environment(const struct call *call, struct strv *notes)
                 shown);
 }
 
-/* `--global` reads only the private HOME's file, and a script that finds no identity there may make one up.
- */
-static void explain_git(const struct call *call, const struct git_sources *sources, struct strv *notes)
-{
-    if (call->decision.runs_git)
-        strv_add_all(notes, &sources->notes);
-    if (call->decision.hints.reads_global_git && sources->copied.count)
-        strv_add(notes, "Your global git settings hold here, but `git config --global` reads only those that "
-                        "commands have set. Leave out --global to read them all.");
-}
-
 /* What lands in a dot folder is mostly a tool's own, and is meant for later calls alone. */
 static void explain_private_home(const struct call *call, const struct view *view, struct strv *notes)
 {
@@ -140,7 +129,8 @@ void call_explain_setup(const struct call *call, const struct instance *instance
     const struct session *session = call->session;
     explain_upward(call, &instance->view, directory, notes);
     left_out_list(&session->workspace, &call->decision.programs, notes);
-    explain_git(call, &instance->git_sources, notes);
+    if (call->decision.runs_git)
+        strv_add_all(notes, &instance->git_sources.notes);
     explain_descriptors(call, notes);
     if (failed && !session->policy->no_host_caches && !session->policy->waive_namespaces)
         left_out_list_new_caches(&session->workspace, &call->decision.programs, &instance->view,

@@ -88,20 +88,6 @@ static bool rewrites_tree(const struct invocation *command)
            (has_word(command, 1, task_runners) && has_match(command, formatting));
 }
 
-/* To set one takes a name and a value, or an option that says so. */
-static bool reads_global_git(const struct invocation *command)
-{
-    size_t operands = 0;
-    if (!has_word(command, 1, "git") || !has_match(command, "config") || !has_match(command, "--global"))
-        return false;
-    for (size_t i = command->subcommand + 1; i < command->count; i++)
-        operands += command->words[i].text[0] != '-';
-    const char *verb =
-        command->subcommand + 1 < command->count ? command->words[command->subcommand + 1].text : "";
-    return has_match(command, "-l --list --get*") || names_have("get list", verb) ||
-           (operands == 1 && !has_match(command, "--unset* --remove-section edit"));
-}
-
 static bool writes_tree(const struct invocation *command)
 {
     static const char *const extracting[] = {"x*", "-x*", "-[a-zA-Z]x*", "[a-z]x*", NULL};
@@ -160,7 +146,6 @@ struct script_hints classification_hints(const struct classification *script)
         /* git looks at each file that it has checked out. */
         hints.reuses_tree |= clones(command);
         hints.archives_git |= archives_git(command);
-        hints.reads_global_git |= reads_global_git(command);
         hints.waits |= has_word(command, 1, "sleep");
         hints.signals |= has_word(command, 1, "kill pkill killall pg_ctl");
         if (command->harmless)

@@ -173,8 +173,7 @@ void hook_inputs_find(const struct workspace *workspace, const struct strv *hook
              j < scripts->count && strchr(setting->name, '.') && !git_setting_is_header(setting); j++) {
             if (!names_setting(workspace, scripts->items[j], setting->name))
                 continue;
-            /* `git config --global` would not find the copy. */
-            if (may_copy(left_out, setting->name) && !strstr(scripts->items[j], "--global")) {
+            if (may_copy(left_out, setting->name)) {
                 is_copied = true;
                 continue;
             }

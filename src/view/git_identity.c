@@ -13,19 +13,21 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "view/certificates.h"
+#include "view/git_global.h"
 #include "view/git_kept.h"
 #include "view/git_rewrites.h"
 #include "view/operator_file.h"
 #include "view/settings_filter.h"
 #include "view/toolchain.h"
 #include "workspace/environment.h"
+#include "workspace/origin.h"
 
 #define INCLUDE_DEPTH_MAX 3
 #define INCLUDES_MAX 32
 #define LIST_LIMIT (256 * KIB)
 #define IN_ROOT_LIMIT (64 * KIB)
 #define TEMPLATE_SETTING "init.templatedir"
-#define INCLUDED_PATH "/etc/stile/gitconfig-%u"
+#define INCLUDED_PATH "/etc/stile/gitconfig-%s"
 
 static const char *const includes[] = {"include.path", "includeif.*.path", NULL};
 static const char *const authorities[] = {"http.sslcainfo", "http.*.sslcainfo", NULL};
@@ -57,7 +59,9 @@ struct gathering {
     const struct workspace *workspace;
     const struct broker_config *credentials; /* may be NULL */
     struct buf text, left_out;
+    size_t system_length; /* of `text`: what came from the system's file */
     char *named[COUNT(named_files)];
+    bool is_refused[COUNT(named_files)];
     char *hook_folders[COUNT(hook_settings)];
     bool may_show[COUNT(hook_settings)]; /* a command cannot have chosen it */
     struct git_signing *signing;         /* may be NULL */
@@ -194,10 +198,12 @@ static bool note_named_file(struct gathering *gathering, const char *file, const
             continue;
         free(TAKE(gathering->named[i]));
         /* git looks for any other in each work tree. */
-        if (text_after(setting->value, "~/") || setting->value[0] == '/')
+        bool is_fixed = text_after(setting->value, "~/") || setting->value[0] == '/';
+        if (is_fixed)
             gathering->named[i] = follow(gathering, file, setting->value);
         else
             add_setting(gathering, setting->name, setting->value);
+        gathering->is_refused[i] = is_fixed && !gathering->named[i];
         return true;
     }
     return false;
@@ -227,7 +233,8 @@ static void include(struct gathering *gathering, const char *file, const struct 
     AUTO_FREE char *included = follow(gathering, file, setting->value), *folder = path_parent(file);
     if (!included)
         return;
-    AUTO_FREE char *inside = xformat(INCLUDED_PATH, gathering->files);
+    /* The private HOME's copy names it too, for sandboxes that were built from older settings. */
+    AUTO_FREE char *stem = origin_folder_name(included), *inside = xformat(INCLUDED_PATH, stem);
     const char *relative =
         text_matches_any(setting->name,
                          (const char *const[]){"includeif.gitdir:./*", "includeif.gitdir/i:./*", NULL})
@@ -314,16 +321,17 @@ static bool copy_list(struct gathering *gathering, size_t index, struct view *vi
     const char *source = gathering->named[index], *path = named_files[index].inside;
     AUTO_BUF struct buf text = {0};
     if (!source)
-        return true;
+        return !gathering->is_refused[index];
     watch(gathering, source);
     if (access(source, R_OK) < 0)
         return true;
     AUTO_FREE char *shown = operator_file_find_shown(gathering->workspace, source);
     if (!shown && !read_trusted(gathering, source, LIST_LIMIT, &text))
         return false;
-    if (!shown)
-        view_add(view, VIEW_FILE, path, buf_text(&text));
-    add_setting(gathering, named_files[index].setting, shown ?: path);
+    /* A generated file cannot hold a NUL, as ssh's revocation lists do. */
+    AUTO_FREE char *binary = strlen(buf_text(&text)) < text.length ? realpath(source, NULL) : NULL;
+    view_add(view, shown ? VIEW_LINK : binary ? VIEW_READ : VIEW_FILE, path, shown ?: binary ?: buf_text(&text));
+    add_setting(gathering, named_files[index].setting, path);
     /* git would pass over what a command wrote at the usual place. */
     AUTO_FREE char *usual = named_files[index].usual ? xformat("%s/.config/%s", gathering->workspace->home,
                                                                named_files[index].usual)
@@ -401,6 +409,7 @@ static void gather_all(struct gathering *gathering)
     for (size_t i = 0; i < COUNT(named_files); i++)
         gathering->named[i] = named_files[i].usual ? path_join(settings, named_files[i].usual) : NULL;
     gather(gathering, "/etc/gitconfig", 0);
+    gathering->system_length = gathering->text.length;
     const char *named = getenv("GIT_CONFIG_GLOBAL");
     if (named && named[0] == '/') {
         gather(gathering, named, 0);
@@ -468,11 +477,10 @@ void git_identity_add(const struct workspace *workspace, const struct broker_con
     for (size_t i = 0; i < COUNT(hook_settings); i++)
         if (gathering.hook_folders[i])
             show_hooks(&gathering, i, view);
+    git_global_add(workspace, buf_text(&gathering.text) + gathering.system_length, view);
     buf_add_text(&gathering.text, OWN_SETTINGS);
     view_add(view, VIEW_FILE, GIT_SETTINGS_PATH, buf_text(&gathering.text));
-    /* For a git that reads no system file. `git config --global` writes the second, if it exists. */
-    AUTO_FREE char *newer = path_join(workspace->home, ".config/git/config"),
-                   *older = path_join(workspace->home, ".gitconfig");
+    /* For a git that reads no system file. */
+    AUTO_FREE char *newer = path_join(workspace->home, ".config/git/config");
     view_add(view, VIEW_SEED, newer, GIT_SETTINGS_PATH);
-    view_add(view, VIEW_SEED, older, NULL);
 }

@@ -18,8 +18,7 @@ struct git_sources {
     uint64_t stamp;
 };
 
-/* Adds it as that file, so that the private HOME's own .gitconfig stays the command's to write. `credentials`
- * and `sources` may be NULL. */
+/* Adds it as that file, and seeds the private HOME's own. `credentials` and `sources` may be NULL. */
 void git_identity_add(const struct workspace *workspace, const struct broker_config *credentials,
                       struct view *view, struct git_sources *sources);
 /* Those that the caller's GIT_CONFIG_COUNT or `git -c` gives. `credentials` may be NULL. */

@@ -108,11 +108,10 @@ def test_of_a_file_among_credentials_only_that_much_is_told(box, written):
 
 @pytest.mark.parametrize("script", ["! git config --get-regexp '^hooks\\.'", 'key=stop; ! git config "hooks.$key"',
                                     "! git config --global hooks.stop"])
-def test_other_ways_to_read_a_switch_stop_the_commit_or_get_a_note(box, script):
+def test_other_ways_to_read_a_switch_stop_the_commit(box, script):
     install(box, script)
     box.host("git config --global hooks.stop true")
-    result = box.run(COMMIT, "--auto")
-    assert WARNING in notes(result) if "--global" in script else result["exit_code"] == 1
+    assert box.run(COMMIT, "--auto")["exit_code"] == 1
 
 
 def test_a_hook_that_the_settings_define_runs(box):
@@ -138,11 +137,3 @@ def test_a_key_without_a_section_is_passed_over(box):
     box.host("echo 'exit = 1' >more; git config --global include.path $PWD/more")
     alone = in_mount_namespace("if [ -f /etc/gitconfig ]; then mount --bind /dev/null /etc/gitconfig; fi")
     box.out(COMMIT, "--auto", wrapper=alone)
-
-
-def test_a_switch_that_one_hook_gets_is_still_named_for_another_that_does_not(box):
-    install(box, "git config hooks.stop >/dev/null; true", "commit-msg")
-    install(box, "! git config --global hooks.stop")
-    box.host("git config --global hooks.stop true")
-    assert "pre-commit names the setting hooks.stop" in notes(box.run(COMMIT, "--auto"))
-    assert box.out("git config --system --get-all hooks.stop") == "true\n"

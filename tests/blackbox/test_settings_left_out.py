@@ -78,13 +78,6 @@ def test_a_linters_settings_with_a_login_are_named(box):
     assert "fake-login" in result["stdout"] and LEFT_OUT not in notes(result)
 
 
-@pytest.mark.parametrize("words, noted", [
-    ("--global user.name", True), ("--global -l", True), ("--get --global user.name x", True), ("user.name", False),
-    ("--global alias.l list", False), ("--global --unset user.name", False)])
-def test_a_note_says_what_global_reads(box, words, noted):
-    assert ("Leave out --global" in notes(box.run(f"git config {words}", "--auto"))) == noted
-
-
 def test_read_lets_what_they_name_count(box):
     box.host(f"""{DOTFILES}; cd; mkdir hooks; echo 'echo hooked' >hooks/pre-commit; chmod +x hooks/*
         git config -f work user.email work@example.invalid; git config --global include.path '~/work'
@@ -164,7 +157,10 @@ def test_signatures_are_verified_as_they_are_outside(box):
     host("ssh-keygen -qkf ~/revoked ~/.ssh/key.pub")
     assert box.out(look) == host(look) == "B\n"
     host("ssh-keygen -qt ed25519 -N '' -f ~/other; ssh-keygen -qkf ~/revoked ~/other.pub")
-    assert (box.out(look), host(look)) == ("B\n", "G\n")
+    assert box.out(look) == host(look) == "G\n"
+    host("mv ~/.gitconfig settings; ln -s $PWD/settings ~/.gitconfig; cp ~/.ssh/signers .; cp ~/.ssh/key.pub ~/revoked;"
+         "git config --global gpg.ssh.allowedSignersFile $PWD/signers")
+    assert (box.out(look), host(look)) == ("N\n", "B\n")
 
 
 def test_a_client_that_tries_until_its_time_is_up_is_told_of_the_network(box):

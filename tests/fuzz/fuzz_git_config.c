@@ -2,9 +2,12 @@
 #include <assert.h>
 #include <string.h>
 
+#include "base/alloc.h"
+#include "base/text.h"
 #include "fuzz.h"
 #include "git/references.h"
 #include "git/settings.h"
+#include "view/git_global.h"
 
 static void check_round_trip(const struct buf *text)
 {
@@ -29,6 +32,15 @@ static void check_round_trip(const struct buf *text)
     git_references_list_remotes(&references, "/home", &remotes);
 }
 
+/* As the private HOME's file: a copy that comes and goes takes none of a command's lines along. */
+static void check_copy(const char *text)
+{
+    AUTO_FREE char *own = git_global_merge("", text);
+    AUTO_FREE char *copied = git_global_merge(COPIED_LINE "#\n[user]\nname = A\n", own);
+    assert(text_ends_with(copied, own) && strlen(own) <= strlen(text));
+    assert(strstr(text, COPIED_LINE) || text_equal(own, text));
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     const struct workspace workspace = {.writable = {(char *[]){"/w", NULL}, 1}, .state_root = "/state"};
@@ -38,6 +50,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     AUTO_GIT_SETTINGS struct git_settings_outcome first = {0}, second = {0}, emptied = {0};
     buf_add(&text, data, size);
     check_round_trip(&text);
+    check_copy(buf_text(&text));
     AUTO_GIT_CONFIG struct git_config parameters = {0};
     git_config_parse_parameters(buf_text(&text), &parameters);
     assert(parameters.count <= size / 2);

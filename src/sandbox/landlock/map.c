@@ -127,7 +127,7 @@ static int make_entry(const struct map_entry *entry)
 
 void tree_make_seed(int folder, const char *name, const struct view_entry *seed)
 {
-    (void)!(seed->source ? symlinkat(seed->source, folder, name) : mknodat(folder, name, S_IFREG | 0644, 0));
+    (void)!file_seed(folder, name, seed->source ?: "");
 }
 
 static void make_seeds(const struct map *map, const struct map_entry *home)

@@ -26,7 +26,7 @@ enum mount_action {
     MOUNT_BLANK,      /* an empty file, which `source` names */
     MOUNT_OVERLAY,    /* the host's folder here, with changes going to "upper" in the host's `source` */
     MOUNT_DISPOSABLE, /* the host's `source`, with changes going to memory */
-    MOUNT_SEED,       /* make a link to `source`, or an empty file, unless anything is in the way */
+    MOUNT_SEED,       /* make what VIEW_SEED describes, unless anything is in the way */
     MOUNT_LAYER, /* outside the view: the host's folder here, with changes going to the layers in `source` */
     MOUNT_LAYER_COPY, /* outside the view: that layer, or without `source` the host's folder, with changes
                          going to memory */

@@ -271,7 +271,7 @@ static int seed(struct child *child, const struct mount_step *step)
     if (fstatat(place.dir, place.rest, &status, AT_SYMLINK_NOFOLLOW) == 0)
         return 0;
     AUTO_CLOSE int parent = child_make_folders(child, place.dir, place.rest, (size_t)(name - place.rest));
-    if (parent >= 0 && create(parent, name, step->source[0] ? S_IFLNK : S_IFREG, step->source) == 0)
+    if (parent >= 0 && file_seed(parent, name, step->source) == 0)
         return child_give_to_owner(child, parent, name);
     return 0;
 }

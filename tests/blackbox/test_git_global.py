@@ -1,0 +1,90 @@
+"""`git config --global` reads and writes inside as it does outside."""
+import random
+
+import pytest
+
+from mcp_client import Mcp
+
+ENSURE_IDENTITY = "git config --global user.email || git config --global user.email made-up@example.invalid"
+WHO = "git var GIT_AUTHOR_IDENT | cut -d'>' -f1"
+
+
+@pytest.mark.parametrize("flags", [(), ("--auto",)], ids=["read-only", "writable"])
+@pytest.mark.parametrize("words", ["user.email", "--get-regexp '^user\\.'", "--get-all safe.directory", "alias.l"])
+def test_it_reads_the_users_settings(box, words, flags):
+    box.host("""git config --global alias.l 'log --format="%s # %h"'; git config --global --add safe.directory /a
+        git config --global --add safe.directory /b""")
+    assert box.out(f"git config --global {words}", *flags) == box.host(f"git config --global {words}")
+
+
+def test_a_script_that_makes_up_a_missing_identity_finds_the_users(box):
+    assert box.out(f"({ENSURE_IDENTITY}) >/dev/null; {WHO}", "--auto") == "Fake Dev <dev@example.invalid\n"
+
+
+def test_it_shows_no_secret(box):
+    box.host("""git config --global github.token fake-one; git config --global http.extraHeader 'Authorization: fake-two'
+        git config --global url.https://u:fake-three@a.test/.insteadOf https://b.test/""")
+    shown = box.out("cat ~/.gitconfig", "--auto")
+    assert "Fake Dev" in shown and "fake-" not in shown
+
+
+def test_a_conditional_identity_still_wins(box):
+    box.host(f"""git init -q; git config -f ~/work user.email work@example.invalid
+        git config --global includeIf.gitdir:{box.ws}/.path '~/work'""")
+    script = f"git config --global user.email; {WHO}"
+    assert box.out(script, "--auto") == box.host(script) == "dev@example.invalid\nFake Dev <work@example.invalid\n"
+
+
+def test_a_name_that_an_included_file_sets_again_can_be_set(box):
+    box.host("git config -f ~/local user.name Local; git config --global include.path '~/local'")
+    assert box.out("git config user.name; git config --global user.name Own && git config user.name",
+                   "--auto") == "Local\nOwn\n"
+
+
+def test_it_follows_the_host_and_keeps_what_commands_set(box):
+    box.out("git config --global user.name Own; git config --global user.nick own; git config --global a.b c", "--auto")
+    box.host("git config --global user.email new@example.invalid; git config --global --unset init.defaultBranch")
+    look = "git config -l --global | sort"
+    assert box.out(look) == "a.b=c\nuser.email=new@example.invalid\nuser.name=Own\nuser.nick=own\n"
+    box.out("git config --global user.name Again", "--auto")
+    assert box.out(look, "--hide", box.home / ".gitconfig") == "a.b=c\nuser.name=Again\nuser.nick=own\n"
+    assert "Own" not in (box.home / ".gitconfig").read_text()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_order_of_changes_on_both_sides_gives_the_commands_value_or_else_the_hosts(box, seed):
+    choices, host, own = random.Random(seed), {}, {}
+    names = ["user.name", "user.email", "pretty.a", "pretty.b", "trailer.a]b.key"]
+    box.host("rm ~/.gitconfig")
+    with Mcp(box, "--auto") as mcp:
+        for step in range(12):
+            name, is_own = choices.choice(names), choices.random() < 0.3
+            (own if is_own else host)[name] = f"v {step};"
+            (mcp.out if is_own else box.host)(f"git config --global '{name}' 'v {step};'")
+            assert sorted(mcp.out("git config --global -l").splitlines()) == sorted(
+                f"{name}={value}" for name, value in {**host, **own}.items())
+
+
+@pytest.mark.parametrize("own", ["printf '[a]\\nb = c' >~/.gitconfig", "printf '[a] b = c\\n' >>~/.gitconfig"])
+def test_a_file_that_a_command_wrote_is_kept(box, own):
+    box.out(own, "--auto")
+    box.host("git config --global user.name New")
+    assert box.out("git config --global a.b; git config --global user.name", "--auto") == "c\nNew\n"
+
+
+def test_a_link_in_its_place_is_not_followed(box):
+    canary = box.top / "canary"
+    canary.write_text("[fake]\nsecret = 1\n")
+    box.out(f"ln -sf {canary} ~/.gitconfig", "--auto")
+    box.host("git config --global user.name New")
+    assert box.out("git config user.name; ! git config fake.secret", "--auto") == "New\n"
+    assert canary.read_text() == "[fake]\nsecret = 1\n"
+
+
+def test_a_stile_with_other_settings_does_not_change_a_sessions_identity(box):
+    box.host("git config -f ~/agent user.name Agent; git config -f ~/agent user.email agent@example.invalid")
+    with Mcp(box, "--auto", env={"GIT_CONFIG_GLOBAL": str(box.home / "agent")}) as mcp:
+        for _ in range(2):
+            assert mcp.out(f"git config --global user.name; GIT_CONFIG_NOSYSTEM=1 {WHO}").splitlines() == [
+                "Agent", "Agent <agent@example.invalid"]
+            assert box.out(WHO, "--auto") == "Fake Dev <dev@example.invalid\n"
