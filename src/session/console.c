@@ -115,8 +115,8 @@ static bool signal_ready(struct watch *watch, short events)
 
 int console_catch_signals(struct console *console, struct error *error)
 {
-    static const int numbers[] = {SIGINT,  SIGTERM,  SIGHUP,  SIGQUIT, SIGUSR1,
-                                  SIGUSR2, SIGWINCH, SIGCONT, SIGTSTP};
+    static const int numbers[] = {SIGINT,  SIGTERM, SIGHUP,   SIGQUIT, SIGUSR1,
+                                  SIGUSR2, SIGALRM, SIGWINCH, SIGCONT, SIGTSTP};
     sigset_t caught;
     sigemptyset(&caught);
     for (size_t i = 0; i < COUNT(numbers); i++) {

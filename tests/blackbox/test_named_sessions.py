@@ -59,6 +59,7 @@ def refusal(box, *words, **options):
     (one_shot.test_signals_give_true_statuses, (signal.SIGTERM, "", None)),
     (one_shot.test_signals_give_true_statuses, (signal.SIGINT, "trap 'exit 3' INT TERM;", 3)),
     (one_shot.test_signals_give_true_statuses, (signal.SIGTERM, "trap '' INT TERM;", None)),
+    (one_shot.test_other_signals_are_the_commands_to_handle, (signal.SIGALRM,)),
     (one_shot.test_suspending_stile_suspends_the_whole_tree, ()),
     (one_shot.test_the_command_dies_with_stile, ()),
     (one_shot.test_forty_parallel_runs_in_one_workspace, ()),

@@ -67,6 +67,15 @@ def is_stopped(pid):
     return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0] == "T"
 
 
+@pytest.mark.parametrize("number", [signal.SIGUSR1, signal.SIGALRM])
+def test_other_signals_are_the_commands_to_handle(box, number):
+    process = box.start("run", "--auto", "-c", f"trap 'exit 5' {int(number)}; echo ready; while :; do sleep 0.01; done")
+    assert process.stdout.readline() == "ready\n"
+    process.send_signal(number)
+    process.communicate(timeout=PATIENCE)
+    assert process.returncode == 5
+
+
 def test_suspending_stile_suspends_the_whole_tree(box):
     # A group of its own in this session, as a shell makes for a job.
     with box.start("run", "-c", f"setsid bash -c '{sleeper(box)}' & {sleeper(box)}", start_new_session=False,
