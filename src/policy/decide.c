@@ -72,12 +72,9 @@ static bool is_scratch(const void *context, const char *path)
 static void read_command(struct judged_call *call)
 {
     const struct request *request = call->request;
-    struct surroundings surroundings = {request->directory ? request->directory : "/",
-                                        call->policy->home,
-                                        is_scratch,
-                                        call,
-                                        call->policy->mount_at,
-                                        call->policy->workspace};
+    struct surroundings surroundings = {
+        request->directory ? request->directory : "/", call->policy->home,     is_scratch, call,
+        call->policy->mount_at ?: request->spelling,   call->policy->workspace};
     if (request->script)
         classify_script(&surroundings, request->script, request->script_length, &call->text);
     else

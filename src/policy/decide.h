@@ -33,7 +33,8 @@ struct request {
     const struct strv *visible;
     /* Whether a path exists on the host, so that nobody is asked about one that does not. NULL: all do. */
     bool (*exists)(const char *path);
-    bool sets_variables; /* for later calls */
+    const char *spelling; /* the workspace's path through the caller's symlinks, or NULL */
+    bool sets_variables;  /* for later calls */
 };
 
 struct decision {

@@ -94,6 +94,7 @@ static bool authorize(struct call *call)
     struct request request = call->intent.request;
     request.visible = &session->visible;
     request.exists = path_exists_on_host;
+    request.spelling = request.spelling ?: session->workspace.spelling;
     decide(session->policy, &request, &call->decision);
     const char *refusal = call->decision.verdict == VERDICT_DENY ? call->decision.reason : NULL;
     if (!refusal && session->policy->stage && call->intent.command && holds(call, CAP_GIT_WRITE))

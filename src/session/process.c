@@ -16,6 +16,7 @@
 #include "base/text.h"
 #include "sandbox/tty.h"
 #include "workspace/environment.h"
+#include "workspace/spelling.h"
 
 /* Large, so that programs neither wrap their lines nor page them. */
 #define PTY_ROWS 1000
@@ -143,7 +144,10 @@ static void build_environment(const struct process *process, const struct comman
         strv_split(environment, "PATH=/usr/bin:/bin LANG=C.UTF-8", ' ');
     else
         strv_add_all(environment, executor_environment(process->session->executor));
-    environment_put(environment, "PWD", directory);
+    const struct workspace *workspace = &process->session->workspace;
+    AUTO_FREE char *spelled =
+        spelling_apply(workspace, process->helper ? NULL : workspace->spelling, directory);
+    environment_put(environment, "PWD", spelled);
     /* So that `git status` does not try to write an index that is read-only. */
     if (!process->helper && !protection_has_private_git(process->instance->protection) &&
         !environment_get(environment, "GIT_OPTIONAL_LOCKS"))

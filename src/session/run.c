@@ -21,7 +21,9 @@
 #include "tools/state.h"
 #include "tools/terminal/capture.h"
 #include "view/editors.h"
+#include "view/search.h"
 #include "workspace/environment.h"
+#include "workspace/spelling.h"
 
 /* Of each stream, under --json. */
 #define CAPTURE_LIMIT (128 * KIB)
@@ -224,6 +226,10 @@ static void add_callers(struct call *call, const struct order *order, struct str
         environment_adapt_tar(&session->workspace, environment);
         client_path_check_others(call, environment);
         call_explain_outputs(call, order->peer->environment->items, environment);
+        AUTO_FREE char *spelled =
+            spelling_apply(&session->workspace, call->intent.request.spelling, directory);
+        if (!session->workspace.alias)
+            environment_put(environment, "PWD", spelled);
     } else {
         call_explain_outputs(call, environ, executor_environment(session->executor));
         git_variables_list(&own);
@@ -284,6 +290,19 @@ static void describe_agent(struct call *call, const struct agent_run *agent)
     call->intent.summary = xstrdup(agent->name);
 }
 
+/* A client may have come by other symlinks than the session did. Returns its spelling, to be freed. */
+static char *show_way(struct call *call, const char *written)
+{
+    const struct workspace *workspace = &call->session->workspace;
+    AUTO_STRV struct strv links = {0}, missing = {0};
+    char *spelling = spelling_find(workspace, written, &links);
+    STRV_FOREACH (link, &links)
+        if (!strv_has(&workspace->links, link))
+            strv_add(&missing, link);
+    view_add_links(&missing, &call->extra_view);
+    return spelling;
+}
+
 void session_run_for(struct session *session, const struct run_request *request, const struct run_peer *peer,
                      const struct caller *caller, struct result *result)
 {
@@ -299,8 +318,10 @@ void session_run_for(struct session *session, const struct run_request *request,
     }
     if (request->script)
         buf_add_text(&summary, request->script);
+    AUTO_FREE char *spelling = peer ? show_way(&call, peer->written) : NULL;
     call.intent = (struct tool_intent){
-        .request = {.script = request->script,
+        .request = {.spelling = spelling,
+                    .script = request->script,
                     .script_length = request->script ? strlen(request->script) : 0,
                     .argv = request->argv,
                     .directory = directory},

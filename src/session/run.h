@@ -15,6 +15,7 @@ struct run_wiring {
 /* A caller of `stile run` in another process, which relays its own streams and catches its own signals. */
 struct run_peer {
     const char *directory;          /* absolute */
+    const char *written;            /* the same as its PWD has it, or NULL */
     const struct strv *environment; /* NAME=VALUE, on top of the session's */
     int umask;                      /* or -1 for the session's */
     /* Called once the sandbox is ready. It returns when the caller gives up. */

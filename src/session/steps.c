@@ -120,9 +120,12 @@ static void judge(struct steps *steps, struct step *step, const char *directory,
         .directory = xstrdup(directory),
         .command = true,
         .details = json_pack("{so so}", "script", json_text(command), "workdir", json_text(directory))};
-    call->intent.request =
-        (struct request){call->intent.summary, strlen(command), .directory = call->intent.directory,
-                         .visible = &steps->session->visible, .exists = path_exists_on_host};
+    call->intent.request = (struct request){call->intent.summary,
+                                            strlen(command),
+                                            .directory = call->intent.directory,
+                                            .visible = &steps->session->visible,
+                                            .exists = path_exists_on_host,
+                                            .spelling = steps->session->workspace.spelling};
     decide(steps->session->policy, &call->intent.request, &call->decision);
     step->result.status = STATUS_OK;
     /* The agent has the terminal, so nobody can be asked. Any other question was asked before it started. */

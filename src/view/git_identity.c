@@ -21,6 +21,7 @@
 #include "view/toolchain.h"
 #include "workspace/environment.h"
 #include "workspace/origin.h"
+#include "workspace/spelling.h"
 
 #define INCLUDE_DEPTH_MAX 3
 #define INCLUDES_MAX 32
@@ -149,7 +150,9 @@ static bool is_included(const struct gathering *gathering, const char *file, con
         strchr("~/.", written[0]) ? expand(gathering, file, written) : xformat("*/%s", written);
     AUTO_FREE char *pattern = xformat("%s%s", anchored, text_ends_with(anchored, "/") ? "*" : "");
     AUTO_FREE char *folder = path_join(gathering->workspace->path, ".git");
-    return fnmatch(pattern, folder, exact ? 0 : FNM_CASEFOLD) == 0;
+    AUTO_FREE char *spelled = spelling_apply(gathering->workspace, gathering->workspace->spelling, folder);
+    int flags = exact ? 0 : FNM_CASEFOLD;
+    return fnmatch(pattern, folder, flags) == 0 || fnmatch(pattern, spelled, flags) == 0;
 }
 
 static void note_signing(const struct gathering *gathering, const struct git_setting *setting)

@@ -1,4 +1,4 @@
 sources += files(
-  'cleanup.c', 'environment.c', 'origin.c', 'prune.c', 'quarantine.c', 'stored.c', 'usage.c',
+  'cleanup.c', 'environment.c', 'origin.c', 'prune.c', 'quarantine.c', 'spelling.c', 'stored.c', 'usage.c',
   'workspace.c',
 )

@@ -12,6 +12,7 @@
 #include "base/path.h"
 #include "base/resolve.h"
 #include "base/text.h"
+#include "workspace/spelling.h"
 #include "workspace/stored.h"
 
 #define STEP "open workspace"
@@ -325,6 +326,8 @@ static int fill(struct workspace *workspace, struct workspace_request given, str
         return r;
     if (request->repo && (workspace->repo = workspace_find_repo(workspace)))
         strv_add_once(&workspace->read, workspace->repo);
+    workspace->spelling = spelling_find(workspace, request->path, &workspace->links)
+                              ?: spelling_find(workspace, getenv("PWD"), &workspace->links);
     return make_state(workspace, request->home, error);
 }
 
@@ -346,7 +349,7 @@ static char *rebase(const char *path, const char *from, const char *to)
 
 char *workspace_from_alias(const struct workspace *workspace, const char *path)
 {
-    return rebase(path, workspace->alias, workspace->path);
+    return rebase(path, workspace->alias ?: workspace->spelling, workspace->path);
 }
 
 char *workspace_to_alias(const struct workspace *workspace, const char *path)
@@ -373,6 +376,7 @@ void workspace_close(struct workspace *workspace)
         fd_close(&workspace->state_lock);
     free(workspace->path);
     free(workspace->repo);
+    free(workspace->spelling);
     free(workspace->home);
     free(workspace->state_root);
     free(workspace->state);

@@ -19,6 +19,7 @@ struct workspace {
     struct strv links;         /* links on the way to what the operator named, and to HOME */
     char *repo;        /* under --repo, the work tree above the workspace, which `read` has too; or NULL */
     const char *alias; /* under --mount-at, where views show the workspace too; or NULL */
+    char *spelling;    /* otherwise its path through the caller's symlinks, which `links` has; or NULL */
     char *home;        /* the caller's HOME, where the private one is mounted */
     char *state_root;  /* $XDG_STATE_HOME/stile, which no call can see */
     char *state;       /* this workspace's folder in it, mode 0700 */
@@ -49,7 +50,8 @@ char *workspace_user(const struct workspace *workspace);
 /* What in `roots` decides where `path` leads: a symlink on the way, or the place itself. To be freed; NULL if
  * there is nothing. */
 char *workspace_reaches(const struct strv *roots, const char *path);
-/* An absolute path with the alias at its start replaced by the workspace, and the reverse. To be freed. */
+/* An absolute path with the alias or the spelling at its start replaced by the workspace. To be freed. */
 char *workspace_from_alias(const struct workspace *workspace, const char *path);
+/* The reverse, for the alias alone. */
 char *workspace_to_alias(const struct workspace *workspace, const char *path);
 void workspace_close(struct workspace *workspace);

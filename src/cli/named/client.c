@@ -215,7 +215,8 @@ static int exchange(struct client *client, struct protocol_request *request, int
 int client_run(struct client *client, const struct run_request *request, struct error *error)
 {
     AUTO(protocol_request_free)
-    struct protocol_request sent = {.script = request->script,
+    struct protocol_request sent = {.written = getenv("PWD"),
+                                    .script = request->script,
                                     .timeout = request->timeout,
                                     .capture = request->streams == RUN_CAPTURE,
                                     .umask = umask(0),

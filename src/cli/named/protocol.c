@@ -146,6 +146,7 @@ static bool decode(const struct buf *body, const struct field *fields)
 
 #define REQUEST_FIELDS(request)                                     \
     ((const struct field[]){{'d', &(request)->directory},           \
+                            {'w', &(request)->written},             \
                             {'t', &(request)->tool},                \
                             {'j', &(request)->arguments},           \
                             {'s', &(request)->script},              \

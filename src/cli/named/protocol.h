@@ -21,7 +21,7 @@
 #include "session/session.h"
 
 /* The number rises with every change to the messages. */
-#define PROTOCOL_VERSION STILE_VERSION "/3"
+#define PROTOCOL_VERSION STILE_VERSION "/4"
 #define PROTOCOL_BODY_MAX (64 * MIB)
 #define PROTOCOL_FIELDS_MAX (1 << 20)
 #define PROTOCOL_FDS_MAX 3
@@ -60,7 +60,7 @@ void protocol_message_free(struct protocol_message *message);
  */
 
 struct protocol_request {
-    const char *directory;
+    const char *directory, *written; /* the second as PWD has it */
     /* A tool call, */
     const char *tool, *arguments;
     /* or else a run, of `script` or `argv`. */

@@ -145,9 +145,9 @@ static void serve_run(struct client_connection *connection, const struct protoco
             strv_add(&environment, assignment);
     struct run_request request = {sent->argv.items, sent->script, sent->timeout,
                                   sent->capture ? RUN_CAPTURE : RUN_STREAM, .explain = sent->explain};
-    struct run_peer peer = {sent->directory, &environment,
-                            sent->umask == served->umask ? -1 : (int)sent->umask, connect_streams,
-                            connection};
+    struct run_peer peer = {sent->directory, sent->written,
+                            &environment,    sent->umask == served->umask ? -1 : (int)sent->umask,
+                            connect_streams, connection};
     front_run(served->session, &request, &peer, caller, result);
 }
 

@@ -1,0 +1,47 @@
+#include "workspace/spelling.h"
+
+#include <limits.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/path.h"
+#include "base/resolve.h"
+
+static bool may_show(const struct workspace *workspace, const struct strv *links)
+{
+    STRV_FOREACH (link, links)
+        if (path_within(link, &workspace->roots) || path_within(link, &workspace->hidden) ||
+            path_beneath(link, workspace->state_root) || path_beneath(link, "/proc") ||
+            path_beneath(link, "/dev") || path_beneath(link, "/sys"))
+            return false;
+    return true;
+}
+
+static char *find_from(const struct workspace *workspace, const char *folder, struct strv *links)
+{
+    if (path_beneath(workspace->path, folder))
+        return NULL;
+    AUTO_STRV struct strv found = {0};
+    AUTO_FREE char *real =
+        path_within(folder, &workspace->roots) ? NULL : resolve_path(folder, false, &found);
+    AUTO_FREE char *above = path_parent(folder);
+    const char *rest = real ? path_beneath(workspace->path, real) : NULL;
+    if (!rest || !may_show(workspace, &found))
+        return find_from(workspace, above, links);
+    STRV_FOREACH (link, &found)
+        strv_add_once(links, link);
+    return path_clean(folder, rest);
+}
+
+char *spelling_find(const struct workspace *workspace, const char *written, struct strv *links)
+{
+    AUTO_FREE char *clean =
+        written && written[0] == '/' && strlen(written) < PATH_MAX ? path_clean("/", written) : NULL;
+    return clean && !workspace->alias ? find_from(workspace, clean, links) : NULL;
+}
+
+char *spelling_apply(const struct workspace *workspace, const char *spelling, const char *path)
+{
+    const char *rest = spelling ? path_beneath(path, workspace->path) : NULL;
+    return rest ? path_clean(spelling, rest) : xstrdup(path);
+}

@@ -1,0 +1,87 @@
+"""A workspace that the user reaches through a symlink has that path inside too."""
+import json
+
+import pytest
+
+from guarded import notes
+from mcp_client import Mcp
+
+
+@pytest.fixture(params=["home/projects", "elsewhere"])
+def way(box, request):
+    """The workspace's path through a link to the folder above it, from which the test then works."""
+    (box.top / "disk").mkdir()
+    box.ws = box.ws.rename(box.top / "disk/app")
+    (box.top / "disk/other").write_text("fake-neighbour\n")
+    (box.top / request.param).symlink_to(box.top / "disk")
+    box.env["PWD"] = str(box.top / request.param / "app")
+    return box.env["PWD"]
+
+
+@pytest.fixture
+def session(box, way):
+    """One that was started by the real path."""
+    assert box.stile("session", "start", "work", "--auto", env={"PWD": str(box.ws)}).returncode == 0
+    yield "--session", "work"
+    box.stile("session", "stop", "work")
+
+
+def test_a_build_that_holds_that_path_writes_into_the_project(box, way):
+    (box.ws / "build").write_text(f"mkdir -p {way}/out && echo built >{way}/out/x")
+    box.out("sh build", "--auto")
+    assert (box.ws / "out/x").read_text() == "built\n"
+
+
+@pytest.mark.parametrize("flags", [(), ("--auto",)])
+def test_a_command_is_where_it_would_be_outside(box, way, flags):
+    script = "pwd; pwd -P; printenv PWD"
+    assert box.out(script, *flags) == box.host(script) == f"{way}\n{box.ws}\n{way}\n"
+
+
+def test_a_path_in_the_command_is_judged_as_the_workspaces(box, way):
+    result = box.run(f"echo 1 >{way}/f; cat {way}/f", "--auto")
+    assert (result["stdout"], notes(result), (box.ws / "f").read_text()) == ("1\n", "", "1\n")
+    assert box.run(f"echo 2 >{way}/f", "--safe")["status"] == "denied"
+
+
+def test_it_shows_nothing_beside_the_workspace(box, way):
+    assert box.out("cd ..; ls", "--auto") == "app\n"
+
+
+def test_git_picks_the_identity_for_that_path(box, way):
+    box.host(f"""git init -q; git config -f ~/work user.email work@example.invalid
+        git config --global includeIf.gitdir:{way}/.path '~/work'""")
+    script = "git commit -q --allow-empty -m one; git log -1 --format=%ae"
+    assert box.out(script, "--auto") == box.host(script) == "work@example.invalid\n"
+
+
+def test_dash_c_may_name_it_or_a_folder_in_it(box, way):
+    (box.ws / "sub").mkdir()
+    assert box.out("pwd", "-C", way, cwd="/", env={"PWD": "/"}) == f"{way}\n"
+    assert box.out("pwd", "-C", "sub") == f"{way}/sub\n"
+
+
+def test_the_tools_take_it(box, way):
+    (box.ws / "sub").mkdir()
+    with Mcp(box, "--auto") as mcp:
+        assert mcp.out("cd sub; pwd") == mcp.out("pwd") == f"{way}/sub\n"
+        assert mcp.call("write_file", {"path": f"{way}/sub/f", "content": "1"})["status"] == "ok"
+    assert (box.ws / "sub/f").read_text() == "1"
+
+
+def test_a_sessions_client_brings_its_own(box, way, session):
+    assert box.out(f"pwd; echo 1 >{way}/f", *session) == f"{way}\n" and (box.ws / "f").exists()
+    assert box.out("pwd", *session, env={"PWD": str(box.ws)}) == f"{box.ws}\n"
+
+
+@pytest.mark.parametrize("written", ["/proc/self/cwd", "{top}/missing/app", "app", "{top}/disk/app/again"])
+def test_a_pwd_that_is_stale_or_leads_through_a_link_of_the_workspace_is_not_used(box, way, written):
+    (box.ws / "again").symlink_to(".")
+    assert box.out("printenv PWD", env={"PWD": written.format(top=box.top)}) == f"{box.ws}\n"
+
+
+def test_a_link_in_a_hidden_folder_stays_unseen(box, way):
+    (box.top / "private").mkdir()
+    (box.top / "private/fake-name").symlink_to(box.ws)
+    result = box.run("env; ls -R /var/tmp", "--hide", box.top / "private", env={"PWD": f"{box.top}/private/fake-name"})
+    assert result["exit_code"] == 0 and "fake-name" not in json.dumps(result)
