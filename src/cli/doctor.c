@@ -10,6 +10,7 @@
 #include "view/git_identity.h"
 #include "view/preferences.h"
 #include "view/registries.h"
+#include "view/version_files.h"
 
 static const char help[] =
     "Usage: stile doctor [POLICY] [--json]\n"
@@ -124,9 +125,10 @@ static void list_git(struct home_listing *listing)
                   "a copy of only its registries, without their logins");
     AUTO_STRV struct strv preferences = {0};
     preferences_add(listing->workspace, &view, &preferences);
+    version_files_add(listing->workspace, &view, &preferences);
     STRV_FOREACH (source, &preferences)
         list_path(listing, source, "tool-settings",
-                  "a copy, since it changes what a linter or formatter does");
+                  "a copy, since it changes what a linter, formatter or version manager does");
 }
 
 /* Objects with "path", "kind" and "why". Empty if the workspace cannot be opened, which a check reports. */

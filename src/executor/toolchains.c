@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "view/preferences.h"
+#include "view/version_files.h"
 
 struct toolchains {
     const struct workspace *workspace;
@@ -39,6 +40,7 @@ static void list_watched(const struct toolchains *toolchains, struct strv *paths
         if (folder[0] == '/' && !path_within(folder, &toolchains->workspace->roots))
             strv_add_once(paths, folder);
     preferences_list_watched(toolchains->workspace, paths);
+    version_files_list_watched(toolchains->workspace, paths);
 }
 
 static bool is_same(const struct view *left, const struct view *right)

@@ -186,6 +186,7 @@ void call_perform(struct call *call, void (*run)(struct call *call, const void *
     if (recorded || !go)
         session_record_outcome(call->session, "outcome", call->number, result);
     view_free(&call->extra_view);
+    free(call->search_path);
     decision_free(&call->decision);
     tool_intent_free(&call->intent);
 }

@@ -37,7 +37,7 @@ static void check_shown(const struct call *call, const char *program, const char
         shown);
 }
 
-void client_path_merge(const struct call *call, const char *program, struct strv *environment)
+void client_path_merge(struct call *call, const char *program, struct strv *environment)
 {
     const char *wanted = environment_get(environment, "PATH"),
                *own = session_variable(call->session, "PATH") ?: "";
@@ -57,8 +57,8 @@ void client_path_merge(const struct call *call, const char *program, struct strv
     }
     while (next < known.count)
         strv_add(&merged, known.items[next++]);
-    AUTO_FREE char *path = strv_join(&merged, ":");
-    environment_put(environment, "PATH", path);
+    call->search_path = strv_join(&merged, ":");
+    environment_put(environment, "PATH", call->search_path);
 }
 
 void client_path_check_others(const struct call *call, const struct strv *environment)

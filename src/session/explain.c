@@ -1,16 +1,11 @@
 /* Notes on why something failed. They come from the view, never from a command's output. */
 #include "session/state.h"
 
-#include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/fd.h"
-#include "base/file.h"
-#include "base/nofollow.h"
 #include "base/path.h"
-#include "base/resolve.h"
 #include "base/text.h"
 #include "policy/credentials.h"
 #include "protect/judge.h"
@@ -150,69 +145,14 @@ enum remedy session_find_remedy(const struct session *session, const struct view
     }
 }
 
-struct link_search {
-    const struct workspace *workspace;
-    char *first; /* link on the way */
-};
-
-/* No link outside the roots is read. */
-static int read_link_in_root(void *context, const struct walk_step *step, char **target)
-{
-    struct link_search *search = context;
-    if (!path_within(step->folder, &search->workspace->roots) ||
-        path_within(step->path, &search->workspace->hidden))
-        return 0;
-    AUTO_CLOSE int parent = nofollow_open_folder(AT_FDCWD, step->folder);
-    if (parent >= 0 && (*target = resolve_read_link(parent, step->name)) && !search->first)
-        search->first = xstrdup(step->path);
-    return 0;
-}
-
-/* As a virtual environment's link to its interpreter does, or one to a folder of data. */
-static void explain_link(const struct workspace *workspace, const struct view *view, const char *path,
-                         struct strv *notes)
-{
-    struct link_search search = {workspace};
-    AUTO_FREE char *place = NULL;
-    int r = path_walk(&(struct path_walk){read_link_in_root, &search}, path, &place);
-    AUTO_FREE char *link = search.first;
-    const char *refusal = "";
-    enum obstacle obstacle =
-        r < 0 || !link ? OBSTACLE_NONE : find_obstacle(workspace, view, place, false, &refusal);
-    AUTO_FREE char *why = describe(obstacle, place, refusal);
-    AUTO_FREE char *note = why ? xformat("%s is a link, and %s", link, why) : NULL;
-    if (note)
-        strv_add_owned(notes, text_visible(note));
-}
-
-/* Without its interpreter, a script that is there is "not found". */
-static void explain_interpreter(const struct workspace *workspace, const struct view *view, const char *path,
-                                struct strv *notes)
-{
-    struct stat status;
-    AUTO_CLOSE int fd = path_within(path, &workspace->roots) ? nofollow_open(AT_FDCWD, path, &status) : -1;
-    AUTO_FREE char *name = fd >= 0 && status.st_mode & S_IXUSR ? file_read_interpreter(fd) : NULL;
-    if (!name)
-        return;
-    AUTO_FREE char *program = path_clean("/", name);
-    const char *refusal = "";
-    AUTO_FREE char *why =
-        describe(find_obstacle(workspace, view, program, false, &refusal), program, refusal);
-    AUTO_FREE char *note =
-        why ? xformat("%s is a script for a program that it cannot run: %s", path, why) : NULL;
-    if (note)
-        strv_add_owned(notes, text_visible(note));
-    else
-        explain_link(workspace, view, program, notes);
-}
-
-/* As in `tar -cf ../a.tar .`. A word such as /api may be no path at all. */
+/* As in `tar -cf ../a.tar .` or `cmake -B ../build`. A word such as /api may be no path at all. */
 static bool looks_like_output(const struct call *call, const char *path)
 {
     AUTO_FREE char *folder = path_parent(path);
     return call->decision.profile.capabilities & CAP_WORKSPACE_WRITE && !call->decision.written_paths.count &&
-           folder[1] && strchr(path_name(path), '.') && !path_within(path, &call->session->workspace.roots) &&
-           !path_exists_on_host(path);
+           folder[1] &&
+           (strchr(path_name(path), '.') || path_is_child(call->session->workspace.path, folder)) &&
+           !path_within(path, &call->session->workspace.roots) && !path_exists_on_host(path);
 }
 
 void call_explain_failure(const struct call *call, const struct view *view, bool is_mediated,
@@ -236,8 +176,7 @@ void call_explain_failure(const struct call *call, const struct view *view, bool
             if (++count == PATH_NOTES_MAX)
                 break;
         } else if (notes->count < PATH_NOTES_MAX) {
-            explain_link(&call->session->workspace, view, path, notes);
-            explain_interpreter(&call->session->workspace, view, path, notes);
+            session_explain_link(call->session, view, path, write, notes);
         }
     }
     strv_add_all(notes, &decision->withheld);

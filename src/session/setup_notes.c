@@ -8,10 +8,12 @@
 #include "base/alloc.h"
 #include "base/nofollow.h"
 #include "base/path.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "policy/credentials.h"
 #include "view/ecosystems.h"
 #include "view/left_out.h"
+#include "view/version_files.h"
 #include "workspace/environment.h"
 #include "workspace/quarantine.h"
 
@@ -26,18 +28,19 @@ bool call_runs_any(const struct call *call, const char *const *programs)
 }
 
 /* Some files serve many tools, each with a section of its own. */
-static bool has_settings(const char *path, const char *program)
+static bool has_settings(const char *path, const struct upward_settings *settings)
 {
     static const char *const shared[] = {"*/pyproject.toml", "*/tox.ini", "*/setup.cfg", NULL};
     AUTO_BUF struct buf text = {0};
-    if (!text_matches_any(path, shared))
+    if (!settings->mark && !text_matches_any(path, shared))
         return access(path, F_OK) == 0;
     AUTO_FREE char *header = xformat("%s%s",
                                      text_ends_with(path, ".toml")  ? "[tool."
                                      : text_ends_with(path, ".cfg") ? "[tool:"
                                                                     : "[",
-                                     program);
-    return nofollow_read(AT_FDCWD, path, SETTINGS_MAX, &text) == 0 && strstr(buf_text(&text), header);
+                                     settings->programs[0]);
+    return nofollow_read(AT_FDCWD, path, SETTINGS_MAX, &text) == 0 &&
+           strstr(buf_text(&text), settings->mark ?: header);
 }
 
 /* The nearest that counts and is not in the view, to be freed, or NULL. HOME's own are copied. */
@@ -48,7 +51,7 @@ static char *find_unseen(const struct session *session, const struct view *view,
         return NULL;
     for (const char *const *name = settings->names; *name; name++) {
         AUTO_FREE char *path = path_join(folder, *name);
-        if (!has_settings(path, settings->programs[0]))
+        if (!has_settings(path, settings))
             continue;
         const struct view_entry *entry = view_find(view, path);
         if (!path_within(path, &session->workspace.hidden) && !(entry && view_kind_shows_host(entry->kind)))
@@ -60,19 +63,35 @@ static char *find_unseen(const struct session *session, const struct view *view,
     return find_unseen(session, view, settings, above);
 }
 
+static bool runs_shim(const struct call *call, const char *manager)
+{
+    STRV_FOREACH (name, &call->decision.programs) {
+        AUTO_FREE char *program =
+            strchr(name, '/') ? NULL : program_find(name, &call->session->workspace.roots);
+        if (program && text_equal(path_name(program), manager))
+            return true;
+    }
+    return false;
+}
+
 static void explain_upward(const struct call *call, const struct view *view, const char *directory,
                            struct strv *notes)
 {
     for (const struct upward_settings *settings = upward_settings; settings->programs; settings++) {
-        AUTO_FREE char *path = call_runs_any(call, settings->programs)
+        bool is_named = call_runs_any(call, settings->programs);
+        AUTO_FREE char *path = is_named || (settings->has_shims && version_shims_are_on_path())
                                    ? find_unseen(call->session, view, settings, directory)
                                    : NULL;
-        AUTO_FREE char *shown = path ? text_visible(path) : NULL;
+        AUTO_FREE char *shown =
+            path && (is_named || runs_shim(call, settings->programs[0])) ? text_visible(path) : NULL;
         AUTO_FREE char *note =
             shown ? xformat(
                         "The command ran without %s, which is above the workspace and may change its result. "
-                        "--read would show it, and so would --repo if it is in the same repository.",
-                        shown)
+                        "%s",
+                        shown,
+                        settings->mark
+                            ? "If the workspace is a part of that project, start stile in its top folder."
+                            : "--read would show it, and so would --repo if it is in the same repository.")
                   : NULL;
         if (note)
             strv_add_once(notes, note);
@@ -128,6 +147,7 @@ void call_explain_setup(const struct call *call, const struct instance *instance
 {
     const struct session *session = call->session;
     explain_upward(call, &instance->view, directory, notes);
+    call_explain_links(call, &instance->view, directory, failed, notes);
     left_out_list(&session->workspace, &call->decision.programs, notes);
     if (call->decision.runs_git)
         strv_add_all(notes, &instance->git_sources.notes);

@@ -75,6 +75,7 @@ struct call {
     struct decision decision;
     const char *approval;   /* how it was confirmed, or NULL */
     struct view extra_view; /* the outside paths that it may read, and its overlays if it is staged */
+    char *search_path;      /* a client's PATH, or NULL */
 
     bool checkpointed;
     struct undo_call *undo;
@@ -105,6 +106,14 @@ void call_init(struct call *call, struct session *session, const char *name, con
 MUST_CHECK int call_checkpoint(struct call *call, bool background, int64_t timeout, struct error *error);
 /* The sandbox that the call's profile asks for. */
 struct instance_request call_instance(const struct call *call, enum instance_kind kind);
+
+/* link_notes.c: a note if `path` is a link in a root that leads out of reach, or a script for such a program.
+ */
+void session_explain_link(const struct session *session, const struct view *view, const char *path,
+                          bool write, struct strv *notes);
+/* The same for the links that the command's programs go by without naming them. */
+void call_explain_links(const struct call *call, const struct view *view, const char *directory, bool failed,
+                        struct strv *notes);
 
 /* outside.c: adds to `extra_view` what the profile's outside paths may show. */
 

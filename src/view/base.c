@@ -16,6 +16,7 @@
 #include "view/registries.h"
 #include "view/system.h"
 #include "view/toolchain.h"
+#include "view/version_files.h"
 #include "workspace/environment.h"
 
 static const char *const scratch_places[][2] = {
@@ -26,6 +27,7 @@ static void add_tools(struct view_search *search, const struct strv *environment
 {
     search_begin(search);
     toolchains_add(search, environment, in_settings);
+    version_files_add(search->workspace, search->view, NULL);
     preferences_add(search->workspace, search->view, NULL);
 }
 

@@ -133,7 +133,16 @@ const char *const preference_files[] = {
     ".markdownlintrc", ".rubocop.yml", ".config/rubocop/config.yml", ".rspec", ".config/rspec/options", ".perltidyrc",
     ".perlcriticrc", ".config/hadolint.yaml", NULL};
 
+const char *const version_files[] = {
+    ".python-version", ".ruby-version", ".node-version", ".nvmrc", ".go-version", ".java-version", ".perl-version",
+    ".php-version", ".tool-versions", NULL};
+
 const struct upward_settings upward_settings[] = {
+    {KEYS("npm", "npx", "yarn", "bun"), KEYS("package.json"), .mark = "\"workspaces\""},
+    {KEYS("pnpm"), KEYS("pnpm-workspace.yaml"), .mark = "packages"},
+    {KEYS("cargo"), KEYS("Cargo.toml"), .mark = "[workspace"},
+    {KEYS("uv"), KEYS("pyproject.toml"), .mark = "[tool.uv.workspace"},
+    {KEYS("mise"), KEYS("mise.toml", ".mise.toml"), true, .has_shims = true},
     {KEYS("go"), KEYS("go.work")},
     {KEYS("cargo"), KEYS(".cargo/config.toml", ".cargo/config"), true},
     {KEYS("cargo", "rustc"), KEYS("rust-toolchain.toml", "rust-toolchain")},

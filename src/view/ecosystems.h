@@ -77,7 +77,13 @@ struct upward_settings {
     const char *const *programs;
     const char *const *names;
     bool adds_up; /* otherwise only the nearest counts */
+    const char
+        *mark;      /* or NULL. A file counts only if it holds this, and its folder is then a project's top */
+    bool has_shims; /* they also count for each program that is a link to the first of `programs` */
 };
+
+/* What shims look for in the current folder and above it. Ends with NULL. */
+extern const char *const version_files[];
 
 /* Ends with a row whose programs are NULL. */
 extern const struct upward_settings upward_settings[];

@@ -23,9 +23,10 @@ const char usual_parts[] = "lib lib32 lib64 libexec include share *-linux-gnu* *
                            "*-unknown-elf *-esp*-elf *-w64-mingw32 sysroot VERSION";
 
 const char emptied_settings[] = "pip.conf .condarc condarc .npmrc .netrc .env etc/npmrc etc/gemrc conda-meta/state "
+                                "conda-meta/history "
                                 "gradle.properties init.d/*.gradle init.d/*.kts conf/management/jmxremote.password "
                                 "conf/spark-env.sh conf/spark-defaults.conf";
-const char screened_settings[] = "uv-receipt.toml";
+const char screened_settings[] = "uv-receipt.toml bin/activate";
 const char omitted_settings[] = "conf/settings.xml conf/settings-security.xml conf/tomcat-users.xml "
                                 "apache-maven-*/conf/settings.xml";
 
@@ -33,7 +34,7 @@ const char omitted_settings[] = "conf/settings.xml conf/settings-security.xml co
 
 const struct manager managers[] = {
     {"CARGO_HOME", ".cargo", {"cargo", "bin"}},
-    {"RUSTUP_HOME", ".rustup", {"rustup", "toolchains settings.toml update-hashes"}, "rustup"},
+    {"RUSTUP_HOME", ".rustup", {"rustup", "toolchains settings.toml update-hashes", "toolchains/*"}, "rustup"},
     {"PYENV_ROOT", ".pyenv", {"pyenv", LIKE_RBENV "pyenv.d", "versions/* versions/*/envs/*"}},
     {"RBENV_ROOT", ".rbenv", {"rbenv", LIKE_RBENV "rbenv.d", "versions/*"}},
     {"NODENV_ROOT", ".nodenv", {"nodenv", LIKE_RBENV "nodenv.d", "versions/*"}},
@@ -46,7 +47,7 @@ const struct manager managers[] = {
     {"NVM_DIR", ".nvm", {"nvm", "versions alias nvm.sh nvm-exec", "versions/node/*"}},
     {"VOLTA_HOME", ".volta", {"Volta", "bin tools layout.v*", "tools/image/node/*"}},
     {"BUN_INSTALL", ".bun", {"Bun", "bin install/global"}},
-    {"PNPM_HOME", ".local/share/pnpm", {"pnpm", "global nodejs .tools"}},
+    {"PNPM_HOME", ".local/share/pnpm", {"pnpm", "global nodejs .tools", "global/*"}},
     {"ASDF_DATA_DIR", ".asdf", {"asdf", "bin lib shims installs plugins version.txt defaults asdf.sh",
                                 "installs/*/*"}},
     {"MISE_DATA_DIR", ".local/share/mise", {"mise", "shims installs plugins", "installs/*/*"}, "mise"},

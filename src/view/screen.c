@@ -26,7 +26,8 @@ static const char *const project_names[] = {
 static const char *const hidden_secret_names[] = {
     ".netrc", ".npmrc", ".pypirc", ".condarc", ".yarnrc*", ".ssh", ".aws", ".gnupg", ".*credentials*", ".*history",
     ".password-store", NULL};
-static const char *const secret_names[] = {"id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*", "*.key", "keyrings", NULL};
+static const char *const secret_names[] = {"id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*", "*.key", "keyrings",
+    "*.tfvars", "*.tfstate*", NULL};
 /* A library may well have an "auth.py" or a "token.h", so these count only for data beside programs. */
 static const char *const likely_names[] = {
     "*credential*", "*secret*", "*token", "*tokens", "*token.*", "*tokens.*", "*.pem", "*history", "auth.*", "id_*",

@@ -60,6 +60,18 @@ static void find_settings(const char *install, const struct strv *names, const c
     }
 }
 
+static bool show_path_folder(struct view_search *search, const char *folder);
+
+/* As `rustup toolchain link` makes one. Most links there are other names for a neighbour. */
+static void show_linked_version(struct view_search *search, const char *install)
+{
+    AUTO_FREE char *target = resolve_read_link(AT_FDCWD, install), *programs = path_join(install, "bin");
+    AUTO_FREE char *folder =
+        target && strchr(text_after(target, "./") ?: target, '/') ? search_follow(search, programs) : NULL;
+    if (folder && !path_within(folder, &search->shown))
+        show_path_folder(search, folder);
+}
+
 /* Follows links wherever they lead: people move a manager's versions to a larger disk. */
 static void show_layout(struct view_search *search, const char *top, const struct strv *names,
                         const struct layout *layout, const char *cause)
@@ -79,6 +91,8 @@ static void show_layout(struct view_search *search, const char *top, const struc
         if (real)
             show_without(search, real, &omitted, (struct reason){layout->tool, cause});
     }
+    STRV_FOREACH (install, &installs)
+        show_linked_version(search, install);
     AUTO_STRV struct strv receipts = {0};
     find_settings(top, names, screened_settings, &receipts);
     STRV_FOREACH (receipt, &receipts)
