@@ -149,8 +149,9 @@ def test_a_resolver_that_checks_whom_a_reply_is_from_gets_its_answer(net):
     assert net.out(script, "--auto", "--allow-host", "a.lab.test") == "True 198\nTrue 198\n"
 
 
-def test_a_server_on_udp_is_told_why_it_cannot_be(box):
-    result = box.run(opaque(python("socket.socket(type=socket.SOCK_DGRAM).bind(('127.0.0.1', 5353))")), "--auto")
+@pytest.mark.parametrize("address", [("", 5353), ("127.0.0.1", 0)])
+def test_a_server_on_udp_is_told_why_it_cannot_be(box, address):
+    result = box.run(opaque(python(f"socket.socket(type=socket.SOCK_DGRAM).bind({address})")), "--auto")
     assert result["exit_code"] == 1 and "UDP carries only name lookups" in notes(result)
 
 

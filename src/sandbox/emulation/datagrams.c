@@ -44,9 +44,14 @@ int datagram_aim(const struct request *request, struct kept_socket *socket, cons
     return request->emulation->dialer ? 0 : -ECONNREFUSED;
 }
 
+/* A resolver binds no address in particular. A server would be left with port 0. */
 int datagram_bind(const struct request *request, const struct socket_name *name)
 {
-    return name->address.inet.ipv4.sin_port ? emulation_refuse(request, EACCES, ONLY_LOOKUPS) : 0;
+    struct address address;
+    uint16_t port;
+    if (!socket_name_split(name, &address, &port))
+        return -EINVAL;
+    return port || address_is_loopback(&address) ? emulation_refuse(request, EACCES, ONLY_LOOKUPS) : 0;
 }
 
 static struct kept_socket *find_datagram(const struct request *request)
