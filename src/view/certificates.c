@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "base/resolve.h"
 #include "base/text.h"
 #include "model/certificates.h"
 #include "view/operator_file.h"
@@ -56,13 +57,26 @@ static bool copy(const struct workspace *workspace, const char *path, const char
     return public.length;
 }
 
+/* Where it leads, to be freed, or NULL. A command may have made a link in a root, and must not learn from the
+ * variable what lies behind that. So such a path is left for the sandbox to follow. */
+static char *locate(const struct workspace *workspace, const struct view *system, const char *path,
+                    bool *is_in_view)
+{
+    AUTO_STRV struct strv links = {0};
+    AUTO_FREE char *real = path[0] == '/' ? resolve_path(path, false, &links) : NULL;
+    bool by_link = resolve_link_within(&links, &workspace->roots);
+    *is_in_view = by_link || (real && is_shown(workspace, system, real));
+    return by_link ? xstrdup(path) : TAKE(real);
+}
+
 char *certificates_show(const struct workspace *workspace, const struct view *system, const char *name,
                         const char *path, struct view *view)
 {
     AUTO_FREE char *current = path[0] && path[0] != '/' ? realpath(".", NULL) : NULL;
+    bool is_in_view;
     AUTO_FREE char *whole = path_join(current ?: "", path),
-                   *real = whole[0] == '/' ? realpath(whole, NULL) : NULL;
-    if (!real || is_shown(workspace, system, real))
+                   *real = locate(workspace, system, whole, &is_in_view);
+    if (!real || is_in_view)
         return TAKE(real);
     AUTO_FREE char *inside = xformat(OPERATOR_CERTIFICATES("%s"), name);
     return copy(workspace, whole, inside, view) ? TAKE(inside) : NULL;
@@ -75,9 +89,9 @@ static void add_folders(const struct workspace *workspace, const struct view *sy
     unsigned copies = 0;
     strv_split(&folders, getenv("SSL_CERT_DIR") ?: "", ':');
     STRV_FOREACH (path, &folders) {
-        AUTO_FREE char *real = path[0] == '/' ? realpath(path, NULL) : NULL;
-        AUTO_DIR DIR *folder =
-            real && !is_shown(workspace, system, real) ? folder_open(AT_FDCWD, real) : NULL;
+        bool is_in_view;
+        AUTO_FREE char *real = locate(workspace, system, path, &is_in_view);
+        AUTO_DIR DIR *folder = real && !is_in_view ? folder_open(AT_FDCWD, real) : NULL;
         AUTO_FREE char *inside = folder ? xformat("/etc/stile/certificates-%zu", shown.count) : TAKE(real);
         for (const struct dirent *entry; folder && copies < COPIES_MAX && (entry = folder_next(folder));) {
             AUTO_FREE char *from = path_join(path, entry->d_name), *to = path_join(inside, entry->d_name);

@@ -138,6 +138,21 @@ def test_certificates_hold_in_other_forms(box, variable, inside, path):
     assert box.out(script) == "corp.pem: OK\n"
 
 
+@pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "SSL_CERT_DIR"])
+def test_a_link_in_the_workspace_to_certificates_tells_nothing_of_the_host(box, variable):
+    box.host("mkdir ~/there")
+    for folder in ("there", "missing"):
+        box.host(f"ln -sfn {box.home}/{folder}/{'../' * 9}etc/ssl/certs link")
+        assert box.out(f"echo ${variable}", env={variable: f"{box.ws}/link"}) == f"{box.ws}/link\n"
+
+
+def test_cargos_own_certificates_give_way_to_a_sessions(box):
+    (box.ws / "corp.pem").touch()
+    box.env.update(CARGO_HTTP_CAINFO=str(box.ws / "corp.pem"), FAKE="fake-0123456789")
+    for flags, shown in (((), f"{box.ws}/corp.pem\n"), (("--secret", "FAKE@a.lab.test"), "\n")):
+        assert box.out("echo $CARGO_HTTP_CAINFO", "--auto", *flags) == shown
+
+
 def test_npm_has_no_cafile_of_its_own_that_would_win_over_the_users(box):
     need(shutil.which("npm"), "npm")
     box.host("echo cafile=/etc/ssl/certs/ca-certificates.crt >~/.npmrc")
