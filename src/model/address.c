@@ -15,13 +15,14 @@
 /* From IANA's special-purpose address registries. The first match names the kind. */
 const struct special_range special_ipv4_ranges[] = {
     {IPV4_RANGE(169, 254, 169, 254, 32), "a cloud metadata address"},
-    {IPV4_RANGE(168, 63, 129, 16, 32), "a cloud metadata address"}, /* Azure's, in public space */
+    {IPV4_RANGE(168, 63, 129, 16, 32), "a cloud metadata address"},   /* Azure's, in public space */
+    {IPV4_RANGE(100, 100, 100, 200, 32), "a cloud metadata address"}, /* Alibaba's */
     {IPV4_RANGE(0, 0, 0, 0, 8), "a loopback address"},
     {IPV4_RANGE(127, 0, 0, 0, 8), "a loopback address"},
-    {IPV4_RANGE(10, 0, 0, 0, 8), "a private address"},
-    {IPV4_RANGE(100, 64, 0, 0, 10), "a private address"},
-    {IPV4_RANGE(172, 16, 0, 0, 12), "a private address"},
-    {IPV4_RANGE(192, 168, 0, 0, 16), "a private address"},
+    {IPV4_RANGE(10, 0, 0, 0, 8), "a private address", .is_private = true},
+    {IPV4_RANGE(100, 64, 0, 0, 10), "a private address", .is_private = true},
+    {IPV4_RANGE(172, 16, 0, 0, 12), "a private address", .is_private = true},
+    {IPV4_RANGE(192, 168, 0, 0, 16), "a private address", .is_private = true},
     {IPV4_RANGE(169, 254, 0, 0, 16), "a link-local address"},
     {IPV4_RANGE(192, 0, 0, 0, 24), "a reserved address"},
     {IPV4_RANGE(192, 0, 2, 0, 24), "a reserved address"},
@@ -176,6 +177,21 @@ bool ranges_cover(const struct ranges *ranges, const struct range *part)
     return false;
 }
 
+/* The table's last row if it is public. */
+static const struct special_range *find_special(const struct address *address)
+{
+    const struct special_range *special =
+        address_is_ipv4(address) ? special_ipv4_ranges : special_ipv6_ranges;
+    while (special->kind && !range_has(&special->range, address))
+        special++;
+    return special;
+}
+
+bool address_is_private(const struct address *address)
+{
+    return find_special(address)->is_private;
+}
+
 const char *address_refusal(const struct address *address, const struct ranges *own,
                             const struct ranges *allowed)
 {
@@ -188,10 +204,5 @@ const char *address_refusal(const struct address *address, const struct ranges *
             struct address ipv4 = from_ipv4(address->bytes + translated_ranges[i].bits / 8);
             return otherwise ? otherwise : address_refusal(&ipv4, own, allowed);
         }
-    const struct special_range *special =
-        address_is_ipv4(address) ? special_ipv4_ranges : special_ipv6_ranges;
-    for (; special->kind; special++)
-        if (range_has(&special->range, address))
-            return special->kind;
-    return otherwise;
+    return find_special(address)->kind ?: otherwise;
 }

@@ -58,11 +58,15 @@ bool ranges_cover(const struct ranges *ranges, const struct range *part);
 
 struct special_range {
     struct range range;
-    const char *kind; /* "a loopback address" */
+    const char *kind;
+    bool is_private; /* "a loopback address" */
 };
 /* The IPv4 ranges that are not public. Ends with a NULL kind. */
 extern const struct special_range special_ipv4_ranges[];
 
+/* Whether it is of the kind that a company's own servers have. IPv4 only: the clouds have their metadata all
+ * over IPv6's private range. */
+bool address_is_private(const struct address *address);
 /* NULL if the address may be dialled: it is in `allowed`, or is public and not in `own`. Otherwise what it
  * is, as in "a private address". An IPv6 address that leads to an IPv4 one (NAT64, 6to4) is judged as that.
  */

@@ -61,7 +61,7 @@ static int keep_allowed(struct dial *dial, const struct net_config *config, cons
     /* A proxy chooses among the addresses by itself, so for it all must pass. */
     if (!refused || (dial->count && !has_proxy))
         return 0;
-    struct address_text shown = address_format(refused);
+    struct address_text shown = dial->refused = address_format(refused);
     (void)error_set(error, EACCES, "check address", "%s leads to %s, which is %s", host, shown.text, kind);
     return error_remedy(error, "--allow-address %s would allow it", shown.text);
 }

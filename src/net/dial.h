@@ -19,7 +19,8 @@ struct dial {
     bool tunnel_requested;
     char reply[sizeof "HTTP/1.1 200"];
     size_t reply_length, reply_newlines;
-    int failure; /* of the most telling attempt */
+    struct address_text refused; /* the address that dial_plan refused, if it did */
+    int failure;                 /* of the most telling attempt */
 };
 
 /* Plans to dial those of the host's addresses that the config allows, or the proxy. -EACCES if there are

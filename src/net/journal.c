@@ -103,9 +103,9 @@ void net_journal_report(struct net_journal *journal, const char *event, struct d
         return;
     record_omitted(journal, omitted);
     net_journal_record(journal, event,
-                       json_pack("{ss* so* so}", "host", destination.host, "port",
-                                 destination.port ? json_integer(destination.port) : NULL, "reason",
-                                 json_text(text)));
+                       json_pack("{ss* so* ss* so}", "host", destination.host, "port",
+                                 destination.port ? json_integer(destination.port) : NULL, "address",
+                                 destination.address, "reason", json_text(text)));
 }
 
 void net_journal_announce(struct net_journal *journal, const char *event, const char *text)

@@ -9,6 +9,7 @@ struct net_journal;
 struct destination {
     const char *host;
     uint16_t port;
+    const char *address; /* that the host leads to, if that is the reason */
 };
 
 struct net_journal *net_journal_open(const struct net_hooks *hooks);

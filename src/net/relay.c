@@ -114,12 +114,12 @@ static void end_connection(struct connection *connection)
 }
 
 static void report(const struct net_relay *relay, const struct target *target, bool refused,
-                   const struct error *error)
+                   const char *address, const struct error *error)
 {
     net_journal_report(
         relay->context->journal, refused ? EVENT_REFUSED : EVENT_FAILED,
-        (struct destination){target->name.text, target->port}, "The connection to %s:%u%s %s: %s.%s%s%s%s",
-        target->name.text, target->port,
+        (struct destination){target->name.text, target->port, address},
+        "The connection to %s:%u%s %s: %s.%s%s%s%s", target->name.text, target->port,
         target->kind == TARGET_PUBLISHED   ? " in the sandbox"
         : target->kind == TARGET_HOST_PORT ? " on the host"
                                            : "",
@@ -133,7 +133,8 @@ static void report(const struct net_relay *relay, const struct target *target, b
 
 static void fail_connection(struct connection *connection, bool refused, const struct error *error)
 {
-    report(connection->relay, &connection->target, refused, error);
+    const char *address = connection->dial.refused.text;
+    report(connection->relay, &connection->target, refused, address[0] ? address : NULL, error);
     end_connection(connection);
 }
 
@@ -156,7 +157,7 @@ bool relay_end_carried(struct net_relay *relay, const struct gate_request *ended
     } else {
         (void)error_remedy(&error, "--open-network would allow it");
     }
-    report(relay, target, true, &error);
+    report(relay, target, true, NULL, &error);
     return true;
 }
 

@@ -32,7 +32,7 @@ struct refusals {
     struct process *process;
     struct path_observer observer;
     struct table paths;
-    size_t first_host;
+    size_t first_host, first_address;
     unsigned other_refusals; /* the session's, when it began */
     bool is_watched, is_cut;
 };
@@ -102,6 +102,7 @@ struct refusals *refusals_new(struct process *process)
     session->explained++;
     made->other_refusals = session->other_refusals;
     made->first_host = session->explained_hosts.count;
+    made->first_address = session->explained_addresses.count;
     pthread_mutex_unlock(&session->lock);
     return made;
 }
@@ -118,15 +119,17 @@ void refusals_free(struct refusals *refusals)
         return;
     struct session *session = refusals->process->session;
     pthread_mutex_lock(&session->lock);
-    if (--session->explained == 0)
+    if (--session->explained == 0) {
         strv_free(&session->explained_hosts);
+        strv_free(&session->explained_addresses);
+    }
     pthread_mutex_unlock(&session->lock);
     table_free_values(&refusals->paths);
     free(refusals);
 }
 
 struct advice {
-    struct strv read, add_dirs, hosts;
+    struct strv read, add_dirs, hosts, addresses;
     struct strv unread, unwritten; /* the paths themselves */
     struct strv others;            /* notes on what no flag is given for */
     unsigned untold;
@@ -135,8 +138,8 @@ struct advice {
 
 static void advice_free(struct advice *advice)
 {
-    struct strv *lists[] = {&advice->read,   &advice->add_dirs,  &advice->hosts,
-                            &advice->unread, &advice->unwritten, &advice->others};
+    struct strv *lists[] = {&advice->read,      &advice->add_dirs, &advice->hosts,    &advice->unread,
+                            &advice->unwritten, &advice->others,   &advice->addresses};
     for (size_t i = 0; i < COUNT(lists); i++)
         strv_free(lists[i]);
 }
@@ -284,6 +287,7 @@ static void report_flags(const struct policy *current, const struct advice *advi
     add_flags("--read", "read", &advice->read, &advice->add_dirs, &flags, policy);
     add_flags("--add-dir", "add_dir", &advice->add_dirs, &(struct strv){0}, &flags, policy);
     add_flags("--allow-host", "allow_host", &advice->hosts, &(struct strv){0}, &flags, policy);
+    add_flags("--allow-address", "allow_address", &advice->addresses, &(struct strv){0}, &flags, policy);
     STRV_FOREACH (word, &flags) {
         buf_add_char(&line, ' ');
         text_add_quoted(&line, word);
@@ -310,6 +314,8 @@ void refusals_report(struct refusals *refusals, struct result *result)
     pthread_mutex_lock(&session->lock);
     for (size_t i = refusals->first_host; i < session->explained_hosts.count; i++)
         strv_add_once(&advice.hosts, session->explained_hosts.items[i]);
+    for (size_t i = refusals->first_address; i < session->explained_addresses.count; i++)
+        strv_add_once(&advice.addresses, session->explained_addresses.items[i]);
     pthread_mutex_unlock(&session->lock);
 
     name_some("read", &advice.unread, notes);
@@ -329,7 +335,7 @@ void refusals_report(struct refusals *refusals, struct result *result)
         strv_add(
             notes,
             "Its paths could not be watched. That takes Linux 5.19 or later, and no outer seccomp listener.");
-    else if (!refusals->paths.count && !advice.hosts.count && !has_others)
+    else if (!refusals->paths.count && !advice.hosts.count && !advice.addresses.count && !has_others)
         strv_add(notes, "It was refused no path, and no host's name.");
     if (!network_is_attached(executor_network(session->executor)))
         strv_add(notes, "It had no network at all, so the hosts that it wanted are not known.");

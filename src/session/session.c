@@ -49,10 +49,25 @@ bool path_exists_on_host(const char *path)
     return access(path, F_OK) == 0;
 }
 
+/* Whoever answers for a name chooses its address, so no other kind is advised. */
+static bool remember_private_address(struct session *session, const char *text)
+{
+    struct address address;
+    if (!text || !address_parse(text, &address) || !address_is_private(&address))
+        return false;
+    pthread_mutex_lock(&session->lock);
+    if (session->explained && session->explained_addresses.count < EXPLAINED_HOSTS_MAX)
+        strv_add(&session->explained_addresses, text);
+    pthread_mutex_unlock(&session->lock);
+    return true;
+}
+
 static void remember_refused_host(struct session *session, const json_t *details)
 {
     const char *host = json_string_value(json_object_get(details, "host"));
     uint16_t port = (uint16_t)json_integer_value(json_object_get(details, "port")) ?: PORT_HTTPS;
+    if (remember_private_address(session, json_string_value(json_object_get(details, "address"))))
+        return;
     if (!host || network_lists(executor_network(session->executor), host, port)) {
         session->other_refusals++;
         return;

@@ -54,9 +54,10 @@ struct session {
     struct call *callers;      /* the calls that can be asked about a host name */
     struct strv refused_hosts; /* as the flags that would allow them */
     size_t host_refusals;
-    atomic_uint other_refusals;  /* of connections that no --allow-host would allow */
-    unsigned explained;          /* how many commands are to be explained */
-    struct strv explained_hosts; /* NAME[:PORT] for each refusal since the first of them began */
+    atomic_uint other_refusals;      /* of connections that no --allow-host would allow */
+    unsigned explained;              /* how many commands are to be explained */
+    struct strv explained_hosts;     /* NAME[:PORT] for each refusal since the first of them began */
+    struct strv explained_addresses; /* the same for the private addresses that allowed names led to */
     char *last_refusal;
     unsigned repeats;
 

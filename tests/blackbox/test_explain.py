@@ -127,10 +127,20 @@ def test_an_output_beside_the_workspace_is_named(box, script):
         assert box.run(reading, "--auto")["notes"] == box.run("false", "--auto")["notes"]
 
 
-def test_a_refused_address_is_not_called_no_refusal(net):
+def test_a_private_address_is_advised_with_a_policy_that_works(net):
     net.lab.names["a.lab.test"] = PRIVATE
-    _, told = explained(net, "cat </dev/tcp/a.lab.test/2222", "--auto", "--allow-host", "a.lab.test:2222")
-    assert f"--allow-address {PRIVATE}" in told and "for another reason" in told and "refused no path" not in told
+    server = net.lab.listen(2222, PRIVATE)
+    command, allowed = "exec 3</dev/tcp/a.lab.test/2222; read -t 1 <&3", ("--auto", "--allow-host", "a.lab.test:2222")
+    advice, told = explained(net, command, *allowed)
+    assert advice["flags"] == ["--allow-address", PRIVATE] and "another reason" not in told and "no path" not in told
+    assert explained(net, command, *allowed, *net.policy(**advice["policy"]))[0]["flags"] == []
+    server.accept()[0].close()
+
+
+def test_another_refused_address_is_told_of_and_not_advised(net):
+    net.lab.names["a.lab.test"] = "127.0.0.9"
+    advice, told = explained(net, "cat </dev/tcp/a.lab.test/2222", "--auto", "--allow-host", "a.lab.test:2222")
+    assert advice["flags"] == [] and "for another reason" in told and "refused no path" not in told
 
 
 @pytest.mark.parametrize("script, flag, folder", [("mkdir -p {}/set/new/inner", "--add-dir", "data/set"),

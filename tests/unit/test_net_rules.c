@@ -18,6 +18,17 @@ static const char *refusal(const char *text, const struct ranges *own, const str
     return kind ? kind : "public";
 }
 
+TEST(no_metadata_address_counts_as_private)
+{
+    static const char *const texts[] = {"10.1.2.3",     "100.100.100.201", "100.100.100.200", "fd00:ec2::254",
+                                        "fd20:ce::254", "169.254.169.254", "127.0.0.1",       "8.8.8.8"};
+    for (size_t i = 0; i < COUNT(texts); i++) {
+        struct address address;
+        assert_true(address_parse(texts[i], &address));
+        assert_int_equal(address_is_private(&address), i < 2);
+    }
+}
+
 TEST(addresses_are_judged_in_every_spelling)
 {
     static const struct {
@@ -27,11 +38,11 @@ TEST(addresses_are_judged_in_every_spelling)
          {"127.0.0.1", "127.1", "2130706433", "0x7f000001", "0177.0.0.1", "127.255.255.255", "0", "0.1.2.3",
           "::", "::1", "[::1]", "::ffff:127.0.0.1", "::FFFF:7f00:1", "64:ff9b::7f00:1", "2002:7f00:1::1"}},
         {"metadata",
-         {"169.254.169.254", "0xa9fea9fe", "0251.0376.0251.0376", "169.254.43518", "::ffff:a9fe:a9fe",
-          "64:ff9b::169.254.169.254", "2002:a9fe:a9fe::", "168.63.129.16"}},
+         {"100.100.100.200", "169.254.169.254", "0xa9fea9fe", "0251.0376.0251.0376", "169.254.43518",
+          "::ffff:a9fe:a9fe", "64:ff9b::169.254.169.254", "2002:a9fe:a9fe::", "168.63.129.16"}},
         {"private",
          {"10.0.0.0", "10.255.255.255", "172.16.0.0", "172.31.255.255", "192.168.0.1", "100.64.0.0",
-          "100.100.100.200", "100.127.255.255", "fc00::", "fd00:ec2::254", "fec0::1"}},
+          "100.100.100.201", "100.127.255.255", "fc00::", "fd00:ec2::254", "fec0::1"}},
         {"link-local", {"169.254.0.1", "169.254.170.2", "fe80::1", "febf::1"}},
         {"multicast", {"224.0.0.1", "239.255.255.255", "ff02::1"}},
         {"reserved",
@@ -181,6 +192,7 @@ static void a_request_of_the_gate_passes_only_within_its_ranges(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(no_metadata_address_counts_as_private),
         cmocka_unit_test(addresses_are_judged_in_every_spelling),
         cmocka_unit_test(own_and_allowed_ranges_apply_to_every_spelling),
         cmocka_unit_test(bad_settings_are_refused_and_change_nothing),
