@@ -26,6 +26,18 @@ static bool may_have_committed(const struct decision *decision, const struct pro
            (text_equal(decision->class_name, "complex") && protection_changed_git(protection));
 }
 
+/* Each such subcommand in the text has its --no-verify. */
+static bool skips_hooks(const struct decision *decision)
+{
+    static const char *const hooked[] = {"commit", "merge", "am", "push", NULL};
+    size_t runs = 0, skips = 0;
+    STRV_FOREACH (word, &decision->operands) {
+        runs += text_matches_any(word, hooked);
+        skips += text_equal(word, "--no-verify");
+    }
+    return skips && skips >= runs;
+}
+
 /* No note tells which files a credential store has. */
 static char *describe(const struct hook_input *input, const char *home)
 {
@@ -43,7 +55,7 @@ void call_explain_hooks(const struct call *call, const struct instance *instance
 {
     const struct decision *decision = &call->decision;
     const struct hook_inputs *inputs = &instance->git_sources.hook_inputs;
-    for (size_t i = 0; i < inputs->count && !strv_has(&decision->operands, "--no-verify"); i++) {
+    for (size_t i = 0; i < inputs->count && !skips_hooks(decision); i++) {
         const struct hook_input *input = &inputs->items[i];
         if (!(input->is_for_push ? decision->runs_git && decision->hints.pushes
                                  : may_have_committed(decision, instance->protection)) ||

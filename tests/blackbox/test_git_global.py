@@ -22,7 +22,8 @@ def test_a_script_that_makes_up_a_missing_identity_finds_the_users(box):
 
 
 def test_it_shows_no_secret(box):
-    box.host("""git config --global github.token fake-one; git config --global http.extraHeader 'Authorization: fake-two'
+    box.host("""git config --global github.token fake-one
+        git config --global http.extraHeader 'Authorization: fake-two'
         git config --global url.https://u:fake-three@a.test/.insteadOf https://b.test/""")
     shown = box.out("cat ~/.gitconfig", "--auto")
     assert "Fake Dev" in shown and "fake-" not in shown

@@ -74,7 +74,7 @@ def test_the_note_comes_only_where_the_hook_runs(box):
     install(box, "git config hooks.pushes; true", "pre-push")
     box.host("git config --global hooks.commits a; git config --global hooks.pushes b; touch new")
     for script, expected in (("git status", []), ("git add new", []), (opaque("true"), []), (COMMIT, ["commits"]),
-                             (f"{COMMIT} --no-verify", []),
+                             (f"{COMMIT} --no-verify", []), (f"{COMMIT} --no-verify; {COMMIT}", ["commits"]),
                              (opaque(COMMIT), ["commits"]), ("git push -q . HEAD:refs/heads/b", ["pushes"])):
         told = notes(box.run(script, "--auto"))
         assert [name for name in ("commits", "pushes") if f"hooks.{name}" in told] == expected, script

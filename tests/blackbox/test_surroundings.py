@@ -59,7 +59,8 @@ def test_a_managers_version_may_be_a_link_to_an_install(box, place):
     write_program(box.top / "built/bin/tool", '#!/bin/sh\ncat "$(dirname "$0")/../lib/data"\n')
     write_program(box.home / ".pyenv/shims/rustup", "")
     put_on_path(box, box.home / ".pyenv/shims")
-    box.host(f"cd ../built; mkdir -p lib ~/{place}; echo data >lib/data; echo fake-one >notes; ln -s $PWD ~/{place}/own")
+    box.host(f"""cd ../built; mkdir -p lib ~/{place}; echo data >lib/data; echo fake-one >notes
+        ln -s $PWD ~/{place}/own""")
     assert box.out(f"~/{place}/own/bin/tool; ! cat ~/{place}/own/notes", "--auto") == "data\n"
 
 
