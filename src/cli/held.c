@@ -186,7 +186,8 @@ static bool is_named(const void *named, const struct review *review)
 static int choose(struct held_command *command, char *const *words)
 {
     for (; *words; words++) {
-        char *path = path_clean(command->base.workspace.path, *words);
+        AUTO_FREE char *written = path_clean(command->base.workspace.path, *words);
+        char *path = workspace_from_alias(&command->base.workspace, written);
         bool found = false;
         strv_add_owned(&command->named, path);
         for (size_t i = 0; **words && i < command->reviews.count; i++)

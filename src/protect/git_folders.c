@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "base/resolve.h"
 #include "base/text.h"
 #include "git/private.h"
 #include "git/settings.h"
@@ -169,36 +170,63 @@ void git_leases_close(struct git_leases *leases)
     *leases = (struct git_leases){0};
 }
 
-/* The folder, to be freed, that holds a hook of this one and is not in the view. */
-static char *find_unseen_hook(const char *folder, const struct view *view)
+static bool is_shown(const struct view *view, const char *path)
 {
-    AUTO_DIR DIR *listed = folder_open(AT_FDCWD, folder);
-    for (const struct dirent *hook; listed && (hook = folder_next(listed));) {
-        if (strchr(hook->d_name, '.') || hook->d_type == DT_DIR)
-            continue;
-        AUTO_FREE char *path = path_join(folder, hook->d_name), *real = realpath(path, NULL);
-        const struct view_entry *entry = real ? view_find(view, real) : NULL;
-        if (real && access(real, X_OK) == 0 && !(entry && view_kind_shows_host(entry->kind)))
-            return path_parent(real);
-    }
+    const struct view_entry *entry = view_find(view, path);
+    return entry &&
+           (view_kind_shows_host(entry->kind) || (entry->kind == VIEW_LINK && text_equal(entry->path, path)));
+}
+
+/* What --read must name for a command to reach a file that exists. To be freed; NULL if it reaches it. */
+static char *find_unseen(const char *path, int access_mode, bool with_folder, const struct view *view)
+{
+    AUTO_STRV struct strv links = {0};
+    AUTO_FREE char *real = resolve_path(path, false, &links);
+    if (!real || access(real, access_mode) < 0)
+        return NULL;
+    if (!is_shown(view, real))
+        return with_folder ? path_parent(real) : TAKE(real);
+    STRV_FOREACH (link, &links)
+        if (!is_shown(view, link))
+            return xstrdup(path);
     return NULL;
 }
 
-void git_folders_name_unseen_hooks(const struct protect_plan *plan, const struct view *view,
-                                   struct strv *notes)
+static char *find_unseen_hook(const char *folder, const struct view *view)
+{
+    AUTO_FREE char *inside = path_join(folder, ".");
+    AUTO_DIR DIR *listed = folder_open(AT_FDCWD, inside);
+    char *unseen = NULL;
+    for (const struct dirent *hook; listed && !unseen && (hook = folder_next(listed));) {
+        AUTO_FREE char *path = path_join(folder, hook->d_name);
+        if (!strchr(hook->d_name, '.') && hook->d_type != DT_DIR)
+            unseen = find_unseen(path, X_OK, true, view);
+    }
+    return unseen;
+}
+
+static void name_unseen(const char *what, const char *unseen, const char *effect, struct strv *notes)
+{
+    AUTO_BUF struct buf quoted = {0};
+    if (!unseen)
+        return;
+    text_add_quoted(&quoted, unseen);
+    AUTO_FREE char *shown = text_visible(quoted.data);
+    AUTO_FREE char *note =
+        xformat("git skips %s that are outside the sandbox's view; --read %s would let them %s.", what, shown,
+                effect);
+    strv_add_once(notes, note);
+}
+
+void git_folders_name_unseen(const struct protect_plan *plan, const struct view *view, struct strv *notes)
 {
     STRV_FOREACH (folder, &plan->hook_folders) {
         AUTO_FREE char *unseen = find_unseen_hook(folder, view);
-        if (!unseen)
-            continue;
-        AUTO_BUF struct buf quoted = {0};
-        text_add_quoted(&quoted, unseen);
-        AUTO_FREE char *shown = text_visible(quoted.data);
-        AUTO_FREE char *note =
-            xformat("git skips your hooks that are outside the sandbox's view; --read %s would "
-                    "let them run.",
-                    shown);
-        strv_add_once(notes, note);
+        name_unseen("your hooks", unseen, "run", notes);
+    }
+    STRV_FOREACH (path, &plan->included) {
+        AUTO_FREE char *unseen = find_unseen(path, R_OK, false, view);
+        name_unseen("the repository's included settings", unseen, "count", notes);
     }
 }
 

@@ -15,6 +15,5 @@ MUST_CHECK int git_folders_show(const struct protection_request *request, struct
 void git_leases_close(struct git_leases *leases);
 /* Adds a note for each folder that a repository borrows objects from, and that the view lacks. */
 void git_folders_explain(const struct protect_plan *plan, const struct view *view, struct strv *notes);
-/* Adds a note for hooks that the host's git would run, and that the view lacks. */
-void git_folders_name_unseen_hooks(const struct protect_plan *plan, const struct view *view,
-                                   struct strv *notes);
+/* Adds a note for hooks and settings that the host's git would use, and that the view lacks. */
+void git_folders_name_unseen(const struct protect_plan *plan, const struct view *view, struct strv *notes);

@@ -17,6 +17,7 @@ struct following {
     struct protect_plan *plan;
     struct git_references *references;
     struct strv seen;
+    bool is_global;
 };
 
 bool git_settings_read(struct protect_plan *plan, const char *path, struct git_config *config)
@@ -47,6 +48,8 @@ static void follow_setting(struct following *following, const struct git_setting
         return;
     AUTO_FREE char *written = git_expand_path(setting->value, home);
     AUTO_FREE char *included = written ? path_join(folder, written) : NULL;
+    if (included && !following->is_global && text_equal(setting->name, "include.path"))
+        strv_add_once(&following->plan->included, included);
     if (included)
         follow_file(following, included, depth + 1);
 }
@@ -100,7 +103,7 @@ void git_settings_follow_global(struct protect_plan *plan, struct git_references
     static const char *const naming_variables[] = {"GIT_CONFIG_SYSTEM", "GIT_CONFIG_GLOBAL"};
     const struct workspace *workspace = plan->workspace;
     const char *xdg = getenv("XDG_CONFIG_HOME");
-    struct following following = {plan, references};
+    struct following following = {plan, references, .is_global = true};
     AUTO_STRV struct strv files = {0};
     strv_add(&files, "/etc/gitconfig");
     add_installed_config(&files);

@@ -313,5 +313,6 @@ void protect_plan_free(struct protect_plan *plan)
     strv_free(&plan->hints);
     strv_free(&plan->obstacles);
     strv_free(&plan->hook_folders);
+    strv_free(&plan->included);
     *plan = (struct protect_plan){0};
 }

@@ -47,6 +47,7 @@ struct protect_plan {
     struct strv hints;        /* what may explain a failed command */
     struct strv obstacles;    /* the same, whatever its exit status */
     struct strv hook_folders; /* the one that the host's git uses, for each repository */
+    struct strv included;     /* the files that their own settings always include */
     struct error error;       /* the first failure; planning goes on, so that each step need not check */
     struct sighting sightings[SIGHTING_COUNT];
     size_t looks;

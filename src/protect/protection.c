@@ -94,7 +94,7 @@ int protection_open(const struct protection_request *request, struct view *view,
     if (request->write && request->kept && request->runs_command)
         (void)!journal_open(&made->journal, request->workspace, &(struct error){0});
     if (made->leases.count)
-        git_folders_name_unseen_hooks(&made->plan, view, &made->unseen_hooks);
+        git_folders_name_unseen(&made->plan, view, &made->unseen_by_git);
     if (request->write && !request->indexed)
         strv_add_all(&made->cleanup.of[CLEANUP_SURVEY], &request->workspace->writable);
     *protection = made;
@@ -360,7 +360,7 @@ int protection_finish(struct protection *protection, bool killed, struct strv *n
     int r = protection_settle(protection->plan.workspace, &protection->cleanup, &protection->journal,
                               &(struct git_step){end_git, protection}, notes, error);
     if (protection->changed_git || protection->git == GIT_ACCESS_WRITE)
-        strv_add_all(notes, &protection->unseen_hooks);
+        strv_add_all(notes, &protection->unseen_by_git);
     return r < 0 ? r : held;
 }
 
@@ -391,7 +391,7 @@ void protection_close(struct protection *protection)
     write_places_free(&protection->places);
     held_view_free(&protection->held);
     strv_free(&protection->removable);
-    strv_free(&protection->unseen_hooks);
+    strv_free(&protection->unseen_by_git);
     strv_free(&protection->notes);
     for (size_t i = 0; protection->kept && protection->changed_git && i < protection->leases.count; i++)
         git_lease_catch_up(protection->leases.items[i]);

@@ -21,7 +21,7 @@ struct protection {
     int64_t held_generation;
     struct held_view held;
     struct strv removable;
-    struct strv unseen_hooks; /* notes for a call that uses git */
+    struct strv unseen_by_git; /* notes for a call that uses git */
     /* While the command runs. */
     struct sandbox *sandbox;
     struct write_places places;
