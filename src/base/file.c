@@ -50,6 +50,18 @@ int file_seed(int dir, const char *name, const char *source)
     return r;
 }
 
+int file_displace(int dir, const char *name)
+{
+    char moved[NAME_MAX + 16];
+    if (strlen(name) > NAME_MAX)
+        return -ENAMETOOLONG;
+    char *letter = stpcpy(stpcpy(moved, name), ".displaced-a") - 1;
+    for (; *letter <= 'z'; (*letter)++)
+        if (renameat2(dir, name, dir, moved, RENAME_NOREPLACE) == 0 || errno == ENOENT)
+            return 0;
+    return unlinkat(dir, name, 0) < 0 ? -errno : 0;
+}
+
 int file_finish_draft(int dir, const char *draft, const char *name, int written)
 {
     int r = written == 0 && renameat(dir, draft, dir, name) < 0 ? -errno : written;

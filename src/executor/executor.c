@@ -11,7 +11,6 @@
 #include "protect/held.h"
 #include "view/base.h"
 #include "view/certificates.h"
-#include "view/git_global.h"
 #include "view/system.h"
 #include "workspace/environment.h"
 
@@ -54,7 +53,6 @@ static void make_base(struct executor *executor)
     git_identity_add(workspace, credentials_config(executor->credentials), &executor->base,
                      &executor->git_sources);
     git_identity_add_variables(credentials_config(executor->credentials), environment);
-    git_global_add_variable(workspace, environment);
     executor->git_end = executor->base.count;
     size_t git_length = strlen(find_git_settings(executor));
     credentials_list_placeholders(executor->credentials, &placeholders);

@@ -7,6 +7,7 @@
 #include "model/guarantee.h"
 #include "protect/protection.h"
 #include "sandbox/sandbox.h"
+#include "view/git_global.h"
 #include "view/git_identity.h"
 #include "view/registries.h"
 
@@ -75,6 +76,7 @@ struct instance {
     uint64_t generation;  /* of the findings */
     uint64_t fingerprint; /* of the files at the roots and the paths that are shown by name */
     struct git_sources git_sources;
+    struct git_global git_global;
     uint64_t toolchains; /* see toolchains_show */
     unsigned users;
     struct shelf *shelf; /* that its call wanted a spare from, or NULL */
@@ -84,6 +86,9 @@ struct instance {
 /* An instance that fits the request and has every guarantee that the policy needs, ready to be released. */
 MUST_CHECK int executor_take(struct executor *executor, const struct instance_request *request,
                              struct instance **instance, struct error *error);
+/* Once its command has ended: keeps the global git settings that it made, or adds a note. */
+void executor_keep_settings(const struct executor *executor, const struct instance *instance,
+                            struct strv *notes);
 /* Once a command has been released: does the work that was put off until it would hold up nothing. */
 void executor_tidy(struct executor *executor);
 /* See cache_layers_locate. */

@@ -2,6 +2,8 @@
 #include "executor/state.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
@@ -10,7 +12,7 @@
 #include "base/path.h"
 #include "cgroup/control.h"
 #include "view/base.h"
-#include "view/git_global.h"
+#include "view/search.h"
 #include "view/system.h"
 
 static uint64_t add_identities(uint64_t sum, const struct strv *paths)
@@ -125,8 +127,14 @@ static int make_view(struct executor *executor, const struct instance_request *r
     /* A staged call runs before anyone has agreed to it, so it may not leave settings behind either. */
     bool disposable = request->kind == INSTANCE_COMMAND && (!request->write || request->staged);
     int r = view_add_home(workspace, disposable ? HOME_DISPOSABLE : HOME_KEPT, view, error);
-    if (r == 0 && request->kind == INSTANCE_COMMAND)
-        r = git_global_refresh(workspace, view, error);
+    const struct git_sources *sources =
+        executor->settings.shared ? &instance->git_sources : &executor->git_sources;
+    /* A file tool's view serves many calls, and has no end at which its changes could be kept. */
+    git_global_show(workspace, request->kind == INSTANCE_COMMAND ? buf_text(&sources->global) : NULL, view,
+                    &instance->git_global);
+    view_add_links(&workspace->way, view);
+    if (disposable)
+        view_clear_way(workspace, view);
     return r < 0 || request->kind == INSTANCE_PREFLIGHT ? r
                                                         : add_roots(executor, request, kept, instance, error);
 }
@@ -213,6 +221,11 @@ static int build(struct executor *executor, const struct instance_request *reque
         return r;
     if ((r = backend->await(instance->sandbox, &instance->guarantees, error)) < 0)
         return r;
+    /* Its mounts are gone once the command has ended. */
+    if (instance->git_global.given && request->write && !request->staged &&
+        (r = instance->git_global.folder =
+             root_open(sandbox_root(instance->sandbox), GIT_GLOBAL_FOLDER, O_PATH | O_DIRECTORY)) < 0)
+        return error_from(error, r, "copy git's settings", "cannot open " GIT_GLOBAL_FOLDER);
     unsigned missing = guarantees_needed(executor, request->kind) & ~instance->guarantees;
     return missing ? refuse_missing(missing, error) : 0;
 }
@@ -259,7 +272,17 @@ bool instance_is_current(struct executor *executor, struct instance *instance)
            protection_is_current(instance->protection) &&
            instance->fingerprint == fingerprint(executor, instance) &&
            has_current_toolchains(executor, instance) && git_sources_are_current(&instance->git_sources) &&
+           git_global_is_current(executor->settings.workspace, &instance->git_global) &&
            sandbox_is_current(instance->sandbox);
+}
+
+void executor_keep_settings(const struct executor *executor, const struct instance *instance,
+                            struct strv *notes)
+{
+    int r = git_global_save(executor->settings.workspace, &instance->git_global);
+    if (r < 0)
+        strv_format(notes, "What the command wrote to ~/.gitconfig was not kept: %s.",
+                    r == -EBADMSG ? "git could not read it" : strerror(-r));
 }
 
 void instance_destroy(struct executor *executor, struct instance *instance)
@@ -277,6 +300,7 @@ void instance_destroy(struct executor *executor, struct instance *instance)
     protection_close(instance->protection);
     view_free(&instance->view);
     git_sources_free(&instance->git_sources);
+    git_global_free(&instance->git_global);
     if (sandbox_close(instance->sandbox, &error) < 0)
         executor_fail_fatally(executor, &error);
     free(instance);

@@ -58,8 +58,8 @@ bool ranges_cover(const struct ranges *ranges, const struct range *part);
 
 struct special_range {
     struct range range;
-    const char *kind;
-    bool is_private; /* "a loopback address" */
+    const char *kind; /* "a loopback address" */
+    bool is_private;
 };
 /* The IPv4 ranges that are not public. Ends with a NULL kind. */
 extern const struct special_range special_ipv4_ranges[];

@@ -10,13 +10,13 @@ enum view_kind {
     VIEW_SYSTEM_FILE,   /* host `source` (default: `path`), read-only. Only root can change the way to it */
     VIEW_SYSTEM_FOLDER, /* likewise */
     VIEW_LINK,          /* a symbolic link; `source` is its target */
-    VIEW_SEED,   /* in HOME, unless something is there: a link to `source` if that starts with "/", or else a
-                    file that holds it */
-    VIEW_FILE,   /* a generated read-only file; `source` is its content */
-    VIEW_DEVICE, /* a host device node */
-    VIEW_PROC,   /* the sandbox's own */
-    VIEW_PTS,    /* the sandbox's own */
-    VIEW_SHARED, /* scratch space that a session's calls share; `source` names it */
+    VIEW_SEED, /* in HOME or scratch space, unless something is there: a link to `source` if that starts with
+                  "/", or else a file that holds it */
+    VIEW_FILE, /* a generated read-only file; `source` is its content */
+    VIEW_DEVICE,          /* a host device node */
+    VIEW_PROC,            /* the sandbox's own */
+    VIEW_PTS,             /* the sandbox's own */
+    VIEW_SHARED,          /* scratch space that a session's calls share; `source` names it */
     VIEW_DISPOSABLE_HOME, /* like VIEW_HOME, but changes end with the call; `source` is NULL if there is none
                              yet */
     VIEW_HOME,            /* the private HOME; `source` is the host folder that holds it */

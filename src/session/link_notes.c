@@ -2,6 +2,7 @@
  * nothing. */
 #include "session/state.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 
@@ -14,18 +15,23 @@
 #include "base/text.h"
 #include "session/run.h"
 
-#define MODULES_MAX 4096
+/* A command can make links whose walk would take seconds. */
+#define STEPS_MAX 64
+#define MODULES_MAX 2048
 #define MODULE_NOTES_MAX 3
 
 struct link_search {
     const struct workspace *workspace;
     char *first; /* link on the way */
+    unsigned steps;
 };
 
 /* No link outside the roots is read. */
 static int read_link_in_root(void *context, const struct walk_step *step, char **target)
 {
     struct link_search *search = context;
+    if (++search->steps > STEPS_MAX)
+        return -ELOOP;
     if (!path_within(step->folder, &search->workspace->roots) ||
         path_within(step->path, &search->workspace->hidden))
         return 0;
@@ -65,7 +71,9 @@ static char *describe_interpreter(const struct session *session, const struct vi
 {
     struct stat status;
     AUTO_CLOSE int fd =
-        path_within(path, &session->workspace.roots) ? nofollow_open(AT_FDCWD, path, &status) : -1;
+        path_within(path, &session->workspace.roots) && !path_within(path, &session->workspace.hidden)
+            ? nofollow_open(AT_FDCWD, path, &status)
+            : -1;
     AUTO_FREE char *name = fd >= 0 && status.st_mode & S_IXUSR ? file_read_interpreter(fd) : NULL;
     if (!name)
         return NULL;

@@ -344,6 +344,7 @@ static void finish(struct process *process, struct result *result)
 {
     struct instance *instance = process->instance;
     note_cpu_limit(process, result);
+    executor_keep_settings(process->session->executor, instance, &result->notes);
     process_explain(process, result);
     if (instance->protection)
         finish_protection(process, result);

@@ -297,7 +297,7 @@ static char *show_way(struct call *call, const char *written)
     AUTO_STRV struct strv links = {0}, missing = {0};
     char *spelling = spelling_find(workspace, written, &links);
     STRV_FOREACH (link, &links)
-        if (!strv_has(&workspace->links, link))
+        if (!strv_has(&workspace->way, link))
             strv_add(&missing, link);
     view_add_links(&missing, &call->extra_view);
     return spelling;

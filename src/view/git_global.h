@@ -1,19 +1,29 @@
-/* The global git settings in the private HOME. `git config --global` reads and writes that one file and
- * follows no include, so the file holds a copy of the operator's settings, before those that commands set. */
+/* ~/.gitconfig. `git config --global` reads and writes that one file, and follows no include. So each command
+ * gets a file of its own, with the operator's settings and those that earlier commands set. Only what it
+ * changes there is kept in the private HOME, which stiles with other policies share. */
 #pragma once
 
 #include "model/view.h"
 #include "workspace/workspace.h"
 
-/* Every line of the copy starts with this, which git takes for an indent and never writes itself. So a
- * setting that a command changes becomes the command's. */
-#define COPIED_LINE " \t"
+#define GIT_GLOBAL_FOLDER "/run/stile-settings"
 
-/* Seeds the file with a copy of `settings`, which are in git's syntax. */
-void git_global_add(const struct workspace *workspace, const char *settings, struct view *view);
-void git_global_add_variable(const struct workspace *workspace, struct strv *environment);
-/* If the file exists and holds another copy than the seed in `view`, replaces that copy. */
-MUST_CHECK int git_global_refresh(const struct workspace *workspace, const struct view *view,
-                                  struct error *error);
-/* The text of the file, with the copy of `seed` in the place of the one in `present`. To be freed. */
-char *git_global_merge(const char *seed, const char *present);
+/* All texts are in git's syntax. */
+struct git_global {
+    char *copy;  /* of the operator's settings */
+    char *given; /* the file as the command got it. NULL if it writes to the private HOME itself */
+    uint64_t stamp;
+    int folder; /* GIT_GLOBAL_FOLDER, if the caller has opened it so that changes are kept; otherwise 0 or
+                   less */
+};
+
+/* Without a `copy`, ~/.gitconfig leads straight to the commands' own settings. */
+void git_global_show(const struct workspace *workspace, const char *copy, struct view *view,
+                     struct git_global *global);
+bool git_global_is_current(const struct workspace *workspace, const struct git_global *global);
+/* Keeps what the command changed. -EBADMSG if git could not read its file. */
+MUST_CHECK int git_global_save(const struct workspace *workspace, const struct git_global *global);
+void git_global_free(struct git_global *global);
+
+/* The text of a command's file. To be freed. */
+char *git_global_compose(const char *copy, const char *own);

@@ -13,14 +13,12 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "view/certificates.h"
-#include "view/git_global.h"
 #include "view/git_kept.h"
 #include "view/git_rewrites.h"
 #include "view/operator_file.h"
 #include "view/settings_filter.h"
 #include "view/toolchain.h"
 #include "workspace/environment.h"
-#include "workspace/origin.h"
 #include "workspace/spelling.h"
 
 #define INCLUDE_DEPTH_MAX 3
@@ -28,7 +26,7 @@
 #define LIST_LIMIT (256 * KIB)
 #define IN_ROOT_LIMIT (64 * KIB)
 #define TEMPLATE_SETTING "init.templatedir"
-#define INCLUDED_PATH "/etc/stile/gitconfig-%s"
+#define INCLUDED_PATH "/etc/stile/gitconfig-%u"
 
 static const char *const includes[] = {"include.path", "includeif.*.path", NULL};
 static const char *const authorities[] = {"http.sslcainfo", "http.*.sslcainfo", NULL};
@@ -87,6 +85,7 @@ bool git_sources_are_current(const struct git_sources *sources)
 
 void git_sources_free(struct git_sources *sources)
 {
+    buf_free(&sources->global);
     strv_free(&sources->copied);
     strv_free(&sources->tried);
     strv_free(&sources->notes);
@@ -236,8 +235,7 @@ static void include(struct gathering *gathering, const char *file, const struct 
     AUTO_FREE char *included = follow(gathering, file, setting->value), *folder = path_parent(file);
     if (!included)
         return;
-    /* The private HOME's copy names it too, for sandboxes that were built from older settings. */
-    AUTO_FREE char *stem = origin_folder_name(included), *inside = xformat(INCLUDED_PATH, stem);
+    AUTO_FREE char *inside = xformat(INCLUDED_PATH, gathering->files);
     const char *relative =
         text_matches_any(setting->name,
                          (const char *const[]){"includeif.gitdir:./*", "includeif.gitdir/i:./*", NULL})
@@ -333,8 +331,9 @@ static bool copy_list(struct gathering *gathering, size_t index, struct view *vi
         return false;
     /* A generated file cannot hold a NUL, as ssh's revocation lists do. */
     AUTO_FREE char *binary = strlen(buf_text(&text)) < text.length ? realpath(source, NULL) : NULL;
-    view_add(view, shown ? VIEW_LINK : binary ? VIEW_READ : VIEW_FILE, path, shown ?: binary ?: buf_text(&text));
-    add_setting(gathering, named_files[index].setting, path);
+    if (!shown)
+        view_add(view, binary ? VIEW_READ : VIEW_FILE, path, binary ?: buf_text(&text));
+    add_setting(gathering, named_files[index].setting, shown ?: path);
     /* git would pass over what a command wrote at the usual place. */
     AUTO_FREE char *usual = named_files[index].usual ? xformat("%s/.config/%s", gathering->workspace->home,
                                                                named_files[index].usual)
@@ -480,7 +479,8 @@ void git_identity_add(const struct workspace *workspace, const struct broker_con
     for (size_t i = 0; i < COUNT(hook_settings); i++)
         if (gathering.hook_folders[i])
             show_hooks(&gathering, i, view);
-    git_global_add(workspace, buf_text(&gathering.text) + gathering.system_length, view);
+    if (sources)
+        buf_add_text(&sources->global, buf_text(&gathering.text) + gathering.system_length);
     buf_add_text(&gathering.text, OWN_SETTINGS);
     view_add(view, VIEW_FILE, GIT_SETTINGS_PATH, buf_text(&gathering.text));
     /* For a git that reads no system file. */

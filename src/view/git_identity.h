@@ -15,10 +15,11 @@ struct git_sources {
     struct strv tried;  /* also those that are missing */
     struct strv notes;  /* on those that are left out */
     struct hook_inputs hook_inputs;
+    struct buf global; /* the settings that did not come from the system's file */
     uint64_t stamp;
 };
 
-/* Adds it as that file, and seeds the private HOME's own. `credentials` and `sources` may be NULL. */
+/* Adds it as that file. `credentials` and `sources` may be NULL. */
 void git_identity_add(const struct workspace *workspace, const struct broker_config *credentials,
                       struct view *view, struct git_sources *sources);
 /* Those that the caller's GIT_CONFIG_COUNT or `git -c` gives. `credentials` may be NULL. */

@@ -17,18 +17,28 @@ bool version_shims_are_on_path(void)
     return strstr(path, "/shims:") || strstr(path, "/shims/:");
 }
 
+static void find_in(const char *folder, struct strv *folders, struct strv *files)
+{
+    strv_add_once(folders, folder);
+    for (const char *const *name = version_files; *name; name++) {
+        AUTO_FREE char *path = path_join(folder, *name);
+        if (access(path, R_OK) == 0)
+            strv_add_once(files, path);
+    }
+}
+
 static void find(const struct workspace *workspace, struct strv *folders, struct strv *files)
 {
-    AUTO_FREE char *folder = xstrdup(version_shims_are_on_path() ? workspace->path : "/");
+    AUTO_FREE char *folder = xstrdup(workspace->path);
+    if (!version_shims_are_on_path())
+        return;
     for (char *slash; (slash = strrchr(folder, '/')) != folder;) {
         *slash = '\0';
-        strv_add_once(folders, folder);
-        for (const char *const *name = version_files; *name; name++) {
-            AUTO_FREE char *path = path_join(folder, *name);
-            if (access(path, R_OK) == 0)
-                strv_add_once(files, path);
-        }
+        find_in(folder, folders, files);
     }
+    /* A shim climbs PWD, which may lead through HOME to another disk. */
+    if (!path_beneath(workspace->path, workspace->home))
+        find_in(workspace->home, folders, files);
 }
 
 void version_files_add(const struct workspace *workspace, struct view *view, struct strv *sources)
@@ -46,7 +56,7 @@ void version_files_add(const struct workspace *workspace, struct view *view, str
             continue;
         /* A mount point would stay in the private HOME as an empty file, which chooses a version too. */
         view_add(view, VIEW_FILE, inside, buf_text(&text));
-        view_add(view, VIEW_LINK, path, inside);
+        view_add(view, path_is_child(path, workspace->home) ? VIEW_SEED : VIEW_LINK, path, inside);
         if (sources)
             strv_add_all(sources, &found);
     }

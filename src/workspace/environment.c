@@ -137,7 +137,7 @@ void environment_build(const struct workspace *workspace, const char *shell, str
     add_listed(output_names, environment);
     add_make_flags(environment);
     environment_drop_outside(workspace, workspace->path, environment);
-    environment_put(environment, "HOME", workspace->home);
+    environment_put(environment, "HOME", workspace->home_spelling ?: workspace->home);
     AUTO_FREE char *user = workspace_user(workspace);
     environment_put(environment, "USER", user);
     environment_put(environment, "LOGNAME", user);

@@ -1,20 +1,32 @@
 #include "workspace/spelling.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <string.h>
 
 #include "base/alloc.h"
 #include "base/path.h"
 #include "base/resolve.h"
+#include "base/text.h"
 
 static bool may_show(const struct workspace *workspace, const struct strv *links)
 {
-    STRV_FOREACH (link, links)
-        if (path_within(link, &workspace->roots) || path_within(link, &workspace->hidden) ||
-            path_beneath(link, workspace->state_root) || path_beneath(link, "/proc") ||
-            path_beneath(link, "/dev") || path_beneath(link, "/sys"))
+    STRV_FOREACH (link, links) {
+        /* One that climbs back out of a folder would need that folder too. */
+        AUTO_FREE char *target = resolve_read_link(AT_FDCWD, link);
+        if (!target || !path_climbs_only_at_start(target) || path_within(link, &workspace->roots) ||
+            path_within(link, &workspace->hidden) || path_beneath(link, workspace->state_root) ||
+            path_beneath(link, "/proc") || path_beneath(link, "/dev") || path_beneath(link, "/sys"))
             return false;
+    }
     return true;
+}
+
+char *spelling_of_home(const struct workspace *workspace, const char *written)
+{
+    AUTO_STRV struct strv links = {0};
+    AUTO_FREE char *real = text_equal(written, workspace->home) ? NULL : resolve_path(written, false, &links);
+    return text_equal(real, workspace->home) && may_show(workspace, &links) ? xstrdup(written) : NULL;
 }
 
 static char *find_from(const struct workspace *workspace, const char *folder, struct strv *links)

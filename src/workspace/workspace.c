@@ -326,8 +326,9 @@ static int fill(struct workspace *workspace, struct workspace_request given, str
         return r;
     if (request->repo && (workspace->repo = workspace_find_repo(workspace)))
         strv_add_once(&workspace->read, workspace->repo);
-    workspace->spelling = spelling_find(workspace, request->path, &workspace->links)
-                              ?: spelling_find(workspace, getenv("PWD"), &workspace->links);
+    workspace->home_spelling = spelling_of_home(workspace, request->home);
+    workspace->spelling = spelling_find(workspace, request->path, &workspace->way)
+                              ?: spelling_find(workspace, getenv("PWD"), &workspace->way);
     return make_state(workspace, request->home, error);
 }
 
@@ -368,7 +369,7 @@ void workspace_close(struct workspace *workspace)
 {
     struct strv *lists[] = {&workspace->roots,        &workspace->writable, &workspace->read,
                             &workspace->hidden,       &workspace->protect,  &workspace->protect_globs,
-                            &workspace->policy_files, &workspace->links};
+                            &workspace->policy_files, &workspace->links,    &workspace->way};
     for (size_t i = 0; i < COUNT(lists); i++)
         strv_free(lists[i]);
     /* A zeroed workspace holds no descriptor. */
@@ -377,6 +378,7 @@ void workspace_close(struct workspace *workspace)
     free(workspace->path);
     free(workspace->repo);
     free(workspace->spelling);
+    free(workspace->home_spelling);
     free(workspace->home);
     free(workspace->state_root);
     free(workspace->state);

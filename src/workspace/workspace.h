@@ -17,14 +17,17 @@ struct workspace {
     struct strv protect_globs; /* as written; relative ones are beneath `path` */
     struct strv policy_files;  /* those of `protect` that the policy is read from */
     struct strv links;         /* links on the way to what the operator named, and to HOME */
-    char *repo;        /* under --repo, the work tree above the workspace, which `read` has too; or NULL */
-    const char *alias; /* under --mount-at, where views show the workspace too; or NULL */
-    char *spelling;    /* otherwise its path through the caller's symlinks, which `links` has; or NULL */
-    char *home;        /* the caller's HOME, where the private one is mounted */
-    char *state_root;  /* $XDG_STATE_HOME/stile, which no call can see */
-    char *state;       /* this workspace's folder in it, mode 0700 */
-    int state_lock;    /* that folder, open and locked so that it is not pruned meanwhile */
-    uid_t uid;         /* who commands run as: the caller, or for root the workspace's owner */
+    struct strv way;     /* the links in `spelling`. Unlike the others, they do not make what is beneath them
+                            count as visible */
+    char *repo;          /* under --repo, the work tree above the workspace, which `read` has too; or NULL */
+    const char *alias;   /* under --mount-at, where views show the workspace too; or NULL */
+    char *spelling;      /* otherwise its path through the caller's symlinks; or NULL */
+    char *home;          /* the caller's HOME, where the private one is mounted */
+    char *home_spelling; /* the same through the caller's symlinks, or NULL */
+    char *state_root;    /* $XDG_STATE_HOME/stile, which no call can see */
+    char *state;         /* this workspace's folder in it, mode 0700 */
+    int state_lock;      /* that folder, open and locked so that it is not pruned meanwhile */
+    uid_t uid;           /* who commands run as: the caller, or for root the workspace's owner */
     gid_t gid;
     struct helper_runner runner; /* set by the session that works here */
 };

@@ -3,6 +3,7 @@ import random
 
 import pytest
 
+from guarded import notes, opaque
 from mcp_client import Mcp
 
 ENSURE_IDENTITY = "git config --global user.email || git config --global user.email made-up@example.invalid"
@@ -73,19 +74,74 @@ def test_a_file_that_a_command_wrote_is_kept(box, own):
     assert box.out("git config --global a.b; git config --global user.name", "--auto") == "c\nNew\n"
 
 
-def test_a_link_in_its_place_is_not_followed(box):
+def test_a_link_among_the_commands_settings_is_not_followed(box):
     canary = box.top / "canary"
     canary.write_text("[fake]\nsecret = 1\n")
-    box.out(f"ln -sf {canary} ~/.gitconfig", "--auto")
-    box.host("git config --global user.name New")
-    assert box.out("git config user.name; ! git config fake.secret", "--auto") == "New\n"
+    box.out(f"ln -sf {canary} ~/.gitconfig-of-commands; git config --global a.b c", "--auto")
+    assert box.out("git config user.name; ! git config fake.secret", "--auto") == "Fake Dev\n"
     assert canary.read_text() == "[fake]\nsecret = 1\n"
 
 
-def test_a_stile_with_other_settings_does_not_change_a_sessions_identity(box):
-    box.host("git config -f ~/agent user.name Agent; git config -f ~/agent user.email agent@example.invalid")
-    with Mcp(box, "--auto", env={"GIT_CONFIG_GLOBAL": str(box.home / "agent")}) as mcp:
-        for _ in range(2):
-            assert mcp.out(f"git config --global user.name; GIT_CONFIG_NOSYSTEM=1 {WHO}").splitlines() == [
-                "Agent", "Agent <agent@example.invalid"]
-            assert box.out(WHO, "--auto") == "Fake Dev <dev@example.invalid\n"
+@pytest.mark.parametrize("script", [
+    "cp ~/.gitconfig saved; git config --global user.name Bot; mv saved ~/.gitconfig",
+    "sed -i s/main/main/ ~/.gitconfig",
+    'old=$(git config --global user.name); git config --global user.name Bot; git config --global user.name "$old"'])
+def test_a_script_that_restores_it_pins_nothing(box, script):
+    box.out(script, "--auto")
+    box.host("git config --global user.name New")
+    assert box.out("git config --global user.name; git config user.name") == "New\nNew\n"
+
+
+def test_a_commands_value_stays_before_a_conditional_one(box):
+    box.host(f"""git init -q; git config -f ~/work user.email work@example.invalid
+        git config --global includeIf.gitdir:{box.ws}/.path '~/work'""")
+    box.out("git config --global user.email own@example.invalid", "--auto")
+    assert box.out("git config --global user.email; git config user.email").split() == [
+        "own@example.invalid", "work@example.invalid"]
+
+
+def test_calls_at_the_same_time_keep_each_others_settings(box):
+    with box.start("run", "--auto", "-c", "git config --global a.one 1; echo set; read", stdin=-1) as first:
+        assert first.stdout.readline() == "set\n"
+        box.out("git config --global a.two 2", "--auto")
+        first.communicate("\n")
+    assert box.out("git config a.one; git config a.two") == "1\n2\n"
+
+
+def test_a_call_that_may_not_write_keeps_nothing(box):
+    box.out("git config --global a.one 1", "--auto")
+    box.out(opaque("git config --global a.two 2"), "--safe")
+    assert box.out("git config --global --get-regexp '^a'") == "a.one 1\n"
+
+
+@pytest.mark.parametrize("script, why", [("echo '[a' >>~/.gitconfig", "git could not read it"),
+                                         ("seq -f '[a]b=%g' 99999 >>~/.gitconfig", "File too large")])
+def test_a_note_tells_of_settings_that_cannot_be_kept(box, script, why):
+    assert f"was not kept: {why}" in notes(box.run(script, "--auto"))
+    assert box.out("git config --global user.name") == "Fake Dev\n"
+
+
+def test_the_settings_that_an_older_version_kept_hold(box):
+    box.out(opaque("true"), "--auto")
+    [home] = box.state.glob("*/home")
+    box.host(f"rm {home}/.gitconfig*")
+    (home / ".gitconfig").write_text("[user]\n\tname = Old\n")
+    assert box.out("git config --global user.name; git config --global user.email") == "Old\ndev@example.invalid\n"
+
+
+def test_a_stile_with_another_policy_neither_gets_nor_changes_a_running_ones(box):
+    script = f"echo ready; read; grep -rs Fake ~ /run/stile-settings; {WHO}"
+    box.host("mkdir -p ../x/git; cd ../x/git; git config -f config user.name A; git config -f config user.email a@b")
+    with box.start("run", "--auto", "--hide", box.home / ".gitconfig", "-c", script, stdin=-1,
+                   env={"XDG_CONFIG_HOME": str(box.top / "x")}) as first:
+        assert first.stdout.readline() == "ready\n"
+        assert box.out(f"git config --global a.b c; {WHO}", "--auto") == "Fake Dev <dev@example.invalid\n"
+        assert first.communicate("\n")[0] == "A <a@b\n"
+
+
+@pytest.mark.parametrize("change", ["rm ~/.gitconfig", "sed -i s/main/main/ ~/.gitconfig"])
+def test_another_call_can_set_it_after_one_has_removed_the_link(box, change):
+    with box.start("run", "--auto", "-c", "echo ready; read; git config --global a.b c", stdin=-1) as other:
+        assert other.stdout.readline() == "ready\n"
+        box.out(change, "--auto")
+        assert "error" not in other.communicate("\n")[1] and other.returncode == 0

@@ -1,5 +1,6 @@
 """A workspace that the user reaches through a symlink has that path inside too."""
 import json
+import re
 
 import pytest
 
@@ -85,3 +86,50 @@ def test_a_link_in_a_hidden_folder_stays_unseen(box, way):
     (box.top / "private/fake-name").symlink_to(box.ws)
     result = box.run("env; ls -R /var/tmp", "--hide", box.top / "private", env={"PWD": f"{box.top}/private/fake-name"})
     assert result["exit_code"] == 0 and "fake-name" not in json.dumps(result)
+
+
+def test_a_neighbour_is_still_outside_the_view(box, way):
+    other = f"{way.removesuffix('app')}other"
+    assert "outside the sandbox's view" in notes(box.run(f"cat {other}", "--auto"))
+    assert box.out(f"cat {other}; ls {way.removesuffix('app')}", "--auto", "--grant", "host:read").split() == [
+        "fake-neighbour", "app", "other"]
+
+
+def test_a_folder_of_the_private_homes_gives_way_in_a_read_only_call_too(box, way):
+    box.out("mkdir -p ~/projects/old", "--auto", env={"PWD": str(box.ws)})
+    assert box.out("pwd", "--safe") == f"{way}\n"
+
+
+def test_a_link_that_needs_an_unseen_folder_is_not_used(box):
+    box.host("mkdir ../other; ln -s other/../ws ../link")
+    assert box.stile("run", "printenv", "PWD", env={"PWD": f"{box.top}/link"}).stdout == f"{box.ws}\n"
+
+
+def test_a_home_that_is_a_link_is_spelled_as_pwd_is(box):
+    box.ws = box.ws.rename(box.home / "app")
+    (box.top / "linked").symlink_to("home")
+    box.env.update(HOME=f"{box.top}/linked", PWD=f"{box.top}/linked/app")
+    script = "echo ~ ${PWD#~}; echo 1 >~/app/f"
+    assert box.out(script, "--auto") == f"{box.top}/linked /app\n" and (box.ws / "f").exists()
+
+
+def test_a_held_edit_is_found_by_that_path(box, way):
+    box.out("echo 1 >.envrc", "--auto", "--mediate")
+    assert box.stile("held", "drop", f"{way}/.envrc").returncode == 0
+
+
+@pytest.mark.parametrize("setting, made", [("core.hooksPath {}/hooks", "hooks"), ("include.path {}/more", "settings")])
+def test_a_note_tells_of_what_git_would_reach_by_a_link_that_is_not_shown(box, way, setting, made):
+    box.host(f"""git init -q; mkdir hooks; echo 'exit 1' >hooks/pre-commit; chmod +x hooks/*
+        git config -f more commit.cleanup broken; git config {setting.format(way)}""")
+    commit, real = "git commit -q --allow-empty -m one", {"PWD": str(box.ws)}
+    told = notes(box.run(commit, "--auto", env=real))
+    assert f"{made} that are outside" in told
+    for result in (box.run(commit, "--auto", "--read", re.search(r"--read (\S+)", told)[1], env=real),
+                   box.run(commit, "--auto")):
+        assert result["exit_code"] != 0 and "git skips" not in notes(result)
+
+
+def test_a_note_tells_of_a_repositorys_included_file_outside(box):
+    box.host("git init -q; git config -f ~/work user.name Work; git config include.path '~/work'")
+    assert f"--read {box.home}/work would" in notes(box.run("git commit -q --allow-empty -m one", "--auto"))

@@ -152,3 +152,23 @@ def test_an_ordinary_activate_script_is_shown(box):
     box.host("/usr/bin/python3 -m venv --without-pip ~/env")
     put_on_path(box, box.home / "env/bin")
     assert box.out("cat ~/env/bin/activate") == (box.home / "env/bin/activate").read_text()
+
+
+def test_no_note_quotes_a_hidden_script(box):
+    write_program(box.home / "fake-name", "")
+    write_program(box.ws / "bin/tool", f"#!{box.home}/fake-name\n")
+    put_on_path(box, box.ws / "bin")
+    assert "fake-name" in notes(box.run("tool", "--auto"))
+    assert "fake-name" not in notes(box.run("tool", "--auto", "--hide", "bin"))
+
+
+def test_a_link_that_takes_long_to_walk_is_not_walked(box):
+    write_program(box.ws / "node", "#!/bin/sh\nexit 1\n")
+    box.host(f"mkdir ../library node_modules; ln -s {'./' * 100}../../library node_modules/library")
+    assert notes(box.run("./node", "--auto")) == ""
+
+
+def test_the_version_file_in_home_holds_for_a_project_on_another_disk(box, mono):
+    box.ws = box.ws.rename(box.top / "app")
+    box.host("ln -s $PWD ~/app; echo 3.9 >~/.python-version")
+    assert box.out("python", "--auto", env={"PWD": f"{box.home}/app"}) == "3.9\n"

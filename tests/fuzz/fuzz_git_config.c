@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/text.h"
 #include "fuzz.h"
 #include "git/references.h"
 #include "git/settings.h"
@@ -32,13 +31,13 @@ static void check_round_trip(const struct buf *text)
     git_references_list_remotes(&references, "/home", &remotes);
 }
 
-/* As the private HOME's file: a copy that comes and goes takes none of a command's lines along. */
+/* As what commands have set: git can read the file that the next one gets. */
 static void check_copy(const char *text)
 {
-    AUTO_FREE char *own = git_global_merge("", text);
-    AUTO_FREE char *copied = git_global_merge(COPIED_LINE "#\n[user]\nname = A\n", own);
-    assert(text_ends_with(copied, own) && strlen(own) <= strlen(text));
-    assert(strstr(text, COPIED_LINE) || text_equal(own, text));
+    AUTO_GIT_CONFIG struct git_config own = {0}, whole = {0};
+    AUTO_FREE char *given = git_global_compose("[user]\nname = A\n", text);
+    if (git_config_parse(text, strlen(text), &own) && own.count < GIT_CONFIG_COUNT_LIMIT / 4)
+        assert(git_config_parse(given, strlen(given), &whole));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

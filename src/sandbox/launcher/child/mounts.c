@@ -142,19 +142,6 @@ static bool is_as_wanted(int dir, const char *name, mode_t type, const char *tar
     return length == (ssize_t)strlen(target) && memcmp(found, target, (size_t)length) == 0;
 }
 
-/* Renames what a command left in the way, to the first free "NAME.displaced-LETTER". */
-static int displace(int dir, const char *name)
-{
-    char moved[NAME_MAX + 16];
-    if (strlen(name) > NAME_MAX)
-        return -ENAMETOOLONG;
-    char *letter = stpcpy(stpcpy(moved, name), ".displaced-a") - 1;
-    for (; *letter <= 'z'; (*letter)++)
-        if (renameat2(dir, name, dir, moved, RENAME_NOREPLACE) == 0 || errno == ENOENT)
-            return 0;
-    return checked(unlinkat(dir, name, 0));
-}
-
 static int open_parent(struct mount_target place, const char *name)
 {
     char parent[PATH_MAX];
@@ -179,7 +166,7 @@ static int make_untrusted(const struct child *child, struct mount_target place, 
             return r < 0 ? r : child_give_to_owner(child, dir, name);
         if (is_as_wanted(dir, name, type, target))
             return 0;
-        if ((r = displace(dir, name)) < 0)
+        if ((r = file_displace(dir, name)) < 0)
             return r;
     }
     return -EEXIST;
