@@ -115,6 +115,8 @@ GUARDS = [
           [("view/git_identity.c", "return !gathering->is_refused[index];", "return true;")]),
     Guard("global-settings-link", "git_global::a_link_among_the_commands_settings_is_not_followed",
           [("view/git_global.c", "nofollow_read(AT_FDCWD, stored,", "file_read(AT_FDCWD, stored,")]),
+    Guard("way-in-scratch", "linked_workspace::a_link_in_scratch_space_that_any_call_could_change_is_not_used",
+          [("workspace/spelling.c", "return top && ", "return false && top && ")]),
     Guard("global-settings-read-only", "git_global::a_call_that_may_not_write_keeps_nothing",
           [("executor/instance.c", "given && request->write &&", "given &&")]),
     Guard("hidden-interpreter", "surroundings::no_note_quotes_a_hidden_script",

@@ -37,7 +37,8 @@ static uint64_t fingerprint(const struct executor *executor, const struct instan
     AUTO_STRV struct strv seeds = {0};
     /* So does an overlay, on what was looked up in the private HOME to build it. */
     for (size_t i = 0; !instance->write && i < instance->view.count; i++)
-        if (instance->view.entries[i].kind == VIEW_SEED)
+        if (instance->view.entries[i].kind == VIEW_SEED &&
+            path_beneath(instance->view.entries[i].path, workspace->home))
             strv_format(&seeds, "%s/home/%s", workspace->state,
                         path_beneath(instance->view.entries[i].path, workspace->home));
     /* The backend sorts the view later. */

@@ -226,7 +226,8 @@ void git_folders_name_unseen(const struct protect_plan *plan, const struct view 
     }
     STRV_FOREACH (path, &plan->included) {
         AUTO_FREE char *unseen = find_unseen(path, R_OK, false, view);
-        name_unseen("the repository's included settings", unseen, "count", notes);
+        if (unseen && !path_within(unseen, &plan->workspace->hidden))
+            name_unseen("the repository's included settings", unseen, "count", notes);
     }
 }
 

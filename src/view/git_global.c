@@ -4,11 +4,12 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sodium.h>
-#include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/nofollow.h"
@@ -18,7 +19,9 @@
 #include "git/config.h"
 #include "workspace/stored.h"
 
+/* Of what commands set. Headers count as settings. */
 #define OWN_MAX (64 * KIB)
+#define SETTINGS_MAX 2048
 #define GIVEN_PATH GIT_GLOBAL_FOLDER "/gitconfig"
 #define USUAL_NAME ".gitconfig"
 #define OWN_NAME ".gitconfig-of-commands"
@@ -62,28 +65,61 @@ static bool is_repeated(const char *name)
     return text_matches_any(name, names);
 }
 
+struct writer {
+    struct buf text;
+    const struct git_setting *previous;
+    struct table placed; /* the names that write_values has written */
+};
+
+static void writer_free(struct writer *writer)
+{
+    buf_free(&writer->text);
+    table_free(&writer->placed);
+}
+
+static void write_setting(struct writer *writer, const struct git_setting *setting)
+{
+    git_config_write(&writer->text, setting, writer->previous);
+    writer->previous = setting;
+}
+
+/* All the values of one name, once. */
+static void write_values(struct writer *writer, const struct settings *from, char *name)
+{
+    if (table_get(&writer->placed, name) || !table_get(&from->last, name))
+        return;
+    table_put(&writer->placed, name, name);
+    SETTING_FOREACH (setting, from)
+        if (text_equal(setting->name, name))
+            write_setting(writer, setting);
+}
+
+static void write_rest(struct writer *writer, const struct settings *from)
+{
+    SETTING_FOREACH (setting, from)
+        if (!table_get(&writer->placed, setting->name))
+            write_setting(writer, setting);
+}
+
 /* git refuses to set a name that has two values, so the copy gives each name one. A command's value takes the
  * place of the operator's, where a later `includeIf` still overrides it. */
 char *git_global_compose(const char *copy, const char *own)
 {
     AUTO(settings_free) struct settings copied = {0}, set = {0};
-    AUTO(table_free) struct table placed = {0};
-    struct buf text = {0};
+    AUTO(writer_free) struct writer writer = {0};
     settings_parse(&copied, copy, strlen(copy));
     settings_parse(&set, own, strlen(own));
     SETTING_FOREACH (setting, &copied) {
-        if (is_repeated(setting->name) ||
-            (!is_list(setting->name) && table_get(&copied.last, setting->name) != setting))
+        bool has_many = is_list(setting->name);
+        if (is_repeated(setting->name) || (!has_many && table_get(&copied.last, setting->name) != setting))
             continue;
-        struct git_setting *instead = is_list(setting->name) ? NULL : table_get(&set.last, setting->name);
-        git_config_write(&text, instead ?: setting, NULL);
-        if (instead)
-            table_put(&placed, instead->name, instead);
+        if (!has_many && table_get(&set.last, setting->name))
+            write_values(&writer, &set, setting->name);
+        else
+            write_setting(&writer, setting);
     }
-    SETTING_FOREACH (setting, &set)
-        if (!table_get(&placed, setting->name))
-            git_config_write(&text, setting, NULL);
-    return buf_take(&text);
+    write_rest(&writer, &set);
+    return buf_take(&writer.text);
 }
 
 static char *locate(const struct workspace *workspace, const char *name)
@@ -91,13 +127,21 @@ static char *locate(const struct workspace *workspace, const char *name)
     return xformat("%s/" STORED_HOME "/%s", workspace->state, name);
 }
 
-/* Older versions kept the commands' settings under the usual name. */
-static void migrate(const struct workspace *workspace)
+static uint64_t read_stamp(const char *stored)
 {
-    struct stat status;
-    AUTO_FREE char *usual = locate(workspace, USUAL_NAME), *own = locate(workspace, OWN_NAME);
-    if (lstat(usual, &status) == 0 && S_ISREG(status.st_mode))
-        (void)renameat2(AT_FDCWD, usual, AT_FDCWD, own, RENAME_NOREPLACE);
+    struct identity file;
+    return identity_read(AT_FDCWD, stored, &file) < 0
+               ? 0
+               : clock_add_to_stamp(file.inode, file.changed, clock_of_files());
+}
+
+/* False if they cannot be merged with others. A command then gets the file itself, and can mend it. */
+static bool read_own(const char *stored, struct buf *text)
+{
+    AUTO_GIT_CONFIG struct git_config trial = {0};
+    int r = nofollow_read(AT_FDCWD, stored, OWN_MAX, text);
+    return r == -ENOENT ||
+           (r == 0 && git_config_parse(buf_text(text), text->length, &trial) && trial.count <= SETTINGS_MAX);
 }
 
 void git_global_show(const struct workspace *workspace, const char *copy, struct view *view,
@@ -105,20 +149,23 @@ void git_global_show(const struct workspace *workspace, const char *copy, struct
 {
     AUTO_FREE char *usual = path_join(workspace->home, USUAL_NAME),
                    *inside = path_join(workspace->home, OWN_NAME);
-    AUTO_FREE char *stored = locate(workspace, OWN_NAME);
+    AUTO_FREE char *stored = locate(workspace, OWN_NAME), *link = locate(workspace, USUAL_NAME);
     AUTO_BUF struct buf own = {0};
-    migrate(workspace);
+    struct stat found;
+    bool has_copy = copy && copy[0];
+    /* Older versions made an ordinary file. One with settings in it stays until a command changes it. */
+    if (has_copy && lstat(link, &found) == 0 && S_ISREG(found.st_mode) && !found.st_size)
+        unlink(link);
     view_add(view, VIEW_SEED, usual, GIVEN_PATH);
-    view_add(view, VIEW_SEED, inside, NULL);
-    if (copy && copy[0])
-        global->stamp = file_add_to_stamp(0, stored);
-    /* git reports a fault in the file, or a command mends it, only if it gets the file itself. */
-    AUTO_GIT_CONFIG struct git_config trial = {0};
-    int r = copy && copy[0] ? nofollow_read(AT_FDCWD, stored, OWN_MAX, &own) : -EINVAL;
-    if (r != -ENOENT && (r < 0 || !git_config_parse(buf_text(&own), own.length, &trial))) {
+    global->stamp = has_copy ? read_stamp(stored) : 0;
+    if (!has_copy || !read_own(stored, &own)) {
         view_add(view, VIEW_LINK, GIVEN_PATH, inside);
+        /* Without a file there, git would write to ~/.config/git/config, which is read-only. */
+        if (copy)
+            view_add(view, VIEW_SEED, inside, NULL);
         return;
     }
+    global->made = clock_of_files();
     global->copy = xstrdup(copy);
     global->given = git_global_compose(copy, buf_text(&own));
     view_add(view, VIEW_SCRATCH, GIT_GLOBAL_FOLDER, NULL);
@@ -128,7 +175,7 @@ void git_global_show(const struct workspace *workspace, const char *copy, struct
 bool git_global_is_current(const struct workspace *workspace, const struct git_global *global)
 {
     AUTO_FREE char *stored = global->given ? locate(workspace, OWN_NAME) : NULL;
-    return !stored || file_add_to_stamp(0, stored) == global->stamp;
+    return !stored || read_stamp(stored) == global->stamp;
 }
 
 /* Each setting as one text, which is its key in `table`. */
@@ -173,33 +220,60 @@ static int replace(const struct workspace *workspace, const char *path, const st
     return file_finish_draft(home, draft, path_name(path), r);
 }
 
+/* What `after` has for the changed names, but for the operator's values. */
+static void keep_changes(const struct git_global *global, const struct settings *after,
+                         const struct table *changed, struct settings *changes)
+{
+    AUTO_FREE char *plain = git_global_compose(global->copy, "");
+    AUTO(settings_free) struct settings copied = {0};
+    AUTO(table_free_values) struct table operators = {0};
+    AUTO(writer_free) struct writer writer = {0};
+    settings_parse(&copied, plain, strlen(plain));
+    index_pairs(&copied, &operators);
+    SETTING_FOREACH (setting, after)
+        if (table_get(changed, setting->name) && !has_pair(&operators, setting))
+            write_setting(&writer, setting);
+    settings_parse(changes, buf_text(&writer.text), writer.text.length);
+}
+
 /* Name by name, since another call may have changed others meanwhile. */
 static int merge(const struct workspace *workspace, const struct git_global *global, const struct buf *left)
 {
-    AUTO(settings_free) struct settings copied = {0}, before = {0}, after = {0}, own = {0};
+    AUTO(settings_free) struct settings before = {0}, after = {0}, own = {0}, changes = {0};
     AUTO(table_free) struct table changed = {0};
-    AUTO(table_free_values) struct table operators = {0};
-    AUTO_BUF struct buf stored = {0}, text = {0};
+    AUTO(writer_free) struct writer writer = {0};
+    AUTO_BUF struct buf stored = {0};
     AUTO_FREE char *path = locate(workspace, OWN_NAME);
     if (!settings_parse(&after, buf_text(left), left->length))
         return -EBADMSG;
-    int r = nofollow_read(AT_FDCWD, path, OWN_MAX, &stored);
-    if (r < 0 && r != -ENOENT)
-        return r;
-    AUTO_FREE char *plain = git_global_compose(global->copy, "");
-    settings_parse(&own, buf_text(&stored), stored.length);
     settings_parse(&before, global->given, strlen(global->given));
-    settings_parse(&copied, plain, strlen(plain));
-    index_pairs(&copied, &operators);
     find_changed(&before, &after, &changed);
     find_changed(&after, &before, &changed);
-    SETTING_FOREACH (setting, &own)
-        if (!table_get(&changed, setting->name))
-            git_config_write(&text, setting, NULL);
-    SETTING_FOREACH (setting, &after)
-        if (table_get(&changed, setting->name) && !has_pair(&operators, setting))
-            git_config_write(&text, setting, NULL);
-    return text.length > OWN_MAX ? -EFBIG : replace(workspace, path, &text);
+    keep_changes(global, &after, &changed, &changes);
+    AUTO_CLOSE int lock = fd_open(workspace->state_lock, STORED_SETTINGS_LOCK, O_RDONLY | O_CREAT, 0600, 0);
+    if (lock < 0 || TEMP_FAILURE_RETRY(flock(lock, LOCK_EX)) < 0)
+        return lock < 0 ? lock : -errno;
+    if (changes.all.count > SETTINGS_MAX || !read_own(path, &stored))
+        return -EFBIG;
+    settings_parse(&own, buf_text(&stored), stored.length);
+    SETTING_FOREACH (setting, &own) {
+        if (table_get(&changed, setting->name))
+            write_values(&writer, &changes, setting->name);
+        else
+            write_setting(&writer, setting);
+    }
+    write_rest(&writer, &changes);
+    return writer.text.length > OWN_MAX ? -EFBIG : replace(workspace, path, &writer.text);
+}
+
+static int merge_file(const struct workspace *workspace, const struct git_global *global, int dir,
+                      const char *path)
+{
+    AUTO_BUF struct buf left = {0};
+    int r = nofollow_read(dir, path, strlen(global->given) + OWN_MAX, &left);
+    if (r < 0)
+        return r == -ENOENT ? 0 : r;
+    return text_equal(buf_text(&left), global->given) ? 0 : merge(workspace, global, &left);
 }
 
 int git_global_save(const struct workspace *workspace, const struct git_global *global)
@@ -207,16 +281,16 @@ int git_global_save(const struct workspace *workspace, const struct git_global *
     if (global->folder <= 0)
         return 0;
     AUTO_FREE char *usual = locate(workspace, USUAL_NAME);
-    AUTO_BUF struct buf left = {0};
-    /* As `sed -i` and `mv` do, it may have put a file in the place of the link. */
-    AUTO_CLOSE int plain = nofollow_open(AT_FDCWD, usual, NULL);
-    AUTO_CLOSE int given = plain < 0 ? nofollow_open(global->folder, path_name(GIVEN_PATH), NULL) : -1;
-    int file = plain < 0 ? given : plain;
-    int r = file < 0 ? 0 : fd_read_all(file, strlen(global->given) + OWN_MAX, &left);
-    if (file >= 0 && r == 0 && !text_equal(buf_text(&left), global->given))
-        r = merge(workspace, global, &left);
+    struct identity found;
+    /* The command may have removed the link, or put a file in its place, as `sed -i` and `mv` do. An older
+     * file is another call's. */
+    if (identity_read(AT_FDCWD, usual, &found) < 0 ||
+        (found.type && (found.type != S_IFREG || found.changed < global->made)))
+        return merge_file(workspace, global, global->folder, path_name(GIVEN_PATH));
+    int r = found.type ? merge_file(workspace, global, AT_FDCWD, usual)
+                       : merge(workspace, global, &(struct buf){0});
     /* The next call's sandbox may be built already. */
-    if (plain == -ENOENT || (plain >= 0 && unlink(usual) == 0))
+    if (!found.type || unlink(usual) == 0)
         (void)!file_seed(AT_FDCWD, usual, GIVEN_PATH);
     return r;
 }

@@ -10,14 +10,16 @@
 
 /* All texts are in git's syntax. */
 struct git_global {
-    char *copy;  /* of the operator's settings */
-    char *given; /* the file as the command got it. NULL if it writes to the private HOME itself */
-    uint64_t stamp;
+    char *copy;     /* of the operator's settings */
+    char *given;    /* the file as the command got it. NULL if it writes to the private HOME itself */
+    uint64_t stamp; /* of the commands' own settings */
+    int64_t made;
     int folder; /* GIT_GLOBAL_FOLDER, if the caller has opened it so that changes are kept; otherwise 0 or
                    less */
 };
 
-/* Without a `copy`, ~/.gitconfig leads straight to the commands' own settings. */
+/* With an empty `copy`, ~/.gitconfig has only the commands' own settings. It is NULL for a view without a
+ * command. */
 void git_global_show(const struct workspace *workspace, const char *copy, struct view *view,
                      struct git_global *global);
 bool git_global_is_current(const struct workspace *workspace, const struct git_global *global);

@@ -9,14 +9,23 @@
 #include "base/resolve.h"
 #include "base/text.h"
 
+/* A call that may not write could turn such a link elsewhere. A folder there that holds a mount is sealed. */
+static bool is_in_scratch(const struct workspace *workspace, const char *link)
+{
+    const char *rest = path_beneath(link, "/tmp") ?: path_beneath(link, "/var/tmp");
+    AUTO_FREE char *top = rest ? xstrndup(link, (size_t)(strchrnul(rest, '/') - link)) : NULL;
+    return top && !path_beneath(workspace->path, top) && !path_beneath(workspace->home, top);
+}
+
 static bool may_show(const struct workspace *workspace, const struct strv *links)
 {
     STRV_FOREACH (link, links) {
         /* One that climbs back out of a folder would need that folder too. */
         AUTO_FREE char *target = resolve_read_link(AT_FDCWD, link);
-        if (!target || !path_climbs_only_at_start(target) || path_within(link, &workspace->roots) ||
-            path_within(link, &workspace->hidden) || path_beneath(link, workspace->state_root) ||
-            path_beneath(link, "/proc") || path_beneath(link, "/dev") || path_beneath(link, "/sys"))
+        if (!target || is_in_scratch(workspace, link) || !path_climbs_only_at_start(target) ||
+            path_within(link, &workspace->roots) || path_within(link, &workspace->hidden) ||
+            path_beneath(link, workspace->state_root) || path_beneath(link, "/proc") ||
+            path_beneath(link, "/dev") || path_beneath(link, "/sys"))
             return false;
     }
     return true;

@@ -24,8 +24,9 @@
 #define STORED_AGENTS "agents.v1" /* what each agent's profile keeps */
 #define STORED_BLANK "blank"
 #define STORED_BLANK_FOLDER "blank-folder"
-#define STORED_TURNS "turns"       /* an empty file that mediators lock */
-#define STORED_PRESENCE "presence" /* and another */
+#define STORED_TURNS "turns"                 /* an empty file that mediators lock */
+#define STORED_PRESENCE "presence"           /* and another */
+#define STORED_SETTINGS_LOCK "settings-lock" /* and one for the git settings that commands have set */
 #define STORED_REPLACED "replaced.v1"
 #define STORED_SHOWN "shown.v1" /* which held edits `stile held` last showed */
 #define STORED_MARKS "verdicts.v1"

@@ -126,6 +126,7 @@ def test_the_settings_that_an_older_version_kept_hold(box):
     [home] = box.state.glob("*/home")
     box.host(f"rm {home}/.gitconfig*")
     (home / ".gitconfig").write_text("[user]\n\tname = Old\n")
+    assert box.out("git config user.name; git config --global a.b c", "--auto") == "Old\n"
     assert box.out("git config --global user.name; git config --global user.email") == "Old\ndev@example.invalid\n"
 
 
@@ -145,3 +146,38 @@ def test_another_call_can_set_it_after_one_has_removed_the_link(box, change):
         assert other.stdout.readline() == "ready\n"
         box.out(change, "--auto")
         assert "error" not in other.communicate("\n")[1] and other.returncode == 0
+
+
+def test_calls_that_end_together_lose_nothing(box):
+    runs = [box.start("run", "--auto", "-c", f"git config --global a.k{i} 1; echo set; read", stdin=-1) for i in range(16)]
+    assert [run.stdout.readline() for run in runs] == ["set\n"] * 16
+    for run in runs:
+        run.stdin.write("\n")
+        run.stdin.flush()
+    for run in runs:
+        run.communicate()
+    assert box.out("git config --global --get-regexp '^a' | wc -l") == "16\n"
+
+
+def test_a_file_that_a_running_call_put_in_its_place_stays_that_calls(box):
+    script = "git config --global a.b 0; sed -i s/0/1/ ~/.gitconfig; sleep 0.02; echo ready; read; git config a.b"
+    with box.start("run", "--auto", "-c", script, stdin=-1) as first:
+        assert first.stdout.readline() == "ready\n"
+        box.out(opaque("true"), "--auto")
+        assert first.communicate("\n")[0] == "1\n"
+
+
+@pytest.mark.parametrize("script", [
+    "g a.b 1; g include.path ~/more; git config -f ~/more a.b 2 ::: g a.b 3", "g --add user.name B; g --add user.name C",
+    "g a.b 1 ::: rm ~/.gitconfig"])
+def test_the_next_call_finds_what_the_last_one_left(box, script):
+    look = "git config a.b; git config user.name; git config --get-all user.name | grep -c B; true"
+    for part in script.split(":::"):
+        left = box.out(f'g() {{ git config --global "$@"; }}; {part}; {look}', "--auto")
+    assert box.out(look, "--auto") == left
+
+
+@pytest.mark.parametrize("keys", [2000, 9000])
+def test_no_stored_file_locks_later_calls_out(box, keys):
+    box.out(f"(echo '[a \"{'x' * 1000}\"]'; yes k | head -{keys}) >~/.gitconfig-of-commands", "--auto")
+    assert box.out("git config user.name; rm ~/.gitconfig-of-commands", "--auto") == "Fake Dev\n"

@@ -1,6 +1,7 @@
 """A workspace that the user reaches through a symlink has that path inside too."""
 import json
 import re
+import tempfile
 
 import pytest
 
@@ -133,3 +134,10 @@ def test_a_note_tells_of_what_git_would_reach_by_a_link_that_is_not_shown(box, w
 def test_a_note_tells_of_a_repositorys_included_file_outside(box):
     box.host("git init -q; git config -f ~/work user.name Work; git config include.path '~/work'")
     assert f"--read {box.home}/work would" in notes(box.run("git commit -q --allow-empty -m one", "--auto"))
+
+
+def test_a_link_in_scratch_space_that_any_call_could_change_is_not_used(box):
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        box.host(f"ln -s {box.top} {folder}/link")
+        spelled = {"HOME": f"{folder}/link/home", "PWD": f"{folder}/link/ws"}
+        assert box.out("printenv HOME PWD", env=spelled) == f"{box.home}\n{box.ws}\n"

@@ -62,7 +62,8 @@ def test_a_write_beside_a_project_in_home_fails(box):
 def test_every_host_mount_is_read_only(box):
     mounts = [line.split() for line in box.out("cat /proc/self/mountinfo").splitlines()]
     writable = {fields[4] for fields in mounts if fields[5].startswith("rw")}
-    assert writable == {"/proc", "/dev/pts", "/dev/shm", "/tmp", "/var/tmp", "/run/stile", str(box.home)}
+    assert writable == {"/proc", "/dev/pts", "/dev/shm", "/tmp", "/var/tmp", "/run/stile", "/run/stile-settings",
+                        str(box.home)}
     assert all("nosuid" in fields[5] for fields in mounts)
 
 
