@@ -108,7 +108,10 @@ static bool note_copy(struct scan *scan, const char *path, const struct version 
     /* What the caller may not read is left out, like a huge file. */
     if (r < 0 && !is_gone(r) && r != -EACCES && r != -EPERM)
         fail(scan, r, "keep a copy of", path);
-    index_set(scan->index, path, version, scan->own);
+    /* A file that went while it was only being read again keeps its copy, for the call that replaced it. */
+    struct version known = index_version(scan->index, path);
+    if (!is_gone(r) || !(known.flags & VERSION_KEPT) || !version_same_file(&known, version))
+        index_set(scan->index, path, version, scan->own);
     return !is_gone(r);
 }
 

@@ -198,3 +198,23 @@ def test_a_record_that_cannot_be_opened_for_a_moment_keeps_its_copies(box):
                                      "--inject=openat,openat2:error=ENFILE"), env={"ASAN_OPTIONS": "detect_leaks=0"})
     succeed(box, "undo")
     assert box.host("wc -l < f") == "9000\n"
+
+
+def test_a_file_that_is_replaced_while_another_stile_reads_it_again_keeps_its_copy(box):
+    need(shutil.which("strace"), "strace")
+    trace = box.top / "trace"
+    slow = ("strace", "-fqq", "-o", trace, "-P", "f", "--trace=openat,openat2",
+            "--inject=openat,openat2:delay_enter=500ms:when=1")
+    # Every scan reads a file that is open for writing.
+    with (box.ws / "f").open("w") as file:
+        print("precious", file=file, flush=True)
+        with box.start("run", *KEEP, "-c", "ln -s x new; echo ready; read; mv new f", stdin=-1) as first:
+            assert first.stdout.readline() == "ready\n"
+            with box.start("run", *KEEP, "-c", opaque("true"), wrapper=slow,
+                           env={"ASAN_OPTIONS": "detect_leaks=0"}) as second:
+                eventually(lambda: trace.exists() and '"f"' in trace.read_text(), "the second scan")
+                first.communicate("\n")
+                second.communicate()
+    [number] = [record["id"] for record in records(box, "--all") if "mv new" in record["summary"]]
+    succeed(box, "undo", str(number))
+    assert (box.ws / "f").read_text() == "precious\n"
