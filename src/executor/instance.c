@@ -12,6 +12,7 @@
 #include "base/path.h"
 #include "cgroup/control.h"
 #include "view/base.h"
+#include "view/home_links.h"
 #include "view/search.h"
 #include "view/system.h"
 
@@ -134,8 +135,9 @@ static int make_view(struct executor *executor, const struct instance_request *r
     git_global_show(workspace, request->kind == INSTANCE_COMMAND ? buf_text(&sources->global) : NULL, view,
                     &instance->git_global);
     view_add_links(&workspace->way, view);
+    home_links_narrow(workspace, view);
     if (disposable)
-        view_clear_way(workspace, view);
+        home_links_clear_way(workspace, view);
     return r < 0 || request->kind == INSTANCE_PREFLIGHT ? r
                                                         : add_roots(executor, request, kept, instance, error);
 }

@@ -7,8 +7,6 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/fd.h"
-#include "base/file.h"
 #include "base/nofollow.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -20,7 +18,6 @@
 #include "view/toolchain.h"
 #include "view/version_files.h"
 #include "workspace/environment.h"
-#include "workspace/stored.h"
 
 static const char *const scratch_places[][2] = {
     {"/tmp", "tmp"}, {"/var/tmp", "var-tmp"}, {"/dev/shm", "shm"}, {EXCHANGE_PATH, EXCHANGE_NAME}};
@@ -121,19 +118,6 @@ int view_add_home(const struct workspace *workspace, enum home_access access_to_
     }
     view_add(view, VIEW_HOME, workspace->home, home);
     return view_make_home(workspace, error);
-}
-
-void view_clear_way(const struct workspace *workspace, const struct view *view)
-{
-    for (const struct view_entry *entry = view->entries; entry < view->entries + view->count; entry++) {
-        const char *inner = entry->kind == VIEW_LINK ? path_beneath(entry->path, workspace->home) : NULL;
-        AUTO_FREE char *path = inner && inner[0] ? path_join(STORED_HOME, inner) : NULL;
-        AUTO_CLOSE int parent = path ? nofollow_open_parent(workspace->state_lock, path, NULL) : -1;
-        struct stat status;
-        if (parent >= 0 && fstatat(parent, path_name(path), &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-            S_ISDIR(status.st_mode))
-            (void)!file_displace(parent, path_name(path));
-    }
 }
 
 void view_add_roots(const struct workspace *workspace, bool write, struct view *view)

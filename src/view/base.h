@@ -58,6 +58,3 @@ MUST_CHECK int view_add_home(const struct workspace *workspace, enum home_access
                              struct error *error);
 /* The roots, read-only but for their writable parts. */
 void view_add_roots(const struct workspace *workspace, bool write, struct view *view);
-/* Moves the folders of the private HOME aside that lie where the view has a link. A sandbox that has HOME
- * under an overlay cannot. */
-void view_clear_way(const struct workspace *workspace, const struct view *view);

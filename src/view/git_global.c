@@ -46,11 +46,19 @@ static void settings_free(struct settings *settings)
     table_free(&settings->last);
 }
 
-#define SETTING_FOREACH(setting, of)                                                                      \
-    for (const struct git_setting *setting = (of)->all.settings,                                          \
-                                  *setting##_end = (of)->all.count ? setting + (of)->all.count : setting; \
-         setting != setting##_end; setting++)                                                             \
-        if (!git_setting_is_header(setting))
+/* The one after `setting`, or with NULL the first, that is no header. NULL at the end. */
+static const struct git_setting *next_setting(const struct settings *settings,
+                                              const struct git_setting *setting)
+{
+    for (size_t i = setting ? (size_t)(setting - settings->all.settings) + 1 : 0; i < settings->all.count;
+         i++)
+        if (!git_setting_is_header(&settings->all.settings[i]))
+            return &settings->all.settings[i];
+    return NULL;
+}
+
+#define SETTING_FOREACH(setting, of) \
+    for (const struct git_setting *(setting) = NULL; ((setting) = next_setting(of, setting));)
 
 static bool is_list(const char *name)
 {

@@ -149,7 +149,8 @@ def test_another_call_can_set_it_after_one_has_removed_the_link(box, change):
 
 
 def test_calls_that_end_together_lose_nothing(box):
-    runs = [box.start("run", "--auto", "-c", f"git config --global a.k{i} 1; echo set; read", stdin=-1) for i in range(16)]
+    runs = [box.start("run", "--auto", "-c", f"git config --global a.k{i} 1; echo set; read", stdin=-1)
+            for i in range(16)]
     assert [run.stdout.readline() for run in runs] == ["set\n"] * 16
     for run in runs:
         run.stdin.write("\n")
@@ -168,8 +169,8 @@ def test_a_file_that_a_running_call_put_in_its_place_stays_that_calls(box):
 
 
 @pytest.mark.parametrize("script", [
-    "g a.b 1; g include.path ~/more; git config -f ~/more a.b 2 ::: g a.b 3", "g --add user.name B; g --add user.name C",
-    "g a.b 1 ::: rm ~/.gitconfig"])
+    "g a.b 1; g include.path ~/more; git config -f ~/more a.b 2 ::: g a.b 3",
+    "g --add user.name B; g --add user.name C", "g a.b 1 ::: rm ~/.gitconfig"])
 def test_the_next_call_finds_what_the_last_one_left(box, script):
     look = "git config a.b; git config user.name; git config --get-all user.name | grep -c B; true"
     for part in script.split(":::"):
