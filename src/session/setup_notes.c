@@ -43,15 +43,22 @@ static bool has_settings(const char *path, const struct upward_settings *setting
            strstr(buf_text(&text), settings->mark ?: header);
 }
 
-/* The nearest that counts and is not in the view, to be freed, or NULL. HOME's own are copied. */
+static bool is_copied_from_home(const char *name)
+{
+    static const char *const registries[] = {".cargo/*", "*mise.toml", NULL};
+    return text_matches_any(name, registries) || text_matches_any(name, preference_files);
+}
+
+/* The nearest that counts and is not in the view, to be freed, or NULL. */
 static char *find_unseen(const struct session *session, const struct view *view,
                          const struct upward_settings *settings, const char *folder)
 {
-    if (path_beneath(session->workspace.home, folder))
+    const char *home = path_beneath(session->workspace.home, folder);
+    if (home && home[0])
         return NULL;
     for (const char *const *name = settings->names; *name; name++) {
         AUTO_FREE char *path = path_join(folder, *name);
-        if (!has_settings(path, settings))
+        if ((home && is_copied_from_home(*name)) || !has_settings(path, settings))
             continue;
         const struct view_entry *entry = view_find(view, path);
         if (!path_within(path, &session->workspace.hidden) && !(entry && view_kind_shows_host(entry->kind)))

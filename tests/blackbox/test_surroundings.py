@@ -187,3 +187,10 @@ def test_tools_can_write_beneath_a_folder_of_homes_that_is_a_link(box, linked):
     assert box.out(script, "--auto") == box.out("bin; shims", "--safe") == "ran\nran\n"
     assert box.out("mkdir -p ~/.local/share/more; cat ~/.local/share/tool/f", "--auto", env=plain) == "1\n"
     assert not (box.home / ".local/share/tool").exists()
+
+
+@pytest.mark.parametrize("program, name, is_told", [("go", "go.work", True), ("clang-format", ".clang-format", False)])
+def test_a_note_names_settings_at_the_top_of_home_unless_they_are_copied(box, mono, program, name, is_told):
+    write_program(box.ws / program, "")
+    (box.home / name).write_text("a\n")
+    assert (name in notes(box.run(f"./{program}", "--auto"))) == is_told
