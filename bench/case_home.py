@@ -5,6 +5,7 @@ from harness import Bench
 
 TARGET = 1.1
 SETTINGS = {
+    ".gitconfig": "[user]\nname = Bench\nemail = bench@example.invalid\n",
     ".npmrc": "@corp:registry=https://corp.test/\n//corp.test/:_authToken=not-a-real-token\n",
     ".config/pip/pip.conf": "[global]\nindex-url = https://corp.test/simple\n",
     ".config/uv/uv.toml": 'index-url = "https://corp.test/simple"\n',
