@@ -118,7 +118,7 @@ GUARDS = [
     Guard("way-in-scratch", "linked_workspace::a_link_in_scratch_space_that_any_call_could_change_is_not_used",
           [("workspace/spelling.c", "return top && ", "return false && top && ")]),
     Guard("global-settings-read-only", "git_global::a_call_that_may_not_write_keeps_nothing",
-          [("executor/instance.c", "given && request->write &&", "given &&")]),
+          [("executor/instance.c", "given && instance->write &&", "given &&")]),
     Guard("hidden-interpreter", "surroundings::no_note_quotes_a_hidden_script",
           [("session/link_notes.c", "&& !path_within(path, &session->workspace.hidden)", "")]),
     Guard("version-file-links", "surroundings::a_version_file_that_is_a_link_counts_only_in_home",

@@ -87,8 +87,7 @@ struct instance {
 MUST_CHECK int executor_take(struct executor *executor, const struct instance_request *request,
                              struct instance **instance, struct error *error);
 /* Once its command has ended: keeps the global git settings that it made, or adds a note. */
-void executor_keep_settings(const struct executor *executor, const struct instance *instance,
-                            struct strv *notes);
+void executor_keep_settings(const struct executor *executor, struct instance *instance, struct strv *notes);
 /* Once a command has been released: does the work that was put off until it would hold up nothing. */
 void executor_tidy(struct executor *executor);
 /* See cache_layers_locate. */

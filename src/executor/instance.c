@@ -2,7 +2,6 @@
 #include "executor/state.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -204,6 +203,19 @@ void instance_start_early(struct executor *executor)
         executor->early = made;
 }
 
+static bool keeps_settings(const struct instance *instance)
+{
+    return instance->git_global.given && instance->write && !instance->staged;
+}
+
+static int open_settings(struct instance *instance)
+{
+    int *folder = &instance->git_global.folder;
+    if (*folder < 0)
+        *folder = root_open_scratch(sandbox_root(instance->sandbox), GIT_GLOBAL_FOLDER);
+    return *folder < 0 && *folder != -EAGAIN ? *folder : 0;
+}
+
 /* Each part is made while the sandbox applies the one before. */
 static int build(struct executor *executor, const struct instance_request *request, bool kept,
                  struct instance *instance, struct error *error)
@@ -225,9 +237,7 @@ static int build(struct executor *executor, const struct instance_request *reque
     if ((r = backend->await(instance->sandbox, &instance->guarantees, error)) < 0)
         return r;
     /* Its mounts are gone once the command has ended. */
-    if (instance->git_global.given && request->write && !request->staged &&
-        (r = instance->git_global.folder =
-             root_open(sandbox_root(instance->sandbox), GIT_GLOBAL_FOLDER, O_PATH | O_DIRECTORY)) < 0)
+    if (keeps_settings(instance) && (r = open_settings(instance)) < 0)
         return error_from(error, r, "copy git's settings", "cannot open " GIT_GLOBAL_FOLDER);
     unsigned missing = guarantees_needed(executor, request->kind) & ~instance->guarantees;
     return missing ? refuse_missing(missing, error) : 0;
@@ -279,10 +289,11 @@ bool instance_is_current(struct executor *executor, struct instance *instance)
            sandbox_is_current(instance->sandbox);
 }
 
-void executor_keep_settings(const struct executor *executor, const struct instance *instance,
-                            struct strv *notes)
+void executor_keep_settings(const struct executor *executor, struct instance *instance, struct strv *notes)
 {
-    int r = git_global_save(executor->settings.workspace, &instance->git_global);
+    if (!keeps_settings(instance))
+        return;
+    int r = open_settings(instance) ?: git_global_save(executor->settings.workspace, &instance->git_global);
     if (r < 0)
         strv_format(notes, "What the command wrote to ~/.gitconfig was not kept: %s.",
                     r == -EBADMSG ? "git could not read it" : strerror(-r));

@@ -33,6 +33,11 @@ int root_open(struct view_root root, const char *path, int flags)
     }
 }
 
+int root_open_scratch(struct view_root root, const char *path)
+{
+    return root.map && !map_is_made(root.map, path) ? -EAGAIN : root_open(root, path, O_PATH | O_DIRECTORY);
+}
+
 int root_open_to_change(struct view_root root, const char *path)
 {
     struct map_spot spot;

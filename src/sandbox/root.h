@@ -14,6 +14,8 @@ struct view_root {
 /* Only to read: in a map, the descriptor of a folder is the host's, and no mount keeps it from being written.
  */
 MUST_CHECK int root_open(struct view_root root, const char *path, int flags);
+/* A folder of scratch space. A map makes it on first use, and gives -EAGAIN until then. */
+MUST_CHECK int root_open_scratch(struct view_root root, const char *path);
 /* The folder in which a path may be made, replaced or removed, as far as the view is concerned. */
 MUST_CHECK int root_open_to_change(struct view_root root, const char *path);
 /* `fd` is what root_open gave for the path. */

@@ -173,6 +173,7 @@ void git_global_show(const struct workspace *workspace, const char *copy, struct
             view_add(view, VIEW_SEED, inside, NULL);
         return;
     }
+    global->folder = -1;
     global->made = clock_of_files();
     global->copy = xstrdup(copy);
     global->given = git_global_compose(copy, buf_text(&own));
@@ -286,15 +287,13 @@ static int merge_file(const struct workspace *workspace, const struct git_global
 
 int git_global_save(const struct workspace *workspace, const struct git_global *global)
 {
-    if (global->folder <= 0)
-        return 0;
     AUTO_FREE char *usual = locate(workspace, USUAL_NAME);
     struct identity found;
     /* The command may have removed the link, or put a file in its place, as `sed -i` and `mv` do. An older
      * file is another call's. */
     if (identity_read(AT_FDCWD, usual, &found) < 0 ||
         (found.type && (found.type != S_IFREG || found.changed < global->made)))
-        return merge_file(workspace, global, global->folder, path_name(GIVEN_PATH));
+        return global->folder < 0 ? 0 : merge_file(workspace, global, global->folder, path_name(GIVEN_PATH));
     int r = found.type ? merge_file(workspace, global, AT_FDCWD, usual)
                        : merge(workspace, global, &(struct buf){0});
     /* The next call's sandbox may be built already. */
@@ -305,7 +304,7 @@ int git_global_save(const struct workspace *workspace, const struct git_global *
 
 void git_global_free(struct git_global *global)
 {
-    if (global->folder > 0)
+    if (global->given)
         fd_close(&global->folder);
     free(global->copy);
     free(global->given);

@@ -14,8 +14,7 @@ struct git_global {
     char *given;    /* the file as the command got it. NULL if it writes to the private HOME itself */
     uint64_t stamp; /* of the commands' own settings */
     int64_t made;
-    int folder; /* GIT_GLOBAL_FOLDER, if the caller has opened it so that changes are kept; otherwise 0 or
-                   less */
+    int folder; /* GIT_GLOBAL_FOLDER, for the caller to open. Negative until then */
 };
 
 /* With an empty `copy`, ~/.gitconfig has only the commands' own settings. It is NULL for a view without a

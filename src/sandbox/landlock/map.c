@@ -130,10 +130,10 @@ void tree_make_seed(int folder, const char *name, const struct view_entry *seed)
     (void)!file_seed(folder, name, seed->source ?: "");
 }
 
-static void make_seeds(const struct map *map, const struct map_entry *home)
+static void make_seeds(const struct view *seeds, const struct map_entry *home)
 {
-    for (size_t i = 0; i < map->seeds.count; i++) {
-        const struct view_entry *seed = &map->seeds.entries[i];
+    for (size_t i = 0; i < seeds->count; i++) {
+        const struct view_entry *seed = &seeds->entries[i];
         AUTO_FREE char *above = path_parent(seed->path),
                        *inner = path_join(home->inner, path_beneath(above, home->path));
         AUTO_CLOSE int folder = make_folders(home->dir, inner);
@@ -175,8 +175,7 @@ static int make_way(struct map *map, const struct map_spot *spot, struct map_nod
         if (r < 0)
             return r;
         holder->is_made = true;
-        if (entry == map->new_home)
-            make_seeds(map, entry);
+        make_seeds(&holder->seeds, entry);
     }
     if (!entry->is_own || node == holder || node->is_listed)
         return 0;
@@ -210,6 +209,18 @@ int map_find(struct map *map, const char *path, struct map_spot *spot)
     int r = tree_find(map, path, spot);
     pthread_mutex_unlock(&map->lock);
     return r;
+}
+
+bool map_is_made(struct map *map, const char *path)
+{
+    struct map_spot spot;
+    struct map_node *holder;
+    const char *left;
+    pthread_mutex_lock(&map->lock);
+    descend(map, path, &spot, &holder, &left);
+    bool is_made = holder->is_made;
+    pthread_mutex_unlock(&map->lock);
+    return is_made;
 }
 
 const char *map_link(struct map *map, const char *path)
@@ -310,6 +321,7 @@ static void free_nodes(struct map_node *node)
     for (struct map_node *next; node; node = next) {
         next = node->sibling;
         free_nodes(node->child);
+        view_free(&node->seeds);
         free(node);
     }
 }
@@ -332,7 +344,6 @@ void map_free(struct map *map)
     for (size_t i = 0; i < map->hidden_count; i++)
         tracked_file_free(&map->hidden[i]);
     strv_free(&map->hidden_removed);
-    view_free(&map->seeds);
     free_nodes(map->root);
     free(map->own);
     free(map);

@@ -75,6 +75,8 @@ MUST_CHECK int map_add(struct map *map, const char *path, const char *source, bo
 /* Accepts NULL. */
 void map_free(struct map *map);
 
+/* False for scratch space that nothing has looked at yet. */
+bool map_is_made(struct map *map, const char *path);
 /* The spot points into `path`. */
 MUST_CHECK int map_find(struct map *map, const char *path, struct map_spot *spot);
 /* The target of a symlink that stile generates, "" for a folder that is known to be none, and otherwise NULL.

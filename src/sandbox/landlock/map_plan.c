@@ -218,11 +218,10 @@ static int add_late(struct planning *planning, const struct placement *placement
     if (shown->kind != VIEW_SEED)
         return 0;
     const struct view_entry *home = placement->above->entry;
-    if (home->kind != VIEW_DISPOSABLE_HOME || home->source)
+    if ((home->kind != VIEW_DISPOSABLE_HOME && home->kind != VIEW_SCRATCH) || home->source)
         return add_seed(planning, shown);
     /* Most commands never look at their HOME. */
-    view_add(&planning->map->seeds, VIEW_SEED, shown->path, shown->source);
-    planning->map->new_home = tree_reach(planning->map, home->path)->entry;
+    view_add(&tree_reach(planning->map, home->path)->seeds, VIEW_SEED, shown->path, shown->source);
     return 0;
 }
 

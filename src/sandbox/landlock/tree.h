@@ -10,8 +10,9 @@ struct map_node {
     struct map_node *child, *sibling;
     const struct map_entry *entry; /* or NULL */
     bool is_pinned;
-    bool is_made;   /* its entry's file exists */
-    bool is_listed; /* the folder above has something of this name */
+    bool is_made;      /* its entry's file exists */
+    bool is_listed;    /* the folder above has something of this name */
+    struct view seeds; /* what its entry, if that is scratch space, starts with */
     char name[];
 };
 
@@ -29,9 +30,7 @@ struct map {
     const struct map_scratch *scratch;
     char *own; /* its folder in the scratch folder */
     bool has_lower;
-    const struct map_entry *mirror;   /* or NULL */
-    const struct map_entry *new_home; /* a HOME that starts with these seeds alone, or NULL */
-    struct view seeds;
+    const struct map_entry *mirror; /* or NULL */
 
     pthread_mutex_t lock; /* over the rest */
     struct map_node *root;
