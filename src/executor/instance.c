@@ -134,7 +134,6 @@ static int make_view(struct executor *executor, const struct instance_request *r
     git_global_show(workspace, request->kind == INSTANCE_COMMAND ? buf_text(&sources->global) : NULL, view,
                     &instance->git_global);
     view_add_links(&workspace->way, view);
-    home_links_narrow(workspace, view);
     if (disposable)
         home_links_clear_way(workspace, view);
     return r < 0 || request->kind == INSTANCE_PREFLIGHT ? r

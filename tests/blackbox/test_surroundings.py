@@ -174,21 +174,6 @@ def test_the_version_file_in_home_holds_for_a_project_on_another_disk(box, mono)
     assert box.out("python", "--auto", env={"PWD": f"{box.home}/app"}) == "3.9\n"
 
 
-@pytest.mark.parametrize("linked", [".local", ".local/share"])
-def test_tools_can_write_beneath_a_folder_of_homes_that_is_a_link(box, linked):
-    box.env["XDG_STATE_HOME"] = str(box.top / "state")
-    box.host(f"mkdir -p ../disk ~/{linked}; rmdir ~/{linked}; ln -s {box.top}/disk ~/{linked}")
-    plain = dict(box.env)
-    for folder in ".local/bin", ".local/share/mise/shims":
-        write_program(box.home / folder / folder.split("/")[-1], "#!/bin/sh\necho ran\n")
-        put_on_path(box, box.home / folder)
-    (box.home / ".local/share/private").write_text("fake-one")
-    script = "bin; shims; cd ~/.local/share; mkdir -p tool; echo 1 >tool/f; ! cat private"
-    assert box.out(script, "--auto") == box.out("bin; shims", "--safe") == "ran\nran\n"
-    assert box.out("mkdir -p ~/.local/share/more; cat ~/.local/share/tool/f", "--auto", env=plain) == "1\n"
-    assert not (box.home / ".local/share/tool").exists()
-
-
 @pytest.mark.parametrize("program, name, is_told", [("go", "go.work", True), ("clang-format", ".clang-format", False)])
 def test_a_note_names_settings_at_the_top_of_home_unless_they_are_copied(box, mono, program, name, is_told):
     write_program(box.ws / program, "")
