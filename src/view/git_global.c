@@ -26,17 +26,20 @@
 #define USUAL_NAME ".gitconfig"
 #define OWN_NAME ".gitconfig-of-commands"
 
-/* Settings, and for each name the last of them. */
 struct settings {
     struct git_config all;
-    struct table last;
+    struct table last;                  /* by name */
+    const struct git_setting **earlier; /* for each of `all`, the one of that name before it */
 };
 
 static bool settings_parse(struct settings *settings, const char *text, size_t length)
 {
     bool is_whole = git_config_parse(text, length, &settings->all);
-    for (size_t i = 0; i < settings->all.count; i++)
+    settings->earlier = xresize(NULL, settings->all.count + 1, sizeof(const struct git_setting *));
+    for (size_t i = 0; i < settings->all.count; i++) {
+        settings->earlier[i] = table_get(&settings->last, settings->all.settings[i].name);
         table_put(&settings->last, settings->all.settings[i].name, &settings->all.settings[i]);
+    }
     return is_whole;
 }
 
@@ -44,6 +47,7 @@ static void settings_free(struct settings *settings)
 {
     git_config_free(&settings->all);
     table_free(&settings->last);
+    free(settings->earlier);
 }
 
 /* The one after `setting`, or with NULL the first, that is no header. NULL at the end. */
@@ -187,33 +191,39 @@ bool git_global_is_current(const struct workspace *workspace, const struct git_g
     return !stored || read_stamp(stored) == global->stamp;
 }
 
-/* Each setting as one text, which is its key in `table`. */
-static void index_pairs(const struct settings *settings, struct table *table)
+static const struct git_setting *earlier(const struct settings *settings, const struct git_setting *setting)
 {
-    SETTING_FOREACH (setting, settings) {
-        struct buf pair = {0};
-        git_config_write(&pair, setting, NULL);
-        if (!table_get(table, pair.data))
-            table_put(table, pair.data, pair.data);
-        else
-            buf_free(&pair);
+    return settings->earlier[setting - settings->all.settings];
+}
+
+static bool is_same_value(const struct git_setting *one, const struct git_setting *other)
+{
+    return text_equal(one->value ?: "true", other->value ?: "true");
+}
+
+static bool has_value(const struct settings *settings, const struct git_setting *wanted)
+{
+    const struct git_setting *one = table_get(&settings->last, wanted->name);
+    while (one && !is_same_value(one, wanted))
+        one = earlier(settings, one);
+    return one;
+}
+
+static bool have_same_values(const struct settings *left, const struct settings *right, const char *name)
+{
+    const struct git_setting *one = table_get(&left->last, name), *other = table_get(&right->last, name);
+    while (one && other && is_same_value(one, other)) {
+        one = earlier(left, one);
+        other = earlier(right, other);
     }
+    return !one && !other;
 }
 
-static bool has_pair(const struct table *table, const struct git_setting *setting)
-{
-    AUTO_BUF struct buf pair = {0};
-    git_config_write(&pair, setting, NULL);
-    return table_get(table, pair.data);
-}
-
-/* Adds the names of the settings that `from` has and `other` lacks. */
+/* Adds the names in `from` for which `other` has other values. */
 static void find_changed(const struct settings *from, const struct settings *other, struct table *names)
 {
-    AUTO(table_free_values) struct table pairs = {0};
-    index_pairs(other, &pairs);
     SETTING_FOREACH (setting, from)
-        if (!has_pair(&pairs, setting))
+        if (!earlier(from, setting) && !have_same_values(from, other, setting->name))
             table_put(names, setting->name, setting->name);
 }
 
@@ -235,12 +245,12 @@ static void keep_changes(const struct git_global *global, const struct settings 
 {
     AUTO_FREE char *plain = git_global_compose(global->copy, "");
     AUTO(settings_free) struct settings copied = {0};
-    AUTO(table_free_values) struct table operators = {0};
     AUTO(writer_free) struct writer writer = {0};
     settings_parse(&copied, plain, strlen(plain));
-    index_pairs(&copied, &operators);
     SETTING_FOREACH (setting, after)
-        if (table_get(changed, setting->name) && !has_pair(&operators, setting))
+        if (table_get(changed, setting->name) &&
+            !(is_list(setting->name) ? has_value(&copied, setting)
+                                     : have_same_values(after, &copied, setting->name)))
             write_setting(&writer, setting);
     settings_parse(changes, buf_text(&writer.text), writer.text.length);
 }

@@ -170,7 +170,9 @@ def test_a_file_that_a_running_call_put_in_its_place_stays_that_calls(box):
 
 @pytest.mark.parametrize("script", [
     "g a.b 1; g include.path ~/more; git config -f ~/more a.b 2 ::: g a.b 3",
-    "g --add user.name B; g --add user.name C", "g a.b 1 ::: rm ~/.gitconfig"])
+    "g --add user.name B; g --add user.name C", "g a.b 1 ::: rm ~/.gitconfig",
+    "g a.b 1; g --add a.b 2 ::: g --add a.b 1", "g a.b 1; g --add a.b 2 ::: g --replace-all a.b 2; g --add a.b 1",
+    "g user.name Bot; g --add user.name 'Fake Dev'"])
 def test_the_next_call_finds_what_the_last_one_left(box, script):
     look = "git config a.b; git config user.name; git config --get-all user.name | grep -c B; true"
     for part in script.split(":::"):
