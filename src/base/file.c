@@ -52,14 +52,21 @@ int file_seed(int dir, const char *name, const char *source)
 
 int file_displace(int dir, const char *name)
 {
-    char moved[NAME_MAX + 16];
+    char moved[NAME_MAX + 32];
     if (strlen(name) > NAME_MAX)
         return -ENAMETOOLONG;
     char *letter = stpcpy(stpcpy(moved, name), ".displaced-a") - 1;
     for (; *letter <= 'z'; (*letter)++)
         if (renameat2(dir, name, dir, moved, RENAME_NOREPLACE) == 0 || errno == ENOENT)
             return 0;
-    return unlinkat(dir, name, 0) < 0 ? -errno : 0;
+    struct stat status;
+    if (unlinkat(dir, name, 0) == 0 || fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return 0;
+    /* A folder may hold work. No other has its number. */
+    for (ino_t rest = status.st_ino; rest; rest /= 26)
+        *letter++ = (char)('a' + rest % 26);
+    stpcpy(letter, "-");
+    return renameat2(dir, name, dir, moved, RENAME_NOREPLACE) < 0 ? -errno : 0;
 }
 
 int file_finish_draft(int dir, const char *draft, const char *name, int written)

@@ -16,7 +16,8 @@ char *file_read_interpreter(int fd);
 MUST_CHECK int file_poke(int dir, const char *path, const char *text);
 /* Makes a link to `source` if that starts with "/", or else a file that holds it. Does not allocate. */
 MUST_CHECK int file_seed(int dir, const char *name, const char *source);
-/* Renames what is in the way to the first free "NAME.displaced-LETTER". Does not allocate. */
+/* Renames what is in the way to the first free "NAME.displaced-LETTER". With none free, a file is removed and
+ * a folder gets a longer name. Does not allocate. */
 MUST_CHECK int file_displace(int dir, const char *name);
 /* Puts new content under `name` in one step, by rename. For stile's own files: it keeps no attributes. */
 MUST_CHECK int file_replace(int dir, const char *name, const void *bytes, size_t length, mode_t mode);

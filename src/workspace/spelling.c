@@ -17,15 +17,23 @@ static bool is_in_scratch(const struct workspace *workspace, const char *link)
     return top && !path_beneath(workspace->path, top) && !path_beneath(workspace->home, top);
 }
 
+/* Tools keep their files there, and the link would take that folder of the private HOME from them. */
+static bool is_for_tools(const struct workspace *workspace, const char *link)
+{
+    static const char *const shared[] = {".local/share", ".local/state", NULL};
+    const char *inner = path_beneath(link, workspace->home);
+    return inner && inner[0] == '.' && (!strchr(inner, '/') || text_matches_any(inner, shared));
+}
+
 static bool may_show(const struct workspace *workspace, const struct strv *links)
 {
     STRV_FOREACH (link, links) {
         /* One that climbs back out of a folder would need that folder too. */
         AUTO_FREE char *target = resolve_read_link(AT_FDCWD, link);
-        if (!target || is_in_scratch(workspace, link) || !path_climbs_only_at_start(target) ||
-            path_within(link, &workspace->roots) || path_within(link, &workspace->hidden) ||
-            path_beneath(link, workspace->state_root) || path_beneath(link, "/proc") ||
-            path_beneath(link, "/dev") || path_beneath(link, "/sys"))
+        if (!target || is_in_scratch(workspace, link) || is_for_tools(workspace, link) ||
+            !path_climbs_only_at_start(target) || path_within(link, &workspace->roots) ||
+            path_within(link, &workspace->hidden) || path_beneath(link, workspace->state_root) ||
+            path_beneath(link, "/proc") || path_beneath(link, "/dev") || path_beneath(link, "/sys"))
             return false;
     }
     return true;

@@ -141,3 +141,13 @@ def test_a_link_in_scratch_space_that_any_call_could_change_is_not_used(box):
         box.host(f"ln -s {box.top} {folder}/link")
         spelled = {"HOME": f"{folder}/link/home", "PWD": f"{folder}/link/ws"}
         assert box.out("printenv HOME PWD", env=spelled) == f"{box.home}\n{box.ws}\n"
+
+
+def test_a_folder_gives_way_however_often_one_has_before(box, way):
+    box.out("mkdir -p ~/projects{,.displaced-{a..z}}; echo 1 >~/projects/f", "--auto", env={"PWD": str(box.ws)})
+    assert box.out("pwd; cat ~/projects*/f", "--auto") == f"{way}\n1\n"
+
+
+def test_a_dot_folder_that_is_a_link_stays_the_private_homes(box):
+    box.host(f"ln -s {box.top} ~/.config")
+    assert box.out("touch ~/.config/f; pwd", "--auto", env={"PWD": f"{box.home}/.config/ws"}) == f"{box.ws}\n"
