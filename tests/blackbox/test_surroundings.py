@@ -1,9 +1,11 @@
 """What lies above and beside the workspace, and decides what a tool does, holds inside or gets a note."""
 import re
+import shutil
 
 import pytest
 
 from guarded import notes
+from harness import need
 from mcp_client import Mcp
 
 # As pyenv's shims choose: the nearest file, even an empty one.
@@ -179,3 +181,10 @@ def test_a_note_names_settings_at_the_top_of_home_unless_they_are_copied(box, mo
     write_program(box.ws / program, "")
     (box.home / name).write_text("a\n")
     assert (name in notes(box.run(f"./{program}", "--auto"))) == is_told
+
+
+def test_ripgrep_has_the_users_settings(box):
+    need(shutil.which("rg"), "ripgrep")
+    box.host("echo --ignore-case >~/.ripgreprc; echo WORD >f")
+    box.env["RIPGREP_CONFIG_PATH"] = str(box.home / ".ripgreprc")
+    assert box.out("rg word f") == box.host("rg word f") == "WORD\n"
