@@ -10,6 +10,7 @@
 #include "base/path.h"
 #include "base/text.h"
 
+#include "git/index.h"
 #include "git/sync_state.h"
 
 struct arrival {
@@ -71,6 +72,25 @@ static bool is_wanted(const struct git_sync *sync, const char *path)
     return !seen || seen->fate == FATE_FOLLOWS;
 }
 
+static void note_difference(void *differs, const struct git_entry *before, const struct git_entry *after)
+{
+    (void)before;
+    (void)after;
+    *(bool *)differs = true;
+}
+
+/* A call's index comes back with other bytes once its marks have been taken off and put on again. Writing
+ * that takes the lock, and a git that runs at that moment would fail. */
+static bool is_echo(const struct git_sync *sync, const char *path, const struct git_file *host,
+                    const struct git_file *base)
+{
+    bool differs = false;
+    return sync->moment == GIT_DURING && sync_has_marks(sync) && is_index(path) && host->present &&
+           base->present && !host->irregular && !base->irregular &&
+           git_index_compare(&base->bytes, &host->bytes, sync->format.hash_size, note_difference, &differs) &&
+           !differs;
+}
+
 static int look_at(struct git_sync *sync, struct arrivals *arrivals, const char *path, struct strv *more)
 {
     AUTO_GIT_FILE struct git_file host = {0}, base = {0};
@@ -86,7 +106,7 @@ static int look_at(struct git_sync *sync, struct arrivals *arrivals, const char 
     /* Such as the socket of a daemon. */
     if (host.irregular && !host.bytes.length)
         host.irregular = false;
-    if (git_file_equal(&host, &base))
+    if (git_file_equal(&host, &base) || is_echo(sync, path, &host, &base))
         return 0;
     sync_add_companions(path, &host, more);
     struct arrival *arrival = xalloc(sizeof *arrival + strlen(path) + 1);

@@ -152,3 +152,12 @@ def test_a_note_says_that_a_folder_keeps_its_hidden_file(box, script):
     box.host("git init -q; mkdir conf docs; touch conf/a conf/key docs/a; git add .; git commit -qm one")
     assert "--hide covers" not in notes(box.run("git rm -rq docs", "--auto", "--hide", "conf/key"))
     assert "--hide covers" in notes(box.run(script, "--auto", "--hide", "conf/key"))
+
+
+def test_a_calls_own_index_is_not_written_back_under_it(box, git):
+    """That would take index.lock, for which git does not wait."""
+    box.host(HISTORY)
+    script = """for step in 'stash -q' 'stash -qu' 'stash pop -q' 'commit -qam two'; do
+        [[ $step = *pop* ]] || echo "$step" >>a; git $step; before=$(stat -c %i.%z .git/index); sleep 0.25
+        [ "$before" = "$(stat -c %i.%z .git/index)" ] || echo "after $step"; done"""
+    assert box.out(f"set -e; {script}", *HIDE) == ""
