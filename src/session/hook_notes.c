@@ -55,7 +55,9 @@ void call_explain_hooks(const struct call *call, const struct instance *instance
 {
     const struct decision *decision = &call->decision;
     const struct hook_inputs *inputs = &instance->git_sources.hook_inputs;
-    for (size_t i = 0; i < inputs->count && !skips_hooks(decision); i++) {
+    if (!inputs->count || skips_hooks(decision))
+        return;
+    for (size_t i = 0; i < inputs->count; i++) {
         const struct hook_input *input = &inputs->items[i];
         if (!(input->is_for_push ? decision->runs_git && decision->hints.pushes
                                  : may_have_committed(decision, instance->protection)) ||

@@ -73,8 +73,7 @@ static char *find_unseen(const struct session *session, const struct view *view,
 static bool runs_shim(const struct call *call, const char *manager)
 {
     STRV_FOREACH (name, &call->decision.programs) {
-        AUTO_FREE char *program =
-            strchr(name, '/') ? NULL : program_find(name, &call->session->workspace.roots);
+        AUTO_FREE char *program = program_find(name, &call->session->workspace.roots);
         if (program && text_equal(path_name(program), manager))
             return true;
     }

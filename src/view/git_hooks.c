@@ -168,20 +168,17 @@ void hook_inputs_find(const struct workspace *workspace, const struct strv *hook
         add_files(workspace, hooks->items[i], scripts->items[i], inputs);
     for (size_t i = 0; i < left_out->count && i < SETTINGS_MAX; i++) {
         const struct git_setting *setting = &left_out->settings[i];
-        bool is_copied = false;
         for (size_t j = 0;
              j < scripts->count && strchr(setting->name, '.') && !git_setting_is_header(setting); j++) {
             if (!names_setting(workspace, scripts->items[j], setting->name))
                 continue;
             if (may_copy(left_out, setting->name)) {
-                is_copied = true;
-                continue;
+                git_config_write(copied, setting, NULL);
+                break;
             }
             AUTO_FREE char *name = name_without_subsection(setting->name);
             add_input(inputs, hooks->items[j], name, false);
         }
-        if (is_copied)
-            git_config_write(copied, setting, NULL);
     }
 }
 
