@@ -48,6 +48,11 @@ def test_a_version_file_above_the_workspace_holds_while_it_exists(box, mono, fol
         assert mcp.out("python") == box.out("python", "--auto") == "global\n"
 
 
+def test_a_version_file_with_a_login_is_not_copied(box, mono):
+    (mono / ".python-version").write_text("https://u:fake-one@a.test/3.9\n")
+    assert box.out("python", "--auto") == "global\n"
+
+
 def test_a_version_file_that_is_a_link_counts_only_in_home(box, mono):
     (box.home / "diary").write_text("fake-diary\n")
     (mono / ".python-version").symlink_to(box.home / "diary")
